@@ -1,0 +1,174 @@
+use std::fmt::{self, Write as _};
+use std::time::Duration;
+
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::ToolError;
+
+/// How a call ended. It serializes as `tool:call --json` prints it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The tool's result, or why there is none.
+    pub result: Result<Output, ToolError>,
+    /// What was refused to the call, whether or not it then failed.
+    pub denials: Vec<Denial>,
+    /// How long it took.
+    pub duration: Duration,
+}
+
+impl Outcome {
+    /// An outcome with no denials, that took no time.
+    pub fn new(result: Result<Output, ToolError>) -> Self {
+        Self { result, denials: Vec::new(), duration: Duration::ZERO }
+    }
+
+    /// A failure as text for a model: the error, each denial and the hint.
+    pub fn error_text(&self) -> Option<String> {
+        let error = self.result.as_ref().err()?;
+        let mut text = error.to_string();
+        for denial in self.denials.iter().take(5).map(Denial::to_string) {
+            if !error.message.contains(&denial) {
+                let _ = write!(text, "\n{denial}");
+            }
+        }
+        if let Some(hint) = &error.hint {
+            let _ = write!(text, "\nhint: {hint}");
+        }
+        Some(text)
+    }
+}
+
+impl Serialize for Outcome {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("ok", &self.result.is_ok())?;
+        match &self.result {
+            Ok(Output::Json(value)) => map.serialize_entry("output", value)?,
+            Ok(Output::Content(parts)) => map.serialize_entry("content", parts)?,
+            Err(error) => map.serialize_entry("error", error)?,
+        }
+        map.serialize_entry("denials", &self.denials)?;
+        map.serialize_entry("duration_ms", &(self.duration.as_micros() as f64 / 1000.0))?;
+        map.end()
+    }
+}
+
+/// What a successful call returned.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Output {
+    /// A value that matches the tool's output schema. Plain text is a JSON string.
+    Json(Value),
+    /// Images, or a mix of images and text.
+    Content(Vec<Content>),
+}
+
+/// One part of a mixed result, in MCP's form.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Content {
+    /// Plain text.
+    Text {
+        /// The text.
+        text: String,
+    },
+    /// An image.
+    Image {
+        /// Its bytes, in base64.
+        data: String,
+        /// For example `image/png`.
+        mime_type: String,
+    },
+}
+
+/// One thing that was refused to a call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Denial {
+    /// What kind of access was wanted.
+    pub capability: Capability,
+    /// A real path, a method and URL without its query, or a name.
+    pub resource: String,
+    /// Which rule refused it.
+    pub cause: Cause,
+    /// The command, or under `--plugin` the flag, with which the user can allow it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+}
+
+impl Denial {
+    /// A denial that no command lifts.
+    pub fn new(capability: Capability, resource: impl Into<String>, cause: Cause) -> Self {
+        Self { capability, resource: resource.into(), cause, fix: None }
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reason = match self.cause {
+            Cause::NotGranted => "is not granted",
+            Cause::NotDeclared => "is not among this tool's declared needs",
+            Cause::Narrowed => "is outside what this call is narrowed to",
+            Cause::DenyRule => "matches a deny rule",
+            Cause::Protected => "is protected",
+            Cause::Untrusted => "is granted in toolcell.toml, but nobody has approved that yet",
+        };
+        write!(f, "{} {} {reason}", self.capability, crate::text::one_line(&self.resource))
+    }
+}
+
+/// A kind of access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Capability {
+    /// Reading a file or directory.
+    Read,
+    /// Changing a file or directory.
+    Write,
+    /// An HTTP request.
+    Http,
+    /// A raw socket, which is never granted.
+    Socket,
+    /// An environment variable.
+    Env,
+    /// A secret that the host adds to requests.
+    Secret,
+    /// State that lasts between calls.
+    State,
+}
+
+/// Why something was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// The operator did not grant it.
+    NotGranted,
+    /// The tool did not declare that it needs it.
+    NotDeclared,
+    /// The tool's table, or this call's arguments, leave it out.
+    Narrowed,
+    /// It matches a `deny` pattern.
+    DenyRule,
+    /// It is a credential, a file that other programs run, or toolcell's own.
+    Protected,
+    /// The grant waits for `policy:trust`.
+    Untrusted,
+}
+
+impl fmt::Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,103 @@
+//! Showing other people's text safely.
+
+use std::borrow::Cow;
+
+/// Whether a character is invisible, or changes how its neighbours are shown.
+pub fn is_hidden(c: char) -> bool {
+    c.is_control()
+        || matches!(c,
+            '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}'
+            | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}'
+            | '\u{3164}' | '\u{feff}' | '\u{ffa0}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+/// Text for one line of a terminal or log: hidden characters and line breaks become escapes.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    escape(text, is_hidden)
+}
+
+/// As [`one_line`], but line breaks and tabs are kept.
+pub fn multi_line(text: &str) -> Cow<'_, str> {
+    let unsafe_char = |c: char| is_hidden(c) && !matches!(c, '\n' | '\t');
+    if text.contains("\r\n") {
+        return Cow::Owned(escape(&text.replace("\r\n", "\n"), unsafe_char).into_owned());
+    }
+    escape(text, unsafe_char)
+}
+
+fn escape(text: &str, unsafe_char: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.chars().any(&unsafe_char) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if unsafe_char(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+/// The first `max_bytes` of `text`, with `…` where it was cut.
+pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= max_bytes {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(format!("{}…", &text[..text.floor_char_boundary(max_bytes)]))
+}
+
+/// The candidate that `wanted` most likely meant, ignoring case and separators.
+pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |name: &str| -> String {
+        name.chars().filter(|c| c.is_alphanumeric()).take(128).flat_map(char::to_lowercase).collect()
+    };
+    let wanted = plain(wanted);
+    let closeness = |name: &str| {
+        let name = plain(name);
+        strsim::normalized_damerau_levenshtein(&wanted, &name) + strsim::sorensen_dice(&wanted, &name)
+    };
+    candidates
+        .into_iter()
+        .map(|name| (closeness(name), name))
+        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .map(|(_, name)| name)
+}
+
+/// One word for a POSIX shell, or nothing if it could not be shown faithfully.
+pub fn shell_word(word: &str) -> Option<Cow<'_, str>> {
+    if word.chars().any(is_hidden) {
+        return None;
+    }
+    shlex::try_quote(word).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hidden_characters_become_escapes() {
+        assert_eq!(one_line("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
+        assert_eq!(multi_line("a\r\n\tb\rc"), "a\n\tb\\rc");
+    }
+
+    #[test]
+    fn shortening_keeps_characters_whole() {
+        assert_eq!(shorten("aéé", 2), "a…");
+        assert_eq!(shorten("aé", 3), "aé");
+    }
+
+    #[test]
+    fn the_nearest_name_ignores_case_and_separators() {
+        assert_eq!(nearest("ReadFile", ["write_file", "read_file", "read_files"]), Some("read_file"));
+        assert_eq!(nearest("x", []), None);
+    }
+
+    #[test]
+    fn shell_words_stay_text() {
+        assert_eq!(shell_word("a $(b)").as_deref(), Some("'a $(b)'"));
+        assert_eq!(shell_word("a\nb"), None);
+    }
+}
