@@ -1,0 +1,10 @@
+//! An MCP server over any [`Toolbox`](toolcell_core::Toolbox).
+//!
+//! Internal to toolcell: embedders use the `toolcell` crate.
+
+mod catalog;
+mod reply;
+mod server;
+mod stdio;
+
+pub use stdio::serve_stdio;

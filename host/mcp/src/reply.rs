@@ -1,0 +1,42 @@
+//! A call's outcome in MCP's form.
+
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::Value;
+use toolcell_core::{Content, Outcome, Output};
+
+/// A failure is a result too, not a protocol error: the model is meant to read it.
+pub(crate) fn call_result(outcome: Outcome, output_schema: Option<&Value>) -> CallToolResult {
+    if let Some(text) = outcome.error_text() {
+        return failure(text);
+    }
+    match outcome.result {
+        Ok(Output::Json(value)) => json_result(value, output_schema),
+        Ok(Output::Content(parts)) => match parts.into_iter().map(block).collect() {
+            Some(blocks) => CallToolResult::success(blocks),
+            None => failure(UNSUPPORTED),
+        },
+        _ => failure(UNSUPPORTED),
+    }
+}
+
+const UNSUPPORTED: &str = "failed: the tool returned a kind of result that this server cannot send";
+
+pub(crate) fn failure(text: impl Into<String>) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(text)])
+}
+
+fn json_result(value: Value, output_schema: Option<&Value>) -> CallToolResult {
+    let plain_text = value.as_str().map(str::to_owned);
+    match toolcell_schema::mcp::structured(output_schema, value) {
+        Some(structured) => CallToolResult::structured(structured),
+        None => CallToolResult::success(plain_text.into_iter().map(ContentBlock::text).collect()),
+    }
+}
+
+fn block(part: Content) -> Option<ContentBlock> {
+    match part {
+        Content::Text { text } => Some(ContentBlock::text(text)),
+        Content::Image { data, mime_type } => Some(ContentBlock::image(data, mime_type)),
+        _ => None,
+    }
+}

@@ -1,0 +1,127 @@
+//! What the server answers, whatever the transport.
+
+use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
+    ServerCapabilities, ServerConfig, SubscriptionFilter,
+};
+use rmcp::service::{RequestContext, SubscriptionContext};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::Value;
+use tokio::sync::watch;
+use toolcell_core::{Call, CallEvent, CancellationToken, Denial, Error, Toolbox, text};
+
+use crate::catalog::{Catalog, CatalogCache};
+use crate::reply;
+
+pub(crate) struct Server {
+    toolbox: Arc<dyn Toolbox>,
+    catalogs: CatalogCache,
+    changes: watch::Sender<()>,
+    /// Ends subscriptions, which would otherwise keep a finished connection open.
+    closing: CancellationToken,
+}
+
+impl Server {
+    pub(crate) fn new(toolbox: Arc<dyn Toolbox>, closing: CancellationToken) -> Self {
+        Self { toolbox, catalogs: CatalogCache::default(), changes: watch::Sender::new(()), closing }
+    }
+
+    /// Passes the toolbox's changes on to everyone who holds [`Self::changes`].
+    pub(crate) async fn watch_toolbox(&self) -> Infallible {
+        loop {
+            self.toolbox.changed().await;
+            self.changes.send_replace(());
+        }
+    }
+
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    async fn catalog(&self) -> Result<Arc<Catalog>, Error> {
+        Ok(self.catalogs.of(self.toolbox.list().await?))
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build())
+            .with_server_info(Implementation::new("toolcell", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _page: Option<PaginatedRequestParams>,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let catalog =
+            self.catalog().await.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        Ok(ListToolsResult::with_all_items(catalog.listing().to_vec()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        // A toolbox that cannot list still gets the call, and says what is wrong in its outcome.
+        let catalog = self.catalog().await.ok();
+        let name = request.name;
+        let output_schema = catalog.as_ref().and_then(|catalog| catalog.output_schema(&name));
+        let arguments = Value::Object(request.arguments.unwrap_or_default());
+        let logged_name = name.clone();
+        let call = Call::new(&*name, arguments)
+            .cancel_on(context.ct)
+            .observe(move |event| log_event(&logged_name, &event));
+
+        // A panic in a native tool must not leave the client waiting for its reply.
+        let result = match AssertUnwindSafe(self.toolbox.call(call)).catch_unwind().await {
+            Ok(outcome) => {
+                outcome.denials.iter().for_each(|denial| log_denial(&name, denial));
+                reply::call_result(outcome, output_schema)
+            }
+            Err(_) => reply::failure("crashed: the host panicked during this call"),
+        };
+        Ok(result.into())
+    }
+
+    fn accepted_subscription_filter(&self, _requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(SubscriptionFilter::builder().tools_list_changed().build())
+    }
+
+    async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
+        let wants_tools = subscription.accepted().tools_list_changed == Some(true);
+        let mut changes = self.changes();
+        loop {
+            tokio::select! {
+                Ok(()) = changes.changed(), if wants_tools => {
+                    if subscription.sink().notify_tool_list_changed().await.is_err() {
+                        return Ok(());
+                    }
+                }
+                () = subscription.cancelled() => return Ok(()),
+                () = self.closing.cancelled() => return Ok(()),
+            }
+        }
+    }
+}
+
+fn log_event(tool: &str, event: &CallEvent) {
+    if let CallEvent::Printed(printed) = event {
+        tracing::info!("[{}] {}", text::one_line(tool), text::one_line(printed.trim_end()));
+    }
+}
+
+/// The model is told what was denied. The fix is for the person who reads the log.
+fn log_denial(tool: &str, denial: &Denial) {
+    let tool = text::one_line(tool);
+    match &denial.fix {
+        Some(fix) => tracing::warn!("[{tool}] {denial}; to allow it: {}", text::one_line(fix)),
+        None => tracing::warn!("[{tool}] {denial}"),
+    }
+}

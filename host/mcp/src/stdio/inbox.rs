@@ -1,0 +1,120 @@
+//! Incoming lines, as messages or as the error that answers them.
+
+use std::io;
+
+use rmcp::ErrorData;
+use rmcp::model::{
+    CallToolRequest, CallToolRequestMethod, CallToolRequestParams, ClientJsonRpcMessage, ClientRequest,
+    JsonObject, JsonRpcVersion2_0, RequestId, RequestMetaObject,
+};
+use serde::Deserialize;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use toolcell_core::json::{MAX_ARGUMENT_BYTES, MAX_DEPTH};
+
+use super::Reader;
+use super::outline::Outline;
+
+/// Roomy enough that arguments just past their own limit get a tool error, which a model sees.
+pub(super) const MAX_LINE_BYTES: usize = 2 * MAX_ARGUMENT_BYTES;
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// Why a line is not a message, and the request that it seems to be.
+pub(super) struct Refusal {
+    pub(super) error: ErrorData,
+    pub(super) id: Option<RequestId>,
+}
+
+pub(super) struct Inbox {
+    reader: BufReader<Reader>,
+    line: Vec<u8>,
+    /// What remains of a line that has outgrown the limit.
+    oversized: Option<Outline>,
+}
+
+impl Inbox {
+    pub(super) fn new(reader: Reader) -> Self {
+        Self { reader: BufReader::with_capacity(BUFFER_BYTES, reader), line: Vec::new(), oversized: None }
+    }
+
+    /// The next line, or `None` at the end of input. Dropping the future loses nothing.
+    pub(super) async fn next(&mut self) -> io::Result<Option<Result<ClientJsonRpcMessage, Refusal>>> {
+        loop {
+            let room = MAX_LINE_BYTES + 1 - self.line.len();
+            (&mut self.reader).take(room as u64).read_until(b'\n', &mut self.line).await?;
+
+            let parsed = if self.line.len() > MAX_LINE_BYTES && !self.line.ends_with(b"\n") {
+                self.oversized.get_or_insert_default().feed(&self.line);
+                None
+            } else if let Some(mut outline) = self.oversized.take() {
+                outline.feed(&self.line);
+                let problem = format!("the message is larger than the limit of {} MiB", MAX_LINE_BYTES >> 20);
+                Some(Err(Refusal {
+                    error: ErrorData::invalid_request(problem, None),
+                    id: outline.request_id(),
+                }))
+            } else if self.line.is_empty() {
+                return Ok(None);
+            } else {
+                let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii();
+                (!line.is_empty()).then(|| parse(line).map_err(|error| refuse(line, &error)))
+            };
+            self.line.clear();
+            self.line.shrink_to(BUFFER_BYTES);
+            if parsed.is_some() {
+                return Ok(parsed);
+            }
+        }
+    }
+}
+
+/// An ordinary call. rmcp's own parser would buffer it and try each kind of message in turn.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PlainCall {
+    #[serde(rename = "jsonrpc")]
+    _version: JsonRpcVersion2_0,
+    #[serde(rename = "method")]
+    _method: CallToolRequestMethod,
+    id: RequestId,
+    params: PlainParams,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PlainParams {
+    name: String,
+    arguments: Option<JsonObject>,
+    #[serde(rename = "_meta")]
+    meta: Option<JsonObject>,
+}
+
+fn parse(line: &[u8]) -> serde_json::Result<ClientJsonRpcMessage> {
+    // The brace keeps out arrays, which serde would take as a struct's fields in order.
+    let (Some(b'{'), Ok(call)) = (line.first(), serde_json::from_slice::<PlainCall>(line)) else {
+        return serde_json::from_slice(line);
+    };
+    let mut params = CallToolRequestParams::new(call.params.name);
+    params.arguments = call.params.arguments;
+    let mut request = CallToolRequest::new(params);
+    if let Some(meta) = call.params.meta {
+        request.extensions.insert(RequestMetaObject::from(meta));
+    }
+    Ok(ClientJsonRpcMessage::request(ClientRequest::CallToolRequest(request), call.id))
+}
+
+fn refuse(line: &[u8], error: &serde_json::Error) -> Refusal {
+    let mut outline = Outline::default();
+    outline.feed(line);
+    // The message and its `params` are two levels around the arguments.
+    let error = if outline.deepest() > MAX_DEPTH + 2 {
+        ErrorData::invalid_request(
+            format!("the message nests deeper than the limit of {MAX_DEPTH} levels"),
+            None,
+        )
+    } else if error.is_data() {
+        ErrorData::invalid_request("the line is not one JSON-RPC 2.0 request, notification or response", None)
+    } else {
+        ErrorData::parse_error(format!("the line is not valid JSON: {error}"), None)
+    };
+    Refusal { error, id: outline.request_id() }
+}

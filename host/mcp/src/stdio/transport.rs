@@ -1,0 +1,113 @@
+//! What rmcp reads from and writes to.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::{future, io};
+
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientNotification, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+};
+use rmcp::transport::Transport;
+use rmcp::{ErrorData, RoleServer};
+use toolcell_core::CancellationToken;
+
+use super::inbox::{Inbox, Refusal};
+use super::outbox::Outbox;
+
+pub(super) struct LineTransport {
+    inbox: Inbox,
+    outbox: Arc<Outbox>,
+    unanswered: HashSet<RequestId>,
+    sent_a_request: bool,
+    input_ended: CancellationToken,
+}
+
+impl LineTransport {
+    pub(super) fn new(inbox: Inbox, outbox: Arc<Outbox>, input_ended: CancellationToken) -> Self {
+        Self { inbox, outbox, unanswered: HashSet::new(), sent_a_request: false, input_ended }
+    }
+
+    /// Notes what the message leaves to be answered, and says whether rmcp should see it.
+    fn admit(&mut self, message: &ClientJsonRpcMessage) -> bool {
+        match message {
+            JsonRpcMessage::Request(request) => {
+                let is_new = self.unanswered.insert(request.id.clone());
+                if !is_new {
+                    // rmcp would run both, and answer only one.
+                    let error = ErrorData::invalid_request("a request with this id is still running", None);
+                    self.refuse(Refusal { error, id: Some(request.id.clone()) });
+                }
+                is_new
+            }
+            JsonRpcMessage::Notification(message) => {
+                if let ClientNotification::CancelledNotification(cancelled) = &message.notification
+                    && let Some(id) = &cancelled.params.request_id
+                {
+                    self.unanswered.remove(id);
+                }
+                true
+            }
+            // A stray response before the handshake would make rmcp hang up.
+            JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => self.sent_a_request,
+        }
+    }
+
+    fn refuse(&self, Refusal { error, id }: Refusal) {
+        if let Err(error) = self.outbox.push(&ServerJsonRpcMessage::error(error, id)) {
+            tracing::error!("cannot send an error: {error}");
+        }
+    }
+}
+
+impl Transport<RoleServer> for LineTransport {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let answered = match &message {
+            JsonRpcMessage::Response(response) => Some(&response.id),
+            JsonRpcMessage::Error(error) => error.id.as_ref(),
+            JsonRpcMessage::Request(_) | JsonRpcMessage::Notification(_) => None,
+        };
+        if let Some(id) = answered {
+            self.unanswered.remove(id);
+        }
+        self.sent_a_request |= matches!(message, JsonRpcMessage::Request(_));
+        future::ready(self.outbox.push(&message))
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        while !self.input_ended.is_cancelled() {
+            self.outbox.wait_for_room().await;
+            match self.inbox.next().await {
+                Ok(Some(Ok(message))) if self.admit(&message) => return Some(message),
+                Ok(Some(Ok(_))) => {}
+                Ok(Some(Err(refusal))) => self.refuse(refusal),
+                Ok(None) => self.input_ended.cancel(),
+                Err(error) => {
+                    tracing::error!("cannot read stdin: {error}");
+                    self.input_ended.cancel();
+                }
+            }
+        }
+        // Told of the end, rmcp gives running calls only a few seconds. Nothing needs to wake this
+        // future: `send` takes `&mut self`, so each reply drops it and the check is made again.
+        if !self.unanswered.is_empty() {
+            future::pending::<()>().await;
+        }
+        None
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// On drop rather than in `close`, which rmcp does not call when no session was begun.
+impl Drop for LineTransport {
+    fn drop(&mut self) {
+        self.outbox.close();
+    }
+}
