@@ -1,0 +1,10 @@
+//! WIT types as JSON Schema, validation, and the forms in which clients want schemas.
+//!
+//! Internal to toolcell: embedders use the `toolcell` crate.
+
+mod keywords;
+pub mod mcp;
+mod mismatch;
+pub mod names;
+pub mod validate;
+pub mod wit;

@@ -1,0 +1,102 @@
+//! Copying a schema in the keywords that every client reads alike. The copy allows all that the original does.
+
+use serde_json::{Map, Value, json};
+
+use crate::keywords::{members, target, types};
+
+pub(super) const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
+const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
+/// Clients warn of any other, such as `uint32`.
+const FORMATS: [&str; 10] =
+    ["date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uri", "uuid"];
+
+pub(super) struct Plainer<'a> {
+    root: &'a Value,
+    /// Where the root will lie in the schema that is sent.
+    new_root: &'static str,
+    /// Clients enforce an output schema, with their own idea of patterns, formats and multiples, and fail
+    /// the whole list on a pattern that they cannot compile.
+    enforced: bool,
+}
+
+impl<'a> Plainer<'a> {
+    pub fn for_input(root: &'a Value) -> Self {
+        Self { root, new_root: "#", enforced: false }
+    }
+
+    pub fn for_output(root: &'a Value, new_root: &'static str) -> Self {
+        Self { root, new_root, enforced: true }
+    }
+
+    /// The root schema, with its definitions.
+    pub fn document(&self) -> Map<String, Value> {
+        let mut document = self.schema(self.root);
+        for keyword in DEFINITIONS {
+            document.extend(self.each_entry(&self.root[keyword]).map(|copy| (keyword.to_owned(), copy)));
+        }
+        document
+    }
+
+    pub fn schema(&self, schema: &Value) -> Map<String, Value> {
+        let mut copy = Map::new();
+        for (keyword, value) in schema.as_object().into_iter().flatten() {
+            let name = if keyword == "oneOf" { "anyOf" } else { keyword };
+            copy.extend(self.keyword(schema, keyword, value).map(|value| (name.to_owned(), value)));
+        }
+        if types(schema).any(|name| name == "array") {
+            copy.entry("items").or_insert_with(|| json!({}));
+        }
+        if schema["items"] == false {
+            copy.entry("maxItems").or_insert_with(|| members(schema, "prefixItems").len().into());
+        }
+        copy
+    }
+
+    /// What to send for one keyword, if anything.
+    fn keyword(&self, schema: &Value, keyword: &str, value: &Value) -> Option<Value> {
+        let is_type = |name: &Value| TYPES.iter().any(|known| name == known);
+        let all = |test: &dyn Fn(&Value) -> bool| {
+            value.as_array().is_some_and(|all| !all.is_empty() && all.iter().all(test))
+        };
+        let kept = match keyword {
+            "properties" => return self.each_entry(value),
+            "anyOf" | "oneOf" | "allOf" | "prefixItems" => {
+                let schemas = value.as_array().filter(|schemas| !schemas.is_empty())?;
+                return Some(schemas.iter().map(|schema| self.schema(schema)).collect());
+            }
+            // Clients that predate `prefixItems` would apply this to every item.
+            "items" if schema.get("prefixItems").is_some() => return Some(json!({})),
+            "additionalProperties" if schema.get("patternProperties").is_some() => false,
+            "additionalProperties" if value.is_boolean() => true,
+            "items" | "additionalProperties" => return Some(self.schema(value).into()),
+            "$ref" if value == "#" => return Some(self.new_root.into()),
+            "$ref" => names_definition(value) && target(self.root, schema).is_some(),
+            "type" => is_type(value) || all(&is_type),
+            "required" => all(&Value::is_string),
+            "enum" => all(&|_| true),
+            "const" | "default" => true,
+            "examples" => value.is_array(),
+            "title" | "description" | "contentEncoding" | "contentMediaType" => value.is_string(),
+            "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => value.is_number(),
+            "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties" => {
+                value.is_u64()
+            }
+            "uniqueItems" | "deprecated" => value.is_boolean(),
+            "multipleOf" => !self.enforced && value.is_number(),
+            "pattern" => !self.enforced && value.is_string(),
+            "format" => !self.enforced && FORMATS.iter().any(|known| value == known),
+            _ => false,
+        };
+        kept.then(|| value.clone())
+    }
+
+    fn each_entry(&self, schemas: &Value) -> Option<Value> {
+        Some(schemas.as_object()?.iter().map(|(key, schema)| (key.clone(), self.schema(schema))).collect())
+    }
+}
+
+/// Only whole definitions are sure to keep their place in the copy.
+fn names_definition(reference: &Value) -> bool {
+    let steps: Vec<_> = reference.as_str().unwrap_or_default().split('/').collect();
+    matches!(steps[..], ["#", table, name] if DEFINITIONS.contains(&table) && !name.to_ascii_lowercase().contains("%2f"))
+}

@@ -1,0 +1,97 @@
+//! Converting values that a model sent as strings: `"10"`, `"true"`, `"[1]"`, `"{…}"`.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+use toolcell_core::json::{MAX_DEPTH, deeper_than};
+
+use super::shape::{admits, meant};
+use crate::keywords::{conjuncts, item, property, unions};
+
+/// How many times a subschema is tried on a part of the arguments, before the rest is left as it is.
+const MAX_STEPS: usize = 1_000_000;
+
+/// Converts each string that the schema does not allow, and that holds JSON which it does.
+/// Returns whether there was any.
+pub(super) fn unquote(root: &Value, arguments: &mut Value) -> bool {
+    let mut unquoter = Unquoter { root, steps: 0, changed: false };
+    unquoter.visit(&[root], arguments, MAX_DEPTH);
+    unquoter.changed
+}
+
+struct Unquoter<'a> {
+    root: &'a Value,
+    steps: usize,
+    changed: bool,
+}
+
+impl<'a> Unquoter<'a> {
+    /// `schemas` are all that may apply to `value`: a string that any of them allows stays a string.
+    fn visit(&mut self, schemas: &[&'a Value], value: &mut Value, room: usize) {
+        self.steps += schemas.len();
+        if schemas.is_empty() || self.steps > MAX_STEPS {
+            return;
+        }
+        let admitted = |value: &Value| schemas.iter().any(|schema| admits(self.root, schema, value));
+        if let Some(text) = value.as_str()
+            && !admitted(value)
+            && let Some(parsed) = parse(text).filter(|parsed| admitted(parsed) && !deeper_than(parsed, room))
+        {
+            *value = parsed;
+            self.changed = true;
+        }
+        let applying = self.applying(schemas, value);
+        let room = room.saturating_sub(1);
+        match value {
+            Value::Object(object) => {
+                for (key, member) in object {
+                    self.visit_part(&applying, |schema| property(schema, key), member, room);
+                }
+            }
+            Value::Array(array) => {
+                for (index, member) in array.iter_mut().enumerate() {
+                    self.visit_part(&applying, |schema| item(schema, index), member, room);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn visit_part(
+        &mut self,
+        applying: &[&'a Value],
+        schema_of_part: impl Fn(&'a Value) -> Option<&'a Value>,
+        part: &mut Value,
+        room: usize,
+    ) {
+        if self.steps <= MAX_STEPS && (part.is_string() || part.is_array() || part.is_object()) {
+            self.steps += applying.len();
+            self.visit(&applying.iter().copied().filter_map(schema_of_part).collect::<Vec<_>>(), part, room);
+        }
+    }
+
+    /// `schemas`, what they refer to, and the branches that an array or object meant: each of them once.
+    fn applying(&mut self, schemas: &[&'a Value], value: &Value) -> Vec<&'a Value> {
+        let mut pending = if value.is_array() || value.is_object() { schemas.to_vec() } else { Vec::new() };
+        let mut seen = HashSet::new();
+        let mut applying = Vec::new();
+        while let Some(schema) = pending.pop() {
+            if seen.insert(std::ptr::from_ref(schema)) {
+                applying.push(schema);
+                pending.extend(conjuncts(self.root, schema));
+                for branches in unions(schema) {
+                    self.steps += branches.len();
+                    pending.extend(meant(self.root, branches, value));
+                }
+            }
+        }
+        applying
+    }
+}
+
+/// The JSON in a string, unless that is another string, or digits that would be rounded.
+fn parse(text: &str) -> Option<Value> {
+    let parsed: Value = serde_json::from_str(text).ok()?;
+    let rounded = parsed.is_f64() && !text.contains(['.', 'e', 'E']);
+    (!parsed.is_string() && !rounded).then_some(parsed)
+}

@@ -1,0 +1,134 @@
+//! Finding the one thing to tell a model about a value that does not match.
+//!
+//! The validator's own report holds every error of every branch of a union, with copies of the value, so it
+//! is neither readable nor bounded. This walks to the first fault, and asks the validator only about that spot.
+
+use std::collections::HashMap;
+use std::slice;
+
+use jsonschema::error::ValidationErrorKind as Kind;
+use serde_json::{Map, Value};
+use toolcell_core::text;
+
+use super::compile;
+use super::shape::{admits, describe, meant};
+use crate::keywords::{conjuncts, entries, item, members, property, unions};
+use crate::mismatch::{Mismatch, show};
+
+/// How many times a subschema is tried on a part of the value, before the search is given up.
+const MAX_STEPS: usize = 1_000_000;
+
+/// The keywords that say something of a value with no subschema's help, and that the walk does not read.
+const ASSERTIONS: &[&str] = &[
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minLength",
+    "maxLength",
+    "pattern",
+    "minItems",
+    "maxItems",
+    "uniqueItems",
+    "minProperties",
+    "maxProperties",
+    "dependentRequired",
+];
+
+/// What is wrong with a value that is known not to match.
+pub(super) fn mismatch(root: &Value, value: &Value) -> Mismatch {
+    let mut search = Search { root, steps: 0, assertions: HashMap::new() };
+    let found = search.visit(root, value).err();
+    found.unwrap_or_else(|| Mismatch::expected("a value that meets every condition of the schema", value))
+}
+
+struct Search<'a> {
+    root: &'a Value,
+    steps: usize,
+    assertions: HashMap<*const Value, Option<jsonschema::Validator>>,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, schema: &Value, value: &Value) -> Result<(), Mismatch> {
+        self.steps += 1;
+        if self.steps > MAX_STEPS {
+            return Ok(());
+        }
+        if !admits(self.root, schema, value) {
+            return Err(Mismatch::expected(describe(self.root, slice::from_ref(schema)), value));
+        }
+        self.check_assertions(schema, value)?;
+        conjuncts(self.root, schema).try_for_each(|other| self.visit(other, value))?;
+        unions(schema).try_for_each(|branches| self.check_union(branches, value))?;
+        match value {
+            Value::Object(object) => self.check_object(schema, object),
+            Value::Array(array) => array.iter().enumerate().try_for_each(|(index, member)| {
+                let Some(schema) = item(schema, index) else { return Ok(()) };
+                self.visit(schema, member).map_err(|mismatch| mismatch.in_item(index))
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_object(&mut self, schema: &Value, object: &Map<String, Value>) -> Result<(), Mismatch> {
+        // A misspelt key is also a missing one, and the spelling is the better advice.
+        if let Some(unknown) =
+            object.keys().find(|key| property(schema, key).is_some_and(|found| *found == false))
+        {
+            let known = entries(schema, "properties").filter(|(_, found)| **found != false);
+            return Err(Mismatch::unknown_key(
+                unknown,
+                &known.map(|(key, _)| key.as_str()).collect::<Vec<_>>(),
+            ));
+        }
+        let mut required = members(schema, "required").iter().filter_map(Value::as_str);
+        if let Some(missing) = required.find(|key| !object.contains_key(*key)) {
+            let wanted = property(schema, missing).unwrap_or(&Value::Bool(true));
+            return Err(Mismatch::missing(missing, describe(self.root, slice::from_ref(wanted))));
+        }
+        object.iter().try_for_each(|(key, member)| {
+            let Some(schema) = property(schema, key) else { return Ok(()) };
+            self.visit(schema, member).map_err(|mismatch| mismatch.in_key(key))
+        })
+    }
+
+    /// Blames the branch that the value meant, and among equals the one that it got furthest in.
+    fn check_union(&mut self, branches: &[Value], value: &Value) -> Result<(), Mismatch> {
+        self.steps += branches.len();
+        let mut furthest: Option<Mismatch> = None;
+        for branch in meant(self.root, branches, value) {
+            let Err(mismatch) = self.visit(branch, value) else { return Ok(()) };
+            furthest = furthest.filter(|earlier| earlier.depth() >= mismatch.depth()).or(Some(mismatch));
+        }
+        Err(furthest.unwrap_or_else(|| Mismatch::expected(describe(self.root, branches), value)))
+    }
+
+    fn check_assertions(&mut self, schema: &Value, value: &Value) -> Result<(), Mismatch> {
+        let validator = self.assertions.entry(schema).or_insert_with(|| {
+            let own = ASSERTIONS
+                .iter()
+                .filter_map(|keyword| Some((keyword.to_string(), schema.get(keyword)?.clone())));
+            compile(&Some(own.collect::<Map<_, _>>()).filter(|own| !own.is_empty())?.into()).ok()
+        });
+        let Some(Err(error)) = validator.as_ref().map(|validator| validator.validate(value)) else {
+            return Ok(());
+        };
+        Err(match error.kind() {
+            Kind::Minimum { .. }
+            | Kind::Maximum { .. }
+            | Kind::MinLength { .. }
+            | Kind::MaxLength { .. }
+            | Kind::MinItems { .. }
+            | Kind::MaxItems { .. }
+                if schema.get("type").is_some() =>
+            {
+                Mismatch::expected(describe(self.root, slice::from_ref(schema)), value)
+            }
+            _ => Mismatch::new(text::one_line(&text::shorten(
+                &error.masked_with(show(value)).to_string(),
+                300,
+            ))),
+        })
+    }
+}

@@ -1,0 +1,20 @@
+//! Plain components: their exported functions as tools, and WIT values as JSON.
+
+mod binary;
+mod docs;
+mod expand;
+mod from_json;
+mod function;
+mod inspect;
+mod json_schema;
+mod to_json;
+mod types;
+
+pub use binary::{check_header, custom_section};
+pub use docs::{MAX_DESCRIPTION_BYTES, MAX_DOCS_SECTION_BYTES};
+pub use expand::{MAX_TYPE_DEPTH, MAX_TYPE_PARTS, MAX_TYPE_TEXT_BYTES};
+pub use function::Function;
+pub use inspect::{
+    Component, MAX_FUNCTIONS, MAX_TOOLS, MAX_TOTAL_SCHEMA_BYTES, PlainTool, Withheld, inspect,
+};
+pub use types::{Case, Field, Label, Named, WitType, WitValue};
