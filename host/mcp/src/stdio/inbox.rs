@@ -56,7 +56,7 @@ impl Inbox {
                 return Ok(None);
             } else {
                 let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii();
-                (!line.is_empty()).then(|| parse(line).map_err(|error| refuse(line, &error)))
+                if line.is_empty() { None } else { Some(parse(line).map_err(|error| refuse(line, &error))) }
             };
             self.line.clear();
             self.line.shrink_to(BUFFER_BYTES);
