@@ -1,0 +1,103 @@
+//! The grammar of the command line.
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::project::Project;
+use crate::{init, mcp, plugin, policy, tool};
+
+/// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
+#[derive(Parser)]
+#[command(name = "toolcell", version, after_help = "A space works in place of the colon: toolcell tool list")]
+pub struct Cli {
+    #[command(flatten)]
+    pub project: Project,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a starter toolcell.toml
+    Init(init::Init),
+    /// List the tools
+    #[command(name = "tool:list")]
+    ToolList(tool::List),
+    /// Call one tool
+    #[command(name = "tool:call")]
+    ToolCall(tool::CallOne),
+    /// Serve the tools over MCP, on stdin and stdout
+    #[command(name = "mcp:serve")]
+    McpServe(mcp::Serve),
+    /// Show a component's tools, needs and imports, granting it nothing
+    #[command(name = "plugin:inspect")]
+    PluginInspect(plugin::Inspect),
+    /// Approve the grants in toolcell.toml that reach past the project
+    #[command(name = "policy:trust")]
+    PolicyTrust(policy::Trust),
+    /// Add grants to a plugin in toolcell.toml
+    #[command(name = "policy:grant")]
+    PolicyGrant(policy::Edit),
+    /// Remove grants from a plugin in toolcell.toml
+    #[command(name = "policy:revoke")]
+    PolicyRevoke(policy::Edit),
+}
+
+impl Cli {
+    /// Exits on bad usage, `--help` and `--version`.
+    pub fn from_command_line() -> Self {
+        Self::parse_from(join_noun_and_verb(std::env::args_os().collect()))
+    }
+}
+
+/// Turns `tool list` into `tool:list`, where the command's name is expected and nowhere else.
+fn join_noun_and_verb(mut words: Vec<OsString>) -> Vec<OsString> {
+    let cli = Cli::command();
+    let takes_value = |flag: &str| {
+        cli.get_arguments().any(|arg| arg.get_long() == Some(flag) && arg.get_action().takes_values())
+    };
+    let mut at = 1;
+    while let Some(word) = words.get(at).map(|word| word.to_string_lossy()) {
+        match word.strip_prefix("--") {
+            Some(flag) => at += 1 + usize::from(takes_value(flag)),
+            None if word == "help" => at += 1,
+            None => break,
+        }
+    }
+    if let Some([noun, verb]) = words.get(at..at + 2) {
+        let name = format!("{}:{}", noun.display(), verb.display());
+        if cli.find_subcommand(&name).is_some() {
+            words[at] = name.into();
+            words.remove(at + 1);
+        }
+    }
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_grammar_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn only_the_commands_own_words_are_joined() {
+        for (typed, meant) in [
+            ("toolcell tool list --json", "toolcell tool:list --json"),
+            (
+                "toolcell --trust --project-root tool tool call x",
+                "toolcell --trust --project-root tool tool:call x",
+            ),
+            ("toolcell help mcp serve", "toolcell help mcp:serve"),
+            ("toolcell tool:call tool list", "toolcell tool:call tool list"),
+            ("toolcell --project-root", "toolcell --project-root"),
+        ] {
+            let words = join_noun_and_verb(typed.split(' ').map(OsString::from).collect());
+            assert_eq!(words, meant.split(' ').collect::<Vec<_>>());
+        }
+    }
+}

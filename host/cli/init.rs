@@ -1,0 +1,41 @@
+//! `init`
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::json;
+use toolcell::Error;
+
+use crate::print;
+use crate::project::Project;
+
+const STARTER: &str = include_str!("starter.toml");
+
+#[derive(Args)]
+pub struct Init {
+    /// Print the file's path as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Init {
+    pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let path = project.directory()?.join("toolcell.toml");
+        let shown = path.display().to_string();
+        File::create_new(&path).and_then(|mut file| file.write_all(STARTER.as_bytes())).map_err(|error| {
+            Error::new(match error.kind() {
+                ErrorKind::AlreadyExists => {
+                    format!("{shown} already exists: edit it, or remove it to start again")
+                }
+                _ => format!("cannot write {shown}: {error}"),
+            })
+        })?;
+        if self.json {
+            return Ok(print::json(&json!({ "path": shown })));
+        }
+        print::notes([format!("Wrote {shown}. Add a plugin to it, then run: toolcell tool:list")]);
+        Ok(ExitCode::SUCCESS)
+    }
+}

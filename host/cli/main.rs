@@ -1,0 +1,58 @@
+//! The `toolcell` command.
+
+mod arguments;
+mod command;
+mod grant_flags;
+mod init;
+mod log;
+mod mcp;
+mod plugin;
+mod policy;
+mod print;
+mod project;
+mod prompt;
+mod signals;
+mod spinner;
+mod tool;
+
+use std::process::ExitCode;
+
+use toolcell::Error;
+
+use crate::command::{Cli, Command};
+
+/// The exit status for bad usage or configuration. A failed call or run is `ExitCode::FAILURE`.
+const BAD_USAGE: u8 = 2;
+
+fn main() -> ExitCode {
+    if let Some(code) = toolcell::internal::compiler_main() {
+        return code;
+    }
+    let cli = Cli::from_command_line();
+    let runtime = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => runtime,
+        Err(error) => return print::failure(format_args!("cannot start: {error}")),
+    };
+    let log = log::start();
+    let result = runtime.block_on(run(cli));
+    // A blocked read of stdin would keep an ordinary shutdown waiting forever.
+    runtime.shutdown_background();
+    log.finish();
+    result.unwrap_or_else(|error| {
+        print::message("error", error);
+        ExitCode::from(BAD_USAGE)
+    })
+}
+
+async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
+    match command {
+        Command::Init(command) => command.run(&project),
+        Command::ToolList(command) => command.run(&project).await,
+        Command::ToolCall(command) => command.run(&project).await,
+        Command::McpServe(command) => command.run(&project).await,
+        Command::PluginInspect(command) => command.run(&project).await,
+        Command::PolicyTrust(command) => command.run(&project).await,
+        Command::PolicyGrant(command) => command.grant(&project).await,
+        Command::PolicyRevoke(command) => command.revoke(&project).await,
+    }
+}

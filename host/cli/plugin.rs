@@ -1,0 +1,58 @@
+//! `plugin:inspect`
+
+use std::process::ExitCode;
+
+use clap::Args;
+use toolcell::Error;
+use toolcell::internal::{self, Inspection};
+
+use crate::project::Project;
+use crate::{print, tool};
+
+#[derive(Args)]
+pub struct Inspect {
+    /// The component's path
+    source: String,
+    /// Print everything, schemas included, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Inspect {
+    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let inspection = project.spinner.during(internal::inspect(project.builder()?, &self.source)).await?;
+        Ok(if self.json { print::json(&inspection) } else { print::lines(report(&inspection)) })
+    }
+}
+
+fn report(inspection: &Inspection) -> Vec<String> {
+    let mut lines = vec![
+        format!("Kind:   {}", inspection.kind),
+        format!("Digest: {}", inspection.digest),
+        format!("Size:   {}", indicatif::HumanBytes(inspection.size)),
+    ];
+    let mut section = |title: &str, body: Vec<String>| {
+        if !body.is_empty() {
+            lines.extend([String::new(), format!("{title}:")]);
+            lines.extend(body.iter().map(|line| format!("  {line}")));
+        }
+    };
+
+    let tools = inspection.tools.iter().flat_map(|tool| {
+        let needs = match &tool.needs {
+            None => "none declared, so the grant alone decides".to_owned(),
+            Some(needs) if needs.is_empty() => "nothing".to_owned(),
+            Some(needs) => needs.join(", "),
+        };
+        // Less indented than a description, which therefore cannot imitate it.
+        let needs = format!("  needs: {needs}");
+        tool::summary(&tool.name, &tool.input_schema, &tool.description).into_iter().chain([needs])
+    });
+    section("Tools", tools.collect());
+    section(
+        "Withheld",
+        inspection.withheld.iter().map(|tool| format!("{}: {}", tool.name, tool.reason)).collect(),
+    );
+    section("Imports", inspection.imports.clone());
+    lines
+}

@@ -1,0 +1,141 @@
+//! `policy:trust`, `policy:grant` and `policy:revoke`
+
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::json;
+use toolcell::internal::{self, GrantEdit, PendingTrust};
+use toolcell::{Error, Toolcell};
+use toolcell_core::{Toolbox, text};
+
+use crate::grant_flags::Grants;
+use crate::project::Project;
+use crate::{print, prompt};
+
+#[derive(Args)]
+pub struct Trust {
+    /// Only this plugin [default: all that are waiting]
+    plugin: Option<String>,
+    /// Approve without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Print what was approved, and what still waits, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Trust {
+    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        // Under `--trust` nothing would seem to wait, and so nothing would be stored.
+        let toolcell = project.load_from(project.builder()?.trust(false)).await?;
+        let mut pending = internal::pending_trust(&toolcell);
+        if let Some(plugin) = &self.plugin {
+            check_plugin_exists(&toolcell, &pending, plugin).await?;
+            pending.retain(|pending| pending.plugin == *plugin);
+        }
+        if pending.is_empty() {
+            print::notes(["Nothing is waiting for approval."]);
+        }
+
+        let asking = !self.yes && prompt::is_possible();
+        let (mut approved, mut waiting) = (Vec::new(), Vec::new());
+        for pending in pending {
+            if !asking {
+                show(&pending);
+            }
+            if self.yes || (asking && ask_about(&pending)) {
+                project.spinner.during(internal::approve(&toolcell, &pending)).await?;
+                print::notes([format!("Approved {}.", pending.plugin)]);
+                approved.push(pending);
+            } else {
+                waiting.push(pending);
+            }
+        }
+
+        let printed = if self.json {
+            print::json(&json!({ "approved": approved, "waiting": waiting }))
+        } else {
+            ExitCode::SUCCESS
+        };
+        match (waiting.is_empty(), asking) {
+            (true, _) => Ok(printed),
+            (false, true) => Ok(ExitCode::FAILURE),
+            (false, false) => {
+                Err(Error::new("there is no terminal to ask on: to approve the above, add --yes"))
+            }
+        }
+    }
+}
+
+async fn check_plugin_exists(
+    toolcell: &Toolcell,
+    pending: &[PendingTrust],
+    plugin: &str,
+) -> Result<(), Error> {
+    let tools = toolcell.list().await?;
+    let with_tools = tools.iter().filter_map(|tool| tool.plugin.as_deref());
+    let mut known = with_tools.chain(pending.iter().map(|pending| pending.plugin.as_str()));
+    let advice = match text::nearest(plugin, known.clone()) {
+        _ if known.any(|name| name == plugin) => return Ok(()),
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => "add it to toolcell.toml".to_owned(),
+    };
+    Err(Error::new(format!("no plugin named `{plugin}` is loaded: {advice}")))
+}
+
+fn show(pending: &PendingTrust) {
+    print::notes([
+        format!("toolcell.toml grants the plugin {} more than the project's own files.", pending.plugin),
+        format!("  source: {}", pending.source),
+        format!("  digest: {}", pending.digest),
+        "  grants:".to_owned(),
+    ]);
+    print::notes(pending.grants.iter().map(|grant| format!("    {grant}")));
+}
+
+/// Shows what waits, and asks the person at the terminal whether to approve it.
+pub fn ask_about(pending: &PendingTrust) -> bool {
+    show(pending);
+    prompt::confirm(&format!("Approve this for {}?", pending.plugin))
+}
+
+pub fn warn_of(pending: &PendingTrust) {
+    let plugin = text::shell_word(&pending.plugin).unwrap_or_default();
+    print::warning(text::one_line(&format!(
+        "the plugin {} runs without grants that nobody has approved yet ({}); to review them, run: toolcell policy:trust {plugin}",
+        pending.plugin,
+        text::shorten(&pending.grants.join("; "), 200),
+    )));
+}
+
+#[derive(Args)]
+pub struct Edit {
+    /// The plugin, as toolcell.toml names it
+    plugin: String,
+    /// Print the changes as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    grants: Grants,
+}
+
+impl Edit {
+    pub async fn grant(self, project: &Project) -> Result<ExitCode, Error> {
+        self.run(project, GrantEdit::Grant).await
+    }
+
+    pub async fn revoke(self, project: &Project) -> Result<ExitCode, Error> {
+        self.run(project, GrantEdit::Revoke).await
+    }
+
+    async fn run(self, project: &Project, edit: GrantEdit) -> Result<ExitCode, Error> {
+        // `--trust` lasts for one run, and must not get the file's other grants stored as approved.
+        let editing =
+            internal::edit_grants(project.builder()?.trust(false), &self.plugin, edit, self.grants.0);
+        let changes = project.spinner.during(editing).await?;
+        if changes.is_empty() {
+            print::notes(["Nothing changed."]);
+        }
+        Ok(if self.json { print::json(&json!({ "changes": changes })) } else { print::lines(&changes) })
+    }
+}

@@ -1,0 +1,111 @@
+//! Data on stdout, everything else on stderr. A plugin's text is escaped wherever a person reads it.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use serde::Serialize;
+use toolcell_core::text;
+
+/// Writes to stdout as it is. A reader that has seen enough, such as `head`, is no failure.
+pub fn data(data: &str) -> ExitCode {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(data.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            failure(format_args!("cannot write to stdout: {error}"))
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// Writes lines for a person to read, escaping each.
+pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> ExitCode {
+    data(&escaped_lines(lines))
+}
+
+/// Writes a tool's text: escaped on a terminal, and byte for byte anywhere else.
+pub fn result_text(result: &str) -> ExitCode {
+    if !io::stdout().is_terminal() {
+        return data(result);
+    }
+    let shown = text::multi_line(result);
+    data(&format!("{}\n", shown.strip_suffix('\n').unwrap_or(&shown)))
+}
+
+/// Writes JSON: indented on a terminal, and as one line anywhere else.
+pub fn json(value: &impl Serialize) -> ExitCode {
+    let json = if io::stdout().is_terminal() {
+        serde_json::to_string_pretty(value)
+    } else {
+        serde_json::to_string(value)
+    };
+    match json {
+        Ok(json) => data(&(escape_in_json(&json) + "\n")),
+        Err(error) => failure(format_args!("cannot write JSON: {error}")),
+    }
+}
+
+/// JSON escapes only the ASCII controls. Escaping the other hidden characters leaves its value the same.
+fn escape_in_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len() + 1);
+    for c in json.chars() {
+        if c != '\n' && text::is_hidden(c) {
+            for unit in c.encode_utf16(&mut [0; 2]) {
+                let _ = write!(escaped, "\\u{unit:04x}");
+            }
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
+/// Writes `label: message` to stderr. Further lines are indented, so none can pass for a new message.
+pub fn message(label: &str, message: impl Display) {
+    let message = message.to_string();
+    stderr(&format!("{label}: {}\n", text::multi_line(message.trim_end()).replace('\n', "\n  ")));
+}
+
+pub fn warning(warning: impl Display) {
+    message("warning", warning);
+}
+
+/// Reports that a call or a run failed, and gives the exit status for that.
+pub fn failure(error: impl Display) -> ExitCode {
+    message("error", error);
+    ExitCode::FAILURE
+}
+
+/// As [`lines`], to stderr.
+pub fn notes(lines: impl IntoIterator<Item = impl AsRef<str>>) {
+    stderr(&escaped_lines(lines));
+}
+
+/// Writes what a guest printed to stderr, each line marked with its tool.
+pub fn guest_output(tool: &str, printed: &str) {
+    let tool = text::one_line(tool);
+    let marked: String = text::multi_line(printed).lines().map(|line| format!("[{tool}] {line}\n")).collect();
+    stderr(&marked);
+}
+
+/// Writes text that is already safe to show. If stderr is gone, there is nowhere left to say so.
+pub fn stderr(safe_text: &str) {
+    let _ = io::stderr().write_all(safe_text.as_bytes());
+}
+
+fn escaped_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    lines.into_iter().map(|line| text::one_line(line.as_ref()).into_owned() + "\n").collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escaped_json_has_the_same_value_and_nothing_hidden() {
+        let value = "é\\\u{9b}2J\u{202e}\u{e0041}\x1b\x7f";
+        let escaped = escape_in_json(&serde_json::to_string(value).unwrap());
+        assert!(!escaped.chars().any(text::is_hidden), "{escaped:?}");
+        assert_eq!(serde_json::from_str::<String>(&escaped).unwrap(), value);
+    }
+}

@@ -1,0 +1,71 @@
+//! The flags that go with every command, and loading what they point at.
+
+use std::path::{self, PathBuf};
+
+use clap::Args;
+use toolcell::{Builder, Error, Toolcell, internal};
+
+use crate::grant_flags::FlagPlugins;
+use crate::print;
+use crate::spinner::Spinner;
+
+#[derive(Args)]
+#[command(next_help_heading = "Project")]
+pub struct Project {
+    /// The project's directory [default: the nearest with a toolcell.toml]
+    #[arg(long, global = true, value_name = "DIR")]
+    project_root: Option<PathBuf>,
+    /// Treat every grant in toolcell.toml as approved, for this run [env: TOOLCELL_TRUST=1]
+    #[arg(long, global = true)]
+    trust: bool,
+    #[arg(skip)]
+    pub spinner: Spinner,
+}
+
+impl Project {
+    /// `--project-root`, or else the current directory.
+    pub fn directory(&self) -> Result<PathBuf, Error> {
+        let Some(root) = &self.project_root else {
+            return std::env::current_dir()
+                .map_err(|error| Error::new(format!("cannot use the current directory: {error}")));
+        };
+        match path::absolute(root) {
+            Ok(root) if root.is_dir() => Ok(root),
+            _ => Err(Error::new(format!("--project-root {}: there is no such directory", root.display()))),
+        }
+    }
+
+    /// A builder for the project's `toolcell.toml`.
+    pub fn builder(&self) -> Result<Builder, Error> {
+        let (builder, directory) = (self.bare_builder()?, self.directory()?);
+        Ok(if self.project_root.is_some() {
+            builder.project_root(directory)
+        } else {
+            builder.project(directory)
+        })
+    }
+
+    fn bare_builder(&self) -> Result<Builder, Error> {
+        let compiler = std::env::current_exe()
+            .map_err(|error| Error::new(format!("cannot find toolcell's own binary: {error}")))?;
+        let trust = self.trust || std::env::var_os("TOOLCELL_TRUST").is_some_and(|value| value == "1");
+        let spinner = self.spinner.clone();
+        Ok(Toolcell::builder().compiler(compiler).trust(trust).on_load(move |event| spinner.show(event)))
+    }
+
+    /// Loads the `--plugin`s if there are any, and otherwise `toolcell.toml`.
+    pub async fn load(&self, FlagPlugins(plugins): FlagPlugins) -> Result<Toolcell, Error> {
+        let builder = if plugins.is_empty() {
+            self.builder()?
+        } else {
+            internal::with_flag_plugins(self.bare_builder()?, &self.directory()?, plugins)
+        };
+        self.load_from(builder).await
+    }
+
+    pub async fn load_from(&self, builder: Builder) -> Result<Toolcell, Error> {
+        let toolcell = self.spinner.during(builder.load()).await?;
+        toolcell.warnings().iter().for_each(print::warning);
+        Ok(toolcell)
+    }
+}

@@ -1,0 +1,168 @@
+//! `tool:list` and `tool:call`
+
+use std::collections::HashSet;
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use serde_json::Value;
+use toolcell::{Error, Toolcell, internal};
+use toolcell_core::{
+    Call, CallEvent, CancellationToken, Content, ErrorKind, Outcome, Output, ToolError, Toolbox,
+};
+
+use crate::grant_flags::FlagPlugins;
+use crate::project::Project;
+use crate::signals::StopSignals;
+use crate::{arguments, policy, print, prompt};
+
+#[derive(Args)]
+pub struct List {
+    /// Print the tools and their schemas as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print a JSON array in this dialect, ready to send
+    #[arg(long)]
+    format: Option<Format>,
+    #[command(flatten)]
+    plugins: FlagPlugins,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Mcp,
+}
+
+impl List {
+    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let toolcell = project.load(self.plugins).await?;
+        internal::pending_trust(&toolcell).iter().for_each(policy::warn_of);
+        let tools = toolcell.list().await?;
+        Ok(match self.format {
+            Some(Format::Mcp) => {
+                print::json(&tools.iter().map(toolcell_schema::mcp::tool).collect::<Vec<_>>())
+            }
+            None if self.json => print::json(&tools),
+            None => {
+                if tools.is_empty() {
+                    print::notes([
+                        "There are no tools. Add a plugin to toolcell.toml, or pass --plugin SOURCE.",
+                    ]);
+                }
+                print::lines(
+                    tools.iter().flat_map(|tool| summary(&tool.name, &tool.input_schema, &tool.description)),
+                )
+            }
+        })
+    }
+}
+
+/// `name(required, optional?)`, and under it the whole description, as a model would read it.
+pub fn summary(name: &str, input_schema: &Value, description: &str) -> Vec<String> {
+    let required: HashSet<&str> =
+        input_schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let parameters: Vec<String> = (input_schema["properties"].as_object().into_iter().flatten())
+        .map(|(key, _)| if required.contains(key.as_str()) { key.clone() } else { format!("{key}?") })
+        .collect();
+    let description =
+        description.lines().filter(|line| !line.trim().is_empty()).map(|line| format!("    {line}"));
+    [format!("{name}({})", parameters.join(", "))].into_iter().chain(description).collect()
+}
+
+#[derive(Args)]
+pub struct CallOne {
+    /// The tool, as tool:list names it
+    name: String,
+    /// One JSON object, @FILE, - for stdin, or key=value pairs
+    arguments: Vec<String>,
+    /// Print the whole outcome as one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    plugins: FlagPlugins,
+}
+
+impl CallOne {
+    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let arguments = arguments::parse(&self.arguments)?;
+        let toolcell = project.load(self.plugins).await?;
+        offer_trust(project, &toolcell, &self.name).await?;
+
+        let outcome = project.spinner.during(call_until_stopped(&toolcell, self.name, arguments)).await?;
+        for denial in &outcome.denials {
+            match &denial.fix {
+                Some(fix) => print::message("denied", format_args!("{denial}\nto allow it: {fix}")),
+                None => print::message("denied", denial),
+            }
+        }
+        Ok(match &outcome.result {
+            Ok(_) if self.json => print::json(&outcome),
+            Ok(output) => print_output(output),
+            Err(_) if self.json => {
+                print::json(&outcome);
+                ExitCode::FAILURE
+            }
+            Err(error) => {
+                let status = print::failure(error);
+                error.hint.iter().for_each(|hint| print::message("hint", hint));
+                status
+            }
+        })
+    }
+}
+
+/// Asks about the grants that this tool's plugin is waiting for, or warns if nobody can be asked.
+async fn offer_trust(project: &Project, toolcell: &Toolcell, tool: &str) -> Result<(), Error> {
+    let tools = toolcell.list().await?;
+    let plugin = tools.iter().find(|listed| listed.name == tool).and_then(|tool| tool.plugin.as_ref());
+    for pending in internal::pending_trust(toolcell).iter().filter(|pending| Some(&pending.plugin) == plugin)
+    {
+        if !prompt::is_possible() {
+            policy::warn_of(pending);
+        } else if policy::ask_about(pending) {
+            project.spinner.during(internal::approve(toolcell, pending)).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn call_until_stopped(toolcell: &Toolcell, tool: String, arguments: Value) -> Result<Outcome, Error> {
+    let mut stop = StopSignals::catch()?;
+    let cancel = CancellationToken::new();
+    let call = Call::new(&tool, arguments).cancel_on(cancel.clone()).observe(move |event| {
+        if let CallEvent::Printed(printed) = event {
+            print::guest_output(&tool, &printed);
+        }
+    });
+    let mut running = Toolbox::call(toolcell, call);
+    tokio::select! {
+        outcome = &mut running => return Ok(outcome),
+        () = stop.next() => cancel.cancel(),
+    }
+    // The call reports its own end, since it may have been too late to stop it.
+    tokio::select! {
+        outcome = running => Ok(outcome),
+        () = stop.next() => {
+            let error = ToolError::new(ErrorKind::Cancelled, "the call was abandoned");
+            Ok(Outcome::new(Err(error)))
+        }
+    }
+}
+
+fn print_output(output: &Output) -> ExitCode {
+    match output {
+        Output::Json(Value::String(text)) => print::result_text(text),
+        Output::Json(value) => print::json(value),
+        Output::Content(parts) => {
+            print::result_text(&parts.iter().map(part_as_text).collect::<Vec<_>>().join("\n"))
+        }
+        _ => print::failure("this kind of result can be shown only with --json"),
+    }
+}
+
+fn part_as_text(part: &Content) -> String {
+    match part {
+        Content::Text { text } => text.clone(),
+        Content::Image { mime_type, .. } => format!("[{mime_type}: --json gives the data]"),
+        _ => "[--json gives this part]".to_owned(),
+    }
+}
