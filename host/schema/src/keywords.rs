@@ -1,11 +1,17 @@
 //! Reading the keywords of a JSON Schema that may be of any shape.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 /// What a schema's `$ref` names, if that is in the same document.
 pub(crate) fn target<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
-    let pointer = schema.get("$ref")?.as_str()?.strip_prefix('#')?;
-    root.pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8().ok()?)
+    root.pointer(&pointer(schema)?)
+}
+
+/// A schema's `$ref` as a JSON Pointer.
+pub(crate) fn pointer(schema: &Value) -> Option<Cow<'_, str>> {
+    percent_encoding::percent_decode_str(schema.get("$ref")?.as_str()?.strip_prefix('#')?).decode_utf8().ok()
 }
 
 /// The members of a keyword that holds an array.

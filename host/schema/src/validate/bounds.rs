@@ -6,7 +6,7 @@ use serde_json::Value;
 use toolcell_core::Error;
 use toolcell_core::json::{MAX_DEPTH, deeper_than, larger_than};
 
-use crate::keywords::{entries, members, target};
+use crate::keywords::{entries, members, pointer, target};
 use crate::mismatch::show;
 
 /// The most that a schema may weigh, as JSON.
@@ -17,6 +17,7 @@ pub const MAX_SUBSCHEMAS: usize = 20_000;
 pub const MAX_REFERENCE_CHAIN: usize = 12;
 /// How many different regular expressions a schema may have.
 pub const MAX_PATTERNS: usize = 64;
+const MAX_REFERENCE_BYTES: usize = 256;
 
 /// Refuses a schema that is too large, refers outside itself, or could be followed without end.
 pub fn check_schema(schema: &Value) -> Result<(), Error> {
@@ -32,7 +33,8 @@ pub fn check_schema(schema: &Value) -> Result<(), Error> {
     if !schema.is_object() && !schema.is_boolean() {
         return Err(Error::new(format!("a schema is an object or a boolean, not {}", show(schema))));
     }
-    Walk { root: schema, open: Vec::new(), visited: 0, patterns: HashSet::new() }.visit(schema, 0, false)
+    Walk { root: schema, open: Vec::new(), visited: 0, checked: HashSet::new(), patterns: HashSet::new() }
+        .visit(schema, 0, false)
 }
 
 struct Walk<'a> {
@@ -40,6 +42,7 @@ struct Walk<'a> {
     /// The schemas that lead to the current one.
     open: Vec<&'a Value>,
     visited: usize,
+    checked: HashSet<*const Value>,
     patterns: HashSet<&'a str>,
 }
 
@@ -75,9 +78,13 @@ impl<'a> Walk<'a> {
     }
 
     fn check_keywords(&mut self, schema: &'a Value) -> Result<(), Error> {
-        if let Some(reference) = schema.get("$ref").filter(|_| target(self.root, schema).is_none()) {
+        if !self.checked.insert(schema) {
+            return Ok(());
+        }
+        if let Some(reference) = schema.get("$ref").filter(|_| !self.refers_within(schema)) {
             return Err(Error::new(format!(
-                "the schema's $ref {} does not point into the schema; write it as \"#/$defs/Name\"",
+                "the schema's $ref {} does not point into the schema; write it as \"#/$defs/Name\", \
+                 in at most {MAX_REFERENCE_BYTES} bytes",
                 show(reference)
             )));
         }
@@ -94,6 +101,16 @@ impl<'a> Walk<'a> {
             return Err(Error::new(format!("the schema has more than the limit of {MAX_PATTERNS} patterns")));
         }
         Ok(())
+    }
+
+    /// An `$id` on the way to a target would change what the references in it mean.
+    fn refers_within(&self, schema: &Value) -> bool {
+        let Some(pointer) = pointer(schema).filter(|pointer| pointer.len() <= MAX_REFERENCE_BYTES) else {
+            return false;
+        };
+        let mut passed =
+            pointer.match_indices('/').skip(1).filter_map(|(end, _)| self.root.pointer(&pointer[..end]));
+        self.root.pointer(&pointer).is_some() && !passed.any(|parent| parent["$id"].is_string())
     }
 }
 

@@ -6,30 +6,27 @@ use serde_json::Value;
 use toolcell_core::json::{MAX_DEPTH, deeper_than};
 
 use super::shape::{admits, meant};
+use super::steps::Steps;
 use crate::keywords::{conjuncts, item, property, unions};
-
-/// How many times a subschema is tried on a part of the arguments, before the rest is left as it is.
-const MAX_STEPS: usize = 1_000_000;
 
 /// Converts each string that the schema does not allow, and that holds JSON which it does.
 /// Returns whether there was any.
 pub(super) fn unquote(root: &Value, arguments: &mut Value) -> bool {
-    let mut unquoter = Unquoter { root, steps: 0, changed: false };
+    let mut unquoter = Unquoter { root, steps: Steps::for_value(arguments), changed: false };
     unquoter.visit(&[root], arguments, MAX_DEPTH);
     unquoter.changed
 }
 
 struct Unquoter<'a> {
     root: &'a Value,
-    steps: usize,
+    steps: Steps,
     changed: bool,
 }
 
 impl<'a> Unquoter<'a> {
     /// `schemas` are all that may apply to `value`: a string that any of them allows stays a string.
     fn visit(&mut self, schemas: &[&'a Value], value: &mut Value, room: usize) {
-        self.steps += schemas.len();
-        if schemas.is_empty() || self.steps > MAX_STEPS {
+        if schemas.is_empty() || !self.steps.take(schemas.len()) {
             return;
         }
         let admitted = |value: &Value| schemas.iter().any(|schema| admits(self.root, schema, value));
@@ -64,8 +61,7 @@ impl<'a> Unquoter<'a> {
         part: &mut Value,
         room: usize,
     ) {
-        if self.steps <= MAX_STEPS && (part.is_string() || part.is_array() || part.is_object()) {
-            self.steps += applying.len();
+        if (part.is_string() || part.is_array() || part.is_object()) && self.steps.take(applying.len()) {
             self.visit(&applying.iter().copied().filter_map(schema_of_part).collect::<Vec<_>>(), part, room);
         }
     }
@@ -80,7 +76,7 @@ impl<'a> Unquoter<'a> {
                 applying.push(schema);
                 pending.extend(conjuncts(self.root, schema));
                 for branches in unions(schema) {
-                    self.steps += branches.len();
+                    self.steps.take(branches.len());
                     pending.extend(meant(self.root, branches, value));
                 }
             }

@@ -12,13 +12,11 @@ use toolcell_core::text;
 
 use super::compile;
 use super::shape::{admits, describe, meant};
+use super::steps::Steps;
 use crate::keywords::{conjuncts, entries, item, members, property, unions};
 use crate::mismatch::{Mismatch, show};
 
-/// How many times a subschema is tried on a part of the value, before the search is given up.
-const MAX_STEPS: usize = 1_000_000;
-
-/// The keywords that say something of a value with no subschema's help, and that the walk does not read.
+/// The keywords that are left to the validator. It reports these without copying the value.
 const ASSERTIONS: &[&str] = &[
     "minimum",
     "maximum",
@@ -34,25 +32,28 @@ const ASSERTIONS: &[&str] = &[
     "minProperties",
     "maxProperties",
     "dependentRequired",
+    "not",
+    "contains",
+    "minContains",
+    "maxContains",
 ];
 
 /// What is wrong with a value that is known not to match.
 pub(super) fn mismatch(root: &Value, value: &Value) -> Mismatch {
-    let mut search = Search { root, steps: 0, assertions: HashMap::new() };
+    let mut search = Search { root, steps: Steps::for_value(value), assertions: HashMap::new() };
     let found = search.visit(root, value).err();
     found.unwrap_or_else(|| Mismatch::expected("a value that meets every condition of the schema", value))
 }
 
 struct Search<'a> {
     root: &'a Value,
-    steps: usize,
+    steps: Steps,
     assertions: HashMap<*const Value, Option<jsonschema::Validator>>,
 }
 
 impl Search<'_> {
     fn visit(&mut self, schema: &Value, value: &Value) -> Result<(), Mismatch> {
-        self.steps += 1;
-        if self.steps > MAX_STEPS {
+        if !self.steps.take(1) {
             return Ok(());
         }
         if !admits(self.root, schema, value) {
@@ -95,7 +96,7 @@ impl Search<'_> {
 
     /// Blames the branch that the value meant, and among equals the one that it got furthest in.
     fn check_union(&mut self, branches: &[Value], value: &Value) -> Result<(), Mismatch> {
-        self.steps += branches.len();
+        self.steps.take(branches.len());
         let mut furthest: Option<Mismatch> = None;
         for branch in meant(self.root, branches, value) {
             let Err(mismatch) = self.visit(branch, value) else { return Ok(()) };
@@ -109,7 +110,9 @@ impl Search<'_> {
             let own = ASSERTIONS
                 .iter()
                 .filter_map(|keyword| Some((keyword.to_string(), schema.get(keyword)?.clone())));
-            compile(&Some(own.collect::<Map<_, _>>()).filter(|own| !own.is_empty())?.into()).ok()
+            // Apart from its document, a reference would mean something else.
+            let own: Map<_, _> = own.filter(|(_, value)| !value.to_string().contains("\"$ref\"")).collect();
+            if own.is_empty() { None } else { compile(&own.into()).ok() }
         });
         let Some(Err(error)) = validator.as_ref().map(|validator| validator.validate(value)) else {
             return Ok(());

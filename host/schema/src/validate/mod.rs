@@ -4,6 +4,7 @@ mod bounds;
 mod coerce;
 mod explain;
 mod shape;
+mod steps;
 
 use jsonschema::{Draft, PatternOptions};
 use serde_json::{Map, Value};
