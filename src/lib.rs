@@ -1,0 +1,24 @@
+//! Runs an agent's tools as WebAssembly components, each call in a new sandbox that holds only
+//! what it was granted.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/embed.rs")]
+//! ```
+#![warn(missing_docs)]
+
+mod builder;
+mod call;
+mod grant;
+mod host;
+#[doc(hidden)]
+pub mod internal;
+mod plugins;
+mod project;
+mod registry;
+
+pub use builder::{Builder, LoadEvent};
+pub use host::Toolcell;
+pub use toolcell_core::{
+    Call, CallEvent, CancellationToken, Capability, Cause, Content, Denial, Error, ErrorKind, Outcome,
+    Output, Tool, ToolError, Toolbox,
+};

@@ -82,6 +82,14 @@ impl ToolError {
         Self::new(ErrorKind::Failed, message.to_string())
     }
 
+    /// An error of kind `limit`, for the size that `key` sets.
+    #[doc(hidden)]
+    pub fn past_limit(what: &str, key: &str, bytes: u64) -> Self {
+        let size = bytesize::ByteSize(bytes).display().iec();
+        Self::new(ErrorKind::Limit, format!("{what} than the {key} limit of {size}"))
+            .with_hint(format!("ask for less, or the user can raise `{key}` under [limits] in toolcell.toml"))
+    }
+
     /// Adds what to do about it.
     #[must_use]
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {

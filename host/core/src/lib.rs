@@ -3,14 +3,18 @@
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
 mod call;
+pub mod config;
 mod error;
 pub mod json;
+mod limits;
 mod outcome;
+pub mod policy;
 pub mod text;
 mod tool;
 
 pub use call::{Call, CallEvent, Observer};
 pub use error::{Error, ErrorKind, ToolError};
+pub use limits::{LimitOverrides, Limits};
 pub use outcome::{Capability, Cause, Content, Denial, Outcome, Output};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Tool, Toolbox};

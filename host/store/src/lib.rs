@@ -1,0 +1,16 @@
+//! toolcell's own data: stored plugins, the cache and approvals.
+//!
+//! Internal to toolcell: embedders use the `toolcell` crate.
+
+mod approvals;
+mod cache;
+mod digest;
+pub mod files;
+mod home;
+mod plugins;
+
+pub use approvals::Approvals;
+pub use cache::Cache;
+pub use digest::Digest;
+pub use home::Home;
+pub use plugins::{MAX_PLUGIN_BYTES, PluginStore};

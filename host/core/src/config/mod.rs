@@ -1,0 +1,173 @@
+//! `toolcell.toml`.
+
+pub mod edit;
+mod reader;
+pub mod values;
+
+use ipnet::IpNet;
+
+use self::reader::{Field, Source};
+use crate::policy::HttpRule;
+use crate::{Error, LimitOverrides, Limits};
+
+pub const FILE_NAME: &str = "toolcell.toml";
+const VERSION: i64 = 1;
+
+/// A project's configuration, with its paths as they were written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    pub limits: Limits,
+    pub plugins: Vec<PluginConfig>,
+}
+
+/// One `[plugins.NAME]` table.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PluginConfig {
+    pub name: String,
+    /// Where it was written, for messages.
+    pub place: String,
+    pub source: String,
+    /// `pin = false`.
+    pub unpinned: bool,
+    pub prefix: Option<String>,
+    pub only: Option<Vec<String>>,
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub deny: Vec<String>,
+    pub http: Vec<HttpRule>,
+    pub private_networks: Vec<IpNet>,
+    pub env: Vec<(String, String)>,
+    pub pass_env: Vec<String>,
+    pub limits: Limits,
+    pub tools: Vec<ToolTable>,
+}
+
+/// One `[plugins.NAME.tools.TOOL]` table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolTable {
+    pub name: String,
+    pub description: Option<String>,
+    pub limits: Limits,
+}
+
+impl Config {
+    /// Parses `text`. Errors begin with `label`.
+    pub fn parse(label: &str, text: &str) -> Result<Self, Error> {
+        let source = Source::parse(label, text)?;
+        check_version(&source)?;
+        let root = source.root().table(&["version", "limits", "plugins"])?;
+        let limits = Limits::default().with(&root.get("limits", limits)?.unwrap_or_default());
+        Ok(Self { limits, plugins: root.named("plugins", |name, field| plugin(name, field, limits))? })
+    }
+}
+
+/// Comes before the other keys, which a newer format may have added to.
+fn check_version(source: &Source) -> Result<(), Error> {
+    let entries = source.root().entries()?;
+    let Some((_, field)) = entries.iter().find(|(name, _)| *name == "version") else { return Ok(()) };
+    match field.item().as_integer() {
+        Some(VERSION) => Ok(()),
+        Some(other) => Err(field.error(format!("this toolcell reads version {VERSION}, not {other}; upgrade toolcell, or write `version = {VERSION}`"))),
+        None => Err(field.expected("the number 1")),
+    }
+}
+
+fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfig, Error> {
+    let table = field.table(&[
+        "source",
+        "pin",
+        "prefix",
+        "only",
+        "read",
+        "write",
+        "deny",
+        "http",
+        "private-networks",
+        "env",
+        "pass-env",
+        "limits",
+        "tools",
+    ])?;
+    let limits = defaults.with(&table.get("limits", limits)?.unwrap_or_default());
+    Ok(PluginConfig {
+        name: values::plugin_name(name).map_err(|error| field.error(error))?,
+        place: field.place(),
+        source: table
+            .get("source", |field| field.parsed(values::path))?
+            .ok_or_else(|| field.error("needs a source, such as `source = \"tool.wasm\"`"))?,
+        unpinned: table.get("pin", Field::boolean)? == Some(false),
+        prefix: table.get("prefix", |field| field.parsed(values::prefix))?,
+        only: table.get("only", |field| field.list(|name| Ok(name.to_owned())))?,
+        read: table.list("read", values::path)?,
+        write: table.list("write", values::path)?,
+        deny: table.list("deny", values::deny_pattern)?,
+        http: table.list("http", str::parse)?,
+        private_networks: table.list("private-networks", values::network)?,
+        env: table.named("env", |name, field| {
+            Ok((values::variable(name).map_err(|error| field.error(error))?, field.string()?))
+        })?,
+        pass_env: table.list("pass-env", values::passed_variable)?,
+        limits,
+        tools: table.named("tools", |name, field| tool(name, field, limits))?,
+    })
+}
+
+fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTable, Error> {
+    let table = field.table(&["description", "limits"])?;
+    let limits = plugin_limits.with(&table.get("limits", limits)?.unwrap_or_default());
+    if let Some(key) = limits.first_above(&plugin_limits) {
+        return Err(field.error(format!("a tool's table can only narrow, and its `{key}` is above the plugin's; raise that in the plugin's `limits`")));
+    }
+    Ok(ToolTable { name: name.to_owned(), description: table.get("description", Field::string)?, limits })
+}
+
+fn limits(field: &Field<'_>) -> Result<LimitOverrides, Error> {
+    let table = field.table(&["timeout", "memory", "output", "disk", "download"])?;
+    let with_unit = |field: &Field<'_>, example: &str| {
+        field.string().map_err(|_| field.expected(&format!("a string with a unit, such as \"{example}\"")))
+    };
+    let size = |key| {
+        table.get(key, |field| values::size(&with_unit(field, "64MiB")?).map_err(|error| field.error(error)))
+    };
+    Ok(LimitOverrides {
+        timeout: table.get("timeout", |field| {
+            values::duration(&with_unit(field, "30s")?).map_err(|error| field.error(error))
+        })?,
+        memory: size("memory")?,
+        output: size("output")?,
+        disk: size("disk")?,
+        download: size("download")?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn error(text: &str) -> String {
+        Config::parse(FILE_NAME, text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn limits_are_inherited_and_narrowed() {
+        let text = "\u{feff}version = 1\r\n[limits]\r\nmemory = '1GiB'\r\n[plugins.a]\r\nsource = 'a.wasm'\r\nlimits = { timeout = '5s' }\r\ntools.t.limits.timeout = '1s'\r\n";
+        let plugin = Config::parse(FILE_NAME, text).unwrap().plugins.remove(0);
+        assert_eq!((plugin.limits.memory, plugin.limits.timeout), (1 << 30, Duration::from_secs(5)));
+        assert_eq!(plugin.tools[0].limits.timeout, Duration::from_secs(1));
+        assert!(error(&text.replace("'1s'", "'6s'")).contains("can only narrow"));
+    }
+
+    #[test]
+    fn errors_name_the_line_and_the_fix() {
+        let unknown = error("[plugins.a]\nsource = 'a'\npass_env = []");
+        assert!(unknown.starts_with(
+            "toolcell.toml line 3: `plugins.a.pass_env`: unknown key; did you mean `pass-env`?"
+        ));
+        assert!(error("[plugins.a]\nsource = 'a'\nhttp = [\n'ftp://x']").starts_with("toolcell.toml line 4"));
+        assert!(error("version = 2\nnew = 1").contains("upgrade toolcell"));
+        assert!(error("[limits]\ntimeout = 30").contains("such as \"30s\""));
+        assert!(error("[plugins.a]\nsource = 'a'\npass-env = ['TOOLCELL_TOKEN']").contains("toolcell's own"));
+    }
+}

@@ -1,0 +1,90 @@
+//! Single values, as the file and the flags both take them.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+
+use crate::Error;
+
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+fn require(holds: bool, value: &str, problem: &str) -> Result<String, Error> {
+    if holds { Ok(value.to_owned()) } else { Err(Error::new(format!("{value:?} {problem}"))) }
+}
+
+pub fn plugin_name(name: &str) -> Result<String, Error> {
+    let legal = name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        && name.len() <= 64
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    require(legal, name, "is not a plugin name: use up to 64 letters, digits, `_` and `-`")
+}
+
+pub fn prefix(prefix: &str) -> Result<String, Error> {
+    let legal = prefix.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
+        && prefix.len() <= 32
+        && prefix.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+    require(
+        legal,
+        prefix,
+        "is not a prefix: use up to 32 lower-case letters, digits and `_`, and no digit first",
+    )
+}
+
+pub fn path(path: &str) -> Result<String, Error> {
+    require(!path.is_empty(), path, "is empty: write \".\" for the project's directory")?;
+    require(
+        !path.contains(char::is_control),
+        path,
+        "holds a control character: separate directories with `/`",
+    )
+}
+
+pub fn deny_pattern(pattern: &str) -> Result<String, Error> {
+    // gitignore reads these as a blank line and a comment, which would deny nothing.
+    require(
+        !pattern.trim().is_empty() && !pattern.starts_with('#'),
+        pattern,
+        "matches nothing: write `[#]` for a leading `#`",
+    )?;
+    let escapes_a_letter = pattern.split('\\').skip(1).any(|rest| rest.starts_with(char::is_alphanumeric));
+    require(!escapes_a_letter, pattern, "holds a backslash: separate directories with `/`")?;
+    match ignore::gitignore::GitignoreBuilder::new("").add_line(None, pattern) {
+        Ok(_) => Ok(pattern.to_owned()),
+        Err(error) => Err(Error::new(error.to_string())),
+    }
+}
+
+pub fn variable(name: &str) -> Result<String, Error> {
+    let legal = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+    require(legal, name, "is not a variable's name: use letters, digits and `_`")
+}
+
+pub fn passed_variable(name: &str) -> Result<String, Error> {
+    require(
+        !variable(name)?.starts_with("TOOLCELL_"),
+        name,
+        "is one of toolcell's own variables, which no plugin may read",
+    )
+}
+
+pub fn network(range: &str) -> Result<IpNet, Error> {
+    let parsed = range.parse().or_else(|_| range.parse::<IpAddr>().map(IpNet::from));
+    parsed.map_err(|_| Error::new(format!("{range:?} is not an address range such as \"10.0.0.0/8\"")))
+}
+
+pub fn size(size: &str) -> Result<u64, Error> {
+    let parsed = size.trim().parse::<bytesize::ByteSize>();
+    parsed
+        .map(|size| size.as_u64())
+        .map_err(|_| Error::new(format!("{size:?} is not a size such as \"64MiB\"")))
+}
+
+pub fn duration(duration: &str) -> Result<Duration, Error> {
+    humantime::parse_duration(duration)
+        .ok()
+        .filter(|parsed| !parsed.is_zero() && *parsed <= MAX_TIMEOUT)
+        .ok_or_else(|| {
+            Error::new(format!("{duration:?} is not a time between \"1ms\" and \"24h\", such as \"30s\""))
+        })
+}

@@ -1,0 +1,225 @@
+//! What may this call read and write?
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{DenyRules, OffLimits, is_protected};
+use crate::{Capability, Cause};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Access {
+    Read,
+    /// Implies reading.
+    Write,
+}
+
+impl From<Access> for Capability {
+    fn from(access: Access) -> Self {
+        match access {
+            Access::Read => Self::Read,
+            Access::Write => Self::Write,
+        }
+    }
+}
+
+/// One entry of `read` or `write`: a directory or a single file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GrantedPath {
+    pub access: Access,
+    pub real: PathBuf,
+    /// The absolute path as it was written, which may pass through links.
+    pub named: PathBuf,
+    /// The links between `named` and `real`.
+    pub links: Vec<PathBuf>,
+}
+
+/// The operator's file grant for one plugin.
+#[derive(Clone, Debug, Default)]
+pub struct FileGrant {
+    pub root: PathBuf,
+    pub paths: Vec<GrantedPath>,
+    /// Entries that wait for approval.
+    pub untrusted: Vec<GrantedPath>,
+    pub deny: DenyRules,
+    pub off_limits: Arc<OffLimits>,
+}
+
+impl FileGrant {
+    fn check(&self, path: &Path, is_dir: bool, access: Access) -> Result<(), Cause> {
+        if self.off_limits.covers(path, access) {
+            return Err(Cause::Protected);
+        }
+        if self.is_denied(path, is_dir) {
+            return Err(Cause::DenyRule);
+        }
+        let opens = |granted: &GrantedPath| {
+            granted.access >= access
+                && path.starts_with(&granted.real)
+                && !is_protected(path, &granted.real, access)
+        };
+        if self.paths.iter().any(opens) {
+            Ok(())
+        } else if self.untrusted.iter().any(opens) {
+            Err(Cause::Untrusted)
+        } else if is_protected(path, self.shared_with_root(path), access) {
+            Err(Cause::Protected)
+        } else {
+            Err(Cause::NotGranted)
+        }
+    }
+
+    /// A project may itself lie in a directory with a protected name.
+    fn shared_with_root(&self, path: &Path) -> &Path {
+        if path.starts_with(&self.root) { &self.root } else { Path::new("") }
+    }
+
+    /// A pattern holds under the name that a grant gives a path too, when that grant is a link.
+    fn is_denied(&self, path: &Path, is_dir: bool) -> bool {
+        let mut aliases = (self.paths.iter().filter(|granted| !granted.links.is_empty()))
+            .filter_map(|granted| Some(granted.named.join(path.strip_prefix(&granted.real).ok()?)));
+        self.deny.covers(path, is_dir) || aliases.any(|alias| self.deny.covers(&alias, is_dir))
+    }
+}
+
+/// Paths to which a call is confined, within its grant.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scope(pub Vec<(Access, PathBuf)>);
+
+impl Scope {
+    fn allows(&self, path: &Path, access: Access) -> bool {
+        self.0.iter().any(|(allowed, top)| *allowed >= access && path.starts_with(top))
+    }
+
+    fn intersection(&self, other: &Self) -> Self {
+        let pairs = self.0.iter().flat_map(|ours| other.0.iter().map(move |theirs| (ours, theirs)));
+        let common = pairs.filter_map(|((access, ours), (their_access, theirs))| {
+            let deeper =
+                if ours.starts_with(theirs) { ours } else { theirs.starts_with(ours).then_some(theirs)? };
+            Some((*access.min(their_access), deeper.clone()))
+        });
+        Self(common.collect())
+    }
+}
+
+/// One call's authority over files.
+#[derive(Clone, Debug)]
+pub struct FileAuthority {
+    grant: Arc<FileGrant>,
+    bounds: Vec<(Cause, Scope)>,
+    reach: Scope,
+}
+
+impl FileAuthority {
+    pub fn new(grant: Arc<FileGrant>) -> Self {
+        let reach = Scope(grant.paths.iter().map(|granted| (granted.access, granted.real.clone())).collect());
+        Self { grant, bounds: Vec::new(), reach }
+    }
+
+    /// Confines the call to `scope`. What that leaves out is refused with `cause`.
+    pub fn confine(&mut self, cause: Cause, scope: Scope) {
+        self.reach = self.reach.intersection(&scope);
+        self.bounds.push((cause, scope));
+    }
+
+    pub fn grant(&self) -> &FileGrant {
+        &self.grant
+    }
+
+    /// The tops of what is left of the grant. Protections and deny rules still hold within them.
+    pub fn reach(&self) -> &[(Access, PathBuf)] {
+        &self.reach.0
+    }
+
+    pub fn check(&self, path: &Path, is_dir: bool, access: Access) -> Result<(), Cause> {
+        let granted = self.grant.check(path, is_dir, access);
+        if matches!(granted, Err(Cause::Protected | Cause::DenyRule)) {
+            return granted;
+        }
+        // A bound comes before a missing grant, since granting more would not help.
+        match self.bounds.iter().find(|(_, scope)| !scope.allows(path, access)) {
+            Some((cause, _)) => Err(*cause),
+            None => granted,
+        }
+    }
+
+    /// Whether `path` lies above something that the call may reach, and so can be passed through.
+    pub fn leads_to_grant(&self, path: &Path) -> bool {
+        self.reach().iter().any(|(_, top)| {
+            top != path && top.starts_with(path) && self.check(top, true, Access::Read).is_ok()
+        })
+    }
+
+    /// As `check`, but a call that is confined to a path may also make the directories above it.
+    pub fn check_new_directory(&self, path: &Path) -> Result<(), Cause> {
+        if self.reach().iter().any(|(access, top)| *access == Access::Write && top.starts_with(path)) {
+            return self.grant.check(path, true, Access::Write);
+        }
+        self.check(path, true, Access::Write)
+    }
+
+    /// Whether the link at `path` may be followed. Where it leads is checked by itself.
+    pub fn may_follow(&self, path: &Path) -> Result<(), Cause> {
+        if self.grant.paths.iter().any(|granted| granted.links.iter().any(|link| link == path)) {
+            return Ok(());
+        }
+        self.grant.check(path, true, Access::Read)
+    }
+
+    /// Whether a grant that named `path` would open it.
+    pub fn can_be_granted(&self, path: &Path, access: Access) -> bool {
+        !self.grant.off_limits.covers(path, access)
+            && !self.grant.is_denied(path, false)
+            && self.bounds.iter().all(|(_, scope)| scope.allows(path, access))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Access::{Read, Write};
+    use super::*;
+
+    fn authority(paths: &[(Access, &str)]) -> FileAuthority {
+        let granted = |(access, path): &(Access, &str)| GrantedPath {
+            access: *access,
+            real: path.into(),
+            named: path.into(),
+            links: vec![],
+        };
+        let deny = DenyRules::new(&["*.db".into()], Path::new("/p"), None).unwrap();
+        FileAuthority::new(Arc::new(FileGrant {
+            root: "/p".into(),
+            paths: paths.iter().map(granted).collect(),
+            deny,
+            ..FileGrant::default()
+        }))
+    }
+
+    #[test]
+    fn each_refusal_has_its_cause() {
+        let files = authority(&[(Read, "/p"), (Write, "/p/out"), (Read, "/p/a/.env"), (Write, "/p/.git")]);
+        for (path, access, expected) in [
+            ("/p/a", Read, Ok(())),
+            ("/p/a", Write, Err(Cause::NotGranted)),
+            ("/p/out/a", Write, Ok(())),
+            ("/p/outer", Write, Err(Cause::NotGranted)),
+            ("/p/out/a.db", Read, Err(Cause::DenyRule)),
+            ("/p/.env", Read, Err(Cause::Protected)),
+            ("/p/a/.env", Read, Ok(())),
+            ("/p/.git/HEAD", Write, Ok(())),
+            ("/p/.git/config", Read, Err(Cause::Protected)),
+            ("/p/out/Toolcell.toml", Write, Err(Cause::Protected)),
+            ("/proc/self", Read, Err(Cause::Protected)),
+        ] {
+            assert_eq!(files.check(Path::new(path), false, access), expected, "{path} {access:?}");
+        }
+    }
+
+    #[test]
+    fn a_bound_never_widens() {
+        let mut files = authority(&[(Read, "/p")]);
+        files.confine(Cause::Narrowed, Scope(vec![(Write, "/p/a/b".into()), (Read, "/q".into())]));
+        assert_eq!(files.reach(), [(Read, "/p/a/b".into())]);
+        assert_eq!(files.check(Path::new("/p/c"), false, Read), Err(Cause::Narrowed));
+        assert!(files.leads_to_grant(Path::new("/p/a")) && !files.leads_to_grant(Path::new("/q")));
+    }
+}

@@ -1,0 +1,157 @@
+//! The real file system. Each operation reaches its directory without following any link, so a
+//! link that appears after the policy check makes it fail, and cannot send it elsewhere.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt, SystemTimeSpec};
+use cap_std::fs::{Dir, FileType, Metadata, MetadataExt};
+use rustix::io::Errno;
+
+use super::tree::{Kind, OpenOptions, Stat, Times, Tree};
+
+pub struct Disk;
+
+#[cfg(target_os = "linux")]
+fn open_dir(path: &Path) -> io::Result<Dir> {
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+        // An old kernel, or a seccomp filter that predates the call.
+        Err(Errno::NOSYS | Errno::PERM) => walk_to(path),
+        opened => Ok(Dir::from_std_file(opened?.into())),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+use walk_to as open_dir;
+
+fn walk_to(path: &Path) -> io::Result<Dir> {
+    let top = Dir::open_ambient_dir("/", cap_std::ambient_authority())?;
+    path.iter().skip(1).try_fold(top, |dir, name| dir.open_dir_nofollow(name))
+}
+
+fn parent_of(path: &Path) -> io::Result<(Dir, &OsStr)> {
+    Ok((open_dir(path.parent().unwrap_or(path))?, path.file_name().unwrap_or(OsStr::new("."))))
+}
+
+fn kind(file_type: FileType) -> Kind {
+    match file_type {
+        _ if file_type.is_file() => Kind::File,
+        _ if file_type.is_dir() => Kind::Directory,
+        _ if file_type.is_symlink() => Kind::Link,
+        _ => Kind::Special,
+    }
+}
+
+fn stat(metadata: &Metadata) -> Stat {
+    Stat {
+        kind: kind(metadata.file_type()),
+        size: metadata.len(),
+        link_count: metadata.nlink(),
+        identity: (metadata.dev(), metadata.ino()),
+        accessed: (metadata.atime(), metadata.atime_nsec()),
+        modified: (metadata.mtime(), metadata.mtime_nsec()),
+        changed: (metadata.ctime(), metadata.ctime_nsec()),
+    }
+}
+
+pub fn stat_of(file: &File) -> io::Result<Stat> {
+    Ok(stat(&Metadata::from_file(file)?))
+}
+
+impl Tree for Disk {
+    fn peek(&self, path: &Path) -> io::Result<Kind> {
+        Ok(kind(Metadata::from_just_metadata(std::fs::symlink_metadata(path)?).file_type()))
+    }
+
+    fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
+        let (dir, name) = parent_of(path)?;
+        dir.read_link_contents(name)
+    }
+
+    fn stat(&self, path: &Path) -> io::Result<Stat> {
+        let (dir, name) = parent_of(path)?;
+        Ok(stat(&dir.symlink_metadata(name)?))
+    }
+
+    fn list(&self, path: &Path, each: &mut dyn FnMut(OsString, Kind) -> io::Result<()>) -> io::Result<()> {
+        for entry in open_dir(path)?.entries()? {
+            let entry = entry?;
+            // Some file systems leave the type out of their listings.
+            let listed = Some(kind(entry.file_type()?)).filter(|listed| *listed != Kind::Special);
+            each(
+                entry.file_name(),
+                listed.unwrap_or_else(|| {
+                    entry.metadata().map_or(Kind::Special, |found| kind(found.file_type()))
+                }),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, path: &Path, wanted: OpenOptions) -> io::Result<File> {
+        let (dir, name) = parent_of(path)?;
+        let mut options = cap_std::fs::OpenOptions::new();
+        options
+            .read(true)
+            .write(wanted.write)
+            .create(wanted.create)
+            .create_new(wanted.create && wanted.exclusive);
+        // Not blocking, in case a pipe has taken the file's place.
+        let file =
+            dir.open_with(name, options.truncate(wanted.truncate).follow(FollowSymlinks::No).nonblock(true))?;
+        if !file.metadata()?.is_file() {
+            return Err(Errno::ACCESS.into());
+        }
+        Ok(file.into_std())
+    }
+
+    fn create_dir(&mut self, path: &Path) -> io::Result<()> {
+        let (dir, name) = parent_of(path)?;
+        dir.create_dir(name)
+    }
+
+    fn remove_dir(&mut self, path: &Path) -> io::Result<()> {
+        let (dir, name) = parent_of(path)?;
+        dir.remove_dir(name)
+    }
+
+    fn remove_file(&mut self, path: &Path) -> io::Result<()> {
+        let (dir, name) = parent_of(path)?;
+        dir.remove_file(name)
+    }
+
+    fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        let ((from_dir, from), (to_dir, to)) = (parent_of(from)?, parent_of(to)?);
+        from_dir.rename(from, &to_dir, to)
+    }
+
+    fn set_times(&mut self, path: &Path, (accessed, modified): Times) -> io::Result<()> {
+        let (dir, name) = parent_of(path)?;
+        let spec = |time: Option<_>| {
+            time.map(|time| SystemTimeSpec::Absolute(cap_std::time::SystemTime::from_std(time)))
+        };
+        dir.set_symlink_times(name, spec(accessed), spec(modified))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neither_way_to_a_directory_follows_a_link() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path().canonicalize().unwrap();
+        std::fs::create_dir_all(root.join("real/sub")).unwrap();
+        std::os::unix::fs::symlink("real", root.join("link")).unwrap();
+        for open in [open_dir, walk_to] {
+            assert!(open(&root.join("real/sub")).is_ok());
+            assert!(open(&root.join("link/sub")).is_err());
+            assert!(open(&root.join("link")).is_err());
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Takes a guest's path to a real one, and holds it against the call's authority.
+
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+use toolcell_core::Cause;
+use toolcell_core::policy::Access;
+
+use super::resolve::{Resolved, resolve};
+use super::tree::Kind;
+use super::{Files, Result};
+
+const MAX_PATH_BYTES: usize = 4096;
+
+/// The directory that a guest's path starts from.
+#[derive(Clone, Debug)]
+pub enum Base {
+    /// `/`, under which a path may be relative to the project or absolute on the host.
+    Preopen,
+    Directory(PathBuf),
+}
+
+/// What an operation does to the path.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Intent {
+    /// Reads it, or passes through it on the way to a grant.
+    Look,
+    Change,
+    MakeDirectory,
+}
+
+impl Files {
+    /// The one way from a guest's path to a real one.
+    pub(super) fn locate(&self, base: &Base, path: &str, follow: bool, intent: Intent) -> Result<Resolved> {
+        match path {
+            "" => return Err(Errno::NOENT.into()),
+            _ if path.len() > MAX_PATH_BYTES => return Err(Errno::NAMETOOLONG.into()),
+            _ if path.contains('\0') => return Err(Errno::INVAL.into()),
+            _ => {}
+        }
+        let root = &self.authority.files.grant().root;
+        let (start, path, outside) = match base {
+            Base::Directory(_) if path.starts_with('/') => return Err(Errno::PERM.into()),
+            Base::Directory(directory) => (directory.as_path(), Path::new(path), None),
+            Base::Preopen => {
+                let path = Path::new(path.trim_start_matches('/'));
+                let absolute = Path::new("/").join(path);
+                if self.means_absolute(path, &absolute) {
+                    (Path::new("/"), path, None)
+                } else {
+                    (root.as_path(), path, Some(absolute))
+                }
+            }
+        };
+        let found = resolve(&*self.tree, start, path, follow);
+        let verdict = self.judge(&found, intent);
+        let noted = found.kind.is_none()
+            && outside.is_some_and(|absolute| self.note_outside(path, &absolute, intent, &found));
+        match (verdict, found.broken) {
+            (Err((path, access, cause)), _) => {
+                if !noted {
+                    self.deny(access, path, cause);
+                }
+                Err(Errno::ACCESS.into())
+            }
+            (Ok(()), Some(broken)) => Err(broken.into()),
+            (Ok(()), None) => Ok(found),
+        }
+    }
+
+    /// wasi-libc hands `/a/b` and `a/b` over alike. The root's and the grants' real paths win.
+    fn means_absolute(&self, path: &Path, absolute: &Path) -> bool {
+        let grant = self.authority.files.grant();
+        let granted =
+            grant.paths.iter().chain(&grant.untrusted).flat_map(|granted| [&granted.real, &granted.named]);
+        let mut anchors = granted.chain([&grant.root]);
+        let Some(first) = path.iter().next().filter(|first| *first != "." && *first != "..") else {
+            return false;
+        };
+        anchors.any(|anchor| match anchor.parent() {
+            Some(_) if absolute.starts_with(anchor) => true,
+            Some(_) => anchor.starts_with(absolute) && path.iter().count() > 1 && !self.in_project(first),
+            None => !self.in_project(first) && self.tree.peek(&anchor.join(first)).is_ok(),
+        })
+    }
+
+    fn in_project(&self, name: &std::ffi::OsStr) -> bool {
+        self.tree.peek(&self.authority.files.grant().root.join(name)).is_ok()
+    }
+
+    /// A path that names nothing in the project, but something on the host, was meant as the host's.
+    /// The guest is told nothing more, but the caller gets the denial that it can act on.
+    fn note_outside(&self, path: &Path, absolute: &Path, intent: Intent, found: &Resolved) -> bool {
+        let Some(first) = path.iter().next() else { return false };
+        if found.broken.is_none() || self.in_project(first) {
+            return false;
+        }
+        let meant = resolve(&*self.tree, Path::new("/"), absolute, true);
+        let plausible = meant.kind.is_some()
+            || (intent != Intent::Look && meant.broken.is_none() && path.iter().count() > 2);
+        match self.judge(&meant, intent) {
+            Err((path, access, cause)) if plausible => self.deny(access, path, cause),
+            _ => return false,
+        }
+        true
+    }
+
+    fn judge<'a>(
+        &self,
+        found: &'a Resolved,
+        intent: Intent,
+    ) -> std::result::Result<(), (&'a Path, Access, Cause)> {
+        let files = &self.authority.files;
+        let is_dir = found.kind == Some(Kind::Directory);
+        let (access, verdict) = match intent {
+            Intent::Look => (Access::Read, self.visible(&found.real, is_dir)),
+            Intent::Change => (Access::Write, files.check(&found.real, is_dir, Access::Write)),
+            // Making what is already there only fails, as programs that make every parent expect.
+            Intent::MakeDirectory if is_dir && self.visible(&found.real, true).is_ok() => {
+                (Access::Read, Ok(()))
+            }
+            Intent::MakeDirectory => (Access::Write, files.check_new_directory(&found.real)),
+        };
+        verdict.map_err(|cause| (found.real.as_path(), access, cause))?;
+        for link in &found.links {
+            files.may_follow(link).map_err(|cause| (link.as_path(), Access::Read, cause))?;
+        }
+        for directory in found.left.iter().filter(|directory| !files.grant().root.starts_with(directory)) {
+            self.visible(directory, true).map_err(|cause| (directory.as_path(), Access::Read, cause))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn visible(&self, path: &Path, is_dir: bool) -> std::result::Result<(), Cause> {
+        let files = &self.authority.files;
+        files
+            .check(path, is_dir, Access::Read)
+            .or_else(|cause| if files.leads_to_grant(path) { Ok(()) } else { Err(cause) })
+    }
+
+    pub(super) fn deny(&self, access: Access, path: &Path, cause: Cause) {
+        // A read grant must exist, and a write grant's parent must.
+        let exists = |path: &Path| self.tree.peek(path).is_ok();
+        let grantable = match access {
+            Access::Read => Some(path).filter(|path| exists(path)),
+            Access::Write => path.ancestors().find(|path| path.parent().is_none_or(exists)),
+        };
+        self.record.deny(self.authority.file_denial(access, path, grantable, cause));
+    }
+}

@@ -1,0 +1,234 @@
+//! The guest's file operations, each checked against the call's authority.
+
+mod disk;
+mod file;
+mod locate;
+mod quota;
+mod resolve;
+mod tree;
+mod wasi;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use toolcell_core::policy::{Access, Authority};
+use toolcell_core::{Cause, ToolError};
+
+use self::disk::Disk;
+use self::file::OpenFile;
+use self::locate::{Base, Intent};
+use self::quota::{Held, Quota};
+pub use self::resolve::{Resolved, resolve_on_disk};
+pub use self::tree::Kind;
+use self::tree::{OpenOptions, Stat, Times, Tree};
+pub use self::wasi::link;
+use crate::Record;
+
+/// An error that the guest sees, or a limit that ends it.
+#[derive(Debug)]
+enum FileError {
+    Io(io::Error),
+    Limit(ToolError),
+}
+
+type Result<T> = std::result::Result<T, FileError>;
+
+impl<E: Into<io::Error>> From<E> for FileError {
+    fn from(error: E) -> Self {
+        Self::Io(error.into())
+    }
+}
+
+/// What a guest's descriptor stands for. A directory is only its path, and carries no authority.
+#[derive(Clone)]
+enum Descriptor {
+    Directory(Base),
+    File(Arc<OpenFile>),
+}
+
+struct Listing {
+    entries: std::vec::IntoIter<(String, Kind)>,
+    _memory: Held,
+}
+
+/// One call's view of the file system.
+pub struct Files {
+    authority: Arc<Authority>,
+    record: Arc<Record>,
+    quota: Arc<Quota>,
+    tree: Box<dyn Tree>,
+}
+
+impl Files {
+    pub fn new(authority: Arc<Authority>, record: Arc<Record>) -> Self {
+        let quota = Arc::new(Quota::new(record.clone(), authority.limits.disk));
+        Self { authority, record, quota, tree: Box::new(Disk) }
+    }
+
+    fn open(
+        &mut self,
+        base: &Base,
+        path: &str,
+        follow: bool,
+        only_directory: bool,
+        mut options: OpenOptions,
+    ) -> Result<Descriptor> {
+        let changes = options.write || options.create || options.truncate;
+        let found = self.locate(base, path, follow, if changes { Intent::Change } else { Intent::Look })?;
+        let refusal = match found.kind {
+            Some(_) if options.create && options.exclusive => Errno::EXIST,
+            Some(Kind::Directory) if changes => Errno::ISDIR,
+            Some(Kind::Directory) => return Ok(Descriptor::Directory(Base::Directory(found.real))),
+            Some(Kind::Link) => Errno::LOOP,
+            None if !options.create || only_directory => Errno::NOENT,
+            Some(_) if only_directory => Errno::NOTDIR,
+            Some(Kind::Special) => Errno::NOTSUP,
+            Some(Kind::File) | None => {
+                // What only leads to a grant is visible, but must not be read if it turns out to be a file.
+                self.require(&found.real, false, Access::Read)?;
+                let slot = self.quota.open_file()?;
+                if found.kind.is_none() {
+                    self.quota.create()?;
+                }
+                let writable = std::mem::replace(&mut options.write, changes);
+                let file = self.tree.open(&found.real, options)?;
+                return Ok(Descriptor::File(Arc::new(OpenFile {
+                    file,
+                    writable,
+                    quota: self.quota.clone(),
+                    _slot: slot,
+                })));
+            }
+        };
+        Err(refusal.into())
+    }
+
+    fn require(&self, path: &Path, is_dir: bool, access: Access) -> Result<()> {
+        self.authority.files.check(path, is_dir, access).map_err(|cause| self.refuse(access, path, cause))
+    }
+
+    fn refuse(&self, access: Access, path: &Path, cause: Cause) -> FileError {
+        self.deny(access, path, cause);
+        Errno::ACCESS.into()
+    }
+
+    fn stat(&self, base: &Base, path: &str, follow: bool) -> Result<Stat> {
+        // Language runtimes look at their working directory as they start.
+        if matches!(base, Base::Preopen) && path == "." {
+            return Ok(self.tree.stat(&self.authority.files.grant().root)?);
+        }
+        Ok(self.tree.stat(&self.locate(base, path, follow, Intent::Look)?.real)?)
+    }
+
+    fn read_link(&self, base: &Base, path: &str) -> Result<PathBuf> {
+        let link = self.locate(base, path, false, Intent::Look)?;
+        if link.kind == Some(Kind::Link) {
+            self.locate(base, path, true, Intent::Look).map(drop).or_else(|error| match error {
+                FileError::Io(error) if error.kind() != io::ErrorKind::PermissionDenied => Ok(()),
+                refused => Err(refused),
+            })?;
+        }
+        Ok(self.tree.read_link(&link.real)?)
+    }
+
+    /// The visible entries, sorted. A name that is not UTF-8 cannot be given to a guest.
+    fn list(&self, base: &Base) -> Result<Listing> {
+        let directory = self.locate(base, ".", true, Intent::Look)?.real;
+        let (mut entries, memory) = self.entries(&directory)?;
+        entries.retain(|(name, kind)| self.visible(&directory.join(name), *kind == Kind::Directory).is_ok());
+        let mut entries: Vec<_> =
+            entries.into_iter().filter_map(|(name, kind)| Some((name.into_string().ok()?, kind))).collect();
+        entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Ok(Listing { entries: entries.into_iter(), _memory: memory })
+    }
+
+    fn entries(&self, directory: &Path) -> Result<(Vec<(std::ffi::OsString, Kind)>, Held)> {
+        let (mut entries, mut memory, mut charged) = (Vec::new(), self.quota.listing(), Ok(()));
+        let listed = self.tree.list(directory, &mut |name, kind| {
+            charged = self.quota.grow_listing(&mut memory, (name.len() + size_of::<(String, Kind)>()) as u64);
+            entries.push((name, kind));
+            if charged.is_ok() { Ok(()) } else { Err(Errno::NOMEM.into()) }
+        });
+        charged?;
+        Ok(listed.map(|()| (entries, memory))?)
+    }
+
+    fn create_dir(&mut self, base: &Base, path: &str) -> Result<()> {
+        let found = self.locate(base, without_trailing_slash(path), false, Intent::MakeDirectory)?;
+        if found.kind.is_some() {
+            return Err(Errno::EXIST.into());
+        }
+        self.quota.create()?;
+        Ok(self.tree.create_dir(&found.real)?)
+    }
+
+    fn remove_dir(&mut self, base: &Base, path: &str) -> Result<()> {
+        let found = self.locate(base, without_trailing_slash(path), false, Intent::Change)?;
+        Ok(self.tree.remove_dir(&found.real)?)
+    }
+
+    fn remove_file(&mut self, base: &Base, path: &str) -> Result<()> {
+        let found = self.locate(base, path, false, Intent::Change)?;
+        Ok(self.tree.remove_file(&found.real)?)
+    }
+
+    fn set_times(&mut self, base: &Base, path: &str, follow: bool, times: Times) -> Result<()> {
+        let found = self.locate(base, path, follow, Intent::Change)?;
+        Ok(self.tree.set_times(&found.real, times)?)
+    }
+
+    fn rename(&mut self, from: (&Base, &str), to: (&Base, &str)) -> Result<()> {
+        let from = self.locate(from.0, without_trailing_slash(from.1), false, Intent::Change)?;
+        let to = self.locate(to.0, without_trailing_slash(to.1), false, Intent::Change)?;
+        match from.kind {
+            None => return Err(Errno::NOENT.into()),
+            // A link under a new name, or in a new place, is a new link.
+            Some(Kind::Link) => return Err(self.refuse(Access::Write, &from.real, Cause::Protected)),
+            Some(Kind::Directory) => self.check_move(&from.real, &to.real)?,
+            Some(Kind::File | Kind::Special) => {}
+        }
+        Ok(self.tree.rename(&from.real, &to.real)?)
+    }
+
+    /// Moving a directory writes all that is in it, at both ends.
+    fn check_move(&self, from: &Path, to: &Path) -> Result<()> {
+        if let Some(end) =
+            [from, to].into_iter().find(|end| self.authority.files.grant().off_limits.lies_below(end))
+        {
+            return Err(self.refuse(Access::Write, end, Cause::Protected));
+        }
+        self.require(to, true, Access::Write)?;
+        let same_depth = from.parent() == to.parent();
+        let (mut pending, mut walked) = (vec![PathBuf::new()], Vec::new());
+        while let Some(below) = pending.pop() {
+            let (entries, memory) = self.entries(&from.join(&below).components().collect::<PathBuf>())?;
+            // Keeping the charge bounds the whole walk.
+            walked.push(memory);
+            for (name, kind) in entries {
+                let entry = below.join(name);
+                self.require(&from.join(&entry), kind == Kind::Directory, Access::Write)?;
+                self.require(&to.join(&entry), kind == Kind::Directory, Access::Write)?;
+                match kind {
+                    Kind::Directory => pending.push(entry),
+                    Kind::Link if !same_depth => {
+                        return Err(self.refuse(Access::Write, &from.join(entry), Cause::Protected));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Guests create no links.
+    fn refuse_link(&self, base: &Base, path: &str) -> Result<()> {
+        let found = self.locate(base, path, false, Intent::Change)?;
+        Err(self.refuse(Access::Write, &found.real, Cause::Protected))
+    }
+}
+
+fn without_trailing_slash(path: &str) -> &str {
+    Some(path.trim_end_matches('/')).filter(|trimmed| !trimmed.is_empty()).unwrap_or(path)
+}

@@ -1,0 +1,92 @@
+//! What one call may write, create and hold open.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use toolcell_core::ToolError;
+
+use super::{FileError, Result};
+use crate::{Record, failure};
+
+const MAX_OPEN_FILES: u64 = 256;
+const MAX_CREATED: u64 = 100_000;
+const MAX_LISTED_BYTES: u64 = 64 << 20;
+
+pub struct Quota {
+    record: Arc<Record>,
+    disk_limit: u64,
+    written: AtomicU64,
+    created: AtomicU64,
+    open_files: Arc<AtomicU64>,
+    listed_bytes: Arc<AtomicU64>,
+}
+
+/// A share of a count, given back on drop.
+pub struct Held {
+    count: Arc<AtomicU64>,
+    amount: u64,
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.count.fetch_sub(self.amount, Ordering::Relaxed);
+    }
+}
+
+impl Quota {
+    pub fn new(record: Arc<Record>, disk_limit: u64) -> Self {
+        Self {
+            record,
+            disk_limit,
+            written: 0.into(),
+            created: 0.into(),
+            open_files: Arc::default(),
+            listed_bytes: Arc::default(),
+        }
+    }
+
+    fn charge(
+        &self,
+        count: &AtomicU64,
+        amount: u64,
+        limit: u64,
+        passed: impl FnOnce() -> ToolError,
+    ) -> Result<()> {
+        let add = |used: u64| used.checked_add(amount).filter(|total| *total <= limit);
+        if count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_err() {
+            return Err(FileError::Limit(self.record.pass_limit(passed())));
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, bytes: u64) -> Result<()> {
+        self.charge(&self.written, bytes, self.disk_limit, || {
+            ToolError::past_limit("the call wrote more", "disk", self.disk_limit)
+        })
+    }
+
+    pub fn create(&self) -> Result<()> {
+        self.charge(&self.created, 1, MAX_CREATED, || {
+            failure::fixed_limit(format!("{MAX_CREATED} new files and directories"))
+        })
+    }
+
+    pub fn open_file(&self) -> Result<Held> {
+        self.charge(&self.open_files, 1, MAX_OPEN_FILES, || {
+            failure::fixed_limit(format!("{MAX_OPEN_FILES} open files"))
+        })?;
+        Ok(Held { count: self.open_files.clone(), amount: 1 })
+    }
+
+    pub fn listing(&self) -> Held {
+        Held { count: self.listed_bytes.clone(), amount: 0 }
+    }
+
+    pub fn grow_listing(&self, listing: &mut Held, bytes: u64) -> Result<()> {
+        let passed =
+            || failure::fixed_limit(format!("{} of directory listings", failure::size(MAX_LISTED_BYTES)));
+        self.charge(&listing.count, bytes, MAX_LISTED_BYTES, passed)?;
+        listing.amount += bytes;
+        Ok(())
+    }
+}

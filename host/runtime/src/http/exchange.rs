@@ -1,0 +1,146 @@
+//! Sends an admitted request, and meters what goes each way.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use http::header::CONTENT_LENGTH;
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use tokio::sync::Semaphore;
+use toolcell_core::policy::{Authority, request_line};
+use toolcell_core::{Capability, Cause, Denial, ToolError};
+use url::Url;
+use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody};
+
+use super::client::{Clients, wasi_error};
+use crate::{Record, failure};
+
+const MAX_UPLOAD_BYTES: u64 = 64 << 20;
+const MAX_OPEN_REQUESTS: usize = 64;
+/// Some servers take the method, path or host from these, in place of the ones that were checked.
+const OVERRIDING_HEADERS: [&str; 6] = [
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
+    "x-forwarded-host",
+];
+
+/// All of one call's requests.
+pub struct Traffic {
+    pub authority: Arc<Authority>,
+    pub record: Arc<Record>,
+    clients: Arc<Clients>,
+    open: Arc<Semaphore>,
+    uploaded: AtomicU64,
+    downloaded: AtomicU64,
+}
+
+async fn within<T>(
+    limit: Option<Duration>,
+    late: HttpError,
+    work: impl Future<Output = T>,
+) -> Result<T, HttpError> {
+    match limit {
+        Some(limit) => tokio::time::timeout(limit, work).await.map_err(|_| late),
+        None => Ok(work.await),
+    }
+}
+
+impl Traffic {
+    pub fn new(clients: Arc<Clients>, authority: Arc<Authority>, record: Arc<Record>) -> Self {
+        let open = Arc::new(Semaphore::new(MAX_OPEN_REQUESTS));
+        Self { authority, record, clients, open, uploaded: 0.into(), downloaded: 0.into() }
+    }
+
+    pub async fn exchange(
+        self: Arc<Self>,
+        url: Url,
+        request: http::Request<WasiBody>,
+        options: RequestOptions,
+    ) -> Result<http::Response<WasiBody>, HttpError> {
+        let slot = self.open.clone().try_acquire_owned().map_err(|_| {
+            self.record.note_shortage(failure::fixed_limit(format!("{MAX_OPEN_REQUESTS} open requests")));
+            HttpError::ConnectionLimitReached
+        })?;
+        let line = request_line(request.method().as_str(), &url);
+        let request = self.outgoing(url, request).await?;
+        let client =
+            self.clients.get(self.authority.http.private_networks()).map_err(|error| wasi_error(&error))?;
+        let patience = options
+            .first_byte_timeout
+            .map(|limit| limit.saturating_add(options.connect_timeout.unwrap_or_default()));
+        let response = within(patience, HttpError::ConnectionReadTimeout, client.execute(request)).await?;
+        let mut response = response.map_err(|error| wasi_error(&error)).inspect_err(|error| {
+            if matches!(error, HttpError::DestinationIpProhibited) {
+                let resource = format!("{line} (at a private address, outside `private-networks`)");
+                self.record.deny(Denial::new(Capability::Http, resource, Cause::NotGranted));
+            }
+        })?;
+        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        self.count_download(headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum())?;
+
+        let pause = options.between_bytes_timeout;
+        let chunks = futures_util::stream::try_unfold(
+            (self, response, slot),
+            move |(traffic, mut response, slot)| async move {
+                let chunk = within(pause, HttpError::ConnectionReadTimeout, response.chunk()).await?;
+                let Some(chunk) = chunk.map_err(|_| HttpError::HttpResponseIncomplete)? else {
+                    return Ok(None);
+                };
+                traffic.count_download(chunk.len())?;
+                Ok(Some((Frame::data(chunk), (traffic, response, slot))))
+            },
+        );
+        let mut reply = http::Response::new(StreamBody::new(chunks).boxed_unsync());
+        (*reply.status_mut(), *reply.headers_mut()) = (status, headers);
+        Ok(reply)
+    }
+
+    /// The body is gathered first, so that its length is ours to state and no trailer is sent.
+    async fn outgoing(
+        &self,
+        url: Url,
+        request: http::Request<WasiBody>,
+    ) -> Result<reqwest::Request, HttpError> {
+        let (mut parts, mut body) = request.into_parts();
+        let declared_length = parts.headers.remove(CONTENT_LENGTH);
+        for name in OVERRIDING_HEADERS {
+            parts.headers.remove(name);
+        }
+        let has_body =
+            declared_length.is_some() || !matches!(parts.method, http::Method::GET | http::Method::HEAD);
+        let mut request = reqwest::Request::new(parts.method, url);
+        if has_body {
+            let mut bytes = Vec::new();
+            while let Some(frame) = body.frame().await {
+                let data = frame?.into_data().unwrap_or_default();
+                if self.uploaded.fetch_add(data.len() as u64, Ordering::Relaxed) + data.len() as u64
+                    > MAX_UPLOAD_BYTES
+                {
+                    self.record.pass_limit(failure::fixed_limit(format!(
+                        "{} uploaded",
+                        failure::size(MAX_UPLOAD_BYTES)
+                    )));
+                    return Err(HttpError::HttpRequestBodySize(None));
+                }
+                bytes.extend_from_slice(&data);
+            }
+            parts.headers.insert(CONTENT_LENGTH, bytes.len().into());
+            *request.body_mut() = Some(bytes.into());
+        }
+        *request.headers_mut() = parts.headers;
+        Ok(request)
+    }
+
+    fn count_download(&self, bytes: usize) -> Result<(), HttpError> {
+        let limit = self.authority.limits.download;
+        if self.downloaded.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64 > limit {
+            self.record.pass_limit(ToolError::past_limit("the call received more", "download", limit));
+            return Err(HttpError::HttpResponseBodySize(Some(limit)));
+        }
+        Ok(())
+    }
+}

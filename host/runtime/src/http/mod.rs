@@ -1,0 +1,64 @@
+//! The one gate that every guest request passes.
+
+mod client;
+mod exchange;
+
+use std::sync::Arc;
+
+use toolcell_core::policy::Authority;
+use url::Url;
+use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody, WasiHttpHooks};
+
+pub use self::client::Clients;
+use self::exchange::Traffic;
+use crate::Record;
+
+type Done = Box<dyn Future<Output = Result<(), HttpError>> + Send>;
+type Reply = Box<dyn Future<Output = Result<(http::Response<WasiBody>, Done), HttpError>> + Send>;
+
+pub struct Gate(Arc<Traffic>);
+
+impl Gate {
+    pub fn new(clients: Arc<Clients>, authority: Arc<Authority>, record: Arc<Record>) -> Self {
+        Self(Arc::new(Traffic::new(clients, authority, record)))
+    }
+
+    /// Parses the URL once: what is checked here is what is sent.
+    fn admit(&self, request: &http::Request<WasiBody>) -> Result<Url, HttpError> {
+        let url = Url::parse(&request.uri().to_string()).map_err(|_| HttpError::HttpRequestUriInvalid)?;
+        let (Traffic { authority, record, .. }, method) = (&*self.0, request.method().as_str());
+        if let Err(cause) = authority.http.check(method, &url) {
+            record.deny(authority.http_denial(method, &url, cause));
+            return Err(HttpError::HttpRequestDenied);
+        }
+        Ok(url)
+    }
+}
+
+impl WasiHttpHooks for Gate {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Done,
+    ) -> Reply {
+        let (admitted, traffic) = (self.admit(&request), self.0.clone());
+        Box::new(async move {
+            let response = traffic.exchange(admitted?, request, options.unwrap_or_default()).await?;
+            Ok((response, Box::new(async { Ok(()) }) as Done))
+        })
+    }
+
+    /// The client derives it from the checked URL.
+    fn set_host_header(&mut self) -> bool {
+        false
+    }
+
+    fn p2_outgoing_body_buffer_chunks(&mut self) -> usize {
+        4
+    }
+
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        64 << 10
+    }
+}

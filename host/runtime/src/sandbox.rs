@@ -1,0 +1,128 @@
+//! One call's store: what it holds, what is linked into it, and how long it lives.
+
+use std::sync::Arc;
+
+use toolcell_core::ToolError;
+use toolcell_core::policy::Authority;
+use wasmtime::component::{Linker, ResourceTable};
+use wasmtime::{Store, UpdateDeadline};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+
+use crate::fs::Files;
+use crate::http::Gate;
+use crate::memory::MemoryBudget;
+use crate::printed::GuestStream;
+use crate::{Record, Runtime, env, failure, fs, sockets};
+
+pub const MAX_HANDLES: usize = 1024;
+const MAX_GUEST_HANDLES: usize = 4096;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+const MAX_HEADER_BYTES: usize = 32 << 10;
+/// The least that a guest may hand over in one transfer, whatever its `output` limit.
+const MIN_TRANSFER_BYTES: usize = 16 << 20;
+
+pub struct Sandbox {
+    pub authority: Arc<Authority>,
+    pub record: Arc<Record>,
+    pub table: ResourceTable,
+    pub files: Files,
+    /// Built when the guest first needs it, which a pure function never does.
+    wasi: Option<WasiCtx>,
+    http: WasiHttpCtx,
+    gate: Gate,
+    memory: MemoryBudget,
+}
+
+impl WasiView for Sandbox {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        let ctx = self.wasi.get_or_insert_with(|| {
+            WasiCtx::builder()
+                .envs(&self.authority.env)
+                .stdout(GuestStream::stdout(self.record.clone()))
+                .stderr(GuestStream::stderr(self.record.clone()))
+                .max_random_size(MAX_RANDOM_BYTES)
+                .allow_tcp(false)
+                .allow_udp(false)
+                .allow_ip_name_lookup(false)
+                .build()
+        });
+        WasiCtxView { ctx, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for Sandbox {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.gate }
+    }
+}
+
+pub fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Sandbox>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    linker.allow_shadowing(true);
+    fs::link(&mut linker)?;
+    sockets::link(&mut linker)?;
+    env::link(&mut linker)?;
+    Ok(linker)
+}
+
+fn new_store(
+    runtime: &Runtime,
+    engine: &wasmtime::Engine,
+    authority: Arc<Authority>,
+    record: Arc<Record>,
+) -> Store<Sandbox> {
+    let mut sandbox = Sandbox {
+        table: ResourceTable::new(),
+        files: Files::new(authority.clone(), record.clone()),
+        wasi: None,
+        http: WasiHttpCtx::new(),
+        gate: Gate::new(runtime.clients.clone(), authority.clone(), record.clone()),
+        memory: MemoryBudget::new(authority.limits.memory),
+        authority,
+        record,
+    };
+    sandbox.table.set_max_capacity(MAX_HANDLES);
+    sandbox.http.set_field_size_limit(MAX_HEADER_BYTES);
+    let mut store = Store::new(engine, sandbox);
+    store.limiter(|sandbox| &mut sandbox.memory);
+    store.set_max_component_handles(MAX_GUEST_HANDLES);
+    // Yielding lets other calls run, and lets the timeout and cancellation drop this one.
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+    store
+}
+
+/// Runs `guest` in a new store, within the call's limits. `weight` is what a byte of the result costs the host.
+pub async fn run<T>(
+    runtime: &Runtime,
+    authority: Arc<Authority>,
+    record: Arc<Record>,
+    weight: usize,
+    guest: impl AsyncFnOnce(&mut Store<Sandbox>) -> wasmtime::Result<T>,
+) -> Result<T, ToolError> {
+    let (engine, limits) = (runtime.engine()?, authority.limits);
+    let _slot = runtime.queue.admit().await?;
+    let _ticking = engine.ticker.keep_ticking();
+    let mut store = new_store(runtime, &engine.wasmtime, authority, record.clone());
+    store.set_hostcall_fuel(
+        (limits.output as usize).saturating_mul(weight).saturating_add(MIN_TRANSFER_BYTES),
+    );
+    let ended = tokio::time::timeout(limits.timeout, guest(&mut store)).await;
+    if let Some(passed) = record.passed_limit() {
+        return Err(passed);
+    }
+    match ended {
+        Ok(Ok(value)) => {
+            if store.data().memory.was_refused() {
+                record.note_shortage(failure::memory(&limits));
+            }
+            Ok(value)
+        }
+        Ok(Err(_)) if store.data().memory.was_refused() => Err(failure::memory(&limits)),
+        Ok(Err(error)) => Err(failure::of_guest(&error, &limits, &record)),
+        Err(_) => Err(limits.timed_out()),
+    }
+}

@@ -1,0 +1,123 @@
+//! Compiled code and descriptions. Each entry is sealed, since loading compiled code runs it.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
+
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::{Digest as _, Sha256};
+use tempfile::NamedTempFile;
+use toolcell_core::Error;
+
+use crate::Digest;
+use crate::files::{self, cannot};
+
+/// A file's times move in steps, so one that changed this recently could change again unnoticed.
+const SETTLED_AFTER: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub struct Cache {
+    directory: PathBuf,
+    key: OnceLock<Result<Vec<u8>, Error>>,
+}
+
+impl Cache {
+    pub fn new(cache_directory: &Path) -> Self {
+        Self { directory: cache_directory.join("v1"), key: OnceLock::new() }
+    }
+
+    /// The path of the entry `name`, if it is there and is what was put there.
+    pub fn verified(&self, name: &str) -> Option<PathBuf> {
+        let path = self.directory.join(name);
+        let seal = fs::read(self.directory.join(format!("{name}.seal"))).ok()?;
+        self.seal(name, self.digest_of(&path).ok()?).ok()?.verify_slice(&seal).ok()?;
+        Some(path)
+    }
+
+    /// A file to fill and hand to [`Self::insert`].
+    pub fn draft(&self, name: &str) -> Result<NamedTempFile, Error> {
+        files::temporary_beside(&self.directory.join(name))
+    }
+
+    pub fn insert(&self, name: &str, draft: NamedTempFile) -> Result<PathBuf, Error> {
+        let path = self.directory.join(name);
+        let seal = self.seal(
+            name,
+            hash(&draft.reopen().map_err(cannot("read", draft.path()))?)
+                .map_err(cannot("read", draft.path()))?,
+        )?;
+        draft.persist(&path).map_err(|error| cannot("write", &path)(error.error))?;
+        files::write_atomically(&self.directory.join(format!("{name}.seal")), &seal.finalize().into_bytes())?;
+        Ok(path)
+    }
+
+    /// A small entry, which carries its seal in front.
+    pub fn read(&self, name: &str) -> Option<Vec<u8>> {
+        let mut sealed = fs::read(self.directory.join(name)).ok()?;
+        let (seal, bytes) = sealed.split_at_checked(32)?;
+        self.seal(name, Digest::of(bytes)).ok()?.verify_slice(seal).ok()?;
+        Some(sealed.split_off(32))
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        let path = self.directory.join(name);
+        let seal = self.seal(name, Digest::of(bytes))?.finalize().into_bytes();
+        let mut draft = self.draft(name)?;
+        draft.write_all(&seal).and_then(|()| draft.write_all(bytes)).map_err(cannot("write", &path))?;
+        draft.persist(&path).map(drop).map_err(|error| cannot("write", &path)(error.error))
+    }
+
+    /// Held while `name` is made, so that processes do not make it side by side.
+    pub fn lock(&self, name: &str) -> Result<File, Error> {
+        files::lock(&self.directory.join(format!("{name}.lock")))
+    }
+
+    /// A file's digest, remembered for as long as its inode, size and times stay the same.
+    pub(crate) fn digest_of(&self, path: &Path) -> io::Result<Digest> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        let name = format!("digests/{}", Digest::of(path.as_os_str().as_encoded_bytes()).hex());
+        let identity = identity(&metadata);
+        let remembered =
+            self.read(&name).and_then(|memo| memo.strip_prefix(identity.as_bytes())?.try_into().ok());
+        if let Some(digest) = remembered {
+            return Ok(Digest(digest));
+        }
+        let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().max(0).unsigned_abs());
+        let settled = changed.elapsed().is_ok_and(|age| age >= SETTLED_AFTER);
+        let digest = hash(&file)?;
+        if settled {
+            // A read-only cache only costs the time to hash again.
+            let _ = self.write(&name, &[identity.as_bytes(), &digest.0].concat());
+        }
+        Ok(digest)
+    }
+
+    fn seal(&self, name: &str, digest: Digest) -> Result<Hmac<Sha256>, Error> {
+        let key = self
+            .key
+            .get_or_init(|| files::secret_key(&self.directory.join("key")))
+            .as_ref()
+            .map_err(Clone::clone)?;
+        let mac = Hmac::new_from_slice(key).map_err(|error| Error::new(error.to_string()))?;
+        Ok(mac.chain_update(digest.0).chain_update(name))
+    }
+}
+
+fn identity(file: &Metadata) -> String {
+    let times = (file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec());
+    format!("{} {} {} {times:?}", file.dev(), file.ino(), file.len())
+}
+
+fn hash(mut file: &File) -> io::Result<Digest> {
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(Digest(hasher.finalize().into())),
+            length => hasher.update(&buffer[..length]),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+use std::path::{self, Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use toolcell_core::Error;
+
+use crate::files::cannot;
+
+/// Where toolcell keeps its own files.
+#[derive(Clone, Debug)]
+pub struct Home {
+    /// What cannot be made again: approvals and stored plugins.
+    pub data: PathBuf,
+    /// What can be deleted at any time.
+    pub cache: PathBuf,
+}
+
+impl Home {
+    /// Under `TOOLCELL_HOME`, or in the platform's usual directories.
+    pub fn from_env() -> Result<Self, Error> {
+        if let Some(home) = std::env::var_os("TOOLCELL_HOME").filter(|home| !home.is_empty()) {
+            return Self::under(Path::new(&home));
+        }
+        Self::platform()
+    }
+
+    pub fn platform() -> Result<Self, Error> {
+        let platform = etcetera::base_strategy::choose_native_strategy().map_err(|error| {
+            Error::new(format!("{error}; set TOOLCELL_HOME to a directory for toolcell's data"))
+        })?;
+        Ok(Self { data: platform.data_dir().join("toolcell"), cache: platform.cache_dir().join("toolcell") })
+    }
+
+    pub fn under(directory: &Path) -> Result<Self, Error> {
+        let directory = path::absolute(directory).map_err(cannot("use", directory))?;
+        Ok(Self { data: directory.join("data"), cache: directory.join("cache") })
+    }
+}

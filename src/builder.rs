@@ -1,0 +1,106 @@
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use serde_json::Value;
+
+use crate::project::Origin;
+use crate::registry::NativeFn;
+use crate::{Error, Output, Tool, ToolError, Toolcell};
+
+/// Something slow that happens while a plugin is loaded, at the start or on its first call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LoadEvent {
+    /// The plugin is not in the cache, and is being compiled.
+    Compiling {
+        /// Its name.
+        plugin: String,
+    },
+    /// Compiling has ended, well or not.
+    Compiled {
+        /// Its name.
+        plugin: String,
+    },
+}
+
+/// Says where a [`Toolcell`]'s tools come from.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    pub(crate) origin: Origin,
+    pub(crate) trust: bool,
+    pub(crate) compiler: Option<PathBuf>,
+    pub(crate) home: Option<PathBuf>,
+    pub(crate) bytes: HashMap<String, Arc<[u8]>>,
+    pub(crate) natives: Vec<(Tool, NativeFn)>,
+    pub(crate) on_load: Option<Arc<dyn Fn(LoadEvent) + Send + Sync>>,
+}
+
+impl Builder {
+    /// Uses the `toolcell.toml` in `directory`, or in the nearest directory above it.
+    pub fn project(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.origin = Origin::Search(directory.into());
+        self
+    }
+
+    /// Uses the `toolcell.toml` in `root`, and looks no further.
+    pub fn project_root(mut self, root: impl Into<PathBuf>) -> Self {
+        self.origin = Origin::Root(root.into());
+        self
+    }
+
+    /// Uses `toml` as if it were the `toolcell.toml` in `root`. Its grants need no approval.
+    pub fn config(mut self, root: impl Into<PathBuf>, toml: impl Into<String>) -> Self {
+        self.origin = Origin::Text { root: root.into(), toml: toml.into() };
+        self
+    }
+
+    /// Supplies the component for any plugin whose `source` is exactly `source`.
+    pub fn plugin_bytes(mut self, source: impl Into<String>, bytes: impl Into<Arc<[u8]>>) -> Self {
+        self.bytes.insert(source.into(), bytes.into());
+        self
+    }
+
+    /// Adds a tool that runs in this process, with no sandbox. Its arguments and result are
+    /// checked against its schemas, and the project's `timeout` and `output` limits hold.
+    pub fn native<F>(mut self, tool: Tool, run: impl Fn(Value) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Output, ToolError>> + Send + 'static,
+    {
+        self.natives.push((tool, Arc::new(move |arguments| run(arguments).boxed())));
+        self
+    }
+
+    /// Lets every grant in the file take effect without a stored approval.
+    pub fn trust(mut self, trust: bool) -> Self {
+        self.trust = trust;
+        self
+    }
+
+    /// Compiles plugins in a child process, with a deadline and a memory cap. `path` is a
+    /// `toolcell` binary of this version. Without it, they are compiled in this process.
+    pub fn compiler(mut self, path: impl Into<PathBuf>) -> Self {
+        self.compiler = Some(path.into());
+        self
+    }
+
+    /// Keeps toolcell's own data under `directory`, as `TOOLCELL_HOME` does.
+    pub fn home(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.home = Some(directory.into());
+        self
+    }
+
+    /// Reports slow steps, for a progress display.
+    pub fn on_load(mut self, report: impl Fn(LoadEvent) + Send + Sync + 'static) -> Self {
+        self.on_load = Some(Arc::new(report));
+        self
+    }
+
+    /// Reads the configuration and loads its plugins. One that does not load is left out, with a
+    /// line in [`Toolcell::warnings`]; it is an error only if none loads.
+    pub async fn load(self) -> Result<Toolcell, Error> {
+        Toolcell::load(self).await
+    }
+}

@@ -1,0 +1,160 @@
+//! `policy:grant` and `policy:revoke`.
+
+use std::path::Path;
+
+use toolcell_core::config::edit::PluginEditor;
+use toolcell_core::config::{Config, FILE_NAME, PluginConfig};
+use toolcell_core::policy::{Access, HttpRule, Reach};
+use toolcell_core::text;
+use toolcell_store::{Approvals, files};
+
+use super::GrantFlags;
+use crate::host::Host;
+use crate::project::Project;
+use crate::{Builder, Error, grant};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GrantEdit {
+    Grant,
+    Revoke,
+}
+
+/// Edits the file, approves or withdraws just that change, and returns a line for each entry changed.
+pub async fn edit_grants(
+    builder: Builder,
+    plugin: &str,
+    edit: GrantEdit,
+    flags: GrantFlags,
+) -> Result<Vec<String>, Error> {
+    let (host, change) = (Host::new(builder)?, flags.parse()?);
+    let project = &host.project;
+    let _lock = files::lock(&Approvals::path(&host.home, &project.root).with_extension("edit"))?;
+    let before = project.read_file()?;
+    let config = Config::parse(FILE_NAME, &before)?;
+    let Some(current) = config.plugins.iter().find(|found| found.name == plugin) else {
+        let nearest = text::nearest(plugin, config.plugins.iter().map(|found| found.name.as_str()));
+        let nearest = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+        return Err(Error::new(format!("{FILE_NAME} has no plugin `{plugin}`{nearest}")));
+    };
+    let mut editor = PluginEditor::new(&before, plugin)?;
+    let subject = host.store_source(&current.source).map(|digest| host.approval_subject(current, digest));
+    let save = |editor: PluginEditor| {
+        let after = editor.finish();
+        Config::parse(FILE_NAME, &after)?;
+        files::write_atomically(&project.resolve(FILE_NAME).real, after.as_bytes())
+    };
+
+    if edit == GrantEdit::Grant {
+        let (subject, change) = (subject?, PluginConfig { deny: current.deny.clone(), ..change });
+        let (_, reach) = grant::resolve(project, &change, Default::default(), |_| false)?;
+        let lines = add(project, &mut editor, current, &change)?;
+        save(editor)?;
+        Approvals::update(&host.home, &project.root, plugin, &subject, |approved| {
+            approved.retain(|old| !reach.contains(old));
+            approved.extend(reach);
+        })?;
+        return Ok(lines);
+    }
+    let lines = remove(project, &mut editor, current, &change)?;
+    save(editor)?;
+    // A plugin whose source is gone can still lose its grants.
+    if let Ok(subject) = subject {
+        Approvals::update(&host.home, &project.root, plugin, &subject, |approved| {
+            approved.retain(|old| !is_revoked(project, &change, old))
+        })?;
+    }
+    Ok(lines)
+}
+
+/// A path as it is best written in the file: relative if it is in the project.
+fn portable(project: &Project, path: &str) -> String {
+    match project.resolve(path).real.strip_prefix(&project.root) {
+        Ok(inside) if inside == Path::new("") => ".".into(),
+        Ok(inside) if inside.starts_with("~") => format!("./{}", inside.display()),
+        Ok(inside) => inside.display().to_string(),
+        Err(_) => project.resolve(path).real.display().to_string(),
+    }
+}
+
+fn add(
+    project: &Project,
+    editor: &mut PluginEditor,
+    current: &PluginConfig,
+    change: &PluginConfig,
+) -> Result<Vec<String>, Error> {
+    let paths = |paths: &[String]| paths.iter().map(|path| portable(project, path)).collect::<Vec<_>>();
+    let rules = |rules: &[HttpRule]| rules.iter().map(HttpRule::to_string).collect::<Vec<_>>();
+    let mut lines = Vec::new();
+    for (key, mut present, wanted) in [
+        ("read", paths(&current.read), paths(&change.read)),
+        ("write", paths(&current.write), paths(&change.write)),
+        ("http", rules(&current.http), rules(&change.http)),
+        ("pass-env", current.pass_env.clone(), change.pass_env.clone()),
+    ] {
+        for entry in wanted {
+            if !present.contains(&entry) {
+                editor.add(key, &entry)?;
+            }
+            lines.push(format!("granted {key} {entry}"));
+            present.push(entry);
+        }
+    }
+    Ok(lines)
+}
+
+/// Removes each entry at or below what `change` names. A wider entry that would keep it granted is an error.
+fn remove(
+    project: &Project,
+    editor: &mut PluginEditor,
+    current: &PluginConfig,
+    change: &PluginConfig,
+) -> Result<Vec<String>, Error> {
+    let real = |path: &str| project.resolve(path).real;
+    let mut lines = Vec::new();
+    let mut take = |keys: &[(&str, Vec<String>)], named: &str, covers: &dyn Fn(&str, &str) -> bool| {
+        let count = lines.len();
+        for (key, entries) in keys {
+            lines.extend(
+                editor
+                    .remove(key, |entry| covers(named, entry))?
+                    .iter()
+                    .map(|entry| format!("revoked {key} {entry}")),
+            );
+            let stays = |entry: &&String| covers(entry, named) && !covers(named, entry);
+            if let Some(wider) = entries.iter().find(stays).filter(|_| lines.len() == count) {
+                return Err(Error::new(format!(
+                    "{named} is part of the wider grant `{key} = [{wider:?}]`; revoke that, or add a `deny` pattern"
+                )));
+            }
+        }
+        if lines.len() == count {
+            Err(Error::new(format!("plugin `{}` has no grant of {named}", current.name)))
+        } else {
+            Ok(())
+        }
+    };
+    let below = |outer: &str, inner: &str| real(inner).starts_with(real(outer));
+    let lists = [("read", current.read.clone()), ("write", current.write.clone())];
+    // Writing implies reading, so taking reading away takes both.
+    change.read.iter().try_for_each(|path| take(&lists, path, &below))?;
+    change.write.iter().try_for_each(|path| take(&lists[1..], path, &below))?;
+    let http = [("http", current.http.iter().map(HttpRule::to_string).collect())];
+    let within = |outer: &str, inner: &str| Reach::Http(outer.into()).covers(&Reach::Http(inner.into()));
+    change.http.iter().try_for_each(|rule| take(&http, &rule.to_string(), &within))?;
+    change.pass_env.iter().try_for_each(|name| take(&[("pass-env", Vec::new())], name, &|a, b| a == b))?;
+    Ok(lines)
+}
+
+fn is_revoked(project: &Project, change: &PluginConfig, approved: &Reach) -> bool {
+    let below = |access: Access, path: &Path| {
+        let named = change.read.iter().chain(change.write.iter().filter(|_| access == Access::Write));
+        named.into_iter().any(|named| path.starts_with(project.resolve(named).real))
+    };
+    match approved {
+        Reach::Read { path, .. } => below(Access::Read, path),
+        Reach::Write { path, .. } => below(Access::Write, path),
+        Reach::Http(_) => change.http.iter().any(|rule| Reach::Http(rule.to_string()).covers(approved)),
+        Reach::PassEnv(name) => change.pass_env.contains(name),
+        Reach::PrivateNetwork(_) => false,
+    }
+}

@@ -1,0 +1,13 @@
+//! What the command line needs beyond the public API. It may change in any release.
+
+mod edit;
+mod flags;
+mod inspect;
+mod trust;
+
+pub use edit::{GrantEdit, edit_grants};
+pub use flags::{GrantFlags, with_flag_plugins};
+pub use inspect::{InspectedTool, Inspection, inspect};
+pub use toolcell_runtime::compiler_main;
+pub use toolcell_schema::wit::Withheld;
+pub use trust::{PendingTrust, approve, pending_trust};

@@ -1,0 +1,42 @@
+use serde::Serialize;
+use toolcell_core::policy::Reach;
+use toolcell_store::Approvals;
+
+use crate::{Error, Toolcell};
+
+/// What one plugin's table grants, and nobody has approved.
+#[derive(Clone, Debug, Serialize)]
+pub struct PendingTrust {
+    pub plugin: String,
+    pub source: String,
+    pub digest: String,
+    pub grants: Vec<String>,
+    #[serde(skip)]
+    subject: String,
+    #[serde(skip)]
+    reach: Vec<Reach>,
+}
+
+pub fn pending_trust(toolcell: &Toolcell) -> Vec<PendingTrust> {
+    let registry = toolcell.registry();
+    let waiting = registry.plugins.iter().filter(|loaded| !loaded.pending.is_empty());
+    waiting
+        .map(|loaded| PendingTrust {
+            plugin: loaded.config.name.clone(),
+            source: loaded.config.source.clone(),
+            digest: loaded.plugin.digest.to_string(),
+            grants: loaded.pending.iter().map(Reach::to_string).collect(),
+            subject: loaded.subject.clone(),
+            reach: loaded.pending.clone(),
+        })
+        .collect()
+}
+
+/// Approves just what was shown, even if the file has changed since.
+pub async fn approve(toolcell: &Toolcell, pending: &PendingTrust) -> Result<(), Error> {
+    let host = toolcell.host();
+    Approvals::update(&host.home, &host.project.root, &pending.plugin, &pending.subject, |approved| {
+        approved.extend(pending.reach.iter().cloned())
+    })?;
+    toolcell.reload().await
+}

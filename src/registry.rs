@@ -1,0 +1,214 @@
+//! One snapshot of the configuration: every tool, by name, with what it may do.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use toolcell_core::config::PluginConfig;
+use toolcell_core::policy::{Authority, Grant, OffLimits, Reach};
+use toolcell_core::{Limits, text};
+use toolcell_runtime::Plugin;
+use toolcell_schema::names;
+use toolcell_schema::validate::Validator;
+use toolcell_store::Approvals;
+
+use crate::host::Host;
+use crate::project::Origin;
+use crate::{Error, ErrorKind, Output, Tool, ToolError, grant};
+
+pub type NativeFn = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync>;
+
+pub struct LoadedPlugin {
+    pub config: PluginConfig,
+    pub plugin: Arc<Plugin>,
+    pub grant: Arc<Grant>,
+    pub subject: String,
+    /// What the file grants, and nobody has approved.
+    pub pending: Vec<Reach>,
+}
+
+pub enum Runner {
+    Native(NativeFn),
+    Sandboxed { plugin: Arc<LoadedPlugin>, index: usize, authority: Arc<Authority> },
+}
+
+pub struct Entry {
+    pub runner: Runner,
+    pub limits: Limits,
+    position: usize,
+    /// Built on the first call, so that listing stays cheap.
+    pub input: OnceLock<Result<Validator, Error>>,
+    pub output: OnceLock<Result<Validator, Error>>,
+}
+
+#[derive(Default)]
+pub struct Registry {
+    pub tools: Arc<[Tool]>,
+    pub plugins: Vec<Arc<LoadedPlugin>>,
+    pub warnings: Vec<String>,
+    entries: HashMap<String, Entry>,
+}
+
+impl Registry {
+    pub async fn load(host: &Host) -> Result<Self, Error> {
+        let config = host.project.config()?;
+        let needs_approval = host.project.file().is_some() && !host.builder.trust;
+        let approvals =
+            needs_approval.then(|| Approvals::load(&host.home, &host.project.root)).transpose()?;
+        let off_limits = Arc::new(grant::off_limits(host, &config));
+        let (mut registry, mut tools, mut failures) = (Self::default(), Vec::new(), Vec::new());
+
+        for (tool, run) in &host.builder.natives {
+            if !names::is_valid(&tool.name) {
+                return Err(Error::new(format!(
+                    "{:?} is not a tool name: use up to 64 of a-z, 0-9 and `_`",
+                    tool.name
+                )));
+            }
+            registry
+                .add(&mut tools, tool.clone(), Runner::Native(run.clone()), config.limits)
+                .map_err(Error::new)?;
+        }
+        for plugin in config.plugins {
+            let context = format!("plugin `{}` ({})", plugin.name, plugin.place);
+            match load_plugin(host, plugin, approvals.as_ref(), off_limits.clone()).await {
+                Ok(plugin) => registry.add_plugin(&mut tools, Arc::new(plugin)),
+                Err(error) => failures.push(error.context(context).to_string()),
+            }
+        }
+        let all_are_required = matches!(host.project.origin, Origin::Flags { .. });
+        if !failures.is_empty() && (registry.plugins.is_empty() || all_are_required) {
+            return Err(Error::new(failures.join("\n")));
+        }
+        registry.warnings.extend(failures.iter().map(|failure| format!("withheld {failure}")));
+        Ok(Self { tools: tools.into(), ..registry })
+    }
+
+    fn add(
+        &mut self,
+        tools: &mut Vec<Tool>,
+        tool: Tool,
+        runner: Runner,
+        limits: Limits,
+    ) -> Result<(), String> {
+        if let Some(holder) = self.entries.get(&tool.name) {
+            let holder = tools[holder.position]
+                .plugin
+                .as_ref()
+                .map_or("a native tool".into(), |name| format!("plugin `{name}`"));
+            return Err(format!("the name `{}` is taken by {holder}", tool.name));
+        }
+        let entry =
+            Entry { runner, limits, position: tools.len(), input: OnceLock::new(), output: OnceLock::new() };
+        self.entries.insert(tool.name.clone(), entry);
+        tools.push(tool);
+        Ok(())
+    }
+
+    fn add_plugin(&mut self, tools: &mut Vec<Tool>, plugin: Arc<LoadedPlugin>) {
+        let (config, description) = (&plugin.config, &plugin.plugin.description);
+        let wanted = |name: &String| config.only.as_ref().is_none_or(|only| only.contains(name));
+        let withheld = |name: &str, reason: &str| {
+            format!("withheld tool `{name}` of plugin `{}`: {reason}", config.name)
+        };
+        for (index, found) in description.tools.iter().enumerate().filter(|(_, tool)| wanted(&tool.name)) {
+            let table = config.tools.iter().find(|table| table.name == found.name);
+            let limits = table.map_or(config.limits, |table| table.limits);
+            let authority = Arc::new(Authority::new(plugin.grant.clone(), limits));
+            let mut tool = Tool::new(
+                names::tool_name(config.prefix.as_deref(), &found.name),
+                table.and_then(|table| table.description.as_ref()).unwrap_or(&found.description),
+                found.input_schema.clone(),
+            );
+            tool.output_schema = found.output_schema.clone();
+            tool.plugin = Some(config.name.clone());
+            (tool.read_only, tool.open_world) = (authority.is_read_only(), authority.is_open_world());
+            if let Err(clash) =
+                self.add(tools, tool, Runner::Sandboxed { plugin: plugin.clone(), index, authority }, limits)
+            {
+                self.warnings.push(withheld(
+                    &found.name,
+                    &format!("{clash}; give one of them a `prefix` in toolcell.toml"),
+                ));
+            }
+        }
+        self.warnings.extend(
+            description
+                .withheld
+                .iter()
+                .filter(|tool| wanted(&tool.name))
+                .map(|tool| withheld(&tool.name, &tool.reason)),
+        );
+        for path in grant::hidden_entries(&plugin.grant.files) {
+            let (path, root) = (path.display(), plugin.grant.files.root.display());
+            self.warnings.push(format!("to plugin `{}`, {path} means /{path}, which hides the project's own {path}; name that one as {root}/{path}", config.name));
+        }
+        self.plugins.push(plugin);
+    }
+
+    pub fn find(&self, name: &str) -> Result<(&Tool, &Entry), ToolError> {
+        if let Some(entry) = self.entries.get(name) {
+            return Ok((&self.tools[entry.position], entry));
+        }
+        let mut withheld = self.plugins.iter().flat_map(|loaded| {
+            let tools = loaded.plugin.description.withheld.iter();
+            tools.filter(|tool| names::tool_name(loaded.config.prefix.as_deref(), &tool.name) == name)
+        });
+        if let Some(tool) = withheld.next() {
+            return Err(ToolError::new(
+                ErrorKind::UnknownTool,
+                format!("`{name}` is withheld: {}", tool.reason),
+            ));
+        }
+        let message = format!("there is no tool named `{}`", text::one_line(&text::shorten(name, 128)));
+        Err(match text::nearest(name, self.tools.iter().map(|tool| tool.name.as_str())) {
+            Some(nearest) => {
+                ToolError::new(ErrorKind::UnknownTool, format!("{message}; the nearest is `{nearest}`"))
+            }
+            None => ToolError::new(ErrorKind::UnknownTool, message)
+                .with_hint("there are no tools; the user can add a plugin to toolcell.toml"),
+        })
+    }
+}
+
+async fn load_plugin(
+    host: &Host,
+    config: PluginConfig,
+    approvals: Option<&Approvals>,
+    off_limits: Arc<OffLimits>,
+) -> Result<LoadedPlugin, Error> {
+    let digest = host.store_source(&config.source)?;
+    let subject = host.approval_subject(&config, digest);
+    let is_approved =
+        |reach: &Reach| approvals.is_none_or(|approvals| approvals.covers(&config.name, &subject, reach));
+    let (grant, pending) = grant::resolve(&host.project, &config, off_limits, is_approved)?;
+    let plugin = host.load_plugin(&config.name, digest).await?;
+    check_tool_names(&config, &plugin)?;
+    Ok(LoadedPlugin { config, plugin, grant: Arc::new(grant), subject, pending })
+}
+
+/// A name that matches nothing withholds the plugin, so that a renamed tool cannot shed its restrictions.
+fn check_tool_names(config: &PluginConfig, plugin: &Plugin) -> Result<(), Error> {
+    let description = &plugin.description;
+    let known = || {
+        description
+            .tools
+            .iter()
+            .map(|tool| tool.name.as_str())
+            .chain(description.withheld.iter().map(|tool| tool.name.as_str()))
+    };
+    let only = config.only.iter().flatten().map(|name| ("only", name));
+    match only
+        .chain(config.tools.iter().map(|table| ("tools", &table.name)))
+        .find(|(_, name)| !known().any(|tool| tool == *name))
+    {
+        None => Ok(()),
+        Some((key, name)) => {
+            let nearest = text::nearest(name, known())
+                .map(|nearest| format!("; did you mean `{nearest}`?"))
+                .unwrap_or_default();
+            Err(Error::new(format!("`{key}` names `{name}`, which is not one of its tools{nearest}")))
+        }
+    }
+}
