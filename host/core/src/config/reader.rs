@@ -21,8 +21,13 @@ impl Source {
                 MAX_FILE_BYTES >> 20
             )));
         }
-        let document = Document::parse(text.to_owned())
-            .map_err(|error| Error::new(format!("{label}: {}", error.to_string().trim_end())))?;
+        let document = Document::parse(text.to_owned()).map_err(|error| {
+            // The parser's own text quotes the whole line, however long it is.
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let line = before.split('\n').count();
+            let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+            Error::new(format!("{label} line {line}, column {column}: not valid TOML: {}", error.message()))
+        })?;
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Ok(Self { label: label.to_owned(), line_starts, document })
     }
