@@ -1,0 +1,20 @@
+//! Black-box tests of the `toolcell` binary, one module for each feature. Run them with `tests/run`.
+
+mod support;
+
+mod arguments;
+mod bad_plugins;
+mod cache;
+mod commands;
+mod config;
+mod environment;
+mod files;
+mod http;
+mod languages;
+mod limits;
+mod mcp;
+mod mcp_clients;
+mod protected_files;
+mod symlinks;
+mod trust;
+mod wit_types;

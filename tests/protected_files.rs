@@ -1,0 +1,147 @@
+//! Credentials, files that other programs run, and toolcell's own.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::Project;
+
+#[test]
+fn credentials_are_closed_at_any_depth() {
+    let project = Project::with("probe", "write = ['.']");
+    for name in [".env", ".env.local", ".ssh/id", ".aws/credentials", ".gnupg/key", ".netrc", ".git/config"] {
+        for path in [name.to_owned(), format!("deep/down/{name}")] {
+            project.write(&path, "private");
+            project.guest_read(&path).denied("protected");
+            project.guest_write(&path).denied("protected");
+            assert_eq!(project.read(&path), "private");
+        }
+    }
+    for path in [".env.example", "deep/down/.environment"] {
+        project.write(path, "public");
+        assert_eq!(project.guest_read(path).ok(), "public");
+    }
+    assert_eq!(project.guest_list("deep/down").ok(), json!([".environment", ".git"]));
+}
+
+#[test]
+fn what_other_programs_run_can_be_read_but_not_written() {
+    let project = Project::with("probe", "write = ['.']");
+    let names = [
+        ".git/hooks/pre-commit",
+        ".mcp.json",
+        ".vscode/tasks.json",
+        ".cargo/config.toml",
+        ".github/workflows/ci.yml",
+    ];
+    for name in names {
+        for path in [name.to_owned(), format!("deep/{name}")] {
+            project.write(&path, "original");
+            project.guest_write(&path).denied("protected");
+            assert_eq!(project.guest_read(&path).ok(), "original");
+        }
+    }
+    project.guest_write(".envrc").denied("protected");
+    project.call("remove_file", json!({"path": ".mcp.json"})).denied("protected");
+    project.guest_write(".github/notes.md").ok();
+    project.guest_write(".gitignore").ok();
+}
+
+#[test]
+fn renaming_neither_makes_nor_frees_a_protected_path() {
+    let project = Project::with("probe", "write = ['.']");
+    for path in ["plain.txt", ".env", "staging/workflows/ci.yml", "repo/.github/workflows/ci.yml"] {
+        project.write(path, "original");
+    }
+    project.guest_rename("plain.txt", ".envrc").denied("protected");
+    project.guest_rename(".env", "free.txt").denied("protected");
+    project.guest_rename("staging", ".github").denied("protected");
+    project.guest_rename("repo/.github", "repo/free").denied("protected");
+    project.guest_rename("staging", "harmless").ok();
+}
+
+#[test]
+fn a_grant_that_names_the_path_lifts_its_protection_alone() {
+    let project = Project::with("probe", "read = ['.env']\nwrite = ['.', '.vscode']").trusted();
+    for path in [".env", "deep/.env", ".vscode/tasks.json", ".vscode/.env"] {
+        project.write(path, "original");
+    }
+    project.guest_read(".env").ok();
+    project.guest_write(".vscode/tasks.json").ok();
+    project.guest_write(".env").denied("protected");
+    project.guest_read("deep/.env").denied("protected");
+    project.guest_read(".vscode/.env").denied("protected");
+}
+
+#[test]
+fn configuration_and_plugin_sources_are_never_written() {
+    let project = Project::with("probe", "write = ['.']\n[plugins.echo]\nsource = 'vendor/echo.wasm'");
+    project.install("echo", "vendor/echo.wasm");
+    project.write("nested/toolcell.toml", "version = 1");
+    project.write("plain/a.txt", "text");
+    for path in ["toolcell.toml", "toolcell.lock", "plain/toolcell.toml", "probe.wasm", "vendor/echo.wasm"] {
+        assert_eq!(project.guest_write(path).denied("protected").get("fix"), None, "{path}");
+        project.guest_rename("plain/a.txt", path).denied("protected");
+    }
+    project.call("remove_file", json!({"path": "toolcell.toml"})).denied("protected");
+    project.guest_rename("vendor", "moved").denied("protected");
+    project.guest_rename("nested", "moved").denied("protected");
+
+    project.guest_read("toolcell.toml").ok();
+    project.guest_write("vendor/other.wasm").ok();
+    project.guest_rename("plain", "moved").ok();
+}
+
+#[test]
+fn naming_the_configuration_in_a_grant_does_not_open_it() {
+    let project = Project::with("probe", "write = ['toolcell.toml']").trusted();
+    let before = project.read("toolcell.toml");
+    let run = project.run(&["tool:call", "write_file", "path=toolcell.toml", "text=changed"]);
+    assert!(matches!(run.status, Some(1 | 2)), "{run:?}");
+    assert_eq!(project.read("toolcell.toml"), before);
+}
+
+#[test]
+fn toolcells_data_is_closed_whatever_is_granted() {
+    let project = Project::with("echo", "").with_private_cache();
+    project.tools();
+    let compiled = project.files_under("../toolcell-home/cache").remove(0);
+    project.write("../toolcell-home/data/canary", "private");
+    project.configure("probe", "write = ['..']");
+    let project = project.trusted();
+    for path in ["../toolcell-home/data/canary", &compiled] {
+        project.guest_read(path).denied("protected");
+        project.guest_write(path).denied("protected");
+    }
+    project.guest_rename("../toolcell-home", "../moved").denied("protected");
+    project.guest_rename("../outside", "../moved").ok();
+}
+
+#[test]
+fn toolcells_binary_is_never_replaced() {
+    // A second name for the binary, so that a failure here leaves the build alone.
+    let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let folder = directory.path().canonicalize().unwrap().to_str().unwrap().to_owned();
+    let (binary, other) = (format!("{folder}/toolcell"), format!("{folder}/other"));
+    fs::hard_link(Project::BINARY, &binary).unwrap();
+    fs::write(&other, "").unwrap();
+
+    let project = Project::with("probe", &format!("write = ['{folder}']")).trusted();
+    let remove = |path: &str| {
+        let arguments = ["tool:call", "remove_file", &format!("path={path}"), "--json"];
+        project.finish(project.program(&binary).args(arguments)).outcome()
+    };
+    remove(&binary).denied("protected");
+    remove(&other).ok();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn proc_is_closed_whatever_is_granted() {
+    let project = Project::with("probe", "read = ['/']").trusted();
+    project.write("../outside/a.txt", "text");
+    project.link("status", "/proc/self/status");
+    project.guest_read(&project.beside("outside/a.txt")).ok();
+    project.guest_read(&project.path("status")).denied("protected");
+    project.guest_read("/proc/self/status").not_ok();
+}

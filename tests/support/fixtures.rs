@@ -1,0 +1,38 @@
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::Project;
+
+/// The path of a test guest, already compiled into the shared cache.
+pub fn fixture(name: &str) -> String {
+    static WARMED: Mutex<BTreeMap<String, Arc<OnceLock<()>>>> = Mutex::new(BTreeMap::new());
+    let path = built(&format!("fixtures/{name}.wasm"));
+    let warmed = WARMED.lock().unwrap().entry(name.into()).or_default().clone();
+    warmed.get_or_init(|| {
+        // Some runners give each test a process of its own.
+        let lock = File::create(shared_cache().with_file_name(format!("{name}.lock"))).unwrap();
+        lock.lock().unwrap();
+        // The status is not checked: some fixtures are meant not to load.
+        Project::new().run(&["tool:list", "--plugin", &path]);
+    });
+    path
+}
+
+/// A path among the packages that tests/setup installs.
+pub fn test_tool(path: &str) -> String {
+    built(&format!("test-tools/{path}"))
+}
+
+pub fn shared_cache() -> PathBuf {
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compile-cache");
+    fs::create_dir_all(&cache).unwrap();
+    cache
+}
+
+fn built(path: &str) -> String {
+    let path = format!("{}/target/{path}", env!("CARGO_MANIFEST_DIR"));
+    assert!(Path::new(&path).exists(), "{path} is missing: run tests/run, which builds it");
+    path
+}
