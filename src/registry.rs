@@ -47,6 +47,8 @@ pub struct Registry {
     pub tools: Arc<[Tool]>,
     pub plugins: Vec<Arc<LoadedPlugin>>,
     pub warnings: Vec<String>,
+    /// The plugins that did not load.
+    pub withheld: Vec<String>,
     entries: HashMap<String, Entry>,
 }
 
@@ -71,10 +73,14 @@ impl Registry {
                 .map_err(Error::new)?;
         }
         for plugin in config.plugins {
-            let context = format!("plugin `{}` ({})", plugin.name, plugin.place);
+            let (name, context) =
+                (plugin.name.clone(), format!("plugin `{}` ({})", plugin.name, plugin.place));
             match load_plugin(host, plugin, approvals.as_ref(), off_limits.clone()).await {
                 Ok(plugin) => registry.add_plugin(&mut tools, Arc::new(plugin)),
-                Err(error) => failures.push(error.context(context).to_string()),
+                Err(error) => {
+                    failures.push(error.context(context).to_string());
+                    registry.withheld.push(name);
+                }
             }
         }
         let all_are_required = matches!(host.project.origin, Origin::Flags { .. });
@@ -162,12 +168,19 @@ impl Registry {
             ));
         }
         let message = format!("there is no tool named `{}`", text::one_line(&text::shorten(name, 128)));
-        Err(match text::nearest(name, self.tools.iter().map(|tool| tool.name.as_str())) {
+        let error = match text::nearest(name, self.tools.iter().map(|tool| tool.name.as_str())) {
             Some(nearest) => {
                 ToolError::new(ErrorKind::UnknownTool, format!("{message}; the nearest is `{nearest}`"))
             }
-            None => ToolError::new(ErrorKind::UnknownTool, message)
-                .with_hint("there are no tools; the user can add a plugin to toolcell.toml"),
+            None => ToolError::new(ErrorKind::UnknownTool, message).with_hint(
+                "there are no tools; the user can add a plugin to toolcell.toml, or widen its `only`",
+            ),
+        };
+        Err(match self.withheld.join("`, `").as_str() {
+            "" => error,
+            plugins => error.with_hint(format!(
+                "it may belong to `{plugins}`, which did not load; `toolcell tool:list` tells the user why"
+            )),
         })
     }
 }

@@ -39,7 +39,7 @@ fn a_truncated_component() {
 
 #[test]
 fn an_import_that_is_not_provided() {
-    insta::assert_snapshot!(refusal(&fs::read(fixture("unknown-import")).unwrap()), @"error: plugin `bad` (--plugin): component imports instance `fixture:unknown-import/teleporter`, but a matching implementation was not found in the linker: instance export `beam` has the wrong type: function implementation is missing; toolcell provides WASI 0.2 and wasi:config, so compose any other import into the component first");
+    insta::assert_snapshot!(refusal(&fs::read(fixture("unknown-import")).unwrap()), @"error: plugin `bad` (--plugin): component imports instance `fixture:unknown-import/teleporter`, but a matching implementation was not found in the linker; toolcell provides WASI 0.2 and wasi:config, so compose any other import into the component first");
 }
 
 #[test]

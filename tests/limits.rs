@@ -11,7 +11,7 @@ fn spinning_and_sleeping_time_out() {
     let project = Project::with("probe", "limits.timeout = '200ms'");
     insta::assert_snapshot!(project.call("spin", json!({})).error("timeout"), @"
     the call ran longer than its limit of 200ms
-    hint: ask for less, or the user can raise `timeout` under [limits] in toolcell.toml
+    hint: ask for less, or the user can raise `timeout` in a toolcell.toml: in the tool's or the plugin's `limits` if they set it, otherwise under [limits]
     ");
     project.call("sleep_for", json!({"milliseconds": u64::MAX})).error("timeout");
 }
@@ -39,7 +39,7 @@ fn memory_is_limited_by_default() {
     assert_eq!(project.call("allocate", json!({"mebibytes": 200})).ok(), 200);
     insta::assert_snapshot!(project.call("allocate", json!({"mebibytes": 300})).error("limit"), @"
     the call needed more memory than the memory limit of 256.0 MiB
-    hint: ask for less, or the user can raise `memory` under [limits] in toolcell.toml
+    hint: ask for less, or the user can raise `memory` in a toolcell.toml: in the tool's or the plugin's `limits` if they set it, otherwise under [limits]
     ");
 }
 
@@ -59,7 +59,7 @@ fn results_are_limited() {
     assert_eq!(result(&project, 4_000_000).ok().as_str().unwrap().len(), 4_000_000);
     insta::assert_snapshot!(result(&project, 5 << 20).error("limit"), @"
     the result is larger than the output limit of 4.0 MiB
-    hint: ask for less, or the user can raise `output` under [limits] in toolcell.toml
+    hint: ask for less, or the user can raise `output` in a toolcell.toml: in the tool's or the plugin's `limits` if they set it, otherwise under [limits]
     ");
     result(&project, 200 << 20).error("limit");
 
@@ -103,7 +103,7 @@ fn the_disk_is_limited_by_default() {
         project.guest_steps(json!([{"open-at": ["file", ["write", "create"]]}, {"set-size": 300 << 20}]));
     insta::assert_snapshot!(outcome.error("limit"), @"
     the call wrote more than the disk limit of 256.0 MiB
-    hint: ask for less, or the user can raise `disk` under [limits] in toolcell.toml
+    hint: ask for less, or the user can raise `disk` in a toolcell.toml: in the tool's or the plugin's `limits` if they set it, otherwise under [limits]
     ");
 }
 
@@ -117,7 +117,7 @@ fn downloads_are_limited_across_a_calls_requests() {
     assert_eq!(download("/bytes/40000", 2).ok(), 80_000);
     insta::assert_snapshot!(download("/bytes/40000", 3).error("limit"), @"
     the call received more than the download limit of 100.0 KiB
-    hint: ask for less, or the user can raise `download` under [limits] in toolcell.toml
+    hint: ask for less, or the user can raise `download` in a toolcell.toml: in the tool's or the plugin's `limits` if they set it, otherwise under [limits]
     ");
     download("/bytes/50000000", 1).error("limit");
 }

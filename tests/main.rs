@@ -3,7 +3,9 @@
 mod support;
 
 mod arguments;
+mod authoring;
 mod bad_plugins;
+mod builtins;
 mod cache;
 mod commands;
 mod config;
@@ -15,6 +17,7 @@ mod limits;
 mod mcp;
 mod mcp_clients;
 mod protected_files;
+mod sdk;
 mod symlinks;
 mod trust;
 mod wit_types;

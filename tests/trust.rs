@@ -182,3 +182,22 @@ fn a_denials_fix_grants_and_approves_that_much() {
     }
     project.guest_read("../home/a.txt").denied("untrusted");
 }
+
+#[test]
+fn a_grant_that_could_open_nothing_is_refused() {
+    let project = Project::with("probe", "deny = ['*.db']");
+    for name in ["a.db", "a.txt"] {
+        project.write(name, "");
+    }
+    let grant = |flag, path| project.run(&["policy:grant", "probe", flag, path]);
+    assert_contains(&grant("--allow-read", "a.db").refused(), &["`deny` patterns"]);
+    assert_contains(&grant("--allow-write", "toolcell.toml").refused(), &["no grant opens it"]);
+    grant("--allow-read", "a.txt").success();
+}
+
+#[test]
+fn a_plugin_that_did_not_load_is_not_taken_for_a_typo() {
+    let project = Project::with("probe", "[plugins.lost]\nsource = 'lost.wasm'");
+    assert_contains(&project.run(&["policy:trust", "lost"]).refused(), &["mend what the warning names"]);
+    assert_contains(&project.call("find", json!({})).error("unknown-tool"), &["`lost`, which did not load"]);
+}

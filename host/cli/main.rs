@@ -29,6 +29,7 @@ fn main() -> ExitCode {
         return code;
     }
     let cli = Cli::from_command_line();
+    raise_open_file_limit();
     let runtime = match tokio::runtime::Runtime::new() {
         Ok(runtime) => runtime,
         Err(error) => return print::failure(format_args!("cannot start: {error}")),
@@ -42,6 +43,15 @@ fn main() -> ExitCode {
         print::message("error", error);
         ExitCode::from(BAD_USAGE)
     })
+}
+
+/// The usual soft limit, 256 or 1,024, is less than the running calls may hold together.
+fn raise_open_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    const WANTED: u64 = 1 << 16;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(maximum.map_or(WANTED, |most| most.min(WANTED))));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
 
 async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {

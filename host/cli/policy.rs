@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use clap::Args;
 use serde_json::json;
+use toolcell::Error;
 use toolcell::internal::{self, GrantEdit, PendingTrust};
-use toolcell::{Error, Toolcell};
-use toolcell_core::{Toolbox, text};
+use toolcell_core::text;
 
 use crate::grant_flags::Grants;
 use crate::project::Project;
@@ -30,7 +30,7 @@ impl Trust {
         let toolcell = project.load_from(project.builder()?.trust(false)).await?;
         let mut pending = internal::pending_trust(&toolcell);
         if let Some(plugin) = &self.plugin {
-            check_plugin_exists(&toolcell, &pending, plugin).await?;
+            internal::check_plugin_is_loaded(&toolcell, plugin)?;
             pending.retain(|pending| pending.plugin == *plugin);
         }
         if pending.is_empty() {
@@ -65,22 +65,6 @@ impl Trust {
             }
         }
     }
-}
-
-async fn check_plugin_exists(
-    toolcell: &Toolcell,
-    pending: &[PendingTrust],
-    plugin: &str,
-) -> Result<(), Error> {
-    let tools = toolcell.list().await?;
-    let with_tools = tools.iter().filter_map(|tool| tool.plugin.as_deref());
-    let mut known = with_tools.chain(pending.iter().map(|pending| pending.plugin.as_str()));
-    let advice = match text::nearest(plugin, known.clone()) {
-        _ if known.any(|name| name == plugin) => return Ok(()),
-        Some(nearest) => format!("did you mean `{nearest}`?"),
-        None => "add it to toolcell.toml".to_owned(),
-    };
-    Err(Error::new(format!("no plugin named `{plugin}` is loaded: {advice}")))
 }
 
 fn show(pending: &PendingTrust) {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use toolcell_core::config::edit::PluginEditor;
 use toolcell_core::config::{Config, FILE_NAME, PluginConfig};
-use toolcell_core::policy::{Access, HttpRule, Reach};
+use toolcell_core::policy::{Access, FileGrant, GrantedPath, HttpRule, Reach};
 use toolcell_core::text;
 use toolcell_store::{Approvals, files};
 
@@ -46,7 +46,9 @@ pub async fn edit_grants(
 
     if edit == GrantEdit::Grant {
         let (subject, change) = (subject?, PluginConfig { deny: current.deny.clone(), ..change });
-        let (_, reach) = grant::resolve(project, &change, Default::default(), |_| false)?;
+        let (granted, reach) =
+            grant::resolve(project, &change, grant::off_limits(&host, &config).into(), |_| false)?;
+        refuse_futile(&granted.files)?;
         let lines = add(project, &mut editor, current, &change)?;
         save(editor)?;
         Approvals::update(&host.home, &project.root, plugin, &subject, |approved| {
@@ -64,6 +66,21 @@ pub async fn edit_grants(
         })?;
     }
     Ok(lines)
+}
+
+/// A grant that could open nothing is more likely a mistake than a wish.
+fn refuse_futile(files: &FileGrant) -> Result<(), Error> {
+    for GrantedPath { access, real, .. } in files.paths.iter().chain(&files.untrusted) {
+        let reason = if files.off_limits.covers(real, *access) {
+            "no grant opens it"
+        } else if files.deny.covers(real, real.is_dir()) {
+            "it matches one of the plugin's `deny` patterns; remove that first"
+        } else {
+            continue;
+        };
+        return Err(Error::new(format!("{} was not granted: {reason}", real.display())));
+    }
+    Ok(())
 }
 
 /// A path as it is best written in the file: relative if it is in the project.

@@ -10,4 +10,4 @@ pub use flags::{GrantFlags, with_flag_plugins};
 pub use inspect::{InspectedTool, Inspection, inspect};
 pub use toolcell_runtime::compiler_main;
 pub use toolcell_schema::wit::Withheld;
-pub use trust::{PendingTrust, approve, pending_trust};
+pub use trust::{PendingTrust, approve, check_plugin_is_loaded, pending_trust};

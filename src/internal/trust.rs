@@ -1,5 +1,6 @@
 use serde::Serialize;
 use toolcell_core::policy::Reach;
+use toolcell_core::text;
 use toolcell_store::Approvals;
 
 use crate::{Error, Toolcell};
@@ -30,6 +31,19 @@ pub fn pending_trust(toolcell: &Toolcell) -> Vec<PendingTrust> {
             reach: loaded.pending.clone(),
         })
         .collect()
+}
+
+/// Refuses a name that is not that of a loaded plugin.
+pub fn check_plugin_is_loaded(toolcell: &Toolcell, plugin: &str) -> Result<(), Error> {
+    let registry = toolcell.registry();
+    let mut loaded = registry.plugins.iter().map(|loaded| loaded.config.name.as_str());
+    let advice = match text::nearest(plugin, loaded.clone()) {
+        _ if loaded.any(|name| name == plugin) => return Ok(()),
+        _ if registry.withheld.iter().any(|name| name == plugin) => "mend what the warning names".to_owned(),
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => "add it to toolcell.toml".to_owned(),
+    };
+    Err(Error::new(format!("no plugin named `{plugin}` is loaded: {advice}")))
 }
 
 /// Approves just what was shown, even if the file has changed since.

@@ -86,8 +86,14 @@ impl ToolError {
     #[doc(hidden)]
     pub fn past_limit(what: &str, key: &str, bytes: u64) -> Self {
         let size = bytesize::ByteSize(bytes).display().iec();
-        Self::new(ErrorKind::Limit, format!("{what} than the {key} limit of {size}"))
-            .with_hint(format!("ask for less, or the user can raise `{key}` under [limits] in toolcell.toml"))
+        Self::new(ErrorKind::Limit, format!("{what} than the {key} limit of {size}")).with_limit_hint(key)
+    }
+
+    pub(crate) fn with_limit_hint(self, key: &str) -> Self {
+        self.with_hint(format!(
+            "ask for less, or the user can raise `{key}` in a toolcell.toml: in the tool's or the plugin's \
+             `limits` if they set it, otherwise under [limits]"
+        ))
     }
 
     /// Adds what to do about it.

@@ -56,7 +56,7 @@ impl Limits {
             ErrorKind::Timeout,
             format!("the call ran longer than its limit of {:?}", self.timeout),
         )
-        .with_hint("ask for less, or the user can raise `timeout` under [limits] in toolcell.toml")
+        .with_limit_hint("timeout")
     }
 
     /// The key of the first limit that is higher than in `other`.

@@ -109,11 +109,13 @@ impl Denial {
 
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_file = matches!(self.capability, Capability::Read | Capability::Write);
         let reason = match self.cause {
             Cause::NotGranted => "is not granted",
             Cause::NotDeclared => "is not among this tool's declared needs",
             Cause::Narrowed => "is outside what this call is narrowed to",
             Cause::DenyRule => "matches a deny rule",
+            Cause::Protected if is_file => "is protected, so no grant of a directory above it opens it",
             Cause::Protected => "is protected",
             Cause::Untrusted => "is granted in toolcell.toml, but nobody has approved that yet",
         };

@@ -129,7 +129,7 @@ impl Runtime {
         let component = unsafe { Component::deserialize_file(&engine.wasmtime, code) }
             .map_err(|error| Error::new(format!("it cannot be loaded: {error:#}")))?;
         engine.linker.instantiate_pre(&component).map_err(|error| {
-            Error::new(format!("{error:#}; toolcell provides WASI 0.2 and wasi:config, so compose any other import into the component first"))
+            Error::new(format!("{error}; toolcell provides WASI 0.2 and wasi:config, so compose any other import into the component first"))
         })
     }
 }

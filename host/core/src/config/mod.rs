@@ -93,7 +93,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         name: values::plugin_name(name).map_err(|error| field.error(error))?,
         place: field.place(),
         source: table
-            .get("source", |field| field.parsed(values::path))?
+            .get("source", |field| field.parsed(values::source))?
             .ok_or_else(|| field.error("needs a source, such as `source = \"tool.wasm\"`"))?,
         unpinned: table.get("pin", Field::boolean)? == Some(false),
         prefix: table.get("prefix", |field| field.parsed(values::prefix))?,
@@ -157,6 +157,20 @@ mod tests {
         assert_eq!((plugin.limits.memory, plugin.limits.timeout), (1 << 30, Duration::from_secs(5)));
         assert_eq!(plugin.tools[0].limits.timeout, Duration::from_secs(1));
         assert!(error(&text.replace("'1s'", "'6s'")).contains("can only narrow"));
+    }
+
+    #[test]
+    fn slips_that_would_change_a_rule_are_refused() {
+        for (slip, meant) in [
+            ("deny = ['docs/[a.txt']", "deny = ['docs/[ab].txt']"),
+            ("http = ['GTE example.com']", "http = ['GET example.com']"),
+            ("limits.memory = '256'", "limits.memory = '256MiB'"),
+        ] {
+            let parse = |line| Config::parse(FILE_NAME, &format!("[plugins.a]\nsource = 'a'\n{line}"));
+            assert!(parse(slip).unwrap_err().to_string().starts_with("toolcell.toml line 3"), "{slip}");
+            assert!(parse(meant).is_ok(), "{meant}");
+        }
+        assert!(error("[plugins.a]\nsource = ''").contains("name a component"));
     }
 
     #[test]

@@ -40,6 +40,11 @@ pub fn path(path: &str) -> Result<String, Error> {
     )
 }
 
+pub fn source(source: &str) -> Result<String, Error> {
+    require(!source.trim().is_empty(), source, "is empty: name a component, such as \"tool.wasm\"")?;
+    path(source)
+}
+
 pub fn deny_pattern(pattern: &str) -> Result<String, Error> {
     // gitignore reads these as a blank line and a comment, which would deny nothing.
     require(
@@ -49,7 +54,7 @@ pub fn deny_pattern(pattern: &str) -> Result<String, Error> {
     )?;
     let escapes_a_letter = pattern.split('\\').skip(1).any(|rest| rest.starts_with(char::is_alphanumeric));
     require(!escapes_a_letter, pattern, "holds a backslash: separate directories with `/`")?;
-    match ignore::gitignore::GitignoreBuilder::new("").add_line(None, pattern) {
+    match ignore::gitignore::GitignoreBuilder::new("").allow_unclosed_class(false).add_line(None, pattern) {
         Ok(_) => Ok(pattern.to_owned()),
         Err(error) => Err(Error::new(error.to_string())),
     }
@@ -74,10 +79,10 @@ pub fn network(range: &str) -> Result<IpNet, Error> {
 }
 
 pub fn size(size: &str) -> Result<u64, Error> {
-    let parsed = size.trim().parse::<bytesize::ByteSize>();
+    let parsed = size.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
     parsed
-        .map(|size| size.as_u64())
-        .map_err(|_| Error::new(format!("{size:?} is not a size such as \"64MiB\"")))
+        .filter(|bytes| *bytes == 0 || size.contains(char::is_alphabetic))
+        .ok_or_else(|| Error::new(format!("{size:?} is not a size with a unit, such as \"64MiB\"")))
 }
 
 pub fn duration(duration: &str) -> Result<Duration, Error> {

@@ -59,6 +59,8 @@ impl Authority {
         let fixable = matches!(cause, Cause::NotGranted | Cause::Untrusted)
             && resource.parse::<HttpRule>().is_ok_and(|rule| rule.names_host() && rule.matches(method, url));
         let fix = self.grant.remedy.fix(cause, "--allow-http", Some(&resource)).filter(|_| fixable);
-        Denial { fix, ..Denial::new(Capability::Http, resource, cause) }
+        let note =
+            if HttpRule::is_ambiguous(url) { " (with an encoded slash or dot in its path)" } else { "" };
+        Denial { fix, ..Denial::new(Capability::Http, resource + note, cause) }
     }
 }

@@ -6,6 +6,9 @@ use url::Url;
 
 use crate::Error;
 
+/// The methods that a rule may name: HTTP's and WebDAV's, except CONNECT.
+const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS QUERY TRACE COPY LOCK MKCOL MOVE PROPFIND PROPPATCH REPORT UNLOCK";
+
 /// `[METHODS ]scheme://host[:port][/path]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HttpRule {
@@ -80,6 +83,11 @@ impl HttpRule {
                 && !segments.any(is_ambiguous))
     }
 
+    /// Whether `url` holds a segment that no rule with a shorter path allows.
+    pub(super) fn is_ambiguous(url: &Url) -> bool {
+        url.path_segments().into_iter().flatten().any(is_ambiguous)
+    }
+
     /// Whether the rule spells out one host, which lets that be `localhost` or a private address.
     pub fn names_host(&self) -> bool {
         matches!(self.host, Hosts::One(_))
@@ -142,11 +150,9 @@ impl FromStr for HttpRule {
         let mut methods: Vec<String> = words.map(str::to_ascii_uppercase).collect();
         methods.sort();
         methods.dedup();
-        if methods
-            .iter()
-            .any(|method| method == "CONNECT" || !method.bytes().all(|byte| byte.is_ascii_uppercase()))
+        if let Some(unknown) = methods.iter().find(|method| !METHODS.split(' ').any(|known| known == *method))
         {
-            return Err(invalid("methods come first, separated by commas, and CONNECT is never allowed"));
+            return Err(invalid(&format!("{unknown:?} is not one of the methods {METHODS}")));
         }
         if target == "*" {
             return Ok(Self { methods, scheme: None, host: Hosts::Any, port: None, path: Vec::new() });

@@ -1,0 +1,1 @@
+//! Plugins that are written with the SDK.
