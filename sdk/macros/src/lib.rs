@@ -1,0 +1,62 @@
+//! The attributes of `toolcell-sdk`. Use them through that crate.
+
+mod expand;
+mod needs;
+mod rules;
+mod tool;
+
+use proc_macro::TokenStream;
+use proc_macro2::{Span, TokenStream as Tokens};
+use quote::quote;
+use syn::{Attribute, Error, ItemImpl};
+
+/// Makes each method of an `impl` block a tool, and the crate a plugin.
+///
+/// Doc comments describe the tools and their parameters, and types give the schemas. A method may be
+/// `async`, may take `&self` or `&mut self`, and may return a value or a `Result`. A crate has one
+/// such block.
+#[proc_macro_attribute]
+pub fn agent_tools(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let Ok(mut block) = syn::parse::<ItemImpl>(item.clone()) else {
+        return refuse("`#[agent_tools]` goes on an `impl` block", item);
+    };
+    let mut errors = Vec::new();
+    if !arguments.is_empty() {
+        errors.push(Error::new_spanned(Tokens::from(arguments), "`#[agent_tools]` takes no arguments"));
+    }
+    let tools = tool::take_all(&mut block, &mut errors);
+    let plugin = if errors.is_empty() { expand::plugin(&block.self_ty, &tools) } else { Tokens::new() };
+    let errors = errors.iter().map(Error::to_compile_error);
+    quote!(#block #plugin #(#errors)*).into()
+}
+
+/// Declares what a tool needs. On the `impl` block, it holds for every tool.
+///
+/// It takes `read = "PATH"`, `write = "PATH"`, `http = "RULE"`, `env = "NAME"`,
+/// `secret(name = …, send_to = …, header = … or query = …, format = …)`, and `optional(…)` around
+/// any of them. `"*"` is whatever is granted, and `{parameter}` is that argument's value.
+#[proc_macro_attribute]
+pub fn requires(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    // `agent_tools` takes those below it, so this one is above it or astray.
+    match syn::parse::<ItemImpl>(item.clone()) {
+        Ok(mut block) if block.attrs.iter().any(|attribute| is_named(attribute, "agent_tools")) => {
+            let arguments = Tokens::from(arguments);
+            block.attrs.push(syn::parse_quote!(#[requires(#arguments)]));
+            quote!(#block).into()
+        }
+        _ => refuse("`#[requires]` goes on an `#[agent_tools]` block or on one of its methods", item),
+    }
+}
+
+fn refuse(message: &str, mut item: TokenStream) -> TokenStream {
+    item.extend(TokenStream::from(Error::new(Span::call_site(), message).to_compile_error()));
+    item
+}
+
+fn is_named(attribute: &Attribute, name: &str) -> bool {
+    attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
+}
+
+fn take_attributes(attributes: &mut Vec<Attribute>, name: &str) -> Vec<Attribute> {
+    attributes.extract_if(.., |attribute| is_named(attribute, name)).collect()
+}

@@ -1,0 +1,124 @@
+//! Picks a result's encoding by its type.
+//!
+//! Rust prefers an inherent method to a trait's, so `Result` and the types with an encoding of their
+//! own have inherent methods here, and all other types fall to the traits.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Serialize;
+
+use crate::{Content, Context, Error, Image, Result};
+
+pub enum Output {
+    Text(String),
+    Json(String),
+    Content(String),
+}
+
+pub type MakeSchema = fn(&mut SchemaGenerator) -> Schema;
+
+pub struct Encoding<T> {
+    pub schema: Option<MakeSchema>,
+    pub encode: fn(T) -> Result<Output>,
+}
+
+pub struct Returns<T>(PhantomData<T>);
+
+impl<T> Returns<T> {
+    pub const TYPE: Self = Self(PhantomData);
+}
+
+impl<T, E> Returns<Result<T, E>> {
+    pub fn success(self) -> Returns<T> {
+        Returns::TYPE
+    }
+
+    pub fn into_result(self, returned: Result<T, E>) -> Result<T>
+    where
+        E: ToolError,
+    {
+        returned.map_err(E::into_error)
+    }
+}
+
+pub trait NeverFails<T>: Sized {
+    fn success(self) -> Self {
+        self
+    }
+
+    fn into_result(self, returned: T) -> Result<T> {
+        Ok(returned)
+    }
+}
+
+impl<T> NeverFails<T> for Returns<T> {}
+
+macro_rules! encodings {
+    ($($type:ty => $encoding:ident),*) => {$(
+        impl<'a> Returns<$type> {
+            pub fn encoding(self) -> Encoding<$type> {
+                $encoding()
+            }
+        }
+    )*};
+}
+
+encodings!(String => text, &'a str => text, Cow<'a, str> => text, Image => content, Content => content);
+
+fn text<T: Into<String>>() -> Encoding<T> {
+    Encoding { schema: Some(String::json_schema), encode: |text| Ok(Output::Text(text.into())) }
+}
+
+fn content<T: Into<Content>>() -> Encoding<T> {
+    Encoding { schema: None, encode: |content| Ok(Output::Content(content.into().into_json())) }
+}
+
+pub trait AnyValue<T>: Sized {
+    fn encoding(self) -> Encoding<T>
+    where
+        T: ToolResult,
+    {
+        Encoding { schema: Some(T::schema), encode: T::encode }
+    }
+}
+
+impl<T> AnyValue<T> for Returns<T> {}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a tool's result",
+    label = "this type cannot be written as JSON",
+    note = "return a `String`, an `Image`, `Content`, or a type that derives `Serialize` and `JsonSchema`"
+)]
+pub trait ToolResult {
+    fn schema(generator: &mut SchemaGenerator) -> Schema;
+    fn encode(self) -> Result<Output>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + JsonSchema> ToolResult for T {
+    fn schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
+
+    fn encode(self) -> Result<Output> {
+        serde_json::to_string(&self).map(Output::Json).context("the result cannot be written as JSON")
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a tool's error",
+    label = "this error has no message",
+    note = "use the SDK's `Result<T>`, a `String`, or a type that implements `std::error::Error`"
+)]
+pub trait ToolError {
+    fn into_error(self) -> Error;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: Into<Error>> ToolError for E {
+    fn into_error(self) -> Error {
+        self.into()
+    }
+}

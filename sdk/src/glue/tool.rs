@@ -1,0 +1,96 @@
+use schemars::generate::SchemaSettings;
+use schemars::transform::{RecursiveTransform, Transform};
+use schemars::{Schema, SchemaGenerator};
+use serde_json::{Map, Value};
+
+use super::Argument;
+use super::output::MakeSchema;
+
+/// One tool's entry in `describe`.
+pub struct Tool {
+    name: &'static str,
+    description: &'static str,
+    generator: SchemaGenerator,
+    properties: Map<String, Value>,
+    required: Vec<Value>,
+    output: Option<MakeSchema>,
+    needs: Vec<Value>,
+}
+
+impl Tool {
+    pub fn new(name: &'static str, description: &'static str, output: Option<MakeSchema>) -> Self {
+        let generator = settings().for_deserialize().into_generator();
+        Self { name, description, generator, properties: Map::new(), required: vec![], output, needs: vec![] }
+    }
+
+    pub fn parameter<T: Argument<Kind>, Kind>(&mut self, name: &str, description: &str) {
+        let mut schema = T::schema(&mut self.generator);
+        if !description.is_empty() {
+            schema.insert("description".into(), description.into());
+        }
+        schema.ensure_object();
+        self.properties.insert(name.into(), schema.into());
+        if T::absent().is_none() {
+            self.required.push(name.into());
+        }
+        if let Some((capability, optional)) = T::NEED {
+            self.need(&[("capability", capability), ("target", &format!("{{{name}}}"))], optional);
+        }
+    }
+
+    pub fn need(&mut self, members: &[(&str, &str)], optional: bool) {
+        let members = members.iter().map(|&(key, value)| (key, Value::from(value)));
+        let need = object(members.chain(optional.then_some(("optional", true.into())))).into();
+        if !self.needs.contains(&need) {
+            self.needs.push(need);
+        }
+    }
+
+    pub(super) fn into_json(self) -> Value {
+        let input = object([
+            ("type", "object".into()),
+            ("properties", self.properties.into()),
+            ("required", self.required.into()),
+            ("additionalProperties", false.into()),
+        ]);
+        let mut tool = object([
+            ("name", self.name.into()),
+            ("description", self.description.into()),
+            ("input_schema", standalone(input.into(), self.generator)),
+            ("needs", self.needs.into()),
+        ]);
+        if let Some(make_schema) = self.output {
+            let mut generator = settings().for_serialize().into_generator();
+            tool.insert("output_schema".into(), standalone(make_schema(&mut generator), generator));
+        }
+        tool.into()
+    }
+}
+
+fn object<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) -> Map<String, Value> {
+    members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+}
+
+/// Models follow references badly, so only recursive types get one.
+fn settings() -> SchemaSettings {
+    SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true)
+}
+
+fn standalone(mut schema: Schema, mut generator: SchemaGenerator) -> Value {
+    let (members, definitions) = (schema.ensure_object(), generator.take_definitions(false));
+    if !definitions.is_empty() {
+        members.insert("$defs".into(), definitions.into());
+    }
+    RecursiveTransform(drop_number_format).transform(&mut schema);
+    schema.into()
+}
+
+/// JSON Schema has no formats such as `uint32`, and strict clients refuse them.
+fn drop_number_format(schema: &mut Schema) {
+    let is_numeric = |format: &str| {
+        matches!(format.trim_end_matches(|c: char| c.is_ascii_digit()), "int" | "uint" | "float" | "double")
+    };
+    if schema.get("format").and_then(Value::as_str).is_some_and(is_numeric) {
+        schema.ensure_object().shift_remove("format");
+    }
+}

@@ -1,0 +1,76 @@
+//! The `toolcell:plugin` contract.
+
+use std::marker::PhantomData;
+
+use self::bindings::exports::toolcell::plugin::tools;
+use self::bindings::toolcell::plugin::{context, state};
+use crate::glue::{self, Output, Plugin};
+use crate::{Error, Level, Reach, Result};
+
+#[doc(hidden)]
+pub mod bindings {
+    wit_bindgen::generate!({
+        path: "../wit",
+        world: "plugin",
+        pub_export_macro: true,
+        export_macro_name: "export_component",
+        default_bindings_module: "::toolcell_sdk::glue::component::bindings",
+    });
+}
+
+/// The exports of the plugin `P`.
+pub struct Exports<P>(PhantomData<P>);
+
+impl<P: Plugin> tools::Guest for Exports<P> {
+    fn describe() -> String {
+        glue::describe::<P>().to_string()
+    }
+
+    fn call(name: String, arguments: String) -> Result<tools::Output, tools::Error> {
+        match glue::call::<P>(&name, &arguments) {
+            Ok(Output::Text(text)) => Ok(tools::Output::Text(text)),
+            Ok(Output::Json(json)) => Ok(tools::Output::Json(json)),
+            Ok(Output::Content(parts)) => Ok(tools::Output::Content(parts)),
+            Err(error) if error.is_invalid_arguments() => {
+                Err(tools::Error::InvalidArguments(error.to_string()))
+            }
+            Err(error) => Err(tools::Error::Failed(error.to_string())),
+        }
+    }
+}
+
+pub(crate) fn progress(done: f64, total: Option<f64>, message: Option<&str>) {
+    context::progress(done, total, message);
+}
+
+pub(crate) fn log(level: Level, message: &str) {
+    let level = match level {
+        Level::Debug => context::Level::Debug,
+        Level::Info => context::Level::Info,
+        Level::Warn => context::Level::Warn,
+        Level::Error => context::Level::Error,
+    };
+    context::log(level, message);
+}
+
+pub(crate) fn reach() -> Reach {
+    serde_json::from_str(&context::reach()).expect("the contract fixes this JSON")
+}
+
+pub(crate) fn get_state() -> Result<Option<Vec<u8>>> {
+    state::get().map_err(explain)
+}
+
+pub(crate) fn set_state(value: &[u8]) -> Result<()> {
+    state::set(value).map_err(explain)
+}
+
+fn explain(error: state::Error) -> Error {
+    match error {
+        state::Error::Denied => Error::msg("the host denied this call the plugin's state"),
+        state::Error::TooLarge(quota) => Error::msg(format_args!(
+            "the plugin's state would pass its quota of {quota} bytes, so it was not changed"
+        )),
+        state::Error::Other(message) => Error::msg(message),
+    }
+}

@@ -1,0 +1,75 @@
+//! The host that `testing` controls, one for each thread.
+
+use std::cell::RefCell;
+use std::time::Instant;
+
+use super::{Incoming, Outgoing};
+use crate::testing::{Progress, Reply, SentRequest};
+use crate::{Context, Level, Reach, Result, bail};
+
+#[derive(Default)]
+pub(crate) struct StandIn {
+    pub state: Option<Vec<u8>>,
+    pub reach: Reach,
+    pub progress: Vec<Progress>,
+    pub logs: Vec<(Level, String)>,
+    pub replies: Vec<(String, url::Url, Reply)>,
+    pub requests: Vec<SentRequest>,
+}
+
+thread_local! {
+    pub(crate) static HOST: RefCell<StandIn> = RefCell::default();
+}
+
+pub(crate) fn progress(done: f64, total: Option<f64>, message: Option<&str>) {
+    HOST.with_borrow_mut(|host| {
+        host.progress.push(Progress { done, total, message: message.map(Into::into) })
+    });
+}
+
+pub(crate) fn log(level: Level, message: &str) {
+    HOST.with_borrow_mut(|host| host.logs.push((level, message.into())));
+}
+
+pub(crate) fn reach() -> Reach {
+    HOST.with_borrow(|host| host.reach.clone())
+}
+
+pub(crate) fn get_state() -> Result<Option<Vec<u8>>> {
+    Ok(HOST.with_borrow(|host| host.state.clone()))
+}
+
+pub(crate) fn set_state(value: &[u8]) -> Result<()> {
+    HOST.with_borrow_mut(|host| host.state = Some(value.into()));
+    Ok(())
+}
+
+/// Canned replies come at once, so nothing is ever awaited.
+pub(crate) fn wake_next() -> bool {
+    false
+}
+
+pub(crate) struct Body(Vec<u8>);
+
+impl Body {
+    pub async fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
+        Ok(Some(std::mem::take(&mut self.0)).filter(|chunk| !chunk.is_empty()))
+    }
+}
+
+pub(crate) async fn send(Outgoing { method, url, headers, body, deadline }: &Outgoing) -> Result<Incoming> {
+    if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        bail!("the request timed out");
+    }
+    HOST.with_borrow_mut(|host| {
+        host.requests.push(SentRequest {
+            method: method.clone(),
+            url: url.to_string(),
+            headers: headers.clone(),
+            body: body.clone(),
+        });
+        let canned = host.replies.iter().rfind(|canned| (&canned.0, &canned.1) == (method, url));
+        let (.., reply) = canned.with_context(|| format!("the test gave `respond` no reply for {url}"))?;
+        Ok(Incoming { status: reply.status, headers: reply.headers.clone(), body: Body(reply.body.clone()) })
+    })
+}

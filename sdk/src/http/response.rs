@@ -1,0 +1,88 @@
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+
+use crate::host::Incoming;
+use crate::{Context, Result, bail};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// A response whose body has not been read.
+pub struct Response {
+    pub(super) incoming: Incoming,
+    pub(super) url: String,
+    pub(super) label: String,
+}
+
+impl Response {
+    /// The status code.
+    pub fn status(&self) -> u16 {
+        self.incoming.status
+    }
+
+    /// The URL that answered, after any redirects.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The first header of this name, in any case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+
+    /// Every header, with its name in lower case.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.incoming.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// Fails unless the status is from 200 to 299.
+    pub fn error_for_status(self) -> Result<Self> {
+        if !(200..300).contains(&self.status()) {
+            bail!("{}: the server answered with status {}", self.label, self.status());
+        }
+        Ok(self)
+    }
+
+    /// The next piece of the body, or `None` at its end.
+    pub async fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
+        self.incoming.body.chunk().await.context(&self.label)
+    }
+
+    /// The body's first `limit` bytes, or all of a shorter one. The rest is not waited for.
+    pub async fn bytes_up_to(mut self, limit: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        while bytes.len() < limit
+            && let Some(chunk) = self.chunk().await?
+        {
+            bytes.extend_from_slice(&chunk[..chunk.len().min(limit - bytes.len())]);
+        }
+        Ok(bytes)
+    }
+
+    /// The whole body.
+    pub async fn bytes(self) -> Result<Vec<u8>> {
+        self.bytes_up_to(usize::MAX).await
+    }
+
+    /// The body as UTF-8, with U+FFFD for what is not.
+    pub async fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(without_mark(&self.bytes().await?)).into_owned())
+    }
+
+    /// The body, decoded from JSON.
+    pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
+        let context =
+            format!("{}: the response (status {}) is not the JSON expected", self.label, self.status());
+        serde_json::from_slice(without_mark(&self.bytes().await?)).context(context)
+    }
+}
+
+fn without_mark(body: &[u8]) -> &[u8] {
+    body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body)
+}
+
+impl fmt::Debug for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} for {}", self.status(), self.label)
+    }
+}
