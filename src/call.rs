@@ -6,53 +6,112 @@ use std::time::Instant;
 
 use futures_util::FutureExt;
 use serde_json::Value;
+use toolcell_core::policy::{Authority, Refusal};
 use toolcell_core::{Limits, json, text};
 use toolcell_runtime::Record;
 use toolcell_schema::validate::Validator;
 
-use crate::registry::{Entry, NativeFn, Registry, Runner};
-use crate::{Call, CallEvent, Content, Error, ErrorKind, Outcome, Output, Tool, ToolError};
+use crate::host::Host;
+use crate::registry::{Entry, NativeFn, Registry, Runner, Sandboxed};
+use crate::state::StateWriter;
+use crate::{Call, CallEvent, Content, Denial, Error, ErrorKind, Outcome, Output, Tool, ToolError};
 
 const MAX_ERROR_BYTES: usize = 8 << 10;
+const MAX_REASONS: usize = 5;
 
-pub async fn run(registry: &Registry, call: Call) -> Outcome {
-    let (started, record) = (Instant::now(), Arc::new(Record::default()));
-    let work = attempt(registry, &call.tool, call.arguments, &record);
-    let result = match &call.cancel {
+/// A call that has succeeded, and whose changes are not yet made.
+struct Finished {
+    output: Output,
+    state: Option<StateWriter>,
+}
+
+pub async fn run(host: &Host, registry: &Registry, call: Call) -> Outcome {
+    let (started, record) = (Instant::now(), Arc::new(Record::new(call.observer.clone())));
+    let work = attempt(host, registry, &call.tool, call.arguments, &record);
+    let finished = match &call.cancel {
         Some(token) => tokio::select! {
             biased;
             () = token.cancelled() => Err(ToolError::new(ErrorKind::Cancelled, "the call was cancelled")),
-            result = work => result,
+            finished = work => finished,
         },
         None => work.await,
+    };
+    let result = match finished {
+        // Past cancellation, which could otherwise report a committed call as cancelled.
+        Ok(finished) => commit(finished, &record).await,
+        Err(mut error) => {
+            error.message = text::shorten(&error.message, MAX_ERROR_BYTES).into_owned();
+            Err(record.explain(error))
+        }
     };
     if let (Some(observer), Some(printed)) = (&call.observer, record.take_printed()) {
         observer(CallEvent::Printed(printed));
     }
-    let mut outcome = Outcome::new(result.map_err(|mut error| {
-        error.message = text::shorten(&error.message, MAX_ERROR_BYTES).into_owned();
-        record.explain(error)
-    }));
+    let mut outcome = Outcome::new(result);
     (outcome.denials, outcome.duration) = (record.denials(), started.elapsed());
     outcome
 }
 
 async fn attempt(
+    host: &Host,
     registry: &Registry,
     name: &str,
     arguments: Value,
     record: &Arc<Record>,
-) -> Result<Output, ToolError> {
+) -> Result<Finished, ToolError> {
     let (tool, entry) = registry.find(name)?;
     json::check_argument_bounds(&arguments)?;
-    let arguments = validator(&entry.input, &tool.input_schema)?.arguments(arguments)?;
+    let mut arguments = validator(&entry.input, &tool.input_schema)?.arguments(arguments)?;
+    let mut state = None;
     let output = match &entry.runner {
         Runner::Native(run) => run_native(run, arguments, &entry.limits).await?,
-        Runner::Sandboxed { plugin, index, authority } => {
-            plugin.plugin.call(*index, arguments, authority.clone(), record.clone()).await?
+        Runner::Sandboxed(sandboxed) => {
+            let (authority, plugin) =
+                (authorize(host, sandboxed, &mut arguments, record)?, &sandboxed.plugin);
+            if let Some(access) = authority.state {
+                let (value, writer) =
+                    Box::pin(host.states.open(&plugin.state_key, access, entry.limits.timeout)).await?;
+                record.begin_state(value);
+                state = writer;
+            }
+            plugin.plugin.call(sandboxed.index, arguments, authority, record.clone()).await?
         }
     };
     check_output(tool, entry, &output)?;
+    Ok(Finished { output, state })
+}
+
+fn authorize(
+    host: &Host,
+    tool: &Sandboxed,
+    arguments: &mut Value,
+    record: &Record,
+) -> Result<Arc<Authority>, ToolError> {
+    if tool.is_fixed {
+        return Ok(tool.widest.clone());
+    }
+    let denials = match tool.policy.bind(arguments, &|path, access| host.project.locate(path, access)) {
+        Ok(authority) => return Ok(Arc::new(authority)),
+        Err(Refusal::Invalid(error)) => return Err(error),
+        Err(Refusal::Denied(denials)) => denials,
+    };
+    denials.into_iter().for_each(|denial| record.deny(denial));
+    let denials = record.denials();
+    let reasons: Vec<_> = denials.iter().take(MAX_REASONS).map(Denial::to_string).collect();
+    let mut fixes: Vec<_> =
+        denials.iter().take(MAX_REASONS).filter_map(|denial| denial.fix.as_deref()).collect();
+    fixes.dedup();
+    let mut error =
+        ToolError::new(ErrorKind::Denied, format!("the tool did not run: {}", reasons.join("; ")));
+    error.hint =
+        (!fixes.is_empty()).then(|| format!("only the user can allow this, with: {}", fixes.join(" and ")));
+    Err(error)
+}
+
+async fn commit(Finished { output, state }: Finished, record: &Record) -> Result<Output, ToolError> {
+    if let (Some(writer), Some(value)) = (state, record.take_changed_state()) {
+        writer.commit(value).await?;
+    }
     Ok(output)
 }
 

@@ -52,13 +52,15 @@ pub fn granted_path(project: &Project, access: Access, path: &str) -> Result<Gra
     Ok(GrantedPath { access, real: found.real, named: project.absolute(path), links: found.links })
 }
 
-/// The grant, and the parts of it that are held back because `is_approved` does not pass them.
+/// The grant, with the parts that `is_approved` does not pass held back. `shared_id` is the project's
+/// `id`, if another project has it too.
 pub fn resolve(
     project: &Project,
     config: &PluginConfig,
     off_limits: Arc<OffLimits>,
+    shared_id: Option<&str>,
     is_approved: impl Fn(&Reach) -> bool,
-) -> Result<(Grant, Vec<Reach>), Error> {
+) -> Result<Grant, Error> {
     let mut pending = Vec::new();
     let mut in_force = |reach: Option<Reach>| {
         let waiting = reach.filter(|reach| !is_approved(reach));
@@ -87,15 +89,26 @@ pub fn resolve(
         .collect();
 
     let mut env = config.env.clone();
-    for name in config.pass_env.iter().filter(|name| in_force(Some(Reach::PassEnv(name.to_string())))) {
+    let mut pass_env = config.pass_env.clone();
+    pass_env.retain(|name| in_force(Some(Reach::PassEnv(name.clone()))));
+    for name in &pass_env {
         if let Ok(value) = std::env::var(name) {
             env.retain(|(set, _)| set != name);
             env.push((name.clone(), value));
         }
     }
 
+    let state = config.state && in_force(shared_id.map(|id| Reach::SharedState(id.to_owned())));
     let http = Arc::new(HttpGrant { rules, private_networks, untrusted });
-    Ok((Grant { files: Arc::new(files), http, env, remedy: project.remedy(&config.name) }, pending))
+    Ok(Grant {
+        files: Arc::new(files),
+        http,
+        env,
+        pass_env,
+        state,
+        pending,
+        remedy: project.remedy(&config.name),
+    })
 }
 
 /// Entries of the project that a guest cannot name, because the same words are a real path.

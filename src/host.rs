@@ -6,6 +6,7 @@ use toolcell_store::{Cache, Home, PluginStore};
 
 use crate::project::Project;
 use crate::registry::Registry;
+use crate::state::States;
 use crate::{Builder, Call, Error, Outcome, Tool, Toolbox, call};
 
 /// What stays the same when the configuration is read again.
@@ -15,6 +16,7 @@ pub struct Host {
     pub home: Home,
     pub store: PluginStore,
     pub runtime: Arc<Runtime>,
+    pub states: States,
 }
 
 impl Host {
@@ -23,7 +25,14 @@ impl Host {
         let cache = Arc::new(Cache::new(&home.cache));
         let store = PluginStore::new(&home, cache.clone());
         let runtime = Runtime::new(store.clone(), cache, builder.compiler.clone());
-        Ok(Self { project: Project::open(builder.origin.clone())?, builder, home, store, runtime })
+        Ok(Self {
+            project: Project::open(builder.origin.clone())?,
+            states: States::new(&home),
+            builder,
+            home,
+            store,
+            runtime,
+        })
     }
 }
 
@@ -80,7 +89,7 @@ impl Toolbox for Toolcell {
     }
 
     async fn call(&self, call: Call) -> Outcome {
-        call::run(&self.registry(), call).await
+        call::run(self.host(), &self.registry(), call).await
     }
 
     async fn changed(&self) {

@@ -12,13 +12,15 @@ mod grant;
 mod host;
 #[doc(hidden)]
 pub mod internal;
+mod load;
 mod plugins;
 mod project;
 mod registry;
+mod state;
 
 pub use builder::{Builder, LoadEvent};
 pub use host::Toolcell;
 pub use toolcell_core::{
-    Call, CallEvent, CancellationToken, Capability, Cause, Content, Denial, Error, ErrorKind, Outcome,
-    Output, Tool, ToolError, Toolbox,
+    Call, CallEvent, CancellationToken, Capability, Cause, Content, Denial, Error, ErrorKind, LogLevel,
+    Outcome, Output, Tool, ToolError, Toolbox,
 };

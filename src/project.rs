@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use toolcell_core::Error;
 use toolcell_core::config::{Config, FILE_NAME};
-use toolcell_core::policy::Remedy;
-use toolcell_runtime::{Resolved, resolve_on_disk};
+use toolcell_core::policy::{Access, Located, Remedy};
+use toolcell_runtime::{Resolved, locate_on_disk, resolve_on_disk};
 use toolcell_store::files::cannot;
 
 /// Where the configuration comes from.
@@ -103,6 +103,10 @@ impl Project {
 
     pub fn resolve(&self, path: &str) -> Resolved {
         resolve_on_disk(&self.root, &self.absolute(path))
+    }
+
+    pub fn locate(&self, path: &str, access: Access) -> Located {
+        locate_on_disk(&self.root, &self.absolute(path), access)
     }
 
     pub fn remedy(&self, plugin: &str) -> Remedy {

@@ -5,32 +5,33 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use toolcell_core::config::PluginConfig;
-use toolcell_core::policy::{Authority, Grant, OffLimits, Reach};
+use toolcell_core::policy::{Authority, ToolPolicy};
 use toolcell_core::{Limits, text};
-use toolcell_runtime::Plugin;
 use toolcell_schema::names;
 use toolcell_schema::validate::Validator;
-use toolcell_store::Approvals;
 
 use crate::host::Host;
+use crate::load::{LoadedPlugin, Loader};
 use crate::project::Origin;
-use crate::{Error, ErrorKind, Output, Tool, ToolError, grant};
+use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant};
 
 pub type NativeFn = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync>;
 
-pub struct LoadedPlugin {
-    pub config: PluginConfig,
-    pub plugin: Arc<Plugin>,
-    pub grant: Arc<Grant>,
-    pub subject: String,
-    /// What the file grants, and nobody has approved.
-    pub pending: Vec<Reach>,
-}
-
 pub enum Runner {
     Native(NativeFn),
-    Sandboxed { plugin: Arc<LoadedPlugin>, index: usize, authority: Arc<Authority> },
+    Sandboxed(Box<Sandboxed>),
+}
+
+pub struct Sandboxed {
+    pub plugin: Arc<LoadedPlugin>,
+    pub index: usize,
+    pub policy: ToolPolicy,
+    /// The most that any call could do.
+    pub widest: Arc<Authority>,
+    /// What keeps every call from starting.
+    pub lacking: Vec<Denial>,
+    /// Whether `widest` is every call's authority, whatever its arguments.
+    pub is_fixed: bool,
 }
 
 pub struct Entry {
@@ -55,10 +56,7 @@ pub struct Registry {
 impl Registry {
     pub async fn load(host: &Host) -> Result<Self, Error> {
         let config = host.project.config()?;
-        let needs_approval = host.project.file().is_some() && !host.builder.trust;
-        let approvals =
-            needs_approval.then(|| Approvals::load(&host.home, &host.project.root)).transpose()?;
-        let off_limits = Arc::new(grant::off_limits(host, &config));
+        let loader = Loader::new(host, &config)?;
         let (mut registry, mut tools, mut failures) = (Self::default(), Vec::new(), Vec::new());
 
         for (tool, run) in &host.builder.natives {
@@ -72,11 +70,11 @@ impl Registry {
                 .add(&mut tools, tool.clone(), Runner::Native(run.clone()), config.limits)
                 .map_err(Error::new)?;
         }
-        for plugin in config.plugins {
+        for plugin in &config.plugins {
             let (name, context) =
                 (plugin.name.clone(), format!("plugin `{}` ({})", plugin.name, plugin.place));
-            match load_plugin(host, plugin, approvals.as_ref(), off_limits.clone()).await {
-                Ok(plugin) => registry.add_plugin(&mut tools, Arc::new(plugin)),
+            match loader.load(plugin).await {
+                Ok(plugin) => registry.add_plugin(host, &mut tools, Arc::new(plugin)),
                 Err(error) => {
                     failures.push(error.context(context).to_string());
                     registry.withheld.push(name);
@@ -112,7 +110,7 @@ impl Registry {
         Ok(())
     }
 
-    fn add_plugin(&mut self, tools: &mut Vec<Tool>, plugin: Arc<LoadedPlugin>) {
+    fn add_plugin(&mut self, host: &Host, tools: &mut Vec<Tool>, plugin: Arc<LoadedPlugin>) {
         let (config, description) = (&plugin.config, &plugin.plugin.description);
         let wanted = |name: &String| config.only.as_ref().is_none_or(|only| only.contains(name));
         let withheld = |name: &str, reason: &str| {
@@ -121,7 +119,9 @@ impl Registry {
         for (index, found) in description.tools.iter().enumerate().filter(|(_, tool)| wanted(&tool.name)) {
             let table = config.tools.iter().find(|table| table.name == found.name);
             let limits = table.map_or(config.limits, |table| table.limits);
-            let authority = Arc::new(Authority::new(plugin.grant.clone(), limits));
+            let bounds = table.map(|table| table.bounds.clone()).unwrap_or_default();
+            let policy = ToolPolicy::new(plugin.grant.clone(), limits, found.needs.clone(), bounds);
+            let (widest, lacking) = policy.widest(&|path, access| host.project.locate(path, access));
             let mut tool = Tool::new(
                 names::tool_name(config.prefix.as_deref(), &found.name),
                 table.and_then(|table| table.description.as_ref()).unwrap_or(&found.description),
@@ -129,10 +129,11 @@ impl Registry {
             );
             tool.output_schema = found.output_schema.clone();
             tool.plugin = Some(config.name.clone());
-            (tool.read_only, tool.open_world) = (authority.is_read_only(), authority.is_open_world());
-            if let Err(clash) =
-                self.add(tools, tool, Runner::Sandboxed { plugin: plugin.clone(), index, authority }, limits)
-            {
+            (tool.read_only, tool.open_world) = (widest.is_read_only(), widest.is_open_world());
+            let is_fixed = lacking.is_empty() && policy.bound().next().is_none();
+            let runner =
+                Sandboxed { plugin: plugin.clone(), index, policy, widest: widest.into(), lacking, is_fixed };
+            if let Err(clash) = self.add(tools, tool, Runner::Sandboxed(runner.into()), limits) {
                 self.warnings.push(withheld(
                     &found.name,
                     &format!("{clash}; give one of them a `prefix` in toolcell.toml"),
@@ -182,46 +183,5 @@ impl Registry {
                 "it may belong to `{plugins}`, which did not load; `toolcell tool:list` tells the user why"
             )),
         })
-    }
-}
-
-async fn load_plugin(
-    host: &Host,
-    config: PluginConfig,
-    approvals: Option<&Approvals>,
-    off_limits: Arc<OffLimits>,
-) -> Result<LoadedPlugin, Error> {
-    let digest = host.store_source(&config.source)?;
-    let subject = host.approval_subject(&config, digest);
-    let is_approved =
-        |reach: &Reach| approvals.is_none_or(|approvals| approvals.covers(&config.name, &subject, reach));
-    let (grant, pending) = grant::resolve(&host.project, &config, off_limits, is_approved)?;
-    let plugin = host.load_plugin(&config.name, digest).await?;
-    check_tool_names(&config, &plugin)?;
-    Ok(LoadedPlugin { config, plugin, grant: Arc::new(grant), subject, pending })
-}
-
-/// A name that matches nothing withholds the plugin, so that a renamed tool cannot shed its restrictions.
-fn check_tool_names(config: &PluginConfig, plugin: &Plugin) -> Result<(), Error> {
-    let description = &plugin.description;
-    let known = || {
-        description
-            .tools
-            .iter()
-            .map(|tool| tool.name.as_str())
-            .chain(description.withheld.iter().map(|tool| tool.name.as_str()))
-    };
-    let only = config.only.iter().flatten().map(|name| ("only", name));
-    match only
-        .chain(config.tools.iter().map(|table| ("tools", &table.name)))
-        .find(|(_, name)| !known().any(|tool| tool == *name))
-    {
-        None => Ok(()),
-        Some((key, name)) => {
-            let nearest = text::nearest(name, known())
-                .map(|nearest| format!("; did you mean `{nearest}`?"))
-                .unwrap_or_default();
-            Err(Error::new(format!("`{key}` names `{name}`, which is not one of its tools{nearest}")))
-        }
     }
 }

@@ -60,10 +60,10 @@ fn an_unknown_key_gives_its_line_and_the_nearest_key() {
     let errors =
         ["raed = ['.']", "pass_env = ['TZ']", "\n[limits]\ntimeuot = '1s'", "[plugin.other]"].map(refusal);
     insta::assert_snapshot!(errors.concat(), @"
-    error: toolcell.toml line 4: `plugins.echo.raed`: unknown key; did you mean `read`? The keys here are source, pin, prefix, only, read, write, deny, http, private-networks, env, pass-env, limits, tools
-    error: toolcell.toml line 4: `plugins.echo.pass_env`: unknown key; did you mean `pass-env`? The keys here are source, pin, prefix, only, read, write, deny, http, private-networks, env, pass-env, limits, tools
+    error: toolcell.toml line 4: `plugins.echo.raed`: unknown key; did you mean `read`? The keys here are source, pin, prefix, only, read, write, deny, http, private-networks, env, pass-env, state, limits, tools
+    error: toolcell.toml line 4: `plugins.echo.pass_env`: unknown key; did you mean `pass-env`? The keys here are source, pin, prefix, only, read, write, deny, http, private-networks, env, pass-env, state, limits, tools
     error: toolcell.toml line 6: `limits.timeuot`: unknown key; did you mean `timeout`? The keys here are timeout, memory, output, disk, download
-    error: toolcell.toml line 4: `plugin`: unknown key; did you mean `plugins`? The keys here are version, limits, plugins
+    error: toolcell.toml line 4: `plugin`: unknown key; did you mean `plugins`? The keys here are version, id, limits, plugins
     ");
 }
 
@@ -81,7 +81,7 @@ fn a_bad_value_gives_its_line() {
     error: toolcell.toml line 4, column 9: not valid TOML: unclosed array, expected `]`
     error: toolcell.toml line 4: `plugins.echo.read`: expected a list of strings, such as ["a", "b"], found string
     error: toolcell.toml line 4: `plugins.echo.limits.timeout`: "soon" is not a time between "1ms" and "24h", such as "30s"
-    error: toolcell.toml line 4: `plugins.echo.limits.memory`: "plenty" is not a size such as "64MiB"
+    error: toolcell.toml line 4: `plugins.echo.limits.memory`: "plenty" is not a size with a unit, such as "64MiB"
     error: toolcell.toml line 4: `plugins.echo.http`: "ftp://localhost" is not an HTTP rule: the scheme must be http or https. Write one such as "GET https://api.example.com/v1/"
     error: toolcell.toml line 4: `plugins.echo.prefix`: "No Good" is not a prefix: use up to 32 lower-case letters, digits and `_`, and no digit first
     "#);

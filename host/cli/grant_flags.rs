@@ -6,47 +6,54 @@ use toolcell::internal::GrantFlags;
 
 struct Flag {
     name: &'static str,
+    /// Empty for a flag that takes no value.
     value_name: &'static str,
     help: &'static str,
-    list: fn(&mut GrantFlags) -> &mut Vec<String>,
+    add: fn(&mut GrantFlags, String),
 }
 
-const FLAGS: [Flag; 4] = [
+const FLAGS: [Flag; 5] = [
     Flag {
         name: "allow-read",
         value_name: "PATH",
         help: "Reading a directory or a file",
-        list: |grants| &mut grants.read,
+        add: |grants, value| grants.read.push(value),
     },
     Flag {
         name: "allow-write",
         value_name: "PATH",
         help: "Writing, and reading, a directory or a file",
-        list: |grants| &mut grants.write,
+        add: |grants, value| grants.write.push(value),
     },
     Flag {
         name: "allow-http",
         value_name: "RULE",
         help: "HTTP requests that match '[METHODS ]scheme://host[:port][/path]'",
-        list: |grants| &mut grants.http,
+        add: |grants, value| grants.http.push(value),
+    },
+    Flag {
+        name: "allow-state",
+        value_name: "",
+        help: "Keeping state from call to call",
+        add: |grants, _| grants.state = true,
     },
     Flag {
         name: "pass-env",
         value_name: "NAME",
         help: "Reading an environment variable",
-        list: |grants| &mut grants.pass_env,
+        add: |grants, value| grants.pass_env.push(value),
     },
 ];
 
 const PLUGIN: &str = "plugin";
 
 fn repeatable(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
-    Arg::new(name)
-        .long(name)
-        .value_name(value_name)
-        .help(help)
-        .action(ArgAction::Append)
-        .value_parser(clap::builder::NonEmptyStringValueParser::new())
+    let arg = Arg::new(name).long(name).help(help).action(ArgAction::Append);
+    match value_name {
+        // Unlike a switch, this keeps the position of each use.
+        "" => arg.num_args(0).default_missing_value("true"),
+        _ => arg.value_name(value_name).value_parser(clap::builder::NonEmptyStringValueParser::new()),
+    }
 }
 
 fn with_grant_flags(command: Command, heading: &'static str) -> Command {
@@ -80,7 +87,7 @@ impl FromArgMatches for Grants {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut grants = GrantFlags::default();
         for flag in &FLAGS {
-            (flag.list)(&mut grants).extend(occurrences(matches, flag.name).map(|(_, value)| value));
+            occurrences(matches, flag.name).for_each(|(_, value)| (flag.add)(&mut grants, value));
         }
         Ok(Self(grants))
     }
@@ -117,7 +124,7 @@ impl FromArgMatches for FlagPlugins {
             for (at, value) in occurrences(matches, flag.name) {
                 let plugins_before = positions.partition_point(|&plugin| plugin < at);
                 let (_, grants) = plugins[..plugins_before].last_mut().ok_or_else(|| without_plugin(flag))?;
-                (flag.list)(grants).push(value);
+                (flag.add)(grants, value);
             }
         }
         Ok(Self(plugins))
@@ -156,6 +163,12 @@ mod tests {
             .map(|(source, grants)| format!("{source}:{}:{}", grants.read.concat(), grants.pass_env.concat()))
             .collect();
         assert_eq!(summary, ["a:12:", "b::", "c:3:X"]);
+    }
+
+    #[test]
+    fn state_too_belongs_to_the_plugin_before_it() {
+        let plugins = parse("test --plugin a --allow-state --plugin b --plugin c --allow-state").unwrap().0;
+        assert_eq!(plugins.iter().map(|(_, grants)| grants.state).collect::<Vec<_>>(), [true, false, true]);
     }
 
     #[test]

@@ -42,7 +42,7 @@ fn report(inspection: &Inspection) -> Vec<String> {
         let needs = match &tool.needs {
             None => "none declared, so the grant alone decides".to_owned(),
             Some(needs) if needs.is_empty() => "nothing".to_owned(),
-            Some(needs) => needs.join(", "),
+            Some(needs) => needs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
         };
         // Less indented than a description, which therefore cannot imitate it.
         let needs = format!("  needs: {needs}");

@@ -34,11 +34,18 @@ pub fn result_text(result: &str) -> ExitCode {
 
 /// Writes JSON: indented on a terminal, and as one line anywhere else.
 pub fn json(value: &impl Serialize) -> ExitCode {
-    let json = if io::stdout().is_terminal() {
-        serde_json::to_string_pretty(value)
+    if io::stdout().is_terminal() {
+        serialized(serde_json::to_string_pretty(value))
     } else {
-        serde_json::to_string(value)
-    };
+        json_line(value)
+    }
+}
+
+pub fn json_line(value: &impl Serialize) -> ExitCode {
+    serialized(serde_json::to_string(value))
+}
+
+fn serialized(json: serde_json::Result<String>) -> ExitCode {
     match json {
         Ok(json) => data(&(escape_in_json(&json) + "\n")),
         Err(error) => failure(format_args!("cannot write JSON: {error}")),

@@ -1,5 +1,7 @@
 //! `tool:list` and `tool:call`
 
+pub mod events;
+
 use std::collections::HashSet;
 use std::process::ExitCode;
 
@@ -7,9 +9,10 @@ use clap::{Args, ValueEnum};
 use serde_json::Value;
 use toolcell::{Error, Toolcell, internal};
 use toolcell_core::{
-    Call, CallEvent, CancellationToken, Content, ErrorKind, Outcome, Output, ToolError, Toolbox,
+    Call, CancellationToken, Content, Denial, ErrorKind, Outcome, Output, ToolError, Toolbox,
 };
 
+use self::events::Showing;
 use crate::grant_flags::FlagPlugins;
 use crate::project::Project;
 use crate::signals::StopSignals;
@@ -77,6 +80,9 @@ pub struct CallOne {
     /// Print the whole outcome as one JSON object
     #[arg(long)]
     json: bool,
+    /// Show progress and logs as they come; with --json, as lines before the outcome
+    #[arg(long)]
+    stream: bool,
     #[command(flatten)]
     plugins: FlagPlugins,
 }
@@ -87,18 +93,30 @@ impl CallOne {
         let toolcell = project.load(self.plugins).await?;
         offer_trust(project, &toolcell, &self.name).await?;
 
-        let outcome = project.spinner.during(call_until_stopped(&toolcell, self.name, arguments)).await?;
-        for denial in &outcome.denials {
+        let (showing, print_json): (_, fn(&Outcome) -> ExitCode) = match (self.stream, self.json) {
+            (false, _) => (Showing::Problems, print::json),
+            (true, false) => (Showing::Text, print::json),
+            (true, true) => (Showing::Json, print::json_line),
+        };
+        let call =
+            Call::new(&self.name, arguments).observe(move |event| events::show(&self.name, event, showing));
+        let outcome = project.spinner.during(call_until_stopped(&toolcell, call)).await?;
+        // A call that did not start has its denials in its error.
+        let told = |denial: &Denial| {
+            !self.json
+                && outcome.result.as_ref().is_err_and(|error| error.message.contains(&denial.to_string()))
+        };
+        for denial in outcome.denials.iter().filter(|denial| !told(denial)) {
             match &denial.fix {
                 Some(fix) => print::message("denied", format_args!("{denial}\nto allow it: {fix}")),
                 None => print::message("denied", denial),
             }
         }
         Ok(match &outcome.result {
-            Ok(_) if self.json => print::json(&outcome),
+            Ok(_) if self.json => print_json(&outcome),
             Ok(output) => print_output(output),
             Err(_) if self.json => {
-                print::json(&outcome);
+                print_json(&outcome);
                 ExitCode::FAILURE
             }
             Err(error) => {
@@ -125,15 +143,10 @@ async fn offer_trust(project: &Project, toolcell: &Toolcell, tool: &str) -> Resu
     Ok(())
 }
 
-async fn call_until_stopped(toolcell: &Toolcell, tool: String, arguments: Value) -> Result<Outcome, Error> {
+async fn call_until_stopped(toolcell: &Toolcell, call: Call) -> Result<Outcome, Error> {
     let mut stop = StopSignals::catch()?;
     let cancel = CancellationToken::new();
-    let call = Call::new(&tool, arguments).cancel_on(cancel.clone()).observe(move |event| {
-        if let CallEvent::Printed(printed) = event {
-            print::guest_output(&tool, &printed);
-        }
-    });
-    let mut running = Toolbox::call(toolcell, call);
+    let mut running = Toolbox::call(toolcell, call.cancel_on(cancel.clone()));
     tokio::select! {
         outcome = &mut running => return Ok(outcome),
         () = stop.next() => cancel.cancel(),

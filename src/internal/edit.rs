@@ -46,9 +46,10 @@ pub async fn edit_grants(
 
     if edit == GrantEdit::Grant {
         let (subject, change) = (subject?, PluginConfig { deny: current.deny.clone(), ..change });
-        let (granted, reach) =
-            grant::resolve(project, &change, grant::off_limits(&host, &config).into(), |_| false)?;
+        let granted =
+            grant::resolve(project, &change, grant::off_limits(&host, &config).into(), None, |_| false)?;
         refuse_futile(&granted.files)?;
+        let reach = granted.pending;
         let lines = add(project, &mut editor, current, &change)?;
         save(editor)?;
         Approvals::update(&host.home, &project.root, plugin, &subject, |approved| {
@@ -116,6 +117,10 @@ fn add(
             present.push(entry);
         }
     }
+    if change.state {
+        editor.switch("state", true)?;
+        lines.push("granted state".into());
+    }
     Ok(lines)
 }
 
@@ -159,6 +164,13 @@ fn remove(
     let within = |outer: &str, inner: &str| Reach::Http(outer.into()).covers(&Reach::Http(inner.into()));
     change.http.iter().try_for_each(|rule| take(&http, &rule.to_string(), &within))?;
     change.pass_env.iter().try_for_each(|name| take(&[("pass-env", Vec::new())], name, &|a, b| a == b))?;
+    if change.state {
+        if !current.state {
+            return Err(Error::new(format!("plugin `{}` has no grant of state", current.name)));
+        }
+        editor.switch("state", false)?;
+        lines.push("revoked state".into());
+    }
     Ok(lines)
 }
 
@@ -172,6 +184,7 @@ fn is_revoked(project: &Project, change: &PluginConfig, approved: &Reach) -> boo
         Reach::Write { path, .. } => below(Access::Write, path),
         Reach::Http(_) => change.http.iter().any(|rule| Reach::Http(rule.to_string()).covers(approved)),
         Reach::PassEnv(name) => change.pass_env.contains(name),
+        Reach::SharedState(_) => change.state,
         Reach::PrivateNetwork(_) => false,
     }
 }

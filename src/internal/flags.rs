@@ -15,6 +15,7 @@ pub struct GrantFlags {
     pub write: Vec<String>,
     pub http: Vec<String>,
     pub pass_env: Vec<String>,
+    pub state: bool,
 }
 
 /// A path on the command line starts at the current directory, wherever the project is.
@@ -43,6 +44,7 @@ impl GrantFlags {
             write: each("--allow-write", &self.write, from_here)?,
             http: each("--allow-http", &self.http, str::parse)?,
             pass_env: each("--pass-env", &self.pass_env, values::passed_variable)?,
+            state: self.state,
             ..PluginConfig::default()
         })
     }

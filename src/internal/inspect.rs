@@ -1,6 +1,7 @@
 use serde::Serialize;
 use serde_json::Value;
-use toolcell_runtime::PluginTool;
+use toolcell_core::policy::Need;
+use toolcell_schema::contract::Described;
 
 use super::{Withheld, flags};
 use crate::host::Host;
@@ -25,7 +26,7 @@ pub struct InspectedTool {
     pub input_schema: Value,
     pub output_schema: Option<Value>,
     /// None if it declares none, so that the grant alone decides.
-    pub needs: Option<Vec<String>>,
+    pub needs: Option<Vec<Need>>,
 }
 
 pub async fn inspect(builder: Builder, source: &str) -> Result<Inspection, Error> {
@@ -33,18 +34,18 @@ pub async fn inspect(builder: Builder, source: &str) -> Result<Inspection, Error
     let digest = host.store_source(source)?;
     let plugin =
         host.load_plugin(&flags::plugin_name(source), digest).await.map_err(|error| error.context(source))?;
-    let tool = |tool: &PluginTool| InspectedTool {
+    let tool = |tool: &Described| InspectedTool {
         name: tool.name.clone(),
         description: tool.description.clone(),
         input_schema: tool.input_schema.clone(),
         output_schema: tool.output_schema.clone(),
-        needs: None,
+        needs: tool.needs.clone(),
     };
     let description = &plugin.description;
     Ok(Inspection {
         digest: digest.to_string(),
         size: host.store.read(digest)?.len() as u64,
-        kind: "plain",
+        kind: description.kind(),
         tools: description.tools.iter().map(tool).collect(),
         withheld: description.withheld.clone(),
         imports: description.imports.clone(),

@@ -20,15 +20,15 @@ pub struct PendingTrust {
 
 pub fn pending_trust(toolcell: &Toolcell) -> Vec<PendingTrust> {
     let registry = toolcell.registry();
-    let waiting = registry.plugins.iter().filter(|loaded| !loaded.pending.is_empty());
+    let waiting = registry.plugins.iter().filter(|loaded| !loaded.grant.pending.is_empty());
     waiting
         .map(|loaded| PendingTrust {
             plugin: loaded.config.name.clone(),
             source: loaded.config.source.clone(),
             digest: loaded.plugin.digest.to_string(),
-            grants: loaded.pending.iter().map(Reach::to_string).collect(),
+            grants: loaded.grant.pending.iter().map(Reach::to_string).collect(),
             subject: loaded.subject.clone(),
-            reach: loaded.pending.clone(),
+            reach: loaded.grant.pending.clone(),
         })
         .collect()
 }

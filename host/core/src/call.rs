@@ -1,5 +1,7 @@
+use std::fmt;
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -47,4 +49,55 @@ impl Call {
 pub enum CallEvent {
     /// What the guest wrote to its stdout and stderr, sent once when the call ends.
     Printed(String),
+    /// How far the call has come.
+    #[non_exhaustive]
+    Progress {
+        /// The work that is done, in any unit.
+        done: f64,
+        /// All the work, if the tool knows it.
+        total: Option<f64>,
+        /// What it is doing.
+        message: Option<String>,
+    },
+    /// A line for the caller's log.
+    #[non_exhaustive]
+    Log {
+        /// How much it matters.
+        level: LogLevel,
+        /// The line.
+        message: String,
+    },
+}
+
+impl CallEvent {
+    /// A report of progress.
+    pub fn progress(done: f64, total: Option<f64>, message: Option<String>) -> Self {
+        Self::Progress { done, total, message }
+    }
+
+    /// A line for the log.
+    pub fn log(level: LogLevel, message: impl Into<String>) -> Self {
+        Self::Log { level, message: message.into() }
+    }
+}
+
+/// How much a line of a log matters, least first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum LogLevel {
+    /// For the plugin's author.
+    Debug,
+    /// The normal course of things.
+    Info,
+    /// Something unexpected.
+    Warn,
+    /// Something went wrong.
+    Error,
+}
+
+impl fmt::Display for LogLevel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }

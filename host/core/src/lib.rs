@@ -12,7 +12,7 @@ pub mod policy;
 pub mod text;
 mod tool;
 
-pub use call::{Call, CallEvent, Observer};
+pub use call::{Call, CallEvent, LogLevel, Observer};
 pub use error::{Error, ErrorKind, ToolError};
 pub use limits::{LimitOverrides, Limits};
 pub use outcome::{Capability, Cause, Content, Denial, Outcome, Output};

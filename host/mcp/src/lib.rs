@@ -3,6 +3,7 @@
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
 mod catalog;
+mod events;
 mod reply;
 mod server;
 mod stdio;

@@ -13,22 +13,30 @@ use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use tokio::sync::watch;
-use toolcell_core::{Call, CallEvent, CancellationToken, Denial, Error, Toolbox, text};
+use toolcell_core::{Call, CancellationToken, Denial, Error, Toolbox, text};
 
 use crate::catalog::{Catalog, CatalogCache};
+use crate::events::{self, LogThreshold};
 use crate::reply;
 
 pub(crate) struct Server {
     toolbox: Arc<dyn Toolbox>,
     catalogs: CatalogCache,
     changes: watch::Sender<()>,
+    log_threshold: LogThreshold,
     /// Ends subscriptions, which would otherwise keep a finished connection open.
     closing: CancellationToken,
 }
 
 impl Server {
     pub(crate) fn new(toolbox: Arc<dyn Toolbox>, closing: CancellationToken) -> Self {
-        Self { toolbox, catalogs: CatalogCache::default(), changes: watch::Sender::new(()), closing }
+        Self {
+            toolbox,
+            catalogs: CatalogCache::default(),
+            changes: watch::Sender::new(()),
+            log_threshold: LogThreshold::default(),
+            closing,
+        }
     }
 
     /// Passes the toolbox's changes on to everyone who holds [`Self::changes`].
@@ -49,9 +57,22 @@ impl Server {
 }
 
 impl ServerHandler for Server {
+    #[expect(deprecated, reason = "older clients still use logging")]
+    async fn set_level(
+        &self,
+        request: rmcp::model::SetLevelRequestParams,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        self.log_threshold.set(request.level);
+        Ok(())
+    }
+
+    #[expect(deprecated, reason = "older clients still use logging")]
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build())
-            .with_server_info(Implementation::new("toolcell", env!("CARGO_PKG_VERSION")))
+        ServerConfig::new(
+            ServerCapabilities::builder().enable_logging().enable_tools().enable_tool_list_changed().build(),
+        )
+        .with_server_info(Implementation::new("toolcell", env!("CARGO_PKG_VERSION")))
     }
 
     async fn list_tools(
@@ -74,13 +95,11 @@ impl ServerHandler for Server {
         let name = request.name;
         let output_schema = catalog.as_ref().and_then(|catalog| catalog.output_schema(&name));
         let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let logged_name = name.clone();
-        let call = Call::new(&*name, arguments)
-            .cancel_on(context.ct)
-            .observe(move |event| log_event(&logged_name, &event));
+        let call = Call::new(&*name, arguments).cancel_on(context.ct.clone());
+        let running = events::relayed(&*self.toolbox, call, &context, &self.log_threshold);
 
         // A panic in a native tool must not leave the client waiting for its reply.
-        let result = match AssertUnwindSafe(self.toolbox.call(call)).catch_unwind().await {
+        let result = match AssertUnwindSafe(running).catch_unwind().await {
             Ok(outcome) => {
                 outcome.denials.iter().for_each(|denial| log_denial(&name, denial));
                 reply::call_result(outcome, output_schema)
@@ -108,12 +127,6 @@ impl ServerHandler for Server {
                 () = self.closing.cancelled() => return Ok(()),
             }
         }
-    }
-}
-
-fn log_event(tool: &str, event: &CallEvent) {
-    if let CallEvent::Printed(printed) = event {
-        tracing::info!("[{}] {}", text::one_line(tool), text::one_line(printed.trim_end()));
     }
 }
 

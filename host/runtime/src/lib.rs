@@ -3,6 +3,8 @@
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
 mod compiler;
+mod contract;
+mod describe;
 mod engine;
 mod env;
 mod failure;
@@ -20,8 +22,9 @@ mod ticker;
 mod values;
 
 pub use compiler::compiler_main;
-pub use fs::{Kind, Resolved, resolve_on_disk};
-pub use plugin::{Description, Plugin, PluginTool};
+pub use describe::Description;
+pub use fs::{Kind, Resolved, locate_on_disk, resolve_on_disk};
+pub use plugin::Plugin;
 pub use record::Record;
 pub use runtime::{Progress, Runtime};
 

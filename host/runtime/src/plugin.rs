@@ -2,52 +2,17 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use toolcell_core::policy::Authority;
 use toolcell_core::{Error, Output, ToolError};
-use toolcell_schema::wit::{self, Function, Withheld};
 use toolcell_store::Digest;
 use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
 
+use crate::contract::{self, GuestError, GuestOutput};
+use crate::describe::Entry;
 use crate::sandbox::{self, Sandbox};
-use crate::{Progress, Record, Runtime, values};
-
-/// All that listing a plugin needs. It is worked out once, and cached.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Description {
-    pub imports: Vec<String>,
-    pub tools: Vec<PluginTool>,
-    pub withheld: Vec<Withheld>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct PluginTool {
-    /// Without the plugin's prefix.
-    pub name: String,
-    pub description: String,
-    pub input_schema: Value,
-    pub output_schema: Option<Value>,
-    function: Function,
-}
-
-impl Description {
-    pub(crate) fn of_plain(component: wit::Component) -> Self {
-        let tool = |tool: wit::PlainTool| PluginTool {
-            name: tool.name,
-            description: tool.description,
-            input_schema: tool.input_schema,
-            output_schema: tool.output_schema,
-            function: tool.function,
-        };
-        Self {
-            imports: component.imports,
-            tools: component.tools.into_iter().map(tool).collect(),
-            withheld: component.withheld,
-        }
-    }
-}
+use crate::{Description, Progress, Record, Runtime, values};
 
 pub struct Plugin {
     pub digest: Digest,
@@ -59,8 +24,18 @@ pub struct Plugin {
 
 struct Linked {
     pre: InstancePre<Sandbox>,
-    /// One for each tool.
+    /// One for each tool, or the contract's `call` alone.
     exports: Vec<ComponentExportIndex>,
+}
+
+pub(crate) fn export_index(
+    pre: &InstancePre<Sandbox>,
+    interface: Option<&str>,
+    export: &str,
+) -> Result<ComponentExportIndex, Error> {
+    let interface = interface.and_then(|name| pre.component().get_export_index(None, name));
+    let index = pre.component().get_export_index(interface.as_ref(), export);
+    index.ok_or_else(|| Error::new(format!("the plugin does not export `{export}`")))
 }
 
 impl Plugin {
@@ -75,14 +50,13 @@ impl Plugin {
 
     async fn link(&self) -> Result<Linked, Error> {
         let pre = self.runtime.linked(self.digest, &self.progress).await?;
-        let export = |tool: &PluginTool| {
-            let Function { interface, export, .. } = &tool.function;
-            let interface =
-                interface.as_ref().and_then(|name| pre.component().get_export_index(None, name.as_str()));
-            let index = pre.component().get_export_index(interface.as_ref(), export.as_str());
-            index.ok_or_else(|| Error::new(format!("the plugin does not export `{export}`")))
+        let exports = match &self.description.entry {
+            Entry::Contract(interface) => vec![export_index(&pre, Some(interface), "call")?],
+            Entry::Plain(functions) => (functions.iter())
+                .map(|function| export_index(&pre, function.interface.as_deref(), &function.export))
+                .collect::<Result<_, _>>()?,
         };
-        Ok(Linked { exports: self.description.tools.iter().map(export).collect::<Result<_, _>>()?, pre })
+        Ok(Linked { pre, exports })
     }
 
     /// Runs the tool at `index` in a new instance, with validated arguments. Dropping the future ends it.
@@ -93,18 +67,33 @@ impl Plugin {
         authority: Arc<Authority>,
         record: Arc<Record>,
     ) -> Result<Output, ToolError> {
-        let function = &self.description.tools[index].function;
-        let params: Vec<Val> = function.arguments(arguments)?.into_iter().map(values::lower).collect();
-        let linked = match self.linked.get() {
+        let Linked { pre, exports } = match self.linked.get() {
             Some(linked) => linked,
             None => Box::pin(self.linked.get_or_try_init(|| self.link())).await?,
         };
+        let Entry::Plain(functions) = &self.description.entry else {
+            let (params, limit) = (
+                (self.description.tools[index].name.clone(), arguments.to_string()),
+                authority.limits.output,
+            );
+            let returned = sandbox::run(&self.runtime, authority, record, 1, async |store| {
+                let instance = pre.instantiate_async(&mut *store).await?;
+                let func = instance.get_typed_func::<(String, String), (Result<GuestOutput, GuestError>,)>(
+                    &mut *store,
+                    &exports[0],
+                )?;
+                Ok(func.call_async(store, params).await?.0)
+            });
+            return contract::result(returned.await?, limit);
+        };
+        let function = &functions[index];
+        let params: Vec<Val> = function.arguments(arguments)?.into_iter().map(values::lower).collect();
         // wasmtime counts each element of a list at the size of a whole `Val`.
         let weight = if function.returns_list() { size_of::<Val>() } else { 1 };
         let result = sandbox::run(&self.runtime, authority, record, weight, async |store| {
-            let instance = linked.pre.instantiate_async(&mut *store).await?;
+            let instance = pre.instantiate_async(&mut *store).await?;
             let func = instance
-                .get_func(&mut *store, linked.exports[index])
+                .get_func(&mut *store, exports[index])
                 .ok_or_else(|| wasmtime::format_err!("not a function"))?;
             let mut results = vec![Val::Bool(false); usize::from(function.result.is_some())];
             func.call_async(store, &params, &mut results).await?;

@@ -1,17 +1,23 @@
 use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
-use toolcell_core::{Denial, ErrorKind, ToolError};
+use toolcell_core::{CallEvent, Denial, ErrorKind, LogLevel, Observer, ToolError};
 
 use crate::lock;
 use crate::printed::Printed;
 
 const MAX_DENIALS: usize = 100;
+const MAX_LOG_LINES: usize = 1000;
+/// After this many, progress is passed on once in each interval.
+const FREE_PROGRESS_REPORTS: usize = 100;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What happened during one call. It outlives the sandbox, however that ends.
 #[derive(Default)]
 pub struct Record {
     facts: Mutex<Facts>,
     printed: Mutex<Printed>,
+    observer: Option<Observer>,
 }
 
 #[derive(Default)]
@@ -19,9 +25,64 @@ struct Facts {
     denials: Vec<Denial>,
     passed_limit: Option<ToolError>,
     shortage: Option<ToolError>,
+    state: Option<Vec<u8>>,
+    state_changed: bool,
+    logged: usize,
+    reported: usize,
+    last_report: Option<Instant>,
 }
 
 impl Record {
+    pub fn new(observer: Option<Observer>) -> Self {
+        Self { observer, ..Self::default() }
+    }
+
+    /// Passes an event on, unless the guest is flooding.
+    pub(crate) fn report(&self, mut event: CallEvent) {
+        let Some(observer) = &self.observer else { return };
+        let mut facts = lock(&self.facts);
+        if matches!(event, CallEvent::Progress { .. }) {
+            let too_soon = facts.last_report.is_some_and(|last| last.elapsed() < PROGRESS_INTERVAL);
+            if facts.reported >= FREE_PROGRESS_REPORTS && too_soon {
+                return;
+            }
+            (facts.reported, facts.last_report) = (facts.reported + 1, Some(Instant::now()));
+        } else {
+            facts.logged += 1;
+            if facts.logged > MAX_LOG_LINES + 1 {
+                return;
+            } else if facts.logged > MAX_LOG_LINES {
+                event = CallEvent::log(
+                    LogLevel::Warn,
+                    format!("[truncated: a call may log {MAX_LOG_LINES} lines]"),
+                );
+            }
+        }
+        drop(facts);
+        observer(event);
+    }
+
+    /// Gives the call the state that it starts from.
+    pub fn begin_state(&self, value: Option<Vec<u8>>) {
+        lock(&self.facts).state = value;
+    }
+
+    pub(crate) fn state(&self) -> Option<Vec<u8>> {
+        lock(&self.facts).state.clone()
+    }
+
+    pub(crate) fn change_state(&self, value: Vec<u8>) {
+        let mut facts = lock(&self.facts);
+        facts.state_changed |= facts.state.as_ref() != Some(&value);
+        facts.state = Some(value);
+    }
+
+    /// The state to commit, if the call changed it.
+    pub fn take_changed_state(&self) -> Option<Vec<u8>> {
+        let mut facts = lock(&self.facts);
+        if facts.state_changed { facts.state.take() } else { None }
+    }
+
     pub fn deny(&self, denial: Denial) {
         let mut facts = lock(&self.facts);
         if facts.denials.len() < MAX_DENIALS && !facts.denials.contains(&denial) {
@@ -59,7 +120,7 @@ impl Record {
     /// Gives a tool's own failure the kind of what was refused to it before.
     pub fn explain(&self, mut error: ToolError) -> ToolError {
         let facts = lock(&self.facts);
-        if !matches!(error.kind, ErrorKind::Failed | ErrorKind::Crashed | ErrorKind::Denied) {
+        if !matches!(error.kind, ErrorKind::Failed | ErrorKind::Crashed) {
             return error;
         }
         if let Some(mut shortage) = facts.shortage.clone() {

@@ -5,20 +5,21 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use toolcell_core::Error;
-use toolcell_schema::wit;
+use toolcell_schema::{contract, wit};
 use toolcell_store::files::cannot;
 use toolcell_store::{Cache, Digest, PluginStore};
 use wasmtime::component::{Component, InstancePre};
 
 use crate::compiler;
+use crate::describe::{Description, describe};
 use crate::engine::Engine;
 use crate::http::Clients;
-use crate::plugin::{Description, Plugin};
+use crate::plugin::Plugin;
 use crate::queue::Queue;
 use crate::sandbox::Sandbox;
 
 /// Raised whenever a plugin's cached description would come out differently.
-const DESCRIPTION_FORMAT: u32 = 1;
+const DESCRIPTION_FORMAT: u32 = 2;
 
 /// Told `true` when compiling starts and `false` when it ends.
 pub type Progress = Arc<dyn Fn(bool) + Send + Sync>;
@@ -63,8 +64,8 @@ impl Runtime {
             return Ok(plugin(description));
         }
         let (component, code) = self.compile(digest, &progress).await?;
-        self.link(&code)?;
-        let description = Description::of_plain(component);
+        contract::check_version(&component)?;
+        let description = describe(self, &self.store.read(digest)?, component, &self.link(&code)?).await?;
         self.cache.write(
             &name,
             &serde_json::to_vec(&description).map_err(|error| Error::new(error.to_string()))?,

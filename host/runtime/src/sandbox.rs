@@ -13,7 +13,7 @@ use crate::fs::Files;
 use crate::http::Gate;
 use crate::memory::MemoryBudget;
 use crate::printed::GuestStream;
-use crate::{Record, Runtime, env, failure, fs, sockets};
+use crate::{Record, Runtime, contract, env, failure, fs, sockets};
 
 pub const MAX_HANDLES: usize = 1024;
 const MAX_GUEST_HANDLES: usize = 4096;
@@ -27,6 +27,8 @@ pub struct Sandbox {
     pub record: Arc<Record>,
     pub table: ResourceTable,
     pub files: Files,
+    /// Whether its clocks and random numbers are fixed.
+    pub frozen: bool,
     /// Built when the guest first needs it, which a pure function never does.
     wasi: Option<WasiCtx>,
     http: WasiHttpCtx,
@@ -37,8 +39,11 @@ pub struct Sandbox {
 impl WasiView for Sandbox {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let ctx = self.wasi.get_or_insert_with(|| {
-            WasiCtx::builder()
-                .envs(&self.authority.env)
+            let mut wasi = WasiCtx::builder();
+            if self.frozen {
+                contract::freeze(&mut wasi);
+            }
+            wasi.envs(&self.authority.env)
                 .stdout(GuestStream::stdout(self.record.clone()))
                 .stderr(GuestStream::stderr(self.record.clone()))
                 .max_random_size(MAX_RANDOM_BYTES)
@@ -65,6 +70,7 @@ pub fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Sandbox>> {
     fs::link(&mut linker)?;
     sockets::link(&mut linker)?;
     env::link(&mut linker)?;
+    contract::link(&mut linker)?;
     Ok(linker)
 }
 
@@ -77,6 +83,7 @@ fn new_store(
     let mut sandbox = Sandbox {
         table: ResourceTable::new(),
         files: Files::new(authority.clone(), record.clone()),
+        frozen: false,
         wasi: None,
         http: WasiHttpCtx::new(),
         gate: Gate::new(runtime.clients.clone(), authority.clone(), record.clone()),

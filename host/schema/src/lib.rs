@@ -2,6 +2,7 @@
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
+pub mod contract;
 mod keywords;
 pub mod mcp;
 mod mismatch;

@@ -43,10 +43,14 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), Error> {
 
 /// Waits for the lock at `path`, which is held across processes until the file is dropped.
 pub fn lock(path: &Path) -> Result<File, Error> {
-    create_private_dir(path.parent().unwrap_or(path))?;
-    let file = File::options().create(true).append(true).open(path).map_err(cannot("open", path))?;
+    let file = open_lock(path)?;
     file.lock().map_err(cannot("lock", path))?;
     Ok(file)
+}
+
+pub fn open_lock(path: &Path) -> Result<File, Error> {
+    create_private_dir(path.parent().unwrap_or(path))?;
+    File::options().create(true).append(true).open(path).map_err(cannot("open", path))
 }
 
 /// The random key kept at `path`, made on first use.

@@ -1,4 +1,4 @@
-//! toolcell's own data: stored plugins, the cache and approvals.
+//! toolcell's own data: stored plugins, the cache, approvals and state.
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
@@ -8,9 +8,11 @@ mod digest;
 pub mod files;
 mod home;
 mod plugins;
+mod state;
 
 pub use approvals::Approvals;
 pub use cache::Cache;
 pub use digest::Digest;
 pub use home::Home;
 pub use plugins::{MAX_PLUGIN_BYTES, PluginStore};
+pub use state::{MAX_STATE_BYTES, StateKey, StateStore};

@@ -62,6 +62,20 @@ impl PluginEditor {
         Ok(removed)
     }
 
+    /// Sets `key`, keeping any comment.
+    pub fn switch(&mut self, key: &str, on: bool) -> Result<(), Error> {
+        let table = self.table()?;
+        match table.get_mut(key).and_then(Item::as_value_mut) {
+            Some(value) => {
+                let decor = value.decor().clone();
+                *value = on.into();
+                *value.decor_mut() = decor;
+            }
+            None => _ = table.insert(key, toml_edit::value(on)),
+        }
+        Ok(())
+    }
+
     /// The whole file, with the line endings that it had.
     pub fn finish(self) -> String {
         let text = self.document.to_string();

@@ -1,14 +1,15 @@
 //! `toolcell.toml`.
 
 pub mod edit;
+pub mod manifest;
 mod reader;
 pub mod values;
 
 use ipnet::IpNet;
 
-use self::reader::{Field, Source};
-use crate::policy::HttpRule;
-use crate::{Error, LimitOverrides, Limits};
+use self::reader::{Field, Source, Table};
+use crate::policy::{Bounds, HttpRule, Need};
+use crate::{Capability, Error, LimitOverrides, Limits};
 
 pub const FILE_NAME: &str = "toolcell.toml";
 const VERSION: i64 = 1;
@@ -16,6 +17,8 @@ const VERSION: i64 = 1;
 /// A project's configuration, with its paths as they were written.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
+    /// Names the project's state, wherever the project is.
+    pub id: Option<String>,
     pub limits: Limits,
     pub plugins: Vec<PluginConfig>,
 }
@@ -38,6 +41,7 @@ pub struct PluginConfig {
     pub private_networks: Vec<IpNet>,
     pub env: Vec<(String, String)>,
     pub pass_env: Vec<String>,
+    pub state: bool,
     pub limits: Limits,
     pub tools: Vec<ToolTable>,
 }
@@ -47,6 +51,7 @@ pub struct PluginConfig {
 pub struct ToolTable {
     pub name: String,
     pub description: Option<String>,
+    pub bounds: Bounds,
     pub limits: Limits,
 }
 
@@ -55,9 +60,13 @@ impl Config {
     pub fn parse(label: &str, text: &str) -> Result<Self, Error> {
         let source = Source::parse(label, text)?;
         check_version(&source)?;
-        let root = source.root().table(&["version", "limits", "plugins"])?;
+        let root = source.root().table(&["version", "id", "limits", "plugins"])?;
         let limits = Limits::default().with(&root.get("limits", limits)?.unwrap_or_default());
-        Ok(Self { limits, plugins: root.named("plugins", |name, field| plugin(name, field, limits))? })
+        Ok(Self {
+            id: root.get("id", |field| field.parsed(values::id))?,
+            limits,
+            plugins: root.named("plugins", |name, field| plugin(name, field, limits))?,
+        })
     }
 }
 
@@ -85,6 +94,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         "private-networks",
         "env",
         "pass-env",
+        "state",
         "limits",
         "tools",
     ])?;
@@ -107,18 +117,34 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
             Ok((values::variable(name).map_err(|error| field.error(error))?, field.string()?))
         })?,
         pass_env: table.list("pass-env", values::passed_variable)?,
+        state: table.get("state", Field::boolean)? == Some(true),
         limits,
         tools: table.named("tools", |name, field| tool(name, field, limits))?,
     })
 }
 
 fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTable, Error> {
-    let table = field.table(&["description", "limits"])?;
+    let table = field.table(&["description", "limits", "read", "write", "http"])?;
     let limits = plugin_limits.with(&table.get("limits", limits)?.unwrap_or_default());
     if let Some(key) = limits.first_above(&plugin_limits) {
         return Err(field.error(format!("a tool's table can only narrow, and its `{key}` is above the plugin's; raise that in the plugin's `limits`")));
     }
-    Ok(ToolTable { name: name.to_owned(), description: table.get("description", Field::string)?, limits })
+    // The operator's entries only narrow, so a call runs even if nothing is left of one.
+    let needs = |capability| needs(&table, capability, true);
+    let files = [needs(Capability::Read)?, needs(Capability::Write)?].into_iter().flatten();
+    let bounds =
+        Bounds { files: files.reduce(|read, write| [read, write].concat()), http: needs(Capability::Http)? };
+    Ok(ToolTable {
+        name: name.to_owned(),
+        description: table.get("description", Field::string)?,
+        bounds,
+        limits,
+    })
+}
+
+/// The list whose key is the capability's name.
+fn needs(table: &Table<'_>, capability: Capability, optional: bool) -> Result<Option<Vec<Need>>, Error> {
+    table.get(&capability.to_string(), |field| field.list(|target| Need::new(capability, target, optional)))
 }
 
 fn limits(field: &Field<'_>) -> Result<LimitOverrides, Error> {

@@ -20,6 +20,12 @@ pub fn plugin_name(name: &str) -> Result<String, Error> {
     require(legal, name, "is not a plugin name: use up to 64 letters, digits, `_` and `-`")
 }
 
+pub fn id(id: &str) -> Result<String, Error> {
+    let legal =
+        (1..=128).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+    require(legal, id, "is not an id: use up to 128 letters, digits, `_`, `-` and `.`")
+}
+
 pub fn prefix(prefix: &str) -> Result<String, Error> {
     let legal = prefix.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
         && prefix.len() <= 32

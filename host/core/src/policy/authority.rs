@@ -3,7 +3,10 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::{Access, FileAuthority, FileGrant, HttpAuthority, HttpGrant, HttpRule, Remedy, request_line};
+use super::{
+    Access, FileAuthority, FileGrant, HttpAuthority, HttpGrant, HttpRule, Need, Reach, Remedy, Target,
+    request_line,
+};
 use crate::{Capability, Cause, Denial, Limits};
 
 /// All that the operator grants to one plugin.
@@ -12,7 +15,25 @@ pub struct Grant {
     pub files: Arc<FileGrant>,
     pub http: Arc<HttpGrant>,
     pub env: Vec<(String, String)>,
+    /// The variables that are passed on, whether or not they are set.
+    pub pass_env: Vec<String>,
+    pub state: bool,
+    /// What the file grants, and nobody has approved.
+    pub pending: Vec<Reach>,
     pub remedy: Remedy,
+}
+
+impl Grant {
+    pub(super) fn waiting_or_missing(&self, would_allow: impl Fn(&Reach) -> bool) -> Cause {
+        if self.pending.iter().any(would_allow) { Cause::Untrusted } else { Cause::NotGranted }
+    }
+
+    /// A denial that `flag`, given `resource`, mends.
+    pub(super) fn denial(&self, capability: Capability, resource: &str, cause: Cause, flag: &str) -> Denial {
+        let fixable = matches!(cause, Cause::NotGranted | Cause::Untrusted);
+        let fix = self.remedy.fix(cause, flag, Some(resource)).filter(|_| fixable);
+        Denial { fix, ..Denial::new(capability, resource, cause) }
+    }
 }
 
 /// All that one call may do.
@@ -21,6 +42,7 @@ pub struct Authority {
     pub files: FileAuthority,
     pub http: HttpAuthority,
     pub env: Vec<(String, String)>,
+    pub state: Option<Access>,
     pub limits: Limits,
     grant: Arc<Grant>,
 }
@@ -29,12 +51,47 @@ impl Authority {
     /// The whole of `grant`.
     pub fn new(grant: Arc<Grant>, limits: Limits) -> Self {
         let (files, http) = (FileAuthority::new(grant.files.clone()), HttpAuthority::new(grant.http.clone()));
-        Self { files, http, env: grant.env.clone(), limits, grant }
+        Self {
+            files,
+            http,
+            env: grant.env.clone(),
+            state: grant.state.then_some(Access::Write),
+            limits,
+            grant,
+        }
+    }
+
+    pub fn grant(&self) -> &Grant {
+        &self.grant
+    }
+
+    /// Drops the variables and the state that `needs` leave out.
+    pub(super) fn keep_declared(&mut self, needs: &[Need]) {
+        let declares = |capability: Capability, name: &str| {
+            let mut targets = needs.iter().filter(|need| need.capability == capability).map(Need::target);
+            targets.any(|target| target == Target::Granted || target == Target::Fixed(name))
+        };
+        self.env.retain(|(name, _)| declares(Capability::Env, name));
+        let state = [("write", Access::Write), ("read", Access::Read)];
+        let declared = state.into_iter().find(|(name, _)| declares(Capability::State, name));
+        self.state = self.state.and(declared.map(|(_, access)| access));
+    }
+
+    /// The record of a refused change of state.
+    pub fn state_denial(&self) -> Denial {
+        let grant = &self.grant;
+        let denial = |cause| Denial::new(Capability::State, "between calls", cause);
+        if grant.state {
+            return denial(Cause::NotDeclared);
+        }
+        let cause = grant.waiting_or_missing(|reach| matches!(reach, Reach::SharedState(_)));
+        Denial { fix: grant.remedy.fix(cause, "--allow-state", None), ..denial(cause) }
     }
 
     pub fn is_read_only(&self) -> bool {
         self.files.reach().iter().all(|(access, _)| *access == Access::Read)
             && self.http.reach().iter().all(HttpRule::is_read_only)
+            && self.state != Some(Access::Write)
     }
 
     pub fn is_open_world(&self) -> bool {

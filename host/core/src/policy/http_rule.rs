@@ -1,11 +1,12 @@
 use std::fmt;
 use std::str::FromStr;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::Url;
 
 use crate::Error;
 
+const NOT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// The methods that a rule may name: HTTP's and WebDAV's, except CONNECT.
 const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS QUERY TRACE COPY LOCK MKCOL MOVE PROPFIND PROPPATCH REPORT UNLOCK";
 
@@ -136,10 +137,89 @@ impl HttpRule {
     }
 }
 
+/// The name in a segment that was written `{name}`.
+fn argument(segment: &str) -> Option<&str> {
+    segment.strip_prefix("%7B")?.strip_suffix("%7D").filter(|name| !name.contains("%7"))
+}
+
+/// A rule as a bound on a grant, in which `*` means whatever is granted and a segment may be `{argument}`.
+impl HttpRule {
+    pub(super) fn bounds(&self, method: &str, url: &Url) -> bool {
+        if self.scheme.is_none() { self.allows_method(method) } else { self.matches(method, url) }
+    }
+
+    /// What this bound leaves of `granted`.
+    pub(super) fn narrow(&self, granted: &Self) -> Option<Self> {
+        match self.scheme {
+            None => Self { methods: self.methods.clone(), ..granted.clone() }.intersection(granted),
+            Some(_) => self.intersection(granted),
+        }
+    }
+
+    /// GET and HEAD of `url`'s path, and of all below it.
+    pub(super) fn for_reading(url: &Url) -> Self {
+        Self {
+            methods: vec!["GET".into(), "HEAD".into()],
+            scheme: Some(url.scheme().to_owned()),
+            host: Hosts::One(canonical_host(url).to_owned()),
+            port: url.port(),
+            path: segments(url),
+        }
+    }
+
+    pub(super) fn arguments(&self) -> Vec<String> {
+        let names = self.path.iter().filter_map(|segment| argument(segment));
+        names.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()).collect()
+    }
+
+    /// The rule that covers every way to fill this one in.
+    pub(super) fn before_arguments(mut self) -> Self {
+        self.path.truncate(self.path.iter().take_while(|segment| argument(segment).is_none()).count());
+        self
+    }
+
+    /// Puts `value` in place of `{name}`, unless a server could read it as more or less than one segment.
+    pub(super) fn with_argument(&self, name: &str, value: &str) -> Option<Self> {
+        // Lower-case escapes, so that a value in braces is not taken for the next argument.
+        let literal = utf8_percent_encode(value, NOT_UNRESERVED).to_string().replace("%7B", "%7b");
+        if value == "." || is_ambiguous(&literal) {
+            return None;
+        }
+        let fill = |segment: &String| match argument(segment) {
+            Some(found) if percent_decode_str(found).eq(name.bytes()) => literal.clone(),
+            _ => segment.clone(),
+        };
+        Some(Self { path: self.path.iter().map(fill).collect(), ..self.clone() })
+    }
+
+    pub(super) fn template(rule: &str) -> Result<Self, Error> {
+        let parsed = Self::parse(rule)?;
+        if rule.matches(['{', '}']).count() != 2 * parsed.arguments().len() {
+            return Err(Error::new(format!(
+                "{rule:?} is not an HTTP rule: `{{argument}}` must be one whole segment of its path"
+            )));
+        }
+        Ok(parsed)
+    }
+}
+
 impl FromStr for HttpRule {
     type Err = Error;
 
     fn from_str(rule: &str) -> Result<Self, Error> {
+        if rule.contains(['{', '}']) {
+            return Err(Error::new(format!("{rule:?} names an argument, which only a tool's table can do")));
+        }
+        Self::parse(rule)
+    }
+}
+
+fn segments(url: &Url) -> Vec<String> {
+    url.path().strip_suffix('/').unwrap_or(url.path()).split('/').skip(1).map(str::to_owned).collect()
+}
+
+impl HttpRule {
+    fn parse(rule: &str) -> Result<Self, Error> {
         let invalid = |problem: &str| {
             Error::new(format!(
                 "{rule:?} is not an HTTP rule: {problem}. Write one such as \"GET https://api.example.com/v1/\""
@@ -181,14 +261,7 @@ impl FromStr for HttpRule {
             Some(parent) => Hosts::Below(parent.to_owned()),
             None => Hosts::One(named.to_owned()),
         };
-        let path = url
-            .path()
-            .strip_suffix('/')
-            .unwrap_or(url.path())
-            .split('/')
-            .skip(1)
-            .map(str::to_owned)
-            .collect();
+        let path = segments(&url);
         Ok(Self { methods, scheme: Some(url.scheme().to_owned()), host, port: url.port(), path })
     }
 }

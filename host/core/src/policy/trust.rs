@@ -23,6 +23,8 @@ pub enum Reach {
     Http(String),
     PrivateNetwork(IpNet),
     PassEnv(String),
+    /// State under an `id` that another project on this machine has too.
+    SharedState(String),
 }
 
 impl Reach {
@@ -85,6 +87,7 @@ impl std::fmt::Display for Reach {
             Self::Http(rule) => write!(f, "http {rule}"),
             Self::PrivateNetwork(range) => write!(f, "private-networks {range}"),
             Self::PassEnv(name) => write!(f, "pass-env {name}"),
+            Self::SharedState(id) => write!(f, "state, shared with another project whose id is {id}"),
         }
     }
 }

@@ -6,7 +6,7 @@ use rustix::io::Errno;
 use toolcell_core::Cause;
 use toolcell_core::policy::Access;
 
-use super::resolve::{Resolved, resolve};
+use super::resolve::{Resolved, grantable, resolve};
 use super::tree::Kind;
 use super::{Files, Result};
 
@@ -139,12 +139,7 @@ impl Files {
     }
 
     pub(super) fn deny(&self, access: Access, path: &Path, cause: Cause) {
-        // A read grant must exist, and a write grant's parent must.
-        let exists = |path: &Path| self.tree.peek(path).is_ok();
-        let grantable = match access {
-            Access::Read => Some(path).filter(|path| exists(path)),
-            Access::Write => path.ancestors().find(|path| path.parent().is_none_or(exists)),
-        };
+        let grantable = grantable(&*self.tree, path, access);
         self.record.deny(self.authority.file_denial(access, path, grantable, cause));
     }
 }

@@ -20,7 +20,7 @@ use self::disk::Disk;
 use self::file::OpenFile;
 use self::locate::{Base, Intent};
 use self::quota::{Held, Quota};
-pub use self::resolve::{Resolved, resolve_on_disk};
+pub use self::resolve::{Resolved, locate_on_disk, resolve_on_disk};
 pub use self::tree::Kind;
 use self::tree::{OpenOptions, Stat, Times, Tree};
 pub use self::wasi::link;

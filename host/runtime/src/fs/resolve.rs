@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
+use toolcell_core::policy::{Access, Located};
 
 use super::disk::Disk;
 use super::tree::{Kind, Tree};
@@ -98,6 +99,29 @@ fn enter(tree: &dyn Tree, at: &mut Resolved, steps: &mut Vec<Step>, follow: bool
 /// Resolves a path that the user wrote, as the shell would. A trailing slash makes no difference.
 pub fn resolve_on_disk(base: &Path, path: &Path) -> Resolved {
     resolve(&Disk, base, path.components().as_path(), true)
+}
+
+/// As [`resolve_on_disk`], with what narrowing wants to know.
+pub fn locate_on_disk(base: &Path, path: &Path, access: Access) -> Located {
+    let last = resolve(&Disk, base, path.components().as_path(), false);
+    let (found, link) = match last.kind {
+        Some(Kind::Link) => (resolve_on_disk(base, &last.real), Some(last.real)),
+        _ => (last, None),
+    };
+    let grantable = match found.kind {
+        Some(_) => Some(found.real.clone()),
+        None => grantable(&Disk, &found.real, access).map(Path::to_owned),
+    };
+    Located { is_dir: found.kind == Some(Kind::Directory), real: found.real, link, grantable }
+}
+
+/// The nearest path that a grant could name: a read grant must exist, and a write grant's parent must.
+pub fn grantable<'a>(tree: &dyn Tree, path: &'a Path, access: Access) -> Option<&'a Path> {
+    let exists = |path: &Path| tree.peek(path).is_ok();
+    match access {
+        Access::Read => Some(path).filter(|path| exists(path)),
+        Access::Write => path.ancestors().find(|path| path.parent().is_none_or(exists)),
+    }
 }
 
 #[cfg(test)]

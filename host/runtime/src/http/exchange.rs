@@ -1,20 +1,20 @@
 //! Sends an admitted request, and meters what goes each way.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_LENGTH, LOCATION};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::sync::Semaphore;
-use toolcell_core::policy::{Authority, request_line};
+use toolcell_core::policy::{Authority, Redirects, request_line};
 use toolcell_core::{Capability, Cause, Denial, ToolError};
 use url::Url;
 use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody};
 
 use super::client::{Clients, wasi_error};
-use crate::{Record, failure};
+use crate::{Record, failure, lock};
 
 const MAX_UPLOAD_BYTES: u64 = 64 << 20;
 const MAX_OPEN_REQUESTS: usize = 64;
@@ -32,6 +32,7 @@ const OVERRIDING_HEADERS: [&str; 6] = [
 pub struct Traffic {
     pub authority: Arc<Authority>,
     pub record: Arc<Record>,
+    pub redirects: Mutex<Redirects>,
     clients: Arc<Clients>,
     open: Arc<Semaphore>,
     uploaded: AtomicU64,
@@ -52,7 +53,15 @@ async fn within<T>(
 impl Traffic {
     pub fn new(clients: Arc<Clients>, authority: Arc<Authority>, record: Arc<Record>) -> Self {
         let open = Arc::new(Semaphore::new(MAX_OPEN_REQUESTS));
-        Self { authority, record, clients, open, uploaded: 0.into(), downloaded: 0.into() }
+        Self {
+            authority,
+            record,
+            redirects: Mutex::default(),
+            clients,
+            open,
+            uploaded: 0.into(),
+            downloaded: 0.into(),
+        }
     }
 
     pub async fn exchange(
@@ -66,7 +75,7 @@ impl Traffic {
             HttpError::ConnectionLimitReached
         })?;
         let line = request_line(request.method().as_str(), &url);
-        let request = self.outgoing(url, request).await?;
+        let request = self.outgoing(url.clone(), request).await?;
         let client =
             self.clients.get(self.authority.http.private_networks()).map_err(|error| wasi_error(&error))?;
         let patience = options
@@ -80,6 +89,10 @@ impl Traffic {
             }
         })?;
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
+            let location = String::from_utf8_lossy(location.as_bytes());
+            self.authority.http.note_redirect(&url, &location, &mut lock(&self.redirects));
+        }
         self.count_download(headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum())?;
 
         let pause = options.between_bytes_timeout;

@@ -11,7 +11,7 @@ use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody, WasiHttpH
 
 pub use self::client::Clients;
 use self::exchange::Traffic;
-use crate::Record;
+use crate::{Record, lock};
 
 type Done = Box<dyn Future<Output = Result<(), HttpError>> + Send>;
 type Reply = Box<dyn Future<Output = Result<(http::Response<WasiBody>, Done), HttpError>> + Send>;
@@ -26,8 +26,8 @@ impl Gate {
     /// Parses the URL once: what is checked here is what is sent.
     fn admit(&self, request: &http::Request<WasiBody>) -> Result<Url, HttpError> {
         let url = Url::parse(&request.uri().to_string()).map_err(|_| HttpError::HttpRequestUriInvalid)?;
-        let (Traffic { authority, record, .. }, method) = (&*self.0, request.method().as_str());
-        if let Err(cause) = authority.http.check(method, &url) {
+        let (Traffic { authority, record, redirects, .. }, method) = (&*self.0, request.method().as_str());
+        if let Err(cause) = authority.http.check(method, &url, &lock(redirects)) {
             record.deny(authority.http_denial(method, &url, cause));
             return Err(HttpError::HttpRequestDenied);
         }

@@ -1,0 +1,119 @@
+//! Works out a plugin's tools, once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use toolcell_core::config::manifest;
+use toolcell_core::policy::Authority;
+use toolcell_core::{Error, Limits, text};
+use toolcell_schema::contract::{self, Described};
+use toolcell_schema::wit::{self, Function, MAX_DESCRIPTION_BYTES, Withheld};
+use wasmtime::component::InstancePre;
+
+use crate::Runtime;
+use crate::plugin::export_index;
+use crate::sandbox::{self, Sandbox};
+
+const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// All that listing a plugin needs. It is cached.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Description {
+    pub imports: Vec<String>,
+    pub tools: Vec<Described>,
+    pub withheld: Vec<Withheld>,
+    pub(crate) entry: Entry,
+}
+
+/// How a plugin's tools are called.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Entry {
+    /// Through `call`, in the exported interface of this name.
+    Contract(String),
+    /// Each through its own function.
+    Plain(Vec<Function>),
+}
+
+impl Description {
+    pub fn kind(&self) -> &'static str {
+        match self.entry {
+            Entry::Contract(_) => "sdk",
+            Entry::Plain(_) => "plain",
+        }
+    }
+
+    pub fn uses_state(&self) -> bool {
+        self.imports.iter().any(|name| contract::is_interface(name, "state"))
+    }
+}
+
+pub async fn describe(
+    runtime: &Runtime,
+    bytes: &[u8],
+    component: wit::Component,
+    pre: &InstancePre<Sandbox>,
+) -> Result<Description, Error> {
+    let Some(interface) = contract::tools_export(&component).map(str::to_owned) else {
+        return of_plain(bytes, component);
+    };
+    let export = export_index(pre, Some(&interface), "describe")?;
+    let limits = Limits { timeout: DESCRIBE_TIMEOUT, ..Limits::default() };
+    let nothing = Arc::new(Authority::new(Arc::default(), limits));
+    let json = sandbox::run(runtime, nothing, Arc::default(), 1, async |store| {
+        store.data_mut().frozen = true;
+        let instance = pre.instantiate_async(&mut *store).await?;
+        Ok(instance.get_typed_func::<(), (String,)>(&mut *store, &export)?.call_async(store, ()).await?.0)
+    });
+    let json =
+        json.await.map_err(|error| Error::new(format!("it could not list its tools: {}", error.message)))?;
+    if json.len() > wit::MAX_TOTAL_SCHEMA_BYTES {
+        return Err(Error::new("its list of tools is larger than the limit of 4 MiB"));
+    }
+    let (tools, withheld) = contract::read_description(&json)?;
+    Ok(Description { imports: component.imports, tools, withheld, entry: Entry::Contract(interface) })
+}
+
+fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Description, Error> {
+    let split = |wit::PlainTool { name, description, input_schema, output_schema, function }| {
+        (Described { name, description, input_schema, output_schema, needs: None }, function)
+    };
+    let (mut tools, functions): (Vec<_>, _) = component.tools.into_iter().map(split).unzip();
+    if let Some(section) = wit::custom_section(bytes, manifest::SECTION) {
+        let text = std::str::from_utf8(section).map_err(|_| {
+            Error::new(format!("{} is not UTF-8 text; save it again as UTF-8", manifest::FILE_NAME))
+        })?;
+        declare(&mut tools, &component.withheld, manifest::parse(text)?)?;
+    }
+    Ok(Description {
+        imports: component.imports,
+        tools,
+        withheld: component.withheld,
+        entry: Entry::Plain(functions),
+    })
+}
+
+/// The author's file is complete: a tool that it leaves out needs nothing.
+fn declare(
+    tools: &mut [Described],
+    withheld: &[Withheld],
+    tables: Vec<manifest::Declared>,
+) -> Result<(), Error> {
+    tools.iter_mut().for_each(|tool| tool.needs = Some(Vec::new()));
+    for table in tables.into_iter().filter(|table| withheld.iter().all(|tool| tool.name != table.name)) {
+        let context = format!("{}: `tools.{}`", manifest::FILE_NAME, text::shorten(&table.name, 128));
+        let Some(tool) = tools.iter_mut().find(|tool| tool.name == table.name) else {
+            let nearest =
+                text::nearest(&table.name, tools.iter().map(|tool| &*tool.name)).unwrap_or_default();
+            return Err(Error::new(format!("{context} is not one of its tools; did you mean `{nearest}`?")));
+        };
+        for need in &table.needs {
+            need.check_arguments(&tool.input_schema).map_err(|error| error.context(&context))?;
+        }
+        if let Some(description) = table.description {
+            tool.description = text::shorten(&description, MAX_DESCRIPTION_BYTES).into_owned();
+        }
+        tool.needs = Some(table.needs);
+    }
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! What a plugin says of itself through `toolcell:plugin`, none of which is trusted.
+
+use std::collections::HashSet;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolcell_core::policy::{MAX_NEEDS, Need};
+use toolcell_core::{Content, Error, text};
+
+use crate::names;
+use crate::validate::Validator;
+use crate::wit::{Component, MAX_DESCRIPTION_BYTES, MAX_TOOLS, Withheld};
+
+/// The newest version of the contract that this host provides.
+pub const VERSION: &str = "1.0.0";
+const PACKAGE: &str = "toolcell:plugin/";
+
+/// A tool as `describe` lists it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Described {
+    /// Without the plugin's prefix.
+    pub name: String,
+    pub description: String,
+    pub input_schema: Value,
+    #[serde(default)]
+    pub output_schema: Option<Value>,
+    /// None if the plugin declares none, so that the grant alone decides.
+    #[serde(default)]
+    pub needs: Option<Vec<Need>>,
+}
+
+/// The name under which a component exports `tools`, if it does.
+pub fn tools_export(component: &Component) -> Option<&str> {
+    component.exports.iter().map(String::as_str).find(|name| is_interface(name, "tools"))
+}
+
+pub fn is_interface(name: &str, interface: &str) -> bool {
+    name.strip_prefix(PACKAGE).is_some_and(|rest| rest.split('@').next() == Some(interface))
+}
+
+/// Refuses a component that was built against a contract which this host does not provide.
+pub fn check_version(component: &Component) -> Result<(), Error> {
+    let release = |version: &str| -> Option<(u64, u64)> {
+        let mut numbers = version.split('.').map(|number| number.parse().ok());
+        Some((numbers.next()??, numbers.next()??))
+    };
+    for name in component.imports.iter().chain(&component.exports).filter(|name| name.starts_with(PACKAGE)) {
+        let version = name.split_once('@').map_or("(no version)", |(_, version)| version);
+        let advice = match (release(version), release(VERSION)) {
+            (Some(theirs), Some(ours)) if theirs > ours => "upgrade toolcell",
+            (Some(theirs), Some(ours)) if theirs.0 == ours.0 => continue,
+            _ => "build the plugin again with a released SDK",
+        };
+        return Err(Error::new(format!(
+            "it was built for toolcell:plugin@{}, and this toolcell provides toolcell:plugin@{VERSION}; {advice}",
+            text::shorten(version, 64)
+        )));
+    }
+    Ok(())
+}
+
+/// Reads the answer of `describe`. A tool that is not usable is withheld, and the others stay.
+pub fn read_description(json: &str) -> Result<(Vec<Described>, Vec<Withheld>), Error> {
+    #[derive(Deserialize)]
+    struct Listing {
+        tools: Vec<Value>,
+    }
+    let Listing { tools: listed } = serde_json::from_str(json).map_err(|error| {
+        Error::new(format!(
+            "its `describe` gave no list of tools: {}",
+            text::shorten(&error.to_string(), 300)
+        ))
+    })?;
+    if listed.len() > MAX_TOOLS {
+        return Err(Error::new(format!("it lists more than the limit of {MAX_TOOLS} tools")));
+    }
+    let (mut tools, mut withheld, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+    for tool in listed {
+        let name = text::shorten(tool["name"].as_str().unwrap_or_default(), 128).into_owned();
+        match read_tool(tool) {
+            Ok(tool) if names.insert(name.clone()) => tools.push(tool),
+            Ok(_) => withheld.push(Withheld { name, reason: "it is listed twice".into() }),
+            Err(error) => {
+                withheld.push(Withheld { name, reason: text::shorten(&error.to_string(), 500).into() })
+            }
+        }
+    }
+    Ok((tools, withheld))
+}
+
+fn read_tool(tool: Value) -> Result<Described, Error> {
+    let mut tool: Described = serde_json::from_value(tool).map_err(|error| Error::new(error.to_string()))?;
+    if !names::is_valid(&tool.name) {
+        return Err(Error::new("a name is up to 64 of a-z, 0-9 and `_`, with no digit first"));
+    }
+    if tool.input_schema["type"] != "object" {
+        return Err(Error::new("its input schema must have the type \"object\""));
+    }
+    for schema in tool.output_schema.iter().chain([&tool.input_schema]) {
+        Validator::new(schema)?;
+    }
+    // Under the contract, saying nothing is needing nothing.
+    let needs = tool.needs.get_or_insert_default();
+    if needs.len() > MAX_NEEDS {
+        return Err(Error::new(format!("it has more than the limit of {MAX_NEEDS} needs")));
+    }
+    needs.iter().try_for_each(|need| need.check().and_then(|()| need.check_arguments(&tool.input_schema)))?;
+    tool.description = text::shorten(&tool.description, MAX_DESCRIPTION_BYTES).into_owned();
+    Ok(tool)
+}
+
+/// Refuses an image that would make a client or a provider reject the whole message.
+pub fn check_content(part: &Content) -> Result<(), Error> {
+    let Content::Image { data, mime_type } = part else { return Ok(()) };
+    let is_token = |subtype: &str| {
+        (1..=64).contains(&subtype.len())
+            && subtype.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+    };
+    if !mime_type.strip_prefix("image/").is_some_and(is_token) || BASE64_STANDARD.decode(data).is_err() {
+        return Err(Error::new("the tool's image needs base64 data, and a type such as image/png"));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(export: &str) -> Result<(), Error> {
+        check_version(&Component {
+            imports: vec![],
+            exports: vec![export.into()],
+            tools: vec![],
+            withheld: vec![],
+        })
+    }
+
+    #[test]
+    fn only_a_contract_that_the_host_provides_passes() {
+        assert!(
+            include_str!("../../../wit/plugin.wit").contains(&format!("package toolcell:plugin@{VERSION};"))
+        );
+        for version in ["1.0.0", "1.0.7"] {
+            assert_eq!(check(&format!("toolcell:plugin/tools@{version}")), Ok(()));
+        }
+        for version in ["1.1.0", "2.0.0", "0.9.0"] {
+            let error = check(&format!("toolcell:plugin/tools@{version}")).unwrap_err().to_string();
+            assert!(error.contains(version) && error.contains(VERSION), "{error}");
+        }
+    }
+}

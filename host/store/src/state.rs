@@ -1,0 +1,130 @@
+//! Plugins' state, in SQLite.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use rusqlite::{Connection, OptionalExtension, params};
+use toolcell_core::Error;
+
+use crate::files::{self, cannot};
+use crate::{Digest, Home};
+
+/// The most that one plugin may keep in one project.
+pub const MAX_STATE_BYTES: usize = 8 << 20;
+const VERSION: i64 = 1;
+const SCHEMA: &str = "
+    CREATE TABLE IF NOT EXISTS state (
+        project TEXT, plugin TEXT, source TEXT, client TEXT, value BLOB NOT NULL,
+        PRIMARY KEY (project, plugin, source, client)
+    );
+    CREATE TABLE IF NOT EXISTS ids (id TEXT PRIMARY KEY, root TEXT NOT NULL);";
+
+/// Whose state it is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StateKey {
+    /// The project's `id`, or else its directory.
+    pub project: String,
+    pub plugin: String,
+    pub source: String,
+    /// Empty for the local user.
+    pub client: String,
+}
+
+pub struct StateStore {
+    directory: PathBuf,
+    /// Opened on first use, so that a project without state pays nothing.
+    connection: Mutex<Option<Connection>>,
+}
+
+impl StateStore {
+    pub fn new(home: &Home) -> Self {
+        Self { directory: home.data.join("state"), connection: Mutex::new(None) }
+    }
+
+    pub fn get(&self, key: &StateKey) -> Result<Option<Vec<u8>>, Error> {
+        self.with(|connection| {
+            let query =
+                "SELECT value FROM state WHERE project = ? AND plugin = ? AND source = ? AND client = ?";
+            let key = params![key.project, key.plugin, key.source, key.client];
+            connection.prepare_cached(query)?.query_row(key, |row| row.get(0)).optional()
+        })
+    }
+
+    /// The caller must have held the key's lock since it read the old value.
+    pub fn set(&self, key: &StateKey, value: &[u8]) -> Result<(), Error> {
+        self.with(|connection| {
+            let row = params![key.project, key.plugin, key.source, key.client, value];
+            connection.prepare_cached("REPLACE INTO state VALUES (?, ?, ?, ?, ?)")?.execute(row).map(drop)
+        })
+    }
+
+    /// The lock that a writer holds across processes, until the file is dropped. None if another has it.
+    pub fn try_lock(&self, key: &StateKey) -> Result<Option<File>, Error> {
+        let name = [&*key.project, &key.plugin, &key.source, &key.client].join("\0");
+        let path = self.directory.join(format!("locks/{}", Digest::of(name.as_bytes()).hex()));
+        let file = files::open_lock(&path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(cannot("lock", &path)(error)),
+        }
+    }
+
+    /// Gives `id` to the project at `root`, unless a project elsewhere that `still_has_it` holds it.
+    pub fn claim_id(
+        &self,
+        id: &str,
+        root: &Path,
+        still_has_it: impl Fn(&Path) -> bool,
+    ) -> Result<bool, Error> {
+        let root = root.to_string_lossy();
+        self.with(|connection| {
+            let holder: Option<String> = connection
+                .query_row("SELECT root FROM ids WHERE id = ?", [id], |row| row.get(0))
+                .optional()?;
+            match holder {
+                Some(holder) if holder == root => Ok(true),
+                Some(holder) if still_has_it(Path::new(&holder)) => Ok(false),
+                _ => connection.execute("REPLACE INTO ids VALUES (?, ?)", [id, &root]).map(|_| true),
+            }
+        })
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
+        let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let connection = match &mut *slot {
+            Some(connection) => connection,
+            None => slot.insert(self.open()?),
+        };
+        work(connection).map_err(|error| self.unusable(error))
+    }
+
+    fn path(&self) -> PathBuf {
+        self.directory.join("state.db")
+    }
+
+    fn unusable(&self, problem: impl std::fmt::Display) -> Error {
+        Error::new(format!("cannot use the state in {}: {problem}", self.path().display()))
+    }
+
+    fn open(&self) -> Result<Connection, Error> {
+        // Changing the journal mode does not wait for other processes, as other statements do.
+        let _lock = files::lock(&self.directory.join("open.lock"))?;
+        let failed = |error| self.unusable(error);
+        let connection = Connection::open(self.path()).map_err(failed)?;
+        connection.busy_timeout(Duration::from_secs(30)).map_err(failed)?;
+        match connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)? {
+            0 => connection
+                .execute_batch(&format!(
+                    "PRAGMA journal_mode = WAL; {SCHEMA} PRAGMA user_version = {VERSION};"
+                ))
+                .map_err(failed)?,
+            VERSION => {}
+            other => return Err(self.unusable(format!("it has version {other}; upgrade toolcell"))),
+        }
+        connection.pragma_update(None, "synchronous", "FULL").map_err(failed)?;
+        Ok(connection)
+    }
+}
