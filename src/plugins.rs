@@ -11,10 +11,21 @@ use toolcell_store::Digest;
 use crate::LoadEvent;
 use crate::host::Host;
 
+pub const BUILTIN: &str = "builtin:";
+const BUILTINS: [(&str, &[u8]); 2] =
+    [("files", include_bytes!("builtin/files.wasm")), ("fetch", include_bytes!("builtin/fetch.wasm"))];
+
 impl Host {
     pub fn store_source(&self, source: &str) -> Result<Digest, Error> {
         let check = |bytes: &[u8]| check_header(bytes).map_err(|error| error.context(source));
         if let Some(bytes) = self.builder.bytes.get(source) {
+            return self.store.add_bytes(bytes, check);
+        }
+        if let Some(name) = source.strip_prefix(BUILTIN) {
+            let found = BUILTINS.iter().find(|(builtin, _)| *builtin == name);
+            let (_, bytes) = found.ok_or_else(|| {
+                Error::new(format!("there is no {source}; the built-in plugins are builtin:files and builtin:fetch"))
+            })?;
             return self.store.add_bytes(bytes, check);
         }
         if source.contains("://") {
@@ -42,7 +53,10 @@ impl Host {
 
     /// What an approval is given to: these exact bytes or, with `pin = false`, whatever is at the source.
     pub fn approval_subject(&self, config: &PluginConfig, digest: Digest) -> String {
-        if config.unpinned {
+        if config.source.starts_with(BUILTIN) {
+            // Upgrading toolcell must not take an approval away.
+            config.source.clone()
+        } else if config.unpinned {
             format!("file:{}", self.project.resolve(&config.source).real.display())
         } else {
             digest.to_string()

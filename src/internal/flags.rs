@@ -5,6 +5,7 @@ use std::path::Path;
 use toolcell_core::config::{Config, PluginConfig, values};
 use toolcell_store::files::cannot;
 
+use crate::plugins::BUILTIN;
 use crate::project::{Origin, absolute_from};
 use crate::{Builder, Error};
 
@@ -26,7 +27,7 @@ pub(super) fn from_here(path: &str) -> Result<String, Error> {
 
 /// A source on the command line, as the file would have it.
 pub(super) fn source_from_here(source: &str) -> Result<String, Error> {
-    if source.contains("://") || source.starts_with("builtin:") {
+    if source.contains("://") || source.starts_with(BUILTIN) {
         Ok(source.to_owned())
     } else {
         from_here(source)
@@ -51,7 +52,7 @@ impl GrantFlags {
 }
 
 pub(super) fn plugin_name(source: &str) -> String {
-    let stem = Path::new(source.strip_prefix("builtin:").unwrap_or(source)).file_stem().unwrap_or_default();
+    let stem = Path::new(source.strip_prefix(BUILTIN).unwrap_or(source)).file_stem().unwrap_or_default();
     let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
     stem.to_string_lossy().chars().map(legal).take(64).collect()
 }
