@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{init, mcp, plugin, policy, tool};
+use crate::{authoring, init, mcp, plugin, policy, tool};
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
 #[derive(Parser)]
@@ -30,6 +30,12 @@ pub enum Command {
     /// Serve the tools over MCP, on stdin and stdout
     #[command(name = "mcp:serve")]
     McpServe(mcp::Serve),
+    /// Start a plugin's project, in Rust, Python or JavaScript
+    #[command(name = "plugin:new")]
+    PluginNew(authoring::New),
+    /// Build a plugin's project into a component
+    #[command(name = "plugin:build")]
+    PluginBuild(authoring::Build),
     /// Show a component's tools, needs and imports, granting it nothing
     #[command(name = "plugin:inspect")]
     PluginInspect(plugin::Inspect),

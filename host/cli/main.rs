@@ -1,6 +1,7 @@
 //! The `toolcell` command.
 
 mod arguments;
+mod authoring;
 mod command;
 mod grant_flags;
 mod init;
@@ -60,6 +61,8 @@ async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
         Command::ToolList(command) => command.run(&project).await,
         Command::ToolCall(command) => command.run(&project).await,
         Command::McpServe(command) => command.run(&project).await,
+        Command::PluginNew(command) => command.run(&project),
+        Command::PluginBuild(command) => command.run(&project).await,
         Command::PluginInspect(command) => command.run(&project).await,
         Command::PolicyTrust(command) => command.run(&project).await,
         Command::PolicyGrant(command) => command.grant(&project).await,

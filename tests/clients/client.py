@@ -13,7 +13,8 @@ async def main():
     async with Client(StdioServerParameters(command=command, args=arguments, env=dict(os.environ))) as client:
         tools = [tool.name for tool in (await client.list_tools()).tools]
         results = [await client.call_tool(name, values) for name, values in json.loads(calls)]
-    print(json.dumps({"tools": tools, "results": [result.model_dump(mode="json", by_alias=True) for result in results]}))
+    results = [result.model_dump(mode="json", by_alias=True) for result in results]
+    print(json.dumps({"tools": tools, "results": results}))
 
 
 asyncio.run(asyncio.wait_for(main(), 120))

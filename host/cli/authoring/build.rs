@@ -1,0 +1,109 @@
+//! `plugin:build`
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use serde::Serialize;
+use toolcell::Error;
+use toolcell::internal::{self, Inspection};
+use toolcell_core::config::manifest::FILE_NAME;
+
+use super::language::Language;
+use super::sections;
+use super::toolchain::Toolchain;
+use crate::project::Project;
+use crate::{print, tool};
+
+#[derive(Args)]
+pub struct Build {
+    /// The plugin's directory [default: the current one]
+    #[arg(value_name = "DIR")]
+    directory: Option<PathBuf>,
+    /// The language, for a directory that has the files of several
+    #[arg(long)]
+    lang: Option<Language>,
+    /// Print the component's path and its tools as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Built {
+    path: String,
+    language: Language,
+    #[serde(flatten)]
+    inspection: Inspection,
+}
+
+impl Build {
+    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let given = self.directory.map_or_else(|| project.directory(), Ok)?;
+        let directory = fs::canonicalize(&given).ok().filter(|path| path.is_dir());
+        let directory =
+            directory.ok_or_else(|| Error::new("there is no such directory").context(given.display()))?;
+        let language = self.lang.map_or_else(|| Language::of_project(&directory), Ok)?;
+        let file = language.component_file(&directory)?;
+        if language == Language::Rust && sections::declares_needs(&directory) {
+            return Err(Error::new(format!(
+                "{FILE_NAME} is for Python and JavaScript: remove it, and declare needs with #[requires(…)]"
+            )));
+        }
+        let toolchain = Toolchain::find(language, &directory)?;
+
+        let inspection = match build(project, language, &toolchain, &directory, &file).await {
+            Ok(inspection) => inspection,
+            Err(error) => return Ok(print::failure(error)),
+        };
+        for tool in &inspection.withheld {
+            print::warning(format_args!("{} is withheld: {}", tool.name, tool.reason));
+        }
+        let path = directory.join(file).display().to_string();
+        if self.json {
+            return Ok(print::json(&Built { path, language, inspection }));
+        }
+        print::notes([format!("Built {path} ({})", indicatif::HumanBytes(inspection.size))]);
+        let tools = inspection.tools.iter();
+        Ok(print::lines(
+            tools.flat_map(|tool| tool::summary(&tool.name, &tool.input_schema, &tool.description)),
+        ))
+    }
+}
+
+/// Replaces `file` only with a component that loads.
+async fn build(
+    project: &Project,
+    language: Language,
+    toolchain: &Toolchain<'_>,
+    directory: &Path,
+    file: &str,
+) -> Result<Inspection, Error> {
+    let unwritten = |error: io::Error| Error::new(format!("cannot write {file}: {error}"));
+    let sections = if language == Language::Rust { Vec::new() } else { sections::encode(directory)? };
+    let scratch = tempfile::tempdir().map_err(unwritten)?;
+    let draft = scratch.path().join(file);
+    toolchain.build(&draft)?;
+    File::options()
+        .append(true)
+        .open(&draft)
+        .and_then(|mut draft| draft.write_all(&sections))
+        .map_err(unwritten)?;
+
+    let source = draft.display().to_string();
+    let inspection = project.spinner.during(internal::inspect(project.builder()?, &source)).await;
+    let inspection = inspection.map_err(|error| Error::new(error.to_string().replace(&source, file)))?;
+    copy_atomically(&draft, directory, file).map_err(unwritten)?;
+    Ok(inspection)
+}
+
+/// A running server may read the file at any moment.
+fn copy_atomically(from: &Path, directory: &Path, file: &str) -> io::Result<()> {
+    let mut copy =
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
+    io::copy(&mut File::open(from)?, copy.as_file_mut())?;
+    copy.persist(directory.join(file))?;
+    Ok(())
+}

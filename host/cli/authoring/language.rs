@@ -1,0 +1,66 @@
+//! The languages that a plugin's project can be in, and how to recognise one.
+
+use std::fs;
+use std::path::Path;
+
+use clap::ValueEnum;
+use serde::Serialize;
+use serde_json::Value;
+use toolcell::Error;
+
+#[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Language {
+    Rust,
+    Python,
+    #[value(alias = "javascript")]
+    Js,
+}
+
+impl Language {
+    pub fn of_project(directory: &Path) -> Result<Self, Error> {
+        let present = |language: &Self| directory.join(language.manifest()).is_file();
+        let found: Vec<_> = Self::value_variants().iter().copied().filter(present).collect();
+        let directory = directory.display();
+        match found[..] {
+            [language] => Ok(language),
+            [] => Err(Error::new(format!(
+                "{directory} has no Cargo.toml, pyproject.toml or package.json: \
+                 name a plugin's directory, or start one with: toolcell plugin:new NAME"
+            ))),
+            _ => {
+                let manifests: Vec<_> = found.into_iter().map(Self::manifest).collect();
+                Err(Error::new(format!("{directory} has {}: choose with --lang", manifests.join(" and "))))
+            }
+        }
+    }
+
+    fn manifest(self) -> &'static str {
+        match self {
+            Self::Rust => "Cargo.toml",
+            Self::Python => "pyproject.toml",
+            Self::Js => "package.json",
+        }
+    }
+
+    /// `NAME.wasm`. The name is the manifest's, so that it outlasts a renamed directory.
+    pub fn component_file(self, directory: &Path) -> Result<String, Error> {
+        let path = directory.join(self.manifest());
+        let problem = |problem: String| Error::new(problem).context(path.display());
+        let text = fs::read_to_string(&path).map_err(|error| problem(error.to_string()))?;
+        let text = text.trim_start_matches('\u{feff}');
+        let from_toml = || toml_edit::de::from_str::<Value>(text).map_err(|error| error.to_string());
+        let (manifest, key) = match self {
+            Self::Rust => (from_toml(), "package.name"),
+            Self::Python => (from_toml(), "project.name"),
+            Self::Js => (serde_json::from_str(text).map_err(|error| error.to_string()), "name"),
+        };
+        let manifest = manifest.map_err(problem)?;
+        let name = key.split('.').fold(&manifest, |table, key| &table[key]).as_str();
+        // An npm name may start with `@scope/`.
+        match name.and_then(|name| name.rsplit('/').next()).filter(|name| !name.is_empty()) {
+            Some(name) => Ok(format!("{name}.wasm")),
+            None => Err(problem(format!("set `{key}`, which names the built plugin"))),
+        }
+    }
+}

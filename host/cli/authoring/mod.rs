@@ -1,0 +1,12 @@
+//! `plugin:new` and `plugin:build`
+
+mod build;
+mod language;
+mod name;
+mod new;
+mod sections;
+mod template;
+mod toolchain;
+
+pub use build::Build;
+pub use new::New;

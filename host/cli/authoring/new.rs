@@ -1,0 +1,74 @@
+//! `plugin:new`
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::json;
+use toolcell::Error;
+
+use super::language::Language;
+use super::{name, template, toolchain};
+use crate::print;
+use crate::project::Project;
+
+#[derive(Args)]
+pub struct New {
+    /// The name of the plugin, and of the directory to make
+    name: String,
+    /// The language to write it in
+    #[arg(long, default_value = "rust")]
+    lang: Language,
+    /// Print the project's path, files and next steps as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl New {
+    pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        name::check(&self.name)?;
+        let files = template::files(self.lang, &self.name)?;
+        let directory = project.directory()?.join(&self.name);
+        let shown = directory.display().to_string();
+        create(&directory, &files).map_err(|error| {
+            Error::new(match error.kind() {
+                ErrorKind::AlreadyExists => format!("{shown} already exists: choose another name"),
+                _ => format!("cannot write {shown}: {error}"),
+            })
+        })?;
+
+        let steps = next_steps(self.lang);
+        if self.json {
+            let files: Vec<_> = files.iter().map(|(path, _)| path).collect();
+            let created = json!({"path": shown, "language": self.lang, "files": files, "next_steps": steps});
+            return Ok(print::json(&created));
+        }
+        print::notes([format!("Made {shown}. In that directory, run:"), String::new()]);
+        print::notes(steps.iter().map(|step| format!("  {step}")));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Makes the whole directory, or leaves none.
+fn create(directory: &Path, files: &[(String, String)]) -> io::Result<()> {
+    fs::create_dir(directory)?;
+    let write = |(path, text): &(String, String)| {
+        let path = directory.join(path);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::write(path, text)
+    };
+    files.iter().try_for_each(write).inspect_err(|_| {
+        let _ = fs::remove_dir_all(directory);
+    })
+}
+
+fn next_steps(language: Language) -> [&'static str; 4] {
+    let (install, test) = match language {
+        Language::Rust => (toolchain::WASM_TARGET_INSTALL, "cargo test"),
+        Language::Python => (toolchain::COMPONENTIZE_PY.install, "python3 -m unittest"),
+        Language::Js => ("npm install", "node --test"),
+    };
+    [install, test, "toolcell plugin:build", "toolcell tool:call greet name=world"]
+}

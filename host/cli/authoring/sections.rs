@@ -1,0 +1,52 @@
+//! What a Python or JavaScript toolchain leaves out of a component: doc comments and needs.
+
+use std::fs;
+use std::path::Path;
+
+use toolcell::Error;
+use toolcell_core::config::manifest::{FILE_NAME, SECTION};
+use wit_parser::{PackageMetadata, Resolve};
+
+const CUSTOM_SECTION_ID: u8 = 0;
+
+/// A broken link counts: to pass over it would build a plugin that nothing narrows.
+pub fn declares_needs(directory: &Path) -> bool {
+    fs::symlink_metadata(directory.join(FILE_NAME)).is_ok()
+}
+
+/// The custom sections to append to the project's component.
+pub fn encode(directory: &Path) -> Result<Vec<u8>, Error> {
+    let mut sections = custom_section(PackageMetadata::SECTION_NAME, &doc_comments(directory)?);
+    if declares_needs(directory) {
+        let needs = fs::read_to_string(directory.join(FILE_NAME))
+            .map_err(|error| Error::new(format!("cannot read {FILE_NAME}: {error}")))?;
+        sections.extend(custom_section(SECTION, needs.as_bytes()));
+    }
+    Ok(sections)
+}
+
+fn doc_comments(directory: &Path) -> Result<Vec<u8>, Error> {
+    let mut resolve = Resolve::new();
+    let package = resolve.push_dir(directory.join("wit"));
+    package
+        .and_then(|(package, _)| PackageMetadata::extract(&resolve, package).encode())
+        .map_err(|error| Error::new(resolve.render_error(&error)))
+}
+
+fn custom_section(name: &str, data: &[u8]) -> Vec<u8> {
+    let contents = [&with_length(name.as_bytes()), data].concat();
+    [vec![CUSTOM_SECTION_ID], with_length(&contents)].concat()
+}
+
+/// The bytes, after their length in LEB128.
+fn with_length(bytes: &[u8]) -> Vec<u8> {
+    let mut encoded = Vec::new();
+    let mut length = bytes.len();
+    while length >= 0x80 {
+        encoded.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    encoded.push(length as u8);
+    encoded.extend(bytes);
+    encoded
+}
