@@ -1,0 +1,55 @@
+//! What a response's bytes are, and their text.
+
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use mime::Mime;
+
+const SNIFFED_BYTES: usize = 4096;
+
+pub enum Body {
+    Html(String),
+    Text(String),
+    /// With its MIME type.
+    Image(String),
+    Binary,
+}
+
+impl Body {
+    pub fn new(bytes: &[u8], content_type: Option<&str>) -> Self {
+        let mime = content_type.and_then(|value| value.trim_end_matches([';', ' ']).parse::<Mime>().ok());
+        let declared = mime.as_ref().and_then(|mime| mime.get_param(mime::CHARSET));
+        let declared = declared.and_then(|label| Encoding::for_label(label.as_str().as_bytes()));
+        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(SNIFFED_BYTES)]).to_ascii_lowercase();
+        let opening = start.trim_start_matches('\u{feff}').trim_start();
+        let is_wide = Encoding::for_bom(bytes).map(|(encoding, _)| encoding).or(declared);
+        let is_wide = is_wide.is_some_and(|encoding| !encoding.is_ascii_compatible());
+        let html = || Self::Html(decode(bytes, declared.or_else(|| meta_charset(&start))));
+        match mime.as_ref().map(Mime::essence_str) {
+            Some(image @ ("image/png" | "image/jpeg" | "image/gif" | "image/webp")) => {
+                Self::Image(image.into())
+            }
+            Some("text/html" | "application/xhtml+xml") => html(),
+            None if opening.starts_with("<!doctype html") || opening.starts_with("<html") => html(),
+            Some("application/pdf") => Self::Binary,
+            // Servers give source files and data every kind of label, so the bytes decide.
+            _ if start.contains('\0') && !is_wide => Self::Binary,
+            _ => Self::Text(decode(bytes, declared)),
+        }
+    }
+}
+
+/// A byte order mark wins over `declared`.
+fn decode(bytes: &[u8], declared: Option<&'static Encoding>) -> String {
+    let encoding =
+        declared.unwrap_or_else(|| if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 });
+    encoding.decode(bytes).0.into_owned()
+}
+
+fn meta_charset(lowercase: &str) -> Option<&'static Encoding> {
+    lowercase.split("<meta").skip(1).find_map(|tag| {
+        let (_, value) = tag.split('>').next()?.split_once("charset")?;
+        let label =
+            value.trim_start_matches([' ', '=', '"', '\'']).split([' ', '"', '\'', ';', '/']).next()?;
+        // A tag that could be read as ASCII is not in UTF-16, whatever it says.
+        Some(Encoding::for_label(label.as_bytes())?.output_encoding())
+    })
+}

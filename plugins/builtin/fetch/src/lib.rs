@@ -1,0 +1,108 @@
+//! `builtin:fetch`. A call reaches only its URL, and where that redirects.
+
+mod body;
+mod markdown;
+
+use toolcell_sdk::prelude::*;
+use url::{Position, Url};
+
+use crate::body::Body;
+
+const MAX_REDIRECTS: usize = 10;
+const MAX_BODY_BYTES: usize = 10_000_000;
+/// In base64, this still fits the default `output` limit.
+const MAX_IMAGE_BYTES: usize = 3_000_000;
+const MAX_ERROR_BODY_BYTES: usize = 100_000;
+const ERROR_CHARACTERS: usize = 500;
+const MAX_PAGE_CHARACTERS: u32 = 100_000;
+
+struct Fetch;
+
+#[agent_tools]
+impl Fetch {
+    /// GET a URL, following redirects. Gives HTML as Markdown, other text as it is, and images as
+    /// images. Long text is paged.
+    async fn fetch_url(
+        &self,
+        /// An http or https URL.
+        url: FetchUrl,
+        /// Give HTML as it is.
+        raw: Option<bool>,
+        /// Characters to skip.
+        offset: Option<u32>,
+        /// The most characters to give; 20000 by default, and never more than 100000.
+        limit: Option<u32>,
+    ) -> Result<Content> {
+        let limit = limit.unwrap_or(20_000).min(MAX_PAGE_CHARACTERS);
+        if limit == 0 {
+            bail!("limit must be at least 1");
+        }
+        let request = http::get(&url).header("user-agent", "toolcell").header("accept-encoding", "identity");
+        let response = request.header("accept", "*/*").follow_redirects(MAX_REDIRECTS).send().await?;
+        let (asked, found) = (Url::parse(url.as_ref())?, Url::parse(response.url())?);
+        let content_type = response.header("content-type").map(String::from);
+        if !(200..300).contains(&response.status()) {
+            return Err(refusal(response, &found, content_type.as_deref()).await);
+        }
+        let bytes = download(response).await?;
+        let text = match Body::new(&bytes, content_type.as_deref()) {
+            Body::Html(html) if raw != Some(true) => markdown::convert(&html, &found)?,
+            Body::Html(text) | Body::Text(text) => text,
+            Body::Image(_) if bytes.len() > MAX_IMAGE_BYTES => {
+                bail!("the image is larger than {MAX_IMAGE_BYTES} bytes")
+            }
+            Body::Image(mime_type) => return Ok(Image::new(bytes, mime_type).into()),
+            Body::Binary => bail!(
+                "the response is {} bytes of {:.100}; only text and PNG, JPEG, GIF or WebP images can be shown",
+                bytes.len(),
+                content_type.as_deref().unwrap_or("binary data")
+            ),
+        };
+        let page = page(&text, offset.unwrap_or(0) as usize, limit as usize)?;
+        let moved = asked[..Position::AfterQuery] != found[..Position::AfterQuery];
+        Ok(if moved { format!("[Redirected to {found}]\n{page}") } else { page }.into())
+    }
+}
+
+async fn download(response: http::Response) -> Result<Vec<u8>> {
+    let is_compressed = |name: &&str| ["gzip", "br", "deflate", "zstd"].contains(name);
+    if let Some(compression) = response.header("content-encoding").filter(is_compressed) {
+        bail!("the server compressed the response with {compression}, although it was asked not to");
+    }
+    let declared = response.header("content-length").and_then(|length| length.parse::<u64>().ok());
+    if declared.is_none_or(|length| length <= MAX_BODY_BYTES as u64) {
+        let bytes = response.bytes_up_to(MAX_BODY_BYTES + 1).await?;
+        if bytes.len() <= MAX_BODY_BYTES {
+            return Ok(bytes);
+        }
+    }
+    bail!("the response is larger than {MAX_BODY_BYTES} bytes")
+}
+
+/// The status, and the start of the body, which often says what was wrong.
+async fn refusal(response: http::Response, url: &Url, content_type: Option<&str>) -> Error {
+    let message = format!("{url} answered with status {}", response.status());
+    let bytes = response.bytes_up_to(MAX_ERROR_BODY_BYTES).await.unwrap_or_default();
+    let text = match Body::new(&bytes, content_type) {
+        Body::Html(html) => markdown::convert(&html, url).unwrap_or_default(),
+        Body::Text(text) => text,
+        Body::Image(_) | Body::Binary => String::new(),
+    };
+    match text.trim() {
+        "" => Error::msg(message),
+        text => Error::msg(format!("{message}: {text:.ERROR_CHARACTERS$}")),
+    }
+}
+
+fn page(text: &str, offset: usize, limit: usize) -> Result<String> {
+    let total = text.chars().count();
+    if offset > 0 && offset >= total {
+        bail!("offset is {offset}, but the text has {total} characters");
+    }
+    let mut page: String = text.chars().skip(offset).take(limit).collect();
+    let end = offset + limit;
+    if end < total {
+        page += &format!("\n[{end} of {total} characters. Continue with offset={end}.]");
+    }
+    Ok(page)
+}

@@ -1,0 +1,116 @@
+//! HTML as Markdown.
+
+use htmd::element_handler::{HandlerResult, Handlers};
+use htmd::node::Node;
+use htmd::options::{BulletListMarker, Options};
+use htmd::{Element, HtmlToMarkdown};
+use toolcell_sdk::prelude::*;
+use url::Url;
+
+/// The converter recurses, and has to stay within the stack.
+const MAX_DEPTH: usize = 200;
+/// For each of these that it meets, the parser looks through all that are open.
+const BLOCKS: [&str; 8] = ["div", "section", "article", "blockquote", "ul", "ol", "dl", "center"];
+const MAX_UNCLOSED_BLOCKS: usize = 2000;
+const DROPPED: [&str; 7] = ["head", "script", "style", "template", "svg", "iframe", "canvas"];
+const TOO_DEEP: &str = "the page's HTML is nested too deeply to convert; pass raw=true to read it as it is";
+
+pub fn convert(html: &str, url: &Url) -> Result<String> {
+    if has_runaway_nesting(html) {
+        bail!("{TOO_DEEP}");
+    }
+    // With scripting off, what <noscript> holds is read as HTML.
+    let builder = || HtmlToMarkdown::builder().scripting_enabled(false);
+    let tree = builder().build().html_to_tree(html)?;
+    if is_too_deep(&tree.root(), 0) {
+        bail!("{TOO_DEEP}");
+    }
+    let head = tree.root().find(|node| node.tag_name() == Some("head"));
+    let in_head = |tag| head.as_ref()?.find(|node| node.tag_name() == Some(tag));
+    let base =
+        in_head("base").and_then(|base| absolute(url, &base.attr("href")?)).unwrap_or_else(|| url.clone());
+    let title = in_head("title").and_then(|title| Some(one_line(&title.first_child()?.text()?)));
+
+    let options = Options {
+        bullet_list_marker: BulletListMarker::Dash,
+        ul_bullet_spacing: 1,
+        ol_number_spacing: 1,
+        ..Options::default()
+    };
+    let body = builder()
+        .options(options)
+        .skip_tags(DROPPED.into())
+        .add_handler(vec!["a", "img"], move |handlers: &dyn Handlers, element: &Element| {
+            Some(link(handlers, element, &base))
+        })
+        .add_handler(vec!["table"], unpadded_table)
+        .build()
+        .convert(&tree)?;
+    Ok(match title.filter(|title| !title.is_empty()) {
+        Some(title) => format!("Title: {title}\n\n{body}"),
+        None => body,
+    })
+}
+
+/// A rough count, which refuses at once what would take the parser minutes.
+fn has_runaway_nesting(html: &str) -> bool {
+    let mut unclosed = [0_usize; BLOCKS.len()];
+    html.split('<').skip(1).any(|tag| {
+        let name =
+            tag.trim_start_matches('/').split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or("");
+        BLOCKS.iter().position(|block| block.eq_ignore_ascii_case(name)).is_some_and(|block| {
+            unclosed[block] =
+                unclosed[block].saturating_add_signed(if tag.starts_with('/') { -1 } else { 1 });
+            unclosed[block] > MAX_UNCLOSED_BLOCKS
+        })
+    })
+}
+
+fn is_too_deep(node: &Node, depth: usize) -> bool {
+    depth > MAX_DEPTH || node.children().iter().any(|child| is_too_deep(&child, depth + 1))
+}
+
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// None for inline data and scripts, which are long and lead nowhere.
+fn absolute(base: &Url, reference: &str) -> Option<Url> {
+    base.join(reference).ok().filter(|url| !matches!(url.scheme(), "data" | "javascript"))
+}
+
+/// A link or an image, with a URL that can be fetched as it stands.
+fn link(handlers: &dyn Handlers, element: &Element, base: &Url) -> HandlerResult {
+    let (mark, attribute, content) = if element.tag == "img" {
+        let description = element.node.attr("alt").map(|alt| alt.replace('[', "\\[").replace(']', "\\]"));
+        ("!", "src", description.unwrap_or_default())
+    } else {
+        ("", "href", handlers.walk_children_content(element.node, element.context))
+    };
+    let (text, url) = (one_line(&content), element.node.attr(attribute).and_then(|to| absolute(base, &to)));
+    let Some(url) = url.filter(|_| !element.context.literal && (element.tag == "img" || !text.is_empty()))
+    else {
+        return content.into();
+    };
+    let url = url.as_str().replace(' ', "%20").replace('(', "%28").replace(')', "%29");
+    // A link around whole blocks stays a block, and one among words keeps its spaces.
+    let edge = |character: Option<char>| match character {
+        Some('\n') => "\n\n",
+        Some(' ') => " ",
+        _ => "",
+    };
+    format!("{}{mark}[{text}]({url}){}", edge(content.chars().next()), edge(content.chars().last())).into()
+}
+
+/// The converter pads each cell to its column's width, which only costs a model tokens.
+fn unpadded_table(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let table = handlers.fallback(element)?.content;
+    let lines = table.split('\n').map(|line| match line {
+        _ if line.starts_with("| --") && line.bytes().all(|byte| b"|- ".contains(&byte)) => {
+            "| --- ".repeat(line.matches('|').count() - 1) + "|"
+        }
+        _ if line.starts_with('|') => one_line(line),
+        _ => line.into(),
+    });
+    Some(lines.collect::<Vec<_>>().join("\n").into())
+}

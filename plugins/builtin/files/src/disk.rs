@@ -1,0 +1,115 @@
+//! Reading and listing, straight over WASI. Through libc, each directory entry would cost the host
+//! a stat, and each file a stream and several more calls.
+
+use std::io::{self, BufRead, ErrorKind, Read};
+use std::path::Path;
+
+use wasip2::filesystem::preopens;
+pub use wasip2::filesystem::types::DescriptorType as Kind;
+use wasip2::filesystem::types::{
+    Descriptor, DescriptorFlags, DirectoryEntry, ErrorCode, OpenFlags, PathFlags,
+};
+
+use crate::show;
+
+const CHUNK_BYTES: u64 = 128 << 10;
+
+/// An open file or directory.
+pub struct Handle(Descriptor);
+
+impl Handle {
+    pub fn open(absolute: &Path) -> io::Result<Self> {
+        let (top, _) = preopens::get_directories().pop().ok_or(ErrorKind::PermissionDenied)?;
+        match absolute.to_string_lossy().trim_start_matches('/') {
+            // The host takes `.` for the project, so `/` has to be reached from there.
+            "" => Self(top).open_below(&"../".repeat(show::root().iter().count())),
+            path => Self(top).open_below(path),
+        }
+    }
+
+    pub fn open_below(&self, path: &str) -> io::Result<Self> {
+        let opened = self.0.open_at(PathFlags::empty(), path, OpenFlags::empty(), DescriptorFlags::READ);
+        opened.map(Self).map_err(io_error)
+    }
+
+    pub fn is_directory(&self) -> bool {
+        self.0.get_type() == Ok(Kind::Directory)
+    }
+
+    pub fn size_of(&self, name: &str) -> io::Result<u64> {
+        Ok(self.0.stat_at(PathFlags::empty(), name).map_err(io_error)?.size)
+    }
+
+    /// The host sorts them by name, and leaves out those that the call may not see.
+    pub fn entries(&self) -> io::Result<Vec<DirectoryEntry>> {
+        let stream = self.0.read_directory().map_err(io_error)?;
+        std::iter::from_fn(|| stream.read_directory_entry().map_err(io_error).transpose()).collect()
+    }
+
+    /// Reads from the start.
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { file: &self.0, chunk: Vec::new(), used: 0, offset: 0, ended: false }
+    }
+
+    pub fn read_all(&self, most_bytes: usize) -> io::Result<Vec<u8>> {
+        let bytes = self.reader().read_up_to(most_bytes + 1)?;
+        if bytes.len() > most_bytes {
+            return Err(io::Error::other(format!("it is larger than {most_bytes} bytes")));
+        }
+        Ok(bytes)
+    }
+}
+
+pub struct Reader<'a> {
+    file: &'a Descriptor,
+    chunk: Vec<u8>,
+    used: usize,
+    offset: u64,
+    ended: bool,
+}
+
+impl Reader<'_> {
+    pub fn read_up_to(&mut self, most_bytes: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        while bytes.len() < most_bytes && !self.fill_buf()?.is_empty() {
+            let count = (self.chunk.len() - self.used).min(most_bytes - bytes.len());
+            bytes.extend_from_slice(&self.chunk[self.used..][..count]);
+            self.consume(count);
+        }
+        Ok(bytes)
+    }
+}
+
+impl BufRead for Reader<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.used == self.chunk.len() && !self.ended {
+            (self.chunk, self.ended) = self.file.read(CHUNK_BYTES, self.offset).map_err(io_error)?;
+            self.offset += self.chunk.len() as u64;
+            self.used = 0;
+        }
+        Ok(&self.chunk[self.used..])
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.used += count;
+    }
+}
+
+impl Read for Reader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+fn io_error(code: ErrorCode) -> io::Error {
+    match code {
+        ErrorCode::Access | ErrorCode::NotPermitted => ErrorKind::PermissionDenied.into(),
+        ErrorCode::NoEntry => ErrorKind::NotFound.into(),
+        ErrorCode::IsDirectory => ErrorKind::IsADirectory.into(),
+        ErrorCode::NotDirectory => ErrorKind::NotADirectory.into(),
+        ErrorCode::Unsupported => io::Error::other("it is not a regular file or a directory"),
+        other => io::Error::other(other.name()),
+    }
+}

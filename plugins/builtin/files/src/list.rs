@@ -1,0 +1,90 @@
+//! The tools that tell what is there.
+
+use std::fs;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use toolcell_sdk::prelude::*;
+
+use crate::disk::{Handle, Kind};
+use crate::glob::Glob;
+use crate::page::Page;
+use crate::show::{self, Attempt};
+use crate::walk::Walk;
+
+/// RFC 3339 has no later year than 9999.
+const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);
+
+fn marker(kind: Kind) -> &'static str {
+    match kind {
+        Kind::RegularFile => "",
+        Kind::Directory => "/",
+        Kind::SymbolicLink => " (link)",
+        _ => " (special)",
+    }
+}
+
+pub fn directory(path: &Path, sizes: bool, mut page: Page) -> Result<String> {
+    let directory = Handle::open(path).attempt("list", path)?;
+    for entry in directory.entries().attempt("list", path)? {
+        let ControlFlow::Continue(shown) = page.admit() else { break };
+        if shown {
+            let size =
+                (sizes && entry.type_ == Kind::RegularFile).then(|| match directory.size_of(&entry.name) {
+                    Ok(size) => format!(" ({size} bytes)"),
+                    Err(error) => format!(" ({})", show::reason(&error)),
+                });
+            page.push_line(&[&show::one_line(&entry.name), marker(entry.type_), &size.unwrap_or_default()]);
+        }
+    }
+    Ok(page.finish("No entries."))
+}
+
+pub fn find(path: &Path, glob: &Glob, include_ignored: bool, mut page: Page) -> Result<String> {
+    let (top, prefix) = (Handle::open(path).attempt("look in", path)?, show::prefix(path));
+    let walked = Walk::new(&top, glob, include_ignored).run(&mut |below, kind| {
+        let shown = [&prefix, below].concat();
+        match kind {
+            Ok(kind) if page.admit()? => page.push_line(&[&show::one_line(&shown), marker(kind)]),
+            Ok(_) => {}
+            Err(error) => page.note_failure(&shown, &error),
+        }
+        ControlFlow::Continue(())
+    });
+    walked.attempt("look in", path)?;
+    Ok(page.finish("No matches."))
+}
+
+pub fn info(path: &Path) -> Result<String> {
+    let metadata = fs::metadata(path).attempt("inspect", path)?;
+    let kind = match metadata.file_type() {
+        kind if kind.is_dir() => "directory".into(),
+        kind if kind.is_file() => format!("file\nsize: {} bytes", metadata.len()),
+        _ => "special".into(),
+    };
+    let mut text = format!("path: {}\ntype: {kind}", show::path(path));
+    let printable = SystemTime::UNIX_EPOCH..SystemTime::UNIX_EPOCH + YEAR_10000;
+    for (name, time) in [("modified", metadata.modified()), ("accessed", metadata.accessed())] {
+        if let Some(time) = time.ok().filter(|time| printable.contains(time)) {
+            text += &format!("\n{name}: {}", humantime::format_rfc3339_seconds(time));
+        }
+    }
+    Ok(text)
+}
+
+pub fn allowed() -> String {
+    let reach = reach();
+    let mut lines = vec![format!("project: {}", reach.root.display())];
+    for path in reach.read.iter().chain(&reach.write) {
+        let writable = reach.write.iter().any(|top| path.starts_with(top));
+        let line = format!("{}: {}", if writable { "read and write" } else { "read" }, show::path(path));
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+    }
+    if lines.len() == 1 {
+        lines.push("No path is allowed. Only the user can grant one.".into());
+    }
+    lines.join("\n")
+}

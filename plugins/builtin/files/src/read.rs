@@ -1,0 +1,143 @@
+//! `read_file`. Whatever the file's size, at most one page or one image is in memory.
+
+use std::io::{self, BufRead, Read};
+use std::path::Path;
+
+use toolcell_sdk::prelude::*;
+
+use crate::disk::{Handle, Reader};
+use crate::page::PAGE_BYTES;
+use crate::show::Attempt;
+
+/// In base64, this still fits the default `output` limit.
+const MAX_IMAGE_BYTES: usize = 3_000_000;
+const SNIFFED_BYTES: usize = 8 << 10;
+
+pub struct Range {
+    start_line: i32,
+    line_count: Option<u32>,
+    skip_bytes: u64,
+}
+
+impl Range {
+    pub fn new(start_line: Option<i32>, line_count: Option<u32>, skip_bytes: Option<u32>) -> Result<Self> {
+        if line_count == Some(0) {
+            bail!("line_count must be at least 1");
+        }
+        Ok(Self {
+            start_line: start_line.unwrap_or(1),
+            line_count,
+            skip_bytes: skip_bytes.unwrap_or(0).into(),
+        })
+    }
+}
+
+pub fn read(path: &Path, range: &Range) -> Result<Content> {
+    Handle::open(path).and_then(|file| content(&file, range)).attempt("read", path)
+}
+
+fn content(file: &Handle, range: &Range) -> io::Result<Content> {
+    let mut reader = file.reader();
+    let start = reader.fill_buf()?;
+    if let Some(mime_type) = image_type(start) {
+        return Ok(Content::new().image(Image::new(file.read_all(MAX_IMAGE_BYTES)?, mime_type)));
+    }
+    require_text(start)?;
+    let first_line = match range.start_line {
+        line @ 0.. => u64::from(line.unsigned_abs()).max(1),
+        line => skip_lines(&mut file.reader(), u64::MAX)?.saturating_sub(line.unsigned_abs().into()) + 1,
+    };
+    let lines = skip_lines(&mut reader, first_line - 1)?;
+    if first_line > 1 && reader.fill_buf()?.is_empty() {
+        return Err(io::Error::other(format!("start_line is {first_line}, but it ends at line {lines}")));
+    }
+    Ok(Content::new().text(page(&mut reader, first_line, range)?))
+}
+
+fn image_type(start: &[u8]) -> Option<&'static str> {
+    match start {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
+}
+
+pub fn is_utf16(start: &[u8]) -> bool {
+    matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+}
+
+/// Judges a file by its first bytes.
+pub fn require_text(start: &[u8]) -> io::Result<()> {
+    if is_utf16(start) {
+        Err(io::Error::other("it is UTF-16, and has to be saved as UTF-8"))
+    } else if start[..start.len().min(SNIFFED_BYTES)].contains(&0) {
+        Err(io::Error::other("it is a binary file"))
+    } else {
+        Ok(())
+    }
+}
+
+pub fn utf8(bytes: Vec<u8>, first_line: u64) -> io::Result<String> {
+    String::from_utf8(bytes).map_err(|error| {
+        let line = first_line + count_newlines(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
+        io::Error::other(format!("line {line} is not UTF-8; the file is binary or has to be saved as UTF-8"))
+    })
+}
+
+pub fn count_newlines(bytes: &[u8]) -> u64 {
+    bytes.iter().filter(|byte| **byte == b'\n').count() as u64
+}
+
+/// Gives the number of lines that were there to skip.
+fn skip_lines(reader: &mut Reader, count: u64) -> io::Result<u64> {
+    let mut skipped = 0;
+    while skipped < count && reader.skip_until(b'\n')? > 0 {
+        skipped += 1;
+    }
+    Ok(skipped)
+}
+
+fn continues_character(byte: u8) -> bool {
+    byte & 0xc0 == 0x80
+}
+
+fn page(reader: &mut Reader, first_line: u64, range: &Range) -> io::Result<String> {
+    let skipped = range.skip_bytes;
+    if skipped > 0 {
+        let passed = reader.by_ref().take(skipped - 1).skip_until(b'\n')? as u64;
+        if passed < skipped - 1 || matches!(reader.read_up_to(1)?[..], [] | [b'\n']) {
+            return Err(io::Error::other(format!("skip_bytes is past the end of line {first_line}")));
+        }
+        if reader.fill_buf()?.first().is_some_and(|byte| continues_character(*byte)) {
+            return Err(io::Error::other("skip_bytes falls inside a character"));
+        }
+    }
+    let mut bytes = reader.read_up_to(PAGE_BYTES + 1)?;
+    let mut line_ends = (1..).zip(bytes.iter().take(PAGE_BYTES)).filter(|(_, byte)| **byte == b'\n');
+    let end = match range.line_count.and_then(|count| line_ends.clone().nth(count as usize - 1)) {
+        Some((end, _)) => end,
+        None if bytes.len() <= PAGE_BYTES => bytes.len(),
+        None => match line_ends.by_ref().last() {
+            Some((end, _)) => end,
+            None => (PAGE_BYTES - 3..=PAGE_BYTES)
+                .rfind(|end| !continues_character(bytes[*end]))
+                .unwrap_or(PAGE_BYTES),
+        },
+    };
+    if end == bytes.len() {
+        return utf8(bytes, first_line);
+    }
+    bytes.truncate(end);
+    let note = match first_line + count_newlines(&bytes) {
+        next if next > first_line => {
+            format!("[Lines {first_line}-{}. Continue with start_line={next}.]", next - 1)
+        }
+        line => format!(
+            "\n[Line {line} is cut. Continue with start_line={line}, skip_bytes={}.]",
+            skipped + end as u64
+        ),
+    };
+    Ok(utf8(bytes, first_line)? + &note)
+}

@@ -1,0 +1,135 @@
+//! `search_files`. Files are read a line at a time.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, Read};
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use regex_automata::Input;
+use regex_automata::meta::{Cache, Regex};
+use toolcell_sdk::prelude::*;
+
+use crate::disk::{Handle, Kind, Reader};
+use crate::glob::Glob;
+use crate::page::Page;
+use crate::read::{is_utf16, require_text};
+use crate::show::{self, Attempt};
+use crate::walk::Walk;
+
+const MAX_CONTEXT_LINES: u32 = 20;
+const MAX_LINE_BYTES: u64 = 16 << 20;
+const EXCERPT_BYTES: usize = 300;
+
+pub struct Search {
+    regex: Regex,
+    cache: Cache,
+    context: usize,
+    page: Page,
+}
+
+impl Search {
+    pub fn new(pattern: &str, context: u32, page: Page) -> Result<Self> {
+        if context > MAX_CONTEXT_LINES {
+            bail!("context is at most {MAX_CONTEXT_LINES}; read_file gives longer ranges");
+        }
+        match Regex::new(pattern) {
+            Ok(regex) => Ok(Self { cache: regex.create_cache(), regex, context: context as usize, page }),
+            Err(error) => match error.syntax_error() {
+                Some(error) => {
+                    bail!("{error}\nA backslash before a character such as ( or [ makes it literal.")
+                }
+                None => bail!("the regular expression is too large; use fewer or smaller repetitions"),
+            },
+        }
+    }
+
+    pub fn run(mut self, path: &Path, glob: &Glob, include_ignored: bool) -> Result<String> {
+        let top = Handle::open(path).attempt("search", path)?;
+        if top.is_directory() {
+            let prefix = show::prefix(path);
+            let walked = Walk::new(&top, glob, include_ignored).run(&mut |below, kind| {
+                let shown = [&prefix, below].concat();
+                let searched = kind.and_then(|kind| match kind {
+                    Kind::RegularFile => self.unless_binary(&top.open_below(below)?, &show::one_line(&shown)),
+                    _ => Ok(ControlFlow::Continue(())),
+                });
+                searched.unwrap_or_else(|error| {
+                    self.page.note_failure(&shown, &error);
+                    ControlFlow::Continue(())
+                })
+            });
+            walked.attempt("search", path)?;
+        } else {
+            let mut reader = top.reader();
+            reader.fill_buf().and_then(require_text).attempt("search", path)?;
+            let _page_is_full = self.lines(&mut reader, &show::path(path)).attempt("search", path)?;
+        }
+        Ok(self.page.finish("No matches."))
+    }
+
+    fn unless_binary(&mut self, file: &Handle, shown: &str) -> io::Result<ControlFlow<()>> {
+        let mut reader = file.reader();
+        let start = reader.fill_buf()?;
+        match require_text(start) {
+            Ok(()) => self.lines(&mut reader, shown),
+            // Text that cannot be searched is worth a note.
+            Err(error) if is_utf16(start) => Err(error),
+            Err(_) => Ok(ControlFlow::Continue(())),
+        }
+    }
+
+    fn lines(&mut self, reader: &mut Reader, shown: &str) -> io::Result<ControlFlow<()>> {
+        if reader.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
+            reader.consume(3);
+        }
+        let (mut buffer, mut before, mut after) = (Vec::new(), VecDeque::<String>::new(), 0);
+        for number in 1_u64.. {
+            buffer.clear();
+            match reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut buffer)? as u64 {
+                0 => break,
+                MAX_LINE_BYTES => return Err(io::Error::other(format!("line {number} is 16 MiB or longer"))),
+                _ => {}
+            }
+            let line = buffer.strip_suffix(b"\n").unwrap_or(&buffer);
+            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            if let Some(found) = self.regex.search_with(&mut self.cache, &Input::new(line)) {
+                let ControlFlow::Continue(is_shown) = self.page.admit() else {
+                    return Ok(ControlFlow::Break(()));
+                };
+                if is_shown {
+                    before.iter().for_each(|line| self.page.push_line(&[shown, line]));
+                    self.page.push_line(&[shown, &format!(":{number}:"), &excerpt(line, found.start())]);
+                    after = self.context;
+                }
+                before.clear();
+            } else if self.context > 0 {
+                let line = format!("-{number}-{}", excerpt(line, 0));
+                if after > 0 {
+                    after -= 1;
+                    self.page.push_line(&[shown, &line]);
+                } else {
+                    if before.len() == self.context {
+                        before.pop_front();
+                    }
+                    before.push_back(line);
+                }
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+}
+
+/// The line, or of a long one the part around `position`.
+fn excerpt(line: &[u8], position: usize) -> String {
+    let start = position.saturating_sub(EXCERPT_BYTES / 3).min(line.len().saturating_sub(EXCERPT_BYTES));
+    let end = line.len().min(start + EXCERPT_BYTES);
+    let mut text = String::from_utf8_lossy(&line[start..end]).into_owned();
+    // A cut may have split a character.
+    if start > 0 {
+        text = format!("…{}", text.trim_start_matches(char::REPLACEMENT_CHARACTER));
+    }
+    if end < line.len() {
+        text = format!("{}…", text.trim_end_matches(char::REPLACEMENT_CHARACTER));
+    }
+    text
+}

@@ -1,0 +1,60 @@
+//! Paths and errors, in words for a model.
+
+use std::borrow::Cow;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use toolcell_sdk::prelude::*;
+
+pub fn root() -> PathBuf {
+    reach().root
+}
+
+/// Relative to the project if it lies inside.
+pub fn path(path: &Path) -> String {
+    one_line(&relative(path)).into_owned()
+}
+
+/// What goes in front of the paths below `directory`.
+pub fn prefix(directory: &Path) -> String {
+    match relative(directory).as_str() {
+        "." => String::new(),
+        shown => format!("{}/", shown.trim_end_matches('/')),
+    }
+}
+
+fn relative(path: &Path) -> String {
+    match path.strip_prefix(root()).unwrap_or(path).to_string_lossy().as_ref() {
+        "" => ".".into(),
+        shown => shown.into(),
+    }
+}
+
+/// Quotes a name that could otherwise pass for several results.
+pub fn one_line(name: &str) -> Cow<'_, str> {
+    if name.contains(char::is_control) { format!("{name:?}").into() } else { name.into() }
+}
+
+pub fn reason(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::NotFound => "it does not exist".into(),
+        ErrorKind::PermissionDenied => "permission denied".into(),
+        ErrorKind::IsADirectory => "it is a directory".into(),
+        ErrorKind::NotADirectory => "a file stands where a directory is needed".into(),
+        _ => error.to_string(),
+    }
+}
+
+pub trait Attempt<T> {
+    /// Words a failure as "cannot VERB PATH: REASON".
+    fn attempt(self, verb: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> Attempt<T> for io::Result<T> {
+    fn attempt(self, verb: &str, subject: &Path) -> Result<T> {
+        match self {
+            Ok(value) => Ok(value),
+            Err(error) => bail!("cannot {verb} {}: {}", path(subject), reason(&error)),
+        }
+    }
+}

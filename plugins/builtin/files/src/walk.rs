@@ -1,0 +1,108 @@
+//! A walk in name order that respects `.gitignore` and follows no link.
+
+use std::io;
+use std::ops::ControlFlow;
+
+use gix_ignore::glob::pattern::Case;
+use gix_ignore::glob::{Pattern, wildmatch};
+use wasip2::filesystem::types::DirectoryEntry;
+
+use crate::disk::{Handle, Kind};
+use crate::glob::Glob;
+
+const MAX_GITIGNORE_BYTES: usize = 4 << 20;
+
+pub struct Walk<'a> {
+    top: &'a Handle,
+    glob: &'a Glob<'a>,
+    include_ignored: bool,
+    levels: Vec<Level>,
+}
+
+/// A directory that the walk is in.
+struct Level {
+    entries: std::vec::IntoIter<DirectoryEntry>,
+    /// The length of its path, with the slash.
+    path_length: usize,
+    ignored: Vec<Pattern>,
+}
+
+/// Takes a path below the top, with its kind or with why it could not be read.
+type Visitor<'v> = dyn FnMut(&str, io::Result<Kind>) -> ControlFlow<()> + 'v;
+
+impl<'a> Walk<'a> {
+    pub fn new(top: &'a Handle, glob: &'a Glob<'a>, include_ignored: bool) -> Self {
+        Self { top, glob, include_ignored, levels: Vec::new() }
+    }
+
+    /// Fails only if the top cannot be listed.
+    pub fn run(mut self, visit: &mut Visitor) -> io::Result<()> {
+        let entries = self.top.entries()?;
+        let _stopped_early = self.descend(entries, visit);
+        Ok(())
+    }
+
+    fn descend(&mut self, entries: Vec<DirectoryEntry>, visit: &mut Visitor) -> ControlFlow<()> {
+        let mut path = String::new();
+        self.enter(&path, entries, visit)?;
+        while let Some(level) = self.levels.last_mut() {
+            let Some(DirectoryEntry { type_: kind, name }) = level.entries.next() else {
+                self.levels.pop();
+                continue;
+            };
+            path.truncate(level.path_length);
+            path += &name;
+            let is_directory = kind == Kind::Directory;
+            let matches = self.glob.matches(&path, &name, is_directory);
+            if !(matches || is_directory) || name == ".git" || self.is_ignored(&path, &name, is_directory) {
+                continue;
+            }
+            if matches {
+                visit(&path, Ok(kind))?;
+            }
+            path.push('/');
+            if is_directory && self.glob.may_match_below(&path) {
+                match self.top.open_below(&path).and_then(|directory| directory.entries()) {
+                    Ok(entries) => self.enter(&path, entries, visit)?,
+                    Err(error) => visit(&path, Err(error))?,
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn enter(&mut self, path: &str, entries: Vec<DirectoryEntry>, visit: &mut Visitor) -> ControlFlow<()> {
+        let mut ignored = Vec::new();
+        // Opening only what is listed never meets a refusal.
+        let is_gitignore =
+            |entry: &DirectoryEntry| entry.name == ".gitignore" && entry.type_ == Kind::RegularFile;
+        if !self.include_ignored && entries.iter().any(is_gitignore) {
+            let path = format!("{path}.gitignore");
+            match self.top.open_below(&path).and_then(|file| file.read_all(MAX_GITIGNORE_BYTES)) {
+                Ok(bytes) => ignored.extend(gix_ignore::parse(&bytes, false).map(|(pattern, ..)| pattern)),
+                Err(error) => visit(&path, Err(error))?,
+            }
+        }
+        self.levels.push(Level { entries: entries.into_iter(), path_length: path.len(), ignored });
+        ControlFlow::Continue(())
+    }
+
+    /// The last pattern of the nearest file decides.
+    fn is_ignored(&self, path: &str, name: &str, is_directory: bool) -> bool {
+        let decisive = self.levels.iter().rev().find_map(|level| {
+            let below = &path[level.path_length..];
+            let name_start = Some(below.len() - name.len()).filter(|start| *start > 0);
+            level.ignored.iter().rfind(|pattern| {
+                let mode = wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
+                pattern.matches_repo_relative_path(
+                    below.into(),
+                    name_start,
+                    Some(is_directory),
+                    Case::Sensitive,
+                    mode,
+                )
+            })
+        });
+        decisive.is_some_and(|pattern| !pattern.is_negative())
+    }
+}
