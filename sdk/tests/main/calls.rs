@@ -1,0 +1,86 @@
+use toolcell_sdk::prelude::*;
+use toolcell_sdk::testing::TestHost;
+use toolcell_sdk::{Level, Reach};
+
+#[derive(Default)]
+struct Tools {}
+
+#[agent_tools]
+impl Tools {
+    /// Fail in one of several ways.
+    async fn fail(&self, how: u8) -> Result<()> {
+        match how {
+            0 => Err("a str")?,
+            1 => Err(Box::<dyn std::error::Error>::from("a box"))?,
+            2 => Err(std::io::Error::other("no disk")).context("saving"),
+            3 => None.context("nothing"),
+            4 => Err(Error::invalid_arguments("too big")).context("how"),
+            _ => bail!("number {how}"),
+        }
+    }
+
+    /// Has an error type that could also be written as JSON.
+    fn halve(number: u8) -> Result<u8, String> {
+        if number.is_multiple_of(2) { Ok(number / 2) } else { Err("odd".into()) }
+    }
+
+    /// Draw.
+    fn draw() -> Result<Image> {
+        Ok(Image::new(*b"dot", "image/png"))
+    }
+
+    /// Report.
+    fn report() -> String {
+        progress(1.0, None, "");
+        debug!("a");
+        error!("b{}", 2);
+        reach().env.concat()
+    }
+}
+
+fn call(tool: &str, arguments: Value) -> Result<Value> {
+    TestHost::start().call::<Tools>(tool, arguments)
+}
+
+#[test]
+fn any_error_becomes_a_message() {
+    let messages = ["a str", "a box", "saving: no disk", "nothing", "how: too big", "number 5"];
+    for (how, message) in messages.into_iter().enumerate() {
+        let error = call("fail", json!({"how": how})).unwrap_err();
+        assert_eq!((error.to_string().as_str(), error.is_invalid_arguments()), (message, how == 4));
+    }
+    assert_eq!(call("halve", json!({"number": 4})).unwrap(), 2);
+    assert_eq!(call("halve", json!({"number": 3})).unwrap_err().to_string(), "odd");
+}
+
+#[test]
+fn bad_arguments_are_named() {
+    for (arguments, message) in [
+        (json!({}), "number is required"),
+        (json!({"number": 300}), "number: invalid value: integer `300`, expected u8"),
+        (json!({"number": 2, "other": 1}), "there is no argument named \"other\""),
+        (json!([]), "the arguments must be a JSON object"),
+    ] {
+        let error = call("halve", arguments).unwrap_err();
+        assert_eq!((error.to_string().as_str(), error.is_invalid_arguments()), (message, true));
+    }
+    assert_eq!(call("nope", json!({})).unwrap_err().to_string(), "this plugin has no tool named \"nope\"");
+}
+
+#[test]
+fn an_image_is_content() {
+    let expected = json!([{"type": "image", "data": "ZG90", "mimeType": "image/png"}]);
+    assert_eq!(call("draw", json!({})).unwrap(), expected);
+}
+
+#[test]
+fn the_test_host_records_the_call() {
+    let (host, mut reach) = (TestHost::start(), Reach::default());
+    reach.env.push("TZ".into());
+    host.set_reach(reach);
+    assert_eq!(host.call::<Tools>("report", json!({})).unwrap(), "TZ");
+    let reports: Vec<_> =
+        host.progress().into_iter().map(|step| (step.done, step.total, step.message)).collect();
+    assert_eq!(reports, [(1.0, None, None)]);
+    assert_eq!(host.logs(), [(Level::Debug, "a".into()), (Level::Error, "b2".into())]);
+}
