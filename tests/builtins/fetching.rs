@@ -1,0 +1,128 @@
+//! `fetch_url`.
+
+use serde_json::{Value, json};
+
+use super::site::Site;
+use super::{PNG, PNG_IN_BASE64, project, text};
+use crate::support::{Outcome, Server, assert_contains};
+
+const HTML: &str = "200 OK\ncontent-type: text/html";
+const PLAIN: &str = "200 OK\ncontent-type: text/plain";
+
+#[track_caller]
+fn fetch_with(origins: &[&str], arguments: Value) -> Outcome {
+    let grants = origins.iter().flat_map(|origin| ["--allow-http", origin]);
+    let flags: Vec<_> = ["--plugin", "builtin:fetch"].into_iter().chain(grants).collect();
+    project().call_with("fetch_url", arguments, &flags)
+}
+
+#[track_caller]
+fn fetch_page(head: &str, body: impl AsRef<[u8]>, mut arguments: Value) -> Outcome {
+    let site = Site::start(&[("/", head, body.as_ref())]);
+    arguments["url"] = site.url("/").into();
+    fetch_with(&[&site.url("")], arguments)
+}
+
+#[test]
+fn html_becomes_markdown_whose_links_start_from_the_last_redirect() {
+    let page = br#"<!doctype html><title> The
+        guide </title><style>p { color: red }</style>
+        <h1>Tea &amp; cake</h1><script>alert(1)</script>
+        <p>See<a href="../a b.html?x=1"> this </a>or <a href="javascript:go()">that</a>.
+        <img src="/i.png" alt="cup"><img src="data:image/png;base64,AAAA"></p>
+        <ul><li><b>one</b></ul><pre><code>a &lt;  b</code></pre>
+        <table><tr><th>k<th>v<tr><td>a long cell<td>1</table>"#;
+    let site = Site::start(&[("/old", "301 Moved\nlocation: /docs/v2/", b""), ("/docs/v2/", HTML, page)]);
+    let origin = site.url("");
+    assert_eq!(
+        text(fetch_with(&[&origin], json!({"url": site.url("/old")}))),
+        format!(
+            "[Redirected to {origin}/docs/v2/]\nTitle: The guide\n\n# Tea \\& cake\n\n\
+             See [this]({origin}/docs/a%20b.html?x=1) or that. ![cup]({origin}/i.png)\n\n\
+             - **one**\n\n```\na <  b\n```\n\n| k | v |\n| --- | --- |\n| a long cell | 1 |"
+        )
+    );
+    let raw = text(fetch_with(&[&origin], json!({"url": site.url("/docs/v2/"), "raw": true})));
+    assert_eq!(raw.as_bytes(), page);
+}
+
+#[test]
+fn a_base_element_moves_the_links() {
+    let page = "<base href='https://example.com/a/'><a href='b'>b</a>";
+    assert_eq!(text(fetch_page(HTML, page, json!({}))), "[b](https://example.com/a/b)");
+}
+
+#[test]
+fn a_url_and_each_redirect_need_the_grant() {
+    let target = Server::start();
+    let site = Site::start(&[("/", &format!("302 Found\nlocation: {}", target.url("/next")), b"")]);
+    let (first, second) = (site.url(""), target.url(""));
+    fetch_with(&[&first], json!({"url": target.url("/")})).denied("not-granted");
+    fetch_with(&[&first], json!({"url": site.url("/")})).denied("not-granted");
+    assert_eq!(target.connections(), 0);
+    assert!(text(fetch_with(&[&first, &second], json!({"url": site.url("/")}))).ends_with("/next]\nhello"));
+}
+
+#[test]
+fn text_is_decoded_from_its_charset() {
+    for (head, body, expected) in [
+        (
+            "200 OK\ncontent-type: Text/Plain; charset=\"Shift_JIS\"",
+            &b"\x93\xfa\x96\x7b"[..],
+            "\u{65e5}\u{672c}",
+        ),
+        (HTML, b"<META charset='windows-1251'><p>\xe4\xe0", "\u{434}\u{430}"),
+        (HTML, b"\xef\xbb\xbf<p>caf\xc3\xa9", "caf\u{e9}"),
+        (PLAIN, b"caf\xe9", "caf\u{e9}"),
+        (PLAIN, b"\xff\xfeh\0i\0", "hi"),
+        ("200 OK\ncontent-type: application/json", b"{\"a\": \"<b>\"}", "{\"a\": \"<b>\"}"),
+        ("200 OK", b"<!DOCTYPE html><h2>Unlabelled</h2>", "## Unlabelled"),
+    ] {
+        assert_eq!(text(fetch_page(head, body, json!({}))), expected);
+    }
+}
+
+#[test]
+fn long_text_is_paged_by_characters() {
+    let page = |offset: u32| fetch_page(PLAIN, "\u{e9}\u{e8}abc", json!({"offset": offset, "limit": 3}));
+    assert_eq!(text(page(0)), "\u{e9}\u{e8}a\n[3 of 5 characters. Continue with offset=3.]");
+    assert_eq!(text(page(3)), "bc");
+    assert_contains(&page(5).error("failed"), &["has 5 characters"]);
+}
+
+#[test]
+fn an_image_comes_as_an_image() {
+    assert_eq!(
+        fetch_page("200 OK\ncontent-type: image/png", PNG, json!({})).json["content"],
+        json!([{"type": "image", "data": PNG_IN_BASE64, "mimeType": "image/png"}])
+    );
+}
+
+#[test]
+fn what_cannot_be_shown_is_an_error_that_says_why() {
+    for (head, body, reason) in [
+        ("404 Not Found\ncontent-type: text/html", &b"<p>No such page"[..], "status 404: No such page"),
+        ("302 Found\nlocation: /", b"", "redirect"),
+        ("200 OK\ncontent-type: application/zip", b"PK\x03\x04\0", "application/zip"),
+        ("200 OK\ncontent-type: application/pdf", b"%PDF-1.7", "application/pdf"),
+        ("200 OK\ncontent-encoding: gzip", b"\x1f\x8b", "gzip"),
+        (PLAIN, &vec![b'x'; 11_000_000], "larger than"),
+    ] {
+        assert_contains(&fetch_page(head, body, json!({})).error("failed"), &[reason]);
+    }
+}
+
+#[test]
+fn deep_html_converts_or_is_refused_clearly() {
+    for (tags, count) in
+        [("<div>", 190), ("<blockquote>", 190), ("<ul><li>", 95), ("<table><tr><td>", 47), ("<b>", 190)]
+    {
+        assert_contains(
+            &text(fetch_page(HTML, tags.repeat(count) + "core", json!({"limit": 100_000}))),
+            &["core"],
+        );
+    }
+    for (tags, count) in [("<div>", 300), ("<div>", 500_000), ("<span>", 50_000)] {
+        assert_contains(&fetch_page(HTML, tags.repeat(count), json!({})).error("failed"), &["raw=true"]);
+    }
+}
