@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::project::Origin;
 use crate::registry::NativeFn;
-use crate::{Error, Output, Tool, ToolError, Toolcell};
+use crate::{AuditRecord, Error, Output, Tool, ToolError, Toolcell};
 
 /// Something slow that happens while a plugin is loaded, at the start or on its first call.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,7 +36,10 @@ pub struct Builder {
     pub(crate) bytes: HashMap<String, Arc<[u8]>>,
     pub(crate) natives: Vec<(Tool, NativeFn)>,
     pub(crate) on_load: Option<Arc<dyn Fn(LoadEvent) + Send + Sync>>,
+    pub(crate) on_audit: Option<AuditCallback>,
 }
+
+type AuditCallback = Arc<dyn Fn(&AuditRecord) + Send + Sync>;
 
 impl Builder {
     /// Uses the `toolcell.toml` in `directory`, or in the nearest directory above it.
@@ -95,6 +98,12 @@ impl Builder {
     /// Reports slow steps, for a progress display.
     pub fn on_load(mut self, report: impl Fn(LoadEvent) + Send + Sync + 'static) -> Self {
         self.on_load = Some(Arc::new(report));
+        self
+    }
+
+    /// Receives each call's line of the audit log, before the call returns. It must not block.
+    pub fn on_audit(mut self, report: impl Fn(&AuditRecord) + Send + Sync + 'static) -> Self {
+        self.on_audit = Some(Arc::new(report));
         self
     }
 

@@ -2,7 +2,6 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use futures_util::FutureExt;
 use serde_json::Value;
@@ -14,7 +13,7 @@ use toolcell_schema::validate::Validator;
 use crate::host::Host;
 use crate::registry::{Entry, NativeFn, Registry, Runner, Sandboxed};
 use crate::state::StateWriter;
-use crate::{Call, CallEvent, Content, Denial, Error, ErrorKind, Outcome, Output, Tool, ToolError};
+use crate::{Call, CallEvent, Content, Denial, Error, ErrorKind, Outcome, Output, Tool, ToolError, audit};
 
 const MAX_ERROR_BYTES: usize = 8 << 10;
 const MAX_REASONS: usize = 5;
@@ -26,7 +25,8 @@ struct Finished {
 }
 
 pub async fn run(host: &Host, registry: &Registry, call: Call) -> Outcome {
-    let (started, record) = (Instant::now(), Arc::new(Record::new(call.observer.clone())));
+    let record = Arc::new(Record::new(call.observer.clone()));
+    let mut audit = audit::Pending::begin(host, registry, &call, record.clone());
     let work = attempt(host, registry, &call.tool, call.arguments, &record);
     let finished = match &call.cancel {
         Some(token) => tokio::select! {
@@ -38,7 +38,7 @@ pub async fn run(host: &Host, registry: &Registry, call: Call) -> Outcome {
     };
     let result = match finished {
         // Past cancellation, which could otherwise report a committed call as cancelled.
-        Ok(finished) => commit(finished, &record).await,
+        Ok(finished) => commit(finished, &record, &mut audit).await,
         Err(mut error) => {
             error.message = text::shorten(&error.message, MAX_ERROR_BYTES).into_owned();
             Err(record.explain(error))
@@ -48,7 +48,8 @@ pub async fn run(host: &Host, registry: &Registry, call: Call) -> Outcome {
         observer(CallEvent::Printed(printed));
     }
     let mut outcome = Outcome::new(result);
-    (outcome.denials, outcome.duration) = (record.denials(), started.elapsed());
+    (outcome.denials, outcome.duration) = (record.denials(), audit.started.elapsed());
+    audit.end(outcome.result.as_ref().err().map(|error| error.kind));
     outcome
 }
 
@@ -108,8 +109,13 @@ fn authorize(
     Err(error)
 }
 
-async fn commit(Finished { output, state }: Finished, record: &Record) -> Result<Output, ToolError> {
+async fn commit(
+    Finished { output, state }: Finished,
+    record: &Record,
+    audit: &mut audit::Pending<'_>,
+) -> Result<Output, ToolError> {
     if let (Some(writer), Some(value)) = (state, record.take_changed_state()) {
+        audit.changed_state();
         writer.commit(value).await?;
     }
     Ok(output)

@@ -2,7 +2,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use tokio::sync::Notify;
 use toolcell_runtime::Runtime;
-use toolcell_store::{Cache, Home, PluginStore};
+use toolcell_store::{AuditLog, Cache, Home, PluginStore};
 
 use crate::project::Project;
 use crate::registry::Registry;
@@ -17,6 +17,7 @@ pub struct Host {
     pub store: PluginStore,
     pub runtime: Arc<Runtime>,
     pub states: States,
+    pub audit: Arc<AuditLog>,
 }
 
 impl Host {
@@ -25,8 +26,10 @@ impl Host {
         let cache = Arc::new(Cache::new(&home.cache));
         let store = PluginStore::new(&home, cache.clone());
         let runtime = Runtime::new(store.clone(), cache, builder.compiler.clone());
+        let project = Project::open(builder.origin.clone())?;
         Ok(Self {
-            project: Project::open(builder.origin.clone())?,
+            audit: AuditLog::new(&home, &project.root),
+            project,
             states: States::new(&home),
             builder,
             home,
@@ -56,6 +59,7 @@ impl Toolcell {
 
     pub(crate) async fn load(builder: Builder) -> Result<Self, Error> {
         let host = Host::new(builder)?;
+        host.audit.check().map_err(|error| error.context("the audit log"))?;
         let registry = RwLock::new(Arc::new(Registry::load(&host).await?));
         Ok(Self(Arc::new(Shared { host, registry, changed: Notify::new() })))
     }

@@ -6,6 +6,7 @@
 //! ```
 #![warn(missing_docs)]
 
+mod audit;
 mod builder;
 mod call;
 mod grant;
@@ -21,6 +22,6 @@ mod state;
 pub use builder::{Builder, LoadEvent};
 pub use host::Toolcell;
 pub use toolcell_core::{
-    Call, CallEvent, CancellationToken, Capability, Cause, Content, Denial, Error, ErrorKind, LogLevel,
-    Outcome, Output, Tool, ToolError, Toolbox,
+    AuditRecord, Call, CallEvent, CancellationToken, Capability, Cause, Content, Denial, Error, ErrorKind,
+    LogLevel, Outcome, Output, Tool, ToolError, Toolbox,
 };

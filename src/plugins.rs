@@ -24,7 +24,9 @@ impl Host {
         if let Some(name) = source.strip_prefix(BUILTIN) {
             let found = BUILTINS.iter().find(|(builtin, _)| *builtin == name);
             let (_, bytes) = found.ok_or_else(|| {
-                Error::new(format!("there is no {source}; the built-in plugins are builtin:files and builtin:fetch"))
+                Error::new(format!(
+                    "there is no {source}; the built-in plugins are builtin:files and builtin:fetch"
+                ))
             })?;
             return self.store.add_bytes(bytes, check);
         }

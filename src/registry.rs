@@ -50,6 +50,7 @@ pub struct Registry {
     pub warnings: Vec<String>,
     /// The plugins that did not load.
     pub withheld: Vec<String>,
+    pub audit_arguments: bool,
     entries: HashMap<String, Entry>,
 }
 
@@ -86,7 +87,7 @@ impl Registry {
             return Err(Error::new(failures.join("\n")));
         }
         registry.warnings.extend(failures.iter().map(|failure| format!("withheld {failure}")));
-        Ok(Self { tools: tools.into(), ..registry })
+        Ok(Self { tools: tools.into(), audit_arguments: config.audit_arguments, ..registry })
     }
 
     fn add(
@@ -152,6 +153,13 @@ impl Registry {
             self.warnings.push(format!("to plugin `{}`, {path} means /{path}, which hides the project's own {path}; name that one as {root}/{path}", config.name));
         }
         self.plugins.push(plugin);
+    }
+
+    pub fn plugin_of(&self, tool: &str) -> Option<&LoadedPlugin> {
+        match &self.entries.get(tool)?.runner {
+            Runner::Sandboxed(sandboxed) => Some(&sandboxed.plugin),
+            Runner::Native(_) => None,
+        }
     }
 
     pub fn find(&self, name: &str) -> Result<(&Tool, &Entry), ToolError> {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Args;
-use toolcell::{Error, internal};
+use toolcell::{Error, Toolbox, internal};
 
 use crate::grant_flags::FlagPlugins;
 use crate::project::Project;
@@ -13,24 +13,41 @@ use crate::{policy, print, prompt};
 
 #[derive(Args)]
 pub struct Serve {
+    /// Add tools for an agent that writes plugins; --project-root can then be repeated
+    #[arg(long)]
+    dev_tools: bool,
     #[command(flatten)]
     plugins: FlagPlugins,
 }
 
 impl Serve {
     pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        let toolcell = project.load(self.plugins).await?;
-        internal::pending_trust(&toolcell).iter().for_each(policy::warn_of);
+        let toolbox = self.toolbox(project).await?;
         if prompt::is_possible() {
             print::notes(["Waiting for MCP messages on stdin. An MCP client usually starts this command."]);
         }
         // Caught so that the server is dropped, which gives stdin and stdout their flags back.
         let mut stop = StopSignals::catch()?;
         tokio::select! {
-            served = toolcell_mcp::serve_stdio(Arc::new(toolcell)) => {
+            served = toolcell_mcp::serve_stdio(toolbox) => {
                 Ok(served.map_or_else(print::failure, |()| ExitCode::SUCCESS))
             }
             () = stop.next() => Ok(ExitCode::SUCCESS),
         }
+    }
+
+    async fn toolbox(self, project: &Project) -> Result<Arc<dyn Toolbox>, Error> {
+        if self.dev_tools && self.plugins.0.is_empty() && project.is_absent() {
+            return internal::with_dev_tools(None, Vec::new()).await;
+        }
+        let projects = if self.dev_tools { project.each_root() } else { vec![project.clone()] };
+        let first = projects[0].builder_with(self.plugins)?;
+        let toolcell = project.load_from(first.clone()).await?;
+        internal::pending_trust(&toolcell).iter().for_each(policy::warn_of);
+        if !self.dev_tools {
+            return Ok(Arc::new(toolcell));
+        }
+        let roots = [Ok(first)].into_iter().chain(projects[1..].iter().map(Project::builder));
+        internal::with_dev_tools(Some(toolcell), roots.collect::<Result<_, _>>()?).await
     }
 }

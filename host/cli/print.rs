@@ -1,6 +1,6 @@
 //! Data on stdout, everything else on stderr. A plugin's text is escaped wherever a person reads it.
 
-use std::fmt::{Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
@@ -47,24 +47,9 @@ pub fn json_line(value: &impl Serialize) -> ExitCode {
 
 fn serialized(json: serde_json::Result<String>) -> ExitCode {
     match json {
-        Ok(json) => data(&(escape_in_json(&json) + "\n")),
+        Ok(json) => data(&format!("{}\n", text::escape_in_json(&json))),
         Err(error) => failure(format_args!("cannot write JSON: {error}")),
     }
-}
-
-/// JSON escapes only the ASCII controls. Escaping the other hidden characters leaves its value the same.
-fn escape_in_json(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len() + 1);
-    for c in json.chars() {
-        if c != '\n' && text::is_hidden(c) {
-            for unit in c.encode_utf16(&mut [0; 2]) {
-                let _ = write!(escaped, "\\u{unit:04x}");
-            }
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
 }
 
 /// Writes `label: message` to stderr. Further lines are indented, so none can pass for a new message.
@@ -102,17 +87,4 @@ pub fn stderr(safe_text: &str) {
 
 fn escaped_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     lines.into_iter().map(|line| text::one_line(line.as_ref()).into_owned() + "\n").collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn escaped_json_has_the_same_value_and_nothing_hidden() {
-        let value = "é\\\u{9b}2J\u{202e}\u{e0041}\x1b\x7f";
-        let escaped = escape_in_json(&serde_json::to_string(value).unwrap());
-        assert!(!escaped.chars().any(text::is_hidden), "{escaped:?}");
-        assert_eq!(serde_json::from_str::<String>(&escaped).unwrap(), value);
-    }
 }

@@ -1,6 +1,6 @@
 //! The flags that go with every command, and loading what they point at.
 
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use clap::Args;
 use toolcell::{Builder, Error, Toolcell, internal};
@@ -9,12 +9,12 @@ use crate::grant_flags::FlagPlugins;
 use crate::print;
 use crate::spinner::Spinner;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Project")]
 pub struct Project {
     /// The project's directory [default: the nearest with a toolcell.toml]
     #[arg(long, global = true, value_name = "DIR")]
-    project_root: Option<PathBuf>,
+    project_root: Vec<PathBuf>,
     /// Treat every grant in toolcell.toml as approved, for this run [env: TOOLCELL_TRUST=1]
     #[arg(long, global = true)]
     trust: bool,
@@ -25,7 +25,10 @@ pub struct Project {
 impl Project {
     /// `--project-root`, or else the current directory.
     pub fn directory(&self) -> Result<PathBuf, Error> {
-        let Some(root) = &self.project_root else {
+        if self.project_root.len() > 1 {
+            return Err(Error::new("only `mcp:serve --dev-tools` takes more than one --project-root"));
+        }
+        let Some(root) = self.project_root.first() else {
             return std::env::current_dir()
                 .map_err(|error| Error::new(format!("cannot use the current directory: {error}")));
         };
@@ -38,11 +41,27 @@ impl Project {
     /// A builder for the project's `toolcell.toml`.
     pub fn builder(&self) -> Result<Builder, Error> {
         let (builder, directory) = (self.bare_builder()?, self.directory()?);
-        Ok(if self.project_root.is_some() {
-            builder.project_root(directory)
-        } else {
+        Ok(if self.project_root.is_empty() {
             builder.project(directory)
+        } else {
+            builder.project_root(directory)
         })
+    }
+
+    /// The same flags, for each `--project-root` by itself.
+    pub fn each_root(&self) -> Vec<Self> {
+        let one = |root: &PathBuf| Self { project_root: vec![root.clone()], ..self.clone() };
+        if self.project_root.is_empty() {
+            vec![self.clone()]
+        } else {
+            self.project_root.iter().map(one).collect()
+        }
+    }
+
+    /// Whether there is no `--project-root`, and no `toolcell.toml` here or above.
+    pub fn is_absent(&self) -> bool {
+        let has_file = |directory: &Path| directory.join("toolcell.toml").symlink_metadata().is_ok();
+        self.project_root.is_empty() && self.directory().is_ok_and(|here| !here.ancestors().any(has_file))
     }
 
     fn bare_builder(&self) -> Result<Builder, Error> {
@@ -54,13 +73,15 @@ impl Project {
     }
 
     /// Loads the `--plugin`s if there are any, and otherwise `toolcell.toml`.
-    pub async fn load(&self, FlagPlugins(plugins): FlagPlugins) -> Result<Toolcell, Error> {
-        let builder = if plugins.is_empty() {
-            self.builder()?
-        } else {
-            internal::with_flag_plugins(self.bare_builder()?, &self.directory()?, plugins)
-        };
-        self.load_from(builder).await
+    pub async fn load(&self, plugins: FlagPlugins) -> Result<Toolcell, Error> {
+        self.load_from(self.builder_with(plugins)?).await
+    }
+
+    pub fn builder_with(&self, FlagPlugins(plugins): FlagPlugins) -> Result<Builder, Error> {
+        if plugins.is_empty() {
+            return self.builder();
+        }
+        Ok(internal::with_flag_plugins(self.bare_builder()?, &self.directory()?, plugins))
     }
 
     pub async fn load_from(&self, builder: Builder) -> Result<Toolcell, Error> {

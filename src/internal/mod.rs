@@ -1,10 +1,13 @@
 //! What the command line needs beyond the public API. It may change in any release.
 
+mod dev_tools;
 mod edit;
+mod explain;
 mod flags;
 mod inspect;
 mod trust;
 
+pub use dev_tools::with_dev_tools;
 pub use edit::{GrantEdit, edit_grants};
 pub use flags::{GrantFlags, with_flag_plugins};
 pub use inspect::{InspectedTool, Inspection, inspect};

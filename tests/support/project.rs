@@ -143,6 +143,14 @@ impl Project {
         self.finish(&mut self.command(arguments))
     }
 
+    /// Runs a denial's `fix`, as the user would.
+    #[track_caller]
+    pub fn run_fix(&self, denial: &Value) {
+        let words = shlex::split(denial["fix"].as_str().expect("a fix")).unwrap();
+        assert_eq!(words[0], "toolcell");
+        self.run(&words[1..].iter().map(String::as_str).collect::<Vec<_>>()).success();
+    }
+
     pub fn run_with_stdin(&self, arguments: &[&str], input: impl AsRef<[u8]>) -> Run {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(input.as_ref()).unwrap();

@@ -2,6 +2,7 @@
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
+mod audit;
 mod call;
 pub mod config;
 mod error;
@@ -12,6 +13,7 @@ pub mod policy;
 pub mod text;
 mod tool;
 
+pub use audit::AuditRecord;
 pub use call::{Call, CallEvent, LogLevel, Observer};
 pub use error::{Error, ErrorKind, ToolError};
 pub use limits::{LimitOverrides, Limits};

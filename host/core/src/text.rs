@@ -40,6 +40,22 @@ fn escape(text: &str, unsafe_char: impl Fn(char) -> bool) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
+/// JSON escapes only the ASCII controls. Escaping the other hidden characters leaves its value the same.
+pub fn escape_in_json(json: &str) -> Cow<'_, str> {
+    if json.bytes().all(|byte| byte < 0x7f) {
+        return Cow::Borrowed(json);
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c != '\n' && is_hidden(c) {
+            escaped.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            escaped.push(c);
+        }
+    }
+    Cow::Owned(escaped)
+}
+
 /// The first `max_bytes` of `text`, with `…` where it was cut.
 pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
     if text.len() <= max_bytes {
@@ -81,6 +97,15 @@ mod tests {
     fn hidden_characters_become_escapes() {
         assert_eq!(one_line("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
         assert_eq!(multi_line("a\r\n\tb\rc"), "a\n\tb\\rc");
+    }
+
+    #[test]
+    fn escaped_json_has_the_same_value_and_nothing_hidden() {
+        let value = "é\\\u{9b}2J\u{202e}\u{e0041}\x1b\x7f";
+        let json = serde_json::to_string(value).unwrap();
+        let escaped = escape_in_json(&json);
+        assert!(!escaped.chars().any(is_hidden), "{escaped:?}");
+        assert_eq!(serde_json::from_str::<String>(&escaped).unwrap(), value);
     }
 
     #[test]

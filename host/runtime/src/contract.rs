@@ -1,5 +1,6 @@
 //! The host's side of `toolcell:plugin`.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -109,13 +110,8 @@ fn set_state(Sandbox { authority, record, .. }: &Sandbox, value: Vec<u8>) -> Res
 }
 
 fn reach(authority: &Authority) -> Value {
-    let paths = |wanted: Access| {
-        let held = authority.files.reach().iter().filter(|(access, _)| *access >= wanted);
-        let mut paths: Vec<_> = held.filter_map(|(_, path)| path.to_str()).collect();
-        paths.sort_unstable();
-        paths.dedup();
-        paths
-    };
+    let paths =
+        |access| authority.files.tops(access).into_iter().filter_map(Path::to_str).collect::<Vec<_>>();
     json!({
         "root": authority.files.grant().root.to_string_lossy(),
         "read": paths(Access::Read),
@@ -141,9 +137,12 @@ pub fn result(returned: Result<GuestOutput, GuestError>, limit: u64) -> Result<O
         Ok(GuestOutput::Text(text)) => Ok(Output::Json(text.into())),
         Ok(GuestOutput::Json(json)) => serde_json::from_str(&json).map(Output::Json).map_err(malformed),
         Ok(GuestOutput::Content(json)) => {
-            let parts: Vec<Content> = serde_json::from_str(&json).map_err(malformed)?;
+            let mut parts: Vec<Content> = serde_json::from_str(&json).map_err(malformed)?;
             parts.iter().try_for_each(toolcell_schema::contract::check_content)?;
-            Ok(Output::Content(parts))
+            Ok(match &mut parts[..] {
+                [Content::Text { text }] => Output::Json(std::mem::take(text).into()),
+                _ => Output::Content(parts),
+            })
         }
         Err(GuestError::InvalidArguments(message)) => {
             Err(ToolError::new(ErrorKind::InvalidArguments, message))

@@ -19,6 +19,7 @@ mod runtime;
 mod sandbox;
 mod sockets;
 mod ticker;
+mod touched;
 mod values;
 
 pub use compiler::compiler_main;
@@ -27,6 +28,7 @@ pub use fs::{Kind, Resolved, locate_on_disk, resolve_on_disk};
 pub use plugin::Plugin;
 pub use record::Record;
 pub use runtime::{Progress, Runtime};
+pub use touched::Touched;
 
 /// Locks a mutex whose contents stay valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

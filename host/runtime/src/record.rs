@@ -1,12 +1,14 @@
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use toolcell_core::{CallEvent, Denial, ErrorKind, LogLevel, Observer, ToolError};
+use toolcell_core::{CallEvent, Denial, ErrorKind, LogLevel, Observer, ToolError, text};
 
 use crate::lock;
 use crate::printed::Printed;
+use crate::touched::{Touch, Touched};
 
 const MAX_DENIALS: usize = 100;
+const MAX_RESOURCE_BYTES: usize = 4096;
 const MAX_LOG_LINES: usize = 1000;
 /// After this many, progress is passed on once in each interval.
 const FREE_PROGRESS_REPORTS: usize = 100;
@@ -23,6 +25,7 @@ pub struct Record {
 #[derive(Default)]
 struct Facts {
     denials: Vec<Denial>,
+    touched: Touched,
     passed_limit: Option<ToolError>,
     shortage: Option<ToolError>,
     state: Option<Vec<u8>>,
@@ -83,11 +86,25 @@ impl Record {
         if facts.state_changed { facts.state.take() } else { None }
     }
 
-    pub fn deny(&self, denial: Denial) {
-        let mut facts = lock(&self.facts);
-        if facts.denials.len() < MAX_DENIALS && !facts.denials.contains(&denial) {
-            facts.denials.push(denial);
+    pub fn deny(&self, mut denial: Denial) {
+        if denial.resource.len() > MAX_RESOURCE_BYTES {
+            (denial.resource, denial.fix) =
+                (text::shorten(&denial.resource, MAX_RESOURCE_BYTES).into(), None);
         }
+        let mut facts = lock(&self.facts);
+        match (facts.denials.contains(&denial), facts.denials.len()) {
+            (true, _) => {}
+            (false, MAX_DENIALS) => facts.touched.dropped += 1,
+            (false, _) => facts.denials.push(denial),
+        }
+    }
+
+    pub(crate) fn touch(&self, touch: Touch, entry: &str) {
+        lock(&self.facts).touched.add(touch, entry);
+    }
+
+    pub fn take_touched(&self) -> Touched {
+        std::mem::take(&mut lock(&self.facts).touched)
     }
 
     pub fn denials(&self) -> Vec<Denial> {

@@ -1,8 +1,9 @@
-//! toolcell's own data: stored plugins, the cache, approvals and state.
+//! toolcell's own data: stored plugins, the cache, approvals, state and the audit log.
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
 mod approvals;
+mod audit;
 mod cache;
 mod digest;
 pub mod files;
@@ -11,6 +12,7 @@ mod plugins;
 mod state;
 
 pub use approvals::Approvals;
+pub use audit::{AuditLog, Cursor};
 pub use cache::Cache;
 pub use digest::Digest;
 pub use home::Home;

@@ -20,6 +20,8 @@ pub struct Config {
     /// Names the project's state, wherever the project is.
     pub id: Option<String>,
     pub limits: Limits,
+    /// Whether the audit log keeps arguments and query strings.
+    pub audit_arguments: bool,
     pub plugins: Vec<PluginConfig>,
 }
 
@@ -60,9 +62,12 @@ impl Config {
     pub fn parse(label: &str, text: &str) -> Result<Self, Error> {
         let source = Source::parse(label, text)?;
         check_version(&source)?;
-        let root = source.root().table(&["version", "id", "limits", "plugins"])?;
+        let root = source.root().table(&["version", "id", "limits", "audit", "plugins"])?;
         let limits = Limits::default().with(&root.get("limits", limits)?.unwrap_or_default());
+        let audit =
+            root.get("audit", |audit| audit.table(&["arguments"])?.get("arguments", Field::boolean))?;
         Ok(Self {
+            audit_arguments: audit == Some(Some(true)),
             id: root.get("id", |field| field.parsed(values::id))?,
             limits,
             plugins: root.named("plugins", |name, field| plugin(name, field, limits))?,

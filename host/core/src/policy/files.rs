@@ -1,5 +1,6 @@
 //! What may this call read and write?
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -128,6 +129,12 @@ impl FileAuthority {
     /// The tops of what is left of the grant. Protections and deny rules still hold within them.
     pub fn reach(&self) -> &[(Access, PathBuf)] {
         &self.reach.0
+    }
+
+    /// The paths of [`Self::reach`] that allow `access`, sorted and each once.
+    pub fn tops(&self, access: Access) -> Vec<&Path> {
+        let held = self.reach().iter().filter(|(held, _)| *held >= access);
+        held.map(|(_, path)| path.as_path()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub fn check(&self, path: &Path, is_dir: bool, access: Access) -> Result<(), Cause> {

@@ -25,6 +25,7 @@ pub use self::tree::Kind;
 use self::tree::{OpenOptions, Stat, Times, Tree};
 pub use self::wasi::link;
 use crate::Record;
+use crate::touched::Touch;
 
 /// An error that the guest sees, or a limit that ends it.
 #[derive(Debug)]
@@ -94,6 +95,7 @@ impl Files {
                 }
                 let writable = std::mem::replace(&mut options.write, changes);
                 let file = self.tree.open(&found.real, options)?;
+                self.touch(if changes { Touch::Write } else { Touch::Read }, &found.real);
                 return Ok(Descriptor::File(Arc::new(OpenFile {
                     file,
                     writable,
@@ -103,6 +105,17 @@ impl Files {
             }
         };
         Err(refusal.into())
+    }
+
+    fn touch(&self, touch: Touch, path: &Path) {
+        self.record.touch(touch, &path.to_string_lossy());
+    }
+
+    /// Puts `paths` on record, if they were changed.
+    fn changed(&self, done: io::Result<()>, paths: &[&Path]) -> Result<()> {
+        done?;
+        paths.iter().for_each(|path| self.touch(Touch::Write, path));
+        Ok(())
     }
 
     fn require(&self, path: &Path, is_dir: bool, access: Access) -> Result<()> {
@@ -137,6 +150,7 @@ impl Files {
     fn list(&self, base: &Base) -> Result<Listing> {
         let directory = self.locate(base, ".", true, Intent::Look)?.real;
         let (mut entries, memory) = self.entries(&directory)?;
+        self.touch(Touch::Read, &directory);
         entries.retain(|(name, kind)| self.visible(&directory.join(name), *kind == Kind::Directory).is_ok());
         let mut entries: Vec<_> =
             entries.into_iter().filter_map(|(name, kind)| Some((name.into_string().ok()?, kind))).collect();
@@ -161,22 +175,26 @@ impl Files {
             return Err(Errno::EXIST.into());
         }
         self.quota.create()?;
-        Ok(self.tree.create_dir(&found.real)?)
+        let done = self.tree.create_dir(&found.real);
+        self.changed(done, &[&found.real])
     }
 
     fn remove_dir(&mut self, base: &Base, path: &str) -> Result<()> {
         let found = self.locate(base, without_trailing_slash(path), false, Intent::Change)?;
-        Ok(self.tree.remove_dir(&found.real)?)
+        let done = self.tree.remove_dir(&found.real);
+        self.changed(done, &[&found.real])
     }
 
     fn remove_file(&mut self, base: &Base, path: &str) -> Result<()> {
         let found = self.locate(base, path, false, Intent::Change)?;
-        Ok(self.tree.remove_file(&found.real)?)
+        let done = self.tree.remove_file(&found.real);
+        self.changed(done, &[&found.real])
     }
 
     fn set_times(&mut self, base: &Base, path: &str, follow: bool, times: Times) -> Result<()> {
         let found = self.locate(base, path, follow, Intent::Change)?;
-        Ok(self.tree.set_times(&found.real, times)?)
+        let done = self.tree.set_times(&found.real, times);
+        self.changed(done, &[&found.real])
     }
 
     fn rename(&mut self, from: (&Base, &str), to: (&Base, &str)) -> Result<()> {
@@ -189,7 +207,8 @@ impl Files {
             Some(Kind::Directory) => self.check_move(&from.real, &to.real)?,
             Some(Kind::File | Kind::Special) => {}
         }
-        Ok(self.tree.rename(&from.real, &to.real)?)
+        let done = self.tree.rename(&from.real, &to.real);
+        self.changed(done, &[&from.real, &to.real])
     }
 
     /// Moving a directory writes all that is in it, at both ends.

@@ -14,6 +14,7 @@ use url::Url;
 use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody};
 
 use super::client::{Clients, wasi_error};
+use crate::touched::Touch;
 use crate::{Record, failure, lock};
 
 const MAX_UPLOAD_BYTES: u64 = 64 << 20;
@@ -78,6 +79,10 @@ impl Traffic {
         let request = self.outgoing(url.clone(), request).await?;
         let client =
             self.clients.get(self.authority.http.private_networks()).map_err(|error| wasi_error(&error))?;
+        self.record.touch(
+            Touch::Request,
+            &format!("{line}{}", url.query().map(|query| format!("?{query}")).unwrap_or_default()),
+        );
         let patience = options
             .first_byte_timeout
             .map(|limit| limit.saturating_add(options.connect_timeout.unwrap_or_default()));

@@ -1,0 +1,60 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Denial, ErrorKind};
+
+/// What one call did: a line of the audit log. Its text may be a plugin's or a model's, unescaped.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct AuditRecord {
+    /// The version of this format.
+    pub version: u32,
+    /// When the call ended, in RFC 3339 and UTC.
+    pub time: String,
+    /// The tool's name, as the caller gave it.
+    pub tool: String,
+    /// None for a native or an unknown tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
+    /// The digest of the plugin that ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// Whether it succeeded.
+    pub ok: bool,
+    /// How it failed. The message is left out, since it may quote arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<ErrorKind>,
+    /// How long it took.
+    pub duration_ms: f64,
+    /// Real paths that it opened or listed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub read: Vec<String>,
+    /// Real paths that it wrote, made, moved or deleted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub written: Vec<String>,
+    /// The method and URL of what it sent.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<String>,
+    /// Whether it changed its plugin's state.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub state_changed: bool,
+    /// What was refused to it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denials: Vec<Denial>,
+    /// How many entries the lists above had no room for.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub dropped: u64,
+    /// Its arguments, only where the configuration asks for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+impl AuditRecord {
+    #[doc(hidden)]
+    pub const VERSION: u32 = 1;
+}

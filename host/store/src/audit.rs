@@ -1,0 +1,215 @@
+//! A project's audit log: JSON Lines, rotated, and shared by any number of processes.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use toolcell_core::{AuditRecord, Error, text};
+
+use crate::files::{self, cannot};
+use crate::{Digest, Home};
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const ROTATED_FILES: usize = 4;
+/// How long a record that is not urgent may wait for others.
+const LINGER: Duration = Duration::from_millis(100);
+const MAX_WAITING_BYTES: usize = 256 << 10;
+
+pub struct AuditLog {
+    directory: PathBuf,
+    max_file_bytes: u64,
+    waiting: Mutex<Waiting>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    lines: Vec<u8>,
+    has_timer: bool,
+}
+
+impl AuditLog {
+    pub fn new(home: &Home, project: &Path) -> Arc<Self> {
+        let name = Digest::of(project.as_os_str().as_encoded_bytes()).hex();
+        let directory = home.data.join("audit").join(name);
+        Arc::new(Self { directory, max_file_bytes: MAX_FILE_BYTES, waiting: Mutex::default() })
+    }
+
+    /// Generation 0 is the newest.
+    fn file(&self, generation: usize) -> PathBuf {
+        match generation {
+            0 => self.directory.join("audit.jsonl"),
+            _ => self.directory.join(format!("audit.{generation}.jsonl")),
+        }
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Waiting> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Refuses a log that cannot be written.
+    pub fn check(&self) -> Result<(), Error> {
+        files::open_lock(&self.file(0)).map(drop)
+    }
+
+    /// An `urgent` record is in the file when this returns. Any other follows shortly, in one write with others.
+    pub fn append(self: &Arc<Self>, record: &AuditRecord, urgent: bool) -> Result<(), Error> {
+        let line = serde_json::to_string(record).map_err(|error| Error::new(error.to_string()))?;
+        let mut waiting = self.waiting();
+        waiting.lines.extend_from_slice(text::escape_in_json(&line).as_bytes());
+        waiting.lines.push(b'\n');
+        if urgent || waiting.lines.len() > MAX_WAITING_BYTES {
+            return self.write(&mut waiting.lines);
+        }
+        if !std::mem::replace(&mut waiting.has_timer, true) {
+            let log = Arc::downgrade(self);
+            let timer = std::thread::Builder::new().spawn(move || {
+                std::thread::sleep(LINGER);
+                if let Some(log) = log.upgrade() {
+                    log.waiting().has_timer = false;
+                    // What is not written stays, and the next urgent record reports why.
+                    let _ = log.flush();
+                }
+            });
+            waiting.has_timer = timer.is_ok();
+        }
+        Ok(())
+    }
+
+    pub fn flush(&self) -> Result<(), Error> {
+        self.write(&mut self.waiting().lines)
+    }
+
+    fn write(&self, lines: &mut Vec<u8>) -> Result<(), Error> {
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let written = files::lock(&self.directory.join("lock"))
+            .and_then(|_lock| self.write_locked(lines).map_err(cannot("write", &self.file(0))));
+        if written.is_ok() || lines.len() > MAX_WAITING_BYTES {
+            lines.clear();
+        }
+        written
+    }
+
+    fn write_locked(&self, lines: &[u8]) -> io::Result<()> {
+        if fs::metadata(self.file(0)).is_ok_and(|newest| newest.len() >= self.max_file_bytes) {
+            for generation in (0..ROTATED_FILES).rev().filter(|generation| self.file(*generation).exists()) {
+                fs::rename(self.file(generation), self.file(generation + 1))?;
+            }
+        }
+        let mut file = File::options().create(true).read(true).append(true).open(self.file(0))?;
+        // A crash or a full disk may have left half a line, which must not swallow the next.
+        let mut last = [b'\n'];
+        if let Some(end) = file.metadata()?.len().checked_sub(1) {
+            file.read_exact_at(&mut last, end)?;
+        }
+        if last != [b'\n'] {
+            file.write_all(b"\n")?;
+        }
+        file.write_all(lines)
+    }
+
+    /// Hands over each record that `cursor` has not passed, oldest first. Damaged lines are counted in it.
+    pub fn read(&self, cursor: &mut Cursor, mut each: impl FnMut(AuditRecord)) -> Result<(), Error> {
+        self.flush()?;
+        let failed = cannot("read", &self.directory);
+        let mut unread = Vec::new();
+        if self.directory.exists() {
+            let _lock = files::lock(&self.directory.join("lock"))?;
+            for path in
+                (0..=ROTATED_FILES).map(|generation| self.file(generation)).filter(|path| path.exists())
+            {
+                let mut file = File::open(path).map_err(failed)?;
+                let metadata = file.metadata().map_err(failed)?;
+                let start = cursor.at.filter(|(inode, _)| *inode == metadata.ino()).map(|(_, offset)| offset);
+                file.seek(io::SeekFrom::Start(start.unwrap_or(0))).map_err(failed)?;
+                unread.push((file.take(metadata.len().saturating_sub(start.unwrap_or(0))), metadata));
+                if start.is_some() {
+                    break;
+                }
+            }
+        }
+        for (file, metadata) in unread.into_iter().rev() {
+            for line in BufReader::new(file).split(b'\n') {
+                match serde_json::from_slice(&line.map_err(failed)?) {
+                    Ok(record) => each(record),
+                    Err(_) => cursor.damaged += 1,
+                }
+            }
+            cursor.at = Some((metadata.ino(), metadata.len()));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for AuditLog {
+    fn drop(&mut self) {
+        let _ = self.flush();
+    }
+}
+
+/// How far a reader has come. It starts at the oldest record, and follows rotation.
+#[derive(Default)]
+pub struct Cursor {
+    at: Option<(u64, u64)>,
+    pub damaged: usize,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn log(directory: &Path) -> Arc<AuditLog> {
+        Arc::new(AuditLog { directory: directory.into(), max_file_bytes: 4000, waiting: Mutex::default() })
+    }
+
+    fn append(log: &Arc<AuditLog>, tool: impl ToString) {
+        let mut record = AuditRecord::default();
+        record.tool = tool.to_string();
+        log.append(&record, true).unwrap();
+    }
+
+    fn tools(log: &AuditLog, cursor: &mut Cursor) -> Vec<String> {
+        let mut tools = Vec::new();
+        log.read(cursor, |record| tools.push(record.tool)).unwrap();
+        tools
+    }
+
+    #[test]
+    fn a_reader_follows_rotation_and_only_the_oldest_records_go() {
+        let directory = tempfile::tempdir().unwrap();
+        let (log, mut cursor, mut followed) = (log(directory.path()), Cursor::default(), Vec::new());
+        for number in 0..1000 {
+            append(&log, number);
+            if number % 100 == 99 {
+                followed.extend(tools(&log, &mut cursor));
+            }
+        }
+        assert_eq!(followed, (0..1000).map(|number| number.to_string()).collect::<Vec<_>>());
+        let kept = tools(&log, &mut Cursor::default());
+        assert!((200..400).contains(&kept.len()) && followed.ends_with(&kept), "{}", kept.len());
+    }
+
+    #[test]
+    fn writers_that_share_a_log_lose_no_line() {
+        let directory = tempfile::tempdir().unwrap();
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| (0..50).for_each(|number| append(&log(directory.path()), number)));
+            }
+        });
+        assert_eq!(tools(&log(directory.path()), &mut Cursor::default()).len(), 200);
+    }
+
+    #[test]
+    fn half_a_line_costs_only_itself() {
+        let directory = tempfile::tempdir().unwrap();
+        let (log, mut cursor) = (log(directory.path()), Cursor::default());
+        fs::write(log.file(0), "{\"tool\":").unwrap();
+        append(&log, "next");
+        assert_eq!((tools(&log, &mut cursor), cursor.damaged), (vec!["next".into()], 1));
+    }
+}
