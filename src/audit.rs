@@ -67,6 +67,7 @@ impl Drop for Pending<'_> {
             line.requests.dedup();
         }
         (line.denials, line.dropped) = (self.record.denials(), touched.dropped);
+        self.registry.scrubber.record(line);
 
         let urgent = line.state_changed
             || !(line.written.is_empty() && line.requests.is_empty() && line.denials.is_empty());

@@ -5,15 +5,21 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use serde_json::Value;
+use toolcell_core::config::PluginConfig;
 use toolcell_core::policy::{Authority, Refusal};
-use toolcell_core::{Limits, json, text};
+use toolcell_core::scrub::Scrubber;
+use toolcell_core::{Limits, Observer, json, text};
 use toolcell_runtime::Record;
 use toolcell_schema::validate::Validator;
 
 use crate::host::Host;
+use crate::load::LoadedPlugin;
 use crate::registry::{Entry, NativeFn, Registry, Runner, Sandboxed};
 use crate::state::StateWriter;
-use crate::{Call, CallEvent, Content, Denial, Error, ErrorKind, Outcome, Output, Tool, ToolError, audit};
+use crate::{
+    Call, CallEvent, CancellationToken, Content, Denial, Error, ErrorKind, Outcome, Output, Tool, ToolError,
+    Toolcell, ask, audit,
+};
 
 const MAX_ERROR_BYTES: usize = 8 << 10;
 const MAX_REASONS: usize = 5;
@@ -24,51 +30,86 @@ struct Finished {
     state: Option<StateWriter>,
 }
 
-pub async fn run(host: &Host, registry: &Registry, call: Call) -> Outcome {
-    let record = Arc::new(Record::new(call.observer.clone()));
-    let mut audit = audit::Pending::begin(host, registry, &call, record.clone());
-    let work = attempt(host, registry, &call.tool, call.arguments, &record);
-    let finished = match &call.cancel {
-        Some(token) => tokio::select! {
-            biased;
-            () = token.cancelled() => Err(ToolError::new(ErrorKind::Cancelled, "the call was cancelled")),
-            finished = work => finished,
-        },
-        None => work.await,
+pub async fn run(toolcell: &Toolcell, mut call: Call) -> Outcome {
+    let cancel = call.cancel.take();
+    let registry = match until_cancelled(cancel.as_ref(), snapshot(toolcell, &call.tool)).await {
+        Ok(registry) => registry,
+        // Cancellation comes first below too, so nothing runs under the old snapshot.
+        Err(_) => toolcell.registry(),
     };
-    let result = match finished {
-        // Past cancellation, which could otherwise report a committed call as cancelled.
-        Ok(finished) => commit(finished, &record, &mut audit).await,
-        Err(mut error) => {
-            error.message = text::shorten(&error.message, MAX_ERROR_BYTES).into_owned();
-            Err(record.explain(error))
-        }
-    };
-    if let (Some(observer), Some(printed)) = (&call.observer, record.take_printed()) {
+    let scrubber = &registry.scrubber;
+    let observer = call.observer.take().map(|observer| scrubbed(observer, scrubber));
+    let record = Arc::new(Record::new(observer.clone()));
+    let mut audit = audit::Pending::begin(toolcell.host(), &registry, &call, record.clone());
+    let result =
+        match until_cancelled(cancel.as_ref(), attempt(toolcell, &registry, call, &record)).await.flatten() {
+            // Past cancellation, which could otherwise report a committed call as cancelled.
+            Ok(finished) => commit(finished, &record, &mut audit).await,
+            Err(error) => Err(record.explain(error)),
+        };
+    if let (Some(observer), Some(printed)) = (observer, record.take_printed()) {
         observer(CallEvent::Printed(printed));
     }
     let mut outcome = Outcome::new(result);
     (outcome.denials, outcome.duration) = (record.denials(), audit.started.elapsed());
+    scrubber.outcome(&mut outcome);
+    if let Err(error) = &mut outcome.result {
+        error.message = text::shorten(&error.message, MAX_ERROR_BYTES).into_owned();
+    }
     audit.end(outcome.result.as_ref().err().map(|error| error.kind));
     outcome
 }
 
+/// The configuration as it is now. Another plugin's rebuild does not hold this tool up.
+async fn snapshot(toolcell: &Toolcell, tool: &str) -> Arc<Registry> {
+    toolcell
+        .current(|registry, plugin| registry.plugin_of(tool).is_none_or(|own| own.config.name == plugin))
+        .await
+}
+
+async fn until_cancelled<T>(
+    cancel: Option<&CancellationToken>,
+    work: impl Future<Output = T>,
+) -> Result<T, ToolError> {
+    let Some(token) = cancel else { return Ok(work.await) };
+    tokio::select! {
+        biased;
+        () = token.cancelled() => Err(ToolError::new(ErrorKind::Cancelled, "the call was cancelled")),
+        done = work => Ok(done),
+    }
+}
+
+fn scrubbed(observer: Observer, scrubber: &Scrubber) -> Observer {
+    if scrubber.is_empty() {
+        return observer;
+    }
+    let scrubber = scrubber.clone();
+    Arc::new(move |mut event| {
+        scrubber.event(&mut event);
+        observer(event);
+    })
+}
+
 async fn attempt(
-    host: &Host,
-    registry: &Registry,
-    name: &str,
-    arguments: Value,
+    toolcell: &Toolcell,
+    registry: &Arc<Registry>,
+    call: Call,
     record: &Arc<Record>,
 ) -> Result<Finished, ToolError> {
-    let (tool, entry) = registry.find(name)?;
-    json::check_argument_bounds(&arguments)?;
-    let mut arguments = validator(&entry.input, &tool.input_schema)?.arguments(arguments)?;
+    let (host, (tool, entry)) = (toolcell.host(), registry.find(&call.tool)?);
+    json::check_argument_bounds(&call.arguments)?;
+    let mut arguments = validator(&entry.input, &tool.input_schema)?.arguments(call.arguments)?;
     let mut state = None;
     let output = match &entry.runner {
         Runner::Native(run) => run_native(run, arguments, &entry.limits).await?,
         Runner::Sandboxed(sandboxed) => {
             let (authority, plugin) =
                 (authorize(host, sandboxed, &mut arguments, record)?, &sandboxed.plugin);
+            if sandboxed.ask {
+                let request = ask::request(&tool.name, plugin, &arguments, &authority);
+                Box::pin(ask::approve(call.approver.as_ref(), request, record)).await?;
+                check_unchanged(&*snapshot(toolcell, &tool.name).await, &tool.name, plugin)?;
+            }
             if let Some(access) = authority.state {
                 let (value, writer) =
                     Box::pin(host.states.open(&plugin.state_key, access, entry.limits.timeout)).await?;
@@ -80,6 +121,24 @@ async fn attempt(
     };
     check_output(tool, entry, &output)?;
     Ok(Finished { output, state })
+}
+
+/// A person may take minutes to answer, and a grant that was revoked meanwhile must not be used.
+fn check_unchanged(now: &Registry, tool: &str, asked: &LoadedPlugin) -> Result<(), ToolError> {
+    let same = |now: &LoadedPlugin| {
+        let place = now.config.place.clone();
+        now.config == PluginConfig { place, ..asked.config.clone() }
+            && now.plugin.digest == asked.plugin.digest
+            && now.grant.pending == asked.grant.pending
+    };
+    if now.plugin_of(tool).is_some_and(same) {
+        return Ok(());
+    }
+    Err(ToolError::new(
+        ErrorKind::Conflict,
+        "the plugin or its grant changed while the call waited for approval",
+    )
+    .with_hint("nothing was run; call it again"))
 }
 
 fn authorize(

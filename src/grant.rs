@@ -12,12 +12,14 @@ use toolcell_store::Home;
 use crate::host::Host;
 use crate::project::Project;
 
-/// toolcell's own files, and the links that lead to them.
+/// toolcell's own files, secrets' files, and the links that lead to them.
 pub fn off_limits(host: &Host, config: &Config) -> OffLimits {
     let mut off_limits = OffLimits::default();
     // Another run may use the platform's directories even though this one does not.
     let homes = [Some(host.home.clone()), Home::platform().ok()].into_iter().flatten();
-    let sealed = homes.flat_map(|home| [home.data, home.cache]).map(|path| (path, true));
+    let secret_files =
+        config.secrets().filter_map(|secret| Some(host.project.absolute(secret.source.file()?)));
+    let sealed = homes.flat_map(|home| [home.data, home.cache]).chain(secret_files).map(|path| (path, true));
     let sources = config.plugins.iter().map(|plugin| host.project.absolute(&plugin.source));
     let own = [host.project.file(), std::env::current_exe().ok(), host.builder.compiler.clone()]
         .into_iter()
@@ -108,6 +110,7 @@ pub fn resolve(
         state,
         pending,
         remedy: project.remedy(&config.name),
+        ..Grant::default()
     })
 }
 

@@ -1,6 +1,7 @@
 use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
 
-use tokio::sync::Notify;
+use toolcell_core::text;
 use toolcell_runtime::Runtime;
 use toolcell_store::{AuditLog, Cache, Home, PluginStore};
 
@@ -8,6 +9,8 @@ use crate::project::Project;
 use crate::registry::Registry;
 use crate::state::States;
 use crate::{Builder, Call, Error, Outcome, Tool, Toolbox, call};
+
+const POLL: Duration = Duration::from_millis(200);
 
 /// What stays the same when the configuration is read again.
 pub struct Host {
@@ -41,14 +44,14 @@ impl Host {
 
 /// A project's tools. Clones share everything, and calls may run side by side.
 ///
-/// It needs a Tokio runtime with I/O and time enabled.
+/// It follows changes to `toolcell.toml` and to unpinned plugins. It needs a Tokio runtime with I/O and time enabled.
 #[derive(Clone)]
 pub struct Toolcell(Arc<Shared>);
 
 struct Shared {
     host: Host,
     registry: RwLock<Arc<Registry>>,
-    changed: Notify,
+    reloading: tokio::sync::Mutex<()>,
 }
 
 impl Toolcell {
@@ -60,8 +63,10 @@ impl Toolcell {
     pub(crate) async fn load(builder: Builder) -> Result<Self, Error> {
         let host = Host::new(builder)?;
         host.audit.check().map_err(|error| error.context("the audit log"))?;
-        let registry = RwLock::new(Arc::new(Registry::load(&host).await?));
-        Ok(Self(Arc::new(Shared { host, registry, changed: Notify::new() })))
+        let mut registry = Registry::load(&host).await;
+        registry.broken.take().map_or(Ok(()), Err)?;
+        let registry = RwLock::new(Arc::new(registry));
+        Ok(Self(Arc::new(Shared { host, registry, reloading: Default::default() })))
     }
 
     /// Plugins and tools that were left out, and why. The text may quote a plugin, unescaped.
@@ -77,26 +82,53 @@ impl Toolcell {
         self.0.registry.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Calls that are running keep the snapshot that they began with.
-    pub(crate) async fn reload(&self) -> Result<(), Error> {
-        let registry = Arc::new(Registry::load(self.host()).await?);
-        *self.0.registry.write().unwrap_or_else(PoisonError::into_inner) = registry;
-        self.0.changed.notify_waiters();
-        Ok(())
+    /// The snapshot, made anew first if the project's files, or those of a plugin that `matters`, have changed.
+    /// Calls that are running keep the one that they began with.
+    pub(crate) async fn current(&self, matters: impl Fn(&Registry, &str) -> bool) -> Arc<Registry> {
+        let is_stale = |registry: &Registry| registry.watched.has_changed(|plugin| matters(registry, plugin));
+        let known = self.registry();
+        if !is_stale(&known) {
+            return known;
+        }
+        let _reloading = self.0.reloading.lock().await;
+        let known = self.registry();
+        if !is_stale(&known) {
+            return known;
+        }
+        let mut fresh = Box::pin(Registry::load(self.host())).await;
+        if fresh.tools == known.tools {
+            fresh.tools = known.tools.clone();
+        }
+        let told = known.problems();
+        for problem in fresh.problems().iter().filter(|problem| !told.contains(problem)) {
+            tracing::warn!("{}", text::one_line(problem));
+        }
+        let fresh = Arc::new(fresh);
+        *self.0.registry.write().unwrap_or_else(PoisonError::into_inner) = fresh.clone();
+        fresh
+    }
+
+    pub(crate) async fn refresh(&self) -> Result<Arc<Registry>, Error> {
+        let registry = self.current(|_, _| true).await;
+        registry.broken.clone().map_or(Ok(registry), Err)
     }
 }
 
 #[async_trait::async_trait]
 impl Toolbox for Toolcell {
     async fn list(&self) -> Result<Arc<[Tool]>, Error> {
-        Ok(self.registry().tools.clone())
+        let registry = self.current(|_, _| false).await;
+        registry.broken.clone().map_or_else(|| Ok(registry.tools.clone()), Err)
     }
 
     async fn call(&self, call: Call) -> Outcome {
-        call::run(self.host(), &self.registry(), call).await
+        call::run(self, call).await
     }
 
     async fn changed(&self) {
-        self.0.changed.notified().await;
+        let known = self.registry().tools.clone();
+        while Arc::ptr_eq(&known, &self.current(|_, _| true).await.tools) {
+            tokio::time::sleep(POLL).await;
+        }
     }
 }

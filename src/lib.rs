@@ -6,6 +6,7 @@
 //! ```
 #![warn(missing_docs)]
 
+mod ask;
 mod audit;
 mod builder;
 mod call;
@@ -17,11 +18,13 @@ mod load;
 mod plugins;
 mod project;
 mod registry;
+mod secrets;
 mod state;
+mod watch;
 
 pub use builder::{Builder, LoadEvent};
 pub use host::Toolcell;
 pub use toolcell_core::{
-    AuditRecord, Call, CallEvent, CancellationToken, Capability, Cause, Content, Denial, Error, ErrorKind,
-    LogLevel, Outcome, Output, Tool, ToolError, Toolbox,
+    Approval, ApprovalRequest, AuditRecord, Call, CallEvent, CancellationToken, Capability, Cause, Content,
+    Denial, Error, ErrorKind, LogLevel, Outcome, Output, Tool, ToolError, Toolbox,
 };

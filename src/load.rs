@@ -9,7 +9,7 @@ use toolcell_runtime::{Description, Plugin};
 use toolcell_store::{Approvals, StateKey};
 
 use crate::host::Host;
-use crate::{Error, grant, state};
+use crate::{Error, grant, secrets, state};
 
 pub struct LoadedPlugin {
     pub config: PluginConfig,
@@ -51,6 +51,7 @@ impl<'a> Loader<'a> {
             grant::resolve(&host.project, config, self.off_limits.clone(), shared_id, is_approved)?;
         let plugin = host.load_plugin(&config.name, digest).await?;
         check_names(config, &plugin.description)?;
+        secrets::add(&mut grant, &host.project, config, &plugin.description, is_approved)?;
         grant.state &= plugin.description.uses_state();
         let state_key = state::key(&host.project, self.config, config);
         Ok(LoadedPlugin { config: config.clone(), plugin, grant: Arc::new(grant), subject, state_key })

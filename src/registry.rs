@@ -6,14 +6,17 @@ use std::sync::{Arc, OnceLock};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use toolcell_core::policy::{Authority, ToolPolicy};
+use toolcell_core::scrub::Scrubber;
 use toolcell_core::{Limits, text};
 use toolcell_schema::names;
 use toolcell_schema::validate::Validator;
+use toolcell_store::Approvals;
 
 use crate::host::Host;
 use crate::load::{LoadedPlugin, Loader};
 use crate::project::Origin;
-use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant};
+use crate::watch::Watched;
+use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant, secrets};
 
 pub type NativeFn = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync>;
 
@@ -32,6 +35,7 @@ pub struct Sandboxed {
     pub lacking: Vec<Denial>,
     /// Whether `widest` is every call's authority, whatever its arguments.
     pub is_fixed: bool,
+    pub ask: bool,
 }
 
 pub struct Entry {
@@ -51,11 +55,27 @@ pub struct Registry {
     /// The plugins that did not load.
     pub withheld: Vec<String>,
     pub audit_arguments: bool,
+    /// Finds every plugin's secrets.
+    pub scrubber: Scrubber,
+    pub watched: Watched,
+    /// Why the configuration did not load.
+    pub broken: Option<Error>,
     entries: HashMap<String, Entry>,
 }
 
 impl Registry {
-    pub async fn load(host: &Host) -> Result<Self, Error> {
+    /// A configuration that does not load gives a snapshot with no tools, which says why.
+    pub async fn load(host: &Host) -> Self {
+        let mut watched = Watched::default();
+        let loaded = Self::try_load(host, &mut watched).await;
+        Self { watched, ..loaded.unwrap_or_else(|error| Self { broken: Some(error), ..Self::default() }) }
+    }
+
+    async fn try_load(host: &Host, watched: &mut Watched) -> Result<Self, Error> {
+        if let Some(file) = host.project.file() {
+            watched.add(None, file);
+            watched.add(None, Approvals::path(&host.home, &host.project.root));
+        }
         let config = host.project.config()?;
         let loader = Loader::new(host, &config)?;
         let (mut registry, mut tools, mut failures) = (Self::default(), Vec::new(), Vec::new());
@@ -74,6 +94,10 @@ impl Registry {
         for plugin in &config.plugins {
             let (name, context) =
                 (plugin.name.clone(), format!("plugin `{}` ({})", plugin.name, plugin.place));
+            let secret_files = plugin.secrets.iter().filter_map(|secret| secret.source.file());
+            for path in secret_files.chain(plugin.unpinned.then_some(&*plugin.source)) {
+                watched.add(Some(&name), host.project.absolute(path));
+            }
             match loader.load(plugin).await {
                 Ok(plugin) => registry.add_plugin(host, &mut tools, Arc::new(plugin)),
                 Err(error) => {
@@ -87,6 +111,8 @@ impl Registry {
             return Err(Error::new(failures.join("\n")));
         }
         registry.warnings.extend(failures.iter().map(|failure| format!("withheld {failure}")));
+        registry.scrubber =
+            Scrubber::new(registry.plugins.iter().flat_map(|loaded| secrets::values(&loaded.grant)))?;
         Ok(Self { tools: tools.into(), audit_arguments: config.audit_arguments, ..registry })
     }
 
@@ -132,8 +158,16 @@ impl Registry {
             tool.plugin = Some(config.name.clone());
             (tool.read_only, tool.open_world) = (widest.is_read_only(), widest.is_open_world());
             let is_fixed = lacking.is_empty() && policy.bound().next().is_none();
-            let runner =
-                Sandboxed { plugin: plugin.clone(), index, policy, widest: widest.into(), lacking, is_fixed };
+            let ask = table.is_some_and(|table| table.ask);
+            let runner = Sandboxed {
+                plugin: plugin.clone(),
+                index,
+                policy,
+                widest: widest.into(),
+                lacking,
+                is_fixed,
+                ask,
+            };
             if let Err(clash) = self.add(tools, tool, Runner::Sandboxed(runner.into()), limits) {
                 self.warnings.push(withheld(
                     &found.name,
@@ -155,6 +189,19 @@ impl Registry {
         self.plugins.push(plugin);
     }
 
+    /// All that a server's operator should hear of.
+    pub fn problems(&self) -> Vec<String> {
+        let waiting = self.plugins.iter().flat_map(|loaded| {
+            let name = &loaded.config.name;
+            loaded
+                .grant
+                .pending
+                .iter()
+                .map(move |reach| format!("`{reach}` waits for: toolcell policy:trust {name}"))
+        });
+        self.broken.iter().map(Error::to_string).chain(self.warnings.iter().cloned()).chain(waiting).collect()
+    }
+
     pub fn plugin_of(&self, tool: &str) -> Option<&LoadedPlugin> {
         match &self.entries.get(tool)?.runner {
             Runner::Sandboxed(sandboxed) => Some(&sandboxed.plugin),
@@ -165,6 +212,9 @@ impl Registry {
     pub fn find(&self, name: &str) -> Result<(&Tool, &Entry), ToolError> {
         if let Some(entry) = self.entries.get(name) {
             return Ok((&self.tools[entry.position], entry));
+        }
+        if let Some(error) = &self.broken {
+            return Err(ToolError::failed(error).with_hint("no tool runs until the user has mended this"));
         }
         let mut withheld = self.plugins.iter().flat_map(|loaded| {
             let tools = loaded.plugin.description.withheld.iter();

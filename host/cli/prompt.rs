@@ -1,10 +1,14 @@
 //! Asking the person at the terminal.
 
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
+use toolcell::{Approval, ApprovalRequest};
 use toolcell_core::text;
 
 use crate::print;
+
+const INPUT_POLL: Duration = Duration::from_millis(20);
 
 /// Whether there is a person who can both see a question and answer it.
 pub fn is_possible() -> bool {
@@ -18,8 +22,32 @@ pub fn confirm(question: &str) -> bool {
     print::stderr(&format!("{} [y/N] ", text::one_line(question)));
     let mut answer = String::new();
     let read = tokio::task::block_in_place(|| io::stdin().read_line(&mut answer));
+    read.is_ok() && is_yes(&answer)
+}
+
+fn is_yes(answer: &str) -> bool {
     if !answer.ends_with('\n') {
         print::stderr("\n");
     }
-    read.is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
+/// Asks about one call. Unlike [`confirm`], it leaves no read of stdin behind if the call is cancelled.
+pub async fn approve(request: ApprovalRequest) -> Approval {
+    static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+    print::stderr(&format!("{}Allow this call? [y/N] ", request.text()));
+    while !has_input() {
+        tokio::time::sleep(INPUT_POLL).await;
+    }
+    let mut line = [0; 256];
+    let length = rustix::io::read(io::stdin(), &mut line).unwrap_or(0);
+    if is_yes(&String::from_utf8_lossy(&line[..length])) { Approval::Granted } else { Approval::Refused }
+}
+
+fn has_input() -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&Timespec::default()))
+        .is_ok_and(|ready| ready > 0)
 }

@@ -100,6 +100,7 @@ impl CallOne {
         };
         let call =
             Call::new(&self.name, arguments).observe(move |event| events::show(&self.name, event, showing));
+        let call = if prompt::is_possible() { call.approve_with(prompt::approve) } else { call };
         let outcome = project.spinner.during(call_until_stopped(&toolcell, call)).await?;
         // A call that did not start has its denials in its error.
         let told = |denial: &Denial| {

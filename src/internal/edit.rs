@@ -185,6 +185,6 @@ fn is_revoked(project: &Project, change: &PluginConfig, approved: &Reach) -> boo
         Reach::Http(_) => change.http.iter().any(|rule| Reach::Http(rule.to_string()).covers(approved)),
         Reach::PassEnv(name) => change.pass_env.contains(name),
         Reach::SharedState(_) => change.state,
-        Reach::PrivateNetwork(_) => false,
+        Reach::PrivateNetwork(_) | Reach::Secret { .. } => false,
     }
 }

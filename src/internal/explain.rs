@@ -18,6 +18,9 @@ pub struct ToolAuthority {
     pub deny: Vec<String>,
     pub http: Vec<String>,
     pub env: Vec<String>,
+    /// Each one's name, and where it is sent.
+    pub secrets: Vec<String>,
+    pub ask: bool,
     /// `read` or `write`.
     pub state: Option<&'static str>,
     /// The entries that each call's arguments fill in, which narrow it further.
@@ -65,7 +68,7 @@ pub fn explain(toolcell: &Toolcell, name: &str) -> Result<(Tool, Option<ToolAuth
 
 pub(super) fn authority(
     name: &str,
-    Sandboxed { plugin, policy, widest, lacking, .. }: &Sandboxed,
+    Sandboxed { plugin, policy, widest, lacking, ask, .. }: &Sandboxed,
 ) -> ToolAuthority {
     let paths = |access| widest.files.tops(access).iter().map(|path| path.display().to_string()).collect();
     ToolAuthority {
@@ -77,6 +80,8 @@ pub(super) fn authority(
         deny: plugin.config.deny.clone(),
         http: widest.http.reach().iter().map(ToString::to_string).collect(),
         env: widest.env.iter().map(|(name, _)| name.clone()).collect(),
+        secrets: widest.secrets.iter().map(|secret| format!("{} {}", secret.name, secret.route)).collect(),
+        ask: *ask,
         state: widest.state.map(|access| if access == Access::Write { "write" } else { "read" }),
         bound: policy.bound().map(|need| format!("{} {}", need.capability, need.target)).collect(),
         lacking: lacking.clone(),

@@ -52,5 +52,5 @@ pub async fn approve(toolcell: &Toolcell, pending: &PendingTrust) -> Result<(), 
     Approvals::update(&host.home, &host.project.root, &pending.plugin, &pending.subject, |approved| {
         approved.extend(pending.reach.iter().cloned())
     })?;
-    toolcell.reload().await
+    toolcell.refresh().await.map(drop)
 }

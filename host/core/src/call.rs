@@ -5,6 +5,8 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use crate::{Approval, ApprovalRequest, Approver};
+
 /// Receives a call's events as they happen. It must not block.
 pub type Observer = Arc<dyn Fn(CallEvent) + Send + Sync>;
 
@@ -20,18 +22,30 @@ pub struct Call {
     pub cancel: Option<CancellationToken>,
     /// Receives the call's events.
     pub observer: Option<Observer>,
+    /// Answers for a tool that has `ask` set. With none, such a call is denied.
+    pub approver: Option<Approver>,
 }
 
 impl Call {
     /// A call of `tool` with these arguments.
     pub fn new(tool: impl Into<String>, arguments: Value) -> Self {
-        Self { tool: tool.into(), arguments, cancel: None, observer: None }
+        Self { tool: tool.into(), arguments, cancel: None, observer: None, approver: None }
     }
 
     /// Lets `token` cancel the call.
     #[must_use]
     pub fn cancel_on(mut self, token: CancellationToken) -> Self {
         self.cancel = Some(token);
+        self
+    }
+
+    /// Lets `approver` ask a person, if the tool has `ask` set.
+    #[must_use]
+    pub fn approve_with<F>(mut self, approver: impl Fn(ApprovalRequest) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Approval> + Send + 'static,
+    {
+        self.approver = Some(Arc::new(move |request| Box::pin(approver(request))));
         self
     }
 

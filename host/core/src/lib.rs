@@ -2,6 +2,7 @@
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
+mod approval;
 mod audit;
 mod call;
 pub mod config;
@@ -10,9 +11,11 @@ pub mod json;
 mod limits;
 mod outcome;
 pub mod policy;
+pub mod scrub;
 pub mod text;
 mod tool;
 
+pub use approval::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Approver};
 pub use audit::AuditRecord;
 pub use call::{Call, CallEvent, LogLevel, Observer};
 pub use error::{Error, ErrorKind, ToolError};

@@ -111,6 +111,7 @@ impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_file = matches!(self.capability, Capability::Read | Capability::Write);
         let reason = match self.cause {
+            Cause::NotGranted if self.capability == Capability::Secret => "is not available",
             Cause::NotGranted => "is not granted",
             Cause::NotDeclared => "is not among this tool's declared needs",
             Cause::Narrowed => "is outside what this call is narrowed to",
@@ -142,6 +143,8 @@ pub enum Capability {
     Secret,
     /// State that lasts between calls.
     State,
+    /// A person's approval of one call.
+    Approval,
 }
 
 /// Why something was refused.

@@ -2,6 +2,7 @@
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
+mod approval;
 mod catalog;
 mod events;
 mod reply;

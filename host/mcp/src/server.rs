@@ -15,6 +15,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use toolcell_core::{Call, CancellationToken, Denial, Error, Toolbox, text};
 
+use crate::approval::{self, Tickets};
 use crate::catalog::{Catalog, CatalogCache};
 use crate::events::{self, LogThreshold};
 use crate::reply;
@@ -24,6 +25,7 @@ pub(crate) struct Server {
     catalogs: CatalogCache,
     changes: watch::Sender<()>,
     log_threshold: LogThreshold,
+    tickets: Arc<Tickets>,
     /// Ends subscriptions, which would otherwise keep a finished connection open.
     closing: CancellationToken,
 }
@@ -35,6 +37,7 @@ impl Server {
             catalogs: CatalogCache::default(),
             changes: watch::Sender::new(()),
             log_threshold: LogThreshold::default(),
+            tickets: Arc::default(),
             closing,
         }
     }
@@ -87,15 +90,16 @@ impl ServerHandler for Server {
 
     async fn call_tool(
         &self,
-        request: CallToolRequestParams,
+        mut request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         // A toolbox that cannot list still gets the call, and says what is wrong in its outcome.
         let catalog = self.catalog().await.ok();
-        let name = request.name;
+        let name = request.name.clone();
         let output_schema = catalog.as_ref().and_then(|catalog| catalog.output_schema(&name));
-        let arguments = Value::Object(request.arguments.unwrap_or_default());
+        let arguments = Value::Object(request.arguments.take().unwrap_or_default());
         let call = Call::new(&*name, arguments).cancel_on(context.ct.clone());
+        let (call, question) = approval::attach(call, &mut request, &context, &self.tickets);
         let running = events::relayed(&*self.toolbox, call, &context, &self.log_threshold);
 
         // A panic in a native tool must not leave the client waiting for its reply.
@@ -106,7 +110,8 @@ impl ServerHandler for Server {
             }
             Err(_) => reply::failure("crashed: the host panicked during this call"),
         };
-        Ok(result.into())
+        let question = question.and_then(|question| question.lock().ok()?.take());
+        Ok(question.map_or(result.into(), CallToolResponse::InputRequired))
     }
 
     fn accepted_subscription_filter(&self, _requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {

@@ -1,8 +1,9 @@
 //! Loads plugins: from the cache where it can, through the compiler where it must.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use toolcell_core::Error;
 use toolcell_schema::{contract, wit};
@@ -10,13 +11,13 @@ use toolcell_store::files::cannot;
 use toolcell_store::{Cache, Digest, PluginStore};
 use wasmtime::component::{Component, InstancePre};
 
-use crate::compiler;
 use crate::describe::{Description, describe};
 use crate::engine::Engine;
 use crate::http::Clients;
 use crate::plugin::Plugin;
 use crate::queue::Queue;
 use crate::sandbox::Sandbox;
+use crate::{compiler, lock};
 
 /// Raised whenever a plugin's cached description would come out differently.
 const DESCRIPTION_FORMAT: u32 = 2;
@@ -29,6 +30,8 @@ pub struct Runtime {
     cache: Arc<Cache>,
     compiler: Option<PathBuf>,
     engine: OnceLock<Result<Engine, Error>>,
+    /// So that reading the configuration again links nothing again.
+    loaded: Mutex<HashMap<Digest, Weak<Plugin>>>,
     pub(crate) queue: Queue,
     pub(crate) clients: Arc<Clients>,
 }
@@ -41,6 +44,7 @@ impl Runtime {
             cache,
             compiler,
             engine: OnceLock::new(),
+            loaded: Mutex::default(),
             queue: Queue::new(),
             clients: Arc::default(),
         })
@@ -52,6 +56,17 @@ impl Runtime {
 
     /// The stored plugin with this digest. Only one that has not been seen before is compiled now.
     pub async fn load(self: &Arc<Self>, digest: Digest, progress: Progress) -> Result<Arc<Plugin>, Error> {
+        if let Some(plugin) = lock(&self.loaded).get(&digest).and_then(Weak::upgrade) {
+            return Ok(plugin);
+        }
+        let plugin = self.load_anew(digest, progress).await?;
+        let mut loaded = lock(&self.loaded);
+        loaded.retain(|_, plugin| plugin.strong_count() > 0);
+        loaded.insert(digest, Arc::downgrade(&plugin));
+        Ok(plugin)
+    }
+
+    async fn load_anew(self: &Arc<Self>, digest: Digest, progress: Progress) -> Result<Arc<Plugin>, Error> {
         let name =
             format!("descriptions/{}-{}-{DESCRIPTION_FORMAT}", digest.hex(), env!("CARGO_PKG_VERSION"));
         let cached = || serde_json::from_slice::<Description>(&self.cache.read(&name)?).ok();

@@ -3,11 +3,15 @@
 pub mod edit;
 pub mod manifest;
 mod reader;
+mod secret;
 pub mod values;
+
+use std::collections::HashSet;
 
 use ipnet::IpNet;
 
 use self::reader::{Field, Source, Table};
+pub use self::secret::{SecretConfig, SecretSource};
 use crate::policy::{Bounds, HttpRule, Need};
 use crate::{Capability, Error, LimitOverrides, Limits};
 
@@ -44,6 +48,7 @@ pub struct PluginConfig {
     pub env: Vec<(String, String)>,
     pub pass_env: Vec<String>,
     pub state: bool,
+    pub secrets: Vec<SecretConfig>,
     pub limits: Limits,
     pub tools: Vec<ToolTable>,
 }
@@ -54,6 +59,8 @@ pub struct ToolTable {
     pub name: String,
     pub description: Option<String>,
     pub bounds: Bounds,
+    /// Whether a person approves each call.
+    pub ask: bool,
     pub limits: Limits,
 }
 
@@ -66,12 +73,32 @@ impl Config {
         let limits = Limits::default().with(&root.get("limits", limits)?.unwrap_or_default());
         let audit =
             root.get("audit", |audit| audit.table(&["arguments"])?.get("arguments", Field::boolean))?;
-        Ok(Self {
+        let config = Self {
             audit_arguments: audit == Some(Some(true)),
             id: root.get("id", |field| field.parsed(values::id))?,
             limits,
             plugins: root.named("plugins", |name, field| plugin(name, field, limits))?,
-        })
+        };
+        config.check_secrets_stay_outside().map(|()| config)
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretConfig> {
+        self.plugins.iter().flat_map(|plugin| &plugin.secrets)
+    }
+
+    fn check_secrets_stay_outside(&self) -> Result<(), Error> {
+        let variables: HashSet<&String> = (self.secrets())
+            .filter_map(|secret| if let SecretSource::Env(name) = &secret.source { Some(name) } else { None })
+            .collect();
+        for plugin in &self.plugins {
+            if let Some(name) = plugin.pass_env.iter().find(|name| variables.contains(name)) {
+                return Err(Error::new(format!(
+                    "{}: `pass-env` names {name}, which holds a secret; for a guest that insists on a value, use `placeholder-env`",
+                    plugin.place
+                )));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -100,6 +127,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         "env",
         "pass-env",
         "state",
+        "secrets",
         "limits",
         "tools",
     ])?;
@@ -123,13 +151,14 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         })?,
         pass_env: table.list("pass-env", values::passed_variable)?,
         state: table.get("state", Field::boolean)? == Some(true),
+        secrets: table.named("secrets", secret::read)?,
         limits,
         tools: table.named("tools", |name, field| tool(name, field, limits))?,
     })
 }
 
 fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTable, Error> {
-    let table = field.table(&["description", "limits", "read", "write", "http"])?;
+    let table = field.table(&["description", "ask", "limits", "read", "write", "http"])?;
     let limits = plugin_limits.with(&table.get("limits", limits)?.unwrap_or_default());
     if let Some(key) = limits.first_above(&plugin_limits) {
         return Err(field.error(format!("a tool's table can only narrow, and its `{key}` is above the plugin's; raise that in the plugin's `limits`")));
@@ -143,6 +172,7 @@ fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTabl
         name: name.to_owned(),
         description: table.get("description", Field::string)?,
         bounds,
+        ask: table.get("ask", Field::boolean)? == Some(true),
         limits,
     })
 }

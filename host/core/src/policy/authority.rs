@@ -3,10 +3,12 @@ use std::sync::Arc;
 
 use url::Url;
 
+use super::secret::{Missing, Secret};
 use super::{
     Access, FileAuthority, FileGrant, HttpAuthority, HttpGrant, HttpRule, Need, Reach, Remedy, Target,
     request_line,
 };
+use crate::scrub::Scrubber;
 use crate::{Capability, Cause, Denial, Limits};
 
 /// All that the operator grants to one plugin.
@@ -18,6 +20,9 @@ pub struct Grant {
     /// The variables that are passed on, whether or not they are set.
     pub pass_env: Vec<String>,
     pub state: bool,
+    pub secrets: Vec<Arc<Secret>>,
+    /// Finds this plugin's secrets in responses.
+    pub scrubber: Scrubber,
     /// What the file grants, and nobody has approved.
     pub pending: Vec<Reach>,
     pub remedy: Remedy,
@@ -43,6 +48,7 @@ pub struct Authority {
     pub http: HttpAuthority,
     pub env: Vec<(String, String)>,
     pub state: Option<Access>,
+    pub secrets: Vec<Arc<Secret>>,
     pub limits: Limits,
     grant: Arc<Grant>,
 }
@@ -55,6 +61,7 @@ impl Authority {
             files,
             http,
             env: grant.env.clone(),
+            secrets: grant.secrets.clone(),
             state: grant.state.then_some(Access::Write),
             limits,
             grant,
@@ -65,13 +72,24 @@ impl Authority {
         &self.grant
     }
 
-    /// Drops the variables and the state that `needs` leave out.
+    /// Drops the variables, secrets and state that `needs` leave out.
     pub(super) fn keep_declared(&mut self, needs: &[Need]) {
         let declares = |capability: Capability, name: &str| {
             let mut targets = needs.iter().filter(|need| need.capability == capability).map(Need::target);
             targets.any(|target| target == Target::Granted || target == Target::Fixed(name))
         };
-        self.env.retain(|(name, _)| declares(Capability::Env, name));
+        // An optional secret that nobody has set is simply not sent.
+        let is_required = |secret: &Secret| {
+            needs.iter().any(|need| {
+                need.capability == Capability::Secret && !need.optional && need.target == secret.name
+            })
+        };
+        self.secrets.retain(|secret| {
+            declares(Capability::Secret, &secret.name)
+                && (is_required(secret) || !matches!(secret.value, Err(Missing::Unset(_))))
+        });
+        let placeholders: Vec<_> = self.secrets.iter().flat_map(|secret| &secret.placeholder_env).collect();
+        self.env.retain(|(name, _)| declares(Capability::Env, name) || placeholders.contains(&name));
         let state = [("write", Access::Write), ("read", Access::Read)];
         let declared = state.into_iter().find(|(name, _)| declares(Capability::State, name));
         self.state = self.state.and(declared.map(|(_, access)| access));
@@ -92,6 +110,22 @@ impl Authority {
         self.files.reach().iter().all(|(access, _)| *access == Access::Read)
             && self.http.reach().iter().all(HttpRule::is_read_only)
             && self.state != Some(Access::Write)
+    }
+
+    /// All of it, a line for each entry, for a person to approve.
+    pub fn lines(&self) -> Vec<String> {
+        let writable = self.files.tops(Access::Write);
+        let paths = self.files.tops(Access::Read).into_iter().map(|path| {
+            format!("{} {}", if writable.contains(&path) { "write" } else { "read" }, path.display())
+        });
+        paths
+            .chain(self.http.reach().into_iter().map(|rule| format!("http {rule}")))
+            .chain(
+                self.secrets.iter().map(|secret| format!("send the secret {} {}", secret.name, secret.route)),
+            )
+            .chain(self.env.iter().map(|(name, _)| format!("read the variable {name}")))
+            .chain(self.state.map(|access| format!("{} its state", Capability::from(access))))
+            .collect()
     }
 
     pub fn is_open_world(&self) -> bool {

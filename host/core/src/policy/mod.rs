@@ -10,6 +10,7 @@ mod narrow;
 mod need;
 mod protected;
 mod remedy;
+pub mod secret;
 mod trust;
 mod want;
 
@@ -19,6 +20,7 @@ pub use deny::DenyRules;
 pub use files::{Access, FileAuthority, FileGrant, GrantedPath, Scope};
 pub use http::{HttpAuthority, HttpGrant, HttpScope, Redirects, request_line};
 pub use http_rule::HttpRule;
+pub(crate) use http_rule::NOT_UNRESERVED;
 pub use narrow::{Bounds, Locate, Located, Refusal, ToolPolicy};
 pub use need::{Delivery, MAX_NEEDS, Need, Target};
 pub use protected::{OffLimits, is_protected};

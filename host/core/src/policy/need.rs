@@ -81,7 +81,7 @@ impl Need {
             (Capability::Env | Capability::Secret, _) => values::variable(&self.target).map(drop),
             (Capability::State, Target::Fixed("read" | "write")) => Ok(()),
             (Capability::State, _) => refuse("is neither \"read\" nor \"write\""),
-            (Capability::Socket, _) => refuse("is a raw socket, which is never granted"),
+            (Capability::Socket | Capability::Approval, _) => refuse("is not something that can be granted"),
         }
     }
 

@@ -23,6 +23,11 @@ pub enum Reach {
     Http(String),
     PrivateNetwork(IpNet),
     PassEnv(String),
+    Secret {
+        name: String,
+        source: String,
+        route: String,
+    },
     /// State under an `id` that another project on this machine has too.
     SharedState(String),
 }
@@ -87,6 +92,7 @@ impl std::fmt::Display for Reach {
             Self::Http(rule) => write!(f, "http {rule}"),
             Self::PrivateNetwork(range) => write!(f, "private-networks {range}"),
             Self::PassEnv(name) => write!(f, "pass-env {name}"),
+            Self::Secret { name, source, route } => write!(f, "secret {name}: {source}, sent {route}"),
             Self::SharedState(id) => write!(f, "state, shared with another project whose id is {id}"),
         }
     }

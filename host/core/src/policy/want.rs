@@ -70,7 +70,17 @@ impl Want {
                 })
             }
             Self::Secret(name) => {
-                Some(Denial::new(Capability::Secret, name.as_deref().unwrap_or("*"), Cause::NotGranted))
+                let mut wanted = grant
+                    .secrets
+                    .iter()
+                    .filter(|secret| name.as_ref().is_none_or(|name| *name == secret.name));
+                let Some(first) = wanted.clone().next() else {
+                    let name = name.as_deref().unwrap_or("NAME");
+                    let resource =
+                        format!("{name} (give the plugin's table `secrets.{name}.from-env = \"VARIABLE\"`)");
+                    return Some(Denial::new(Capability::Secret, resource, Cause::NotGranted));
+                };
+                first.denial(&grant.remedy).filter(|_| wanted.all(|secret| secret.value.is_err()))
             }
             Self::State => authority.state.is_none().then(|| authority.state_denial()),
         }

@@ -9,11 +9,13 @@ use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::sync::Semaphore;
 use toolcell_core::policy::{Authority, Redirects, request_line};
+use toolcell_core::scrub::ScrubbedStream;
 use toolcell_core::{Capability, Cause, Denial, ToolError};
 use url::Url;
 use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody};
 
 use super::client::{Clients, wasi_error};
+use super::secrets;
 use crate::touched::Touch;
 use crate::{Record, failure, lock};
 
@@ -76,7 +78,8 @@ impl Traffic {
             HttpError::ConnectionLimitReached
         })?;
         let line = request_line(request.method().as_str(), &url);
-        let request = self.outgoing(url.clone(), request).await?;
+        let mut request = self.outgoing(url.clone(), request).await?;
+        secrets::add(&self.authority, &mut request).map_err(|denial| self.refuse(denial))?;
         let client =
             self.clients.get(self.authority.http.private_networks()).map_err(|error| wasi_error(&error))?;
         self.record.touch(
@@ -93,7 +96,13 @@ impl Traffic {
                 self.record.deny(Denial::new(Capability::Http, resource, Cause::NotGranted));
             }
         })?;
-        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        if secrets::may_echo(&self.authority, &url) && secrets::is_encoded(response.headers()) {
+            let resource = format!("{line} (its compressed answer, which could hold a secret)");
+            return Err(self.refuse(Denial::new(Capability::Http, resource, Cause::Protected)));
+        }
+        let scrubber = self.authority.grant().scrubber.clone();
+        let (status, headers) =
+            (response.status(), secrets::scrub_headers(&scrubber, std::mem::take(response.headers_mut())));
         if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
             let location = String::from_utf8_lossy(location.as_bytes());
             self.authority.http.note_redirect(&url, &location, &mut lock(&self.redirects));
@@ -101,20 +110,35 @@ impl Traffic {
         self.count_download(headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum())?;
 
         let pause = options.between_bytes_timeout;
+        let scrubbing = (!scrubber.is_empty()).then(|| scrubber.stream());
         let chunks = futures_util::stream::try_unfold(
-            (self, response, slot),
-            move |(traffic, mut response, slot)| async move {
-                let chunk = within(pause, HttpError::ConnectionReadTimeout, response.chunk()).await?;
-                let Some(chunk) = chunk.map_err(|_| HttpError::HttpResponseIncomplete)? else {
-                    return Ok(None);
-                };
-                traffic.count_download(chunk.len())?;
-                Ok(Some((Frame::data(chunk), (traffic, response, slot))))
+            Some((self, response, slot, scrubbing)),
+            move |state| async move {
+                let Some((traffic, mut response, slot, mut scrubbing)) = state else { return Ok(None) };
+                loop {
+                    let chunk = within(pause, HttpError::ConnectionReadTimeout, response.chunk()).await?;
+                    let Some(mut chunk) = chunk.map_err(|_| HttpError::HttpResponseIncomplete)? else {
+                        let rest = scrubbing.map(ScrubbedStream::finish).filter(|rest| !rest.is_empty());
+                        return Ok(rest.map(|rest| (Frame::data(rest.into()), None)));
+                    };
+                    traffic.count_download(chunk.len())?;
+                    if let Some(scrubbing) = &mut scrubbing {
+                        chunk = scrubbing.push(&chunk).into();
+                    }
+                    if !chunk.is_empty() {
+                        return Ok(Some((Frame::data(chunk), Some((traffic, response, slot, scrubbing)))));
+                    }
+                }
             },
         );
         let mut reply = http::Response::new(StreamBody::new(chunks).boxed_unsync());
         (*reply.status_mut(), *reply.headers_mut()) = (status, headers);
         Ok(reply)
+    }
+
+    pub fn refuse(&self, denial: Denial) -> HttpError {
+        self.record.deny(denial);
+        HttpError::HttpRequestDenied
     }
 
     /// The body is gathered first, so that its length is ours to state and no trailer is sent.

@@ -2,6 +2,7 @@
 
 mod client;
 mod exchange;
+mod secrets;
 
 use std::sync::Arc;
 
@@ -26,10 +27,9 @@ impl Gate {
     /// Parses the URL once: what is checked here is what is sent.
     fn admit(&self, request: &http::Request<WasiBody>) -> Result<Url, HttpError> {
         let url = Url::parse(&request.uri().to_string()).map_err(|_| HttpError::HttpRequestUriInvalid)?;
-        let (Traffic { authority, record, redirects, .. }, method) = (&*self.0, request.method().as_str());
+        let (Traffic { authority, redirects, .. }, method) = (&*self.0, request.method().as_str());
         if let Err(cause) = authority.http.check(method, &url, &lock(redirects)) {
-            record.deny(authority.http_denial(method, &url, cause));
-            return Err(HttpError::HttpRequestDenied);
+            return Err(self.0.refuse(authority.http_denial(method, &url, cause)));
         }
         Ok(url)
     }

@@ -1,0 +1,67 @@
+use std::fmt::Write as _;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::text;
+
+/// How long a question stays open.
+pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(300);
+/// Of each argument, so that a long one cannot push another out of sight.
+const MAX_SHOWN_BYTES: usize = 4096;
+
+/// Asks a person about one call.
+pub type Approver =
+    Arc<dyn Fn(ApprovalRequest) -> Pin<Box<dyn Future<Output = Approval> + Send>> + Send + Sync>;
+
+/// A call that waits for a person. Its arguments are a model's, and unescaped.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ApprovalRequest {
+    /// The tool's name.
+    pub tool: String,
+    /// Its plugin.
+    pub plugin: String,
+    /// The digest of the plugin that would run.
+    pub digest: String,
+    /// The arguments as the tool would get them, with real paths.
+    pub arguments: Value,
+    /// All that the call could reach, such as `read /home/me/notes.txt`.
+    pub authority: Vec<String>,
+}
+
+/// The answer to an [`ApprovalRequest`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Approval {
+    /// This one call may run.
+    Granted,
+    /// It may not.
+    Refused,
+    /// The call ends without running, and the caller will repeat it once there is an answer.
+    Deferred,
+}
+
+impl ApprovalRequest {
+    /// The question for a person, escaped. Nothing in the arguments can start a line of its own.
+    pub fn text(&self) -> String {
+        let line = |text: &str| text::one_line(text).into_owned();
+        let mut shown =
+            format!("The tool {} of the plugin {} asks to run.\n", line(&self.tool), line(&self.plugin));
+        let _ = writeln!(shown, "  digest: {}\n  arguments:", line(&self.digest));
+        for (name, value) in self.arguments.as_object().into_iter().flatten() {
+            let whole = format!("{name} = {value}");
+            let _ = write!(shown, "    {}", line(&text::shorten(&whole, MAX_SHOWN_BYTES)));
+            let _ = match whole.len().checked_sub(MAX_SHOWN_BYTES) {
+                Some(more @ 1..) => writeln!(shown, " [{more} more bytes are not shown]"),
+                _ => writeln!(shown),
+            };
+        }
+        shown += if self.authority.is_empty() { "  it can reach nothing else\n" } else { "  it can:\n" };
+        self.authority.iter().for_each(|entry| _ = writeln!(shown, "    {}", line(entry)));
+        shown
+    }
+}

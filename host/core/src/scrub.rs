@@ -1,0 +1,232 @@
+//! Takes secrets out of what leaves the host. It is a best effort: a server can always transform a value.
+
+use std::sync::Arc;
+
+use aho_corasick::AhoCorasick;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine as _};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::policy::NOT_UNRESERVED;
+use crate::{AuditRecord, CallEvent, Content, Denial, Error, Outcome, Output};
+
+/// One for each byte, so that a stated length stays true.
+const MASK: u8 = b'*';
+/// A shorter piece of base64 would match all over any text.
+const MIN_BASE64_BYTES: usize = 4;
+
+/// Finds the configured values, in each form in which a server is likely to echo one.
+#[derive(Clone, Debug, Default)]
+pub struct Scrubber(Option<Arc<AhoCorasick>>);
+
+fn forms(value: &str) -> Vec<String> {
+    let quoted = Value::from(value).to_string();
+    let json = &quoted[1..quoted.len() - 1];
+    let ascii_json = |c: char| match c {
+        c if c.is_ascii() => c.to_string(),
+        c => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+    };
+    let mut forms = vec![
+        value.to_owned(),
+        json.to_owned(),
+        json.replace('/', "\\/"),
+        json.chars().map(ascii_json).collect(),
+        utf8_percent_encode(value, NON_ALPHANUMERIC).to_string(),
+        utf8_percent_encode(value, NOT_UNRESERVED).to_string(),
+        utf8_percent_encode(value, NOT_UNRESERVED).to_string().replace("%2F", "/"),
+        url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
+    ];
+    // Inside a longer text the value starts at any of three alignments, and shares a letter with each neighbour.
+    for (offset, shared) in [(0, 0), (1, 2), (2, 3)] {
+        let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..offset], value.as_bytes()].concat());
+        let end = encoded.len() - usize::from(!(offset + value.len()).is_multiple_of(3));
+        if let Some(own) = encoded.get(shared..end).filter(|own| own.len() >= MIN_BASE64_BYTES) {
+            forms.extend([own.to_owned(), own.replace('+', "-").replace('/', "_")]);
+        }
+    }
+    forms
+}
+
+impl Scrubber {
+    pub fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Result<Self, Error> {
+        let mut patterns: Vec<_> =
+            values.into_iter().filter(|value| !value.is_empty()).flat_map(forms).collect();
+        if patterns.is_empty() {
+            return Ok(Self(None));
+        }
+        patterns.sort_unstable();
+        patterns.dedup();
+        // Escapes come in either case, and a header's name is lowered.
+        let finder = AhoCorasick::builder().ascii_case_insensitive(true).build(patterns);
+        Ok(Self(Some(Arc::new(finder.map_err(|error| Error::new(format!("the secrets: {error}")))?))))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn finds(&self, bytes: &[u8]) -> bool {
+        self.0.as_ref().is_some_and(|finder| finder.is_match(bytes))
+    }
+
+    /// Masks in `masked` whatever is a secret in `raw`, which has the same length.
+    fn mask(&self, raw: &[u8], masked: &mut [u8]) {
+        for found in self.0.iter().flat_map(|finder| finder.find_overlapping_iter(raw)) {
+            masked[found.range()].fill(MASK);
+        }
+    }
+
+    pub fn bytes(&self, raw: &[u8]) -> Vec<u8> {
+        let mut masked = raw.to_vec();
+        self.mask(raw, &mut masked);
+        masked
+    }
+
+    fn text(&self, text: &mut String) {
+        if self.finds(text.as_bytes()) {
+            *text = String::from_utf8_lossy(&self.bytes(text.as_bytes())).into_owned();
+        }
+    }
+
+    fn json(&self, value: &mut Value) {
+        match value {
+            _ if self.is_empty() => {}
+            Value::String(text) => self.text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
+            Value::Object(map) => {
+                let members = std::mem::take(map).into_iter().map(|(mut key, mut value)| {
+                    self.text(&mut key);
+                    self.json(&mut value);
+                    (key, value)
+                });
+                *map = members.collect();
+            }
+            _ => {}
+        }
+    }
+
+    pub fn outcome(&self, outcome: &mut Outcome) {
+        match &mut outcome.result {
+            Ok(output) => self.output(output),
+            Err(error) => error.hint.iter_mut().chain([&mut error.message]).for_each(|text| self.text(text)),
+        }
+        outcome.denials.iter_mut().for_each(|denial| self.denial(denial));
+    }
+
+    pub fn record(&self, record: &mut AuditRecord) {
+        let lists = [&mut record.read, &mut record.written, &mut record.requests];
+        lists.into_iter().flatten().chain([&mut record.tool]).for_each(|text| self.text(text));
+        record.arguments.iter_mut().for_each(|arguments| self.json(arguments));
+        record.denials.iter_mut().for_each(|denial| self.denial(denial));
+    }
+
+    fn output(&self, output: &mut Output) {
+        match output {
+            Output::Json(value) => self.json(value),
+            Output::Content(parts) => {
+                for part in parts {
+                    match part {
+                        Content::Text { text } => self.text(text),
+                        Content::Image { data, .. } if self.finds(data.as_bytes()) => {
+                            *part =
+                                Content::Text { text: "[an image that held a secret was removed]".into() };
+                        }
+                        Content::Image { .. } => {}
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn event(&self, event: &mut CallEvent) {
+        match event {
+            CallEvent::Printed(text) | CallEvent::Log { message: text, .. } => self.text(text),
+            CallEvent::Progress { message, .. } => message.iter_mut().for_each(|text| self.text(text)),
+        }
+    }
+
+    fn denial(&self, denial: &mut Denial) {
+        self.text(&mut denial.resource);
+        denial.fix.take_if(|fix| self.finds(fix.as_bytes()));
+    }
+
+    pub fn stream(&self) -> ScrubbedStream {
+        ScrubbedStream { scrubber: self.clone(), raw: Vec::new(), masked: Vec::new() }
+    }
+}
+
+/// Scrubs a body, however it is cut into chunks.
+pub struct ScrubbedStream {
+    scrubber: Scrubber,
+    raw: Vec<u8>,
+    masked: Vec<u8>,
+}
+
+impl ScrubbedStream {
+    /// The bytes that are safe to pass on. How many are held back never depends on what they are: otherwise
+    /// a guest and a server could learn a secret letter by letter from the delay.
+    pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
+        self.raw.extend_from_slice(chunk);
+        self.masked.extend_from_slice(chunk);
+        self.scrubber.mask(&self.raw, &mut self.masked);
+        let held = self.scrubber.0.as_ref().map_or(0, |finder| finder.max_pattern_len() - 1);
+        let ready = self.raw.len().saturating_sub(held);
+        self.raw.drain(..ready);
+        self.masked.drain(..ready).collect()
+    }
+
+    /// The rest, once the body has ended.
+    pub fn finish(self) -> Vec<u8> {
+        self.masked
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn each_common_encoding_is_masked_and_nothing_else() {
+        let value = "k/é \"+?>~s3cret";
+        let scrubber = Scrubber::new([value, ""]).unwrap();
+        let mut echoes = vec![
+            value.to_owned(),
+            r#"k\/é \"+?>~s3cret"#.to_owned(),
+            r#"k/\u00E9 \"+?>~s3cret"#.to_owned(),
+            "k%2f%c3%a9%20%22%2b%3f%3e~s3cret".to_owned(),
+            "k%2F%C3%A9+%22%2B%3F%3E%7Es3cret".to_owned(),
+        ];
+        for before in ["", "u", "u:", "me:"] {
+            echoes.extend(
+                [BASE64_STANDARD, BASE64_URL_SAFE].map(|base64| base64.encode(format!("{before}{value}!"))),
+            );
+        }
+        for echo in echoes {
+            let masked = scrubber.bytes(echo.as_bytes());
+            assert!(masked.iter().filter(|byte| **byte == MASK).count() >= value.len(), "{echo}");
+        }
+        assert_eq!(scrubber.bytes(b"sk-live-0123456789 s3cret"), b"sk-live-0123456789 s3cret");
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 64, ..Config::default() })]
+
+        #[test]
+        fn every_chunk_split_gives_the_same_masked_body(secret in "[ab/]{3,8}", around in prop::collection::vec("[abc]{0,9}", 3)) {
+            let (scrubber, body) = (Scrubber::new([&*secret]).unwrap(), around.join(&secret).into_bytes());
+            let whole = scrubber.bytes(&body);
+            prop_assert!(!String::from_utf8_lossy(&whole).contains(&secret));
+            for first in 0..=body.len() {
+                for second in first..=body.len() {
+                    let mut stream = scrubber.stream();
+                    let chunks = [&body[..first], &body[first..second], &body[second..]].map(|chunk| stream.push(chunk));
+                    prop_assert_eq!(&[chunks.concat(), stream.finish()].concat(), &whole);
+                }
+            }
+        }
+    }
+}

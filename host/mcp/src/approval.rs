@@ -1,0 +1,162 @@
+//! Asks the client's user about a call, by elicitation.
+//!
+//! An older client is asked while the call waits. A 2026 client gets the question as the call's result, and
+//! repeats the call with the answer and a ticket.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rmcp::RoleServer;
+use rmcp::model::{CallToolRequestParams, ElicitRequestParams, InputRequiredResult, ProtocolVersion};
+use rmcp::service::RequestContext;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use toolcell_core::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Call};
+
+const QUESTION: &str = "approval";
+/// Past this many open questions, the oldest lapses.
+const MAX_OPEN: usize = 1024;
+
+type Fingerprint = [u8; 32];
+
+/// The open questions of one client. A ticket is a random name for one, so it cannot be forged or altered.
+pub(crate) struct Tickets {
+    lifetime: Duration,
+    open: Mutex<HashMap<String, (Fingerprint, Instant)>>,
+}
+
+impl Default for Tickets {
+    fn default() -> Self {
+        Self { lifetime: APPROVAL_LIFETIME, open: Mutex::default() }
+    }
+}
+
+/// Covers the tool, the digest, the arguments and the authority.
+fn fingerprint(request: &ApprovalRequest) -> Fingerprint {
+    let mut whole = json!(request);
+    whole.sort_all_objects();
+    Sha256::digest(whole.to_string()).into()
+}
+
+impl Tickets {
+    fn issue(&self, request: &ApprovalRequest) -> Option<String> {
+        let mut random = [0; 32];
+        getrandom::fill(&mut random).ok()?;
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        if open.len() >= MAX_OPEN {
+            let oldest = open.values().map(|(_, issued)| *issued).min();
+            open.retain(|_, (_, issued)| Some(*issued) != oldest);
+        }
+        open.insert(hex::encode(random), (fingerprint(request), Instant::now()));
+        Some(hex::encode(random))
+    }
+
+    /// Uses `ticket` up, and says whether it was for just this call.
+    fn redeem(&self, ticket: &str, request: &ApprovalRequest) -> bool {
+        let found = self.open.lock().unwrap_or_else(PoisonError::into_inner).remove(ticket);
+        found.is_some_and(|(asked, issued)| asked == fingerprint(request) && issued.elapsed() < self.lifetime)
+    }
+}
+
+/// Where a question is left for the reply.
+pub(crate) type Question = Arc<Mutex<Option<InputRequiredResult>>>;
+
+fn form(request: &ApprovalRequest) -> Value {
+    let allow = json!({"type": "boolean", "title": "Allow this call", "default": false});
+    json!({
+        "mode": "form",
+        "message": request.text(),
+        "requestedSchema": {"type": "object", "properties": {"allow": allow}, "required": ["allow"]},
+    })
+}
+
+fn verdict(answer: &Value) -> Approval {
+    if answer["action"] == "accept" && answer["content"]["allow"] == true {
+        Approval::Granted
+    } else {
+        Approval::Refused
+    }
+}
+
+/// Gives `call` the way in which this client can be asked, if there is one.
+pub(crate) fn attach(
+    call: Call,
+    request: &mut CallToolRequestParams,
+    context: &RequestContext<RoleServer>,
+    tickets: &Arc<Tickets>,
+) -> (Call, Option<Question>) {
+    let elicitation = context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
+    // A client that names no mode takes forms.
+    if !elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none()) {
+        return (call, None);
+    }
+    if context.protocol_version().is_none_or(|version| version < ProtocolVersion::V_2026_07_28) {
+        let peer = context.peer.clone();
+        let ask = move |request| {
+            let (peer, form) = (peer.clone(), serde_json::from_value::<ElicitRequestParams>(form(&request)));
+            async move {
+                let Ok(form) = form else { return Approval::Refused };
+                peer.create_elicitation(form)
+                    .await
+                    .map_or(Approval::Refused, |answer| verdict(&json!(answer)))
+            }
+        };
+        return (call.approve_with(ask), None);
+    }
+    let answer = request.input_responses.take().and_then(|mut answers| answers.remove(QUESTION));
+    let (answered, question) = (request.request_state.take().zip(answer), Question::default());
+    let (tickets, slot) = (tickets.clone(), question.clone());
+    let ask = move |request| {
+        let approval = match &answered {
+            Some((ticket, answer)) if tickets.redeem(ticket, &request) => verdict(answer),
+            _ => match question_about(&request, &tickets) {
+                Some(question) => {
+                    *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(question);
+                    Approval::Deferred
+                }
+                None => Approval::Refused,
+            },
+        };
+        std::future::ready(approval)
+    };
+    (call.approve_with(ask), Some(question))
+}
+
+fn question_about(request: &ApprovalRequest, tickets: &Tickets) -> Option<InputRequiredResult> {
+    let requests = json!({QUESTION: {"method": "elicitation/create", "params": form(request)}});
+    Some(InputRequiredResult::new(
+        Some(serde_json::from_value(requests).ok()?),
+        Some(tickets.issue(request)?),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ticket_expires() {
+        let request = ApprovalRequest::default();
+        for (lifetime, is_good) in [(APPROVAL_LIFETIME, true), (Duration::ZERO, false)] {
+            let tickets = Tickets { lifetime, ..Tickets::default() };
+            assert_eq!(tickets.redeem(&tickets.issue(&request).unwrap(), &request), is_good);
+        }
+    }
+
+    #[test]
+    fn a_ticket_is_bound_to_every_part_of_the_call() {
+        let (tickets, asked) = (Tickets::default(), ApprovalRequest::default());
+        let changes: [fn(&mut ApprovalRequest); 4] = [
+            |request| request.tool.push('x'),
+            |request| request.digest.push('x'),
+            |request| request.arguments = json!({"a": 1}),
+            |request| request.authority.push("read /".into()),
+        ];
+        for change in changes {
+            let mut other = asked.clone();
+            change(&mut other);
+            assert!(!tickets.redeem(&tickets.issue(&asked).unwrap(), &other));
+        }
+    }
+}
