@@ -3,6 +3,8 @@
 mod support;
 
 mod arguments;
+mod ask;
+mod audit;
 mod authoring;
 mod bad_plugins;
 mod builtins;
@@ -17,9 +19,12 @@ mod languages;
 mod limits;
 mod mcp;
 mod mcp_clients;
+mod narrowing;
 mod needs;
 mod protected_files;
+mod reload;
 mod sdk;
+mod secrets;
 mod state;
 mod symlinks;
 mod trust;

@@ -29,13 +29,18 @@ pub fn text_of(result: &Value) -> &str {
 
 impl McpClient {
     #[track_caller]
-    pub fn start(mut command: Command) -> Self {
+    pub fn start(command: Command) -> Self {
+        Self::start_with(command, json!({}))
+    }
+
+    /// Sends no `initialize`, as a 2026 client does not.
+    pub fn connect(mut command: Command) -> Self {
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
         let (sender, lines) = mpsc::channel();
         thread::spawn(move || BufReader::new(stdout).lines().try_for_each(|line| sender.send(line.unwrap())));
-        let mut client = Self {
+        Self {
             stdin: child.stdin.take(),
             child,
             lines,
@@ -43,10 +48,15 @@ impl McpClient {
             early: Vec::new(),
             last_id: 0,
             greeting: Value::Null,
-        };
+        }
+    }
+
+    #[track_caller]
+    pub fn start_with(command: Command, capabilities: Value) -> Self {
+        let mut client = Self::connect(command);
         let hello = json!({
             "protocolVersion": "2025-11-25",
-            "capabilities": {},
+            "capabilities": capabilities,
             "clientInfo": {"name": "tests", "version": "1"},
         });
         client.greeting = client.request("initialize", hello)["result"].take();
@@ -94,7 +104,7 @@ impl McpClient {
     #[track_caller]
     pub fn request(&mut self, method: &str, params: Value) -> Value {
         let id = self.send(method, params);
-        self.receive(|message| message["id"] == id)
+        self.receive(|message| message["id"] == id && message["method"].is_null())
     }
 
     #[track_caller]
@@ -108,7 +118,7 @@ impl McpClient {
 
     #[track_caller]
     pub fn result(&mut self, id: u64) -> Value {
-        let mut response = self.receive(|message| message["id"] == id);
+        let mut response = self.receive(|message| message["id"] == id && message["method"].is_null());
         assert!(response["result"].is_object(), "{response:#}");
         response["result"].take()
     }

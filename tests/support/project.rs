@@ -143,6 +143,15 @@ impl Project {
         self.finish(&mut self.command(arguments))
     }
 
+    /// The text of the audit log.
+    pub fn audit_log(&self) -> String {
+        let logs = self.files_under("../toolcell-home/data/audit");
+        logs.iter()
+            .filter(|path| path.ends_with(".jsonl"))
+            .map(|path| fs::read_to_string(path).unwrap())
+            .collect()
+    }
+
     /// Runs a denial's `fix`, as the user would.
     #[track_caller]
     pub fn run_fix(&self, denial: &Value) {

@@ -16,6 +16,8 @@ use super::{PATIENCE, wait_until};
 /// | `/gather/N` | none until N requests have come |
 /// | `/silent` | none |
 /// | `/stall` | the headers, and no body |
+/// | `/echo` | the request, in a header, a trailer and a body of one-byte chunks |
+/// | `/gzip` | `hello`, said to be compressed |
 /// | `/missing` | 404 |
 /// | any other | `hello` |
 pub struct Server {
@@ -163,6 +165,13 @@ fn answer(stream: impl Read + Write, log: &Log) -> io::Result<()> {
     } else if let Some(count) = path.strip_prefix("/bytes/") {
         write!(stream, "{}\r\n", head("200 OK"))?;
         io::copy(&mut io::repeat(b'x').take(count.parse().unwrap()), stream)?;
+    } else if path.starts_with("/echo") {
+        let echo = format!("{} {:?} {}", request.line, request.headers, request.body);
+        write!(stream, "{}x-echo: {echo}\r\ntransfer-encoding: chunked\r\n\r\n", head("200 OK"))?;
+        echo.chars().try_for_each(|c| write!(stream, "{:x}\r\n{c}\r\n", c.len_utf8()))?;
+        write!(stream, "0\r\nx-trailer: {echo}\r\n\r\n")?;
+    } else if path.starts_with("/gzip") {
+        write!(stream, "{}content-encoding: gzip\r\ncontent-length: 5\r\n\r\nhello", head("200 OK"))?;
     } else if path == "/silent" || path == "/stall" {
         if path == "/stall" {
             write!(stream, "{}content-length: 5\r\n\r\n", head("200 OK"))?;

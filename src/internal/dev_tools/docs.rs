@@ -11,7 +11,7 @@ macro_rules! pages {
     };
 }
 
-const PAGES: &[(&str, &str)] = pages!["writing-plugins" "other-languages" "components" "builtins" "configuration" "commands" "architecture"];
+const PAGES: &[(&str, &str)] = pages!["writing-plugins" "other-languages" "components" "builtins" "audit" "configuration" "commands" "architecture"];
 
 pub fn list() -> Value {
     let entry = |(name, page): &(&str, &str)| {

@@ -46,6 +46,13 @@ pub fn path(path: &str) -> Result<String, Error> {
     )
 }
 
+/// An entry of a plugin's own `read` or `write`.
+pub fn granted_path(entry: &str) -> Result<String, Error> {
+    let is_argument = entry.starts_with('{') && entry.ends_with('}');
+    require(!is_argument, entry, "names an argument, which only a tool's table can do")?;
+    path(entry)
+}
+
 pub fn source(source: &str) -> Result<String, Error> {
     require(!source.trim().is_empty(), source, "is empty: name a component, such as \"tool.wasm\"")?;
     path(source)

@@ -1,0 +1,96 @@
+//! What the audit log keeps.
+
+use serde_json::{Value, json};
+
+use crate::support::{Project, Server};
+
+fn records(project: &Project) -> Vec<Value> {
+    project.audit_log().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn each_call_is_recorded_without_its_arguments_or_queries_unless_asked() {
+    let server = Server::start();
+    let table = format!("write = ['.']\nhttp = ['{}']", server.url(""));
+    let project = Project::with("probe", &table).trusted();
+    project.write("a.txt", "text");
+    project.call("copy_file", json!({"path": "a.txt", "to": "b.txt"})).ok();
+    project.guest_fetch(&server.url("/p?private")).ok();
+    project.guest_fetch(&Server::start().url("/?private")).denied("not-granted");
+    project.call("panic_with", json!({"message": "private"})).error("crashed");
+    project.call("nothing", json!({"a": "private"})).error("unknown-tool");
+    assert!(!project.audit_log().contains("private"));
+    let [copy, fetch, denied, crashed, unknown] = &records(&project)[..] else {
+        panic!("{}", project.audit_log())
+    };
+    assert_eq!(copy["digest"], project.run(&["plugin:inspect", "probe.wasm", "--json"]).json()["digest"]);
+    assert_eq!(
+        (&copy["read"], &copy["written"]),
+        (&json!([project.path("a.txt")]), &json!([project.path("b.txt")]))
+    );
+    assert!(copy["version"] == 1 && copy["ok"] == true && copy["duration_ms"].is_f64());
+    assert_eq!(fetch["requests"], json!([format!("GET {}", server.url("/p"))]));
+    assert_eq!(denied["denials"][0]["cause"], "not-granted");
+    assert_eq!((&crashed["error"], &unknown["error"]), (&json!("crashed"), &json!("unknown-tool")));
+
+    project.configure("probe", &format!("{table}\n[audit]\narguments = true"));
+    project.guest_fetch(&server.url("/p?private")).ok();
+    let last = records(&project).pop().unwrap();
+    assert_eq!(
+        (&last["arguments"]["url"], &last["requests"][0]),
+        (&json!(server.url("/p?private")), &json!(format!("GET {}", server.url("/p?private"))))
+    );
+}
+
+#[test]
+fn a_change_or_a_denial_is_on_record_before_its_reply() {
+    let project = Project::with("probe", "write = ['out']");
+    let mut client = project.serve(&[]);
+    client.call("write_file", json!({"path": "out", "text": ""}));
+    assert_eq!(records(&project).len(), 1);
+    client.call_error("write_file", json!({"path": "other", "text": ""}));
+    assert_eq!(records(&project).len(), 2);
+}
+
+#[test]
+fn several_servers_share_the_log_and_lose_nothing_at_exit() {
+    let project = Project::with("probe", "");
+    let mut servers = [project.serve(&[]), project.serve(&[]), project.serve(&[])];
+    for server in &mut servers {
+        (0..100).for_each(|_| _ = server.start_call("ping", json!({})));
+    }
+    servers.into_iter().for_each(|server| drop(server.close()));
+    assert_eq!(records(&project).len(), 300);
+}
+
+#[test]
+fn a_plugins_text_cannot_forge_a_line() {
+    let project = Project::with("probe", "");
+    let forged = "x\"}\n{\"tool\":\"forged\"}\r\x1b[2J\u{9b}\u{2028}\u{202e}";
+    project.guest_write(forged).denied("not-granted");
+    project.call(forged, json!({})).error("unknown-tool");
+    assert!(project.audit_log().chars().all(|c| c == '\n' || (c.is_ascii() && !c.is_control())));
+    let [denied, unknown] = &records(&project)[..] else { panic!("{}", project.audit_log()) };
+    assert_eq!(
+        (&denied["denials"][0]["resource"], &unknown["tool"]),
+        (&json!(project.path(forged)), &json!(forged))
+    );
+}
+
+#[test]
+fn a_flood_of_denials_is_bounded_and_counted() {
+    let project = Project::with("contract", "");
+    project.call("offline", json!({"flood": 5000})).ok();
+    project.call("offline", json!({"flood": 3})).ok();
+    let counts = |record: &Value| (record["denials"].as_array().unwrap().len(), record["dropped"].as_u64());
+    assert_eq!(records(&project).iter().map(counts).collect::<Vec<_>>(), [(100, Some(4900)), (3, None)]);
+}
+
+#[test]
+fn nothing_runs_where_the_log_cannot_be_written() {
+    let project = Project::with("probe", "");
+    project.write("../toolcell-home/data/audit", "in the way");
+    assert!(project.run(&["tool:call", "ping"]).refused().contains("the audit log"));
+    std::fs::remove_file(project.beside("toolcell-home/data/audit")).unwrap();
+    project.call("ping", json!({})).ok();
+}
