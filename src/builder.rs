@@ -31,6 +31,8 @@ pub enum LoadEvent {
 pub struct Builder {
     pub(crate) origin: Origin,
     pub(crate) trust: bool,
+    /// Whether a configuration that does not load is only a warning at the start, as it is later.
+    pub(crate) starts_broken: bool,
     pub(crate) compiler: Option<PathBuf>,
     pub(crate) home: Option<PathBuf>,
     pub(crate) bytes: HashMap<String, Arc<[u8]>>,

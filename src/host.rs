@@ -64,14 +64,16 @@ impl Toolcell {
         let host = Host::new(builder)?;
         host.audit.check().map_err(|error| error.context("the audit log"))?;
         let mut registry = Registry::load(&host).await;
-        registry.broken.take().map_or(Ok(()), Err)?;
+        if !host.builder.starts_broken {
+            registry.broken.take().map_or(Ok(()), Err)?;
+        }
         let registry = RwLock::new(Arc::new(registry));
         Ok(Self(Arc::new(Shared { host, registry, reloading: Default::default() })))
     }
 
     /// Plugins and tools that were left out, and why. The text may quote a plugin, unescaped.
     pub fn warnings(&self) -> Vec<String> {
-        self.registry().warnings.clone()
+        self.registry().warnings()
     }
 
     pub(crate) fn host(&self) -> &Host {

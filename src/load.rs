@@ -38,6 +38,12 @@ impl<'a> Loader<'a> {
 
     pub async fn load(&self, config: &PluginConfig) -> Result<LoadedPlugin, Error> {
         let Self { host, approvals, .. } = self;
+        if config.unpinned && !host.builder.bytes.contains_key(&config.source) && !config.source.contains(':')
+        {
+            let missing =
+                || Error::new(format!("{} does not exist; run `toolcell plugin:build`", config.source));
+            host.project.resolve(&config.source).kind.ok_or_else(missing)?;
+        }
         let digest = host.store_source(&config.source)?;
         let subject = host.approval_subject(config, digest);
         let is_approved = |reach: &Reach| {

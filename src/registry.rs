@@ -199,7 +199,11 @@ impl Registry {
                 .iter()
                 .map(move |reach| format!("`{reach}` waits for: toolcell policy:trust {name}"))
         });
-        self.broken.iter().map(Error::to_string).chain(self.warnings.iter().cloned()).chain(waiting).collect()
+        self.warnings().into_iter().chain(waiting).collect()
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.broken.iter().map(Error::to_string).chain(self.warnings.iter().cloned()).collect()
     }
 
     pub fn plugin_of(&self, tool: &str) -> Option<&LoadedPlugin> {

@@ -61,3 +61,13 @@ fn with_several_roots_only_those_can_be_asked_about_and_the_first_is_served() {
         &["more than one --project-root"],
     );
 }
+
+#[test]
+fn a_project_whose_plugin_is_not_built_yet_is_served_once_it_is() {
+    let project = Project::new();
+    project.write("toolcell.toml", "[plugins.echo]\nsource = 'echo.wasm'\npin = false");
+    let mut client = project.serve(&["--dev-tools"]);
+    assert_contains(text_of(&client.call("list_plugins", json!({}))), &["toolcell plugin:build"]);
+    project.install("echo", "echo.wasm");
+    assert_eq!(text_of(&client.call("echo", json!({"text": "built"}))), "built");
+}

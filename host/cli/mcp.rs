@@ -37,17 +37,18 @@ impl Serve {
     }
 
     async fn toolbox(self, project: &Project) -> Result<Arc<dyn Toolbox>, Error> {
-        if self.dev_tools && self.plugins.0.is_empty() && project.is_absent() {
-            return internal::with_dev_tools(None, Vec::new()).await;
-        }
-        let projects = if self.dev_tools { project.each_root() } else { vec![project.clone()] };
-        let first = projects[0].builder_with(self.plugins)?;
-        let toolcell = project.load_from(first.clone()).await?;
-        internal::pending_trust(&toolcell).iter().for_each(policy::warn_of);
         if !self.dev_tools {
+            let toolcell = project.load(self.plugins).await?;
+            internal::pending_trust(&toolcell).iter().for_each(policy::warn_of);
             return Ok(Arc::new(toolcell));
         }
-        let roots = [Ok(first)].into_iter().chain(projects[1..].iter().map(Project::builder));
-        internal::with_dev_tools(Some(toolcell), roots.collect::<Result<_, _>>()?).await
+        if self.plugins.0.is_empty() && project.is_absent() {
+            return internal::with_dev_tools(Vec::new()).await;
+        }
+        let projects = project.each_root();
+        let roots = [projects[0].builder_with(self.plugins)]
+            .into_iter()
+            .chain(projects[1..].iter().map(Project::builder));
+        internal::with_dev_tools(roots.collect::<Result<_, _>>()?).await
     }
 }

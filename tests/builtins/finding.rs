@@ -77,6 +77,10 @@ fn gitignore_files_nest_and_negate() {
         find(&project, json!({"path": ".", "pattern": "*.log", "include_ignored": true})),
         "a.log\nkeep.log\nsub/b.log"
     );
+    project.write("z/c.log", "");
+    project.write("z/top", "");
+    assert_eq!(find(&project, json!({"path": "z", "pattern": "*"})), "z/own\nz/top");
+    assert_eq!(find(&project, json!({"path": "sub", "pattern": "*.log"})), "sub/b.log");
     assert_eq!(find(&project, json!({"path": "build", "pattern": "*"})), "build/x");
 }
 

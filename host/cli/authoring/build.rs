@@ -20,7 +20,7 @@ use crate::{print, tool};
 
 #[derive(Args)]
 pub struct Build {
-    /// The plugin's directory [default: the current one]
+    /// The plugin's directory [default: the nearest with a manifest]
     #[arg(value_name = "DIR")]
     directory: Option<PathBuf>,
     /// The language, for a directory that has the files of several
@@ -41,7 +41,10 @@ struct Built {
 
 impl Build {
     pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        let given = self.directory.map_or_else(|| project.directory(), Ok)?;
+        let given = match self.directory {
+            Some(given) => given,
+            None => Language::nearest_project(project.directory()?),
+        };
         let directory = fs::canonicalize(&given).ok().filter(|path| path.is_dir());
         let directory =
             directory.ok_or_else(|| Error::new("there is no such directory").context(given.display()))?;

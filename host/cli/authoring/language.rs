@@ -1,7 +1,7 @@
 //! The languages that a plugin's project can be in, and how to recognise one.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use serde::Serialize;
@@ -33,6 +33,16 @@ impl Language {
                 Err(Error::new(format!("{directory} has {}: choose with --lang", manifests.join(" and "))))
             }
         }
+    }
+
+    /// `start`, or else the nearest directory above it that has a manifest and a `toolcell.toml`.
+    pub fn nearest_project(start: PathBuf) -> PathBuf {
+        let has_manifest = |directory: &&Path| {
+            Self::value_variants().iter().any(|language| directory.join(language.manifest()).is_file())
+        };
+        let nearest =
+            start.ancestors().find(has_manifest).filter(|found| found.join("toolcell.toml").exists());
+        nearest.map(Path::to_owned).unwrap_or(start)
     }
 
     fn manifest(self) -> &'static str {

@@ -11,7 +11,7 @@ macro_rules! pages {
     };
 }
 
-const PAGES: &[(&str, &str)] = pages!["writing-plugins" "other-languages" "components" "builtins" "audit" "configuration" "commands" "architecture"];
+const PAGES: &[(&str, &str)] = pages!["writing-plugins" "other-languages" "components" "builtins" "audit" "performance" "configuration" "commands" "architecture"];
 
 pub fn list() -> Value {
     let entry = |(name, page): &(&str, &str)| {
@@ -24,7 +24,8 @@ pub fn list() -> Value {
 
 pub fn read(name: &str) -> Result<Value, ToolError> {
     // Pages link to each other by file name.
-    let wanted = name.split('#').next().unwrap_or(name).trim_start_matches("docs/").trim_end_matches(".md");
+    let wanted =
+        name.split('#').next().unwrap_or(name).rsplit('/').next().unwrap_or(name).trim_end_matches(".md");
     let found = PAGES.iter().find(|(name, _)| *name == wanted);
     found.map(|(_, page)| Value::from(*page)).ok_or_else(|| {
         let nearest = text::nearest(wanted, PAGES.iter().map(|(name, _)| *name)).unwrap_or_default();

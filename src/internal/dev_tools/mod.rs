@@ -21,11 +21,18 @@ struct WithDevTools {
     listed: Mutex<Option<(ToolList, ToolList)>>,
 }
 
-/// `roots` are the projects that may be asked about. With none, only the manual is offered.
-pub async fn with_dev_tools(
-    served: Option<Toolcell>,
-    roots: Vec<Builder>,
-) -> Result<Arc<dyn Toolbox>, Error> {
+/// `roots` are the projects that may be asked about, of which the first is served. With none, only the manual
+/// is offered.
+pub async fn with_dev_tools(mut roots: Vec<Builder>) -> Result<Arc<dyn Toolbox>, Error> {
+    // A plugin that is being written may not have been built yet.
+    roots.iter_mut().for_each(|root| root.starts_broken = true);
+    let served = match roots.first() {
+        Some(first) => Some(first.clone().load().await?),
+        None => None,
+    };
+    for problem in served.iter().flat_map(|served| served.registry().problems()) {
+        tracing::warn!("{}", toolcell_core::text::one_line(&problem));
+    }
     let mut builder = Builder::default()
         .native(tool("list_docs", "List the pages of toolcell's manual.", json!({}), &[]), |_| async {
             Ok(Output::Json(docs::list()))

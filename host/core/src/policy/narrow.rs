@@ -148,7 +148,9 @@ impl Binder<'_> {
                     if let Some(link) = found.link.take().filter(|_| access == Access::Write) {
                         scope.push((access, std::mem::replace(&mut found.real, link)));
                     }
-                    *path = (found.real.to_str().map(str::to_owned))
+                    // `new/` must not quietly become a file named `new`.
+                    let slash = if path.ends_with('/') && !found.is_dir { "/" } else { "" };
+                    *path = (found.real.to_str().map(|real| format!("{real}{slash}")))
                         .ok_or_else(|| invalid(name, "leads to a path that is not UTF-8"))?;
                     scope.push((access, found.real.clone()));
                     let wants = if need.optional { &mut self.named } else { &mut self.required };

@@ -54,7 +54,8 @@ impl Files {
         list::directory(path.as_ref(), sizes.unwrap_or(false), Page::new(offset, limit.unwrap_or(1000))?)
     }
 
-    /// Find files and directories by glob, at any depth. Skips what .gitignore files under `path` ignore.
+    /// Find files and directories by glob, at any depth. Skips what .gitignore ignores.
+    #[requires(optional(read = ".gitignore"))]
     fn find_files(
         &self,
         /// The directory to look in; `.` is the project.
@@ -73,7 +74,8 @@ impl Files {
     }
 
     /// Find the lines that match a regular expression, as `path:line:text`. Skips binary files, and
-    /// what .gitignore files under `path` ignore.
+    /// what .gitignore ignores.
+    #[requires(optional(read = ".gitignore"))]
     #[expect(clippy::too_many_arguments, reason = "they are the tool's input schema")]
     fn search_files(
         &self,

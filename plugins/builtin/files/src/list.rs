@@ -43,7 +43,7 @@ pub fn directory(path: &Path, sizes: bool, mut page: Page) -> Result<String> {
 
 pub fn find(path: &Path, glob: &Glob, include_ignored: bool, mut page: Page) -> Result<String> {
     let (top, prefix) = (Handle::open(path).attempt("look in", path)?, show::prefix(path));
-    let walked = Walk::new(&top, glob, include_ignored).run(&mut |below, kind| {
+    let walked = Walk::new(&top, path, glob, include_ignored).run(&mut |below, kind| {
         let shown = [&prefix, below].concat();
         match kind {
             Ok(kind) if page.admit()? => page.push_line(&[&show::one_line(&shown), marker(kind)]),

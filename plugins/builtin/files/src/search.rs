@@ -47,7 +47,7 @@ impl Search {
         let top = Handle::open(path).attempt("search", path)?;
         if top.is_directory() {
             let prefix = show::prefix(path);
-            let walked = Walk::new(&top, glob, include_ignored).run(&mut |below, kind| {
+            let walked = Walk::new(&top, path, glob, include_ignored).run(&mut |below, kind| {
                 let shown = [&prefix, below].concat();
                 let searched = kind.and_then(|kind| match kind {
                     Kind::RegularFile => self.unless_binary(&top.open_below(below)?, &show::one_line(&shown)),

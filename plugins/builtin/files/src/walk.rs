@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::{Pattern, wildmatch};
@@ -17,6 +18,8 @@ pub struct Walk<'a> {
     glob: &'a Glob<'a>,
     include_ignored: bool,
     levels: Vec<Level>,
+    /// For a walk that starts below the project's directory: the way there, and the project's own patterns.
+    project: Option<(String, Vec<Pattern>)>,
 }
 
 /// A directory that the walk is in.
@@ -31,8 +34,14 @@ struct Level {
 type Visitor<'v> = dyn FnMut(&str, io::Result<Kind>) -> ControlFlow<()> + 'v;
 
 impl<'a> Walk<'a> {
-    pub fn new(top: &'a Handle, glob: &'a Glob<'a>, include_ignored: bool) -> Self {
-        Self { top, glob, include_ignored, levels: Vec::new() }
+    pub fn new(top: &'a Handle, path: &Path, glob: &'a Glob<'a>, include_ignored: bool) -> Self {
+        Self {
+            top,
+            glob,
+            include_ignored,
+            levels: Vec::new(),
+            project: if include_ignored { None } else { project_patterns(path) },
+        }
     }
 
     /// Fails only if the top cannot be listed.
@@ -79,7 +88,7 @@ impl<'a> Walk<'a> {
         if !self.include_ignored && entries.iter().any(is_gitignore) {
             let path = format!("{path}.gitignore");
             match self.top.open_below(&path).and_then(|file| file.read_all(MAX_GITIGNORE_BYTES)) {
-                Ok(bytes) => ignored.extend(gix_ignore::parse(&bytes, false).map(|(pattern, ..)| pattern)),
+                Ok(bytes) => ignored = patterns(&bytes),
                 Err(error) => visit(&path, Err(error))?,
             }
         }
@@ -89,10 +98,9 @@ impl<'a> Walk<'a> {
 
     /// The last pattern of the nearest file decides.
     fn is_ignored(&self, path: &str, name: &str, is_directory: bool) -> bool {
-        let decisive = self.levels.iter().rev().find_map(|level| {
-            let below = &path[level.path_length..];
+        let verdict = |patterns: &[Pattern], below: &str| {
             let name_start = Some(below.len() - name.len()).filter(|start| *start > 0);
-            level.ignored.iter().rfind(|pattern| {
+            let decisive = patterns.iter().rfind(|pattern| {
                 let mode = wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
                 pattern.matches_repo_relative_path(
                     below.into(),
@@ -101,8 +109,24 @@ impl<'a> Walk<'a> {
                     Case::Sensitive,
                     mode,
                 )
-            })
-        });
-        decisive.is_some_and(|pattern| !pattern.is_negative())
+            });
+            decisive.map(|pattern| !pattern.is_negative())
+        };
+        let nearest =
+            self.levels.iter().rev().find_map(|level| verdict(&level.ignored, &path[level.path_length..]));
+        let in_project =
+            || self.project.as_ref().and_then(|(way, patterns)| verdict(patterns, &format!("{way}/{path}")));
+        nearest.or_else(in_project) == Some(true)
     }
+}
+
+fn patterns(gitignore: &[u8]) -> Vec<Pattern> {
+    gix_ignore::parse(gitignore, false).map(|(pattern, ..)| pattern).collect()
+}
+
+fn project_patterns(top: &Path) -> Option<(String, Vec<Pattern>)> {
+    let reach = toolcell_sdk::prelude::reach();
+    let way = top.strip_prefix(&reach.root).ok()?.to_str().filter(|way| !way.is_empty())?;
+    let file = reach.read.iter().find(|path| **path == reach.root.join(".gitignore"))?;
+    Some((way.to_owned(), patterns(&Handle::open(file).ok()?.read_all(MAX_GITIGNORE_BYTES).ok()?)))
 }
