@@ -1,5 +1,8 @@
 //! The errors with which the sandbox ends a call.
 
+use std::char::CharTryFromError;
+use std::num::TryFromIntError;
+
 use bytesize::ByteSize;
 use toolcell_core::{ErrorKind, Limits, ToolError, text};
 use wasmtime::Trap;
@@ -26,14 +29,16 @@ pub fn of_guest(error: &wasmtime::Error, limits: &Limits, record: &Record) -> To
     if let Some(ResourceTableError::Full) = error.downcast_ref() {
         return fixed_limit(format!("{MAX_HANDLES} open handles"));
     }
-    // wasmtime keeps private the type of its "transfer too large" error, the only one without a size.
-    if size_of_val(error.root_cause()) == 0 {
+    // wasmtime keeps private the type of its "transfer too large" error. It has no size, and
+    // otherwise only the errors of a failed conversion have none.
+    let cause = error.root_cause();
+    if size_of_val(cause) == 0 && !cause.is::<CharTryFromError>() && !cause.is::<TryFromIntError>() {
         return ToolError::past_limit("the tool handed over more data", "output", limits.output);
     }
     let ending = match (error.downcast_ref::<I32Exit>(), error.downcast_ref::<Trap>()) {
         (Some(I32Exit(status)), _) => format!("the tool exited with status {status}"),
         (_, Some(trap)) => format!("the tool crashed ({trap})"),
-        _ => format!("the tool was stopped ({})", text::shorten(&error.root_cause().to_string(), 500)),
+        _ => format!("the tool was stopped ({})", text::shorten(&cause.to_string(), 500)),
     };
     let last_words = record.printed().last_words();
     ToolError::new(

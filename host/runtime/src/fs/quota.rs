@@ -90,3 +90,17 @@ impl Quota {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn new_files_are_counted() {
+        let record = Arc::new(Record::default());
+        let quota = Quota::new(record.clone(), 0);
+        assert!((0..MAX_CREATED).all(|_| quota.create().is_ok()));
+        assert!(matches!(quota.create(), Err(FileError::Limit(_))));
+        assert!(record.passed_limit().is_some());
+    }
+}

@@ -1,0 +1,135 @@
+//! One server under a long mix of calls. `TOOLCELL_SOAK_CALLS` sets how many; docs/security.md has the method.
+#![cfg(target_os = "linux")]
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use serde_json::{Value, json};
+
+use crate::containment::process::Process;
+use crate::support::{McpClient, PATIENCE, Project, Server, text_of};
+
+const WARM_UP_CALLS: usize = 2000;
+const DEFAULT_CALLS: usize = 2000;
+const IN_FLIGHT: usize = 8;
+const CANCEL_EVERY: usize = 50;
+
+const LIMITS: &str = "tools.spin.limits.timeout = '2ms'\n\
+    tools.download.limits.timeout = '10ms'\n\
+    tools.allocate.limits.memory = '4MiB'\n\
+    tools.big_result.limits.output = '16KiB'";
+
+/// A tool, its arguments, and how its text has to start.
+type Case = (&'static str, Value, &'static str);
+
+struct Load {
+    client: McpClient,
+    healthy: Vec<Case>,
+    misbehaving: Vec<Case>,
+    /// These run until they are cancelled.
+    endless: Vec<Case>,
+}
+
+impl Load {
+    fn new(client: McpClient, site: &Server, other: &Server) -> Self {
+        let quick = [
+            ("ping", json!({}), "pong"),
+            ("read_file", json!({"path": "docs/a.txt"}), "text"),
+            ("swap_marker", json!({"marker": 1}), r#"{"result":0}"#),
+        ];
+        let mut healthy: Vec<_> = quick.into_iter().cycle().take(15).collect();
+        healthy.push(("fetch", json!({"url": site.url("/")}), r#"{"status":200"#));
+        healthy.push((
+            "raw_fs",
+            json!({"steps": [{"hoard-streams": ["docs/a.txt", 3]}]}),
+            r#"{"result":["3"]"#,
+        ));
+        let misbehaving = vec![
+            ("spin", json!({}), "timeout: "),
+            ("trap", json!({}), "crashed: "),
+            ("panic_with", json!({"message": "on purpose"}), "crashed: "),
+            ("exit_with", json!({"status": 1}), "crashed: "),
+            ("recurse", json!({"depth": u64::MAX}), "crashed: "),
+            ("allocate", json!({"mebibytes": 8}), "limit: "),
+            ("big_result", json!({"bytes": 64 << 10}), "limit: "),
+            ("read_file", json!({"path": "private.txt"}), "denied: "),
+            ("fetch", json!({"url": other.url("/")}), "denied: "),
+            ("download", json!({"url": site.url("/stall"), "times": 1}), "timeout: "),
+        ];
+        let endless = vec![
+            ("sleep_for", json!({"milliseconds": u64::MAX}), ""),
+            ("fetch", json!({"url": site.url("/silent")}), ""),
+            ("open_many", json!({"path": "docs/a.txt", "count": u32::MAX, "keep": false}), ""),
+        ];
+        Self { client, healthy, misbehaving, endless }
+    }
+
+    fn run(&mut self, calls: usize) {
+        let (mut awaited, mut doomed) = (HashMap::new(), None);
+        for index in 0..calls {
+            let (cases, turn) = match index {
+                _ if index % 5 == 4 => (&self.misbehaving, index / 5),
+                _ if index % CANCEL_EVERY == 0 => (&self.endless, index / CANCEL_EVERY),
+                _ => (&self.healthy, index),
+            };
+            let (tool, arguments, expected) = &cases[turn % cases.len()];
+            let id = self.client.start_call(tool, arguments.clone());
+            if index % CANCEL_EVERY == 0 {
+                doomed = Some(id);
+            } else {
+                awaited.insert(id, (tool, expected));
+            }
+            let is_last = index + 1 == calls;
+            // Later calls have been answered by now, so this one is under way.
+            if let Some(id) = doomed.take_if(|_| is_last || index % CANCEL_EVERY == 2 * IN_FLIGHT) {
+                self.client.cancel(id);
+            }
+            while awaited.len() >= if is_last { 1 } else { IN_FLIGHT } {
+                let reply = self.client.receive(|_| true);
+                let Some(id) = reply["id"].as_u64() else { continue };
+                let (tool, expected) = awaited.remove(&id).expect("a cancelled call gets no reply");
+                assert!(text_of(&reply["result"]).starts_with(expected), "{tool}: {reply}");
+            }
+        }
+    }
+}
+
+/// Resident memory in KiB, descriptors and threads, once they have been still for half a second.
+fn at_rest(process: &Process) -> [usize; 3] {
+    let level = || [process.status("VmRSS"), process.descriptors().len(), process.status("Threads")];
+    let started = Instant::now();
+    loop {
+        let before = level();
+        thread::sleep(Duration::from_millis(500));
+        if level() == before {
+            return before;
+        }
+        assert!(started.elapsed() < PATIENCE, "the server does not come to rest");
+    }
+}
+
+#[test]
+fn healthy_calls_succeed_and_nothing_leaks() {
+    let calls = env::var("TOOLCELL_SOAK_CALLS")
+        .map_or(DEFAULT_CALLS, |calls| calls.parse().expect("TOOLCELL_SOAK_CALLS is a whole number"));
+    let (site, other) = (Server::start(), Server::start());
+    let project =
+        Project::with("probe", &format!("read = ['docs']\nhttp = ['{}']\n{LIMITS}", site.url(""))).trusted();
+    project.write("docs/a.txt", "text");
+    project.write("private.txt", "private");
+    let (client, process) = Process::serve(&project);
+    let mut load = Load::new(client, &site, &other);
+
+    load.run(WARM_UP_CALLS);
+    let (warm, started) = (at_rest(&process), Instant::now());
+    load.run(calls);
+    let (elapsed, end) = (started.elapsed(), at_rest(&process));
+    println!("{calls} calls in {elapsed:.1?}");
+    for (index, name) in ["resident KiB", "descriptors", "threads"].into_iter().enumerate() {
+        println!("{name}: {} warm, {} at the end", warm[index], end[index]);
+    }
+    assert!(warm.iter().zip(end).all(|(warm, end)| end * 100 <= warm * 105), "something grew by over 5%");
+    assert_eq!(other.connections(), 0);
+    load.client.close();
+}
