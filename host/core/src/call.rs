@@ -58,7 +58,8 @@ impl Call {
 }
 
 /// Something that a running tool reported. Its text is the plugin's own, and unescaped.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum CallEvent {
     /// What the guest wrote to its stdout and stderr, sent once when the call ends.

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Call, Error, Outcome};
 
 /// A tool as an agent sees it, in no provider's dialect.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Tool {
     /// Matches `^[a-z_][a-z0-9_]{0,63}$`.

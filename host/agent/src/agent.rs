@@ -1,0 +1,173 @@
+//! The loop: stream a reply, run what it asks for, and stream again.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use toolcell_core::{
+    Approval, ApprovalRequest, Approver, CancellationToken, Error, ErrorKind, Tool, ToolError, Toolbox,
+};
+
+use crate::reply::Reply;
+use crate::turn::Turn;
+use crate::{Conversation, Event, Finish, Message, Model, Role, Stop};
+
+/// Lets a model use a toolbox.
+#[derive(Clone)]
+#[must_use]
+pub struct Agent {
+    pub(crate) model: Arc<dyn Model>,
+    pub(crate) toolbox: Arc<dyn Toolbox>,
+    pub(crate) max_result_bytes: usize,
+    pub(crate) on_event: Arc<dyn Fn(Event) + Send + Sync>,
+    pub(crate) approver: Option<Approver>,
+    max_turns: usize,
+    recover_text_calls: bool,
+    session: Option<PathBuf>,
+}
+
+impl Agent {
+    /// An agent that takes at most 5 tool turns in a run, and shows a model 128 KiB of each result.
+    pub fn new(model: Arc<dyn Model>, toolbox: Arc<dyn Toolbox>) -> Self {
+        Self {
+            model,
+            toolbox,
+            max_result_bytes: 128 << 10,
+            on_event: Arc::new(drop),
+            approver: None,
+            max_turns: 5,
+            recover_text_calls: false,
+            session: None,
+        }
+    }
+
+    /// How many replies of one run may have their tools run.
+    pub fn max_turns(mut self, turns: usize) -> Self {
+        self.max_turns = turns;
+        self
+    }
+
+    /// Where the text of a result is cut for the model.
+    pub fn max_result_bytes(mut self, bytes: usize) -> Self {
+        self.max_result_bytes = bytes;
+        self
+    }
+
+    /// Runs a call of an offered tool that the model printed as text, which is otherwise an error.
+    pub fn recover_text_calls(mut self, recover: bool) -> Self {
+        self.recover_text_calls = recover;
+        self
+    }
+
+    /// Saves the conversation to `path` at the start of a run, and each time it grows.
+    pub fn save_to(mut self, path: impl Into<PathBuf>) -> Self {
+        self.session = Some(path.into());
+        self
+    }
+
+    /// Receives events as they happen. It must not block.
+    pub fn on_event(mut self, report: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        self.on_event = Arc::new(report);
+        self
+    }
+
+    /// Lets `approver` ask a person about tools that have `ask` set.
+    pub fn approve_with<F>(mut self, approver: impl Fn(ApprovalRequest) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Approval> + Send + 'static,
+    {
+        self.approver = Some(Arc::new(move |request| Box::pin(approver(request))));
+        self
+    }
+
+    /// Continues `conversation`, whose last message must be the user's. A tool's failure goes to the model, so an
+    /// error here is the provider's, the reply's or the session file's. `cancel` stops the reply and the tools.
+    pub async fn run(
+        &self,
+        conversation: &mut Conversation,
+        cancel: &CancellationToken,
+    ) -> Result<Stop, Error> {
+        let ended = self.take_turns(conversation, cancel).await;
+        (self.on_event)(match &ended {
+            Ok(stop) => Event::Done { stop: *stop },
+            Err(error) => Event::Error { message: error.to_string() },
+        });
+        ended
+    }
+
+    async fn take_turns(
+        &self,
+        conversation: &mut Conversation,
+        cancel: &CancellationToken,
+    ) -> Result<Stop, Error> {
+        conversation.close_open_requests();
+        if conversation.messages().last().is_none_or(|last| last.role != Role::User) {
+            return Err(Error::new("the conversation has nothing to answer; give a prompt"));
+        }
+        let offered = self.offered(conversation.tools())?;
+        self.save(conversation)?;
+        let mut turns = 0;
+        loop {
+            let stream = self.model.stream(conversation.system(), conversation.messages(), &offered);
+            let Some(reply) = cancel.run_until_cancelled(Reply::gather(stream, &*self.on_event)).await else {
+                return Ok(Stop::Cancelled);
+            };
+            let mut reply = reply?;
+            if let Finish::Stopped(reason) = &reply.finish {
+                return Err(Error::new(format!(
+                    "the provider stopped the reply ({reason}), and nothing of it was run"
+                )));
+            }
+            reply.check_for_text_calls(&offered, self.recover_text_calls)?;
+            conversation.make_ids_unique(&mut reply.message);
+            let requests: Vec<_> = reply.message.requests().cloned().collect();
+            if requests.is_empty() {
+                return self.end_with(reply, conversation);
+            }
+            conversation.push(reply.message);
+            self.save(conversation)?;
+
+            let refusal = (turns == self.max_turns).then(|| {
+                ToolError::new(
+                    ErrorKind::Limit,
+                    format!("the call was not run: the run reached its limit of {turns} tool turns"),
+                )
+                .with_hint("if the user continues, call it again")
+            });
+            let turn = Turn { agent: self, offered: &offered, cancel, refusal };
+            conversation.push(Message::new(Role::User, turn.answer(&requests).await));
+            self.save(conversation)?;
+            if cancel.is_cancelled() {
+                return Ok(Stop::Cancelled);
+            } else if turn.refusal.is_some() {
+                return Ok(Stop::MaxTurns);
+            }
+            turns += 1;
+        }
+    }
+
+    /// A reply with no text stays out of the history, since providers refuse to take one back.
+    fn end_with(&self, reply: Reply, conversation: &mut Conversation) -> Result<Stop, Error> {
+        if reply.message.text().trim().is_empty() {
+            (self.on_event)(Event::Notice { message: "the model ended its reply without any text".into() });
+        } else {
+            conversation.push(reply.message);
+            self.save(conversation)?;
+        }
+        Ok(if reply.finish == Finish::Truncated { Stop::MaxTokens } else { Stop::Answered })
+    }
+
+    fn offered(&self, tools: &[Tool]) -> Result<Vec<Tool>, Error> {
+        let mut offered = tools.to_vec();
+        for withheld in self.model.dialect().adapt(tools)?.withheld {
+            offered.retain(|tool| tool.name != withheld.name);
+            (self.on_event)(Event::Notice {
+                message: format!("withheld tool `{}`: {}", withheld.name, withheld.reason),
+            });
+        }
+        Ok(offered)
+    }
+
+    fn save(&self, conversation: &Conversation) -> Result<(), Error> {
+        self.session.as_ref().map_or(Ok(()), |path| conversation.save(path))
+    }
+}

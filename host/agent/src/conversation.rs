@@ -1,0 +1,131 @@
+use std::collections::HashSet;
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use toolcell_core::{Error, Tool, text};
+
+use crate::{Message, Part, Role, results};
+
+const VERSION: u64 = 1;
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// A history that only grows, with the tools that were offered at its start. Providers bind a model's
+/// reasoning to all that came before it, so nothing in it can change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conversation {
+    version: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    system: Option<String>,
+    tools: Vec<Tool>,
+    messages: Vec<Message>,
+}
+
+impl Conversation {
+    /// An empty conversation in which `tools` are offered.
+    pub fn new(system: Option<String>, tools: &[Tool]) -> Self {
+        Self { version: VERSION, system, tools: tools.to_vec(), messages: Vec::new() }
+    }
+
+    /// The instructions that come before the first message.
+    pub fn system(&self) -> Option<&str> {
+        self.system.as_deref()
+    }
+
+    /// The tools that are offered.
+    pub fn tools(&self) -> &[Tool] {
+        &self.tools
+    }
+
+    /// Oldest first.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// Adds the person's words.
+    pub fn say(&mut self, text: impl Into<String>) {
+        self.push(Message::new(Role::User, vec![Part::text(text)]));
+    }
+
+    /// Adds a message, after a result for any request that was left without one.
+    pub fn push(&mut self, message: Message) {
+        if !message.parts.iter().any(|part| matches!(part, Part::ToolResult(_))) {
+            self.close_open_requests();
+        }
+        if !message.parts.is_empty() {
+            self.messages.push(message);
+        }
+    }
+
+    /// A run that was killed or dropped leaves requests open.
+    pub(crate) fn close_open_requests(&mut self) {
+        let open = self.messages.last().into_iter().flat_map(Message::requests);
+        let results: Vec<_> = open.map(|request| Part::ToolResult(results::interrupted(request))).collect();
+        if !results.is_empty() {
+            self.messages.push(Message::new(Role::User, results));
+        }
+    }
+
+    /// Gives each request in `reply` an id that no other has.
+    pub(crate) fn make_ids_unique(&self, reply: &mut Message) {
+        let mut used: HashSet<_> =
+            self.messages.iter().flat_map(Message::requests).map(|request| request.id.clone()).collect();
+        for part in &mut reply.parts {
+            let Part::ToolRequest(request) = part else { continue };
+            let mut number = used.len();
+            while request.id.is_empty() || !used.insert(request.id.clone()) {
+                number += 1;
+                request.id = format!("call_{number}");
+            }
+        }
+    }
+
+    /// Reads a saved conversation. None if there is no such file, or it is empty.
+    pub fn load(path: impl AsRef<Path>) -> Result<Option<Self>, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u64,
+        }
+        let path = path.as_ref();
+        let unusable =
+            |problem: String| Error::new(format!("{} {}", path.display(), text::shorten(&problem, 500)));
+        let unreadable = |error: io::Error| unusable(format!("cannot be read: {error}"));
+        match fs::metadata(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
+                return Err(unusable("is not a regular file of at most 256 MiB".into()));
+            }
+            found => drop(found.map_err(unreadable)?),
+        }
+        let text = fs::read_to_string(path).map_err(unreadable)?;
+        let json = text.trim_start_matches('\u{feff}').trim();
+        let damaged = |error| {
+            unusable(format!("is not a saved conversation ({error}); name another file to start a new one"))
+        };
+        if json.is_empty() {
+            return Ok(None);
+        }
+        match serde_json::from_str::<Versioned>(json).map_err(damaged)?.version {
+            VERSION => serde_json::from_str(json).map(Some).map_err(damaged),
+            other => Err(unusable(format!(
+                "has version {other}, and this toolcell reads {VERSION}; upgrade toolcell"
+            ))),
+        }
+    }
+
+    /// Replaces the file in one step. Only its owner can read it.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let write = |path: &Path| -> io::Result<()> {
+            let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+            let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+            file.write_all(&serde_json::to_vec_pretty(self)?)?;
+            file.as_file().sync_data()?;
+            Ok(file.persist(path).map(drop)?)
+        };
+        let path = path.as_ref();
+        write(path).map_err(|error| {
+            Error::new(format!("cannot save the conversation to {}: {}", path.display(), error.kind()))
+        })
+    }
+}

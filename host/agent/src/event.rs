@@ -1,0 +1,92 @@
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use toolcell_core::{CallEvent, Outcome};
+
+use crate::Usage;
+
+/// Something that happened in a run. It serializes as `agent:run --json` prints it, and its text is unescaped.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Event {
+    /// More of the model's text.
+    #[non_exhaustive]
+    Text {
+        /// The new piece.
+        text: String,
+    },
+    /// A request is being answered.
+    #[non_exhaustive]
+    ToolStart {
+        /// The request's id.
+        id: String,
+        /// The name that the model gave.
+        name: String,
+        /// The arguments that it gave.
+        arguments: Value,
+    },
+    /// A running tool reported something.
+    #[non_exhaustive]
+    ToolReport {
+        /// The request's id.
+        id: String,
+        /// The tool's name.
+        name: String,
+        /// What it reported.
+        report: CallEvent,
+    },
+    /// A request has its result.
+    #[non_exhaustive]
+    ToolEnd {
+        /// The request's id.
+        id: String,
+        /// The name that the model gave.
+        name: String,
+        /// How it ended, before any cut for the model.
+        outcome: Outcome,
+        /// How long it took.
+        #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
+        duration: Duration,
+    },
+    /// What one reply cost.
+    Usage(Usage),
+    /// Something that the person should know.
+    #[non_exhaustive]
+    Notice {
+        /// What it is.
+        message: String,
+    },
+    /// The run is over. This or [`Event::Error`] is its last event.
+    #[non_exhaustive]
+    Done {
+        /// Why.
+        stop: Stop,
+    },
+    /// The run failed. The conversation is whole, and can be continued.
+    #[non_exhaustive]
+    Error {
+        /// The cause and the fix.
+        message: String,
+    },
+}
+
+fn milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_micros() as f64 / 1000.0)
+}
+
+/// Why a run ended. After any of these, the conversation can be continued.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Stop {
+    /// The model gave its answer.
+    Answered,
+    /// It still wanted tools after the last turn that it was allowed.
+    MaxTurns,
+    /// Its answer was cut off at its token limit.
+    MaxTokens,
+    /// The run was cancelled.
+    Cancelled,
+}

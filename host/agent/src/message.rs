@@ -1,0 +1,168 @@
+//! Messages, in no provider's dialect.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolcell_core::Content;
+
+/// Who a message is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// The person, or the tools that answer the model's requests.
+    User,
+    /// The model.
+    Assistant,
+}
+
+/// One entry of a conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Message {
+    /// Who it is from.
+    pub role: Role,
+    /// In the order in which they came.
+    pub parts: Vec<Part>,
+}
+
+impl Message {
+    /// A message of these parts.
+    pub fn new(role: Role, parts: Vec<Part>) -> Self {
+        Self { role, parts }
+    }
+
+    /// Its text parts, joined.
+    pub fn text(&self) -> String {
+        self.parts.iter().filter_map(Part::as_text).collect()
+    }
+
+    /// The tools that it asks for.
+    pub fn requests(&self) -> impl Iterator<Item = &ToolRequest> {
+        self.parts
+            .iter()
+            .filter_map(|part| if let Part::ToolRequest(request) = part { Some(request) } else { None })
+    }
+}
+
+/// A piece of a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Part {
+    /// Plain text.
+    Text {
+        /// The text.
+        text: String,
+    },
+    /// An image.
+    Image {
+        /// Its bytes, in base64.
+        data: String,
+        /// For example `image/png`.
+        mime_type: String,
+    },
+    /// The model asks for a tool.
+    ToolRequest(ToolRequest),
+    /// The answer to one request.
+    ToolResult(ToolResult),
+    /// What a provider wants back unchanged.
+    Reasoning(Reasoning),
+}
+
+impl Part {
+    /// A text part.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into() }
+    }
+
+    pub(crate) fn as_text(&self) -> Option<&str> {
+        if let Self::Text { text } = self { Some(text) } else { None }
+    }
+}
+
+/// A model's request for one tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolRequest {
+    /// Unique in its conversation. The loop replaces one that is empty or has been used.
+    pub id: String,
+    /// As the model wrote it, which may be no tool's name.
+    pub name: String,
+    /// An object, as the model wrote it.
+    pub arguments: Value,
+    /// Why it must not run. Its arguments are then empty, so that a provider takes it back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+impl ToolRequest {
+    /// A request with these arguments. Null stands for none, and anything else but an object is a problem.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
+        let request = Self { id: id.into(), name: name.into(), arguments, problem: None };
+        match &request.arguments {
+            Value::Null => Self { arguments: Value::Object(Default::default()), ..request },
+            Value::Object(_) => match toolcell_core::json::check_argument_bounds(&request.arguments) {
+                Ok(()) => request,
+                Err(error) => request.unusable(error.message),
+            },
+            _ => request.unusable("its arguments are not a JSON object"),
+        }
+    }
+
+    /// A request whose arguments came as JSON text, which is never repaired. Blank text stands for none.
+    pub fn from_json(id: impl Into<String>, name: impl Into<String>, arguments: &str) -> Self {
+        match serde_json::from_str(if arguments.trim().is_empty() { "null" } else { arguments }) {
+            Ok(arguments) => Self::new(id, name, arguments),
+            Err(error) => {
+                let problem = if error.is_eof() { "were cut off" } else { "are not valid JSON" };
+                Self::new(id, name, Value::Null).unusable(format!("its arguments {problem} ({error})"))
+            }
+        }
+    }
+
+    /// The same request, marked so that it never runs.
+    #[must_use]
+    pub fn unusable(self, problem: impl Into<String>) -> Self {
+        Self { arguments: Value::Object(Default::default()), problem: Some(problem.into()), ..self }
+    }
+}
+
+/// What the model is told of one request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The request's id.
+    pub id: String,
+    /// The request's name.
+    pub name: String,
+    /// At least one part, and no empty text.
+    pub content: Vec<Content>,
+    /// Whether the call failed or did not run.
+    pub is_error: bool,
+}
+
+impl ToolResult {
+    /// The answer to `request`.
+    pub fn new(request: &ToolRequest, content: Vec<Content>, is_error: bool) -> Self {
+        Self { id: request.id.clone(), name: request.name.clone(), content, is_error }
+    }
+}
+
+/// A model's reasoning, or its signature on the part that follows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reasoning {
+    /// The only provider to which it is sent back.
+    pub provider: String,
+    /// What of it a person could read, which may be nothing.
+    pub text: String,
+    /// The provider's own form.
+    pub data: Value,
+}
+
+impl Reasoning {
+    /// Reasoning in `provider`'s form.
+    pub fn new(provider: impl Into<String>, text: impl Into<String>, data: Value) -> Self {
+        Self { provider: provider.into(), text: text.into(), data }
+    }
+}

@@ -1,0 +1,188 @@
+//! Finds calls that a model printed as text, where its server should have made native ones.
+
+use std::ops::Range;
+
+use serde_json::{Map, Value};
+
+use crate::ToolRequest;
+
+const OPENERS: [&str; 3] = ["<tool_call>", "<function=", "[TOOL_CALLS]"];
+
+/// Calls that were printed in one text.
+#[derive(Debug, Default)]
+pub struct Printed {
+    pub calls: Vec<ToolRequest>,
+    /// The text without them.
+    pub rest: String,
+    /// Whether something began as a call and could not be read, or is quoted as code.
+    pub is_doubtful: bool,
+}
+
+impl Printed {
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty() && !self.is_doubtful
+    }
+}
+
+/// What follows the reasoning that some servers leave in the text.
+pub fn after_thinking(text: &str) -> &str {
+    text.rsplit_once("</think>").map_or(text, |(_, answer)| answer)
+}
+
+/// A tag that prose merely mentions is no call. `is_offered` decides for what could be either.
+pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
+    let bare = text.trim().trim_start_matches("```json").trim_matches('`');
+    if let Some((calls, _)) =
+        json_calls(bare).filter(|(calls, rest)| rest.trim().is_empty() && is_offered(&calls[0].name))
+    {
+        return Printed { calls, ..Printed::default() };
+    }
+    let (mut printed, mut kept_from, mut at, mut backticks) = (Printed::default(), 0, 0, 0);
+    while let Some(offset) = text[at..].find(['<', '[', '`']) {
+        at += offset;
+        let here = &text[at..];
+        backticks += usize::from(here.starts_with('`'));
+        if !OPENERS.iter().any(|opener| here.starts_with(opener)) {
+            at += 1;
+            continue;
+        }
+        let is_code = backticks % 2 == 1;
+        match read(text, at) {
+            Some((calls, span)) if is_code => {
+                printed.is_doubtful |= calls.iter().any(|call| is_offered(&call.name));
+                at = span.end;
+            }
+            Some((calls, span)) => {
+                printed.rest += &text[kept_from..span.start];
+                printed.calls.extend(calls);
+                (kept_from, at) = (span.end, span.end);
+            }
+            None => {
+                let starts_line =
+                    text[..at].trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| c == '\n');
+                let after = here.trim_start_matches("<tool_call>").trim_start();
+                if !is_code && (starts_line || after.starts_with(['{', '<', '['])) {
+                    printed.is_doubtful = true;
+                    break;
+                }
+                at += 1;
+            }
+        }
+    }
+    printed.rest += &text[kept_from..];
+    printed
+}
+
+fn read(text: &str, start: usize) -> Option<(Vec<ToolRequest>, Range<usize>)> {
+    let here = &text[start..];
+    let body =
+        here.strip_prefix("<tool_call>").or(here.strip_prefix("[TOOL_CALLS]")).unwrap_or(here).trim_start();
+    let one = |(call, rest)| (vec![call], rest);
+    let (calls, rest) =
+        json_calls(body).or_else(|| function_call(body).map(one)).or_else(|| keyed_call(body).map(one))?;
+    let rest = rest.trim_start().strip_prefix("</tool_call>").unwrap_or(rest);
+    Some((calls, start..text.len() - rest.len()))
+}
+
+fn leading_json(text: &str) -> Option<(Value, &str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    Some((values.next()?.ok()?, &text[values.byte_offset()..]))
+}
+
+/// `{"name": …, "arguments": …}`, or a list of them.
+fn json_calls(text: &str) -> Option<(Vec<ToolRequest>, &str)> {
+    let (value, rest) = leading_json(text)?;
+    let call = |call: &Value| {
+        let name = call["name"].as_str()?;
+        Some(match call.get("arguments").or(call.get("parameters"))? {
+            Value::String(json) => ToolRequest::from_json("", name, json),
+            arguments => ToolRequest::new("", name, arguments.clone()),
+        })
+    };
+    let calls = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+    Some((calls.iter().map(call).collect::<Option<Vec<_>>>().filter(|calls| !calls.is_empty())?, rest))
+}
+
+fn leading_name(text: &str) -> Option<(&str, &str)> {
+    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c))?;
+    (end > 0).then(|| text.split_at(end))
+}
+
+/// `<function=NAME><parameter=KEY>VALUE</parameter></function>`, or with JSON in place of the parameters.
+fn function_call(text: &str) -> Option<(ToolRequest, &str)> {
+    let (name, rest) = leading_name(text.strip_prefix("<function=")?)?;
+    let mut rest = rest.strip_prefix('>')?;
+    let mut arguments = Map::new();
+    if let Some((Value::Object(given), after)) = leading_json(rest) {
+        (arguments, rest) = (given, after);
+    }
+    while let Some(parameter) = rest.trim_start().strip_prefix("<parameter=") {
+        let (key, after) = leading_name(parameter)?;
+        let (value, after) = after.strip_prefix('>')?.split_once("</parameter>")?;
+        // The format puts a value on lines of its own.
+        let value = value.strip_prefix('\n').unwrap_or(value);
+        arguments.insert(key.into(), value.strip_suffix('\n').unwrap_or(value).into());
+        rest = after;
+    }
+    Some((ToolRequest::new("", name, arguments.into()), rest.trim_start().strip_prefix("</function>")?))
+}
+
+/// `NAME<arg_key>KEY</arg_key><arg_value>VALUE</arg_value></tool_call>`
+fn keyed_call(text: &str) -> Option<(ToolRequest, &str)> {
+    let (name, mut rest) = leading_name(text)?;
+    let mut arguments = Map::new();
+    while let Some(pair) = rest.trim_start().strip_prefix("<arg_key>") {
+        let (key, after) = leading_name(pair)?;
+        let value = after.strip_prefix("</arg_key>")?.trim_start().strip_prefix("<arg_value>")?;
+        let (value, after) = value.split_once("</arg_value>")?;
+        arguments.insert(key.into(), value.into());
+        rest = after;
+    }
+    rest.trim_start()
+        .starts_with("</tool_call>")
+        .then(|| (ToolRequest::new("", name, arguments.into()), rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn found(text: &str) -> Printed {
+        find(text, |name| name == "f")
+    }
+
+    #[test]
+    fn each_format_gives_the_same_call() {
+        for call in [
+            r#"<tool_call>{"name":"f","arguments":{"p":"v"}}</tool_call>"#,
+            r#"[TOOL_CALLS] [{"name":"f","arguments":"{\"p\":\"v\"}"}]"#,
+            "<function=f>\n<parameter=p>\nv\n</parameter>\n</function>\n</tool_call>",
+            r#"<tool_call><function=f>{"p":"v"}</function></tool_call>"#,
+            "<tool_call>f<arg_key>p</arg_key><arg_value>v</arg_value></tool_call>",
+        ] {
+            let printed = found(&format!("Just a moment. {call}"));
+            assert_eq!(printed.calls, [ToolRequest::new("", "f", json!({"p": "v"}))], "{call}");
+            assert_eq!((&*printed.rest, printed.is_doubtful), ("Just a moment. ", false), "{call}");
+        }
+        assert_eq!(found("```json\n{\"name\": \"f\", \"parameters\": {}}\n```").calls.len(), 1);
+    }
+
+    #[test]
+    fn prose_is_no_call_and_half_a_call_is_no_answer() {
+        for prose in
+            ["Use a <tool_call> tag, é [1].", "`<function=g></function>`", r#"{"name":"Ada","arguments":1}"#]
+        {
+            assert!(found(prose).is_empty(), "{prose}");
+        }
+        for doubtful in [
+            r#"<tool_call>{"name":"f","argu"#,
+            "So: <function=f><parameter=p>v",
+            "It says `<function=f></function>`",
+        ] {
+            let printed = found(doubtful);
+            assert!(printed.is_doubtful && printed.calls.is_empty(), "{doubtful}");
+        }
+    }
+}
