@@ -3,6 +3,7 @@
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
 pub mod contract;
+pub mod dialect;
 mod keywords;
 pub mod mcp;
 mod mismatch;
