@@ -1,0 +1,156 @@
+//! Sends one request, as often as its provider's SDK would, and reads the reply within bounds.
+
+use std::pin::pin;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use serde_json::Value;
+use sse_stream::SseByteStream;
+use toolcell_core::Error;
+
+use super::ModelClient;
+use super::failure::Failure;
+use super::retry::LONGEST_WAIT;
+use super::wire::Draft;
+use crate::{Finish, ModelEvent};
+
+const MAX_EVENT_BYTES: usize = 16 << 20;
+const MAX_REPLY_BYTES: usize = 256 << 20;
+const MAX_REFUSAL_BYTES: usize = 64 << 10;
+
+pub struct Exchange<'a> {
+    pub client: &'a ModelClient,
+    pub http: &'a reqwest::Client,
+    pub body: Bytes,
+    pub emit: &'a (dyn Fn(ModelEvent) + Send + Sync),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Interruption {
+    #[error("an event of more than {} MiB, or a reply of more than {} MiB", MAX_EVENT_BYTES >> 20, MAX_REPLY_BYTES >> 20)]
+    TooLarge,
+    #[error(transparent)]
+    Network(reqwest::Error),
+}
+
+impl Exchange<'_> {
+    pub async fn run(self) -> Result<(), Error> {
+        let retries = &self.client.wire.retries;
+        let mut attempt = 1;
+        loop {
+            let request = self.client.endpoint.post(self.http)?.body(self.body.clone());
+            let Err(Failure { mut cause, fix, may_pass, asked_wait }) = self.attempt(request).await else {
+                return Ok(());
+            };
+            let wait = asked_wait.unwrap_or_else(|| retries.wait_after(attempt));
+            if may_pass && wait <= LONGEST_WAIT && attempt < retries.attempts {
+                attempt += 1;
+                (self.emit)(ModelEvent::Notice(format!(
+                    "{cause}; trying again in {:.1} s (attempt {attempt} of {})",
+                    wait.as_secs_f64(),
+                    retries.attempts
+                )));
+                tokio::time::sleep(wait).await;
+                continue;
+            }
+            if wait > LONGEST_WAIT {
+                let wait = humantime::format_duration(Duration::from_secs(wait.as_secs()));
+                cause += &format!(" (it asks for a wait of {wait})");
+            } else if attempt > 1 {
+                cause += &format!(" (after {attempt} attempts)");
+            }
+            return Err(Error::new(if fix.is_empty() { cause } else { format!("{cause}; {fix}") }));
+        }
+    }
+
+    async fn attempt(&self, request: reqwest::RequestBuilder) -> Result<(), Failure> {
+        let mut response = request.send().await.map_err(|error| Failure::unanswered(self.client, &error))?;
+        let is_stream = (response.headers().get("content-type"))
+            .is_none_or(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
+        if response.status().is_success() && is_stream {
+            return self.deliver(self.read(response).await?);
+        }
+        let mut body = Vec::new();
+        while body.len() < MAX_REFUSAL_BYTES
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        let body = String::from_utf8_lossy(&body);
+        Err(Failure::refused(self.client, response.status(), response.headers(), &body))
+    }
+
+    /// Only text is passed on as it comes, so until there is some, a failed attempt leaves no trace.
+    async fn read(&self, response: reqwest::Response) -> Result<Draft, Failure> {
+        let (mut received, unparsed) = (0, AtomicUsize::new(0));
+        let mut events = pin!(SseByteStream::new(response.bytes_stream().map(|chunk| {
+            let chunk = chunk.map_err(Interruption::Network)?;
+            received += chunk.len();
+            if received > MAX_REPLY_BYTES || unparsed.fetch_add(chunk.len(), Relaxed) > MAX_EVENT_BYTES {
+                return Err(Interruption::TooLarge);
+            }
+            Ok(chunk)
+        })));
+        let mut reply = Draft { provider: self.client.endpoint.provider(), ..Draft::default() };
+        let (mut decoder, mut has_shown_text) = ((self.client.wire.decoder)(), false);
+        while !reply.is_over
+            && let Some(event) = events.next().await
+        {
+            unparsed.store(0, Relaxed);
+            let data = event.map_err(|error| self.interrupted(&error))?.data.unwrap_or_default();
+            let event: Value = match data.trim() {
+                "" => continue,
+                "[DONE]" => break,
+                json => serde_json::from_str(json).map_err(|error| {
+                    let quoted = self.client.endpoint.quote(json);
+                    self.unreadable(&format!("an event that is not JSON ({error}): {quoted}"))
+                })?,
+            };
+            if let Some(failure) = Failure::within(self.client, &event) {
+                return Err(Failure { may_pass: failure.may_pass && !has_shown_text, ..failure });
+            }
+            decoder.read(&event, &mut reply);
+            if !reply.unshown.is_empty() {
+                has_shown_text = true;
+                (self.emit)(ModelEvent::Text(std::mem::take(&mut reply.unshown)));
+            }
+        }
+        decoder.close(&mut reply);
+        Ok(reply)
+    }
+
+    fn deliver(&self, reply: Draft) -> Result<(), Failure> {
+        let client = self.client;
+        let used_every_token = (reply.usage.zip(client.max_tokens))
+            .is_some_and(|(usage, most)| usage.output_tokens >= most.into());
+        let finish = match reply.finish.ok_or_else(|| Failure::broke_off(client))? {
+            Finish::Complete if used_every_token && client.wire.hides_truncation => Finish::Truncated,
+            Finish::Stopped(reason) => Finish::Stopped(client.endpoint.quote(&reason)),
+            finish => finish,
+        };
+        let events = reply.parts.into_iter().map(ModelEvent::Part).chain(reply.usage.map(ModelEvent::Usage));
+        events.chain([ModelEvent::Finish(finish)]).for_each(self.emit);
+        Ok(())
+    }
+
+    fn interrupted(&self, error: &sse_stream::Error) -> Failure {
+        let sse_stream::Error::Body(cause) = error else {
+            return self.unreadable("an event that is not UTF-8");
+        };
+        match cause.downcast_ref() {
+            Some(limit @ Interruption::TooLarge) => self.unreadable(&limit.to_string()),
+            Some(Interruption::Network(error)) if error.is_timeout() => Failure::idle(self.client),
+            _ => Failure::broke_off(self.client),
+        }
+    }
+
+    fn unreadable(&self, what: &str) -> Failure {
+        Failure::lasting(
+            format!("{} sent {what}", self.client.endpoint),
+            "nothing of the reply was run; check that the server has this provider's API",
+        )
+    }
+}

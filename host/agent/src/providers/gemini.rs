@@ -1,0 +1,147 @@
+//! Gemini's `streamGenerateContent`.
+
+use serde_json::{Value, json};
+use toolcell_schema::dialect::Dialect;
+
+use super::history;
+use super::retry::Retries;
+use super::wire::{Decoder, Draft, Prompt, Wire, count, json_text, list, string, without_blanks};
+use crate::{Finish, Message, Part, Role, ToolRequest, Usage};
+
+/// What Gemini takes in place of a signature, on a call that it did not make.
+const UNSIGNED: &str = "skip_thought_signature_validator";
+
+pub const WIRE: Wire = Wire {
+    provider: "gemini",
+    dialect: Dialect::Gemini,
+    hosted_url: "https://generativelanguage.googleapis.com",
+    version: "v1beta",
+    version_is_last: true,
+    path: |model| {
+        let has_collection = model.starts_with("models/") || model.starts_with("tunedModels/");
+        format!("{}{model}:streamGenerateContent", if has_collection { "" } else { "models/" })
+    },
+    query: &[("alt", "sse")],
+    headers: &[],
+    key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    key_header: ("x-goog-api-key", ""),
+    retries: Retries::GEMINI,
+    hides_truncation: false,
+    takes_id: history::is_plain_id,
+    encode,
+    decoder: || Box::new(Candidate::default()),
+};
+
+fn encode(prompt: &Prompt) -> Value {
+    let content = |message: &Message| match message.role {
+        Role::User => json!({"role": "user", "parts": user(message)}),
+        Role::Assistant => json!({"role": "model", "parts": model(message)}),
+    };
+    without_blanks(json!({
+        "generationConfig": prompt.max_tokens.map(|most| json!({"maxOutputTokens": most})),
+        "systemInstruction": prompt.system.map(|system| json!({"parts": [{"text": system}]})),
+        "tools": prompt.tools,
+        "contents": prompt.messages.iter().map(content).collect::<Value>(),
+    }))
+}
+
+/// Only some models take an image inside a response. All take one after the responses.
+fn user(message: &Message) -> Vec<Value> {
+    let (results, rest) = history::split_results(message);
+    let responses = results.iter().map(|result| {
+        let key = if result.is_error { "error" } else { "output" };
+        let response = json!({key: history::text_of(result)});
+        json!({"functionResponse": {"id": result.id, "name": result.name, "response": response}})
+    });
+    let others = results.iter().copied().flat_map(history::images_of).chain(rest.iter().cloned());
+    let others = others.filter_map(|part| match part {
+        Part::Text { text } => Some(json!({"text": text})),
+        Part::Image { data, mime_type } => Some(json!({"inlineData": {"mimeType": mime_type, "data": data}})),
+        _ => None,
+    });
+    responses.chain(others).collect()
+}
+
+/// Reasoning holds a whole `part`, or the `signature` of the part that follows.
+fn model(message: &Message) -> Vec<Value> {
+    let (mut parts, mut signature, mut is_first_call) = (Vec::new(), None, true);
+    for part in &message.parts {
+        match part {
+            Part::Reasoning(reasoning) => {
+                signature = reasoning.data["signature"].as_str();
+                parts.extend(reasoning.data.get("part").cloned());
+            }
+            Part::Text { text } => {
+                parts.push(without_blanks(json!({"text": text, "thoughtSignature": signature.take()})));
+            }
+            Part::ToolRequest(request) => {
+                // Of parallel calls, only the first is signed.
+                let signature = signature.take().or(is_first_call.then_some(UNSIGNED));
+                is_first_call = false;
+                let call = json!({"id": request.id, "name": request.name, "args": request.arguments});
+                parts.push(without_blanks(json!({"functionCall": call, "thoughtSignature": signature})));
+            }
+            _ => {}
+        }
+    }
+    parts
+}
+
+#[derive(Default)]
+struct Candidate {
+    /// The latest run of unsigned text. A signed part must not be joined to its neighbours.
+    text: String,
+}
+
+impl Candidate {
+    fn keep(&mut self, part: &Value, reply: &mut Draft) {
+        let (text, signature) = (string(&part["text"]), part["thoughtSignature"].as_str());
+        let (call, is_thought) =
+            (part.get("functionCall").filter(|call| call.is_object()), part["thought"] == true);
+        if !is_thought {
+            reply.unshown += text;
+        }
+        if call.is_none() && signature.is_none() && !is_thought {
+            self.text += text;
+            return;
+        }
+        reply.keep_text(std::mem::take(&mut self.text));
+        if call.is_none() && (is_thought || text.trim().is_empty()) {
+            reply.keep_reasoning(text, json!({"part": part}));
+        } else if let Some(signature) = signature {
+            reply.keep_reasoning("", json!({"signature": signature}));
+        }
+        if let Some(call) = call {
+            let (id, name) = (string(&call["id"]), string(&call["name"]));
+            reply.parts.push(Part::ToolRequest(ToolRequest::from_json(id, name, &json_text(&call["args"]))));
+        } else if !is_thought {
+            reply.keep_text(text.into());
+        }
+    }
+}
+
+impl Decoder for Candidate {
+    fn read(&mut self, event: &Value, reply: &mut Draft) {
+        let (candidate, usage) = (&event["candidates"][0], &event["usageMetadata"]);
+        for part in list(&candidate["content"]["parts"]) {
+            self.keep(part, reply);
+        }
+        if usage.is_object() {
+            let output = count(usage, &["candidatesTokenCount", "thoughtsTokenCount"]);
+            reply.usage = Some(Usage::new(count(usage, &["promptTokenCount"]), output));
+        }
+        if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
+            reply.finish = Some(Finish::Stopped(format!("the prompt was blocked: {reason}")));
+        }
+        reply.finish = Some(match string(&candidate["finishReason"]) {
+            "" | "FINISH_REASON_UNSPECIFIED" => return,
+            "STOP" => Finish::Complete,
+            "MAX_TOKENS" => Finish::Truncated,
+            other => Finish::Stopped(format!("{other} {}", string(&candidate["finishMessage"]))),
+        });
+    }
+
+    fn close(self: Box<Self>, reply: &mut Draft) {
+        reply.keep_text(self.text);
+    }
+}

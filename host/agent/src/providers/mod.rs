@@ -1,0 +1,168 @@
+//! One client, and a module for each provider's wire format.
+
+mod anthropic;
+mod chat;
+mod endpoint;
+mod exchange;
+mod failure;
+mod gemini;
+mod history;
+mod responses;
+mod retry;
+mod wire;
+
+use std::fmt;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use futures_util::{FutureExt, StreamExt, future, stream};
+use toolcell_core::{Error, Tool, text};
+use toolcell_schema::dialect::Dialect;
+
+use self::endpoint::Endpoint;
+use self::exchange::Exchange;
+use self::wire::{Prompt, Wire};
+use crate::{Message, Model, ModelEvent, ModelStream};
+
+const WIRES: [&Wire; 4] = [&anthropic::WIRE, &responses::WIRE, &chat::WIRE, &gemini::WIRE];
+
+/// A model behind one of four HTTP APIs: Anthropic Messages, OpenAI Responses, OpenAI Chat Completions or Gemini.
+#[derive(Clone)]
+#[must_use]
+pub struct ModelClient {
+    wire: &'static Wire,
+    model: String,
+    endpoint: Endpoint,
+    max_tokens: Option<u32>,
+    idle_timeout: Duration,
+    http: OnceLock<reqwest::Client>,
+}
+
+impl ModelClient {
+    /// The client for `anthropic/NAME`, `openai/NAME`, `openai-chat/NAME` or `gemini/NAME`, with the key in
+    /// that provider's usual environment variable.
+    pub fn new(model: &str) -> Result<Self, Error> {
+        let (provider, name) = model.trim().split_once('/').unwrap_or_default();
+        let Some(wire) = WIRES.into_iter().find(|wire| wire.provider == provider && !name.is_empty()) else {
+            return Err(Error::new(format!(
+                "`{}` does not name a provider and a model; write anthropic/NAME, openai/NAME, gemini/NAME or, \
+                 for a server with Chat Completions, openai-chat/NAME",
+                text::one_line(&text::shorten(model, 200))
+            )));
+        };
+        let key = (wire.key_variables.iter())
+            .find_map(|variable| std::env::var(variable).ok().filter(|key| !key.trim().is_empty()));
+        let mut endpoint = Endpoint::new(wire, name, None)?;
+        endpoint.set_key(&key.unwrap_or_default());
+        Ok(Self {
+            wire,
+            model: name.into(),
+            endpoint,
+            max_tokens: None,
+            idle_timeout: Duration::from_secs(300),
+            http: OnceLock::new(),
+        })
+    }
+
+    /// Talks to another server with the same API, such as `http://localhost:8080`. It then needs no key.
+    pub fn base_url(self, url: &str) -> Result<Self, Error> {
+        let endpoint = Endpoint::new(self.wire, &self.model, Some(url))?.with_key_of(self.endpoint);
+        Ok(Self { endpoint, http: OnceLock::new(), ..self })
+    }
+
+    /// Replaces the environment's key. Empty means none. A key is sent only over TLS or to this machine.
+    pub fn api_key(mut self, key: impl Into<String>) -> Self {
+        self.endpoint.set_key(&key.into());
+        self
+    }
+
+    /// The most tokens of one reply. The default is the server's own, or 16,384 for Anthropic, which has none.
+    pub fn max_tokens(self, tokens: u32) -> Self {
+        Self { max_tokens: Some(tokens), ..self }
+    }
+
+    /// How long the server may send nothing. The default is 5 minutes.
+    pub fn idle_timeout(self, idle_timeout: Duration) -> Self {
+        Self { idle_timeout, http: OnceLock::new(), ..self }
+    }
+
+    /// Finds a missing or malformed key, without sending anything.
+    pub fn check(&self) -> Result<(), Error> {
+        self.endpoint.check()
+    }
+
+    fn http(&self) -> Result<&reqwest::Client, Error> {
+        if let Some(http) = self.http.get() {
+            return Ok(http);
+        }
+        let http = self.endpoint.connector(self.idle_timeout)?;
+        Ok(self.http.get_or_init(|| http))
+    }
+
+    async fn reply(
+        &self,
+        system: Option<&str>,
+        messages: &[Message],
+        tools: &[Tool],
+        emit: &(dyn Fn(ModelEvent) + Send + Sync),
+    ) -> Result<(), Error> {
+        self.check()?;
+        let body = (self.wire.encode)(&Prompt {
+            model: &self.model,
+            system: system.filter(|system| !system.trim().is_empty()),
+            messages: history::replay(messages, &self.endpoint.provider(), self.wire.takes_id),
+            tools: self.dialect().adapt(tools)?.tools,
+            max_tokens: self.max_tokens,
+            is_hosted: self.endpoint.is_hosted,
+        });
+        Exchange { client: self, http: self.http()?, body: body.to_string().into(), emit }.run().await
+    }
+}
+
+impl Model for ModelClient {
+    fn dialect(&self) -> Dialect {
+        self.wire.dialect
+    }
+
+    fn stream<'a>(
+        &'a self,
+        system: Option<&'a str>,
+        messages: &'a [Message],
+        tools: &'a [Tool],
+    ) -> ModelStream<'a> {
+        let (sender, mut events) = tokio::sync::mpsc::unbounded_channel();
+        // The stream owns both ends of the channel, so no send fails and dropping it ends the request.
+        let request = async move {
+            let emit = |event| drop(sender.send(Ok(event)));
+            if let Err(error) = self.reply(system, messages, tools, &emit).await {
+                drop(sender.send(Err(error)));
+            }
+        };
+        Box::pin(stream::select(
+            stream::poll_fn(move |context| events.poll_recv(context)),
+            request.into_stream().filter_map(|()| future::ready(None)),
+        ))
+    }
+}
+
+impl fmt::Debug for ModelClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelClient")
+            .field("provider", &self.wire.provider)
+            .field("model", &self.model)
+            .field("url", &self.endpoint.to_string())
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn debug_shows_no_key() {
+        let client = ModelClient::new("openai-chat/org/name").unwrap().api_key("key-of-the-test");
+        let shown = format!("{:?}", client.base_url("http://127.0.0.1/?key=key-of-the-test").unwrap());
+        assert!(shown.contains("\"org/name\"") && !shown.contains("key-of"), "{shown}");
+    }
+}
