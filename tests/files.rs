@@ -282,3 +282,15 @@ fn only_regular_files_and_directories_open() {
     }
     project.guest_read("out/old.txt").ok();
 }
+
+#[test]
+fn a_read_grant_inside_a_write_grant_is_read_only() {
+    let project = Project::with("probe", "read = ['out', 'out/a/keep']\nwrite = ['out']");
+    project.write("out/a/keep/f", "kept");
+    project.guest_write("out/a/f").ok();
+    project.guest_rename("out/a", "out/b").denied("not-granted");
+    let denial = project.guest_write("out/a/keep/f").denied("not-granted");
+    assert_eq!(project.guest_read("out/a/keep/f").ok(), "kept");
+    project.run_fix(&denial);
+    project.guest_write("out/a/keep/f").ok();
+}

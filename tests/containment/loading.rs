@@ -66,7 +66,7 @@ fn threads_gc_and_64_bit_memory_do_not_load() {
 }
 
 #[test]
-fn a_deeply_nested_component_is_refused_by_the_deadline() {
+fn a_deeply_nested_component_is_refused_with_the_limit() {
     const HEADER: &[u8] = b"\0asm\x0d\0\x01\0";
     let nested = |depth: usize| {
         let mut bytes = holding("");
@@ -79,9 +79,12 @@ fn a_deeply_nested_component_is_refused_by_the_deadline() {
         }
         bytes
     };
-    let project = Project::new().with_env("TOOLCELL_COMPILE_TIMEOUT", "2s");
+    let project = Project::new();
     project.write("deep.wasm", nested(100_000));
-    assert_contains(&project.run(&["tool:list", "--plugin", "deep.wasm"]).refused(), &["deep"]);
+    assert_contains(
+        &project.run(&["tool:list", "--plugin", "deep.wasm"]).refused(),
+        &["limit of 1000 modules and components"],
+    );
     list(&nested(3)).success();
 }
 

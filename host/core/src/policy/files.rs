@@ -53,10 +53,18 @@ impl FileGrant {
         if self.is_denied(path, is_dir) {
             return Err(Cause::DenyRule);
         }
+        let is_read_only_within = |outer: &Path| {
+            let reads =
+                self.paths.iter().chain(&self.untrusted).filter(|granted| granted.access == Access::Read);
+            reads
+                .map(|read| &read.real)
+                .any(|inner| inner != outer && inner.starts_with(outer) && path.starts_with(inner))
+        };
         let opens = |granted: &GrantedPath| {
             granted.access >= access
                 && path.starts_with(&granted.real)
                 && !is_protected(path, &granted.real, access)
+                && !(access == Access::Write && is_read_only_within(&granted.real))
         };
         if self.paths.iter().any(opens) {
             Ok(())

@@ -1,16 +1,21 @@
 //! The outermost layer of a component's bytes, which is cheap to read.
 
 use toolcell_core::Error;
-use wasmparser::{BinaryReader, BinaryReaderError, CustomSectionReader, Parser};
+use wasmparser::{BinaryReader, BinaryReaderError, CustomSectionReader, Parser, Payload};
 
 const MAGIC: &[u8] = b"\0asm";
 const HEADER_BYTES: usize = 8;
 const CUSTOM_SECTION: u8 = 0;
+const MAX_PARTS: usize = 1000;
 
 /// Refuses what is plainly not a whole component, and says what it is instead.
 pub fn check_header(bytes: &[u8]) -> Result<(), Error> {
     let problem = if Parser::is_component(bytes) {
-        if sections(bytes).all(|section| section.is_ok()) {
+        if has_too_many_parts(bytes) {
+            return Err(Error::new(format!(
+                "the component holds more than the limit of {MAX_PARTS} modules and components"
+            )));
+        } else if sections(bytes).all(|section| section.is_ok()) {
             return Ok(());
         }
         "the component is truncated or damaged: a section runs past the end of the file; download or build it again"
@@ -38,6 +43,12 @@ pub fn check_header(bytes: &[u8]) -> Result<(), Error> {
          or with componentize-py or jco"
     };
     Err(Error::new(problem))
+}
+
+/// Validating takes time with the square of their number.
+fn has_too_many_parts(bytes: &[u8]) -> bool {
+    let payloads = Parser::new(0).parse_all(bytes).map_while(Result::ok);
+    payloads.filter(|payload| matches!(payload, Payload::Version { .. })).nth(MAX_PARTS).is_some()
 }
 
 /// The contents of a component's last top-level custom section of that name.
