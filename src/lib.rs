@@ -28,3 +28,16 @@ pub use toolcell_core::{
     Approval, ApprovalRequest, AuditRecord, Call, CallEvent, CancellationToken, Capability, Cause, Content,
     Denial, Error, ErrorKind, LogLevel, Outcome, Output, Tool, ToolError, Toolbox,
 };
+pub use toolcell_schema::dialect::{Adapted, Dialect, Withheld};
+
+/// A loop that lets a model use any [`Toolbox`], and a client for each provider.
+///
+/// ```no_run
+#[doc = include_str!("../examples/agent.rs")]
+/// ```
+pub mod agent {
+    pub use toolcell_agent::{
+        Agent, Conversation, Event, Finish, Message, Model, ModelClient, ModelEvent, ModelStream, Part,
+        Reasoning, Role, Stop, ToolRequest, ToolResult, Usage,
+    };
+}

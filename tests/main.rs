@@ -2,6 +2,7 @@
 
 mod support;
 
+mod agent;
 mod arguments;
 mod ask;
 mod audit;

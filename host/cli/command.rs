@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{authoring, init, mcp, plugin, policy, tool};
+use crate::{agent, authoring, init, mcp, plugin, policy, tool};
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
 #[derive(Parser)]
@@ -30,6 +30,12 @@ pub enum Command {
     /// Serve the tools over MCP, on stdin and stdout
     #[command(name = "mcp:serve")]
     McpServe(mcp::Serve),
+    /// Have a model answer one prompt, using the tools
+    #[command(name = "agent:run")]
+    AgentRun(agent::Run),
+    /// Talk with a model that uses the tools
+    #[command(name = "agent:chat")]
+    AgentChat(agent::Chat),
     /// Start a plugin's project, in Rust, Python or JavaScript
     #[command(name = "plugin:new")]
     PluginNew(authoring::New),

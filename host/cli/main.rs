@@ -1,5 +1,6 @@
 //! The `toolcell` command.
 
+mod agent;
 mod arguments;
 mod authoring;
 mod command;
@@ -61,6 +62,8 @@ async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
         Command::ToolList(command) => command.run(&project).await,
         Command::ToolCall(command) => command.run(&project).await,
         Command::McpServe(command) => command.run(&project).await,
+        Command::AgentRun(command) => command.run(&project).await,
+        Command::AgentChat(command) => command.run(&project).await,
         Command::PluginNew(command) => command.run(&project),
         Command::PluginBuild(command) => command.run(&project).await,
         Command::PluginInspect(command) => command.run(&project).await,

@@ -1,5 +1,6 @@
 //! What the command line needs beyond the public API. It may change in any release.
 
+mod agent;
 mod dev_tools;
 mod edit;
 mod explain;
@@ -7,6 +8,7 @@ mod flags;
 mod inspect;
 mod trust;
 
+pub use agent::{chat_history, lock_session};
 pub use dev_tools::with_dev_tools;
 pub use edit::{GrantEdit, edit_grants};
 pub use flags::{GrantFlags, with_flag_plugins};

@@ -1,0 +1,91 @@
+//! The flags that both commands share, and what they set up.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use toolcell::agent::{Agent, ModelClient};
+use toolcell::{Error, Toolbox, Toolcell, internal};
+
+use super::screen::{Screen, Showing};
+use super::session;
+use super::talk::Talk;
+use crate::grant_flags::FlagPlugins;
+use crate::project::Project;
+use crate::{policy, prompt};
+
+#[derive(Args)]
+pub struct Options {
+    /// anthropic/NAME, openai/NAME, openai-chat/NAME or gemini/NAME
+    #[arg(long, env = "TOOLCELL_MODEL", value_name = "PROVIDER/NAME")]
+    model: String,
+    /// Another server that speaks the provider's format
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// How many replies to one prompt may have their tools run
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    max_turns: usize,
+    /// How long one reply may be
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_tokens: Option<u32>,
+    /// Instructions that come before the first prompt
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// Save the conversation in this file, and continue the one that is there
+    #[arg(long, value_name = "FILE")]
+    pub session: Option<PathBuf>,
+    /// Run tool calls that the model prints as text
+    #[arg(long)]
+    recover_text_calls: bool,
+    #[command(flatten)]
+    plugins: FlagPlugins,
+}
+
+impl Options {
+    pub async fn start(self, project: &Project, showing: Showing) -> Result<Talk, Error> {
+        let model = self.model()?;
+        let toolcell = project.load(self.plugins).await?;
+        let lock = self.session.as_ref().map(|path| internal::lock_session(&toolcell, path)).transpose()?;
+        offer_trust(project, &toolcell).await?;
+        let conversation = session::open(self.session.as_deref(), self.system, &toolcell.list().await?)?;
+
+        let screen = Arc::new(Screen::new(showing));
+        let watcher = screen.clone();
+        let mut agent = Agent::new(Arc::new(model), Arc::new(toolcell.clone()))
+            .max_turns(self.max_turns)
+            .recover_text_calls(self.recover_text_calls)
+            .on_event(move |event| watcher.show(event));
+        if let Some(path) = self.session {
+            agent = agent.save_to(path);
+        }
+        if prompt::is_possible() {
+            agent = agent.approve_with(prompt::approve);
+        }
+        let (spinner, max_turns) = (project.spinner.clone(), self.max_turns);
+        Ok(Talk { conversation, toolcell, agent, screen, spinner, max_turns, _session_lock: lock })
+    }
+
+    fn model(&self) -> Result<ModelClient, Error> {
+        let mut model = ModelClient::new(&self.model)?;
+        if let Some(url) = &self.base_url {
+            model = model.base_url(url)?;
+        }
+        if let Some(tokens) = self.max_tokens {
+            model = model.max_tokens(tokens);
+        }
+        model.check()?;
+        Ok(model)
+    }
+}
+
+/// The model may call any tool, so every plugin's waiting grants matter.
+async fn offer_trust(project: &Project, toolcell: &Toolcell) -> Result<(), Error> {
+    for pending in &internal::pending_trust(toolcell) {
+        if !prompt::is_possible() {
+            policy::warn_of(pending);
+        } else if policy::ask_about(pending) {
+            project.spinner.during(internal::approve(toolcell, pending)).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! What the agent commands keep in toolcell's data.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{self, Path, PathBuf};
+
+use toolcell_store::{Digest, files};
+
+use crate::{Error, Toolcell};
+
+/// The file for what was typed in chats, in a directory that only its owner can enter.
+pub fn chat_history(toolcell: &Toolcell) -> Result<PathBuf, Error> {
+    let directory = toolcell.host().home.data.join("agent");
+    files::create_private_dir(&directory)?;
+    Ok(directory.join("history"))
+}
+
+/// Keeps other processes from `session` until the file is dropped. Each save replaces the session
+/// file, so the lock cannot be on that.
+pub fn lock_session(toolcell: &Toolcell, session: &Path) -> Result<File, Error> {
+    let real = real_path(session).map_err(files::cannot("keep a session in", session))?;
+    let name = Digest::of(real.as_os_str().as_encoded_bytes()).hex();
+    let path = toolcell.host().home.data.join("agent/locks").join(name);
+    let file = files::open_lock(&path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(Error::new(format!(
+            "another toolcell is using {}: wait until it ends, or name another file",
+            session.display()
+        ))),
+        Err(TryLockError::Error(error)) => Err(files::cannot("lock", &path)(error)),
+    }
+}
+
+/// The same before the file exists as after.
+fn real_path(file: &Path) -> io::Result<PathBuf> {
+    let file = path::absolute(file)?;
+    match (file.canonicalize(), file.parent().zip(file.file_name())) {
+        (Err(_), Some((directory, name))) => Ok(directory.canonicalize()?.join(name)),
+        (real, _) => real,
+    }
+}
