@@ -24,6 +24,7 @@ mod mcp_clients;
 mod narrowing;
 mod needs;
 mod protected_files;
+mod providers;
 mod reload;
 mod sdk;
 mod secrets;

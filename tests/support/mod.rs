@@ -4,6 +4,7 @@ mod fixtures;
 mod mcp;
 mod output;
 mod project;
+pub mod provider;
 mod server;
 
 use std::thread;
