@@ -29,7 +29,7 @@ fn llama_response(item: Value, delta: Value, tokens: u32) -> Reply {
 
 #[test]
 fn a_responses_call_needs_no_index_id_or_done_arguments() {
-    let arguments = r#"{"path": "a.txt"}"#;
+    let arguments = r#"{"path":"a.txt"}"#;
     let item =
         json!({"type": "function_call", "call_id": "fc_1", "name": "read_file", "arguments": arguments});
     let delta =

@@ -205,7 +205,7 @@ fn an_object_where_a_string_is_wanted_is_sent_back_to_the_model() {
     let call = Reply::call("write_file", json!({"path": "new.txt", "content": {"k": 1}}));
     let provider = then_answers(Wire::Chat, call);
     assert_eq!(outcomes(run(&project, &provider, &[])), ["invalid-arguments"]);
-    assert_contains(provider.history()[2]["content"].as_str().unwrap(), &["content", "string", "object"]);
+    assert_contains(provider.history()[2]["content"].as_str().unwrap(), &["`content`: expected a string"]);
     assert!(!project.exists("new.txt"));
 }
 

@@ -21,7 +21,7 @@ const PASSING: [&str; 8] = [
     "RESOURCE_EXHAUSTED",
 ];
 
-/// Providers share no code for a prompt that is too long, so their words choose the advice, and nothing else.
+/// Providers share no code for a prompt that is too long, so it is known by their words.
 const TOO_LONG: [&str; 6] = [
     "context length",
     "context window",
@@ -110,11 +110,12 @@ impl Failure {
             }
             _ => String::new(),
         };
+        let may_pass = client.wire.retries.cover(status.as_u16(), headers) && fix != SHORTEN;
         let separator = if words.trim().is_empty() { "" } else { ": " };
         Self {
             cause: format!("{endpoint} answered {}{separator}{}", what.trim_end(), endpoint.quote(words)),
             fix,
-            may_pass: client.wire.retries.cover(status.as_u16(), headers) && !is_too_long(words),
+            may_pass,
             asked_wait: retry::asked_wait(headers, error),
         }
     }

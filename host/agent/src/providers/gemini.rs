@@ -75,8 +75,11 @@ fn model(message: &Message) -> Vec<Value> {
                 parts.push(without_blanks(json!({"text": text, "thoughtSignature": signature.take()})));
             }
             Part::ToolRequest(request) => {
-                // Of parallel calls, only the first is signed.
-                let signature = signature.take().or(is_first_call.then_some(UNSIGNED));
+                // Of parallel calls, only the first is signed. One that lost its arguments is not what was signed.
+                let signature = signature
+                    .take()
+                    .filter(|_| request.problem.is_none())
+                    .or(is_first_call.then_some(UNSIGNED));
                 is_first_call = false;
                 let call = json!({"id": request.id, "name": request.name, "args": request.arguments});
                 parts.push(without_blanks(json!({"functionCall": call, "thoughtSignature": signature})));
