@@ -14,6 +14,7 @@ mod commands;
 mod config;
 mod containment;
 mod dev_tools;
+mod dialects;
 mod environment;
 mod files;
 mod http;

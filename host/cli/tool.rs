@@ -11,6 +11,7 @@ use toolcell::{Error, Toolcell, internal};
 use toolcell_core::{
     Call, CancellationToken, Content, Denial, ErrorKind, Outcome, Output, ToolError, Toolbox,
 };
+use toolcell_schema::dialect::{Dialect, Withheld};
 
 use self::events::Showing;
 use crate::grant_flags::FlagPlugins;
@@ -26,6 +27,9 @@ pub struct List {
     /// Print a JSON array in this dialect, ready to send
     #[arg(long)]
     format: Option<Format>,
+    /// Use the provider's strict mode, which holds the model to the schemas
+    #[arg(long, requires = "format")]
+    strict: bool,
     #[command(flatten)]
     plugins: FlagPlugins,
 }
@@ -33,16 +37,46 @@ pub struct List {
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
     Mcp,
+    Anthropic,
+    Openai,
+    OpenaiResponses,
+    Gemini,
+}
+
+impl Format {
+    fn dialect(self, strict: bool) -> Result<Dialect, Error> {
+        Ok(match (self, strict) {
+            (Self::Mcp, false) => Dialect::Mcp,
+            (Self::Anthropic, false) => Dialect::Anthropic,
+            (Self::Anthropic, true) => Dialect::AnthropicStrict,
+            (Self::Openai, false) => Dialect::OpenAi,
+            (Self::Openai, true) => Dialect::OpenAiStrict,
+            (Self::OpenaiResponses, false) => Dialect::OpenAiResponses,
+            (Self::OpenaiResponses, true) => Dialect::OpenAiResponsesStrict,
+            (Self::Gemini, false) => Dialect::Gemini,
+            (Self::Mcp | Self::Gemini, true) => {
+                return Err(Error::new(
+                    "this format has no strict mode; leave out --strict, or use --format anthropic, openai \
+                     or openai-responses",
+                ));
+            }
+        })
+    }
 }
 
 impl List {
     pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let dialect = self.format.map(|format| format.dialect(self.strict)).transpose()?;
         let toolcell = project.load(self.plugins).await?;
         internal::pending_trust(&toolcell).iter().for_each(policy::warn_of);
         let tools = toolcell.list().await?;
-        Ok(match self.format {
-            Some(Format::Mcp) => {
-                print::json(&tools.iter().map(toolcell_schema::mcp::tool).collect::<Vec<_>>())
+        Ok(match dialect {
+            Some(dialect) => {
+                let adapted = dialect.adapt(&tools)?;
+                for Withheld { name, reason, .. } in &adapted.withheld {
+                    print::warning(format_args!("the tool `{name}` is withheld from this format: {reason}"));
+                }
+                print::json(&adapted.tools)
             }
             None if self.json => print::json(&tools),
             None => {

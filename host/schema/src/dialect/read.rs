@@ -249,7 +249,7 @@ fn weight(schema: &Value) -> usize {
     let of_keyword = |(keyword, value): (&String, &Value)| match keyword.as_str() {
         "$defs" | "definitions" | "items" | "additionalProperties" => 1,
         "properties" => value.as_object().map_or(1, |fields| fields.keys().map(|key| key.len() + 1).sum()),
-        "allOf" | "anyOf" | "oneOf" | "prefixItems" => 1,
+        "allOf" | "anyOf" | "oneOf" => 1,
         _ => keyword.len() + value.to_string().len(),
     };
     1 + schema.as_object().into_iter().flatten().map(of_keyword).sum::<usize>()

@@ -14,8 +14,6 @@ pub(super) enum Back {
     Text,
     /// A list, with one way for all its items.
     Items(Box<Back>),
-    /// A tuple, with a way for each item.
-    Each(Vec<Back>),
     /// A tuple came as an object with numbered keys.
     Numbered(Vec<Back>),
     /// A map came as a list of keys and values.
@@ -77,9 +75,6 @@ impl Back {
             (Self::Items(back), Value::Array(items)) => {
                 Some(items.iter().map(|one| back.apply(one)).collect())
             }
-            (Self::Each(backs), Value::Array(items)) if items.len() == backs.len() => {
-                Some(backs.iter().zip(items).map(|(back, item)| back.apply(item)).collect())
-            }
             (Self::Numbered(backs), Value::Object(items)) if items.len() == backs.len() => (backs.iter())
                 .enumerate()
                 .map(|(index, back)| Some(back.apply(items.get(&Self::item_key(index))?)))
@@ -122,7 +117,8 @@ fn insert_new(map: &mut Map<String, Value>, key: &str, value: Value) -> Option<(
 fn fits(branch: &Value, value: &Value) -> bool {
     let name = type_of(value);
     let listed = |schema: &Value, value: &Value| {
-        value.is_null() || choices(schema).is_none_or(|all| all.contains(value))
+        (value.is_null() && schema["nullable"] == true)
+            || choices(schema).is_none_or(|all| all.contains(value))
     };
     let fits_keys = |object: &Map<String, Value>| {
         let is_open = branch.get("additionalProperties").is_some_and(|others| *others != false);

@@ -80,15 +80,15 @@ fn without_repeats(values: &Value) -> Value {
 }
 
 fn or_null(mut schema: Value, rules: Rules) -> Value {
-    let null = json!({"type": "null"});
+    let nothing = json!({"type": "null"});
     if rules == Rules::Gemini {
         schema["nullable"] = true.into();
     } else if let Some(Value::Array(branches)) = schema.get_mut("anyOf") {
-        branches.push(null);
+        branches.push(nothing);
     } else if schema["type"].is_null() || schema["type"] == "null" {
         return schema;
     } else if rules.is_strict() {
-        return json!({"anyOf": [schema, null]});
+        return json!({"anyOf": [schema, nothing]});
     } else {
         schema["type"] = json!([schema["type"], "null"]);
         if let Some(Value::Array(values)) = schema.get_mut("enum") {
@@ -115,7 +115,7 @@ fn fixed(properties: Map<String, Value>, rules: Rules) -> Value {
 fn tuple(items: &[Form], rules: Rules) -> Written {
     let (schemas, backs): (Vec<_>, Vec<_>) =
         items.iter().map(|item| write(item, rules)).map(|item| (item.schema, item.back)).unzip();
-    if rules.is_rigid() {
+    if rules.is_rigid() || !backs.iter().all(Back::is_same) {
         let properties = schemas.into_iter().enumerate().map(|(index, one)| (Back::item_key(index), one));
         return Written { schema: fixed(properties.collect(), rules), back: Back::Numbered(backs) };
     }
@@ -133,7 +133,7 @@ fn tuple(items: &[Form], rules: Rules) -> Written {
         schema[keyword] = length.clone();
     }
     schema["description"] = (description + ".").into();
-    Written { schema, back: if backs.iter().all(Back::is_same) { Back::Same } else { Back::Each(backs) } }
+    Written { schema, back: Back::Same }
 }
 
 fn type_name(schema: &Value) -> String {
@@ -225,7 +225,7 @@ fn union(forms: &[Form], rules: Rules) -> Written {
             !(one.back.is_same() && other.back.is_same() || can_tell_apart(&one.schema, &other.schema))
         })
     };
-    if rules.is_rigid() && branches.iter().enumerate().any(confusable) {
+    if branches.iter().enumerate().any(confusable) {
         // With a value that fits two branches, there would be no telling which way leads back.
         let plain = union(forms, Rules::OpenAi).schema;
         return json_text(&format!("A value that matches this schema, written as JSON text: {plain}"));

@@ -49,7 +49,20 @@ impl<'a> Plainer<'a> {
         if schema["items"] == false {
             copy.entry("maxItems").or_insert_with(|| members(schema, "prefixItems").len().into());
         }
+        if !self.enforced {
+            self.replace_prefix_items(schema, &mut copy);
+        }
         copy
+    }
+
+    /// Genkit checks arguments with a validator that throws on `prefixItems`, which ends its whole run.
+    fn replace_prefix_items(&self, schema: &Value, copy: &mut Map<String, Value>) {
+        let Some(Value::Array(mut items)) = copy.shift_remove("prefixItems") else { return };
+        let order = format!("The first {} items match the entries of `anyOf`, in order.", items.len());
+        if copy.get("maxItems").and_then(Value::as_u64).is_none_or(|most| most > items.len() as u64) {
+            items.push(self.schema(&schema["items"]).into());
+        }
+        copy.insert("items".into(), json!({"description": order, "anyOf": items}));
     }
 
     /// What to send for one keyword, if anything.

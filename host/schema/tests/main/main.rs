@@ -2,6 +2,8 @@
 
 mod binary;
 mod bounds;
+mod dialect;
+mod dialect_round_trip;
 mod inspect;
 mod mcp;
 mod round_trip;

@@ -44,7 +44,14 @@ fn odd_keywords_are_made_plain_and_data_is_left_alone() {
             "any": {},
             "count": {"type": "integer"},
             "list": {"type": "array", "items": {}},
-            "pair": {"type": "array", "prefixItems": [{}, {"anyOf": [{}]}], "items": {}, "maxItems": 2},
+            "pair": {
+                "type": "array",
+                "items": {
+                    "description": "The first 2 items match the entries of `anyOf`, in order.",
+                    "anyOf": [{}, {"anyOf": [{}]}],
+                },
+                "maxItems": 2,
+            },
             "format": {"type": "string", "format": "uri", "default": {"$schema": true}},
         },
     });
