@@ -44,8 +44,21 @@ impl<'a> Pending<'a> {
         Self { host, registry, record, line, started: Instant::now() }
     }
 
-    pub fn changed_state(&mut self) {
-        self.line.state_changed = true;
+    /// Notes that what the guest writes is held back, and has no effect unless it is committed.
+    pub fn holds_writes(&mut self, holds: bool) {
+        self.line.discarded = holds;
+    }
+
+    /// A commit goes on even if the call is dropped, whose outcome is then not known.
+    pub fn committing(&mut self, with_state: bool) {
+        (self.line.discarded, self.line.state_changed) = (false, with_state);
+        self.line.error = Some(ErrorKind::Uncertain);
+    }
+
+    pub fn commit_failed(&mut self, kind: ErrorKind) {
+        if kind != ErrorKind::Uncertain {
+            (self.line.discarded, self.line.state_changed) = (true, false);
+        }
     }
 
     pub fn end(mut self, error: Option<ErrorKind>) {
@@ -59,6 +72,7 @@ impl Drop for Pending<'_> {
         line.time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         line.duration_ms = self.started.elapsed().as_micros() as f64 / 1000.0;
         (line.read, line.written) = (Vec::from_iter(touched.read), Vec::from_iter(touched.written));
+        line.discarded &= !line.written.is_empty();
         line.requests = Vec::from_iter(touched.requests);
         if !self.registry.audit_arguments {
             line.requests

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use serde_json::Value;
-use toolcell_core::config::PluginConfig;
+use toolcell_core::config::{Ask, PluginConfig};
 use toolcell_core::policy::{Authority, Refusal};
 use toolcell_core::scrub::Scrubber;
 use toolcell_core::{Limits, Observer, json, text};
@@ -15,10 +15,9 @@ use toolcell_schema::validate::Validator;
 use crate::host::Host;
 use crate::load::LoadedPlugin;
 use crate::registry::{Entry, NativeFn, Registry, Runner, Sandboxed};
-use crate::state::StateWriter;
 use crate::{
-    Call, CallEvent, CancellationToken, Content, Denial, Error, ErrorKind, Outcome, Output, Tool, ToolError,
-    Toolcell, ask, audit,
+    Call, CallEvent, CancellationToken, Change, Content, Denial, Error, ErrorKind, Outcome, Output, Tool,
+    ToolError, Toolcell, ask, audit, commit,
 };
 
 const MAX_ERROR_BYTES: usize = 8 << 10;
@@ -27,7 +26,10 @@ const MAX_REASONS: usize = 5;
 /// A call that has succeeded, and whose changes are not yet made.
 struct Finished {
     output: Output,
-    state: Option<StateWriter>,
+    /// The changes, and the grant as it is now.
+    to_commit: Option<(commit::Pending, Authority)>,
+    /// What a dry run would change.
+    previewed: Vec<Change>,
 }
 
 pub async fn run(toolcell: &Toolcell, mut call: Call) -> Outcome {
@@ -41,17 +43,29 @@ pub async fn run(toolcell: &Toolcell, mut call: Call) -> Outcome {
     let observer = call.observer.take().map(|observer| scrubbed(observer, scrubber));
     let record = Arc::new(Record::new(observer.clone()));
     let mut audit = audit::Pending::begin(toolcell.host(), &registry, &call, record.clone());
-    let result =
-        match until_cancelled(cancel.as_ref(), attempt(toolcell, &registry, call, &record)).await.flatten() {
-            // Past cancellation, which could otherwise report a committed call as cancelled.
-            Ok(finished) => commit(finished, &record, &mut audit).await,
-            Err(error) => Err(record.explain(error)),
-        };
+    let work = attempt(toolcell, &registry, call, &record, &mut audit);
+    let (result, changes) = match until_cancelled(cancel.as_ref(), work).await.flatten() {
+        Ok(Finished { output, to_commit: None, previewed }) => (Ok(output), previewed),
+        // Past cancellation, which could otherwise report a committed call as cancelled.
+        Ok(Finished { output, to_commit: Some((pending, grant)), .. }) => {
+            let with_state = pending.has_state();
+            audit.committing(with_state);
+            match Box::pin(pending.commit(grant, record.clone())).await {
+                Ok(changes) => (Ok(output), changes),
+                Err(error) => {
+                    audit.commit_failed(error.kind);
+                    (Err(error), Vec::new())
+                }
+            }
+        }
+        Err(error) => (Err(record.explain(error)), Vec::new()),
+    };
     if let (Some(observer), Some(printed)) = (observer, record.take_printed()) {
         observer(CallEvent::Printed(printed));
     }
     let mut outcome = Outcome::new(result);
     (outcome.denials, outcome.duration) = (record.denials(), audit.started.elapsed());
+    outcome.changes = changes;
     scrubber.outcome(&mut outcome);
     if let Err(error) = &mut outcome.result {
         error.message = text::shorten(&error.message, MAX_ERROR_BYTES).into_owned();
@@ -92,35 +106,74 @@ fn scrubbed(observer: Observer, scrubber: &Scrubber) -> Observer {
 
 async fn attempt(
     toolcell: &Toolcell,
-    registry: &Arc<Registry>,
+    registry: &Registry,
     call: Call,
     record: &Arc<Record>,
+    audit: &mut audit::Pending<'_>,
 ) -> Result<Finished, ToolError> {
     let (host, (tool, entry)) = (toolcell.host(), registry.find(&call.tool)?);
     json::check_argument_bounds(&call.arguments)?;
     let mut arguments = validator(&entry.input, &tool.input_schema)?.arguments(call.arguments)?;
-    let mut state = None;
-    let output = match &entry.runner {
-        Runner::Native(run) => run_native(run, arguments, &entry.limits).await?,
-        Runner::Sandboxed(sandboxed) => {
-            let (authority, plugin) =
-                (authorize(host, sandboxed, &mut arguments, record)?, &sandboxed.plugin);
-            if sandboxed.ask {
-                let request = ask::request(&tool.name, plugin, &arguments, &authority);
-                Box::pin(ask::approve(call.approver.as_ref(), request, record)).await?;
-                check_unchanged(&*snapshot(toolcell, &tool.name).await, &tool.name, plugin)?;
-            }
-            if let Some(access) = authority.state {
-                let (value, writer) =
-                    Box::pin(host.states.open(&plugin.state_key, access, entry.limits.timeout)).await?;
-                record.begin_state(value);
-                state = writer;
-            }
-            plugin.plugin.call(sandboxed.index, arguments, authority, record.clone()).await?
+    let sandboxed = match &entry.runner {
+        Runner::Sandboxed(sandboxed) => sandboxed,
+        Runner::Native(_) if call.dry_run && !tool.read_only => {
+            return Err(ToolError::new(
+                ErrorKind::Denied,
+                "a native tool's changes cannot be held back for a dry run",
+            ));
+        }
+        Runner::Native(run) => {
+            let output = run_native(run, arguments, &entry.limits).await?;
+            return check_output(tool, entry, &output).map(|()| Finished {
+                output,
+                to_commit: None,
+                previewed: Vec::new(),
+            });
         }
     };
+    let (mut authority, plugin) = (authorize(host, sandboxed, &mut arguments, record)?, &sandboxed.plugin);
+    let is_previewed = call.dry_run || sandboxed.ask == Ask::Changes;
+    if is_previewed {
+        Arc::make_mut(&mut authority).preview();
+    }
+    let ask = async |request| {
+        ask::approve(call.approver.as_ref(), request, record).await?;
+        check_unchanged(&*snapshot(toolcell, &tool.name).await, &tool.name, plugin)
+    };
+    let mut request =
+        (sandboxed.ask != Ask::Nothing).then(|| ask::request(&tool.name, plugin, &arguments, &authority));
+    if let Some(request) = request.take_if(|_| sandboxed.ask == Ask::Call) {
+        Box::pin(ask(request)).await?;
+    }
+    let mut writer = None;
+    if let Some(access) = authority.state {
+        let value;
+        (value, writer) = Box::pin(host.states.open(&plugin.state_key, access, entry.limits.timeout)).await?;
+        record.begin_state(value);
+    }
+    audit.holds_writes(!authority.direct_writes);
+    let output = plugin.plugin.call(sandboxed.index, arguments, authority, record.clone()).await?;
     check_output(tool, entry, &output)?;
-    Ok(Finished { output, state })
+
+    let (mut pending, mut previewed) = (commit::Pending::take(record, writer), Vec::new());
+    if is_previewed {
+        (pending, previewed) = Box::pin(pending.preview()).await?;
+    }
+    if call.dry_run || !(pending.has_writes() || pending.has_state()) {
+        return Ok(Finished { output, to_commit: None, previewed });
+    }
+    if let Some(mut request) = request.filter(|_| !previewed.is_empty()) {
+        request.changes = previewed;
+        registry.scrubber.changes(&mut request.changes);
+        Box::pin(ask(request)).await?;
+    }
+    let now = Box::pin(snapshot(toolcell, &tool.name)).await;
+    let grant = now.plugin_of(&tool.name).map(|now| now.grant.clone()).unwrap_or_default();
+    Ok(Finished {
+        output,
+        to_commit: Some((pending, Authority::new(grant, entry.limits))),
+        previewed: Vec::new(),
+    })
 }
 
 /// A person may take minutes to answer, and a grant that was revoked meanwhile must not be used.
@@ -166,18 +219,6 @@ fn authorize(
     error.hint =
         (!fixes.is_empty()).then(|| format!("only the user can allow this, with: {}", fixes.join(" and ")));
     Err(error)
-}
-
-async fn commit(
-    Finished { output, state }: Finished,
-    record: &Record,
-    audit: &mut audit::Pending<'_>,
-) -> Result<Output, ToolError> {
-    if let (Some(writer), Some(value)) = (state, record.take_changed_state()) {
-        audit.changed_state();
-        writer.commit(value).await?;
-    }
-    Ok(output)
 }
 
 fn validator<'a>(

@@ -109,6 +109,7 @@ pub fn resolve(
         pass_env,
         state,
         pending,
+        direct_writes: config.direct_writes,
         remedy: project.remedy(&config.name),
         ..Grant::default()
     })

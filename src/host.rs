@@ -2,8 +2,8 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use toolcell_core::text;
-use toolcell_runtime::Runtime;
-use toolcell_store::{AuditLog, Cache, Home, PluginStore};
+use toolcell_runtime::{Journals, Runtime};
+use toolcell_store::{AuditLog, Cache, Home, PluginStore, StateStore};
 
 use crate::project::Project;
 use crate::registry::Registry;
@@ -28,12 +28,14 @@ impl Host {
         let home = builder.home.as_deref().map_or_else(Home::from_env, Home::under)?;
         let cache = Arc::new(Cache::new(&home.cache));
         let store = PluginStore::new(&home, cache.clone());
-        let runtime = Runtime::new(store.clone(), cache, builder.compiler.clone());
+        let state = Arc::new(StateStore::new(&home));
+        let runtime =
+            Runtime::new(store.clone(), cache, Journals::new(&home, state.clone()), builder.compiler.clone());
         let project = Project::open(builder.origin.clone())?;
         Ok(Self {
             audit: AuditLog::new(&home, &project.root),
             project,
-            states: States::new(&home),
+            states: States::new(state),
             builder,
             home,
             store,
@@ -51,6 +53,8 @@ pub struct Toolcell(Arc<Shared>);
 struct Shared {
     host: Host,
     registry: RwLock<Arc<Registry>>,
+    /// What recovering from a crash could not put back.
+    recovered: Vec<String>,
     reloading: tokio::sync::Mutex<()>,
 }
 
@@ -63,17 +67,21 @@ impl Toolcell {
     pub(crate) async fn load(builder: Builder) -> Result<Self, Error> {
         let host = Host::new(builder)?;
         host.audit.check().map_err(|error| error.context("the audit log"))?;
+        let journals = host.runtime.journals.clone();
+        let recovered = tokio::task::spawn_blocking(move || journals.recover())
+            .await
+            .map_err(|error| Error::new(error.to_string()))?;
         let mut registry = Registry::load(&host).await;
         if !host.builder.starts_broken {
             registry.broken.take().map_or(Ok(()), Err)?;
         }
         let registry = RwLock::new(Arc::new(registry));
-        Ok(Self(Arc::new(Shared { host, registry, reloading: Default::default() })))
+        Ok(Self(Arc::new(Shared { host, registry, recovered, reloading: Default::default() })))
     }
 
-    /// Plugins and tools that were left out, and why. The text may quote a plugin, unescaped.
+    /// Plugins and tools that were left out, and files that a crash left in doubt. The text may quote a plugin, unescaped.
     pub fn warnings(&self) -> Vec<String> {
-        self.registry().warnings()
+        [self.0.recovered.clone(), self.registry().warnings()].concat()
     }
 
     pub(crate) fn host(&self) -> &Host {

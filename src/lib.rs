@@ -10,6 +10,7 @@ mod ask;
 mod audit;
 mod builder;
 mod call;
+mod commit;
 mod grant;
 mod host;
 #[doc(hidden)]
@@ -25,8 +26,8 @@ mod watch;
 pub use builder::{Builder, LoadEvent};
 pub use host::Toolcell;
 pub use toolcell_core::{
-    Approval, ApprovalRequest, AuditRecord, Call, CallEvent, CancellationToken, Capability, Cause, Content,
-    Denial, Error, ErrorKind, LogLevel, Outcome, Output, Tool, ToolError, Toolbox,
+    Approval, ApprovalRequest, AuditRecord, Call, CallEvent, CancellationToken, Capability, Cause, Change,
+    ChangeKind, Content, Denial, Error, ErrorKind, LogLevel, Outcome, Output, Tool, ToolError, Toolbox,
 };
 pub use toolcell_schema::dialect::{Adapted, Dialect, Withheld};
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
+use toolcell_core::config::Ask;
 use toolcell_core::policy::{Authority, ToolPolicy};
 use toolcell_core::scrub::Scrubber;
 use toolcell_core::{Limits, text};
@@ -35,7 +36,7 @@ pub struct Sandboxed {
     pub lacking: Vec<Denial>,
     /// Whether `widest` is every call's authority, whatever its arguments.
     pub is_fixed: bool,
-    pub ask: bool,
+    pub ask: Ask,
 }
 
 pub struct Entry {
@@ -148,7 +149,11 @@ impl Registry {
             let limits = table.map_or(config.limits, |table| table.limits);
             let bounds = table.map(|table| table.bounds.clone()).unwrap_or_default();
             let policy = ToolPolicy::new(plugin.grant.clone(), limits, found.needs.clone(), bounds);
-            let (widest, lacking) = policy.widest(&|path, access| host.project.locate(path, access));
+            let (mut widest, lacking) = policy.widest(&|path, access| host.project.locate(path, access));
+            let ask = table.map(|table| table.ask).unwrap_or_default();
+            if ask == Ask::Changes {
+                widest.preview();
+            }
             let mut tool = Tool::new(
                 names::tool_name(config.prefix.as_deref(), &found.name),
                 table.and_then(|table| table.description.as_ref()).unwrap_or(&found.description),
@@ -158,7 +163,6 @@ impl Registry {
             tool.plugin = Some(config.name.clone());
             (tool.read_only, tool.open_world) = (widest.is_read_only(), widest.is_open_world());
             let is_fixed = lacking.is_empty() && policy.bound().next().is_none();
-            let ask = table.is_some_and(|table| table.ask);
             let runner = Sandboxed {
                 plugin: plugin.clone(),
                 index,

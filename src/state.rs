@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::OwnedMutexGuard;
 use toolcell_core::config::{Config, PluginConfig};
 use toolcell_core::policy::Access;
-use toolcell_store::{Home, StateKey, StateStore};
+use toolcell_store::{StateKey, StateStore};
 
 use crate::project::{Origin, Project};
 use crate::{Error, ErrorKind, ToolError};
@@ -30,8 +30,8 @@ pub struct StateWriter {
 }
 
 impl States {
-    pub fn new(home: &Home) -> Self {
-        Self { store: Arc::new(StateStore::new(home)), turns: Mutex::default() }
+    pub fn new(store: Arc<StateStore>) -> Self {
+        Self { store, turns: Mutex::default() }
     }
 
     /// Whether the project may use `id` unasked: a moved project may, and a copy or an impostor may not.
@@ -83,13 +83,9 @@ impl States {
 }
 
 impl StateWriter {
-    /// Once begun, it finishes even if the call is dropped.
-    pub async fn commit(self, value: Vec<u8>) -> Result<(), ToolError> {
-        let committed = tokio::task::spawn_blocking(move || {
-            let writer = self;
-            writer.store.set(&writer.key, &value)
-        });
-        Ok(committed.await.map_err(|error| ToolError::new(ErrorKind::Uncertain, error.to_string()))??)
+    /// It blocks. A `commit` of files is decided by the same transaction.
+    pub fn store(&self, value: &[u8], commit: Option<&str>) -> Result<(), Error> {
+        self.store.set(&self.key, value, commit)
     }
 }
 

@@ -117,6 +117,9 @@ pub struct CallOne {
     /// Show progress and logs as they come; with --json, as lines before the outcome
     #[arg(long)]
     stream: bool,
+    /// Run the tool, show what it would change, and apply nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     plugins: FlagPlugins,
 }
@@ -135,6 +138,7 @@ impl CallOne {
         let call =
             Call::new(&self.name, arguments).observe(move |event| events::show(&self.name, event, showing));
         let call = if prompt::is_possible() { call.approve_with(prompt::approve) } else { call };
+        let call = if self.dry_run { call.dry_run() } else { call };
         let outcome = project.spinner.during(call_until_stopped(&toolcell, call)).await?;
         // A call that did not start has its denials in its error.
         let told = |denial: &Denial| {
@@ -149,6 +153,15 @@ impl CallOne {
         }
         Ok(match &outcome.result {
             Ok(_) if self.json => print_json(&outcome),
+            Ok(output) if self.dry_run => {
+                print::message("result", output_as_text(output));
+                print::notes([if outcome.changes.is_empty() {
+                    "It would change nothing."
+                } else {
+                    "A dry run: none of this was applied."
+                }]);
+                print::data(&outcome.changes.iter().map(ToString::to_string).collect::<String>())
+            }
             Ok(output) => print_output(output),
             Err(_) if self.json => {
                 print_json(&outcome);
@@ -198,12 +211,17 @@ async fn call_until_stopped(toolcell: &Toolcell, call: Call) -> Result<Outcome, 
 
 fn print_output(output: &Output) -> ExitCode {
     match output {
-        Output::Json(Value::String(text)) => print::result_text(text),
-        Output::Json(value) => print::json(value),
-        Output::Content(parts) => {
-            print::result_text(&parts.iter().map(part_as_text).collect::<Vec<_>>().join("\n"))
-        }
-        _ => print::failure("this kind of result can be shown only with --json"),
+        Output::Json(value) if !value.is_string() => print::json(value),
+        _ => print::result_text(&output_as_text(output)),
+    }
+}
+
+fn output_as_text(output: &Output) -> String {
+    match output {
+        Output::Json(Value::String(text)) => text.clone(),
+        Output::Json(value) => value.to_string(),
+        Output::Content(parts) => parts.iter().map(part_as_text).collect::<Vec<_>>().join("\n"),
+        _ => "[--json gives this result]".to_owned(),
     }
 }
 

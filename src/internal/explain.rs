@@ -1,6 +1,7 @@
 //! What each tool can really do.
 
 use serde::Serialize;
+use toolcell_core::config::Ask;
 use toolcell_core::policy::{Access, Need};
 
 use crate::registry::{Runner, Sandboxed};
@@ -81,7 +82,7 @@ pub(super) fn authority(
         http: widest.http.reach().iter().map(ToString::to_string).collect(),
         env: widest.env.iter().map(|(name, _)| name.clone()).collect(),
         secrets: widest.secrets.iter().map(|secret| format!("{} {}", secret.name, secret.route)).collect(),
-        ask: *ask,
+        ask: *ask != Ask::Nothing,
         state: widest.state.map(|access| if access == Access::Write { "write" } else { "read" }),
         bound: policy.bound().map(|need| format!("{} {}", need.capability, need.target)).collect(),
         lacking: lacking.clone(),

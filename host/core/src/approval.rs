@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::text;
+use crate::{Change, text};
 
 /// How long a question stays open.
 pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(300);
@@ -31,6 +31,8 @@ pub struct ApprovalRequest {
     pub arguments: Value,
     /// All that the call could reach, such as `read /home/me/notes.txt`.
     pub authority: Vec<String>,
+    /// Under `ask = "changes"`, the tool has run, and these are what a yes applies.
+    pub changes: Vec<Change>,
 }
 
 /// The answer to an [`ApprovalRequest`].
@@ -49,6 +51,11 @@ impl ApprovalRequest {
     /// The question for a person, escaped. Nothing in the arguments can start a line of its own.
     pub fn text(&self) -> String {
         let line = |text: &str| text::one_line(text).into_owned();
+        if !self.changes.is_empty() {
+            let changes: String = self.changes.iter().map(Change::to_string).collect();
+            let (tool, plugin) = (line(&self.tool), line(&self.plugin));
+            return format!("The tool {tool} of the plugin {plugin} asks to make these changes.\n{changes}");
+        }
         let mut shown =
             format!("The tool {} of the plugin {} asks to run.\n", line(&self.tool), line(&self.plugin));
         let _ = writeln!(shown, "  digest: {}\n  arguments:", line(&self.digest));

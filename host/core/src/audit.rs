@@ -39,6 +39,9 @@ pub struct AuditRecord {
     /// Whether it changed its plugin's state.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub state_changed: bool,
+    /// Whether `written` was held back and then dropped, so that none of it took effect.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub discarded: bool,
     /// What was refused to it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<Denial>,

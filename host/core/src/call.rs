@@ -24,18 +24,27 @@ pub struct Call {
     pub observer: Option<Observer>,
     /// Answers for a tool that has `ask` set. With none, such a call is denied.
     pub approver: Option<Approver>,
+    /// Whether its changes are only reported.
+    pub dry_run: bool,
 }
 
 impl Call {
     /// A call of `tool` with these arguments.
     pub fn new(tool: impl Into<String>, arguments: Value) -> Self {
-        Self { tool: tool.into(), arguments, cancel: None, observer: None, approver: None }
+        Self { tool: tool.into(), arguments, cancel: None, observer: None, approver: None, dry_run: false }
     }
 
     /// Lets `token` cancel the call.
     #[must_use]
     pub fn cancel_on(mut self, token: CancellationToken) -> Self {
         self.cancel = Some(token);
+        self
+    }
+
+    /// Runs the tool with its writes and state held back and only GET and HEAD allowed, and applies nothing.
+    #[must_use]
+    pub fn dry_run(mut self) -> Self {
+        self.dry_run = true;
         self
     }
 

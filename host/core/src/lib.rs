@@ -5,6 +5,7 @@
 mod approval;
 mod audit;
 mod call;
+mod change;
 pub mod config;
 mod error;
 pub mod json;
@@ -18,6 +19,7 @@ mod tool;
 pub use approval::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Approver};
 pub use audit::AuditRecord;
 pub use call::{Call, CallEvent, LogLevel, Observer};
+pub use change::{Change, ChangeKind};
 pub use error::{Error, ErrorKind, ToolError};
 pub use limits::{LimitOverrides, Limits};
 pub use outcome::{Capability, Cause, Content, Denial, Outcome, Output};

@@ -5,7 +5,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::ToolError;
+use crate::{Change, ToolError};
 
 /// How a call ended. It serializes as `tool:call --json` prints it.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +15,8 @@ pub struct Outcome {
     pub result: Result<Output, ToolError>,
     /// What was refused to the call, whether or not it then failed.
     pub denials: Vec<Denial>,
+    /// What it changed or, in a dry run, would change. Direct writes are not listed.
+    pub changes: Vec<Change>,
     /// How long it took.
     pub duration: Duration,
 }
@@ -22,7 +24,7 @@ pub struct Outcome {
 impl Outcome {
     /// An outcome with no denials, that took no time.
     pub fn new(result: Result<Output, ToolError>) -> Self {
-        Self { result, denials: Vec::new(), duration: Duration::ZERO }
+        Self { result, denials: Vec::new(), changes: Vec::new(), duration: Duration::ZERO }
     }
 
     /// A failure as text for a model: the error, each denial and the hint.
@@ -49,6 +51,9 @@ impl Serialize for Outcome {
             Ok(Output::Json(value)) => map.serialize_entry("output", value)?,
             Ok(Output::Content(parts)) => map.serialize_entry("content", parts)?,
             Err(error) => map.serialize_entry("error", error)?,
+        }
+        if !self.changes.is_empty() {
+            map.serialize_entry("changes", &self.changes)?;
         }
         map.serialize_entry("denials", &self.denials)?;
         map.serialize_entry("duration_ms", &(self.duration.as_micros() as f64 / 1000.0))?;

@@ -8,7 +8,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::policy::NOT_UNRESERVED;
-use crate::{AuditRecord, CallEvent, Content, Denial, Error, Outcome, Output};
+use crate::{AuditRecord, CallEvent, Change, Content, Denial, Error, Outcome, Output};
 
 /// One for each byte, so that a stated length stays true.
 const MASK: u8 = b'*';
@@ -110,7 +110,14 @@ impl Scrubber {
             Ok(output) => self.output(output),
             Err(error) => error.hint.iter_mut().chain([&mut error.message]).for_each(|text| self.text(text)),
         }
+        self.changes(&mut outcome.changes);
         outcome.denials.iter_mut().for_each(|denial| self.denial(denial));
+    }
+
+    pub fn changes(&self, changes: &mut [Change]) {
+        for Change { path, from, diff, .. } in changes {
+            from.iter_mut().chain(diff).chain([path]).for_each(|text| self.text(text));
+        }
     }
 
     pub fn record(&self, record: &mut AuditRecord) {

@@ -24,7 +24,7 @@ mod values;
 
 pub use compiler::compiler_main;
 pub use describe::Description;
-pub use fs::{Kind, Resolved, locate_on_disk, resolve_on_disk};
+pub use fs::{HeldWrites, Journals, Kind, Resolved, StateCommit, locate_on_disk, resolve_on_disk};
 pub use plugin::Plugin;
 pub use record::Record;
 pub use runtime::{Progress, Runtime};

@@ -3,9 +3,9 @@ use std::time::{Duration, Instant};
 
 use toolcell_core::{CallEvent, Denial, ErrorKind, LogLevel, Observer, ToolError, text};
 
-use crate::lock;
 use crate::printed::Printed;
 use crate::touched::{Touch, Touched};
+use crate::{HeldWrites, lock};
 
 const MAX_DENIALS: usize = 100;
 const MAX_RESOURCE_BYTES: usize = 4096;
@@ -30,6 +30,7 @@ struct Facts {
     shortage: Option<ToolError>,
     state: Option<Vec<u8>>,
     state_changed: bool,
+    held: Option<HeldWrites>,
     logged: usize,
     reported: usize,
     last_report: Option<Instant>,
@@ -63,6 +64,15 @@ impl Record {
         }
         drop(facts);
         observer(event);
+    }
+
+    pub(crate) fn hold(&self, writes: HeldWrites) {
+        lock(&self.facts).held = Some(writes);
+    }
+
+    /// The writes to commit, if the guest made any and returned.
+    pub fn take_held_writes(&self) -> Option<HeldWrites> {
+        lock(&self.facts).held.take()
     }
 
     /// Gives the call the state that it starts from.

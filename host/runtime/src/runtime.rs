@@ -17,7 +17,7 @@ use crate::http::Clients;
 use crate::plugin::Plugin;
 use crate::queue::Queue;
 use crate::sandbox::Sandbox;
-use crate::{compiler, lock};
+use crate::{Journals, compiler, lock};
 
 /// Raised whenever a plugin's cached description would come out differently.
 const DESCRIPTION_FORMAT: u32 = 2;
@@ -32,19 +32,26 @@ pub struct Runtime {
     engine: OnceLock<Result<Engine, Error>>,
     /// So that reading the configuration again links nothing again.
     loaded: Mutex<HashMap<Digest, Weak<Plugin>>>,
+    pub journals: Arc<Journals>,
     pub(crate) queue: Queue,
     pub(crate) clients: Arc<Clients>,
 }
 
 impl Runtime {
     /// With no `compiler`, plugins are compiled in this process.
-    pub fn new(store: PluginStore, cache: Arc<Cache>, compiler: Option<PathBuf>) -> Arc<Self> {
+    pub fn new(
+        store: PluginStore,
+        cache: Arc<Cache>,
+        journals: Journals,
+        compiler: Option<PathBuf>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             store,
             cache,
             compiler,
             engine: OnceLock::new(),
             loaded: Mutex::default(),
+            journals: Arc::new(journals),
             queue: Queue::new(),
             clients: Arc::default(),
         })

@@ -82,7 +82,7 @@ fn new_store(
 ) -> Store<Sandbox> {
     let mut sandbox = Sandbox {
         table: ResourceTable::new(),
-        files: Files::new(authority.clone(), record.clone()),
+        files: Files::new(authority.clone(), record.clone(), &runtime.journals),
         frozen: false,
         wasi: None,
         http: WasiHttpCtx::new(),
@@ -125,6 +125,9 @@ pub async fn run<T>(
         Ok(Ok(value)) => {
             if store.data().memory.was_refused() {
                 record.note_shortage(failure::memory(&limits));
+            }
+            if let Some(writes) = store.into_data().files.into_held() {
+                record.hold(writes);
             }
             Ok(value)
         }

@@ -1,14 +1,14 @@
 //! Compiled code and descriptions. Each entry is sealed, since loading compiled code runs it.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use hmac::{Hmac, KeyInit, Mac};
-use sha2::{Digest as _, Sha256};
+use sha2::Sha256;
 use tempfile::NamedTempFile;
 use toolcell_core::Error;
 
@@ -46,7 +46,7 @@ impl Cache {
         let path = self.directory.join(name);
         let seal = self.seal(
             name,
-            hash(&draft.reopen().map_err(cannot("read", draft.path()))?)
+            Digest::of_reader(&draft.reopen().map_err(cannot("read", draft.path()))?)
                 .map_err(cannot("read", draft.path()))?,
         )?;
         draft.persist(&path).map_err(|error| cannot("write", &path)(error.error))?;
@@ -88,7 +88,7 @@ impl Cache {
         }
         let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().max(0).unsigned_abs());
         let settled = changed.elapsed().is_ok_and(|age| age >= SETTLED_AFTER);
-        let digest = hash(&file)?;
+        let digest = Digest::of_reader(&file)?;
         if settled {
             // A read-only cache only costs the time to hash again.
             let _ = self.write(&name, &[identity.as_bytes(), &digest.0].concat());
@@ -110,14 +110,4 @@ impl Cache {
 fn identity(file: &Metadata) -> String {
     let times = (file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec());
     format!("{} {} {} {times:?}", file.dev(), file.ino(), file.len())
-}
-
-fn hash(mut file: &File) -> io::Result<Digest> {
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(Digest(hasher.finalize().into())),
-            length => hasher.update(&buffer[..length]),
-        }
-    }
 }

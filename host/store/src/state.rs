@@ -19,6 +19,7 @@ const SCHEMA: &str = "
         project TEXT, plugin TEXT, source TEXT, client TEXT, value BLOB NOT NULL,
         PRIMARY KEY (project, plugin, source, client)
     );
+    CREATE TABLE IF NOT EXISTS commits (id TEXT PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS ids (id TEXT PRIMARY KEY, root TEXT NOT NULL);";
 
 /// Whose state it is.
@@ -52,12 +53,27 @@ impl StateStore {
         })
     }
 
-    /// The caller must have held the key's lock since it read the old value.
-    pub fn set(&self, key: &StateKey, value: &[u8]) -> Result<(), Error> {
+    /// The caller must have held the key's lock since it read the old value. A `commit` of files is decided by
+    /// the same transaction.
+    pub fn set(&self, key: &StateKey, value: &[u8], commit: Option<&str>) -> Result<(), Error> {
         self.with(|connection| {
+            let transaction = connection.unchecked_transaction()?;
             let row = params![key.project, key.plugin, key.source, key.client, value];
-            connection.prepare_cached("REPLACE INTO state VALUES (?, ?, ?, ?, ?)")?.execute(row).map(drop)
+            transaction.prepare_cached("REPLACE INTO state VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+            if let Some(id) = commit {
+                transaction.execute("INSERT INTO commits VALUES (?)", [id])?;
+            }
+            transaction.commit()
         })
+    }
+
+    pub fn has_commit(&self, id: &str) -> Result<bool, Error> {
+        self.with(|connection| connection.prepare("SELECT 1 FROM commits WHERE id = ?")?.exists([id]))
+    }
+
+    /// For a commit whose journal now says itself that it is done.
+    pub fn forget_commit(&self, id: &str) -> Result<(), Error> {
+        self.with(|connection| connection.execute("DELETE FROM commits WHERE id = ?", [id]).map(drop))
     }
 
     /// The lock that a writer holds across processes, until the file is dropped. None if another has it.

@@ -42,6 +42,8 @@ pub struct PluginConfig {
     pub only: Option<Vec<String>>,
     pub read: Vec<String>,
     pub write: Vec<String>,
+    /// `writes = "direct"`.
+    pub direct_writes: bool,
     pub deny: Vec<String>,
     pub http: Vec<HttpRule>,
     pub private_networks: Vec<IpNet>,
@@ -53,14 +55,24 @@ pub struct PluginConfig {
     pub tools: Vec<ToolTable>,
 }
 
+/// What a person approves.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Ask {
+    #[default]
+    Nothing,
+    /// Each call, before it runs.
+    Call,
+    /// What each call would change, after it has run.
+    Changes,
+}
+
 /// One `[plugins.NAME.tools.TOOL]` table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolTable {
     pub name: String,
     pub description: Option<String>,
     pub bounds: Bounds,
-    /// Whether a person approves each call.
-    pub ask: bool,
+    pub ask: Ask,
     pub limits: Limits,
 }
 
@@ -121,6 +133,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         "only",
         "read",
         "write",
+        "writes",
         "deny",
         "http",
         "private-networks",
@@ -143,6 +156,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         only: table.get("only", |field| field.list(|name| Ok(name.to_owned())))?,
         read: table.list("read", values::granted_path)?,
         write: table.list("write", values::granted_path)?,
+        direct_writes: table.get("writes", |field| field.parsed(is_direct))? == Some(true),
         deny: table.list("deny", values::deny_pattern)?,
         http: table.list("http", str::parse)?,
         private_networks: table.list("private-networks", values::network)?,
@@ -172,9 +186,26 @@ fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTabl
         name: name.to_owned(),
         description: table.get("description", Field::string)?,
         bounds,
-        ask: table.get("ask", Field::boolean)? == Some(true),
+        ask: table.get("ask", ask)?.unwrap_or_default(),
         limits,
     })
+}
+
+fn ask(field: &Field<'_>) -> Result<Ask, Error> {
+    match (field.item().as_bool(), field.item().as_str()) {
+        (Some(false), _) => Ok(Ask::Nothing),
+        (Some(true), _) => Ok(Ask::Call),
+        (_, Some("changes")) => Ok(Ask::Changes),
+        _ => Err(field.error("expected true, false or \"changes\"")),
+    }
+}
+
+fn is_direct(writes: &str) -> Result<bool, Error> {
+    match writes {
+        "direct" => Ok(true),
+        "atomic" => Ok(false),
+        _ => Err(Error::new(format!("{writes:?} is neither \"atomic\" nor \"direct\""))),
+    }
 }
 
 /// The list whose key is the capability's name.

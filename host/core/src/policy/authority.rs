@@ -5,8 +5,8 @@ use url::Url;
 
 use super::secret::{Missing, Secret};
 use super::{
-    Access, FileAuthority, FileGrant, HttpAuthority, HttpGrant, HttpRule, Need, Reach, Remedy, Target,
-    request_line,
+    Access, FileAuthority, FileGrant, HttpAuthority, HttpGrant, HttpRule, HttpScope, Need, Reach, Remedy,
+    Target, request_line,
 };
 use crate::scrub::Scrubber;
 use crate::{Capability, Cause, Denial, Limits};
@@ -20,6 +20,7 @@ pub struct Grant {
     /// The variables that are passed on, whether or not they are set.
     pub pass_env: Vec<String>,
     pub state: bool,
+    pub direct_writes: bool,
     pub secrets: Vec<Arc<Secret>>,
     /// Finds this plugin's secrets in responses.
     pub scrubber: Scrubber,
@@ -50,6 +51,8 @@ pub struct Authority {
     pub state: Option<Access>,
     pub secrets: Vec<Arc<Secret>>,
     pub limits: Limits,
+    /// Whether its writes take effect at once, and not when it succeeds.
+    pub direct_writes: bool,
     grant: Arc<Grant>,
 }
 
@@ -62,6 +65,7 @@ impl Authority {
             http,
             env: grant.env.clone(),
             secrets: grant.secrets.clone(),
+            direct_writes: grant.direct_writes,
             state: grant.state.then_some(Access::Write),
             limits,
             grant,
@@ -70,6 +74,17 @@ impl Authority {
 
     pub fn grant(&self) -> &Grant {
         &self.grant
+    }
+
+    /// Leaves it nothing that cannot be taken back: writes are held back, and only GET and HEAD are allowed.
+    pub fn preview(&mut self) {
+        self.direct_writes = false;
+        self.http
+            .confine(Cause::Narrowed, HttpScope { rules: vec![HttpRule::any_reading()], urls: Vec::new() });
+    }
+
+    pub fn holds_writes(&self) -> bool {
+        !self.direct_writes && self.files.reach().iter().any(|(access, _)| *access == Access::Write)
     }
 
     /// Drops the variables, secrets and state that `needs` leave out.

@@ -157,10 +157,21 @@ impl HttpRule {
         }
     }
 
+    /// GET and HEAD of whatever is granted.
+    pub(super) fn any_reading() -> Self {
+        Self {
+            methods: vec!["GET".into(), "HEAD".into()],
+            scheme: None,
+            host: Hosts::Any,
+            port: None,
+            path: Vec::new(),
+        }
+    }
+
     /// GET and HEAD of `url`'s path, and of all below it.
     pub(super) fn for_reading(url: &Url) -> Self {
         Self {
-            methods: vec!["GET".into(), "HEAD".into()],
+            methods: Self::any_reading().methods,
             scheme: Some(url.scheme().to_owned()),
             host: Hosts::One(canonical_host(url).to_owned()),
             port: url.port(),

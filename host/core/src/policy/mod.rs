@@ -23,6 +23,6 @@ pub use http_rule::HttpRule;
 pub(crate) use http_rule::NOT_UNRESERVED;
 pub use narrow::{Bounds, Locate, Located, Refusal, ToolPolicy};
 pub use need::{Delivery, MAX_NEEDS, Need, Target};
-pub use protected::{OffLimits, is_protected};
+pub use protected::{HOLDING_PREFIX, OffLimits, is_protected};
 pub use remedy::Remedy;
 pub use trust::Reach;

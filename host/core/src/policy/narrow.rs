@@ -186,7 +186,7 @@ impl Binder<'_> {
                 }
                 return Ok(());
             }
-            (Target::Argument(_), None) => vec![HttpRule::template("GET,HEAD *")?],
+            (Target::Argument(_), None) => vec![HttpRule::any_reading()],
             (_, None) => vec![HttpRule::template(&need.target)?.before_arguments()],
             (_, Some(arguments)) => fill(HttpRule::template(&need.target)?, arguments)?,
         };

@@ -8,6 +8,9 @@ use unicode_normalization::UnicodeNormalization;
 use super::Access;
 use crate::text;
 
+/// Begins the name under which a commit keeps a file for a moment, where no other call may reach it.
+pub const HOLDING_PREFIX: &str = ".toolcell-commit-";
+
 /// Closed to all access. An entry is a name, or a directory and a name in it.
 const CREDENTIALS: &[&str] = &[
     ".aws",
@@ -133,6 +136,7 @@ impl OffLimits {
         let folded = fold(path);
         let path = Path::new(folded.as_ref());
         self.sealed.iter().any(|sealed| path.starts_with(sealed))
+            || folded.split('/').any(|name| name.starts_with(HOLDING_PREFIX))
             || (access == Access::Write
                 && (path.iter().any(|name| name == "toolcell.toml" || name == "toolcell.lock")
                     || self.read_only.iter().any(|frozen| path == frozen)))

@@ -5,12 +5,13 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt, SystemTimeSpec};
 use cap_std::fs::{Dir, FileType, Metadata, MetadataExt};
 use rustix::io::Errno;
 
-use super::tree::{Kind, OpenOptions, Stat, Times, Tree};
+use super::tree::{Contents, Kind, OpenOptions, Stat, Times, Tree};
 
 pub struct Disk;
 
@@ -51,6 +52,8 @@ fn stat(metadata: &Metadata) -> Stat {
         kind: kind(metadata.file_type()),
         size: metadata.len(),
         link_count: metadata.nlink(),
+        mode: metadata.mode(),
+        owner: (metadata.uid(), metadata.gid()),
         identity: (metadata.dev(), metadata.ino()),
         accessed: (metadata.atime(), metadata.atime_nsec()),
         modified: (metadata.mtime(), metadata.mtime_nsec()),
@@ -60,6 +63,58 @@ fn stat(metadata: &Metadata) -> Stat {
 
 pub fn stat_of(file: &File) -> io::Result<Stat> {
     Ok(stat(&Metadata::from_file(file)?))
+}
+
+pub fn open_file(path: &Path, wanted: OpenOptions) -> io::Result<File> {
+    let (dir, name) = parent_of(path)?;
+    let mut options = cap_std::fs::OpenOptions::new();
+    options
+        .read(true)
+        .write(wanted.write)
+        .create(wanted.create)
+        .create_new(wanted.create && wanted.exclusive);
+    // Not blocking, in case a pipe has taken the file's place.
+    let file =
+        dir.open_with(name, options.truncate(wanted.truncate).follow(FollowSymlinks::No).nonblock(true))?;
+    if !file.metadata()?.is_file() {
+        return Err(Errno::ACCESS.into());
+    }
+    Ok(file.into_std())
+}
+
+/// Fails as an attempt to change `path` would.
+pub fn check_writable(path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?)
+}
+
+/// Renames, unless something is at `to`.
+pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
+    let ((from_dir, from), (to_dir, to)) = (parent_of(from)?, parent_of(to)?);
+    match rustix::fs::renameat_with(&from_dir, from, &to_dir, to, rustix::fs::RenameFlags::NOREPLACE) {
+        // Not every file system has the flag.
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match to_dir.symlink_metadata(to) {
+            Ok(_) => Err(Errno::EXIST.into()),
+            Err(_) => from_dir.rename(from, &to_dir, to),
+        },
+        renamed => Ok(renamed?),
+    }
+}
+
+pub fn hard_link(from: &Path, to: &Path) -> io::Result<()> {
+    let ((from_dir, from), (to_dir, to)) = (parent_of(from)?, parent_of(to)?);
+    from_dir.hard_link(from, &to_dir, to)
+}
+
+/// None if the path, or the way to it, is not there.
+pub fn stat_if_there(path: &Path) -> io::Result<Option<Stat>> {
+    match Disk.stat(path) {
+        Err(error) if is_missing(&error) => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+pub fn is_missing(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
 }
 
 impl Tree for Disk {
@@ -92,21 +147,8 @@ impl Tree for Disk {
         Ok(())
     }
 
-    fn open(&mut self, path: &Path, wanted: OpenOptions) -> io::Result<File> {
-        let (dir, name) = parent_of(path)?;
-        let mut options = cap_std::fs::OpenOptions::new();
-        options
-            .read(true)
-            .write(wanted.write)
-            .create(wanted.create)
-            .create_new(wanted.create && wanted.exclusive);
-        // Not blocking, in case a pipe has taken the file's place.
-        let file =
-            dir.open_with(name, options.truncate(wanted.truncate).follow(FollowSymlinks::No).nonblock(true))?;
-        if !file.metadata()?.is_file() {
-            return Err(Errno::ACCESS.into());
-        }
-        Ok(file.into_std())
+    fn open(&mut self, path: &Path, wanted: OpenOptions) -> io::Result<Arc<Contents>> {
+        Ok(Contents::new(open_file(path, wanted)?, Arc::default()))
     }
 
     fn create_dir(&mut self, path: &Path) -> io::Result<()> {

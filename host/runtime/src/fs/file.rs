@@ -3,18 +3,20 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use rustix::io::Errno;
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
 use super::quota::{Held, Quota};
+use super::tree::Contents;
 use super::{FileError, Result};
 
 const MAX_CHUNK_BYTES: usize = 256 << 10;
 
 pub struct OpenFile {
-    pub file: File,
+    pub contents: Arc<Contents>,
     pub writable: bool,
     pub quota: Arc<Quota>,
     /// Counted until the last stream over it is gone too.
@@ -24,13 +26,17 @@ pub struct OpenFile {
 impl OpenFile {
     pub fn read(&self, length: u64, offset: u64) -> Result<Vec<u8>> {
         let mut buffer = Vec::with_capacity(length.min(MAX_CHUNK_BYTES as u64) as usize);
-        rustix::io::pread(&self.file, rustix::buffer::spare_capacity(&mut buffer), offset)?;
+        rustix::io::pread(self.contents.file(), rustix::buffer::spare_capacity(&mut buffer), offset)?;
         Ok(buffer)
     }
 
     /// The file, if it was opened for writing.
     pub fn for_writing(&self) -> Result<&File> {
-        if self.writable { Ok(&self.file) } else { Err(Errno::PERM.into()) }
+        if !self.writable {
+            return Err(Errno::PERM.into());
+        }
+        self.contents.was_written.store(true, Ordering::Relaxed);
+        Ok(self.contents.file())
     }
 
     /// With no offset, appends. A hole counts as written.
@@ -39,13 +45,13 @@ impl OpenFile {
         let size = file.metadata()?.len();
         let offset = offset.unwrap_or(size);
         self.quota.write(offset.saturating_sub(size).saturating_add(bytes.len() as u64))?;
-        Ok(file.write_all_at(bytes, offset)?)
+        file.write_all_at(bytes, offset).map_err(|error| self.quota.write_failed(error))
     }
 
     pub fn set_size(&self, size: u64) -> Result<()> {
         let file = self.for_writing()?;
         self.quota.write(size.saturating_sub(file.metadata()?.len()))?;
-        Ok(file.set_len(size)?)
+        file.set_len(size).map_err(|error| self.quota.write_failed(error))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod disk;
 mod file;
+mod held;
 mod locate;
 mod quota;
 mod resolve;
@@ -18,6 +19,8 @@ use toolcell_core::{Cause, ToolError};
 
 use self::disk::Disk;
 use self::file::OpenFile;
+use self::held::Overlay;
+pub use self::held::{HeldWrites, Journals, StateCommit};
 use self::locate::{Base, Intent};
 use self::quota::{Held, Quota};
 pub use self::resolve::{Resolved, locate_on_disk, resolve_on_disk};
@@ -63,9 +66,18 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn new(authority: Arc<Authority>, record: Arc<Record>) -> Self {
+    pub fn new(authority: Arc<Authority>, record: Arc<Record>, journals: &Arc<Journals>) -> Self {
         let quota = Arc::new(Quota::new(record.clone(), authority.limits.disk));
-        Self { authority, record, quota, tree: Box::new(Disk) }
+        let tree: Box<dyn Tree> = if authority.holds_writes() {
+            Box::new(Overlay::new(journals.clone(), quota.clone()))
+        } else {
+            Box::new(Disk)
+        };
+        Self { authority, record, quota, tree }
+    }
+
+    pub fn into_held(self) -> Option<HeldWrites> {
+        self.tree.into_held()
     }
 
     fn open(
@@ -83,7 +95,10 @@ impl Files {
             Some(Kind::Directory) if changes => Errno::ISDIR,
             Some(Kind::Directory) => return Ok(Descriptor::Directory(Base::Directory(found.real))),
             Some(Kind::Link) => Errno::LOOP,
-            None if !options.create || only_directory => Errno::NOENT,
+            None if !options.create || only_directory => {
+                self.tree.note_missing(&found.real);
+                Errno::NOENT
+            }
             Some(_) if only_directory => Errno::NOTDIR,
             Some(Kind::Special) => Errno::NOTSUP,
             Some(Kind::File) | None => {
@@ -94,10 +109,10 @@ impl Files {
                     self.quota.create()?;
                 }
                 let writable = std::mem::replace(&mut options.write, changes);
-                let file = self.tree.open(&found.real, options)?;
+                let contents = self.tree.open(&found.real, options)?;
                 self.touch(if changes { Touch::Write } else { Touch::Read }, &found.real);
                 return Ok(Descriptor::File(Arc::new(OpenFile {
-                    file,
+                    contents,
                     writable,
                     quota: self.quota.clone(),
                     _slot: slot,

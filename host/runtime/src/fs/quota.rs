@@ -65,6 +65,25 @@ impl Quota {
         })
     }
 
+    /// Charges the copy that holding back a change to an existing file takes.
+    pub fn copy(&self, bytes: u64) -> Result<()> {
+        self.charge(&self.written, bytes, self.disk_limit, || {
+            ToolError::past_limit(
+                "the files that the call opened for writing are larger",
+                "disk",
+                self.disk_limit,
+            )
+            .with_hint("the user can set `writes = \"direct\"` on the plugin, or raise its `disk` limit")
+        })
+    }
+
+    /// Ends the call, since a guest that ignored the error would commit half a file.
+    pub fn write_failed(&self, error: std::io::Error) -> FileError {
+        FileError::Limit(
+            self.record.pass_limit(ToolError::failed(format!("a file could not be written: {error}"))),
+        )
+    }
+
     pub fn create(&self) -> Result<()> {
         self.charge(&self.created, 1, MAX_CREATED, || {
             failure::fixed_limit(format!("{MAX_CREATED} new files and directories"))

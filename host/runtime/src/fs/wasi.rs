@@ -114,7 +114,7 @@ impl Sandbox {
     fn stat_of(&self, fd: &Fd) -> FsResult<Stat> {
         Ok(match self.descriptor(fd)? {
             Descriptor::Directory(base) => self.files.stat(&base, ".", true)?,
-            Descriptor::File(open) => disk::stat_of(&open.file)?,
+            Descriptor::File(open) => disk::stat_of(open.contents.file())?,
         })
     }
 
@@ -199,7 +199,7 @@ impl types::HostDescriptor for Sandbox {
 
     fn sync(&mut self, fd: Fd) -> FsResult<()> {
         match self.descriptor(&fd)? {
-            Descriptor::File(open) if open.writable => Ok(open.file.sync_all()?),
+            Descriptor::File(open) if open.writable => Ok(open.contents.file().sync_all()?),
             _ => Ok(()),
         }
     }

@@ -1,0 +1,17 @@
+//! All-or-nothing writes.
+//!
+//! A call works on an [`Overlay`], which keeps drafts among toolcell's data. When it succeeds, its changes become
+//! a plan of renames that a journal can undo.
+
+mod commit;
+mod journal;
+mod overlay;
+mod plan;
+mod preview;
+
+pub use commit::StateCommit;
+pub use journal::Journals;
+pub use overlay::Overlay;
+
+/// The writes of a call that has returned. Dropping them leaves nothing behind.
+pub struct HeldWrites(Box<Overlay>);
