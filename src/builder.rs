@@ -31,6 +31,7 @@ pub enum LoadEvent {
 pub struct Builder {
     pub(crate) origin: Origin,
     pub(crate) trust: bool,
+    pub(crate) locked: bool,
     /// Whether a configuration that does not load is only a warning at the start, as it is later.
     pub(crate) starts_broken: bool,
     pub(crate) compiler: Option<PathBuf>,
@@ -81,6 +82,12 @@ impl Builder {
     /// Lets every grant in the file take effect without a stored approval.
     pub fn trust(mut self, trust: bool) -> Self {
         self.trust = trust;
+        self
+    }
+
+    /// Refuses to write `toolcell.lock`, and so refuses any plugin that is not built in or already pinned.
+    pub fn locked(mut self, locked: bool) -> Self {
+        self.locked = locked;
         self
     }
 

@@ -16,6 +16,7 @@ mod host;
 #[doc(hidden)]
 pub mod internal;
 mod load;
+mod pins;
 mod plugins;
 mod project;
 mod registry;

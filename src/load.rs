@@ -6,10 +6,12 @@ use toolcell_core::config::{Config, PluginConfig};
 use toolcell_core::policy::{Grant, OffLimits, Reach};
 use toolcell_core::text;
 use toolcell_runtime::{Description, Plugin};
-use toolcell_store::{Approvals, StateKey};
+use toolcell_schema::names;
+use toolcell_store::{Approvals, Lock, Pin, StateKey};
 
 use crate::host::Host;
-use crate::{Error, grant, secrets, state};
+use crate::plugins::BUILTIN;
+use crate::{Error, grant, pins, secrets, state};
 
 pub struct LoadedPlugin {
     pub config: PluginConfig,
@@ -26,6 +28,8 @@ pub struct Loader<'a> {
     /// None if grants need no approval.
     approvals: Option<Approvals>,
     off_limits: Arc<OffLimits>,
+    lock: Lock,
+    new_pins: Vec<(&'a PluginConfig, Pin)>,
 }
 
 impl<'a> Loader<'a> {
@@ -33,18 +37,85 @@ impl<'a> Loader<'a> {
         let needs_approval = host.project.file().is_some() && !host.builder.trust;
         let approvals =
             needs_approval.then(|| Approvals::load(&host.home, &host.project.root)).transpose()?;
-        Ok(Self { host, config, approvals, off_limits: Arc::new(grant::off_limits(host, config)) })
+        let lock =
+            host.project.file().map(|_| Lock::load(&host.project.root)).transpose()?.unwrap_or_default();
+        Ok(Self {
+            host,
+            config,
+            approvals,
+            lock,
+            new_pins: Vec::new(),
+            off_limits: Arc::new(grant::off_limits(host, config)),
+        })
     }
 
-    pub async fn load(&self, config: &PluginConfig) -> Result<LoadedPlugin, Error> {
-        let Self { host, approvals, .. } = self;
+    /// Built-ins come first, and then plugins as they were pinned, so that no newcomer takes a tool's name.
+    pub fn in_order(&self) -> Vec<&'a PluginConfig> {
+        let mut plugins: Vec<_> = self.config.plugins.iter().collect();
+        plugins.sort_by_key(|plugin| {
+            (
+                !plugin.source.starts_with(BUILTIN),
+                self.lock.plugins.get_index_of(&plugin.name).unwrap_or(usize::MAX),
+            )
+        });
+        plugins
+    }
+
+    /// The names that a plugin keeps even while it does not load.
+    pub fn pinned_names(&self, config: &PluginConfig) -> Vec<String> {
+        let tools = self.lock.plugins.get(&config.name).into_iter().flat_map(|pin| pin.tools.keys());
+        let offered = tools.filter(|name| config.only.as_ref().is_none_or(|only| only.contains(name)));
+        offered.map(|name| names::tool_name(config.prefix.as_deref(), name)).collect()
+    }
+
+    /// Writes the pins of the plugins that were loaded for the first time. Another process may have been first.
+    pub fn save_new_pins(self) -> Result<(), Error> {
+        if self.new_pins.is_empty() {
+            return Ok(());
+        }
+        Lock::update(&self.host.home, &self.host.project.root, |lock| {
+            self.new_pins.into_iter().try_for_each(|(config, pin)| {
+                let digest = pin.digest;
+                pins::check_digest(config, lock.plugins.entry(config.name.clone()).or_insert(pin), digest)
+            })
+        })
+    }
+
+    /// The component, if it is what the lock file says.
+    async fn component(&self, config: &PluginConfig) -> Result<(Arc<Plugin>, Option<Pin>), Error> {
+        let host = self.host;
+        let pinned = self.lock.plugins.get(&config.name).filter(|_| host.is_pinned(config));
+        if host.builder.locked && pinned.is_none() && !config.source.starts_with(BUILTIN) {
+            return Err(Error::new(match () {
+                () if config.unpinned => {
+                    "--locked refuses `pin = false`; remove that, and run `toolcell plugin:sync`"
+                }
+                () if host.is_pinned(config) => {
+                    "--locked refuses to pin it; run `toolcell plugin:sync`, and commit toolcell.lock"
+                }
+                () => "--locked needs a toolcell.toml and its toolcell.lock",
+            }));
+        }
         if config.unpinned && !host.builder.bytes.contains_key(&config.source) && !config.source.contains(':')
         {
             let missing =
                 || Error::new(format!("{} does not exist; run `toolcell plugin:build`", config.source));
             host.project.resolve(&config.source).kind.ok_or_else(missing)?;
         }
-        let digest = host.store_source(&config.source)?;
+        pinned.map_or(Ok(()), |pinned| pins::check_source(config, pinned))?;
+        let obtained = host.obtain(config, pinned).await?;
+        pinned.map_or(Ok(()), |pinned| pins::check_digest(config, pinned, obtained.digest))?;
+        let plugin = host.load_plugin(&config.name, obtained.digest).await?;
+        let found = host.is_pinned(config).then(|| pins::pin(&config.source, obtained, &plugin.description));
+        match (pinned, found) {
+            (Some(pinned), Some(found)) => pins::check_tools(config, pinned, &found).map(|()| (plugin, None)),
+            (_, found) => Ok((plugin, found)),
+        }
+    }
+
+    pub async fn load(&mut self, config: &'a PluginConfig) -> Result<LoadedPlugin, Error> {
+        let (plugin, new_pin) = self.component(config).await?;
+        let (host, approvals, digest) = (self.host, &self.approvals, plugin.digest);
         let subject = host.approval_subject(config, digest);
         let is_approved = |reach: &Reach| {
             approvals.as_ref().is_none_or(|approvals| approvals.covers(&config.name, &subject, reach))
@@ -55,10 +126,10 @@ impl<'a> Loader<'a> {
         };
         let mut grant =
             grant::resolve(&host.project, config, self.off_limits.clone(), shared_id, is_approved)?;
-        let plugin = host.load_plugin(&config.name, digest).await?;
         check_names(config, &plugin.description)?;
         secrets::add(&mut grant, &host.project, config, &plugin.description, is_approved)?;
         grant.state &= plugin.description.uses_state();
+        self.new_pins.extend(new_pin.map(|pin| (config, pin)));
         let state_key = state::key(&host.project, self.config, config);
         Ok(LoadedPlugin { config: config.clone(), plugin, grant: Arc::new(grant), subject, state_key })
     }

@@ -6,7 +6,7 @@ use toolcell_core::Error;
 use toolcell_core::config::PluginConfig;
 use toolcell_runtime::{Plugin, Progress};
 use toolcell_schema::wit::check_header;
-use toolcell_store::Digest;
+use toolcell_store::{Digest, Lock, Pin};
 
 use crate::LoadEvent;
 use crate::host::Host;
@@ -15,8 +15,30 @@ pub const BUILTIN: &str = "builtin:";
 const BUILTINS: [(&str, &[u8]); 2] =
     [("files", include_bytes!("builtin/files.wasm")), ("fetch", include_bytes!("builtin/fetch.wasm"))];
 
+/// A component that is in the store.
+#[derive(Clone, Copy, Debug)]
+pub struct Obtained {
+    pub digest: Digest,
+    /// For one from a registry.
+    pub manifest: Option<Digest>,
+}
+
 impl Host {
-    pub fn store_source(&self, source: &str) -> Result<Digest, Error> {
+    /// Brings a plugin's component into the store: the one that is `pinned` if its source still has that, and
+    /// otherwise whatever the source has now.
+    pub async fn obtain(&self, config: &PluginConfig, pinned: Option<&Pin>) -> Result<Obtained, Error> {
+        Ok(Obtained {
+            digest: self.store_source(&config.source)?,
+            manifest: pinned.and_then(|pin| pin.manifest),
+        })
+    }
+
+    /// Whether `config`'s plugin belongs in the lock file.
+    pub fn is_pinned(&self, config: &PluginConfig) -> bool {
+        self.project.file().is_some() && !config.unpinned && !config.source.starts_with(BUILTIN)
+    }
+
+    fn store_source(&self, source: &str) -> Result<Digest, Error> {
         let check = |bytes: &[u8]| check_header(bytes).map_err(|error| error.context(source));
         if let Some(bytes) = self.builder.bytes.get(source) {
             return self.store.add_bytes(bytes, check);
@@ -51,6 +73,19 @@ impl Host {
             }
         });
         self.runtime.load(digest, progress).await
+    }
+
+    /// The subject of what would run now, pinned or about to be.
+    pub async fn subject_now(&self, config: &PluginConfig) -> Result<String, Error> {
+        let digest = match Lock::load(&self.project.root)?
+            .plugins
+            .get(&config.name)
+            .filter(|_| self.is_pinned(config))
+        {
+            Some(pinned) => pinned.digest,
+            None => self.obtain(config, None).await?.digest,
+        };
+        Ok(self.approval_subject(config, digest))
     }
 
     /// What an approval is given to: these exact bytes or, with `pin = false`, whatever is at the source.

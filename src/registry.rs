@@ -11,7 +11,7 @@ use toolcell_core::scrub::Scrubber;
 use toolcell_core::{Limits, text};
 use toolcell_schema::names;
 use toolcell_schema::validate::Validator;
-use toolcell_store::Approvals;
+use toolcell_store::{Approvals, LOCK_FILE};
 
 use crate::host::Host;
 use crate::load::{LoadedPlugin, Loader};
@@ -61,6 +61,8 @@ pub struct Registry {
     pub watched: Watched,
     /// Why the configuration did not load.
     pub broken: Option<Error>,
+    /// The tool names of pinned plugins that did not load, and whose each is.
+    reserved: HashMap<String, String>,
     entries: HashMap<String, Entry>,
 }
 
@@ -75,10 +77,11 @@ impl Registry {
     async fn try_load(host: &Host, watched: &mut Watched) -> Result<Self, Error> {
         if let Some(file) = host.project.file() {
             watched.add(None, file);
+            watched.add(None, host.project.root.join(LOCK_FILE));
             watched.add(None, Approvals::path(&host.home, &host.project.root));
         }
         let config = host.project.config()?;
-        let loader = Loader::new(host, &config)?;
+        let mut loader = Loader::new(host, &config)?;
         let (mut registry, mut tools, mut failures) = (Self::default(), Vec::new(), Vec::new());
 
         for (tool, run) in &host.builder.natives {
@@ -92,7 +95,7 @@ impl Registry {
                 .add(&mut tools, tool.clone(), Runner::Native(run.clone()), config.limits)
                 .map_err(Error::new)?;
         }
-        for plugin in &config.plugins {
+        for plugin in loader.in_order() {
             let (name, context) =
                 (plugin.name.clone(), format!("plugin `{}` ({})", plugin.name, plugin.place));
             let secret_files = plugin.secrets.iter().filter_map(|secret| secret.source.file());
@@ -103,10 +106,14 @@ impl Registry {
                 Ok(plugin) => registry.add_plugin(host, &mut tools, Arc::new(plugin)),
                 Err(error) => {
                     failures.push(error.context(context).to_string());
+                    registry
+                        .reserved
+                        .extend(loader.pinned_names(plugin).into_iter().map(|tool| (tool, name.clone())));
                     registry.withheld.push(name);
                 }
             }
         }
+        loader.save_new_pins()?;
         let all_are_required = matches!(host.project.origin, Origin::Flags { .. });
         if !failures.is_empty() && (registry.plugins.is_empty() || all_are_required) {
             return Err(Error::new(failures.join("\n")));
@@ -130,6 +137,9 @@ impl Registry {
                 .as_ref()
                 .map_or("a native tool".into(), |name| format!("plugin `{name}`"));
             return Err(format!("the name `{}` is taken by {holder}", tool.name));
+        }
+        if let Some(holder) = self.reserved.get(&tool.name) {
+            return Err(format!("the name `{}` is pinned for plugin `{holder}`", tool.name));
         }
         let entry =
             Entry { runner, limits, position: tools.len(), input: OnceLock::new(), output: OnceLock::new() };

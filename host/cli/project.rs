@@ -18,6 +18,9 @@ pub struct Project {
     /// Treat every grant in toolcell.toml as approved, for this run [env: TOOLCELL_TRUST=1]
     #[arg(long, global = true)]
     trust: bool,
+    /// Refuse any plugin that toolcell.lock does not already pin
+    #[arg(long, global = true)]
+    locked: bool,
     #[arg(skip)]
     pub spinner: Spinner,
 }
@@ -69,7 +72,11 @@ impl Project {
             .map_err(|error| Error::new(format!("cannot find toolcell's own binary: {error}")))?;
         let trust = self.trust || std::env::var_os("TOOLCELL_TRUST").is_some_and(|value| value == "1");
         let spinner = self.spinner.clone();
-        Ok(Toolcell::builder().compiler(compiler).trust(trust).on_load(move |event| spinner.show(event)))
+        Ok(Toolcell::builder()
+            .compiler(compiler)
+            .trust(trust)
+            .locked(self.locked)
+            .on_load(move |event| spinner.show(event)))
     }
 
     /// Loads the `--plugin`s if there are any, and otherwise `toolcell.toml`.

@@ -37,7 +37,7 @@ pub async fn edit_grants(
         return Err(Error::new(format!("{FILE_NAME} has no plugin `{plugin}`{nearest}")));
     };
     let mut editor = PluginEditor::new(&before, plugin)?;
-    let subject = host.store_source(&current.source).map(|digest| host.approval_subject(current, digest));
+    let subject = host.subject_now(current).await;
     let save = |editor: PluginEditor| {
         let after = editor.finish();
         Config::parse(FILE_NAME, &after)?;

@@ -1,5 +1,6 @@
 use serde::Serialize;
 use serde_json::Value;
+use toolcell_core::config::PluginConfig;
 use toolcell_core::policy::Need;
 use toolcell_schema::contract::Described;
 
@@ -31,7 +32,10 @@ pub struct InspectedTool {
 
 pub async fn inspect(builder: Builder, source: &str) -> Result<Inspection, Error> {
     let host = Host::new(Builder { origin: Origin::None, ..builder })?;
-    let digest = host.store_source(source)?;
+    let digest = host
+        .obtain(&PluginConfig { source: source.to_owned(), ..PluginConfig::default() }, None)
+        .await?
+        .digest;
     let plugin =
         host.load_plugin(&flags::plugin_name(source), digest).await.map_err(|error| error.context(source))?;
     let tool = |tool: &Described| InspectedTool {

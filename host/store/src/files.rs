@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use tempfile::NamedTempFile;
@@ -30,9 +30,19 @@ pub fn temporary_beside(path: &Path) -> Result<NamedTempFile, Error> {
     NamedTempFile::new_in(directory).map_err(cannot("write in", directory))
 }
 
-/// Replaces `path` in one step, keeping its mode.
+/// Replaces `path` in one step, keeping its mode. A new file is private.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let mut file = temporary_beside(path)?;
+    replace(path, temporary_beside(path)?, bytes)
+}
+
+/// As [`write_atomically`], but a new file gets the usual mode.
+pub fn write_shared(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let usual = fs::Permissions::from_mode(0o666);
+    let file = tempfile::Builder::new().permissions(usual).tempfile_in(path.parent().unwrap_or(path));
+    replace(path, file.map_err(|error| cannot("write", path)(error.kind().into()))?, bytes)
+}
+
+fn replace(path: &Path, mut file: NamedTempFile, bytes: &[u8]) -> Result<(), Error> {
     let failed = cannot("write", path);
     if let Ok(existing) = fs::metadata(path) {
         file.as_file().set_permissions(existing.permissions()).map_err(failed)?;

@@ -61,7 +61,7 @@ impl PluginStore {
         Ok(digest)
     }
 
-    fn holds(&self, digest: Digest) -> bool {
+    pub fn holds(&self, digest: Digest) -> bool {
         self.cache.digest_of(&self.path(digest)).is_ok_and(|stored| stored == digest)
     }
 
