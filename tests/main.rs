@@ -5,6 +5,7 @@ mod support;
 mod agent;
 mod arguments;
 mod ask;
+mod atomic;
 mod audit;
 mod authoring;
 mod bad_plugins;
