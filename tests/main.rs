@@ -21,6 +21,7 @@ mod files;
 mod http;
 mod languages;
 mod limits;
+mod lock;
 mod mcp;
 mod mcp_clients;
 mod narrowing;

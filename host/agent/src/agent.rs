@@ -147,13 +147,16 @@ impl Agent {
 
     /// A reply with no text stays out of the history, since providers refuse to take one back.
     fn end_with(&self, reply: Reply, conversation: &mut Conversation) -> Result<Stop, Error> {
-        if reply.message.text().trim().is_empty() {
-            (self.on_event)(Event::Notice { message: "the model ended its reply without any text".into() });
-        } else {
+        let has_text = !reply.message.text().trim().is_empty();
+        if has_text {
             conversation.push(reply.message);
             self.save(conversation)?;
         }
-        Ok(if reply.finish == Finish::Truncated { Stop::MaxTokens } else { Stop::Answered })
+        Ok(match reply.finish {
+            Finish::Truncated => Stop::MaxTokens,
+            _ if has_text => Stop::Answered,
+            _ => Stop::NoAnswer,
+        })
     }
 
     fn offered(&self, tools: &[Tool]) -> Result<Vec<Tool>, Error> {

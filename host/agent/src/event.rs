@@ -87,6 +87,8 @@ pub enum Stop {
     MaxTurns,
     /// Its answer was cut off at its token limit.
     MaxTokens,
+    /// It ended its reply with no text and no request.
+    NoAnswer,
     /// The run was cancelled.
     Cancelled,
 }
