@@ -78,10 +78,11 @@ fn another_source_under_the_same_name_starts_empty() {
     add(&project, 2);
     let first = project.read("toolcell.toml");
     project.install("contract", "other.wasm");
-    project.write("toolcell.toml", first.replace("contract.wasm", "other.wasm"));
-    assert_eq!(add(&project, 0), 0);
-    project.write("toolcell.toml", first.replace("contract.wasm", "./contract.wasm"));
-    assert_eq!(add(&project, 0), 2);
+    for (source, total) in [("other.wasm", 0), ("./contract.wasm", 2)] {
+        fs::remove_file(project.path("toolcell.lock")).unwrap();
+        project.write("toolcell.toml", first.replace("contract.wasm", source));
+        assert_eq!(add(&project, 0), total);
+    }
 }
 
 #[test]

@@ -122,6 +122,8 @@ fn changed_bytes_need_approval_again() {
     let project = reaching_outside("");
     approve(&project);
     change_plugin_bytes(&project);
+    // A repository controls its lock file too.
+    fs::remove_file(project.path("toolcell.lock")).unwrap();
     project.guest_read("../outside/a.txt").denied("untrusted");
     approve(&project);
     project.guest_read("../outside/a.txt").ok();
