@@ -11,6 +11,7 @@ mod authoring;
 mod bad_plugins;
 mod builtins;
 mod cache;
+mod client_setup;
 mod commands;
 mod config;
 mod containment;

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{agent, authoring, init, mcp, plugin, policy, tool};
+use crate::{agent, authoring, completions, init, mcp, plugin, policy, tool};
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
 #[derive(Parser)]
@@ -21,6 +21,8 @@ pub struct Cli {
 pub enum Command {
     /// Write a starter toolcell.toml
     Init(init::Init),
+    /// Print a shell's completion script
+    Completions(completions::Completions),
     /// List the tools
     #[command(name = "tool:list")]
     ToolList(tool::List),
@@ -30,6 +32,9 @@ pub enum Command {
     /// Serve the tools over MCP, on stdin and stdout
     #[command(name = "mcp:serve")]
     McpServe(mcp::Serve),
+    /// Print the snippet that adds this project to an MCP client
+    #[command(name = "mcp:config")]
+    McpConfig(mcp::Config),
     /// Have a model answer one prompt, using the tools
     #[command(name = "agent:run")]
     AgentRun(agent::Run),

@@ -4,6 +4,7 @@ mod agent;
 mod arguments;
 mod authoring;
 mod command;
+mod completions;
 mod grant_flags;
 mod init;
 mod log;
@@ -59,6 +60,8 @@ fn raise_open_file_limit() {
 async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
     match command {
         Command::Init(command) => command.run(&project),
+        Command::Completions(command) => Ok(command.run()),
+        Command::McpConfig(command) => command.run(&project),
         Command::ToolList(command) => command.run(&project).await,
         Command::ToolCall(command) => command.run(&project).await,
         Command::McpServe(command) => command.run(&project).await,

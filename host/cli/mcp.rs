@@ -1,4 +1,6 @@
-//! `mcp:serve`
+//! `mcp:serve` and `mcp:config`
+
+mod config;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -6,6 +8,7 @@ use std::sync::Arc;
 use clap::Args;
 use toolcell::{Error, Toolbox, internal};
 
+pub use self::config::Config;
 use crate::grant_flags::FlagPlugins;
 use crate::project::Project;
 use crate::signals::StopSignals;

@@ -1,0 +1,108 @@
+//! `mcp:config`
+
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use serde_json::{Map, Value, json};
+use toolcell::Error;
+use toolcell::internal::{self, Launch};
+
+use crate::grant_flags::FlagPlugins;
+use crate::print;
+use crate::project::Project;
+
+const SERVER: &str = "toolcell";
+/// Each names a path. Without the same ones, the server would not find this shell's approvals and credentials.
+const PLACES: [&str; 6] =
+    ["TOOLCELL_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "DOCKER_CONFIG", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+
+#[derive(Args)]
+pub struct Config {
+    client: Client,
+    /// Print JSON, also for a client whose file is TOML
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    plugins: FlagPlugins,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Client {
+    ClaudeCode,
+    ClaudeDesktop,
+    Cursor,
+    #[value(alias = "vs-code")]
+    Vscode,
+    Codex,
+}
+
+impl Config {
+    pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let launch = internal::launch(&project.builder_with(self.plugins)?)?;
+        let snippet = self.client.snippet(&launch)?;
+        let text = match self.client {
+            Client::Codex if !self.json => {
+                toml_edit::ser::to_string_pretty(&snippet).map_err(|error| Error::new(error.to_string()))?
+            }
+            _ => format!("{}\n", toolcell_core::text::escape_in_json(&format!("{snippet:#}"))),
+        };
+        print::notes([format!("Merge this into {}.", self.client.file())]);
+        if !launch.variables.is_empty() {
+            let names = Vec::from_iter(launch.variables).join(", ");
+            print::notes([match self.client {
+                Client::ClaudeCode | Client::Codex => {
+                    format!("Start the client from a shell that has {names}.")
+                }
+                Client::Vscode => format!("VS Code will ask for {names}."),
+                Client::ClaudeDesktop | Client::Cursor => {
+                    format!("Fill in {names}: this client does not see your shell's variables.")
+                }
+            }]);
+        }
+        Ok(print::data(&text))
+    }
+}
+
+impl Client {
+    fn file(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => ".mcp.json in the project",
+            Self::ClaudeDesktop => "claude_desktop_config.json (Settings, Developer, Edit Config)",
+            Self::Cursor => "~/.cursor/mcp.json",
+            Self::Vscode => ".vscode/mcp.json in the project",
+            Self::Codex => "~/.codex/config.toml",
+        }
+    }
+
+    /// A variable's value is never printed, since it may be a secret.
+    fn snippet(self, Launch { arguments, variables }: &Launch) -> Result<Value, Error> {
+        let binary = std::env::current_exe()
+            .map_err(|error| Error::new(format!("cannot find toolcell's own binary: {error}")))?;
+        let place = |name: &str| {
+            Some((name.to_owned(), json!(std::path::absolute(std::env::var_os(name)?).ok()?.to_str()?)))
+        };
+        let mut env: Map<_, _> = PLACES.into_iter().filter_map(place).collect();
+        for name in variables.iter().filter(|_| self != Self::Codex) {
+            env.entry(name).or_insert(match self {
+                Self::ClaudeCode => json!(format!("${{{name}:-}}")),
+                Self::Vscode => json!(format!("${{input:{name}}}")),
+                _ => json!(""),
+            });
+        }
+        let arguments = [&["mcp:serve".to_owned()], &arguments[..]].concat();
+        let mut server = json!({"command": binary.to_string_lossy(), "args": arguments, "env": env});
+        Ok(match self {
+            Self::ClaudeCode | Self::ClaudeDesktop | Self::Cursor => json!({"mcpServers": {SERVER: server}}),
+            Self::Vscode => {
+                server["type"] = json!("stdio");
+                let input =
+                    |name| json!({"type": "promptString", "id": name, "description": name, "password": true});
+                json!({"servers": {SERVER: server}, "inputs": variables.iter().map(input).collect::<Vec<_>>()})
+            }
+            Self::Codex => {
+                server["env_vars"] = json!(variables);
+                json!({"mcp_servers": {SERVER: server}})
+            }
+        })
+    }
+}
