@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{agent, authoring, completions, init, mcp, plugin, policy, tool};
+use crate::{agent, audit, authoring, completions, init, mcp, plugin, policy, tool};
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
 #[derive(Parser)]
@@ -50,6 +50,12 @@ pub enum Command {
     /// Show a component's tools, needs and imports, granting it nothing
     #[command(name = "plugin:inspect")]
     PluginInspect(plugin::Inspect),
+    /// Show what each tool can really do
+    #[command(name = "policy:show")]
+    PolicyShow(policy::Show),
+    /// Propose the narrowest grants for what calls were denied
+    #[command(name = "policy:suggest")]
+    PolicySuggest(policy::Suggest),
     /// Approve the grants in toolcell.toml that reach past the project
     #[command(name = "policy:trust")]
     PolicyTrust(policy::Trust),
@@ -59,6 +65,9 @@ pub enum Command {
     /// Remove grants from a plugin in toolcell.toml
     #[command(name = "policy:revoke")]
     PolicyRevoke(policy::Edit),
+    /// Show what calls did, and what they were denied
+    #[command(name = "audit:show")]
+    AuditShow(audit::Show),
 }
 
 impl Cli {

@@ -2,6 +2,7 @@
 
 mod agent;
 mod arguments;
+mod audit;
 mod authoring;
 mod command;
 mod completions;
@@ -70,8 +71,11 @@ async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
         Command::PluginNew(command) => command.run(&project),
         Command::PluginBuild(command) => command.run(&project).await,
         Command::PluginInspect(command) => command.run(&project).await,
+        Command::PolicyShow(command) => command.run(&project).await,
+        Command::PolicySuggest(command) => command.run(&project).await,
         Command::PolicyTrust(command) => command.run(&project).await,
         Command::PolicyGrant(command) => command.grant(&project).await,
         Command::PolicyRevoke(command) => command.revoke(&project).await,
+        Command::AuditShow(command) => command.run(&project),
     }
 }

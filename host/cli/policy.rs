@@ -1,4 +1,7 @@
-//! `policy:trust`, `policy:grant` and `policy:revoke`
+//! The `policy:` commands
+
+mod show;
+mod suggest;
 
 use std::process::ExitCode;
 
@@ -8,6 +11,8 @@ use toolcell::Error;
 use toolcell::internal::{self, GrantEdit, PendingTrust};
 use toolcell_core::text;
 
+pub use self::show::Show;
+pub use self::suggest::Suggest;
 use crate::grant_flags::Grants;
 use crate::project::Project;
 use crate::{print, prompt};

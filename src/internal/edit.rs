@@ -1,10 +1,12 @@
-//! `policy:grant` and `policy:revoke`.
+//! Adding grants to `toolcell.toml`, and removing them.
 
+use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 
 use toolcell_core::config::edit::PluginEditor;
 use toolcell_core::config::{Config, FILE_NAME, PluginConfig};
-use toolcell_core::policy::{Access, FileGrant, GrantedPath, HttpRule, Reach};
+use toolcell_core::policy::{Access, FileGrant, GrantedPath, HttpRule, OffLimits, Reach};
 use toolcell_core::text;
 use toolcell_store::{Approvals, files};
 
@@ -28,7 +30,7 @@ pub async fn edit_grants(
 ) -> Result<Vec<String>, Error> {
     let (host, change) = (Host::new(builder)?, flags.parse()?);
     let project = &host.project;
-    let _lock = files::lock(&Approvals::path(&host.home, &project.root).with_extension("edit"))?;
+    let lock = lock(&host)?;
     let before = project.read_file()?;
     let config = Config::parse(FILE_NAME, &before)?;
     let Some(current) = config.plugins.iter().find(|found| found.name == plugin) else {
@@ -36,30 +38,17 @@ pub async fn edit_grants(
         let nearest = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
         return Err(Error::new(format!("{FILE_NAME} has no plugin `{plugin}`{nearest}")));
     };
-    let mut editor = PluginEditor::new(&before, plugin)?;
     let subject = host.subject_now(current).await;
-    let save = |editor: PluginEditor| {
-        let after = editor.finish();
-        Config::parse(FILE_NAME, &after)?;
-        files::write_atomically(&project.resolve(FILE_NAME).real, after.as_bytes())
-    };
 
     if edit == GrantEdit::Grant {
-        let (subject, change) = (subject?, PluginConfig { deny: current.deny.clone(), ..change });
-        let granted =
-            grant::resolve(project, &change, grant::off_limits(&host, &config).into(), None, |_| false)?;
-        refuse_futile(&granted.files)?;
-        let reach = granted.pending;
-        let lines = add(project, &mut editor, current, &change)?;
-        save(editor)?;
-        Approvals::update(&host.home, &project.root, plugin, &subject, |approved| {
-            approved.retain(|old| !reach.contains(old));
-            approved.extend(reach);
-        })?;
-        return Ok(lines);
+        let mut granting = Granting::new(before);
+        let lines =
+            granting.add(project, grant::off_limits(&host, &config).into(), current, subject?, change)?;
+        return granting.save(&host, &lock).map(|()| lines);
     }
+    let mut editor = PluginEditor::new(&before, plugin)?;
     let lines = remove(project, &mut editor, current, &change)?;
-    save(editor)?;
+    write(project, &editor.finish())?;
     // A plugin whose source is gone can still lose its grants.
     if let Ok(subject) = subject {
         Approvals::update(&host.home, &project.root, plugin, &subject, |approved| {
@@ -67,6 +56,67 @@ pub async fn edit_grants(
         })?;
     }
     Ok(lines)
+}
+
+/// The right to edit the project's file.
+pub(super) fn lock(host: &Host) -> Result<File, Error> {
+    files::lock(&Approvals::path(&host.home, &host.project.root).with_extension("edit"))
+}
+
+pub(super) fn changed_meanwhile() -> Error {
+    Error::new(format!("{FILE_NAME} has changed meanwhile, so nothing was granted; run the command again"))
+}
+
+fn write(project: &Project, text: &str) -> Result<(), Error> {
+    Config::parse(FILE_NAME, text)?;
+    files::write_atomically(&project.resolve(FILE_NAME).real, text.as_bytes())
+}
+
+/// New grants, worked out and not yet saved.
+pub(super) struct Granting {
+    pub before: String,
+    pub after: String,
+    /// Each plugin, its subject, and the real paths and rules to approve for it.
+    approvals: Vec<(String, String, Vec<Reach>)>,
+}
+
+impl Granting {
+    pub fn new(before: String) -> Self {
+        Self { after: before.clone(), before, approvals: Vec::new() }
+    }
+
+    /// Adds `change` to the table `current`, and returns a line for each entry.
+    pub fn add(
+        &mut self,
+        project: &Project,
+        off_limits: Arc<OffLimits>,
+        current: &PluginConfig,
+        subject: String,
+        change: PluginConfig,
+    ) -> Result<Vec<String>, Error> {
+        let change = PluginConfig { deny: current.deny.clone(), ..change };
+        let granted = grant::resolve(project, &change, off_limits, None, |_| false)?;
+        refuse_futile(&granted.files)?;
+        let mut editor = PluginEditor::new(&self.after, &current.name)?;
+        let lines = add(project, &mut editor, current, &change)?;
+        self.after = editor.finish();
+        self.approvals.push((current.name.clone(), subject, granted.pending));
+        Ok(lines)
+    }
+
+    /// Writes the file, unless it has changed, and approves just what was added.
+    pub fn save(self, host: &Host, _lock: &File) -> Result<(), Error> {
+        if host.project.read_file()? != self.before {
+            return Err(changed_meanwhile());
+        }
+        write(&host.project, &self.after)?;
+        self.approvals.into_iter().try_for_each(|(plugin, subject, reach)| {
+            Approvals::update(&host.home, &host.project.root, &plugin, &subject, |approved| {
+                approved.retain(|old| !reach.contains(old));
+                approved.extend(reach);
+            })
+        })
+    }
 }
 
 /// A grant that could open nothing is more likely a mistake than a wish.
@@ -84,14 +134,20 @@ fn refuse_futile(files: &FileGrant) -> Result<(), Error> {
     Ok(())
 }
 
-/// A path as it is best written in the file: relative if it is in the project.
-fn portable(project: &Project, path: &str) -> String {
-    match project.resolve(path).real.strip_prefix(&project.root) {
+/// A real path as it is best written and read: relative if it is in the project.
+pub fn project_path(root: &Path, path: &Path) -> String {
+    match path.strip_prefix(root) {
         Ok(inside) if inside == Path::new("") => ".".into(),
         Ok(inside) if inside.starts_with("~") => format!("./{}", inside.display()),
         Ok(inside) => inside.display().to_string(),
-        Err(_) => project.resolve(path).real.display().to_string(),
+        Err(_) => path.display().to_string(),
     }
+}
+
+/// A link keeps its own name, since a grant of its target alone would not let a tool follow it.
+fn portable(project: &Project, path: &str) -> String {
+    let found = project.locate(path, Access::Read);
+    project_path(&project.root, &found.link.unwrap_or(found.real))
 }
 
 fn add(

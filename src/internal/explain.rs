@@ -1,11 +1,13 @@
 //! What each tool can really do.
 
+use std::collections::{BTreeSet, HashMap};
+
 use serde::Serialize;
 use toolcell_core::config::Ask;
-use toolcell_core::policy::{Access, Need};
+use toolcell_core::policy::{Access, Need, Target};
 
 use crate::registry::{Runner, Sandboxed};
-use crate::{Denial, Tool, ToolError, Toolcell};
+use crate::{Capability, Denial, Tool, ToolError, Toolcell};
 
 /// The most that any call of one tool could do.
 #[derive(Debug, Serialize)]
@@ -43,16 +45,17 @@ pub struct PluginSummary {
 
 pub fn plugins(toolcell: &Toolcell) -> Vec<PluginSummary> {
     let registry = toolcell.registry();
-    let summaries = registry.plugins.iter().map(|loaded| {
-        let own = registry.tools.iter().filter(|tool| tool.plugin.as_ref() == Some(&loaded.config.name));
-        PluginSummary {
-            name: loaded.config.name.clone(),
-            source: loaded.config.source.clone(),
-            digest: loaded.plugin.digest.to_string(),
-            kind: loaded.plugin.description.kind(),
-            tools: own.map(|tool| tool.name.clone()).collect(),
-            waiting: loaded.grant.pending.iter().map(ToString::to_string).collect(),
-        }
+    let mut tools = HashMap::<_, Vec<String>>::new();
+    for tool in registry.tools.iter() {
+        tools.entry(tool.plugin.as_ref()).or_default().push(tool.name.clone());
+    }
+    let summaries = registry.plugins.iter().map(|loaded| PluginSummary {
+        name: loaded.config.name.clone(),
+        source: loaded.config.source.clone(),
+        digest: loaded.plugin.digest.to_string(),
+        kind: loaded.plugin.description.kind(),
+        tools: tools.remove(&Some(&loaded.config.name)).unwrap_or_default(),
+        waiting: loaded.grant.pending.iter().map(ToString::to_string).collect(),
     });
     summaries.collect()
 }
@@ -72,6 +75,16 @@ pub(super) fn authority(
     Sandboxed { plugin, policy, widest, lacking, ask, .. }: &Sandboxed,
 ) -> ToolAuthority {
     let paths = |access| widest.files.tops(access).iter().map(|path| path.display().to_string()).collect();
+    // A variable that is unset here may be set where the tools are served.
+    let passed = plugin.grant.pass_env.iter().filter(|name| {
+        let names = |need: &Need| [Target::Granted, Target::Fixed(name)].contains(&need.target());
+        policy
+            .declared()
+            .is_none_or(|needs| needs.iter().any(|need| need.capability == Capability::Env && names(need)))
+    });
+    let env: BTreeSet<_> = widest.env.iter().map(|(name, _)| name).chain(passed).cloned().collect();
+    let bound: BTreeSet<_> =
+        policy.bound().map(|need| format!("{} {}", need.capability, need.target)).collect();
     ToolAuthority {
         tool: name.to_owned(),
         plugin: plugin.config.name.clone(),
@@ -80,11 +93,11 @@ pub(super) fn authority(
         write: paths(Access::Write),
         deny: plugin.config.deny.clone(),
         http: widest.http.reach().iter().map(ToString::to_string).collect(),
-        env: widest.env.iter().map(|(name, _)| name.clone()).collect(),
+        env: Vec::from_iter(env),
         secrets: widest.secrets.iter().map(|secret| format!("{} {}", secret.name, secret.route)).collect(),
         ask: *ask != Ask::Nothing,
         state: widest.state.map(|access| if access == Access::Write { "write" } else { "read" }),
-        bound: policy.bound().map(|need| format!("{} {}", need.capability, need.target)).collect(),
+        bound: Vec::from_iter(bound),
         lacking: lacking.clone(),
     }
 }

@@ -4,17 +4,25 @@ use toml_edit::{Array, DocumentMut, Item, TableLike};
 
 use crate::{Error, text};
 
+const BOM: char = '\u{feff}';
+
 /// One plugin's table, open for editing.
 pub struct PluginEditor {
     document: DocumentMut,
     plugin: String,
     crlf: bool,
+    bom: bool,
 }
 
 impl PluginEditor {
     pub fn new(text: &str, plugin: &str) -> Result<Self, Error> {
         let document = text.parse().map_err(|error: toml_edit::TomlError| Error::new(error.to_string()))?;
-        Ok(Self { document, plugin: plugin.to_owned(), crlf: text.contains("\r\n") })
+        Ok(Self {
+            document,
+            plugin: plugin.to_owned(),
+            crlf: text.contains("\r\n"),
+            bom: text.starts_with(BOM),
+        })
     }
 
     fn table(&mut self) -> Result<&mut dyn TableLike, Error> {
@@ -76,9 +84,12 @@ impl PluginEditor {
         Ok(())
     }
 
-    /// The whole file, with the line endings that it had.
+    /// The whole file, with the line endings and the byte order mark that it had.
     pub fn finish(self) -> String {
-        let text = self.document.to_string();
+        let mut text = self.document.to_string();
+        if self.bom {
+            text.insert(0, BOM);
+        }
         if self.crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text }
     }
 }

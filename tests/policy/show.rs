@@ -1,0 +1,93 @@
+use serde_json::{Value, json};
+
+use crate::support::{Project, assert_contains};
+
+/// Each table is a plugin of its own, named and prefixed `a`, `b` and so on. No tool is called.
+fn plugins(tables: &[&str]) -> Project {
+    let project = Project::new();
+    project.install("contract", "contract.wasm");
+    ["docs", "out/sub", "other"].iter().for_each(|directory| project.mkdir(directory));
+    let table =
+        |(name, table)| format!("[plugins.{name}]\nsource = 'contract.wasm'\nprefix = '{name}'\n{table}\n");
+    project.write("toolcell.toml", ('a'..).zip(tables).map(table).collect::<String>());
+    project
+}
+
+fn flags(tables: &[&str]) -> Value {
+    plugins(tables).run(&["policy:show", "--json", "--trust"]).success().json()["flags"].clone()
+}
+
+const READER: &str = "only = ['anything']\nread = ['docs']";
+const SENDER: &str = "only = ['anything']\nhttp = ['api.example.com']";
+
+#[test]
+fn the_table_shows_what_is_in_force() {
+    let project = plugins(&[
+        "only = ['offline', 'anything', 'reader', 'fetcher', 'zoned', 'peek', 'signed']\nread = ['docs']\nwrite = ['out']\n\
+         deny = ['*.db']\nhttp = ['api.example.com']\nstate = true\ntools.reader.ask = true\n\
+         secrets.token = { from-env = 'TOKEN', send-to = 'api.example.com' }",
+        "only = ['online', 'zoned']\npass-env = ['TZ']\nhttp = ['*']\nwrite = ['.vscode']",
+    ])
+    .with_env("TOKEN", "hush-hush");
+    project.run(&["policy:trust", "a", "--yes"]).success();
+    let shown = project.run(&["policy:show"]).success().stdout;
+    assert!(shown.lines().all(|line| line.chars().count() <= 100), "{shown}");
+    insta::assert_snapshot!(shown, @"");
+    assert_contains(&project.run(&["policy:show", "b", "--trust"]).success().stdout, &["env     TZ"]);
+    assert_contains(&project.run(&["policy:show", "c"]).refused(), &["no plugin named `c`"]);
+}
+
+#[test]
+fn reading_and_reaching_a_host_is_flagged_and_a_wildcard_more_so() {
+    assert_eq!(flags(&[READER, SENDER]), json!([]));
+    for (rule, wildcard, mark) in [("example.com", false, "\n!  Each"), ("*.example.com", true, "\n!! Each")]
+    {
+        let table = format!("{READER}\nhttp = ['{rule}']");
+        let one = ["a_anything"];
+        assert_eq!(
+            flags(&[&table]),
+            json!([{"tools": one, "readers": one, "senders": one, "wildcard": wildcard, "links": []}])
+        );
+        assert_contains(&plugins(&[&table]).run(&["policy:show", "--trust"]).success().stdout, &[mark]);
+    }
+}
+
+#[test]
+fn shared_state_links_tools() {
+    let project = Project::with("contract", "");
+    project.mkdir("docs");
+    let linked = |state: bool| {
+        let table = format!(
+            "only = ['anything', 'keep', 'online']\nread = ['docs']\nhttp = ['example.com']\nstate = {state}"
+        );
+        project.configure("contract", &table);
+        project.run(&["policy:show", "--json", "--trust"]).success().json()["flags"][0]["links"].clone()
+    };
+    assert_eq!(
+        linked(true),
+        json!([{"through": "state", "name": "contract", "tools": ["anything", "keep"]}])
+    );
+    assert_eq!(linked(false), json!([]));
+}
+
+#[test]
+fn written_paths_link_tools_across_plugins_and_through_others() {
+    let chain = |middle: &str| {
+        let middle = format!("only = ['anything']\nread = ['{middle}']\nwrite = ['other']");
+        let project = plugins(&[
+            &format!("{READER}\nwrite = ['out']"),
+            &middle,
+            &format!("{SENDER}\nread = ['other']"),
+        ]);
+        project.run(&["policy:show", "a", "--trust"]).success().stdout
+    };
+    assert_contains(&chain("out/sub"), &["reach hosts: c_anything", "reading out/sub:", "reading other:"]);
+    assert!(!chain("docs").contains('!'));
+}
+
+#[test]
+fn text_from_the_file_stays_text() {
+    let project = plugins(&[&format!("{READER}\ndeny = [\"a\\u001b[2Jb]\"]")]);
+    let shown = project.run(&["policy:show"]).success().stdout;
+    assert!(shown.contains("[2J") && !shown.contains('\x1b'), "{shown}");
+}
