@@ -1,10 +1,11 @@
 //! What each tool can really do.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
 
 use serde::Serialize;
 use toolcell_core::config::Ask;
-use toolcell_core::policy::{Access, Need, Target};
+use toolcell_core::policy::{Access, FileAuthority, Need, Target};
 
 use crate::registry::{Runner, Sandboxed};
 use crate::{Capability, Denial, Tool, ToolError, Toolcell};
@@ -70,11 +71,17 @@ pub fn explain(toolcell: &Toolcell, name: &str) -> Result<(Tool, Option<ToolAuth
     }
 }
 
+/// Leaves out a path that a tool is narrowed to, and that a protection or a rule closes.
+pub(super) fn open_paths(files: &FileAuthority, access: Access) -> Vec<&Path> {
+    files.tops(access).into_iter().filter(|path| files.check(path, path.is_dir(), access).is_ok()).collect()
+}
+
 pub(super) fn authority(
     name: &str,
     Sandboxed { plugin, policy, widest, lacking, ask, .. }: &Sandboxed,
 ) -> ToolAuthority {
-    let paths = |access| widest.files.tops(access).iter().map(|path| path.display().to_string()).collect();
+    let paths =
+        |access| open_paths(&widest.files, access).iter().map(|path| path.display().to_string()).collect();
     // A variable that is unset here may be set where the tools are served.
     let passed = plugin.grant.pass_env.iter().filter(|name| {
         let names = |need: &Need| [Target::Granted, Target::Fixed(name)].contains(&need.target());

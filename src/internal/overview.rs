@@ -34,8 +34,8 @@ pub fn overview(toolcell: &Toolcell, plugin: Option<&str>) -> Overview {
         holders.push(Holder {
             tool: &tool.name,
             plugin: owner,
-            read: authority.files.tops(Access::Read),
-            write: authority.files.tops(Access::Write),
+            read: explain::open_paths(&authority.files, Access::Read),
+            write: explain::open_paths(&authority.files, Access::Write),
             state: authority.state,
             sends: !rules.is_empty(),
             wildcard: rules.iter().any(|rule| !rule.names_host()),

@@ -32,7 +32,56 @@ fn the_table_shows_what_is_in_force() {
     project.run(&["policy:trust", "a", "--yes"]).success();
     let shown = project.run(&["policy:show"]).success().stdout;
     assert!(shown.lines().all(|line| line.chars().count() <= 100), "{shown}");
-    insta::assert_snapshot!(shown, @"");
+    insta::assert_snapshot!(shown, @r#"
+    a (contract.wasm)
+      --------------------------------------------------------------------------------------------------
+      a_offline                           nothing
+      --------------------------------------------------------------------------------------------------
+      a_anything                          read    docs
+                                          write   out
+                                          deny    *.db
+                                          http    https://api.example.com
+                                          state   write
+                                          !       can send files out, with other tools: see below
+      --------------------------------------------------------------------------------------------------
+      a_reader                            read    docs
+                                                  out
+                                          deny    *.db
+                                          bound   read {path}, filled in for each call
+                                          ask     a person approves each call
+                                          !       can send files out, with other tools: see below
+      --------------------------------------------------------------------------------------------------
+      a_fetcher                           http    GET,HEAD https://api.example.com
+                                          bound   http {url}, filled in for each call
+      --------------------------------------------------------------------------------------------------
+      a_zoned                             lacks   env TZ (not-granted)
+      --------------------------------------------------------------------------------------------------
+      a_peek                              state   read
+                                          !       can send files out, with other tools: see below
+      --------------------------------------------------------------------------------------------------
+      a_signed                            http    https://api.example.com
+                                          secret  token to https://api.example.com
+                                                    in header X-Key as "Key {}"
+
+    b (contract.wasm)
+      --------------------------------------------------------------------------------------------------
+      b_online                            lacks   http * (untrusted)
+      --------------------------------------------------------------------------------------------------
+      b_zoned                             lacks   env TZ (untrusted)
+      --------------------------------------------------------------------------------------------------
+      waiting for `toolcell policy:trust b`, and not counted above:
+        write .vscode
+        http *
+        pass-env TZ
+
+    !  Together these can read files, and send them to a named host:
+       read files:  a_anything, a_reader
+       reach hosts: a_anything
+       linked by the state of a:
+                    a_anything, a_peek
+       linked by writing and reading out:
+                    a_anything, a_reader
+    "#);
     assert_contains(&project.run(&["policy:show", "b", "--trust"]).success().stdout, &["env     TZ"]);
     assert_contains(&project.run(&["policy:show", "c"]).refused(), &["no plugin named `c`"]);
 }
@@ -83,6 +132,19 @@ fn written_paths_link_tools_across_plugins_and_through_others() {
     };
     assert_contains(&chain("out/sub"), &["reach hosts: c_anything", "reading out/sub:", "reading other:"]);
     assert!(!chain("docs").contains('!'));
+}
+
+#[test]
+fn a_closed_path_is_not_shown_as_open() {
+    let writes = |more: &str| {
+        let table =
+            format!("only = ['anything']\nwrite = ['out']\ntools.anything.write = ['out/sub']\n{more}");
+        plugins(&[&table]).run(&["policy:show", "--json"]).success().json()["tools"][0]["write"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    assert_eq!(["", "read = ['out/sub']", "deny = ['sub/']"].map(writes), [1, 0, 0]);
 }
 
 #[test]

@@ -145,6 +145,7 @@ fn a_denial_is_judged_by_the_disk_and_the_policy_of_today() {
     assert_nothing(&project, "protected");
     project
         .write("probe.wasm", [fs::read(project.path("probe.wasm")).unwrap(), b"\0\x02\x01x".into()].concat());
+    fs::remove_file(project.path("toolcell.lock")).unwrap();
     assert_nothing(&project, "has changed since");
 }
 

@@ -131,7 +131,11 @@ fn entries(root: &Path, tool: &ToolAuthority, flag: Option<&Exposure>) -> Vec<St
     add("deny", wrap(tool.deny.iter().filter(|_| !tool.read.is_empty()), room));
     add("http", tool.http.clone());
     add("bound", tool.bound.iter().map(|entry| format!("{entry}, filled in for each call")).collect());
-    add("secret", tool.secrets.clone());
+    let in_two_lines = |secret: &String| match secret.split_once(" in ") {
+        Some((destination, place)) => vec![destination.to_owned(), format!("  in {place}")],
+        None => vec![secret.clone()],
+    };
+    add("secret", tool.secrets.iter().flat_map(in_two_lines).collect());
     add("state", Vec::from_iter(tool.state.map(str::to_owned)));
     add("env", wrap(&tool.env, room));
     add("ask", Vec::from_iter(tool.ask.then(|| "a person approves each call".into())));
