@@ -38,6 +38,7 @@ pub struct List {
 enum Format {
     Mcp,
     Anthropic,
+    #[value(alias = "openai-chat")]
     Openai,
     OpenaiResponses,
     Gemini,

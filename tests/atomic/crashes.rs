@@ -150,6 +150,26 @@ fn a_file_that_was_edited_since_the_crash_is_kept_and_reported() {
 }
 
 #[test]
+fn recovery_keeps_a_file_whose_old_contents_were_cleaned_away() {
+    let project = half_applied();
+    let (backup, _) =
+        tree(project.path("t")).into_iter().find(|(_, text)| text.as_deref() == Some("edited")).unwrap();
+    fs::remove_file(project.path(&format!("t/{backup}"))).unwrap();
+    assert_contains(
+        &project.run(&["tool:list"]).success().stderr,
+        &["t/edited is kept as the call wrote it"],
+    );
+    assert_eq!(project.read("t/edited"), "xxxted");
+}
+
+#[test]
+fn a_tree_that_was_moved_since_the_crash_is_reported() {
+    let project = half_applied();
+    fs::rename(project.path("t"), project.path("moved")).unwrap();
+    assert_contains(&project.run(&["tool:list"]).success().stderr, &["/t is gone"]);
+}
+
+#[test]
 fn a_kill_during_recovery_is_recovered_too() {
     for nth in 1..=8 {
         let project = half_applied();

@@ -109,7 +109,10 @@ impl Agent {
         loop {
             let stream = self.model.stream(conversation.system(), conversation.messages(), &offered);
             let Some(reply) = cancel.run_until_cancelled(Reply::gather(stream, &*self.on_event)).await else {
-                return Ok(Stop::Cancelled);
+                // Otherwise the model would take the stopped request for part of the next one.
+                conversation
+                    .say("[The user stopped the reply to this. Do not go on with it unless asked again.]");
+                return self.save(conversation).map(|()| Stop::Cancelled);
             };
             let mut reply = reply?;
             if let Finish::Stopped(reason) = &reply.finish {

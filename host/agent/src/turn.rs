@@ -63,10 +63,15 @@ impl Turn<'_> {
         let Some(tool) = self.offered.iter().find(|tool| tool.name == request.name) else {
             let message =
                 format!("there is no tool named `{}`", text::one_line(&text::shorten(&request.name, 128)));
-            let mut error = ToolError::new(ErrorKind::UnknownTool, message);
-            let nearest = text::nearest(&request.name, self.offered.iter().map(|tool| &*tool.name));
-            error.hint = nearest.map(|name| format!("the nearest is `{name}`; call it by exactly that name"));
-            return Err(error);
+            let names = || self.offered.iter().map(|tool| &*tool.name);
+            let hint = match text::misspelt(&request.name, names()) {
+                Some(name) => format!("the nearest is `{name}`; call it by exactly that name"),
+                None => format!(
+                    "the only tools are: {}",
+                    text::shorten(&names().collect::<Vec<_>>().join(", "), 2000)
+                ),
+            };
+            return Err(ToolError::new(ErrorKind::UnknownTool, message).with_hint(hint));
         };
         if let Some(problem) = &request.problem {
             return Err(ToolError::new(

@@ -12,6 +12,7 @@ use crate::{Change, text};
 pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(300);
 /// Of each argument, so that a long one cannot push another out of sight.
 const MAX_SHOWN_BYTES: usize = 4096;
+const MAX_UNSUMMED_LINES: usize = 20;
 
 /// Asks a person about one call.
 pub type Approver =
@@ -54,7 +55,14 @@ impl ApprovalRequest {
         if !self.changes.is_empty() {
             let changes: String = self.changes.iter().map(Change::to_string).collect();
             let (tool, plugin) = (line(&self.tool), line(&self.plugin));
-            return format!("The tool {tool} of the plugin {plugin} asks to make these changes.\n{changes}");
+            // A long diff scrolls its first files out of sight.
+            let headings = self.changes.iter().filter(|_| changes.lines().count() > MAX_UNSUMMED_LINES);
+            let summary: String = headings
+                .map(|change| format!("in all: {}", Change { diff: None, ..change.clone() }))
+                .collect();
+            return format!(
+                "The tool {tool} of the plugin {plugin} asks to make these changes.\n{changes}{summary}"
+            );
         }
         let mut shown =
             format!("The tool {} of the plugin {} asks to run.\n", line(&self.tool), line(&self.plugin));

@@ -13,25 +13,31 @@ pub fn is_hidden(c: char) -> bool {
 
 /// Text for one line of a terminal or log: hidden characters and line breaks become escapes.
 pub fn one_line(text: &str) -> Cow<'_, str> {
-    escape(text, is_hidden)
+    escape(text, |_, c| is_hidden(c))
 }
 
-/// As [`one_line`], but line breaks and tabs are kept.
+/// As [`one_line`], but line breaks and tabs are kept, and so are the joiners that some scripts and emoji need.
 pub fn multi_line(text: &str) -> Cow<'_, str> {
-    let unsafe_char = |c: char| is_hidden(c) && !matches!(c, '\n' | '\t');
+    let is_unsafe = |before: char, c: char| match c {
+        '\n' | '\t' => false,
+        '\u{200c}' | '\u{200d}' => before.is_ascii() || is_hidden(before),
+        _ => is_hidden(c),
+    };
     if text.contains("\r\n") {
-        return Cow::Owned(escape(&text.replace("\r\n", "\n"), unsafe_char).into_owned());
+        return Cow::Owned(escape(&text.replace("\r\n", "\n"), is_unsafe).into_owned());
     }
-    escape(text, unsafe_char)
+    escape(text, is_unsafe)
 }
 
-fn escape(text: &str, unsafe_char: impl Fn(char) -> bool) -> Cow<'_, str> {
-    if !text.chars().any(&unsafe_char) {
+/// `is_unsafe` gets each character after the one before it.
+fn escape(text: &str, is_unsafe: impl Fn(char, char) -> bool) -> Cow<'_, str> {
+    let pairs = || std::iter::once(' ').chain(text.chars()).zip(text.chars());
+    if !pairs().any(|(before, c)| is_unsafe(before, c)) {
         return Cow::Borrowed(text);
     }
     let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if unsafe_char(c) {
+    for (before, c) in pairs() {
+        if is_unsafe(before, c) {
             escaped.extend(c.escape_default());
         } else {
             escaped.push(c);
@@ -66,6 +72,16 @@ pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
 
 /// The candidate that `wanted` most likely meant, ignoring case and separators.
 pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    best_match(wanted, candidates).map(|(_, name)| name)
+}
+
+/// As [`nearest`], but only if it is alike enough for a model to take it on trust.
+pub fn misspelt<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    best_match(wanted, candidates).filter(|(closeness, _)| *closeness >= 0.9).map(|(_, name)| name)
+}
+
+/// With a closeness from 0 to 2.
+fn best_match<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<(f64, &'a str)> {
     let plain = |name: &str| -> String {
         name.chars().filter(|c| c.is_alphanumeric()).take(128).flat_map(char::to_lowercase).collect()
     };
@@ -78,7 +94,6 @@ pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) 
         .into_iter()
         .map(|name| (closeness(name), name))
         .reduce(|best, next| if next.0 > best.0 { next } else { best })
-        .map(|(_, name)| name)
 }
 
 /// One word for a POSIX shell, or nothing if it could not be shown faithfully.
@@ -96,6 +111,7 @@ mod tests {
     #[test]
     fn hidden_characters_become_escapes() {
         assert_eq!(one_line("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
+        assert_eq!(multi_line("👩\u{200d}👧 a\u{200d}"), "👩\u{200d}👧 a\\u{200d}");
         assert_eq!(multi_line("a\r\n\tb\rc"), "a\n\tb\\rc");
     }
 
@@ -118,6 +134,12 @@ mod tests {
     fn the_nearest_name_ignores_case_and_separators() {
         assert_eq!(nearest("ReadFile", ["write_file", "read_file", "read_files"]), Some("read_file"));
         assert_eq!(nearest("x", []), None);
+        let meant = |name| misspelt(name, ["delete_file", "read_file"]);
+        assert_eq!(
+            ["Read", "functions.read_file", "read_file</arg_value>"].map(meant),
+            [Some("read_file"); 3]
+        );
+        assert_eq!(["run_shell", "rm", ""].map(meant), [None; 3]);
     }
 
     #[test]

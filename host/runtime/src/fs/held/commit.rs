@@ -151,7 +151,11 @@ impl Commit<'_> {
                     (MoveKind::PlaceNew, prepare(file, &from, origin.as_deref().map(met).transpose()?))
                 }
             };
-            moves.push(Move::new(kind, from, path.clone(), stat.map_err(failed(path))?));
+            let mut step = Move::new(kind, from, path.clone(), stat.map_err(failed(path))?);
+            if let Source::Draft { origin: Some(origin), .. } = source {
+                step.backup = held.get(origin).cloned();
+            }
+            moves.push(step);
         }
         journal.moves = moves;
         scratch.write(journal).map_err(failed(scratch.path()))?;
@@ -165,13 +169,15 @@ impl Commit<'_> {
 
     fn rename_all(&self) -> Result<(), ToolError> {
         let (mut linked, mut directories) = (HashSet::new(), BTreeSet::new());
+        let user = rustix::process::geteuid().as_raw();
         let discarded: HashSet<_> = self.journal.discarded.iter().collect();
         for Move { from, to, kind, .. } in &self.journal.moves {
             // A file that is only replaced keeps its name until then, so that no reader finds it missing.
             let is_replaced = *kind == MoveKind::Vacate
                 && discarded.contains(to)
                 && from.parent() == to.parent()
-                && self.overlay.was(from, Kind::File)
+                // In a sticky directory, a link to another user's file could not be removed again.
+                && self.overlay.met(from).is_some_and(|met| met.kind == Kind::File && met.owner.0 == user)
                 && matches!(self.plan.placed.get(from), Some(Source::Draft { .. }));
             if is_replaced && disk::hard_link(from, to).is_ok() {
                 linked.insert(from);

@@ -52,9 +52,11 @@ pub struct Move {
     pub from: PathBuf,
     pub to: PathBuf,
     pub kind: MoveKind,
+    /// The holding name of the file that this one succeeds.
+    pub backup: Option<PathBuf>,
     inode: u64,
     /// None for a directory.
-    size_and_time: Option<(u64, (i64, i64))>,
+    mark: Option<Mark>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -68,13 +70,16 @@ pub enum MoveKind {
     PlaceNew,
 }
 
-fn size_and_time(stat: Stat) -> Option<(u64, (i64, i64))> {
-    (stat.kind != Kind::Directory).then_some((stat.size, stat.modified))
+/// A file's size, mode and modification time.
+type Mark = (u64, u32, (i64, i64));
+
+fn mark(stat: Stat) -> Option<Mark> {
+    (stat.kind != Kind::Directory).then_some((stat.size, stat.mode, stat.modified))
 }
 
 impl Move {
     pub fn new(kind: MoveKind, from: PathBuf, to: PathBuf, stat: Stat) -> Self {
-        Self { from, to, kind, inode: stat.identity.1, size_and_time: size_and_time(stat) }
+        Self { from, to, kind, backup: None, inode: stat.identity.1, mark: mark(stat) }
     }
 
     /// Takes the rename back, if it was made. What has been edited since is kept, and reported.
@@ -100,10 +105,17 @@ impl Move {
         }
         let is_filled = || Disk.list(&self.to, &mut |_, _| Err(Errno::NOTEMPTY.into())).is_err();
         let is_edited = !is_ours
-            || size_and_time(there) != self.size_and_time
+            || mark(there) != self.mark
             || (self.kind == MoveKind::PlaceNew && there.kind == Kind::Directory && is_filled());
         if is_edited {
             return Ok(Some(format!("{to} has been edited since, and is kept")));
+        }
+        if let Some(backup) = &self.backup
+            && disk::stat_if_there(backup)?.is_none()
+        {
+            return Ok(Some(format!(
+                "{to} is kept as the call wrote it, since its old contents have been deleted"
+            )));
         }
         disk::rename_new(&self.to, &self.from).map(|()| None)
     }
@@ -193,7 +205,16 @@ impl Scratch {
                 self.mark_done().and_then(|()| self.finish(&journal, state))?;
             }
             _ => {
-                let kept = self.undo(&journal)?;
+                let mut directories =
+                    journal.prepared.iter().chain(&journal.discarded).filter_map(|holding| holding.parent());
+                let gone = directories.find(|directory| !directory.exists());
+                let mut kept = self.undo(&journal)?;
+                kept.extend(gone.map(|gone| {
+                    format!(
+                        "{} is gone; if it was moved, it may hold half of the call's changes",
+                        gone.display()
+                    )
+                }));
                 return Ok(kept
                     .iter()
                     .map(|line| format!("an interrupted call was undone, but {line}"))
