@@ -24,6 +24,7 @@ mod http;
 mod languages;
 mod limits;
 mod lock;
+mod manage;
 mod mcp;
 mod mcp_clients;
 mod narrowing;

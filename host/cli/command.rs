@@ -50,6 +50,21 @@ pub enum Command {
     /// Show a component's tools, needs and imports, granting it nothing
     #[command(name = "plugin:inspect")]
     PluginInspect(plugin::Inspect),
+    /// Show a plugin's tools and needs, ask, and add it to the project
+    #[command(name = "plugin:add")]
+    PluginAdd(plugin::Add),
+    /// Show how plugins differ from their pins, ask, and pin them again
+    #[command(name = "plugin:update")]
+    PluginUpdate(plugin::Update),
+    /// List the plugins, with their pins and approvals
+    #[command(name = "plugin:list")]
+    PluginList(plugin::List),
+    /// Remove a plugin, its pin and its approvals
+    #[command(name = "plugin:remove")]
+    PluginRemove(plugin::Remove),
+    /// Fetch, verify and compile every plugin, as toolcell.lock pins it
+    #[command(name = "plugin:sync")]
+    PluginSync(plugin::SyncAll),
     /// Show what each tool can really do
     #[command(name = "policy:show")]
     PolicyShow(policy::Show),

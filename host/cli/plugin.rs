@@ -1,11 +1,19 @@
-//! `plugin:inspect`
+//! `plugin:inspect`, and the commands that manage plugins.
+
+mod add;
+mod consent;
+mod installed;
+mod update;
 
 use std::process::ExitCode;
 
 use clap::Args;
 use toolcell::Error;
-use toolcell::internal::{self, Inspection};
+use toolcell::internal::{self, InspectedTool, Inspection};
 
+pub use self::add::Add;
+pub use self::installed::{List, Remove, SyncAll};
+pub use self::update::Update;
 use crate::project::Project;
 use crate::{print, tool};
 
@@ -25,6 +33,17 @@ impl Inspect {
     }
 }
 
+fn tool_lines(tool: &InspectedTool) -> Vec<String> {
+    let needs = match &tool.needs {
+        None => "none declared, so the grant alone decides".to_owned(),
+        Some(needs) if needs.is_empty() => "nothing".to_owned(),
+        Some(needs) => needs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+    };
+    // Less indented than a description, which therefore cannot imitate it.
+    let needs = format!("  needs: {needs}");
+    tool::summary(&tool.name, &tool.input_schema, &tool.description).into_iter().chain([needs]).collect()
+}
+
 fn report(inspection: &Inspection) -> Vec<String> {
     let mut lines = vec![
         format!("Kind:   {}", inspection.kind),
@@ -38,17 +57,7 @@ fn report(inspection: &Inspection) -> Vec<String> {
         }
     };
 
-    let tools = inspection.tools.iter().flat_map(|tool| {
-        let needs = match &tool.needs {
-            None => "none declared, so the grant alone decides".to_owned(),
-            Some(needs) if needs.is_empty() => "nothing".to_owned(),
-            Some(needs) => needs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
-        };
-        // Less indented than a description, which therefore cannot imitate it.
-        let needs = format!("  needs: {needs}");
-        tool::summary(&tool.name, &tool.input_schema, &tool.description).into_iter().chain([needs])
-    });
-    section("Tools", tools.collect());
+    section("Tools", inspection.tools.iter().flat_map(tool_lines).collect());
     section(
         "Withheld",
         inspection.withheld.iter().map(|tool| format!("{}: {}", tool.name, tool.reason)).collect(),

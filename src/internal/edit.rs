@@ -33,11 +33,7 @@ pub async fn edit_grants(
     let lock = lock(&host)?;
     let before = project.read_file()?;
     let config = Config::parse(FILE_NAME, &before)?;
-    let Some(current) = config.plugins.iter().find(|found| found.name == plugin) else {
-        let nearest = text::nearest(plugin, config.plugins.iter().map(|found| found.name.as_str()));
-        let nearest = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
-        return Err(Error::new(format!("{FILE_NAME} has no plugin `{plugin}`{nearest}")));
-    };
+    let current = find(&config, plugin)?;
     let subject = host.subject_now(current).await;
 
     if edit == GrantEdit::Grant {
@@ -56,6 +52,14 @@ pub async fn edit_grants(
         })?;
     }
     Ok(lines)
+}
+
+pub(super) fn find<'a>(config: &'a Config, plugin: &str) -> Result<&'a PluginConfig, Error> {
+    config.plugins.iter().find(|found| found.name == plugin).ok_or_else(|| {
+        let nearest = text::nearest(plugin, config.plugins.iter().map(|found| found.name.as_str()));
+        let nearest = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+        Error::new(format!("{FILE_NAME} has no plugin `{plugin}`{nearest}"))
+    })
 }
 
 /// The right to edit the project's file.
@@ -101,7 +105,7 @@ impl Granting {
         let lines = add(project, &mut editor, current, &change)?;
         self.after = editor.finish();
         self.approvals.push((current.name.clone(), subject, granted.pending));
-        Ok(lines)
+        Ok(lines.iter().map(|entry| format!("granted {entry}")).collect())
     }
 
     /// Writes the file, unless it has changed, and approves just what was added.
@@ -120,7 +124,7 @@ impl Granting {
 }
 
 /// A grant that could open nothing is more likely a mistake than a wish.
-fn refuse_futile(files: &FileGrant) -> Result<(), Error> {
+pub(super) fn refuse_futile(files: &FileGrant) -> Result<(), Error> {
     for GrantedPath { access, real, .. } in files.paths.iter().chain(&files.untrusted) {
         let reason = if files.off_limits.covers(real, *access) {
             "no grant opens it"
@@ -145,12 +149,13 @@ pub fn project_path(root: &Path, path: &Path) -> String {
 }
 
 /// A link keeps its own name, since a grant of its target alone would not let a tool follow it.
-fn portable(project: &Project, path: &str) -> String {
+pub(super) fn portable(project: &Project, path: &str) -> String {
     let found = project.locate(path, Access::Read);
     project_path(&project.root, &found.link.unwrap_or(found.real))
 }
 
-fn add(
+/// Returns each entry that `change` grants.
+pub(super) fn add(
     project: &Project,
     editor: &mut PluginEditor,
     current: &PluginConfig,
@@ -169,13 +174,13 @@ fn add(
             if !present.contains(&entry) {
                 editor.add(key, &entry)?;
             }
-            lines.push(format!("granted {key} {entry}"));
+            lines.push(format!("{key} {entry}"));
             present.push(entry);
         }
     }
     if change.state {
         editor.switch("state", true)?;
-        lines.push("granted state".into());
+        lines.push("state".into());
     }
     Ok(lines)
 }

@@ -8,6 +8,7 @@ mod explain;
 mod exposure;
 mod flags;
 mod inspect;
+pub mod manage;
 mod launch;
 mod overview;
 mod suggest;

@@ -61,15 +61,30 @@ impl Approvals {
         subject: &str,
         change: impl FnOnce(&mut Vec<Reach>),
     ) -> Result<(), Error> {
+        Self::rewrite(home, project, |plugins| {
+            let approved = plugins.entry(plugin.to_owned()).or_default();
+            if approved.subject != subject {
+                *approved = Approved { subject: subject.to_owned(), grants: Vec::new() };
+            }
+            change(&mut approved.grants);
+        })
+    }
+
+    /// Drops all that was approved under a plugin's name.
+    pub fn forget(home: &Home, project: &Path, plugin: &str) -> Result<(), Error> {
+        Self::rewrite(home, project, |plugins| _ = plugins.remove(plugin))
+    }
+
+    fn rewrite(
+        home: &Home,
+        project: &Path,
+        change: impl FnOnce(&mut BTreeMap<String, Approved>),
+    ) -> Result<(), Error> {
         let path = Self::path(home, project);
         let _lock = files::lock(&path.with_extension("lock"))?;
-        let plugins = Self::load(home, project)?.plugins;
-        let mut approvals = Self { version: VERSION, project: project.display().to_string(), plugins };
-        let approved = approvals.plugins.entry(plugin.to_owned()).or_default();
-        if approved.subject != subject {
-            *approved = Approved { subject: subject.to_owned(), grants: Vec::new() };
-        }
-        change(&mut approved.grants);
+        let mut plugins = Self::load(home, project)?.plugins;
+        change(&mut plugins);
+        let approvals = Self { version: VERSION, project: project.display().to_string(), plugins };
         let json = serde_json::to_vec_pretty(&approvals)
             .map_err(|error| Error::new(format!("cannot store the approval: {error}")))?;
         files::write_atomically(&path, &json)

@@ -67,6 +67,18 @@ impl StateStore {
         })
     }
 
+    /// Whether a plugin has state from any source, for any client.
+    pub fn has_any(&self, project: &str, plugin: &str) -> Result<bool, Error> {
+        let query = "SELECT 1 FROM state WHERE project = ? AND plugin = ?";
+        self.with(|connection| connection.prepare(query)?.exists([project, plugin]))
+    }
+
+    /// Deletes a plugin's state from every source, for every client.
+    pub fn delete_all(&self, project: &str, plugin: &str) -> Result<(), Error> {
+        let query = "DELETE FROM state WHERE project = ? AND plugin = ?";
+        self.with(|connection| connection.execute(query, [project, plugin]).map(drop))
+    }
+
     pub fn has_commit(&self, id: &str) -> Result<bool, Error> {
         self.with(|connection| connection.prepare("SELECT 1 FROM commits WHERE id = ?")?.exists([id]))
     }

@@ -1,6 +1,6 @@
 //! Changes to `toolcell.toml` that keep its comments and order.
 
-use toml_edit::{Array, DocumentMut, Item, TableLike};
+use toml_edit::{Array, DocumentMut, Item, RawString, Table, TableLike};
 
 use crate::{Error, text};
 
@@ -32,6 +32,62 @@ impl PluginEditor {
         table.ok_or_else(|| {
             Error::new(format!("toolcell.toml has no plugin `{}`", text::one_line(&self.plugin)))
         })
+    }
+
+    /// Starts the plugin's table, at the end of the file.
+    pub fn create(&mut self) -> Result<(), Error> {
+        let mut table = Table::new();
+        if !self.document.get("plugins").is_some_and(Item::is_value) {
+            // Comments that end the file stay where they are, above the new table.
+            table.decor_mut().set_prefix(format!("{}\n", comments(Some(self.document.trailing()))));
+            table.set_position(Some(isize::MAX));
+            self.document.set_trailing("");
+        }
+        child(self.document.as_table_mut(), "plugins")?.insert(&self.plugin, Item::Table(table));
+        Ok(())
+    }
+
+    /// Takes out the plugin's table and those below it, and returns their text. Comments above it stay.
+    pub fn delete(&mut self) -> Result<String, Error> {
+        self.table()?;
+        let mut removed =
+            child(self.document.as_table_mut(), "plugins")?.remove(&self.plugin).unwrap_or_default();
+        if let Some(table) = removed.as_table_mut() {
+            let kept = comments(table.decor().prefix());
+            table.decor_mut().set_prefix("");
+            let before = |text: Option<&RawString>| {
+                format!("{kept}{}", text.and_then(RawString::as_str).unwrap_or_default())
+            };
+            let position = table.position().unwrap_or(isize::MAX);
+            let next = next_header(self.document.as_table(), position).and_then(|(_, keys)| {
+                keys.iter()
+                    .try_fold(self.document.as_table_mut(), |table, key| table.get_mut(key)?.as_table_mut())
+            });
+            match next.map(Table::decor_mut) {
+                Some(decor) => decor.set_prefix(before(decor.prefix())),
+                None => {
+                    let trailing = before(Some(self.document.trailing()));
+                    self.document.set_trailing(trailing);
+                }
+            }
+        }
+        let mut alone = DocumentMut::new();
+        child(alone.as_table_mut(), "plugins")?.insert(&self.plugin, removed);
+        Ok(alone.to_string())
+    }
+
+    pub fn get(&mut self, key: &str) -> Option<String> {
+        self.table().ok()?.get(key)?.as_str().map(str::to_owned)
+    }
+
+    /// Sets `key` in the plugin's table, or in the one that `below` leads to from there.
+    pub fn set(&mut self, below: &[&str], key: &str, value: &str) -> Result<(), Error> {
+        let mut table = self.table()?;
+        for name in below {
+            table = child(table, name)?;
+        }
+        table.insert(key, toml_edit::value(value));
+        Ok(())
     }
 
     fn list(&mut self, key: &str) -> Result<&mut Array, Error> {
@@ -92,6 +148,35 @@ impl PluginEditor {
         }
         if self.crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text }
     }
+}
+
+/// The table under `key`, made if there is none.
+fn child<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn TableLike, Error> {
+    if !parent.contains_key(key) {
+        let mut table = Table::new();
+        table.set_implicit(true);
+        parent.insert(key, Item::Table(table));
+    }
+    let table = parent.get_mut(key).and_then(Item::as_table_like_mut);
+    table.ok_or_else(|| Error::new(format!("`{key}` is not a table")))
+}
+
+/// Whole lines, without the blank ones at the end.
+fn comments(text: Option<&RawString>) -> String {
+    match text.and_then(RawString::as_str).unwrap_or_default().trim_end() {
+        "" => String::new(),
+        lines => format!("{lines}\n"),
+    }
+}
+
+/// The keys that lead from `table` to the first header after `position`, with that header's own.
+fn next_header(table: &Table, position: isize) -> Option<(isize, Vec<String>)> {
+    let own = table.position().filter(|own| *own > position).map(|own| (own, Vec::new()));
+    let below = table.iter().filter_map(|(key, item)| {
+        let (found, keys) = next_header(item.as_table()?, position)?;
+        Some((found, [vec![key.to_owned()], keys].concat()))
+    });
+    below.chain(own).min()
 }
 
 #[cfg(test)]

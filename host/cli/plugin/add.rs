@@ -1,0 +1,91 @@
+//! `plugin:add`
+
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::json;
+use toolcell::Error;
+use toolcell::internal::manage::{AddRequest, Added, Addition, Offer};
+
+use super::consent::{self, section};
+use crate::grant_flags::Grants;
+use crate::project::Project;
+use crate::{print, prompt};
+
+#[derive(Args)]
+#[command(mut_group("grants", |group| group.required(false)))]
+pub struct Add {
+    /// A path, https://…, oci://… or builtin:NAME
+    source: String,
+    /// Its name in toolcell.toml [default: that of the file or repository]
+    #[arg(long)]
+    name: Option<String>,
+    /// Put this and `_` in front of its tools' names
+    #[arg(long)]
+    prefix: Option<String>,
+    /// Demand a signature by this public key
+    #[arg(long, value_name = "FILE")]
+    verify_key: Option<String>,
+    /// Ask nothing: add it, and grant its specific, ordinary needs
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the plugin, and what it was and was not granted, as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    grants: Grants,
+}
+
+impl Add {
+    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let Self { source, name, prefix, verify_key, yes, json, grants } = self;
+        let request = AddRequest { source, name, prefix, verify_key, grants: grants.0 };
+        let addition = project.spinner.during(Addition::prepare(project.builder()?, request)).await?;
+        show(&addition);
+        let report = |is_added: bool, Added { granted, ungranted }: Added| {
+            let Addition { name, source, digest, tools, warnings, .. } = &addition;
+            let report = json!({
+                "added": is_added, "name": name, "source": source, "digest": digest, "tools": tools,
+                "warnings": warnings, "granted": granted, "ungranted": ungranted,
+            });
+            if json { print::json(&report) } else { ExitCode::SUCCESS }
+        };
+        if !consent::is_given(yes, &format!("Add {}?", addition.name)) {
+            report(false, Added { granted: Vec::new(), ungranted: addition.offers.clone() });
+            return consent::withheld();
+        }
+        let ordinary = addition.offers.iter().filter(|offer| offer.is_ordinary()).collect();
+        let accepted = if yes { ordinary } else { ask(&addition, ordinary) };
+        let added = project.spinner.during(addition.apply(&accepted)).await?;
+        print::notes([format!("Added {}.", addition.name)]);
+        section("Granted", &added.granted);
+        section("Not granted", added.ungranted.iter().flat_map(consent::with_fix));
+        Ok(report(true, added))
+    }
+}
+
+fn show(addition: &Addition) {
+    section(
+        &format!("Plugin {}", addition.name),
+        [format!("source: {}", addition.source), format!("digest: {}", addition.digest)],
+    );
+    section("Tools", addition.tools.iter().flat_map(super::tool_lines));
+    section("Withheld", addition.withheld.iter().map(|tool| format!("{}: {}", tool.name, tool.reason)));
+    section("Grants given as flags", &addition.given);
+    let offers = |ordinary| addition.offers.iter().filter(move |offer| offer.is_ordinary() == ordinary);
+    section("Ordinary needs", offers(true).flat_map(consent::describe));
+    section("Needs that --yes does not grant", offers(false).flat_map(consent::describe));
+    addition.warnings.iter().for_each(print::warning);
+}
+
+/// One question for all the ordinary offers, and one for each risky one.
+fn ask<'a>(addition: &'a Addition, mut accepted: Vec<&'a Offer>) -> Vec<&'a Offer> {
+    if !accepted.is_empty() && !prompt::confirm("Grant the ordinary needs?") {
+        accepted.clear();
+    }
+    accepted.extend(addition.offers.iter().filter(|offer| offer.is_risky()).filter(|offer| {
+        print::notes(consent::describe(offer));
+        prompt::confirm(&format!("Grant {}?", offer.grant))
+    }));
+    accepted
+}

@@ -1,0 +1,115 @@
+//! `plugin:list`, `plugin:remove` and `plugin:sync`
+
+use std::process::ExitCode;
+
+use clap::Args;
+use toolcell::Error;
+use toolcell::internal::manage::{self, Listed, Status};
+
+use super::consent::section;
+use crate::print;
+use crate::project::Project;
+
+/// `sha256:` and twelve digits.
+const SHORT_DIGEST: usize = 19;
+
+#[derive(Args)]
+pub struct List {
+    /// Print the plugins as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl List {
+    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        // Under `--trust` everything would seem to be approved.
+        let plugins = project.spinner.during(manage::list(project.builder()?.trust(false))).await?;
+        if plugins.is_empty() {
+            print::notes(["There are no plugins. To add one, run: toolcell plugin:add SOURCE"]);
+        }
+        Ok(if self.json { print::json(&plugins) } else { print::lines(plugins.iter().flat_map(entry)) })
+    }
+}
+
+fn entry(plugin: &Listed) -> Vec<String> {
+    let status = match plugin.status {
+        Status::Pinned => "pinned",
+        Status::BuiltIn => "built in",
+        Status::Unpinned => "follows its source (pin = false)",
+        Status::New => "not pinned yet",
+        Status::NotFetched => "not fetched yet; run: toolcell plugin:sync",
+        Status::Changed => "differs from its pin",
+        Status::Broken => "does not load",
+    };
+    let approvals = plugin.waiting.as_ref().map(|waiting| match waiting.join("; ").as_str() {
+        "" => "none is waiting".to_owned(),
+        grants => format!("{grants} waiting; run: toolcell policy:trust {}", plugin.name),
+    });
+    let fields = [
+        ("source:", Some(plugin.source.clone())),
+        ("digest:", plugin.digest.as_ref().map(|digest| digest.chars().take(SHORT_DIGEST).collect())),
+        ("tools:", Some(plugin.tools.join(", ")).filter(|tools| !tools.is_empty())),
+        ("status:", Some(status.to_owned())),
+        ("approvals:", approvals),
+        ("problem:", plugin.problem.clone()),
+    ];
+    let fields = fields.into_iter().filter_map(|(label, value)| Some(format!("  {label:10} {}", value?)));
+    [plugin.name.clone()].into_iter().chain(fields).collect()
+}
+
+#[derive(Args)]
+pub struct Remove {
+    /// The plugin, as toolcell.toml names it
+    plugin: String,
+    /// Delete its state too
+    #[arg(long)]
+    state: bool,
+    /// Print what was removed as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Remove {
+    pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let removed = manage::remove(project.builder()?, &self.plugin, self.state)?;
+        let name = &removed.name;
+        print::notes([format!(
+            "Removed {name}{}.",
+            if removed.state_deleted { ", and its state" } else { "" }
+        )]);
+        section("Its table was", removed.table.iter().flat_map(|table| table.lines()));
+        if removed.state_kept {
+            print::notes([format!(
+                "Its state is kept. To delete that, run: toolcell plugin:remove {name} --state"
+            )]);
+        }
+        print::notes(removed.add_again.iter().map(|command| format!("To add it again, run: {command}")));
+        Ok(if self.json { print::json(&removed) } else { ExitCode::SUCCESS })
+    }
+}
+
+#[derive(Args)]
+pub struct SyncAll {
+    /// Print what became of each plugin as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl SyncAll {
+    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let synced = project.spinner.during(manage::sync(project.builder()?)).await?;
+        print::notes(synced.pinned.iter().map(|name| format!("Pinned {name}.")));
+        print::notes(synced.dropped.iter().map(|name| format!("Dropped the pin of {name}.")));
+        print::notes(synced.ready.iter().map(|ready| match (&ready.name, ready.waiting.is_empty()) {
+            (name, true) => format!("{name} is ready."),
+            (name, false) => {
+                format!("{name} is ready, but has grants to approve: toolcell policy:trust {name}")
+            }
+        }));
+        for failed in &synced.failed {
+            print::message("error", format_args!("plugin `{}`: {}", failed.name, failed.error));
+        }
+        let printed = if self.json { print::json(&synced) } else { ExitCode::SUCCESS };
+        Ok(if synced.failed.is_empty() { printed } else { ExitCode::FAILURE })
+    }
+}

@@ -1,0 +1,100 @@
+//! `plugin:list`
+
+use serde::Serialize;
+use toolcell_core::config::PluginConfig;
+use toolcell_core::policy::Reach;
+use toolcell_store::Pin;
+
+use super::files::Snapshot;
+use super::{review, source};
+use crate::host::Host;
+use crate::load::Loader;
+use crate::plugins::Obtained;
+use crate::{Builder, Error, pins};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Pinned,
+    BuiltIn,
+    /// `pin = false`.
+    Unpinned,
+    /// Its first use will pin it.
+    New,
+    /// It is not in this machine's store yet.
+    NotFetched,
+    /// It differs from its pin.
+    Changed,
+    /// It does not load, for another reason.
+    Broken,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Listed {
+    pub name: String,
+    pub source: String,
+    pub digest: Option<String>,
+    pub tools: Vec<String>,
+    pub status: Status,
+    /// The grants that wait for approval. None if it did not load.
+    pub waiting: Option<Vec<String>>,
+    pub problem: Option<String>,
+}
+
+/// It downloads no plugin, and pins none.
+pub async fn list(builder: Builder) -> Result<Vec<Listed>, Error> {
+    let host = Host::new(builder)?;
+    let Snapshot { config, lock, .. } = Snapshot::read(&host)?;
+    let (mut loader, mut listed) = (Loader::new(&host, &config)?, Vec::new());
+    for table in &config.plugins {
+        let pin = lock.plugins.get(&table.name).filter(|_| host.is_pinned(table));
+        let mut entry = Listed {
+            name: table.name.clone(),
+            source: table.source.clone(),
+            digest: pin.map(|pin| pin.digest.to_string()),
+            tools: pin.map(|pin| review::tool_names(table, pin)).unwrap_or_default(),
+            status: match pin {
+                Some(_) => Status::Pinned,
+                None if host.is_pinned(table) => Status::New,
+                None if table.unpinned => Status::Unpinned,
+                None => Status::BuiltIn,
+            },
+            waiting: None,
+            problem: None,
+        };
+        let would_download = source::is_remote(&table.source)
+            && pin.is_none_or(|pin| pin.source == table.source && !host.store.holds(pin.digest));
+        if would_download {
+            entry.status = Status::NotFetched;
+        } else {
+            match loader.load(table).await {
+                Ok(loaded) => {
+                    let obtained = Obtained { digest: loaded.plugin.digest, manifest: None };
+                    let found = pins::pin(&table.source, obtained, &loaded.plugin.description);
+                    entry.digest = Some(found.digest.to_string());
+                    entry.tools = review::tool_names(table, &found);
+                    entry.waiting = Some(loaded.grant.pending.iter().map(Reach::to_string).collect());
+                }
+                Err(error) => {
+                    entry.problem = Some(error.to_string());
+                    entry.status = match pin {
+                        Some(pin) if differs(&host, table, pin).await => Status::Changed,
+                        _ => Status::Broken,
+                    };
+                }
+            }
+        }
+        listed.push(entry);
+    }
+    Ok(listed)
+}
+
+async fn differs(host: &Host, table: &PluginConfig, pin: &Pin) -> bool {
+    if pin.source != table.source {
+        return true;
+    }
+    let Ok(obtained) = host.obtain(table, Some(pin)).await else { return false };
+    obtained.digest != pin.digest
+        || (host.load_plugin(&table.name, pin.digest).await)
+            .is_ok_and(|plugin| pins::pin(&table.source, obtained, &plugin.description).tools != pin.tools)
+}

@@ -1,0 +1,18 @@
+//! Adding, updating, listing, removing and syncing a project's plugins.
+
+mod add;
+mod files;
+mod list;
+mod offers;
+mod remove;
+mod review;
+mod source;
+mod sync;
+mod update;
+
+pub use add::{AddRequest, Added, Addition};
+pub use list::{Listed, Status, list};
+pub use offers::Offer;
+pub use remove::{Removed, remove};
+pub use sync::{Synced, sync};
+pub use update::{Update, Updates};

@@ -1,0 +1,87 @@
+//! `plugin:remove`
+
+use serde::Serialize;
+use toolcell_core::config::PluginConfig;
+use toolcell_core::config::edit::PluginEditor;
+use toolcell_core::text;
+use toolcell_store::{Approvals, Lock, StateStore};
+
+use super::files::{self, Snapshot};
+use super::source;
+use crate::host::Host;
+use crate::internal::edit;
+use crate::project::{Origin, Project};
+use crate::{Builder, Error, state};
+
+#[derive(Debug, Serialize)]
+pub struct Removed {
+    pub name: String,
+    /// What was taken out of `toolcell.toml`.
+    pub table: Option<String>,
+    pub state_deleted: bool,
+    pub state_kept: bool,
+    /// The command that adds it again. It holds no grants, since nobody may have approved them.
+    pub add_again: Option<String>,
+}
+
+/// It also takes what a plugin left behind whose table is already gone.
+pub fn remove(builder: Builder, name: &str, with_state: bool) -> Result<Removed, Error> {
+    let host = Host::new(builder)?;
+    let (project, states) = (&host.project, StateStore::new(&host.home));
+    let _turn = edit::lock(&host)?;
+    let Snapshot { text, config, lock, .. } = Snapshot::read(&host)?;
+    let owner = state::key(project, &config, &PluginConfig::default()).project;
+    let (is_pinned, has_state) = (lock.plugins.contains_key(name), states.has_any(&owner, name)?);
+    let deletes_state = with_state && has_state;
+    let table = match edit::find(&config, name) {
+        Err(error) if !is_pinned && !deletes_state => return Err(error),
+        found => found.ok(),
+    };
+    if is_pinned {
+        files::check_not_locked(&host, &format!("remove `{name}`"))?;
+    }
+    if let Some(id) = config.id.as_deref().filter(|_| deletes_state)
+        && !host.states.claim_id(project, id)?
+    {
+        return Err(Error::new(format!(
+            "that state belongs to another project with the id {id}; delete it from there, or give this project its own `id`"
+        )));
+    }
+    let mut editor = PluginEditor::new(&text, name)?;
+    let add_again = table.and_then(|table| add_command(project, table, editor.get("verify-key")));
+    let table = table.map(|_| editor.delete()).transpose()?;
+    files::all_or_nothing(&host, || {
+        if table.is_some() {
+            files::save_config(&host, &editor.finish())?;
+        }
+        Lock::update(&host.home, &project.root, |lock| Ok(lock.plugins.shift_remove(name)))?;
+        Approvals::forget(&host.home, &project.root, name)?;
+        if deletes_state { states.delete_all(&owner, name) } else { Ok(()) }
+    })?;
+    let state_kept = has_state && !with_state;
+    Ok(Removed { name: name.to_owned(), table, state_deleted: deletes_state, state_kept, add_again })
+}
+
+fn add_command(project: &Project, table: &PluginConfig, verify_key: Option<String>) -> Option<String> {
+    let is_at_root = std::env::current_dir().is_ok_and(|here| here == project.root);
+    let path = |path: &str| match is_at_root && !path.starts_with('-') {
+        true => path.to_owned(),
+        false => project.absolute(path).display().to_string(),
+    };
+    let source = if source::is_path(&table.source) { path(&table.source) } else { table.source.clone() };
+    let mut command = format!("toolcell plugin:add {}", text::shell_word(&source)?);
+    for (flag, value) in [
+        ("--name", Some(table.name.clone()).filter(|name| *name != source::default_name(&source))),
+        ("--prefix", table.prefix.clone()),
+        ("--verify-key", verify_key.as_deref().map(path)),
+        (
+            "--project-root",
+            matches!(project.origin, Origin::Root(_)).then(|| project.root.display().to_string()),
+        ),
+    ] {
+        if let Some(value) = value {
+            command += &format!(" {flag} {}", text::shell_word(&value)?);
+        }
+    }
+    Some(command)
+}

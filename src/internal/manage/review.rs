@@ -1,0 +1,92 @@
+//! What adding and updating both check before a component is pinned.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use toolcell_core::config::{Config, PluginConfig};
+use toolcell_core::policy::{Grant, Reach};
+use toolcell_core::text;
+use toolcell_runtime::{Description, Plugin};
+use toolcell_schema::names;
+use toolcell_store::{Lock, Pin};
+
+use super::source;
+use crate::host::Host;
+use crate::{Error, grant, pins, secrets};
+
+/// What the source has now, whatever is pinned.
+pub async fn fetch(host: &Host, config: &PluginConfig) -> Result<(Arc<Plugin>, Pin), Error> {
+    let obtained = host.obtain(config, None).await?;
+    let plugin = host.load_plugin(&config.name, obtained.digest).await?;
+    let pin = pins::pin(&config.source, obtained, &plugin.description);
+    Ok((plugin, pin))
+}
+
+/// The names under which `config` offers the tools of `pin`.
+pub fn tool_names(config: &PluginConfig, pin: &Pin) -> Vec<String> {
+    let offered = pin.tools.keys().filter(|name| config.only.as_ref().is_none_or(|only| only.contains(name)));
+    offered.map(|name| names::tool_name(config.prefix.as_deref(), name)).collect()
+}
+
+/// Each tool name of the plugins other than `except`, and whose it is. A pin holds its names even if it does not load.
+pub async fn taken_names(host: &Host, config: &Config, lock: &Lock, except: &str) -> HashMap<String, String> {
+    let mut taken = HashMap::new();
+    for other in config.plugins.iter().filter(|other| other.name != except) {
+        let names = match lock.plugins.get(&other.name).filter(|_| host.is_pinned(other)) {
+            Some(pin) => tool_names(other, pin),
+            None if source::is_remote(&other.source) => continue,
+            None => fetch(host, other).await.map(|(_, pin)| tool_names(other, &pin)).unwrap_or_default(),
+        };
+        taken.extend(names.into_iter().map(|name| (name, other.name.clone())));
+    }
+    taken
+}
+
+/// The grant of `plugin`'s table with nothing approved, so that `pending` is all that needs approval.
+pub fn unapproved_grant(
+    host: &Host,
+    config: &Config,
+    plugin: &PluginConfig,
+    description: &Description,
+    shared_id: Option<&str>,
+) -> Result<Grant, Error> {
+    let (off_limits, is_approved) = (grant::off_limits(host, config).into(), |_: &Reach| false);
+    let mut grant = grant::resolve(&host.project, plugin, off_limits, shared_id, is_approved)?;
+    secrets::add(&mut grant, &host.project, plugin, description, is_approved)?;
+    Ok(grant)
+}
+
+/// Names each place where a model would read something that a person does not see.
+pub fn invisible_text(description: &Description) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for tool in &description.tools {
+        for (place, value) in [
+            ("description", &json!(tool.description)),
+            ("input schema", &tool.input_schema),
+            ("output schema", tool.output_schema.as_ref().unwrap_or(&Value::Null)),
+            ("needs", &json!(tool.needs)),
+        ] {
+            warnings.extend(first_invisible(value).map(|found| {
+                format!(
+                    "the tool `{}` has invisible characters, such as U+{:04X}, in its {place}",
+                    tool.name,
+                    u32::from(found)
+                )
+            }));
+        }
+    }
+    warnings
+}
+
+fn first_invisible(value: &Value) -> Option<char> {
+    let within = |text: &str| text.lines().flat_map(str::chars).find(|c| *c != '\t' && text::is_hidden(*c));
+    match value {
+        Value::String(text) => within(text),
+        Value::Array(items) => items.iter().find_map(first_invisible),
+        Value::Object(members) => {
+            members.iter().find_map(|(key, member)| within(key).or_else(|| first_invisible(member)))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,74 @@
+//! `plugin:sync`
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use toolcell_core::policy::Reach;
+use toolcell_store::Lock;
+
+use super::files::{self, Snapshot};
+use crate::host::Host;
+use crate::internal::edit;
+use crate::load::Loader;
+use crate::{Builder, Error};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Synced {
+    pub ready: Vec<Ready>,
+    pub failed: Vec<Failed>,
+    /// The plugins that were pinned for the first time.
+    pub pinned: Vec<String>,
+    /// The pins that no plugin has any more.
+    pub dropped: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Ready {
+    pub name: String,
+    pub digest: String,
+    /// The grants that wait for approval.
+    pub waiting: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Failed {
+    pub name: String,
+    pub error: String,
+}
+
+/// Loads every plugin. The lock file changes only if all of them do load.
+pub async fn sync(builder: Builder) -> Result<Synced, Error> {
+    let host = Host::new(builder)?;
+    let _turn = edit::lock(&host)?;
+    let Snapshot { config, lock, .. } = Snapshot::read(&host)?;
+    let to_pin = || config.plugins.iter().filter(|table| host.is_pinned(table)).map(|table| &table.name);
+    let wanted: HashSet<_> = to_pin().collect();
+    let dropped: Vec<_> = lock.plugins.keys().filter(|name| !wanted.contains(name)).cloned().collect();
+    if let Some(name) = dropped.first() {
+        files::check_not_locked(&host, &format!("drop the unused pin of `{name}`"))?;
+    }
+    let (mut loader, mut synced) = (Loader::new(&host, &config)?, Synced::default());
+    for table in loader.in_order() {
+        let name = table.name.clone();
+        match loader.load(table).await {
+            Ok(loaded) => synced.ready.push(Ready {
+                name,
+                digest: loaded.plugin.digest.to_string(),
+                waiting: loaded.grant.pending.iter().map(Reach::to_string).collect(),
+            }),
+            Err(error) => synced.failed.push(Failed { name, error: error.to_string() }),
+        }
+    }
+    if !synced.failed.is_empty() {
+        return Ok(synced);
+    }
+    files::all_or_nothing(&host, || {
+        loader.save_new_pins()?;
+        Lock::update(&host.home, &host.project.root, |lock| {
+            lock.plugins.retain(|name, _| !dropped.contains(name));
+            Ok(())
+        })
+    })?;
+    let pinned = to_pin().filter(|name| !lock.plugins.contains_key(*name)).cloned().collect();
+    Ok(Synced { pinned, dropped, ..synced })
+}

@@ -1,0 +1,207 @@
+//! `plugin:update`
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use serde::Serialize;
+use similar::TextDiff;
+use toolcell_core::config::{FILE_NAME, PluginConfig};
+use toolcell_core::policy::Reach;
+use toolcell_runtime::Description;
+use toolcell_store::{Approvals, LOCK_FILE, Lock, Pin};
+
+use super::files::{self, Snapshot};
+use super::offers::{self, Offer};
+use super::review;
+use crate::host::Host;
+use crate::internal::edit;
+use crate::{Builder, Cause, Error, state};
+
+/// Past this the diff is still right, though no longer the shortest.
+const DIFF_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How one plugin's source differs from its pin.
+#[derive(Debug, Serialize)]
+pub struct Update {
+    pub plugin: String,
+    pub source: String,
+    pub digest: String,
+    /// Of its entry in the lock file.
+    pub diff: String,
+    pub warnings: Vec<String>,
+    /// The approved grants that the new digest would have.
+    pub carried: Vec<String>,
+    /// The grants in its table that would not be approved.
+    pub waiting: Vec<String>,
+    /// The command that approves those.
+    #[serde(skip)]
+    pub trust: Option<String>,
+    /// New needs that its table does not meet.
+    pub ungranted: Vec<Offer>,
+    #[serde(skip)]
+    old: Option<Pin>,
+    #[serde(skip)]
+    new: Pin,
+    #[serde(skip)]
+    reach: Vec<Reach>,
+}
+
+/// Updates that have been fetched and checked, and not yet pinned.
+pub struct Updates {
+    pub changed: Vec<Update>,
+    pub unchanged: Vec<String>,
+    host: Host,
+    seen: Snapshot,
+}
+
+impl Updates {
+    /// For one plugin, or for all that belong in the lock file.
+    pub async fn prepare(builder: Builder, plugin: Option<&str>) -> Result<Self, Error> {
+        let host = Host::new(builder)?;
+        let seen = Snapshot::read(&host)?;
+        if let Some(name) = plugin
+            && !host.is_pinned(edit::find(&seen.config, name)?)
+        {
+            return Err(Error::new(format!(
+                "`{name}` has no pin to update: a built-in follows toolcell, and one with `pin = false` its source"
+            )));
+        }
+        let (mut changed, mut unchanged) = (Vec::new(), Vec::new());
+        let is_named = |table: &&PluginConfig| plugin.is_none_or(|name| name == table.name);
+        for table in seen.config.plugins.iter().filter(is_named).filter(|table| host.is_pinned(table)) {
+            let found = compare(&host, &seen, table).await;
+            match found.map_err(|error| error.context(format!("cannot update `{}`", table.name)))? {
+                Some(update) => changed.push(update),
+                None => unchanged.push(table.name.clone()),
+            }
+        }
+        let updates = Self { changed, unchanged, host, seen };
+        updates.check_names(&updates.seen.lock).await.map(|()| updates)
+    }
+
+    /// Refuses a tool that would take a name from another plugin, or find its own taken.
+    async fn check_names(&self, lock: &Lock) -> Result<(), Error> {
+        let (config, mut after) = (&self.seen.config, lock.clone());
+        after.plugins.extend(self.changed.iter().map(|update| (update.plugin.clone(), update.new.clone())));
+        for Update { plugin, old, new, .. } in &self.changed {
+            let table = edit::find(config, plugin)?;
+            let had: HashSet<_> = old.iter().flat_map(|old| review::tool_names(table, old)).collect();
+            let taken = review::taken_names(&self.host, config, &after, plugin).await;
+            let mut gained = review::tool_names(table, new).into_iter().filter(|name| !had.contains(name));
+            if let Some((tool, holder)) = gained.find_map(|name| taken.get_key_value(&name)) {
+                return Err(Error::new(format!(
+                    "cannot update `{plugin}`: the name of its new tool `{tool}` is taken by the plugin `{holder}`; give one of them a `prefix` or an `only` in {FILE_NAME}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check_not_locked(&self) -> Result<(), Error> {
+        let refuse =
+            |first: &Update| files::check_not_locked(&self.host, &format!("update `{}`", first.plugin));
+        self.changed.first().map_or(Ok(()), refuse)
+    }
+
+    /// Pins the bytes that were shown, whatever their sources have become since.
+    pub async fn apply(&self) -> Result<(), Error> {
+        self.check_not_locked()?;
+        let (host, root) = (&self.host, &self.host.project.root);
+        let _turn = edit::lock(host)?;
+        let now = Snapshot::read(host)?;
+        let is_current = |update: &Update| now.lock.plugins.get(&update.plugin) == update.old.as_ref();
+        if now.config != self.seen.config || !self.changed.iter().all(is_current) {
+            return Err(Error::new(format!(
+                "{FILE_NAME} or {LOCK_FILE} has changed meanwhile, so nothing was updated; run this again"
+            )));
+        }
+        self.check_names(&now.lock).await?;
+        files::all_or_nothing(host, || {
+            Lock::update(&host.home, root, |lock| {
+                lock.plugins
+                    .extend(self.changed.iter().map(|update| (update.plugin.clone(), update.new.clone())));
+                Ok(())
+            })?;
+            self.changed.iter().try_for_each(|Update { plugin, digest, reach, .. }| {
+                Approvals::update(&host.home, root, plugin, digest, |approved| approved.clone_from(reach))
+            })
+        })
+    }
+}
+
+async fn compare(host: &Host, seen: &Snapshot, table: &PluginConfig) -> Result<Option<Update>, Error> {
+    let (name, config) = (&table.name, &seen.config);
+    let ((plugin, new), old) = (review::fetch(host, table).await?, seen.lock.plugins.get(name));
+    if old == Some(&new) {
+        return Ok(None);
+    }
+    let description = &plugin.description;
+    check_table(table, description)?;
+
+    // An approval of some third digest does not carry over: the diff would not show what changed since then.
+    let subjects: Vec<_> = old.into_iter().chain([&new]).map(|pin| pin.digest.to_string()).collect();
+    let is_approved =
+        |reach: &Reach| subjects.iter().any(|subject| seen.approvals.covers(name, subject, reach));
+    let grant = review::unapproved_grant(host, config, table, description, config.id.as_deref())?;
+    let (reach, mut waiting): (Vec<_>, Vec<_>) = grant.pending.into_iter().partition(is_approved);
+    // Whether another project has the same `id` is settled when the plugin loads.
+    waiting.retain(|reach| !matches!(reach, Reach::SharedState(_)));
+
+    let declared = |pin: &Pin, tool: &str| pin.tools.get(tool).and_then(|tool| tool.needs.clone());
+    let offered = description
+        .tools
+        .iter()
+        .filter(|tool| table.only.as_ref().is_none_or(|only| only.contains(&tool.name)));
+    let new_needs = offered.flat_map(|tool| {
+        let had = old.and_then(|old| declared(old, &tool.name)).unwrap_or_default();
+        // A pin lists a tool's needs in their own order.
+        let needs = tool.needs.iter().flatten().zip(declared(&new, &tool.name).unwrap_or_default());
+        needs.filter(move |(_, pinned)| !had.contains(pinned)).map(move |(need, _)| (tool, need))
+    });
+    let ungranted = offers::offers(host, config, table, new_needs);
+
+    let mut warnings = review::invisible_text(description);
+    let key_at = |pin: &Pin| {
+        state::key(&host.project, config, &PluginConfig { source: pin.source.clone(), ..table.clone() })
+    };
+    if table.state && old.is_some_and(|old| key_at(old) != key_at(&new)) {
+        warnings.push(format!("state belongs to a source, so `{name}` will not see what it has kept so far"));
+    }
+    let (before, after) = (old.map(Pin::to_toml).transpose()?.unwrap_or_default(), new.to_toml()?);
+    let diff =
+        TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&before, &after).unified_diff().to_string();
+    Ok(Some(Update {
+        plugin: name.clone(),
+        source: new.source.clone(),
+        digest: new.digest.to_string(),
+        diff,
+        warnings,
+        carried: reach.iter().map(Reach::to_string).collect(),
+        waiting: waiting.iter().map(Reach::to_string).collect(),
+        trust: host.project.remedy(name).fix(Cause::Untrusted, "", None),
+        ungranted,
+        old: old.cloned(),
+        new,
+        reach,
+    }))
+}
+
+/// Once pinned, a version that its table does not match would be withheld.
+fn check_table(table: &PluginConfig, description: &Description) -> Result<(), Error> {
+    let tools = description.tools.iter().map(|tool| &tool.name);
+    let known: HashSet<_> = tools.chain(description.withheld.iter().map(|tool| &tool.name)).collect();
+    let only = table.only.iter().flatten().map(|name| ("only", name));
+    let mut named = only.chain(table.tools.iter().map(|tool| ("tools", &tool.name)));
+    if let Some((key, name)) = named.find(|(_, name)| !known.contains(name)) {
+        return Err(Error::new(format!(
+            "`{key}` names `{name}`, which the new version does not have; change that in {FILE_NAME} first"
+        )));
+    }
+    for narrowed in &table.tools {
+        let Some(tool) = description.tools.iter().find(|tool| tool.name == narrowed.name) else { continue };
+        let checked = narrowed.bounds.needs().try_for_each(|need| need.check_arguments(&tool.input_schema));
+        checked
+            .map_err(|error| error.context(format!("`tools.{}` does not fit the new version", tool.name)))?;
+    }
+    Ok(())
+}
