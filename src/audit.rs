@@ -26,6 +26,7 @@ impl<'a> Pending<'a> {
     pub fn begin(host: &'a Host, registry: &'a Registry, call: &Call, record: Arc<Record>) -> Self {
         let mut line = AuditRecord::default();
         (line.version, line.error) = (AuditRecord::VERSION, Some(ErrorKind::Cancelled));
+        line.client = call.client.clone();
         line.tool = text::shorten(&call.tool, 128).into_owned();
         if let Some(loaded) = registry.plugin_of(&call.tool) {
             (line.plugin, line.digest) =
@@ -55,9 +56,9 @@ impl<'a> Pending<'a> {
         self.line.error = Some(ErrorKind::Uncertain);
     }
 
-    pub fn commit_failed(&mut self, kind: ErrorKind) {
+    pub fn commit_failed(&mut self, kind: ErrorKind, holds_writes: bool) {
         if kind != ErrorKind::Uncertain {
-            (self.line.discarded, self.line.state_changed) = (true, false);
+            (self.line.discarded, self.line.state_changed) = (holds_writes, false);
         }
     }
 

@@ -15,6 +15,7 @@ use toolcell_schema::validate::Validator;
 use crate::host::Host;
 use crate::load::LoadedPlugin;
 use crate::registry::{Entry, NativeFn, Registry, Runner, Sandboxed};
+use crate::replay::Replay;
 use crate::{
     Call, CallEvent, CancellationToken, Change, Content, Denial, Error, ErrorKind, Outcome, Output, Tool,
     ToolError, Toolcell, ask, audit, commit,
@@ -26,10 +27,17 @@ const MAX_REASONS: usize = 5;
 /// A call that has succeeded, and whose changes are not yet made.
 struct Finished {
     output: Output,
-    /// The changes, and the grant as it is now.
-    to_commit: Option<(commit::Pending, Authority)>,
+    to_commit: Option<ToCommit>,
     /// What a dry run would change.
     previewed: Vec<Change>,
+}
+
+struct ToCommit {
+    pending: commit::Pending,
+    /// As it is now.
+    grant: Authority,
+    /// Whether the call ran without a person's approval, which holds for one run only.
+    is_unasked: bool,
 }
 
 pub async fn run(toolcell: &Toolcell, mut call: Call) -> Outcome {
@@ -43,22 +51,31 @@ pub async fn run(toolcell: &Toolcell, mut call: Call) -> Outcome {
     let observer = call.observer.take().map(|observer| scrubbed(observer, scrubber));
     let record = Arc::new(Record::new(observer.clone()));
     let mut audit = audit::Pending::begin(toolcell.host(), &registry, &call, record.clone());
-    let work = attempt(toolcell, &registry, call, &record, &mut audit);
-    let (result, changes) = match until_cancelled(cancel.as_ref(), work).await.flatten() {
-        Ok(Finished { output, to_commit: None, previewed }) => (Ok(output), previewed),
+    // Only on a state server can a call lose a race for its state.
+    let can_race = registry
+        .plugin_of(&call.tool)
+        .is_some_and(|plugin| plugin.state_server.is_some() && plugin.grant.state)
+        && json::check_argument_bounds(&call.arguments).is_ok();
+    let (result, changes) = loop {
+        let arguments = if can_race { call.arguments.clone() } else { call.arguments.take() };
+        let work = attempt(toolcell, &registry, &call, arguments, &record, &mut audit);
+        let (output, ToCommit { pending, grant, is_unasked }) =
+            match until_cancelled(cancel.as_ref(), work).await.flatten() {
+                Ok(Finished { output, to_commit: Some(to_commit), .. }) => (output, to_commit),
+                Ok(Finished { output, previewed, .. }) => break (Ok(output), previewed),
+                Err(error) => break (Err(record.explain(error)), Vec::new()),
+            };
         // Past cancellation, which could otherwise report a committed call as cancelled.
-        Ok(Finished { output, to_commit: Some((pending, grant)), .. }) => {
-            let with_state = pending.has_state();
-            audit.committing(with_state);
-            match Box::pin(pending.commit(grant, record.clone())).await {
-                Ok(changes) => (Ok(output), changes),
-                Err(error) => {
-                    audit.commit_failed(error.kind);
-                    (Err(error), Vec::new())
-                }
-            }
+        let (holds_writes, patience) = (!grant.direct_writes, grant.limits.timeout);
+        audit.committing(pending.has_state());
+        let error = match Box::pin(pending.commit(grant, record.clone())).await {
+            Ok(changes) => break (Ok(output), changes),
+            Err(error) => error,
+        };
+        audit.commit_failed(error.kind, holds_writes);
+        if !(is_unasked && record.may_rerun(holds_writes) && audit.started.elapsed() < patience) {
+            break (Err(error), Vec::new());
         }
-        Err(error) => (Err(record.explain(error)), Vec::new()),
     };
     if let (Some(observer), Some(printed)) = (observer, record.take_printed()) {
         observer(CallEvent::Printed(printed));
@@ -107,13 +124,16 @@ fn scrubbed(observer: Observer, scrubber: &Scrubber) -> Observer {
 async fn attempt(
     toolcell: &Toolcell,
     registry: &Registry,
-    call: Call,
+    call: &Call,
+    arguments: Value,
     record: &Arc<Record>,
     audit: &mut audit::Pending<'_>,
 ) -> Result<Finished, ToolError> {
     let (host, (tool, entry)) = (toolcell.host(), registry.find(&call.tool)?);
-    json::check_argument_bounds(&call.arguments)?;
-    let mut arguments = validator(&entry.input, &tool.input_schema)?.arguments(call.arguments)?;
+    json::check_argument_bounds(&arguments)?;
+    let replay =
+        call.idempotency_key.as_deref().map(|key| Replay::new(key, &tool.name, &arguments)).transpose()?;
+    let mut arguments = validator(&entry.input, &tool.input_schema)?.arguments(arguments)?;
     let sandboxed = match &entry.runner {
         Runner::Sandboxed(sandboxed) => sandboxed,
         Runner::Native(_) if call.dry_run && !tool.read_only => {
@@ -147,9 +167,12 @@ async fn attempt(
     }
     let mut writer = None;
     if let Some(access) = authority.state {
-        let value;
-        (value, writer) = Box::pin(host.states.open(&plugin.state_key, access, entry.limits.timeout)).await?;
-        record.begin_state(value);
+        let stored;
+        (stored, writer) = Box::pin(host.states.open(plugin, call, access, entry.limits.timeout)).await?;
+        if let (Some(replay), Some(kept)) = (&replay, &stored.result) {
+            return Ok(Finished { output: replay.restore(kept)?, to_commit: None, previewed: Vec::new() });
+        }
+        record.begin_state(stored.value);
     }
     audit.holds_writes(!authority.direct_writes);
     let output = plugin.plugin.call(sandboxed.index, arguments, authority, record.clone()).await?;
@@ -167,11 +190,20 @@ async fn attempt(
         registry.scrubber.changes(&mut request.changes);
         Box::pin(ask(request)).await?;
     }
+    if let Some(replay) = replay.filter(|_| pending.has_state()) {
+        let mut kept = output.clone();
+        registry.scrubber.output(&mut kept);
+        pending.keep(replay.keep(kept)?);
+    }
     let now = Box::pin(snapshot(toolcell, &tool.name)).await;
     let grant = now.plugin_of(&tool.name).map(|now| now.grant.clone()).unwrap_or_default();
     Ok(Finished {
         output,
-        to_commit: Some((pending, Authority::new(grant, entry.limits))),
+        to_commit: Some(ToCommit {
+            pending,
+            grant: Authority::new(grant, entry.limits),
+            is_unasked: sandboxed.ask == Ask::Nothing,
+        }),
         previewed: Vec::new(),
     })
 }

@@ -20,6 +20,7 @@ mod pins;
 mod plugins;
 mod project;
 mod registry;
+mod replay;
 mod secrets;
 mod state;
 mod watch;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use toolcell_core::config::{Config, PluginConfig};
+use toolcell_core::config::{Ask, Config, PluginConfig};
 use toolcell_core::policy::{Grant, OffLimits, Reach};
 use toolcell_core::text;
 use toolcell_runtime::{Description, Plugin};
 use toolcell_schema::names;
-use toolcell_store::{Approvals, Lock, Pin, StateKey};
+use toolcell_store::{Approvals, Lock, Pin, StateKey, StateServer};
 
 use crate::host::Host;
 use crate::plugins::BUILTIN;
@@ -19,6 +19,8 @@ pub struct LoadedPlugin {
     pub grant: Arc<Grant>,
     pub subject: String,
     pub state_key: StateKey,
+    /// Where its state and open questions are, if not on this machine.
+    pub state_server: Option<Arc<StateServer>>,
 }
 
 /// What all the plugins of one configuration share.
@@ -129,9 +131,25 @@ impl<'a> Loader<'a> {
         check_names(config, &plugin.description)?;
         secrets::add(&mut grant, &host.project, config, &plugin.description, is_approved)?;
         grant.state &= plugin.description.uses_state();
+        let would_use_it = grant.state || config.tools.iter().any(|table| table.ask != Ask::Nothing);
+        let state_server = match host.states.server(self.config)?.filter(|_| would_use_it) {
+            Some((_, Some(reach))) if !is_approved(&reach) => {
+                grant.state = false;
+                grant.pending.push(reach);
+                None
+            }
+            server => server.map(|(server, _)| server),
+        };
         self.new_pins.extend(new_pin.map(|pin| (config, pin)));
         let state_key = state::key(&host.project, self.config, config);
-        Ok(LoadedPlugin { config: config.clone(), plugin, grant: Arc::new(grant), subject, state_key })
+        Ok(LoadedPlugin {
+            config: config.clone(),
+            plugin,
+            grant: Arc::new(grant),
+            subject,
+            state_key,
+            state_server,
+        })
     }
 }
 

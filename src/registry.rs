@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use toolcell_core::config::Ask;
+use toolcell_core::config::server::ServerConfig;
 use toolcell_core::policy::{Authority, ToolPolicy};
 use toolcell_core::scrub::Scrubber;
 use toolcell_core::{Limits, text};
@@ -56,6 +57,7 @@ pub struct Registry {
     /// The plugins that did not load.
     pub withheld: Vec<String>,
     pub audit_arguments: bool,
+    pub server: Arc<ServerConfig>,
     /// Finds every plugin's secrets.
     pub scrubber: Scrubber,
     pub watched: Watched,
@@ -121,7 +123,12 @@ impl Registry {
         registry.warnings.extend(failures.iter().map(|failure| format!("withheld {failure}")));
         registry.scrubber =
             Scrubber::new(registry.plugins.iter().flat_map(|loaded| secrets::values(&loaded.grant)))?;
-        Ok(Self { tools: tools.into(), audit_arguments: config.audit_arguments, ..registry })
+        Ok(Self {
+            tools: tools.into(),
+            audit_arguments: config.audit_arguments,
+            server: config.server.clone(),
+            ..registry
+        })
     }
 
     fn add(

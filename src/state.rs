@@ -1,37 +1,68 @@
 //! A call's hold on its plugin's state.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::OwnedMutexGuard;
-use toolcell_core::config::{Config, PluginConfig};
-use toolcell_core::policy::Access;
-use toolcell_store::{StateKey, StateStore};
+use toolcell_core::config::{Config, PluginConfig, server};
+use toolcell_core::policy::{Access, Reach};
+use toolcell_runtime::Record;
+use toolcell_store::{StateKey, StateServer, StateStore, Stored, Update};
 
+use crate::load::LoadedPlugin;
 use crate::project::{Origin, Project};
-use crate::{Error, ErrorKind, ToolError};
+use crate::{Call, Error, ErrorKind, ToolError};
 
 const LOCK_POLL: Duration = Duration::from_millis(2);
 
+pub const URL_VARIABLE: &str = "TOOLCELL_STATE_URL";
+
 pub struct States {
     store: Arc<StateStore>,
-    /// Lets this process's writers take turns in order, so that only one of them polls the file lock.
+    servers: Mutex<HashMap<String, Arc<StateServer>>>,
+    /// Lets this process's writers take turns in order, so that they never race each other.
     turns: Mutex<HashMap<StateKey, Arc<tokio::sync::Mutex<()>>>>,
 }
 
-/// The right to replace one value. Writers hold it from reading to committing, so no update is lost.
+/// The right to replace one value, without losing another's update.
 pub struct StateWriter {
-    store: Arc<StateStore>,
     key: StateKey,
-    _locks: (File, OwnedMutexGuard<()>),
+    place: Place,
+    _turn: OwnedMutexGuard<()>,
+}
+
+enum Place {
+    /// Writers hold the lock from reading to committing.
+    Local { store: Arc<StateStore>, _lock: File },
+    /// A write succeeds only if the version is still the one that was read.
+    Shared { server: Arc<StateServer>, version: Vec<u8> },
 }
 
 impl States {
     pub fn new(store: Arc<StateStore>) -> Self {
-        Self { store, turns: Mutex::default() }
+        Self { store, servers: Mutex::default(), turns: Mutex::default() }
+    }
+
+    /// The server that keeps the project's state, if it is not SQLite, and what a person must approve of that.
+    pub fn server(&self, config: &Config) -> Result<Option<(Arc<StateServer>, Option<Reach>)>, Error> {
+        let (url, reach) = match (
+            std::env::var(URL_VARIABLE).ok().filter(|url| !url.is_empty()),
+            &config.server.state_url,
+        ) {
+            (Some(url), _) => (server::state_url(&url).map_err(|error| error.context(URL_VARIABLE))?, None),
+            (None, Some(url)) => (url.clone(), Some(Reach::StateServer(server::shown(url)))),
+            (None, None) => return Ok(None),
+        };
+        let server = match self.servers.lock().unwrap_or_else(PoisonError::into_inner).entry(url.to_string())
+        {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(Arc::new(StateServer::new(&url)?)).clone(),
+        };
+        Ok(Some((server, reach)))
     }
 
     /// Whether the project may use `id` unasked: a moved project may, and a copy or an impostor may not.
@@ -46,46 +77,76 @@ impl States {
         })
     }
 
-    /// The current value and, for `Access::Write`, the right to replace it.
+    /// What is stored and, for `Access::Write`, the right to replace it.
     pub async fn open(
         &self,
-        key: &StateKey,
+        plugin: &LoadedPlugin,
+        call: &Call,
         access: Access,
         patience: Duration,
-    ) -> Result<(Option<Vec<u8>>, Option<StateWriter>), ToolError> {
-        let writer = match access {
+    ) -> Result<(Stored, Option<StateWriter>), ToolError> {
+        let key = StateKey { client: call.client.clone().unwrap_or_default(), ..plugin.state_key.clone() };
+        let server = plugin.state_server.clone();
+        let mut writer = match access {
             Access::Read => None,
-            Access::Write => Some(tokio::time::timeout(patience, self.lock(key)).await.map_err(|_| {
-                ToolError::new(
-                    ErrorKind::Overloaded,
-                    format!("other calls held this plugin's state for {patience:?}"),
-                )
-                .with_hint("nothing was run; try again shortly")
-            })??),
+            Access::Write => {
+                Some(tokio::time::timeout(patience, self.lock(&key, &server)).await.map_err(|_| {
+                    ToolError::new(
+                        ErrorKind::Overloaded,
+                        format!("other calls held this plugin's state for {patience:?}"),
+                    )
+                    .with_hint("nothing was run; try again shortly")
+                })??)
+            }
         };
-        let (store, key) = (self.store.clone(), key.clone());
-        let value =
-            tokio::task::spawn_blocking(move || store.get(&key)).await.map_err(ToolError::failed)??;
-        Ok((value, writer))
+        let (store, idempotency_key) =
+            (self.store.clone(), call.idempotency_key.clone().filter(|_| writer.is_some()));
+        let read = tokio::task::spawn_blocking(move || match server {
+            Some(server) => server.get(&key, idempotency_key.as_deref()),
+            None => store.get(&key, idempotency_key.as_deref()),
+        });
+        let stored = read.await.map_err(ToolError::failed)??;
+        if let Some(StateWriter { place: Place::Shared { version, .. }, .. }) = &mut writer {
+            version.clone_from(&stored.version);
+        }
+        Ok((stored, writer))
     }
 
-    async fn lock(&self, key: &StateKey) -> Result<StateWriter, Error> {
+    async fn lock(&self, key: &StateKey, server: &Option<Arc<StateServer>>) -> Result<StateWriter, Error> {
         let turns =
             self.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(key.clone()).or_default().clone();
         let turn = turns.lock_owned().await;
-        loop {
-            if let Some(file) = self.store.try_lock(key)? {
-                return Ok(StateWriter { store: self.store.clone(), key: key.clone(), _locks: (file, turn) });
+        let place = loop {
+            if let Some(server) = server {
+                break Place::Shared { server: server.clone(), version: Vec::new() };
+            } else if let Some(lock) = self.store.try_lock(key)? {
+                break Place::Local { store: self.store.clone(), _lock: lock };
             }
             tokio::time::sleep(LOCK_POLL).await;
-        }
+        };
+        Ok(StateWriter { key: key.clone(), place, _turn: turn })
     }
 }
 
 impl StateWriter {
-    /// It blocks. A `commit` of files is decided by the same transaction.
-    pub fn store(&self, value: &[u8], commit: Option<&str>) -> Result<(), Error> {
-        self.store.set(&self.key, value, commit)
+    /// It blocks. In SQLite, a `commit` of files is decided by the same transaction.
+    pub fn store(&self, update: &Update, commit: Option<&str>, record: &Record) -> Result<(), ToolError> {
+        match &self.place {
+            Place::Local { store, .. } => Ok(store.set(&self.key, update, commit)?),
+            Place::Shared { server, version } if server.compare_and_set(&self.key, version, update)? => {
+                Ok(())
+            }
+            Place::Shared { .. } => {
+                record.note_stale_state();
+                Err(ToolError::new(
+                    ErrorKind::Conflict,
+                    "another replica changed this plugin's state while the call ran",
+                )
+                .with_hint(
+                    "its state and held-back writes were dropped, but any request that it sent stands",
+                ))
+            }
+        }
     }
 }
 

@@ -30,7 +30,7 @@ pub struct Log {
     waiting_bytes: Arc<AtomicUsize>,
 }
 
-pub fn start() -> Log {
+pub fn start(as_json: bool) -> Log {
     let (entries, receiver) = mpsc::channel();
     let log = Log { entries, waiting_bytes: Arc::default() };
     let (writer, waiting_bytes) = (log.clone(), log.waiting_bytes.clone());
@@ -38,6 +38,7 @@ pub fn start() -> Log {
         print::warning(format_args!("there will be no log: {error}"));
     }
     let format = tracing_subscriber::fmt::layer().with_target(false).with_writer(move || writer.clone());
+    let format = if as_json { format.json().flatten_event(true).boxed() } else { format.boxed() };
     // The prefix covers the inner crates too.
     let levels = Targets::new().with_target("toolcell", Level::INFO).with_default(Level::ERROR);
     tracing_subscriber::registry().with(format).with(levels).init();

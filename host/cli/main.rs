@@ -38,7 +38,7 @@ fn main() -> ExitCode {
         Ok(runtime) => runtime,
         Err(error) => return print::failure(format_args!("cannot start: {error}")),
     };
-    let log = log::start();
+    let log = log::start(matches!(&cli.command, Command::McpServe(serve) if serve.log_json));
     let result = runtime.block_on(run(cli));
     // A blocked read of stdin would keep an ordinary shutdown waiting forever.
     runtime.shutdown_background();

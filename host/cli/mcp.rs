@@ -1,6 +1,8 @@
 //! `mcp:serve` and `mcp:config`
 
 mod config;
+#[cfg(feature = "http")]
+mod http;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -19,12 +21,22 @@ pub struct Serve {
     /// Add tools for an agent that writes plugins; --project-root can then be repeated
     #[arg(long)]
     dev_tools: bool,
+    /// Write the log on stderr as JSON Lines
+    #[arg(long)]
+    pub log_json: bool,
     #[command(flatten)]
     plugins: FlagPlugins,
+    #[cfg(feature = "http")]
+    #[command(flatten)]
+    http: http::Http,
 }
 
 impl Serve {
     pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        #[cfg(feature = "http")]
+        if let Some(address) = &self.http.address {
+            return self.http.serve(address, project.builder_with(self.plugins)?).await;
+        }
         let toolbox = self.toolbox(project).await?;
         if prompt::is_possible() {
             print::notes(["Waiting for MCP messages on stdin. An MCP client usually starts this command."]);

@@ -245,7 +245,7 @@ fn is_revoked(project: &Project, change: &PluginConfig, approved: &Reach) -> boo
         Reach::Write { path, .. } => below(Access::Write, path),
         Reach::Http(_) => change.http.iter().any(|rule| Reach::Http(rule.to_string()).covers(approved)),
         Reach::PassEnv(name) => change.pass_env.contains(name),
-        Reach::SharedState(_) => change.state,
+        Reach::SharedState(_) | Reach::StateServer(_) => change.state,
         Reach::PrivateNetwork(_) | Reach::Secret { .. } => false,
     }
 }

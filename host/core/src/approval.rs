@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Change, text};
+use crate::{Change, Error, text};
 
 /// How long a question stays open.
 pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(300);
@@ -17,6 +17,14 @@ const MAX_UNSUMMED_LINES: usize = 20;
 /// Asks a person about one call.
 pub type Approver =
     Arc<dyn Fn(ApprovalRequest) -> Pin<Box<dyn Future<Output = Approval> + Send>> + Send + Sync>;
+
+/// Where replicas keep their open questions. Both methods block.
+pub trait TicketStore: Send + Sync {
+    /// Keeps `value` for [`APPROVAL_LIFETIME`].
+    fn put(&self, ticket: &str, value: &[u8]) -> Result<(), Error>;
+    /// Gives it to one caller only.
+    fn take(&self, ticket: &str) -> Result<Option<Vec<u8>>, Error>;
+}
 
 /// A call that waits for a person. Its arguments are a model's, and unescaped.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

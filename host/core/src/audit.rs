@@ -14,6 +14,9 @@ pub struct AuditRecord {
     pub time: String,
     /// The tool's name, as the caller gave it.
     pub tool: String,
+    /// Whom the call was made for, on a server with clients.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
     /// None for a native or an unknown tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plugin: Option<String>,

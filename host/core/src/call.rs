@@ -26,12 +26,25 @@ pub struct Call {
     pub approver: Option<Approver>,
     /// Whether its changes are only reported.
     pub dry_run: bool,
+    /// Whom it is made for. Each client has state of its own, and its name is in the audit log.
+    pub client: Option<String>,
+    /// Makes a repeat safe: once a call with this key has changed state, the same call gets its result again.
+    pub idempotency_key: Option<String>,
 }
 
 impl Call {
     /// A call of `tool` with these arguments.
     pub fn new(tool: impl Into<String>, arguments: Value) -> Self {
-        Self { tool: tool.into(), arguments, cancel: None, observer: None, approver: None, dry_run: false }
+        Self {
+            tool: tool.into(),
+            arguments,
+            cancel: None,
+            observer: None,
+            approver: None,
+            dry_run: false,
+            client: None,
+            idempotency_key: None,
+        }
     }
 
     /// Lets `token` cancel the call.

@@ -16,7 +16,7 @@ pub mod scrub;
 pub mod text;
 mod tool;
 
-pub use approval::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Approver};
+pub use approval::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Approver, TicketStore};
 pub use audit::AuditRecord;
 pub use call::{Call, CallEvent, LogLevel, Observer};
 pub use change::{Change, ChangeKind};

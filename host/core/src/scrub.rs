@@ -127,7 +127,7 @@ impl Scrubber {
         record.denials.iter_mut().for_each(|denial| self.denial(denial));
     }
 
-    fn output(&self, output: &mut Output) {
+    pub fn output(&self, output: &mut Output) {
         match output {
             Output::Json(value) => self.json(value),
             Output::Content(parts) => {

@@ -12,7 +12,7 @@ use rmcp::model::{CallToolRequestParams, ElicitRequestParams, InputRequiredResul
 use rmcp::service::RequestContext;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use toolcell_core::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Call};
+use toolcell_core::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Call, TicketStore};
 
 const QUESTION: &str = "approval";
 /// Past this many open questions, the oldest lapses.
@@ -22,40 +22,66 @@ type Fingerprint = [u8; 32];
 
 /// The open questions of one client. A ticket is a random name for one, so it cannot be forged or altered.
 pub(crate) struct Tickets {
+    /// Empty on stdio, where there is one client and one connection.
+    client: String,
+    /// Takes the place of `open`, so that any replica can take the answer.
+    shared: Option<Arc<dyn TicketStore>>,
     lifetime: Duration,
     open: Mutex<HashMap<String, (Fingerprint, Instant)>>,
 }
 
 impl Default for Tickets {
     fn default() -> Self {
-        Self { lifetime: APPROVAL_LIFETIME, open: Mutex::default() }
+        Self::new("", None)
     }
 }
 
-/// Covers the tool, the digest, the arguments and the authority.
-fn fingerprint(request: &ApprovalRequest) -> Fingerprint {
-    let mut whole = json!(request);
-    whole.sort_all_objects();
-    Sha256::digest(whole.to_string()).into()
-}
-
 impl Tickets {
+    pub(crate) fn new(client: &str, shared: Option<Arc<dyn TicketStore>>) -> Self {
+        Self { client: client.to_owned(), shared, lifetime: APPROVAL_LIFETIME, open: Mutex::default() }
+    }
+
+    /// Covers the client, the tool, the digest, the arguments, the authority and any changes.
+    fn fingerprint(&self, request: &ApprovalRequest) -> Fingerprint {
+        let mut whole = json!([self.client, request]);
+        whole.sort_all_objects();
+        Sha256::digest(whole.to_string()).into()
+    }
+
+    /// It may block.
     fn issue(&self, request: &ApprovalRequest) -> Option<String> {
         let mut random = [0; 32];
         getrandom::fill(&mut random).ok()?;
+        let ticket = hex::encode(random);
+        if let Some(shared) = &self.shared {
+            let kept = shared.put(&ticket, &self.fingerprint(request));
+            return kept
+                .inspect_err(|error| tracing::error!("nobody can be asked: {error}"))
+                .ok()
+                .map(|()| ticket);
+        }
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         if open.len() >= MAX_OPEN {
             let oldest = open.values().map(|(_, issued)| *issued).min();
             open.retain(|_, (_, issued)| Some(*issued) != oldest);
         }
-        open.insert(hex::encode(random), (fingerprint(request), Instant::now()));
-        Some(hex::encode(random))
+        open.insert(ticket.clone(), (self.fingerprint(request), Instant::now()));
+        Some(ticket)
     }
 
-    /// Uses `ticket` up, and says whether it was for just this call.
+    /// Uses `ticket` up, and says whether it was for just this call. It may block.
     fn redeem(&self, ticket: &str, request: &ApprovalRequest) -> bool {
+        if let Some(shared) = &self.shared {
+            return shared
+                .take(ticket)
+                .ok()
+                .flatten()
+                .is_some_and(|asked| asked == self.fingerprint(request));
+        }
         let found = self.open.lock().unwrap_or_else(PoisonError::into_inner).remove(ticket);
-        found.is_some_and(|(asked, issued)| asked == fingerprint(request) && issued.elapsed() < self.lifetime)
+        found.is_some_and(|(asked, issued)| {
+            asked == self.fingerprint(request) && issued.elapsed() < self.lifetime
+        })
     }
 }
 
@@ -79,6 +105,11 @@ fn verdict(answer: &Value) -> Approval {
     }
 }
 
+/// Whether the client speaks a revision from before 2026.
+pub(crate) fn is_older(context: &RequestContext<RoleServer>) -> bool {
+    context.protocol_version().is_none_or(|version| version < ProtocolVersion::V_2026_07_28)
+}
+
 /// Gives `call` the way in which this client can be asked, if there is one.
 pub(crate) fn attach(
     call: Call,
@@ -91,7 +122,11 @@ pub(crate) fn attach(
     if !elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none()) {
         return (call, None);
     }
-    if context.protocol_version().is_none_or(|version| version < ProtocolVersion::V_2026_07_28) {
+    if is_older(context) {
+        // Its answer would be a new request, which another replica might get.
+        if !tickets.client.is_empty() {
+            return (call, None);
+        }
         let peer = context.peer.clone();
         let ask = move |request| {
             let (peer, form) = (peer.clone(), serde_json::from_value::<ElicitRequestParams>(form(&request)));
@@ -108,7 +143,8 @@ pub(crate) fn attach(
     let (answered, question) = (request.request_state.take().zip(answer), Question::default());
     let (tickets, slot) = (tickets.clone(), question.clone());
     let ask = move |request| {
-        let approval = match &answered {
+        let (answered, tickets, slot) = (answered.clone(), tickets.clone(), slot.clone());
+        let deciding = tokio::task::spawn_blocking(move || match &answered {
             Some((ticket, answer)) if tickets.redeem(ticket, &request) => verdict(answer),
             _ => match question_about(&request, &tickets) {
                 Some(question) => {
@@ -117,8 +153,8 @@ pub(crate) fn attach(
                 }
                 None => Approval::Refused,
             },
-        };
-        std::future::ready(approval)
+        });
+        async { deciding.await.unwrap_or(Approval::Refused) }
     };
     (call.approve_with(ask), Some(question))
 }

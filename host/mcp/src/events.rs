@@ -9,6 +9,8 @@ use rmcp::{Peer, RoleServer};
 use tokio::sync::mpsc;
 use toolcell_core::{Call, CallEvent, LogLevel, Outcome, Toolbox, text};
 
+use crate::approval::is_older;
+
 /// Events past this many unsent ones are dropped.
 const MAX_UNSENT: usize = 2048;
 
@@ -17,6 +19,11 @@ const MAX_UNSENT: usize = 2048;
 pub(crate) struct LogThreshold(Mutex<Option<LoggingLevel>>);
 
 impl LogThreshold {
+    /// For a transport with no connection, where a level that was set may have gone to another replica.
+    pub(crate) fn info() -> Self {
+        Self(Mutex::new(Some(LoggingLevel::Info)))
+    }
+
     pub(crate) fn set(&self, level: LoggingLevel) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(level);
     }
@@ -33,8 +40,10 @@ pub(crate) async fn relayed(
     context: &RequestContext<RoleServer>,
     threshold: &LogThreshold,
 ) -> Outcome {
-    let (token, threshold) =
-        (context.meta.get_progress_token(), context.meta.log_level().or(threshold.get()));
+    let (token, threshold) = (
+        context.meta.get_progress_token(),
+        context.meta.log_level().or_else(|| threshold.get().filter(|_| is_older(context))),
+    );
     let tool = call.tool.clone();
     if token.is_none() && threshold.is_none() {
         return toolbox.call(call.observe(move |event| log(&tool, &event))).await;

@@ -5,6 +5,8 @@
 mod approval;
 mod catalog;
 mod events;
+#[cfg(feature = "http")]
+pub mod http;
 mod reply;
 mod server;
 mod stdio;

@@ -20,12 +20,14 @@ use crate::catalog::{Catalog, CatalogCache};
 use crate::events::{self, LogThreshold};
 use crate::reply;
 
+const IDEMPOTENCY_KEY: &str = "toolcell/idempotency-key";
+
 pub(crate) struct Server {
     toolbox: Arc<dyn Toolbox>,
     catalogs: CatalogCache,
     changes: watch::Sender<()>,
-    log_threshold: LogThreshold,
-    tickets: Arc<Tickets>,
+    pub(crate) log_threshold: LogThreshold,
+    pub(crate) tickets: Arc<Tickets>,
     /// Ends subscriptions, which would otherwise keep a finished connection open.
     closing: CancellationToken,
 }
@@ -98,7 +100,10 @@ impl ServerHandler for Server {
         let name = request.name.clone();
         let output_schema = catalog.as_ref().and_then(|catalog| catalog.output_schema(&name));
         let arguments = Value::Object(request.arguments.take().unwrap_or_default());
-        let call = Call::new(&*name, arguments).cancel_on(context.ct.clone());
+        let mut call = Call::new(&*name, arguments).cancel_on(context.ct.clone());
+        // A key that is no string becomes the empty one, which is refused.
+        call.idempotency_key =
+            context.meta.get(IDEMPOTENCY_KEY).map(|key| key.as_str().unwrap_or_default().to_owned());
         let (call, question) = approval::attach(call, &mut request, &context, &self.tickets);
         let running = events::relayed(&*self.toolbox, call, &context, &self.log_threshold);
 

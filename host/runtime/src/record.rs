@@ -30,6 +30,7 @@ struct Facts {
     shortage: Option<ToolError>,
     state: Option<Vec<u8>>,
     state_changed: bool,
+    state_was_stale: bool,
     held: Option<HeldWrites>,
     logged: usize,
     reported: usize,
@@ -77,7 +78,21 @@ impl Record {
 
     /// Gives the call the state that it starts from.
     pub fn begin_state(&self, value: Option<Vec<u8>>) {
-        lock(&self.facts).state = value;
+        let mut facts = lock(&self.facts);
+        (facts.state, facts.state_changed, facts.state_was_stale) = (value, false, false);
+    }
+
+    /// Notes that another replica changed the state first, so that nothing was committed.
+    pub fn note_stale_state(&self) {
+        lock(&self.facts).state_was_stale = true;
+    }
+
+    /// Whether the call lost such a race, and has done nothing that running it again would do twice.
+    pub fn may_rerun(&self, holds_writes: bool) -> bool {
+        let facts = lock(&self.facts);
+        facts.state_was_stale
+            && facts.touched.requests.is_empty()
+            && (holds_writes || facts.touched.written.is_empty())
     }
 
     pub(crate) fn state(&self) -> Option<Vec<u8>> {

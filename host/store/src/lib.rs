@@ -11,6 +11,8 @@ mod home;
 mod lock;
 mod plugins;
 mod state;
+#[cfg_attr(not(feature = "redis"), path = "no_state_server.rs")]
+mod state_server;
 
 pub use approvals::Approvals;
 pub use audit::{AuditLog, Cursor};
@@ -19,4 +21,5 @@ pub use digest::Digest;
 pub use home::Home;
 pub use lock::{LOCK_FILE, Lock, Pin, PinnedTool};
 pub use plugins::{MAX_PLUGIN_BYTES, PluginStore};
-pub use state::{MAX_STATE_BYTES, StateKey, StateStore};
+pub use state::{MAX_STATE_BYTES, StateKey, StateStore, Stored, Update};
+pub use state_server::StateServer;

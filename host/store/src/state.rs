@@ -13,12 +13,16 @@ use crate::{Digest, Home};
 
 /// The most that one plugin may keep in one project.
 pub const MAX_STATE_BYTES: usize = 8 << 20;
+/// How long a result is kept under its idempotency key.
+pub(crate) const RESULT_SECONDS: i64 = 24 * 3600;
 const VERSION: i64 = 1;
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS state (
         project TEXT, plugin TEXT, source TEXT, client TEXT, value BLOB NOT NULL,
         PRIMARY KEY (project, plugin, source, client)
     );
+    CREATE TABLE IF NOT EXISTS results (name TEXT PRIMARY KEY, result BLOB NOT NULL, expires INTEGER NOT NULL);
+    CREATE INDEX IF NOT EXISTS results_by_age ON results (expires);
     CREATE TABLE IF NOT EXISTS commits (id TEXT PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS ids (id TEXT PRIMARY KEY, root TEXT NOT NULL);";
 
@@ -33,6 +37,31 @@ pub struct StateKey {
     pub client: String,
 }
 
+impl StateKey {
+    /// A name for this state, or with an idempotency key for one result of it.
+    pub(crate) fn name(&self, idempotency_key: Option<&str>) -> String {
+        let parts =
+            [&*self.project, &self.plugin, &self.source, &self.client].into_iter().chain(idempotency_key);
+        Digest::of(parts.collect::<Vec<_>>().join("\0")).hex()
+    }
+}
+
+/// State as a call finds it.
+#[derive(Default)]
+pub struct Stored {
+    pub value: Option<Vec<u8>>,
+    /// What a compare-and-set compares. SQLite has locks in its place.
+    pub version: Vec<u8>,
+    /// What an earlier call with the same idempotency key returned.
+    pub result: Option<Vec<u8>>,
+}
+
+/// A new value, and the result to keep under the caller's idempotency key.
+pub struct Update {
+    pub value: Vec<u8>,
+    pub result: Option<(String, Vec<u8>)>,
+}
+
 pub struct StateStore {
     directory: PathBuf,
     /// Opened on first use, so that a project without state pays nothing.
@@ -44,22 +73,37 @@ impl StateStore {
         Self { directory: home.data.join("state"), connection: Mutex::new(None) }
     }
 
-    pub fn get(&self, key: &StateKey) -> Result<Option<Vec<u8>>, Error> {
+    pub fn get(&self, key: &StateKey, idempotency_key: Option<&str>) -> Result<Stored, Error> {
         self.with(|connection| {
             let query =
                 "SELECT value FROM state WHERE project = ? AND plugin = ? AND source = ? AND client = ?";
-            let key = params![key.project, key.plugin, key.source, key.client];
-            connection.prepare_cached(query)?.query_row(key, |row| row.get(0)).optional()
+            let row = params![key.project, key.plugin, key.source, key.client];
+            let value = connection.prepare_cached(query)?.query_row(row, |row| row.get(0)).optional()?;
+            let query = "SELECT result FROM results WHERE name = ? AND expires >= unixepoch()";
+            let result = idempotency_key.map(|_| {
+                connection.query_row(query, [key.name(idempotency_key)], |row| row.get(0)).optional()
+            });
+            Ok(Stored { value, version: Vec::new(), result: result.transpose()?.flatten() })
         })
     }
 
     /// The caller must have held the key's lock since it read the old value. A `commit` of files is decided by
     /// the same transaction.
-    pub fn set(&self, key: &StateKey, value: &[u8], commit: Option<&str>) -> Result<(), Error> {
+    pub fn set(
+        &self,
+        key: &StateKey,
+        Update { value, result }: &Update,
+        commit: Option<&str>,
+    ) -> Result<(), Error> {
         self.with(|connection| {
             let transaction = connection.unchecked_transaction()?;
             let row = params![key.project, key.plugin, key.source, key.client, value];
             transaction.prepare_cached("REPLACE INTO state VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+            if let Some((idempotency_key, result)) = result {
+                transaction.execute("DELETE FROM results WHERE expires < unixepoch()", [])?;
+                let row = params![key.name(Some(idempotency_key)), result, RESULT_SECONDS];
+                transaction.execute("REPLACE INTO results VALUES (?, ?, unixepoch() + ?)", row)?;
+            }
             if let Some(id) = commit {
                 transaction.execute("INSERT INTO commits VALUES (?)", [id])?;
             }
@@ -90,8 +134,7 @@ impl StateStore {
 
     /// The lock that a writer holds across processes, until the file is dropped. None if another has it.
     pub fn try_lock(&self, key: &StateKey) -> Result<Option<File>, Error> {
-        let name = [&*key.project, &key.plugin, &key.source, &key.client].join("\0");
-        let path = self.directory.join(format!("locks/{}", Digest::of(name.as_bytes()).hex()));
+        let path = self.directory.join("locks").join(key.name(None));
         let file = files::open_lock(&path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),

@@ -4,14 +4,17 @@ pub mod edit;
 pub mod manifest;
 mod reader;
 mod secret;
+pub mod server;
 pub mod values;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
 use self::reader::{Field, Source, Table};
 pub use self::secret::{SecretConfig, SecretSource};
+use self::server::ClientConfig;
 use crate::policy::{Bounds, HttpRule, Need};
 use crate::{Capability, Error, LimitOverrides, Limits};
 
@@ -26,6 +29,7 @@ pub struct Config {
     pub limits: Limits,
     /// Whether the audit log keeps arguments and query strings.
     pub audit_arguments: bool,
+    pub server: Arc<server::ServerConfig>,
     pub plugins: Vec<PluginConfig>,
 }
 
@@ -81,11 +85,13 @@ impl Config {
     pub fn parse(label: &str, text: &str) -> Result<Self, Error> {
         let source = Source::parse(label, text)?;
         check_version(&source)?;
-        let root = source.root().table(&["version", "id", "limits", "audit", "plugins"])?;
+        let root =
+            source.root().table(&["version", "id", "limits", "audit", "server", "clients", "plugins"])?;
         let limits = Limits::default().with(&root.get("limits", limits)?.unwrap_or_default());
         let audit =
             root.get("audit", |audit| audit.table(&["arguments"])?.get("arguments", Field::boolean))?;
         let config = Self {
+            server: server::read(&root)?.into(),
             audit_arguments: audit == Some(Some(true)),
             id: root.get("id", |field| field.parsed(values::id))?,
             limits,
@@ -102,6 +108,15 @@ impl Config {
         let variables: HashSet<&String> = (self.secrets())
             .filter_map(|secret| if let SecretSource::Env(name) = &secret.source { Some(name) } else { None })
             .collect();
+        for ClientConfig { name, token_env, .. } in &self.server.clients {
+            if variables.contains(token_env)
+                || self.plugins.iter().any(|plugin| plugin.pass_env.contains(token_env))
+            {
+                return Err(Error::new(format!(
+                    "{token_env} holds the token of client `{name}`, so no `pass-env` or secret may name it"
+                )));
+            }
+        }
         for plugin in &self.plugins {
             if let Some(name) = plugin.pass_env.iter().find(|name| variables.contains(name)) {
                 return Err(Error::new(format!(

@@ -117,7 +117,8 @@ impl Authority {
         if grant.state {
             return denial(Cause::NotDeclared);
         }
-        let cause = grant.waiting_or_missing(|reach| matches!(reach, Reach::SharedState(_)));
+        let cause =
+            grant.waiting_or_missing(|reach| matches!(reach, Reach::SharedState(_) | Reach::StateServer(_)));
         Denial { fix: grant.remedy.fix(cause, "--allow-state", None), ..denial(cause) }
     }
 

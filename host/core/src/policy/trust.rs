@@ -30,6 +30,8 @@ pub enum Reach {
     },
     /// State under an `id` that another project on this machine has too.
     SharedState(String),
+    /// State and open questions, kept on the server at this address.
+    StateServer(String),
 }
 
 impl Reach {
@@ -93,6 +95,7 @@ impl std::fmt::Display for Reach {
             Self::PrivateNetwork(range) => write!(f, "private-networks {range}"),
             Self::PassEnv(name) => write!(f, "pass-env {name}"),
             Self::Secret { name, source, route } => write!(f, "secret {name}: {source}, sent {route}"),
+            Self::StateServer(url) => write!(f, "keep state and approvals at {url}"),
             Self::SharedState(id) => write!(f, "state, shared with another project whose id is {id}"),
         }
     }

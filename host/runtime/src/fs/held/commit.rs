@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use toolcell_core::policy::{Authority, HOLDING_PREFIX};
-use toolcell_core::{Change, Error, ErrorKind, ToolError, text};
+use toolcell_core::{Change, ErrorKind, ToolError, text};
 
 use super::journal::{Journal, Move, MoveKind, Scratch};
 use super::overlay::Overlay;
@@ -21,7 +21,7 @@ use crate::fs::disk::{self, Disk};
 use crate::fs::tree::{Kind, OpenOptions, Stat, Tree};
 
 /// Stores the call's state, in one transaction with this commit's id.
-pub type StateCommit<'a> = &'a dyn Fn(&str) -> Result<(), Error>;
+pub type StateCommit<'a> = &'a dyn Fn(&str) -> Result<(), ToolError>;
 
 fn failed(path: &Path) -> impl Fn(io::Error) -> ToolError {
     move |error| {
@@ -76,27 +76,20 @@ impl HeldWrites {
 
         let mut commit = Commit { plan: &plan, overlay, scratch, journal: Journal::default() };
         commit.journal.with_state = state.is_some();
-        let decided = commit.apply().and_then(|()| match state {
-            None => scratch.mark_done().map_err(failed(scratch.path())),
-            Some(store) => {
-                if let Err(error) = store(&scratch.id())
-                    && !journals.state.has_commit(&scratch.id()).map_err(uncertain)?
-                {
-                    return Err(ToolError::failed(format!("nothing was changed: {error}")));
-                }
-                Ok(())
-            }
-        });
-        match decided {
-            Err(error) if error.kind == ErrorKind::Uncertain => return Err(error),
-            Err(error) => {
-                let kept = scratch
-                    .undo(&commit.journal)
-                    .map_err(|undoing| uncertain(format!("{}; then {undoing}", error.message)))?;
-                kept.iter().for_each(|line| tracing::warn!("{}", text::one_line(line)));
-                return Err(error);
-            }
-            Ok(()) => {}
+        let decided = match (commit.apply(), state) {
+            (Err(error), _) => Err(error),
+            (Ok(()), None) => scratch.mark_done().map_err(failed(scratch.path())),
+            (Ok(()), Some(store)) => match store(&scratch.id()) {
+                Err(error) if !journals.state.has_commit(&scratch.id()).map_err(uncertain)? => Err(error),
+                _ => Ok(()),
+            },
+        };
+        if let Err(error) = decided {
+            let kept = scratch
+                .undo(&commit.journal)
+                .map_err(|undoing| uncertain(format!("{}; then {undoing}", error.message)))?;
+            kept.iter().for_each(|line| tracing::warn!("{}", text::one_line(line)));
+            return Err(error);
         }
         // The commit stands. What fails now is litter for the next recovery, or a time that stays as it is.
         overlay.times.iter().for_each(|(path, times)| _ = Disk.set_times(path, *times));

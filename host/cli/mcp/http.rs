@@ -1,0 +1,60 @@
+//! `mcp:serve --http`
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Args;
+use toolcell::{Builder, CancellationToken, Error, internal};
+use toolcell_core::text;
+use toolcell_mcp::http::{HttpServer, ReadSettings};
+
+use crate::print;
+use crate::signals::StopSignals;
+
+#[derive(Args)]
+#[command(next_help_heading = "Serving a team")]
+pub struct Http {
+    /// Serve at http://ADDR/mcp, in place of stdio
+    #[arg(long = "http", id = "http", value_name = "ADDR", conflicts_with = "dev_tools")]
+    pub address: Option<String>,
+    /// Ask for no token, on a loopback address
+    #[arg(long, requires = "http")]
+    no_auth: bool,
+    /// Print each audit record on stdout too
+    #[arg(long, requires = "http")]
+    audit_stdout: bool,
+}
+
+impl Http {
+    pub async fn serve(&self, address: &str, mut builder: Builder) -> Result<ExitCode, Error> {
+        if self.audit_stdout {
+            builder = builder.on_audit(|record| _ = print::json_line(record));
+        }
+        let toolcell = builder.load().await?;
+        internal::problems(&toolcell)
+            .iter()
+            .for_each(|problem| tracing::warn!("{}", text::one_line(problem)));
+        let toolbox = Arc::new(toolcell.clone());
+        let settings: ReadSettings = Box::new(move || {
+            let toolcell = toolcell.clone();
+            Box::pin(async move { internal::serving(&toolcell).await })
+        });
+        let mut signals = StopSignals::catch()?;
+        let server = HttpServer::bind(address, toolbox, settings, !self.no_auth).await?;
+        tracing::info!("listening on http://{}/mcp", server.address());
+
+        let stop = CancellationToken::new();
+        let insisted = async {
+            signals.next().await;
+            stop.cancel();
+            signals.next().await;
+        };
+        let served = tokio::select! {
+            served = server.serve(stop.clone()) => served,
+            () = insisted => Err(Error::new("stopped before the running calls had ended")),
+        };
+        Ok(served
+            .inspect_err(|error| tracing::error!("{error}"))
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
+    }
+}

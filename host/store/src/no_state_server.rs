@@ -1,0 +1,36 @@
+//! Takes the place of `state_server.rs` in a build without Redis, where there can be no such server.
+
+use toolcell_core::{Error, TicketStore, ToolError};
+use url::Url;
+
+use crate::{StateKey, Stored, Update};
+
+pub enum StateServer {}
+
+impl StateServer {
+    pub fn new(_: &Url) -> Result<Self, Error> {
+        Err(Error::new("this toolcell was built without its `redis` feature"))
+    }
+
+    pub fn get(&self, _: &StateKey, _: Option<&str>) -> Result<Stored, Error> {
+        match *self {}
+    }
+
+    pub fn compare_and_set(&self, _: &StateKey, _: &[u8], _: &Update) -> Result<bool, ToolError> {
+        match *self {}
+    }
+
+    pub fn delete_all(&self, _: &str, _: &str) -> Result<(), Error> {
+        match *self {}
+    }
+}
+
+impl TicketStore for StateServer {
+    fn put(&self, _: &str, _: &[u8]) -> Result<(), Error> {
+        match *self {}
+    }
+
+    fn take(&self, _: &str) -> Result<Option<Vec<u8>>, Error> {
+        match *self {}
+    }
+}
