@@ -19,6 +19,7 @@ mod load;
 mod pins;
 mod plugins;
 mod project;
+mod published;
 mod registry;
 mod secrets;
 mod state;

@@ -17,7 +17,7 @@ use crate::host::Host;
 use crate::load::{LoadedPlugin, Loader};
 use crate::project::Origin;
 use crate::watch::Watched;
-use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant, secrets};
+use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant, published, secrets};
 
 pub type NativeFn = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync>;
 
@@ -102,7 +102,7 @@ impl Registry {
             for path in secret_files.chain(plugin.unpinned.then_some(&*plugin.source)) {
                 watched.add(Some(&name), host.project.absolute(path));
             }
-            match loader.load(plugin).await {
+            match loader.load(plugin).await.and_then(|plugin| published::admit(&registry.plugins, plugin)) {
                 Ok(plugin) => registry.add_plugin(host, &mut tools, Arc::new(plugin)),
                 Err(error) => {
                     failures.push(error.context(context).to_string());

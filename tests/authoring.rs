@@ -24,7 +24,7 @@ fn start(language: &str) -> Project {
 }
 
 /// With every toolchain on `PATH`.
-fn equipped(mut project: Project) -> Project {
+pub fn equipped(mut project: Project) -> Project {
     // Cargo's own settings say where the toolchain and the registry are, and how to reach them.
     let home = env::var("HOME").unwrap();
     project = project.with_env("CARGO_HOME", &format!("{home}/.cargo"));

@@ -32,6 +32,7 @@ mod needs;
 mod policy;
 mod protected_files;
 mod providers;
+mod published;
 mod reload;
 mod sdk;
 mod secrets;

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{agent, audit, authoring, completions, init, mcp, plugin, policy, tool};
+use crate::{agent, audit, authoring, completions, init, mcp, plugin, policy, schema, tool};
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
 #[derive(Parser)]
@@ -83,6 +83,9 @@ pub enum Command {
     /// Show what calls did, and what they were denied
     #[command(name = "audit:show")]
     AuditShow(audit::Show),
+    /// Fetch a published WIT package into a plugin's project, and pin it
+    #[command(name = "schema:add")]
+    SchemaAdd(schema::Add),
 }
 
 impl Cli {

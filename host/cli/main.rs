@@ -15,6 +15,7 @@ mod policy;
 mod print;
 mod project;
 mod prompt;
+mod schema;
 mod signals;
 mod spinner;
 mod tool;
@@ -82,5 +83,6 @@ async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
         Command::PolicyGrant(command) => command.grant(&project).await,
         Command::PolicyRevoke(command) => command.revoke(&project).await,
         Command::AuditShow(command) => command.run(&project),
+        Command::SchemaAdd(command) => command.run(&project).await,
     }
 }

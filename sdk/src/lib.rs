@@ -32,7 +32,7 @@ pub mod http;
 pub mod testing;
 
 pub use futures_util::future::join_all;
-pub use toolcell_sdk_macros::{agent_tools, requires};
+pub use toolcell_sdk_macros::{agent_tools, published_types, requires};
 pub use {schemars, serde_json};
 
 pub use self::bound::{FetchUrl, ReadPath, WritePath};

@@ -55,6 +55,7 @@ impl Build {
                 "{FILE_NAME} is for Python and JavaScript: remove it, and declare needs with #[requires(…)]"
             )));
         }
+        internal::check_types(&directory)?;
         let toolchain = Toolchain::find(language, &directory)?;
 
         let inspection = match build(project, language, &toolchain, &directory, &file).await {

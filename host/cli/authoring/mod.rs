@@ -9,4 +9,5 @@ mod template;
 mod toolchain;
 
 pub use build::Build;
+pub use language::Language;
 pub use new::New;

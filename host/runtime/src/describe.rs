@@ -8,7 +8,7 @@ use toolcell_core::config::manifest;
 use toolcell_core::policy::Authority;
 use toolcell_core::{Error, Limits, text};
 use toolcell_schema::contract::{self, Described};
-use toolcell_schema::wit::{self, Function, MAX_DESCRIPTION_BYTES, Withheld};
+use toolcell_schema::wit::{self, Function, MAX_DESCRIPTION_BYTES, PublishedTypes, Withheld};
 use wasmtime::component::InstancePre;
 
 use crate::Runtime;
@@ -23,6 +23,7 @@ pub struct Description {
     pub imports: Vec<String>,
     pub tools: Vec<Described>,
     pub withheld: Vec<Withheld>,
+    pub published: PublishedTypes,
     pub(crate) entry: Entry,
 }
 
@@ -36,6 +37,17 @@ pub(crate) enum Entry {
 }
 
 impl Description {
+    fn new(
+        imports: Vec<String>,
+        tools: Vec<Described>,
+        withheld: Vec<Withheld>,
+        entry: Entry,
+    ) -> Result<Self, Error> {
+        let schemas = tools.iter().flat_map(|tool| tool.output_schema.iter().chain([&tool.input_schema]));
+        let published = wit::published_types(schemas)?;
+        Ok(Self { imports, tools, withheld, published, entry })
+    }
+
     pub fn kind(&self) -> &'static str {
         match self.entry {
             Entry::Contract(_) => "sdk",
@@ -71,7 +83,7 @@ pub async fn describe(
         return Err(Error::new("its list of tools is larger than the limit of 4 MiB"));
     }
     let (tools, withheld) = contract::read_description(&json)?;
-    Ok(Description { imports: component.imports, tools, withheld, entry: Entry::Contract(interface) })
+    Description::new(component.imports, tools, withheld, Entry::Contract(interface))
 }
 
 fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Description, Error> {
@@ -85,12 +97,7 @@ fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Description, Erro
         })?;
         declare(&mut tools, &component.withheld, manifest::parse(text)?)?;
     }
-    Ok(Description {
-        imports: component.imports,
-        tools,
-        withheld: component.withheld,
-        entry: Entry::Plain(functions),
-    })
+    Description::new(component.imports, tools, component.withheld, Entry::Plain(functions))
 }
 
 /// The author's file is complete: a tool that it leaves out needs nothing.

@@ -20,7 +20,7 @@ use crate::sandbox::Sandbox;
 use crate::{Journals, compiler, lock};
 
 /// Raised whenever a plugin's cached description would come out differently.
-const DESCRIPTION_FORMAT: u32 = 2;
+const DESCRIPTION_FORMAT: u32 = 3;
 
 /// Told `true` when compiling starts and `false` when it ends.
 pub type Progress = Arc<dyn Fn(bool) + Send + Sync>;

@@ -17,6 +17,6 @@ pub use audit::{AuditLog, Cursor};
 pub use cache::Cache;
 pub use digest::Digest;
 pub use home::Home;
-pub use lock::{LOCK_FILE, Lock, Pin, PinnedTool};
+pub use lock::{LOCK_FILE, Lock, Pin, PinnedTool, PinnedTypes};
 pub use plugins::{MAX_PLUGIN_BYTES, PluginStore};
 pub use state::{MAX_STATE_BYTES, StateKey, StateStore};

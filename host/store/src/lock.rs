@@ -23,6 +23,16 @@ pub struct Lock {
     /// In the order in which they were first pinned, which decides who keeps a contested tool name.
     #[serde(default)]
     pub plugins: IndexMap<String, Pin>,
+    /// The WIT packages that `schema:add` fetched, by name and version. Each comes after those that it uses.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub types: IndexMap<String, PinnedTypes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PinnedTypes {
+    pub source: String,
+    /// Of the package's text in the project, with LF line endings.
+    pub digest: Digest,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

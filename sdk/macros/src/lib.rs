@@ -2,13 +2,16 @@
 
 mod expand;
 mod needs;
+mod published;
 mod rules;
 mod tool;
+mod wit_types;
 
 use proc_macro::TokenStream;
 use proc_macro2::{Span, TokenStream as Tokens};
 use quote::quote;
-use syn::{Attribute, Error, ItemImpl};
+use syn::punctuated::Punctuated;
+use syn::{Attribute, Error, ItemImpl, LitStr, Token};
 
 /// Makes each method of an `impl` block a tool, and the crate a plugin.
 ///
@@ -46,6 +49,20 @@ pub fn requires(arguments: TokenStream, item: TokenStream) -> TokenStream {
         }
         _ => refuse("`#[requires]` goes on an `#[agent_tools]` block or on one of its methods", item),
     }
+}
+
+/// Generates the types of a WIT package that `toolcell schema:add` fetched.
+///
+/// `published_types!("acme:geo@1.0.0")` makes the module `acme_geo`, with a module for each interface.
+/// The version may be left out if there is only one. A second argument names another directory of
+/// `.wit` files than `wit/deps`, relative to `Cargo.toml`.
+#[proc_macro]
+pub fn published_types(arguments: TokenStream) -> TokenStream {
+    let arguments = syn::parse_macro_input!(arguments with Punctuated::<LitStr, Token![,]>::parse_terminated);
+    if !matches!(arguments.len(), 1 | 2) {
+        return refuse(r#"name one package, as in `published_types!("acme:geo")`"#, TokenStream::new());
+    }
+    published::expand(&arguments[0], arguments.get(1)).unwrap_or_else(Error::into_compile_error).into()
 }
 
 fn refuse(message: &str, mut item: TokenStream) -> TokenStream {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod output;
+pub mod published;
 mod state;
 mod tool;
 

@@ -3,6 +3,7 @@
 mod calls;
 mod describe;
 mod http;
+mod published;
 mod state;
 
 #[test]

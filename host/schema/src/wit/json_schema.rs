@@ -1,4 +1,6 @@
 //! The JSON Schema of a WIT type: fully inlined, and in the keywords that most clients know.
+//!
+//! The SDK writes the same schemas for published types, and the two are compared: change both or neither.
 
 use serde_json::{Map, Value, json};
 
@@ -27,9 +29,7 @@ pub(super) fn schema(ty: &WitType, side: Side) -> Value {
             json!({"type": "integer", "minimum": minimum, "maximum": maximum})
         }
         WitType::F32 | WitType::F64 if side == Side::Input => json!({"type": "number"}),
-        WitType::F32 | WitType::F64 => {
-            json!({"anyOf": [{"type": "number"}, {"type": "string", "enum": ["NaN", "Infinity", "-Infinity"]}]})
-        }
+        WitType::F32 | WitType::F64 => json!({"anyOf": [{"type": "number"}, non_finite()]}),
         WitType::Char => json!({"type": "string", "minLength": 1, "maxLength": 1}),
         WitType::String => json!({"type": "string"}),
         WitType::List(item) if item.is_byte() => {
@@ -48,8 +48,18 @@ pub(super) fn schema(ty: &WitType, side: Side) -> Value {
             json!({"anyOf": [tagged("ok", ok.as_deref(), None, side), tagged("err", err.as_deref(), None, side)]})
         }
         WitType::Flags(flags) => json!({"type": "array", "items": one_name(flags)}),
-        WitType::Named(named) => described(schema(&named.ty, side), named.docs.as_deref()),
+        WitType::Named(named) => {
+            let mut schema = described(schema(&named.ty, side), named.docs.as_deref());
+            if let Some(published) = &named.qualified {
+                schema["title"] = published.as_str().into();
+            }
+            schema
+        }
     }
+}
+
+pub(super) fn non_finite() -> Value {
+    json!({"type": "string", "enum": ["NaN", "Infinity", "-Infinity"]})
 }
 
 /// The schema of parameters or of a record, from each member's name, docs and type.
@@ -79,12 +89,11 @@ fn closed_object(properties: Map<String, Value>, required: Vec<String>) -> Value
 
 fn tuple(members: &[WitType], side: Side) -> Value {
     let mut array = json!({"type": "array", "minItems": members.len(), "maxItems": members.len()});
-    match members {
-        [first, rest @ ..] if rest.iter().all(|member| member == first) => {
-            array["items"] = schema(first, side)
-        }
+    let members: Vec<_> = members.iter().map(|member| schema(member, side)).collect();
+    match &members[..] {
+        [first, rest @ ..] if rest.iter().all(|member| member == first) => array["items"] = first.clone(),
         _ => {
-            array["prefixItems"] = members.iter().map(|member| schema(member, side)).collect();
+            array["prefixItems"] = members.into();
             // Not `false`: clients that predate `prefixItems` apply this to every item.
             array["items"] = json!({});
         }
@@ -123,7 +132,10 @@ fn one_name(labels: &[Label]) -> Value {
 
 /// Adds `null` to a union rather than nest another, and keeps the description outermost.
 fn nullable(mut schema: Value) -> Value {
-    if let Some(Value::Array(branches)) = schema.get_mut("anyOf") {
+    // A published type stays as it is defined.
+    if schema.get("title").is_none()
+        && let Some(Value::Array(branches)) = schema.get_mut("anyOf")
+    {
         branches.push(json!({"type": "null"}));
         return schema;
     }

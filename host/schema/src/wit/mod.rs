@@ -7,6 +7,7 @@ mod from_json;
 mod function;
 mod inspect;
 mod json_schema;
+mod published;
 mod to_json;
 mod types;
 
@@ -17,4 +18,5 @@ pub use function::Function;
 pub use inspect::{
     Component, MAX_FUNCTIONS, MAX_TOOLS, MAX_TOTAL_SCHEMA_BYTES, PlainTool, Withheld, inspect,
 };
+pub use published::{PublishedTypes, published_types};
 pub use types::{Case, Field, Label, Named, WitType, WitValue};

@@ -1,0 +1,54 @@
+//! `schema:add`
+
+use std::process::ExitCode;
+
+use clap::Args;
+use serde::Serialize;
+use toolcell::Error;
+use toolcell::internal::{self, AddedTypes};
+
+use crate::authoring::Language;
+use crate::print;
+use crate::project::Project;
+
+#[derive(Args)]
+pub struct Add {
+    /// A versioned WIT package: oci://…, https://… or a path
+    source: String,
+    /// The language, for a directory that has the files of several
+    #[arg(long)]
+    lang: Option<Language>,
+    /// Print the package, its digest, its path and the lines that use it as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Added<'a> {
+    #[serde(flatten)]
+    types: &'a AddedTypes,
+    usage: Vec<String>,
+}
+
+impl Add {
+    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let directory = Language::nearest_project(project.directory()?);
+        let language = self.lang.map_or_else(|| Language::of_project(&directory), Ok)?;
+        let adding = internal::add_types(project.builder()?, &directory, &self.source);
+        let types = project.spinner.during(adding).await?;
+        let (place, usage) = match language {
+            Language::Rust => {
+                ("src/lib.rs", vec![format!("toolcell_sdk::published_types!({:?});", types.package)])
+            }
+            Language::Python | Language::Js => ("the world in wit/", types.wit_uses.clone()),
+        };
+        if self.json {
+            return Ok(print::json(&Added { types: &types, usage }));
+        }
+        print::notes([format!(
+            "Pinned {} as {}. To use its types, add to {place}:",
+            types.package, types.path
+        )]);
+        Ok(print::lines(usage))
+    }
+}
