@@ -13,6 +13,20 @@ use crate::{AuditRecord, Error, Output, Tool, ToolError, Toolcell};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LoadEvent {
+    /// A component is being downloaded. It comes again as more bytes arrive.
+    Downloading {
+        /// Where from, without a URL's query.
+        source: String,
+        /// The bytes so far.
+        received: u64,
+        /// Its size, once the server has told that.
+        total: Option<u64>,
+    },
+    /// The download has ended, well or not.
+    Downloaded {
+        /// Where it was from.
+        source: String,
+    },
     /// The plugin is not in the cache, and is being compiled.
     Compiling {
         /// Its name.

@@ -12,7 +12,7 @@ use toolcell_store::Home;
 use crate::host::Host;
 use crate::project::Project;
 
-/// toolcell's own files, secrets' files, and the links that lead to them.
+/// toolcell's own files, plugins' sources and keys, secrets' files, and the links that lead to them.
 pub fn off_limits(host: &Host, config: &Config) -> OffLimits {
     let mut off_limits = OffLimits::default();
     // Another run may use the platform's directories even though this one does not.
@@ -20,7 +20,9 @@ pub fn off_limits(host: &Host, config: &Config) -> OffLimits {
     let secret_files =
         config.secrets().filter_map(|secret| Some(host.project.absolute(secret.source.file()?)));
     let sealed = homes.flat_map(|home| [home.data, home.cache]).chain(secret_files).map(|path| (path, true));
-    let sources = config.plugins.iter().map(|plugin| host.project.absolute(&plugin.source));
+    let sources = (config.plugins.iter())
+        .flat_map(|plugin| plugin.verify_key.iter().chain([&plugin.source]))
+        .map(|path| host.project.absolute(path));
     let own = [host.project.file(), std::env::current_exe().ok(), host.builder.compiler.clone()]
         .into_iter()
         .flatten();

@@ -1,11 +1,13 @@
 //! From a plugin's `source` to its stored, described component.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use toolcell_core::Error;
 use toolcell_core::config::PluginConfig;
 use toolcell_runtime::{Plugin, Progress};
 use toolcell_schema::wit::check_header;
+use toolcell_store::sources::{Fetch, Remote, Verifier};
 use toolcell_store::{Digest, Lock, Pin};
 
 use crate::LoadEvent;
@@ -27,10 +29,57 @@ impl Host {
     /// Brings a plugin's component into the store: the one that is `pinned` if its source still has that, and
     /// otherwise whatever the source has now.
     pub async fn obtain(&self, config: &PluginConfig, pinned: Option<&Pin>) -> Result<Obtained, Error> {
-        Ok(Obtained {
-            digest: self.store_source(&config.source)?,
-            manifest: pinned.and_then(|pin| pin.manifest),
-        })
+        let source = &config.source;
+        let verifier = self.verifier(config).map_err(|error| error.context("`verify-key`"))?;
+        if !self.builder.bytes.contains_key(source)
+            && let Some(remote) = Remote::parse(source)?
+        {
+            if config.unpinned {
+                return Err(Error::new(format!(
+                    "`pin = false` follows a local file, and {remote} is not one; remove it, and get new versions with `toolcell plugin:update`"
+                )));
+            }
+            return self.download(&remote, pinned, verifier.as_ref()).await;
+        }
+        let digest = self.store_source(source)?;
+        if let Some(verifier) = verifier {
+            verifier.check_file(&self.store, &self.project.absolute(source), digest)?;
+        }
+        Ok(Obtained { digest, manifest: pinned.and_then(|pin| pin.manifest) })
+    }
+
+    fn verifier(&self, config: &PluginConfig) -> Result<Option<Verifier>, Error> {
+        let Some(key_file) = &config.verify_key else { return Ok(None) };
+        if config.source.starts_with(BUILTIN) || self.builder.bytes.contains_key(&config.source) {
+            return Err(Error::new(
+                "this plugin is part of the program, and has no signature; remove the key",
+            ));
+        }
+        Verifier::new(&self.home, &self.project.absolute(key_file)).map(Some)
+    }
+
+    async fn download(
+        &self,
+        remote: &Remote,
+        pinned: Option<&Pin>,
+        verifier: Option<&Verifier>,
+    ) -> Result<Obtained, Error> {
+        let report = |event| {
+            if let Some(report) = &self.builder.on_load {
+                report(event);
+            }
+        };
+        let has_begun = AtomicBool::new(false);
+        let progress = |received, total| {
+            has_begun.store(true, Ordering::Relaxed);
+            report(LoadEvent::Downloading { source: remote.to_string(), received, total });
+        };
+        let fetch = Fetch { store: &self.store, pinned, verifier, check: check_header, progress: &progress };
+        let fetched = remote.fetch(fetch).await;
+        if has_begun.load(Ordering::Relaxed) {
+            report(LoadEvent::Downloaded { source: remote.to_string() });
+        }
+        fetched.map(|(digest, manifest)| Obtained { digest, manifest })
     }
 
     /// Whether `config`'s plugin belongs in the lock file.
@@ -51,11 +100,6 @@ impl Host {
                 ))
             })?;
             return self.store.add_bytes(bytes, check);
-        }
-        if source.contains("://") {
-            return Err(Error::new(format!(
-                "{source} is not a local file; download the component and give its path"
-            )));
         }
         self.store.add_file(&self.project.absolute(source), check)
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::sync::OwnedMutexGuard;
 use toolcell_core::config::{Config, PluginConfig};
 use toolcell_core::policy::Access;
+use toolcell_store::sources::Remote;
 use toolcell_store::{StateKey, StateStore};
 
 use crate::project::{Origin, Project};
@@ -89,7 +90,7 @@ impl StateWriter {
     }
 }
 
-/// A different source under the same name has different state.
+/// A different source under the same name has different state. Another tag or digest of one repository has not.
 pub fn key(project: &Project, config: &Config, plugin: &PluginConfig) -> StateKey {
     let path = project.absolute(&plugin.source);
     let source = path.strip_prefix(&project.root).unwrap_or(&path);
@@ -97,7 +98,10 @@ pub fn key(project: &Project, config: &Config, plugin: &PluginConfig) -> StateKe
     StateKey {
         project: config.id.clone().unwrap_or_else(|| text(&project.root)),
         plugin: plugin.name.clone(),
-        source: text(source),
+        source: Remote::parse(&plugin.source)
+            .ok()
+            .flatten()
+            .map_or_else(|| text(source), |remote| remote.identity()),
         client: String::new(),
     }
 }

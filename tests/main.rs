@@ -37,6 +37,7 @@ mod reload;
 mod sdk;
 mod secrets;
 mod soak;
+mod sources;
 mod state;
 mod symlinks;
 mod trust;

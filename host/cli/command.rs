@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{agent, audit, authoring, completions, init, mcp, plugin, policy, schema, tool};
+use crate::{agent, audit, authoring, completions, init, mcp, plugin, policy, push, schema, tool};
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
 #[derive(Parser)]
@@ -65,6 +65,9 @@ pub enum Command {
     /// Fetch, verify and compile every plugin, as toolcell.lock pins it
     #[command(name = "plugin:sync")]
     PluginSync(plugin::SyncAll),
+    /// Publish a component or a WIT package to a registry
+    #[command(name = "plugin:push")]
+    PluginPush(push::Push),
     /// Show what each tool can really do
     #[command(name = "policy:show")]
     PolicyShow(policy::Show),

@@ -15,6 +15,7 @@ mod policy;
 mod print;
 mod project;
 mod prompt;
+mod push;
 mod schema;
 mod signals;
 mod spinner;
@@ -79,6 +80,7 @@ async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
         Command::PluginSync(command) => command.run(&project).await,
         Command::PolicyShow(command) => command.run(&project).await,
         Command::PolicySuggest(command) => command.run(&project).await,
+        Command::PluginPush(command) => command.run(&project).await,
         Command::PolicyTrust(command) => command.run(&project).await,
         Command::PolicyGrant(command) => command.grant(&project).await,
         Command::PolicyRevoke(command) => command.revoke(&project).await,

@@ -1,10 +1,11 @@
-//! Shows on a terminal which plugins are being compiled.
+//! Shows on a terminal which plugins are being downloaded or compiled.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use indicatif::ProgressBar;
+use indicatif::{HumanBytes, ProgressBar};
 use toolcell::LoadEvent;
 use toolcell_core::text;
 
@@ -14,6 +15,8 @@ pub struct Spinner(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     compiling: Vec<String>,
+    /// What to say of each transfer, by its source.
+    transfers: BTreeMap<String, String>,
     bar: Option<ProgressBar>,
 }
 
@@ -27,9 +30,22 @@ impl Spinner {
         match event {
             LoadEvent::Compiling { plugin } => state.compiling.push(plugin),
             LoadEvent::Compiled { plugin } => state.compiling.retain(|other| *other != plugin),
+            LoadEvent::Downloading { source, received, total } => {
+                let total = total.map(|total| format!(" of {}", HumanBytes(total))).unwrap_or_default();
+                let message = format!("Downloading {source}: {}{total}", HumanBytes(received));
+                state.transfers.insert(source, message);
+            }
+            LoadEvent::Downloaded { source } => drop(state.transfers.remove(&source)),
             _ => return,
         }
         state.draw();
+    }
+
+    /// Shows `message` while `work` runs.
+    pub async fn saying<T>(&self, message: &str, work: impl Future<Output = T>) -> T {
+        self.state().transfers.insert(String::new(), message.to_owned());
+        self.state().draw();
+        self.during(work).await
     }
 
     /// Runs `work` and then clears the line, also of a compilation that failed or was cancelled.
@@ -37,6 +53,7 @@ impl Spinner {
         let result = work.await;
         let mut state = self.state();
         state.compiling.clear();
+        state.transfers.clear();
         state.draw();
         result
     }
@@ -44,14 +61,21 @@ impl Spinner {
 
 impl State {
     fn draw(&mut self) {
-        if self.compiling.is_empty() {
+        if self.compiling.is_empty() && self.transfers.is_empty() {
             if let Some(bar) = self.bar.take() {
                 bar.finish_and_clear();
             }
         } else if io::stderr().is_terminal() {
-            let bar = self.bar.get_or_insert_with(ProgressBar::new_spinner);
-            bar.set_message(format!("Compiling {}", text::one_line(&self.compiling.join(", "))));
-            bar.enable_steady_tick(Duration::from_millis(100));
+            let transfer = self.transfers.values().next().cloned();
+            let message = transfer.unwrap_or_else(|| format!("Compiling {}", self.compiling.join(", ")));
+            let message = text::one_line(&message).into_owned();
+            if let Some(bar) = &self.bar {
+                bar.set_message(message);
+            } else {
+                let bar = self.bar.insert(ProgressBar::new_spinner());
+                bar.set_message(message);
+                bar.enable_steady_tick(Duration::from_millis(100));
+            }
         }
     }
 }

@@ -5,6 +5,7 @@ mod mcp;
 mod output;
 mod project;
 pub mod provider;
+mod registry;
 mod server;
 
 use std::thread;
@@ -14,6 +15,7 @@ pub use fixtures::{fixture, test_tool};
 pub use mcp::{McpClient, text_of};
 pub use output::{Outcome, Run, assert_contains};
 pub use project::Project;
+pub use registry::Registry;
 pub use server::Server;
 
 /// How long a test waits before it calls something hung. It says nothing about speed.

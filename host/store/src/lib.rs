@@ -10,6 +10,7 @@ pub mod files;
 mod home;
 mod lock;
 mod plugins;
+pub mod sources;
 mod state;
 
 pub use approvals::Approvals;

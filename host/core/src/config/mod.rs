@@ -38,6 +38,8 @@ pub struct PluginConfig {
     pub source: String,
     /// `pin = false`.
     pub unpinned: bool,
+    /// The file of the public key that must have signed it.
+    pub verify_key: Option<String>,
     pub prefix: Option<String>,
     pub only: Option<Vec<String>>,
     pub read: Vec<String>,
@@ -129,6 +131,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
     let table = field.table(&[
         "source",
         "pin",
+        "verify-key",
         "prefix",
         "only",
         "read",
@@ -152,6 +155,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
             .get("source", |field| field.parsed(values::source))?
             .ok_or_else(|| field.error("needs a source, such as `source = \"tool.wasm\"`"))?,
         unpinned: table.get("pin", Field::boolean)? == Some(false),
+        verify_key: table.get("verify-key", |field| field.parsed(values::key_file))?,
         prefix: table.get("prefix", |field| field.parsed(values::prefix))?,
         only: table.get("only", |field| field.list(|name| Ok(name.to_owned())))?,
         read: table.list("read", values::granted_path)?,

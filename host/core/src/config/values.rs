@@ -53,7 +53,21 @@ pub fn granted_path(entry: &str) -> Result<String, Error> {
     path(entry)
 }
 
+pub fn key_file(file: &str) -> Result<String, Error> {
+    // Not quoted, since it may be a private key pasted by mistake.
+    if file.trim().is_empty() || file.contains("://") || file.contains("-----BEGIN") {
+        return Err(Error::new("name the file that holds the public key, such as \"cosign.pub\""));
+    }
+    path(file)
+}
+
 pub fn source(source: &str) -> Result<String, Error> {
+    let authority = source.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    if authority.is_some_and(|authority| authority.contains('@')) {
+        return Err(Error::new(
+            "the source holds credentials; take them out, and for a registry run `docker login`",
+        ));
+    }
     require(!source.trim().is_empty(), source, "is empty: name a component, such as \"tool.wasm\"")?;
     path(source)
 }

@@ -1,0 +1,29 @@
+//! `plugin:push`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use toolcell::{Error, internal};
+
+use crate::print;
+use crate::project::Project;
+
+#[derive(Args)]
+pub struct Push {
+    /// A component, or a WIT package: a .wit file, a directory of them, or its binary form
+    file: PathBuf,
+    /// Where it goes: oci://HOST/NAME:TAG
+    destination: String,
+    /// Print the source and the digests as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Push {
+    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+        let pushed =
+            project.spinner.saying("Uploading", internal::push(&self.file, &self.destination)).await?;
+        Ok(if self.json { print::json(&pushed) } else { print::lines([pushed.source]) })
+    }
+}
