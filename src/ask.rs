@@ -35,9 +35,10 @@ pub async fn approve(
         Some(approver) => match tokio::time::timeout(APPROVAL_LIFETIME, approver(request)).await {
             Ok(Approval::Granted) => return Ok(()),
             Ok(Approval::Deferred) => {
+                record.note_deferred();
                 return Err(ToolError::new(ErrorKind::Cancelled, "the call waits for approval"));
             }
-            Ok(_) => ("it was refused", "do not try again unless the user asks"),
+            Ok(_) => ("it was refused", "nothing was changed, and only the user can ask for it again"),
             Err(_) => ("no answer came in time", "nothing was run"),
         },
     };

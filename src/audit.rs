@@ -69,6 +69,14 @@ impl<'a> Pending<'a> {
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
         let (line, touched) = (&mut self.line, self.record.take_touched());
+        // The repeat is the call, unless this part of it already touched something.
+        if self.record.was_deferred()
+            && touched.read.is_empty()
+            && touched.written.is_empty()
+            && touched.requests.is_empty()
+        {
+            return;
+        }
         line.time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         line.duration_ms = self.started.elapsed().as_micros() as f64 / 1000.0;
         (line.read, line.written) = (Vec::from_iter(touched.read), Vec::from_iter(touched.written));

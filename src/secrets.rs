@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use toolcell_core::config::{PluginConfig, SecretConfig, SecretSource};
 use toolcell_core::policy::secret::{Missing, PLACEHOLDER, Route, Secret};
-use toolcell_core::policy::{Grant, Reach};
+use toolcell_core::policy::{Grant, Need, Reach};
 use toolcell_core::scrub::Scrubber;
 use toolcell_runtime::Description;
+use toolcell_schema::contract::Described;
 
 use crate::project::Project;
 use crate::{Capability, Error};
@@ -25,6 +26,17 @@ pub fn add(
     for SecretConfig { name, source, delivery, placeholder_env } in &config.secrets {
         let mut needs = description.tools.iter().flat_map(|tool| tool.needs.iter().flatten());
         let declared = needs.find(|need| need.capability == Capability::Secret && need.target == *name);
+        let sends_it = |tool: &Described| {
+            let covers = |need: &Need| {
+                need.capability == Capability::Secret && (need.target == *name || need.target == "*")
+            };
+            tool.needs.as_ref().is_none_or(|needs| needs.iter().any(covers))
+        };
+        if !description.tools.iter().any(sends_it) {
+            return Err(Error::new(format!(
+                "`secrets.{name}`: none of its tools declares that secret, so it would never be sent; `toolcell plugin:inspect` shows their needs"
+            )));
+        }
         let route = Route::new(delivery, declared.map(|need| &need.delivery))
             .map_err(|error| error.context(format!("`secrets.{name}`")))?;
         let place = match source {

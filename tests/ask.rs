@@ -112,5 +112,6 @@ fn a_2026_approval_works_once_for_one_call_of_one_client() {
     let question = modern_call(&mut client, "a.txt", None);
     assert_eq!(modern_call(&mut client, "a.txt", Some((&question, allow(true))))["resultType"], "complete");
     assert_eq!(project.read("a.txt"), "written");
+    assert_eq!(project.audit_log().lines().count(), 2);
     asked_again(modern_call(&mut client, "a.txt", Some((&question, allow(true)))));
 }

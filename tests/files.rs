@@ -294,3 +294,12 @@ fn a_read_grant_inside_a_write_grant_is_read_only() {
     project.run_fix(&denial);
     project.guest_write("out/a/keep/f").ok();
 }
+
+#[test]
+fn the_fix_for_missing_directories_outside_names_the_outside_path() {
+    let project = Project::with("probe", "");
+    let make = || project.call("make_dirs", json!({"path": project.beside("outside/a/b/c")}));
+    project.run_fix(&make().denied("not-granted"));
+    make().ok();
+    assert!(project.exists("../outside/a/b/c"));
+}

@@ -195,3 +195,19 @@ fn an_author_declares_how_and_only_the_tool_that_declares_it_sends_it() {
         server.requests().iter().map(|request| request.header("x-key").map(str::to_owned)).collect();
     assert_eq!(sent, [Some(format!("Key {VALUE}")), None]);
 }
+
+#[test]
+fn the_built_in_fetch_sends_any_secret_and_one_that_no_tool_would_send_is_refused() {
+    let (server, project) = (Server::start(), Project::new().trusted());
+    let configure = |source| {
+        let table = table(&server, &[], BEARER);
+        project.write("toolcell.toml", format!("[plugins.probe]\nsource = '{source}'\n{table}"));
+    };
+    configure("builtin:files");
+    assert_contains(&project.run(&["tool:list"]).refused(), &["it would never be sent"]);
+    configure("builtin:fetch");
+    project.call("fetch_url", json!({"url": server.url("/")})).denied("not-granted");
+    project.with_env("TOKEN", VALUE).call("fetch_url", json!({"url": server.url("/")})).ok();
+    let [request] = &server.requests()[..] else { panic!("{:?}", server.request_lines()) };
+    assert_eq!(request.header("authorization"), Some(&*format!("Bearer {VALUE}")));
+}

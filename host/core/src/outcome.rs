@@ -121,7 +121,7 @@ impl fmt::Display for Denial {
             Cause::NotDeclared => "is not among this tool's declared needs",
             Cause::Narrowed => "is outside what this call is narrowed to",
             Cause::DenyRule => "matches a deny rule",
-            Cause::Protected if is_file => "is protected, so no grant of a directory above it opens it",
+            Cause::Protected if is_file => "is protected, even inside a grant",
             Cause::Protected => "is protected",
             Cause::Untrusted => "is granted in toolcell.toml, but nobody has approved that yet",
         };

@@ -30,6 +30,7 @@ struct Facts {
     shortage: Option<ToolError>,
     state: Option<Vec<u8>>,
     state_changed: bool,
+    deferred: bool,
     held: Option<HeldWrites>,
     logged: usize,
     reported: usize,
@@ -64,6 +65,15 @@ impl Record {
         }
         drop(facts);
         observer(event);
+    }
+
+    /// Notes that the call ended only to put a question, and will be repeated with the answer.
+    pub fn note_deferred(&self) {
+        lock(&self.facts).deferred = true;
+    }
+
+    pub fn was_deferred(&self) -> bool {
+        lock(&self.facts).deferred
     }
 
     pub(crate) fn hold(&self, writes: HeldWrites) {

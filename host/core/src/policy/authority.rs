@@ -93,15 +93,15 @@ impl Authority {
             let mut targets = needs.iter().filter(|need| need.capability == capability).map(Need::target);
             targets.any(|target| target == Target::Granted || target == Target::Fixed(name))
         };
-        // An optional secret that nobody has set is simply not sent.
-        let is_required = |secret: &Secret| {
+        // A secret that its tool names as optional, and that nobody has set, is simply not sent.
+        let is_optional = |secret: &Secret| {
             needs.iter().any(|need| {
-                need.capability == Capability::Secret && !need.optional && need.target == secret.name
+                need.capability == Capability::Secret && need.optional && need.target == secret.name
             })
         };
         self.secrets.retain(|secret| {
             declares(Capability::Secret, &secret.name)
-                && (is_required(secret) || !matches!(secret.value, Err(Missing::Unset(_))))
+                && !(is_optional(secret) && matches!(secret.value, Err(Missing::Unset(_))))
         });
         let placeholders: Vec<_> = self.secrets.iter().flat_map(|secret| &secret.placeholder_env).collect();
         self.env.retain(|(name, _)| declares(Capability::Env, name) || placeholders.contains(&name));

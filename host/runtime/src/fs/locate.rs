@@ -96,8 +96,10 @@ impl Files {
             return false;
         }
         let meant = resolve(&*self.tree, Path::new("/"), absolute, true);
+        let is_deep = |there: &Path| there.iter().count() > 2 && self.tree.peek(there).is_ok();
         let plausible = meant.kind.is_some()
-            || (intent != Intent::Look && meant.broken.is_none() && path.iter().count() > 2);
+            || (intent != Intent::Look && meant.broken.is_none() && path.iter().count() > 2)
+            || (intent != Intent::Look && meant.real.ancestors().any(is_deep));
         match self.judge(&meant, intent) {
             Err((path, access, cause)) if plausible => self.deny(access, path, cause),
             _ => return false,

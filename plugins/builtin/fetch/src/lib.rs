@@ -22,6 +22,7 @@ struct Fetch;
 impl Fetch {
     /// GET a URL, following redirects. Gives HTML as Markdown, other text as it is, and images as
     /// images. Long text is paged.
+    #[requires(optional(secret = "*"))]
     async fn fetch_url(
         &self,
         /// An http or https URL.
