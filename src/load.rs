@@ -136,7 +136,7 @@ impl<'a> Loader<'a> {
 }
 
 /// A name that matches nothing withholds the plugin, so that a renamed tool cannot shed its restrictions.
-fn check_names(config: &PluginConfig, description: &Description) -> Result<(), Error> {
+pub fn check_names(config: &PluginConfig, description: &Description) -> Result<(), Error> {
     let known = || {
         let withheld = description.withheld.iter().map(|tool| tool.name.as_str());
         description.tools.iter().map(|tool| tool.name.as_str()).chain(withheld)

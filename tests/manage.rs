@@ -2,6 +2,7 @@
 
 mod adding;
 mod installed;
+mod registries;
 mod updating;
 
 use serde_json::Value;

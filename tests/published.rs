@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::authoring::equipped;
-use crate::support::{Project, assert_contains, fixture};
+use crate::support::{Project, Registry, assert_contains, fixture};
 
 const GEO: &str = include_str!("../sdk/tests/wit/geo.wit");
 const TRAVEL: &str = include_str!("../sdk/tests/wit/travel.wit");
@@ -43,9 +43,12 @@ fn start(language: &str) -> Project {
 
 #[test]
 fn a_rust_result_goes_unchanged_into_a_python_component() {
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/sdk/tests/wit/geo.wit").to_owned();
+    let registry = Registry::start();
+    let source = registry.reference("acme/geo:1.0.0");
     let (rust, python) = (equipped(start("rust")), equipped(start("python")).with_private_cache());
 
+    rust.write("../geo.wit", GEO);
+    rust.run(&["plugin:push", "../geo.wit", &source]).success();
     let usage = rust.run(&["schema:add", &source]).success().stdout;
     rust.write("src/lib.rs", format!("{usage}{RUST}"));
     rust.run(&["plugin:build"]).success();

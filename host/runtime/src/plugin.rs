@@ -59,6 +59,11 @@ impl Plugin {
         Ok(Linked { pre, exports })
     }
 
+    /// Compiles it now, if the cache lacks its code.
+    pub async fn prepare(&self) -> Result<(), Error> {
+        self.linked.get_or_try_init(|| self.link()).await.map(drop)
+    }
+
     /// Runs the tool at `index` in a new instance, with validated arguments. Dropping the future ends it.
     pub async fn call(
         &self,

@@ -1,6 +1,7 @@
 //! `plugin:sync`
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::Serialize;
 use toolcell_core::policy::Reach;
@@ -10,7 +11,7 @@ use super::files::{self, Snapshot};
 use crate::host::Host;
 use crate::internal::edit;
 use crate::load::Loader;
-use crate::{Builder, Error};
+use crate::{Builder, Error, published};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Synced {
@@ -48,14 +49,19 @@ pub async fn sync(builder: Builder) -> Result<Synced, Error> {
         files::check_not_locked(&host, &format!("drop the unused pin of `{name}`"))?;
     }
     let (mut loader, mut synced) = (Loader::new(&host, &config)?, Synced::default());
+    let mut ready = Vec::new();
     for table in loader.in_order() {
+        let prepared = async {
+            let loaded = published::admit(&ready, loader.load(table).await?)?;
+            loaded.plugin.prepare().await.map(|()| loaded)
+        };
         let name = table.name.clone();
-        match loader.load(table).await {
-            Ok(loaded) => synced.ready.push(Ready {
-                name,
-                digest: loaded.plugin.digest.to_string(),
-                waiting: loaded.grant.pending.iter().map(Reach::to_string).collect(),
-            }),
+        match prepared.await {
+            Ok(loaded) => {
+                let waiting = loaded.grant.pending.iter().map(Reach::to_string).collect();
+                synced.ready.push(Ready { name, digest: loaded.plugin.digest.to_string(), waiting });
+                ready.push(Arc::new(loaded));
+            }
             Err(error) => synced.failed.push(Failed { name, error: error.to_string() }),
         }
     }

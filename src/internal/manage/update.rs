@@ -15,7 +15,7 @@ use super::offers::{self, Offer};
 use super::review;
 use crate::host::Host;
 use crate::internal::edit;
-use crate::{Builder, Cause, Error, state};
+use crate::{Builder, Cause, Error, load, state};
 
 /// Past this the diff is still right, though no longer the shortest.
 const DIFF_PATIENCE: Duration = Duration::from_secs(2);
@@ -136,7 +136,8 @@ async fn compare(host: &Host, seen: &Snapshot, table: &PluginConfig) -> Result<O
         return Ok(None);
     }
     let description = &plugin.description;
-    check_table(table, description)?;
+    load::check_names(table, description)
+        .map_err(|error| error.context(format!("{FILE_NAME} does not fit the new version")))?;
 
     // An approval of some third digest does not carry over: the diff would not show what changed since then.
     let subjects: Vec<_> = old.into_iter().chain([&new]).map(|pin| pin.digest.to_string()).collect();
@@ -184,24 +185,4 @@ async fn compare(host: &Host, seen: &Snapshot, table: &PluginConfig) -> Result<O
         new,
         reach,
     }))
-}
-
-/// Once pinned, a version that its table does not match would be withheld.
-fn check_table(table: &PluginConfig, description: &Description) -> Result<(), Error> {
-    let tools = description.tools.iter().map(|tool| &tool.name);
-    let known: HashSet<_> = tools.chain(description.withheld.iter().map(|tool| &tool.name)).collect();
-    let only = table.only.iter().flatten().map(|name| ("only", name));
-    let mut named = only.chain(table.tools.iter().map(|tool| ("tools", &tool.name)));
-    if let Some((key, name)) = named.find(|(_, name)| !known.contains(name)) {
-        return Err(Error::new(format!(
-            "`{key}` names `{name}`, which the new version does not have; change that in {FILE_NAME} first"
-        )));
-    }
-    for narrowed in &table.tools {
-        let Some(tool) = description.tools.iter().find(|tool| tool.name == narrowed.name) else { continue };
-        let checked = narrowed.bounds.needs().try_for_each(|need| need.check_arguments(&tool.input_schema));
-        checked
-            .map_err(|error| error.context(format!("`tools.{}` does not fit the new version", tool.name)))?;
-    }
-    Ok(())
 }
