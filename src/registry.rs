@@ -18,7 +18,7 @@ use crate::host::Host;
 use crate::load::{LoadedPlugin, Loader};
 use crate::project::Origin;
 use crate::watch::Watched;
-use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant, secrets};
+use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant, published, secrets};
 
 pub type NativeFn = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync>;
 
@@ -101,10 +101,13 @@ impl Registry {
             let (name, context) =
                 (plugin.name.clone(), format!("plugin `{}` ({})", plugin.name, plugin.place));
             let secret_files = plugin.secrets.iter().filter_map(|secret| secret.source.file());
-            for path in secret_files.chain(plugin.unpinned.then_some(&*plugin.source)) {
+            for path in secret_files
+                .chain(plugin.verify_key.as_deref())
+                .chain(plugin.unpinned.then_some(&*plugin.source))
+            {
                 watched.add(Some(&name), host.project.absolute(path));
             }
-            match loader.load(plugin).await {
+            match loader.load(plugin).await.and_then(|plugin| published::admit(&registry.plugins, plugin)) {
                 Ok(plugin) => registry.add_plugin(host, &mut tools, Arc::new(plugin)),
                 Err(error) => {
                     failures.push(error.context(context).to_string());

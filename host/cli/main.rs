@@ -15,6 +15,8 @@ mod policy;
 mod print;
 mod project;
 mod prompt;
+mod push;
+mod schema;
 mod signals;
 mod spinner;
 mod tool;
@@ -78,9 +80,11 @@ async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
         Command::PluginSync(command) => command.run(&project).await,
         Command::PolicyShow(command) => command.run(&project).await,
         Command::PolicySuggest(command) => command.run(&project).await,
+        Command::PluginPush(command) => command.run(&project).await,
         Command::PolicyTrust(command) => command.run(&project).await,
         Command::PolicyGrant(command) => command.grant(&project).await,
         Command::PolicyRevoke(command) => command.revoke(&project).await,
         Command::AuditShow(command) => command.run(&project),
+        Command::SchemaAdd(command) => command.run(&project).await,
     }
 }

@@ -19,7 +19,7 @@ use crate::{print, tool};
 
 #[derive(Args)]
 pub struct Inspect {
-    /// The component's path
+    /// A path, or a builtin:, https:// or oci:// source
     source: String,
     /// Print everything, schemas included, as JSON
     #[arg(long)]

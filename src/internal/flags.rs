@@ -28,7 +28,7 @@ pub(super) fn from_here(path: &str) -> Result<String, Error> {
 /// A source on the command line, as the file would have it.
 pub(super) fn source_from_here(source: &str) -> Result<String, Error> {
     if source.contains("://") || source.starts_with(BUILTIN) {
-        Ok(source.to_owned())
+        values::source(source)
     } else {
         from_here(source)
     }

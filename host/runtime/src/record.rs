@@ -31,6 +31,7 @@ struct Facts {
     state: Option<Vec<u8>>,
     state_changed: bool,
     state_was_stale: bool,
+    deferred: bool,
     held: Option<HeldWrites>,
     logged: usize,
     reported: usize,
@@ -65,6 +66,15 @@ impl Record {
         }
         drop(facts);
         observer(event);
+    }
+
+    /// Notes that the call ended only to put a question, and will be repeated with the answer.
+    pub fn note_deferred(&self) {
+        lock(&self.facts).deferred = true;
+    }
+
+    pub fn was_deferred(&self) -> bool {
+        lock(&self.facts).deferred
     }
 
     pub(crate) fn hold(&self, writes: HeldWrites) {

@@ -10,6 +10,7 @@ pub mod files;
 mod home;
 mod lock;
 mod plugins;
+pub mod sources;
 mod state;
 #[cfg_attr(not(feature = "redis"), path = "no_state_server.rs")]
 mod state_server;
@@ -19,7 +20,7 @@ pub use audit::{AuditLog, Cursor};
 pub use cache::Cache;
 pub use digest::Digest;
 pub use home::Home;
-pub use lock::{LOCK_FILE, Lock, Pin, PinnedTool};
+pub use lock::{LOCK_FILE, Lock, Pin, PinnedTool, PinnedTypes};
 pub use plugins::{MAX_PLUGIN_BYTES, PluginStore};
 pub use state::{MAX_STATE_BYTES, StateKey, StateStore, Stored, Update};
 pub use state_server::StateServer;

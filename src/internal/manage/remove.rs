@@ -3,6 +3,7 @@
 use serde::Serialize;
 use toolcell_core::config::PluginConfig;
 use toolcell_core::config::edit::PluginEditor;
+use toolcell_core::policy::Reach;
 use toolcell_core::text;
 use toolcell_store::{Approvals, Lock, StateStore};
 
@@ -32,7 +33,19 @@ pub fn remove(builder: Builder, name: &str, with_state: bool) -> Result<Removed,
     let Snapshot { text, config, lock, .. } = Snapshot::read(&host)?;
     let owner = state::key(project, &config, &PluginConfig::default()).project;
     let (is_pinned, has_state) = (lock.plugins.contains_key(name), states.has_any(&owner, name)?);
-    let deletes_state = with_state && has_state;
+    // A cloned repository must not make us speak to a server of its choice.
+    let subject = lock.plugins.get(name).map(|pin| pin.digest.to_string()).unwrap_or_default();
+    let approvals = Approvals::load(&host.home, &project.root)?;
+    let is_approved = |reach: &Reach| host.builder.trust || approvals.covers(name, &subject, reach);
+    let server = host.states.server(&config)?.filter(|_| with_state);
+    if let Some((_, Some(reach))) = &server
+        && !is_approved(reach)
+    {
+        return Err(Error::new(format!(
+            "nobody has approved `{reach}` for `{name}`; to delete its state there, add --trust"
+        )));
+    }
+    let deletes_state = with_state && (has_state || server.is_some());
     let table = match edit::find(&config, name) {
         Err(error) if !is_pinned && !deletes_state => return Err(error),
         found => found.ok(),
@@ -56,6 +69,7 @@ pub fn remove(builder: Builder, name: &str, with_state: bool) -> Result<Removed,
         }
         Lock::update(&host.home, &project.root, |lock| Ok(lock.plugins.shift_remove(name)))?;
         Approvals::forget(&host.home, &project.root, name)?;
+        server.as_ref().map_or(Ok(()), |(server, _)| server.delete_all(&owner, name))?;
         if deletes_state { states.delete_all(&owner, name) } else { Ok(()) }
     })?;
     let state_kept = has_state && !with_state;

@@ -1,0 +1,249 @@
+//! `mcp:serve --http`
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Stdio};
+use std::thread;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::support::{PATIENCE, Project, Server, assert_contains, text_of, wait_until};
+
+const CLIENTS: &str = "[clients.a]\ntoken-env = 'A'\n[clients.b]\ntoken-env = 'B'\n";
+
+struct Team {
+    child: Child,
+    address: String,
+}
+
+fn project(fixture: &str, table: &str) -> Project {
+    Project::with(fixture, table).trusted().with_env("A", "token-a").with_env("B", "token-b")
+}
+
+impl Team {
+    fn start(project: &Project, flags: &[&str]) -> Self {
+        let mut command =
+            project.command(&[&["mcp:serve", "--http", "127.0.0.1:0", "--log-json"], flags].concat());
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let address = log.find_map(|line| {
+            let line: Value = serde_json::from_str(&line).unwrap_or_else(|_| panic!("{line}"));
+            Some(
+                line["message"]
+                    .as_str()?
+                    .strip_prefix("listening on http://")?
+                    .strip_suffix("/mcp")?
+                    .to_owned(),
+            )
+        });
+        thread::spawn(move || log.count());
+        Self { child, address: address.unwrap() }
+    }
+
+    /// The status, and all that follows it.
+    fn send(&self, line: &str, headers: &str, body: &str) -> (u16, String) {
+        let mut socket = TcpStream::connect(&self.address).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        let unless_given = |name: &str, value: String| {
+            if headers.contains(name) { String::new() } else { format!("{name} {value}\r\n") }
+        };
+        let usual = unless_given("host:", self.address.clone())
+            + &unless_given("content-length:", body.len().to_string());
+        let types = "content-type: application/json\r\naccept: application/json, text/event-stream";
+        socket
+            .write_all(format!("{line} HTTP/1.0\r\n{usual}{headers}{types}\r\n\r\n{body}").as_bytes())
+            .unwrap();
+        let mut reply = String::new();
+        socket.read_to_string(&mut reply).unwrap();
+        (reply[9..12].parse().unwrap(), reply)
+    }
+
+    fn post(&self, headers: &str, method: &str, params: Value) -> (u16, String) {
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
+        self.send("POST /mcp", &format!("{headers}mcp-protocol-version: 2025-11-25\r\n"), &body)
+    }
+
+    fn request(&self, client: &str, method: &str, params: Value) -> Value {
+        let (status, reply) = self.post(&format!("authorization: Bearer token-{client}\r\n"), method, params);
+        assert_eq!(status, 200, "{reply}");
+        let last = reply.trim_end().lines().last().unwrap().trim_start_matches("data: ");
+        serde_json::from_str::<Value>(last).unwrap()["result"].take()
+    }
+
+    fn call(&self, client: &str, tool: &str, arguments: Value) -> Value {
+        self.request(client, "tools/call", json!({"name": tool, "arguments": arguments}))
+    }
+
+    fn await_running(&self, count: usize) {
+        let wanted = format!("toolcell_calls_running {count}\n");
+        wait_until("the calls run", || self.send("GET /metrics", "", "").1.contains(&wanted));
+    }
+
+    fn terminate(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+#[test]
+fn only_a_known_token_host_and_origin_run_anything() {
+    let allowed =
+        "[server]\nallowed-hosts = ['tools.example.com']\nallowed-origins = ['https://app.example.com']";
+    let project = project("probe", &format!("write = ['.']\n{allowed}\n{CLIENTS}"));
+    let (team, token) = (Team::start(&project, &[]), "authorization: Bearer token-a\r\n");
+    for (headers, status) in [
+        (String::new(), 401),
+        ("authorization: Bearer token-\r\n".into(), 401),
+        ("authorization: Bearer \r\n".into(), 401),
+        ("authorization: Basic token-a\r\n".into(), 401),
+        (format!("{token}host: tools.example.com.evil.example\r\n"), 403),
+        (format!("{token}host: evil.example@localhost\r\n"), 403),
+        (format!("{token}origin: https://evil.example\r\n"), 403),
+        (format!("{token}origin: https://app.example.com:8443\r\n"), 403),
+        (format!("{token}origin: null\r\n"), 403),
+        (format!("{token}host: Tools.example.com:443\r\norigin: https://app.example.com\r\n"), 200),
+    ] {
+        let reply = team.post(
+            &headers,
+            "tools/call",
+            json!({"name": "write_file", "arguments": {"path": "a", "text": ""}}),
+        );
+        assert_eq!((reply.0, project.exists("a")), (status, status == 200), "{headers}{}", reply.1);
+    }
+    let preflight = team.send("OPTIONS /mcp", "origin: https://app.example.com\r\n", "").1;
+    assert_contains(&preflight, &[" 204 ", "access-control-allow-origin: https://app.example.com"]);
+}
+
+#[test]
+fn it_does_not_start_open_or_with_ambiguous_tokens() {
+    let refusal =
+        |project: Project, flags: &[&str]| project.run(&[&["mcp:serve", "--http"], flags].concat()).refused();
+    assert_contains(&refusal(project("probe", ""), &["127.0.0.1:0"]), &["needs a token"]);
+    assert_contains(&refusal(project("probe", ""), &["0.0.0.0:0", "--no-auth"]), &["loopback only"]);
+    assert_contains(&refusal(project("probe", CLIENTS).with_env("B", ""), &["127.0.0.1:0"]), &["set B"]);
+    assert_contains(
+        &refusal(project("probe", CLIENTS).with_env("B", "token-a"), &["127.0.0.1:0"]),
+        &["same token"],
+    );
+    assert_contains(
+        &refusal(project("probe", &format!("pass-env = ['A']\n{CLIENTS}")), &["127.0.0.1:0"]),
+        &["holds the token"],
+    );
+    let (open, single) = (project("probe", ""), project("probe", "").with_env("TOOLCELL_TOKEN", "token-x"));
+    assert_eq!(Team::start(&open, &["--no-auth"]).post("", "tools/list", json!({})).0, 200);
+    assert_eq!(text_of(&Team::start(&single, &[]).call("x", "ping", json!({}))), "pong");
+}
+
+#[test]
+fn each_client_has_its_own_tools_state_and_name() {
+    let project = project("contract", &format!("state = true\nwrite = ['.']\n{CLIENTS}only = ['keep']"));
+    let mut team = Team::start(&project, &["--audit-stdout"]);
+    assert_eq!(team.request("b", "tools/list", json!({}))["tools"].as_array().unwrap().len(), 1);
+    for hidden in ["anything", "anythin"] {
+        assert_eq!(
+            text_of(&team.call("b", hidden, json!({"write": "a"}))),
+            format!("unknown-tool: there is no tool named `{hidden}`")
+        );
+    }
+    assert!(!project.exists("a"));
+    team.call("a", "anything", json!({"write": "a"}));
+    assert!(project.exists("a"));
+    let totals = ["a", "a", "b"]
+        .map(|client| team.call(client, "keep", json!({"add": 1}))["structuredContent"]["total"].take());
+    assert_eq!(totals, [1, 2, 1]);
+    let records = BufReader::new(team.child.stdout.take().unwrap()).lines().take(4);
+    let clients: Vec<_> =
+        records.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["client"].take()).collect();
+    assert_eq!(clients, ["a", "a", "a", "b"]);
+}
+
+#[test]
+fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
+    let limits = "[clients.a]\ntoken-env = 'A'\nconcurrency = 24\n[clients.b]\ntoken-env = 'B'\nrate = '3/h'";
+    let project = project("probe", &format!("limits.timeout = '80s'\n{limits}"));
+    let team = Team::start(&project, &[]);
+    let body =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "spin"}}).to_string();
+    let spin = |_| {
+        let mut socket = TcpStream::connect(&team.address).unwrap();
+        let headers = "host: localhost\r\nauthorization: Bearer token-a\r\ncontent-type: application/json\r\naccept: application/json, text/event-stream";
+        write!(socket, "POST /mcp HTTP/1.1\r\n{headers}\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+            .unwrap();
+        socket
+    };
+    let spinning: Vec<_> = (0..24).map(spin).collect();
+    team.await_running(24);
+    assert_contains(text_of(&team.call("a", "ping", json!({}))), &["overloaded", "24 calls at once"]);
+    (0..3).for_each(|_| assert_eq!(text_of(&team.call("b", "ping", json!({}))), "pong"));
+    assert_contains(text_of(&team.call("b", "ping", json!({}))), &["overloaded", "3 calls in"]);
+    // Hanging up cancels a call.
+    drop(spinning);
+    team.await_running(0);
+    assert_eq!(text_of(&team.call("a", "ping", json!({}))), "pong");
+    assert_contains(
+        &team.send("GET /metrics", "", "").1,
+        &["{outcome=\"overloaded\"} 2", "{outcome=\"cancelled\"} 24", "_count 30"],
+    );
+}
+
+#[test]
+fn an_oversized_body_is_refused_before_it_is_sent() {
+    let project = project("probe", CLIENTS);
+    let team = Team::start(&project, &[]);
+    let (status, reply) =
+        team.send("POST /mcp", "authorization: Bearer token-a\r\ncontent-length: 99999999\r\n", "");
+    assert!(status == 413 && reply.contains("limit of 9 MiB"), "{reply}");
+    assert_eq!(
+        text_of(&team.call("a", "read_or", json!({"path": "no", "fallback": "x".repeat(1 << 20)}))).len(),
+        1 << 20
+    );
+}
+
+#[test]
+fn an_older_client_cannot_be_asked_so_its_call_is_denied() {
+    let project = project("probe", &format!("tools.ping.ask = true\n{CLIENTS}"));
+    let team = Team::start(&project, &[]);
+    assert_contains(text_of(&team.call("a", "ping", json!({}))), &["nobody to ask"]);
+    assert_ne!(team.call("a", "unix_seconds", json!({}))["isError"], true);
+}
+
+#[test]
+fn it_follows_its_file_and_is_not_ready_while_that_is_broken() {
+    let project = project("probe", CLIENTS);
+    let team = Team::start(&project, &[]);
+    let statuses = || {
+        [
+            team.send("GET /healthz", "", "").0,
+            team.send("GET /readyz", "", "").0,
+            team.post("authorization: Bearer token-b\r\n", "tools/list", json!({})).0,
+        ]
+    };
+    assert_eq!(statuses(), [200, 200, 200]);
+    project.configure("probe", "oops");
+    assert_eq!(statuses(), [200, 503, 503]);
+    project.configure("probe", "[clients.a]\ntoken-env = 'A'");
+    assert_eq!(statuses(), [200, 200, 401]);
+}
+
+#[test]
+fn sigterm_lets_a_running_call_finish() {
+    let server = Server::start();
+    let project = project("probe", &format!("http = ['{}']\n{CLIENTS}", server.url("")));
+    let mut team = Team::start(&project, &[]);
+    thread::scope(|scope| {
+        let call = scope.spawn(|| team.call("a", "fetch", json!({"url": server.url("/gather/2")})));
+        wait_until("the call runs", || server.requests().len() == 1);
+        team.terminate();
+        wait_until("it takes no connections", || TcpStream::connect(&team.address).is_err());
+        project.guest_fetch(&server.url("/")).ok();
+        assert_eq!(call.join().unwrap()["structuredContent"]["body"], "hello");
+    });
+    assert_eq!(team.child.wait().unwrap().code(), Some(0));
+}
