@@ -5,6 +5,7 @@ mod mcp;
 mod output;
 mod project;
 pub mod provider;
+mod redis;
 mod registry;
 mod server;
 
@@ -15,6 +16,7 @@ pub use fixtures::{fixture, test_tool};
 pub use mcp::{McpClient, text_of};
 pub use output::{Outcome, Run, assert_contains};
 pub use project::Project;
+pub use redis::{Redis, free_port};
 pub use registry::Registry;
 pub use server::Server;
 

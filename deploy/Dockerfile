@@ -1,0 +1,33 @@
+# toolcell and one project, with its plugins already compiled. See docs/replicas.md.
+#
+#   docker build -f deploy/Dockerfile --build-context project=PATH/TO/PROJECT -t toolcell-project:1 .
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --locked --profile dist --bin toolcell
+
+# --build-context puts the project in the place of this stage.
+FROM scratch AS project
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --user-group --no-create-home toolcell \
+    && install -d -o toolcell -g toolcell /opt/toolcell /var/lib/toolcell
+COPY --from=build /src/target/dist/toolcell /usr/local/bin/toolcell
+COPY --from=project --chown=10001:10001 . /srv/project
+USER 10001:10001
+WORKDIR /srv/project
+
+# Only plugins and their code are kept, so that starting never overwrites state on a lasting volume.
+RUN TOOLCELL_HOME=/opt/toolcell toolcell plugin:sync --locked \
+    && find /opt/toolcell/data -mindepth 1 -maxdepth 1 ! -name plugins -exec rm -r {} +
+
+# The one writable directory. The code is copied there, so that a CPU which it does not suit can compile its own.
+ENV TOOLCELL_HOME=/var/lib/toolcell
+VOLUME /var/lib/toolcell
+EXPOSE 8080
+ENTRYPOINT ["sh", "-c", "cp -R /opt/toolcell/. \"$TOOLCELL_HOME\" && exec toolcell \"$@\"", "toolcell"]
+CMD ["mcp:serve", "--http", "0.0.0.0:8080", "--locked", "--trust", "--log-json", "--audit-stdout"]

@@ -1,0 +1,147 @@
+//! The commands in `deploy/`, run with no container: a temporary directory stands for the image's root.
+
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::process::Command;
+use std::{env, fs};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::replicas::http::{Replica, total};
+use crate::support::{Project, Redis, Run, assert_contains};
+
+const DOCKERFILE: &str = include_str!("../deploy/Dockerfile");
+const MANIFESTS: &str = include_str!("../deploy/kubernetes.yaml");
+const TOKEN: &str = "token-from-the-secret";
+const BUILT: &str = "../image/opt/toolcell";
+
+/// The rest of each line that starts with `start`.
+fn after(file: &str, start: &str) -> Vec<String> {
+    let file = file.replace("\\\n", "");
+    file.lines().filter_map(|line| Some(line.trim().strip_prefix(start)?.trim().into())).collect()
+}
+
+#[track_caller]
+fn only(file: &str, start: &str) -> String {
+    let [found] = after(file, start).try_into().unwrap();
+    found
+}
+
+struct Image(Project);
+
+impl Image {
+    /// What is there before the build compiles the plugins.
+    fn of_project() -> Self {
+        let project = Project::with("contract", "state = true\n[plugins.files]\nsource = 'builtin:files'");
+        project.run(&["plugin:sync"]).success();
+        for directory in ["opt/toolcell", "var/lib/toolcell", "bin"] {
+            project.mkdir(&format!("../image/{directory}"));
+        }
+        symlink(Project::BINARY, project.beside("image/bin/toolcell")).unwrap();
+        Self(project)
+    }
+
+    fn relocated(&self, text: &str) -> String {
+        let text = text.replace("/opt/", &self.0.beside("image/opt/"));
+        text.replace("/var/lib/", &self.0.beside("image/var/lib/")).replace("0.0.0.0:8080", "127.0.0.1:0")
+    }
+
+    fn command(&self, words: &[String]) -> Command {
+        let mut command = self.0.program(&words[0]);
+        command.args(words[1..].iter().map(|word| self.relocated(word))).env_remove("TOOLCELL_HOME");
+        command.env("PATH", format!("{}:{}", self.0.beside("image/bin"), env::var("PATH").unwrap()));
+        // On a read-only root, neither can be written.
+        command.env("HOME", self.0.beside("absent")).env("TMPDIR", self.0.beside("absent"));
+        command
+    }
+
+    fn build(&self) -> Run {
+        let step = after(DOCKERFILE, "RUN ").into_iter().find(|step| step.contains("plugin:sync")).unwrap();
+        self.0.finish(&mut self.command(&["sh".into(), "-c".into(), step]))
+    }
+
+    /// `arguments` is a JSON array.
+    fn container(&self, arguments: &str) -> Command {
+        let words = [&only(DOCKERFILE, "ENTRYPOINT "), arguments]
+            .map(|array| serde_json::from_str::<Vec<String>>(array).unwrap());
+        let mut command = self.command(&words.concat());
+        command.env("TOOLCELL_HOME", self.relocated(&only(DOCKERFILE, "ENV TOOLCELL_HOME=")));
+        command.env("TOOLCELL_TOKEN", TOKEN);
+        command
+    }
+
+    /// Each file that a read-only root would hold, and when it last changed.
+    fn read_only_files(&self) -> Vec<(String, i64, i64)> {
+        let identify = |path: String| {
+            let metadata = fs::metadata(&path).unwrap();
+            (path, metadata.ctime(), metadata.ctime_nsec())
+        };
+        assert!(!self.0.exists("../absent"));
+        [".", BUILT].iter().flat_map(|path| self.0.files_under(path)).map(identify).collect()
+    }
+}
+
+/// Makes any compiling fail.
+fn without_compiling(mut command: Command) -> Command {
+    command.env("TOOLCELL_COMPILE_TIMEOUT", "1ms");
+    command
+}
+
+fn add_one(replica: &Replica) -> u64 {
+    total(&replica.client(TOKEN).call("keep", json!({"add": 1})))
+}
+
+#[test]
+fn a_pod_serves_without_compiling_and_writes_only_to_its_volume() {
+    let (image, redis) = (Image::of_project(), Redis::start());
+    image.build().success();
+    let built = image.read_only_files();
+    let mut command = without_compiling(image.container(&only(MANIFESTS, "args:")));
+    command.env(only(MANIFESTS, "key:"), redis.url());
+    let mut pod = Replica::start(command);
+
+    assert_eq!(after(MANIFESTS, "path:").iter().map(|probe| pod.get(probe)).collect::<Vec<_>>(), ["ok\n"; 3]);
+    assert_eq!(add_one(&pod), 1);
+    assert_eq!(redis.ask(&["DBSIZE"]).trim(), "1");
+    pod.signal(Signal::TERM);
+    assert_eq!(pod.exit_status(), Some(0));
+
+    assert_eq!(serde_json::from_str::<Value>(&pod.printed("stdout")).unwrap()["tool"], "keep");
+    for line in pod.printed("stderr").lines() {
+        assert_eq!(serde_json::from_str::<Value>(line).unwrap()["level"], "INFO", "{line}");
+    }
+    assert_eq!(image.read_only_files(), built);
+}
+
+#[test]
+fn a_container_keeps_the_state_on_its_volume_and_compiles_only_code_that_it_lacks() {
+    let image = Image::of_project();
+    image.build().success();
+    let container = || image.container(&only(DOCKERFILE, "CMD "));
+    assert_eq!([(); 2].map(|()| add_one(&Replica::start(without_compiling(container())))), [1, 2]);
+
+    // As on another kind of CPU, for which the cache has no entry.
+    for home in [BUILT, "../image/var/lib/toolcell"] {
+        fs::remove_dir_all(image.0.path(&format!("{home}/cache/v1/code"))).unwrap();
+    }
+    let mut call = without_compiling(image.container(r#"["tool:call", "keep", "--locked"]"#));
+    let hurried = image.0.finish(&mut call);
+    assert_contains(&hurried.stderr, &["longer than 1ms"]);
+    assert_eq!(add_one(&Replica::start(container())), 3);
+}
+
+#[test]
+fn the_build_refuses_a_plugin_that_is_not_pinned() {
+    let image = Image::of_project();
+    fs::remove_file(image.0.path("toolcell.lock")).unwrap();
+    assert_contains(&image.build().exits(1).stderr, &["--locked refuses to pin"]);
+}
+
+#[test]
+fn the_manifests_agree_with_the_image() {
+    assert_eq!(only(MANIFESTS, "mountPath:"), only(DOCKERFILE, "ENV TOOLCELL_HOME="));
+    assert_eq!(only(MANIFESTS, "containerPort:"), only(DOCKERFILE, "EXPOSE "));
+    let user = format!("{}:{}", only(MANIFESTS, "runAsUser:"), only(MANIFESTS, "runAsGroup:"));
+    assert_eq!(user, only(DOCKERFILE, "USER "));
+    assert_contains(DOCKERFILE, &[concat!("FROM rust:", env!("CARGO_PKG_RUST_VERSION"))]);
+}
