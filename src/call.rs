@@ -272,7 +272,11 @@ fn check_output(tool: &Tool, entry: &Entry, output: &Output) -> Result<(), ToolE
     let limit = entry.limits.output as usize;
     let part_size = |part: &Content| match part {
         Content::Text { text } => text.len(),
-        Content::Image { data, .. } => data.len(),
+        Content::Image { data, .. } | Content::Audio { data, .. } => data.len(),
+        Content::Resource { resource } => {
+            let fields = resource.text.iter().chain(&resource.blob).chain(&resource.mime_type);
+            fields.chain([&resource.uri]).map(String::len).sum()
+        }
         _ => 0,
     };
     let too_large = match output {

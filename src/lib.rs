@@ -30,7 +30,8 @@ pub use builder::{Builder, LoadEvent};
 pub use host::Toolcell;
 pub use toolcell_core::{
     Approval, ApprovalRequest, AuditRecord, Call, CallEvent, CancellationToken, Capability, Cause, Change,
-    ChangeKind, Content, Denial, Error, ErrorKind, LogLevel, Outcome, Output, Tool, ToolError, Toolbox,
+    ChangeKind, Content, Denial, EmbeddedResource, Error, ErrorKind, LogLevel, Outcome, Output, Tool,
+    ToolError, Toolbox,
 };
 pub use toolcell_schema::dialect::{Adapted, Dialect, Withheld};
 

@@ -15,6 +15,7 @@ mod cache;
 mod client_setup;
 mod commands;
 mod config;
+mod conformance;
 mod containment;
 mod deploy;
 mod dev_tools;

@@ -1,7 +1,7 @@
 //! What a model is told of a call.
 
 use serde_json::Value;
-use toolcell_core::{Content, Outcome, Output};
+use toolcell_core::{Content, EmbeddedResource, Outcome, Output};
 
 use crate::{ToolRequest, ToolResult};
 
@@ -33,7 +33,8 @@ pub fn of(request: &ToolRequest, outcome: &Outcome, max_text_bytes: usize) -> To
     let (mut content, mut room, mut cut, mut images) = (Vec::new(), max_text_bytes, 0, 0);
     for part in parts {
         match part {
-            Content::Text { text: mut whole } => {
+            Content::Text { text: mut whole }
+            | Content::Resource { resource: EmbeddedResource { text: Some(mut whole), .. } } => {
                 let kept = whole.floor_char_boundary(room);
                 (room, cut) = (if kept < whole.len() { 0 } else { room - kept }, cut + whole.len() - kept);
                 whole.truncate(kept);

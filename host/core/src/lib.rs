@@ -22,6 +22,6 @@ pub use call::{Call, CallEvent, LogLevel, Observer};
 pub use change::{Change, ChangeKind};
 pub use error::{Error, ErrorKind, ToolError};
 pub use limits::{LimitOverrides, Limits};
-pub use outcome::{Capability, Cause, Content, Denial, Outcome, Output};
+pub use outcome::{Capability, Cause, Content, Denial, EmbeddedResource, Outcome, Output};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Tool, Toolbox};

@@ -67,7 +67,7 @@ impl Serialize for Outcome {
 pub enum Output {
     /// A value that matches the tool's output schema. Plain text is a JSON string.
     Json(Value),
-    /// Images, or a mix of images and text.
+    /// Images, audio or documents, perhaps mixed with text.
     Content(Vec<Content>),
 }
 
@@ -88,6 +88,36 @@ pub enum Content {
         /// For example `image/png`.
         mime_type: String,
     },
+    /// A sound.
+    Audio {
+        /// Its bytes, in base64.
+        data: String,
+        /// For example `audio/wav`.
+        mime_type: String,
+    },
+    /// A document that comes with the result.
+    Resource {
+        /// The document.
+        resource: EmbeddedResource,
+    },
+}
+
+/// A document in a result. It has either `text` or `blob`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct EmbeddedResource {
+    /// What the tool calls it. The host never opens this.
+    pub uri: String,
+    /// For example `text/csv`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mime_type: Option<String>,
+    /// Its text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// Its bytes, in base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blob: Option<String>,
 }
 
 /// One thing that was refused to a call.

@@ -130,19 +130,26 @@ impl Scrubber {
     pub fn output(&self, output: &mut Output) {
         match output {
             Output::Json(value) => self.json(value),
-            Output::Content(parts) => {
-                for part in parts {
-                    match part {
-                        Content::Text { text } => self.text(text),
-                        Content::Image { data, .. } if self.finds(data.as_bytes()) => {
-                            *part =
-                                Content::Text { text: "[an image that held a secret was removed]".into() };
-                        }
-                        Content::Image { .. } => {}
-                    }
-                }
-            }
+            Output::Content(parts) => parts.iter_mut().for_each(|part| self.part(part)),
         }
+    }
+
+    /// Only text is masked. Masks would corrupt anything else, so such a part is removed.
+    fn part(&self, part: &mut Content) {
+        let holds = |field: &String| self.finds(field.as_bytes());
+        let removed = match part {
+            Content::Text { text } => return self.text(text),
+            Content::Image { data, mime_type } if holds(data) || holds(mime_type) => "an image",
+            Content::Audio { data, mime_type } if holds(data) || holds(mime_type) => "audio",
+            Content::Image { .. } | Content::Audio { .. } => return,
+            Content::Resource { resource } => {
+                if !resource.blob.iter().chain(&resource.mime_type).chain([&resource.uri]).any(holds) {
+                    return resource.text.iter_mut().for_each(|text| self.text(text));
+                }
+                "a resource"
+            }
+        };
+        *part = Content::Text { text: format!("[{removed} that held a secret was removed]") };
     }
 
     pub fn event(&self, event: &mut CallEvent) {

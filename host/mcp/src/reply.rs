@@ -1,8 +1,8 @@
 //! A call's outcome in MCP's form.
 
-use rmcp::model::{CallToolResult, ContentBlock};
+use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
-use toolcell_core::{Content, Outcome, Output};
+use toolcell_core::{Content, EmbeddedResource, Outcome, Output};
 
 /// A failure is a result too, not a protocol error: the model is meant to read it.
 pub(crate) fn call_result(outcome: Outcome, output_schema: Option<&Value>) -> CallToolResult {
@@ -37,6 +37,13 @@ fn block(part: Content) -> Option<ContentBlock> {
     match part {
         Content::Text { text } => Some(ContentBlock::text(text)),
         Content::Image { data, mime_type } => Some(ContentBlock::image(data, mime_type)),
+        Content::Audio { data, mime_type } => Some(ContentBlock::audio(data, mime_type)),
+        Content::Resource { resource: EmbeddedResource { uri, mime_type, text, blob, .. } } => {
+            Some(ContentBlock::resource(match text {
+                Some(text) => ResourceContents::TextResourceContents { uri, mime_type, text, meta: None },
+                None => ResourceContents::BlobResourceContents { uri, mime_type, blob: blob?, meta: None },
+            }))
+        }
         _ => None,
     }
 }

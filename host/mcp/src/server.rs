@@ -83,11 +83,11 @@ impl ServerHandler for Server {
     async fn list_tools(
         &self,
         _page: Option<PaginatedRequestParams>,
-        _context: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let catalog =
             self.catalog().await.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
-        Ok(ListToolsResult::with_all_items(catalog.listing().to_vec()))
+        Ok(ListToolsResult::with_all_items(catalog.listing(approval::is_older(&context)).to_vec()))
     }
 
     async fn call_tool(
@@ -95,6 +95,11 @@ impl ServerHandler for Server {
         mut request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        // One that looks right but is unknown may have lapsed, so its question is asked again.
+        if request.request_state.as_deref().is_some_and(|state| !looks_like_ticket(state)) {
+            let problem = "this server did not issue that requestState; repeat the call without it";
+            return Err(ErrorData::invalid_params(problem, None));
+        }
         // A toolbox that cannot list still gets the call, and says what is wrong in its outcome.
         let catalog = self.catalog().await.ok();
         let name = request.name.clone();
@@ -138,6 +143,10 @@ impl ServerHandler for Server {
             }
         }
     }
+}
+
+fn looks_like_ticket(state: &str) -> bool {
+    hex::decode_to_slice(state, &mut [0; 32]).is_ok()
 }
 
 /// The model is told what was denied. The fix is for the person who reads the log.

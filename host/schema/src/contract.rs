@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolcell_core::policy::{MAX_NEEDS, Need};
-use toolcell_core::{Content, Error, text};
+use toolcell_core::{Content, EmbeddedResource, Error, text};
 
 use crate::names;
 use crate::validate::Validator;
@@ -15,6 +15,7 @@ use crate::wit::{Component, MAX_DESCRIPTION_BYTES, MAX_TOOLS, Withheld};
 /// The newest version of the contract that this host provides.
 pub const VERSION: &str = "1.0.0";
 const PACKAGE: &str = "toolcell:plugin/";
+const MAX_URI_BYTES: usize = 2048;
 
 /// A tool as `describe` lists it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -110,17 +111,48 @@ fn read_tool(tool: Value) -> Result<Described, Error> {
     Ok(tool)
 }
 
-/// Refuses an image that would make a client or a provider reject the whole message.
+/// Refuses a part that would make a client or a provider reject the whole message.
 pub fn check_content(part: &Content) -> Result<(), Error> {
-    let Content::Image { data, mime_type } = part else { return Ok(()) };
-    let is_token = |subtype: &str| {
-        (1..=64).contains(&subtype.len())
-            && subtype.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+    let is_media = |data: &str, mime_type: &str, kind: &str| {
+        mime_type.strip_prefix(kind).is_some_and(is_token) && BASE64_STANDARD.decode(data).is_ok()
     };
-    if !mime_type.strip_prefix("image/").is_some_and(is_token) || BASE64_STANDARD.decode(data).is_err() {
-        return Err(Error::new("the tool's image needs base64 data, and a type such as image/png"));
+    match part {
+        Content::Image { data, mime_type } if !is_media(data, mime_type, "image/") => {
+            Err(Error::new("the tool's image needs base64 data, and a type such as image/png"))
+        }
+        Content::Audio { data, mime_type } if !is_media(data, mime_type, "audio/") => {
+            Err(Error::new("the tool's audio needs base64 data, and a type such as audio/wav"))
+        }
+        Content::Resource { resource } => check_resource(resource),
+        _ => Ok(()),
     }
-    Ok(())
+}
+
+fn check_resource(resource: &EmbeddedResource) -> Result<(), Error> {
+    let EmbeddedResource { uri, mime_type, text, blob, .. } = resource;
+    if uri.len() > MAX_URI_BYTES
+        || !uri.chars().all(|c| c.is_ascii_graphic())
+        || url::Url::parse(uri).is_err()
+    {
+        return Err(Error::new(format!(
+            "the tool's resource needs an absolute, percent-encoded URI of up to {MAX_URI_BYTES} bytes"
+        )));
+    }
+    let is_type =
+        |name: &str| name.split_once('/').is_some_and(|(kind, sub)| is_token(kind) && is_token(sub));
+    if !mime_type.as_deref().is_none_or(is_type) {
+        return Err(Error::new("the tool's resource needs a type such as text/csv, with no parameters"));
+    }
+    match (text, blob) {
+        (Some(_), None) => Ok(()),
+        (None, Some(blob)) if BASE64_STANDARD.decode(blob).is_ok() => Ok(()),
+        _ => Err(Error::new("the tool's resource needs either `text` or a base64 `blob`")),
+    }
+}
+
+/// Whether `name` can be one half of a media type.
+fn is_token(name: &str) -> bool {
+    (1..=127).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-._".contains(c))
 }
 
 #[cfg(test)]

@@ -1,0 +1,36 @@
+# What does not apply to toolcell under MCP 2026-07-28, and why. `scenario:check` excuses that check alone.
+server:
+  - completion-complete # It offers no completion.
+  - prompts-list # It offers no prompts.
+  - prompts-get-simple # It offers no prompts.
+  - prompts-get-with-args # It offers no prompts.
+  - prompts-get-embedded-resource # It offers no prompts.
+  - prompts-get-with-image # It offers no prompts.
+  - resources-list # It offers no resources.
+  - resources-read-text # It offers no resources.
+  - resources-read-binary # It offers no resources.
+  - resources-templates-read # It offers no resources.
+  - sep-2164-resource-not-found # It offers no resources.
+  - caching:sep-2549-resources-list-caching-hints # It offers no resources.
+  - caching:sep-2549-resources-templates-list-caching-hints # It offers no resources.
+  - caching:sep-2549-prompts-list-caching-hints # It offers no prompts.
+  - input-required-result-non-tool-request # It offers no prompts.
+  - server-stateless:sep-2575-server-rejects-undeclared-capability # No tool needs sampling.
+  - server-stateless:sep-2575-missing-capability-http-400 # No tool needs sampling.
+  - input-required-result-basic-sampling # A tool cannot ask for sampling.
+  - input-required-result-capability-check # A tool cannot ask for sampling.
+  - input-required-result-basic-list-roots # A tool cannot ask for roots.
+  - input-required-result-basic-elicitation # It needs a tool that asks for `user_name`.
+  - input-required-result-ignore-extra-params # It needs a tool that asks for `user_name`.
+  - input-required-result-multi-round # A tool cannot ask questions of its own.
+  - input-required-result-multiple-input-requests # A tool cannot ask questions of its own.
+  - http-custom-header-server-validation # Plugins may not use the optional `x-mcp-header`.
+  - tasks-capability-negotiation # It does not declare the tasks extension.
+  - tasks-dispatch-and-envelope # It does not declare the tasks extension.
+  - tasks-lifecycle # It does not declare the tasks extension.
+  - tasks-mrtr-composition # It does not declare the tasks extension.
+  - tasks-mrtr-input # It does not declare the tasks extension.
+  - tasks-request-headers # It does not declare the tasks extension.
+  - tasks-request-state-removal # It does not declare the tasks extension.
+  - tasks-required-task-error # It does not declare the tasks extension.
+  - tasks-wire-fields # It does not declare the tasks extension.
