@@ -46,6 +46,7 @@ pub struct Builder {
     pub(crate) origin: Origin,
     pub(crate) trust: bool,
     pub(crate) locked: bool,
+    pub(crate) ceilings: Vec<PathBuf>,
     /// Whether a configuration that does not load is only a warning at the start, as it is later.
     pub(crate) starts_broken: bool,
     pub(crate) compiler: Option<PathBuf>,
@@ -102,6 +103,15 @@ impl Builder {
     /// Refuses to write `toolcell.lock`, and so refuses any plugin that is not built in or already pinned.
     pub fn locked(mut self, locked: bool) -> Self {
         self.locked = locked;
+        self
+    }
+
+    /// Refuses a configuration that asks for more than the ceiling in the file `path`, and follows
+    /// changes to that file. If this is called again, every ceiling holds.
+    pub fn ceiling(mut self, path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        // A path that cannot be made absolute is reported when it is loaded.
+        self.ceilings.push(std::path::absolute(&path).unwrap_or(path));
         self
     }
 

@@ -103,7 +103,7 @@ pub fn resolve(
     }
 
     let state = config.state && in_force(shared_id.map(|id| Reach::SharedState(id.to_owned())));
-    let http = Arc::new(HttpGrant { rules, private_networks, untrusted });
+    let http = Arc::new(HttpGrant { rules, private_networks, untrusted, ..HttpGrant::default() });
     Ok(Grant {
         files: Arc::new(files),
         http,

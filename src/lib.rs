@@ -10,12 +10,14 @@ mod ask;
 mod audit;
 mod builder;
 mod call;
+mod ceiling;
 mod commit;
 mod grant;
 mod host;
 #[doc(hidden)]
 pub mod internal;
 mod load;
+mod network;
 mod pins;
 mod plugins;
 mod project;

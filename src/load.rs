@@ -9,7 +9,9 @@ use toolcell_runtime::{Description, Plugin};
 use toolcell_schema::names;
 use toolcell_store::{Approvals, Lock, Pin, StateKey, StateServer};
 
+use crate::ceiling::Ceilings;
 use crate::host::Host;
+use crate::network::Outbound;
 use crate::plugins::BUILTIN;
 use crate::{Error, grant, pins, secrets, state};
 
@@ -30,6 +32,8 @@ pub struct Loader<'a> {
     /// None if grants need no approval.
     approvals: Option<Approvals>,
     off_limits: Arc<OffLimits>,
+    ceilings: Ceilings,
+    outbound: Outbound,
     lock: Lock,
     new_pins: Vec<(&'a PluginConfig, Pin)>,
 }
@@ -41,13 +45,16 @@ impl<'a> Loader<'a> {
             needs_approval.then(|| Approvals::load(&host.home, &host.project.root)).transpose()?;
         let lock =
             host.project.file().map(|_| Lock::load(&host.project.root)).transpose()?.unwrap_or_default();
+        let ceilings = Ceilings::load(&host.builder)?;
         Ok(Self {
             host,
             config,
             approvals,
             lock,
             new_pins: Vec::new(),
-            off_limits: Arc::new(grant::off_limits(host, config)),
+            off_limits: Arc::new(ceilings.protect(&host.project, config, grant::off_limits(host, config))),
+            outbound: ceilings.outbound(&host.project, config)?,
+            ceilings,
         })
     }
 
@@ -130,6 +137,8 @@ impl<'a> Loader<'a> {
             grant::resolve(&host.project, config, self.off_limits.clone(), shared_id, is_approved)?;
         check_names(config, &plugin.description)?;
         secrets::add(&mut grant, &host.project, config, &plugin.description, is_approved)?;
+        self.ceilings.check_resolved(&grant.files)?;
+        self.outbound.apply(&mut grant, is_approved)?;
         grant.state &= plugin.description.uses_state();
         let would_use_it = grant.state || config.tools.iter().any(|table| table.ask != Ask::Nothing);
         let state_server = match host.states.server(self.config)?.filter(|_| would_use_it) {

@@ -11,6 +11,7 @@ use toolcell_store::sources::{Fetch, Remote, Verifier};
 use toolcell_store::{Digest, Lock, Pin};
 
 use crate::LoadEvent;
+use crate::ceiling::Ceilings;
 use crate::host::Host;
 
 pub const BUILTIN: &str = "builtin:";
@@ -29,6 +30,7 @@ impl Host {
     /// Brings a plugin's component into the store: the one that is `pinned` if its source still has that, and
     /// otherwise whatever the source has now.
     pub async fn obtain(&self, config: &PluginConfig, pinned: Option<&Pin>) -> Result<Obtained, Error> {
+        Ceilings::load(&self.builder)?.check_source(&self.project, config)?;
         let source = &config.source;
         let verifier = self.verifier(config).map_err(|error| error.context("`verify-key`"))?;
         if !self.builder.bytes.contains_key(source)

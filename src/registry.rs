@@ -14,11 +14,12 @@ use toolcell_schema::names;
 use toolcell_schema::validate::Validator;
 use toolcell_store::{Approvals, LOCK_FILE};
 
+use crate::ceiling::Ceilings;
 use crate::host::Host;
 use crate::load::{LoadedPlugin, Loader};
 use crate::project::Origin;
 use crate::watch::Watched;
-use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant, published, secrets};
+use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant, network, published, secrets};
 
 pub type NativeFn = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync>;
 
@@ -82,7 +83,10 @@ impl Registry {
             watched.add(None, host.project.root.join(LOCK_FILE));
             watched.add(None, Approvals::path(&host.home, &host.project.root));
         }
-        let config = host.project.config()?;
+        let config = Ceilings::watch(&host.builder, watched)?.config(&host.project)?;
+        network::ca_file(&config.network, &host.project.root)
+            .into_iter()
+            .for_each(|file| watched.add(None, file));
         let mut loader = Loader::new(host, &config)?;
         let (mut registry, mut tools, mut failures) = (Self::default(), Vec::new(), Vec::new());
 

@@ -48,7 +48,7 @@ fn conforms_to(revision: &str) {
     let project = Project::with("conformance", ASKING);
     let (_server, url) = serve(&project);
     let baseline = format!("{}/tests/conformance/{revision}.yml", env!("CARGO_MANIFEST_DIR"));
-    let mut suite = project.program(&test_tool("conformance/node/bin/node"));
+    let mut suite = project.program(&test_tool("conda/bin/node"));
     suite.arg(test_tool("conformance/node_modules/.bin/conformance"));
     suite.args(["server", "--url", &url, "--requirements", revision, "--expected-failures", &baseline]);
     let run = suite.args(["-o", "../outside"]).output().unwrap();

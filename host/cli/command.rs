@@ -94,12 +94,12 @@ pub enum Command {
 impl Cli {
     /// Exits on bad usage, `--help` and `--version`.
     pub fn from_command_line() -> Self {
-        Self::parse_from(join_noun_and_verb(std::env::args_os().collect()))
+        Self::parse_from(keep_every_ceiling(join_noun_and_verb(std::env::args_os().collect())))
     }
 }
 
-/// Turns `tool list` into `tool:list`, where the command's name is expected and nowhere else.
-fn join_noun_and_verb(mut words: Vec<OsString>) -> Vec<OsString> {
+/// Where the command's name is expected.
+fn command_position(words: &[OsString]) -> usize {
     let cli = Cli::command();
     let takes_value = |flag: &str| {
         cli.get_arguments().any(|arg| arg.get_long() == Some(flag) && arg.get_action().takes_values())
@@ -112,6 +112,24 @@ fn join_noun_and_verb(mut words: Vec<OsString>) -> Vec<OsString> {
             None => break,
         }
     }
+    at
+}
+
+/// clap lets a flag after the command replace the same one before it, so the command is put first.
+fn keep_every_ceiling(mut words: Vec<OsString>) -> Vec<OsString> {
+    let at = command_position(&words);
+    if let Some(start) = words.get_mut(1..=at)
+        && start.iter().any(|word| word.to_string_lossy().starts_with("--ceiling"))
+        && start.iter().all(|word| word != "help")
+    {
+        start.rotate_right(1);
+    }
+    words
+}
+
+/// Turns `tool list` into `tool:list`, where the command's name is expected and nowhere else.
+fn join_noun_and_verb(mut words: Vec<OsString>) -> Vec<OsString> {
+    let at = command_position(&words);
     if let Some([noun, verb]) = words.get(at..at + 2) {
         let name = format!("{}:{}", noun.display(), verb.display());
         if cli.find_subcommand(&name).is_some() {

@@ -61,6 +61,7 @@ fn raise_open_file_limit() {
 }
 
 async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
+    toolcell::internal::check_ceilings(&project.under_ceilings()?)?;
     match command {
         Command::Init(command) => command.run(&project),
         Command::Completions(command) => Ok(command.run()),

@@ -21,6 +21,9 @@ pub struct Project {
     /// Refuse any plugin that toolcell.lock does not already pin
     #[arg(long, global = true)]
     locked: bool,
+    /// Refuse whatever asks for more than this file allows [env: TOOLCELL_CEILING]
+    #[arg(long, global = true, value_name = "FILE")]
+    ceiling: Vec<PathBuf>,
     #[arg(skip)]
     pub spinner: Spinner,
 }
@@ -67,12 +70,22 @@ impl Project {
         self.project_root.is_empty() && self.directory().is_ok_and(|here| !here.ancestors().any(has_file))
     }
 
+    /// A builder that holds `TOOLCELL_CEILING`, and then each `--ceiling`.
+    pub fn under_ceilings(&self) -> Result<Builder, Error> {
+        let variable = std::env::var_os("TOOLCELL_CEILING").map(PathBuf::from);
+        if variable.as_ref().is_some_and(|path| path.as_os_str().is_empty()) {
+            return Err(Error::new("TOOLCELL_CEILING is empty; name the ceiling's file, or unset it"));
+        }
+        Ok(variable.iter().chain(&self.ceiling).fold(Toolcell::builder(), Builder::ceiling))
+    }
+
     fn bare_builder(&self) -> Result<Builder, Error> {
         let compiler = std::env::current_exe()
             .map_err(|error| Error::new(format!("cannot find toolcell's own binary: {error}")))?;
         let trust = self.trust || std::env::var_os("TOOLCELL_TRUST").is_some_and(|value| value == "1");
         let spinner = self.spinner.clone();
-        Ok(Toolcell::builder()
+        Ok(self
+            .under_ceilings()?
             .compiler(compiler)
             .trust(trust)
             .locked(self.locked)

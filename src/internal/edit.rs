@@ -11,6 +11,7 @@ use toolcell_core::text;
 use toolcell_store::{Approvals, files};
 
 use super::GrantFlags;
+use crate::ceiling::Ceilings;
 use crate::host::Host;
 use crate::project::Project;
 use crate::{Builder, Error, grant};
@@ -37,6 +38,7 @@ pub async fn edit_grants(
     let subject = host.subject_now(current).await;
 
     if edit == GrantEdit::Grant {
+        Ceilings::load(&host.builder)?.check_flags(project, &change)?;
         let mut granting = Granting::new(before);
         let lines =
             granting.add(project, grant::off_limits(&host, &config).into(), current, subject?, change)?;
@@ -113,6 +115,7 @@ impl Granting {
         if host.project.read_file()? != self.before {
             return Err(changed_meanwhile());
         }
+        Ceilings::load(&host.builder)?.parse(&host.project, FILE_NAME, &self.after)?;
         write(&host.project, &self.after)?;
         self.approvals.into_iter().try_for_each(|(plugin, subject, reach)| {
             Approvals::update(&host.home, &host.project.root, &plugin, &subject, |approved| {
@@ -246,6 +249,6 @@ fn is_revoked(project: &Project, change: &PluginConfig, approved: &Reach) -> boo
         Reach::Http(_) => change.http.iter().any(|rule| Reach::Http(rule.to_string()).covers(approved)),
         Reach::PassEnv(name) => change.pass_env.contains(name),
         Reach::SharedState(_) | Reach::StateServer(_) => change.state,
-        Reach::PrivateNetwork(_) | Reach::Secret { .. } => false,
+        Reach::PrivateNetwork(_) | Reach::Secret { .. } | Reach::Network { .. } => false,
     }
 }

@@ -21,6 +21,8 @@ pub fn launch(builder: &Builder) -> Result<Launch, Error> {
         project.root.to_str().ok_or_else(|| Error::new("the project's path is not UTF-8; rename it"))?;
     let mut arguments = vec!["--project-root".to_owned(), root.to_owned()];
     arguments.extend(builder.locked.then(|| "--locked".into()));
+    arguments
+        .extend(builder.ceilings.iter().flat_map(|file| ["--ceiling".into(), file.display().to_string()]));
     if matches!(project.origin, Origin::Flags { .. }) {
         arguments.extend(config.plugins.iter().flat_map(flags));
     }

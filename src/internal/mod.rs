@@ -17,6 +17,7 @@ mod serving;
 mod suggest;
 mod trust;
 
+pub use crate::ceiling::check_ceilings;
 pub use agent::{chat_history, lock_session};
 pub use audit::AuditReader;
 pub use dev_tools::with_dev_tools;

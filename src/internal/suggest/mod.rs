@@ -6,13 +6,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::SystemTime;
 
 use serde::Serialize;
-use toolcell_core::config::{Config, FILE_NAME, PluginConfig, SecretSource};
+use toolcell_core::config::network::mask_credentials;
+use toolcell_core::config::{FILE_NAME, PluginConfig, SecretSource};
 use toolcell_core::policy::Access;
 use toolcell_core::text;
 
 use self::judge::{Candidate, Judge, Reason, Wanted};
 use super::edit::{self, Granting};
 use super::{AuditReader, project_path};
+use crate::ceiling::Ceilings;
 use crate::registry::{Registry, Runner, Sandboxed};
 use crate::{AuditRecord, Capability, Cause, Error, Toolcell};
 
@@ -73,7 +75,7 @@ impl Proposal {
     /// In unified format. It is empty if there are no suggestions.
     pub fn diff(&self) -> String {
         let diff = similar::TextDiff::from_lines(&self.granting.before, &self.granting.after);
-        diff.unified_diff().header(FILE_NAME, FILE_NAME).to_string()
+        mask_credentials(&diff.unified_diff().header(FILE_NAME, FILE_NAME).to_string())
     }
 
     /// Makes just the change of [`Self::diff`], or none.
@@ -88,7 +90,8 @@ type Denials<'a> = BTreeMap<(Capability, String, &'a str), &'a Sandboxed>;
 pub fn suggest(toolcell: &Toolcell, options: &SuggestOptions<'_>) -> Result<Proposal, Error> {
     let (host, registry) = (toolcell.host(), toolcell.registry());
     let mut granting = Granting::new(host.project.read_file()?);
-    let config = Config::parse(FILE_NAME, &granting.before)?;
+    let ceilings = Ceilings::load(&host.builder)?;
+    let config = ceilings.parse(&host.project, FILE_NAME, &granting.before)?;
     if !registry.plugins.iter().all(|loaded| config.plugins.contains(&loaded.config)) {
         return Err(edit::changed_meanwhile());
     }
@@ -126,7 +129,7 @@ pub fn suggest(toolcell: &Toolcell, options: &SuggestOptions<'_>) -> Result<Prop
     let mut suggestions = Vec::new();
     for loaded in &registry.plugins {
         let denials = denied.remove(&*loaded.config.name).unwrap_or_default();
-        let own = narrowest(&judge, denials, options.unattended, &mut omissions);
+        let own = narrowest(&judge, &ceilings, denials, options.unattended, &mut omissions);
         if !own.is_empty() {
             let off_limits = loaded.grant.files.off_limits.clone();
             granting.add(&host.project, off_limits, &loaded.config, loaded.subject.clone(), change(&own))?;
@@ -153,6 +156,7 @@ fn same_tool<'a>(registry: &'a Registry, record: &AuditRecord) -> Result<(&'a st
 /// The grants that mend one plugin's denials, without any that another covers.
 fn narrowest(
     judge: &Judge<'_>,
+    ceilings: &Ceilings,
     denials: Denials<'_>,
     unattended: bool,
     omissions: &mut Omissions,
@@ -174,7 +178,11 @@ fn narrowest(
                     Wanted::State => "true".into(),
                 };
                 let (plugin, tools) = (tool.plugin.config.name.clone(), [name.to_owned()].into());
-                candidates.push(Suggestion { plugin, capability, entry, tools, caution, wanted });
+                let found = Suggestion { plugin, capability, entry, tools, caution, wanted };
+                match ceilings.check_flags(judge.project, &change(std::slice::from_ref(&found))) {
+                    Ok(()) => candidates.push(found),
+                    Err(_) => omissions.note("more than the ceiling allows", capability, &resource),
+                }
             }
         }
     }

@@ -1,7 +1,9 @@
 //! `toolcell.toml`.
 
+pub mod ceiling;
 pub mod edit;
 pub mod manifest;
+pub mod network;
 mod reader;
 mod secret;
 pub mod server;
@@ -30,6 +32,7 @@ pub struct Config {
     /// Whether the audit log keeps arguments and query strings.
     pub audit_arguments: bool,
     pub server: Arc<server::ServerConfig>,
+    pub network: network::NetworkConfig,
     pub plugins: Vec<PluginConfig>,
 }
 
@@ -87,14 +90,16 @@ impl Config {
     pub fn parse(label: &str, text: &str) -> Result<Self, Error> {
         let source = Source::parse(label, text)?;
         check_version(&source)?;
-        let root =
-            source.root().table(&["version", "id", "limits", "audit", "server", "clients", "plugins"])?;
+        let root = source
+            .root()
+            .table(&["version", "id", "limits", "audit", "server", "clients", "network", "plugins"])?;
         let limits = Limits::default().with(&root.get("limits", limits)?.unwrap_or_default());
         let audit =
             root.get("audit", |audit| audit.table(&["arguments"])?.get("arguments", Field::boolean))?;
         let config = Self {
             server: server::read(&root)?.into(),
             audit_arguments: audit == Some(Some(true)),
+            network: root.get("network", network::read)?.unwrap_or_default(),
             id: root.get("id", |field| field.parsed(values::id))?,
             limits,
             plugins: root.named("plugins", |name, field| plugin(name, field, limits))?,

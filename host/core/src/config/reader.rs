@@ -64,6 +64,12 @@ impl<'a> Field<'a> {
         self.item
     }
 
+    /// This list, placed at its entry `index`.
+    pub fn entry(&self, index: usize) -> Option<Self> {
+        let offset = self.item.as_array()?.get(index)?.span()?.start;
+        Some(Self { path: self.path.clone(), offset, ..*self })
+    }
+
     /// The members of a table whose keys are the user's to choose.
     pub fn entries(&self) -> Result<Vec<(&'a str, Field<'a>)>, Error> {
         let table: &dyn TableLike = self.item.as_table_like().ok_or_else(|| self.expected("a table"))?;

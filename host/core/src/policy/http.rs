@@ -10,6 +10,7 @@ use url::Url;
 use super::http_rule::canonical_host;
 use super::{HttpRule, is_reachable};
 use crate::Cause;
+use crate::config::network::Network;
 
 const MAX_REDIRECTS: usize = 2048;
 
@@ -20,6 +21,7 @@ pub struct HttpGrant {
     pub private_networks: Vec<IpNet>,
     /// Rules that wait for approval.
     pub untrusted: Vec<HttpRule>,
+    pub network: Arc<Network>,
 }
 
 /// False for `localhost` and for a private address. Any other name is checked when it is resolved.
@@ -133,7 +135,8 @@ mod tests {
 
     fn check(rule: &str, networks: &[&str], url: &str) -> Result<(), Cause> {
         let private_networks = networks.iter().map(|range| range.parse().unwrap()).collect();
-        let grant = HttpGrant { rules: vec![rule.parse().unwrap()], private_networks, untrusted: vec![] };
+        let grant =
+            HttpGrant { rules: vec![rule.parse().unwrap()], private_networks, ..HttpGrant::default() };
         HttpAuthority::new(Arc::new(grant)).check("GET", &url.parse().unwrap(), &Redirects::default())
     }
 

@@ -32,6 +32,11 @@ pub enum Reach {
     SharedState(String),
     /// State and open questions, kept on the server at this address.
     StateServer(String),
+    /// `[network]`: the proxy without its credentials, and the digest of the `ca-file`.
+    Network {
+        proxy: Option<String>,
+        authorities: Option<String>,
+    },
 }
 
 impl Reach {
@@ -97,6 +102,11 @@ impl std::fmt::Display for Reach {
             Self::Secret { name, source, route } => write!(f, "secret {name}: {source}, sent {route}"),
             Self::StateServer(url) => write!(f, "keep state and approvals at {url}"),
             Self::SharedState(id) => write!(f, "state, shared with another project whose id is {id}"),
+            Self::Network { proxy, authorities } => {
+                f.write_str("network")?;
+                proxy.iter().try_for_each(|proxy| write!(f, " through the proxy {proxy}"))?;
+                authorities.iter().try_for_each(|digest| write!(f, " trusting the ca-file {digest}"))
+            }
         }
     }
 }

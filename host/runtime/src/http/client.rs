@@ -6,19 +6,27 @@ use std::sync::{Arc, Mutex};
 
 use ipnet::IpNet;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use toolcell_core::policy::is_reachable;
+use toolcell_core::config::network::{Network, Proxy};
+use toolcell_core::policy::{HttpGrant, is_reachable};
+use url::Url;
 use wasmtime_wasi_http::Error as HttpError;
 
 use crate::lock;
 
-/// One client for each set of private networks, since a pooled connection skips the resolver.
+/// The private networks, the way out, and whether TLS is spoken.
+type Key = (Vec<IpNet>, Arc<Network>, bool);
+
+/// One client for each [`Key`], since a pooled connection skips the resolver and the handshake.
 #[derive(Default)]
-pub struct Clients(Mutex<HashMap<Vec<IpNet>, reqwest::Client>>);
+pub struct Clients(Mutex<HashMap<Key, reqwest::Client>>);
 
 impl Clients {
-    pub fn get(&self, private_networks: &[IpNet]) -> reqwest::Result<reqwest::Client> {
+    pub fn get(&self, grant: &HttpGrant, url: &Url) -> reqwest::Result<reqwest::Client> {
+        let proxy = grant.network.proxy.as_ref().map(Proxy::url_with_credentials);
+        let uses_tls = proxy.into_iter().chain([url]).any(|url| url.scheme() == "https");
+        let key = (grant.private_networks.clone(), grant.network.clone(), uses_tls);
         let mut clients = lock(&self.0);
-        if let Some(client) = clients.get(private_networks) {
+        if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
         // An embedder may have chosen a provider already.
@@ -27,18 +35,28 @@ impl Clients {
             reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time"
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = reqwest::Client::builder()
-            .dns_resolver(Arc::new(CheckedResolver(private_networks.into())))
+        let builder = reqwest::Client::builder().no_proxy();
+        let builder = match proxy {
+            // The only name that is resolved here is then the proxy's, which the operator chose.
+            Some(proxy) => builder.proxy(reqwest::Proxy::all(proxy.clone())?),
+            None => builder.dns_resolver(Arc::new(CheckedResolver(grant.private_networks[..].into()))),
+        };
+        let builder = match &grant.network.authorities {
+            // Loading the system's certificates fails on a machine that has none.
+            _ if !uses_tls => builder.tls_certs_only([]),
+            Some(pem) => builder.tls_certs_merge(reqwest::Certificate::from_pem_bundle(pem.as_bytes())?),
+            None => builder,
+        };
+        let client = builder
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
-            .no_proxy()
             .no_gzip()
             .no_brotli()
             .no_zstd()
             .no_deflate()
             .pool_max_idle_per_host(8)
             .build()?;
-        clients.insert(private_networks.to_vec(), client.clone());
+        clients.insert(key, client.clone());
         Ok(client)
     }
 }

@@ -81,7 +81,7 @@ impl Traffic {
         let mut request = self.outgoing(url.clone(), request).await?;
         secrets::add(&self.authority, &mut request).map_err(|denial| self.refuse(denial))?;
         let client =
-            self.clients.get(self.authority.http.private_networks()).map_err(|error| wasi_error(&error))?;
+            self.clients.get(&self.authority.grant().http, &url).map_err(|error| wasi_error(&error))?;
         self.record.touch(
             Touch::Request,
             &format!("{line}{}", url.query().map(|query| format!("?{query}")).unwrap_or_default()),

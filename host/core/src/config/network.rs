@@ -1,0 +1,101 @@
+//! `[network]`: the proxy and the certificate authorities for guests' requests.
+
+use std::fmt;
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::reader::Field;
+use super::values;
+use crate::Error;
+
+/// A `[network]` table.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NetworkConfig {
+    pub proxy: Option<Proxy>,
+    pub ca_file: Option<String>,
+}
+
+/// A `[network]` table with its file read. The default is direct, with the system's authorities.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Network {
+    pub proxy: Option<Proxy>,
+    /// In PEM. They are trusted beside the system's.
+    pub authorities: Option<String>,
+}
+
+/// A proxy's URL, which prints without its credentials.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Proxy(Url);
+
+impl Proxy {
+    /// No error quotes `url`.
+    fn parse(url: &str) -> Result<Self, Error> {
+        let is_origin = |url: &Url| {
+            matches!(url.scheme(), "http" | "https")
+                && (url.path(), url.query(), url.fragment()) == ("/", None, None)
+        };
+        Url::parse(url.trim()).ok().filter(is_origin).map(Self).ok_or_else(|| {
+            Error::new(
+                "expected an http or https URL with no path, such as \"http://proxy.example.com:3128\"; percent-encode a user and password",
+            )
+        })
+    }
+
+    pub fn url_with_credentials(&self) -> &Url {
+        &self.0
+    }
+
+    /// `user:password`, as it is sent.
+    pub fn credentials(&self) -> Option<String> {
+        let pair = format!("{}:{}", self.0.username(), self.0.password().unwrap_or_default());
+        (pair != ":").then(|| percent_decode_str(&pair).decode_utf8_lossy().into_owned())
+    }
+}
+
+impl fmt::Display for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.origin().ascii_serialization())
+    }
+}
+
+impl fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// `text` with the user and password of each URL in it masked.
+pub fn mask_credentials(text: &str) -> String {
+    let mask = |rest: &str| match rest.split(['/', '\n']).next().and_then(|authority| authority.rfind('@')) {
+        Some(at) => format!("***{}", &rest[at..]),
+        None => rest.to_owned(),
+    };
+    let mut parts = text.split("://");
+    let first = parts.next().map(str::to_owned);
+    first.into_iter().chain(parts.map(mask)).collect::<Vec<_>>().join("://")
+}
+
+pub(super) fn read(field: &Field<'_>) -> Result<NetworkConfig, Error> {
+    let table = field.table(&["proxy", "ca-file"])?;
+    Ok(NetworkConfig {
+        proxy: table.get("proxy", |field| field.parsed(Proxy::parse))?,
+        ca_file: table.get("ca-file", |field| field.parsed(values::path))?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proxy_prints_without_its_credentials() {
+        let proxy = Proxy::parse("http://me:p%40ss@proxy.example:3128").unwrap();
+        assert_eq!(format!("{proxy} {proxy:?}"), "http://proxy.example:3128 http://proxy.example:3128");
+        assert_eq!(proxy.credentials().unwrap(), "me:p@ss");
+        assert_eq!(
+            mask_credentials("a@b 'http://me:p@ss@h'\noci://h/n@1"),
+            "a@b 'http://***@h'\noci://h/n@1"
+        );
+    }
+}

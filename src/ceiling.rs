@@ -1,0 +1,313 @@
+//! Holds a configuration against the ceilings, on real paths.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use toolcell_core::config::ceiling::{CeilingConfig, Written};
+use toolcell_core::config::network::{NetworkConfig, mask_credentials};
+use toolcell_core::config::{Config, FILE_NAME, PluginConfig, SecretSource};
+use toolcell_core::policy::{Access, FileGrant, OffLimits, is_protected};
+use toolcell_runtime::resolve_on_disk;
+use toolcell_store::files::cannot;
+
+use crate::network::{self, Outbound};
+use crate::plugins::BUILTIN;
+use crate::project::{Origin, Project, absolute_from};
+use crate::watch::Watched;
+use crate::{Builder, Error};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// A small text file, the same however an editor saved it.
+pub fn read_text(file: &Path) -> Result<String, Error> {
+    let metadata = fs::metadata(file).map_err(cannot("read", file))?;
+    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+        return Err(Error::new(format!("{} is not a regular file of at most 4 MiB", file.display())));
+    }
+    let text = String::from_utf8(fs::read(file).map_err(cannot("read", file))?)
+        .map_err(|_| Error::new(format!("{} is not UTF-8 text; save it again as UTF-8", file.display())))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+fn real(path: &Path) -> PathBuf {
+    resolve_on_disk(Path::new("/"), path).real
+}
+
+/// An entry of a plugin's table that a ceiling does not allow.
+struct Excess<'a> {
+    keys: Vec<&'a str>,
+    index: Option<usize>,
+    what: String,
+}
+
+impl Excess<'_> {
+    fn flag(&self) -> &'static str {
+        match self.keys[..] {
+            ["read"] => "--allow-read",
+            ["write"] => "--allow-write",
+            ["http"] => "--allow-http",
+            ["state"] => "--allow-state",
+            ["pass-env"] => "--pass-env",
+            _ => "--plugin",
+        }
+    }
+}
+
+fn first_excess<T: ToString>(
+    key: &'static str,
+    entries: &[T],
+    is_allowed: impl Fn(&T) -> bool,
+) -> Option<Excess<'static>> {
+    let index = entries.iter().position(|entry| !is_allowed(entry))?;
+    Some(Excess { keys: vec![key], index: Some(index), what: entries[index].to_string() })
+}
+
+struct Ceiling {
+    file: PathBuf,
+    directory: PathBuf,
+    most: CeilingConfig,
+    /// Real paths.
+    paths: Vec<(Access, PathBuf)>,
+    /// The contents of `verify-keys`.
+    keys: Vec<String>,
+    outbound: Outbound,
+}
+
+impl Ceiling {
+    fn load(file: &Path, watched: &mut Watched) -> Result<Self, Error> {
+        let file = std::path::absolute(file).map_err(cannot("read", file))?;
+        watched.add(None, file.clone());
+        let most = CeilingConfig::parse(&file.display().to_string(), &read_text(&file)?)?;
+        let directory = real(file.parent().unwrap_or(&file));
+        let mut ceiling = Self {
+            file,
+            directory,
+            most,
+            paths: Vec::new(),
+            keys: Vec::new(),
+            outbound: Outbound::default(),
+        };
+        ceiling.key_files().chain(ceiling.ca_file()).for_each(|path| watched.add(None, path));
+        ceiling.keys = ceiling.key_files().map(|key| read_text(&key)).collect::<Result<_, _>>()?;
+        ceiling.outbound = Outbound::imposed(&ceiling.most.network, &ceiling.directory)?;
+        let reads = ceiling.most.read.iter().map(|path| (Access::Read, ceiling.real(path)));
+        let writes = ceiling.most.write.iter().map(|path| (Access::Write, ceiling.real(path)));
+        ceiling.paths = reads.chain(writes).collect();
+        Ok(ceiling)
+    }
+
+    fn absolute(&self, path: &str) -> PathBuf {
+        absolute_from(&self.directory, path)
+    }
+
+    fn real(&self, path: &str) -> PathBuf {
+        real(&self.absolute(path))
+    }
+
+    fn key_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.most.verify_keys.iter().flatten().map(|key| self.absolute(key))
+    }
+
+    fn ca_file(&self) -> Option<PathBuf> {
+        network::ca_file(&self.most.network, &self.directory)
+    }
+
+    fn refusal(&self, what: &str) -> String {
+        format!("the ceiling {} does not allow {what}; ask for less, or ask its owner", self.file.display())
+    }
+
+    fn opens(&self, path: &Path, access: Access) -> bool {
+        (self.paths.iter())
+            .any(|(most, top)| *most >= access && path.starts_with(top) && !is_protected(path, top, access))
+    }
+
+    fn source_excess(&self, project: &Project, plugin: &PluginConfig) -> Option<Excess<'static>> {
+        let source = &plugin.source;
+        let holds = |top: &str| project.resolve(source).real.starts_with(self.real(top));
+        if self
+            .most
+            .sources
+            .as_ref()
+            .is_some_and(|all| !all.iter().any(|prefix| prefix.matches(source, holds)))
+        {
+            let shown = mask_credentials(source.split('?').next().unwrap_or_default());
+            return Some(Excess { keys: vec!["source"], index: None, what: format!("the source {shown}") });
+        }
+        let is_listed = |file: &String| {
+            read_text(&project.absolute(file))
+                .is_ok_and(|key| self.keys.iter().any(|ours| ours.trim() == key.trim()))
+        };
+        let needs_key = self.most.verify_keys.is_some() && !source.starts_with(BUILTIN);
+        (needs_key && !plugin.verify_key.as_ref().is_some_and(is_listed)).then(|| Excess {
+            keys: vec!["verify-key"],
+            index: None,
+            what: "a plugin whose `verify-key` is not one of its `verify-keys`".into(),
+        })
+    }
+
+    fn grant_excess<'a>(&self, project: &Project, plugin: &'a PluginConfig) -> Option<Excess<'a>> {
+        let most = &self.most;
+        let paths = |key, entries: &[String], access| {
+            let reals: Vec<_> = entries.iter().map(|path| project.resolve(path).real).collect();
+            let index = reals.iter().position(|path| !self.opens(path, access))?;
+            Some(Excess { keys: vec![key], index: Some(index), what: reals[index].display().to_string() })
+        };
+        let state = || Excess { keys: vec!["state"], index: None, what: "state".into() };
+        let secret = |name: &'a str, source: &SecretSource| {
+            let (key, what, is_listed) = match source {
+                SecretSource::Env(variable) => ("from-env", variable.clone(), most.secrets.contains(source)),
+                SecretSource::File(path) => {
+                    let path = project.resolve(path).real;
+                    let mut files = most.secrets.iter().filter_map(SecretSource::file);
+                    ("from-file", path.display().to_string(), files.any(|file| self.real(file) == path))
+                }
+            };
+            (!is_listed).then(|| Excess { keys: vec!["secrets", name, key], index: None, what })
+        };
+        paths("read", &plugin.read, Access::Read)
+            .or_else(|| paths("write", &plugin.write, Access::Write))
+            .or_else(|| {
+                first_excess("http", &plugin.http, |rule| most.http.iter().any(|top| top.covers(rule)))
+            })
+            .or_else(|| {
+                first_excess("private-networks", &plugin.private_networks, |range| {
+                    most.private_networks.iter().any(|top| top.contains(range))
+                })
+            })
+            .or_else(|| first_excess("pass-env", &plugin.pass_env, |name| most.pass_env.contains(name)))
+            .or_else(|| (plugin.state && !most.state).then(state))
+            .or_else(|| plugin.secrets.iter().find_map(|found| secret(&found.name, &found.source)))
+    }
+
+    /// The key of `asked` that says something other than this ceiling's `[network]`.
+    fn network_excess(&self, asked: &NetworkConfig, base: &Path) -> Option<&'static str> {
+        let ours = &self.outbound.network;
+        if asked.proxy.is_some() && asked.proxy != ours.proxy {
+            return Some("proxy");
+        }
+        let file = network::ca_file(asked, base)?;
+        (ours.authorities.is_none() || read_text(&file).ok() != ours.authorities).then_some("ca-file")
+    }
+}
+
+/// Every ceiling that holds, as its files are now. There may be none.
+pub struct Ceilings(Vec<Ceiling>);
+
+const OTHER_NETWORK: &str = "a `[network]` other than its own, which applies by itself";
+
+impl Ceilings {
+    pub fn load(builder: &Builder) -> Result<Self, Error> {
+        Self::watch(builder, &mut Watched::default())
+    }
+
+    pub fn watch(builder: &Builder, watched: &mut Watched) -> Result<Self, Error> {
+        let all = builder.ceilings.iter().map(|file| Ceiling::load(file, watched));
+        let all: Vec<_> = all.collect::<Result<_, _>>().map_err(|error| error.context("the ceiling"))?;
+        if let [first, others @ ..] = &all[..]
+            && let Some(other) = others
+                .iter()
+                .find(|other| first.network_excess(&other.most.network, &other.directory).is_some())
+        {
+            return Err(Error::new(first.refusal(OTHER_NETWORK)).context(other.file.display()));
+        }
+        Ok(Self(all))
+    }
+
+    /// The project's configuration, unless it asks for too much, with its limits capped.
+    pub fn config(&self, project: &Project) -> Result<Config, Error> {
+        match &project.origin {
+            Origin::Search(_) | Origin::Root(_) => self.parse(project, FILE_NAME, &project.read_file()?),
+            Origin::Text { toml, .. } => self.parse(project, "the configuration", toml),
+            Origin::None | Origin::Flags { .. } => {
+                let mut config = project.config()?;
+                for plugin in &config.plugins {
+                    self.check_source(project, plugin).map_err(|error| error.context("--plugin"))?;
+                    self.check_flags(project, plugin)?;
+                }
+                self.0.iter().for_each(|ceiling| ceiling.most.cap_limits(&mut config));
+                Ok(config)
+            }
+        }
+    }
+
+    /// The same for `text`. Errors begin with `label` and the line.
+    pub fn parse(&self, project: &Project, label: &str, text: &str) -> Result<Config, Error> {
+        let mut config = Config::parse(label, text)?;
+        let Some(first) = self.0.first() else { return Ok(config) };
+        let written = Written::parse(label, text)?;
+        if let Some(key) = first.network_excess(&config.network, &project.root) {
+            return Err(written.error(&["network", key], None, &first.refusal(OTHER_NETWORK)));
+        }
+        for ceiling in &self.0 {
+            for plugin in &config.plugins {
+                let excess = ceiling.source_excess(project, plugin);
+                if let Some(excess) = excess.or_else(|| ceiling.grant_excess(project, plugin)) {
+                    let keys = [&["plugins", plugin.name.as_str()][..], &excess.keys].concat();
+                    return Err(written.error(&keys, excess.index, &ceiling.refusal(&excess.what)));
+                }
+            }
+            written.check_limits(&ceiling.most.limits, &ceiling.file.display().to_string())?;
+            ceiling.most.cap_limits(&mut config);
+        }
+        Ok(config)
+    }
+
+    /// Refuses grants that are given as flags. The source plays no part.
+    pub fn check_flags(&self, project: &Project, flags: &PluginConfig) -> Result<(), Error> {
+        self.0.iter().try_for_each(|ceiling| match ceiling.grant_excess(project, flags) {
+            Some(excess) => Err(Error::new(ceiling.refusal(&excess.what)).context(excess.flag())),
+            None => Ok(()),
+        })
+    }
+
+    pub fn check_source(&self, project: &Project, plugin: &PluginConfig) -> Result<(), Error> {
+        self.0.iter().try_for_each(|ceiling| match ceiling.source_excess(project, plugin) {
+            Some(excess) => Err(Error::new(ceiling.refusal(&excess.what))),
+            None => Ok(()),
+        })
+    }
+
+    /// A link can change between reading the configuration and resolving its grants.
+    pub fn check_resolved(&self, files: &FileGrant) -> Result<(), Error> {
+        for granted in files.paths.iter().chain(&files.untrusted) {
+            if let Some(ceiling) = self.0.iter().find(|ceiling| !ceiling.opens(&granted.real, granted.access))
+            {
+                return Err(Error::new(ceiling.refusal(&granted.real.display().to_string())));
+            }
+        }
+        Ok(())
+    }
+
+    /// The first ceiling's `[network]`, or with no ceiling the project's.
+    pub fn outbound(&self, project: &Project, config: &Config) -> Result<Outbound, Error> {
+        match self.0.first() {
+            Some(first) => Ok(first.outbound.clone()),
+            None => Outbound::requested(&config.network, &project.root),
+        }
+    }
+
+    /// Adds the files that the ceilings and `[network]` rest on. One that holds a secret cannot be read either.
+    pub fn protect(&self, project: &Project, config: &Config, mut off_limits: OffLimits) -> OffLimits {
+        let has_password =
+            |network: &NetworkConfig| network.proxy.iter().any(|proxy| proxy.credentials().is_some());
+        let mut files = Vec::from_iter(project.file().map(|file| (file, has_password(&config.network))));
+        files.extend(network::ca_file(&config.network, &project.root).map(|file| (file, false)));
+        for ceiling in &self.0 {
+            let secrets = ceiling.most.secrets.iter().filter_map(SecretSource::file);
+            files.push((ceiling.file.clone(), has_password(&ceiling.most.network)));
+            files.extend(ceiling.key_files().chain(ceiling.ca_file()).map(|file| (file, false)));
+            files.extend(secrets.map(|file| (ceiling.absolute(file), true)));
+        }
+        for (file, is_secret) in files {
+            let found = resolve_on_disk(&project.root, &file);
+            found.links.iter().for_each(|link| off_limits.freeze(link));
+            if is_secret { off_limits.seal(&found.real) } else { off_limits.freeze(&found.real) }
+        }
+        off_limits
+    }
+}
+
+/// Refuses a ceiling that cannot be read, for the commands that load no plugin.
+pub fn check_ceilings(builder: &Builder) -> Result<(), Error> {
+    Ceilings::load(builder).map(drop)
+}
