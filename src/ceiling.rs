@@ -13,6 +13,7 @@ use toolcell_store::files::cannot;
 use crate::network::{self, Outbound};
 use crate::plugins::BUILTIN;
 use crate::project::{Origin, Project, absolute_from};
+use crate::state::URL_VARIABLE;
 use crate::watch::Watched;
 use crate::{Builder, Error};
 
@@ -237,6 +238,13 @@ impl Ceilings {
         let written = Written::parse(label, text)?;
         if let Some(key) = first.network_excess(&config.network, &project.root) {
             return Err(written.error(&["network", key], None, &first.refusal(OTHER_NETWORK)));
+        }
+        if config.server.state_url.is_some() {
+            let problem = format!(
+                "under the ceiling {}, only {URL_VARIABLE} says where state is kept; remove this",
+                first.file.display()
+            );
+            return Err(written.error(&["server", "state-url"], None, &problem));
         }
         for ceiling in &self.0 {
             for plugin in &config.plugins {

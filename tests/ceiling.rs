@@ -112,6 +112,30 @@ fn with_verify_keys_only_built_ins_go_unsigned() {
 }
 
 #[test]
+fn a_project_does_not_say_where_state_is_kept() {
+    let project = under("", "[server]\nstate-url = 'redis://state.example'");
+    assert_contains(&refusal(&project), &["toolcell.toml line 5", "TOOLCELL_STATE_URL"]);
+    project.configure("probe", "[server]\nallowed-hosts = ['tools.example']");
+    project.run(&["tool:list"]).success();
+}
+
+#[test]
+fn nothing_is_installed_past_it() {
+    let project = under("read = ['project/a']\nsources = ['project']", "");
+    project.write("a/f", "text");
+    project.install("echo", "echo.wasm");
+    project.install("echo", "../outside/echo.wasm");
+    let before = project.read("toolcell.toml");
+    let add =
+        |source, path| project.run(&["plugin:add", source, "--prefix=e", "--allow-read", path, "--yes"]);
+    for (source, path) in [("../outside/echo.wasm", "a"), ("echo.wasm", ".")] {
+        assert_contains(&add(source, path).refused(), &["the ceiling"]);
+        assert_eq!(project.read("toolcell.toml"), before);
+    }
+    add("echo.wasm", "a").success();
+}
+
+#[test]
 fn commands_write_nothing_that_it_would_refuse() {
     let project = under("read = ['project/a']\nlimits.timeout = '20s'", "");
     for path in ["a/f", "b/f"] {

@@ -175,3 +175,15 @@ fn bad_grant_flags_are_bad_usage() {
     error: --pass-env: "TOOLCELL_HOME" is one of toolcell's own variables, which no plugin may read
     "#);
 }
+
+#[test]
+fn the_page_on_using_tools_works_as_typed() {
+    let project = Project::new();
+    let blocks = include_str!("../docs/using-tools.md").split("```sh\n").skip(1);
+    for line in blocks.flat_map(|block| block.lines().take_while(|line| *line != "```")) {
+        let script = format!("toolcell() {{ \"$0\" \"$@\"; }}; {line}");
+        let run = project.program("sh").args(["-c", &script, Project::BINARY]).output().unwrap();
+        assert_eq!(run.status.code(), Some(line.ends_with("# denied").into()), "{line}: {run:?}");
+    }
+    assert_eq!(project.read("out/copy.txt"), "hello");
+}

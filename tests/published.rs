@@ -183,3 +183,20 @@ fn two_definitions_of_one_name_and_version_are_refused() {
         }
     }
 }
+
+#[test]
+fn a_second_definition_is_neither_added_nor_updated_to() {
+    let project = Project::new();
+    project.write("old.wasm", taking_point("first", "1.0.0", "x"));
+    project.run(&["plugin:add", "old.wasm", "--yes"]).success();
+    for (command, tool) in
+        [(["plugin:add", "new.wasm", "--yes"], "second"), (["plugin:update", "new", "--yes"], "third")]
+    {
+        let lock = project.read("toolcell.lock");
+        project.write("new.wasm", taking_point(tool, "1.0.0", "y"));
+        assert_contains(&project.run(&command).refused(), &["plugin `new`", "plugin `old`", "#point"]);
+        assert_eq!(project.read("toolcell.lock"), lock);
+        project.write("new.wasm", taking_point(tool, "1.0.0", "x"));
+        project.run(&command).success();
+    }
+}

@@ -4,7 +4,7 @@ use std::fmt;
 
 pub struct Summary {
     least: f64,
-    median: f64,
+    pub median: f64,
     most: f64,
 }
 

@@ -132,7 +132,7 @@ fn join_noun_and_verb(mut words: Vec<OsString>) -> Vec<OsString> {
     let at = command_position(&words);
     if let Some([noun, verb]) = words.get(at..at + 2) {
         let name = format!("{}:{}", noun.display(), verb.display());
-        if cli.find_subcommand(&name).is_some() {
+        if Cli::command().find_subcommand(&name).is_some() {
             words[at] = name.into();
             words.remove(at + 1);
         }

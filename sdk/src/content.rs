@@ -2,6 +2,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
+use crate::glue::Output;
+
 /// A picture for the model to look at.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Image {
@@ -29,7 +31,7 @@ impl Content {
 
     /// Adds text.
     pub fn text(mut self, text: impl Into<String>) -> Self {
-        self.0.push(json!({"type": "text", "text": text.into()}));
+        self.0.push(Value::from_iter([("type", "text".to_owned()), ("text", text.into())]));
         self
     }
 
@@ -40,8 +42,14 @@ impl Content {
         self
     }
 
-    pub(crate) fn into_json(self) -> String {
-        Value::Array(self.0).to_string()
+    /// Text alone goes as it is, which spares escaping it here and parsing it in the host.
+    pub(crate) fn into_output(mut self) -> Output {
+        if let [part] = &mut self.0[..]
+            && let Some(Value::String(text)) = part.get_mut("text")
+        {
+            return Output::Text(std::mem::take(text));
+        }
+        Output::Content(Value::Array(self.0).to_string())
     }
 }
 

@@ -154,3 +154,16 @@ fn a_key_that_cannot_be_used_is_an_error_and_no_tool_can_replace_one() {
     assert_contains(&refusal(&using("builtin:files", KEY)), &["has no signature; remove the key"]);
     assert_contains(&refusal(&using("tool.wasm", "verify-key = ''")), &["name the file"]);
 }
+
+#[test]
+fn a_ceiling_says_whose_signatures_count() {
+    let project = Project::with("probe", KEY).with_env("TOOLCELL_CEILING", "../ceiling.toml");
+    make_key(&project, "cosign");
+    make_key(&project, "other");
+    sign(&project, "sign-blob", &["--bundle=probe.wasm.sigstore.json", "probe.wasm"]);
+    project.write("../ceiling.toml", "verify-keys = ['ours.pub']");
+    project.write("../ours.pub", project.read("other.pub"));
+    assert_contains(&refusal(&project), &["the ceiling", "`verify-keys`"]);
+    project.write("../ours.pub", project.read("cosign.pub"));
+    project.run(&["tool:call", "ping"]).success();
+}

@@ -26,10 +26,10 @@ pub(crate) fn failure(text: impl Into<String>) -> CallToolResult {
 }
 
 fn json_result(value: Value, output_schema: Option<&Value>) -> CallToolResult {
-    let plain_text = value.as_str().map(str::to_owned);
     match toolcell_schema::mcp::structured(output_schema, value) {
-        Some(structured) => CallToolResult::structured(structured),
-        None => CallToolResult::success(plain_text.into_iter().map(ContentBlock::text).collect()),
+        Ok(structured) => CallToolResult::structured(structured),
+        Err(Value::String(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
+        Err(_) => CallToolResult::success(Vec::new()),
     }
 }
 

@@ -72,10 +72,13 @@ pub async fn describe(
     let export = export_index(pre, Some(&interface), "describe")?;
     let limits = Limits { timeout: DESCRIBE_TIMEOUT, ..Limits::default() };
     let nothing = Arc::new(Authority::new(Arc::default(), limits));
-    let json = sandbox::run(runtime, nothing, Arc::default(), 1, async |store| {
-        store.data_mut().frozen = true;
-        let instance = pre.instantiate_async(&mut *store).await?;
-        Ok(instance.get_typed_func::<(), (String,)>(&mut *store, &export)?.call_async(store, ()).await?.0)
+    let pre = pre.clone();
+    let json = sandbox::run(runtime, nothing, Arc::default(), 1, move |store| {
+        Box::pin(async move {
+            store.data_mut().frozen = true;
+            let instance = pre.instantiate_async(&mut *store).await?;
+            Ok(instance.get_typed_func::<(), (String,)>(&mut *store, &export)?.call_async(store, ()).await?.0)
+        })
     });
     let json =
         json.await.map_err(|error| Error::new(format!("it could not list its tools: {}", error.message)))?;

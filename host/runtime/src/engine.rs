@@ -7,6 +7,7 @@ use wasmtime::{Config, Enabled, InstanceAllocationStrategy, PoolingAllocationCon
 use crate::queue::MAX_RUNNING;
 use crate::sandbox::{self, Sandbox};
 use crate::ticker::Ticker;
+use crate::turns::Turns;
 
 pub const MAX_MEMORIES: u32 = 8;
 pub const MAX_TABLES: u32 = 32;
@@ -72,6 +73,7 @@ pub struct Engine {
     pub linker: Linker<Sandbox>,
     pub layout: Layout,
     pub ticker: Ticker,
+    pub turns: Turns,
 }
 
 impl Engine {
@@ -90,6 +92,7 @@ impl Engine {
         Ok(Self {
             linker: sandbox::linker(&wasmtime)?,
             ticker: Ticker::start(wasmtime.clone())?,
+            turns: Turns::new(),
             wasmtime,
             layout,
         })

@@ -20,6 +20,7 @@ mod sandbox;
 mod sockets;
 mod ticker;
 mod touched;
+mod turns;
 mod values;
 
 pub use compiler::compiler_main;

@@ -76,18 +76,23 @@ impl Plugin {
             Some(linked) => linked,
             None => Box::pin(self.linked.get_or_try_init(|| self.link())).await?,
         };
+        let pre = pre.clone();
         let Entry::Plain(functions) = &self.description.entry else {
+            let export = exports[0];
             let (params, limit) = (
                 (self.description.tools[index].name.clone(), arguments.to_string()),
                 authority.limits.output,
             );
-            let returned = sandbox::run(&self.runtime, authority, record, 1, async |store| {
-                let instance = pre.instantiate_async(&mut *store).await?;
-                let func = instance.get_typed_func::<(String, String), (Result<GuestOutput, GuestError>,)>(
-                    &mut *store,
-                    &exports[0],
-                )?;
-                Ok(func.call_async(store, params).await?.0)
+            let returned = sandbox::run(&self.runtime, authority, record, 1, move |store| {
+                Box::pin(async move {
+                    let instance = pre.instantiate_async(&mut *store).await?;
+                    let func = instance
+                        .get_typed_func::<(String, String), (Result<GuestOutput, GuestError>,)>(
+                            &mut *store,
+                            &export,
+                        )?;
+                    Ok(func.call_async(store, params).await?.0)
+                })
             });
             return contract::result(returned.await?, limit);
         };
@@ -95,14 +100,17 @@ impl Plugin {
         let params: Vec<Val> = function.arguments(arguments)?.into_iter().map(values::lower).collect();
         // wasmtime counts each element of a list at the size of a whole `Val`.
         let weight = if function.returns_list() { size_of::<Val>() } else { 1 };
-        let result = sandbox::run(&self.runtime, authority, record, weight, async |store| {
-            let instance = pre.instantiate_async(&mut *store).await?;
-            let func = instance
-                .get_func(&mut *store, exports[index])
-                .ok_or_else(|| wasmtime::format_err!("not a function"))?;
-            let mut results = vec![Val::Bool(false); usize::from(function.result.is_some())];
-            func.call_async(store, &params, &mut results).await?;
-            results.pop().map(values::lift).transpose()
+        let (export, mut results) =
+            (exports[index], vec![Val::Bool(false); usize::from(function.result.is_some())]);
+        let result = sandbox::run(&self.runtime, authority, record, weight, move |store| {
+            Box::pin(async move {
+                let instance = pre.instantiate_async(&mut *store).await?;
+                let func = instance
+                    .get_func(&mut *store, export)
+                    .ok_or_else(|| wasmtime::format_err!("not a function"))?;
+                func.call_async(store, &params, &mut results).await?;
+                results.pop().map(values::lift).transpose()
+            })
         });
         function.output(result.await?).map(Output::Json)
     }

@@ -68,7 +68,10 @@ impl Runtime {
         }
         let plugin = self.load_anew(digest, progress).await?;
         let mut loaded = lock(&self.loaded);
-        loaded.retain(|_, plugin| plugin.strong_count() > 0);
+        // Sweeping only when it is full keeps loading many plugins linear.
+        if loaded.len() == loaded.capacity() {
+            loaded.retain(|_, plugin| plugin.strong_count() > 0);
+        }
         loaded.insert(digest, Arc::downgrade(&plugin));
         Ok(plugin)
     }

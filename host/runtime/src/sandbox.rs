@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use toolcell_core::ToolError;
 use toolcell_core::policy::Authority;
+use wasmtime::Store;
 use wasmtime::component::{Linker, ResourceTable};
-use wasmtime::{Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
@@ -13,6 +14,7 @@ use crate::fs::Files;
 use crate::http::Gate;
 use crate::memory::MemoryBudget;
 use crate::printed::GuestStream;
+use crate::turns::Pace;
 use crate::{Record, Runtime, contract, env, failure, fs, sockets};
 
 pub const MAX_HANDLES: usize = 1024;
@@ -34,6 +36,7 @@ pub struct Sandbox {
     http: WasiHttpCtx,
     gate: Gate,
     memory: MemoryBudget,
+    pace: Arc<Pace>,
 }
 
 impl WasiView for Sandbox {
@@ -88,6 +91,7 @@ fn new_store(
         http: WasiHttpCtx::new(),
         gate: Gate::new(runtime.clients.clone(), authority.clone(), record.clone()),
         memory: MemoryBudget::new(authority.limits.memory),
+        pace: Arc::default(),
         authority,
         record,
     };
@@ -98,17 +102,17 @@ fn new_store(
     store.set_max_component_handles(MAX_GUEST_HANDLES);
     // Yielding lets other calls run, and lets the timeout and cancellation drop this one.
     store.set_epoch_deadline(1);
-    store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+    store.epoch_deadline_callback(|store| Ok(store.data().pace.on_tick()));
     store
 }
 
 /// Runs `guest` in a new store, within the call's limits. `weight` is what a byte of the result costs the host.
-pub async fn run<T>(
+pub async fn run<T: Send + 'static>(
     runtime: &Runtime,
     authority: Arc<Authority>,
     record: Arc<Record>,
     weight: usize,
-    guest: impl AsyncFnOnce(&mut Store<Sandbox>) -> wasmtime::Result<T>,
+    guest: impl FnOnce(&mut Store<Sandbox>) -> BoxFuture<'_, wasmtime::Result<T>> + Send + 'static,
 ) -> Result<T, ToolError> {
     let (engine, limits) = (runtime.engine()?, authority.limits);
     let _slot = runtime.queue.admit().await?;
@@ -117,22 +121,25 @@ pub async fn run<T>(
     store.set_hostcall_fuel(
         (limits.output as usize).saturating_mul(weight).saturating_add(MIN_TRANSFER_BYTES),
     );
-    let ended = tokio::time::timeout(limits.timeout, guest(&mut store)).await;
+    let pace = store.data().pace.clone();
+    let guest = Box::pin(async move {
+        let returned = guest(&mut store).await;
+        let Sandbox { memory, files, .. } = store.into_data();
+        (returned, memory.was_refused(), files.into_held())
+    });
+    let ended = tokio::time::timeout(limits.timeout, engine.turns.drive(&pace, guest)).await;
     if let Some(passed) = record.passed_limit() {
         return Err(passed);
     }
-    match ended {
-        Ok(Ok(value)) => {
-            if store.data().memory.was_refused() {
-                record.note_shortage(failure::memory(&limits));
-            }
-            if let Some(writes) = store.into_data().files.into_held() {
-                record.hold(writes);
-            }
-            Ok(value)
-        }
-        Ok(Err(_)) if store.data().memory.was_refused() => Err(failure::memory(&limits)),
-        Ok(Err(error)) => Err(failure::of_guest(&error, &limits, &record)),
-        Err(_) => Err(limits.timed_out()),
+    let failed = |error| failure::of_guest(&error, &limits, &record);
+    let (returned, lacked_memory, held) = ended.map_err(|_| limits.timed_out())?.map_err(failed)?;
+    let value =
+        returned.map_err(|error| if lacked_memory { failure::memory(&limits) } else { failed(error) })?;
+    if lacked_memory {
+        record.note_shortage(failure::memory(&limits));
     }
+    if let Some(writes) = held {
+        record.hold(writes);
+    }
+    Ok(value)
 }

@@ -3,6 +3,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use toolcell_core::Error;
 use toolcell_core::policy::Reach;
@@ -24,7 +25,7 @@ pub struct Approvals {
 struct Approved {
     /// The plugin's digest or, for one that is not pinned, its source.
     subject: String,
-    grants: Vec<Reach>,
+    grants: IndexSet<Reach>,
 }
 
 impl Approvals {
@@ -50,7 +51,9 @@ impl Approvals {
 
     pub fn covers(&self, plugin: &str, subject: &str, wanted: &Reach) -> bool {
         let approved = self.plugins.get(plugin).filter(|approved| approved.subject == subject);
-        approved.is_some_and(|approved| approved.grants.iter().any(|grant| grant.covers(wanted)))
+        approved.is_some_and(|Approved { grants, .. }| {
+            grants.contains(wanted) || grants.iter().any(|grant| grant.covers(wanted))
+        })
     }
 
     /// Changes what is stored for one plugin. Approvals of another subject under its name are dropped.
@@ -59,12 +62,12 @@ impl Approvals {
         project: &Path,
         plugin: &str,
         subject: &str,
-        change: impl FnOnce(&mut Vec<Reach>),
+        change: impl FnOnce(&mut IndexSet<Reach>),
     ) -> Result<(), Error> {
         Self::rewrite(home, project, |plugins| {
             let approved = plugins.entry(plugin.to_owned()).or_default();
             if approved.subject != subject {
-                *approved = Approved { subject: subject.to_owned(), grants: Vec::new() };
+                *approved = Approved { subject: subject.to_owned(), grants: IndexSet::new() };
             }
             change(&mut approved.grants);
         })

@@ -72,7 +72,7 @@ fn text<T: Into<String>>() -> Encoding<T> {
 }
 
 fn content<T: Into<Content>>() -> Encoding<T> {
-    Encoding { schema: None, encode: |content| Ok(Output::Content(content.into().into_json())) }
+    Encoding { schema: None, encode: |content| Ok(content.into().into_output()) }
 }
 
 pub trait AnyValue<T>: Sized {

@@ -13,6 +13,7 @@ use toolcell_store::{Approvals, Lock, Pin};
 use super::files::{self, Snapshot};
 use super::offers::{self, Offer};
 use super::{review, source};
+use crate::ceiling::Ceilings;
 use crate::host::Host;
 use crate::internal::{GrantFlags, InspectedTool, Withheld, edit};
 use crate::project::{Origin, Project};
@@ -108,6 +109,9 @@ impl NewTable {
 impl Draft {
     /// Refuses a table that would not load or whose tool names are taken, and gives what in it needs approval.
     async fn check(&self, host: &Host, lock: &Lock, plugin: &Plugin, pin: &Pin) -> Result<Vec<Reach>, Error> {
+        let label = format!("with `{}` added, {FILE_NAME}", self.table.name);
+        Ceilings::load(&host.builder)?.parse(&host.project, &label, &self.text)?;
+        review::check_types(host, &self.config, lock, &self.table.name, &plugin.description).await?;
         let grant = review::unapproved_grant(host, &self.config, &self.table, &plugin.description, None)?;
         edit::refuse_futile(&grant.files)?;
         let taken = review::taken_names(host, &self.config, lock, &self.table.name).await;
@@ -191,7 +195,9 @@ impl Addition {
                 lock.plugins.extend(host.is_pinned(&draft.table).then(|| (name.clone(), self.pin.clone())));
                 Ok(())
             })?;
-            Approvals::update(&host.home, &project.root, name, &subject, |approved| *approved = reach)?;
+            Approvals::update(&host.home, &project.root, name, &subject, |approved| {
+                *approved = reach.into_iter().collect()
+            })?;
             files::save_config(host, &draft.text)
         })?;
         let is_granted =

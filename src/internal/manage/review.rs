@@ -13,7 +13,7 @@ use toolcell_store::{Lock, Pin};
 
 use super::source;
 use crate::host::Host;
-use crate::{Error, grant, pins, secrets};
+use crate::{Error, grant, pins, published, secrets};
 
 /// What the source has now, whatever is pinned.
 pub async fn fetch(host: &Host, config: &PluginConfig) -> Result<(Arc<Plugin>, Pin), Error> {
@@ -41,6 +41,28 @@ pub async fn taken_names(host: &Host, config: &Config, lock: &Lock, except: &str
         taken.extend(names.into_iter().map(|name| (name, other.name.clone())));
     }
     taken
+}
+
+/// Refuses a plugin whose published types differ from another's. One that is not at hand is checked when it loads.
+pub async fn check_types(
+    host: &Host,
+    config: &Config,
+    lock: &Lock,
+    name: &str,
+    own: &Description,
+) -> Result<(), Error> {
+    for other in config.plugins.iter().filter(|other| other.name != name && !own.published.is_empty()) {
+        let loaded = match lock.plugins.get(&other.name).filter(|_| host.is_pinned(other)) {
+            Some(pin) if host.store.holds(pin.digest) => host.load_plugin(&other.name, pin.digest).await,
+            _ if source::is_remote(&other.source) => continue,
+            _ => fetch(host, other).await.map(|(plugin, _)| plugin),
+        };
+        if let Ok(held) = loaded {
+            published::check(own, &other.name, &held.description)
+                .map_err(|error| error.context(format!("plugin `{name}`")))?;
+        }
+    }
+    Ok(())
 }
 
 /// The grant of `plugin`'s table with nothing approved, so that `pending` is all that needs approval.

@@ -75,15 +75,17 @@ impl Updates {
             }
         }
         let updates = Self { changed, unchanged, host, seen };
-        updates.check_names(&updates.seen.lock).await.map(|()| updates)
+        updates.check_others(&updates.seen.lock).await.map(|()| updates)
     }
 
-    /// Refuses a tool that would take a name from another plugin, or find its own taken.
-    async fn check_names(&self, lock: &Lock) -> Result<(), Error> {
+    /// Refuses a tool's name or a published type that clashes with another plugin's.
+    async fn check_others(&self, lock: &Lock) -> Result<(), Error> {
         let (config, mut after) = (&self.seen.config, lock.clone());
         after.plugins.extend(self.changed.iter().map(|update| (update.plugin.clone(), update.new.clone())));
         for Update { plugin, old, new, .. } in &self.changed {
-            let table = edit::find(config, plugin)?;
+            let (table, loaded) =
+                (edit::find(config, plugin)?, self.host.load_plugin(plugin, new.digest).await?);
+            review::check_types(&self.host, config, &after, plugin, &loaded.description).await?;
             let had: HashSet<_> = old.iter().flat_map(|old| review::tool_names(table, old)).collect();
             let taken = review::taken_names(&self.host, config, &after, plugin).await;
             let mut gained = review::tool_names(table, new).into_iter().filter(|name| !had.contains(name));
@@ -114,7 +116,7 @@ impl Updates {
                 "{FILE_NAME} or {LOCK_FILE} has changed meanwhile, so nothing was updated; run this again"
             )));
         }
-        self.check_names(&now.lock).await?;
+        self.check_others(&now.lock).await?;
         files::all_or_nothing(host, || {
             Lock::update(&host.home, root, |lock| {
                 lock.plugins
@@ -122,7 +124,9 @@ impl Updates {
                 Ok(())
             })?;
             self.changed.iter().try_for_each(|Update { plugin, digest, reach, .. }| {
-                Approvals::update(&host.home, root, plugin, digest, |approved| approved.clone_from(reach))
+                Approvals::update(&host.home, root, plugin, digest, |approved| {
+                    *approved = reach.iter().cloned().collect()
+                })
             })
         })
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Access, FileGrant, GrantedPath, HttpRule, is_protected};
 
 /// One thing that reaches past the project's own unprotected files. Approvals are stored in this form.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reach {
     /// With the `deny` patterns that hold for it, since dropping one widens it.
@@ -42,10 +42,11 @@ pub enum Reach {
 impl Reach {
     /// None if `granted` stays within the project and lifts no protection.
     pub fn of_path(granted: &GrantedPath, files: &FileGrant, deny: &[String]) -> Option<Self> {
-        let (path, deny) = (granted.real.clone(), deny.to_vec());
-        if path.starts_with(&files.root) && !is_protected(&path, &files.root, granted.access) {
+        if granted.real.starts_with(&files.root) && !is_protected(&granted.real, &files.root, granted.access)
+        {
             return None;
         }
+        let (path, deny) = (granted.real.clone(), deny.to_vec());
         Some(if granted.access == Access::Write {
             Self::Write { path, deny }
         } else {

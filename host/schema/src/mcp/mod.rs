@@ -70,8 +70,8 @@ pub fn output_schema(schema: Option<&Value>) -> Option<Map<String, Value>> {
 
 /// The `structuredContent` for a result, given the tool's own output schema. It matches [`output_schema`].
 ///
-/// With no schema the value decides, and `null` is no result.
-pub fn structured(output_schema: Option<&Value>, value: Value) -> Option<Value> {
+/// With no schema the value decides, and `null` is no result. A value that is sent as plain text comes back as the error.
+pub fn structured(output_schema: Option<&Value>, value: Value) -> Result<Value, Value> {
     let form = output_schema.map_or_else(
         || match value {
             Value::Null | Value::String(_) => Form::Text,
@@ -81,9 +81,9 @@ pub fn structured(output_schema: Option<&Value>, value: Value) -> Option<Value> 
         Form::of,
     );
     match form {
-        Form::Text => None,
-        Form::Object => Some(value),
-        Form::Wrapped => Some(Map::from_iter([("result".to_owned(), value)]).into()),
+        Form::Text => Err(value),
+        Form::Object => Ok(value),
+        Form::Wrapped => Ok(Map::from_iter([("result".to_owned(), value)]).into()),
     }
 }
 

@@ -84,7 +84,10 @@ fn an_input_schema_is_always_a_flat_object() {
 #[test]
 fn a_string_result_is_plain_text() {
     for schema in [json!({"type": "string"}), json!({"$ref": "#/$defs/a", "$defs": {"a": {"enum": ["x"]}}})] {
-        assert_eq!((output_schema(Some(&schema)), structured(Some(&schema), json!("x"))), (None, None));
+        assert_eq!(
+            (output_schema(Some(&schema)), structured(Some(&schema), json!("x"))),
+            (None, Err(json!("x")))
+        );
     }
 }
 
@@ -103,7 +106,7 @@ fn the_schema_decides_whether_a_result_is_wrapped() {
         (lists, json!([1, [2]]), json!({"result": [1, [2]]}), json!({"result": [["2"]]})),
     ] {
         let sent = Validator::new(&output_schema(Some(&schema)).unwrap().into()).unwrap();
-        assert_eq!(structured(Some(&schema), value).as_ref(), Some(&content));
+        assert_eq!(structured(Some(&schema), value).as_ref(), Ok(&content));
         assert_eq!(sent.output(&content), Ok(()));
         assert!(sent.output(&stray).is_err(), "{stray}");
     }
@@ -112,9 +115,12 @@ fn the_schema_decides_whether_a_result_is_wrapped() {
 #[test]
 fn with_no_schema_the_value_decides() {
     assert_eq!(output_schema(None), None);
-    assert_eq!(structured(None, json!({"a": 1})), Some(json!({"a": 1})));
-    assert_eq!(structured(None, json!([1])), Some(json!({"result": [1]})));
-    assert_eq!((structured(None, json!("x")), structured(None, Value::Null)), (None, None));
+    assert_eq!(structured(None, json!({"a": 1})), Ok(json!({"a": 1})));
+    assert_eq!(structured(None, json!([1])), Ok(json!({"result": [1]})));
+    assert_eq!(
+        (structured(None, json!("x")), structured(None, Value::Null)),
+        (Err(json!("x")), Err(Value::Null))
+    );
 }
 
 #[test]

@@ -151,7 +151,7 @@ proptest! {
         let function = Function { result: Some(result), ..echo(&ty) };
         let output = function.output(Some(V::Result(Ok(Some(Box::new(value))))))?;
         let schema = function.output_schema();
-        match (mcp::output_schema(schema.as_ref()), mcp::structured(schema.as_ref(), output.clone())) {
+        match (mcp::output_schema(schema.as_ref()), mcp::structured(schema.as_ref(), output.clone()).ok()) {
             (Some(sent), Some(content)) => {
                 prop_assert_eq!(&sent["type"], "object");
                 Validator::new(&sent.into())?.output(&content)?;
