@@ -108,7 +108,9 @@ fn a_pod_serves_without_compiling_and_writes_only_to_its_volume() {
 
     assert_eq!(serde_json::from_str::<Value>(&pod.printed("stdout")).unwrap()["tool"], "keep");
     for line in pod.printed("stderr").lines() {
-        assert_eq!(serde_json::from_str::<Value>(line).unwrap()["level"], "INFO", "{line}");
+        let logged = serde_json::from_str::<Value>(line).unwrap();
+        // The fixture has tools that are withheld on purpose.
+        assert!(logged["level"] == "INFO" || line.contains("withheld tool"), "{line}");
     }
     assert_eq!(image.read_only_files(), built);
 }

@@ -14,7 +14,7 @@ fn the_manual_needs_no_project() {
     let mut client = project.serve(&["--dev-tools"]);
     assert_eq!(names(&mut client), ["list_docs", "read_docs"]);
     let pages = client.call("list_docs", json!({}))["structuredContent"]["pages"].take();
-    assert_contains(text_of(&client.call("read_docs", json!({"name": pages[0]["name"]}))), &["agent_tools"]);
+    assert_contains(text_of(&client.call("read_docs", json!({"name": pages[1]["name"]}))), &["agent_tools"]);
     assert_contains(&client.call_error("read_docs", json!({"name": "../command"})), &["`commands`"]);
 }
 

@@ -44,6 +44,7 @@ mod secrets;
 mod soak;
 mod sources;
 mod state;
+mod stored;
 mod symlinks;
 mod team;
 mod trust;

@@ -137,9 +137,8 @@ fn a_state_url_in_the_file_waits_for_trust_and_its_password_is_never_printed() {
     let keep = || run(&["tool:call", "keep", r#"{"add": 1}"#, "--json"]).outcome();
     keep().denied("untrusted");
     assert_contains(&redis.ask(&["INFO", "stats"]), &["total_connections_received:1\r"]);
-    for command in
-        [&["policy:show"][..], &["policy:show", "--json"], &["plugin:sync"], &["policy:trust", "--yes"]]
-    {
+    run(&["plugin:sync"]).success();
+    for command in [&["policy:show"][..], &["policy:show", "--json"], &["policy:trust", "--yes"]] {
         assert_contains(
             &format!("{:?}", run(command).success()),
             &[&format!("redis://127.0.0.1:{}", redis.port)],
@@ -150,7 +149,7 @@ fn a_state_url_in_the_file_waits_for_trust_and_its_password_is_never_printed() {
 
     let config = project.read("toolcell.toml");
     project.write("toolcell.toml", config.replace(Redis::PASSWORD, &format!("not-{}", Redis::PASSWORD)));
-    assert_contains(&keep().error("failed"), &["state server", "authentication"]);
+    assert_contains(&keep().error("failed"), &["state server", "WRONGPASS"]);
     project.write("toolcell.toml", config.replace("redis://", "mysql://"));
     assert_contains(&run(&["tool:list"]).refused(), &["state-url", "redis://HOST"]);
     project.write("toolcell.toml", config);

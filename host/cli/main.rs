@@ -22,6 +22,7 @@ mod spinner;
 mod tool;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use toolcell::Error;
 
@@ -29,6 +30,8 @@ use crate::command::{Cli, Command};
 
 /// The exit status for bad usage or configuration. A failed call or run is `ExitCode::FAILURE`.
 const BAD_USAGE: u8 = 2;
+/// A thread for blocking work is cheap to start, so a server at rest keeps none.
+const IDLE_THREAD: Duration = Duration::from_millis(250);
 
 fn main() -> ExitCode {
     if let Some(code) = toolcell::internal::compiler_main() {
@@ -36,10 +39,12 @@ fn main() -> ExitCode {
     }
     let cli = Cli::from_command_line();
     raise_open_file_limit();
-    let runtime = match tokio::runtime::Runtime::new() {
-        Ok(runtime) => runtime,
-        Err(error) => return print::failure(format_args!("cannot start: {error}")),
-    };
+    let runtime =
+        match tokio::runtime::Builder::new_multi_thread().enable_all().thread_keep_alive(IDLE_THREAD).build()
+        {
+            Ok(runtime) => runtime,
+            Err(error) => return print::failure(format_args!("cannot start: {error}")),
+        };
     let log = log::start(matches!(&cli.command, Command::McpServe(serve) if serve.log_json));
     let result = runtime.block_on(run(cli));
     // A blocked read of stdin would keep an ordinary shutdown waiting forever.

@@ -129,3 +129,11 @@ fn one_process_at_a_time_has_a_session() {
     script.run(&project, &alias).success();
     assert_contains(&project.read("s.json"), &["First.", "Second.", "Free."]);
 }
+
+#[test]
+fn a_session_of_the_first_release_is_continued() {
+    let script = Script::start([says("Again.")]);
+    script.run(&crate::stored::frozen_project(), &["Second?", "--session", "conversation.json"]).success();
+    assert_eq!(script.said("user"), ["First?", "Second?"]);
+    assert_eq!(script.results(), ["kept"]);
+}
