@@ -38,6 +38,9 @@ pub async fn approve(
                 record.note_deferred();
                 return Err(ToolError::new(ErrorKind::Cancelled, "the call waits for approval"));
             }
+            Ok(Approval::Unavailable) => {
+                ("nobody can be asked just now", "nothing was changed; the server's log has the cause")
+            }
             Ok(_) => ("it was refused", "nothing was changed, and only the user can ask for it again"),
             Err(_) => ("no answer came in time", "nothing was run"),
         },

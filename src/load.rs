@@ -1,6 +1,7 @@
 //! Loads one plugin's table: its component, its grant, and the names that the table uses.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use toolcell_core::config::{Ask, Config, PluginConfig};
 use toolcell_core::policy::{Grant, OffLimits, Reach};
@@ -31,6 +32,7 @@ pub struct Loader<'a> {
     config: &'a Config,
     /// None if grants need no approval.
     approvals: Option<Approvals>,
+    has_needed_approval: AtomicBool,
     off_limits: Arc<OffLimits>,
     ceilings: Ceilings,
     outbound: Outbound,
@@ -50,6 +52,7 @@ impl<'a> Loader<'a> {
             host,
             config,
             approvals,
+            has_needed_approval: AtomicBool::new(false),
             lock,
             new_pins: Vec::new(),
             off_limits: Arc::new(ceilings.protect(&host.project, config, grant::off_limits(host, config))),
@@ -75,6 +78,11 @@ impl<'a> Loader<'a> {
         let tools = self.lock.plugins.get(&config.name).into_iter().flat_map(|pin| pin.tools.keys());
         let offered = tools.filter(|name| config.only.as_ref().is_none_or(|only| only.contains(name)));
         offered.map(|name| names::tool_name(config.prefix.as_deref(), name)).collect()
+    }
+
+    /// Whether any plugin so far depends on the stored approvals.
+    pub fn has_needed_approval(&self) -> bool {
+        self.approvals.is_some() && self.has_needed_approval.load(Ordering::Relaxed)
     }
 
     /// Writes the pins of the plugins that were loaded for the first time. Another process may have been first.
@@ -127,6 +135,7 @@ impl<'a> Loader<'a> {
         let (host, approvals, digest) = (self.host, &self.approvals, plugin.digest);
         let subject = host.approval_subject(config, digest);
         let is_approved = |reach: &Reach| {
+            self.has_needed_approval.store(true, Ordering::Relaxed);
             approvals.as_ref().is_none_or(|approvals| approvals.covers(&config.name, &subject, reach))
         };
         let shared_id = match self.config.id.as_deref() {

@@ -103,7 +103,14 @@ impl Host {
             })?;
             return self.store.add_bytes(bytes, check);
         }
-        self.store.add_file(&self.project.absolute(source), check)
+        let file = self.project.absolute(source);
+        let looks_like_reference = source.split_once('/').is_some_and(|(_, name)| name.contains(':'));
+        if looks_like_reference && !file.exists() {
+            return Err(Error::new(format!(
+                "there is no file {source}; for a registry, write oci://{source}"
+            )));
+        }
+        self.store.add_file(&file, check)
     }
 
     pub async fn load_plugin(&self, name: &str, digest: Digest) -> Result<Arc<Plugin>, Error> {

@@ -51,7 +51,7 @@ impl Project {
     pub fn open(origin: Origin) -> Result<Self, Error> {
         let missing = |place: String| {
             Error::new(format!(
-                "there is no {FILE_NAME} in {place}; run `toolcell init`, or name a component with --plugin"
+                "there is no {FILE_NAME} in {place}; run `toolcell init` or `toolcell plugin:add`, or give a command that runs tools a --plugin"
             ))
         };
         let root = match &origin {

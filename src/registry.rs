@@ -64,8 +64,8 @@ pub struct Registry {
     pub watched: Watched,
     /// Why the configuration did not load.
     pub broken: Option<Error>,
-    /// The tool names of pinned plugins that did not load, and whose each is.
-    reserved: HashMap<String, String>,
+    /// The tool names of pinned plugins that did not load: whose each is, and why it did not.
+    reserved: HashMap<String, (String, Arc<str>)>,
     entries: HashMap<String, Entry>,
 }
 
@@ -114,13 +114,20 @@ impl Registry {
             match loader.load(plugin).await.and_then(|plugin| published::admit(&registry.plugins, plugin)) {
                 Ok(plugin) => registry.add_plugin(host, &mut tools, Arc::new(plugin)),
                 Err(error) => {
-                    failures.push(error.context(context).to_string());
-                    registry
-                        .reserved
-                        .extend(loader.pinned_names(plugin).into_iter().map(|tool| (tool, name.clone())));
+                    let failure = Arc::<str>::from(error.context(context).to_string());
+                    registry.reserved.extend(
+                        loader
+                            .pinned_names(plugin)
+                            .into_iter()
+                            .map(|tool| (tool, (name.clone(), failure.clone()))),
+                    );
+                    failures.push(failure);
                     registry.withheld.push(name);
                 }
             }
+        }
+        if !loader.has_needed_approval() {
+            watched.forget(&Approvals::path(&host.home, &host.project.root));
         }
         loader.save_new_pins()?;
         let all_are_required = matches!(host.project.origin, Origin::Flags { .. });
@@ -152,7 +159,7 @@ impl Registry {
                 .map_or("a native tool".into(), |name| format!("plugin `{name}`"));
             return Err(format!("the name `{}` is taken by {holder}", tool.name));
         }
-        if let Some(holder) = self.reserved.get(&tool.name) {
+        if let Some((holder, _)) = self.reserved.get(&tool.name) {
             return Err(format!("the name `{}` is pinned for plugin `{holder}`", tool.name));
         }
         let entry =
@@ -247,6 +254,12 @@ impl Registry {
         }
         if let Some(error) = &self.broken {
             return Err(ToolError::failed(error).with_hint("no tool runs until the user has mended this"));
+        }
+        if let Some((_, failure)) = self.reserved.get(name) {
+            return Err(ToolError::new(
+                ErrorKind::UnknownTool,
+                format!("`{name}` is withheld with {failure}"),
+            ));
         }
         let mut withheld = self.plugins.iter().flat_map(|loaded| {
             let tools = loaded.plugin.description.withheld.iter();

@@ -22,6 +22,9 @@ const LOCK_POLL: Duration = Duration::from_millis(2);
 
 pub const URL_VARIABLE: &str = "TOOLCELL_STATE_URL";
 
+/// With what a person must approve of it.
+type ChosenServer = (Arc<StateServer>, Option<Reach>);
+
 pub struct States {
     store: Arc<StateStore>,
     servers: Mutex<HashMap<String, Arc<StateServer>>>,
@@ -48,8 +51,8 @@ impl States {
         Self { store, servers: Mutex::default(), turns: Mutex::default() }
     }
 
-    /// The server that keeps the project's state, if it is not SQLite, and what a person must approve of that.
-    pub fn server(&self, config: &Config) -> Result<Option<(Arc<StateServer>, Option<Reach>)>, Error> {
+    /// The server that keeps the project's state, if it is not SQLite.
+    pub fn server(&self, config: &Config) -> Result<Option<ChosenServer>, Error> {
         let (url, reach) = match (
             std::env::var(URL_VARIABLE).ok().filter(|url| !url.is_empty()),
             &config.server.state_url,

@@ -38,6 +38,11 @@ impl Watched {
         self.0.push((plugin.map(str::to_owned), path, stamp));
     }
 
+    /// For a file on which the snapshot turned out not to depend.
+    pub fn forget(&mut self, path: &Path) {
+        self.0.retain(|(_, known, _)| known != path);
+    }
+
     /// Whether a file of the whole project, or of a plugin that `matters`, has changed.
     pub fn has_changed(&self, matters: impl Fn(&str) -> bool) -> bool {
         self.0

@@ -133,6 +133,16 @@ fn nothing_is_installed_past_it() {
         assert_eq!(project.read("toolcell.toml"), before);
     }
     add("echo.wasm", "a").success();
+
+    project.install("notes", "notes.wasm");
+    let added = project.run(&["plugin:add", "notes.wasm", "--yes", "--json"]).success().json();
+    assert_eq!(added["granted"], json!([]));
+    for offer in added["ungranted"].as_array().unwrap() {
+        assert_eq!(
+            (&offer["caution"], &offer["fix"]),
+            (&json!("the ceiling does not allow it"), &json!(null))
+        );
+    }
 }
 
 #[test]

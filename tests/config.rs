@@ -19,7 +19,7 @@ fn it_is_found_from_below_and_paths_start_at_its_directory() {
 
     let mut elsewhere = read();
     elsewhere.current_dir(project.beside("outside"));
-    insta::assert_snapshot!(project.finish(&mut elsewhere).refused(), @"error: there is no toolcell.toml in [TMP]/outside or above it; run `toolcell init`, or name a component with --plugin");
+    insta::assert_snapshot!(project.finish(&mut elsewhere).refused(), @"error: there is no toolcell.toml in [TMP]/outside or above it; run `toolcell init` or `toolcell plugin:add`, or give a command that runs tools a --plugin");
     assert_eq!(project.finish(elsewhere.args(["--project-root", "../project"])).success().stdout, "text");
 }
 

@@ -103,3 +103,12 @@ fn a_newcomer_never_takes_a_pinned_name_even_while_its_owner_is_broken() {
     fs::remove_file(project.path("echo.wasm")).unwrap();
     assert_eq!(project.tools().len(), 0);
 }
+
+#[test]
+fn calling_a_withheld_plugins_tool_says_how_to_get_it_back() {
+    let project = Project::with("echo", "[plugins.files]\nsource = 'builtin:files'");
+    project.call("echo", json!({"text": "a"})).ok();
+    project.install("probe", "echo.wasm");
+    let error = project.call("echo", json!({"text": "a"})).error("unknown-tool");
+    assert_contains(&error, &["toolcell plugin:update echo"]);
+}

@@ -200,3 +200,15 @@ fn a_second_definition_is_neither_added_nor_updated_to() {
         project.run(&command).success();
     }
 }
+
+#[test]
+fn plugin_add_names_the_slip_when_it_is_given_types_or_half_a_reference() {
+    let project = Project::new();
+    project.write("types.wasm", wat::parse_str("(component)").unwrap());
+    for (source, advice) in
+        [("types.wasm", "schema:add"), ("registry.example/tool:1", "oci://registry.example/tool:1")]
+    {
+        assert_contains(&project.run(&["plugin:add", source, "--yes"]).refused(), &[advice]);
+    }
+    assert!(!project.exists("toolcell.toml"));
+}

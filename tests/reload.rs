@@ -62,3 +62,17 @@ fn clients_are_told_of_a_changed_file_and_of_a_rebuilt_unpinned_plugin() {
     replace("toolcell.toml", &|path| project.write(path, project.read("toolcell.toml") + "prefix = 'a'"));
     assert_eq!(await_new_list(&mut client), ["a_echo"]);
 }
+
+#[test]
+fn an_approval_holds_from_the_next_call() {
+    let project = Project::with("probe", "");
+    project.write("../outside/a", "text");
+    let mut client = project.serve(&[]);
+    let path = json!({"path": project.beside("outside/a")});
+    project.configure("probe", "read = ['../outside']");
+    // Long enough for the server to have stopped rereading the file that just changed.
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    client.call_error("read_file", path.clone());
+    project.run(&["policy:trust", "--yes"]).success();
+    assert_ne!(client.call("read_file", path)["isError"], true);
+}

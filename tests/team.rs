@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -15,6 +16,7 @@ const CLIENTS: &str = "[clients.a]\ntoken-env = 'A'\n[clients.b]\ntoken-env = 'B
 struct Team {
     child: Child,
     address: String,
+    log: Arc<Mutex<String>>,
 }
 
 fn project(fixture: &str, table: &str) -> Project {
@@ -37,8 +39,14 @@ impl Team {
                     .to_owned(),
             )
         });
-        thread::spawn(move || log.count());
-        Self { child, address: address.unwrap() }
+        let team = Self { child, address: address.unwrap(), log: Arc::default() };
+        let kept = team.log.clone();
+        thread::spawn(move || log.for_each(|line| kept.lock().unwrap().push_str(&line)));
+        team
+    }
+
+    fn await_logged(&self, text: &str) {
+        wait_until(text, || self.log.lock().unwrap().contains(text));
     }
 
     /// The status, and all that follows it.
@@ -108,6 +116,8 @@ fn only_a_known_token_host_and_origin_run_anything() {
         (format!("{token}origin: https://evil.example\r\n"), 403),
         (format!("{token}origin: https://app.example.com:8443\r\n"), 403),
         (format!("{token}origin: null\r\n"), 403),
+        (format!("{token}origin: https://tools.example.com\r\n"), 403),
+        (format!("{token}host: tools.example.com\r\norigin: https://tools.example.com\r\n"), 200),
         (format!("{token}host: Tools.example.com:443\r\norigin: https://app.example.com\r\n"), 200),
     ] {
         let reply = team.post(
@@ -116,7 +126,9 @@ fn only_a_known_token_host_and_origin_run_anything() {
             json!({"name": "write_file", "arguments": {"path": "a", "text": ""}}),
         );
         assert_eq!((reply.0, project.exists("a")), (status, status == 200), "{headers}{}", reply.1);
+        let _ = std::fs::remove_file(project.path("a"));
     }
+    team.await_logged("tools.example.com.evil.example");
     let preflight = team.send("OPTIONS /mcp", "origin: https://app.example.com\r\n", "").1;
     assert_contains(&preflight, &[" 204 ", "access-control-allow-origin: https://app.example.com"]);
 }
@@ -246,4 +258,26 @@ fn sigterm_lets_a_running_call_finish() {
         assert_eq!(call.join().unwrap()["structuredContent"]["body"], "hello");
     });
     assert_eq!(team.child.wait().unwrap().code(), Some(0));
+}
+
+#[test]
+fn the_operator_learns_who_called_who_was_held_back_and_who_is_locked_out() {
+    let project = project("probe", &format!("{CLIENTS}rate = '1/h'\n"));
+    let mut team = Team::start(&project, &[]);
+    for (client, reply) in [("a", "pong"), ("b", "pong"), ("b", "overloaded")] {
+        assert!(text_of(&team.call(client, "ping", json!({}))).starts_with(reply));
+    }
+    team.await_logged("client b is at its limit");
+    project.configure("probe", &format!("{CLIENTS}[clients.c]\ntoken-env = 'A'"));
+    assert_eq!(team.post("authorization: Bearer token-a\r\n", "tools/list", json!({})).0, 401);
+    team.await_logged("clients `a` and `c` have the same token");
+
+    team.terminate();
+    team.child.wait().unwrap();
+    let shown = project.run(&["audit:show", "--client", "b"]).success().stdout;
+    assert_eq!(shown.lines().skip(1).collect::<Vec<_>>(), ["    client    b"]);
+
+    let refused = project.run(&["mcp:serve", "--http", "127.0.0.1:0", "--log-json"]).refused();
+    let last: Value = serde_json::from_str(refused.lines().last().unwrap()).unwrap();
+    assert_eq!(last["level"], "ERROR");
 }

@@ -24,6 +24,9 @@ pub struct Show {
     /// Only the calls of the plugin with this name
     #[arg(long, value_name = "NAME")]
     plugin: Option<String>,
+    /// Only the calls of this client of `mcp:serve --http`
+    #[arg(long, value_name = "NAME")]
+    client: Option<String>,
     /// Only calls that were denied something
     #[arg(long)]
     denied: bool,
@@ -77,6 +80,7 @@ impl Show {
     fn wants(&self, record: &AuditRecord) -> bool {
         self.tool.as_ref().is_none_or(|tool| *tool == record.tool)
             && (self.plugin.is_none() || self.plugin == record.plugin)
+            && (self.client.is_none() || self.client == record.client)
             && (!self.denied || !record.denials.is_empty() || record.error == Some(ErrorKind::Denied))
             && !(self.failed && record.ok)
     }
@@ -94,6 +98,7 @@ fn lines(root: &Path, record: &AuditRecord) -> Vec<String> {
     let mut lines = vec![format!("{}  {tool:24}  {outcome:17} {:>9.1} ms", record.time, record.duration_ms)];
     let mut add = |label: &str, detail: &str| lines.push(format!("    {label:10}{detail}"));
     let relative = |path: &str| project_path(root, Path::new(path));
+    record.client.iter().for_each(|client| add("client", client));
     record.arguments.iter().for_each(|arguments| add("arguments", &arguments.to_string()));
     record.read.iter().for_each(|path| add("read", &relative(path)));
     record.written.iter().for_each(|path| add("wrote", &relative(path)));

@@ -11,6 +11,7 @@ use crate::print;
 
 #[derive(Args)]
 pub struct Completions {
+    #[arg(ignore_case = true)]
     shell: Shell,
 }
 

@@ -45,8 +45,13 @@ fn main() -> ExitCode {
             Ok(runtime) => runtime,
             Err(error) => return print::failure(format_args!("cannot start: {error}")),
         };
-    let log = log::start(matches!(&cli.command, Command::McpServe(serve) if serve.log_json));
-    let result = runtime.block_on(run(cli));
+    let logs_json = matches!(&cli.command, Command::McpServe(serve) if serve.log_json);
+    let log = log::start(logs_json);
+    let mut result = runtime.block_on(run(cli));
+    if let (Err(error), true) = (&result, logs_json) {
+        tracing::error!("{error}");
+        result = Ok(ExitCode::from(BAD_USAGE));
+    }
     // A blocked read of stdin would keep an ordinary shutdown waiting forever.
     runtime.shutdown_background();
     log.finish();

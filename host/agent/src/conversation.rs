@@ -96,7 +96,8 @@ impl Conversation {
             Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
                 return Err(unusable("is not a regular file of at most 256 MiB".into()));
             }
-            found => drop(found.map_err(unreadable)?),
+            Err(error) => return Err(unreadable(error)),
+            Ok(_) => {}
         }
         let text = fs::read_to_string(path).map_err(unreadable)?;
         let json = text.trim_start_matches('\u{feff}').trim();

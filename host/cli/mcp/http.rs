@@ -34,6 +34,10 @@ impl Http {
         internal::problems(&toolcell)
             .iter()
             .for_each(|problem| tracing::warn!("{}", text::one_line(problem)));
+        match internal::serving(&toolcell).await? {
+            (_, Some(_)) => tracing::info!("state and open questions are shared through Redis"),
+            (_, None) => tracing::info!("nothing is shared with other replicas"),
+        }
         let toolbox = Arc::new(toolcell.clone());
         let settings: ReadSettings = Box::new(move || {
             let toolcell = toolcell.clone();

@@ -37,7 +37,7 @@ fn entry(plugin: &Listed) -> Vec<String> {
         Status::BuiltIn => "built in",
         Status::Unpinned => "follows its source (pin = false)",
         Status::New => "not pinned yet",
-        Status::NotFetched => "not fetched yet; run: toolcell plugin:sync",
+        Status::NotFetched => "not fetched, or its copy was altered; run: toolcell plugin:sync",
         Status::Changed => "differs from its pin",
         Status::Broken => "does not load",
     };

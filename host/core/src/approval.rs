@@ -54,6 +54,8 @@ pub enum Approval {
     Refused,
     /// The call ends without running, and the caller will repeat it once there is an answer.
     Deferred,
+    /// The question could not be put to anyone, so the call does not run.
+    Unavailable,
 }
 
 impl ApprovalRequest {

@@ -48,7 +48,7 @@ fn escape(text: &str, is_unsafe: impl Fn(char, char) -> bool) -> Cow<'_, str> {
 
 /// JSON escapes only the ASCII controls. Escaping the other hidden characters leaves its value the same.
 pub fn escape_in_json(json: &str) -> Cow<'_, str> {
-    if json.bytes().all(|byte| byte < 0x7f) {
+    if json.is_ascii() && !json.contains('\u{7f}') {
         return Cow::Borrowed(json);
     }
     let mut escaped = String::with_capacity(json.len());

@@ -54,11 +54,7 @@ impl Tickets {
         getrandom::fill(&mut random).ok()?;
         let ticket = hex::encode(random);
         if let Some(shared) = &self.shared {
-            let kept = shared.put(&ticket, &self.fingerprint(request));
-            return kept
-                .inspect_err(|error| tracing::error!("nobody can be asked: {error}"))
-                .ok()
-                .map(|()| ticket);
+            return shared.put(&ticket, &self.fingerprint(request)).ok().map(|()| ticket);
         }
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         if open.len() >= MAX_OPEN {
@@ -151,7 +147,7 @@ pub(crate) fn attach(
                     *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(question);
                     Approval::Deferred
                 }
-                None => Approval::Refused,
+                None => Approval::Unavailable,
             },
         });
         async { deciding.await.unwrap_or(Approval::Refused) }

@@ -1,13 +1,17 @@
 //! Moves a guest that keeps computing off the async workers, where it would hold up every other call.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
+use std::{io, thread};
 
 use futures_util::future::BoxFuture;
-use tokio::sync::Semaphore;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use wasmtime::UpdateDeadline;
 
 use crate::lock;
@@ -54,13 +58,21 @@ impl<T> Drop for Lent<T> {
     }
 }
 
+/// Gives a guest one turn, and says whether it wants another.
+type Turn = Box<dyn FnMut() -> bool + Send>;
+
 /// Computing guests take turns on all cores but one, which is left to short calls.
-pub struct Turns(Semaphore);
+pub struct Turns(Arc<Mutex<Line>>);
+
+struct Line {
+    waiting: VecDeque<Turn>,
+    free_cores: usize,
+}
 
 impl Turns {
     pub fn new() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Self(Semaphore::new(cores.max(2) - 1))
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        Self(Arc::new(Mutex::new(Line { waiting: VecDeque::new(), free_cores: cores.max(2) - 1 })))
     }
 
     pub async fn drive<T: Send + 'static>(
@@ -78,7 +90,7 @@ impl Turns {
                 return Ok(value);
             }
             let lent = Lent(Arc::new(Mutex::new(Some(guest))));
-            if let Some(value) = Box::pin(self.compute(pace, &lent)).await? {
+            if let Step::Done(value) = self.lend(pace.clone(), &lent)?.await? {
                 return Ok(value);
             }
             guest = lock(&lent.0).take().ok_or_else(|| wasmtime::format_err!("the guest is gone"))?;
@@ -86,24 +98,47 @@ impl Turns {
     }
 
     /// Gives the guest turns until it is done, or until it waits for something.
-    async fn compute<T: Send + 'static>(
+    fn lend<T: Send + 'static>(
         &self,
-        pace: &Arc<Pace>,
+        pace: Arc<Pace>,
         lent: &Lent<T>,
-    ) -> wasmtime::Result<Option<T>> {
-        loop {
-            let (_turn, pace, guest) = (self.0.acquire().await?, pace.clone(), lent.0.clone());
+    ) -> io::Result<oneshot::Receiver<Step<T>>> {
+        let (sender, ended) = oneshot::channel();
+        let (mut sender, guest, runtime) = (Some(sender), lent.0.clone(), Handle::current());
+        let turn = move || {
+            let Some(caller) = sender.take().filter(|caller| !caller.is_closed()) else { return false };
+            let _runtime = runtime.enter();
             // No waker is needed, since a guest that waits is polled again by its own task.
-            let turn = move || {
-                lock(&guest)
-                    .as_mut()
-                    .map(|guest| pace.poll(guest, 1, &mut Context::from_waker(Waker::noop())))
-            };
-            match tokio::task::spawn_blocking(turn).await? {
-                Some(Step::Computing) => {}
-                Some(Step::Done(value)) => return Ok(Some(value)),
-                Some(Step::Waiting) | None => return Ok(None),
+            let context = &mut Context::from_waker(Waker::noop());
+            match lock(&guest).as_mut().map(|guest| pace.poll(guest, 1, context)) {
+                Some(Step::Computing) => sender = Some(caller),
+                Some(step) => _ = caller.send(step),
+                None => {}
             }
+            sender.is_some()
+        };
+        let mut line = lock(&self.0);
+        if line.free_cores > 0 {
+            let shared = self.0.clone();
+            thread::Builder::new().name("toolcell-turns".into()).spawn(move || give_turns(&shared))?;
+            line.free_cores -= 1;
         }
+        line.waiting.push_back(Box::new(turn));
+        Ok(ended)
+    }
+}
+
+/// One thread that never sleeps stays on its core, so the system wakes short calls on another.
+fn give_turns(shared: &Mutex<Line>) {
+    let mut unfinished = None;
+    loop {
+        let mut line = lock(shared);
+        line.waiting.extend(unfinished);
+        let Some(mut turn) = line.waiting.pop_front() else {
+            line.free_cores += 1;
+            return;
+        };
+        drop(line);
+        unfinished = catch_unwind(AssertUnwindSafe(&mut turn)).unwrap_or(false).then_some(turn);
     }
 }

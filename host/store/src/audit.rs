@@ -17,6 +17,7 @@ const ROTATED_FILES: usize = 4;
 /// How long a record that is not urgent may wait for others.
 const LINGER: Duration = Duration::from_millis(100);
 const MAX_WAITING_BYTES: usize = 256 << 10;
+const USUAL_LINE_BYTES: usize = 512;
 
 pub struct AuditLog {
     directory: PathBuf,
@@ -56,7 +57,9 @@ impl AuditLog {
 
     /// An `urgent` record is in the file when this returns. Any other follows shortly, in one write with others.
     pub fn append(self: &Arc<Self>, record: &AuditRecord, urgent: bool) -> Result<(), Error> {
-        let line = serde_json::to_string(record).map_err(|error| Error::new(error.to_string()))?;
+        let mut line = Vec::with_capacity(USUAL_LINE_BYTES);
+        serde_json::to_writer(&mut line, record).map_err(|error| Error::new(error.to_string()))?;
+        let line = String::from_utf8(line).map_err(|error| Error::new(error.to_string()))?;
         let mut waiting = self.waiting();
         waiting.lines.extend_from_slice(text::escape_in_json(&line).as_bytes());
         waiting.lines.push(b'\n');

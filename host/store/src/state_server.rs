@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use redis::{Cmd, Connection, FromRedisValue, RedisError, cmd};
 use toolcell_core::config::server::shown;
-use toolcell_core::{APPROVAL_LIFETIME, Error, ErrorKind, TicketStore, ToolError};
+use toolcell_core::{APPROVAL_LIFETIME, Error, ErrorKind, TicketStore, ToolError, text};
 use url::Url;
 
 use crate::state::RESULT_SECONDS;
@@ -85,7 +85,12 @@ impl StateServer {
     }
 
     fn unavailable(&self, error: RedisError) -> Error {
-        Error::new(format!("the state server at {} is not available: {error}", self.shown))
+        let cause = if error.is_timeout() { "it gave no answer in time".into() } else { error.to_string() };
+        let message =
+            format!("the state server at {} is not available: {}", self.shown, text::one_line(&cause));
+        // The audit log keeps no message, so this is how the operator learns of it.
+        tracing::error!("{message}");
+        Error::new(message)
     }
 
     /// For a command that can safely be sent twice, as it is if an idle connection has been closed.

@@ -150,13 +150,20 @@ impl Addition {
     pub async fn prepare(builder: Builder, request: AddRequest) -> Result<Self, Error> {
         let host = open(builder)?;
         let (table, now) = (NewTable::new(&host.project, request)?, Snapshot::read(&host)?);
+        Ceilings::load(&host.builder)?.check_flags(&host.project, &table.flags)?;
         let draft = table.draft(&host.project, &now, &[])?;
         if host.is_pinned(&draft.table) || now.lock.plugins.contains_key(&table.name) {
             files::check_not_locked(&host, &format!("add `{}`", table.name))?;
         }
         let (plugin, pin) = review::fetch(&host, &draft.table).await?;
-        draft.check(&host, &now.lock, &plugin, &pin).await?;
         let description = &plugin.description;
+        if description.tools.is_empty() && description.withheld.is_empty() {
+            return Err(Error::new(format!(
+                "{} has no tools; if it is a package of types, add it to a plugin with: toolcell schema:add",
+                pin.source
+            )));
+        }
+        draft.check(&host, &now.lock, &plugin, &pin).await?;
         let tools = description.tools.iter().map(|tool| InspectedTool {
             name: names::tool_name(draft.table.prefix.as_deref(), &tool.name),
             description: tool.description.clone(),
@@ -171,7 +178,7 @@ impl Addition {
             tools: tools.collect(),
             withheld: description.withheld.clone(),
             warnings: review::invisible_text(description),
-            offers: offers::offers(&host, &draft.config, &draft.table, offers::needs_of(&description.tools)),
+            offers: offers::offers(&host, &draft.config, &draft.table, offers::needs_of(&description.tools))?,
             given: draft.granted,
             host,
             table,

@@ -14,6 +14,7 @@ use toolcell_core::text;
 use toolcell_schema::contract::Described;
 use url::{Host as UrlHost, Url};
 
+use crate::ceiling::Ceilings;
 use crate::host::Host;
 use crate::internal::edit::portable;
 use crate::project::Project;
@@ -99,11 +100,12 @@ pub(super) fn offers<'a>(
     config: &Config,
     table: &PluginConfig,
     needs: impl IntoIterator<Item = (&'a Described, &'a Need)>,
-) -> Vec<Offer> {
-    let judge = Judge { project: &host.project, config, table, off_limits: grant::off_limits(host, config) };
+) -> Result<Vec<Offer>, Error> {
+    let (off_limits, ceilings) = (grant::off_limits(host, config), Ceilings::load(&host.builder)?);
+    let judge = Judge { project: &host.project, config, table, off_limits, ceilings };
     let (mut offers, mut positions) = (Vec::<Offer>::new(), HashMap::new());
     for (tool, need) in needs {
-        let Some(offer) = judge.offer(need) else { continue };
+        let Some(offer) = judge.offer(need).map(|offer| judge.under_ceilings(offer)) else { continue };
         // A secret has one table, however many ways it is declared.
         let key =
             if need.capability == Capability::Secret { need.target.clone() } else { offer.grant.clone() };
@@ -116,7 +118,7 @@ pub(super) fn offers<'a>(
             offers[position].tools.push(tool.name.clone());
         }
     }
-    offers
+    Ok(offers)
 }
 
 pub(super) fn needs_of(tools: &[Described]) -> impl Iterator<Item = (&Described, &Need)> {
@@ -128,6 +130,7 @@ struct Judge<'a> {
     config: &'a Config,
     table: &'a PluginConfig,
     off_limits: OffLimits,
+    ceilings: Ceilings,
 }
 
 fn offer(grant: String, entry: Option<Entry>, caution: Option<&str>, fix: Option<String>) -> Offer {
@@ -153,11 +156,11 @@ impl Judge<'_> {
             (Capability::Http, Target::Fixed(rule)) => self.http(need, rule),
             (Capability::Http, Target::Granted) if table.http.is_empty() => self.http(need, "*"),
             (Capability::Http, _) if table.http.is_empty() => {
-                impossible(need, unspecific, self.fix("--allow-http", Some("HOST")))
+                impossible(need, unspecific, self.fix("--allow-http", Some("<host>")))
             }
             (Capability::Env, Target::Fixed(name)) => self.variable(need, name),
             (Capability::Env, _) if table.env.is_empty() && table.pass_env.is_empty() => {
-                impossible(need, unspecific, self.fix("--pass-env", Some("NAME")))
+                impossible(need, unspecific, self.fix("--pass-env", Some("<name>")))
             }
             (Capability::Secret, Target::Fixed(name)) if table.secrets.iter().all(|has| has.name != name) => {
                 self.secret(need, name)
@@ -172,6 +175,24 @@ impl Judge<'_> {
         };
         Some(found)
             .filter(|found| !found.entry.as_ref().is_some_and(|entry| entry.is_in(self.project, table)))
+    }
+
+    /// What a ceiling rules out cannot be granted, now or later.
+    fn under_ceilings(&self, offer: Offer) -> Offer {
+        let alone = |entry: &Entry| {
+            let mut editor = PluginEditor::new("version = 1\n[plugins.p]\nsource = 'p.wasm'\n", "p").ok()?;
+            entry.write(&mut editor).ok()?;
+            Config::parse("", &editor.finish()).ok()?.plugins.pop()
+        };
+        match offer.entry.as_ref().and_then(alone) {
+            Some(table) if self.ceilings.check_flags(self.project, &table).is_err() => Offer {
+                entry: None,
+                caution: Some("the ceiling does not allow it".into()),
+                fix: None,
+                ..offer
+            },
+            _ => offer,
+        }
     }
 
     fn fix(&self, flag: &str, value: Option<&str>) -> Option<String> {
@@ -239,7 +260,9 @@ impl Judge<'_> {
         let variable = format!("{}_{name}", self.table.name).to_ascii_uppercase().replace(['-', '.'], "_");
         let route = values::passed_variable(&variable).and_then(|_| Route::new(&need.delivery, None));
         match route {
-            Err(error) => impossible(need, error, self.secret_fix(name, "`from-env` and what it lacks")),
+            Err(error) => {
+                impossible(need, error, self.secret_fix(name, "`from-env`, `send-to` and `header`"))
+            }
             Ok(route) => offer(
                 format!("secret {name}: the variable {variable}, sent {route}"),
                 Some(Entry::Secret {

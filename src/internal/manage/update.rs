@@ -162,7 +162,7 @@ async fn compare(host: &Host, seen: &Snapshot, table: &PluginConfig) -> Result<O
         let needs = tool.needs.iter().flatten().zip(declared(&new, &tool.name).unwrap_or_default());
         needs.filter(move |(_, pinned)| !had.contains(pinned)).map(move |(need, _)| (tool, need))
     });
-    let ungranted = offers::offers(host, config, table, new_needs);
+    let ungranted = offers::offers(host, config, table, new_needs)?;
 
     let mut warnings = review::invisible_text(description);
     let key_at = |pin: &Pin| {

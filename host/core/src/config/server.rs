@@ -120,7 +120,7 @@ pub fn state_url(url: &str) -> Result<Url, Error> {
         .ok()
         .filter(|url| matches!(url.scheme(), "redis" | "rediss") && url.has_host());
     parsed.ok_or_else(|| {
-        Error::new("it is not a URL such as \"redis://HOST:6379\" or, with TLS, \"rediss://…\"")
+        Error::new("it is not a URL such as \"redis://HOST:6379\" or, with TLS, \"rediss://…\"; a password in it has to be percent-encoded")
     })
 }
 

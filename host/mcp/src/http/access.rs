@@ -8,8 +8,8 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
-use toolcell_core::Error;
 use toolcell_core::config::server::{ClientConfig, ServerConfig, TOKEN_VARIABLE};
+use toolcell_core::{Error, text};
 
 use super::Refusal;
 
@@ -19,12 +19,12 @@ pub fn check_host_and_origin(
     config: &ServerConfig,
     own: SocketAddr,
 ) -> Result<(), Refusal> {
-    let text = |name| {
+    let value = |name| {
         let mut values = request.headers().get_all(name).iter();
         let first = values.next()?.to_str().ok().filter(|_| values.next().is_none());
         Some(first.unwrap_or("?").to_ascii_lowercase())
     };
-    let host = text(header::HOST).unwrap_or_default();
+    let host = value(header::HOST).unwrap_or_default();
     let is_allowed = host.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host();
         !host.contains('@')
@@ -33,20 +33,22 @@ pub fn check_host_and_origin(
                 || config.allowed_hosts.iter().any(|allowed| *allowed == name || *allowed == host))
     });
     if !is_allowed {
-        return Err(Refusal(
-            StatusCode::FORBIDDEN,
-            "this Host is not in `allowed-hosts` under [server]".into(),
-        ));
+        return Err(unlisted("Host", &host, "allowed-hosts"));
     }
-    match text(header::ORIGIN) {
-        Some(origin) if origin != format!("http://{host}") && !config.allowed_origins.contains(&origin) => {
-            Err(Refusal(
-                StatusCode::FORBIDDEN,
-                "this Origin is not in `allowed-origins` under [server]".into(),
-            ))
+    let is_own = |origin: &str| {
+        ["http://", "https://"].iter().any(|scheme| origin.strip_prefix(scheme) == Some(&host))
+    };
+    match value(header::ORIGIN) {
+        Some(origin) if !is_own(&origin) && !config.allowed_origins.contains(&origin) => {
+            Err(unlisted("Origin", &origin, "allowed-origins"))
         }
         _ => Ok(()),
     }
+}
+
+fn unlisted(header: &str, value: &str, key: &str) -> Refusal {
+    let value = text::shorten(value, 256);
+    Refusal(StatusCode::FORBIDDEN, format!("the {header} {value:?} is not in `{key}` under [server]"))
 }
 
 /// The answer to a browser that asks before it posts, from an origin that has been checked.

@@ -112,19 +112,20 @@ struct Share {
     metrics: Arc<Metrics>,
 }
 
-fn overloaded(limit: String) -> ToolError {
-    ToolError::new(ErrorKind::Overloaded, format!("this client is at its limit of {limit}"))
-        .with_hint("nothing was run; try again shortly")
-}
-
 impl Share {
+    fn overloaded(&self, limit: String) -> ToolError {
+        tracing::warn!("client {} is at its limit of {limit}", self.config.name);
+        ToolError::new(ErrorKind::Overloaded, format!("this client is at its limit of {limit}"))
+            .with_hint("nothing was run; try again shortly")
+    }
+
     fn spend_allowance(&self) -> Result<(), ToolError> {
         let Some((count, period)) = self.config.rate else { return Ok(()) };
         let mut allowance = self.allowance.lock().unwrap_or_else(PoisonError::into_inner);
         let (left, since) = *allowance;
         let left = (left + f64::from(count) * since.elapsed().div_duration_f64(period)).min(count.into());
         *allowance = (if left >= 1.0 { left - 1.0 } else { left }, Instant::now());
-        if left >= 1.0 { Ok(()) } else { Err(overloaded(format!("{count} calls in {period:?}"))) }
+        if left >= 1.0 { Ok(()) } else { Err(self.overloaded(format!("{count} calls in {period:?}"))) }
     }
 
     async fn run(&self, mut call: Call) -> Result<Outcome, ToolError> {
@@ -146,7 +147,8 @@ impl Share {
             }
         }
         let place = tokio::time::timeout(MAX_WAIT, self.places.acquire()).await;
-        let _place = place.map_err(|_| overloaded(format!("{} calls at once", self.config.concurrency)))?;
+        let _place =
+            place.map_err(|_| self.overloaded(format!("{} calls at once", self.config.concurrency)))?;
         call.client = Some(self.config.name.clone());
         Ok(self.toolbox.call(call).await)
     }

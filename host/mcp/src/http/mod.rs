@@ -6,7 +6,7 @@ mod metrics;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use axum::Router;
@@ -39,6 +39,8 @@ pub struct HttpServer {
 struct Shared {
     toolbox: Arc<dyn Toolbox>,
     settings: ReadSettings,
+    /// The settings whose tokens were last checked.
+    checked: Mutex<Weak<ServerConfig>>,
     address: SocketAddr,
     needs_token: bool,
     clients: Mutex<HashMap<String, Arc<Client>>>,
@@ -79,17 +81,21 @@ impl HttpServer {
             Error::new(format!("cannot listen on {address}: {error}; give an address such as 127.0.0.1:8080"))
         };
         let addresses: Vec<_> = tokio::net::lookup_host(address).await.map_err(unusable)?.collect();
+        let (config, _) = settings().await?;
         if needs_token {
-            access::check_tokens(&settings().await?.0)?;
+            access::check_tokens(&config)?;
         } else if !addresses.iter().all(|address| address.ip().is_loopback()) {
             return Err(Error::new(format!(
                 "--no-auth is for loopback only, and {address} is not; set TOOLCELL_TOKEN in its place"
             )));
+        } else if !config.clients.is_empty() {
+            tracing::warn!("--no-auth sets [clients] aside: whoever reaches this port has every tool");
         }
         let listener = TcpListener::bind(&addresses[..]).await.map_err(unusable)?;
         let shared = Shared {
             toolbox,
             settings,
+            checked: Mutex::new(Arc::downgrade(&config)),
             address: listener.local_addr().map_err(unusable)?,
             needs_token,
             clients: Mutex::default(),
@@ -129,7 +135,7 @@ impl HttpServer {
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
-    match (shared.settings)().await {
+    match shared.settings().await {
         _ if shared.draining.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the configuration does not load\n"),
         Ok(_) => (StatusCode::OK, "ok\n"),
@@ -143,10 +149,11 @@ async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
 async fn mcp(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let refuse = |refusal: Refusal| {
         shared.metrics.refused(refusal.0.as_u16());
+        tracing::warn!("refused a request with {}: {}", refusal.0.as_u16(), refusal.1);
         refusal.into_response()
     };
     // The cause is in the log. It is not for someone whose token cannot be checked.
-    let Ok((config, tickets)) = (shared.settings)().await else {
+    let Ok((config, tickets)) = shared.settings().await else {
         return refuse(Refusal(
             StatusCode::SERVICE_UNAVAILABLE,
             "the server's configuration does not load; see its log".into(),
@@ -174,6 +181,21 @@ async fn mcp(State(shared): State<Arc<Shared>>, request: Request) -> Response {
 }
 
 impl Shared {
+    /// An edit that would stop the next start locks only its own clients out, and is logged once.
+    async fn settings(&self) -> Result<Settings, Error> {
+        let (config, tickets) = (self.settings)().await?;
+        let now = Arc::downgrade(&config);
+        let before =
+            std::mem::replace(&mut *self.checked.lock().unwrap_or_else(PoisonError::into_inner), now.clone());
+        if self.needs_token
+            && !before.ptr_eq(&now)
+            && let Err(error) = access::check_tokens(&config)
+        {
+            tracing::error!("{error}, and start the server again");
+        }
+        Ok((config, tickets))
+    }
+
     /// A client's limits start afresh when its table changes.
     fn client(&self, config: ClientConfig, tickets: Option<Arc<dyn TicketStore>>) -> Arc<Client> {
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);

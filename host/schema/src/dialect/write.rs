@@ -125,7 +125,7 @@ fn tuple(items: &[Form], rules: Rules) -> Written {
     let mut description = format!("Exactly {} items", items.len());
     if distinct.len() > 1 {
         schema["items"] = json!({"anyOf": distinct});
-        let names: Vec<_> = schemas.iter().map(|one| type_name(one)).collect();
+        let names: Vec<_> = schemas.iter().map(type_name).collect();
         description += &format!(", in this order: {}", names.join(", "));
     }
     let length = Value::from(items.len());

@@ -17,7 +17,8 @@ const MAX_LOOKAHEAD: usize = 4;
 
 /// A complete entry for `tools/list`.
 pub fn tool(tool: &Tool) -> Value {
-    let mut entry = json!({"name": tool.name, "description": tool.description, "inputSchema": input_schema(&tool.input_schema)});
+    let mut entry = json!({"name": tool.name, "description": tool.description});
+    entry["inputSchema"] = input_schema(&tool.input_schema).into();
     if let Some(schema) = output_schema(tool.output_schema.as_ref()) {
         entry["outputSchema"] = schema.into();
     }

@@ -23,7 +23,13 @@ pub async fn pull(reference: &str, fetch: &Fetch<'_>) -> Result<(Digest, Option<
     let pinned = fetch.pinned.and_then(|pin| pin.manifest).filter(|_| reference.digest().is_none());
     let pinned = pinned.map(|digest| digest.to_string());
     let name = reference.digest().or(pinned.as_deref()).or(reference.tag()).unwrap_or("latest");
-    let bytes = repository.manifest(name).await?.ok_or_else(|| {
+    let advise = |error| match reference.digest() {
+        Some(_) => {
+            Error::new(format!("{error}; a source takes the manifest's digest, which is not the component's"))
+        }
+        None => error,
+    };
+    let bytes = repository.manifest(name).await.map_err(advise)?.ok_or_else(|| {
         Error::new(match &pinned {
             Some(pinned) => format!(
                 "the registry no longer has the pinned manifest {pinned}; to pin what it has now, run: toolcell plugin:update"
