@@ -1,6 +1,7 @@
 //! The one path that every call takes.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
@@ -42,7 +43,7 @@ struct ToCommit {
 
 pub async fn run(toolcell: &Toolcell, mut call: Call) -> Outcome {
     let cancel = call.cancel.take();
-    let registry = match until_cancelled(cancel.as_ref(), snapshot(toolcell, &call.tool)).await {
+    let registry = match until_cancelled(cancel.as_ref(), pin!(snapshot(toolcell, &call.tool))).await {
         Ok(registry) => registry,
         // Cancellation comes first below too, so nothing runs under the old snapshot.
         Err(_) => toolcell.registry(),
@@ -58,13 +59,15 @@ pub async fn run(toolcell: &Toolcell, mut call: Call) -> Outcome {
         && json::check_argument_bounds(&call.arguments).is_ok();
     let (result, changes) = loop {
         let arguments = if can_race { call.arguments.clone() } else { call.arguments.take() };
-        let work = attempt(toolcell, &registry, &call, arguments, &record, &mut audit);
-        let (output, ToCommit { pending, grant, is_unasked }) =
-            match until_cancelled(cancel.as_ref(), work).await.flatten() {
-                Ok(Finished { output, to_commit: Some(to_commit), .. }) => (output, to_commit),
-                Ok(Finished { output, previewed, .. }) => break (Ok(output), previewed),
-                Err(error) => break (Err(record.explain(error)), Vec::new()),
-            };
+        let attempted = {
+            let work = pin!(attempt(toolcell, &registry, &call, arguments, &record, &mut audit));
+            until_cancelled(cancel.as_ref(), work).await.flatten()
+        };
+        let (output, ToCommit { pending, grant, is_unasked }) = match attempted {
+            Ok(Finished { output, to_commit: Some(to_commit), .. }) => (output, to_commit),
+            Ok(Finished { output, previewed, .. }) => break (Ok(output), previewed),
+            Err(error) => break (Err(record.explain(error)), Vec::new()),
+        };
         // Past cancellation, which could otherwise report a committed call as cancelled.
         let (holds_writes, patience) = (!grant.direct_writes, grant.limits.timeout);
         audit.committing(pending.has_state());
@@ -98,9 +101,10 @@ async fn snapshot(toolcell: &Toolcell, tool: &str) -> Arc<Registry> {
         .await
 }
 
+/// `work` is borrowed, since each move of it would make the call's future larger by its whole size.
 async fn until_cancelled<T>(
     cancel: Option<&CancellationToken>,
-    work: impl Future<Output = T>,
+    work: Pin<&mut impl Future<Output = T>>,
 ) -> Result<T, ToolError> {
     let Some(token) = cancel else { return Ok(work.await) };
     tokio::select! {

@@ -79,8 +79,7 @@ impl Registry {
 
     async fn try_load(host: &Host, watched: &mut Watched) -> Result<Self, Error> {
         if let Some(file) = host.project.file() {
-            watched.add(None, file);
-            watched.add(None, host.project.root.join(LOCK_FILE));
+            watched.add_with_sibling(file, LOCK_FILE);
             watched.add(None, Approvals::path(&host.home, &host.project.root));
         }
         let config = Ceilings::watch(&host.builder, watched)?.config(&host.project)?;

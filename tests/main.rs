@@ -21,6 +21,7 @@ mod containment;
 mod deploy;
 mod dev_tools;
 mod dialects;
+mod embedding;
 mod environment;
 mod files;
 mod http;

@@ -76,3 +76,13 @@ fn an_approval_holds_from_the_next_call() {
     project.run(&["policy:trust", "--yes"]).success();
     assert_ne!(client.call("read_file", path)["isError"], true);
 }
+
+#[test]
+fn an_updated_pin_holds_from_the_next_call() {
+    let project = Project::with("echo", "");
+    let mut client = project.serve(&[]);
+    client.call_error("ping", json!({}));
+    project.install("probe", "echo.wasm");
+    project.run(&["plugin:update", "--yes"]).success();
+    assert_ne!(client.call("ping", json!({}))["isError"], true);
+}
