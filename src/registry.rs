@@ -79,7 +79,8 @@ impl Registry {
 
     async fn try_load(host: &Host, watched: &mut Watched) -> Result<Self, Error> {
         if let Some(file) = host.project.file() {
-            watched.add_with_sibling(file, LOCK_FILE);
+            watched.add(None, file);
+            watched.add_leniently(host.project.root.join(LOCK_FILE));
             watched.add(None, Approvals::path(&host.home, &host.project.root));
         }
         let config = Ceilings::watch(&host.builder, watched)?.config(&host.project)?;

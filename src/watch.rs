@@ -1,50 +1,56 @@
 //! Notices that a file has changed since a snapshot was made from it. Every call asks, so this has to be cheap.
 
-use std::fs::File;
-use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
-
-use rustix::fs::{AtFlags, CWD, statat};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
 
 /// File times can be this coarse, so a second change so soon after the first may leave no trace.
 const SETTLING: Duration = Duration::from_millis(20);
+/// How long a file that holds no grant is taken to be unchanged.
+const LENIENCE: Duration = Duration::from_millis(1);
 
-/// The inode, the size and the time of the last change.
-type Stamp = Option<[i128; 4]>;
+#[derive(Debug, PartialEq)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    changed: (i64, i64),
+    /// Flips once, so that a file which was read just after a change is read again.
+    is_settled: bool,
+}
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    let metadata = path.metadata().ok()?;
+    let age = metadata.modified().ok().and_then(|modified| SystemTime::now().duration_since(modified).ok());
+    Some(Stamp {
+        inode: metadata.ino(),
+        size: metadata.len(),
+        changed: (metadata.ctime(), metadata.ctime_nsec()),
+        is_settled: age.is_none_or(|age| age > SETTLING),
+    })
+}
 
 #[derive(Debug)]
 struct Entry {
     plugin: Option<String>,
-    /// Where `path` starts, if it is relative.
-    directory: Option<File>,
     path: PathBuf,
-    stamp: Stamp,
-    /// When a file that was read just after a change has to be read again.
-    settles: Option<SystemTime>,
+    stamp: Option<Stamp>,
+    /// For a file that is not looked at every time.
+    last_seen_unchanged: Option<Mutex<Instant>>,
 }
 
 impl Entry {
-    fn new(plugin: Option<&str>, directory: Option<File>, path: PathBuf) -> Self {
-        let mut entry =
-            Self { plugin: plugin.map(str::to_owned), directory, path, stamp: None, settles: None };
-        let now = SystemTime::now();
-        entry.stamp = entry.stamp();
-        let settles = entry.stamp.and_then(|[_, _, seconds, nanoseconds]| {
-            let changed = Duration::new(seconds.try_into().ok()?, nanoseconds.try_into().ok()?);
-            SystemTime::UNIX_EPOCH.checked_add(changed + SETTLING)
-        });
-        Self { settles: settles.filter(|settles| *settles > now), ..entry }
-    }
-
-    fn stamp(&self) -> Stamp {
-        let found =
-            statat(self.directory.as_ref().map_or(CWD, File::as_fd), &self.path, AtFlags::empty()).ok()?;
-        Some([found.st_ino.into(), found.st_size.into(), found.st_ctime.into(), found.st_ctime_nsec.into()])
-    }
-
     fn has_changed(&self) -> bool {
-        self.stamp() != self.stamp || self.settles.is_some_and(|settles| settles <= SystemTime::now())
+        let differs = || stamp(&self.path) != self.stamp;
+        let Some(seen) = &self.last_seen_unchanged else { return differs() };
+        let (mut seen, now) = (seen.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        if now - *seen >= LENIENCE {
+            if differs() {
+                return true;
+            }
+            *seen = now;
+        }
+        false
     }
 }
 
@@ -55,16 +61,18 @@ pub struct Watched(Vec<Entry>);
 impl Watched {
     /// With a `plugin`, only that one's calls wait for a change to be taken in.
     pub fn add(&mut self, plugin: Option<&str>, path: PathBuf) {
-        self.0.push(Entry::new(plugin, None, path));
+        self.0.push(Entry {
+            plugin: plugin.map(str::to_owned),
+            stamp: stamp(&path),
+            path,
+            last_seen_unchanged: None,
+        });
     }
 
-    /// Adds `file`, and `sibling` beside it. That needs no walk to their directory: were it replaced, so would `file` be.
-    pub fn add_with_sibling(&mut self, file: PathBuf, sibling: &str) {
-        self.add(None, file.clone());
-        self.0.push(match file.parent().map(File::open) {
-            Some(Ok(directory)) => Entry::new(None, Some(directory), sibling.into()),
-            _ => Entry::new(None, None, file.with_file_name(sibling)),
-        });
+    /// For a file that holds no grant, whose change may go unnoticed for [`LENIENCE`].
+    pub fn add_leniently(&mut self, path: PathBuf) {
+        let last_seen_unchanged = Some(Instant::now().into());
+        self.0.push(Entry { plugin: None, stamp: stamp(&path), path, last_seen_unchanged });
     }
 
     /// For a file on which the snapshot turned out not to depend.

@@ -154,3 +154,14 @@ fn large_arguments_are_refused_with_the_limit() {
     assert!(matches!(run.status, Some(1 | 2)), "{:?}", run.status);
     assert_contains(&run.stderr, &["8 MiB"]);
 }
+
+#[test]
+fn a_whole_number_may_be_written_with_a_point() {
+    let project = Project::new();
+    project.write("a.txt", "one\ntwo\n");
+    let flags = ["--plugin", "builtin:files", "--allow-read", "."];
+    let from = |line| project.call_with("read_file", json!({"path": "a.txt", "start_line": line}), &flags);
+    assert_eq!(from(json!(2.0)).ok(), "two\n");
+    assert_eq!(from(json!("-1.0")).ok(), "two\n");
+    from(json!(2.5)).error("invalid-arguments");
+}

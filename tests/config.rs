@@ -148,3 +148,16 @@ fn grants_belong_to_one_plugin() {
     project.guest_read("a.txt").ok();
     project.call("twin_read_file", json!({"path": "a.txt"})).denied("not-granted");
 }
+
+#[test]
+fn text_that_was_pasted_from_elsewhere_is_named_as_the_cause() {
+    for (line, advice) in [
+        ("prefix =\u{a0}'a'", "no-break space"),
+        ("prefix = \u{201c}a\u{201d}", "curly quote"),
+        (r#"read = ["docs\sub"]"#, "with `/`"),
+        ("```", "Markdown fence"),
+    ] {
+        assert_contains(&Project::with("echo", line).run(&["tool:list"]).refused(), &["line 4", advice]);
+    }
+    Project::with("echo", "prefix = 'a' # \u{201c}a\u{201d}\u{a0}").run(&["tool:list"]).success();
+}

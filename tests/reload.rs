@@ -78,11 +78,11 @@ fn an_approval_holds_from_the_next_call() {
 }
 
 #[test]
-fn an_updated_pin_holds_from_the_next_call() {
+fn a_running_server_follows_an_updated_pin() {
     let project = Project::with("echo", "");
     let mut client = project.serve(&[]);
     client.call_error("ping", json!({}));
     project.install("probe", "echo.wasm");
     project.run(&["plugin:update", "--yes"]).success();
-    assert_ne!(client.call("ping", json!({}))["isError"], true);
+    crate::support::wait_until("the new pin holds", || client.call("ping", json!({}))["isError"] != true);
 }

@@ -34,11 +34,17 @@ impl Catalog {
 
 /// A tool that MCP cannot carry is left out, so that it does not cost the client the others.
 fn convert(tool: &Tool, is_older: bool) -> Option<rmcp::model::Tool> {
-    serde_json::from_value(entry(tool, is_older))
+    let mut entry = entry(tool, is_older);
+    // Deserializing would build the schemas a second time, and they are nearly all of it.
+    let mut take = |key| entry.get_mut(key)?.as_object_mut().map(|schema| Arc::new(std::mem::take(schema)));
+    let schemas = (take("inputSchema").unwrap_or_default(), take("outputSchema"));
+    let mut converted: rmcp::model::Tool = serde_json::from_value(entry)
         .inspect_err(|error| {
             tracing::warn!("{}", text::one_line(&format!("{} is not listed: {error}", tool.name)))
         })
-        .ok()
+        .ok()?;
+    (converted.input_schema, converted.output_schema) = schemas;
+    Some(converted)
 }
 
 /// An author who names the dialect means every keyword of it, which clients must take from 2026 on.

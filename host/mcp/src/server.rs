@@ -56,7 +56,7 @@ impl Server {
         self.changes.subscribe()
     }
 
-    async fn catalog(&self) -> Result<Arc<Catalog>, Error> {
+    pub(crate) async fn catalog(&self) -> Result<Arc<Catalog>, Error> {
         Ok(self.catalogs.of(self.toolbox.list().await?))
     }
 }

@@ -82,11 +82,11 @@ impl Lock {
             _ => {}
         }
         let text = fs::read_to_string(&path).map_err(cannot("read", &path))?.replace("\r\n", "\n");
-        let parsed = toml_edit::de::from_str::<Self>(&text);
+        let parsed = toml::from_str::<Self>(&text);
         let version = parsed
             .as_ref()
             .map(|lock| lock.version)
-            .or_else(|_| toml_edit::de::from_str(&text).map(|Versioned { version }| version));
+            .or_else(|_| toml::from_str(&text).map(|Versioned { version }| version));
         if let Ok(other) = version
             && other != VERSION
         {

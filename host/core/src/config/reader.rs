@@ -26,7 +26,19 @@ impl Source {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let line = before.split('\n').count();
             let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-            Error::new(format!("{label} line {line}, column {column}: not valid TOML: {}", error.message()))
+            let written = text.split('\n').nth(line - 1).unwrap_or_default();
+            let advice = match () {
+                () if written.contains(['\u{a0}', '\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) => {
+                    "; the line has a no-break space or a curly quote, so type it again with plain ones"
+                }
+                () if written.contains('\\') => "; separate directories with `/`",
+                () if written.starts_with("```") => "; remove the Markdown fence",
+                () => "",
+            };
+            Error::new(format!(
+                "{label} line {line}, column {column}: not valid TOML: {}{advice}",
+                error.message()
+            ))
         })?;
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Ok(Self { label: label.to_owned(), line_starts, document })

@@ -65,6 +65,10 @@ async fn run_session(server: &Arc<Server>, transport: LineTransport) -> Result<(
     let peer = session.peer().clone();
     let mut changes = server.changes();
     let announcing = async {
+        // Its next request will be for the list. This thread can make that in memory that loading has freed.
+        if let (Some(_), Ok(catalog)) = (peer.peer_info(), server.catalog().await) {
+            catalog.listing(true);
+        }
         while peer.peer_info().is_some() && changes.changed().await.is_ok() {
             // It fails only when the session is ending.
             let _ = peer.notify_tool_list_changed().await;

@@ -1,4 +1,4 @@
-//! Converting values that a model sent as strings: `"10"`, `"true"`, `"[1]"`, `"{…}"`.
+//! Converting values that a model sent as strings: `"10"`, `"true"`, `"[1]"`, `"{…}"`, or as `10.0`.
 
 use std::collections::HashSet;
 
@@ -15,6 +15,22 @@ pub(super) fn unquote(root: &Value, arguments: &mut Value) -> bool {
     let mut unquoter = Unquoter { root, steps: Steps::for_value(arguments), changed: false };
     unquoter.visit(&[root], arguments, MAX_DEPTH);
     unquoter.changed
+}
+
+/// To a schema `2.0` is an integer, but not to most guests' parsers. Past 2^53, digits may have been lost.
+pub(super) fn drop_zero_fractions(value: &mut Value) {
+    let is_whole =
+        |float: &f64| float.abs() < 2_f64.powi(53) && (*float as i64 as f64).total_cmp(float).is_eq();
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(is_whole) {
+                *value = Value::from(whole as i64);
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        Value::Object(members) => members.values_mut().for_each(drop_zero_fractions),
+        _ => {}
+    }
 }
 
 struct Unquoter<'a> {

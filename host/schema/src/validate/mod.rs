@@ -51,10 +51,10 @@ impl Validator {
         if json::deeper_than(&arguments, json::MAX_DEPTH) {
             json::check_argument_bounds(&arguments)?;
         }
-        if self.compiled.is_valid(&arguments) {
-            return Ok(arguments);
-        }
-        if coerce::unquote(&self.schema, &mut arguments) && self.compiled.is_valid(&arguments) {
+        if self.compiled.is_valid(&arguments)
+            || (coerce::unquote(&self.schema, &mut arguments) && self.compiled.is_valid(&arguments))
+        {
+            coerce::drop_zero_fractions(&mut arguments);
             return Ok(arguments);
         }
         Err(explain::mismatch(&self.schema, &arguments).in_arguments())
