@@ -60,15 +60,22 @@ def ask(toolcell: Path, base: Path, provider: str, url: str) -> bool:
     # No provider's key or proxy is passed on.
     environment = {"HOME": str(base), "TOOLCELL_HOME": str(base / "data")}
     started = time.monotonic()
-    run = subprocess.run(command, cwd=base / "project", env=environment, capture_output=True, text=True, timeout=300)
+    run = subprocess.run(
+        command, cwd=base / "project", env=environment, capture_output=True, text=True, timeout=300
+    )
 
     events = [json.loads(line) for line in run.stdout.splitlines()]
-    calls = [(event["name"], event["arguments"].get("path")) for event in events if event["event"] == "tool_start"]
+    calls = [
+        (event["name"], event["arguments"].get("path")) for event in events if event["event"] == "tool_start"
+    ]
     outcomes = [event["outcome"]["ok"] for event in events if event["event"] == "tool_end"]
     answer = "".join(event["text"] for event in events if event["event"] == "text")
-    passed = run.returncode == 0 and calls == [("read_file", "door.txt")] and outcomes == [True] and code in answer
+    passed = (
+        run.returncode == 0 and calls == [("read_file", "door.txt")] and outcomes == [True] and code in answer
+    )
     verdict = "ok" if passed else "FAILED"
-    print(f"{verdict}: {provider} in {time.monotonic() - started:.0f} s, code {code}, calls {calls}, answer {answer!r}")
+    seconds = time.monotonic() - started
+    print(f"{verdict}: {provider} in {seconds:.0f} s, code {code}, calls {calls}, answer {answer!r}")
     if not passed:
         print(*(event for event in events if event["event"] != "text"), run.stderr, sep="\n", file=sys.stderr)
     return passed
