@@ -36,10 +36,11 @@ pub fn off_limits(host: &Host, config: &Config) -> OffLimits {
 
 pub fn granted_path(project: &Project, access: Access, path: &str) -> Result<GrantedPath, Error> {
     let found = project.resolve(path);
+    let new_name = path.trim_end_matches('/').rsplit('/').next().unwrap_or(path);
     let problem = match (found.kind, found.broken) {
         (Some(Kind::Special), _) => "is neither a regular file nor a directory".to_owned(),
         (Some(_), _) => String::new(),
-        (None, None) if access == Access::Write => String::new(),
+        (None, None) if access == Access::Write && !new_name.contains(['*', '?', '\\']) => String::new(),
         (None, _) if path.contains(['*', '?']) => {
             "does not exist; a grant is a directory or a file, not a pattern".into()
         }

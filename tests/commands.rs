@@ -186,4 +186,8 @@ fn the_page_on_using_tools_works_as_typed() {
         assert_eq!(run.status.code(), Some(line.ends_with("# denied").into()), "{line}: {run:?}");
     }
     assert_eq!(project.read("out/copy.txt"), "hello");
+    assert_contains(
+        &project.run(&["audit:show"]).stdout,
+        &["discarded out/copy.txt", "wrote     out/copy.txt"],
+    );
 }

@@ -303,3 +303,13 @@ fn the_fix_for_missing_directories_outside_names_the_outside_path() {
     make().ok();
     assert!(project.exists("../outside/a/b/c"));
 }
+
+#[test]
+fn a_write_grant_that_was_meant_as_a_pattern_or_a_windows_path_is_refused() {
+    for (path, advice) in [(r"docs\out", "with `/`"), (r"C:\out", "with `/`"), ("*.txt", "not a pattern")] {
+        let project = Project::with("probe", &format!("write = ['{path}']"));
+        assert_contains(&project.run(&["tool:list"]).refused(), &[advice]);
+        project.mkdir(path);
+        project.run(&["tool:list"]).success();
+    }
+}

@@ -36,14 +36,17 @@ fn from_reader(reader: io::Result<impl Read>) -> Result<Value, Error> {
 }
 
 fn from_json(bytes: &[u8]) -> Result<Value, Error> {
-    let problem = match serde_json::from_slice(bytes) {
+    let (problem, advice) = match serde_json::from_slice(bytes) {
         Ok(object @ Value::Object(_)) => return Ok(object),
-        Ok(_) => "the arguments are not a JSON object".to_owned(),
-        Err(error) => format!("the arguments are not usable JSON: {error}"),
+        Ok(_) => ("the arguments are not a JSON object".to_owned(), None),
+        Err(error) => {
+            let line = bytes.split(|byte| *byte == b'\n').nth(error.line().saturating_sub(1));
+            let advice = line.and_then(|line| text::syntax_advice(&String::from_utf8_lossy(line)));
+            (format!("the arguments are not usable JSON: {error}"), advice)
+        }
     };
-    Err(Error::new(format!(
-        "{problem}\ngive one JSON object in UTF-8 that nests no deeper than {MAX_DEPTH} levels"
-    )))
+    let usual = format!("give one JSON object in UTF-8 that nests no deeper than {MAX_DEPTH} levels");
+    Err(Error::new(format!("{problem}\n{}", advice.unwrap_or(&usual))))
 }
 
 /// Values stay strings: validation converts them where the tool's schema wants another type.
@@ -85,6 +88,20 @@ mod tests {
     fn unusable_words_are_refused() {
         for words in [&["a"][..], &["=1"], &["a=1", "a=2"], &["[1]"], &["{"], &[r#"{"a":"="}"#, "b=1"]] {
             assert!(parsed(words).is_err(), "{words:?}");
+        }
+    }
+
+    #[test]
+    fn a_badly_saved_file_is_told_its_cause() {
+        for (bytes, advice) in [
+            (&b"\xff\xfe{\0}\0"[..], "again as UTF-8"),
+            (b"{\0}\0", "again as UTF-8"),
+            (b"{\n\"a\": \"caf\xe9\"}", "again as UTF-8"),
+            ("{\u{201c}a\u{201d}: 1}".as_bytes(), "curly quote"),
+            (br#"{"a": "docs\sub"}"#, "with `/`"),
+            (b"```json\n{}\n```", "Markdown fence"),
+        ] {
+            assert!(from_json(bytes).unwrap_err().to_string().contains(advice), "{bytes:?}");
         }
     }
 

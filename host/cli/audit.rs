@@ -101,7 +101,8 @@ fn lines(root: &Path, record: &AuditRecord) -> Vec<String> {
     record.client.iter().for_each(|client| add("client", client));
     record.arguments.iter().for_each(|arguments| add("arguments", &arguments.to_string()));
     record.read.iter().for_each(|path| add("read", &relative(path)));
-    record.written.iter().for_each(|path| add("wrote", &relative(path)));
+    let written = if record.discarded { "discarded" } else { "wrote" };
+    record.written.iter().for_each(|path| add(written, &relative(path)));
     record.requests.iter().for_each(|request| add("sent", request));
     if record.state_changed {
         add("changed", "its state");

@@ -219,3 +219,13 @@ fn concurrent_adds_all_land() {
         ["a_echo", "b_echo", "c_echo", "d_echo"]
     );
 }
+
+#[test]
+fn an_optional_file_that_is_not_there_is_not_asked_for() {
+    let add = ["plugin:add", "builtin:files", "--yes"];
+    let project = Project::new();
+    assert!(!project.run(&add).success().stderr.contains("read .gitignore (for"));
+    let project = Project::new();
+    project.write(".gitignore", "");
+    assert_contains(&project.run(&add).success().stderr, &["read .gitignore (for"]);
+}

@@ -96,6 +96,19 @@ fn best_match<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .reduce(|best, next| if next.0 > best.0 { next } else { best })
 }
 
+/// What to do about a `line` of TOML or JSON that does not parse, if it shows a usual cause.
+pub fn syntax_advice(line: &str) -> Option<&'static str> {
+    Some(match () {
+        () if line.contains(['\0', '\u{fffd}']) => "save it again as UTF-8",
+        () if line.contains(['\u{a0}', '\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) => {
+            "the line has a no-break space or a curly quote, so type it again with plain ones"
+        }
+        () if line.contains('\\') => "if that backslash is in a path, separate directories with `/`",
+        () if line.starts_with("```") => "remove the Markdown fence",
+        () => return None,
+    })
+}
+
 /// One word for a POSIX shell, or nothing if it could not be shown faithfully.
 pub fn shell_word(word: &str) -> Option<Cow<'_, str>> {
     if word.chars().any(is_hidden) {

@@ -148,6 +148,11 @@ impl Judge<'_> {
         let access = if need.capability == Capability::Write { Access::Write } else { Access::Read };
         let unspecific = "the need names nothing specific";
         let found = match (need.capability, need.target()) {
+            (Capability::Read, Target::Fixed(path))
+                if need.optional && self.project.resolve(path).kind.is_none() =>
+            {
+                return None;
+            }
             (Capability::Read | Capability::Write, Target::Fixed(path)) => self.path(need, access, path),
             (Capability::Read | Capability::Write, _) if granted_paths(table, access).next().is_none() => {
                 let whole = self.path(need, access, ".");

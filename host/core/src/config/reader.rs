@@ -27,14 +27,8 @@ impl Source {
             let line = before.split('\n').count();
             let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
             let written = text.split('\n').nth(line - 1).unwrap_or_default();
-            let advice = match () {
-                () if written.contains(['\u{a0}', '\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) => {
-                    "; the line has a no-break space or a curly quote, so type it again with plain ones"
-                }
-                () if written.contains('\\') => "; separate directories with `/`",
-                () if written.starts_with("```") => "; remove the Markdown fence",
-                () => "",
-            };
+            let advice =
+                crate::text::syntax_advice(written).map(|advice| format!("; {advice}")).unwrap_or_default();
             Error::new(format!(
                 "{label} line {line}, column {column}: not valid TOML: {}{advice}",
                 error.message()

@@ -141,8 +141,9 @@ proptest! {
 
         // Only a result may be non-finite.
         let finite = !["\"NaN\"", "Infinity\""].iter().any(|word| output.to_string().contains(word));
-        let validated = Validator::new(&function.input_schema())?.arguments(arguments.clone());
-        prop_assert_eq!(validated.ok(), finite.then_some(arguments));
+        let validated = Validator::new(&function.input_schema())?.arguments(arguments);
+        let lowered = validated.ok().map(|arguments| function.arguments(arguments)).transpose()?;
+        prop_assert_eq!(format!("{lowered:?}"), format!("{:?}", finite.then_some([&value])));
     }
 
     #[test]
