@@ -15,18 +15,14 @@ struct Stamp {
     inode: u64,
     size: u64,
     changed: (i64, i64),
-    /// Flips once, so that a file which was read just after a change is read again.
-    is_settled: bool,
 }
 
 fn stamp(path: &Path) -> Option<Stamp> {
     let metadata = path.metadata().ok()?;
-    let age = metadata.modified().ok().and_then(|modified| SystemTime::now().duration_since(modified).ok());
     Some(Stamp {
         inode: metadata.ino(),
         size: metadata.len(),
         changed: (metadata.ctime(), metadata.ctime_nsec()),
-        is_settled: age.is_none_or(|age| age > SETTLING),
     })
 }
 
@@ -35,13 +31,26 @@ struct Entry {
     plugin: Option<String>,
     path: PathBuf,
     stamp: Option<Stamp>,
+    /// When a file that was read just after a change is read again.
+    settles: Option<Instant>,
     /// For a file that is not looked at every time.
     last_seen_unchanged: Option<Mutex<Instant>>,
 }
 
 impl Entry {
+    fn new(plugin: Option<&str>, path: PathBuf) -> Self {
+        let (now, stamp) = (SystemTime::now(), stamp(&path));
+        let is_fresh = stamp.as_ref().is_some_and(|Stamp { changed: (seconds, nanoseconds), .. }| {
+            let changed = Duration::new(seconds.unsigned_abs(), *nanoseconds as u32);
+            now.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|now| now.abs_diff(changed) <= SETTLING)
+        });
+        let settles = is_fresh.then(|| Instant::now() + SETTLING);
+        Self { plugin: plugin.map(str::to_owned), path, stamp, settles, last_seen_unchanged: None }
+    }
+
     fn has_changed(&self) -> bool {
-        let differs = || stamp(&self.path) != self.stamp;
+        let differs =
+            || stamp(&self.path) != self.stamp || self.settles.is_some_and(|at| at <= Instant::now());
         let Some(seen) = &self.last_seen_unchanged else { return differs() };
         let (mut seen, now) = (seen.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
         if now - *seen >= LENIENCE {
@@ -61,18 +70,13 @@ pub struct Watched(Vec<Entry>);
 impl Watched {
     /// With a `plugin`, only that one's calls wait for a change to be taken in.
     pub fn add(&mut self, plugin: Option<&str>, path: PathBuf) {
-        self.0.push(Entry {
-            plugin: plugin.map(str::to_owned),
-            stamp: stamp(&path),
-            path,
-            last_seen_unchanged: None,
-        });
+        self.0.push(Entry::new(plugin, path));
     }
 
     /// For a file that holds no grant, whose change may go unnoticed for [`LENIENCE`].
     pub fn add_leniently(&mut self, path: PathBuf) {
         let last_seen_unchanged = Some(Instant::now().into());
-        self.0.push(Entry { plugin: None, stamp: stamp(&path), path, last_seen_unchanged });
+        self.0.push(Entry { last_seen_unchanged, ..Entry::new(None, path) });
     }
 
     /// For a file on which the snapshot turned out not to depend.

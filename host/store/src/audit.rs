@@ -17,7 +17,6 @@ const ROTATED_FILES: usize = 4;
 /// How long a record that is not urgent may wait for others.
 const LINGER: Duration = Duration::from_millis(100);
 const MAX_WAITING_BYTES: usize = 256 << 10;
-const USUAL_LINE_BYTES: usize = 512;
 
 pub struct AuditLog {
     directory: PathBuf,
@@ -57,11 +56,16 @@ impl AuditLog {
 
     /// An `urgent` record is in the file when this returns. Any other follows shortly, in one write with others.
     pub fn append(self: &Arc<Self>, record: &AuditRecord, urgent: bool) -> Result<(), Error> {
-        let mut line = Vec::with_capacity(USUAL_LINE_BYTES);
-        serde_json::to_writer(&mut line, record).map_err(|error| Error::new(error.to_string()))?;
-        let line = String::from_utf8(line).map_err(|error| Error::new(error.to_string()))?;
         let mut waiting = self.waiting();
-        waiting.lines.extend_from_slice(text::escape_in_json(&line).as_bytes());
+        let start = waiting.lines.len();
+        let written = serde_json::to_writer(&mut waiting.lines, record);
+        written
+            .inspect_err(|_| waiting.lines.truncate(start))
+            .map_err(|error| Error::new(error.to_string()))?;
+        if !waiting.lines[start..].is_ascii() || waiting.lines[start..].contains(&0x7f) {
+            let line = waiting.lines.split_off(start);
+            waiting.lines.extend(text::escape_in_json(&String::from_utf8_lossy(&line)).as_bytes());
+        }
         waiting.lines.push(b'\n');
         if urgent || waiting.lines.len() > MAX_WAITING_BYTES {
             return self.write(&mut waiting.lines);
