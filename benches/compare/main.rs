@@ -1,4 +1,4 @@
-//! Measures toolcell against baselines, in turn and in one run: `cargo bench [-- FILTER]`.
+//! Measures toolcell against baselines, in turn and in one run: `cargo bench --bench compare [-- FILTER]`.
 
 mod baselines;
 mod client;
