@@ -20,6 +20,7 @@ pub(crate) struct LogThreshold(Mutex<Option<LoggingLevel>>);
 
 impl LogThreshold {
     /// For a transport with no connection, where a level that was set may have gone to another replica.
+    #[cfg(feature = "http")]
     pub(crate) fn info() -> Self {
         Self(Mutex::new(Some(LoggingLevel::Info)))
     }
