@@ -102,10 +102,12 @@ fn a_directory_that_is_swapped_for_a_link_leads_nowhere() {
             let result = server.client.result(id);
             assert!(!result.to_string().contains(CANARY));
             if result["isError"] == true {
+                // A swap can also stop a rollback, which follows no link either.
                 assert!(
-                    ["denied: ", "failed: ", "conflict: "]
+                    ["denied: ", "failed: ", "conflict: ", "uncertain: "]
                         .iter()
-                        .any(|kind| text_of(&result).starts_with(kind))
+                        .any(|kind| text_of(&result).starts_with(kind)),
+                    "{result}"
                 );
                 refused += 1;
             } else {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::header::{CONTENT_LENGTH, LOCATION};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use toolcell_core::policy::{Authority, Redirects, request_line};
 use toolcell_core::scrub::ScrubbedStream;
 use toolcell_core::{Capability, Cause, Denial, ToolError};
@@ -67,16 +67,21 @@ impl Traffic {
         }
     }
 
+    /// Counts a request as open, until its response is dropped.
+    pub fn open_one(&self) -> Result<OwnedSemaphorePermit, HttpError> {
+        self.open.clone().try_acquire_owned().map_err(|_| {
+            self.record.note_shortage(failure::fixed_limit(format!("{MAX_OPEN_REQUESTS} open requests")));
+            HttpError::ConnectionLimitReached
+        })
+    }
+
     pub async fn exchange(
         self: Arc<Self>,
+        slot: OwnedSemaphorePermit,
         url: Url,
         request: http::Request<WasiBody>,
         options: RequestOptions,
     ) -> Result<http::Response<WasiBody>, HttpError> {
-        let slot = self.open.clone().try_acquire_owned().map_err(|_| {
-            self.record.note_shortage(failure::fixed_limit(format!("{MAX_OPEN_REQUESTS} open requests")));
-            HttpError::ConnectionLimitReached
-        })?;
         let line = request_line(request.method().as_str(), &url);
         let mut request = self.outgoing(url.clone(), request).await?;
         secrets::add(&self.authority, &mut request).map_err(|denial| self.refuse(denial))?;

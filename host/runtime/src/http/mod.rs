@@ -42,9 +42,12 @@ impl WasiHttpHooks for Gate {
         options: Option<RequestOptions>,
         _: Done,
     ) -> Reply {
-        let (admitted, traffic) = (self.admit(&request), self.0.clone());
+        // Counted here, so that which requests pass the limit does not depend on when their tasks run.
+        let admitted = self.admit(&request).and_then(|url| Ok((self.0.open_one()?, url)));
+        let traffic = self.0.clone();
         Box::new(async move {
-            let response = traffic.exchange(admitted?, request, options.unwrap_or_default()).await?;
+            let (slot, url) = admitted?;
+            let response = traffic.exchange(slot, url, request, options.unwrap_or_default()).await?;
             Ok((response, Box::new(async { Ok(()) }) as Done))
         })
     }
