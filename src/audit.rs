@@ -1,6 +1,5 @@
 //! Puts each call on record, however it ends.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
@@ -68,11 +67,6 @@ impl<'a> Pending<'a> {
     }
 }
 
-/// Most are empty, and even an empty set is slow to walk.
-fn listed(set: BTreeSet<String>) -> Vec<String> {
-    if set.is_empty() { Vec::new() } else { Vec::from_iter(set) }
-}
-
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
         let (line, touched) = (&mut self.line, self.record.take_touched());
@@ -86,9 +80,9 @@ impl Drop for Pending<'_> {
         }
         line.time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         line.duration_ms = self.started.elapsed().as_micros() as f64 / 1000.0;
-        (line.read, line.written) = (listed(touched.read), listed(touched.written));
+        (line.read, line.written) = (Vec::from_iter(touched.read), Vec::from_iter(touched.written));
         line.discarded &= !line.written.is_empty();
-        line.requests = listed(touched.requests);
+        line.requests = Vec::from_iter(touched.requests);
         if !self.registry.audit_arguments {
             line.requests
                 .iter_mut()

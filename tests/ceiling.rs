@@ -137,6 +137,7 @@ fn nothing_is_installed_past_it() {
     project.install("notes", "notes.wasm");
     let added = project.run(&["plugin:add", "notes.wasm", "--yes", "--json"]).success().json();
     assert_eq!(added["granted"], json!([]));
+    assert_ne!(added["ungranted"], json!([]));
     for offer in added["ungranted"].as_array().unwrap() {
         assert_eq!(
             (&offer["caution"], &offer["fix"]),

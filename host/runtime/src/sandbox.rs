@@ -1,10 +1,8 @@
 //! One call's store: what it holds, what is linked into it, and how long it lives.
 
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Instant;
 
-use futures_util::future::{BoxFuture, poll_immediate};
+use futures_util::future::BoxFuture;
 use toolcell_core::ToolError;
 use toolcell_core::policy::Authority;
 use wasmtime::Store;
@@ -129,12 +127,7 @@ pub async fn run<T: Send + 'static>(
         let Sandbox { memory, files, .. } = store.into_data();
         (returned, memory.was_refused(), files.into_held())
     });
-    let (started, mut running) = (Instant::now(), pin!(engine.turns.drive(&pace, guest)));
-    // Most calls end without ever waiting, and need no timer.
-    let ended = match poll_immediate(&mut running).await {
-        Some(ended) => Ok(ended),
-        None => tokio::time::timeout(limits.timeout.saturating_sub(started.elapsed()), running).await,
-    };
+    let ended = tokio::time::timeout(limits.timeout, engine.turns.drive(&pace, guest)).await;
     if let Some(passed) = record.passed_limit() {
         return Err(passed);
     }

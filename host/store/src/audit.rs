@@ -56,16 +56,9 @@ impl AuditLog {
 
     /// An `urgent` record is in the file when this returns. Any other follows shortly, in one write with others.
     pub fn append(self: &Arc<Self>, record: &AuditRecord, urgent: bool) -> Result<(), Error> {
+        let line = serde_json::to_string(record).map_err(|error| Error::new(error.to_string()))?;
         let mut waiting = self.waiting();
-        let start = waiting.lines.len();
-        let written = serde_json::to_writer(&mut waiting.lines, record);
-        written
-            .inspect_err(|_| waiting.lines.truncate(start))
-            .map_err(|error| Error::new(error.to_string()))?;
-        if !waiting.lines[start..].is_ascii() || waiting.lines[start..].contains(&0x7f) {
-            let line = waiting.lines.split_off(start);
-            waiting.lines.extend(text::escape_in_json(&String::from_utf8_lossy(&line)).as_bytes());
-        }
+        waiting.lines.extend_from_slice(text::escape_in_json(&line).as_bytes());
         waiting.lines.push(b'\n');
         if urgent || waiting.lines.len() > MAX_WAITING_BYTES {
             return self.write(&mut waiting.lines);

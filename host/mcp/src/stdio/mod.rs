@@ -66,7 +66,9 @@ async fn run_session(server: &Arc<Server>, transport: LineTransport) -> Result<(
     let mut changes = server.changes();
     let announcing = async {
         // Its next request will be for the list. This thread can make that in memory that loading has freed.
-        if let (Some(_), Ok(catalog)) = (peer.peer_info(), server.catalog().await) {
+        if peer.peer_info().is_some()
+            && let Ok(catalog) = server.catalog().await
+        {
             catalog.listing(true);
         }
         while peer.peer_info().is_some() && changes.changed().await.is_ok() {
