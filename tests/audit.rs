@@ -1,5 +1,10 @@
 //! What the audit log keeps.
 
+use std::fs::{self, File};
+use std::thread;
+use std::time::Duration;
+
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{Project, Server};
@@ -61,6 +66,36 @@ fn several_servers_share_the_log_and_lose_nothing_at_exit() {
     }
     servers.into_iter().for_each(|server| drop(server.close()));
     assert_eq!(records(&project).len(), 300);
+}
+
+#[test]
+fn a_server_does_not_exit_while_a_record_waits_for_another_writer() {
+    let project = Project::with("probe", "");
+    let mut server = project.serve(&[]);
+    let log = fs::read_dir(project.beside("toolcell-home/data/audit")).unwrap().next().unwrap().unwrap();
+    let other_writer = File::create(log.path().join("lock")).unwrap();
+    other_writer.lock().unwrap();
+    server.assert_healthy();
+    // Long enough that the write has begun, and then that a server which did not wait would be gone.
+    thread::sleep(Duration::from_millis(300));
+    let closing = thread::spawn(move || server.close());
+    thread::sleep(Duration::from_millis(300));
+    drop(other_writer);
+    closing.join().unwrap();
+    assert_eq!(records(&project).len(), 1);
+}
+
+#[test]
+fn a_signal_loses_neither_finished_nor_running_calls() {
+    for signal in [Signal::INT, Signal::TERM] {
+        let project = Project::with("probe", "");
+        let mut server = project.serve(&[]);
+        server.start_call("spin", json!({}));
+        (0..20).for_each(|_| server.assert_healthy());
+        server.stop(signal);
+        let records = records(&project);
+        assert_eq!((records.len(), &records[20]["error"]), (21, &json!("cancelled")));
+    }
 }
 
 #[test]

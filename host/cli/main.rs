@@ -32,6 +32,8 @@ use crate::command::{Cli, Command};
 const BAD_USAGE: u8 = 2;
 /// A thread for blocking work is cheap to start, so a server at rest keeps none.
 const IDLE_THREAD: Duration = Duration::from_millis(250);
+/// How long an exit waits for work that cannot be cancelled, such as a commit, or a write to a full pipe.
+const WIND_UP: Duration = Duration::from_secs(5);
 
 fn main() -> ExitCode {
     if let Some(code) = toolcell::internal::compiler_main() {
@@ -52,8 +54,8 @@ fn main() -> ExitCode {
         tracing::error!("{error}");
         result = Ok(ExitCode::from(BAD_USAGE));
     }
-    // A blocked read of stdin would keep an ordinary shutdown waiting forever.
-    runtime.shutdown_background();
+    // Waits for the tasks to be dropped, which is what records their calls and removes their held writes.
+    runtime.shutdown_timeout(WIND_UP);
     log.finish();
     result.unwrap_or_else(|error| {
         print::message("error", error);

@@ -3,6 +3,7 @@ use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{PATIENCE, wait_until};
@@ -155,6 +156,18 @@ impl McpClient {
     #[track_caller]
     pub fn close(mut self) -> String {
         self.stdin = None;
+        self.exit()
+    }
+
+    /// Like [`Self::close`], by a signal and with stdin left open.
+    #[track_caller]
+    pub fn stop(self, signal: Signal) -> String {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self.exit()
+    }
+
+    #[track_caller]
+    fn exit(mut self) -> String {
         wait_until("the server exits", || self.child.try_wait().unwrap().is_some());
         let stderr = self.stderr.take().unwrap().join().unwrap();
         assert_eq!(self.child.wait().unwrap().code(), Some(0), "{stderr:.2000}");

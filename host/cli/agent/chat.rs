@@ -88,10 +88,13 @@ async fn answer(talk: &mut Talk, line: String) -> Result<Ending, Error> {
     Ok(ending)
 }
 
+/// On a thread of its own, since the exit would wait for one of Tokio's.
 async fn read(
     blocking: impl FnOnce() -> Result<Option<String>, Error> + Send + 'static,
 ) -> Result<Option<String>, Error> {
-    tokio::task::spawn_blocking(blocking).await.map_err(unusable)?
+    let (sender, line) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().spawn(move || _ = sender.send(blocking())).map_err(unusable)?;
+    line.await.map_err(unusable)?
 }
 
 fn unusable(error: impl std::fmt::Display) -> Error {

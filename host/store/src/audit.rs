@@ -18,7 +18,10 @@ const ROTATED_FILES: usize = 4;
 const LINGER: Duration = Duration::from_millis(100);
 const MAX_WAITING_BYTES: usize = 256 << 10;
 
-pub struct AuditLog {
+/// Dropping it writes what still waits. The timer holds only `Shared`, so it cannot put that off past an exit.
+pub struct AuditLog(Arc<Shared>);
+
+struct Shared {
     directory: PathBuf,
     max_file_bytes: u64,
     waiting: Mutex<Waiting>,
@@ -34,37 +37,29 @@ impl AuditLog {
     pub fn new(home: &Home, project: &Path) -> Arc<Self> {
         let name = Digest::of(project.as_os_str().as_encoded_bytes()).hex();
         let directory = home.data.join("audit").join(name);
-        Arc::new(Self { directory, max_file_bytes: MAX_FILE_BYTES, waiting: Mutex::default() })
+        Self::at(directory, MAX_FILE_BYTES)
     }
 
-    /// Generation 0 is the newest.
-    fn file(&self, generation: usize) -> PathBuf {
-        match generation {
-            0 => self.directory.join("audit.jsonl"),
-            _ => self.directory.join(format!("audit.{generation}.jsonl")),
-        }
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    fn at(directory: PathBuf, max_file_bytes: u64) -> Arc<Self> {
+        Arc::new(Self(Arc::new(Shared { directory, max_file_bytes, waiting: Mutex::default() })))
     }
 
     /// Refuses a log that cannot be written.
     pub fn check(&self) -> Result<(), Error> {
-        files::open_lock(&self.file(0)).map(drop)
+        files::open_lock(&self.0.file(0)).map(drop)
     }
 
     /// An `urgent` record is in the file when this returns. Any other follows shortly, in one write with others.
-    pub fn append(self: &Arc<Self>, record: &AuditRecord, urgent: bool) -> Result<(), Error> {
+    pub fn append(&self, record: &AuditRecord, urgent: bool) -> Result<(), Error> {
         let line = serde_json::to_string(record).map_err(|error| Error::new(error.to_string()))?;
-        let mut waiting = self.waiting();
+        let mut waiting = self.0.waiting();
         waiting.lines.extend_from_slice(text::escape_in_json(&line).as_bytes());
         waiting.lines.push(b'\n');
         if urgent || waiting.lines.len() > MAX_WAITING_BYTES {
-            return self.write(&mut waiting.lines);
+            return self.0.write(&mut waiting.lines);
         }
         if !std::mem::replace(&mut waiting.has_timer, true) {
-            let log = Arc::downgrade(self);
+            let log = Arc::downgrade(&self.0);
             let timer = std::thread::Builder::new().spawn(move || {
                 std::thread::sleep(LINGER);
                 if let Some(log) = log.upgrade() {
@@ -78,7 +73,54 @@ impl AuditLog {
         Ok(())
     }
 
-    pub fn flush(&self) -> Result<(), Error> {
+    /// Hands over each record that `cursor` has not passed, oldest first. Damaged lines are counted in it.
+    pub fn read(&self, cursor: &mut Cursor, mut each: impl FnMut(AuditRecord)) -> Result<(), Error> {
+        let log = &self.0;
+        log.flush()?;
+        let failed = cannot("read", &log.directory);
+        let mut unread = Vec::new();
+        if log.directory.exists() {
+            let _lock = files::lock(&log.directory.join("lock"))?;
+            for path in
+                (0..=ROTATED_FILES).map(|generation| log.file(generation)).filter(|path| path.exists())
+            {
+                let mut file = File::open(path).map_err(failed)?;
+                let metadata = file.metadata().map_err(failed)?;
+                let start = cursor.at.filter(|(inode, _)| *inode == metadata.ino()).map(|(_, offset)| offset);
+                file.seek(io::SeekFrom::Start(start.unwrap_or(0))).map_err(failed)?;
+                unread.push((file.take(metadata.len().saturating_sub(start.unwrap_or(0))), metadata));
+                if start.is_some() {
+                    break;
+                }
+            }
+        }
+        for (file, metadata) in unread.into_iter().rev() {
+            for line in BufReader::new(file).split(b'\n') {
+                match serde_json::from_slice(&line.map_err(failed)?) {
+                    Ok(record) => each(record),
+                    Err(_) => cursor.damaged += 1,
+                }
+            }
+            cursor.at = Some((metadata.ino(), metadata.len()));
+        }
+        Ok(())
+    }
+}
+
+impl Shared {
+    /// Generation 0 is the newest.
+    fn file(&self, generation: usize) -> PathBuf {
+        match generation {
+            0 => self.directory.join("audit.jsonl"),
+            _ => self.directory.join(format!("audit.{generation}.jsonl")),
+        }
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Waiting> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn flush(&self) -> Result<(), Error> {
         self.write(&mut self.waiting().lines)
     }
 
@@ -111,43 +153,11 @@ impl AuditLog {
         }
         file.write_all(lines)
     }
-
-    /// Hands over each record that `cursor` has not passed, oldest first. Damaged lines are counted in it.
-    pub fn read(&self, cursor: &mut Cursor, mut each: impl FnMut(AuditRecord)) -> Result<(), Error> {
-        self.flush()?;
-        let failed = cannot("read", &self.directory);
-        let mut unread = Vec::new();
-        if self.directory.exists() {
-            let _lock = files::lock(&self.directory.join("lock"))?;
-            for path in
-                (0..=ROTATED_FILES).map(|generation| self.file(generation)).filter(|path| path.exists())
-            {
-                let mut file = File::open(path).map_err(failed)?;
-                let metadata = file.metadata().map_err(failed)?;
-                let start = cursor.at.filter(|(inode, _)| *inode == metadata.ino()).map(|(_, offset)| offset);
-                file.seek(io::SeekFrom::Start(start.unwrap_or(0))).map_err(failed)?;
-                unread.push((file.take(metadata.len().saturating_sub(start.unwrap_or(0))), metadata));
-                if start.is_some() {
-                    break;
-                }
-            }
-        }
-        for (file, metadata) in unread.into_iter().rev() {
-            for line in BufReader::new(file).split(b'\n') {
-                match serde_json::from_slice(&line.map_err(failed)?) {
-                    Ok(record) => each(record),
-                    Err(_) => cursor.damaged += 1,
-                }
-            }
-            cursor.at = Some((metadata.ino(), metadata.len()));
-        }
-        Ok(())
-    }
 }
 
 impl Drop for AuditLog {
     fn drop(&mut self) {
-        let _ = self.flush();
+        let _ = self.0.flush();
     }
 }
 
@@ -163,7 +173,7 @@ mod tests {
     use super::*;
 
     fn log(directory: &Path) -> Arc<AuditLog> {
-        Arc::new(AuditLog { directory: directory.into(), max_file_bytes: 4000, waiting: Mutex::default() })
+        AuditLog::at(directory.into(), 4000)
     }
 
     fn append(log: &Arc<AuditLog>, tool: impl ToString) {
@@ -208,7 +218,7 @@ mod tests {
     fn half_a_line_costs_only_itself() {
         let directory = tempfile::tempdir().unwrap();
         let (log, mut cursor) = (log(directory.path()), Cursor::default());
-        fs::write(log.file(0), "{\"tool\":").unwrap();
+        fs::write(log.0.file(0), "{\"tool\":").unwrap();
         append(&log, "next");
         assert_eq!((tools(&log, &mut cursor), cursor.damaged), (vec!["next".into()], 1));
     }

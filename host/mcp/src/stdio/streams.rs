@@ -48,13 +48,27 @@ pub(super) fn open() -> io::Result<(Reader, Writer, RestoreFlags)> {
     // Tokio's pipe ends only poll, read and write, so they serve a socket as well.
     let reader: Reader = match restore.unblock(io::stdin().as_fd(), stderr.as_fd())? {
         Some(fd) => Box::new(pipe::Receiver::from_owned_fd_unchecked(fd)?),
-        None => Box::new(tokio::io::stdin()),
+        None => Box::new(relayed_stdin()?),
     };
     let writer: Writer = match restore.unblock(io::stdout().as_fd(), stderr.as_fd())? {
         Some(fd) => Box::new(pipe::Sender::from_owned_fd_unchecked(fd)?),
         None => Box::new(tokio::io::stdout()),
     };
     Ok((reader, writer, restore))
+}
+
+/// A read by Tokio's `stdin` cannot be cancelled, so an exit would wait for the terminal's next line.
+fn relayed_stdin() -> io::Result<pipe::Receiver> {
+    let (reader, mut writer) = io::pipe()?;
+    std::thread::Builder::new().spawn(move || {
+        // As `dyn`, or the copy would splice, which keeps the pipe locked while it waits.
+        if let Err(error) = io::copy(&mut io::stdin() as &mut dyn io::Read, &mut writer)
+            && error.kind() != io::ErrorKind::BrokenPipe
+        {
+            tracing::error!("cannot read stdin: {error}");
+        }
+    })?;
+    pipe::Receiver::from_owned_fd(reader.into())
 }
 
 #[cfg(test)]
