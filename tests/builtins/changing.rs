@@ -135,10 +135,11 @@ fn a_move_overwrites_only_when_asked() {
     assert_contains(&rename("a", "d", true).error("failed"), &["d is a directory"]);
     assert_contains(&rename("d", "d/e/f", false).error("failed"), &["into itself"]);
     assert_contains(&rename("missing", "new/a", false).error("failed"), &["does not exist"]);
+    assert_contains(&rename("a", "new/", false).error("failed"), &["name included"]);
     rename("a", "../outside/a", false).denied("not-granted");
     assert!(project.read("d/b") == "second" && !project.exists("new"));
     assert_eq!(text(rename("a", "d/b", true)), "Moved a to d/b.");
-    assert_eq!(text(rename("d", "x/y", false)), "Moved d to x/y.");
+    assert_eq!(text(rename("d/", "x/y/", false)), "Moved d to x/y.");
     assert_eq!(project.files_under("."), [project.path("x/y/b")]);
     assert_eq!(project.read("x/y/b"), "first");
 }
@@ -168,4 +169,15 @@ fn a_directory_with_a_protected_file_loses_nothing() {
     project.write("d/z/.env", "");
     change(&project, "delete_file", json!({"path": "d", "recursive": true})).denied("protected");
     assert_eq!(project.files_under("d").len(), 2);
+}
+
+#[test]
+fn a_file_of_very_many_lines_is_edited_without_a_diff() {
+    let project = project();
+    for (lines, shown) in [(1_000_000, "The diff is cut here"), (4_000_000, "No diff is shown of a")] {
+        project.write("a", "a\n".repeat(lines));
+        let edits = json!([{"old_text": "a", "new_text": "b", "replace_all": true}]);
+        assert_contains(&text(change(&project, "edit_file", json!({"path": "a", "edits": edits}))), &[shown]);
+        assert!(project.read("a") == "b\n".repeat(lines));
+    }
 }

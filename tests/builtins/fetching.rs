@@ -47,6 +47,35 @@ fn html_becomes_markdown_whose_links_start_from_the_last_redirect() {
 }
 
 #[test]
+fn every_cell_of_a_table_stays_in_its_column() {
+    for (table, expected) in [
+        ("<tr><th>a<th>b<tr><th>1<td>2|3", "| a | b |\n| --- | --- |\n| 1 | 2\\|3 |"),
+        ("<tr><th>a<td>1<tr><th>b<td>2", "|  |  |\n| --- | --- |\n| a | 1 |\n| b | 2 |"),
+        ("<caption>c</caption><tr><td>1<td><p>2<p>3", "c\n\n|  |  |\n| --- | --- |\n| 1 | 2 3 |"),
+        (
+            "<thead><tr><td><th colspan=2>a<tr><td><th>b<th>c<tbody><tr><td>1<td rowspan=0>2<td>3<tr><td>4<td>5",
+            "|  | a | a |\n| --- | --- | --- |\n|  | b | c |\n| 1 | 2 | 3 |\n| 4 | 2 | 5 |",
+        ),
+        ("<tr><td>1<td rowspan=2>2<tr><tr><td>3", "|  |  |\n| --- | --- |\n| 1 | 2 |\n|  | 2 |\n| 3 |"),
+        ("<tr><td><h1>Layout</h1><td>text", "# Layout\n\ntext"),
+    ] {
+        assert_eq!(text(fetch_page(HTML, format!("<table>{table}</table>"), json!({}))), expected);
+    }
+}
+
+#[test]
+fn marks_that_carry_meaning_are_kept() {
+    let xhtml = "200 OK\ncontent-type: application/xhtml+xml";
+    for (head, page, expected) in [
+        (HTML, "2<sup>10</sup> H<sub>2</sub>O <del>9 </del>5", "2<sup>10</sup> H<sub>2</sub>O ~~9~~ 5"),
+        (HTML, "<pre><span># hi</span>\n  __a__ ```</pre>", "````\n# hi\n  __a__ ```\n````"),
+        (xhtml, "<head><script src='a.js'/></head><body><p>one<br/>two</p></body>", "one  \ntwo"),
+    ] {
+        assert_eq!(text(fetch_page(head, page, json!({}))), expected);
+    }
+}
+
+#[test]
 fn a_base_element_moves_the_links() {
     let page = "<base href='https://example.com/a/'><a href='b'>b</a>";
     assert_eq!(text(fetch_page(HTML, page, json!({}))), "[b](https://example.com/a/b)");
@@ -73,6 +102,7 @@ fn text_is_decoded_from_its_charset() {
         ),
         (HTML, b"<META charset='windows-1251'><p>\xe4\xe0", "\u{434}\u{430}"),
         (HTML, b"\xef\xbb\xbf<p>caf\xc3\xa9", "caf\u{e9}"),
+        (PLAIN, b"<?xml encoding='windows-1251'?>\xe4", "<?xml encoding='windows-1251'?>\u{434}"),
         (PLAIN, b"caf\xe9", "caf\u{e9}"),
         (PLAIN, b"\xff\xfeh\0i\0", "hi"),
         ("200 OK\ncontent-type: application/json", b"{\"a\": \"<b>\"}", "{\"a\": \"<b>\"}"),

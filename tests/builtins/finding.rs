@@ -139,3 +139,13 @@ fn long_lines_and_long_results_are_cut() {
         &["a:1:\u{2026}\u{20ac}", "needle", "\u{20ac}\u{2026}\na:2:", "Continue with offset="],
     );
 }
+
+#[test]
+fn a_byte_that_is_not_utf8_counts_as_one_character() {
+    let project = project();
+    project.write("latin", b"caf\xe9 needle\n");
+    assert_contains(
+        &search(&project, json!({"path": ".", "pattern": "^caf. needle$"})),
+        &["latin:1:caf\u{fffd} needle"],
+    );
+}

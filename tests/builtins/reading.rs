@@ -103,6 +103,10 @@ fn an_image_is_known_by_its_content() {
         read(&project, json!({"path": "picture"})).json["content"],
         json!([{"type": "image", "data": PNG_IN_BASE64, "mimeType": "image/png"}])
     );
+    project.write("notes", "GIF89a is a format");
+    assert_eq!(read(&project, json!({"path": "notes"})).ok(), "GIF89a is a format");
+    project.write("moving", b"GIF89a\x01\0\x01\0");
+    assert_eq!(read(&project, json!({"path": "moving"})).json["content"][0]["mimeType"], "image/gif");
     project.write("large.png", [PNG, &vec![0; 3_000_000]].concat());
     assert_contains(&read(&project, json!({"path": "large.png"})).error("failed"), &["larger than 3000000"]);
 }

@@ -22,13 +22,17 @@ impl Body {
         let opening = start.trim_start_matches('\u{feff}').trim_start();
         let is_wide = Encoding::for_bom(bytes).map(|(encoding, _)| encoding).or(declared);
         let is_wide = is_wide.is_some_and(|encoding| !encoding.is_ascii_compatible());
-        let html = || Self::Html(decode(bytes, declared.or_else(|| meta_charset(&start))));
+        let declared = declared.or_else(|| attribute_encoding(opening.strip_prefix("<?xml")?, "encoding"));
+        let html = || decode(bytes, declared.or_else(|| meta_charset(&start)));
         match mime.as_ref().map(Mime::essence_str) {
             Some(image @ ("image/png" | "image/jpeg" | "image/gif" | "image/webp")) => {
                 Self::Image(image.into())
             }
-            Some("text/html" | "application/xhtml+xml") => html(),
-            None if opening.starts_with("<!doctype html") || opening.starts_with("<html") => html(),
+            Some("text/html") => Self::Html(html()),
+            Some("application/xhtml+xml") => Self::Html(close_empty_elements(&html())),
+            None if opening.starts_with("<!doctype html") || opening.starts_with("<html") => {
+                Self::Html(html())
+            }
             Some("application/pdf") => Self::Binary,
             // Servers give source files and data every kind of label, so the bytes decide.
             _ if start.contains('\0') && !is_wide => Self::Binary,
@@ -45,11 +49,28 @@ fn decode(bytes: &[u8], declared: Option<&'static Encoding>) -> String {
 }
 
 fn meta_charset(lowercase: &str) -> Option<&'static Encoding> {
-    lowercase.split("<meta").skip(1).find_map(|tag| {
-        let (_, value) = tag.split('>').next()?.split_once("charset")?;
-        let label =
-            value.trim_start_matches([' ', '=', '"', '\'']).split([' ', '"', '\'', ';', '/']).next()?;
-        // A tag that could be read as ASCII is not in UTF-16, whatever it says.
-        Some(Encoding::for_label(label.as_bytes())?.output_encoding())
-    })
+    lowercase.split("<meta").skip(1).find_map(|tag| attribute_encoding(tag, "charset"))
+}
+
+/// The encoding that the attribute `name` gives, in the tag that `rest` begins within.
+fn attribute_encoding(rest: &str, name: &str) -> Option<&'static Encoding> {
+    let (_, value) = rest.split('>').next()?.split_once(name)?;
+    let label = value.trim_start_matches([' ', '=', '"', '\'']).split([' ', '"', '\'', ';', '/']).next()?;
+    // A tag that could be read as ASCII is not in UTF-16, whatever it says.
+    Some(Encoding::for_label(label.as_bytes())?.output_encoding())
+}
+
+/// To an HTML parser `<script/>` stays open, and takes the rest of the page with it.
+fn close_empty_elements(xhtml: &str) -> String {
+    let mut html = String::new();
+    for piece in xhtml.split_inclusive('>') {
+        html += piece;
+        if let Some((_, tag)) = piece.strip_suffix("/>").and_then(|piece| piece.rsplit_once('<'))
+            // `</br>` would be a second line break.
+            && let Some(name) = tag.split_whitespace().next().filter(|name| *name != "br")
+        {
+            html.extend(["</", name, ">"]);
+        }
+    }
+    html
 }

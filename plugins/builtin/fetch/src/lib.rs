@@ -2,6 +2,7 @@
 
 mod body;
 mod markdown;
+mod table;
 
 use toolcell_sdk::prelude::*;
 use url::{Position, Url};

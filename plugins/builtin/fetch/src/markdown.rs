@@ -43,7 +43,10 @@ pub fn convert(html: &str, url: &Url) -> Result<String> {
         .add_handler(vec!["a", "img"], move |handlers: &dyn Handlers, element: &Element| {
             Some(link(handlers, element, &base))
         })
-        .add_handler(vec!["table"], unpadded_table)
+        .add_handler(vec!["table"], crate::table::convert)
+        .add_handler(vec!["td", "th"], crate::table::as_block)
+        .add_handler(vec!["sup", "sub", "del", "s", "strike"], marked)
+        .add_handler(vec!["pre"], preformatted)
         .build()
         .convert(&tree)?;
     Ok(match title.filter(|title| !title.is_empty()) {
@@ -70,7 +73,7 @@ fn is_too_deep(node: &Node, depth: usize) -> bool {
     depth > MAX_DEPTH || node.children().iter().any(|child| is_too_deep(&child, depth + 1))
 }
 
-fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
@@ -102,15 +105,28 @@ fn link(handlers: &dyn Handlers, element: &Element, base: &Url) -> HandlerResult
     format!("{}{mark}[{text}]({url}){}", edge(content.chars().next()), edge(content.chars().last())).into()
 }
 
-/// The converter pads each cell to its column's width, which only costs a model tokens.
-fn unpadded_table(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    let table = handlers.fallback(element)?.content;
-    let lines = table.split('\n').map(|line| match line {
-        _ if line.starts_with("| --") && line.bytes().all(|byte| b"|- ".contains(&byte)) => {
-            "| --- ".repeat(line.matches('|').count() - 1) + "|"
-        }
-        _ if line.starts_with('|') => one_line(line),
-        _ => line.into(),
-    });
-    Some(lines.collect::<Vec<_>>().join("\n").into())
+/// Without its marks, `2<sup>10</sup>` would read as 210, and a price that was struck out as the price.
+fn marked(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let content = handlers.walk_children_content(element.node, element.context);
+    let text = content.trim();
+    if text.is_empty() || text.contains('\n') || element.context.literal {
+        return Some(content.into());
+    }
+    let marked = match element.tag {
+        "sup" | "sub" => format!("<{0}>{text}</{0}>", element.tag),
+        _ => format!("~~{text}~~"),
+    };
+    Some(content.replacen(text, &marked, 1).into())
+}
+
+/// The converter fences only a `<code>` within it.
+fn preformatted(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let block = handlers.fallback(element)?;
+    if element.context.literal || element.node.children().iter().any(|child| child.tag_name() == Some("code"))
+    {
+        return Some(block);
+    }
+    let code = block.content.trim_matches('\n');
+    let fence = "`".repeat(code.split(|c| c != '`').map(str::len).fold(2, usize::max) + 1);
+    Some(format!("\n\n{fence}\n{code}\n{fence}\n\n").into())
 }

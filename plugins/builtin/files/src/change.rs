@@ -67,6 +67,9 @@ pub fn rename(source: &Path, destination: &Path, overwrite: bool) -> Result<Stri
         Some(_) if moved.is_dir() => bail!("{to} is a file, which a directory cannot replace"),
         Some(_) if !overwrite => bail!("{to} already exists; pass overwrite=true to replace it"),
         Some(_) => {}
+        None if !moved.is_dir() && destination.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+            bail!("the destination ends in a slash; give the whole new path, name included")
+        }
         None => make_parents(destination)?,
     }
     fs::rename(source, destination).attempt("move", source)?;

@@ -92,6 +92,9 @@ impl Search {
             }
             let line = buffer.strip_suffix(b"\n").unwrap_or(&buffer);
             let line = line.strip_suffix(b"\r").unwrap_or(line);
+            // `.` matches no stray byte, but does match what stands in for one.
+            let mended = str::from_utf8(line).is_err().then(|| String::from_utf8_lossy(line));
+            let line = mended.as_deref().map_or(line, str::as_bytes);
             if let Some(found) = self.regex.search_with(&mut self.cache, &Input::new(line)) {
                 let ControlFlow::Continue(is_shown) = self.page.admit() else {
                     return Ok(ControlFlow::Break(()));
