@@ -313,3 +313,13 @@ fn a_write_grant_that_was_meant_as_a_pattern_or_a_windows_path_is_refused() {
         project.run(&["tool:list"]).success();
     }
 }
+
+#[test]
+fn a_trailing_slash_lets_only_a_directory_be_renamed() {
+    let project = Project::with("probe", "write = ['.']");
+    project.write("d/a", "");
+    project.guest_rename("d/a", "b/").error("failed");
+    project.guest_rename("d/a/", "b").error("failed");
+    project.guest_rename("d/", "e/").ok();
+    assert!(project.exists("e/a") && !project.exists("b"));
+}

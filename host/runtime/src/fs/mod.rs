@@ -213,6 +213,7 @@ impl Files {
     }
 
     fn rename(&mut self, from: (&Base, &str), to: (&Base, &str)) -> Result<()> {
+        let names_a_directory = from.1.ends_with('/') || to.1.ends_with('/');
         let from = self.locate(from.0, without_trailing_slash(from.1), false, Intent::Change)?;
         let to = self.locate(to.0, without_trailing_slash(to.1), false, Intent::Change)?;
         match from.kind {
@@ -220,6 +221,7 @@ impl Files {
             // A link under a new name, or in a new place, is a new link.
             Some(Kind::Link) => return Err(self.refuse(Access::Write, &from.real, Cause::Protected)),
             Some(Kind::Directory) => self.check_move(&from.real, &to.real)?,
+            Some(Kind::File | Kind::Special) if names_a_directory => return Err(Errno::NOTDIR.into()),
             Some(Kind::File | Kind::Special) => {}
         }
         let done = self.tree.rename(&from.real, &to.real);
