@@ -49,6 +49,8 @@ pub struct Builder {
     pub(crate) ceilings: Vec<PathBuf>,
     /// Whether a configuration that does not load is only a warning at the start, as it is later.
     pub(crate) starts_broken: bool,
+    /// Files that no grant opens, beside toolcell's own.
+    pub(crate) sealed: Vec<PathBuf>,
     pub(crate) compiler: Option<PathBuf>,
     pub(crate) home: Option<PathBuf>,
     pub(crate) bytes: HashMap<String, Arc<[u8]>>,

@@ -19,7 +19,10 @@ pub fn off_limits(host: &Host, config: &Config) -> OffLimits {
     let homes = [Some(host.home.clone()), Home::platform().ok()].into_iter().flatten();
     let secret_files =
         config.secrets().filter_map(|secret| Some(host.project.absolute(secret.source.file()?)));
-    let sealed = homes.flat_map(|home| [home.data, home.cache]).chain(secret_files).map(|path| (path, true));
+    let sealed = (homes.flat_map(|home| [home.data, home.cache]))
+        .chain(secret_files)
+        .chain(host.builder.sealed.iter().cloned())
+        .map(|path| (path, true));
     let sources = (config.plugins.iter())
         .flat_map(|plugin| plugin.verify_key.iter().chain([&plugin.source]))
         .map(|path| host.project.absolute(path));

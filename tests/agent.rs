@@ -41,6 +41,7 @@ fn the_answer_goes_to_stdout_and_the_tools_to_stderr() {
         assert_contains(&run.stderr, &["tool: read_file {\"path\":\"docs/a.txt\"}\n", "done: read_file in "]);
         assert_contains(&run.stderr, &["the code is 4711", "failed: read_file in ", "denied: read "]);
         assert_contains(&run.stderr, &["to allow it: ", "--allow-read"]);
+        assert_eq!(run.stderr.matches("is not granted").count(), 1, "{}", run.stderr);
         let results = script.results();
         assert_contains(&results[0], &["the code is 4711"]);
         assert!(results[1].contains("denied") && !results[1].contains("hidden"), "{results:?}");

@@ -9,13 +9,15 @@ mod retries;
 
 use std::sync::Once;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::provider::{Provider, Reply, Wire};
 use crate::support::{Project, Run};
 
 const NOTE: &str = "the word is pélican 🦩";
-const PNG_IN_BASE64: &str = "iVBORw0KGgoA";
+const PNG_IN_BASE64: &str =
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
 
 /// A project with the file tools, `a.txt`, `b.txt` and `picture.png`.
 fn project() -> Project {
@@ -25,7 +27,7 @@ fn project() -> Project {
     project.write("toolcell.toml", "version = 1\n[plugins.files]\nsource = 'builtin:files'\nwrite = ['.']\n");
     project.write("a.txt", NOTE);
     project.write("b.txt", "one\ntwo\nthree\n");
-    project.write("picture.png", b"\x89PNG\r\n\x1a\n\0");
+    project.write("picture.png", BASE64_STANDARD.decode(PNG_IN_BASE64).unwrap());
     project
 }
 

@@ -58,6 +58,13 @@ pub fn message(label: &str, message: impl Display) {
     stderr(&format!("{label}: {}\n", text::multi_line(message.trim_end()).replace('\n', "\n  ")));
 }
 
+pub fn denial(denial: &toolcell::Denial) {
+    match &denial.fix {
+        Some(fix) => message("denied", format_args!("{denial}\nto allow it: {fix}")),
+        None => message("denied", denial),
+    }
+}
+
 pub fn warning(warning: impl Display) {
     message("warning", warning);
 }

@@ -146,12 +146,7 @@ impl CallOne {
             !self.json
                 && outcome.result.as_ref().is_err_and(|error| error.message.contains(&denial.to_string()))
         };
-        for denial in outcome.denials.iter().filter(|denial| !told(denial)) {
-            match &denial.fix {
-                Some(fix) => print::message("denied", format_args!("{denial}\nto allow it: {fix}")),
-                None => print::message("denied", denial),
-            }
-        }
+        outcome.denials.iter().filter(|denial| !told(denial)).for_each(print::denial);
         Ok(match &outcome.result {
             Ok(_) if self.json => print_json(&outcome),
             Ok(output) if self.dry_run => {

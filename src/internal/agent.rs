@@ -6,13 +6,19 @@ use std::path::{self, Path, PathBuf};
 
 use toolcell_store::{Digest, files};
 
-use crate::{Error, Toolcell};
+use crate::{Builder, Error, Toolcell};
 
 /// The file for what was typed in chats, in a directory that only its owner can enter.
 pub fn chat_history(toolcell: &Toolcell) -> Result<PathBuf, Error> {
     let directory = toolcell.host().home.data.join("agent");
     files::create_private_dir(&directory)?;
     Ok(directory.join("history"))
+}
+
+/// Closes `session` to tools, which could otherwise read what other tools returned, or rewrite the prompts.
+pub fn seal_session(mut builder: Builder, session: &Path) -> Result<Builder, Error> {
+    builder.sealed.push(path::absolute(session).map_err(files::cannot("keep a session in", session))?);
+    Ok(builder)
 }
 
 /// Keeps other processes from `session` until the file is dropped. Each save replaces the session

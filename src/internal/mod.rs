@@ -18,7 +18,7 @@ mod suggest;
 mod trust;
 
 pub use crate::ceiling::check_ceilings;
-pub use agent::{chat_history, lock_session};
+pub use agent::{chat_history, lock_session, seal_session};
 pub use audit::AuditReader;
 pub use dev_tools::with_dev_tools;
 pub use edit::{GrantEdit, edit_grants, project_path};

@@ -30,6 +30,19 @@ fn a_session_is_saved_privately_and_continued_with_its_round_trips() {
 }
 
 #[test]
+fn the_runs_tools_can_neither_read_nor_change_its_session() {
+    let project = Project::with("probe", "write = ['.']");
+    project.write("other.json", "open");
+    let read = |path| ("read_file", json!({"path": path}));
+    let write = ("write_file", json!({"path": "s.json", "text": ""}));
+    let script = Script::start([calls([read("s.json"), write, read("other.json")]), says("Done.")]);
+    script.run(&project, &saved(&["Go."])).success();
+    let results = script.results();
+    results[..2].iter().for_each(|result| assert_contains(result, &["s.json is protected"]));
+    assert_eq!(results[2], "open");
+}
+
+#[test]
 fn a_run_that_reached_its_turn_limit_is_continued_without_a_prompt() {
     let project = project_with(&Server::start());
     let script =
@@ -75,6 +88,17 @@ fn a_run_that_is_stopped_or_killed_during_a_tool_is_continued() {
         assert!(results.len() == 2 && results.iter().all(|result| result.contains(told)), "{results:?}");
         assert_eq!((server.requests().len(), &*project.read("log.txt")), (1, ""));
     }
+}
+
+#[test]
+fn a_reply_that_was_stopped_is_asked_for_again() {
+    let project = Project::with("probe", "");
+    let script = Script::start([stalls("Hm"), says("Back.")]);
+    let running = script.spawn(&project, &saved(&["Think."]));
+    wait_until("the model is asked", || script.requests().len() == 1);
+    signal(running, Signal::INT).exits(1);
+    assert_eq!(script.run(&project, &saved(&[])).success().stdout, "Back.\n");
+    assert!(script.said("user").concat().ends_with("Continue."), "{:?}", script.said("user"));
 }
 
 #[test]

@@ -11,6 +11,8 @@ use crate::reply::Reply;
 use crate::turn::Turn;
 use crate::{Conversation, Event, Finish, Message, Model, Role, Stop};
 
+const STOPPED: &str = "[The user stopped the reply to this. Do not go on with it unless asked again.]";
+
 /// Lets a model use a toolbox.
 #[derive(Clone)]
 #[must_use]
@@ -103,6 +105,10 @@ impl Agent {
         if conversation.messages().last().is_none_or(|last| last.role != Role::User) {
             return Err(Error::new("the conversation has nothing to answer; give a prompt"));
         }
+        // To be run again with no new prompt is to be asked again.
+        if conversation.messages().last().is_some_and(|last| last.text() == STOPPED) {
+            conversation.say("Continue.");
+        }
         let offered = self.offered(conversation.tools())?;
         self.save(conversation)?;
         let mut turns = 0;
@@ -110,8 +116,7 @@ impl Agent {
             let stream = self.model.stream(conversation.system(), conversation.messages(), &offered);
             let Some(reply) = cancel.run_until_cancelled(Reply::gather(stream, &*self.on_event)).await else {
                 // Otherwise the model would take the stopped request for part of the next one.
-                conversation
-                    .say("[The user stopped the reply to this. Do not go on with it unless asked again.]");
+                conversation.say(STOPPED);
                 return self.save(conversation).map(|()| Stop::Cancelled);
             };
             let mut reply = reply?;

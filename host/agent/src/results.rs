@@ -1,17 +1,33 @@
 //! What a model is told of a call.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use imagesize::ImageType;
 use serde_json::Value;
 use toolcell_core::{Content, EmbeddedResource, Outcome, Output};
 
 use crate::{ToolRequest, ToolResult};
 
 /// What every provider takes.
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const MAX_IMAGE_SIDE: usize = 8000;
 const MAX_IMAGE_BYTES: usize = 5_000_000;
 const MAX_IMAGES: usize = 8;
 
 fn text(text: impl Into<String>) -> Content {
     Content::Text { text: text.into() }
+}
+
+/// By its bytes, not its label. An image that a provider refuses stays in the history, and fails every later request.
+fn image_type(base64: &str) -> Option<&'static str> {
+    let bytes = BASE64_STANDARD.decode(base64).ok()?;
+    let size = imagesize::blob_size(&bytes).ok()?;
+    let fits = [size.width, size.height].iter().all(|side| (1..=MAX_IMAGE_SIDE).contains(side));
+    match imagesize::image_type(&bytes).ok().filter(|_| fits)? {
+        ImageType::Png => Some("image/png"),
+        ImageType::Jpeg => Some("image/jpeg"),
+        ImageType::Gif => Some("image/gif"),
+        ImageType::Webp => Some("image/webp"),
+        _ => None,
+    }
 }
 
 pub fn interrupted(request: &ToolRequest) -> ToolResult {
@@ -40,24 +56,41 @@ pub fn of(request: &ToolRequest, outcome: &Outcome, max_text_bytes: usize) -> To
                 whole.truncate(kept);
                 content.extend((!whole.trim().is_empty()).then(|| text(whole)));
             }
-            Content::Image { ref data, ref mime_type }
-                if IMAGE_TYPES.contains(&&**mime_type)
-                    && data.len() <= MAX_IMAGE_BYTES
-                    && images < MAX_IMAGES =>
-            {
+            Content::Image { data, .. } if data.len() <= MAX_IMAGE_BYTES && images < MAX_IMAGES => {
                 images += 1;
-                content.push(part);
+                content.push(match image_type(&data) {
+                    Some(mime_type) => Content::Image { data, mime_type: mime_type.into() },
+                    None => text(format!(
+                        "[An image was left out: it is not a PNG, JPEG, GIF or WebP of up to {MAX_IMAGE_SIDE} pixels a side.]"
+                    )),
+                });
             }
             _ => cut += 1,
         }
     }
     if cut > 0 {
         content.push(text(format!(
-            "\n[The result was cut: it may hold {max_text_bytes} bytes of text, and {MAX_IMAGES} PNG, JPEG, GIF or WebP \
-             images of 5 MB. Ask for less to see the rest.]"
+            "\n[The result was cut: it may hold {max_text_bytes} bytes of text, and {MAX_IMAGES} images \
+             of 5 MB. Ask for less to see the rest.]"
         )));
     } else if content.is_empty() {
         content.push(text("[empty]"));
     }
     ToolResult::new(request, content, outcome.result.is_err())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_needs_a_whole_header_and_a_size_that_providers_take() {
+        let of = |bytes: &[u8]| image_type(&BASE64_STANDARD.encode(bytes));
+        assert_eq!(of(b"GIF89a\x40\x1f\x01\0\0\0"), Some("image/gif"));
+        for bad in
+            [&b"GIF89a\x41\x1f\x01\0\0\0"[..], b"GIF89a\0\0\x01\0\0\0", b"\x89PNG\r\n\x1a\n", b"<html>"]
+        {
+            assert_eq!(of(bad), None, "{bad:?}");
+        }
+    }
 }

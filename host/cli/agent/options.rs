@@ -44,7 +44,11 @@ pub struct Options {
 impl Options {
     pub async fn start(self, project: &Project, showing: Showing) -> Result<Talk, Error> {
         let model = self.model()?;
-        let toolcell = project.load(self.plugins).await?;
+        let mut builder = project.builder_with(self.plugins)?;
+        if let Some(path) = &self.session {
+            builder = internal::seal_session(builder, path)?;
+        }
+        let toolcell = project.load_from(builder).await?;
         let lock = self.session.as_ref().map(|path| internal::lock_session(&toolcell, path)).transpose()?;
         offer_trust(project, &toolcell).await?;
         let conversation = session::open(self.session.as_deref(), self.system, &toolcell.list().await?)?;

@@ -134,15 +134,14 @@ fn show_activity(event: Event) {
 fn show_end(name: &str, outcome: &Outcome, duration: Duration) {
     let (label, summary) = match &outcome.result {
         Ok(output) => ("done", summary(output)),
+        // The lines below say the same, with the fix.
+        Err(error) if outcome.denials.iter().any(|denial| error.message.contains(&denial.to_string())) => {
+            ("failed", error.kind.to_string())
+        }
         Err(error) => ("failed", brief(&error.to_string(), 300)),
     };
     print::message(label, format_args!("{name} in {duration:.1?}: {summary}"));
-    for denial in &outcome.denials {
-        match &denial.fix {
-            Some(fix) => print::message("denied", format_args!("{denial}\nto allow it: {fix}")),
-            None => print::message("denied", denial),
-        }
-    }
+    outcome.denials.iter().for_each(print::denial);
 }
 
 fn summary(output: &Output) -> String {
