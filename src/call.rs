@@ -85,7 +85,7 @@ pub async fn run(toolcell: &Toolcell, mut call: Call) -> Outcome {
     }
     let mut outcome = Outcome::new(result);
     (outcome.denials, outcome.duration) = (record.denials(), audit.started.elapsed());
-    outcome.changes = changes;
+    (outcome.changes, outcome.dry_run) = (changes, call.dry_run);
     scrubber.outcome(&mut outcome);
     if let Err(error) = &mut outcome.result {
         error.message = text::shorten(&error.message, MAX_ERROR_BYTES).into_owned();

@@ -13,8 +13,10 @@ fn a_dry_run_shows_the_diff_and_applies_nothing_even_with_direct_writes() {
     let shown = project.run(&["tool:call", "anything", &arguments.to_string(), "--dry-run"]).success().stdout;
     let diff = "@@ -1 +1 @@\n-one\\r-forged\\u{1b}[2J\n+written\n\\ No newline at end of file\n";
     assert_eq!(shown, format!("modify {}\n{diff}change the plugin's state\n", project.path("d/a")));
-    let changes = project.call_with("anything", arguments, &["--dry-run"]).json["changes"].take();
-    assert_contains(changes[0]["diff"].as_str().unwrap(), &["-one\r", "+written"]);
+    let outcome = project.call_with("anything", arguments, &["--dry-run"]).json;
+    assert_eq!(outcome["dry_run"], true);
+    assert_eq!(project.call("peek", json!({"add": 0})).json.get("dry_run"), None);
+    assert_contains(outcome["changes"][0]["diff"].as_str().unwrap(), &["-one\r", "+written"]);
     assert_eq!(
         (tree(project.path("d")), &project.call("peek", json!({"add": 0})).ok()["total"]),
         (before, &json!(0))

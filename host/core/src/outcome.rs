@@ -17,6 +17,8 @@ pub struct Outcome {
     pub denials: Vec<Denial>,
     /// What it changed or, in a dry run, would change. Direct writes are not listed.
     pub changes: Vec<Change>,
+    /// Whether it was a dry run, so that none of `changes` was applied.
+    pub dry_run: bool,
     /// How long it took.
     pub duration: Duration,
 }
@@ -24,7 +26,7 @@ pub struct Outcome {
 impl Outcome {
     /// An outcome with no denials, that took no time.
     pub fn new(result: Result<Output, ToolError>) -> Self {
-        Self { result, denials: Vec::new(), changes: Vec::new(), duration: Duration::ZERO }
+        Self { result, denials: Vec::new(), changes: Vec::new(), dry_run: false, duration: Duration::ZERO }
     }
 
     /// A failure as text for a model: the error, each denial and the hint.
@@ -51,6 +53,9 @@ impl Serialize for Outcome {
             Ok(Output::Json(value)) => map.serialize_entry("output", value)?,
             Ok(Output::Content(parts)) => map.serialize_entry("content", parts)?,
             Err(error) => map.serialize_entry("error", error)?,
+        }
+        if self.dry_run {
+            map.serialize_entry("dry_run", &true)?;
         }
         if !self.changes.is_empty() {
             map.serialize_entry("changes", &self.changes)?;
