@@ -167,6 +167,10 @@ fn oras_and_toolcell_read_each_others_artifacts() {
     assert_contains(&refusal(&project), &["not a Wasm artifact", "plugin:push"]);
     oras(&project, &["push", &at("tool:1"), "tool.wasm:application/wasm"]);
     assert_runs(&project);
+    for digest in [Digest::of(bytes_of("contract")), Digest::of("absent")] {
+        let by_digest = using(&registry.reference(&format!("tool@{digest}")), "");
+        assert_contains(&refusal(&by_digest), &["takes the manifest's digest"]);
+    }
 
     push(&project, "echo", &registry.reference("echo:1"));
     oras(&project, &["pull", &at("echo:1")]);

@@ -4,7 +4,7 @@ use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
 use serde_json::{Value, json};
 use toolcell_core::Error;
 
-use super::registry::Repository;
+use super::registry::{DIGEST_ADVICE, Repository};
 use super::{Fetch, Verifier, web};
 use crate::{Digest, MAX_PLUGIN_BYTES};
 
@@ -23,17 +23,12 @@ pub async fn pull(reference: &str, fetch: &Fetch<'_>) -> Result<(Digest, Option<
     let pinned = fetch.pinned.and_then(|pin| pin.manifest).filter(|_| reference.digest().is_none());
     let pinned = pinned.map(|digest| digest.to_string());
     let name = reference.digest().or(pinned.as_deref()).or(reference.tag()).unwrap_or("latest");
-    let advise = |error| match reference.digest() {
-        Some(_) => {
-            Error::new(format!("{error}; a source takes the manifest's digest, which is not the component's"))
-        }
-        None => error,
-    };
-    let bytes = repository.manifest(name).await.map_err(advise)?.ok_or_else(|| {
+    let bytes = repository.manifest(name).await?.ok_or_else(|| {
         Error::new(match &pinned {
             Some(pinned) => format!(
                 "the registry no longer has the pinned manifest {pinned}; to pin what it has now, run: toolcell plugin:update"
             ),
+            None if reference.digest().is_some() => format!("the registry has no {name} (404); {DIGEST_ADVICE}"),
             None => format!("the registry has no `{name}` of {} (404); check the name and the tag", reference.repository()),
         })
     })?;

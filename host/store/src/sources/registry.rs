@@ -25,6 +25,8 @@ const MANIFEST_TYPES: [&str; 4] = [
     "application/vnd.docker.distribution.manifest.list.v2+json",
 ];
 
+pub const DIGEST_ADVICE: &str = "a source takes the manifest's digest, which is not the component's";
+
 pub struct Repository {
     pub reference: Reference,
     client: Client,
@@ -111,7 +113,10 @@ impl Repository {
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(None);
         }
-        let bytes = web::read_document(self.succeeded(response).await?).await?;
+        // Some registries answer 500 when the digest is that of a layer.
+        let is_suspect = self.reference.digest() == Some(name) && response.status().is_server_error();
+        let advise = |error| if is_suspect { Error::new(format!("{error}; {DIGEST_ADVICE}")) } else { error };
+        let bytes = web::read_document(self.succeeded(response).await.map_err(advise)?).await?;
         if web::is_page(&bytes) {
             return Err(Error::new(
                 "the server answered with an HTML page, so it is not a registry; check the host",
