@@ -78,6 +78,26 @@ fn a_guest_that_sent_a_request_is_not_rerun_when_it_loses_a_race() {
     assert!(projects[0].exists("a.txt"));
 }
 
+#[test]
+fn a_commit_that_redis_does_not_answer_is_uncertain_and_safe_to_repeat() {
+    let (redis, server) = (Redis::start(), Server::start());
+    let project = replica_project(&redis, &format!("http = ['{}']", server.url("")));
+    let replica = Replica::serve(&project);
+    let call = call_of("anything", json!({"get": server.url("/gather/2"), "add": 1}), Some(json!("key")));
+    let unanswered = thread::scope(|scope| {
+        let waiting = scope.spawn(|| replica.client(TOKEN).send(&call));
+        wait_until("the guest has its state", || server.requests().len() == 1);
+        redis.ask(&["CLIENT", "PAUSE", "90000", "WRITE"]);
+        replica.client(TOKEN).call("online", json!({"get": server.url("/release")}));
+        waiting.join().unwrap()
+    });
+    assert_contains(text_of(&unanswered), &["uncertain", "may or may not", "idempotency key"]);
+    assert_contains(&project.audit_log(), &[r#""error":"uncertain""#]);
+
+    redis.ask(&["CLIENT", "UNPAUSE"]);
+    assert_eq!([(); 2].map(|()| total(&replica.client(TOKEN).send(&call))), [1, 1]);
+}
+
 /// Makes one call on each of two replicas, so that both read the state before either stores it.
 fn race(redis: &Redis, replicas: &[Replica; 2], call: &Value) -> [Value; 2] {
     redis.ask(&["CLIENT", "PAUSE", "90000", "WRITE"]);

@@ -1,6 +1,8 @@
 //! What earlier releases stored opens whole.
 
-use std::fs;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -42,4 +44,37 @@ fn the_audit_log_is_still_read() {
     let shown = frozen_project().run(&["audit:show", "--json"]).success();
     assert_eq!((shown.stdout.lines().count(), &*shown.stderr), (4, ""));
     assert_contains(&shown.stdout, &[r#""state_changed":true"#, r#""resource":"/frozen""#]);
+}
+
+#[test]
+fn an_interrupted_commit_is_still_undone() {
+    let project = frozen_project();
+    let mut journal = include_str!("compat/stored-0.1/journal.json").replace("/frozen/t", &project.path("t"));
+    // The tree as the kill left it. Inode numbers cannot be chosen, so the journal gets today's.
+    let holding = |number| format!("t/.toolcell-commit-P8K8yELj1hGTjA6g-{number}");
+    let mut renumber = |path: &str, inode| {
+        let now = fs::metadata(project.path(path)).unwrap().ino();
+        journal = journal.replace(&format!("\"inode\":{inode}"), &format!("\"inode\": {now}"));
+    };
+    for (path, text, inode, modified) in [
+        (holding(2), "deleted", 10019177, Duration::new(1798280331, 716723177)),
+        (holding(3), "edited", 10019176, Duration::new(1798280331, 716723177)),
+        (holding(5), "xxx", 10019008, Duration::new(1798280334, 315313855)),
+        ("t/edited".into(), "xxxted", 10019243, Duration::new(1798280334, 314903846)),
+    ] {
+        project.write(&path, text);
+        let file = File::open(project.path(&path)).unwrap();
+        file.set_permissions(Permissions::from_mode(0o644)).unwrap();
+        file.set_modified(UNIX_EPOCH + modified).unwrap();
+        renumber(&path, inode);
+    }
+    project.write("t/e/moved", "moved");
+    renumber("t/e", 10019173);
+    project.write("../toolcell-home/data/commits/P8K8yELj1hGTjA6g/applying", journal);
+
+    assert_eq!(project.run(&["tool:list"]).success().stderr, "");
+    for (path, text) in [("t/d/moved", "moved"), ("t/deleted", "deleted"), ("t/edited", "edited")] {
+        assert_eq!(project.read(path), text);
+    }
+    assert_eq!(project.files_under("t").len(), 3);
 }
