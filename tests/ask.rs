@@ -62,6 +62,24 @@ fn elicited(client: &mut McpClient, answer: Value, meanwhile: impl FnOnce()) -> 
 }
 
 #[test]
+fn a_question_is_denied_when_stdin_ends_unless_its_answer_came_first() {
+    for is_answered in [false, true] {
+        let project = Project::with("probe", TABLE);
+        let mut client = McpClient::start_with(project.command(&["mcp:serve"]), json!({"elicitation": {}}));
+        client.start_call("write_file", arguments("a.txt"));
+        let question = client.receive(|message| message["method"] == "elicitation/create");
+        if is_answered {
+            client.send_line(
+                json!({"jsonrpc": "2.0", "id": question["id"], "result": allow(true)}).to_string(),
+            );
+        }
+        client.close();
+        assert_eq!(project.exists("a.txt"), is_answered);
+        assert_eq!(project.audit_log().contains(r#""error":"denied""#), !is_answered);
+    }
+}
+
+#[test]
 fn an_older_mcp_client_is_asked_while_the_call_waits() {
     let project = Project::with("probe", TABLE);
     let mut client = McpClient::start_with(project.command(&["mcp:serve"]), json!({"elicitation": {}}));

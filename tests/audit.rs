@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Project, Server};
+use crate::support::{McpClient, Project, Server};
 
 fn records(project: &Project) -> Vec<Value> {
     project.audit_log().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -87,9 +87,12 @@ fn a_server_does_not_exit_while_a_record_waits_for_another_writer() {
 
 #[test]
 fn a_signal_loses_neither_finished_nor_running_calls() {
-    for signal in [Signal::INT, Signal::TERM] {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let project = Project::with("probe", "");
-        let mut server = project.serve(&[]);
+        // The tests themselves may be running under `nohup`.
+        let mut command = project.program("env");
+        command.args(["--default-signal=HUP", Project::BINARY, "mcp:serve"]);
+        let mut server = McpClient::start(command);
         server.start_call("spin", json!({}));
         (0..20).for_each(|_| server.assert_healthy());
         server.stop(signal);

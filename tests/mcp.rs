@@ -1,8 +1,12 @@
 //! `mcp:serve` on stdio, spoken to in raw JSON-RPC.
 
+use std::io::Write;
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
-use crate::support::{Project, Server, assert_contains, fixture, text_of, wait_until};
+use crate::replicas::http::call_of;
+use crate::support::{McpClient, Project, Server, assert_contains, fixture, text_of, wait_until};
 
 const RUNNING: usize = 32;
 const WAITING: usize = 1024;
@@ -196,6 +200,32 @@ fn cancelling_a_call_closes_its_connection() {
     client.cancel(id);
     wait_until("the connection closes", || server.closed_connections() == 1);
     client.assert_healthy();
+}
+
+#[test]
+fn a_client_that_is_gone_has_its_calls_cancelled() {
+    let server = Server::start();
+    let project = patient_probe(&server);
+    let mut command = project.command(&["mcp:serve"]);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let call = call_of("fetch", json!({"url": server.url("/silent")}), None);
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call});
+    writeln!(child.stdin.as_mut().unwrap(), "{request}").unwrap();
+    wait_until("the request arrives", || server.requests().len() == 1);
+    child.stdout = None;
+    wait_until("the server exits", || child.try_wait().unwrap().is_some());
+    assert!(child.wait().unwrap().success());
+    assert_contains(&project.audit_log(), &[r#""error":"cancelled""#, "/silent"]);
+}
+
+#[test]
+fn under_nohup_a_hangup_is_ignored() {
+    let project = Project::with("probe", "");
+    let mut command = project.program("nohup");
+    command.args([Project::BINARY, "mcp:serve"]);
+    let mut client = McpClient::start(command);
+    client.signal(rustix::process::Signal::HUP);
+    (0..20).for_each(|_| client.assert_healthy());
 }
 
 #[test]

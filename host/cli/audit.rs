@@ -1,7 +1,6 @@
 //! `audit:show`
 
 use std::collections::VecDeque;
-use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
@@ -68,7 +67,7 @@ impl Show {
 
         let mut writable = newest.iter().rev().all(|record| self.print(&root, record));
         // Ctrl-C keeps its default action, which also ends a write that is stuck behind a pager.
-        while self.follow && writable && !stdout_is_closed() {
+        while self.follow && writable && !print::stdout_is_closed() {
             std::thread::sleep(POLL);
             warn_of_damage(log.read(self.since, |record| {
                 writable = writable && (!self.wants(&record) || self.print(&root, &record));
@@ -115,15 +114,6 @@ fn lines(root: &Path, record: &AuditRecord) -> Vec<String> {
         add("and", &format!("{} more, for which the record had no room", record.dropped));
     }
     lines
-}
-
-/// Noticed without a write, so that `--follow | head` ends while no calls come.
-fn stdout_is_closed() -> bool {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    let stdout = io::stdout();
-    let mut watched = [PollFd::new(&stdout, PollFlags::OUT)];
-    poll(&mut watched, Some(&Timespec::default())).is_ok()
-        && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 pub fn warn_of_damage(lines: usize) {

@@ -22,7 +22,7 @@ mod spinner;
 mod tool;
 
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use toolcell::Error;
 
@@ -55,7 +55,11 @@ fn main() -> ExitCode {
         result = Ok(ExitCode::from(BAD_USAGE));
     }
     // Waits for the tasks to be dropped, which is what records their calls and removes their held writes.
+    let winding_up = Instant::now();
     runtime.shutdown_timeout(WIND_UP);
+    if winding_up.elapsed() >= WIND_UP {
+        tracing::warn!("work was cut short; start toolcell again to settle any changes that it was applying");
+    }
     log.finish();
     result.unwrap_or_else(|error| {
         print::message("error", error);

@@ -6,6 +6,7 @@ mod http;
 
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::Args;
 use toolcell::{Error, Toolbox, internal};
@@ -15,6 +16,8 @@ use crate::grant_flags::FlagPlugins;
 use crate::project::Project;
 use crate::signals::StopSignals;
 use crate::{policy, print, prompt};
+
+const STDOUT_POLL: Duration = Duration::from_millis(50);
 
 #[derive(Args)]
 pub struct Serve {
@@ -48,6 +51,7 @@ impl Serve {
                 Ok(served.map_or_else(print::failure, |()| ExitCode::SUCCESS))
             }
             () = stop.next() => Ok(ExitCode::SUCCESS),
+            () = client_is_gone() => Ok(ExitCode::SUCCESS),
         }
     }
 
@@ -65,5 +69,12 @@ impl Serve {
             .into_iter()
             .chain(projects[1..].iter().map(Project::builder));
         internal::with_dev_tools(roots.collect::<Result<_, _>>()?).await
+    }
+}
+
+/// A call whose reply nobody can read should not go on to change things.
+async fn client_is_gone() {
+    while !print::stdout_is_closed() {
+        tokio::time::sleep(STDOUT_POLL).await;
     }
 }

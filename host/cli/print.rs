@@ -95,3 +95,12 @@ pub fn stderr(safe_text: &str) {
 fn escaped_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     lines.into_iter().map(|line| text::one_line(line.as_ref()).into_owned() + "\n").collect()
 }
+
+/// Noticed without a write, so that a command with nothing to say yet can end.
+pub fn stdout_is_closed() -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::OUT)];
+    poll(&mut watched, Some(&Timespec::default())).is_ok()
+        && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+}

@@ -1,24 +1,36 @@
-//! Requests to stop: Ctrl-C and SIGTERM.
+//! Requests to stop: Ctrl-C, SIGTERM, and a terminal that closes.
+
+use std::fs;
+use std::future::poll_fn;
+use std::task::Poll;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use toolcell::Error;
 
-pub struct StopSignals {
-    interrupt: Signal,
-    terminate: Signal,
-}
+pub struct StopSignals(Vec<Signal>);
 
 impl StopSignals {
     /// From now on these signals no longer kill the process.
     pub fn catch() -> Result<Self, Error> {
-        let catch = |kind| signal(kind).map_err(|error| Error::new(format!("cannot catch signals: {error}")));
-        Ok(Self { interrupt: catch(SignalKind::interrupt())?, terminate: catch(SignalKind::terminate())? })
+        let hangup = hangup_is_wanted().then_some(SignalKind::hangup());
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
+        let caught = kinds.map(signal).collect::<Result<_, _>>();
+        caught.map(Self).map_err(|error| Error::new(format!("cannot catch signals: {error}")))
     }
 
     pub async fn next(&mut self) {
-        tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
-        }
+        poll_fn(|context| {
+            let has_come = self.0.iter_mut().any(|signal| signal.poll_recv(context).is_ready());
+            if has_come { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
     }
+}
+
+/// Catching SIGHUP would undo `nohup`, so it is left alone unless it is known not to be ignored.
+fn hangup_is_wanted() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored =
+        status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|signals| signals & 1 == 0)
 }

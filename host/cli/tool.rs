@@ -199,7 +199,8 @@ async fn call_until_stopped(toolcell: &Toolcell, call: Call) -> Result<Outcome, 
     tokio::select! {
         outcome = running => Ok(outcome),
         () = stop.next() => {
-            let error = ToolError::new(ErrorKind::Cancelled, "the call was abandoned");
+            let error = ToolError::new(ErrorKind::Uncertain, "the call was abandoned while its changes were being applied")
+                .with_hint("the next start finishes or undoes them");
             Ok(Outcome::new(Err(error)))
         }
     }

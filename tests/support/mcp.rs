@@ -162,8 +162,12 @@ impl McpClient {
     /// Like [`Self::close`], by a signal and with stdin left open.
     #[track_caller]
     pub fn stop(self, signal: Signal) -> String {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self.signal(signal);
         self.exit()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
     #[track_caller]

@@ -12,7 +12,7 @@ use rmcp::model::{CallToolRequestParams, ElicitRequestParams, InputRequiredResul
 use rmcp::service::RequestContext;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use toolcell_core::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Call, TicketStore};
+use toolcell_core::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Call, CancellationToken, TicketStore};
 
 const QUESTION: &str = "approval";
 /// Past this many open questions, the oldest lapses.
@@ -112,6 +112,7 @@ pub(crate) fn attach(
     request: &mut CallToolRequestParams,
     context: &RequestContext<RoleServer>,
     tickets: &Arc<Tickets>,
+    input_ended: &CancellationToken,
 ) -> (Call, Option<Question>) {
     let elicitation = context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
     // A client that names no mode takes forms.
@@ -123,14 +124,19 @@ pub(crate) fn attach(
         if !tickets.client.is_empty() {
             return (call, None);
         }
-        let peer = context.peer.clone();
+        let (peer, input_ended) = (context.peer.clone(), input_ended.clone());
         let ask = move |request| {
             let (peer, form) = (peer.clone(), serde_json::from_value::<ElicitRequestParams>(form(&request)));
+            let input_ended = input_ended.clone();
             async move {
                 let Ok(form) = form else { return Approval::Refused };
-                peer.create_elicitation(form)
-                    .await
-                    .map_or(Approval::Refused, |answer| verdict(&json!(answer)))
+                tokio::select! {
+                    biased;
+                    answer = peer.create_elicitation(form) => {
+                        answer.map_or(Approval::Refused, |answer| verdict(&json!(answer)))
+                    }
+                    () = input_ended.cancelled() => Approval::Unavailable,
+                }
             }
         };
         return (call.approve_with(ask), None);

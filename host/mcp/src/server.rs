@@ -28,7 +28,7 @@ pub(crate) struct Server {
     changes: watch::Sender<()>,
     pub(crate) log_threshold: LogThreshold,
     pub(crate) tickets: Arc<Tickets>,
-    /// Ends subscriptions, which would otherwise keep a finished connection open.
+    /// Ends subscriptions and open questions, which would otherwise keep a finished connection open.
     closing: CancellationToken,
 }
 
@@ -109,7 +109,7 @@ impl ServerHandler for Server {
         // A key that is no string becomes the empty one, which is refused.
         call.idempotency_key =
             context.meta.get(IDEMPOTENCY_KEY).map(|key| key.as_str().unwrap_or_default().to_owned());
-        let (call, question) = approval::attach(call, &mut request, &context, &self.tickets);
+        let (call, question) = approval::attach(call, &mut request, &context, &self.tickets, &self.closing);
         let running = events::relayed(&*self.toolbox, call, &context, &self.log_threshold);
 
         // A panic in a native tool must not leave the client waiting for its reply.
