@@ -6,7 +6,7 @@ use std::sync::Arc;
 use toolcell_core::Error;
 use toolcell_core::config::{Config, PluginConfig};
 use toolcell_core::policy::{Access, DenyRules, FileGrant, Grant, GrantedPath, HttpGrant, OffLimits, Reach};
-use toolcell_runtime::{Kind, resolve_on_disk};
+use toolcell_runtime::{Kind, looks_like_pattern, resolve_on_disk};
 use toolcell_store::Home;
 
 use crate::host::Host;
@@ -43,7 +43,7 @@ pub fn granted_path(project: &Project, access: Access, path: &str) -> Result<Gra
     let problem = match (found.kind, found.broken) {
         (Some(Kind::Special), _) => "is neither a regular file nor a directory".to_owned(),
         (Some(_), _) => String::new(),
-        (None, None) if access == Access::Write && !new_name.contains(['*', '?', '\\']) => String::new(),
+        (None, None) if access == Access::Write && !looks_like_pattern(new_name) => String::new(),
         (None, _) if path.contains(['*', '?']) => {
             "does not exist; a grant is a directory or a file, not a pattern".into()
         }
@@ -81,7 +81,12 @@ pub fn resolve(
     let mut files = FileGrant { root: project.root.clone(), deny, off_limits, ..FileGrant::default() };
     for (access, paths) in [(Access::Read, &config.read), (Access::Write, &config.write)] {
         for path in paths {
-            let granted = granted_path(project, access, path)?;
+            let granted = granted_path(project, access, path).map_err(|error| {
+                match project.remedy(&config.name).revocation(access, path) {
+                    Some(command) => Error::new(format!("{error}; to drop the grant, run: {command}")),
+                    None => error,
+                }
+            })?;
             let allowed = in_force(Reach::of_path(&granted, &files, &config.deny));
             (if allowed { &mut files.paths } else { &mut files.untrusted }).push(granted);
         }

@@ -103,7 +103,7 @@ fn a_file_that_is_too_new_too_deep_or_not_text_is_refused() {
 
 #[test]
 fn a_missing_folder_is_named() {
-    insta::assert_snapshot!(refusal("read = ['absent']"), @"error: plugin `echo` (toolcell.toml line 2): read: [TMP]/project/absent does not exist; create it, or correct the grant");
+    insta::assert_snapshot!(refusal("read = ['absent']"), @"error: plugin `echo` (toolcell.toml line 2): read: [TMP]/project/absent does not exist; create it, or correct the grant; to drop the grant, run: toolcell policy:revoke echo --allow-read=absent");
     assert_contains(&refusal("write = ['absent/out']"), &["absent"]);
 }
 

@@ -93,3 +93,28 @@ fn a_link_to_a_granted_file_is_mended() {
     project.run_fix(&project.guest_read("latest").denied("not-granted"));
     assert_eq!(project.guest_read("latest").ok(), "a");
 }
+
+#[test]
+fn deleting_a_link_and_writing_an_odd_name_are_mended() {
+    for (tool, arguments) in [
+        ("delete_file", json!({"path": "d/link"})),
+        ("write_file", json!({"path": "d/what?.md", "content": ""})),
+    ] {
+        let project = Project::new();
+        project.write("toolcell.toml", "version = 1\n[plugins.files]\nsource = 'builtin:files'");
+        project.write("target", "kept");
+        project.mkdir("d");
+        project.link("d/link", "../target");
+        project.run_fix(&project.call(tool, arguments.clone()).denied("not-granted"));
+        project.call(tool, arguments).ok();
+        project.call("delete_file", json!({"path": "target"})).denied("not-granted");
+    }
+}
+
+#[test]
+fn a_grant_whose_path_is_gone_names_the_command_that_drops_it() {
+    let project = Project::with("probe", "read = ['-two words']");
+    let refusal = project.run(&["tool:list"]).refused();
+    project.run_fix(&json!({"fix": refusal.split_once("run: ").unwrap().1.trim()}));
+    project.call("ping", json!({})).ok();
+}

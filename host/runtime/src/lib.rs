@@ -25,7 +25,9 @@ mod values;
 
 pub use compiler::compiler_main;
 pub use describe::Description;
-pub use fs::{HeldWrites, Journals, Kind, Resolved, StateCommit, locate_on_disk, resolve_on_disk};
+pub use fs::{
+    HeldWrites, Journals, Kind, Resolved, StateCommit, locate_on_disk, looks_like_pattern, resolve_on_disk,
+};
 pub use plugin::Plugin;
 pub use record::Record;
 pub use runtime::{Progress, Runtime};

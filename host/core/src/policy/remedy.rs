@@ -1,4 +1,5 @@
-use crate::{Cause, text};
+use super::Access;
+use crate::{Capability, Cause, text};
 
 /// How the user changes a plugin's grant.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,16 +24,29 @@ impl Remedy {
             Some(value) => format!("{flag} {}", text::shell_word(value)?),
             None => flag.to_owned(),
         };
-        let Self::Command { plugin, project_root } = self else {
+        let Self::Command { plugin, .. } = self else {
             return (*self == Self::Flag).then_some(grant);
         };
         let command = match cause {
             Cause::Untrusted => format!("toolcell policy:trust {plugin}"),
             _ => format!("toolcell policy:grant {plugin} {grant}"),
         };
-        match project_root {
-            Some(root) => Some(format!("{command} --project-root {}", text::shell_word(root)?)),
-            None => Some(command),
+        self.in_project(command)
+    }
+
+    /// The command that takes `path` out of the grant.
+    pub fn revocation(&self, access: Access, path: &str) -> Option<String> {
+        let Self::Command { plugin, .. } = self else { return None };
+        let (key, path) = (Capability::from(access), text::shell_word(path)?);
+        self.in_project(format!("toolcell policy:revoke {plugin} --allow-{key}={path}"))
+    }
+
+    fn in_project(&self, command: String) -> Option<String> {
+        match self {
+            Self::Command { project_root: Some(root), .. } => {
+                Some(format!("{command} --project-root {}", text::shell_word(root)?))
+            }
+            _ => Some(command),
         }
     }
 }

@@ -23,7 +23,7 @@ use self::held::Overlay;
 pub use self::held::{HeldWrites, Journals, StateCommit};
 use self::locate::{Base, Intent};
 use self::quota::{Held, Quota};
-pub use self::resolve::{Resolved, locate_on_disk, resolve_on_disk};
+pub use self::resolve::{Resolved, locate_on_disk, looks_like_pattern, resolve_on_disk};
 pub use self::tree::Kind;
 use self::tree::{OpenOptions, Stat, Times, Tree};
 pub use self::wasi::link;

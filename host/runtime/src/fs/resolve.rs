@@ -108,11 +108,17 @@ pub fn locate_on_disk(base: &Path, path: &Path, access: Access) -> Located {
         Some(Kind::Link) => (resolve_on_disk(base, &last.real), Some(last.real)),
         _ => (last, None),
     };
-    let grantable = match found.kind {
-        Some(_) => Some(found.real.clone()),
-        None => grantable(&Disk, &found.real, access).map(Path::to_owned),
+    let changed_link = link.as_ref().filter(|_| access == Access::Write);
+    let grantable = match (found.kind, changed_link) {
+        (Some(_), None) => Some(found.real.clone()),
+        _ => grantable(&Disk, changed_link.unwrap_or(&found.real), access).map(Path::to_owned),
     };
     Located { is_dir: found.kind == Some(Kind::Directory), real: found.real, link, grantable }
+}
+
+/// A grant of such a name, with nothing there, is taken for a mistake.
+pub fn looks_like_pattern(name: &str) -> bool {
+    name.contains(['*', '?', '\\'])
 }
 
 /// The nearest path that a grant could name: a read grant must exist, and a write grant's parent must.
@@ -120,7 +126,14 @@ pub fn grantable<'a>(tree: &dyn Tree, path: &'a Path, access: Access) -> Option<
     let exists = |path: &Path| tree.peek(path).is_ok();
     match access {
         Access::Read => Some(path).filter(|path| exists(path)),
-        Access::Write => path.ancestors().find(|path| path.parent().is_none_or(exists)),
+        Access::Write => path.ancestors().find(|path| match tree.peek(path) {
+            // A grant of a link is one of its target.
+            Ok(kind) => kind != Kind::Link,
+            Err(_) => {
+                path.parent().is_none_or(exists)
+                    && !looks_like_pattern(&path.file_name().unwrap_or_default().to_string_lossy())
+            }
+        }),
     }
 }
 
