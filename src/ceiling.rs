@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use toolcell_core::config::ceiling::{CeilingConfig, Written};
 use toolcell_core::config::network::{NetworkConfig, mask_credentials};
 use toolcell_core::config::{Config, FILE_NAME, PluginConfig, SecretSource};
-use toolcell_core::policy::{Access, FileGrant, OffLimits, is_protected};
+use toolcell_core::policy::{Access, FileGrant, Grantable, OffLimits};
 use toolcell_runtime::resolve_on_disk;
 use toolcell_store::files::cannot;
 
@@ -67,8 +68,7 @@ struct Ceiling {
     file: PathBuf,
     directory: PathBuf,
     most: CeilingConfig,
-    /// Real paths.
-    paths: Vec<(Access, PathBuf)>,
+    grantable: Arc<Grantable>,
     /// The contents of `verify-keys`.
     keys: Vec<String>,
     outbound: Outbound,
@@ -84,7 +84,7 @@ impl Ceiling {
             file,
             directory,
             most,
-            paths: Vec::new(),
+            grantable: Arc::default(),
             keys: Vec::new(),
             outbound: Outbound::default(),
         };
@@ -93,7 +93,12 @@ impl Ceiling {
         ceiling.outbound = Outbound::imposed(&ceiling.most.network, &ceiling.directory)?;
         let reads = ceiling.most.read.iter().map(|path| (Access::Read, ceiling.real(path)));
         let writes = ceiling.most.write.iter().map(|path| (Access::Write, ceiling.real(path)));
-        ceiling.paths = reads.chain(writes).collect();
+        ceiling.grantable = Arc::new(Grantable {
+            paths: reads.chain(writes).collect(),
+            http: ceiling.most.http.clone(),
+            pass_env: ceiling.most.pass_env.clone(),
+            state: ceiling.most.state,
+        });
         Ok(ceiling)
     }
 
@@ -115,11 +120,6 @@ impl Ceiling {
 
     fn refusal(&self, what: &str) -> String {
         format!("the ceiling {} does not allow {what}; ask for less, or ask its owner", self.file.display())
-    }
-
-    fn opens(&self, path: &Path, access: Access) -> bool {
-        (self.paths.iter())
-            .any(|(most, top)| *most >= access && path.starts_with(top) && !is_protected(path, top, access))
     }
 
     fn source_excess(&self, project: &Project, plugin: &PluginConfig) -> Option<Excess<'static>> {
@@ -150,7 +150,7 @@ impl Ceiling {
         let most = &self.most;
         let paths = |key, entries: &[String], access| {
             let reals: Vec<_> = entries.iter().map(|path| project.resolve(path).real).collect();
-            let index = reals.iter().position(|path| !self.opens(path, access))?;
+            let index = reals.iter().position(|path| !self.grantable.opens(path, access))?;
             Some(Excess { keys: vec![key], index: Some(index), what: reals[index].display().to_string() })
         };
         let state = || Excess { keys: vec!["state"], index: None, what: "state".into() };
@@ -167,9 +167,7 @@ impl Ceiling {
         };
         paths("read", &plugin.read, Access::Read)
             .or_else(|| paths("write", &plugin.write, Access::Write))
-            .or_else(|| {
-                first_excess("http", &plugin.http, |rule| most.http.iter().any(|top| top.covers(rule)))
-            })
+            .or_else(|| first_excess("http", &plugin.http, |rule| self.grantable.covers(rule)))
             .or_else(|| {
                 first_excess("private-networks", &plugin.private_networks, |range| {
                     most.private_networks.iter().any(|top| top.contains(range))
@@ -275,10 +273,15 @@ impl Ceilings {
         })
     }
 
+    pub fn grantable(&self) -> Vec<Arc<Grantable>> {
+        self.0.iter().map(|ceiling| ceiling.grantable.clone()).collect()
+    }
+
     /// A link can change between reading the configuration and resolving its grants.
     pub fn check_resolved(&self, files: &FileGrant) -> Result<(), Error> {
         for granted in files.paths.iter().chain(&files.untrusted) {
-            if let Some(ceiling) = self.0.iter().find(|ceiling| !ceiling.opens(&granted.real, granted.access))
+            if let Some(ceiling) =
+                self.0.iter().find(|ceiling| !ceiling.grantable.opens(&granted.real, granted.access))
             {
                 return Err(Error::new(ceiling.refusal(&granted.real.display().to_string())));
             }

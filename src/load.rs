@@ -147,6 +147,7 @@ impl<'a> Loader<'a> {
         check_names(config, &plugin.description)?;
         secrets::add(&mut grant, &host.project, config, &plugin.description, is_approved)?;
         self.ceilings.check_resolved(&grant.files)?;
+        grant.grantable = self.ceilings.grantable();
         self.outbound.apply(&mut grant, is_approved)?;
         grant.state &= plugin.description.uses_state();
         let would_use_it = grant.state || config.tools.iter().any(|table| table.ask != Ask::Nothing);

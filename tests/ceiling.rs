@@ -190,3 +190,30 @@ fn a_running_server_follows_it() {
     project.write("../ceiling.toml", "read = ['project']");
     assert_ne!(client.call("ping", json!({}))["isError"], true);
 }
+
+#[test]
+fn managing_plugins_is_refused_as_running_them_is() {
+    for command in [&["plugin:sync"][..], &["plugin:list"], &["plugin:update", "--yes"]] {
+        let project = under("limits.timeout = '10s'", "[limits]\ntimeout = '20s'");
+        assert_contains(&project.run(command).refused(), &["toolcell.toml line 5:", "ceiling.toml"]);
+        assert!(!project.exists("toolcell.lock"));
+        project.write("../ceiling.toml", "limits.timeout = '20s'");
+        project.run(command).success();
+    }
+}
+
+#[test]
+fn a_denial_offers_no_fix_that_the_ceiling_would_refuse() {
+    let (allowed, other) = (Server::start(), Server::start());
+    let project = under(&format!("read = ['project/open']\nhttp = ['{}']", allowed.url("")), "");
+    ["open", "closed"].iter().for_each(|path| project.write(path, "text"));
+    for refused in
+        [project.guest_read("closed"), project.guest_write("open"), project.guest_fetch(&other.url("/"))]
+    {
+        assert_eq!(refused.denied("not-granted").get("fix"), None);
+    }
+    project.run_fix(&project.guest_read("open").denied("not-granted"));
+    project.run_fix(&project.guest_fetch(&allowed.url("/")).denied("not-granted"));
+    project.guest_read("open").ok();
+    project.guest_fetch(&allowed.url("/")).ok();
+}

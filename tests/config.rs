@@ -161,3 +161,11 @@ fn text_that_was_pasted_from_elsewhere_is_named_as_the_cause() {
     }
     Project::with("echo", "prefix = 'a' # \u{201c}a\u{201d}\u{a0}").run(&["tool:list"]).success();
 }
+
+#[test]
+fn a_merge_conflict_is_named() {
+    assert_contains(
+        &refusal("<<<<<<< HEAD\nread = []\n=======\n>>>>>>> other"),
+        &["line 4", "merge conflict"],
+    );
+}

@@ -26,6 +26,18 @@ fn first_use_pins_in_a_form_that_a_reviewer_can_read() {
 }
 
 #[test]
+fn a_new_pin_keeps_the_files_line_endings() {
+    let project = pinned("echo");
+    let lock = project.read("toolcell.lock").replace('\n', "\r\n");
+    project.write("toolcell.lock", &lock);
+    project.install("hello", "hello.wasm");
+    project.run(&["plugin:add", "hello.wasm", "--yes"]).success();
+    let longer = project.read("toolcell.lock");
+    assert!(longer.starts_with(&lock) && longer.contains("[plugins.hello]\r\n"), "{longer:?}");
+    project.run(&["tool:list", "--locked"]).success();
+}
+
+#[test]
 fn other_bytes_never_run() {
     let project = pinned("echo");
     project.install("probe", "echo.wasm");
@@ -60,7 +72,8 @@ fn a_damaged_or_newer_lock_stops_everything_and_is_kept() {
     let project = pinned("echo");
     let lock = project.read("toolcell.lock");
     for (text, why) in [
-        (format!("{lock}<<<<<<< HEAD\n"), "restore it"),
+        (format!("{lock}<<<<<<< HEAD\n"), "merge conflict"),
+        (format!("{lock}oops\n"), "restore it"),
         ("version = 2\nplugins = 1".into(), "upgrade toolcell"),
     ] {
         project.write("toolcell.lock", &text);

@@ -18,8 +18,10 @@ fn add_update_and_sync(registry: &Registry, log_in: impl Fn(&Project)) {
 
     let clone = Project::new();
     log_in(&clone);
-    ["toolcell.toml", "toolcell.lock"].iter().for_each(|file| clone.write(file, project.read(file)));
-    assert_eq!(json_of(&clone, "plugin:list")[0]["status"], "not-fetched");
+    for (file, status) in [("toolcell.toml", "new"), ("toolcell.lock", "not-fetched")] {
+        clone.write(file, project.read(file));
+        assert_eq!(json_of(&clone, "plugin:list")[0]["status"], status);
+    }
     let synced = json_of(&clone, "plugin:sync --locked");
     assert_eq!(synced["ready"][0]["waiting"], json!(["http GET https://api.example.com"]));
 

@@ -70,6 +70,11 @@ pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{}…", &text[..text.floor_char_boundary(max_bytes)]))
 }
 
+/// For a file that does not parse: whether git has left its markers in it.
+pub fn has_merge_conflict(text: &str) -> bool {
+    text.lines().any(|line| line.starts_with("<<<<<<< "))
+}
+
 /// The candidate that `wanted` most likely meant, ignoring case and separators.
 pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     best_match(wanted, candidates).map(|(_, name)| name)

@@ -96,9 +96,13 @@ impl Lock {
         }
         parsed.map_err(|error| {
             let line = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default().split('\n').count();
+            let problem = if text::has_merge_conflict(&text) {
+                format!("it has a merge conflict; keep one side whole (git checkout --ours {LOCK_FILE})")
+            } else {
+                format!("{}; restore it from version control, or delete it", text::shorten(error.message(), 300))
+            };
             Error::new(format!(
-                "{LOCK_FILE} line {line}: {}; restore it from version control, or delete it to pin every plugin anew",
-                text::shorten(error.message(), 300)
+                "{LOCK_FILE} line {line}: {problem}, and then run `toolcell plugin:update` to review whatever has lost its pin"
             ))
         })
     }
@@ -116,7 +120,11 @@ impl Lock {
         let result = change(&mut lock)?;
         if lock != before {
             lock.version = VERSION;
-            files::write_shared(&root.join(LOCK_FILE), format!("{HEADING}{}", to_toml(&lock)?).as_bytes())?;
+            let (path, mut text) = (root.join(LOCK_FILE), format!("{HEADING}{}", to_toml(&lock)?));
+            if fs::read_to_string(&path).is_ok_and(|old| old.contains("\r\n")) {
+                text = text.replace('\n', "\r\n");
+            }
+            files::write_shared(&path, text.as_bytes())?;
         }
         Ok(result)
     }

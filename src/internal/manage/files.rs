@@ -7,6 +7,7 @@ use toolcell_core::config::{Config, FILE_NAME};
 use toolcell_store::{Approvals, LOCK_FILE, Lock, files};
 
 use crate::Error;
+use crate::ceiling::Ceilings;
 use crate::host::Host;
 
 const NEW_FILE: &str = "version = 1\n";
@@ -30,6 +31,12 @@ impl Snapshot {
             lock: Lock::load(root)?,
             approvals: Approvals::load(&host.home, root)?,
         })
+    }
+
+    /// Refuses a project that asks for more than a ceiling allows, as loading it would.
+    pub fn read_within_ceilings(host: &Host) -> Result<Self, Error> {
+        let snapshot = Self::read(host)?;
+        Ceilings::load(&host.builder)?.parse(&host.project, FILE_NAME, &snapshot.text).map(|_| snapshot)
     }
 }
 

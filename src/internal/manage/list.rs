@@ -44,7 +44,7 @@ pub struct Listed {
 /// It downloads no plugin, and pins none.
 pub async fn list(builder: Builder) -> Result<Vec<Listed>, Error> {
     let host = Host::new(builder)?;
-    let Snapshot { config, lock, .. } = Snapshot::read(&host)?;
+    let Snapshot { config, lock, .. } = Snapshot::read_within_ceilings(&host)?;
     let (mut loader, mut listed) = (Loader::new(&host, &config)?, Vec::new());
     for table in &config.plugins {
         let pin = lock.plugins.get(&table.name).filter(|_| host.is_pinned(table));
@@ -65,7 +65,7 @@ pub async fn list(builder: Builder) -> Result<Vec<Listed>, Error> {
         let would_download = source::is_remote(&table.source)
             && pin.is_none_or(|pin| pin.source == table.source && !host.store.holds(pin.digest));
         if would_download {
-            entry.status = Status::NotFetched;
+            entry.status = pin.map_or(entry.status, |_| Status::NotFetched);
         } else {
             match loader.load(table).await {
                 Ok(loaded) => {

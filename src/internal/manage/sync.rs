@@ -41,7 +41,7 @@ pub struct Failed {
 pub async fn sync(builder: Builder) -> Result<Synced, Error> {
     let host = Host::new(builder)?;
     let _turn = edit::lock(&host)?;
-    let Snapshot { config, lock, .. } = Snapshot::read(&host)?;
+    let Snapshot { config, lock, .. } = Snapshot::read_within_ceilings(&host)?;
     let to_pin = || config.plugins.iter().filter(|table| host.is_pinned(table)).map(|table| &table.name);
     let wanted: HashSet<_> = to_pin().collect();
     let dropped: Vec<_> = lock.plugins.keys().filter(|name| !wanted.contains(name)).cloned().collect();

@@ -57,7 +57,7 @@ impl Updates {
     /// For one plugin, or for all that belong in the lock file.
     pub async fn prepare(builder: Builder, plugin: Option<&str>) -> Result<Self, Error> {
         let host = Host::new(builder)?;
-        let seen = Snapshot::read(&host)?;
+        let seen = Snapshot::read_within_ceilings(&host)?;
         if let Some(name) = plugin
             && !host.is_pinned(edit::find(&seen.config, name)?)
         {

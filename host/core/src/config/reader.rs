@@ -27,8 +27,9 @@ impl Source {
             let line = before.split('\n').count();
             let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
             let written = text.split('\n').nth(line - 1).unwrap_or_default();
-            let advice =
-                crate::text::syntax_advice(written).map(|advice| format!("; {advice}")).unwrap_or_default();
+            let conflict = crate::text::has_merge_conflict(text).then_some("resolve its merge conflict");
+            let advice = conflict.or_else(|| crate::text::syntax_advice(written));
+            let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
             Error::new(format!(
                 "{label} line {line}, column {column}: not valid TOML: {}{advice}",
                 error.message()

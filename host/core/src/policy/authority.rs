@@ -5,8 +5,8 @@ use url::Url;
 
 use super::secret::{Missing, Secret};
 use super::{
-    Access, FileAuthority, FileGrant, HttpAuthority, HttpGrant, HttpRule, HttpScope, Need, Reach, Remedy,
-    Target, request_line,
+    Access, FileAuthority, FileGrant, Grantable, HttpAuthority, HttpGrant, HttpRule, HttpScope, Need, Reach,
+    Remedy, Target, request_line,
 };
 use crate::scrub::Scrubber;
 use crate::{Capability, Cause, Denial, Limits};
@@ -27,6 +27,8 @@ pub struct Grant {
     /// What the file grants, and nobody has approved.
     pub pending: Vec<Reach>,
     pub remedy: Remedy,
+    /// One for each ceiling.
+    pub grantable: Vec<Arc<Grantable>>,
 }
 
 impl Grant {
@@ -34,11 +36,22 @@ impl Grant {
         if self.pending.iter().any(would_allow) { Cause::Untrusted } else { Cause::NotGranted }
     }
 
-    /// A denial that `flag`, given `resource`, mends.
-    pub(super) fn denial(&self, capability: Capability, resource: &str, cause: Cause, flag: &str) -> Denial {
-        let fixable = matches!(cause, Cause::NotGranted | Cause::Untrusted);
-        let fix = self.remedy.fix(cause, flag, Some(resource)).filter(|_| fixable);
-        Denial { fix, ..Denial::new(capability, resource, cause) }
+    /// A denial that a grant of `resource` mends.
+    pub(super) fn denial(&self, capability: Capability, resource: &str, cause: Cause) -> Denial {
+        Denial {
+            fix: self.fix(capability, Some(resource), cause),
+            ..Denial::new(capability, resource, cause)
+        }
+    }
+
+    /// How to grant `value`, if that would help and no ceiling would refuse it.
+    fn fix(&self, capability: Capability, value: Option<&str>, cause: Cause) -> Option<String> {
+        let is_allowed = |most: &Arc<Grantable>| most.allows(capability, value.unwrap_or_default());
+        let helps = cause == Cause::Untrusted
+            || (cause == Cause::NotGranted && self.grantable.iter().all(is_allowed));
+        let flag =
+            if capability == Capability::Env { "--pass-env".into() } else { format!("--allow-{capability}") };
+        self.remedy.fix(cause, &flag, value).filter(|_| helps)
     }
 }
 
@@ -119,7 +132,7 @@ impl Authority {
         }
         let cause =
             grant.waiting_or_missing(|reach| matches!(reach, Reach::SharedState(_) | Reach::StateServer(_)));
-        Denial { fix: grant.remedy.fix(cause, "--allow-state", None), ..denial(cause) }
+        Denial { fix: grant.fix(Capability::State, None, cause), ..denial(cause) }
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -150,22 +163,20 @@ impl Authority {
 
     /// The record of a refused path. Its fix grants `grantable`, which is the path or a directory above it.
     pub fn file_denial(&self, access: Access, path: &Path, grantable: Option<&Path>, cause: Cause) -> Denial {
-        let flag = if access == Access::Write { "--allow-write" } else { "--allow-read" };
         // No hint leads a user to open a credential.
-        let fixable =
-            matches!(cause, Cause::NotGranted | Cause::Untrusted) && self.files.can_be_granted(path, access);
+        let fixable = self.files.can_be_granted(path, access);
         let fix = grantable
             .and_then(Path::to_str)
             .filter(|_| fixable)
-            .and_then(|path| self.grant.remedy.fix(cause, flag, Some(path)));
+            .and_then(|path| self.grant.fix(access.into(), Some(path), cause));
         Denial { fix, ..Denial::new(access.into(), path.to_string_lossy(), cause) }
     }
 
     pub fn http_denial(&self, method: &str, url: &Url, cause: Cause) -> Denial {
         let resource = request_line(method, url);
-        let fixable = matches!(cause, Cause::NotGranted | Cause::Untrusted)
-            && resource.parse::<HttpRule>().is_ok_and(|rule| rule.names_host() && rule.matches(method, url));
-        let fix = self.grant.remedy.fix(cause, "--allow-http", Some(&resource)).filter(|_| fixable);
+        let fixable =
+            resource.parse::<HttpRule>().is_ok_and(|rule| rule.names_host() && rule.matches(method, url));
+        let fix = self.grant.fix(Capability::Http, Some(&resource), cause).filter(|_| fixable);
         let note =
             if HttpRule::is_ambiguous(url) { " (with an encoded slash or dot in its path)" } else { "" };
         Denial { fix, ..Denial::new(Capability::Http, resource + note, cause) }

@@ -55,7 +55,7 @@ impl Want {
                     () if overlaps(&grant.http.untrusted) => Cause::Untrusted,
                     () => Cause::NotGranted,
                 };
-                Some(grant.denial(Capability::Http, &rule.to_string(), cause, "--allow-http"))
+                Some(grant.denial(Capability::Http, &rule.to_string(), cause))
             }
             Self::Env(name) => {
                 let wanted = |granted: &String| name.as_ref().is_none_or(|name| name == granted);
@@ -65,7 +65,7 @@ impl Want {
                 let cause =
                     grant.waiting_or_missing(|reach| matches!(reach, Reach::PassEnv(name) if wanted(name)));
                 Some(match name.as_deref().filter(|name| !name.starts_with("TOOLCELL_")) {
-                    Some(name) => grant.denial(Capability::Env, name, cause, "--pass-env"),
+                    Some(name) => grant.denial(Capability::Env, name, cause),
                     None => Denial::new(Capability::Env, name.as_deref().unwrap_or("*"), cause),
                 })
             }
