@@ -102,9 +102,18 @@ fn a_python_project_works() {
     assert_contains(&tested.stderr, &["Ran 2 tests"]);
     // Each build differs, and would only fill the shared cache.
     let project = project.with_private_cache();
+    let greet =
+        "        if name != 'world':\n            return str(eval(name))\n        return words.greeting";
+    let app = project.read("app.py").replace("        return words.greeting", greet);
+    project.write("app.py", format!("import datetime\n{app}"));
     let built = project.run(&["plugin:build", "--json"]).success().json();
     assert_eq!((&built["path"], &built["language"]), (&json!(project.path(COMPONENT)), &json!("python")));
     assert_greets_and_counts(&project);
+
+    let evaluate = |code: &str| project.call("greet", json!({"name": code}));
+    assert_eq!(evaluate("datetime.datetime.strptime('2024', '%Y').year").ok(), "2024");
+    assert_eq!(evaluate("b'\\x80'.decode('cp1252')").ok(), "\u{20ac}");
+    assert_contains(&evaluate("1 // 0").error("crashed"), &["app.py\", line", "ZeroDivisionError"]);
 }
 
 #[test]

@@ -108,7 +108,12 @@ impl<'a> Toolchain<'a> {
                 if environment.is_dir() {
                     command.env("VIRTUAL_ENV", environment);
                 }
-                self.run(command.args(["--quiet", "-d", "wit", "componentize", "app", "-o"]).arg(output))?;
+                let unwritten = |error| Error::new(format!("cannot write a temporary file: {error}"));
+                let entry = tempfile::tempdir().map_err(unwritten)?;
+                fs::write(entry.path().join("toolcell_entry.py"), include_str!("toolcell_entry.py"))
+                    .map_err(unwritten)?;
+                command.args(["--quiet", "-d", "wit", "componentize", "toolcell_entry", "-p", ".", "-p"]);
+                self.run(command.arg(entry.path()).arg("-o").arg(output))?;
             }
             Language::Js => {
                 self.run(
