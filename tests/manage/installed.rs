@@ -105,6 +105,19 @@ fn state_is_kept_unless_asked_and_then_goes_for_every_source() {
 }
 
 #[test]
+fn state_can_be_deleted_alone() {
+    let project = Project::with("notes", "state = true\npass-env = ['TZ']");
+    run(&project, "policy:trust --yes").success();
+    project.call("pin_note", json!({"text": "milk"})).ok();
+    let kept =
+        || (project.read("toolcell.toml"), project.read("toolcell.lock"), json_of(&project, "plugin:list"));
+    let before = kept();
+    assert_eq!(json_of(&project, "plugin:remove notes --only-state --locked")["state_deleted"], true);
+    assert_eq!((project.call("list_notes", json!({})).ok(), kept()), (json!([]), before));
+    assert_contains(&refused(&project, "plugin:remove nots --only-state"), &["did you mean `notes`"]);
+}
+
+#[test]
 fn a_copy_of_a_project_cannot_delete_its_state() {
     let project = Project::new();
     project.install("notes", "notes.wasm");

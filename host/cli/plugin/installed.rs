@@ -64,6 +64,9 @@ pub struct Remove {
     /// Delete its state too
     #[arg(long)]
     state: bool,
+    /// Delete its state, and keep the plugin
+    #[arg(long, conflicts_with = "state")]
+    only_state: bool,
     /// Print what was removed as JSON
     #[arg(long)]
     json: bool,
@@ -71,12 +74,19 @@ pub struct Remove {
 
 impl Remove {
     pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        let removed = manage::remove(project.builder()?, &self.plugin, self.state)?;
+        let removal = match (self.only_state, self.state) {
+            (true, _) => manage::Removal::State,
+            (false, true) => manage::Removal::PluginAndState,
+            (false, false) => manage::Removal::Plugin,
+        };
+        let removed = manage::remove(project.builder()?, &self.plugin, removal)?;
         let name = &removed.name;
-        print::notes([format!(
-            "Removed {name}{}.",
-            if removed.state_deleted { ", and its state" } else { "" }
-        )]);
+        print::notes([match (self.only_state, removed.state_deleted) {
+            (true, true) => format!("Deleted the state of {name}."),
+            (true, false) => format!("{name} has no state."),
+            (false, true) => format!("Removed {name}, and its state."),
+            (false, false) => format!("Removed {name}."),
+        }]);
         section("Its table was", removed.table.iter().flat_map(|table| table.lines()));
         if removed.state_kept {
             print::notes([format!(

@@ -13,6 +13,6 @@ mod update;
 pub use add::{AddRequest, Added, Addition};
 pub use list::{Listed, Status, list};
 pub use offers::Offer;
-pub use remove::{Removed, remove};
+pub use remove::{Removal, Removed, remove};
 pub use sync::{Synced, sync};
 pub use update::{Update, Updates};

@@ -25,8 +25,16 @@ pub struct Removed {
     pub add_again: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Removal {
+    Plugin,
+    PluginAndState,
+    State,
+}
+
 /// It also takes what a plugin left behind whose table is already gone.
-pub fn remove(builder: Builder, name: &str, with_state: bool) -> Result<Removed, Error> {
+pub fn remove(builder: Builder, name: &str, removal: Removal) -> Result<Removed, Error> {
+    let (with_plugin, with_state) = (removal != Removal::State, removal != Removal::Plugin);
     let host = Host::new(builder)?;
     let (project, states) = (&host.project, StateStore::new(&host.home));
     let _turn = edit::lock(&host)?;
@@ -48,9 +56,9 @@ pub fn remove(builder: Builder, name: &str, with_state: bool) -> Result<Removed,
     let deletes_state = with_state && (has_state || server.is_some());
     let table = match edit::find(&config, name) {
         Err(error) if !is_pinned && !deletes_state => return Err(error),
-        found => found.ok(),
+        found => found.ok().filter(|_| with_plugin),
     };
-    if is_pinned {
+    if is_pinned && with_plugin {
         files::check_not_locked(&host, &format!("remove `{name}`"))?;
     }
     if let Some(id) = config.id.as_deref().filter(|_| deletes_state)
@@ -67,8 +75,10 @@ pub fn remove(builder: Builder, name: &str, with_state: bool) -> Result<Removed,
         if table.is_some() {
             files::save_config(&host, &editor.finish())?;
         }
-        Lock::update(&host.home, &project.root, |lock| Ok(lock.plugins.shift_remove(name)))?;
-        Approvals::forget(&host.home, &project.root, name)?;
+        if with_plugin {
+            Lock::update(&host.home, &project.root, |lock| Ok(lock.plugins.shift_remove(name)))?;
+            Approvals::forget(&host.home, &project.root, name)?;
+        }
         server.as_ref().map_or(Ok(()), |(server, _)| server.delete_all(&owner, name))?;
         if deletes_state { states.delete_all(&owner, name) } else { Ok(()) }
     })?;
