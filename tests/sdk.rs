@@ -192,3 +192,11 @@ fn a_plugin_built_for_the_first_contract_still_runs() {
     project.install("sampler", "sampler.wasm");
     assert_eq!(project.call("show", json!({})).ok()["pinned"], json!(["old"]));
 }
+
+#[test]
+fn a_tool_can_tell_a_denial_from_a_timeout() {
+    let (granted, other) = (Server::start(), Server::start());
+    let why_not = |url: String| client(&[&granted]).call("why_not", json!({"url": url})).ok();
+    assert_eq!(why_not(other.url("/")), json!([true, false]));
+    assert_eq!(why_not(granted.url("/silent")), json!([false, true]));
+}

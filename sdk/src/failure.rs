@@ -6,23 +6,40 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call failed, in words for a model. `?` makes one from any error or string.
 pub struct Error {
     message: String,
-    invalid_arguments: bool,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Other,
+    InvalidArguments,
+    Timeout,
+    Denied,
+    Status(u16),
 }
 
 impl Error {
     /// A failure of kind `failed`.
     pub fn msg(message: impl Display) -> Self {
-        Self { message: message.to_string(), invalid_arguments: false }
+        Self::new(Kind::Other, message)
+    }
+
+    pub(crate) fn new(kind: Kind, message: impl Display) -> Self {
+        Self { message: message.to_string(), kind }
+    }
+
+    pub(crate) fn timed_out() -> Self {
+        Self::new(Kind::Timeout, "the request timed out")
     }
 
     /// A failure of kind `invalid-arguments`: the caller should change what it sent.
     pub fn invalid_arguments(message: impl Display) -> Self {
-        Self { message: message.to_string(), invalid_arguments: true }
+        Self::new(Kind::InvalidArguments, message)
     }
 
     /// Whether its kind is `invalid-arguments`.
     pub fn is_invalid_arguments(&self) -> bool {
-        self.invalid_arguments
+        self.kind == Kind::InvalidArguments
     }
 
     /// Puts what was being done in front of the message.
@@ -54,7 +71,7 @@ impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
                 message = format!("{message}: {cause}");
             }
         }
-        Self { message, invalid_arguments: false }
+        Self { message, kind: Kind::Other }
     }
 }
 

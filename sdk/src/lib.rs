@@ -47,8 +47,9 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
     pub use serde_json::{Value, json};
 
+    // `Context` goes by its name, so that an import of anyhow's takes its place.
     pub use crate::{
-        Content, Context as _, Error, FetchUrl, Image, ReadPath, Result, WritePath, agent_tools, bail, debug,
+        Content, Context, Error, FetchUrl, Image, ReadPath, Result, WritePath, agent_tools, bail, debug,
         error, http, info, join_all, progress, reach, requires, warn,
     };
 }

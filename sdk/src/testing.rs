@@ -1,13 +1,15 @@
 //! Runs tools natively, under plain `cargo test`.
 //!
-//! Nothing here is sandboxed: needs are not enforced, and files are the real ones. No request is
-//! ever sent.
+//! Nothing here is sandboxed: needs are not enforced, and files are the real ones. Arguments and
+//! results are not checked against their schemas. No request is ever sent.
 
 use serde_json::Value;
 use url::Url;
 
 pub use crate::executor::block_on;
-use crate::glue::{self, Output, Plugin};
+#[doc(inline)]
+pub use crate::glue::Plugin;
+use crate::glue::{self, Output};
 use crate::host::native::{HOST, StandIn};
 use crate::{Level, Reach, Result};
 
@@ -28,7 +30,7 @@ impl TestHost {
         glue::describe::<P>()
     }
 
-    /// Calls a tool as toolcell does, with a new value of `P` that has the stored state. Text comes
+    /// Calls a tool by its name, with a new value of `P` that has the stored state. Text comes
     /// back as a string, and [`Content`](crate::Content) as an array of parts.
     pub fn call<P: Plugin>(&self, tool: &str, arguments: Value) -> Result<Value> {
         Ok(match glue::call::<P>(tool, &arguments.to_string())? {
@@ -64,7 +66,7 @@ impl TestHost {
     }
 
     /// The lines logged so far.
-    pub fn logs(&self) -> Vec<(Level, String)> {
+    pub fn logs(&self) -> Vec<Log> {
         HOST.with_borrow(|host| host.logs.clone())
     }
 
@@ -130,4 +132,14 @@ pub struct Progress {
     pub total: Option<f64>,
     /// What is being done.
     pub message: Option<String>,
+}
+
+/// One line that a tool logged.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Log {
+    /// How much it matters.
+    pub level: Level,
+    /// The line.
+    pub message: String,
 }

@@ -1,6 +1,6 @@
 //! Writes a Rust type for each type of a WIT package.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
@@ -36,8 +36,13 @@ struct Definition {
 
 pub fn package(resolve: &Resolve, package: PackageId) -> TokenStream {
     let (mut known, mut items) = (Known::default(), HashMap::<_, TokenStream>::new());
+    let mut with_floats = HashSet::new();
     // Each type comes after those that it uses.
     for (id, ty) in resolve.types.iter() {
+        let is_float =
+            |member: Type| matches!(member, Type::F32 | Type::F64) || with_floats.contains(&member);
+        let is_ordered = !members(&ty.kind).into_iter().any(is_float);
+        with_floats.extend((!is_ordered).then_some(Type::Id(id)));
         let (Some(wit_name), TypeOwner::Interface(owner)) = (&ty.name, ty.owner) else {
             known.0.extend(known.anonymous(&ty.kind).map(|rust| (id, rust)));
             continue;
@@ -47,7 +52,7 @@ pub fn package(resolve: &Resolve, package: PackageId) -> TokenStream {
         let home = &resolve.packages[home].name;
         let title = format!("{}#{wit_name}", home.interface_id(module));
         let name = camel(wit_name);
-        let Some((item, has_default)) = known.named(&name, &title, ty) else { continue };
+        let Some((item, has_default)) = known.named(&name, &title, ty, is_ordered) else { continue };
         items.entry(owner).or_default().extend(item);
         let (home, module) = (package_module(home), snake(module));
         known.0.insert(id, Rust { path: quote!(super::super::#home::#module::#name), has_default });
@@ -59,6 +64,17 @@ pub fn package(resolve: &Resolve, package: PackageId) -> TokenStream {
     });
     let (name, docs) = (package_module(&package.name), documented(&package.docs));
     quote!(#docs pub mod #name { #(#modules)* })
+}
+
+fn members(kind: &TypeDefKind) -> Vec<Type> {
+    match kind {
+        TypeDefKind::Type(ty) | TypeDefKind::List(ty) | TypeDefKind::Option(ty) => vec![*ty],
+        TypeDefKind::Result(result) => result.ok.into_iter().chain(result.err).collect(),
+        TypeDefKind::Tuple(tuple) => tuple.types.clone(),
+        TypeDefKind::Record(record) => record.fields.iter().map(|field| field.ty).collect(),
+        TypeDefKind::Variant(variant) => variant.cases.iter().filter_map(|case| case.ty).collect(),
+        _ => Vec::new(),
+    }
 }
 
 impl Known {
@@ -110,7 +126,13 @@ impl Known {
     }
 
     /// Its items, and whether it has a default.
-    fn named(&self, name: &Ident, title: &str, ty: &TypeDef) -> Option<(TokenStream, bool)> {
+    fn named(
+        &self,
+        name: &Ident,
+        title: &str,
+        ty: &TypeDef,
+        is_ordered: bool,
+    ) -> Option<(TokenStream, bool)> {
         let (attribute, docs) = (documented(&ty.docs), text(&ty.docs));
         let Definition { item, has_default, constants, schema, encode, decode } = match &ty.kind {
             // Another name for a type that has one, as `use` makes.
@@ -129,9 +151,10 @@ impl Known {
             other => wrapper(name, self.anonymous(other)?),
         };
         let default = has_default.then(|| quote!(Default));
+        let order = is_ordered.then(|| quote!(Eq, Hash, Ord,));
         let items = quote! {
             #attribute
-            #[derive(Clone, Debug, PartialEq, #default)]
+            #[derive(Clone, Debug, PartialEq, PartialOrd, #order #default)]
             #item
 
             const _: () = {
@@ -218,7 +241,7 @@ impl Known {
                 decoded.push(quote!((#tag, ::core::option::Option::None) => Result::Ok(Self::#case)));
             }
         }
-        let derives = loaded.is_empty().then(|| quote!(#[derive(Copy, Eq, Hash)]));
+        let derives = loaded.is_empty().then(|| quote!(#[derive(Copy)]));
         let wanted = format!("a case of {name}");
         Some(Definition {
             item: quote!(#derives pub enum #name { #(#declared),* }),
@@ -239,7 +262,7 @@ fn flags(name: &Ident, Flags { flags }: &Flags) -> Definition {
     let attributes = flags.iter().map(|flag| documented(&flag.docs));
     let docs = flags.iter().map(|flag| text(&flag.docs));
     Definition {
-        item: quote!(#[derive(Copy, Eq, Hash)] pub struct #name { #(#attributes pub #names: bool,)* }),
+        item: quote!(#[derive(Copy)] pub struct #name { #(#attributes pub #names: bool,)* }),
         has_default: true,
         schema: quote!(glue::flags_schema(&[#((#tags, #docs)),*])),
         encode: quote!([#(self.#names.then_some(#tags)),*].into_iter().flatten().collect()),

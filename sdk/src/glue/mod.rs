@@ -17,9 +17,12 @@ pub use crate::executor::block_on;
 pub use crate::host::component;
 use crate::{Error, Result};
 
+/// A type with an `#[agent_tools]` block, which alone implements this.
 #[diagnostic::on_unimplemented(message = "`{Self}` has no `#[agent_tools]` block")]
 pub trait Plugin {
+    #[doc(hidden)]
     fn tools() -> Vec<Tool>;
+    #[doc(hidden)]
     fn call(name: &str, arguments: Arguments) -> Result<Output>;
 }
 

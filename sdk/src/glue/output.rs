@@ -4,10 +4,13 @@
 //! own have inherent methods here, and all other types fall to the traits.
 
 use std::borrow::Cow;
+use std::io;
 use std::marker::PhantomData;
+use std::num::TryFromIntError;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
+use serde_json::ser::Formatter;
 
 use crate::{Content, Context, Error, Image, Result};
 
@@ -103,8 +106,31 @@ impl<T: Serialize + JsonSchema> ToolResult for T {
     }
 
     fn encode(self) -> Result<Output> {
-        serde_json::to_string(&self).map(Output::Json).context("the result cannot be written as JSON")
+        let mut json = Vec::new();
+        self.serialize(&mut serde_json::Serializer::with_formatter(&mut json, ExactIntegers))
+            .context("the result cannot be written as JSON")?;
+        Ok(Output::Json(String::from_utf8(json)?))
     }
+}
+
+/// Refuses an integer that whoever reads the JSON would round.
+struct ExactIntegers;
+
+impl Formatter for ExactIntegers {
+    fn write_i128<W: io::Write + ?Sized>(&mut self, writer: &mut W, value: i128) -> io::Result<()> {
+        match u128::try_from(value) {
+            Ok(unsigned) => self.write_u128(writer, unsigned),
+            Err(_) => self.write_i64(writer, value.try_into().map_err(too_wide)?),
+        }
+    }
+
+    fn write_u128<W: io::Write + ?Sized>(&mut self, writer: &mut W, value: u128) -> io::Result<()> {
+        self.write_u64(writer, value.try_into().map_err(too_wide)?)
+    }
+}
+
+fn too_wide(_: TryFromIntError) -> io::Error {
+    io::Error::other("an integer does not fit 64 bits; return it as a string")
 }
 
 #[diagnostic::on_unimplemented(

@@ -4,15 +4,15 @@ use std::cell::RefCell;
 use std::time::Instant;
 
 use super::{Incoming, Outgoing};
-use crate::testing::{Progress, Reply, SentRequest};
-use crate::{Context, Level, Reach, Result, bail};
+use crate::testing::{Log, Progress, Reply, SentRequest};
+use crate::{Context, Error, Level, Reach, Result};
 
 #[derive(Default)]
 pub(crate) struct StandIn {
     pub state: Option<Vec<u8>>,
     pub reach: Reach,
     pub progress: Vec<Progress>,
-    pub logs: Vec<(Level, String)>,
+    pub logs: Vec<Log>,
     pub replies: Vec<(String, url::Url, Reply)>,
     pub requests: Vec<SentRequest>,
 }
@@ -28,7 +28,7 @@ pub(crate) fn progress(done: f64, total: Option<f64>, message: Option<&str>) {
 }
 
 pub(crate) fn log(level: Level, message: &str) {
-    HOST.with_borrow_mut(|host| host.logs.push((level, message.into())));
+    HOST.with_borrow_mut(|host| host.logs.push(Log { level, message: message.into() }));
 }
 
 pub(crate) fn reach() -> Reach {
@@ -49,17 +49,24 @@ pub(crate) fn wake_next() -> bool {
     false
 }
 
+/// The real host's futures are not `Send`, so a test must not compile where the plugin would not.
+fn on_this_thread() -> impl Future {
+    std::future::ready(std::marker::PhantomData::<*const ()>)
+}
+
 pub(crate) struct Body(Vec<u8>);
 
 impl Body {
     pub async fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
+        on_this_thread().await;
         Ok(Some(std::mem::take(&mut self.0)).filter(|chunk| !chunk.is_empty()))
     }
 }
 
 pub(crate) async fn send(Outgoing { method, url, headers, body, deadline }: &Outgoing) -> Result<Incoming> {
+    on_this_thread().await;
     if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-        bail!("the request timed out");
+        return Err(Error::timed_out());
     }
     HOST.with_borrow_mut(|host| {
         host.requests.push(SentRequest {

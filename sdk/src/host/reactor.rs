@@ -9,7 +9,7 @@ use std::time::Instant;
 use wasip2::clocks::monotonic_clock;
 use wasip2::io::poll::{Pollable, poll};
 
-use crate::{Result, bail};
+use crate::{Error, Result};
 
 struct Waiter {
     /// What is awaited, and then perhaps a timer.
@@ -32,7 +32,7 @@ pub(super) async fn ready(pollable: Pollable, deadline: Option<Instant>) -> Resu
     let waiter = Rc::new(Waiter { pollables, waker: RefCell::new(None) });
     poll_fn(|context| {
         if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            return Poll::Ready(timed_out());
+            return Poll::Ready(Err(Error::timed_out()));
         }
         if waiter.pollables[0].ready() {
             return Poll::Ready(Ok(()));
@@ -43,10 +43,6 @@ pub(super) async fn ready(pollable: Pollable, deadline: Option<Instant>) -> Resu
         Poll::Pending
     })
     .await
-}
-
-fn timed_out() -> Result<()> {
-    bail!("the request timed out")
 }
 
 /// Blocks until something awaited is ready, and wakes its task. False if nothing is awaited.

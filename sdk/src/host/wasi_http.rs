@@ -11,6 +11,7 @@ use wasip2::io::streams::{InputStream, StreamError};
 
 use super::reactor::ready;
 use super::{Incoming, Outgoing};
+use crate::failure::Kind;
 use crate::{Context, Error, Result};
 
 const CHUNK: u64 = 64 << 10;
@@ -98,13 +99,14 @@ async fn upload(body: OutgoingBody, outgoing: &Outgoing) -> Result<()> {
 }
 
 fn explain(code: ErrorCode) -> Error {
-    Error::msg(match code {
+    let is_denied = matches!(code, ErrorCode::HttpRequestDenied | ErrorCode::DestinationIpProhibited);
+    let message = match code {
         ErrorCode::HttpRequestDenied => "denied: this call may not make that request",
         ErrorCode::DestinationIpProhibited => "denied: that name leads to a private address",
         ErrorCode::DnsError(_) | ErrorCode::DnsTimeout => "the host's name could not be resolved",
         ErrorCode::ConnectionRefused => "the connection was refused",
         ErrorCode::ConnectionTerminated => "the connection was closed",
-        ErrorCode::ConnectionTimeout | ErrorCode::ConnectionReadTimeout => "the request timed out",
+        ErrorCode::ConnectionTimeout | ErrorCode::ConnectionReadTimeout => return Error::timed_out(),
         ErrorCode::ConnectionLimitReached => "this call has too many requests open",
         ErrorCode::TlsCertificateError => "the server's certificate is not trusted",
         ErrorCode::TlsProtocolError => "the TLS handshake failed",
@@ -112,5 +114,6 @@ fn explain(code: ErrorCode) -> Error {
         ErrorCode::HttpResponseBodySize(_) => "the response is larger than the download limit",
         ErrorCode::HttpResponseIncomplete => "the response was cut short",
         other => return Error::msg(format_args!("the request failed ({other:?})")),
-    })
+    };
+    Error::new(if is_denied { Kind::Denied } else { Kind::Other }, message)
 }

@@ -1,11 +1,13 @@
 //! An HTTP client. Requests that are awaited together, as by [`join_all`](crate::join_all), overlap.
 
+mod error;
 mod redirect;
 mod request;
 mod response;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+pub use self::error::Error;
 pub use self::request::Request;
 pub use self::response::Response;
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use url::{Position, Url};
 
-use super::{Response, redirect};
+use super::{Error, Response, redirect};
 use crate::host::{self, Outgoing};
 use crate::{Context, Result, bail};
 
@@ -85,7 +85,11 @@ impl Request {
     }
 
     /// Sends it, and waits for the response's headers. No status is an error.
-    pub async fn send(self) -> Result<Response> {
+    pub async fn send(self) -> Result<Response, Error> {
+        self.last_hop().await.map_err(Error)
+    }
+
+    async fn last_hop(self) -> Result<Response> {
         let mut outgoing = self.outgoing?;
         outgoing.deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let mut followed = 0;
@@ -104,7 +108,7 @@ impl Request {
 }
 
 impl IntoFuture for Request {
-    type Output = Result<Response>;
+    type Output = Result<Response, Error>;
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output>>>;
 
     fn into_future(self) -> Self::IntoFuture {

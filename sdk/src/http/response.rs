@@ -2,8 +2,12 @@ use std::fmt;
 
 use serde::de::DeserializeOwned;
 
+use super::Error;
+use crate::Context;
+use crate::failure::Kind;
 use crate::host::Incoming;
-use crate::{Context, Result, bail};
+
+type Result<T> = std::result::Result<T, Error>;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -38,14 +42,15 @@ impl Response {
     /// Fails unless the status is from 200 to 299.
     pub fn error_for_status(self) -> Result<Self> {
         if !(200..300).contains(&self.status()) {
-            bail!("{}: the server answered with status {}", self.label, self.status());
+            let message = format!("{}: the server answered with status {}", self.label, self.status());
+            return Err(Error(crate::Error::new(Kind::Status(self.status()), message)));
         }
         Ok(self)
     }
 
     /// The next piece of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
-        self.incoming.body.chunk().await.context(&self.label)
+        self.incoming.body.chunk().await.context(&self.label).map_err(Error)
     }
 
     /// The body's first `limit` bytes, or all of a shorter one. The rest is not waited for.
@@ -73,7 +78,7 @@ impl Response {
     pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
         let context =
             format!("{}: the response (status {}) is not the JSON expected", self.label, self.status());
-        serde_json::from_slice(without_mark(&self.bytes().await?)).context(context)
+        serde_json::from_slice(without_mark(&self.bytes().await?)).context(context).map_err(Error)
     }
 }
 

@@ -82,5 +82,25 @@ fn the_test_host_records_the_call() {
     let reports: Vec<_> =
         host.progress().into_iter().map(|step| (step.done, step.total, step.message)).collect();
     assert_eq!(reports, [(1.0, None, None)]);
-    assert_eq!(host.logs(), [(Level::Debug, "a".into()), (Level::Error, "b2".into())]);
+    let logs: Vec<_> = host.logs().into_iter().map(|line| (line.level, line.message)).collect();
+    assert_eq!(logs, [(Level::Debug, "a".into()), (Level::Error, "b2".into())]);
+}
+
+struct Wide;
+
+#[agent_tools]
+impl Wide {
+    /// Add, past 64 bits.
+    fn add(a: i128, b: i128) -> i128 {
+        a + b
+    }
+}
+
+#[test]
+fn an_integer_result_is_exact_or_refused() {
+    let add = |a: Value, b: i8| TestHost::start().call::<Wide>("add", json!({"a": a, "b": b}));
+    for (end, past) in [(json!(u64::MAX), 1), (json!(i64::MIN), -1)] {
+        assert_eq!(add(end.clone(), 0).unwrap(), end);
+        assert!(add(end, past).unwrap_err().to_string().contains("return it as a string"));
+    }
 }

@@ -58,3 +58,17 @@ fn a_body_is_read_whole_or_in_part() {
     assert_eq!(block_on(get().bytes_up_to(4)).unwrap(), "\u{feff}[".as_bytes());
     assert!(block_on(get().json::<String>()).unwrap_err().to_string().contains("not the JSON expected"));
 }
+
+#[test]
+fn an_error_tells_its_cause_and_goes_into_any_error_type() {
+    async fn helper(request: http::Request) -> Result<String, Box<dyn std::error::Error + Send + Sync>> {
+        Ok(request.await?.error_for_status()?.text().await?)
+    }
+    TestHost::start().respond("GET", "https://a.example/", Reply::new(404));
+    let cause = |request| {
+        let error = block_on(helper(request)).unwrap_err().downcast::<http::Error>().unwrap();
+        (error.status(), error.is_timeout(), error.is_denied())
+    };
+    assert_eq!(cause(http::get("https://a.example")), (Some(404), false, false));
+    assert_eq!(cause(http::get("https://a.example").timeout(std::time::Duration::ZERO)), (None, true, false));
+}

@@ -101,3 +101,11 @@ fn published_types_are_arguments_results_and_state() {
     assert_eq!(stop["properties"]["lat_deg"], json!({"type": "number", "description": "Degrees north."}));
     assert_eq!(tool["output_schema"]["title"], "acme:travel/trips@2.0.0#trip");
 }
+
+#[test]
+fn a_type_without_floats_can_be_a_key() {
+    let notes = [Note(Some("b".into())), Note(None), Note(None)];
+    assert_eq!(std::collections::HashSet::from(notes.clone()).len(), 2);
+    assert_eq!(std::collections::BTreeSet::from(notes).first(), Some(&Note(None)));
+    assert!(Meters(1.0) < Meters(2.0));
+}

@@ -1,5 +1,5 @@
 use toolcell_sdk::prelude::*;
-use toolcell_sdk::testing::TestHost;
+use toolcell_sdk::testing::{Plugin, TestHost};
 
 /// One version of a plugin, whose tools replace and show its fields.
 macro_rules! version {
@@ -31,6 +31,7 @@ macro_rules! version {
 
 version!(First { a: u8 = 1 });
 version!(Added { a: u8 = 1, #[serde(skip_serializing_if = "Option::is_none")] b: Option<u8> = Some(2) });
+version!(Skipping { a: u8 = 1, #[serde(skip_serializing_if = "Vec::is_empty")] b: Vec<u8> = vec![] });
 version!(Renamed {
     #[serde(alias = "a")]
     c: u8 = 3
@@ -52,11 +53,11 @@ impl Ratio {
     }
 }
 
-fn set<P: toolcell_sdk::glue::Plugin>(host: &TestHost, to: Value) {
+fn set<P: Plugin>(host: &TestHost, to: Value) {
     host.call::<P>("set", json!({"to": to})).unwrap();
 }
 
-fn get<P: toolcell_sdk::glue::Plugin>(host: &TestHost) -> Value {
+fn get<P: Plugin>(host: &TestHost) -> Value {
     host.call::<P>("get", json!({})).unwrap()
 }
 
@@ -109,6 +110,8 @@ fn state_that_does_not_decode_is_kept() {
     set::<First>(&host, json!({"a": 5}));
     let error = host.call::<Retyped>("set", json!({"to": {"a": "x"}})).unwrap_err().to_string();
     assert!(error.contains("field `a`: invalid type: integer `5`, expected a string"), "{error}");
+    let error = host.call::<Skipping>("get", json!({})).unwrap_err().to_string();
+    assert!(error.contains("`b` is missing; one that can be skipped needs `#[serde(default)]`"), "{error}");
     assert_eq!(get::<First>(&host), json!({"a": 5}));
 }
 

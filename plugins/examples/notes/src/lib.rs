@@ -43,7 +43,7 @@ impl Notes {
             Units::Imperial => "imperial",
         };
         let url = format!("https://api.example.com/forecast/{}", http::encode(&city));
-        http::get(url).query("units", units).send().await?.error_for_status()?.json().await
+        Ok(http::get(url).query("units", units).send().await?.error_for_status()?.json().await?)
     }
 
     /// Pin a note.

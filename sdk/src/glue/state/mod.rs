@@ -68,7 +68,7 @@ fn load<T: Default + Serialize + DeserializeOwned>() -> Result<(T, Saved)> {
     let Some(bytes) = host::get_state()? else { return Ok((T::default(), Saved::default())) };
     decode(&bytes).context(
         "this version of the plugin cannot read its stored state, which was kept. \
-         Go back to the version that wrote it, or clear it with `toolcell plugin:remove PLUGIN --state`",
+         Go back to the version that wrote it, or clear it with `toolcell plugin:remove PLUGIN --only-state`",
     )
 }
 

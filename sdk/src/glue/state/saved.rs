@@ -100,6 +100,10 @@ impl de::Error for Unreadable {
         Self::Other(message.to_string())
     }
 
+    fn missing_field(field: &'static str) -> Self {
+        Self::Other(format!("field `{field}` is missing; one that can be skipped needs `#[serde(default)]`"))
+    }
+
     fn duplicate_field(field: &'static str) -> Self {
         Self::Twice(field)
     }
