@@ -57,6 +57,11 @@ fn every_cell_of_a_table_stays_in_its_column() {
             "|  | a | a |\n| --- | --- | --- |\n|  | b | c |\n| 1 | 2 | 3 |\n| 4 | 2 | 5 |",
         ),
         ("<tr><td>1<td rowspan=2>2<tr><tr><td>3", "|  |  |\n| --- | --- |\n| 1 | 2 |\n|  | 2 |\n| 3 |"),
+        (
+            "<tfoot><tr><td colspan=2px>sum</tfoot><tr><th>a<th>b<tr><td><td><table><tr><td>1</table>",
+            "| a | b |\n| --- | --- |\n|  | \\| \\| \\| --- \\| \\| 1 \\| |\n| sum | sum |",
+        ),
+        ("<tr><td><table><tr><th>a<tr><td>1</table>", "| a |\n| --- |\n| 1 |"),
         ("<tr><td><h1>Layout</h1><td>text", "# Layout\n\ntext"),
     ] {
         assert_eq!(text(fetch_page(HTML, format!("<table>{table}</table>"), json!({}))), expected);
@@ -69,6 +74,12 @@ fn marks_that_carry_meaning_are_kept() {
     for (head, page, expected) in [
         (HTML, "2<sup>10</sup> H<sub>2</sub>O <del>9 </del>5", "2<sup>10</sup> H<sub>2</sub>O ~~9~~ 5"),
         (HTML, "<pre><span># hi</span>\n  __a__ ```</pre>", "````\n# hi\n  __a__ ```\n````"),
+        (
+            HTML,
+            "<pre>a<br><b>b</b>&lt;<i>T</i><br><div>2<sup>3</sup></div><div>c</div></pre>",
+            "```\na\nb<T\n2<sup>3</sup>\nc\n```",
+        ),
+        (xhtml, "<pre><![CDATA[a<b &amp;]]></pre>", "```\na<b &amp;\n```"),
         (xhtml, "<head><script src='a.js'/></head><body><p>one<br/>two</p></body>", "one  \ntwo"),
     ] {
         assert_eq!(text(fetch_page(head, page, json!({}))), expected);

@@ -29,7 +29,7 @@ impl Body {
                 Self::Image(image.into())
             }
             Some("text/html") => Self::Html(html()),
-            Some("application/xhtml+xml") => Self::Html(close_empty_elements(&html())),
+            Some("application/xhtml+xml") => Self::Html(close_empty_elements(&escape_cdata(&html()))),
             None if opening.starts_with("<!doctype html") || opening.starts_with("<html") => {
                 Self::Html(html())
             }
@@ -58,6 +58,18 @@ fn attribute_encoding(rest: &str, name: &str) -> Option<&'static Encoding> {
     let label = value.trim_start_matches([' ', '=', '"', '\'']).split([' ', '"', '\'', ';', '/']).next()?;
     // A tag that could be read as ASCII is not in UTF-16, whatever it says.
     Some(Encoding::for_label(label.as_bytes())?.output_encoding())
+}
+
+/// An HTML parser takes a CDATA section for a comment.
+fn escape_cdata(mut xhtml: &str) -> String {
+    let mut html = String::new();
+    while let Some((before, rest)) = xhtml.split_once("<![CDATA[")
+        && let Some((text, after)) = rest.split_once("]]>")
+    {
+        html.extend([before, &text.replace('&', "&amp;").replace('<', "&lt;")]);
+        xhtml = after;
+    }
+    html + xhtml
 }
 
 /// To an HTML parser `<script/>` stays open, and takes the rest of the page with it.

@@ -47,6 +47,7 @@ pub fn convert(html: &str, url: &Url) -> Result<String> {
         .add_handler(vec!["td", "th"], crate::table::as_block)
         .add_handler(vec!["sup", "sub", "del", "s", "strike"], marked)
         .add_handler(vec!["pre"], preformatted)
+        .add_handler(vec!["b", "strong", "i", "em", "br", "div", "p"], unmarked_in_code)
         .build()
         .convert(&tree)?;
     Ok(match title.filter(|title| !title.is_empty()) {
@@ -109,7 +110,7 @@ fn link(handlers: &dyn Handlers, element: &Element, base: &Url) -> HandlerResult
 fn marked(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
     let content = handlers.walk_children_content(element.node, element.context);
     let text = content.trim();
-    if text.is_empty() || text.contains('\n') || element.context.literal {
+    if text.is_empty() || text.contains('\n') {
         return Some(content.into());
     }
     let marked = match element.tag {
@@ -117,6 +118,16 @@ fn marked(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
         _ => format!("~~{text}~~"),
     };
     Some(content.replacen(text, &marked, 1).into())
+}
+
+/// The converter would write Markdown into code.
+fn unmarked_in_code(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    if !element.context.literal {
+        return handlers.fallback(element);
+    }
+    let content = handlers.walk_children_content(element.node, element.context);
+    let ends_a_line = matches!(element.tag, "br" | "div" | "p") && !content.ends_with('\n');
+    Some((content + if ends_a_line { "\n" } else { "" }).into())
 }
 
 /// The converter fences only a `<code>` within it.

@@ -18,13 +18,15 @@ struct Cell {
 }
 
 pub fn convert(handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult> {
-    let is_layout = holds(table.node, &["table"])
-        || (!holds(table.node, &["th"]) && holds(table.node, &["h1", "h2", "h3", "pre", "ul", "ol"]));
+    let is_layout =
+        !holds(table.node, &["th"]) && holds(table.node, &["table", "h1", "h2", "h3", "pre", "ul", "ol"]);
     if is_layout || table.context.literal {
         return as_block(handlers, table);
     }
     let (mut caption, mut rows) = (String::new(), Vec::new());
-    for part in table.node.children().iter() {
+    let parts = table.node.children();
+    let is_footer = |part: &Node| part.tag_name() == Some("tfoot");
+    for part in parts.iter().filter(|part| !is_footer(part)).chain(parts.iter().filter(is_footer)) {
         if part.tag_name() == Some("caption") {
             caption += &inline(handlers, &part);
         }
@@ -52,9 +54,12 @@ pub fn as_block(handlers: &dyn Handlers, element: &Element) -> Option<HandlerRes
     Some(format!("\n\n{}\n\n", handlers.walk_children_content(element.node, element.context).trim()).into())
 }
 
+/// Leaves out what the tables within it hold.
 fn holds(node: &Node, tags: &[&str]) -> bool {
-    (node.children().iter())
-        .any(|child| child.tag_name().is_some_and(|tag| tags.contains(&tag)) || holds(&child, tags))
+    (node.children().iter()).any(|child| {
+        child.tag_name().is_some_and(|tag| tags.contains(&tag))
+            || (child.tag_name() != Some("table") && holds(&child, tags))
+    })
 }
 
 fn inline(handlers: &dyn Handlers, node: &Node) -> String {
@@ -65,7 +70,11 @@ fn cells_of(handlers: &dyn Handlers, row: &Node) -> Vec<Cell> {
     let children = row.children();
     let cells = children.iter().filter(|cell| matches!(cell.tag_name(), Some("td" | "th")));
     let cells = cells.map(|cell| {
-        let span = |name| cell.attr(name).and_then(|span| span.trim().parse().ok()).unwrap_or(1_usize);
+        let span = |name| {
+            cell.attr(name)
+                .and_then(|span| span.trim().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
+                .unwrap_or(1_usize)
+        };
         Cell {
             text: inline(handlers, &cell).replace("\\|", "|").replace('|', "\\|"),
             is_heading: cell.tag_name() == Some("th"),
