@@ -36,6 +36,9 @@ fn forms(value: &str) -> Vec<String> {
         utf8_percent_encode(value, NOT_UNRESERVED).to_string().replace("%2F", "/"),
         url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
     ];
+    let html = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    forms.extend(["'", "&#39;", "&#x27;"].map(|quote| html.replace('"', "&quot;").replace('\'', quote)));
+    forms.push(html);
     // Inside a longer text the value starts at any of three alignments, and shares a letter with each neighbour.
     for (offset, shared) in [(0, 0), (1, 2), (2, 3)] {
         let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..offset], value.as_bytes()].concat());
@@ -202,6 +205,13 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+
+    #[test]
+    fn a_value_in_an_html_page_is_found() {
+        let scrubber = Scrubber::new(["a&b<'c"]).unwrap();
+        assert!(scrubber.finds(b"a&amp;b&lt;&#x27;c") && scrubber.finds(b"a&amp;b&lt;'c"));
+        assert!(!scrubber.finds(b"a&amp;b&lt;c"));
+    }
 
     #[test]
     fn each_common_encoding_is_masked_and_nothing_else() {
