@@ -80,9 +80,6 @@ pub async fn run(toolcell: &Toolcell, mut call: Call) -> Outcome {
             break (Err(error), Vec::new());
         }
     };
-    if let (Some(observer), Some(printed)) = (observer, record.take_printed()) {
-        observer(CallEvent::Printed(printed));
-    }
     let mut outcome = Outcome::new(result);
     (outcome.denials, outcome.duration) = (record.denials(), audit.started.elapsed());
     (outcome.changes, outcome.dry_run) = (changes, call.dry_run);
@@ -91,6 +88,10 @@ pub async fn run(toolcell: &Toolcell, mut call: Call) -> Outcome {
         error.message = text::shorten(&error.message, MAX_ERROR_BYTES).into_owned();
     }
     audit.end(outcome.result.as_ref().err().map(|error| error.kind));
+    // Once the call is on record, since an observer may be stuck behind a full pipe.
+    if let (Some(observer), Some(printed)) = (observer, record.take_printed()) {
+        observer(CallEvent::Printed(printed));
+    }
     outcome
 }
 

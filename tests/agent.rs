@@ -230,3 +230,14 @@ fn bad_usage_sends_nothing() {
     project.with_env("TOOLCELL_MODEL", "openai-chat/chosen").run(&no_model).success();
     assert_eq!(script.requests()[0]["model"], "chosen");
 }
+
+#[test]
+fn a_closed_stdout_cancels_the_run() {
+    let project = Project::with("probe", "");
+    let script = Script::start([stalls("Thinking")]);
+    let mut running = script.spawn(&project, &["Think."]);
+    wait_until("the model is asked", || script.requests().len() == 1);
+    running.stdout = None;
+    wait_until("toolcell ends", || running.try_wait().unwrap().is_some());
+    assert_eq!(running.wait().unwrap().code(), Some(1));
+}

@@ -191,3 +191,15 @@ fn the_page_on_using_tools_works_as_typed() {
         &["discarded out/copy.txt", "wrote     out/copy.txt"],
     );
 }
+
+#[test]
+fn a_signal_ends_a_call_whose_result_nobody_reads() {
+    use rustix::process::{Pid, Signal, kill_process};
+    let project = Project::with("probe", "");
+    let mut command = project.command(&["tool:call", "big_result", "bytes=3000000"]);
+    let mut child = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    crate::support::wait_until("toolcell ends", || child.try_wait().unwrap().is_some());
+    assert_eq!((child.wait().unwrap().code(), project.audit_log().lines().count()), (Some(1), 1));
+}

@@ -6,7 +6,6 @@ mod http;
 
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
 use clap::Args;
 use toolcell::{Error, Toolbox, internal};
@@ -16,8 +15,6 @@ use crate::grant_flags::FlagPlugins;
 use crate::project::Project;
 use crate::signals::StopSignals;
 use crate::{policy, print, prompt};
-
-const STDOUT_POLL: Duration = Duration::from_millis(50);
 
 #[derive(Args)]
 pub struct Serve {
@@ -51,7 +48,8 @@ impl Serve {
                 Ok(served.map_or_else(print::failure, |()| ExitCode::SUCCESS))
             }
             () = stop.next() => Ok(ExitCode::SUCCESS),
-            () = client_is_gone() => Ok(ExitCode::SUCCESS),
+            // A call whose reply nobody can read should not go on to change things.
+            () = print::stdout_closes() => Ok(ExitCode::SUCCESS),
         }
     }
 
@@ -69,12 +67,5 @@ impl Serve {
             .into_iter()
             .chain(projects[1..].iter().map(Project::builder));
         internal::with_dev_tools(roots.collect::<Result<_, _>>()?).await
-    }
-}
-
-/// A call whose reply nobody can read should not go on to change things.
-async fn client_is_gone() {
-    while !print::stdout_is_closed() {
-        tokio::time::sleep(STDOUT_POLL).await;
     }
 }

@@ -2,8 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::process::ExitCode;
+use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 use toolcell_core::text;
 
@@ -96,11 +99,23 @@ fn escaped_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     lines.into_iter().map(|line| text::one_line(line.as_ref()).into_owned() + "\n").collect()
 }
 
+/// What `poll` says now of a write to `stream`.
+fn readiness(stream: impl AsFd) -> PollFlags {
+    let mut watched = [PollFd::new(&stream, PollFlags::OUT)];
+    poll(&mut watched, Some(&Timespec::default())).map_or(PollFlags::OUT, |_| watched[0].revents())
+}
+
 /// Noticed without a write, so that a command with nothing to say yet can end.
 pub fn stdout_is_closed() -> bool {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    let stdout = io::stdout();
-    let mut watched = [PollFd::new(&stdout, PollFlags::OUT)];
-    poll(&mut watched, Some(&Timespec::default())).is_ok()
-        && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+    readiness(io::stdout()).intersects(PollFlags::ERR | PollFlags::HUP)
+}
+
+pub async fn stdout_closes() {
+    while !stdout_is_closed() {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+pub fn would_block() -> bool {
+    readiness(io::stdout()).is_empty() || readiness(io::stderr()).is_empty()
 }

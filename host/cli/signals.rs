@@ -2,10 +2,16 @@
 
 use std::fs;
 use std::future::poll_fn;
+use std::sync::Once;
 use std::task::Poll;
+use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use toolcell::Error;
+
+use crate::print;
+
+const STUCK_AFTER: Duration = Duration::from_secs(2);
 
 pub struct StopSignals(Vec<Signal>);
 
@@ -16,6 +22,24 @@ impl StopSignals {
         let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
         let caught = kinds.map(signal).collect::<Result<_, _>>();
         caught.map(Self).map_err(|error| Error::new(format!("cannot catch signals: {error}")))
+    }
+
+    /// For a command that prints as it works, and so cannot see a signal while a full pipe holds it up.
+    pub fn catch_while_printing() -> Result<Self, Error> {
+        static WATCHING: Once = Once::new();
+        let watched = Self::catch()?;
+        WATCHING.call_once(|| _ = tokio::spawn(watched.exit_if_stuck()));
+        Self::catch()
+    }
+
+    async fn exit_if_stuck(mut self) {
+        loop {
+            self.next().await;
+            tokio::time::sleep(STUCK_AFTER).await;
+            if print::would_block() {
+                std::process::exit(1);
+            }
+        }
     }
 
     pub async fn next(&mut self) {

@@ -188,7 +188,7 @@ async fn offer_trust(project: &Project, toolcell: &Toolcell, tool: &str) -> Resu
 }
 
 async fn call_until_stopped(toolcell: &Toolcell, call: Call) -> Result<Outcome, Error> {
-    let mut stop = StopSignals::catch()?;
+    let mut stop = StopSignals::catch_while_printing()?;
     let cancel = CancellationToken::new();
     let mut running = Toolbox::call(toolcell, call.cancel_on(cancel.clone()));
     tokio::select! {

@@ -73,6 +73,9 @@ async fn with_a_script(mut talk: Talk) -> Result<ExitCode, Error> {
             line = read(input::line) => line?,
         };
         let Some(line) = line else { return Ok(status) };
+        if print::stdout_is_closed() {
+            return Ok(ExitCode::FAILURE);
+        }
         if !line.trim().is_empty() && answer(&mut talk, line).await? != Ending::Answered {
             status = ExitCode::FAILURE;
         }

@@ -33,7 +33,7 @@ pub enum Ending {
 
 impl Talk {
     pub async fn take_turn(&mut self) -> Result<Ending, Error> {
-        let signals = StopSignals::catch()?;
+        let signals = StopSignals::catch_while_printing()?;
         let ended = self.spinner.clone().during(self.run_until_stopped(signals)).await;
         let last = self.conversation.messages().last();
         let answer = last.filter(|last| last.role == Role::Assistant).map(|last| last.text());
@@ -62,8 +62,10 @@ impl Talk {
         let cancel = CancellationToken::new();
         let mut running = Box::pin(self.agent.run(&mut self.conversation, &cancel));
         tokio::select! {
-            ended = &mut running => return ended,
+            biased;
+            () = print::stdout_closes() => {}
             () = signals.next() => self.screen.interrupt(),
+            ended = &mut running => return ended,
         }
         cancel.cancel();
         // The tools report their own ends, since it may have been too late to stop them.
