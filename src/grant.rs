@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use toolcell_core::Error;
 use toolcell_core::config::{Config, PluginConfig};
-use toolcell_core::policy::{Access, DenyRules, FileGrant, Grant, GrantedPath, HttpGrant, OffLimits, Reach};
+use toolcell_core::policy::{
+    Access, DenyRules, FileGrant, Grant, GrantedPath, HttpGrant, OffLimits, Reach, Remedy,
+};
 use toolcell_runtime::{Kind, looks_like_pattern, resolve_on_disk};
 use toolcell_store::Home;
 
@@ -61,12 +63,13 @@ pub fn granted_path(project: &Project, access: Access, path: &str) -> Result<Gra
 }
 
 /// The grant, with the parts that `is_approved` does not pass held back. `shared_id` is the project's
-/// `id`, if another project has it too.
+/// `id`, if another project has it too. `stored` says how to drop a path that is already in the file.
 pub fn resolve(
     project: &Project,
     config: &PluginConfig,
     off_limits: Arc<OffLimits>,
     shared_id: Option<&str>,
+    stored: &Remedy,
     is_approved: impl Fn(&Reach) -> bool,
 ) -> Result<Grant, Error> {
     let mut pending = Vec::new();
@@ -82,7 +85,7 @@ pub fn resolve(
     for (access, paths) in [(Access::Read, &config.read), (Access::Write, &config.write)] {
         for path in paths {
             let granted = granted_path(project, access, path).map_err(|error| {
-                match project.remedy(&config.name).revocation(access, path) {
+                match stored.revocation(access, path) {
                     Some(command) => Error::new(format!("{error}; to drop the grant, run: {command}")),
                     None => error,
                 }

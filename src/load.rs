@@ -142,8 +142,8 @@ impl<'a> Loader<'a> {
             Some(id) if config.state && !host.states.claim_id(&host.project, id)? => Some(id),
             _ => None,
         };
-        let mut grant =
-            grant::resolve(&host.project, config, self.off_limits.clone(), shared_id, is_approved)?;
+        let (off_limits, stored) = (self.off_limits.clone(), host.project.remedy(&config.name));
+        let mut grant = grant::resolve(&host.project, config, off_limits, shared_id, &stored, is_approved)?;
         check_names(config, &plugin.description)?;
         secrets::add(&mut grant, &host.project, config, &plugin.description, is_approved)?;
         self.ceilings.check_resolved(&grant.files)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use toolcell_core::config::edit::PluginEditor;
 use toolcell_core::config::{Config, FILE_NAME, PluginConfig};
-use toolcell_core::policy::{Access, FileGrant, GrantedPath, HttpRule, OffLimits, Reach};
+use toolcell_core::policy::{Access, FileGrant, GrantedPath, HttpRule, OffLimits, Reach, Remedy};
 use toolcell_core::text;
 use toolcell_store::{Approvals, files};
 
@@ -101,7 +101,7 @@ impl Granting {
         change: PluginConfig,
     ) -> Result<Vec<String>, Error> {
         let change = PluginConfig { deny: current.deny.clone(), ..change };
-        let granted = grant::resolve(project, &change, off_limits, None, |_| false)?;
+        let granted = grant::resolve(project, &change, off_limits, None, &Remedy::None, |_| false)?;
         refuse_futile(&granted.files)?;
         let mut editor = PluginEditor::new(&self.after, &current.name)?;
         let lines = add(project, &mut editor, current, &change)?;

@@ -117,4 +117,9 @@ fn a_grant_whose_path_is_gone_names_the_command_that_drops_it() {
     let refusal = project.run(&["tool:list"]).refused();
     project.run_fix(&json!({"fix": refusal.split_once("run: ").unwrap().1.trim()}));
     project.call("ping", json!({})).ok();
+
+    for command in [&["policy:grant", "probe"][..], &["plugin:add", "builtin:fetch", "--yes"]] {
+        let refusal = project.run(&[command, &["--allow-read", "absent"]].concat()).refused();
+        assert!(refusal.contains("does not exist") && !refusal.contains("policy:revoke"), "{refusal}");
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use toolcell_core::config::{Config, PluginConfig};
-use toolcell_core::policy::{Grant, Reach};
+use toolcell_core::policy::{Grant, Reach, Remedy};
 use toolcell_core::text;
 use toolcell_runtime::{Description, Plugin};
 use toolcell_schema::names;
@@ -74,7 +74,7 @@ pub fn unapproved_grant(
     shared_id: Option<&str>,
 ) -> Result<Grant, Error> {
     let (off_limits, is_approved) = (grant::off_limits(host, config).into(), |_: &Reach| false);
-    let mut grant = grant::resolve(&host.project, plugin, off_limits, shared_id, is_approved)?;
+    let mut grant = grant::resolve(&host.project, plugin, off_limits, shared_id, &Remedy::None, is_approved)?;
     secrets::add(&mut grant, &host.project, plugin, description, is_approved)?;
     Ok(grant)
 }
