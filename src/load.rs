@@ -7,7 +7,6 @@ use toolcell_core::config::{Ask, Config, PluginConfig};
 use toolcell_core::policy::{Grant, OffLimits, Reach};
 use toolcell_core::text;
 use toolcell_runtime::{Description, Plugin};
-use toolcell_schema::names;
 use toolcell_store::{Approvals, Lock, Pin, StateKey, StateServer};
 
 use crate::ceiling::Ceilings;
@@ -75,9 +74,7 @@ impl<'a> Loader<'a> {
 
     /// The names that a plugin keeps even while it does not load.
     pub fn pinned_names(&self, config: &PluginConfig) -> Vec<String> {
-        let tools = self.lock.plugins.get(&config.name).into_iter().flat_map(|pin| pin.tools.keys());
-        let offered = tools.filter(|name| config.only.as_ref().is_none_or(|only| only.contains(name)));
-        offered.map(|name| names::tool_name(config.prefix.as_deref(), name)).collect()
+        self.lock.plugins.get(&config.name).map(|pin| pins::tool_names(config, pin)).unwrap_or_default()
     }
 
     /// Whether any plugin so far depends on the stored approvals.

@@ -6,6 +6,7 @@ use toolcell_core::policy::{Delivery, Need};
 use toolcell_core::text;
 use toolcell_runtime::Description;
 use toolcell_schema::contract::Described;
+use toolcell_schema::names;
 use toolcell_store::{Digest, LOCK_FILE, Pin, PinnedTool};
 
 use crate::Error;
@@ -63,4 +64,10 @@ pub fn check_tools(plugin: &PluginConfig, pinned: &Pin, found: &Pin) -> Result<(
             format!("its tool `{}` is not as {LOCK_FILE} describes it", text::shorten(name, 128)),
         )),
     }
+}
+
+/// The names under which `config` offers the tools of `pin`.
+pub fn tool_names(config: &PluginConfig, pin: &Pin) -> Vec<String> {
+    let offered = pin.tools.keys().filter(|name| config.only.as_ref().is_none_or(|only| only.contains(name)));
+    offered.map(|name| names::tool_name(config.prefix.as_deref(), name)).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::future::poll_fn;
-use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -26,9 +26,10 @@ impl StopSignals {
 
     /// For a command that prints as it works, and so cannot see a signal while a full pipe holds it up.
     pub fn catch_while_printing() -> Result<Self, Error> {
-        static WATCHING: Once = Once::new();
-        let watched = Self::catch()?;
-        WATCHING.call_once(|| _ = tokio::spawn(watched.exit_if_stuck()));
+        static WATCHING: AtomicBool = AtomicBool::new(false);
+        if !WATCHING.swap(true, Ordering::Relaxed) {
+            tokio::spawn(Self::catch()?.exit_if_stuck());
+        }
         Self::catch()
     }
 

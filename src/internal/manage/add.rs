@@ -17,7 +17,7 @@ use crate::ceiling::Ceilings;
 use crate::host::Host;
 use crate::internal::{GrantFlags, InspectedTool, Withheld, edit};
 use crate::project::{Origin, Project};
-use crate::{Builder, Error};
+use crate::{Builder, Error, pins};
 
 /// The command line, as it was typed.
 pub struct AddRequest {
@@ -115,7 +115,7 @@ impl Draft {
         let grant = review::unapproved_grant(host, &self.config, &self.table, &plugin.description, None)?;
         edit::refuse_futile(&grant.files)?;
         let taken = review::taken_names(host, &self.config, lock, &self.table.name).await;
-        let wanted = review::tool_names(&self.table, pin);
+        let wanted = pins::tool_names(&self.table, pin);
         let Some((tool, holder)) = wanted.iter().find_map(|name| taken.get_key_value(name)) else {
             return Ok(grant.pending);
         };

@@ -6,7 +6,7 @@ use toolcell_core::policy::Reach;
 use toolcell_store::Pin;
 
 use super::files::Snapshot;
-use super::{review, source};
+use super::source;
 use crate::host::Host;
 use crate::load::Loader;
 use crate::plugins::Obtained;
@@ -52,7 +52,7 @@ pub async fn list(builder: Builder) -> Result<Vec<Listed>, Error> {
             name: table.name.clone(),
             source: table.source.clone(),
             digest: pin.map(|pin| pin.digest.to_string()),
-            tools: pin.map(|pin| review::tool_names(table, pin)).unwrap_or_default(),
+            tools: pin.map(|pin| pins::tool_names(table, pin)).unwrap_or_default(),
             status: match pin {
                 Some(_) => Status::Pinned,
                 None if host.is_pinned(table) => Status::New,
@@ -72,7 +72,7 @@ pub async fn list(builder: Builder) -> Result<Vec<Listed>, Error> {
                     let obtained = Obtained { digest: loaded.plugin.digest, manifest: None };
                     let found = pins::pin(&table.source, obtained, &loaded.plugin.description);
                     entry.digest = Some(found.digest.to_string());
-                    entry.tools = review::tool_names(table, &found);
+                    entry.tools = pins::tool_names(table, &found);
                     entry.waiting = Some(loaded.grant.pending.iter().map(Reach::to_string).collect());
                 }
                 Err(error) => {

@@ -8,7 +8,6 @@ use toolcell_core::config::{Config, PluginConfig};
 use toolcell_core::policy::{Grant, Reach, Remedy};
 use toolcell_core::text;
 use toolcell_runtime::{Description, Plugin};
-use toolcell_schema::names;
 use toolcell_store::{Lock, Pin};
 
 use super::source;
@@ -23,20 +22,16 @@ pub async fn fetch(host: &Host, config: &PluginConfig) -> Result<(Arc<Plugin>, P
     Ok((plugin, pin))
 }
 
-/// The names under which `config` offers the tools of `pin`.
-pub fn tool_names(config: &PluginConfig, pin: &Pin) -> Vec<String> {
-    let offered = pin.tools.keys().filter(|name| config.only.as_ref().is_none_or(|only| only.contains(name)));
-    offered.map(|name| names::tool_name(config.prefix.as_deref(), name)).collect()
-}
-
 /// Each tool name of the plugins other than `except`, and whose it is. A pin holds its names even if it does not load.
 pub async fn taken_names(host: &Host, config: &Config, lock: &Lock, except: &str) -> HashMap<String, String> {
     let mut taken = HashMap::new();
     for other in config.plugins.iter().filter(|other| other.name != except) {
         let names = match lock.plugins.get(&other.name).filter(|_| host.is_pinned(other)) {
-            Some(pin) => tool_names(other, pin),
+            Some(pin) => pins::tool_names(other, pin),
             None if source::is_remote(&other.source) => continue,
-            None => fetch(host, other).await.map(|(_, pin)| tool_names(other, &pin)).unwrap_or_default(),
+            None => {
+                fetch(host, other).await.map(|(_, pin)| pins::tool_names(other, &pin)).unwrap_or_default()
+            }
         };
         taken.extend(names.into_iter().map(|name| (name, other.name.clone())));
     }

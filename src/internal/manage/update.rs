@@ -14,7 +14,7 @@ use super::offers::{self, Offer};
 use super::review;
 use crate::host::Host;
 use crate::internal::edit;
-use crate::{Builder, Cause, Error, load, state};
+use crate::{Builder, Cause, Error, load, pins, state};
 
 /// Past this the diff is still right, though no longer the shortest.
 const DIFF_PATIENCE: Duration = Duration::from_secs(2);
@@ -86,9 +86,9 @@ impl Updates {
             let (table, loaded) =
                 (edit::find(config, plugin)?, self.host.load_plugin(plugin, new.digest).await?);
             review::check_types(&self.host, config, &after, plugin, &loaded.description).await?;
-            let had: HashSet<_> = old.iter().flat_map(|old| review::tool_names(table, old)).collect();
+            let had: HashSet<_> = old.iter().flat_map(|old| pins::tool_names(table, old)).collect();
             let taken = review::taken_names(&self.host, config, &after, plugin).await;
-            let mut gained = review::tool_names(table, new).into_iter().filter(|name| !had.contains(name));
+            let mut gained = pins::tool_names(table, new).into_iter().filter(|name| !had.contains(name));
             if let Some((tool, holder)) = gained.find_map(|name| taken.get_key_value(&name)) {
                 return Err(Error::new(format!(
                     "cannot update `{plugin}`: the name of its new tool `{tool}` is taken by the plugin `{holder}`; give one of them a `prefix` or an `only` in {FILE_NAME}"

@@ -134,9 +134,9 @@ impl Judge<'_> {
             return Err("too wide: a directory above the project, or your home");
         }
         let name = top.to_str().filter(|name| !name.contains(text::is_hidden)).ok_or(UNFIT)?;
-        if resource.strip_prefix(&*root.to_string_lossy()).unwrap_or(resource).contains('*')
-            || name.strip_prefix(&*root.to_string_lossy()).unwrap_or(name).contains('*')
-        {
+        let has_wildcard =
+            |path: &str| path.strip_prefix(&*root.to_string_lossy()).unwrap_or(path).contains('*');
+        if has_wildcard(resource) || has_wildcard(name) {
             return Err(WILDCARD);
         }
         grant::granted_path(self.project, access, name).map_err(|_| UNFIT)?;

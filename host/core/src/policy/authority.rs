@@ -49,9 +49,12 @@ impl Grant {
         let is_allowed = |most: &Arc<Grantable>| most.allows(capability, value.unwrap_or_default());
         let helps = cause == Cause::Untrusted
             || (cause == Cause::NotGranted && self.grantable.iter().all(is_allowed));
+        if !helps {
+            return None;
+        }
         let flag =
             if capability == Capability::Env { "--pass-env".into() } else { format!("--allow-{capability}") };
-        self.remedy.fix(cause, &flag, value).filter(|_| helps)
+        self.remedy.fix(cause, &flag, value)
     }
 }
 
