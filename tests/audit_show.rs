@@ -123,10 +123,13 @@ fn a_records_text_stays_text() {
 }
 
 #[test]
-fn following_shows_new_calls_until_a_signal_or_a_closed_pipe() {
+fn following_shows_new_calls_until_ctrl_c_or_a_closed_pipe() {
     let project = pinged();
     for interrupt in [true, false] {
-        let mut command = project.command(&["audit:show", "--follow", "--last", "1", "--plugin", "probe"]);
+        // A test run that a script put in the background inherits SIGINT as ignored.
+        let mut command = project.program("env");
+        command.args(["--default-signal=INT", Project::BINARY]);
+        command.args(["audit:show", "--follow", "--last", "1", "--plugin", "probe"]);
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         assert_contains(&lines.next().unwrap().unwrap(), &["  ok "]);
@@ -135,14 +138,13 @@ fn following_shows_new_calls_until_a_signal_or_a_closed_pipe() {
         assert_contains(&lines.next().unwrap().unwrap(), &["unix_seconds"]);
 
         if interrupt {
-            // Not SIGINT, which a test run that a script put in the background inherits as ignored.
             let pid = rustix::process::Pid::from_child(&child);
-            rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
+            rustix::process::kill_process(pid, rustix::process::Signal::INT).unwrap();
         } else {
             drop(lines);
         }
         wait_until("it has ended", || child.try_wait().unwrap().is_some());
         let status = child.wait().unwrap();
-        assert!(if interrupt { status.signal() == Some(15) } else { status.success() }, "{status}");
+        assert!(if interrupt { status.signal() == Some(2) } else { status.success() }, "{status}");
     }
 }

@@ -139,7 +139,9 @@ fn a_move_overwrites_only_when_asked() {
     rename("a", "../outside/a", false).denied("not-granted");
     assert!(project.read("d/b") == "second" && !project.exists("new"));
     assert_eq!(text(rename("a", "d/b", true)), "Moved a to d/b.");
-    assert_eq!(text(rename("d/", "x/y/", false)), "Moved d to x/y.");
+    assert_eq!(text(rename("d/", "e/", false)), "Moved d to e.");
+    assert_eq!(text(rename("e/", "d/", false)), "Moved e to d.");
+    assert_eq!(text(rename("d", "x/y", false)), "Moved d to x/y.");
     assert_eq!(project.files_under("."), [project.path("x/y/b")]);
     assert_eq!(project.read("x/y/b"), "first");
 }
