@@ -5,7 +5,7 @@ mod embedded;
 mod fetching;
 mod finding;
 mod reading;
-mod site;
+pub mod site;
 
 use std::sync::Once;
 

@@ -29,6 +29,7 @@ mod languages;
 mod limits;
 mod lock;
 mod manage;
+mod masking;
 mod mcp;
 mod mcp_clients;
 mod narrowing;

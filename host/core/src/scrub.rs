@@ -1,67 +1,30 @@
 //! Takes secrets out of what leaves the host. It is a best effort: a server can always transform a value.
 
+mod escapes;
+mod finder;
+
 use std::sync::Arc;
 
-use aho_corasick::AhoCorasick;
-use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine as _};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::policy::NOT_UNRESERVED;
+use self::finder::Finder;
 use crate::{AuditRecord, CallEvent, Change, Content, Denial, Error, Outcome, Output};
 
 /// One for each byte, so that a stated length stays true.
 const MASK: u8 = b'*';
-/// A shorter piece of base64 would match all over any text.
-const MIN_BASE64_BYTES: usize = 4;
 
 /// Finds the configured values, in each form in which a server is likely to echo one.
 #[derive(Clone, Debug, Default)]
-pub struct Scrubber(Option<Arc<AhoCorasick>>);
-
-fn forms(value: &str) -> Vec<String> {
-    let quoted = Value::from(value).to_string();
-    let json = &quoted[1..quoted.len() - 1];
-    let ascii_json = |c: char| match c {
-        c if c.is_ascii() => c.to_string(),
-        c => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
-    };
-    let mut forms = vec![
-        value.to_owned(),
-        json.to_owned(),
-        json.replace('/', "\\/"),
-        json.chars().map(ascii_json).collect(),
-        utf8_percent_encode(value, NON_ALPHANUMERIC).to_string(),
-        utf8_percent_encode(value, NOT_UNRESERVED).to_string(),
-        utf8_percent_encode(value, NOT_UNRESERVED).to_string().replace("%2F", "/"),
-        url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
-    ];
-    let html = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    forms.extend(["'", "&#39;", "&#x27;"].map(|quote| html.replace('"', "&quot;").replace('\'', quote)));
-    forms.push(html);
-    // Inside a longer text the value starts at any of three alignments, and shares a letter with each neighbour.
-    for (offset, shared) in [(0, 0), (1, 2), (2, 3)] {
-        let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..offset], value.as_bytes()].concat());
-        let end = encoded.len() - usize::from(!(offset + value.len()).is_multiple_of(3));
-        if let Some(own) = encoded.get(shared..end).filter(|own| own.len() >= MIN_BASE64_BYTES) {
-            forms.extend([own.to_owned(), own.replace('+', "-").replace('/', "_")]);
-        }
-    }
-    forms
-}
+pub struct Scrubber(Option<Arc<Finder>>);
 
 impl Scrubber {
     pub fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Result<Self, Error> {
-        let mut patterns: Vec<_> =
-            values.into_iter().filter(|value| !value.is_empty()).flat_map(forms).collect();
-        if patterns.is_empty() {
+        let values: Vec<_> = values.into_iter().filter(|value| !value.is_empty()).collect();
+        if values.is_empty() {
             return Ok(Self(None));
         }
-        patterns.sort_unstable();
-        patterns.dedup();
-        // Escapes come in either case, and a header's name is lowered.
-        let finder = AhoCorasick::builder().ascii_case_insensitive(true).build(patterns);
-        Ok(Self(Some(Arc::new(finder.map_err(|error| Error::new(format!("the secrets: {error}")))?))))
+        let finder = Finder::new(&values).map_err(|error| Error::new(format!("the secrets: {error}")))?;
+        Ok(Self(Some(Arc::new(finder))))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -69,19 +32,19 @@ impl Scrubber {
     }
 
     pub fn finds(&self, bytes: &[u8]) -> bool {
-        self.0.as_ref().is_some_and(|finder| finder.is_match(bytes))
+        self.0.as_ref().is_some_and(|finder| finder.matches(bytes, bytes.len()).next().is_some())
     }
 
-    /// Masks in `masked` whatever is a secret in `raw`, which has the same length.
-    fn mask(&self, raw: &[u8], masked: &mut [u8]) {
-        for found in self.0.iter().flat_map(|finder| finder.find_overlapping_iter(raw)) {
-            masked[found.range()].fill(MASK);
+    /// Masks in `masked` each secret that starts before `starts_before` in `raw`, which has the same length.
+    fn mask(&self, raw: &[u8], starts_before: usize, masked: &mut [u8]) {
+        for found in self.0.iter().flat_map(|finder| finder.matches(raw, starts_before)) {
+            masked[found].fill(MASK);
         }
     }
 
     pub fn bytes(&self, raw: &[u8]) -> Vec<u8> {
         let mut masked = raw.to_vec();
-        self.mask(raw, &mut masked);
+        self.mask(raw, raw.len(), &mut masked);
         masked
     }
 
@@ -185,22 +148,23 @@ impl ScrubbedStream {
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.raw.extend_from_slice(chunk);
         self.masked.extend_from_slice(chunk);
-        self.scrubber.mask(&self.raw, &mut self.masked);
-        let held = self.scrubber.0.as_ref().map_or(0, |finder| finder.max_pattern_len() - 1);
+        let held = self.scrubber.0.as_ref().map_or(0, |finder| finder.longest_match - 1);
         let ready = self.raw.len().saturating_sub(held);
+        self.scrubber.mask(&self.raw, ready, &mut self.masked);
         self.raw.drain(..ready);
         self.masked.drain(..ready).collect()
     }
 
     /// The rest, once the body has ended.
-    pub fn finish(self) -> Vec<u8> {
+    pub fn finish(mut self) -> Vec<u8> {
+        self.scrubber.mask(&self.raw, self.raw.len(), &mut self.masked);
         self.masked
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
+    use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine as _};
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 
@@ -236,8 +200,49 @@ mod tests {
         assert_eq!(scrubber.bytes(b"sk-live-0123456789 s3cret"), b"sk-live-0123456789 s3cret");
     }
 
+    #[test]
+    fn a_text_with_very_many_readings_is_searched_to_its_end() {
+        let scrubber = Scrubber::new([&*format!("{}!", "\\".repeat(40))]).unwrap();
+        assert!(!scrubber.finds(&[b'\\'; 200]));
+        assert!(scrubber.finds(format!("{}!", "\\".repeat(200)).as_bytes()));
+    }
+
+    /// One of the ways in which a character can be written.
+    fn spelled(character: char, way: usize) -> String {
+        let (code, text) = (u32::from(character), character.to_string());
+        match way {
+            0 => text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect(),
+            1 => text.bytes().map(|byte| format!("%{byte:02X}")).collect(),
+            2 => text.bytes().map(|byte| format!("\\x{byte:02x}")).collect(),
+            3 => text.bytes().map(|byte| format!("\\{byte:03o}")).collect(),
+            4 => format!("&#{code:03};"),
+            5 => format!("&#x{code:X};"),
+            6 => format!("\\u{{{code:x}}}"),
+            7 => format!("\\U{code:08x}"),
+            8 => format!("\\u0026#{code};"),
+            _ => text,
+        }
+    }
+
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 64, ..Config::default() })]
+
+        #[test]
+        fn any_mix_of_escapes_is_masked_whole_or_in_chunks(
+            characters in prop::collection::vec((prop::sample::select(&['a', '4', '%', '&', '\\', '"', ';', ' ', 'é', '😀'][..]), 0..12_usize), 4..20),
+            before in "[\\\\%&x]{0,3}",
+            chunk_bytes in 1..50_usize,
+        ) {
+            let secret: String = characters.iter().map(|(character, _)| character).collect();
+            let echo: String = characters.iter().map(|(character, way)| spelled(*character, *way)).collect();
+            let (scrubber, after) = (Scrubber::new([&*secret]).unwrap(), "-".repeat(2000));
+            let body = format!("{before}{echo}{after}").into_bytes();
+            let whole = scrubber.bytes(&body);
+            prop_assert!(whole.ends_with(["*".repeat(echo.len()), after].concat().as_bytes()));
+            let mut stream = scrubber.stream();
+            let passed: Vec<_> = body.chunks(chunk_bytes).flat_map(|chunk| stream.push(chunk)).collect();
+            prop_assert_eq!([passed, stream.finish()].concat(), whole);
+        }
 
         #[test]
         fn every_chunk_split_gives_the_same_masked_body(secret in "[ab/]{3,8}", around in prop::collection::vec("[abc]{0,9}", 3)) {

@@ -22,7 +22,6 @@ pub use files::{Access, FileAuthority, FileGrant, GrantedPath, Scope};
 pub use grantable::Grantable;
 pub use http::{HttpAuthority, HttpGrant, HttpScope, Redirects, request_line};
 pub use http_rule::HttpRule;
-pub(crate) use http_rule::NOT_UNRESERVED;
 pub use narrow::{Bounds, Locate, Located, Refusal, ToolPolicy};
 pub use need::{Delivery, MAX_NEEDS, Need, Target};
 pub use protected::{HOLDING_PREFIX, OffLimits, is_protected};
