@@ -2,6 +2,7 @@
 
 mod connections;
 mod histories;
+mod keys;
 mod local_servers;
 mod rejections;
 mod reports;

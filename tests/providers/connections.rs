@@ -6,6 +6,7 @@ use super::*;
 use crate::support::{Server, assert_contains};
 
 const KEY: &str = "key-of-the-test";
+const NAMED: [&str; 2] = ["--api-key-env", "OPENAI_API_KEY"];
 
 fn answers(wire: Wire) -> Provider {
     Provider::start(wire, [Reply::text("Done.")])
@@ -48,27 +49,8 @@ fn a_bad_model_or_base_url_is_refused_before_anything_is_sent() {
     assert_contains(&with("").refused(), &["http://"]);
     assert_contains(&with("ftp://").refused(), &["http://"]);
     let refusal = with(&format!("http://me:{KEY}@")).refused();
-    assert!(refusal.contains("OPENAI_API_KEY") && !refusal.contains(KEY), "{refusal}");
+    assert!(refusal.contains("--api-key-env") && !refusal.contains(KEY), "{refusal}");
     assert!(provider.requests().is_empty());
-}
-
-#[test]
-fn each_provider_gets_its_own_key_and_a_local_server_needs_none() {
-    for (wire, variable, header, prefix) in [
-        (Wire::Anthropic, "ANTHROPIC_API_KEY", "x-api-key", ""),
-        (Wire::Chat, "OPENAI_API_KEY", "authorization", "Bearer "),
-        (Wire::Responses, "OPENAI_API_KEY", "authorization", "Bearer "),
-        (Wire::Gemini, "GEMINI_API_KEY", "x-goog-api-key", ""),
-        (Wire::Gemini, "GOOGLE_API_KEY", "x-goog-api-key", ""),
-    ] {
-        let provider = then_answers(wire, Reply::text("Done."));
-        for key in [&format!(" {KEY}\r\n"), ""] {
-            run(&project().with_env(variable, key), &provider, &[]).success();
-        }
-        let requests = provider.requests();
-        assert_eq!(requests[0].headers[header], format!("{prefix}{KEY}"));
-        assert_eq!(requests[1].headers.get(header), None);
-    }
 }
 
 #[test]
@@ -76,22 +58,26 @@ fn a_key_is_in_no_message() {
     let echo = |status| Reply::status(status, json!({"error": {"message": format!("Bad key {KEY}\x1b[2J")}}));
     let provider = Provider::start(Wire::Chat, [echo(500).header("retry-after", "0"), echo(401), echo(401)]);
     let url = format!("{}?key={KEY}", provider.url());
-    let ran = run_at(&project().with_env("OPENAI_API_KEY", KEY), "openai-chat/m", &url, &[]);
+    let ran = run_at(&project().with_env("OPENAI_API_KEY", KEY), "openai-chat/m", &url, &NAMED);
     assert!(!format!("{ran:?}").contains(KEY), "{ran:?}");
     assert_contains(&error(ran), &["401", "Bad key [key]\\u{1b}", "check the key in OPENAI_API_KEY"]);
-    assert_contains(&error(run(&project(), &provider, &[])), &["no key was sent; set OPENAI_API_KEY"]);
+    assert_contains(&error(run(&project(), &provider, &[])), &["no key was sent", "--api-key-env"]);
 
-    let refusal = run(&project().with_env("OPENAI_API_KEY", &format!("{KEY}\nx")), &provider, &[]).refused();
+    let refusal =
+        run(&project().with_env("OPENAI_API_KEY", &format!("{KEY}\nx")), &provider, &NAMED).refused();
     assert!(refusal.contains("OPENAI_API_KEY") && !refusal.contains(KEY), "{refusal}");
 }
 
 #[test]
 fn neither_a_redirect_nor_a_proxy_takes_a_local_request_elsewhere() {
     let elsewhere = Server::start();
-    let project = project().with_env("ANTHROPIC_API_KEY", KEY).with_env("HTTP_PROXY", &elsewhere.url(""));
+    let project = project().with_env("OPENAI_API_KEY", KEY).with_env("HTTP_PROXY", &elsewhere.url(""));
     let provider =
         then_answers(Wire::Anthropic, Reply::status(307, "").header("location", &elsewhere.url("/new")));
-    assert_contains(&error(run(&project, &provider, &[])), &["307", "not followed", &elsewhere.url("/new")]);
+    assert_contains(
+        &error(run(&project, &provider, &NAMED)),
+        &["307", "not followed", &elsewhere.url("/new")],
+    );
     assert_eq!(elsewhere.connections(), 0);
 }
 

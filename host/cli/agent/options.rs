@@ -22,6 +22,9 @@ pub struct Options {
     /// Another server that speaks the provider's format
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
+    /// The environment variable that holds the server's key
+    #[arg(long, value_name = "NAME")]
+    api_key_env: Option<String>,
     /// How many replies to one prompt may have their tools run
     #[arg(long, value_name = "N", default_value_t = 5)]
     max_turns: usize,
@@ -73,6 +76,9 @@ impl Options {
         let mut model = ModelClient::new(&self.model)?;
         if let Some(url) = &self.base_url {
             model = model.base_url(url)?;
+        }
+        if let Some(variable) = &self.api_key_env {
+            model = model.api_key_env(variable).map_err(|error| error.context("--api-key-env"))?;
         }
         if let Some(tokens) = self.max_tokens {
             model = model.max_tokens(tokens);

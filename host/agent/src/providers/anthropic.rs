@@ -22,6 +22,7 @@ pub const WIRE: Wire = Wire {
     path: |_| "messages".into(),
     query: &[],
     headers: &[("anthropic-version", "2023-06-01")],
+    url_variables: &["ANTHROPIC_BASE_URL"],
     key_variables: &["ANTHROPIC_API_KEY"],
     key_header: ("x-api-key", ""),
     retries: Retries::ANTHROPIC_AND_OPENAI,

@@ -1,5 +1,6 @@
 //! Where requests go, and whether the key goes with them.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::time::Duration;
 
@@ -7,34 +8,65 @@ use reqwest::header::HeaderValue;
 use toolcell_core::{Error, text};
 use url::{Host, Position, Url};
 
+use super::key::Key;
 use super::wire::Wire;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Anything shorter is a placeholder such as `x`, and removing it would garble messages.
 const SHORTEST_REAL_KEY: usize = 6;
+const NAME_A_KEY: &str = "put this server's key in a variable, and name that with --api-key-env";
 
 #[derive(Clone)]
 pub struct Endpoint {
     wire: &'static Wire,
     url: Url,
-    key: Option<String>,
+    /// The flag or variable that gave the URL, for messages.
+    pub url_setting: &'static str,
+    pub key: Key,
     /// Whether it is the provider's own service.
     pub is_hosted: bool,
 }
 
 impl Endpoint {
-    pub fn new(wire: &'static Wire, model: &str, base: Option<&str>) -> Result<Self, Error> {
+    /// The server that the environment names, or else the provider's own, with the usual key bound to it.
+    pub fn from_env(
+        wire: &'static Wire,
+        model: &str,
+        lookup: impl Fn(&str) -> Option<OsString>,
+    ) -> Result<Self, Error> {
+        let first_set = |variables: &[&'static str]| {
+            variables.iter().find_map(|&variable| {
+                let value = lookup(variable)?.to_string_lossy().into_owned();
+                (!value.trim().is_empty()).then_some((variable, value))
+            })
+        };
+        let mut endpoint = match first_set(wire.url_variables) {
+            Some((variable, base)) => {
+                let endpoint = Self::new(wire, model, &base).map_err(|error| error.context(variable))?;
+                Self { url_setting: variable, ..endpoint }
+            }
+            None => Self::new(wire, model, wire.hosted_url)?,
+        };
+        let (variable, value) =
+            first_set(wire.key_variables).unwrap_or((wire.key_variables[0], String::new()));
+        endpoint.key = Key::usual(&value, variable, endpoint.url.origin());
+        Ok(endpoint)
+    }
+
+    /// The same key and API at another URL. The key itself knows whether it may go there.
+    pub fn moved_to(&self, model: &str, base: &str) -> Result<Self, Error> {
+        Ok(Self { key: self.key.clone(), ..Self::new(self.wire, model, base)? })
+    }
+
+    fn new(wire: &'static Wire, model: &str, base: &str) -> Result<Self, Error> {
         let unusable = || {
             Error::new("the base URL is not an http:// or https:// URL; write it like http://localhost:8080")
         };
-        let mut url = Url::parse(base.unwrap_or(wire.hosted_url)).map_err(|_| unusable())?;
+        let mut url = Url::parse(base).map_err(|_| unusable())?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(unusable());
         } else if !url.username().is_empty() || url.password().is_some() {
-            return Err(Error::new(format!(
-                "the base URL holds a user name or password; put the key in {} instead",
-                wire.key_variables[0]
-            )));
+            return Err(Error::new(format!("the base URL holds a user name or password; {NAME_A_KEY}")));
         }
         let is_hosted = url.origin().ascii_serialization() == wire.hosted_url;
         let (given, path) = (url.path().trim_end_matches('/').to_owned(), (wire.path)(model));
@@ -48,16 +80,7 @@ impl Endpoint {
         if !wire.query.is_empty() {
             url.query_pairs_mut().extend_pairs(wire.query);
         }
-        Ok(Self { wire, url, key: None, is_hosted })
-    }
-
-    pub fn set_key(&mut self, key: &str) {
-        let key = key.trim_start_matches('\u{feff}').trim();
-        self.key = (!key.is_empty()).then(|| key.into());
-    }
-
-    pub fn with_key_of(self, other: Self) -> Self {
-        Self { key: other.key, ..self }
+        Ok(Self { wire, url, url_setting: "--base-url", key: Key::default(), is_hosted })
     }
 
     /// Servers with one API do not take each other's reasoning, so each host counts as a provider.
@@ -70,11 +93,14 @@ impl Endpoint {
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        if self.is_hosted && self.key.is_none() {
-            return Err(Error::new(format!(
-                "{} needs an API key: set {}, or give the --base-url of a server that needs none",
-                self.wire.provider, self.wire.key_variables[0]
-            )));
+        if self.is_hosted && self.key_to_send().is_none() {
+            let fix = self.other_servers_key().unwrap_or_else(|| {
+                format!(
+                    "set {}, or give the --base-url of a server that needs none",
+                    self.wire.key_variables[0]
+                )
+            });
+            return Err(Error::new(format!("{} needs an API key: {fix}", self.wire.provider)));
         }
         self.key_header().map(drop)
     }
@@ -89,7 +115,7 @@ impl Endpoint {
     }
 
     fn key_to_send(&self) -> Option<&str> {
-        self.key.as_deref().filter(|_| self.url.scheme() == "https" || self.is_loopback())
+        self.key.for_url(&self.url).filter(|_| self.url.scheme() == "https" || self.is_loopback())
     }
 
     fn key_header(&self) -> Result<Option<HeaderValue>, Error> {
@@ -98,7 +124,7 @@ impl Endpoint {
         let mut header = header.ok().filter(|_| key.is_ascii()).ok_or_else(|| {
             Error::new(format!(
                 "the API key holds a line break or a character that is not ASCII; check {}",
-                self.wire.key_variables[0]
+                self.key
             ))
         })?;
         header.set_sensitive(true);
@@ -107,12 +133,20 @@ impl Endpoint {
 
     /// What to do when the server wants a key, or another one.
     pub fn key_advice(&self) -> String {
-        let variable = self.wire.key_variables[0];
-        match (&self.key, self.key_to_send()) {
-            (None, _) => format!("no key was sent; set {variable}"),
-            (_, None) => "a key is not sent to another machine without TLS; use an https:// base URL".into(),
-            _ => format!("check the key in {variable}, and that it may use this model"),
+        if let Some(advice) = self.other_servers_key() {
+            return format!("no key was sent: {advice}");
         }
+        match (self.key.value(), self.key_to_send()) {
+            (None, _) => format!("no key was sent; set {}", self.key),
+            (_, None) => "a key is not sent to another machine without TLS; use an https:// base URL".into(),
+            _ => format!("check {}, and that it may use this model", self.key),
+        }
+    }
+
+    /// What to say if the usual variable belongs to another server than this one.
+    fn other_servers_key(&self) -> Option<String> {
+        let owner = self.key.other_owner(&self.url)?;
+        Some(format!("{} goes only to {}; {NAME_A_KEY}", self.key, owner.ascii_serialization()))
     }
 
     pub fn connector(&self, idle_timeout: Duration) -> Result<reqwest::Client, Error> {
@@ -155,7 +189,7 @@ impl Endpoint {
 
     /// The server's words, fit for a message: without the key, short, and on one line.
     pub fn quote(&self, words: &str) -> String {
-        let key = self.key.as_deref().filter(|key| key.len() >= SHORTEST_REAL_KEY);
+        let key = self.key.value().filter(|key| key.len() >= SHORTEST_REAL_KEY);
         let words = key.map_or_else(|| words.into(), |key| words.replace(key, "[key]"));
         let words = words.split_whitespace().take(600).collect::<Vec<_>>().join(" ");
         text::one_line(&text::shorten(&words, 600)).into_owned()
@@ -179,7 +213,7 @@ mod tests {
     use super::*;
 
     fn at(base: &str) -> Endpoint {
-        Endpoint::new(&WIRE, "m", Some(base)).unwrap()
+        Endpoint::new(&WIRE, "m", base).unwrap()
     }
 
     #[test]
@@ -194,7 +228,7 @@ mod tests {
             ("http://192.0.2.1", false),
         ] {
             let mut endpoint = at(base);
-            endpoint.set_key("key-of-the-test");
+            endpoint.key = Key::named("key-of-the-test", None);
             assert_eq!(endpoint.key_header().unwrap().is_some(), is_sent, "{base}");
             assert_eq!(endpoint.key_advice().contains("without TLS"), !is_sent, "{base}");
         }
@@ -205,8 +239,59 @@ mod tests {
         assert!(at("http://127.0.0.1").check().is_ok());
         let mut hosted = Endpoint { is_hosted: true, ..at("http://127.0.0.1") };
         assert!(hosted.check().unwrap_err().to_string().contains("set ANTHROPIC_API_KEY"));
-        hosted.set_key("key-of-the-test");
+        hosted.key = Key::named("key-of-the-test", None);
         assert!(hosted.check().is_ok());
+    }
+
+    fn under(wire: &'static Wire, variables: &[(&str, &str)]) -> Endpoint {
+        let lookup =
+            |wanted: &str| variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.into());
+        Endpoint::from_env(wire, "m", lookup).unwrap()
+    }
+
+    #[test]
+    fn the_usual_key_goes_only_to_its_providers_origin() {
+        for wire in super::super::WIRES {
+            for variable in wire.key_variables {
+                let hosted = under(wire, &[(variable, "key-of-the-test"), (wire.url_variables[0], " ")]);
+                assert!(hosted.is_hosted);
+                assert_eq!(hosted.key_to_send(), Some("key-of-the-test"));
+                let own = wire.hosted_url;
+                for (base, is_sent) in [
+                    (format!("{own}:443/v1/"), true),
+                    (format!("{own}:8443"), false),
+                    (format!("{own}.example"), false),
+                    (own.replace("https://", "https://eu."), false),
+                    (own.replace("https://", "http://"), false),
+                    ("http://localhost".into(), false),
+                ] {
+                    assert_eq!(
+                        hosted.moved_to("m", &base).unwrap().key_to_send().is_some(),
+                        is_sent,
+                        "{base}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_gateways_key_does_not_go_to_the_provider() {
+        for wire in super::super::WIRES {
+            for variable in wire.url_variables {
+                let gateway = under(
+                    wire,
+                    &[(wire.key_variables[0], "key-of-the-test"), (variable, "https://gateway.example")],
+                );
+                assert_eq!(gateway.url.host_str(), Some("gateway.example"));
+                assert_eq!(gateway.key_to_send(), Some("key-of-the-test"));
+                let hosted = gateway.moved_to("m", wire.hosted_url).unwrap();
+                assert_eq!(hosted.key_to_send(), None);
+                assert!(
+                    hosted.check().unwrap_err().to_string().contains("goes only to https://gateway.example")
+                );
+            }
+        }
     }
 
     #[test]

@@ -52,9 +52,9 @@ impl Failure {
             Self::idle(client)
         } else {
             let fix = if endpoint.is_hosted {
-                "check the network, and HTTPS_PROXY if you need a proxy"
+                "check the network, and HTTPS_PROXY if you need a proxy".into()
             } else {
-                "check that the server is running, and that --base-url is its address"
+                format!("check that the server is running, and that {} is its address", endpoint.url_setting)
             };
             Self::lasting(format!("cannot reach {endpoint}: {}", endpoint.quote(&root_cause(error))), fix)
         };
@@ -86,21 +86,22 @@ impl Failure {
         let words = message_of(error).unwrap_or(body);
         let header = |name| endpoint.quote(headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or("?"));
         let mut what = format!("{} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
+        let setting = endpoint.url_setting;
         let fix = match status.as_u16() {
             200..300 => {
                 what = format!("with {}, not a stream of events", header("content-type"));
-                "check that --base-url is the address of the API, and that the server can stream".into()
+                format!("check that {setting} is the address of the API, and that the server can stream")
             }
             300..400 => {
                 format!(
-                    "redirects are not followed; if you trust {}, make it the --base-url",
+                    "redirects are not followed; if you trust {}, make it the {setting}",
                     header("location")
                 )
             }
             401 | 403 => endpoint.key_advice(),
             400 if body.contains("API_KEY_INVALID") => endpoint.key_advice(),
             404 | 405 if endpoint.is_hosted => "check the model's name".into(),
-            404 | 405 => "check the model's name and --base-url; most servers take openai-chat/NAME".into(),
+            404 | 405 => format!("check the model's name and {setting}; most servers take openai-chat/NAME"),
             429 => "wait and try again, or check the account's quota".into(),
             413 => SHORTEN.into(),
             _ if is_too_long(words) => SHORTEN.into(),

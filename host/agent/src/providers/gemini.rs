@@ -23,6 +23,7 @@ pub const WIRE: Wire = Wire {
     },
     query: &[("alt", "sse")],
     headers: &[],
+    url_variables: &["GOOGLE_GEMINI_BASE_URL"],
     key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
     key_header: ("x-goog-api-key", ""),
     retries: Retries::GEMINI,

@@ -7,6 +7,7 @@ mod exchange;
 mod failure;
 mod gemini;
 mod history;
+mod key;
 mod responses;
 mod retry;
 mod wire;
@@ -21,6 +22,7 @@ use toolcell_schema::dialect::Dialect;
 
 use self::endpoint::Endpoint;
 use self::exchange::Exchange;
+use self::key::Key;
 use self::wire::{Prompt, Wire};
 use crate::{Message, Model, ModelEvent, ModelStream};
 
@@ -40,7 +42,8 @@ pub struct ModelClient {
 
 impl ModelClient {
     /// The client for `anthropic/NAME`, `openai/NAME`, `openai-chat/NAME` or `gemini/NAME`, with the key in
-    /// that provider's usual environment variable.
+    /// that provider's usual environment variable. If its variable for a base URL is set, such as
+    /// `OPENAI_BASE_URL`, the client talks to that server, and the key is that server's.
     pub fn new(model: &str) -> Result<Self, Error> {
         let (provider, name) = model.trim().split_once('/').unwrap_or_default();
         let Some(wire) = WIRES.into_iter().find(|wire| wire.provider == provider && !name.is_empty()) else {
@@ -50,10 +53,7 @@ impl ModelClient {
                 text::one_line(&text::shorten(model, 200))
             )));
         };
-        let key = (wire.key_variables.iter())
-            .find_map(|variable| std::env::var(variable).ok().filter(|key| !key.trim().is_empty()));
-        let mut endpoint = Endpoint::new(wire, name, None)?;
-        endpoint.set_key(&key.unwrap_or_default());
+        let endpoint = Endpoint::from_env(wire, name, |variable| std::env::var_os(variable))?;
         Ok(Self {
             wire,
             model: name.into(),
@@ -65,15 +65,31 @@ impl ModelClient {
     }
 
     /// Talks to another server with the same API, such as `http://localhost:8080`. It then needs no key.
+    /// The environment's usual key does not go to another origin; give one with [`Self::api_key`].
     pub fn base_url(self, url: &str) -> Result<Self, Error> {
-        let endpoint = Endpoint::new(self.wire, &self.model, Some(url))?.with_key_of(self.endpoint);
+        let endpoint = self.endpoint.moved_to(&self.model, url)?;
         Ok(Self { endpoint, http: OnceLock::new(), ..self })
     }
 
-    /// Replaces the environment's key. Empty means none. A key is sent only over TLS or to this machine.
+    /// Replaces the environment's key with one for this client's server, whether [`Self::base_url`] comes before
+    /// or after. Empty means none. A key is sent only over TLS or to this machine.
     pub fn api_key(mut self, key: impl Into<String>) -> Self {
-        self.endpoint.set_key(&key.into());
+        self.endpoint.key = Key::named(&key.into(), None);
         self
+    }
+
+    /// As [`Self::api_key`], with the key in the environment variable `variable`, which has to hold one.
+    pub fn api_key_env(mut self, variable: &str) -> Result<Self, Error> {
+        let key =
+            Key::named(&std::env::var_os(variable).unwrap_or_default().to_string_lossy(), Some(variable));
+        // The name is not quoted, since the key itself may have been given by mistake.
+        if key.value().is_none() {
+            return Err(Error::new(
+                "the variable that was named for the API key is empty or not set; give its name, not its value",
+            ));
+        }
+        self.endpoint.key = key;
+        Ok(self)
     }
 
     /// The most tokens of one reply. The default is the server's own, or 16,384 for Anthropic, which has none.

@@ -17,6 +17,7 @@ pub const WIRE: Wire = Wire {
     path: |_| "responses".into(),
     query: &[],
     headers: &[],
+    url_variables: &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
     key_variables: &["OPENAI_API_KEY"],
     key_header: ("authorization", "Bearer "),
     retries: Retries::ANTHROPIC_AND_OPENAI,

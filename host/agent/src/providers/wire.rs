@@ -19,6 +19,8 @@ pub struct Wire {
     pub path: fn(&str) -> String,
     pub query: &'static [(&'static str, &'static str)],
     pub headers: &'static [(&'static str, &'static str)],
+    /// The variables that name another server in place of `hosted_url`. The key in `key_variables` is then that server's.
+    pub url_variables: &'static [&'static str],
     pub key_variables: &'static [&'static str],
     /// The header's name, and what comes before the key.
     pub key_header: (&'static str, &'static str),
