@@ -21,9 +21,10 @@ COPY --from=project --chown=10001:10001 . /srv/project
 USER 10001:10001
 WORKDIR /srv/project
 
-# Only plugins and their code are kept, so that starting never overwrites state on a lasting volume.
+# Only plugins, the record of their sources, their code and the key that seals it are kept, so that starting never
+# overwrites state on a lasting volume.
 RUN TOOLCELL_HOME=/opt/toolcell toolcell plugin:sync --locked \
-    && find /opt/toolcell/data -mindepth 1 -maxdepth 1 ! -name plugins -exec rm -r {} +
+    && find /opt/toolcell/data -mindepth 1 -maxdepth 1 ! -name plugins ! -name sources ! -name cache.key -exec rm -r {} +
 
 # The one writable directory. The code is copied there, so that a CPU which it does not suit can compile its own.
 ENV TOOLCELL_HOME=/var/lib/toolcell

@@ -26,7 +26,7 @@ pub struct Host {
 impl Host {
     pub fn new(builder: Builder) -> Result<Self, Error> {
         let home = builder.home.as_deref().map_or_else(Home::from_env, Home::under)?;
-        let cache = Arc::new(Cache::new(&home.cache));
+        let cache = Arc::new(Cache::new(&home));
         let store = PluginStore::new(&home, cache.clone());
         let state = Arc::new(StateStore::new(&home));
         let runtime =

@@ -7,7 +7,7 @@ use toolcell_core::Error;
 use toolcell_core::config::PluginConfig;
 use toolcell_runtime::{Plugin, Progress};
 use toolcell_schema::wit::check_header;
-use toolcell_store::sources::{Fetch, Remote, Verifier};
+use toolcell_store::sources::{CheckRedirect, Fetch, Remote, Verifier};
 use toolcell_store::{Digest, Lock, Pin};
 
 use crate::LoadEvent;
@@ -30,7 +30,8 @@ impl Host {
     /// Brings a plugin's component into the store: the one that is `pinned` if its source still has that, and
     /// otherwise whatever the source has now.
     pub async fn obtain(&self, config: &PluginConfig, pinned: Option<&Pin>) -> Result<Obtained, Error> {
-        Ceilings::load(&self.builder)?.check_source(&self.project, config)?;
+        let ceilings = Ceilings::load(&self.builder)?;
+        ceilings.check_source(&self.project, config)?;
         let source = &config.source;
         let verifier = self.verifier(config).map_err(|error| error.context("`verify-key`"))?;
         if !self.builder.bytes.contains_key(source)
@@ -41,13 +42,26 @@ impl Host {
                     "`pin = false` follows a local file, and {remote} is not one; remove it, and get new versions with `toolcell plugin:update`"
                 )));
             }
-            return self.download(&remote, pinned, verifier.as_ref()).await;
+            // A pin does not excuse a redirect, since whoever wrote the source also wrote the lock file.
+            let check_redirect = |source: &str| {
+                let redirected = PluginConfig { source: source.to_owned(), ..config.clone() };
+                ceilings
+                    .check_source(&self.project, &redirected)
+                    .map_err(|error| error.context("it redirects"))
+            };
+            return self.download(&remote, pinned, verifier.as_ref(), &check_redirect).await;
         }
         let digest = self.store_source(source)?;
         if let Some(verifier) = verifier {
             verifier.check_file(&self.store, &self.project.absolute(source), digest)?;
         }
         Ok(Obtained { digest, manifest: pinned.and_then(|pin| pin.manifest) })
+    }
+
+    /// Whether `pin` is of a remote component that this machine holds, and had from the pin's source.
+    pub fn has_fetched(&self, pin: &Pin) -> bool {
+        let remote = Remote::parse(&pin.source).ok().flatten();
+        remote.is_some_and(|remote| remote.has_supplied(&self.home, &self.store, pin))
     }
 
     fn verifier(&self, config: &PluginConfig) -> Result<Option<Verifier>, Error> {
@@ -65,6 +79,7 @@ impl Host {
         remote: &Remote,
         pinned: Option<&Pin>,
         verifier: Option<&Verifier>,
+        check_redirect: CheckRedirect<'_>,
     ) -> Result<Obtained, Error> {
         let report = |event| {
             if let Some(report) = &self.builder.on_load {
@@ -76,7 +91,15 @@ impl Host {
             has_begun.store(true, Ordering::Relaxed);
             report(LoadEvent::Downloading { source: remote.to_string(), received, total });
         };
-        let fetch = Fetch { store: &self.store, pinned, verifier, check: check_header, progress: &progress };
+        let fetch = Fetch {
+            home: &self.home,
+            store: &self.store,
+            pinned,
+            verifier,
+            check: check_header,
+            check_redirect,
+            progress: &progress,
+        };
         let fetched = remote.fetch(fetch).await;
         if has_begun.load(Ordering::Relaxed) {
             report(LoadEvent::Downloaded { source: remote.to_string() });

@@ -6,7 +6,7 @@ mod previews;
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -108,7 +108,7 @@ fn modes_are_kept_and_the_data_may_be_on_another_file_system() {
     let (project, elsewhere) =
         (Project::with("probe", "write = ['.']"), tempfile::tempdir_in("/dev/shm").unwrap());
     assert_ne!(elsewhere.path().metadata().unwrap().dev(), fs::metadata(&project.root).unwrap().dev());
-    symlink(elsewhere.path(), project.beside("toolcell-home/data")).unwrap();
+    project.keep_data_in(elsewhere.path());
     for (name, mode) in [("run.sh", 0o751), ("private", 0o600)] {
         project.write(name, "old");
         fs::set_permissions(project.path(name), Permissions::from_mode(mode)).unwrap();

@@ -1,10 +1,13 @@
 //! The cache of compiled code and descriptions.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::thread;
 
 use serde_json::json;
+use toolcell_store::{Cache, Home};
 
 use crate::support::{Project, assert_contains};
 
@@ -78,6 +81,48 @@ fn an_altered_description_is_not_believed() {
     }
     assert!(altered > 0);
     assert_eq!(project.tools(), tools);
+}
+
+/// A project with a cache of its own whose tool has returned `answer` once, and the name of that code in the cache.
+fn answering(answer: u32) -> (Project, String) {
+    let project = Project::new().with_private_cache();
+    let guest = format!(
+        r#"(component
+            (core module $module (func (export "run") (result i32) i32.const {answer}))
+            (core instance $guest (instantiate $module))
+            (func (export "run") (result u32) (canon lift (core func $guest "run"))))"#
+    );
+    project.write("guest.wasm", wat::parse_str(guest).unwrap());
+    project.write("toolcell.toml", "version = 1\n[plugins.guest]\nsource = 'guest.wasm'");
+    assert_eq!(project.call("run", json!({})).ok(), answer);
+    let files = project.files_under(CACHE);
+    let name = files.iter().find_map(|path| path.strip_suffix(".seal")?.split_once("/cache/v1/"));
+    let name = name.unwrap().1.to_owned();
+    (project, name)
+}
+
+#[test]
+fn whoever_can_write_only_the_cache_cannot_seal_code() {
+    let ((project, name), (stranger, other_name)) = (answering(1), answering(2));
+    let home_of = |project: &Project| Home::under(Path::new(&project.beside("toolcell-home"))).unwrap();
+    let (ours, theirs) = (home_of(&project), home_of(&stranger));
+    let key = fs::read(ours.data.join("cache.key")).unwrap();
+    assert_eq!(fs::metadata(ours.data.join("cache.key")).unwrap().mode() & 0o077, 0);
+    assert!(project.files_under(CACHE).iter().all(|path| fs::read(path).unwrap() != key));
+
+    let answer_after_sealing_with = |data: &Path| {
+        let cache = Cache::new(&Home { data: data.to_owned(), cache: ours.cache.clone() });
+        let mut draft = cache.draft(&name).unwrap();
+        draft.write_all(&fs::read(theirs.cache.join("v1").join(&other_name)).unwrap()).unwrap();
+        cache.insert(&name, draft).unwrap();
+        project.call("run", json!({})).ok()
+    };
+    assert_eq!(answer_after_sealing_with(&ours.data), 2);
+    // Release 0.1 kept its key here. It is not used, even by a data directory that has none yet.
+    fs::copy(theirs.data.join("cache.key"), ours.cache.join("v1/key")).unwrap();
+    assert_eq!(answer_after_sealing_with(&theirs.data), 1);
+    fs::remove_file(ours.data.join("cache.key")).unwrap();
+    assert_eq!(answer_after_sealing_with(&theirs.data), 1);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::replicas::http::{Replica, total};
-use crate::support::{Project, Redis, Run, assert_contains};
+use crate::support::{Project, Redis, Registry, Run, assert_contains, fixture};
 
 const DOCKERFILE: &str = include_str!("../deploy/Dockerfile");
 const MANIFESTS: &str = include_str!("../deploy/kubernetes.yaml");
@@ -130,6 +130,18 @@ fn a_container_keeps_the_state_on_its_volume_and_compiles_only_code_that_it_lack
     let hurried = image.0.finish(&mut call);
     assert_contains(&hurried.stderr, &["longer than 1ms"]);
     assert_eq!(add_one(&Replica::start(container())), 3);
+}
+
+#[test]
+fn a_container_runs_a_registrys_plugin_without_the_registry() {
+    let (image, registry) = (Image::of_project(), Registry::start());
+    let reference = registry.reference("echo:1");
+    image.0.run(&["plugin:push", &fixture("echo"), &reference]).success();
+    image.0.run(&["plugin:add", &reference, "--prefix=remote", "--yes"]).success();
+    image.build().success();
+    registry.stop();
+    let call = image.container(r#"["tool:call", "remote_echo", "text=hi", "--locked", "--trust"]"#);
+    assert_eq!(image.0.finish(&mut without_compiling(call)).success().stdout, "hi");
 }
 
 #[test]

@@ -1,5 +1,9 @@
 //! Plugins from registries and web servers.
 
+mod credentials;
+mod mock;
+mod protocol;
+mod provenance;
 mod signatures;
 mod site;
 mod web;
@@ -22,7 +26,7 @@ fn set_source(project: &Project, source: &str, table: &str) {
 }
 
 fn using(source: &str, table: &str) -> Project {
-    let project = Project::new();
+    let project = Project::new().trusted();
     set_source(&project, source, table);
     project
 }
@@ -53,7 +57,7 @@ fn stored(project: &Project) -> Vec<String> {
 
 /// Another machine's checkout of `project`.
 fn clone_of(project: &Project, files: &[&str]) -> Project {
-    let clone = Project::new();
+    let clone = Project::new().trusted();
     for file in ["toolcell.toml", "toolcell.lock"].iter().chain(files) {
         clone.write(file, project.read(file));
     }
@@ -208,7 +212,7 @@ fn wit_is_pushed_as_a_binary_package() {
 
 #[test]
 fn state_follows_a_repository_and_not_a_tag() {
-    let (registry, project) = (Registry::start(), Project::new());
+    let (registry, project) = (Registry::start(), Project::new().trusted());
     let total = |name: &str| {
         set_source(&project, &registry.reference(name), "state = true");
         project.write("toolcell.lock", "version = 1");

@@ -59,7 +59,13 @@ fn it_all_works_with_a_password_and_not_without() {
 fn a_verify_key_is_enforced_before_anything_is_added() {
     let project = Project::new();
     project.write("tool.wasm", needing(1, ""));
-    project.write("keys/cosign.pub", rcgen::KeyPair::generate().unwrap().public_key_pem());
-    assert_contains(&refused(&project, "plugin:add tool.wasm --verify-key keys/cosign.pub --yes"), &["sign"]);
+    project.write(
+        "keys/cosign.pub",
+        rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().public_key_pem(),
+    );
+    assert_contains(
+        &refused(&project, "plugin:add tool.wasm --verify-key keys/cosign.pub --yes"),
+        &["it is not signed"],
+    );
     run(&project, "plugin:add tool.wasm --yes").success();
 }

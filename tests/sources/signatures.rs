@@ -101,6 +101,51 @@ fn a_signature_is_found_through_the_referrers_api_and_an_attestation_is_none() {
 }
 
 #[test]
+fn a_signature_is_found_on_a_later_page_of_referrers() {
+    let (registry, publisher) = (Registry::start(), Project::new());
+    make_key(&publisher, "cosign");
+    let manifest = push(&publisher, "contract", &registry.reference("tool:1"));
+    sign(&publisher, "sign", &[&format!("{}/tool@{manifest}", registry.address)]);
+    let behind = registry.address.clone();
+    let front = listen(std::convert::identity, move |path, _, stream| {
+        if path.contains("/sha256-") {
+            return head(stream, "404 Not Found", 0);
+        }
+        if path.contains("/referrers/") && !path.ends_with("?page=2") {
+            let links = format!("<{path}?page=0>; rel=\"prev\", <{path}?page=2>; rel=\"next\"");
+            return head(stream, &format!("200 OK\r\nlink: {links}"), 2)
+                .and_then(|()| stream.write_all(b"{}"));
+        }
+        let path = path.replace("referrers/sha256:", "manifests/sha256-");
+        head(stream, &format!("307 Moved\r\nlocation: http://{behind}{path}"), 0)
+    });
+    let project = using(&format!("oci://{front}/tool:1"), KEY);
+    project.write("cosign.pub", publisher.read("cosign.pub"));
+    assert_runs(&project);
+}
+
+#[test]
+fn an_index_passes_if_it_or_the_components_manifest_is_signed() {
+    for signed in ["index", "1"] {
+        let registry = Registry::start();
+        let (project, repository) =
+            (using(&registry.reference("tool:index"), KEY), format!("{}/tool", registry.address));
+        make_key(&project, "cosign");
+        push(&project, "contract", &registry.reference("tool:1"));
+        let entry = oras(&project, &["manifest", "fetch", "--descriptor", &format!("{repository}:1")]);
+        let kind = "application/vnd.oci.image.index.v1+json";
+        project.write(
+            "index.json",
+            format!(r#"{{"schemaVersion": 2, "mediaType": "{kind}", "manifests": [{entry}]}}"#),
+        );
+        oras(&project, &["manifest", "push", &format!("{repository}:index"), "index.json"]);
+        assert_contains(&refusal(&project), &[UNSIGNED]);
+        sign(&project, "sign", &[&format!("{repository}:{signed}")]);
+        assert_runs(&project);
+    }
+}
+
+#[test]
 fn a_file_or_url_has_its_signature_beside_it() {
     let publisher = Project::new();
     make_key(&publisher, "cosign");

@@ -16,7 +16,7 @@ pub struct Site {
 }
 
 impl Site {
-    /// `answer` gets a request's path and all of its head.
+    /// `answer` gets a request's path, and all of its head and body.
     pub fn start(answer: impl Fn(&str, &str, &mut dyn Stream) -> io::Result<()> + Send + 'static) -> Self {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let key = identity.signing_key.serialize_der().try_into().unwrap();
@@ -53,11 +53,16 @@ pub fn listen<S: Stream>(
     thread::spawn(move || {
         for socket in listener.incoming().flatten() {
             let mut stream = wrap(socket);
-            let lines = BufReader::new(&mut stream).lines().map_while(Result::ok);
-            let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
-            if let Some(path) = head.split(' ').nth(1) {
+            let mut reader = BufReader::new(&mut stream);
+            let lines = (&mut reader).lines().map_while(Result::ok);
+            let lines: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let length = lines.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            let mut body = vec![0; length.unwrap_or(0)];
+            reader.read_exact(&mut body).unwrap();
+            let request = format!("{}\n\n{}", lines.join("\n"), String::from_utf8_lossy(&body));
+            if let Some(path) = request.split(' ').nth(1) {
                 // Several tests have the client hang up early.
-                let _ = answer(path, &head, &mut stream).and_then(|()| stream.flush());
+                let _ = answer(path, &request, &mut stream).and_then(|()| stream.flush());
             }
         }
     });

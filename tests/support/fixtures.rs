@@ -31,6 +31,11 @@ pub fn shared_cache() -> PathBuf {
     cache
 }
 
+/// Every project gets a copy of this key, since it takes only the entries that its own key has sealed.
+pub fn shared_cache_key() -> Vec<u8> {
+    toolcell_store::files::secret_key(&shared_cache().join("v1/key")).unwrap()
+}
+
 fn built(path: &str) -> String {
     let path = format!("{}/target/{path}", env!("CARGO_MANIFEST_DIR"));
     assert!(Path::new(&path).exists(), "{path} is missing: run tests/run, which builds it");

@@ -7,8 +7,10 @@ use std::{env, fs};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::fixtures::shared_cache;
+use super::fixtures::{shared_cache, shared_cache_key};
 use super::{McpClient, Outcome, Run, fixture, test_tool};
+
+const CACHE_KEY: &str = "toolcell-home/data/cache.key";
 
 /// A temporary project. Beside it lie `outside/`, `home/` (`HOME`) and `toolcell-home/` (`TOOLCELL_HOME`).
 pub struct Project {
@@ -32,7 +34,9 @@ impl Project {
             fs::create_dir(format!("{base}/{child}")).unwrap();
         }
         symlink(shared_cache(), format!("{base}/toolcell-home/cache")).unwrap();
-        Self { _directory: directory, root: format!("{base}/{name}"), base, env: Vec::new() }
+        let project = Self { _directory: directory, root: format!("{base}/{name}"), base, env: Vec::new() };
+        project.write(&format!("../{CACHE_KEY}"), shared_cache_key());
+        project
     }
 
     /// A project with one fixture as its plugin, and `table` as the rest of that plugin's table.
@@ -42,10 +46,19 @@ impl Project {
         project
     }
 
-    /// Leaves the shared compile cache for an empty one.
+    /// Leaves the shared compile cache and its key for an empty cache.
     pub fn with_private_cache(self) -> Self {
         fs::remove_file(self.beside("toolcell-home/cache")).unwrap();
+        fs::remove_file(self.beside(CACHE_KEY)).unwrap();
         self
+    }
+
+    /// Makes the data directory a link to `directory`.
+    pub fn keep_data_in(&self, directory: &Path) {
+        let data = self.beside("toolcell-home/data");
+        fs::remove_dir_all(&data).unwrap();
+        symlink(directory, data).unwrap();
+        fs::write(self.beside(CACHE_KEY), shared_cache_key()).unwrap();
     }
 
     pub fn with_env(mut self, name: &str, value: &str) -> Self {

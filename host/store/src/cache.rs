@@ -1,4 +1,6 @@
 //! Compiled code and descriptions. Each entry is sealed, since loading compiled code runs it.
+//!
+//! The key lies with toolcell's data and not in the cache, so whoever restores or shares a cache cannot seal an entry.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
@@ -12,8 +14,8 @@ use sha2::Sha256;
 use tempfile::NamedTempFile;
 use toolcell_core::Error;
 
-use crate::Digest;
 use crate::files::{self, cannot};
+use crate::{Digest, Home};
 
 /// A file's times move in steps, so one that changed this recently could change again unnoticed.
 const SETTLED_AFTER: Duration = Duration::from_secs(2);
@@ -21,12 +23,13 @@ const SETTLED_AFTER: Duration = Duration::from_secs(2);
 #[derive(Debug)]
 pub struct Cache {
     directory: PathBuf,
+    key_file: PathBuf,
     key: OnceLock<Result<Vec<u8>, Error>>,
 }
 
 impl Cache {
-    pub fn new(cache_directory: &Path) -> Self {
-        Self { directory: cache_directory.join("v1"), key: OnceLock::new() }
+    pub fn new(home: &Home) -> Self {
+        Self { directory: home.cache.join("v1"), key_file: home.data.join("cache.key"), key: OnceLock::new() }
     }
 
     /// The path of the entry `name`, if it is there and is what was put there.
@@ -97,11 +100,8 @@ impl Cache {
     }
 
     fn seal(&self, name: &str, digest: Digest) -> Result<Hmac<Sha256>, Error> {
-        let key = self
-            .key
-            .get_or_init(|| files::secret_key(&self.directory.join("key")))
-            .as_ref()
-            .map_err(Clone::clone)?;
+        let key =
+            self.key.get_or_init(|| files::secret_key(&self.key_file)).as_ref().map_err(Clone::clone)?;
         let mac = Hmac::new_from_slice(key).map_err(|error| Error::new(error.to_string()))?;
         Ok(mac.chain_update(digest.0).chain_update(name))
     }

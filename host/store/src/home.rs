@@ -8,7 +8,7 @@ use crate::files::cannot;
 /// Where toolcell keeps its own files.
 #[derive(Clone, Debug)]
 pub struct Home {
-    /// What cannot be made again: approvals and stored plugins.
+    /// What cannot be made again: approvals, stored plugins and where they came from, and the cache's key.
     pub data: PathBuf,
     /// What can be deleted at any time.
     pub cache: PathBuf,

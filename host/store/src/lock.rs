@@ -42,7 +42,7 @@ pub struct Pin {
     pub source: String,
     /// Of the component.
     pub digest: Digest,
-    /// Of the registry's manifest, by which it is fetched again whatever its tag has become.
+    /// Of the registry's manifest or image index, by which it is fetched again whatever its tag has become.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manifest: Option<Digest>,
     #[serde(default)]

@@ -21,7 +21,7 @@ pub enum Status {
     Unpinned,
     /// Its first use will pin it.
     New,
-    /// It is not in this machine's store yet.
+    /// This machine has not had it from its source yet.
     NotFetched,
     /// It differs from its pin.
     Changed,
@@ -63,7 +63,7 @@ pub async fn list(builder: Builder) -> Result<Vec<Listed>, Error> {
             problem: None,
         };
         let would_download = source::is_remote(&table.source)
-            && pin.is_none_or(|pin| pin.source == table.source && !host.store.holds(pin.digest));
+            && pin.is_none_or(|pin| pin.source == table.source && !host.has_fetched(pin));
         if would_download {
             entry.status = pin.map_or(entry.status, |_| Status::NotFetched);
         } else {

@@ -10,7 +10,10 @@ use serde_json::Value;
 use toolcell_core::Error;
 use url::Url;
 
+use super::challenge::{Challenge, LoginService};
 use super::web;
+
+const LOGIN_SERVICE: &str = "the registry's login service";
 
 pub struct Login {
     host: String,
@@ -51,23 +54,22 @@ impl Login {
         Error::new(format!("{cause}; check the name, or run: docker login {}", self.host))
     }
 
-    /// The `Authorization` header that `challenge` asks for.
+    /// The `Authorization` header that `challenge` asks for. `scope` serves if the challenge names none.
     pub async fn answer(
         &self,
         client: &Client,
         registry: &Url,
-        challenge: &str,
+        challenge: &Challenge,
         scope: &str,
     ) -> Result<HeaderValue, Error> {
-        let (scheme, parameters) = challenge.split_once(' ').unwrap_or((challenge, ""));
-        let header = match &self.credential {
-            _ if scheme.eq_ignore_ascii_case("bearer") => {
-                format!("Bearer {}", self.token(client, registry, parameters, scope).await?)
+        let header = match (challenge, &self.credential) {
+            (Challenge::Bearer(service), _) => {
+                format!("Bearer {}", self.token(client, registry, service, scope).await?)
             }
-            Ok(DockerCredential::UsernamePassword(user, password)) => {
+            (Challenge::Basic, Ok(DockerCredential::UsernamePassword(user, password))) => {
                 format!("Basic {}", STANDARD.encode(format!("{user}:{password}")))
             }
-            _ => return Err(self.refusal()),
+            (Challenge::Basic, _) => return Err(self.refusal()),
         };
         let mut header = HeaderValue::try_from(header).map_err(|_| no_token())?;
         header.set_sensitive(true);
@@ -78,17 +80,19 @@ impl Login {
         &self,
         client: &Client,
         registry: &Url,
-        parameters: &str,
+        login: &LoginService,
         scope: &str,
     ) -> Result<String, Error> {
-        let mut realm = parameter(parameters, "realm")
+        let mut realm = (login.realm.as_deref())
             .and_then(|realm| Url::parse(realm).ok())
             .filter(|realm| web::may_lead(registry, realm))
             .ok_or_else(|| Error::new("the registry's login service is not at an https:// URL"))?;
-        let mut fields = vec![("scope", scope)];
-        fields.extend(parameter(parameters, "service").map(|service| ("service", service)));
+        let origin = realm.origin();
+        let scope = login.scope.as_deref().unwrap_or(scope);
+        let mut fields = Vec::from_iter(login.service.as_deref().map(|service| ("service", service)));
         let request = if let Ok(DockerCredential::IdentityToken(token)) = &self.credential {
             fields.extend([
+                ("scope", scope),
                 ("grant_type", "refresh_token"),
                 ("client_id", "toolcell"),
                 ("refresh_token", token),
@@ -96,7 +100,9 @@ impl Login {
             let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
             client.post(realm).header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form)
         } else {
-            realm.query_pairs_mut().extend_pairs(fields);
+            // A form lists its scopes in one field, and a query has a field for each.
+            let scopes = scope.split_whitespace().map(|scope| ("scope", scope));
+            realm.query_pairs_mut().extend_pairs(scopes).extend_pairs(fields);
             match &self.credential {
                 Ok(DockerCredential::UsernamePassword(user, password)) => {
                     client.get(realm).basic_auth(user, Some(password))
@@ -104,8 +110,12 @@ impl Login {
                 _ => client.get(realm),
             }
         };
-        let response = web::send(request, 0).await?;
+        let response = web::send(request, web::Redirects::default()).await;
+        let response = response.map_err(|error| error.context(LOGIN_SERVICE))?;
         if response.status().is_client_error() {
+            if response.url().origin() != origin {
+                return Err(web::withheld_from(response.url()).context(LOGIN_SERVICE));
+            }
             return Err(self.refusal());
         }
         let answer: Value = serde_json::from_slice(&web::read_document(response).await?).unwrap_or_default();
@@ -115,12 +125,4 @@ impl Login {
 
 fn no_token() -> Error {
     Error::new("the registry's login service gave no usable token; try again later")
-}
-
-/// One of `name="value",name="value"`. A value may hold commas.
-fn parameter<'a>(parameters: &'a str, name: &str) -> Option<&'a str> {
-    let mut parts = parameters.split('"');
-    std::iter::from_fn(|| parts.next().zip(parts.next()))
-        .find(|(key, _)| key.trim_matches([',', ' ', '=']).eq_ignore_ascii_case(name))
-        .map(|(_, value)| value)
 }

@@ -2,15 +2,19 @@
 
 #[cfg(feature = "oci")]
 mod artifact;
+#[cfg(feature = "oci")]
+mod challenge;
 mod cosign;
 #[cfg(feature = "oci")]
 mod login;
+mod provenance;
 #[cfg(feature = "oci")]
 mod registry;
 mod verifier;
 mod web;
 
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
 use toolcell_core::Error;
 use toolcell_core::config::values;
@@ -20,7 +24,9 @@ use url::Url;
 pub use artifact::push;
 pub use verifier::Verifier;
 
-use crate::{Digest, MAX_PLUGIN_BYTES, Pin, PluginStore};
+use self::provenance::Provenance;
+use self::web::Redirects;
+use crate::{Digest, Home, MAX_PLUGIN_BYTES, Pin, PluginStore};
 
 const OCI: &str = "oci://";
 
@@ -36,12 +42,31 @@ pub enum Remote {
 
 /// How a remote component is brought into the store.
 pub struct Fetch<'a> {
+    pub home: &'a Home,
     pub store: &'a PluginStore,
     pub pinned: Option<&'a Pin>,
     pub verifier: Option<&'a Verifier>,
     /// Passes the bytes before they are stored.
     pub check: fn(&[u8]) -> Result<(), Error>,
+    pub check_redirect: CheckRedirect<'a>,
     pub progress: Progress<'a>,
+}
+
+/// Passes each place that a source sends its download on to, written as a source.
+pub type CheckRedirect<'a> = &'a (dyn Fn(&str) -> Result<(), Error> + Sync);
+
+/// The redirects of one download, each of which has passed the caller's check.
+struct Trail<'a> {
+    check: CheckRedirect<'a>,
+    provenance: Mutex<Provenance>,
+}
+
+impl Trail<'_> {
+    fn add(&self, source: String) -> Result<(), Error> {
+        (self.check)(&source)?;
+        self.provenance.lock().unwrap_or_else(PoisonError::into_inner).redirects.push(source);
+        Ok(())
+    }
 }
 
 impl Remote {
@@ -88,22 +113,50 @@ impl Remote {
 
     /// The digests of the stored component and, from a registry, of its manifest.
     pub async fn fetch(&self, fetch: Fetch<'_>) -> Result<(Digest, Option<Digest>), Error> {
-        let is_verified = |pin: &Pin| fetch.verifier.is_none_or(|verifier| verifier.remembers(pin.digest));
-        if let Some(pin) = fetch.pinned
-            && self.admits(pin)
-            && fetch.store.holds(pin.digest)
-            && is_verified(pin)
-        {
-            return Ok((pin.digest, pin.manifest));
-        }
-        let fetched = match self {
-            Self::Web(url) => Box::pin(from_web(url, &fetch)).await.map(|digest| (digest, None)),
+        let fetched = async {
+            let Some(pin) = fetch.pinned.filter(|pin| self.admits(pin) && fetch.store.holds(pin.digest))
+            else {
+                return Box::pin(self.download(&fetch)).await;
+            };
+            let Some(provenance) = Provenance::load(fetch.home, self, pin.digest, pin.manifest) else {
+                let unproven =
+                    "the stored copy is not known to be from this source, which has to confirm it once";
+                return Box::pin(self.download(&fetch)).await.map_err(|error| error.context(unproven));
+            };
+            provenance.redirects.iter().try_for_each(|source| (fetch.check_redirect)(source))?;
+            match (self, fetch.verifier.filter(|verifier| !verifier.remembers(pin.digest))) {
+                (_, None) => {}
+                (Self::Web(url), Some(verifier)) => {
+                    let (client, bytes) = (web::client(url)?, fetch.store.read(pin.digest)?);
+                    Box::pin(verifier.check_download(&client, url, &bytes)).await?;
+                }
+                (Self::Registry(_), Some(_)) => return Box::pin(self.download(&fetch)).await,
+            }
+            Ok((pin.digest, pin.manifest))
+        };
+        fetched.await.map_err(|error| error.context(self))
+    }
+
+    /// Whether the store holds the component of `pin`, and had it from this source.
+    pub fn has_supplied(&self, home: &Home, store: &PluginStore, pin: &Pin) -> bool {
+        self.admits(pin)
+            && store.holds(pin.digest)
+            && Provenance::load(home, self, pin.digest, pin.manifest).is_some()
+    }
+
+    /// Asks the source, and records what it gave.
+    async fn download(&self, fetch: &Fetch<'_>) -> Result<(Digest, Option<Digest>), Error> {
+        let trail = Trail { check: fetch.check_redirect, provenance: Mutex::default() };
+        let (component, manifest) = match self {
+            Self::Web(url) => from_web(url, fetch, &trail).await.map(|digest| (digest, None)),
             #[cfg(feature = "oci")]
-            Self::Registry(reference) => Box::pin(artifact::pull(reference, &fetch)).await,
+            Self::Registry(reference) => artifact::pull(reference, fetch, &trail).await,
             #[cfg(not(feature = "oci"))]
             Self::Registry(_) => Err(no_registries()),
-        };
-        fetched.map_err(|error| error.context(self))
+        }?;
+        let provenance = trail.provenance.into_inner().unwrap_or_else(PoisonError::into_inner);
+        provenance.save(fetch.home, self, component, manifest)?;
+        Ok((component, manifest))
     }
 
     /// A digest in the source itself outranks the lock file's.
@@ -123,28 +176,23 @@ impl fmt::Display for Remote {
     }
 }
 
-async fn from_web(url: &Url, fetch: &Fetch<'_>) -> Result<Digest, Error> {
+async fn from_web(url: &Url, fetch: &Fetch<'_>, trail: &Trail<'_>) -> Result<Digest, Error> {
     let client = web::client(url)?;
-    let bytes = match fetch.pinned.filter(|pin| fetch.store.holds(pin.digest)) {
-        Some(pin) => fetch.store.read(pin.digest)?,
-        None => {
-            (fetch.progress)(0, None);
-            let response = web::send(client.get(url.clone()), 0).await?;
-            let status = response.status();
-            let fix = match status.as_u16() {
-                200 => None,
-                401 | 403 => {
-                    Some("toolcell logs in only to registries, so download the file and give its path")
-                }
-                404 | 410 => Some("check the URL"),
-                _ => Some("try again later"),
-            };
-            if let Some(fix) = fix {
-                return Err(Error::new(format!("the server answered {status}; {fix}")));
-            }
-            web::read(response, MAX_PLUGIN_BYTES, fetch.progress).await?
-        }
+    (fetch.progress)(0, None);
+    let check = |hop: &Url| trail.add(web::without_secrets(hop));
+    let response =
+        web::send(client.get(url.clone()), Redirects { check: Some(&check), ..Redirects::default() }).await?;
+    let status = response.status();
+    let fix = match status.as_u16() {
+        200 => None,
+        401 | 403 => Some("toolcell logs in only to registries, so download the file and give its path"),
+        404 | 410 => Some("check the URL"),
+        _ => Some("try again later"),
     };
+    if let Some(fix) = fix {
+        return Err(Error::new(format!("the server answered {status}; {fix}")));
+    }
+    let bytes = web::read(response, MAX_PLUGIN_BYTES, fetch.progress).await?;
     if web::is_page(&bytes) {
         return Err(Error::new("this is an HTML page, not a component; give the URL of the raw .wasm file"));
     }

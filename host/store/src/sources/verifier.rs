@@ -74,7 +74,7 @@ impl Verifier {
         for suffix in SUFFIXES {
             let mut url = source.clone();
             url.set_path(&format!("{}{suffix}", source.path()));
-            let response = web::send(client.get(url), 0).await?;
+            let response = web::send(client.get(url), web::Redirects::default()).await?;
             match response.status() {
                 status if status.is_success() => outputs.push(web::read_document(response).await?),
                 // Object stores answer 403 for a file that is not there.

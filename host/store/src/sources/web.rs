@@ -1,10 +1,13 @@
 //! HTTP with a bound on every size and wait, and no way down from TLS.
+//!
+//! Redirects are followed in [`send`] and nowhere else, so that a credential stays with its origin on every hop.
 
 use std::error::Error as _;
 use std::time::Duration;
 
+use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION};
 use reqwest::redirect::Policy;
-use reqwest::{Client, RequestBuilder, Response};
+use reqwest::{Body, Client, Method, Request, RequestBuilder, Response, StatusCode};
 use tokio::time::timeout;
 use toolcell_core::Error;
 use url::{Host, Url};
@@ -43,19 +46,9 @@ pub fn client(first: &Url) -> Result<Client, Error> {
         reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let redirects = Policy::custom(|attempt| {
-        if attempt.previous().len() > MAX_REDIRECTS {
-            attempt.error("it redirects in a loop")
-        } else if attempt.previous().iter().all(|from| may_lead(from, attempt.url())) {
-            attempt.follow()
-        } else {
-            attempt.error("it redirects to plain HTTP, which is refused")
-        }
-    });
     let builder = Client::builder()
         .user_agent(concat!("toolcell/", env!("CARGO_PKG_VERSION")))
-        .referer(false)
-        .redirect(redirects);
+        .redirect(Policy::none());
     (if is_loopback(first) { builder.no_proxy() } else { builder })
         .build()
         .map_err(failed("cannot start TLS"))
@@ -74,9 +67,98 @@ fn silent() -> Error {
     Error::new(format!("the server sent nothing for {IDLE:?}; try again later"))
 }
 
-pub async fn send(request: RequestBuilder, upload_bytes: usize) -> Result<Response, Error> {
+/// Hears of each redirect before it is followed, and can refuse it.
+pub type OnRedirect<'a> = &'a (dyn Fn(&Url) -> Result<(), Error> + Sync);
+
+/// How [`send`] treats a request's redirects.
+#[derive(Clone, Copy, Default)]
+pub struct Redirects<'a> {
+    /// Whether the body is being published. Any other body may hold a credential, and stays with its origin.
+    pub has_public_body: bool,
+    pub check: Option<OnRedirect<'a>>,
+}
+
+/// Sends `request` and follows its redirects. Once one leaves the origin, no later hop has the request's credentials.
+pub async fn send(request: RequestBuilder, redirects: Redirects<'_>) -> Result<Response, Error> {
+    let (client, request) = request.build_split();
+    let mut request = request.map_err(failed("cannot make the request"))?;
+    for _ in 0..=MAX_REDIRECTS {
+        let response = send_once(&client, &request).await?;
+        let Some(target) = redirect_target(&response)? else { return Ok(response) };
+        redirects.check.map_or(Ok(()), |check| check(&target))?;
+        redirect(&mut request, response.status(), target, redirects.has_public_body)?;
+    }
+    Err(Error::new("it redirects in a loop"))
+}
+
+async fn send_once(client: &Client, request: &Request) -> Result<Response, Error> {
+    let upload_bytes = request.body().and_then(Body::as_bytes).map_or(0, <[u8]>::len);
     let patience = IDLE + Duration::from_secs(upload_bytes as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
-    timeout(patience, request.send()).await.map_err(|_| silent())?.map_err(failed("cannot reach the server"))
+    let copy = request.try_clone().ok_or_else(|| Error::new("cannot send a streamed body"))?;
+    timeout(patience, client.execute(copy))
+        .await
+        .map_err(|_| silent())?
+        .map_err(failed("cannot reach the server"))
+}
+
+/// None if `response` is not a redirect.
+fn redirect_target(response: &Response) -> Result<Option<Url>, Error> {
+    let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
+    let Some(location) = response.headers().get(LOCATION).filter(|_| is_redirect) else { return Ok(None) };
+    let target = (str::from_utf8(location.as_bytes()).ok())
+        .and_then(|location| response.url().join(location).ok())
+        .filter(|target| matches!(target.scheme(), "http" | "https"))
+        .ok_or_else(|| Error::new("it redirects to something that is not an https:// URL"))?;
+    if !may_lead(response.url(), &target) {
+        return Err(Error::new("it redirects to plain HTTP, which is refused"));
+    }
+    Ok(Some(target))
+}
+
+/// Turns `request` into the next hop's.
+fn redirect(
+    request: &mut Request,
+    status: StatusCode,
+    target: Url,
+    has_public_body: bool,
+) -> Result<(), Error> {
+    let keeps_method = match status {
+        StatusCode::SEE_OTHER => false,
+        StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND => request.method() != Method::POST,
+        _ => true,
+    };
+    if !keeps_method {
+        *request.method_mut() = Method::GET;
+        *request.body_mut() = None;
+        request.headers_mut().remove(CONTENT_TYPE);
+        request.headers_mut().remove(CONTENT_LENGTH);
+    }
+    if target.origin() != request.url().origin() {
+        if request.body().is_some() && !has_public_body {
+            return Err(withheld_from(&target));
+        }
+        // Only headers that are known to be harmless go on, so a new kind of credential needs no change here.
+        let harmless = [ACCEPT, CONTENT_TYPE, CONTENT_LENGTH].into_iter();
+        let kept: HeaderMap = harmless
+            .filter_map(|name| request.headers().get(&name).cloned().map(|value| (name, value)))
+            .collect();
+        *request.headers_mut() = kept;
+    }
+    *request.url_mut() = target;
+    Ok(())
+}
+
+/// For a request that cannot succeed without credentials, and was redirected to `target`.
+pub fn withheld_from(target: &Url) -> Error {
+    Error::new(format!(
+        "it redirects to {}, which is not given the credentials of another server; tell its operator",
+        target.origin().ascii_serialization()
+    ))
+}
+
+/// `url` without the parts that may hold a token.
+pub fn without_secrets(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
 pub async fn read(mut response: Response, limit: u64, progress: Progress<'_>) -> Result<Vec<u8>, Error> {
@@ -107,4 +189,33 @@ pub fn check_size(size: u64, limit: u64) -> Result<(), Error> {
 
 pub fn is_page(bytes: &[u8]) -> bool {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start().starts_with(b"<")
+}
+
+#[cfg(test)]
+mod tests {
+    use reqwest::header::{AUTHORIZATION, HeaderValue};
+
+    use super::*;
+
+    #[test]
+    fn another_scheme_host_or_port_gets_no_credential() {
+        for (target, is_same_origin) in [
+            ("https://registry.example/elsewhere", true),
+            ("https://REGISTRY.example:443/", true),
+            ("https://registry.example:8443/", false),
+            ("https://blobs.registry.example/", false),
+            ("https://registry.example@other.example/", false),
+            ("http://registry.example:443/", false),
+        ] {
+            let mut request = Request::new(Method::POST, "https://registry.example/".parse().unwrap());
+            request.headers_mut().insert(AUTHORIZATION, HeaderValue::from_static("Basic bWU6cHc="));
+            *request.body_mut() = Some("refresh_token=mine".into());
+            let hop = |has_public_body| {
+                let (mut next, status) = (request.try_clone().unwrap(), StatusCode::TEMPORARY_REDIRECT);
+                redirect(&mut next, status, target.parse().unwrap(), has_public_body).map(|()| next)
+            };
+            assert_eq!(hop(true).unwrap().headers().contains_key(AUTHORIZATION), is_same_origin, "{target}");
+            assert_eq!(hop(false).is_ok(), is_same_origin, "{target}");
+        }
+    }
 }
