@@ -105,7 +105,8 @@ fn a_python_project_works() {
     let greet =
         "        if name != 'world':\n            return str(eval(name))\n        return words.greeting";
     let app = project.read("app.py").replace("        return words.greeting", greet);
-    project.write("app.py", format!("import datetime\n{app}"));
+    let generators = "FREE, FIXED, COPY = random.Random(), random.Random(1), random.Random()\nCOPY.setstate(FIXED.getstate())";
+    project.write("app.py", format!("import datetime, random\n{generators}\n{app}"));
     let built = project.run(&["plugin:build", "--json"]).success().json();
     assert_eq!((&built["path"], &built["language"]), (&json!(project.path(COMPONENT)), &json!("python")));
     assert_greets_and_counts(&project);
@@ -114,6 +115,12 @@ fn a_python_project_works() {
     assert_eq!(evaluate("datetime.datetime.strptime('2024', '%Y').year").ok(), "2024");
     assert_eq!(evaluate("b'\\x80'.decode('cp1252')").ok(), "\u{20ac}");
     assert_contains(&evaluate("1 // 0").error("crashed"), &["app.py\", line", "ZeroDivisionError"]);
+    for fresh in ["FREE.random()", "random.random()", "random.Random().random()"] {
+        assert_ne!(evaluate(fresh).ok(), evaluate(fresh).ok(), "{fresh}");
+    }
+    for seeded in ["FIXED.random()", "COPY.random()", "random.seed(1) or random.random()"] {
+        assert_eq!(evaluate(seeded).ok(), "0.13436424411240122", "{seeded}");
+    }
 }
 
 #[test]
