@@ -68,6 +68,24 @@ fn json_gives_each_event_and_ends_in_done_or_error() {
 }
 
 #[test]
+fn the_model_is_told_done_only_by_a_tool_that_has_no_result() {
+    let echo = |tool, value: Value| (tool, json!({"value": value}));
+    let requests = [
+        echo("echo_option", Value::Null),
+        ("do_nothing", json!({})),
+        echo("echo_string", json!("")),
+        echo("echo_string", json!(" \n")),
+    ];
+    let script = Script::start([calls(requests), says("Fine.")]);
+    script.run(&Project::with("types", ""), &["Go."]).success();
+    assert_eq!(script.results(), ["null", "done", "[empty]", r#"[only whitespace: " \n"]"#]);
+
+    let script = Script::start([calls([("paint", json!({"color": "red"}))]), says("Fine.")]);
+    script.run(&Project::with("sampler", "state = true").trusted(), &["Go."]).success();
+    assert_eq!(script.results(), ["done"]);
+}
+
+#[test]
 fn read_only_calls_of_a_turn_overlap() {
     let server = Server::start();
     let project = Project::with("probe", &format!("http = ['GET {}']", server.url(""))).trusted();
@@ -240,4 +258,12 @@ fn a_closed_stdout_cancels_the_run() {
     running.stdout = None;
     wait_until("toolcell ends", || running.try_wait().unwrap().is_some());
     assert_eq!(running.wait().unwrap().code(), Some(1));
+}
+
+#[test]
+fn a_call_that_gives_a_key_twice_is_not_run() {
+    let request = |arguments| toolcell::agent::ToolRequest::from_json("1", "echo", arguments);
+    let problem = request(r#"{"text": "a", "text": "b"}"#).problem.unwrap();
+    assert_contains(&problem, &["ambiguous", "`text` is given twice"]);
+    assert_eq!(request(r#"{"text": "a", "other": {"text": "b"}}"#).problem, None);
 }

@@ -16,6 +16,27 @@ fn arguments_come_as_json_a_file_stdin_or_pairs() {
 }
 
 #[test]
+fn a_key_that_is_given_twice_is_refused() {
+    let project = Project::with("types", "");
+    for (arguments, key) in [
+        (r#"{"value": 1, "value": 2}"#, "`value`"),
+        (r#"{"value": 1, "\u0076alue": 1}"#, "`value`"),
+        (r#"{"value": [{"x": 1, "x": 2}]}"#, "`x`"),
+    ] {
+        project.write("arguments.json", arguments);
+        for form in [arguments, "@arguments.json", "-"] {
+            let refusal = project.run_with_stdin(&["tool:call", "echo_u8", form], arguments).refused();
+            assert_contains(&refusal, &[key, "is given twice", "give each key once"]);
+        }
+    }
+    let quoted = |point: &str| project.call("echo_variant", json!({"value": {"at-point": point}}));
+    assert_contains(&quoted(r#"{"x": 1, "x": 2, "y": 3}"#).error("invalid-arguments"), &["at-point"]);
+    assert_eq!(quoted(r#"{"x": 1, "y": 3}"#).ok(), json!({"at-point": {"x": 1, "y": 3}}));
+    let alike = json!([{"ok": 1}, {"ok": 2}]);
+    assert_eq!(project.call("echo_results", json!({"value": alike})).ok(), alike);
+}
+
+#[test]
 fn pairs_take_the_type_that_the_schema_wants() {
     let project = Project::with("types", "");
     let call = |words: &[&str]| project.run(&[&["tool:call", "--json"], words].concat()).outcome().ok();

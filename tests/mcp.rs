@@ -60,7 +60,11 @@ fn structured_content_matches_the_output_schema() {
     let person = json!({"full_name": "n", "age": 1, "tags": []});
     for (name, value, structured) in [
         ("echo_record", person.clone(), person),
-        ("echo_u64", json!(u64::MAX), json!({"result": u64::MAX})),
+        ("echo_u64", json!(u64::MAX), json!({"result": "18446744073709551615"})),
+        ("echo_u64", json!(1_u64 << 53), json!({"result": 1_u64 << 53})),
+        ("echo_u64", json!("9007199254740993"), json!({"result": "9007199254740993"})),
+        ("echo_s64", json!("-9007199254740993"), json!({"result": "-9007199254740993"})),
+        ("echo_f64", json!(1e19), json!({"result": 1e19})),
         ("echo_list", json!([1]), json!({"result": [1]})),
         ("echo_option", json!(null), json!({"result": null})),
         ("echo_option", json!("text"), json!({"result": "text"})),
@@ -69,13 +73,32 @@ fn structured_content_matches_the_output_schema() {
         let result = client.call(name, json!({"value": value}));
         assert_eq!(result["structuredContent"], structured);
         assert!(!text_of(&result).is_empty());
-        let schema = &tools.iter().find(|tool| tool["name"] == name).unwrap()["outputSchema"];
-        assert!(jsonschema::is_valid(schema, &structured), "{name}: {schema}");
+        let tool = tools.iter().find(|tool| tool["name"] == name).unwrap();
+        assert!(jsonschema::is_valid(&tool["outputSchema"], &structured), "{tool}");
+        assert!(jsonschema::is_valid(&tool["inputSchema"], &json!({"value": value})), "{tool}");
     }
     for tool in &tools {
         assert_eq!(tool["inputSchema"]["type"], "object", "{tool}");
         assert!(tool.get("outputSchema").is_none_or(|schema| schema["type"] == "object"), "{tool}");
     }
+}
+
+#[test]
+fn only_the_schemas_of_wide_integers_allow_digits_and_only_for_mcp() {
+    let project = Project::with("types", "");
+    let tools = project.serve(&[]).tools();
+    let widened = tools.iter().filter(|tool| tool.to_string().contains("[0-9]"));
+    assert_eq!(widened.map(|tool| &tool["name"]).collect::<Vec<_>>(), ["echo_u64", "echo_s64"]);
+    assert!(!json!(project.tools()).to_string().contains("[0-9]"));
+}
+
+#[test]
+fn a_large_integer_is_quoted_at_any_depth() {
+    let project = Project::with("sampler", "state = true").trusted();
+    let mut client = project.serve(&[]);
+    client.call("pin", json!({"value": {"ids": [u64::MAX, 7]}}));
+    let shown = client.call("show", json!({}));
+    assert_eq!(shown["structuredContent"]["result"]["pinned"], json!([{"ids": ["18446744073709551615", 7]}]));
 }
 
 #[test]

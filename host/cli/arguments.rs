@@ -36,9 +36,12 @@ fn from_reader(reader: io::Result<impl Read>) -> Result<Value, Error> {
 }
 
 fn from_json(bytes: &[u8]) -> Result<Value, Error> {
-    let (problem, advice) = match serde_json::from_slice(bytes) {
+    let (problem, advice) = match toolcell_schema::strict::parse(bytes) {
         Ok(object @ Value::Object(_)) => return Ok(object),
         Ok(_) => ("the arguments are not a JSON object".to_owned(), None),
+        Err(error) if error.is_data() => {
+            (format!("in the arguments, {error}"), Some("give each key once; for several values, use a list"))
+        }
         Err(error) => {
             let line = bytes.split(|byte| *byte == b'\n').nth(error.line().saturating_sub(1));
             let advice = line.and_then(|line| text::syntax_advice(&String::from_utf8_lossy(line)));

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::error::Category;
 use toolcell_core::Content;
 
 /// Who a message is from.
@@ -111,10 +112,14 @@ impl ToolRequest {
 
     /// A request whose arguments came as JSON text, which is never repaired. Blank text stands for none.
     pub fn from_json(id: impl Into<String>, name: impl Into<String>, arguments: &str) -> Self {
-        match serde_json::from_str(if arguments.trim().is_empty() { "null" } else { arguments }) {
+        match toolcell_schema::strict::parse(if arguments.trim().is_empty() { "null" } else { arguments }) {
             Ok(arguments) => Self::new(id, name, arguments),
             Err(error) => {
-                let problem = if error.is_eof() { "were cut off" } else { "are not valid JSON" };
+                let problem = match error.classify() {
+                    Category::Eof => "were cut off",
+                    Category::Data => "are ambiguous",
+                    Category::Io | Category::Syntax => "are not valid JSON",
+                };
                 Self::new(id, name, Value::Null).unusable(format!("its arguments {problem} ({error})"))
             }
         }

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use imagesize::ImageType;
 use serde_json::Value;
-use toolcell_core::{Content, EmbeddedResource, Outcome, Output};
+use toolcell_core::{Content, EmbeddedResource, Outcome, Output, Tool};
 
 use crate::{ToolRequest, ToolResult};
 
@@ -38,10 +38,24 @@ pub fn interrupted(request: &ToolRequest) -> ToolResult {
     )
 }
 
-pub fn of(request: &ToolRequest, outcome: &Outcome, max_text_bytes: usize) -> ToolResult {
+/// Whether `null` is one of the tool's answers, as "not found" is, and not the lack of any.
+fn has_result(tool: &Tool) -> bool {
+    tool.output_schema.as_ref().is_some_and(|schema| schema["type"] != "null")
+}
+
+pub fn of(
+    request: &ToolRequest,
+    tool: Option<&Tool>,
+    outcome: &Outcome,
+    max_text_bytes: usize,
+) -> ToolResult {
     let parts = match &outcome.result {
+        // Providers refuse text that is only whitespace, and "[empty]" would be untrue of it.
+        Ok(Output::Json(blank @ Value::String(plain))) if !plain.is_empty() && plain.trim().is_empty() => {
+            vec![text(format!("[only whitespace: {blank}]"))]
+        }
         Ok(Output::Json(Value::String(plain))) => vec![text(plain)],
-        Ok(Output::Json(Value::Null)) => vec![text("done")],
+        Ok(Output::Json(Value::Null)) if !tool.is_some_and(has_result) => vec![text("done")],
         Ok(Output::Json(value)) => vec![text(value.to_string())],
         Ok(Output::Content(parts)) => parts.clone(),
         _ => outcome.error_text().into_iter().map(text).collect(),

@@ -47,7 +47,8 @@ impl Turn<'_> {
                 }),
             Err(error) => Outcome::new(Err(error)),
         };
-        let result = results::of(request, &outcome, self.agent.max_result_bytes);
+        let tool = self.offered.iter().find(|tool| tool.name == request.name);
+        let result = results::of(request, tool, &outcome, self.agent.max_result_bytes);
         emit(Event::ToolEnd { id, name, outcome, duration: started.elapsed() });
         Part::ToolResult(result)
     }

@@ -8,5 +8,6 @@ mod keywords;
 pub mod mcp;
 mod mismatch;
 pub mod names;
+pub mod strict;
 pub mod validate;
 pub mod wit;

@@ -67,10 +67,10 @@ impl Back {
             (Self::Union(branches), _) => {
                 Some(branches.iter().find(|branch| fits(&branch.schema, value))?.back.apply(value))
             }
-            (Self::Text, Value::String(text)) => serde_json::from_str(text).ok(),
+            (Self::Text, Value::String(text)) => crate::strict::parse(text).ok(),
             // Some models quote an array or object that they were not asked to.
             (_, Value::String(text)) => {
-                self.try_apply(&serde_json::from_str(text).ok().filter(|parsed: &Value| !parsed.is_string())?)
+                self.try_apply(&crate::strict::parse(text).ok().filter(|parsed: &Value| !parsed.is_string())?)
             }
             (Self::Items(back), Value::Array(items)) => {
                 Some(items.iter().map(|one| back.apply(one)).collect())

@@ -3,6 +3,7 @@
 //! A strict client drops the whole list for one odd schema, so what is sent is a plainer and sometimes looser
 //! copy. Calls are still checked against the original.
 
+mod integers;
 mod plain;
 
 use serde_json::{Map, Value, json};
@@ -70,9 +71,10 @@ pub fn output_schema(schema: Option<&Value>) -> Option<Map<String, Value>> {
 }
 
 /// The `structuredContent` for a result, given the tool's own output schema. It matches [`output_schema`].
+/// An integer past 2^53 becomes a string of its digits.
 ///
 /// With no schema the value decides, and `null` is no result. A value that is sent as plain text comes back as the error.
-pub fn structured(output_schema: Option<&Value>, value: Value) -> Result<Value, Value> {
+pub fn structured(output_schema: Option<&Value>, mut value: Value) -> Result<Value, Value> {
     let form = output_schema.map_or_else(
         || match value {
             Value::Null | Value::String(_) => Form::Text,
@@ -81,6 +83,7 @@ pub fn structured(output_schema: Option<&Value>, value: Value) -> Result<Value, 
         },
         Form::of,
     );
+    integers::quote_large(&mut value);
     match form {
         Form::Text => Err(value),
         Form::Object => Ok(value),

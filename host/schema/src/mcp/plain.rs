@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
+use super::integers;
 use crate::keywords::{members, target, types};
+use crate::wit::is_float_result;
 
 pub(super) const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
 const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
@@ -38,6 +40,13 @@ impl<'a> Plainer<'a> {
     }
 
     pub fn schema(&self, schema: &Value) -> Map<String, Value> {
+        let takes_digits =
+            if self.enforced { integers::may_be_large } else { integers::is_meant_to_be_large };
+        let copy = self.keywords(schema);
+        if takes_digits(schema) { integers::or_digits(copy) } else { copy }
+    }
+
+    fn keywords(&self, schema: &Value) -> Map<String, Value> {
         let mut copy = Map::new();
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             let name = if keyword == "oneOf" { "anyOf" } else { keyword };
@@ -75,7 +84,10 @@ impl<'a> Plainer<'a> {
             "properties" => return self.each_entry(value),
             "anyOf" | "oneOf" | "allOf" | "prefixItems" => {
                 let schemas = value.as_array().filter(|schemas| !schemas.is_empty())?;
-                return Some(schemas.iter().map(|schema| self.schema(schema)).collect());
+                // A WIT float is never given as an integer, so it needs no form in digits.
+                let (floats, others) = schemas.split_at(is_float_result(schemas).into());
+                let copies = floats.iter().map(|float| self.keywords(float));
+                return Some(copies.chain(others.iter().map(|schema| self.schema(schema))).collect());
             }
             // Clients that predate `prefixItems` would apply this to every item.
             "items" if schema.get("prefixItems").is_some() => return Some(json!({})),

@@ -103,7 +103,7 @@ impl<'a> Unquoter<'a> {
 
 /// The JSON in a string, unless that is another string, or digits that would be rounded.
 fn parse(text: &str) -> Option<Value> {
-    let parsed: Value = serde_json::from_str(text).ok()?;
+    let parsed = crate::strict::parse(text).ok()?;
     let rounded = parsed.is_f64() && !text.contains(['.', 'e', 'E']);
     (!parsed.is_string() && !rounded).then_some(parsed)
 }

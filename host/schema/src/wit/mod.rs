@@ -18,5 +18,6 @@ pub use function::Function;
 pub use inspect::{
     Component, MAX_FUNCTIONS, MAX_TOOLS, MAX_TOTAL_SCHEMA_BYTES, PlainTool, Withheld, inspect,
 };
+pub(crate) use published::is_float_result;
 pub use published::{PublishedTypes, published_types};
 pub use types::{Case, Field, Label, Named, WitType, WitValue};

@@ -88,7 +88,8 @@ fn hash(mut value: Value) -> Value {
     hex::encode(Sha256::digest(value.to_string())).into()
 }
 
-fn is_float_result(branches: &[Value]) -> bool {
+/// Whether these are the branches of the union that stands for a WIT float in a result.
+pub(crate) fn is_float_result(branches: &[Value]) -> bool {
     matches!(branches, [number, named, ..] if *number == json!({"type": "number"}) && *named == non_finite())
 }
 

@@ -8,7 +8,7 @@ use toolcell_schema::validate::Validator;
 #[test]
 fn a_tool_carries_its_schemas_and_annotations() {
     let mut count = Tool::new("count", "Counts.", json!({"type": "object"}));
-    count.output_schema = Some(json!({"type": "integer"}));
+    count.output_schema = Some(json!({"type": "integer", "format": "uint32"}));
     count.read_only = true;
     let expected = json!({
         "name": "count",
@@ -133,4 +133,21 @@ fn an_output_schema_leaves_out_what_clients_enforce_differently() {
     });
     let sent = output_schema(Some(&schema)).unwrap();
     assert_eq!(Value::from(sent), json!({"type": "object", "properties": {"a": {"type": "string"}}}));
+}
+
+#[test]
+fn an_output_schema_allows_the_digits_of_any_large_integer_that_it_allowed() {
+    for schema in [
+        json!({"type": "integer"}),
+        json!({"type": "number", "minimum": 0}),
+        json!({"type": ["integer", "null"], "format": "uint64", "description": "An id."}),
+        json!({"enum": [1, u64::MAX]}),
+        json!({"allOf": [{"$ref": "#/$defs/Id"}, {"type": "integer"}], "$defs": {"Id": {"const": u64::MAX}}}),
+    ] {
+        let sent = Validator::new(&output_schema(Some(&schema)).unwrap().into()).unwrap();
+        let content = structured(Some(&schema), json!(u64::MAX)).unwrap();
+        assert_eq!(content, json!({"result": "18446744073709551615"}));
+        assert_eq!(sent.output(&content), Ok(()), "{schema}");
+        assert!(sent.output(&json!({"result": "many"})).is_err(), "{schema}");
+    }
 }
