@@ -4,6 +4,7 @@ mod changing;
 mod embedded;
 mod fetching;
 mod finding;
+mod paging;
 mod reading;
 pub mod site;
 
@@ -32,6 +33,13 @@ fn project() -> Project {
 #[track_caller]
 fn files(project: &Project, grants: &[&str], tool: &str, arguments: Value) -> Outcome {
     project.call_with(tool, arguments, &[&["--plugin", "builtin:files"], grants].concat())
+}
+
+/// Writes the digest in a "Continue" note as `D`.
+#[track_caller]
+fn any_digest(text: String) -> String {
+    let (before, rest) = text.split_once("digest=").expect("a digest");
+    format!("{before}digest=D{}", rest.trim_start_matches(char::is_alphanumeric))
 }
 
 /// Expects a text result that met no refusal on its way.

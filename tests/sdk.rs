@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::builtins::site::Site;
 use crate::support::{Project, Server, assert_contains, fixture};
 
 const FROZEN: &[u8] = include_bytes!("compat/sampler-1.0.0.wasm");
@@ -137,6 +138,26 @@ fn requests_overlap() {
             client(&[&server]).call("get_all", json!({"urls": urls})).ok(),
             json!(vec!["hello"; count])
         );
+    }
+}
+
+#[test]
+fn text_is_decoded_as_declared_or_is_an_error() {
+    let get = |parameters: &str, body: &[u8]| {
+        let site = Site::start(&[("/", &format!("200 OK\ncontent-type: text/plain{parameters}"), body)]);
+        let project = Project::with("client", &format!("http = ['{}']", site.url("/"))).trusted();
+        project.call("get_all", json!({"urls": [site.url("/")]}))
+    };
+    for (parameters, body) in [
+        ("", "café".as_bytes()),
+        ("; charset=ISO-8859-1", b"caf\xe9"),
+        (";a=b; Charset=\"macintosh\"", b"caf\x8e"),
+        ("; charset=latin1", b"\xff\xfec\0a\0f\0\xe9\0"),
+    ] {
+        assert_eq!(get(parameters, body).ok(), json!(["café"]), "{parameters}");
+    }
+    for parameters in ["", "; charset=utf-8", "; charset=unheard-of"] {
+        assert_contains(&get(parameters, b"caf\xe9").error("failed"), &["not valid UTF-8", "`bytes`"]);
     }
 }
 

@@ -24,6 +24,7 @@ mod content;
 mod context;
 mod executor;
 mod failure;
+mod finite;
 #[doc(hidden)]
 pub mod glue;
 mod host;

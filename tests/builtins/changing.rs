@@ -110,6 +110,8 @@ fn an_edit_keeps_the_byte_order_mark_and_line_endings() {
     for (before, old, new, after) in [
         ("\u{feff}a\r\nb\r\nc", "a\nb", "x\ny\nz", "\u{feff}x\r\ny\r\nz\r\nc"),
         ("\u{feff}a\r\nb", "\u{feff}a\r\n", "\u{feff}x\r\n", "\u{feff}x\r\nb"),
+        ("a\rb\rc", "a\nb", "x\ny\rz", "x\ry\rz\rc"),
+        ("a\rb\nc", "a\rb", "x\ry\nz", "x\ry\nz\nc"),
         ("a\r\nb", "b", "b\nc", "a\r\nb\r\nc"),
         ("a\r\nb\nc\r\n", "b", "x\r\ny", "a\r\nx\ny\nc\r\n"),
     ] {
@@ -181,5 +183,19 @@ fn a_file_of_very_many_lines_is_edited_without_a_diff() {
         let edits = json!([{"old_text": "a", "new_text": "b", "replace_all": true}]);
         assert_contains(&text(change(&project, "edit_file", json!({"path": "a", "edits": edits}))), &[shown]);
         assert!(project.read("a") == "b\n".repeat(lines));
+    }
+}
+
+#[test]
+fn an_edit_says_when_only_the_accents_are_written_differently() {
+    let project = project();
+    for (written, typed, quoted) in
+        [("cafe\u{301}", "caf\u{e9}", r#""cafe\u0301""#), ("caf\u{e9}", "cafe\u{301}", r#""caf\u00e9""#)]
+    {
+        project.write("a", format!("e\u{301}\nthe {written}!"));
+        let message = edit(&project, &[(typed, "bar")]).error("failed");
+        assert_contains(&message, &["Line 2 looks the same, but its accents", quoted]);
+        text(edit(&project, &[(&serde_json::from_str::<String>(quoted).unwrap(), "bar")]));
+        assert_eq!(project.read("a"), "e\u{301}\nthe bar!");
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::site::Site;
-use super::{PNG, PNG_IN_BASE64, project, text};
+use super::{PNG, PNG_IN_BASE64, any_digest, project, text};
 use crate::support::{Outcome, Server, assert_contains};
 
 const HTML: &str = "200 OK\ncontent-type: text/html";
@@ -126,7 +126,10 @@ fn text_is_decoded_from_its_charset() {
 #[test]
 fn long_text_is_paged_by_characters() {
     let page = |offset: u32| fetch_page(PLAIN, "\u{e9}\u{e8}abc", json!({"offset": offset, "limit": 3}));
-    assert_eq!(text(page(0)), "\u{e9}\u{e8}a\n[3 of 5 characters. Continue with offset=3.]");
+    assert_eq!(
+        any_digest(text(page(0))),
+        "\u{e9}\u{e8}a\n[3 of 5 characters. Continue with offset=3, digest=D.]"
+    );
     assert_eq!(text(page(3)), "bc");
     assert_contains(&page(5).error("failed"), &["has 5 characters"]);
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use super::{PNG, PNG_IN_BASE64, READ, files, project, text};
+use super::{PNG, PNG_IN_BASE64, READ, any_digest, files, project, text};
 use crate::support::{Outcome, Project, assert_contains, text_of};
 
 #[track_caller]
@@ -49,7 +49,7 @@ fn line_ranges_count_from_either_end() {
     let range = |start: i32, count: u32| {
         read(&project, json!({"path": "a", "start_line": start, "line_count": count}))
     };
-    assert_eq!(text(range(2, 2)), "2\n3\n[Lines 2-3. Continue with start_line=4.]");
+    assert_eq!(any_digest(text(range(2, 2))), "2\n3\n[Lines 2-3. Continue with start_line=4, digest=D.]");
     assert_eq!(text(range(4, 1)), "4\n");
     assert_eq!(text(range(-2, 9)), "3\n4\n");
     assert_eq!(text(range(-9, 9)), "1\n2\n3\n4\n");
@@ -75,7 +75,7 @@ fn following_the_notes_gives_the_whole_file() {
         arguments = json!({"path": "a"});
         for pair in note.split_once("Continue with ").unwrap().1.trim_end_matches(".]").split(", ") {
             let (name, value) = pair.split_once('=').unwrap();
-            arguments[name] = value.parse::<u64>().unwrap().into();
+            arguments[name] = value.parse::<u64>().map_or(value.into(), Value::from);
         }
     }
     panic!("the pages never end");
@@ -91,7 +91,8 @@ fn a_line_larger_than_the_memory_limit_is_passed_over() {
     );
     assert_eq!(text(project.call("read_file", json!({"path": "a", "start_line": -1}))), "last");
     assert!(
-        text(project.call("read_file", json!({"path": "a"}))).ends_with("start_line=1, skip_bytes=100000.]")
+        any_digest(text(project.call("read_file", json!({"path": "a"}))))
+            .ends_with("start_line=1, skip_bytes=100000, digest=D.]")
     );
 }
 
@@ -155,4 +156,22 @@ fn allowed_directories_are_the_grant() {
         format!("project: {}\nread: .\nread and write: out", project.root)
     );
     assert_contains(&allowed(&[]), &["No path is allowed"]);
+}
+
+#[test]
+fn every_tool_ends_a_line_at_lf_crlf_or_cr() {
+    let project = project();
+    project.write("a", "1\r2\r\n3\n\r5\r");
+    let line = |start: i32| text(read(&project, json!({"path": "a", "start_line": start, "line_count": 1})));
+    assert_eq!(any_digest(line(2)), "2\r\n[Lines 2-2. Continue with start_line=3, digest=D.]");
+    assert_eq!([line(5), line(-1)], ["5\r", "5\r"]);
+    let found = text(files(&project, &READ, "search_files", json!({"path": "a", "pattern": "^\\d$"})));
+    assert_eq!(found, "a:1:1\na:2:2\na:3:3\na:5:5");
+
+    // The CRLF lies across the end of a page, and then across two reads.
+    for length in [99_999, (128 << 10) - 1] {
+        project.write("a", "x".repeat(length) + "\r\nlast");
+        assert_eq!(line(2), "last");
+        assert_contains(&line(1), &["x\n[Line 1 is cut."]);
+    }
 }

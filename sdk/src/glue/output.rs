@@ -12,7 +12,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
-use crate::{Content, Context, Error, Image, Result};
+use crate::{Content, Context, Error, Image, Result, finite};
+
+const UNWRITABLE: &str = "the result cannot be written as JSON";
 
 pub enum Output {
     Text(String),
@@ -108,8 +110,12 @@ impl<T: Serialize + JsonSchema> ToolResult for T {
     fn encode(self) -> Result<Output> {
         let mut json = Vec::new();
         self.serialize(&mut serde_json::Serializer::with_formatter(&mut json, ExactIntegers))
-            .context("the result cannot be written as JSON")?;
-        Ok(Output::Json(String::from_utf8(json)?))
+            .context(UNWRITABLE)?;
+        let json = String::from_utf8(json)?;
+        if json.contains("null") {
+            finite::require(&self).context(UNWRITABLE)?;
+        }
+        Ok(Output::Json(json))
     }
 }
 

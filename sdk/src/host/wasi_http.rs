@@ -50,8 +50,7 @@ pub(crate) async fn send(outgoing: &Outgoing) -> Result<Incoming> {
     ready(pending.subscribe(), outgoing.deadline).await?;
     let response = pending.get().and_then(Result::ok).context("no response came")?.map_err(explain)?;
     let headers = response.headers().entries().into_iter();
-    let headers =
-        headers.map(|(name, value)| (name.to_ascii_lowercase(), String::from_utf8_lossy(&value).into()));
+    let headers = headers.map(|(name, value)| (name.to_ascii_lowercase(), header_text(value)));
     let body = response.consume().ok().context("the response has no body to read")?;
     let stream = body.stream().ok().context("the response has no body to read")?;
     Ok(Incoming {
@@ -59,6 +58,12 @@ pub(crate) async fn send(outgoing: &Outgoing) -> Result<Incoming> {
         headers: headers.collect(),
         body: Body { stream, _body: body, deadline: outgoing.deadline },
     })
+}
+
+/// A header that is not UTF-8 is read as ISO-8859-1, as HTTP first defined it, which loses no byte.
+fn header_text(value: Vec<u8>) -> String {
+    String::from_utf8(value)
+        .unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect())
 }
 
 fn head(Outgoing { method, url, headers, body, .. }: &Outgoing) -> Result<OutgoingRequest> {

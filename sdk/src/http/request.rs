@@ -6,7 +6,7 @@ use url::{Position, Url};
 
 use super::{Error, Response, redirect};
 use crate::host::{self, Outgoing};
-use crate::{Context, Result, bail};
+use crate::{Context, Result, bail, finite};
 
 /// A request that has not been sent. A mistake in building it is reported by [`send`](Self::send).
 #[must_use = "a request does nothing until it is sent"]
@@ -60,7 +60,10 @@ impl Request {
 
     /// Sets a JSON body, and `Content-Type` unless it is set.
     pub fn json(self, value: &(impl Serialize + ?Sized)) -> Self {
-        match serde_json::to_vec(value).context("the request's body cannot be written as JSON") {
+        match finite::require(value)
+            .and_then(|()| Ok(serde_json::to_vec(value)?))
+            .context("the request's body cannot be written as JSON")
+        {
             Ok(body) => self.body(body).edit(|Outgoing { headers, .. }| {
                 if headers.iter().all(|(name, _)| name != "content-type") {
                     headers.push(("content-type".into(), "application/json".into()));

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use encoding_rs::{Encoding, UTF_8};
 use serde::de::DeserializeOwned;
 
 use super::Error;
@@ -69,9 +70,23 @@ impl Response {
         self.bytes_up_to(usize::MAX).await
     }
 
-    /// The body as UTF-8, with U+FFFD for what is not.
+    /// The body, decoded by its byte order mark, or else by the `charset` of its `Content-Type`, or else as
+    /// UTF-8. Bytes that are not valid there are an error; [`bytes`](Self::bytes) gives those.
     pub async fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(without_mark(&self.bytes().await?)).into_owned())
+        let (declared, label) = (self.declared_encoding(), self.label.clone());
+        let body = self.bytes().await?;
+        let (encoding, mark) = Encoding::for_bom(&body).unwrap_or((declared.unwrap_or(UTF_8), 0));
+        let text = encoding.decode_without_bom_handling_and_without_replacement(&body[mark..]);
+        let name = encoding.name();
+        text.map(String::from)
+            .with_context(|| format!("{label}: the response is not valid {name} text; read it with `bytes`"))
+            .map_err(Error)
+    }
+
+    fn declared_encoding(&self) -> Option<&'static Encoding> {
+        let mut parameters = self.header("content-type")?.split(';').filter_map(|pair| pair.split_once('='));
+        let (_, charset) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
+        Encoding::for_label_no_replacement(charset.trim().trim_matches(['"', '\'']).as_bytes())
     }
 
     /// The body, decoded from JSON.

@@ -72,3 +72,13 @@ fn an_error_tells_its_cause_and_goes_into_any_error_type() {
     assert_eq!(cause(http::get("https://a.example")), (Some(404), false, false));
     assert_eq!(cause(http::get("https://a.example").timeout(std::time::Duration::ZERO)), (None, true, false));
 }
+
+#[test]
+fn a_body_that_json_cannot_hold_is_not_sent() {
+    let host = TestHost::start();
+    host.respond("POST", "https://a.example/", Reply::new(200));
+    let post = |number: f64| block_on(http::post("https://a.example").json(&[Some(number), None]));
+    assert!(post(f64::NAN).unwrap_err().to_string().contains("NaN or infinite"));
+    post(0.5).unwrap();
+    assert_eq!(host.requests().into_iter().map(|request| request.body).collect::<Vec<_>>(), [b"[0.5,null]"]);
+}

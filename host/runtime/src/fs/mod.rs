@@ -54,6 +54,8 @@ enum Descriptor {
 
 struct Listing {
     entries: std::vec::IntoIter<(String, Kind)>,
+    /// How many more entries have a name that is not UTF-8, which cannot be given to a guest.
+    unnamed: usize,
     _memory: Held,
 }
 
@@ -161,16 +163,17 @@ impl Files {
         Ok(self.tree.read_link(&link.real)?)
     }
 
-    /// The visible entries, sorted. A name that is not UTF-8 cannot be given to a guest.
+    /// The visible entries, sorted.
     fn list(&self, base: &Base) -> Result<Listing> {
         let directory = self.locate(base, ".", true, Intent::Look)?.real;
         let (mut entries, memory) = self.entries(&directory)?;
         self.touch(Touch::Read, &directory);
         entries.retain(|(name, kind)| self.visible(&directory.join(name), *kind == Kind::Directory).is_ok());
+        let visible = entries.len();
         let mut entries: Vec<_> =
             entries.into_iter().filter_map(|(name, kind)| Some((name.into_string().ok()?, kind))).collect();
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        Ok(Listing { entries: entries.into_iter(), _memory: memory })
+        Ok(Listing { unnamed: visible - entries.len(), entries: entries.into_iter(), _memory: memory })
     }
 
     fn entries(&self, directory: &Path) -> Result<(Vec<(std::ffi::OsString, Kind)>, Held)> {

@@ -322,7 +322,13 @@ impl types::HostDirectoryEntryStream for Sandbox {
         &mut self,
         stream: Resource<types::DirectoryEntryStream>,
     ) -> FsResult<Option<types::DirectoryEntry>> {
-        let entry = self.table.get_mut::<Listing>(&cast(&stream))?.entries.next();
+        let listing = self.table.get_mut::<Listing>(&cast(&stream))?;
+        let entry = listing.entries.next();
+        // These come last, so that a guest that stops at an error has had every other name.
+        if entry.is_none() && listing.unnamed > 0 {
+            listing.unnamed -= 1;
+            return Err(ErrorCode::IllegalByteSequence.into());
+        }
         Ok(entry.map(|(name, kind)| types::DirectoryEntry { type_: kind.into(), name }))
     }
 

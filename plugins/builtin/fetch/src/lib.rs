@@ -4,6 +4,7 @@ mod body;
 mod markdown;
 mod table;
 
+use siphasher::sip::SipHasher13;
 use toolcell_sdk::prelude::*;
 use url::{Position, Url};
 
@@ -34,6 +35,8 @@ impl Fetch {
         offset: Option<u32>,
         /// The most characters to give; 20000 by default, and never more than 100000.
         limit: Option<u32>,
+        /// From the note that said how to continue. With it, a change to the earlier pages is an error.
+        digest: Option<String>,
     ) -> Result<Content> {
         let limit = limit.unwrap_or(20_000).min(MAX_PAGE_CHARACTERS);
         if limit == 0 {
@@ -60,7 +63,7 @@ impl Fetch {
                 content_type.as_deref().unwrap_or("binary data")
             ),
         };
-        let page = page(&text, offset.unwrap_or(0) as usize, limit as usize)?;
+        let page = page(&text, offset.unwrap_or(0) as usize, limit as usize, digest.as_deref())?;
         let moved = asked[..Position::AfterQuery] != found[..Position::AfterQuery];
         Ok(if moved { format!("[Redirected to {found}]\n{page}") } else { page }.into())
     }
@@ -96,15 +99,31 @@ async fn refusal(response: http::Response, url: &Url, content_type: Option<&str>
     }
 }
 
-fn page(text: &str, offset: usize, limit: usize) -> Result<String> {
-    let total = text.chars().count();
+/// Each page fetches the URL again. Pages fit together as long as the text before `offset` is what it was, which
+/// `expected_digest` tells.
+fn page(text: &str, offset: usize, limit: usize, expected_digest: Option<&str>) -> Result<String> {
+    let before = |characters| &text[..text.char_indices().nth(characters).map_or(text.len(), |(at, _)| at)];
+    let (skipped, total) = (before(offset), text.chars().count());
+    if expected_digest.is_some_and(|expected| !expected.is_empty() && expected != digest(skipped)) {
+        bail!(
+            "the text before this page has changed since that digest was given, so the pages would not fit \
+             together; start again from the first page, with a larger limit if it keeps changing"
+        );
+    }
     if offset > 0 && offset >= total {
         bail!("offset is {offset}, but the text has {total} characters");
     }
-    let mut page: String = text.chars().skip(offset).take(limit).collect();
     let end = offset + limit;
+    let through_page = before(end);
+    let mut page = through_page[skipped.len()..].to_owned();
     if end < total {
-        page += &format!("\n[{end} of {total} characters. Continue with offset={end}.]");
+        let digest = digest(through_page);
+        page += &format!("\n[{end} of {total} characters. Continue with offset={end}, digest={digest}.]");
     }
     Ok(page)
+}
+
+/// The letter in front keeps a model from sending it back as a number.
+fn digest(text: &str) -> String {
+    format!("d{:08x}", SipHasher13::new().hash(text.as_bytes()) as u32)
 }

@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use imara_diff::{Algorithm, Diff, InternedInput, Token};
 
+use crate::lines;
 use crate::page::PAGE_BYTES;
-use crate::read::count_newlines;
 
 const CONTEXT_LINES: u32 = 3;
 /// Comparing more would not fit the default `memory` limit.
 const MAX_LINES: u64 = 1_000_000;
 
 pub fn unified(before: &str, after: &str, path: &str) -> String {
-    if [before, after].iter().any(|text| count_newlines(text.as_bytes()) > MAX_LINES) {
+    if [before, after].iter().any(|text| lines::count_ends(text.as_bytes()) > MAX_LINES) {
         return format!("[No diff is shown of {path}, which has over {MAX_LINES} lines.]\n");
     }
     let input = InternedInput::new(before, after);

@@ -14,6 +14,22 @@ use crate::show;
 
 const CHUNK_BYTES: u64 = 128 << 10;
 
+/// What is in a directory.
+#[derive(Default)]
+pub struct Listing {
+    pub entries: Vec<DirectoryEntry>,
+    /// How many more there are, whose names are not UTF-8. WASI has no way to name or open them.
+    unnamed: usize,
+}
+
+impl Listing {
+    /// Why some entries are missing, if any are.
+    pub fn gap(&self) -> Option<io::Error> {
+        let names = show::counted(self.unnamed, "name that is", "names that are")?;
+        Some(io::Error::other(format!("it holds {names} not UTF-8")))
+    }
+}
+
 /// An open file or directory.
 pub struct Handle(Descriptor);
 
@@ -41,9 +57,16 @@ impl Handle {
     }
 
     /// The host sorts them by name, and leaves out those that the call may not see.
-    pub fn entries(&self) -> io::Result<Vec<DirectoryEntry>> {
-        let stream = self.0.read_directory().map_err(io_error)?;
-        std::iter::from_fn(|| stream.read_directory_entry().map_err(io_error).transpose()).collect()
+    pub fn list(&self) -> io::Result<Listing> {
+        let (stream, mut listing) = (self.0.read_directory().map_err(io_error)?, Listing::default());
+        loop {
+            match stream.read_directory_entry() {
+                Ok(Some(entry)) => listing.entries.push(entry),
+                Ok(None) => return Ok(listing),
+                Err(ErrorCode::IllegalByteSequence) => listing.unnamed += 1,
+                Err(code) => return Err(io_error(code)),
+            }
+        }
     }
 
     /// Reads from the start.

@@ -6,12 +6,13 @@ use std::path::Path;
 use toolcell_sdk::prelude::*;
 
 use crate::change::existing_unless_link;
-use crate::diff;
 use crate::disk::Handle;
-use crate::read::{count_newlines, require_text, utf8};
+use crate::read::{require_text, utf8};
 use crate::show::{self, Attempt};
+use crate::{accents, diff, lines};
 
 const MAX_FILE_BYTES: usize = 8 << 20;
+const MOST_QUOTED_CHARACTERS: usize = 500;
 const BOM: &str = "\u{feff}";
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,7 +42,7 @@ pub fn edit(path: &Path, edits: &[Edit], dry_run: bool) -> Result<String> {
     if after == before {
         return Ok(format!("{shown} is unchanged: the new text is the same as the old."));
     }
-    let diff = diff::unified(&with_lf(before), &with_lf(&after), &shown);
+    let diff = diff::unified(&with_only_lf(before), &with_only_lf(&after), &shown);
     if dry_run {
         return Ok(diff + "[Dry run: nothing was written.]");
     }
@@ -61,9 +62,39 @@ fn with_lf(text: &str) -> String {
     text.replace("\r\n", "\n")
 }
 
+fn with_only_lf(text: &str) -> String {
+    with_lf(text).replace('\r', "\n")
+}
+
+/// The part of `text` that differs from `old` only in how its accents are written, and where it starts.
+fn look_alike<'a>(text: &'a str, old: &str) -> Option<(usize, &'a str)> {
+    let old = accents::joined(old);
+    let found = accents::joined(text).find(&*old)?;
+    let [start, end] = [found, found + old.len()].map(|position| accents::original_position(text, position));
+    Some((start, &text[start..end]))
+}
+
+/// Writes what is not plain ASCII as JSON's escapes, which show a difference that the eye cannot see.
+fn escaped(text: &str) -> String {
+    let quoted = Value::from(format!("{text:.MOST_QUOTED_CHARACTERS$}")).to_string();
+    let escape = |unit: u16| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    quoted.encode_utf16().map(escape).collect()
+}
+
 impl Edit {
     fn apply(&self, text: &str) -> std::result::Result<String, String> {
-        let [old, new] = [&self.old_text, &self.new_text].map(|typed| with_lf(typed.trim_start_matches(BOM)));
+        let typed = [&self.old_text, &self.new_text].map(|typed| typed.trim_start_matches(BOM));
+        // In a file that also has LF, a CR alone is more often data than a line ending, and is matched as it is.
+        if text.contains('\n') || !text.contains('\r') {
+            return self.replace(text, typed.map(with_lf));
+        }
+        Ok(self.replace(&with_only_lf(text), typed.map(with_only_lf))?.replace('\n', "\r"))
+    }
+
+    fn replace(&self, text: &str, [old, new]: [String; 2]) -> std::result::Result<String, String> {
         let plain = with_lf(text);
         self.check(&plain, &old)?;
         let new_with_crlf = new.replace('\n', "\r\n");
@@ -97,8 +128,15 @@ impl Edit {
         let Some(first_character) = old.chars().next() else {
             return Err("old_text is empty; write_file replaces a whole file".into());
         };
-        let line_of = |position| count_newlines(&text.as_bytes()[..position]) + 1;
+        let line_of = |position| lines::count_ends(&text.as_bytes()[..position]) + 1;
         let Some(first) = text.find(old) else {
+            if let Some((start, written)) = look_alike(text, old) {
+                return Err(format!(
+                    "old_text was not found. Line {} looks the same, but its accents are other characters: in JSON it is {}",
+                    line_of(start),
+                    escaped(written)
+                ));
+            }
             let opening = old.lines().map(str::trim).find(|line| !line.is_empty());
             return Err(match opening.and_then(|opening| text.find(opening)) {
                 Some(near) => format!(

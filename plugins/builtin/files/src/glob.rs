@@ -1,17 +1,26 @@
 //! The globs that `find_files` and `search_files` take.
 
+use std::borrow::Cow;
+
 use toolcell_sdk::prelude::*;
 
-pub struct Glob<'a> {
-    pattern: &'a str,
+use crate::accents::joined;
+
+/// Each takes two of the 128 bytes that are not ASCII, and one more is needed: see [`narrow`].
+const MAX_WIDE_CHARACTERS: usize = 63;
+
+pub struct Glob {
+    pattern: Vec<u8>,
+    /// If the pattern has `?` or `[…]`, its distinct characters that are not ASCII.
+    wide: Option<Vec<char>>,
     whole_path: bool,
     only_directories: bool,
     /// The start that every match shares.
-    literal: &'a str,
+    literal: String,
 }
 
-impl<'a> Glob<'a> {
-    pub fn new(typed: &'a str) -> Result<Self> {
+impl Glob {
+    pub fn new(typed: &str) -> Result<Self> {
         if typed.is_empty() {
             bail!("the glob is empty; `*` matches everything");
         }
@@ -24,17 +33,52 @@ impl<'a> Glob<'a> {
             bail!("the glob is not valid: {error}");
         }
         let trimmed = typed.trim_end_matches('/');
-        let (pattern, whole_path) = (trimmed.trim_start_matches("./"), trimmed.contains('/'));
+        let (pattern, whole_path) =
+            (joined(trimmed.trim_start_matches("./")).into_owned(), trimmed.contains('/'));
         let literal = pattern.split(['*', '?', '[', '{', '!', '\\']).next().filter(|_| whole_path);
-        Ok(Self { pattern, whole_path, only_directories: trimmed != typed, literal: literal.unwrap_or("") })
+        let literal = literal.unwrap_or("").to_owned();
+        let wide = pattern.contains(['?', '[']).then(|| {
+            let firsts = pattern
+                .char_indices()
+                .filter(|(at, wide)| !wide.is_ascii() && !pattern[..*at].contains(*wide));
+            firsts.map(|(_, wide)| wide).collect::<Vec<_>>()
+        });
+        if wide.as_ref().is_some_and(|wide| wide.len() > MAX_WIDE_CHARACTERS) {
+            bail!(
+                "a glob with ? or [ may have {MAX_WIDE_CHARACTERS} different characters that are not ASCII; use * for some"
+            );
+        }
+        Ok(Self {
+            pattern: narrow(&pattern, wide.as_deref()).into_owned(),
+            wide,
+            whole_path,
+            only_directories: trimmed != typed,
+            literal,
+        })
     }
 
     pub fn matches(&self, path: &str, name: &str, is_directory: bool) -> bool {
+        let subject = joined(if self.whole_path { path } else { name });
         (is_directory || !self.only_directories)
-            && fast_glob::glob_match(self.pattern, if self.whole_path { path } else { name })
+            && fast_glob::glob_match(&self.pattern, narrow(&subject, self.wide.as_deref()))
     }
 
     pub fn may_match_below(&self, directory: &str) -> bool {
-        directory.starts_with(self.literal) || self.literal.starts_with(directory)
+        let directory = joined(directory);
+        directory.starts_with(&self.literal) || self.literal.starts_with(&*directory)
     }
+}
+
+/// `fast_glob` takes `?` and `[…]` for one byte, so this gives each character one. Those of `wide` get odd
+/// bytes in their order, and any other the even byte between its neighbours, which keeps ranges true.
+fn narrow<'a>(text: &'a str, wide: Option<&[char]>) -> Cow<'a, [u8]> {
+    let Some(wide) = wide.filter(|_| !text.is_ascii()) else { return text.as_bytes().into() };
+    let byte = |character: char| {
+        if character.is_ascii() {
+            return character as u8;
+        }
+        let lower = wide.iter().filter(|other| **other < character).count() as u8;
+        0x80 + 2 * lower + u8::from(wide.contains(&character))
+    };
+    text.chars().map(byte).collect()
 }

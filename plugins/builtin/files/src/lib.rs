@@ -1,10 +1,13 @@
 //! `builtin:files`. A call reaches only the paths that its arguments name.
 
+mod accents;
 mod change;
 mod diff;
+mod digest;
 mod disk;
 mod edit;
 mod glob;
+mod lines;
 mod list;
 mod page;
 mod read;
@@ -34,8 +37,10 @@ impl Files {
         line_count: Option<u32>,
         /// Bytes of the first line to skip, to continue a line that was cut.
         skip_bytes: Option<u32>,
+        /// From the note that said how to continue. With it, a change to the earlier pages is an error.
+        digest: Option<String>,
     ) -> Result<Content> {
-        let range = read::Range::new(start_line, line_count, skip_bytes)?;
+        let range = read::Range::new(start_line, line_count, skip_bytes, digest)?;
         read::read(path.as_ref(), &range)
     }
 
@@ -50,8 +55,14 @@ impl Files {
         offset: Option<u32>,
         /// The most entries to give; 1000 by default.
         limit: Option<u32>,
+        /// From the note that said how to continue. With it, a change to the earlier pages is an error.
+        digest: Option<String>,
     ) -> Result<String> {
-        list::directory(path.as_ref(), sizes.unwrap_or(false), Page::new(offset, limit.unwrap_or(1000))?)
+        list::directory(
+            path.as_ref(),
+            sizes.unwrap_or(false),
+            Page::new(offset, limit.unwrap_or(1000), digest)?,
+        )
     }
 
     /// Find files and directories by glob, at any depth. Skips what .gitignore ignores.
@@ -68,8 +79,10 @@ impl Files {
         offset: Option<u32>,
         /// The most results to give; 1000 by default.
         limit: Option<u32>,
+        /// From the note that said how to continue. With it, a change to the earlier pages is an error.
+        digest: Option<String>,
     ) -> Result<String> {
-        let page = Page::new(offset, limit.unwrap_or(1000))?;
+        let page = Page::new(offset, limit.unwrap_or(1000), digest)?;
         list::find(path.as_ref(), &Glob::new(&pattern)?, include_ignored.unwrap_or(false), page)
     }
 
@@ -93,8 +106,11 @@ impl Files {
         offset: Option<u32>,
         /// The most matches to give; 100 by default.
         limit: Option<u32>,
+        /// From the note that said how to continue. With it, a change to the earlier pages is an error.
+        digest: Option<String>,
     ) -> Result<String> {
-        let search = Search::new(&pattern, context.unwrap_or(0), Page::new(offset, limit.unwrap_or(100))?)?;
+        let search =
+            Search::new(&pattern, context.unwrap_or(0), Page::new(offset, limit.unwrap_or(100), digest)?)?;
         let glob = Glob::new(glob.as_deref().filter(|glob| !glob.is_empty()).unwrap_or("*"))?;
         search.run(path.as_ref(), &glob, include_ignored.unwrap_or(false))
     }

@@ -11,7 +11,7 @@ use crate::disk::{Handle, Kind};
 use crate::glob::Glob;
 use crate::page::Page;
 use crate::show::{self, Attempt};
-use crate::walk::Walk;
+use crate::walk::{Found, Walk};
 
 /// RFC 3339 has no later year than 9999.
 const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);
@@ -27,8 +27,10 @@ fn marker(kind: Kind) -> &'static str {
 
 pub fn directory(path: &Path, sizes: bool, mut page: Page) -> Result<String> {
     let directory = Handle::open(path).attempt("list", path)?;
-    for entry in directory.entries().attempt("list", path)? {
-        let ControlFlow::Continue(shown) = page.admit() else { break };
+    let listing = directory.list().attempt("list", path)?;
+    let gap = listing.gap().inspect(|gap| page.note_gap(&show::prefix(path), gap));
+    for entry in listing.entries {
+        let ControlFlow::Continue(shown) = page.admit(&[entry.name.as_bytes()]) else { break };
         if shown {
             let size =
                 (sizes && entry.type_ == Kind::RegularFile).then(|| match directory.size_of(&entry.name) {
@@ -38,22 +40,24 @@ pub fn directory(path: &Path, sizes: bool, mut page: Page) -> Result<String> {
             page.push_line(&[&show::one_line(&entry.name), marker(entry.type_), &size.unwrap_or_default()]);
         }
     }
-    Ok(page.finish("No entries."))
+    page.finish(if gap.is_some() { "No entries that can be named." } else { "No entries." })
 }
 
 pub fn find(path: &Path, glob: &Glob, include_ignored: bool, mut page: Page) -> Result<String> {
     let (top, prefix) = (Handle::open(path).attempt("look in", path)?, show::prefix(path));
-    let walked = Walk::new(&top, path, glob, include_ignored).run(&mut |below, kind| {
+    let walked = Walk::new(&top, path, glob, include_ignored).run(&mut |below, found| {
         let shown = [&prefix, below].concat();
-        match kind {
-            Ok(kind) if page.admit()? => page.push_line(&[&show::one_line(&shown), marker(kind)]),
-            Ok(_) => {}
-            Err(error) => page.note_failure(&shown, &error),
+        match found {
+            Found::Match(kind) if page.admit(&[below.as_bytes()])? => {
+                page.push_line(&[&show::one_line(&shown), marker(kind)])
+            }
+            Found::Match(_) => {}
+            Found::Failure(error) => page.note_failure(&shown, &error),
+            Found::Gap(error) => page.note_gap(&shown, &error),
         }
         ControlFlow::Continue(())
     });
-    walked.attempt("look in", path)?;
-    Ok(page.finish("No matches."))
+    page.finish(&walked.attempt("look in", path)?.no_matches())
 }
 
 pub fn info(path: &Path) -> Result<String> {

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use toolcell_sdk::prelude::*;
 
+use crate::digest::Digest;
 use crate::show;
 
 /// About what one result should take of a model's context.
@@ -19,23 +20,48 @@ pub struct Page {
     /// The results so far, skipped or shown.
     passed: u64,
     has_more: bool,
+    /// Of the results so far.
+    digest: Digest,
+    /// What the digest has to be once `offset` results have passed. It is taken when it is checked.
+    expected_digest: Option<String>,
+    changed: Option<io::Error>,
+    binaries: usize,
+    binary_names: Vec<String>,
     failures: usize,
     failure_notes: String,
 }
 
 impl Page {
-    pub fn new(offset: Option<u32>, limit: u32) -> Result<Self> {
+    pub fn new(offset: Option<u32>, limit: u32, expected_digest: Option<String>) -> Result<Self> {
         if limit == 0 {
             bail!("limit must be at least 1");
         }
-        Ok(Self { offset: offset.unwrap_or(0).into(), limit: limit.into(), ..Self::default() })
+        Ok(Self {
+            offset: offset.unwrap_or(0).into(),
+            limit: limit.into(),
+            expected_digest,
+            ..Self::default()
+        })
     }
 
-    /// Counts one more result. Tells whether to show it, or that the page is full.
-    pub fn admit(&mut self) -> ControlFlow<(), bool> {
+    fn check_digest(&mut self) {
+        if let Some(expected) = self.expected_digest.take() {
+            self.changed = self.digest.require(Some(&expected)).err();
+        }
+    }
+
+    /// Counts one more result, which `identity` tells from others. Tells whether to show it, or to stop.
+    pub fn admit(&mut self, identity: &[&[u8]]) -> ControlFlow<(), bool> {
+        if self.passed == self.offset {
+            self.check_digest();
+        }
         self.has_more = self.passed == self.offset + self.limit || self.text.len() >= PAGE_BYTES;
-        if self.has_more {
+        if self.has_more || self.changed.is_some() {
             return ControlFlow::Break(());
+        }
+        for part in identity {
+            self.digest.add(part);
+            self.digest.add(b"\0");
         }
         self.passed += 1;
         ControlFlow::Continue(self.passed > self.offset)
@@ -53,7 +79,24 @@ impl Page {
         }
     }
 
-    pub fn finish(self, if_none: &str) -> String {
+    /// Notes that only some of a file or directory was looked at.
+    pub fn note_gap(&mut self, path: &str, error: &io::Error) {
+        self.note_failure(&format!("part of {}", if path.is_empty() { "./" } else { path }), error);
+    }
+
+    /// Most trees hold many binary files, so they share one note.
+    pub fn note_binary(&mut self, shown: &str) {
+        self.binaries += 1;
+        if self.binaries <= MOST_NAMED_FAILURES {
+            self.binary_names.push(shown.into());
+        }
+    }
+
+    pub fn finish(mut self, if_none: &str) -> Result<String> {
+        self.check_digest();
+        if let Some(changed) = self.changed {
+            bail!("{changed}");
+        }
         let Self { mut text, offset, passed, .. } = self;
         if passed == 0 {
             text = format!("{if_none}\n");
@@ -64,10 +107,15 @@ impl Page {
         if self.failures > MOST_NAMED_FAILURES {
             text += &format!("[Skipped {} more.]\n", self.failures - MOST_NAMED_FAILURES);
         }
+        if let Some(files) = show::counted(self.binaries, "binary file", "binary files") {
+            let rest = if self.binaries > MOST_NAMED_FAILURES { ", …" } else { "" };
+            text += &format!("[Skipped {files}: {}{rest}.]\n", self.binary_names.join(", "));
+        }
         if self.has_more {
-            text += &format!("[There are more. Continue with offset={passed}.]\n");
+            let digest = self.digest.text();
+            text += &format!("[There are more. Continue with offset={passed}, digest={digest}.]\n");
         }
         text.pop();
-        text
+        Ok(text)
     }
 }

@@ -1,11 +1,13 @@
 //! `read_file`. Whatever the file's size, at most one page or one image is in memory.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 use std::path::Path;
 
 use toolcell_sdk::prelude::*;
 
+use crate::digest::Digest;
 use crate::disk::{Handle, Reader};
+use crate::lines;
 use crate::page::PAGE_BYTES;
 use crate::show::Attempt;
 
@@ -17,10 +19,16 @@ pub struct Range {
     start_line: i32,
     line_count: Option<u32>,
     skip_bytes: u64,
+    digest: Option<String>,
 }
 
 impl Range {
-    pub fn new(start_line: Option<i32>, line_count: Option<u32>, skip_bytes: Option<u32>) -> Result<Self> {
+    pub fn new(
+        start_line: Option<i32>,
+        line_count: Option<u32>,
+        skip_bytes: Option<u32>,
+        digest: Option<String>,
+    ) -> Result<Self> {
         if line_count == Some(0) {
             bail!("line_count must be at least 1");
         }
@@ -28,6 +36,7 @@ impl Range {
             start_line: start_line.unwrap_or(1),
             line_count,
             skip_bytes: skip_bytes.unwrap_or(0).into(),
+            digest,
         })
     }
 }
@@ -45,13 +54,28 @@ fn content(file: &Handle, range: &Range) -> io::Result<Content> {
     require_text(start)?;
     let first_line = match range.start_line {
         line @ 0.. => u64::from(line.unsigned_abs()).max(1),
-        line => skip_lines(&mut file.reader(), u64::MAX)?.saturating_sub(line.unsigned_abs().into()) + 1,
+        line => {
+            skip_lines(&mut file.reader(), u64::MAX, |_| {})?.saturating_sub(line.unsigned_abs().into()) + 1
+        }
     };
-    let lines = skip_lines(&mut reader, first_line - 1)?;
-    if first_line > 1 && reader.fill_buf()?.is_empty() {
+    let mut digest = Digest::default();
+    let lines = skip_lines(&mut reader, first_line - 1, |piece| digest.add(piece))?;
+    let mut line_ended = false;
+    let skipped = lines::next(&mut reader, range.skip_bytes, |piece| {
+        digest.add(piece);
+        line_ended |= matches!(piece.last(), Some(b'\r' | b'\n'));
+    })?;
+    digest.require(range.digest.as_deref())?;
+    if first_line > 1 && skipped == 0 && reader.fill_buf()?.is_empty() {
         return Err(io::Error::other(format!("start_line is {first_line}, but it ends at line {lines}")));
     }
-    Ok(Content::new().text(page(&mut reader, first_line, range)?))
+    if skipped < range.skip_bytes || line_ended {
+        return Err(io::Error::other(format!("skip_bytes is past the end of line {first_line}")));
+    }
+    if skipped > 0 && reader.fill_buf()?.first().is_some_and(|byte| continues_character(*byte)) {
+        return Err(io::Error::other("skip_bytes falls inside a character"));
+    }
+    Ok(Content::new().text(page(&mut reader, first_line, range, digest)?))
 }
 
 fn image_type(start: &[u8]) -> Option<&'static str> {
@@ -84,19 +108,15 @@ pub fn require_text(start: &[u8]) -> io::Result<()> {
 
 pub fn utf8(bytes: Vec<u8>, first_line: u64) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|error| {
-        let line = first_line + count_newlines(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
+        let line = first_line + lines::count_ends(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
         io::Error::other(format!("line {line} is not UTF-8; the file is binary or has to be saved as UTF-8"))
     })
 }
 
-pub fn count_newlines(bytes: &[u8]) -> u64 {
-    bytes.iter().filter(|byte| **byte == b'\n').count() as u64
-}
-
 /// Gives the number of lines that were there to skip.
-fn skip_lines(reader: &mut Reader, count: u64) -> io::Result<u64> {
+fn skip_lines(reader: &mut Reader, count: u64, mut sink: impl FnMut(&[u8])) -> io::Result<u64> {
     let mut skipped = 0;
-    while skipped < count && reader.skip_until(b'\n')? > 0 {
+    while skipped < count && lines::next(reader, u64::MAX, &mut sink)? > 0 {
         skipped += 1;
     }
     Ok(skipped)
@@ -106,40 +126,32 @@ fn continues_character(byte: u8) -> bool {
     byte & 0xc0 == 0x80
 }
 
-fn page(reader: &mut Reader, first_line: u64, range: &Range) -> io::Result<String> {
-    let skipped = range.skip_bytes;
-    if skipped > 0 {
-        let passed = reader.by_ref().take(skipped - 1).skip_until(b'\n')? as u64;
-        if passed < skipped - 1 || matches!(reader.read_up_to(1)?[..], [] | [b'\n']) {
-            return Err(io::Error::other(format!("skip_bytes is past the end of line {first_line}")));
-        }
-        if reader.fill_buf()?.first().is_some_and(|byte| continues_character(*byte)) {
-            return Err(io::Error::other("skip_bytes falls inside a character"));
-        }
-    }
+/// `digest` is of all that comes before the page.
+fn page(reader: &mut Reader, first_line: u64, range: &Range, mut digest: Digest) -> io::Result<String> {
     let mut bytes = reader.read_up_to(PAGE_BYTES + 1)?;
-    let mut line_ends = (1..).zip(bytes.iter().take(PAGE_BYTES)).filter(|(_, byte)| **byte == b'\n');
-    let end = match range.line_count.and_then(|count| line_ends.clone().nth(count as usize - 1)) {
-        Some((end, _)) => end,
+    let line_ends = || lines::ends(&bytes).take_while(|end| *end <= PAGE_BYTES);
+    // A cut splits neither a character nor a CRLF.
+    let can_cut = |end: &usize| !continues_character(bytes[*end]) && bytes[end - 1] != b'\r';
+    let end = match range.line_count.and_then(|count| line_ends().nth(count as usize - 1)) {
+        Some(end) => end,
         None if bytes.len() <= PAGE_BYTES => bytes.len(),
-        None => match line_ends.by_ref().last() {
-            Some((end, _)) => end,
-            None => (PAGE_BYTES - 3..=PAGE_BYTES)
-                .rfind(|end| !continues_character(bytes[*end]))
-                .unwrap_or(PAGE_BYTES),
-        },
+        None => {
+            line_ends().last().or_else(|| (PAGE_BYTES - 3..=PAGE_BYTES).rfind(can_cut)).unwrap_or(PAGE_BYTES)
+        }
     };
     if end == bytes.len() {
         return utf8(bytes, first_line);
     }
     bytes.truncate(end);
-    let note = match first_line + count_newlines(&bytes) {
+    digest.add(&bytes);
+    let digest = digest.text();
+    let note = match first_line + lines::count_ends(&bytes) {
         next if next > first_line => {
-            format!("[Lines {first_line}-{}. Continue with start_line={next}.]", next - 1)
+            format!("[Lines {first_line}-{}. Continue with start_line={next}, digest={digest}.]", next - 1)
         }
         line => format!(
-            "\n[Line {line} is cut. Continue with start_line={line}, skip_bytes={}.]",
-            skipped + end as u64
+            "\n[Line {line} is cut. Continue with start_line={line}, skip_bytes={}, digest={digest}.]",
+            range.skip_bytes + end as u64
         ),
     };
     Ok(utf8(bytes, first_line)? + &note)

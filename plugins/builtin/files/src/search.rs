@@ -1,7 +1,8 @@
 //! `search_files`. Files are read a line at a time.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -14,7 +15,8 @@ use crate::glob::Glob;
 use crate::page::Page;
 use crate::read::{is_utf16, require_text};
 use crate::show::{self, Attempt};
-use crate::walk::Walk;
+use crate::walk::{Found, Walk};
+use crate::{accents, lines};
 
 const MAX_CONTEXT_LINES: u32 = 20;
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -32,7 +34,12 @@ impl Search {
         if context > MAX_CONTEXT_LINES {
             bail!("context is at most {MAX_CONTEXT_LINES}; read_file gives longer ranges");
         }
-        match Regex::new(pattern) {
+        // Joining can spoil a pattern, as it does `\w` before an accent. That one is then used only as typed.
+        let with_joined = match accents::joined(pattern) {
+            Cow::Owned(joined) => Regex::new_many(&[pattern, &joined][..]).ok(),
+            Cow::Borrowed(_) => None,
+        };
+        match with_joined.map_or_else(|| Regex::new_many(&[pattern][..]), Ok) {
             Ok(regex) => Ok(Self { cache: regex.create_cache(), regex, context: context as usize, page }),
             Err(error) => match error.syntax_error() {
                 Some(error) => {
@@ -45,26 +52,42 @@ impl Search {
 
     pub fn run(mut self, path: &Path, glob: &Glob, include_ignored: bool) -> Result<String> {
         let top = Handle::open(path).attempt("search", path)?;
-        if top.is_directory() {
-            let prefix = show::prefix(path);
-            let walked = Walk::new(&top, path, glob, include_ignored).run(&mut |below, kind| {
-                let shown = [&prefix, below].concat();
-                let searched = kind.and_then(|kind| match kind {
-                    Kind::RegularFile => self.unless_binary(&top.open_below(below)?, &show::one_line(&shown)),
-                    _ => Ok(ControlFlow::Continue(())),
-                });
-                searched.unwrap_or_else(|error| {
-                    self.page.note_failure(&shown, &error);
-                    ControlFlow::Continue(())
-                })
-            });
-            walked.attempt("search", path)?;
-        } else {
+        if !top.is_directory() {
             let mut reader = top.reader();
             reader.fill_buf().and_then(require_text).attempt("search", path)?;
             let _page_is_full = self.lines(&mut reader, &show::path(path)).attempt("search", path)?;
+            return self.page.finish("No matches.");
         }
-        Ok(self.page.finish("No matches."))
+        let prefix = show::prefix(path);
+        let walked = Walk::new(&top, path, glob, include_ignored).run(&mut |below, found| {
+            let shown = [&prefix, below].concat();
+            match found {
+                Found::Match(Kind::RegularFile) => {
+                    match top
+                        .open_below(below)
+                        .and_then(|file| self.unless_binary(&file, &show::one_line(&shown)))
+                    {
+                        Ok(flow) => return flow,
+                        Err(error) => self.page.note_failure(&shown, &error),
+                    }
+                }
+                Found::Match(_) => {}
+                Found::Failure(error) => self.page.note_failure(&shown, &error),
+                Found::Gap(error) => self.page.note_gap(&shown, &error),
+            }
+            ControlFlow::Continue(())
+        });
+        self.page.finish(&walked.attempt("search", path)?.no_matches())
+    }
+
+    /// Where the first match in `line` starts.
+    fn find(&mut self, line: &str) -> Option<usize> {
+        let mut start_in =
+            |text: &str| Some(self.regex.search_with(&mut self.cache, &Input::new(text))?.start());
+        start_in(line).or_else(|| match accents::joined(line) {
+            Cow::Owned(joined) => Some(accents::original_position(line, start_in(&joined)?)),
+            Cow::Borrowed(_) => None,
+        })
     }
 
     fn unless_binary(&mut self, file: &Handle, shown: &str) -> io::Result<ControlFlow<()>> {
@@ -72,9 +95,11 @@ impl Search {
         let start = reader.fill_buf()?;
         match require_text(start) {
             Ok(()) => self.lines(&mut reader, shown),
-            // Text that cannot be searched is worth a note.
             Err(error) if is_utf16(start) => Err(error),
-            Err(_) => Ok(ControlFlow::Continue(())),
+            Err(_) => {
+                self.page.note_binary(shown);
+                Ok(ControlFlow::Continue(()))
+            }
         }
     }
 
@@ -83,9 +108,10 @@ impl Search {
             reader.consume(3);
         }
         let (mut buffer, mut before, mut after) = (Vec::new(), VecDeque::<String>::new(), 0);
+        let mut is_utf8 = true;
         for number in 1_u64.. {
             buffer.clear();
-            match reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut buffer)? as u64 {
+            match lines::next(reader, MAX_LINE_BYTES, |piece| buffer.extend_from_slice(piece))? {
                 0 => break,
                 MAX_LINE_BYTES => return Err(io::Error::other(format!("line {number} is 16 MiB or longer"))),
                 _ => {}
@@ -93,15 +119,21 @@ impl Search {
             let line = buffer.strip_suffix(b"\n").unwrap_or(&buffer);
             let line = line.strip_suffix(b"\r").unwrap_or(line);
             // `.` matches no stray byte, but does match what stands in for one.
-            let mended = str::from_utf8(line).is_err().then(|| String::from_utf8_lossy(line));
-            let line = mended.as_deref().map_or(line, str::as_bytes);
-            if let Some(found) = self.regex.search_with(&mut self.cache, &Input::new(line)) {
-                let ControlFlow::Continue(is_shown) = self.page.admit() else {
+            let text = str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed);
+            if is_utf8 && matches!(text, Cow::Owned(_)) {
+                is_utf8 = false;
+                let reason =
+                    format!("line {number} is not UTF-8, so only ASCII is sure to be found in the file");
+                self.page.note_gap(shown, &io::Error::other(reason));
+            }
+            let line = text.as_bytes();
+            if let Some(start) = self.find(&text) {
+                let ControlFlow::Continue(is_shown) = self.page.admit(&[shown.as_bytes(), line]) else {
                     return Ok(ControlFlow::Break(()));
                 };
                 if is_shown {
                     before.iter().for_each(|line| self.page.push_line(&[shown, line]));
-                    self.page.push_line(&[shown, &format!(":{number}:"), &excerpt(line, found.start())]);
+                    self.page.push_line(&[shown, &format!(":{number}:"), &excerpt(line, start)]);
                     after = self.context;
                 }
                 before.clear();

@@ -35,6 +35,11 @@ pub fn one_line(name: &str) -> Cow<'_, str> {
     if name.contains(char::is_control) { format!("{name:?}").into() } else { name.into() }
 }
 
+/// A count with its noun, unless it is zero.
+pub fn counted(count: usize, one: &str, many: &str) -> Option<String> {
+    (count > 0).then(|| format!("{count} {}", if count == 1 { one } else { many }))
+}
+
 pub fn reason(error: &io::Error) -> String {
     match error.kind() {
         ErrorKind::NotFound => "it does not exist".into(),

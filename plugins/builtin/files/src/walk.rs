@@ -8,18 +8,43 @@ use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::{Pattern, wildmatch};
 use wasip2::filesystem::types::DirectoryEntry;
 
-use crate::disk::{Handle, Kind};
+use crate::disk::{Handle, Kind, Listing};
 use crate::glob::Glob;
+use crate::show;
 
 const MAX_GITIGNORE_BYTES: usize = 4 << 20;
 
 pub struct Walk<'a> {
     top: &'a Handle,
-    glob: &'a Glob<'a>,
+    glob: &'a Glob,
     include_ignored: bool,
     levels: Vec<Level>,
     /// For a walk that starts below the project's directory: the way there, and the project's own patterns.
     project: Option<(String, Vec<Pattern>)>,
+    passed: Passed,
+}
+
+/// What a walk left out on purpose.
+#[derive(Default)]
+pub struct Passed {
+    ignored: usize,
+    links: usize,
+}
+
+impl Passed {
+    /// What to say if nothing matched, so that it is not taken to mean that nothing is there.
+    pub fn no_matches(&self) -> String {
+        let mut text = String::from("No matches.");
+        if let Some(paths) = show::counted(self.ignored, "path", "paths") {
+            text += &format!(
+                "\n[Skipped {paths} that .gitignore ignores. Pass include_ignored=true to look there.]"
+            );
+        }
+        if let Some(links) = show::counted(self.links, "link", "links") {
+            text += &format!("\n[Did not follow {links}. Give a link as `path` to look there.]");
+        }
+        text
+    }
 }
 
 /// A directory that the walk is in.
@@ -30,30 +55,39 @@ struct Level {
     ignored: Vec<Pattern>,
 }
 
-/// Takes a path below the top, with its kind or with why it could not be read.
-type Visitor<'v> = dyn FnMut(&str, io::Result<Kind>) -> ControlFlow<()> + 'v;
+pub enum Found {
+    Match(Kind),
+    /// It could not be read.
+    Failure(io::Error),
+    /// Some of this directory's entries could not be listed.
+    Gap(io::Error),
+}
+
+/// Takes a path below the top, and what was found there.
+type Visitor<'v> = dyn FnMut(&str, Found) -> ControlFlow<()> + 'v;
 
 impl<'a> Walk<'a> {
-    pub fn new(top: &'a Handle, path: &Path, glob: &'a Glob<'a>, include_ignored: bool) -> Self {
+    pub fn new(top: &'a Handle, path: &Path, glob: &'a Glob, include_ignored: bool) -> Self {
         Self {
             top,
             glob,
             include_ignored,
             levels: Vec::new(),
             project: if include_ignored { None } else { project_patterns(path) },
+            passed: Passed::default(),
         }
     }
 
     /// Fails only if the top cannot be listed.
-    pub fn run(mut self, visit: &mut Visitor) -> io::Result<()> {
-        let entries = self.top.entries()?;
-        let _stopped_early = self.descend(entries, visit);
-        Ok(())
+    pub fn run(mut self, visit: &mut Visitor) -> io::Result<Passed> {
+        let listing = self.top.list()?;
+        let _stopped_early = self.descend(listing, visit);
+        Ok(self.passed)
     }
 
-    fn descend(&mut self, entries: Vec<DirectoryEntry>, visit: &mut Visitor) -> ControlFlow<()> {
+    fn descend(&mut self, listing: Listing, visit: &mut Visitor) -> ControlFlow<()> {
         let mut path = String::new();
-        self.enter(&path, entries, visit)?;
+        self.enter(&path, listing, visit)?;
         while let Some(level) = self.levels.last_mut() {
             let Some(DirectoryEntry { type_: kind, name }) = level.entries.next() else {
                 self.levels.pop();
@@ -63,25 +97,33 @@ impl<'a> Walk<'a> {
             path += &name;
             let is_directory = kind == Kind::Directory;
             let matches = self.glob.matches(&path, &name, is_directory);
-            if !(matches || is_directory) || name == ".git" || self.is_ignored(&path, &name, is_directory) {
+            self.passed.links += usize::from(kind == Kind::SymbolicLink);
+            if !(matches || is_directory) || name == ".git" {
+                continue;
+            }
+            if self.is_ignored(&path, &name, is_directory) {
+                self.passed.ignored += 1;
                 continue;
             }
             if matches {
-                visit(&path, Ok(kind))?;
+                visit(&path, Found::Match(kind))?;
             }
             path.push('/');
             if is_directory && self.glob.may_match_below(&path) {
-                match self.top.open_below(&path).and_then(|directory| directory.entries()) {
-                    Ok(entries) => self.enter(&path, entries, visit)?,
-                    Err(error) => visit(&path, Err(error))?,
+                match self.top.open_below(&path).and_then(|directory| directory.list()) {
+                    Ok(listing) => self.enter(&path, listing, visit)?,
+                    Err(error) => visit(&path, Found::Failure(error))?,
                 }
             }
         }
         ControlFlow::Continue(())
     }
 
-    fn enter(&mut self, path: &str, entries: Vec<DirectoryEntry>, visit: &mut Visitor) -> ControlFlow<()> {
-        let mut ignored = Vec::new();
+    fn enter(&mut self, path: &str, listing: Listing, visit: &mut Visitor) -> ControlFlow<()> {
+        if let Some(gap) = listing.gap() {
+            visit(path, Found::Gap(gap))?;
+        }
+        let (entries, mut ignored) = (listing.entries, Vec::new());
         // Opening only what is listed never meets a refusal.
         let is_gitignore =
             |entry: &DirectoryEntry| entry.name == ".gitignore" && entry.type_ == Kind::RegularFile;
@@ -89,7 +131,7 @@ impl<'a> Walk<'a> {
             let path = format!("{path}.gitignore");
             match self.top.open_below(&path).and_then(|file| file.read_all(MAX_GITIGNORE_BYTES)) {
                 Ok(bytes) => ignored = patterns(&bytes),
-                Err(error) => visit(&path, Err(error))?,
+                Err(error) => visit(&path, Found::Failure(error))?,
             }
         }
         self.levels.push(Level { entries: entries.into_iter(), path_length: path.len(), ignored });

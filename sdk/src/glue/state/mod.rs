@@ -1,5 +1,6 @@
 //! Gives a tool its `self`, and keeps what it changed.
 
+mod nested;
 mod saved;
 
 use serde::Serialize;
@@ -7,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use self::saved::Saved;
 use super::{Output, Tool};
-use crate::{Context, Result, host};
+use crate::{Context, Result, finite, host};
 
 /// What the macro passes as `Unit` when the type's name is not also a value.
 pub struct NoUnit;
@@ -53,10 +54,11 @@ impl<T: Default + Serialize + DeserializeOwned, Unit> State<Unit, true> for T {
         let (mut state, saved) = load()?;
         let before = saved::to_json(&state)?;
         let output = tool(&mut state)?;
+        finite::require(&state).context("the new state could not be read back, so it was not stored")?;
         let after = saved::to_json(&state)?;
         if after != before {
             let bytes = serde_json::to_vec(&saved.replace::<T>(&before, after)?)?;
-            // A NaN, for one, is written as null and would fail every later call.
+            // A type may write what it cannot read, which would fail every later call.
             decode::<T>(&bytes).context("the new state could not be read back, so it was not stored")?;
             host::set_state(&bytes)?;
         }

@@ -7,7 +7,8 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Context, Result, bail};
+use super::nested;
+use crate::{Context, Result, bail, finite};
 
 const VERSION: u32 = 1;
 
@@ -46,6 +47,14 @@ impl Saved {
             .filter(|(name, _)| !fields.contains_key(*name) && !self.skipped.contains(name))
             .map(|(name, default)| (name, self.removed.get(name).unwrap_or(default)))
             .collect();
+        // A new field gets its default by way of JSON, where `Some(f64::INFINITY)` would turn into `None`.
+        if !added.is_empty() {
+            let takes_default = |field: &str| {
+                added.iter().any(|(name, _)| *name == field) && !self.removed.contains_key(field)
+            };
+            finite::require_in(&T::default(), takes_default)
+                .context("a new field's default cannot be used")?;
+        }
         loop {
             let entries = Entries { rest: fields.iter().chain(added.iter().copied()), current: None };
             match T::deserialize(MapAccessDeserializer::new(entries)) {
@@ -59,13 +68,23 @@ impl Saved {
     }
 
     /// What to store when the value that was restored as `before` has become `after`.
-    pub fn replace<T: Default + Serialize>(self, before: &Value, after: Value) -> Result<Self> {
+    pub fn replace<T: Default + Serialize + DeserializeOwned>(
+        self,
+        before: &Value,
+        after: Value,
+    ) -> Result<Self> {
         let unknown = members(&self.fields).map(|(name, value)| (name.clone(), value.clone()));
         let is_absent = |name: &String| before.get(name).is_none() && after.get(name).is_none();
         let removed = self.removed.into_iter().chain(unknown).filter(|(name, _)| is_absent(name)).collect();
         let defaults = to_json(&T::default())?;
         let skipped = members(&defaults).map(|(name, _)| name).filter(|name| after.get(name).is_none());
-        Ok(Self { version: VERSION, skipped: skipped.cloned().collect(), fields: after, removed })
+        let skipped = skipped.cloned().collect();
+        Ok(Self {
+            version: VERSION,
+            skipped,
+            fields: nested::keep_removed::<T>(&self.fields, before, after),
+            removed,
+        })
     }
 }
 
