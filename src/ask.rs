@@ -21,13 +21,23 @@ pub fn request(
     request
 }
 
+/// What a call leaves behind that ends at its question. One that asks about its changes has run by then.
+pub fn what_stands(request: &ApprovalRequest) -> &'static str {
+    if request.changes.is_empty() {
+        "nothing was run"
+    } else {
+        "nothing was changed, but any request that it sent stands"
+    }
+}
+
 pub async fn approve(
     approver: Option<&Approver>,
     request: ApprovalRequest,
     record: &Record,
 ) -> Result<(), ToolError> {
     let denial = Denial::new(Capability::Approval, format!("of {}", request.tool), Cause::NotGranted);
-    let (problem, hint) = match approver {
+    let stands = what_stands(&request);
+    let (problem, advice) = match approver {
         None => (
             "there is nobody to ask",
             "the user can run it on a terminal or from an MCP client that supports elicitation, or remove its `ask`",
@@ -38,14 +48,12 @@ pub async fn approve(
                 record.note_deferred();
                 return Err(ToolError::new(ErrorKind::Cancelled, "the call waits for approval"));
             }
-            Ok(Approval::Unavailable) => {
-                ("nobody can be asked just now", "nothing was changed; the server's log has the cause")
-            }
-            Ok(_) => ("it was refused", "nothing was changed, and only the user can ask for it again"),
-            Err(_) => ("no answer came in time", "nothing was run"),
+            Ok(Approval::Unavailable) => ("nobody can be asked just now", "the server's log has the cause"),
+            Ok(_) => ("it was refused", "only the user can ask for it again"),
+            Err(_) => ("no answer came in time", "call it again when the user is there"),
         },
     };
     record.deny(denial);
     Err(ToolError::new(ErrorKind::Denied, format!("this tool needs a person's approval, and {problem}"))
-        .with_hint(hint))
+        .with_hint(format!("{stands}; {advice}")))
 }

@@ -21,7 +21,7 @@ pub struct LoadedPlugin {
     pub grant: Arc<Grant>,
     pub subject: String,
     pub state_key: StateKey,
-    /// Where its state and open questions are, if not on this machine.
+    /// Where its state, kept results and open questions are, if not on this machine.
     pub state_server: Option<Arc<StateServer>>,
 }
 
@@ -148,14 +148,17 @@ impl<'a> Loader<'a> {
         self.outbound.apply(&mut grant, is_approved)?;
         grant.state &= plugin.description.uses_state();
         let would_use_it = grant.state || config.tools.iter().any(|table| table.ask != Ask::Nothing);
-        let state_server = match host.states.server(self.config)?.filter(|_| would_use_it) {
+        let state_server = match host.states.server(self.config)? {
             Some((_, Some(reach))) if !is_approved(&reach) => {
                 grant.state = false;
-                grant.pending.push(reach);
+                grant.pending.extend(would_use_it.then_some(reach));
                 None
             }
             server => server.map(|(server, _)| server),
         };
+        if grant.state {
+            host.states.prepare(&host.project, self.config, &config.name, state_server.is_some())?;
+        }
         self.new_pins.extend(new_pin.map(|pin| (config, pin)));
         let state_key = state::key(&host.project, self.config, config);
         Ok(LoadedPlugin {

@@ -8,7 +8,6 @@ use serde_json::Value;
 use toolcell_core::config::Ask;
 use toolcell_core::config::server::ServerConfig;
 use toolcell_core::policy::{Authority, ToolPolicy};
-use toolcell_core::scrub::Scrubber;
 use toolcell_core::{Limits, text};
 use toolcell_schema::names;
 use toolcell_schema::validate::Validator;
@@ -18,8 +17,9 @@ use crate::ceiling::Ceilings;
 use crate::host::Host;
 use crate::load::{LoadedPlugin, Loader};
 use crate::project::Origin;
+use crate::secrets::Masks;
 use crate::watch::Watched;
-use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant, network, published, secrets};
+use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant, network, published};
 
 pub type NativeFn = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync>;
 
@@ -59,8 +59,7 @@ pub struct Registry {
     pub withheld: Vec<String>,
     pub audit_arguments: bool,
     pub server: Arc<ServerConfig>,
-    /// Finds every plugin's secrets.
-    pub scrubber: Scrubber,
+    pub masks: Masks,
     pub watched: Watched,
     /// Why the configuration did not load.
     pub broken: Option<Error>,
@@ -135,8 +134,7 @@ impl Registry {
             return Err(Error::new(failures.join("\n")));
         }
         registry.warnings.extend(failures.iter().map(|failure| format!("withheld {failure}")));
-        registry.scrubber =
-            Scrubber::new(registry.plugins.iter().flat_map(|loaded| secrets::values(&loaded.grant)))?;
+        registry.masks = Masks::new(&registry.plugins)?;
         Ok(Self {
             tools: tools.into(),
             audit_arguments: config.audit_arguments,

@@ -1,19 +1,61 @@
-//! Reads the values of a plugin's secrets.
+//! Reads the values of a plugin's secrets, and decides whose results each is masked in.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use toolcell_core::config::{PluginConfig, SecretConfig, SecretSource};
-use toolcell_core::policy::secret::{Missing, PLACEHOLDER, Route, Secret};
+use toolcell_core::policy::secret::{Missing, PLACEHOLDER, Place, Route, Secret};
 use toolcell_core::policy::{Grant, Need, Reach};
 use toolcell_core::scrub::Scrubber;
 use toolcell_runtime::Description;
 use toolcell_schema::contract::Described;
 
+use crate::load::LoadedPlugin;
 use crate::project::Project;
 use crate::{Capability, Error};
 
 const MAX_SECRET_BYTES: u64 = 16 << 10;
+/// A shorter value, such as `postgres`, turns up in ordinary text, so only its own plugin's results mask it.
+const MIN_CHARS_TO_MASK_EVERYWHERE: usize = 16;
+/// Each pair opens and closes a value in some file format, document or shell.
+const QUOTES: [(char, char); 6] = [('"', '"'), ('\'', '\''), ('`', '`'), ('“', '”'), ('‘', '’'), ('<', '>')];
+
+/// The scrubbers for what calls return, log and record.
+#[derive(Default)]
+pub struct Masks {
+    /// Finds the secrets that are long enough to be masked in every call.
+    common: Scrubber,
+    /// For each plugin with shorter secrets, finds those as well.
+    by_plugin: HashMap<String, Scrubber>,
+    all: Scrubber,
+}
+
+impl Masks {
+    pub fn new(plugins: &[Arc<LoadedPlugin>]) -> Result<Self, Error> {
+        let is_long = |value: &&str| value.chars().count() >= MIN_CHARS_TO_MASK_EVERYWHERE;
+        let every_value = || plugins.iter().flat_map(|plugin| values(&plugin.grant));
+        let common = Scrubber::new(every_value().filter(is_long))?;
+        let mut by_plugin = HashMap::new();
+        for plugin in plugins.iter().filter(|plugin| !values(&plugin.grant).all(|value| is_long(&value))) {
+            let masked =
+                every_value().filter(is_long).chain(values(&plugin.grant).filter(|value| !is_long(value)));
+            by_plugin.insert(plugin.config.name.clone(), Scrubber::new(masked)?);
+        }
+        let all = if by_plugin.is_empty() { common.clone() } else { Scrubber::new(every_value())? };
+        Ok(Self { common, by_plugin, all })
+    }
+
+    /// The scrubber for a call of `plugin`, which is None for a native or an unknown tool.
+    pub fn of(&self, plugin: Option<&LoadedPlugin>) -> &Scrubber {
+        plugin.and_then(|plugin| self.by_plugin.get(&plugin.config.name)).unwrap_or(&self.common)
+    }
+
+    /// Finds whatever any call's result may have masked.
+    pub fn all(&self) -> &Scrubber {
+        &self.all
+    }
+}
 
 /// Adds the secrets to `grant`. One that is not approved is not even read.
 pub fn add(
@@ -45,7 +87,7 @@ pub fn add(
         };
         let reach = Secret::reach(name, place.clone(), &route);
         let value = if is_approved(&reach) {
-            value(project, source).map_err(|problem| Missing::Unset(format!("{place} {problem}")))
+            value(project, source, &route).map_err(|problem| Missing::Unset(format!("{place} {problem}")))
         } else {
             grant.pending.push(reach);
             Err(Missing::Untrusted)
@@ -69,7 +111,7 @@ pub fn values(grant: &Grant) -> impl Iterator<Item = &str> {
     grant.secrets.iter().filter_map(|secret| secret.value.as_deref().ok())
 }
 
-fn value(project: &Project, source: &SecretSource) -> Result<String, String> {
+fn value(project: &Project, source: &SecretSource, route: &Route) -> Result<String, String> {
     let text = match source {
         SecretSource::Env(variable) => std::env::var(variable).map_err(|_| "is not set")?,
         SecretSource::File(path) => read(&project.absolute(path))?,
@@ -79,8 +121,51 @@ fn value(project: &Project, source: &SecretSource) -> Result<String, String> {
         value if value.contains(char::is_control) || value.len() as u64 > MAX_SECRET_BYTES => {
             Err("must hold one line of UTF-8, of at most 16 KiB".into())
         }
-        value => Ok(value.to_owned()),
+        value => match copied_along(value, route) {
+            Some(extra) => Err(format!("holds {extra}; keep only the value itself there")),
+            None => Ok(value.to_owned()),
+        },
     }
+}
+
+/// What was most likely copied together with a token. It is refused and not cut off, since that would be a guess.
+/// The words end up in a denial, so they quote nothing of the value.
+fn copied_along(value: &str, route: &Route) -> Option<String> {
+    let starts_with =
+        |start: &str| value.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
+    let unpunctuated = value.trim_end_matches([',', ';']);
+    if QUOTES.iter().any(|(open, close)| value.starts_with(*open) && unpunctuated.ends_with(*close)) {
+        return Some("quotes or brackets around the value".into());
+    }
+    let format = route.formatted("{}");
+    let (before, _) = format.split_once("{}")?;
+    // A token could begin with a prefix of one or two characters by chance.
+    if before.len() > 2 && starts_with(before) {
+        return Some(format!("`{}` before the value, which `format` adds", before.trim()));
+    }
+    if let Place::Header(name) = &route.place
+        && starts_with(&format!("{name}:"))
+    {
+        return Some(format!("the header's name, `{name}:`, before the value"));
+    }
+    // These schemes take one word, in which `=` can only pad the end.
+    let takes_one_word =
+        ["bearer ", "basic ", "token "].iter().any(|scheme| before.eq_ignore_ascii_case(scheme));
+    if starts_with("export ") || (takes_one_word && is_assignment(value)) {
+        return Some("a variable's name and `=` before the value".into());
+    }
+    if takes_one_word && value.contains(char::is_whitespace) {
+        return Some(format!("several words, although a token after `{}` is one", before.trim()));
+    }
+    let is_invisible = |c| matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
+    value.contains(is_invisible).then(|| "an invisible character".into())
+}
+
+/// Whether `text` is `NAME=value`, as in an `.env` file.
+fn is_assignment(text: &str) -> bool {
+    text.trim_end_matches('=').split_once('=').is_some_and(|(name, _)| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+    })
 }
 
 fn read(path: &Path) -> Result<String, String> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{McpClient, Project, assert_contains, text_of};
+use crate::support::{McpClient, Project, Server, assert_contains, text_of};
 
 const TABLE: &str = "write = ['.']\ntools.write_file = { ask = true, write = ['{path}'] }";
 
@@ -91,11 +91,31 @@ fn an_older_mcp_client_is_asked_while_the_call_waits() {
     let revoked = elicited(&mut client, allow(true), || {
         project.configure("probe", &TABLE.replace("write = ['.']", ""))
     });
-    assert_contains(text_of(&revoked), &["changed while the call waited"]);
+    assert_contains(text_of(&revoked), &["changed while the call waited", "nothing was run"]);
     assert!(!project.exists("a.txt"));
     project.configure("probe", TABLE);
     assert_ne!(elicited(&mut client, allow(true), || ())["isError"], true);
     assert!(project.exists("a.txt"));
+}
+
+#[test]
+fn a_call_that_asked_about_its_changes_is_not_said_never_to_have_run() {
+    let server = Server::start();
+    let table = format!("write = ['.']\nhttp = ['{}']\ntools.anything.ask = 'changes'", server.url(""));
+    let project = Project::with("contract", &table).trusted();
+    let mut client = McpClient::start_with(project.command(&["mcp:serve"]), json!({"elicitation": {}}));
+    for (is_allowed, cause) in [(false, "refused"), (true, "changed while the call waited")] {
+        let id = client.start_call("anything", json!({"get": server.url("/"), "write": "a.txt"}));
+        let question = client.receive(|message| message["method"] == "elicitation/create");
+        if is_allowed {
+            project.configure("contract", &format!("{table}\ndeny = ['other']"));
+        }
+        let answer = json!({"jsonrpc": "2.0", "id": question["id"], "result": allow(is_allowed)});
+        client.send_line(answer.to_string());
+        let result = client.result(id);
+        assert_contains(text_of(&result), &[cause, "nothing was changed", "any request that it sent stands"]);
+    }
+    assert_eq!((server.requests().len(), project.exists("a.txt")), (2, false));
 }
 
 fn modern_call(client: &mut McpClient, path: &str, answered: Option<(&Value, Value)>) -> Value {

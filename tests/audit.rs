@@ -1,5 +1,7 @@
 //! What the audit log keeps.
 
+mod outcomes;
+
 use std::fs::{self, File};
 use std::thread;
 use std::time::Duration;

@@ -33,6 +33,7 @@ impl Image {
     /// What is there before the build compiles the plugins.
     fn of_project() -> Self {
         let project = Project::with("contract", "state = true\n[plugins.files]\nsource = 'builtin:files'");
+        project.write("toolcell.toml", format!("id = 'acme'\n{}", project.read("toolcell.toml")));
         project.run(&["plugin:sync"]).success();
         for directory in ["opt/toolcell", "var/lib/toolcell", "bin"] {
             project.mkdir(&format!("../image/{directory}"));

@@ -1,6 +1,7 @@
 //! The library, as a program that embeds it uses it.
 
 use std::fs;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
@@ -29,4 +30,22 @@ async fn plugins_from_bytes_and_native_tools_share_one_path_on_a_single_thread()
     assert_eq!(call("spin").await, Err(ErrorKind::Timeout));
     assert_eq!(call("ping").await, Ok(Output::Json(json!("pong"))));
     assert_eq!(*audited.lock().unwrap(), ["one", "spin", "ping"]);
+}
+
+#[tokio::test]
+async fn a_native_tool_runs_once_for_each_idempotency_key() {
+    static RUNS: AtomicU64 = AtomicU64::new(0);
+    let project = Project::new();
+    let count = async |_| Ok(Output::Json(json!(RUNS.fetch_add(1, Ordering::SeqCst))));
+    let tools = Toolcell::builder()
+        .home(project.beside("toolcell-home"))
+        .native(Tool::new("count", "Count.", json!({"type": "object"})), count)
+        .load()
+        .await
+        .unwrap();
+    for (key, expected) in [("one", 0), ("one", 0), ("two", 1)] {
+        let mut call = Call::new("count", json!({}));
+        call.idempotency_key = Some(key.into());
+        assert_eq!(tools.call(call).await.result, Ok(Output::Json(json!(expected))));
+    }
 }

@@ -149,6 +149,7 @@ fn a_state_url_in_the_file_waits_for_trust_and_its_password_is_never_printed() {
     let mut redis = Redis::start();
     let project =
         Project::with("contract", &format!("state = true\n[server]\nstate-url = '{}'", redis.url()));
+    project.write("toolcell.toml", format!("id = 'shared'\n{}", project.read("toolcell.toml")));
     let run = |arguments: &[&str]| {
         let run = project.run(arguments);
         assert!(!format!("{run:?}").contains(Redis::PASSWORD), "{run:#?}");

@@ -1,5 +1,7 @@
 //! Secrets are added by the host, and never reach a guest.
 
+mod masks;
+
 use serde_json::json;
 
 use crate::support::{Project, Server, assert_contains};
@@ -150,6 +152,38 @@ fn a_secrets_file_is_read_as_editors_save_it_and_closed_to_guests() {
     project.guest_read("keys/token").denied("protected");
     project.guest_rename("keys", "moved").denied("protected");
     project.guest_read("keys/other").ok();
+}
+
+#[test]
+fn what_was_copied_along_with_a_token_is_named_and_nothing_is_sent() {
+    let server = Server::start();
+    let project = project(&table(&server, &[], &BEARER.replace("from-env = 'TOKEN'", "from-file = 'token'")));
+    for (text, cause) in [
+        ("Bearer 4711", "`Bearer` before the value"),
+        ("bearer 4711", "`Bearer` before the value"),
+        ("\"4711\"", "quotes"),
+        ("'4711',", "quotes"),
+        ("<4711>", "brackets"),
+        ("Authorization: Bearer 4711", "the header's name"),
+        ("API_TOKEN=4711", "a variable's name"),
+        ("export token=4711", "a variable's name"),
+        ("4711 # production", "several words"),
+        ("4711\u{200b}", "an invisible character"),
+    ] {
+        project.write("token", text);
+        let denial = project.guest_fetch(&server.url("/")).denied("not-granted");
+        let (_, words) = denial["resource"].as_str().unwrap().split_once(" holds ").unwrap();
+        assert!(words.contains(cause) && !words.contains("4711"), "{text}: {words}");
+    }
+    assert_eq!(server.connections(), 0);
+    for token in ["Bearer4711", "QUJD4711==", "47\"11", "a=4711"] {
+        project.write("token", token);
+        project.guest_fetch(&server.url("/")).ok();
+        assert_eq!(
+            server.requests().pop().unwrap().header("authorization"),
+            Some(&*format!("Bearer {token}"))
+        );
+    }
 }
 
 #[test]

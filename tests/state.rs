@@ -1,5 +1,8 @@
 //! State that lasts from call to call, in SQLite and in Redis.
 
+mod keys;
+mod ownership;
+
 use std::fs;
 
 use serde_json::{Value, json};
@@ -23,8 +26,16 @@ impl Store {
 
     fn with(&self, name: &str, table: &str) -> Project {
         let project = self.project();
-        project.configure(name, table);
+        self.configure(&project, name, table);
         project
+    }
+
+    /// A state server demands an id.
+    fn configure(&self, project: &Project, name: &str, table: &str) {
+        project.configure(name, table);
+        if matches!(self, Self::Redis(_)) {
+            project.write("toolcell.toml", format!("id = 'acme'\n{}", project.read("toolcell.toml")));
+        }
     }
 }
 
@@ -215,7 +226,7 @@ fn removing_a_plugin_deletes_its_state_only_when_asked(store: &Store) {
     add(&project, 2);
     for (flags, left) in [(&[][..], 2), (&["--state"], 0)] {
         project.run(&[&["plugin:remove", "contract"], flags].concat()).success();
-        project.configure("contract", "state = true");
+        store.configure(&project, "contract", "state = true");
         assert_eq!(add(&project, 0), left);
     }
 }

@@ -7,7 +7,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::support::{Project, assert_contains};
+use crate::replicas::http::call_of;
+use crate::support::{McpClient, Project, assert_contains};
 
 /// The project of `compat/stored-0.1`, with its data where that release kept it.
 pub fn frozen_project() -> Project {
@@ -37,6 +38,31 @@ fn pins_approvals_and_state_still_hold() {
     for plugin in [&listed[0], &listed[1]] {
         assert_eq!((&plugin["status"], &plugin["waiting"]), (&json!("pinned"), &json!([])));
     }
+}
+
+#[test]
+fn a_kept_result_is_still_given_and_goes_with_its_state() {
+    let project = frozen_project();
+    project.write("../toolcell-home/data/state/state.db", include_bytes!("compat/kept-0.1/state.db"));
+    let mut client = McpClient::connect(project.command(&["mcp:serve"]));
+    let mut pin_again = || {
+        client.request("tools/call", call_of("pin", json!({"value": "kept"}), Some(json!("one"))));
+        project.call("show", json!({})).ok()["pinned"].clone()
+    };
+    assert_eq!(pin_again(), json!(["old", "kept"]));
+    project.run(&["plugin:remove", "sampler", "--only-state"]).success();
+    assert_eq!(pin_again(), json!(["kept"]));
+}
+
+#[test]
+fn the_notes_on_a_killed_call_still_become_its_record() {
+    let project = Project::with("probe", "");
+    let running =
+        format!("../toolcell-home/data/audit/{}/running", hex::encode(Sha256::digest(&project.root)));
+    project.write(&format!("{running}/call-frozen"), include_str!("compat/running-call-v1"));
+    let record = project.run(&["audit:show", "--json"]).success().json();
+    assert_eq!((&record["error"], &record["written"]), (&json!("uncertain"), &json!(["/frozen/a"])));
+    assert_eq!(record["requests"], json!(["GET http://127.0.0.1:8080/silent"]));
 }
 
 #[test]

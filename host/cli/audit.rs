@@ -100,11 +100,17 @@ fn lines(root: &Path, record: &AuditRecord) -> Vec<String> {
     record.client.iter().for_each(|client| add("client", client));
     record.arguments.iter().for_each(|arguments| add("arguments", &arguments.to_string()));
     record.read.iter().for_each(|path| add("read", &relative(path)));
+    let is_uncertain = record.error == Some(ErrorKind::Uncertain);
     let written = if record.discarded { "discarded" } else { "wrote" };
     record.written.iter().for_each(|path| add(written, &relative(path)));
     record.requests.iter().for_each(|request| add("sent", request));
     if record.state_changed {
         add("changed", "its state");
+    }
+    if record.replayed {
+        add("not run", "an earlier call had used its idempotency key");
+    } else if is_uncertain {
+        add("unknown", "whether this call took effect");
     }
     for denial in &record.denials {
         add("denied", &format!("{} {} ({})", denial.capability, relative(&denial.resource), denial.cause));

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 use toolcell::Error;
+use toolcell_store::project_id;
 
 use crate::print;
 use crate::project::Project;
@@ -24,7 +25,8 @@ impl Init {
     pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
         let path = project.directory()?.join("toolcell.toml");
         let shown = path.display().to_string();
-        File::create_new(&path).and_then(|mut file| file.write_all(STARTER.as_bytes())).map_err(|error| {
+        let text = STARTER.replace("{id}", &project_id::for_new_project()?);
+        File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(|error| {
             Error::new(match error.kind() {
                 ErrorKind::AlreadyExists => {
                     format!("{shown} already exists: edit it, or remove it to start again")

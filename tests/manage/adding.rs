@@ -14,9 +14,10 @@ fn yes_grants_specific_needs_and_names_the_rest() {
         &["count_words(path)", "Count the words", "needs: read {path}", "--allow-read"],
     );
     let added = shown.json();
+    let file = project.read("toolcell.toml");
     assert_eq!(
-        project.read("toolcell.toml"),
-        "version = 1\n\n[plugins.notes]\nsource = \"vendor/notes.wasm\"\nstate = true\nhttp = [\"GET https://api.example.com/forecast\"]\n"
+        file.replace(file.split('"').nth(1).unwrap(), "ID"),
+        "version = 1\nid = \"ID\"\n\n[plugins.notes]\nsource = \"vendor/notes.wasm\"\nstate = true\nhttp = [\"GET https://api.example.com/forecast\"]\n"
     );
     assert_contains(&project.read("toolcell.lock"), &[added["digest"].as_str().unwrap()]);
     assert_eq!(json_of(&project, "plugin:list")[0]["waiting"], json!([]));

@@ -31,14 +31,19 @@ fn the_list_tells_each_state_and_pins_nothing() {
 
 #[test]
 fn adding_and_removing_keep_the_rest_of_the_file() {
-    for file in [
-        "\u{feff}# top\r\nversion = 1\r\n\r\n[plugins.a] # mine\r\nsource = 'a.wasm'\r\n\r\n# slow\r\n[limits]\r\ntimeout = '1m'\r\n\r\n# end\r\n",
-        "plugins.a.source = 'a.wasm'\n",
-        include_str!("../../host/cli/starter.toml"),
+    // `{line}` stands where a file without an id gains one.
+    for template in [
+        "\u{feff}# top\r\nversion = 1\r\n{line}\r\n[plugins.a] # mine\r\nsource = 'a.wasm'\r\n\r\n# slow\r\n[limits]\r\ntimeout = '1m'\r\n\r\n# end\r\n",
+        "{line}plugins.a.source = 'a.wasm'\n",
+        &include_str!("../../host/cli/starter.toml").replace("{id}", "acme"),
     ] {
         let project = with_plugins(&[("a", ""), ("b", "")]);
-        project.write("toolcell.toml", file);
+        project.write("toolcell.toml", template.replace("{line}", ""));
         run(&project, "plugin:add b.wasm --yes --allow-state").success();
+        let written = project.read("toolcell.toml");
+        let id_line = written.split_inclusive('\n').find(|line| line.starts_with("id = ")).unwrap();
+        assert_eq!(id_line.ends_with("\r\n"), template.contains('\r'));
+        let file = template.replace("{line}", id_line);
         let table = "\n[plugins.b]\nsource = \"b.wasm\"\nstate = true\n";
         let table = if file.contains('\r') { table.replace('\n', "\r\n") } else { table.into() };
         assert_eq!(project.read("toolcell.toml"), format!("{file}{table}"));

@@ -12,6 +12,7 @@ pub struct Redis {
     child: Option<Child>,
     directory: TempDir,
     pub port: u16,
+    options: Vec<String>,
 }
 
 /// A port below those that the system hands out, so that it stays free until it is used, and during a restart.
@@ -26,7 +27,20 @@ impl Redis {
     pub const PASSWORD: &str = "pw-of-the-test-redis";
 
     pub fn start() -> Self {
-        let mut redis = Self { child: None, directory: TempDir::new().unwrap(), port: free_port() };
+        Self::start_with(Vec::new())
+    }
+
+    /// One server in cluster mode that holds every slot.
+    pub fn start_cluster() -> Self {
+        let options = ["--cluster-enabled", "yes", "--cluster-port", &free_port().to_string()];
+        let redis = Self::start_with(options.map(str::to_owned).into());
+        assert_eq!(redis.ask(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]).trim(), "OK");
+        wait_until("the cluster is up", || redis.ask(&["CLUSTER", "INFO"]).contains("cluster_state:ok"));
+        redis
+    }
+
+    fn start_with(options: Vec<String>) -> Self {
+        let mut redis = Self { child: None, directory: TempDir::new().unwrap(), port: free_port(), options };
         redis.resume();
         redis
     }
@@ -47,7 +61,9 @@ impl Redis {
         let mut command = Command::new("redis-server");
         command.current_dir(self.directory.path()).stdout(File::create(&log).unwrap());
         command.args(["--bind", "127.0.0.1", "--port", &self.port.to_string()]);
-        command.args(["--requirepass", Self::PASSWORD, "--appendonly", "yes", "--save", ""]);
+        command
+            .args(["--requirepass", Self::PASSWORD, "--appendonly", "yes", "--save", ""])
+            .args(&self.options);
         let child = self.child.insert(command.spawn().expect("redis-server, which tests/setup installs"));
         wait_until("Redis is ready", || {
             let (ended, log) = (child.try_wait().unwrap(), fs::read_to_string(&log).unwrap());

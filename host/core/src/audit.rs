@@ -10,7 +10,7 @@ use crate::{Denial, ErrorKind};
 pub struct AuditRecord {
     /// The version of this format.
     pub version: u32,
-    /// When the call ended, in RFC 3339 and UTC.
+    /// When the call ended, in RFC 3339 and UTC. For one whose process was killed, when it was last heard of.
     pub time: String,
     /// The tool's name, as the caller gave it.
     pub tool: String,
@@ -45,6 +45,9 @@ pub struct AuditRecord {
     /// Whether `written` was held back and then dropped, so that none of it took effect.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub discarded: bool,
+    /// Whether the tool did not run, since an earlier call had used its idempotency key.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replayed: bool,
     /// What was refused to it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<Denial>,

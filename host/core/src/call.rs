@@ -28,7 +28,7 @@ pub struct Call {
     pub dry_run: bool,
     /// Whom it is made for. Each client has state of its own, and its name is in the audit log.
     pub client: Option<String>,
-    /// Makes a repeat safe: once a call with this key has changed state, the same call gets its result again.
+    /// Makes a repeat safe: once a call with this key has had an effect, the same call gets its result again.
     pub idempotency_key: Option<String>,
 }
 

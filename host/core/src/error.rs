@@ -31,7 +31,7 @@ pub enum ErrorKind {
     UnknownTool,
     /// The arguments do not match the tool's schema.
     InvalidArguments,
-    /// The call was refused, or failed after something was refused to it.
+    /// The call was refused, or the tool failed because something was refused to it.
     Denied,
     /// The call ran out of time.
     Timeout,

@@ -2,6 +2,7 @@
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
+mod blame;
 mod compiler;
 mod contract;
 mod describe;
@@ -31,7 +32,7 @@ pub use fs::{
 pub use plugin::Plugin;
 pub use record::Record;
 pub use runtime::{Progress, Runtime};
-pub use touched::Touched;
+pub use touched::{Effect, Listed, Touch, Touched};
 
 /// Locks a mutex whose contents stay valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,11 +1,11 @@
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use toolcell_core::{CallEvent, Denial, ErrorKind, LogLevel, Observer, ToolError, text};
 
 use crate::printed::Printed;
-use crate::touched::{Touch, Touched};
-use crate::{HeldWrites, lock};
+use crate::touched::{Effect, Touch, Touched};
+use crate::{HeldWrites, blame, lock};
 
 const MAX_DENIALS: usize = 100;
 const MAX_RESOURCE_BYTES: usize = 4096;
@@ -14,17 +14,22 @@ const MAX_LOG_LINES: usize = 1000;
 const FREE_PROGRESS_REPORTS: usize = 100;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 
+type Witness = Box<dyn Fn(&Effect<'_>) + Send + Sync>;
+
 /// What happened during one call. It outlives the sandbox, however that ends.
 #[derive(Default)]
 pub struct Record {
     facts: Mutex<Facts>,
     printed: Mutex<Printed>,
     observer: Option<Observer>,
+    witness: OnceLock<Witness>,
 }
 
 #[derive(Default)]
 struct Facts {
     denials: Vec<Denial>,
+    /// The last denial, unless the guest has been allowed something since.
+    stopped_at: Option<Denial>,
     touched: Touched,
     passed_limit: Option<ToolError>,
     shortage: Option<ToolError>,
@@ -41,6 +46,12 @@ struct Facts {
 impl Record {
     pub fn new(observer: Option<Observer>) -> Self {
         Self { observer, ..Self::default() }
+    }
+
+    /// Tells `witness` of each request before it is sent, and of each path that is written. The guest waits for
+    /// it. A call that is run again keeps its first witness.
+    pub fn watch(&self, witness: impl Fn(&Effect<'_>) + Send + Sync + 'static) {
+        self.witness.get_or_init(|| Box::new(witness));
     }
 
     /// Passes an event on, unless the guest is flooding.
@@ -105,6 +116,11 @@ impl Record {
             && (holds_writes || facts.touched.written.is_empty())
     }
 
+    /// Forgets the writes of a run that lost a race, so that they do not pass for those of the next.
+    pub fn forget_dropped_writes(&self) {
+        lock(&self.facts).touched.written.clear();
+    }
+
     pub(crate) fn state(&self) -> Option<Vec<u8>> {
         lock(&self.facts).state.clone()
     }
@@ -127,6 +143,7 @@ impl Record {
                 (text::shorten(&denial.resource, MAX_RESOURCE_BYTES).into(), None);
         }
         let mut facts = lock(&self.facts);
+        facts.stopped_at = Some(denial.clone());
         match (facts.denials.contains(&denial), facts.denials.len()) {
             (true, _) => {}
             (false, MAX_DENIALS) => facts.touched.dropped += 1,
@@ -135,7 +152,19 @@ impl Record {
     }
 
     pub(crate) fn touch(&self, touch: Touch, entry: &str) {
-        lock(&self.facts).touched.add(touch, entry);
+        let entry = Touched::shorten(entry);
+        let mut facts = lock(&self.facts);
+        let listed = facts.touched.add(touch, &entry);
+        facts.stopped_at = None;
+        drop(facts);
+        if let Some(witness) = self.witness.get().filter(|_| touch != Touch::Read) {
+            witness(&Effect { touch, entry: &entry, listed });
+        }
+    }
+
+    /// The paths that the guest has written so far.
+    pub fn written(&self) -> Vec<String> {
+        lock(&self.facts).touched.written.iter().cloned().collect()
     }
 
     pub fn take_touched(&self) -> Touched {
@@ -169,7 +198,7 @@ impl Record {
         self.printed().take()
     }
 
-    /// Gives a tool's own failure the kind of what was refused to it before.
+    /// Gives a guest's failure the kind of what was refused to it, if that is what it failed for.
     pub fn explain(&self, mut error: ToolError) -> ToolError {
         let facts = lock(&self.facts);
         if !matches!(error.kind, ErrorKind::Failed | ErrorKind::Crashed) {
@@ -179,11 +208,16 @@ impl Record {
             shortage.message = format!("{}: {}", shortage.message, error.message);
             return shortage;
         }
-        if !facts.denials.is_empty() {
-            error.kind = ErrorKind::Denied;
-            let fix = facts.denials.iter().rev().find_map(|denial| denial.fix.as_ref());
-            error.hint = fix.map(|fix| format!("only the user can allow this, with: {fix}")).or(error.hint);
+        if facts.denials.is_empty() {
+            return error;
         }
+        let mut hint = "if it needed what was denied, only the user can allow that";
+        if blame::reports_denial(&error.message, facts.stopped_at.as_ref()) {
+            error.kind = ErrorKind::Denied;
+            hint = "only the user can allow this";
+        }
+        let fix = facts.denials.iter().rev().find_map(|denial| denial.fix.as_ref());
+        error.hint = fix.map(|fix| format!("{hint}, with: {fix}")).or(error.hint);
         error
     }
 }

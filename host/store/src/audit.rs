@@ -1,5 +1,7 @@
 //! A project's audit log: JSON Lines, rotated, and shared by any number of processes.
 
+mod running;
+
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -9,6 +11,7 @@ use std::time::Duration;
 
 use toolcell_core::{AuditRecord, Error, text};
 
+pub use self::running::RunningCall;
 use crate::files::{self, cannot};
 use crate::{Digest, Home};
 
@@ -17,6 +20,8 @@ const ROTATED_FILES: usize = 4;
 /// How long a record that is not urgent may wait for others.
 const LINGER: Duration = Duration::from_millis(100);
 const MAX_WAITING_BYTES: usize = 256 << 10;
+/// The directory, beside the log, with the notes on calls that have not ended.
+const RUNNING: &str = "running";
 
 /// Dropping it writes what still waits. The timer holds only `Shared`, so it cannot put that off past an exit.
 pub struct AuditLog(Arc<Shared>);
@@ -33,6 +38,11 @@ struct Waiting {
     has_timer: bool,
 }
 
+fn line(record: &AuditRecord) -> Result<String, Error> {
+    let json = serde_json::to_string(record).map_err(|error| Error::new(error.to_string()))?;
+    Ok([&text::escape_in_json(&json), "\n"].concat())
+}
+
 impl AuditLog {
     pub fn new(home: &Home, project: &Path) -> Arc<Self> {
         let name = Digest::of(project.as_os_str().as_encoded_bytes()).hex();
@@ -44,17 +54,31 @@ impl AuditLog {
         Arc::new(Self(Arc::new(Shared { directory, max_file_bytes, waiting: Mutex::default() })))
     }
 
-    /// Refuses a log that cannot be written.
+    /// Refuses a log that cannot be written, and puts on record the calls of processes that were killed.
     pub fn check(&self) -> Result<(), Error> {
-        files::open_lock(&self.0.file(0)).map(drop)
+        files::open_lock(&self.0.file(0))?;
+        self.record_abandoned()
+    }
+
+    /// Starts the notes on a call that is about to have an effect.
+    pub fn begin_notes(&self) -> Result<RunningCall, Error> {
+        RunningCall::create(&self.0.directory.join(RUNNING))
+    }
+
+    fn record_abandoned(&self) -> Result<(), Error> {
+        let directory = self.0.directory.join(RUNNING);
+        for (call, record) in RunningCall::abandoned(&directory).map_err(cannot("read", &directory))? {
+            self.append(&record, true)?;
+            call.remove()?;
+        }
+        Ok(())
     }
 
     /// An `urgent` record is in the file when this returns. Any other follows shortly, in one write with others.
     pub fn append(&self, record: &AuditRecord, urgent: bool) -> Result<(), Error> {
-        let line = serde_json::to_string(record).map_err(|error| Error::new(error.to_string()))?;
+        let line = line(record)?;
         let mut waiting = self.0.waiting();
-        waiting.lines.extend_from_slice(text::escape_in_json(&line).as_bytes());
-        waiting.lines.push(b'\n');
+        waiting.lines.extend_from_slice(line.as_bytes());
         if urgent || waiting.lines.len() > MAX_WAITING_BYTES {
             return self.0.write(&mut waiting.lines);
         }
@@ -77,14 +101,16 @@ impl AuditLog {
     pub fn read(&self, cursor: &mut Cursor, mut each: impl FnMut(AuditRecord)) -> Result<(), Error> {
         let log = &self.0;
         log.flush()?;
+        self.record_abandoned()?;
         let failed = cannot("read", &log.directory);
         let mut unread = Vec::new();
-        if log.directory.exists() {
+        if log.directory.try_exists().map_err(failed)? {
             let _lock = files::lock(&log.directory.join("lock"))?;
-            for path in
-                (0..=ROTATED_FILES).map(|generation| log.file(generation)).filter(|path| path.exists())
-            {
-                let mut file = File::open(path).map_err(failed)?;
+            for generation in 0..=ROTATED_FILES {
+                let mut file = match File::open(log.file(generation)) {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                    file => file.map_err(failed)?,
+                };
                 let metadata = file.metadata().map_err(failed)?;
                 let start = cursor.at.filter(|(inode, _)| *inode == metadata.ino()).map(|(_, offset)| offset);
                 file.seek(io::SeekFrom::Start(start.unwrap_or(0))).map_err(failed)?;

@@ -10,17 +10,18 @@ pub mod files;
 mod home;
 mod lock;
 mod plugins;
+pub mod project_id;
 pub mod sources;
 mod state;
 #[cfg_attr(not(feature = "redis"), path = "no_state_server.rs")]
 mod state_server;
 
 pub use approvals::Approvals;
-pub use audit::{AuditLog, Cursor};
+pub use audit::{AuditLog, Cursor, RunningCall};
 pub use cache::Cache;
 pub use digest::Digest;
 pub use home::Home;
 pub use lock::{LOCK_FILE, Lock, Pin, PinnedTool, PinnedTypes};
 pub use plugins::{MAX_PLUGIN_BYTES, PluginStore};
-pub use state::{MAX_STATE_BYTES, StateKey, StateStore, Stored, Update};
+pub use state::{KeyLock, MAX_STATE_BYTES, StateKey, StateStore, Stored, Update};
 pub use state_server::StateServer;

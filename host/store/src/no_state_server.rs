@@ -20,6 +20,26 @@ impl StateServer {
         match *self {}
     }
 
+    pub fn result(&self, _: &StateKey, _: &str) -> Result<Option<Vec<u8>>, Error> {
+        match *self {}
+    }
+
+    pub fn claim_result(&self, _: &StateKey, _: &str) -> Result<bool, Error> {
+        match *self {}
+    }
+
+    pub fn settle_result(&self, _: &StateKey, _: &str, _: Option<&[u8]>) -> Result<(), Error> {
+        match *self {}
+    }
+
+    pub fn move_state(&self, _: &StateKey, _: &StateKey) -> Result<bool, Error> {
+        match *self {}
+    }
+
+    pub fn has_any(&self, _: &str, _: &str) -> Result<bool, Error> {
+        match *self {}
+    }
+
     pub fn delete_all(&self, _: &str, _: &str) -> Result<(), Error> {
         match *self {}
     }

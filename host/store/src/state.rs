@@ -1,6 +1,9 @@
-//! Plugins' state, in SQLite.
+//! Plugins' state, and the results that are kept under idempotency keys, in SQLite.
+//!
+//! An empty result is a claim: a call under that key has begun to have effects, and has not ended yet.
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -25,9 +28,11 @@ const SCHEMA: &str = "
     CREATE INDEX IF NOT EXISTS results_by_age ON results (expires);
     CREATE TABLE IF NOT EXISTS commits (id TEXT PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS ids (id TEXT PRIMARY KEY, root TEXT NOT NULL);";
+/// The `version` of state that has a row.
+const PRESENT: &[u8] = b"present";
 
 /// Whose state it is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct StateKey {
     /// The project's `id`, or else its directory.
     pub project: String,
@@ -46,11 +51,67 @@ impl StateKey {
     }
 }
 
+/// Stands for one plugin of one project, at the start of the names of all that it keeps.
+pub(crate) fn owner_name(project: &str, plugin: &str) -> String {
+    Digest::of(format!("{project}\0{plugin}")).hex()
+}
+
+fn result_name(key: &StateKey, idempotency_key: &str) -> String {
+    format!("{}:{}", owner_name(&key.project, &key.plugin), key.name(Some(idempotency_key)))
+}
+
+/// Release 0.1 kept results under names that do not show their owner, so they cannot be deleted with its
+/// state. A row with this name hides them from that owner until they have all expired.
+fn deletion_mark(project: &str, plugin: &str) -> String {
+    format!("deleted:{}", owner_name(project, plugin))
+}
+
+fn find_result(
+    connection: &Connection,
+    key: &StateKey,
+    idempotency_key: &str,
+) -> rusqlite::Result<Option<Vec<u8>>> {
+    let query = "SELECT result FROM results WHERE expires >= unixepoch()
+        AND (name = ? OR (name = ? AND NOT EXISTS (SELECT 1 FROM results WHERE name = ?)))";
+    let names = [
+        result_name(key, idempotency_key),
+        key.name(Some(idempotency_key)),
+        deletion_mark(&key.project, &key.plugin),
+    ];
+    connection.prepare_cached(query)?.query_row(names, |row| row.get(0)).optional()
+}
+
+fn drop_expired_results(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute("DELETE FROM results WHERE expires < unixepoch()", []).map(drop)
+}
+
+/// Keeps other calls on this machine from using an idempotency key, until it is dropped.
+pub struct KeyLock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl Drop for KeyLock {
+    /// Callers choose their keys freely, so a file left behind for each would fill the disk.
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn try_lock_file(path: &Path) -> Result<Option<File>, Error> {
+    let file = files::open_lock(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(cannot("lock", path)(error)),
+    }
+}
+
 /// State as a call finds it.
 #[derive(Default)]
 pub struct Stored {
     pub value: Option<Vec<u8>>,
-    /// What a compare-and-set compares. SQLite has locks in its place.
+    /// What a compare-and-set compares. SQLite has locks, so there it only says whether there is a value.
     pub version: Vec<u8>,
     /// What an earlier call with the same idempotency key returned.
     pub result: Option<Vec<u8>>,
@@ -78,49 +139,124 @@ impl StateStore {
             let query =
                 "SELECT value FROM state WHERE project = ? AND plugin = ? AND source = ? AND client = ?";
             let row = params![key.project, key.plugin, key.source, key.client];
-            let value = connection.prepare_cached(query)?.query_row(row, |row| row.get(0)).optional()?;
-            let query = "SELECT result FROM results WHERE name = ? AND expires >= unixepoch()";
-            let result = idempotency_key.map(|_| {
-                connection.query_row(query, [key.name(idempotency_key)], |row| row.get(0)).optional()
-            });
-            Ok(Stored { value, version: Vec::new(), result: result.transpose()?.flatten() })
+            let value: Option<Vec<u8>> =
+                connection.prepare_cached(query)?.query_row(row, |row| row.get(0)).optional()?;
+            let version = if value.is_some() { PRESENT.to_vec() } else { Vec::new() };
+            let result = idempotency_key.map(|idempotency_key| find_result(connection, key, idempotency_key));
+            Ok(Stored { value, version, result: result.transpose()?.flatten() })
         })
     }
 
-    /// The caller must have held the key's lock since it read the old value. A `commit` of files is decided by
-    /// the same transaction.
+    /// The caller must have held the key's lock since it read `version`. A `commit` of files is decided by the
+    /// same transaction. False if the state was deleted or moved meanwhile, which takes no lock.
     pub fn set(
         &self,
         key: &StateKey,
+        version: &[u8],
         Update { value, result }: &Update,
         commit: Option<&str>,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
+        let statement = if version == PRESENT {
+            "UPDATE state SET value = ?5 WHERE project = ?1 AND plugin = ?2 AND source = ?3 AND client = ?4"
+        } else {
+            "INSERT OR IGNORE INTO state VALUES (?, ?, ?, ?, ?)"
+        };
         self.with(|connection| {
             let transaction = connection.unchecked_transaction()?;
             let row = params![key.project, key.plugin, key.source, key.client, value];
-            transaction.prepare_cached("REPLACE INTO state VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+            if transaction.prepare_cached(statement)?.execute(row)? == 0 {
+                return Ok(false);
+            }
             if let Some((idempotency_key, result)) = result {
-                transaction.execute("DELETE FROM results WHERE expires < unixepoch()", [])?;
-                let row = params![key.name(Some(idempotency_key)), result, RESULT_SECONDS];
+                drop_expired_results(&transaction)?;
+                let row = params![result_name(key, idempotency_key), result, RESULT_SECONDS];
                 transaction.execute("REPLACE INTO results VALUES (?, ?, unixepoch() + ?)", row)?;
             }
             if let Some(id) = commit {
                 transaction.execute("INSERT INTO commits VALUES (?)", [id])?;
             }
+            transaction.commit().map(|()| true)
+        })
+    }
+
+    pub fn result(&self, key: &StateKey, idempotency_key: &str) -> Result<Option<Vec<u8>>, Error> {
+        self.with(|connection| find_result(connection, key, idempotency_key))
+    }
+
+    /// Claims an idempotency key. False if it has a claim or a result already.
+    pub fn claim_result(&self, key: &StateKey, idempotency_key: &str) -> Result<bool, Error> {
+        self.with(|connection| {
+            let transaction = connection.unchecked_transaction()?;
+            drop_expired_results(&transaction)?;
+            let row = params![result_name(key, idempotency_key), RESULT_SECONDS];
+            let added =
+                transaction.execute("INSERT OR IGNORE INTO results VALUES (?, x'', unixepoch() + ?)", row)?;
+            transaction.commit().map(|()| added == 1)
+        })
+    }
+
+    /// Puts `result` in the place of a claim or, with none, frees the key. A result that is there stays.
+    pub fn settle_result(
+        &self,
+        key: &StateKey,
+        idempotency_key: &str,
+        result: Option<&[u8]>,
+    ) -> Result<(), Error> {
+        let name = result_name(key, idempotency_key);
+        self.with(|connection| {
+            let transaction = connection.unchecked_transaction()?;
+            transaction.execute("DELETE FROM results WHERE name = ? AND length(result) = 0", [&name])?;
+            if let Some(result) = result {
+                let row = params![name, result, RESULT_SECONDS];
+                transaction.execute("INSERT OR IGNORE INTO results VALUES (?, ?, unixepoch() + ?)", row)?;
+            }
             transaction.commit()
         })
     }
 
-    /// Whether a plugin has state from any source, for any client.
+    /// Whether a plugin has state or a kept result, from any source and for any client.
     pub fn has_any(&self, project: &str, plugin: &str) -> Result<bool, Error> {
-        let query = "SELECT 1 FROM state WHERE project = ? AND plugin = ?";
-        self.with(|connection| connection.prepare(query)?.exists([project, plugin]))
+        let query = "SELECT 1 FROM state WHERE project = ? AND plugin = ?
+            UNION ALL SELECT 1 FROM results WHERE name GLOB ? AND expires >= unixepoch()";
+        let results = format!("{}:*", owner_name(project, plugin));
+        self.with(|connection| connection.prepare(query)?.exists([project, plugin, &results]))
     }
 
-    /// Deletes a plugin's state from every source, for every client.
+    /// Deletes a plugin's state and kept results, from every source and for every client.
     pub fn delete_all(&self, project: &str, plugin: &str) -> Result<(), Error> {
+        // The results go first: one that outlived its state would report a change that is no longer there.
+        self.delete_results(project, plugin)?;
         let query = "DELETE FROM state WHERE project = ? AND plugin = ?";
         self.with(|connection| connection.execute(query, [project, plugin]).map(drop))
+    }
+
+    /// Deletes a plugin's kept results, and says whether it had any.
+    pub fn delete_results(&self, project: &str, plugin: &str) -> Result<bool, Error> {
+        self.with(|connection| {
+            let mark = params![deletion_mark(project, plugin), RESULT_SECONDS];
+            connection.execute("REPLACE INTO results VALUES (?, x'', unixepoch() + ?)", mark)?;
+            let names = format!("{}:*", owner_name(project, plugin));
+            Ok(connection.execute("DELETE FROM results WHERE name GLOB ?", [names])? > 0)
+        })
+    }
+
+    /// Moves a plugin's state from the project `from` to the project `to`. What `to` has already stays.
+    pub fn move_all(&self, from: &str, to: &str, plugin: &str) -> Result<(), Error> {
+        // A machine that has never kept state needs no database made for this.
+        if !self.path().try_exists().map_err(|error| self.unusable(error))? {
+            return Ok(());
+        }
+        self.with(|connection| {
+            // Looking first spares every later load the database's write lock.
+            if connection
+                .prepare("SELECT 1 FROM state WHERE project = ? AND plugin = ?")?
+                .exists([from, plugin])?
+            {
+                let query = "UPDATE OR IGNORE state SET project = ? WHERE project = ? AND plugin = ?";
+                connection.execute(query, [to, from, plugin])?;
+            }
+            Ok(())
+        })
     }
 
     pub fn has_commit(&self, id: &str) -> Result<bool, Error> {
@@ -134,13 +270,18 @@ impl StateStore {
 
     /// The lock that a writer holds across processes, until the file is dropped. None if another has it.
     pub fn try_lock(&self, key: &StateKey) -> Result<Option<File>, Error> {
-        let path = self.directory.join("locks").join(key.name(None));
-        let file = files::open_lock(&path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(cannot("lock", &path)(error)),
+        try_lock_file(&self.directory.join("locks").join(key.name(None)))
+    }
+
+    /// None if another call is using this idempotency key.
+    pub fn try_lock_key(&self, key: &StateKey, idempotency_key: &str) -> Result<Option<KeyLock>, Error> {
+        let path = self.directory.join("locks").join(key.name(Some(idempotency_key)));
+        let Some(file) = try_lock_file(&path)? else { return Ok(None) };
+        // The last holder may have removed the file since it was opened here, and then it locks nobody out.
+        if file.metadata().map_err(cannot("lock", &path))?.nlink() == 0 {
+            return Ok(None);
         }
+        Ok(Some(KeyLock { path, _file: file }))
     }
 
     /// Gives `id` to the project at `root`, unless a project elsewhere that `still_has_it` holds it.

@@ -8,8 +8,8 @@ use toolcell_core::config::server::shown;
 use toolcell_core::{APPROVAL_LIFETIME, Error, ErrorKind, TicketStore, ToolError, text};
 use url::Url;
 
-use crate::state::RESULT_SECONDS;
-use crate::{Digest, StateKey, Stored, Update};
+use crate::state::{RESULT_SECONDS, owner_name};
+use crate::{StateKey, Stored, Update};
 
 const PREFIX: &str = "toolcell:v1";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -25,6 +25,10 @@ const COMPARE_AND_SET: &str = "
     redis.call('HSET', KEYS[1], 'version', ARGV[2], 'value', ARGV[3])
     if KEYS[2] then redis.call('SET', KEYS[2], ARGV[4], 'EX', ARGV[5]) end
     return 1";
+/// Replaces an empty result, which is a claim, and leaves any other.
+const SETTLE: &str = "
+    if (redis.call('GET', KEYS[1]) or '') ~= '' then return end
+    if ARGV[1] == '' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2]) end";
 
 pub struct StateServer {
     client: redis::Client,
@@ -34,16 +38,23 @@ pub struct StateServer {
 
 /// Begins the name of all that one plugin keeps in one project.
 fn plugin_prefix(project: &str, plugin: &str) -> String {
-    format!("{PREFIX}:state:{}", Digest::of(format!("{project}\0{plugin}")).hex())
+    format!("{PREFIX}:state:{}", owner_name(project, plugin))
+}
+
+fn state_name(key: &StateKey) -> String {
+    format!("{}:{}", plugin_prefix(&key.project, &key.plugin), key.name(None))
+}
+
+/// A server in cluster mode lets a script use two keys only if they hash alike. It hashes what stands in
+/// braces, or else the whole name, so a result carries its state's whole name in braces.
+fn result_name(key: &StateKey, idempotency_key: &str) -> String {
+    let prefix = plugin_prefix(&key.project, &key.plugin);
+    format!("{prefix}:{{{}}}:{}", state_name(key), key.name(Some(idempotency_key)))
 }
 
 fn script(script: &str, key: &StateKey, idempotency_key: Option<&str>) -> Cmd {
-    let name = |name: String| format!("{}:{name}", plugin_prefix(&key.project, &key.plugin));
-    let names: Vec<_> = [key.name(None)]
-        .into_iter()
-        .chain(idempotency_key.map(|_| key.name(idempotency_key)))
-        .map(name)
-        .collect();
+    let mut names = vec![state_name(key)];
+    names.extend(idempotency_key.map(|idempotency_key| result_name(key, idempotency_key)));
     let mut command = cmd("EVAL");
     command.arg(script).arg(names.len()).arg(names);
     command
@@ -132,18 +143,66 @@ impl StateServer {
         })
     }
 
-    /// Deletes a plugin's state from every source, for every client.
+    pub fn result(&self, key: &StateKey, idempotency_key: &str) -> Result<Option<Vec<u8>>, Error> {
+        if let Some(result) = self.query(cmd("GET").arg(result_name(key, idempotency_key)))? {
+            return Ok(Some(result));
+        }
+        // Release 0.1 kept results under this name.
+        let prefix = plugin_prefix(&key.project, &key.plugin);
+        self.query(cmd("GET").arg(format!("{prefix}:{}", key.name(Some(idempotency_key)))))
+    }
+
+    /// Claims an idempotency key, with an empty result. False if it has a claim or a result already.
+    pub fn claim_result(&self, key: &StateKey, idempotency_key: &str) -> Result<bool, Error> {
+        let name = result_name(key, idempotency_key);
+        let answer: Option<String> =
+            self.query(cmd("SET").arg(name).arg("").arg("NX").arg("EX").arg(RESULT_SECONDS))?;
+        Ok(answer.is_some())
+    }
+
+    /// Puts `result` in the place of a claim or, with none, frees the key. A result that is there stays.
+    pub fn settle_result(
+        &self,
+        key: &StateKey,
+        idempotency_key: &str,
+        result: Option<&[u8]>,
+    ) -> Result<(), Error> {
+        let mut command = cmd("EVAL");
+        command.arg(SETTLE).arg(1).arg(result_name(key, idempotency_key));
+        self.query(command.arg(result.unwrap_or_default()).arg(RESULT_SECONDS))
+    }
+
+    /// Moves the state at `from` to `to`, unless `to` has some by now. False if there was none to move.
+    pub fn move_state(&self, from: &StateKey, to: &StateKey) -> Result<bool, Error> {
+        let Some(value) = self.get(from, None)?.value else { return Ok(false) };
+        // The two names hash differently, so this cannot be one step. A crash in between leaves a spare copy.
+        let update = Update { value, result: None };
+        self.compare_and_set(to, &[], &update).map_err(|error| Error::new(error.message))?;
+        self.query::<()>(cmd("UNLINK").arg(state_name(from)))?;
+        Ok(true)
+    }
+
+    /// Whether a plugin has state or a kept result, from any source and for any client.
+    pub fn has_any(&self, project: &str, plugin: &str) -> Result<bool, Error> {
+        Ok(!self.names(project, plugin)?.is_empty())
+    }
+
+    /// Deletes a plugin's state and kept results, from every source and for every client.
     pub fn delete_all(&self, project: &str, plugin: &str) -> Result<(), Error> {
-        let (pattern, mut cursor) = (format!("{}:*", plugin_prefix(project, plugin)), 0u64);
+        // A server in cluster mode refuses one command for names that hash differently.
+        self.names(project, plugin)?.iter().try_for_each(|name| self.query(cmd("UNLINK").arg(name)))
+    }
+
+    fn names(&self, project: &str, plugin: &str) -> Result<Vec<String>, Error> {
+        let pattern = format!("{}:*", plugin_prefix(project, plugin));
+        let (mut names, mut cursor) = (Vec::new(), 0u64);
         loop {
-            let names: Vec<String>;
-            (cursor, names) =
+            let page: Vec<String>;
+            (cursor, page) =
                 self.query(cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(1000))?;
-            if !names.is_empty() {
-                self.query::<()>(cmd("UNLINK").arg(names))?;
-            }
+            names.extend(page);
             if cursor == 0 {
-                return Ok(());
+                return Ok(names);
             }
         }
     }

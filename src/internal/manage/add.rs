@@ -8,7 +8,7 @@ use toolcell_core::config::{Config, FILE_NAME, PluginConfig, values};
 use toolcell_core::policy::Reach;
 use toolcell_runtime::Plugin;
 use toolcell_schema::names;
-use toolcell_store::{Approvals, Lock, Pin};
+use toolcell_store::{Approvals, Lock, Pin, project_id};
 
 use super::files::{self, Snapshot};
 use super::offers::{self, Offer};
@@ -56,6 +56,8 @@ struct NewTable {
     name: String,
     keys: Vec<(&'static str, String)>,
     flags: PluginConfig,
+    /// The id that the project gets, unless it has one.
+    project_id: String,
 }
 
 /// `toolcell.toml` with the new table in it.
@@ -79,7 +81,10 @@ impl NewTable {
         if let Some(prefix) = request.prefix {
             keys.push(("prefix", values::prefix(&prefix).map_err(|error| error.context("--prefix"))?));
         }
-        Ok(Self { name, keys, flags: request.grants.parse()? })
+        let is_new = project.root.join(FILE_NAME).symlink_metadata().is_err();
+        let project_id =
+            if is_new { project_id::for_new_project() } else { project_id::for_existing_project() }?;
+        Ok(Self { name, keys, flags: request.grants.parse()?, project_id })
     }
 
     fn draft(&self, project: &Project, now: &Snapshot, accepted: &[&Offer]) -> Result<Draft, Error> {
@@ -89,7 +94,9 @@ impl NewTable {
                 "{FILE_NAME} already has a plugin `{name}`; give this one another --name, or run: toolcell plugin:update {name}"
             )));
         }
-        let mut editor = PluginEditor::new(&now.text, name)?;
+        let text =
+            if now.config.id.is_some() { now.text.clone() } else { with_id(&now.text, &self.project_id)? };
+        let mut editor = PluginEditor::new(&text, name)?;
         editor.create()?;
         self.keys.iter().try_for_each(|(key, value)| editor.set(&[], key, value))?;
         let mut granted = edit::add(project, &mut editor, &PluginConfig::default(), &self.flags)?;
@@ -104,6 +111,18 @@ impl NewTable {
         let table = edit::find(&config, name)?.clone();
         Ok(Draft { text, config, table, granted })
     }
+}
+
+/// `text` with a line for `id` below the one for `version`, or else at the top. All else stays as it is.
+fn with_id(text: &str, id: &str) -> Result<String, Error> {
+    let body = text.trim_start_matches('\u{feff}');
+    let document = toml_edit::Document::parse(body).map_err(|error| Error::new(error.to_string()))?;
+    let line_end = |end: usize| body[end..].find('\n').map_or(body.len(), |length| end + length + 1);
+    let at = document.get("version").and_then(toml_edit::Item::span).map_or(0, |span| line_end(span.end));
+    let (above, below) = text.split_at(text.len() - body.len() + at);
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let gap = if at == 0 || above.ends_with('\n') { "" } else { newline };
+    Ok(format!("{above}{gap}id = \"{id}\"{newline}{below}"))
 }
 
 impl Draft {
@@ -207,6 +226,15 @@ impl Addition {
             })?;
             files::save_config(host, &draft.text)
         })?;
+        // The state moves now, since the project's directory may be renamed before a plugin next loads.
+        if now.config.id.is_none() {
+            for plugin in &draft.config.plugins {
+                let moved = host.states.inherit(project, &self.table.project_id, &plugin.name);
+                moved.map_err(|error| {
+                    error.context(format!("`{name}` was added, but state has yet to move to the new `id`"))
+                })?;
+            }
+        }
         let is_granted =
             |offer: &Offer| offer.entry.as_ref().is_some_and(|entry| entry.is_in(project, &draft.table));
         let ungranted = self.offers.iter().filter(|offer| !is_granted(offer)).cloned().collect();

@@ -40,12 +40,17 @@ pub fn remove(builder: Builder, name: &str, removal: Removal) -> Result<Removed,
     let _turn = edit::lock(&host)?;
     let Snapshot { text, config, lock, .. } = Snapshot::read(&host)?;
     let owner = state::key(project, &config, &PluginConfig::default()).project;
-    let (is_pinned, has_state) = (lock.plugins.contains_key(name), states.has_any(&owner, name)?);
+    // State that has not yet moved to the project's id would come back with the next call.
+    let owners: Vec<_> = state::former_owner(project, &owner).into_iter().chain([owner]).collect();
+    let is_pinned = lock.plugins.contains_key(name);
     // A cloned repository must not make us speak to a server of its choice.
     let subject = lock.plugins.get(name).map(|pin| pin.digest.to_string()).unwrap_or_default();
     let approvals = Approvals::load(&host.home, &project.root)?;
     let is_approved = |reach: &Reach| host.builder.trust || approvals.covers(name, &subject, reach);
-    let server = host.states.server(&config)?.filter(|_| with_state);
+    let server = host.states.server(&config)?;
+    // The server is asked only to delete, so that a plugin can be removed while the server is down.
+    let keeps_state_on_server = server.is_some() && edit::find(&config, name).is_ok_and(|table| table.state);
+    let server = server.filter(|_| with_state);
     if let Some((_, Some(reach))) = &server
         && !is_approved(reach)
     {
@@ -53,7 +58,13 @@ pub fn remove(builder: Builder, name: &str, removal: Removal) -> Result<Removed,
             "nobody has approved `{reach}` for `{name}`; to delete its state there, add --trust"
         )));
     }
-    let deletes_state = with_state && (has_state || server.is_some());
+    let server = server.map(|(server, _)| server);
+    let mut has_state = false;
+    for owner in &owners {
+        has_state |= states.has_any(owner, name)?;
+        has_state |= server.as_ref().map_or(Ok(false), |server| server.has_any(owner, name))?;
+    }
+    let deletes_state = with_state && has_state;
     let table = match edit::find(&config, name) {
         Err(error) if !is_pinned && !deletes_state => return Err(error),
         found => found.ok().filter(|_| with_plugin),
@@ -71,7 +82,7 @@ pub fn remove(builder: Builder, name: &str, removal: Removal) -> Result<Removed,
     let mut editor = PluginEditor::new(&text, name)?;
     let add_again = table.and_then(|table| add_command(project, table, editor.get("verify-key")));
     let table = table.map(|_| editor.delete()).transpose()?;
-    files::all_or_nothing(&host, || {
+    let had_results = files::all_or_nothing(&host, || {
         if table.is_some() {
             files::save_config(&host, &editor.finish())?;
         }
@@ -79,11 +90,16 @@ pub fn remove(builder: Builder, name: &str, removal: Removal) -> Result<Removed,
             Lock::update(&host.home, &project.root, |lock| Ok(lock.plugins.shift_remove(name)))?;
             Approvals::forget(&host.home, &project.root, name)?;
         }
-        server.as_ref().map_or(Ok(()), |(server, _)| server.delete_all(&owner, name))?;
-        if deletes_state { states.delete_all(&owner, name) } else { Ok(()) }
+        for owner in owners.iter().filter(|_| deletes_state) {
+            server.as_ref().map_or(Ok(()), |server| server.delete_all(owner, name))?;
+            states.delete_all(owner, name)?;
+        }
+        // A plugin without state keeps its results under the project's directory, whatever the id.
+        Ok(with_state && states.delete_results(&state::directory(project), name)?)
     })?;
-    let state_kept = has_state && !with_state;
-    Ok(Removed { name: name.to_owned(), table, state_deleted: deletes_state, state_kept, add_again })
+    let state_deleted = deletes_state || had_results;
+    let state_kept = !with_state && (has_state || keeps_state_on_server);
+    Ok(Removed { name: name.to_owned(), table, state_deleted, state_kept, add_again })
 }
 
 fn add_command(project: &Project, table: &PluginConfig, verify_key: Option<String>) -> Option<String> {

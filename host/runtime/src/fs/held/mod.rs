@@ -5,6 +5,7 @@
 
 mod commit;
 mod journal;
+mod masks;
 mod overlay;
 mod plan;
 mod preview;

@@ -1,0 +1,93 @@
+//! Notes on calls that have not ended yet, from which a killed call still gets its record.
+//!
+//! A call that is about to have an effect makes a file, keeps it locked, and appends a line for each effect.
+//! It removes the file once its record is in the log. So a file that nobody has locked is a dead process's.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use toolcell_core::{AuditRecord, Error};
+
+use crate::files::{self, cannot};
+
+/// The notes on one call. If they are dropped and not removed, the next reader puts the call on record.
+pub struct RunningCall {
+    file: File,
+    path: PathBuf,
+}
+
+impl RunningCall {
+    pub(super) fn create(directory: &Path) -> Result<Self, Error> {
+        files::create_private_dir(directory)?;
+        let failed = cannot("write in", directory);
+        let created = tempfile::Builder::new().prefix("call-").tempfile_in(directory).map_err(failed)?;
+        let (file, path) = created.keep().map_err(|error| failed(error.error))?;
+        file.lock().map_err(failed)?;
+        Ok(Self { file, path })
+    }
+
+    /// The first note describes the call, and each adds its lists to those before it.
+    pub fn note(&mut self, note: &AuditRecord) -> Result<(), Error> {
+        self.file.write_all(super::line(note)?.as_bytes()).map_err(cannot("write", &self.path))
+    }
+
+    /// Removes the notes of a call whose record is in the log.
+    pub fn remove(self) -> Result<(), Error> {
+        fs::remove_file(&self.path).map_err(cannot("remove", &self.path))
+    }
+
+    /// The calls in `directory` whose processes have died, each with the record that its notes add up to.
+    pub(super) fn abandoned(directory: &Path) -> io::Result<Vec<(Self, AuditRecord)>> {
+        let entries = match fs::read_dir(directory) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries?,
+        };
+        let mut abandoned = Vec::new();
+        for entry in entries {
+            let Some(call) = Self::take_over(entry?.path())? else { continue };
+            // A file with no note may be a live call's, which has made it and is about to lock it.
+            if let Some(record) = call.record()? {
+                abandoned.push((call, record));
+            }
+        }
+        abandoned.sort_by(|(_, one), (_, other)| one.time.cmp(&other.time));
+        Ok(abandoned)
+    }
+
+    /// None if the call is still running, or has ended since the directory was listed.
+    fn take_over(path: PathBuf) -> io::Result<Option<Self>> {
+        let file = match File::open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            file => file?,
+        };
+        match file.try_lock() {
+            Ok(()) => Ok((file.metadata()?.nlink() > 0).then_some(Self { file, path })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn record(&self) -> io::Result<Option<AuditRecord>> {
+        let mut whole: Option<AuditRecord> = None;
+        for line in BufReader::new(&self.file).split(b'\n') {
+            // The kill may have cut the last note short.
+            let Ok(note) = serde_json::from_slice::<AuditRecord>(&line?) else { continue };
+            let Some(record) = &mut whole else {
+                whole = Some(note);
+                continue;
+            };
+            record.time = note.time;
+            record.duration_ms = note.duration_ms;
+            record.state_changed |= note.state_changed;
+            record.dropped = record.dropped.saturating_add(note.dropped);
+            for (list, more) in [(&mut record.requests, note.requests), (&mut record.written, note.written)] {
+                list.extend(more);
+                list.sort_unstable();
+                list.dedup();
+            }
+        }
+        Ok(whole)
+    }
+}
