@@ -1,10 +1,13 @@
 //! HTTP rules and raw sockets. Every address here is a loopback server that the test starts.
 
-use std::net::UdpSocket;
+use std::io::{Read, Write};
+use std::net::{TcpListener, UdpSocket};
+use std::sync::mpsc;
+use std::thread;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Project, Server};
+use crate::support::{Outcome, PATIENCE, Project, Server, assert_contains};
 
 fn allowing(rule: &str) -> Project {
     Project::with("probe", &format!("http = ['{rule}']")).trusted()
@@ -131,6 +134,89 @@ fn a_guest_cannot_disguise_the_destination() {
     send(&granted, "/", json!([["host", ungranted]])).not_ok();
     assert_eq!((server.connections(), other.connections()), (0, 0));
     send(&granted, "/", json!([])).ok();
+}
+
+#[test]
+fn no_spelling_of_an_overriding_header_is_sent() {
+    let server = Server::start();
+    let removed = "X-HTTP-Method-Override X_HTTP_Method_Override x.http.method X-Method-Override X-Method Forwarded \
+        X-Host X-Original-Host X-Original-URI X_Original_URL X-Rewrite-URL X-Forwarded-Method X-Forwarded-Uri \
+        X-Forwarded-Prefix X_Forwarded_Host X-Forwarded-For X-HTTP-Host-Override X-Envoy-Original-Path \
+        Script_Name Path_Info Proxy Content_Length Transfer_Encoding";
+    let kept = "X-Request-Id X_Api_Version X-Original-Filename X-Host-Id Accept Destination";
+    let headers: Vec<_> = removed.split(' ').chain(kept.split(' ')).map(|name| [name, "1"]).collect();
+    allowing(&format!("GET {}", server.url("")))
+        .call("fetch", json!({"url": server.url("/"), "headers": headers}))
+        .ok();
+    let seen = server.requests().remove(0);
+    removed.split(' ').for_each(|name| assert_eq!(seen.header(name), None, "{name}"));
+    kept.split(' ').for_each(|name| assert_eq!(seen.header(name), Some("1"), "{name}"));
+}
+
+#[test]
+fn no_other_spelling_of_a_secrets_header_is_sent() {
+    let server = Server::start();
+    let secret = format!("{{ from-env = 'TOKEN', header = 'Api_Key', send-to = '{}' }}", server.url(""));
+    let table = format!("http = ['{}']\nsecrets.token = {secret}", server.url(""));
+    let project = Project::with("probe", &table).trusted().with_env("TOKEN", "fake-token-for-a-test");
+    let headers = json!([["api-key", "mine"], ["api.key", "mine"], ["api-key-id", "mine"]]);
+    project.call("fetch", json!({"url": server.url("/"), "headers": headers})).ok();
+    let seen = server.requests().remove(0);
+    assert_eq!(
+        ["api_key", "api-key", "api.key", "api-key-id"].map(|name| seen.header(name)),
+        [Some("fake-token-for-a-test"), None, None, Some("mine")]
+    );
+}
+
+#[test]
+fn a_body_of_its_declared_length_is_sent_before_it_is_finished() {
+    let server = Server::start();
+    let post =
+        json!({"url": server.url("/"), "headers": [["content-length", "4"]], "body": "body", "rest": ""});
+    assert_eq!(allowing(&server.url("")).call("post_unfinished", post).ok(), "hello");
+    assert_eq!(server.requests()[0].body, "body");
+}
+
+/// Posts `first` to a server that begins its answer at once, and ends it when the request has ended as `ending`.
+/// Gives the call's outcome, and all that the server received.
+fn post_unfinished(headers: Value, rest: Option<&str>, ending: &'static str) -> (Outcome, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let (sender, seen) = mpsc::channel();
+    thread::spawn(move || {
+        let (mut socket, mut received) = (listener.accept().unwrap().0, String::new());
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        for (awaited, reply) in [("first", "HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\n"), (ending, "done")]
+        {
+            let mut byte = [0];
+            while !received.ends_with(awaited) && socket.read_exact(&mut byte).is_ok() {
+                received.push(byte[0].into());
+            }
+            // A client that has hung up is what one test is about.
+            let _ = socket.write_all(reply.as_bytes());
+        }
+        sender.send(received).unwrap();
+    });
+    let post = json!({"url": url, "headers": headers, "body": "first", "rest": rest});
+    (allowing(&url).call("post_unfinished", post), seen.recv_timeout(PATIENCE).unwrap())
+}
+
+#[test]
+fn a_guest_may_wait_for_the_response_in_the_middle_of_its_body() {
+    let (outcome, received) = post_unfinished(json!([]), Some("rest"), "0\r\n\r\n");
+    assert_eq!(outcome.ok(), "done");
+    assert!(received.ends_with("\r\n\r\n5\r\nfirst\r\n4\r\nrest\r\n0\r\n\r\n"), "{received:?}");
+
+    let (outcome, received) = post_unfinished(json!([["content-length", "9"]]), Some("rest"), "rest");
+    assert_eq!(outcome.ok(), "done");
+    assert_contains(&received, &["content-length: 9", "\r\n\r\nfirstrest"]);
+}
+
+#[test]
+fn the_body_of_a_guest_that_dies_is_not_sent_as_complete() {
+    let (outcome, received) = post_unfinished(json!([]), None, "0\r\n\r\n");
+    outcome.error("crashed");
+    assert!(received.ends_with("5\r\nfirst\r\n"), "{received:?}");
 }
 
 #[test]

@@ -27,6 +27,8 @@ const MIN_TRANSFER_BYTES: usize = 16 << 20;
 pub struct Sandbox {
     pub authority: Arc<Authority>,
     pub record: Arc<Record>,
+    /// Dropped before `table`, so that no upload takes the end of the call for the end of its body.
+    gate: Gate,
     pub table: ResourceTable,
     pub files: Files,
     /// Whether its clocks and random numbers are fixed.
@@ -34,7 +36,6 @@ pub struct Sandbox {
     /// Built when the guest first needs it, which a pure function never does.
     wasi: Option<WasiCtx>,
     http: WasiHttpCtx,
-    gate: Gate,
     memory: MemoryBudget,
     pace: Arc<Pace>,
 }

@@ -1,10 +1,13 @@
 //! Sends an admitted request, and meters what goes each way.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use http::header::{CONTENT_LENGTH, LOCATION};
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use http::HeaderValue;
+use http::header::{CONTENT_LENGTH, LOCATION, TRANSFER_ENCODING};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -15,21 +18,16 @@ use url::Url;
 use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody};
 
 use super::client::{Clients, wasi_error};
-use super::secrets;
+use super::upload::{self, Gathered};
+use super::{headers, secrets};
 use crate::touched::Touch;
 use crate::{Record, failure, lock};
 
 const MAX_UPLOAD_BYTES: u64 = 64 << 20;
 const MAX_OPEN_REQUESTS: usize = 64;
-/// Some servers take the method, path or host from these, in place of the ones that were checked.
-const OVERRIDING_HEADERS: [&str; 6] = [
-    "x-http-method",
-    "x-http-method-override",
-    "x-method-override",
-    "x-original-url",
-    "x-rewrite-url",
-    "x-forwarded-host",
-];
+
+/// What the guest has yet to write of a request's body.
+type Upload = BoxStream<'static, Result<Bytes, HttpError>>;
 
 /// All of one call's requests.
 pub struct Traffic {
@@ -40,6 +38,7 @@ pub struct Traffic {
     open: Arc<Semaphore>,
     uploaded: AtomicU64,
     downloaded: AtomicU64,
+    call_has_ended: AtomicBool,
 }
 
 async fn within<T>(
@@ -64,7 +63,12 @@ impl Traffic {
             open,
             uploaded: 0.into(),
             downloaded: 0.into(),
+            call_has_ended: false.into(),
         }
+    }
+
+    pub fn note_call_ended(&self) {
+        self.call_has_ended.store(true, Ordering::SeqCst);
     }
 
     /// Counts a request as open, until its response is dropped.
@@ -83,8 +87,9 @@ impl Traffic {
         options: RequestOptions,
     ) -> Result<http::Response<WasiBody>, HttpError> {
         let line = request_line(request.method().as_str(), &url);
-        let mut request = self.outgoing(url.clone(), request).await?;
+        let (mut request, unfinished) = self.outgoing(url.clone(), request).await?;
         secrets::add(&self.authority, &mut request).map_err(|denial| self.refuse(denial))?;
+        headers::remove_rivals_of_secrets(request.headers_mut());
         let client =
             self.clients.get(&self.authority.grant().http, &url).map_err(|error| wasi_error(&error))?;
         self.record.touch(
@@ -116,27 +121,26 @@ impl Traffic {
 
         let pause = options.between_bytes_timeout;
         let scrubbing = (!scrubber.is_empty()).then(|| scrubber.stream());
-        let chunks = futures_util::stream::try_unfold(
-            Some((self, response, slot, scrubbing)),
-            move |state| async move {
-                let Some((traffic, mut response, slot, mut scrubbing)) = state else { return Ok(None) };
-                loop {
-                    let chunk = within(pause, HttpError::ConnectionReadTimeout, response.chunk()).await?;
-                    let Some(mut chunk) = chunk.map_err(|_| HttpError::HttpResponseIncomplete)? else {
-                        let rest = scrubbing.map(ScrubbedStream::finish).filter(|rest| !rest.is_empty());
-                        return Ok(rest.map(|rest| (Frame::data(rest.into()), None)));
-                    };
-                    traffic.count_download(chunk.len())?;
-                    if let Some(scrubbing) = &mut scrubbing {
-                        chunk = scrubbing.push(&chunk).into();
-                    }
-                    if !chunk.is_empty() {
-                        return Ok(Some((Frame::data(chunk), Some((traffic, response, slot, scrubbing)))));
-                    }
+        // Dropping a body that the guest has not finished yet would make its last flush fail.
+        let held = (slot, unfinished);
+        let chunks = stream::try_unfold(Some((self, response, held, scrubbing)), move |state| async move {
+            let Some((traffic, mut response, held, mut scrubbing)) = state else { return Ok(None) };
+            loop {
+                let chunk = within(pause, HttpError::ConnectionReadTimeout, response.chunk()).await?;
+                let Some(mut chunk) = chunk.map_err(|_| HttpError::HttpResponseIncomplete)? else {
+                    let rest = scrubbing.map(ScrubbedStream::finish).filter(|rest| !rest.is_empty());
+                    return Ok(rest.map(|rest| (Frame::data(rest.into()), None)));
+                };
+                traffic.count_download(chunk.len())?;
+                if let Some(scrubbing) = &mut scrubbing {
+                    chunk = scrubbing.push(&chunk).into();
                 }
-            },
-        );
-        let mut reply = http::Response::new(StreamBody::new(chunks).boxed_unsync());
+                if !chunk.is_empty() {
+                    return Ok(Some((Frame::data(chunk), Some((traffic, response, held, scrubbing)))));
+                }
+            }
+        });
+        let mut reply = http::Response::new(BodyExt::boxed_unsync(StreamBody::new(chunks)));
         (*reply.status_mut(), *reply.headers_mut()) = (status, headers);
         Ok(reply)
     }
@@ -146,40 +150,65 @@ impl Traffic {
         HttpError::HttpRequestDenied
     }
 
-    /// The body is gathered first, so that its length is ours to state and no trailer is sent.
+    /// The request to send, and the guest's end of a body that it has written in full but may not have finished.
     async fn outgoing(
-        &self,
+        self: &Arc<Self>,
         url: Url,
         request: http::Request<WasiBody>,
-    ) -> Result<reqwest::Request, HttpError> {
-        let (mut parts, mut body) = request.into_parts();
-        let declared_length = parts.headers.remove(CONTENT_LENGTH);
-        for name in OVERRIDING_HEADERS {
-            parts.headers.remove(name);
-        }
+    ) -> Result<(reqwest::Request, Option<Upload>), HttpError> {
+        let (mut parts, body) = request.into_parts();
+        let declared_length: Option<u64> =
+            parts.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+        headers::remove_overrides(&mut parts.headers);
         let has_body =
             declared_length.is_some() || !matches!(parts.method, http::Method::GET | http::Method::HEAD);
         let mut request = reqwest::Request::new(parts.method, url);
-        if has_body {
-            let mut bytes = Vec::new();
-            while let Some(frame) = body.frame().await {
-                let data = frame?.into_data().unwrap_or_default();
-                if self.uploaded.fetch_add(data.len() as u64, Ordering::Relaxed) + data.len() as u64
-                    > MAX_UPLOAD_BYTES
-                {
-                    self.record.pass_limit(failure::fixed_limit(format!(
-                        "{} uploaded",
-                        failure::size(MAX_UPLOAD_BYTES)
-                    )));
-                    return Err(HttpError::HttpRequestBodySize(None));
-                }
-                bytes.extend_from_slice(&data);
-            }
-            parts.headers.insert(CONTENT_LENGTH, bytes.len().into());
-            *request.body_mut() = Some(bytes.into());
-        }
         *request.headers_mut() = parts.headers;
-        Ok(request)
+        if !has_body {
+            return Ok((request, None));
+        }
+        let mut rest = self.clone().metered(body);
+        match upload::gather(&mut rest, declared_length).await? {
+            Gathered::Whole(bytes) => {
+                request.headers_mut().insert(CONTENT_LENGTH, bytes.len().into());
+                *request.body_mut() = Some(bytes.into());
+                Ok((request, Some(rest)))
+            }
+            Gathered::Beginning(bytes) => {
+                match declared_length {
+                    Some(length) => request.headers_mut().insert(CONTENT_LENGTH, length.into()),
+                    None => {
+                        request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"))
+                    }
+                };
+                let whole = stream::iter([Ok(Bytes::from(bytes))]).chain(rest);
+                *request.body_mut() = Some(reqwest::Body::wrap_stream(whole));
+                Ok((request, None))
+            }
+        }
+    }
+
+    /// The bytes of a request's body, counted against the limit. Trailers are left out.
+    fn metered(self: Arc<Self>, body: WasiBody) -> Upload {
+        Box::pin(stream::try_unfold((self, body), |(traffic, mut body)| async move {
+            let Some(frame) = body.frame().await else {
+                // wasmtime ends the body of a dead guest as if it were complete, and a server must not take it so.
+                let was_cut_short = traffic.call_has_ended.load(Ordering::SeqCst);
+                return if was_cut_short { Err(HttpError::ConnectionTerminated) } else { Ok(None) };
+            };
+            let data = frame?.into_data().unwrap_or_default();
+            traffic.count_upload(data.len())?;
+            Ok(Some((data, (traffic, body))))
+        }))
+    }
+
+    fn count_upload(&self, bytes: usize) -> Result<(), HttpError> {
+        if self.uploaded.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64 > MAX_UPLOAD_BYTES {
+            self.record
+                .pass_limit(failure::fixed_limit(format!("{} uploaded", failure::size(MAX_UPLOAD_BYTES))));
+            return Err(HttpError::HttpRequestBodySize(None));
+        }
+        Ok(())
     }
 
     fn count_download(&self, bytes: usize) -> Result<(), HttpError> {

@@ -2,7 +2,9 @@
 
 mod client;
 mod exchange;
+mod headers;
 mod secrets;
+mod upload;
 
 use std::sync::Arc;
 
@@ -32,6 +34,12 @@ impl Gate {
             return Err(self.0.refuse(authority.http_denial(method, &url, cause)));
         }
         Ok(url)
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        self.0.note_call_ended();
     }
 }
 
