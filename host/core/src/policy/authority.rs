@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use url::Url;
@@ -69,6 +69,8 @@ pub struct Authority {
     pub limits: Limits,
     /// Whether its writes take effect at once, and not when it succeeds.
     pub direct_writes: bool,
+    /// The real paths that were put into the call's arguments in place of what the caller wrote.
+    pub bound_paths: Vec<PathBuf>,
     grant: Arc<Grant>,
 }
 
@@ -82,6 +84,7 @@ impl Authority {
             env: grant.env.clone(),
             secrets: grant.secrets.clone(),
             direct_writes: grant.direct_writes,
+            bound_paths: Vec::new(),
             state: grant.state.then_some(Access::Write),
             limits,
             grant,

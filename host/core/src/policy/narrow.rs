@@ -89,7 +89,15 @@ impl ToolPolicy {
 
     /// One call's authority. Each bound path in `arguments` is replaced by its real one.
     pub fn bind(&self, arguments: &mut Value, locate: Locate<'_>) -> Result<Authority, Refusal> {
-        let (authority, denials) = self.narrow(Some(arguments), locate).map_err(Refusal::Invalid)?;
+        let (mut authority, denials) = self.narrow(Some(arguments), locate).map_err(Refusal::Invalid)?;
+        for need in
+            self.bound().filter(|need| matches!(need.capability, Capability::Read | Capability::Write))
+        {
+            if let Target::Argument(name) = need.target() {
+                let paths = literals(arguments, name, need).map_err(Refusal::Invalid)?;
+                authority.bound_paths.extend(paths.into_iter().map(|path| Path::new(path).to_owned()));
+            }
+        }
         if denials.is_empty() { Ok(authority) } else { Err(Refusal::Denied(denials)) }
     }
 

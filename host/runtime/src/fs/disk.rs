@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt, SystemTimeSpec};
-use cap_std::fs::{Dir, FileType, Metadata, MetadataExt};
+use cap_std::fs::{Dir, FileType, Metadata, MetadataExt, OpenOptionsExt};
 use rustix::io::Errno;
 
 use super::tree::{Contents, Kind, OpenOptions, Stat, Times, Tree};
@@ -82,6 +82,13 @@ pub fn open_file(path: &Path, wanted: OpenOptions) -> io::Result<File> {
     Ok(file.into_std())
 }
 
+/// Makes a file that only its owner can open.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    let (dir, name) = parent_of(path)?;
+    let mut options = cap_std::fs::OpenOptions::new();
+    Ok(dir.open_with(name, options.read(true).write(true).create_new(true).mode(0o600))?.into_std())
+}
+
 /// Fails as an attempt to change `path` would.
 pub fn check_writable(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?)
@@ -97,6 +104,15 @@ pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
             Err(_) => from_dir.rename(from, &to_dir, to),
         },
         renamed => Ok(renamed?),
+    }
+}
+
+/// Swaps what two names stand for, in one step. False if the file system cannot do that.
+pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
+    let ((one_dir, one), (other_dir, other)) = (parent_of(one)?, parent_of(other)?);
+    match rustix::fs::renameat_with(&one_dir, one, &other_dir, other, rustix::fs::RenameFlags::EXCHANGE) {
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
+        exchanged => Ok(exchanged.map(|()| true)?),
     }
 }
 
@@ -149,6 +165,12 @@ impl Tree for Disk {
 
     fn open(&mut self, path: &Path, wanted: OpenOptions) -> io::Result<Arc<Contents>> {
         Ok(Contents::new(open_file(path, wanted)?, Arc::default()))
+    }
+
+    fn sync_dir(&self, path: &Path) -> io::Result<()> {
+        use rustix::fs::{Mode, OFlags};
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        Ok(rustix::fs::fsync(rustix::fs::openat(open_dir(path)?, ".", flags, Mode::empty())?)?)
     }
 
     fn create_dir(&mut self, path: &Path) -> io::Result<()> {

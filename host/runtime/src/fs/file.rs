@@ -1,11 +1,13 @@
 //! An open file, and streams over it. Only regular files open, so their I/O is done in place.
 
 use std::fs::File;
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use rustix::io::Errno;
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
@@ -42,8 +44,11 @@ impl OpenFile {
     /// With no offset, appends. A hole counts as written.
     pub fn write(&self, bytes: &[u8], offset: Option<u64>) -> Result<()> {
         let file = self.for_writing()?;
+        let Some(offset) = offset else {
+            self.quota.write(bytes.len() as u64)?;
+            return append(file, bytes).map_err(|error| self.quota.write_failed(error));
+        };
         let size = file.metadata()?.len();
-        let offset = offset.unwrap_or(size);
         self.quota.write(offset.saturating_sub(size).saturating_add(bytes.len() as u64))?;
         file.write_all_at(bytes, offset).map_err(|error| self.quota.write_failed(error))
     }
@@ -53,6 +58,16 @@ impl OpenFile {
         self.quota.write(size.saturating_sub(file.metadata()?.len()))?;
         file.set_len(size).map_err(|error| self.quota.write_failed(error))
     }
+}
+
+/// Lets the kernel find the end of the file, so that two appenders never write at one offset.
+fn append(mut file: &File, bytes: &[u8]) -> io::Result<()> {
+    // The flag cannot stay, because on Linux it would turn a write at an offset into an append too.
+    let flags = fcntl_getfl(file)?;
+    fcntl_setfl(file, flags | OFlags::APPEND)?;
+    let written = file.write_all(bytes);
+    fcntl_setfl(file, flags)?;
+    written
 }
 
 impl From<FileError> for StreamError {

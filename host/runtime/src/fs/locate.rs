@@ -1,11 +1,14 @@
 //! Takes a guest's path to a real one, and holds it against the call's authority.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use rustix::io::Errno;
 use toolcell_core::Cause;
 use toolcell_core::policy::Access;
 
+use super::directories::OpenDirectory;
+use super::reading::Reading;
 use super::resolve::{Resolved, grantable, resolve};
 use super::tree::Kind;
 use super::{Files, Result};
@@ -17,7 +20,7 @@ const MAX_PATH_BYTES: usize = 4096;
 pub enum Base {
     /// `/`, under which a path may be relative to the project or absolute on the host.
     Preopen,
-    Directory(PathBuf),
+    Directory(Arc<OpenDirectory>),
 }
 
 /// What an operation does to the path.
@@ -39,16 +42,23 @@ impl Files {
             _ => {}
         }
         let root = &self.authority.files.grant().root;
+        let opened;
         let (start, path, outside) = match base {
             Base::Directory(_) if path.starts_with('/') => return Err(Errno::PERM.into()),
-            Base::Directory(directory) => (directory.as_path(), Path::new(path), None),
+            Base::Directory(directory) => {
+                opened = directory.path().ok_or(Errno::NOENT)?;
+                (opened.as_path(), Path::new(path), None)
+            }
             Base::Preopen => {
                 let path = Path::new(path.trim_start_matches('/'));
                 let absolute = Path::new("/").join(path);
-                if self.means_absolute(path, &absolute) {
-                    (Path::new("/"), path, None)
-                } else {
-                    (root.as_path(), path, Some(absolute))
+                match self.reading(path, &absolute, intent) {
+                    Reading::Absolute => (Path::new("/"), path, None),
+                    Reading::Relative => (root.as_path(), path, Some(absolute)),
+                    Reading::Ambiguous => {
+                        self.record.note_shortage(self.ambiguity(path));
+                        return Err(Errno::ACCESS.into());
+                    }
                 }
             }
         };
@@ -66,26 +76,6 @@ impl Files {
             (Ok(()), Some(broken)) => Err(broken.into()),
             (Ok(()), None) => Ok(found),
         }
-    }
-
-    /// wasi-libc hands `/a/b` and `a/b` over alike. The root's and the grants' real paths win.
-    fn means_absolute(&self, path: &Path, absolute: &Path) -> bool {
-        let grant = self.authority.files.grant();
-        let granted =
-            grant.paths.iter().chain(&grant.untrusted).flat_map(|granted| [&granted.real, &granted.named]);
-        let mut anchors = granted.chain([&grant.root]);
-        let Some(first) = path.iter().next().filter(|first| *first != "." && *first != "..") else {
-            return false;
-        };
-        anchors.any(|anchor| match anchor.parent() {
-            Some(_) if absolute.starts_with(anchor) => true,
-            Some(_) => anchor.starts_with(absolute) && path.iter().count() > 1 && !self.in_project(first),
-            None => !self.in_project(first) && self.tree.peek(&anchor.join(first)).is_ok(),
-        })
-    }
-
-    fn in_project(&self, name: &std::ffi::OsStr) -> bool {
-        self.tree.peek(&self.authority.files.grant().root.join(name)).is_ok()
     }
 
     /// A path that names nothing in the project, but something on the host, was meant as the host's.

@@ -1,10 +1,12 @@
 //! The guest's file operations, each checked against the call's authority.
 
+mod directories;
 mod disk;
 mod file;
 mod held;
 mod locate;
 mod quota;
+mod reading;
 mod resolve;
 mod tree;
 mod wasi;
@@ -17,6 +19,7 @@ use rustix::io::Errno;
 use toolcell_core::policy::{Access, Authority};
 use toolcell_core::{Cause, ToolError};
 
+use self::directories::OpenDirectories;
 use self::disk::Disk;
 use self::file::OpenFile;
 use self::held::Overlay;
@@ -65,6 +68,7 @@ pub struct Files {
     record: Arc<Record>,
     quota: Arc<Quota>,
     tree: Box<dyn Tree>,
+    directories: OpenDirectories,
 }
 
 impl Files {
@@ -75,7 +79,7 @@ impl Files {
         } else {
             Box::new(Disk)
         };
-        Self { authority, record, quota, tree }
+        Self { authority, record, quota, tree, directories: OpenDirectories::default() }
     }
 
     pub fn into_held(self) -> Option<HeldWrites> {
@@ -95,7 +99,9 @@ impl Files {
         let refusal = match found.kind {
             Some(_) if options.create && options.exclusive => Errno::EXIST,
             Some(Kind::Directory) if changes => Errno::ISDIR,
-            Some(Kind::Directory) => return Ok(Descriptor::Directory(Base::Directory(found.real))),
+            Some(Kind::Directory) => {
+                return Ok(Descriptor::Directory(Base::Directory(self.directories.open(found.real))));
+            }
             Some(Kind::Link) => Errno::LOOP,
             None if !options.create || only_directory => {
                 self.tree.note_missing(&found.real);
@@ -200,7 +206,19 @@ impl Files {
     fn remove_dir(&mut self, base: &Base, path: &str) -> Result<()> {
         let found = self.locate(base, without_trailing_slash(path), false, Intent::Change)?;
         let done = self.tree.remove_dir(&found.real);
-        self.changed(done, &[&found.real])
+        self.changed(done, &[&found.real])?;
+        self.directories.note_removed(&found.real);
+        Ok(())
+    }
+
+    fn sync_dir(&self, base: &Base) -> Result<()> {
+        match base {
+            // The project itself may lie outside the call's grant.
+            Base::Preopen => Ok(self.tree.sync_dir(&self.authority.files.grant().root)?),
+            Base::Directory(_) => {
+                Ok(self.tree.sync_dir(&self.locate(base, ".", true, Intent::Look)?.real)?)
+            }
+        }
     }
 
     fn remove_file(&mut self, base: &Base, path: &str) -> Result<()> {
@@ -228,7 +246,9 @@ impl Files {
             Some(Kind::File | Kind::Special) => {}
         }
         let done = self.tree.rename(&from.real, &to.real);
-        self.changed(done, &[&from.real, &to.real])
+        self.changed(done, &[&from.real, &to.real])?;
+        self.directories.note_renamed(&from.real, &to.real);
+        Ok(())
     }
 
     /// Moving a directory writes all that is in it, at both ends.

@@ -76,6 +76,10 @@ pub trait Tree: Send {
     fn open(&mut self, path: &Path, options: OpenOptions) -> io::Result<Arc<Contents>>;
     /// Learns that the guest tried to open `path`, and was told that nothing is there.
     fn note_missing(&mut self, _path: &Path) {}
+    /// Makes a directory's entries outlast a power cut. A tree that holds writes back does so when it commits.
+    fn sync_dir(&self, _path: &Path) -> io::Result<()> {
+        Ok(())
+    }
     fn create_dir(&mut self, path: &Path) -> io::Result<()>;
     fn remove_dir(&mut self, path: &Path) -> io::Result<()>;
     fn remove_file(&mut self, path: &Path) -> io::Result<()>;

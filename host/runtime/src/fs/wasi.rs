@@ -157,6 +157,13 @@ impl types::HostDescriptor for Sandbox {
         open: OpenFlags,
         flags: DescriptorFlags,
     ) -> FsResult<Fd> {
+        let synced = DescriptorFlags::FILE_INTEGRITY_SYNC
+            | DescriptorFlags::DATA_INTEGRITY_SYNC
+            | DescriptorFlags::REQUESTED_WRITE_SYNC;
+        // wasmtime-wasi gives the same answer, so guests are prepared for it.
+        if flags.intersects(synced) {
+            return Err(ErrorCode::Unsupported.into());
+        }
         let options = OpenOptions {
             write: flags.contains(DescriptorFlags::WRITE),
             create: open.contains(OpenFlags::CREATE),
@@ -199,8 +206,8 @@ impl types::HostDescriptor for Sandbox {
 
     fn sync(&mut self, fd: Fd) -> FsResult<()> {
         match self.descriptor(&fd)? {
-            Descriptor::File(open) if open.writable => Ok(open.contents.file().sync_all()?),
-            _ => Ok(()),
+            Descriptor::File(open) => Ok(open.contents.file().sync_all()?),
+            Descriptor::Directory(base) => Ok(self.files.sync_dir(&base)?),
         }
     }
 
