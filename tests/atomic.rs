@@ -1,8 +1,12 @@
 //! A failed call changes nothing.
 
+#[cfg(target_os = "linux")]
+mod attributes;
 mod crashes;
 mod model;
 mod previews;
+#[cfg(target_os = "linux")]
+mod writers;
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
@@ -90,6 +94,26 @@ fn direct_writes_stay_and_need_no_copy() {
         .call("try_fs", json!({"steps": [{"unlink-file-at": "big"}], "then_panic": true}))
         .error("crashed");
     assert!(!project.exists("big"));
+}
+
+#[test]
+fn direct_appends_from_several_processes_lose_no_line() {
+    let project = Project::with("probe", "write = ['.']\nwrites = 'direct'");
+    project.write("log", "");
+    let mut servers = [(); 4].map(|()| project.serve(&[]));
+    let lines = json!({"path": "log", "line": "line\n", "times": 20_000});
+    let calls = servers.each_mut().map(|server| server.start_call("append_lines", lines.clone()));
+    for (server, call) in servers.iter_mut().zip(calls) {
+        let result = server.result(call);
+        assert_ne!(result["isError"], true, "{result}");
+    }
+    assert!(project.read("log") == "line\n".repeat(80_000));
+
+    project.write("log", "abc");
+    project
+        .guest_steps(json!([{"open-at": ["log", ["write"]]}, {"append-via-stream": 1}, {"write": [0, 1]}]))
+        .ok();
+    assert_eq!(project.read("log"), "xbcx");
 }
 
 #[test]

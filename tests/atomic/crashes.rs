@@ -1,6 +1,9 @@
 //! Applying, when the host is killed or the disk fills. strace does either at one chosen system call.
 
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
@@ -10,6 +13,9 @@ use crate::support::{Project, Run, assert_contains};
 /// All that a commit does to the disk. A `?` lets an architecture lack one.
 const SYSTEM_CALLS: &str =
     "renameat2 ?renameat ?rename linkat unlinkat ?unlink mkdirat copy_file_range fsync fdatasync pwrite64";
+
+/// How many renames [`every_kind_of_change`] takes.
+const LAST_RENAME: usize = 11;
 
 fn reset(project: &Project) {
     let _ = fs::remove_dir_all(project.path("t"));
@@ -33,7 +39,7 @@ fn every_kind_of_change() -> Value {
 }
 
 /// Runs with `fault` at the `nth` use of one system call. None if there were fewer.
-fn with_fault(
+pub fn with_fault(
     project: &Project,
     arguments: &[&str],
     system_call: &str,
@@ -54,7 +60,7 @@ fn with_fault(
     ]);
     let run = project.finish(strace.args(arguments));
     let trace = fs::read_to_string(&trace).unwrap_or_else(|error| panic!("{error}: {}", run.stderr));
-    (run.status.is_none() || trace.contains("INJECTED")).then_some(run)
+    (run.status.is_none() || trace.contains("INJECTED") || trace.contains("SIGSTOP")).then_some(run)
 }
 
 /// Tries `fault` at every step of a call, and counts how often that left none and all of its changes.
@@ -128,7 +134,7 @@ fn half_applied() -> Project {
     let call = ["tool:call", "raw_fs", &every_kind_of_change().to_string()];
     reset(&project);
     project.run(&["tool:list"]).success();
-    with_fault(&project, &call, "renameat2", "signal=KILL", 9).unwrap();
+    with_fault(&project, &call, "renameat2", "signal=KILL", LAST_RENAME).unwrap();
     assert_eq!(project.read("t/edited"), "xxxted");
     project
 }
@@ -171,7 +177,7 @@ fn a_tree_that_was_moved_since_the_crash_is_reported() {
 
 #[test]
 fn a_kill_during_recovery_is_recovered_too() {
-    for nth in 1..=8 {
+    for nth in 1..LAST_RENAME {
         let project = half_applied();
         with_fault(&project, &["tool:list"], "renameat2", "signal=KILL", nth).unwrap();
         assert_eq!(project.run(&["tool:list"]).success().stderr, "");
@@ -179,6 +185,39 @@ fn a_kill_during_recovery_is_recovered_too() {
         reset(&project);
         assert_eq!(recovered, tree(project.path("t")), "{nth}");
     }
+}
+
+#[test]
+fn recovery_keeps_a_new_file_that_a_program_has_open_for_writing() {
+    let project = half_applied();
+    let mut log = fs::File::options().append(true).open(project.path("t/edited")).unwrap();
+    assert_contains(
+        &project.run(&["tool:list"]).success().stderr,
+        &["t/edited has been edited since, and is kept"],
+    );
+    log.write_all(b" later").unwrap();
+    assert_eq!(project.read("t/edited"), "xxxted later");
+}
+
+#[test]
+fn a_frozen_journal_that_stopped_halfway_through_an_exchange_is_undone() {
+    let project = Project::with("probe", "");
+    let mut journal = include_str!("../compat/journal-2.json").replace("/frozen/t", &project.path("t"));
+    // The tree as the kill left it. Inode numbers cannot be chosen, so the journal gets today's.
+    for (path, text, inode, nanoseconds) in [
+        ("t/.toolcell-commit-PVXliF3kSmcRVEnp-2", "old", 10510625, 692187062),
+        ("t/edited", "new", 10510785, 743469089),
+    ] {
+        project.write(path, text);
+        let file = fs::File::open(project.path(path)).unwrap();
+        file.set_permissions(fs::Permissions::from_mode(0o644)).unwrap();
+        file.set_modified(UNIX_EPOCH + Duration::new(1798557099, nanoseconds)).unwrap();
+        let now = file.metadata().unwrap().ino();
+        journal = journal.replace(&format!("\"inode\":{inode}"), &format!("\"inode\": {now}"));
+    }
+    project.write("../toolcell-home/data/commits/PVXliF3kSmcRVEnp/applying", journal);
+    assert_eq!(project.run(&["tool:list"]).success().stderr, "");
+    assert_eq!(tree(project.path("t")), [("edited".into(), Some("old".into()))].into());
 }
 
 #[test]
@@ -191,7 +230,7 @@ fn a_running_server_recovers_at_its_next_commit() {
         &["tool:call", "raw_fs", &every_kind_of_change().to_string()],
         "renameat2",
         "signal=KILL",
-        9,
+        LAST_RENAME,
     )
     .unwrap();
     client.call("write_file", json!({"path": "t/other", "text": ""}));

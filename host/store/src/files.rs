@@ -1,12 +1,20 @@
 //! File operations whose errors name the path.
 
+mod attributes;
+mod lease;
+
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
 use tempfile::NamedTempFile;
 use toolcell_core::Error;
+
+pub use self::attributes::inherit;
+pub use self::lease::{Lease, has_writer};
 
 /// For `map_err`: "cannot `action` `path`: cause".
 pub fn cannot<'a>(action: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + Copy + 'a {
@@ -30,25 +38,46 @@ pub fn temporary_beside(path: &Path) -> Result<NamedTempFile, Error> {
     NamedTempFile::new_in(directory).map_err(cannot("write in", directory))
 }
 
-/// Replaces `path` in one step, keeping its mode. A new file is private.
+/// Replaces one of toolcell's own files in one step. A new file is private.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    replace(path, temporary_beside(path)?, bytes)
-}
-
-/// As [`write_atomically`], but a new file gets the usual mode.
-pub fn write_shared(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let usual = fs::Permissions::from_mode(0o666);
-    let file = tempfile::Builder::new().permissions(usual).tempfile_in(path.parent().unwrap_or(path));
-    replace(path, file.map_err(|error| cannot("write", path)(error.kind().into()))?, bytes)
-}
-
-fn replace(path: &Path, mut file: NamedTempFile, bytes: &[u8]) -> Result<(), Error> {
-    let failed = cannot("write", path);
-    if let Ok(existing) = fs::metadata(path) {
-        file.as_file().set_permissions(existing.permissions()).map_err(failed)?;
+    let file = temporary_beside(path)?;
+    if let Ok(Some(old)) = open_if_there(path) {
+        // toolcell must be able to renew its data, also where a backup has linked it. The file then stays private.
+        let _ = inherit(&old, file.as_file());
     }
-    file.write_all(bytes).and_then(|()| file.as_file().sync_data()).map_err(failed)?;
-    file.persist(path).map(drop).map_err(|error| failed(error.error))
+    fill_and_rename(file, path, bytes).map_err(cannot("write", path))
+}
+
+/// Replaces one of the user's files in one step, changing only its contents. A new file gets the usual mode.
+///
+/// It refuses a file that a new one cannot stand in for, and one that another program has open for writing.
+pub fn write_shared(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let failed = cannot("write", path);
+    let old = open_if_there(path).map_err(failed)?;
+    let mode = fs::Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
+    let file = tempfile::Builder::new().permissions(mode).tempfile_in(path.parent().unwrap_or(path));
+    let file = file.map_err(|error| failed(error.kind().into()))?;
+    let succeed = |old: File| inherit(&old, file.as_file()).and_then(|()| Lease::take(old));
+    let _lease = old.map(succeed).transpose().map_err(|error| {
+        Error::new(format!("{}; put that right, or edit the file yourself", failed(error)))
+    })?;
+    fill_and_rename(file, path, bytes).map_err(failed)
+}
+
+/// None also for a symbolic link, since a rename replaces the link and leaves its target alone.
+fn open_if_there(path: &Path) -> io::Result<Option<File>> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = match rustix::fs::open(path, flags, Mode::empty()) {
+        Err(Errno::NOENT | Errno::LOOP) => return Ok(None),
+        opened => File::from(opened?),
+    };
+    Ok(file.metadata()?.is_file().then_some(file))
+}
+
+fn fill_and_rename(mut file: NamedTempFile, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    file.write_all(bytes)?;
+    file.as_file().sync_data()?;
+    file.into_temp_path().persist(path).map_err(|error| error.error)
 }
 
 /// Waits for the lock at `path`, which is held across processes until the file is dropped.

@@ -4,18 +4,18 @@
 //! file system, wherever toolcell's data is.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use toolcell_core::policy::{Authority, HOLDING_PREFIX};
 use toolcell_core::{Change, ErrorKind, ToolError, text};
+use toolcell_store::files::{self, Lease};
 
 use super::journal::{Journal, Move, MoveKind, Scratch};
 use super::overlay::Overlay;
 use super::plan::{Plan, Source, conflict};
-use super::{HeldWrites, preview};
+use super::{HeldWrites, preview, writers};
 use crate::Record;
 use crate::fs::disk::{self, Disk};
 use crate::fs::tree::{Kind, OpenOptions, Stat, Tree};
@@ -34,7 +34,10 @@ fn failed(path: &Path) -> impl Fn(io::Error) -> ToolError {
         ));
         if matches!(
             error.kind(),
-            io::ErrorKind::PermissionDenied | io::ErrorKind::ResourceBusy | io::ErrorKind::CrossesDevices
+            io::ErrorKind::PermissionDenied
+                | io::ErrorKind::ResourceBusy
+                | io::ErrorKind::CrossesDevices
+                | io::ErrorKind::Unsupported
         ) {
             failure.hint = Some("for a file that cannot be replaced by a new one, the user can set `writes = \"direct\"` on the plugin".into());
         }
@@ -45,6 +48,13 @@ fn failed(path: &Path) -> impl Fn(io::Error) -> ToolError {
 fn uncertain(problem: impl std::fmt::Display) -> ToolError {
     ToolError::new(ErrorKind::Uncertain, format!("the call's changes may be half applied: {problem}"))
         .with_hint("the next start or commit finishes or undoes them")
+}
+
+/// The failure of a commit that another program's change kept from being taken back in full.
+fn partly_undone(kept: &[String]) -> ToolError {
+    let message = format!("the call's changes could not be applied and were undone, but {}", kept.join("; "));
+    ToolError::new(ErrorKind::Uncertain, message)
+        .with_hint("nothing was lost; the user should compare these files")
 }
 
 impl HeldWrites {
@@ -74,7 +84,8 @@ impl HeldWrites {
             return Err(error);
         }
 
-        let mut commit = Commit { plan: &plan, overlay, scratch, journal: Journal::default() };
+        let mut commit =
+            Commit { plan: &plan, overlay, scratch, journal: Journal::default(), leases: Vec::new() };
         commit.journal.with_state = state.is_some();
         let decided = match (commit.apply(), state) {
             (Err(error), _) => Err(error),
@@ -88,13 +99,13 @@ impl HeldWrites {
             let kept = scratch
                 .undo(&commit.journal)
                 .map_err(|undoing| uncertain(format!("{}; then {undoing}", error.message)))?;
-            kept.iter().for_each(|line| tracing::warn!("{}", text::one_line(line)));
-            return Err(error);
+            return Err(if kept.is_empty() { error } else { partly_undone(&kept) });
         }
         // The commit stands. What fails now is litter for the next recovery, or a time that stays as it is.
         overlay.times.iter().for_each(|(path, times)| _ = Disk.set_times(path, *times));
         if state.is_none() || scratch.mark_done().is_ok() {
-            let _ = scratch.finish(&commit.journal, &journals.state);
+            let kept = scratch.finish(&commit.journal, &journals.state).unwrap_or_default();
+            kept.iter().for_each(|line| tracing::warn!("{}", text::one_line(line)));
         }
         Ok(changes)
     }
@@ -105,11 +116,13 @@ struct Commit<'a> {
     overlay: &'a Overlay,
     scratch: &'a Scratch,
     journal: Journal,
+    /// These last until the commit is settled, so that a writer that waits gets the file that is put back.
+    leases: Vec<Lease>,
 }
 
 impl Commit<'_> {
     fn apply(&mut self) -> Result<(), ToolError> {
-        let Self { plan, overlay, scratch, journal } = self;
+        let Self { plan, overlay, scratch, journal, leases } = self;
         let (id, mut count) = (scratch.id(), 0);
         let mut holding = |path: &Path| {
             count += 1;
@@ -141,7 +154,7 @@ impl Commit<'_> {
                     (MoveKind::PlaceNew, Disk.create_dir(&from).and_then(|()| Disk.stat(&from)))
                 }
                 Source::Draft { file, origin } => {
-                    (MoveKind::PlaceNew, prepare(file, &from, origin.as_deref().map(met).transpose()?))
+                    (MoveKind::PlaceNew, prepare(file, &from, origin.as_deref()))
                 }
             };
             let mut step = Move::new(kind, from, path.clone(), stat.map_err(failed(path))?);
@@ -153,60 +166,68 @@ impl Commit<'_> {
         journal.moves = moves;
         scratch.write(journal).map_err(failed(scratch.path()))?;
 
-        // As late as can be, since other programs do not take our lock.
+        let discarded_files = journal.discards().filter(|step| overlay.was(&step.from, Kind::File));
+        *leases = writers::hold_off(discarded_files.map(|step| step.from.as_path()))?;
         if let Some(path) = plan.find_conflict(overlay).map_err(failed(scratch.path()))? {
             return Err(conflict(&path));
         }
-        self.rename_all()
+        self.rename_all()?;
+        // Another program may have come between that check and a rename.
+        for step in self.journal.discards() {
+            if step.is_disturbed_at(&step.to).map_err(failed(&step.from))? {
+                return Err(conflict(&step.from));
+            }
+        }
+        Ok(())
     }
 
     fn rename_all(&self) -> Result<(), ToolError> {
-        let (mut linked, mut directories) = (HashSet::new(), BTreeSet::new());
-        let user = rustix::process::geteuid().as_raw();
-        let discarded: HashSet<_> = self.journal.discarded.iter().collect();
+        let replacements = self.journal.replacements();
+        let mut directories = BTreeSet::new();
         for Move { from, to, kind, .. } in &self.journal.moves {
-            // A file that is only replaced keeps its name until then, so that no reader finds it missing.
-            let is_replaced = *kind == MoveKind::Vacate
-                && discarded.contains(to)
-                && from.parent() == to.parent()
-                // In a sticky directory, a link to another user's file could not be removed again.
-                && self.overlay.met(from).is_some_and(|met| met.kind == Kind::File && met.owner.0 == user)
-                && matches!(self.plan.placed.get(from), Some(Source::Draft { .. }));
-            if is_replaced && disk::hard_link(from, to).is_ok() {
-                linked.insert(from);
-            } else if linked.contains(to) {
-                Disk.rename(from, to).map_err(failed(to))?;
-            } else {
-                disk::rename_new(from, to).map_err(failed(if *kind == MoveKind::Vacate {
-                    from
-                } else {
-                    to
-                }))?;
+            match (kind, replacements.get(to.as_path())) {
+                // A file that is only replaced keeps its name until then, so that no reader finds it missing.
+                (MoveKind::Vacate, _) if replacements.contains_key(from.as_path()) => {}
+                (MoveKind::Vacate, _) => disk::rename_new(from, to).map_err(failed(from))?,
+                (_, Some(replaced)) => replace(from, to, &replaced.to).map_err(failed(to))?,
+                (_, None) => disk::rename_new(from, to).map_err(failed(to))?,
             }
             directories.extend(to.parent());
         }
         // Some file systems cannot sync a directory.
-        directories
-            .into_iter()
-            .for_each(|directory| _ = File::open(directory).and_then(|directory| directory.sync_all()));
+        directories.into_iter().for_each(|directory| _ = Disk.sync_dir(directory));
         Ok(())
     }
 }
 
-/// Writes a draft out under its holding name, with the mode and owner of the file that it succeeds.
-fn prepare(draft: &Path, holding: &Path, succeeds: Option<Stat>) -> io::Result<Stat> {
-    let mut draft = File::open(draft)?;
-    let mut file = disk::open_file(
-        holding,
-        OpenOptions { write: true, create: true, exclusive: true, truncate: false },
-    )?;
-    if let Some(Stat { mode, owner: (user, group), .. }) = succeeds {
-        // Only root can give a file away.
-        let _ = std::os::unix::fs::fchown(&file, Some(user), Some(group))
-            .or_else(|_| std::os::unix::fs::fchown(&file, None, Some(group)));
-        // Writing to a file takes its set-id bits away too.
-        file.set_permissions(Permissions::from_mode(mode & 0o1777))?;
+/// Puts the file `new` at `path`, and leaves whatever was there at that moment under the name `holding`.
+fn replace(new: &Path, path: &Path, holding: &Path) -> io::Result<()> {
+    if disk::exchange(new, path)? {
+        return disk::rename_new(new, holding);
     }
+    // In a sticky directory, a link to another user's file could not be removed again.
+    let is_ours = Disk.stat(path)?.owner.0 == rustix::process::geteuid().as_raw();
+    if is_ours && disk::hard_link(path, holding).is_ok() {
+        return Disk.rename(new, path);
+    }
+    disk::rename_new(path, holding)?;
+    disk::rename_new(new, path)
+}
+
+/// Writes a draft out under its holding name. It differs only in its contents from the file that it succeeds.
+fn prepare(draft: &Path, holding: &Path, succeeds: Option<&Path>) -> io::Result<Stat> {
+    let mut draft = File::open(draft)?;
+    let mut file = match succeeds {
+        Some(old) => {
+            let file = disk::create_private(holding)?;
+            files::inherit(&disk::open_file(old, OpenOptions::default())?, &file)?;
+            file
+        }
+        None => disk::open_file(
+            holding,
+            OpenOptions { write: true, create: true, exclusive: true, truncate: false },
+        )?,
+    };
     let times = draft.metadata()?;
     io::copy(&mut draft, &mut file)?;
     file.set_times(

@@ -3,21 +3,24 @@
 //! Each writing call has a directory, which it keeps locked while it lives. The journal's name there says how far
 //! the commit has come: `applying`, and then `done` or `undone`.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use toolcell_core::Error;
 use toolcell_store::{Home, StateStore, files};
 
+use super::writers;
 use crate::fs::disk::{self, Disk};
 use crate::fs::tree::{Kind, Stat, Tree};
 
-const VERSION: u32 = 1;
+/// Version 2 has the same fields as version 1, but its commit may have stopped halfway through an exchange.
+/// A reader of version 1 would then delete the old file.
+const VERSION: u32 = 2;
 const APPLYING: &str = "applying";
 const DONE: &str = "done";
 const UNDONE: &str = "undone";
@@ -82,8 +85,28 @@ impl Move {
         Self { from, to, kind, backup: None, inode: stat.identity.1, mark: mark(stat) }
     }
 
+    pub fn is_of_directory(&self) -> bool {
+        self.mark.is_none()
+    }
+
+    /// Whether deleting what is at `path` could lose something other than what this move recorded.
+    pub fn is_disturbed_at(&self, path: &Path) -> io::Result<bool> {
+        // Writers are looked for first, so that one that finishes meanwhile shows in the size or time.
+        let has_writer = writers::has_writer(path);
+        let Some(now) = disk::stat_if_there(path)? else { return Ok(false) };
+        let is_filled = now.kind == Kind::Directory && writers::has_entries(path)?;
+        Ok(has_writer || is_filled || now.identity.1 != self.inode || mark(now) != self.mark)
+    }
+
     /// Takes the rename back, if it was made. What has been edited since is kept, and reported.
-    fn undo(&self) -> io::Result<Option<String>> {
+    /// `replaced` is the move of the file whose name this one took in a single step.
+    fn undo(&self, replaced: Option<&Move>) -> io::Result<Option<String>> {
+        if let Some(replaced) = replaced
+            && disk::stat_if_there(&self.from)?.is_some_and(|prepared| prepared.identity.1 != self.inode)
+        {
+            // The exchange was made, so the old file has the new one's holding name, and must not be swept away.
+            disk::rename_new(&self.from, &replaced.to)?;
+        }
         let (Some(there), back) = (disk::stat_if_there(&self.to)?, disk::stat_if_there(&self.from)?) else {
             return Ok(None);
         };
@@ -103,10 +126,10 @@ impl Move {
         if back.is_some() {
             return Ok(None);
         }
-        let is_filled = || Disk.list(&self.to, &mut |_, _| Err(Errno::NOTEMPTY.into())).is_err();
-        let is_edited = !is_ours
-            || mark(there) != self.mark
-            || (self.kind == MoveKind::PlaceNew && there.kind == Kind::Directory && is_filled());
+        let is_edited = match self.kind {
+            MoveKind::PlaceNew => self.is_disturbed_at(&self.to)?,
+            _ => !is_ours || mark(there) != self.mark,
+        };
         if is_edited {
             return Ok(Some(format!("{to} has been edited since, and is kept")));
         }
@@ -117,16 +140,79 @@ impl Move {
                 "{to} is kept as the call wrote it, since its old contents have been deleted"
             )));
         }
+        // An exchange leaves no moment in which a program that appends would start a new file under the name.
+        if let Some(replaced) = replaced
+            && disk::stat_if_there(&replaced.to)?.is_some()
+        {
+            disk::rename_new(&replaced.to, &self.from)?;
+            if disk::exchange(&self.from, &self.to)? {
+                return Ok(None);
+            }
+            disk::rename_new(&self.from, &replaced.to)?;
+        }
         disk::rename_new(&self.to, &self.from).map(|()| None)
     }
 }
 
-fn remove_holdings(holdings: &[PathBuf]) -> io::Result<()> {
-    holdings.iter().try_for_each(|holding| match disk::stat_if_there(holding)?.map(|stat| stat.kind) {
-        Some(Kind::Directory) => Disk.remove_dir(holding),
-        Some(_) => Disk.remove_file(holding),
-        None => Ok(()),
-    })
+impl Journal {
+    /// The moves that take away what is deleted or replaced.
+    pub fn discards(&self) -> impl Iterator<Item = &Move> {
+        let discarded: HashSet<_> = self.discarded.iter().collect();
+        self.moves.iter().filter(move |step| step.kind == MoveKind::Vacate && discarded.contains(&step.to))
+    }
+
+    /// The discards whose name a new file takes in a single step, by that name.
+    pub fn replacements(&self) -> HashMap<&Path, &Move> {
+        let new_files =
+            self.moves.iter().filter(|step| step.kind == MoveKind::PlaceNew && !step.is_of_directory());
+        let taken: HashSet<_> = new_files.map(|step| &step.to).collect();
+        // A holding name in another directory means that the file's own directory moves too.
+        let is_replaced = |step: &&Move| {
+            !step.is_of_directory() && taken.contains(&step.from) && step.from.parent() == step.to.parent()
+        };
+        self.discards().filter(is_replaced).map(|step| (step.from.as_path(), step)).collect()
+    }
+
+    /// The holding names of what was to be moved and is in its old place. Whatever is in its new one is not ours.
+    fn unmoved(&self) -> io::Result<HashSet<&PathBuf>> {
+        let places = self.moves.iter().filter(|step| step.kind == MoveKind::Place);
+        let holdings: HashSet<_> = places.clone().map(|step| &step.from).collect();
+        // Another hard link to the same file may have been moved to that old place.
+        let arrivals: HashSet<_> = places.map(|step| (&step.to, step.inode)).collect();
+        let mut unmoved = HashSet::new();
+        for step in self.moves.iter().filter(|step| holdings.contains(&step.to)) {
+            let is_there =
+                disk::stat_if_there(&step.from)?.is_some_and(|there| there.identity.1 == step.inode);
+            if is_there && !arrivals.contains(&(&step.from, step.inode)) {
+                unmoved.insert(&step.to);
+            }
+        }
+        Ok(unmoved)
+    }
+
+    /// Deletes `holdings`, except for each that another program has written to. Returns a line for each of those.
+    fn remove(&self, holdings: &[PathBuf]) -> io::Result<Vec<String>> {
+        let by_holding: HashMap<_, _> = (self.moves.iter())
+            .map(|step| match step.kind {
+                MoveKind::Vacate => (&step.to, (step, &step.from)),
+                MoveKind::Place | MoveKind::PlaceNew => (&step.from, (step, &step.to)),
+            })
+            .collect();
+        let mut kept = Vec::new();
+        for holding in holdings {
+            let Some(found) = disk::stat_if_there(holding)? else { continue };
+            match by_holding.get(holding) {
+                Some((step, name)) if step.is_disturbed_at(holding)? => kept.push(format!(
+                    "what another program wrote to {} is in {}",
+                    name.display(),
+                    holding.display()
+                )),
+                _ if found.kind == Kind::Directory => Disk.remove_dir(holding)?,
+                _ => Disk.remove_file(holding)?,
+            }
+        }
+        Ok(kept)
+    }
 }
 
 impl Scratch {
@@ -159,31 +245,35 @@ impl Scratch {
         Ok(())
     }
 
-    pub fn finish(&self, journal: &Journal, state: &StateStore) -> io::Result<()> {
-        remove_holdings(&journal.discarded)?;
+    /// Clears up after a commit that stands. Returns a line for each thing that had to be kept.
+    pub fn finish(&self, journal: &Journal, state: &StateStore) -> io::Result<Vec<String>> {
+        let kept = journal.remove(&journal.discarded)?;
         if journal.with_state {
             state.forget_commit(&self.id()).map_err(io::Error::other)?;
         }
-        fs::remove_file(self.path.join(DONE))
+        fs::remove_file(self.path.join(DONE))?;
+        Ok(kept)
     }
 
     /// Returns a line for each thing that could not be put back.
     pub fn undo(&self, journal: &Journal) -> io::Result<Vec<String>> {
-        let kept = journal
-            .moves
-            .iter()
-            .rev()
-            .filter_map(|step| step.undo().transpose())
-            .collect::<io::Result<_>>()?;
+        let replacements = journal.replacements();
+        let unmoved = journal.unmoved()?;
+        let mut kept = Vec::new();
+        for step in journal.moves.iter().rev().filter(|step| !unmoved.contains(&step.from)) {
+            kept.extend(step.undo(replacements.get(step.to.as_path()).copied())?);
+        }
         // Nothing is left to put back, so what fails from here on is only litter for the next recovery.
-        let _ =
+        let swept =
             fs::rename(self.path.join(APPLYING), self.path.join(UNDONE)).and_then(|()| self.sweep(journal));
+        kept.extend(swept.unwrap_or_default());
         Ok(kept)
     }
 
-    fn sweep(&self, journal: &Journal) -> io::Result<()> {
-        remove_holdings(&journal.prepared)?;
-        fs::remove_file(self.path.join(UNDONE))
+    fn sweep(&self, journal: &Journal) -> io::Result<Vec<String>> {
+        let kept = journal.remove(&journal.prepared)?;
+        fs::remove_file(self.path.join(UNDONE))?;
+        Ok(kept)
     }
 
     fn stage(&self) -> Option<&'static str> {
@@ -195,14 +285,14 @@ impl Scratch {
     fn recover(&self, state: &StateStore) -> io::Result<Vec<String>> {
         let Some(stage) = self.stage() else { return Ok(Vec::new()) };
         let journal: Journal = serde_json::from_slice(&fs::read(self.path.join(stage))?)?;
-        if journal.version != VERSION {
+        if !(1..=VERSION).contains(&journal.version) {
             return Err(io::Error::other(format!("it has version {}; upgrade toolcell", journal.version)));
         }
         match stage {
-            UNDONE => self.sweep(&journal)?,
-            DONE => self.finish(&journal, state)?,
+            UNDONE => self.sweep(&journal),
+            DONE => self.finish(&journal, state),
             _ if journal.with_state && state.has_commit(&self.id()).map_err(io::Error::other)? => {
-                self.mark_done().and_then(|()| self.finish(&journal, state))?;
+                self.mark_done().and_then(|()| self.finish(&journal, state))
             }
             _ => {
                 let mut directories =
@@ -215,13 +305,9 @@ impl Scratch {
                         gone.display()
                     )
                 }));
-                return Ok(kept
-                    .iter()
-                    .map(|line| format!("an interrupted call was undone, but {line}"))
-                    .collect());
+                Ok(kept.iter().map(|line| format!("an interrupted call was undone, but {line}")).collect())
             }
         }
-        Ok(Vec::new())
     }
 }
 

@@ -9,6 +9,7 @@ mod masks;
 mod overlay;
 mod plan;
 mod preview;
+mod writers;
 
 pub use commit::StateCommit;
 pub use journal::Journals;

@@ -19,7 +19,7 @@ pub enum Source {
     Moved(PathBuf),
     Draft {
         file: PathBuf,
-        /// The file that it succeeds, and whose mode it takes.
+        /// The file that it succeeds, and whose owner, mode and attributes it takes.
         origin: Option<PathBuf>,
     },
 }
