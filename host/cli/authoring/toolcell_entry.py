@@ -47,9 +47,11 @@ def seed_all() -> None:
         plain_seed(generator)
 
 
-random.Random.seed, random.Random.setstate = noting_seed, noting_setstate
+# A type checker lets nothing replace a method, except through a value whose type it does not know.
+patched: Any = random
+patched.Random.seed, patched.Random.setstate = noting_seed, noting_setstate
 app = importlib.import_module("app")
-random.Random.seed, random.Random.setstate, random.seed = plain_seed, plain_setstate, seed_all
+patched.Random.seed, patched.Random.setstate, patched.seed = plain_seed, plain_setstate, seed_all
 
 # The standard library imports these on first use, when it is too late.
 for name in ["_strptime", *(f"encodings.{codec.name}" for codec in pkgutil.iter_modules(encodings.__path__))]:
