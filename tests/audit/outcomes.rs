@@ -112,6 +112,11 @@ fn a_guests_own_failure_after_a_denial_keeps_its_kind_and_has_the_denial_beside_
     project.call("anything", json!({"read": "file-0"})).denied("not-granted");
     project.call("anything", json!({"flood": 1, "fail": "cannot open `file-0`"})).denied("not-granted");
 
+    // The second file is allowed, and really is missing.
+    project.configure("contract", "read = ['.']\ndeny = ['file-0']");
+    project.call("anything", json!({"flood": 2, "fail": "no such file"})).error("failed");
+    project.call("anything", json!({"flood": 1, "fail": "no such file"})).denied("deny-rule");
+
     let project = Project::with("probe", "");
     let crash = project.call("try_fs", json!({"steps": [{"stat-at": "a"}], "then_panic": true}));
     assert_contains(&crash.error("crashed"), &["told to"]);

@@ -151,6 +151,11 @@ impl Record {
         }
     }
 
+    /// Notes that the guest has gone on to a path that is allowed but missing, so that it may fail for that.
+    pub(crate) fn note_allowed(&self) {
+        lock(&self.facts).stopped_at = None;
+    }
+
     pub(crate) fn touch(&self, touch: Touch, entry: &str) {
         let entry = Touched::shorten(entry);
         let mut facts = lock(&self.facts);

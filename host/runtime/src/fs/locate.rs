@@ -66,6 +66,9 @@ impl Files {
         let verdict = self.judge(&found, intent);
         let noted = found.kind.is_none()
             && outside.is_some_and(|absolute| self.note_outside(path, &absolute, intent, &found));
+        if verdict.is_ok() && found.kind.is_none() && !noted {
+            self.record.note_allowed();
+        }
         match (verdict, found.broken) {
             (Err((path, access, cause)), _) => {
                 if !noted {
