@@ -10,6 +10,11 @@ RUN cargo build --locked --profile dist --bin toolcell
 # --build-context puts the project in the place of this stage.
 FROM scratch AS project
 
+# The project's credentials stay behind in this stage, of which the image has no layer.
+FROM build AS export
+COPY --from=project . /tmp/project
+RUN /src/target/dist/toolcell project:export --project-root /tmp/project /opt/project
+
 FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates \
@@ -17,13 +22,13 @@ RUN apt-get update \
     && useradd --uid 10001 --user-group --no-create-home toolcell \
     && install -d -o toolcell -g toolcell /opt/toolcell /var/lib/toolcell
 COPY --from=build /src/target/dist/toolcell /usr/local/bin/toolcell
-COPY --from=project --chown=10001:10001 . /srv/project
+COPY --from=export --chown=10001:10001 /opt/project /srv/project
 USER 10001:10001
 WORKDIR /srv/project
 
 # Only plugins, the record of their sources, their code and the key that seals it are kept, so that starting never
 # overwrites state on a lasting volume.
-RUN TOOLCELL_HOME=/opt/toolcell toolcell plugin:sync --locked \
+RUN TOOLCELL_HOME=/opt/toolcell toolcell plugin:sync --locked --trust \
     && find /opt/toolcell/data -mindepth 1 -maxdepth 1 ! -name plugins ! -name sources ! -name cache.key -exec rm -r {} +
 
 # The one writable directory. The code is copied there, so that a CPU which it does not suit can compile its own.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use serde_json::Value;
+use toolcell_store::Home;
 
 use crate::project::Origin;
 use crate::registry::NativeFn;
@@ -51,6 +52,8 @@ pub struct Builder {
     pub(crate) starts_broken: bool,
     /// Files that no grant opens, beside toolcell's own.
     pub(crate) sealed: Vec<PathBuf>,
+    /// A source that a person has typed, which may be fetched with no stored approval.
+    pub(crate) typed_source: Option<String>,
     pub(crate) compiler: Option<PathBuf>,
     pub(crate) home: Option<PathBuf>,
     pub(crate) bytes: HashMap<String, Arc<[u8]>>,
@@ -62,6 +65,10 @@ pub struct Builder {
 type AuditCallback = Arc<dyn Fn(&AuditRecord) + Send + Sync>;
 
 impl Builder {
+    pub(crate) fn find_home(&self) -> Result<Home, Error> {
+        self.home.as_deref().map_or_else(Home::from_env, Home::under)
+    }
+
     /// Uses the `toolcell.toml` in `directory`, or in the nearest directory above it.
     pub fn project(mut self, directory: impl Into<PathBuf>) -> Self {
         self.origin = Origin::Search(directory.into());

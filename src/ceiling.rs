@@ -7,16 +7,17 @@ use std::sync::Arc;
 use toolcell_core::config::ceiling::{CeilingConfig, Written};
 use toolcell_core::config::network::{NetworkConfig, mask_credentials};
 use toolcell_core::config::{Config, FILE_NAME, PluginConfig, SecretSource};
-use toolcell_core::policy::{Access, FileGrant, Grantable, OffLimits};
+use toolcell_core::policy::{Access, FileGrant, Grantable, PathEntry};
 use toolcell_runtime::resolve_on_disk;
 use toolcell_store::files::cannot;
 
+use crate::closed::Closed;
 use crate::network::{self, Outbound};
 use crate::plugins::BUILTIN;
 use crate::project::{Origin, Project, absolute_from};
 use crate::state::URL_VARIABLE;
 use crate::watch::Watched;
-use crate::{Builder, Error};
+use crate::{Builder, Error, grant};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -91,8 +92,12 @@ impl Ceiling {
         ceiling.key_files().chain(ceiling.ca_file()).for_each(|path| watched.add(None, path));
         ceiling.keys = ceiling.key_files().map(|key| read_text(&key)).collect::<Result<_, _>>()?;
         ceiling.outbound = Outbound::imposed(&ceiling.most.network, &ceiling.directory)?;
-        let reads = ceiling.most.read.iter().map(|path| (Access::Read, ceiling.real(path)));
-        let writes = ceiling.most.write.iter().map(|path| (Access::Write, ceiling.real(path)));
+        let entry = |access, path: &String| {
+            let found = resolve_on_disk(&ceiling.directory, &ceiling.absolute(path));
+            PathEntry::new(access, found.real, &found.aliases, Path::new("/"))
+        };
+        let reads = ceiling.most.read.iter().map(|path| entry(Access::Read, path));
+        let writes = ceiling.most.write.iter().map(|path| entry(Access::Write, path));
         ceiling.grantable = Arc::new(Grantable {
             paths: reads.chain(writes).collect(),
             http: ceiling.most.http.clone(),
@@ -146,13 +151,26 @@ impl Ceiling {
         })
     }
 
+    /// What `entry` would open beyond this ceiling, in a table whose `read` paths are `reads`.
+    fn uncovered(&self, entry: &PathEntry, reads: &[PathBuf]) -> Option<String> {
+        let path = self.grantable.paths.first_uncovered(entry, reads)?;
+        if path == entry.real || Some(path) == entry.lifts.as_deref() {
+            return Some(path.display().to_string());
+        }
+        Some(format!("writing {}, which a `read` entry of the plugin would keep read-only", path.display()))
+    }
+
     fn grant_excess<'a>(&self, project: &Project, plugin: &'a PluginConfig) -> Option<Excess<'a>> {
         let most = &self.most;
-        let paths = |key, entries: &[String], access| {
-            let reals: Vec<_> = entries.iter().map(|path| project.resolve(path).real).collect();
-            let index = reals.iter().position(|path| !self.grantable.opens(path, access))?;
-            Some(Excess { keys: vec![key], index: Some(index), what: reals[index].display().to_string() })
-        };
+        let asked = grant::path_list(project, plugin);
+        let path = asked.entries.iter().enumerate().find_map(|(position, entry)| {
+            let what = self.uncovered(entry, &asked.reads)?;
+            let (key, index) = match position.checked_sub(plugin.read.len()) {
+                None => ("read", position),
+                Some(index) => ("write", index),
+            };
+            Some(Excess { keys: vec![key], index: Some(index), what })
+        });
         let state = || Excess { keys: vec!["state"], index: None, what: "state".into() };
         let secret = |name: &'a str, source: &SecretSource| {
             let (key, what, is_listed) = match source {
@@ -165,9 +183,7 @@ impl Ceiling {
             };
             (!is_listed).then(|| Excess { keys: vec!["secrets", name, key], index: None, what })
         };
-        paths("read", &plugin.read, Access::Read)
-            .or_else(|| paths("write", &plugin.write, Access::Write))
-            .or_else(|| first_excess("http", &plugin.http, |rule| self.grantable.covers(rule)))
+        path.or_else(|| first_excess("http", &plugin.http, |rule| self.grantable.covers(rule)))
             .or_else(|| {
                 first_excess("private-networks", &plugin.private_networks, |range| {
                     most.private_networks.iter().any(|top| top.contains(range))
@@ -279,11 +295,12 @@ impl Ceilings {
 
     /// A link can change between reading the configuration and resolving its grants.
     pub fn check_resolved(&self, files: &FileGrant) -> Result<(), Error> {
-        for granted in files.paths.iter().chain(&files.untrusted) {
-            if let Some(ceiling) =
-                self.0.iter().find(|ceiling| !ceiling.grantable.opens(&granted.real, granted.access))
-            {
-                return Err(Error::new(ceiling.refusal(&granted.real.display().to_string())));
+        let granted = || files.paths.iter().chain(&files.untrusted);
+        let reads = granted().filter(|granted| granted.access == Access::Read);
+        let reads = Vec::from_iter(reads.map(|granted| granted.real.clone()));
+        for ceiling in &self.0 {
+            if let Some(what) = granted().find_map(|granted| ceiling.uncovered(granted, &reads)) {
+                return Err(Error::new(ceiling.refusal(&what)));
             }
         }
         Ok(())
@@ -297,24 +314,14 @@ impl Ceilings {
         }
     }
 
-    /// Adds the files that the ceilings and `[network]` rest on. One that holds a secret cannot be read either.
-    pub fn protect(&self, project: &Project, config: &Config, mut off_limits: OffLimits) -> OffLimits {
-        let has_password =
-            |network: &NetworkConfig| network.proxy.iter().any(|proxy| proxy.credentials().is_some());
-        let mut files = Vec::from_iter(project.file().map(|file| (file, has_password(&config.network))));
-        files.extend(network::ca_file(&config.network, &project.root).map(|file| (file, false)));
+    /// Adds the files that the ceilings rest on.
+    pub fn add_files(&self, closed: &mut Closed) {
         for ceiling in &self.0 {
+            closed.add_configuration(ceiling.file.clone(), ceiling.most.network.has_password());
+            closed.frozen.extend(ceiling.key_files().chain(ceiling.ca_file()));
             let secrets = ceiling.most.secrets.iter().filter_map(SecretSource::file);
-            files.push((ceiling.file.clone(), has_password(&ceiling.most.network)));
-            files.extend(ceiling.key_files().chain(ceiling.ca_file()).map(|file| (file, false)));
-            files.extend(secrets.map(|file| (ceiling.absolute(file), true)));
+            closed.sealed.extend(secrets.map(|file| ceiling.absolute(file)));
         }
-        for (file, is_secret) in files {
-            let found = resolve_on_disk(&project.root, &file);
-            found.links.iter().for_each(|link| off_limits.freeze(link));
-            if is_secret { off_limits.seal(&found.real) } else { off_limits.freeze(&found.real) }
-        }
-        off_limits
     }
 }
 

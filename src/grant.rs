@@ -1,42 +1,34 @@
 //! Turns what the configuration asks for into the grant that is in force.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use toolcell_core::Error;
-use toolcell_core::config::{Config, PluginConfig};
+use toolcell_core::config::PluginConfig;
 use toolcell_core::policy::{
-    Access, DenyRules, FileGrant, Grant, GrantedPath, HttpGrant, OffLimits, Reach, Remedy,
+    Access, Anchors, DenyRules, FileGrant, Grant, GrantedPath, HttpGrant, OffLimits, PathEntry, PathList,
+    Reach, Remedy,
 };
 use toolcell_runtime::{Kind, looks_like_pattern, resolve_on_disk};
-use toolcell_store::Home;
 
-use crate::host::Host;
+use crate::links::LinkSearch;
 use crate::project::Project;
 
-/// toolcell's own files, plugins' sources and keys, secrets' files, and the links that lead to them.
-pub fn off_limits(host: &Host, config: &Config) -> OffLimits {
-    let mut off_limits = OffLimits::default();
-    // Another run may use the platform's directories even though this one does not.
-    let homes = [Some(host.home.clone()), Home::platform().ok()].into_iter().flatten();
-    let secret_files =
-        config.secrets().filter_map(|secret| Some(host.project.absolute(secret.source.file()?)));
-    let sealed = (homes.flat_map(|home| [home.data, home.cache]))
-        .chain(secret_files)
-        .chain(host.builder.sealed.iter().cloned())
-        .map(|path| (path, true));
-    let sources = (config.plugins.iter())
-        .flat_map(|plugin| plugin.verify_key.iter().chain([&plugin.source]))
-        .map(|path| host.project.absolute(path));
-    let own = [host.project.file(), std::env::current_exe().ok(), host.builder.compiler.clone()]
-        .into_iter()
-        .flatten();
-    for (path, seal) in sealed.chain(sources.chain(own).map(|path| (path, false))) {
-        let found = resolve_on_disk(&host.project.root, &path);
-        found.links.iter().for_each(|link| off_limits.freeze(link));
-        if seal { off_limits.seal(&found.real) } else { off_limits.freeze(&found.real) }
-    }
-    off_limits
+/// An entry of `read` or `write` as it is on disk now, whether or not anything is there.
+pub fn path_entry(project: &Project, access: Access, path: &str) -> PathEntry {
+    let found = project.resolve(path);
+    PathEntry::new(access, found.real, &found.aliases, &project.root)
+}
+
+/// The same for each entry of `table`: first its `read` list, and then its `write` list.
+pub fn path_list(project: &Project, table: &PluginConfig) -> PathList {
+    let reads = table.read.iter().map(|path| path_entry(project, Access::Read, path));
+    reads.chain(table.write.iter().map(|path| path_entry(project, Access::Write, path))).collect()
+}
+
+pub fn deny_rules(project: &Project, table: &PluginConfig) -> Result<DenyRules, Error> {
+    let (home, real) = (std::env::home_dir(), |path: &Path| resolve_on_disk(&project.root, path).real);
+    DenyRules::new(&table.deny, &Anchors { root: &project.root, home: home.as_deref(), real: &real })
 }
 
 pub fn granted_path(project: &Project, access: Access, path: &str) -> Result<GrantedPath, Error> {
@@ -59,7 +51,8 @@ pub fn granted_path(project: &Project, access: Access, path: &str) -> Result<Gra
         let key = toolcell_core::Capability::from(access);
         return Err(Error::new(format!("{key}: {} {problem}", found.real.display())));
     }
-    Ok(GrantedPath { access, real: found.real, named: project.absolute(path), links: found.links })
+    let entry = PathEntry::new(access, found.real, &found.aliases, &project.root);
+    Ok(GrantedPath { entry, named: project.absolute(path), links: found.links })
 }
 
 /// The grant, with the parts that `is_approved` does not pass held back. `shared_id` is the project's
@@ -80,7 +73,7 @@ pub fn resolve(
         allowed
     };
 
-    let deny = DenyRules::new(&config.deny, &project.root, std::env::home_dir().as_deref())?;
+    let deny = deny_rules(project, config)?;
     let mut files = FileGrant { root: project.root.clone(), deny, off_limits, ..FileGrant::default() };
     for (access, paths) in [(Access::Read, &config.read), (Access::Write, &config.write)] {
         for path in paths {
@@ -90,9 +83,14 @@ pub fn resolve(
                     None => error,
                 }
             })?;
-            let allowed = in_force(Reach::of_path(&granted, &files, &config.deny));
+            let allowed = in_force(Reach::of_path(&granted, &project.root));
             (if allowed { &mut files.paths } else { &mut files.untrusted }).push(granted);
         }
+    }
+
+    let tops = Vec::from_iter(files.paths.iter().chain(&files.untrusted).map(|granted| granted.real.clone()));
+    if !tops.is_empty() {
+        files.links = Some(Arc::new(LinkSearch::new(project.root.clone(), tops, files.off_limits.clone())));
     }
 
     let (rules, untrusted) =
@@ -127,13 +125,4 @@ pub fn resolve(
         remedy: project.remedy(&config.name),
         ..Grant::default()
     })
-}
-
-/// Entries of the project that a guest cannot name, because the same words are a real path.
-pub fn hidden_entries(files: &FileGrant) -> Vec<PathBuf> {
-    let anchors = files.paths.iter().map(|granted| &granted.real).chain([&files.root]);
-    let relative =
-        anchors.filter_map(|anchor| anchor.strip_prefix("/").ok()).filter(|path| *path != Path::new(""));
-    let hidden = relative.filter(|path| files.root.parent().is_some() && files.root.join(path).exists());
-    hidden.map(Path::to_owned).collect()
 }

@@ -8,7 +8,7 @@ use toolcell_store::{AuditLog, Cache, Home, PluginStore, StateStore};
 use crate::project::Project;
 use crate::registry::Registry;
 use crate::state::States;
-use crate::{Builder, Call, Error, Outcome, Tool, Toolbox, call};
+use crate::{Builder, Call, Error, Outcome, Tool, Toolbox, approvals, call};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -25,13 +25,13 @@ pub struct Host {
 
 impl Host {
     pub fn new(builder: Builder) -> Result<Self, Error> {
-        let home = builder.home.as_deref().map_or_else(Home::from_env, Home::under)?;
+        let home = builder.find_home()?;
         let cache = Arc::new(Cache::new(&home));
         let store = PluginStore::new(&home, cache.clone());
         let state = Arc::new(StateStore::new(&home));
         let runtime =
             Runtime::new(store.clone(), cache, Journals::new(&home, state.clone()), builder.compiler.clone());
-        let project = Project::open(builder.origin.clone())?;
+        let project = approvals::open_project(&builder, &home)?;
         Ok(Self {
             audit: AuditLog::new(&home, &project.root),
             project,

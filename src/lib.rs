@@ -6,16 +6,19 @@
 //! ```
 #![warn(missing_docs)]
 
+mod approvals;
 mod ask;
 mod audit;
 mod builder;
 mod call;
 mod ceiling;
+mod closed;
 mod commit;
 mod grant;
 mod host;
 #[doc(hidden)]
 pub mod internal;
+mod links;
 mod load;
 mod network;
 mod pins;

@@ -1,10 +1,13 @@
 //! Loads one plugin's table: its component, its grant, and the names that the table uses.
 
+use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use toolcell_core::config::server::ServerConfig;
 use toolcell_core::config::{Ask, Config, PluginConfig};
-use toolcell_core::policy::{Grant, OffLimits, Reach};
+use toolcell_core::policy::{
+    Approved, Grant, InForce, OffLimits, ProjectReach, Reach, Terms, approved_server,
+};
 use toolcell_core::text;
 use toolcell_runtime::{Description, Plugin};
 use toolcell_store::{Approvals, Lock, Pin, StateKey, StateServer};
@@ -13,13 +16,16 @@ use crate::ceiling::Ceilings;
 use crate::host::Host;
 use crate::network::Outbound;
 use crate::plugins::BUILTIN;
-use crate::{Error, grant, pins, secrets, state};
+use crate::{Error, approvals, closed, grant, pins, secrets, state};
 
 pub struct LoadedPlugin {
     pub config: PluginConfig,
     pub plugin: Arc<Plugin>,
     pub grant: Arc<Grant>,
-    pub subject: String,
+    /// The whole table, as a person's yes to it would be stored.
+    pub to_approve: Approved,
+    /// The key that has become less strict since the last approval.
+    pub loosened: Option<String>,
     pub state_key: StateKey,
     /// Where its state, kept results and open questions are, if not on this machine.
     pub state_server: Option<Arc<StateServer>>,
@@ -31,7 +37,7 @@ pub struct Loader<'a> {
     config: &'a Config,
     /// None if grants need no approval.
     approvals: Option<Approvals>,
-    has_needed_approval: AtomicBool,
+    has_needed_approval: bool,
     off_limits: Arc<OffLimits>,
     ceilings: Ceilings,
     outbound: Outbound,
@@ -41,9 +47,7 @@ pub struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(host: &'a Host, config: &'a Config) -> Result<Self, Error> {
-        let needs_approval = host.project.file().is_some() && !host.builder.trust;
-        let approvals =
-            needs_approval.then(|| Approvals::load(&host.home, &host.project.root)).transpose()?;
+        let approvals = approvals::load(&host.builder, &host.home, &host.project)?;
         let lock =
             host.project.file().map(|_| Lock::load(&host.project.root)).transpose()?.unwrap_or_default();
         let ceilings = Ceilings::load(&host.builder)?;
@@ -51,10 +55,13 @@ impl<'a> Loader<'a> {
             host,
             config,
             approvals,
-            has_needed_approval: AtomicBool::new(false),
+            has_needed_approval: config
+                .plugins
+                .iter()
+                .any(|plugin| approvals::source_reach(plugin).is_some()),
             lock,
             new_pins: Vec::new(),
-            off_limits: Arc::new(ceilings.protect(&host.project, config, grant::off_limits(host, config))),
+            off_limits: Arc::new(closed::off_limits(host, config, &ceilings)?),
             outbound: ceilings.outbound(&host.project, config)?,
             ceilings,
         })
@@ -79,7 +86,35 @@ impl<'a> Loader<'a> {
 
     /// Whether any plugin so far depends on the stored approvals.
     pub fn has_needed_approval(&self) -> bool {
-        self.approvals.is_some() && self.has_needed_approval.load(Ordering::Relaxed)
+        self.approvals.is_some() && self.has_needed_approval
+    }
+
+    /// The server's settings as far as they are approved, and what of them waits.
+    pub fn server(&mut self) -> (Arc<ServerConfig>, Vec<ProjectReach>) {
+        let Some(approvals) = &self.approvals else { return (self.config.server.clone(), Vec::new()) };
+        let (server, waiting) = approved_server(&self.config.server, &approvals.project_grants);
+        self.has_needed_approval |= !waiting.is_empty() || !ProjectReach::of_server(&server).is_empty();
+        (Arc::new(server), waiting)
+    }
+
+    /// What is approved for the plugin, or None if nothing has to be. A version 1 approval is first given these
+    /// terms, so that it cannot be stretched from now on.
+    fn in_force(
+        &self,
+        config: &PluginConfig,
+        subject: &str,
+        terms: &Terms,
+    ) -> Result<Option<InForce>, Error> {
+        let Some(approvals) = &self.approvals else { return Ok(None) };
+        if approvals.plugins.get(&config.name).is_some_and(|approved| approved.is_version_1_of(subject)) {
+            Approvals::update(&self.host.home, &self.host.project.root, |stored| {
+                let first =
+                    stored.plugins.get(&config.name).and_then(|approved| approved.with_first_terms(terms));
+                stored.plugins.extend(first.map(|first| (config.name.clone(), first)));
+                approvals::source_reach(config).into_iter().for_each(|reach| stored.add_project_grant(reach));
+            })?;
+        }
+        Ok(Some(approvals.in_force(&config.name, subject, terms)))
     }
 
     /// Writes the pins of the plugins that were loaded for the first time. Another process may have been first.
@@ -129,11 +164,13 @@ impl<'a> Loader<'a> {
 
     pub async fn load(&mut self, config: &'a PluginConfig) -> Result<LoadedPlugin, Error> {
         let (plugin, new_pin) = self.component(config).await?;
-        let (host, approvals, digest) = (self.host, &self.approvals, plugin.digest);
-        let subject = host.approval_subject(config, digest);
+        let (host, asked) = (self.host, RefCell::new(Vec::new()));
+        let subject = host.approval_subject(config, plugin.digest);
+        let terms = approvals::terms(&host.project, self.config, config);
+        let in_force = self.in_force(config, &subject, &terms)?;
         let is_approved = |reach: &Reach| {
-            self.has_needed_approval.store(true, Ordering::Relaxed);
-            approvals.as_ref().is_none_or(|approvals| approvals.covers(&config.name, &subject, reach))
+            asked.borrow_mut().push(reach.clone());
+            in_force.as_ref().is_none_or(|in_force| in_force.covers(reach))
         };
         let shared_id = match self.config.id.as_deref() {
             Some(id) if config.state && !host.states.claim_id(&host.project, id)? => Some(id),
@@ -159,13 +196,16 @@ impl<'a> Loader<'a> {
         if grant.state {
             host.states.prepare(&host.project, self.config, &config.name, state_server.is_some())?;
         }
+        let asked = asked.into_inner();
+        self.has_needed_approval |= !asked.is_empty();
         self.new_pins.extend(new_pin.map(|pin| (config, pin)));
         let state_key = state::key(&host.project, self.config, config);
         Ok(LoadedPlugin {
             config: config.clone(),
             plugin,
             grant: Arc::new(grant),
-            subject,
+            to_approve: Approved::new(subject, asked, terms),
+            loosened: in_force.and_then(|in_force| in_force.loosened),
             state_key,
             state_server,
         })

@@ -8,11 +8,11 @@ use toolcell_core::config::PluginConfig;
 use toolcell_runtime::{Plugin, Progress};
 use toolcell_schema::wit::check_header;
 use toolcell_store::sources::{CheckRedirect, Fetch, Remote, Verifier};
-use toolcell_store::{Digest, Lock, Pin};
+use toolcell_store::{Approvals, Digest, Lock, Pin};
 
-use crate::LoadEvent;
 use crate::ceiling::Ceilings;
 use crate::host::Host;
+use crate::{LoadEvent, approvals, pins};
 
 pub const BUILTIN: &str = "builtin:";
 const BUILTINS: [(&str, &[u8]); 2] =
@@ -49,7 +49,7 @@ impl Host {
                     .check_source(&self.project, &redirected)
                     .map_err(|error| error.context("it redirects"))
             };
-            return self.download(&remote, pinned, verifier.as_ref(), &check_redirect).await;
+            return self.download(config, &remote, pinned, verifier.as_ref(), &check_redirect).await;
         }
         let digest = self.store_source(source)?;
         if let Some(verifier) = verifier {
@@ -64,6 +64,14 @@ impl Host {
         remote.is_some_and(|remote| remote.has_supplied(&self.home, &self.store, pin))
     }
 
+    fn has_version_1_approval(&self, config: &PluginConfig, pin: &Pin) -> bool {
+        let stored = Approvals::load(&self.home, &self.project.root).unwrap_or_default();
+        stored
+            .plugins
+            .get(&config.name)
+            .is_some_and(|approved| approved.is_version_1_of(&pin.digest.to_string()))
+    }
+
     fn verifier(&self, config: &PluginConfig) -> Result<Option<Verifier>, Error> {
         let Some(key_file) = &config.verify_key else { return Ok(None) };
         if config.source.starts_with(BUILTIN) || self.builder.bytes.contains_key(&config.source) {
@@ -76,6 +84,7 @@ impl Host {
 
     async fn download(
         &self,
+        config: &PluginConfig,
         remote: &Remote,
         pinned: Option<&Pin>,
         verifier: Option<&Verifier>,
@@ -95,6 +104,8 @@ impl Host {
             home: &self.home,
             store: &self.store,
             pinned,
+            may_request: &|| approvals::check_may_fetch(&self.builder, &self.home, &self.project, config),
+            is_vouched_for: pinned.is_some_and(|pin| self.has_version_1_approval(config, pin)),
             verifier,
             check: check_header,
             check_redirect,
@@ -153,14 +164,12 @@ impl Host {
 
     /// The subject of what would run now, pinned or about to be.
     pub async fn subject_now(&self, config: &PluginConfig) -> Result<String, Error> {
-        let digest = match Lock::load(&self.project.root)?
-            .plugins
-            .get(&config.name)
-            .filter(|_| self.is_pinned(config))
-        {
-            Some(pinned) => pinned.digest,
-            None => self.obtain(config, None).await?.digest,
-        };
+        let lock = Lock::load(&self.project.root)?;
+        let pinned = lock.plugins.get(&config.name).filter(|_| self.is_pinned(config));
+        // A lock file comes with a clone, so its digest counts only if the source really gives those bytes.
+        pinned.map_or(Ok(()), |pinned| pins::check_source(config, pinned))?;
+        let digest = self.obtain(config, pinned).await?.digest;
+        pinned.map_or(Ok(()), |pinned| pins::check_digest(config, pinned, digest))?;
         Ok(self.approval_subject(config, digest))
     }
 

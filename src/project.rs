@@ -1,6 +1,7 @@
 //! Finds and reads a project's configuration.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use toolcell_core::Error;
@@ -45,6 +46,13 @@ fn real_directory(path: &Path) -> Result<PathBuf, Error> {
 
 fn search(start: &Path) -> Option<&Path> {
     start.ancestors().find(|directory| directory.join(FILE_NAME).symlink_metadata().is_ok())
+}
+
+/// The user who owns `file`, or the link that it is, unless that is this user or root.
+pub fn foreign_owner(file: &Path) -> Option<u32> {
+    let mut owners =
+        [file.symlink_metadata(), file.metadata()].into_iter().flatten().map(|found| found.uid());
+    owners.find(|owner| ![0, rustix::process::geteuid().as_raw()].contains(owner))
 }
 
 impl Project {

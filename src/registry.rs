@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use toolcell_core::config::Ask;
 use toolcell_core::config::server::ServerConfig;
-use toolcell_core::policy::{Authority, ToolPolicy};
+use toolcell_core::config::{Ask, FILE_NAME};
+use toolcell_core::policy::{Authority, ProjectReach, ToolPolicy};
 use toolcell_core::{Limits, text};
 use toolcell_schema::names;
 use toolcell_schema::validate::Validator;
@@ -19,7 +19,7 @@ use crate::load::{LoadedPlugin, Loader};
 use crate::project::Origin;
 use crate::secrets::Masks;
 use crate::watch::Watched;
-use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, grant, network, published};
+use crate::{Denial, Error, ErrorKind, Output, Tool, ToolError, closed, network, published};
 
 pub type NativeFn = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync>;
 
@@ -58,7 +58,9 @@ pub struct Registry {
     /// The plugins that did not load.
     pub withheld: Vec<String>,
     pub audit_arguments: bool,
+    /// As far as it is approved.
     pub server: Arc<ServerConfig>,
+    pub waiting_for_server: Vec<ProjectReach>,
     pub masks: Masks,
     pub watched: Watched,
     /// Why the configuration did not load.
@@ -86,7 +88,11 @@ impl Registry {
         network::ca_file(&config.network, &host.project.root)
             .into_iter()
             .for_each(|file| watched.add(None, file));
+        for root in closed::enclosing_projects(&host.project, &config) {
+            watched.add(None, root.join(FILE_NAME));
+        }
         let mut loader = Loader::new(host, &config)?;
+        let (server, waiting_for_server) = loader.server();
         let (mut registry, mut tools, mut failures) = (Self::default(), Vec::new(), Vec::new());
 
         for (tool, run) in &host.builder.natives {
@@ -138,7 +144,8 @@ impl Registry {
         Ok(Self {
             tools: tools.into(),
             audit_arguments: config.audit_arguments,
-            server: config.server.clone(),
+            server,
+            waiting_for_server,
             ..registry
         })
     }
@@ -178,7 +185,14 @@ impl Registry {
             let limits = table.map_or(config.limits, |table| table.limits);
             let bounds = table.map(|table| table.bounds.clone()).unwrap_or_default();
             let policy = ToolPolicy::new(plugin.grant.clone(), limits, found.needs.clone(), bounds);
-            let (mut widest, lacking) = policy.widest(&|path, access| host.project.locate(path, access));
+            let (mut widest, lacking) = match policy.widest(&|path, access| host.project.locate(path, access))
+            {
+                Ok(narrowed) => narrowed,
+                Err(error) => {
+                    self.warnings.push(withheld(&found.name, &error.message));
+                    continue;
+                }
+            };
             let ask = table.map(|table| table.ask).unwrap_or_default();
             if ask == Ask::Changes {
                 widest.preview();
@@ -215,10 +229,6 @@ impl Registry {
                 .filter(|tool| wanted(&tool.name))
                 .map(|tool| withheld(&tool.name, &tool.reason)),
         );
-        for path in grant::hidden_entries(&plugin.grant.files) {
-            let (path, root) = (path.display(), plugin.grant.files.root.display());
-            self.warnings.push(format!("to plugin `{}`, {path} means /{path}, which hides the project's own {path}; name that one as {root}/{path}", config.name));
-        }
         self.plugins.push(plugin);
     }
 

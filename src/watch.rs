@@ -10,20 +10,34 @@ const SETTLING: Duration = Duration::from_millis(20);
 /// How long a file that holds no grant is taken to be unchanged.
 const LENIENCE: Duration = Duration::from_millis(1);
 
-#[derive(Debug, PartialEq)]
-struct Stamp {
+/// What changes whenever a file or a directory does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stamp {
     inode: u64,
     size: u64,
     changed: (i64, i64),
 }
 
+impl Stamp {
+    pub fn of(metadata: &std::fs::Metadata) -> Self {
+        Self {
+            inode: metadata.ino(),
+            size: metadata.len(),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    /// Whether the last change is so long ago that the next one is sure to give another stamp.
+    pub fn is_settled(&self) -> bool {
+        let (seconds, nanoseconds) = self.changed;
+        let changed = Duration::new(seconds.unsigned_abs(), nanoseconds as u32);
+        let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
+        !now.is_ok_and(|now| now.abs_diff(changed) <= SETTLING)
+    }
+}
+
 fn stamp(path: &Path) -> Option<Stamp> {
-    let metadata = path.metadata().ok()?;
-    Some(Stamp {
-        inode: metadata.ino(),
-        size: metadata.len(),
-        changed: (metadata.ctime(), metadata.ctime_nsec()),
-    })
+    path.metadata().ok().as_ref().map(Stamp::of)
 }
 
 #[derive(Debug)]
@@ -39,12 +53,8 @@ struct Entry {
 
 impl Entry {
     fn new(plugin: Option<&str>, path: PathBuf) -> Self {
-        let (now, stamp) = (SystemTime::now(), stamp(&path));
-        let is_fresh = stamp.as_ref().is_some_and(|Stamp { changed: (seconds, nanoseconds), .. }| {
-            let changed = Duration::new(seconds.unsigned_abs(), *nanoseconds as u32);
-            now.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|now| now.abs_diff(changed) <= SETTLING)
-        });
-        let settles = is_fresh.then(|| Instant::now() + SETTLING);
+        let stamp = stamp(&path);
+        let settles = stamp.filter(|stamp| !stamp.is_settled()).map(|_| Instant::now() + SETTLING);
         Self { plugin: plugin.map(str::to_owned), path, stamp, settles, last_seen_unchanged: None }
     }
 

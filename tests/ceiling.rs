@@ -24,6 +24,14 @@ fn each_excess_is_refused_with_its_line() {
     for (table, line, too_low, enough) in [
         ("read = [\n'a',\n'.',\n]", 6, "read = ['project/a']", "write = ['project']"),
         ("write = ['a']", 4, "read = ['project']", "write = ['project/a']"),
+        ("write = ['a']", 4, "write = ['project']\nread = ['project/a/f']", "write = ['project']"),
+        (
+            "read = ['a/f']\nwrite = ['a']",
+            5,
+            "write = ['project']\nread = ['project/a']",
+            "write = ['project']\nread = ['project/a/f']",
+        ),
+        ("read = ['.npmrc']", 4, "read = ['project']", "read = ['project/.npmrc']"),
         ("read = ['link']", 4, "read = ['project']", "read = ['outside']"),
         ("read = ['.env']", 4, "read = ['project']", "read = ['project/.env']"),
         ("write = ['.git/hooks']", 4, "write = ['project']", "write = ['project/.git']"),
@@ -42,6 +50,7 @@ fn each_excess_is_refused_with_its_line() {
         let project = under(too_low, table);
         ["a/f", ".env", ".git/hooks/f"].iter().for_each(|path| project.write(path, "text"));
         project.link("link", "../outside");
+        project.link(".npmrc", "a/f");
         assert_contains(&refusal(&project), &[&format!("toolcell.toml line {line}:"), "[TMP]/ceiling.toml"]);
         project.write("../ceiling.toml", format!("\u{feff}version = 1\r\n{enough}\r\n"));
         assert!(!project.tools().is_empty(), "{table}");

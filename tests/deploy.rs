@@ -146,6 +146,32 @@ fn a_container_runs_a_registrys_plugin_without_the_registry() {
 }
 
 #[test]
+fn the_image_gets_the_project_without_its_credentials() {
+    let image = Image::of_project();
+    let (project, copy) = (&image.0, "../image/opt/project");
+    let secret = "[plugins.fetch]\nsource = 'builtin:fetch'\nsecrets.a = { from-file = 'token.txt', send-to = 'http://127.0.0.1:1', header = 'a' }";
+    let file = format!("{}read = ['.npmrc']\n{secret}\n", project.read("toolcell.toml"));
+    project.write("toolcell.toml", &file);
+    for path in ["toolcell.env", "token.txt", "config/prod", ".git/objects/ab", "docs/a.md", ".npmrc"] {
+        project.write(path, "text");
+    }
+    project.link(".env", "config/prod");
+    project.link("manual", "docs");
+    let export = || {
+        let step = only(DOCKERFILE, "RUN /src/target/dist/").replace("/tmp/project", &project.root);
+        project.finish(&mut image.command(&["sh".into(), "-c".into(), step]))
+    };
+    assert_contains(&export().success().stderr, &["left out toolcell.env"]);
+    let copied = project.files_under(copy);
+    let names = Vec::from_iter(copied.iter().map(|path| path.split_once("/opt/project/").unwrap().1));
+    assert_eq!(names, [".npmrc", "contract.wasm", "docs/a.md", "manual", "toolcell.lock", "toolcell.toml"]);
+    assert_contains(DOCKERFILE, &["COPY --from=export --chown=10001:10001 /opt/project /srv/project"]);
+
+    project.write("toolcell.toml", file + "[server]\nstate-url = 'redis://:fake@127.0.0.1:1'");
+    assert_contains(&export().refused(), &["holds a password", "TOOLCELL_STATE_URL"]);
+}
+
+#[test]
 fn the_build_refuses_a_plugin_that_is_not_pinned() {
     let image = Image::of_project();
     fs::remove_file(image.0.path("toolcell.lock")).unwrap();

@@ -1,10 +1,12 @@
 //! Credentials, files that other programs run, and toolcell's own.
 
+mod deny;
+
 use std::fs;
 
 use serde_json::json;
 
-use crate::support::Project;
+use crate::support::{Project, assert_contains};
 
 #[test]
 fn credentials_are_closed_at_any_depth() {
@@ -29,7 +31,7 @@ fn what_other_programs_run_can_be_read_but_not_written() {
     let project = Project::with("probe", "write = ['.']");
     let names = [
         ".git/hooks/pre-commit",
-        ".mcp.json",
+        ".pre-commit-config.yaml",
         ".vscode/tasks.json",
         ".cargo/config.toml",
         ".github/workflows/ci.yml",
@@ -144,4 +146,114 @@ fn proc_is_closed_whatever_is_granted() {
     project.guest_read(&project.beside("outside/a.txt")).ok();
     project.guest_read(&project.path("status")).denied("protected");
     project.guest_read("/proc/self/status").not_ok();
+}
+
+#[test]
+fn the_credentials_of_common_programs_and_their_copies_are_closed() {
+    let project = Project::with("probe", "read = ['.']");
+    for path in [
+        ".envrc",
+        ".mcp.json",
+        ".cursor/mcp.json",
+        ".claude/.credentials.json",
+        ".codex/auth.json",
+        ".config/git/credentials",
+        ".env~",
+        ".env.bak",
+        "deploy/toolcell.env",
+        ".npmrc.old",
+        "keys/id_ed25519",
+    ] {
+        project.write(path, "private");
+        project.guest_read(path).denied("protected");
+    }
+    for path in [
+        ".cursor/rules/a.md",
+        ".claude/commands/a.md",
+        ".config/git/ignore",
+        "example.env",
+        "keys/id_ed25519.pub",
+    ] {
+        project.write(path, "public");
+        assert_eq!(project.guest_read(path).ok(), "public");
+    }
+}
+
+#[test]
+fn a_configuration_that_holds_a_password_is_closed() {
+    let with_url =
+        |url: &str| Project::with("probe", &format!("read = ['.']\n[server]\nstate-url = '{url}'"));
+    with_url("redis://:fake-password@127.0.0.1:1").guest_read("toolcell.toml").denied("protected");
+    with_url("redis://127.0.0.1:1").guest_read("toolcell.toml").ok();
+}
+
+/// A repository made by the real git, with one commit on the branch `fix/config`.
+fn repository(table: &str) -> Project {
+    let project = Project::with("probe", table);
+    project.write(".env", "KEY=1");
+    let identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"];
+    for command in [&["init", "-b", "fix/config"][..], &["add", ".env"], &["commit", "-m", "first"]] {
+        project.finish(project.program("git").args(identity).args(command)).success();
+    }
+    project
+}
+
+#[test]
+fn committed_contents_are_closed_until_a_grant_names_them() {
+    let project = repository("read = ['.', '.git']");
+    let object = project.files_under(".git/objects").remove(0);
+    let open = || project.guest_steps(json!([{"open-at": [object, ["read"]]}]));
+    open().denied("protected");
+    project.guest_list(".git/objects").denied("protected");
+    assert_eq!(project.guest_read(".git/HEAD").ok(), "ref: refs/heads/fix/config\n");
+
+    project.configure("probe", "read = ['.', '.git/objects']");
+    open().denied("untrusted");
+    assert_contains(
+        &project.run(&["policy:trust", "--yes"]).success().stderr,
+        &["holds every committed file"],
+    );
+    open().ok();
+}
+
+#[test]
+fn granting_committed_contents_says_what_they_hold() {
+    let project = repository("");
+    let grant = |path| project.run(&["policy:grant", "probe", "--allow-read", path]).success().stdout;
+    assert_contains(&grant(".git/objects"), &["holds every committed file"]);
+    assert_eq!(grant(".git/refs"), "granted read .git/refs\n");
+}
+
+#[test]
+fn a_branch_may_have_the_name_of_a_closed_file() {
+    let project = repository("read = ['.']");
+    project.guest_read(".git/refs/heads/fix/config").ok();
+    project.guest_read(".git/logs/refs/heads/fix/config").ok();
+    project.guest_read(".git/config").denied("protected");
+}
+
+#[test]
+fn flags_do_not_open_what_the_enclosing_project_closes() {
+    let secret = "[plugins.probe.secrets.token]\nfrom-file = 'sub/token.txt'\nsend-to = 'http://127.0.0.1:1'\nheader = 'x-key'";
+    let project = Project::with("probe", secret);
+    project.write("sub/token.txt", "fake-token");
+    project.write("sub/notes.txt", "notes");
+    let call = |tool: &str, arguments, root: &str, grant: &str| {
+        project.call_with(
+            tool,
+            arguments,
+            &["--project-root", root, "--plugin", "builtin:files", "--allow-write", grant],
+        )
+    };
+    for (root, grant) in [(".", "."), ("sub", "sub"), ("../outside", ".")] {
+        call("read_file", json!({"path": project.path("sub/token.txt")}), root, grant).denied("protected");
+        call("read_file", json!({"path": project.path("sub/notes.txt")}), root, grant).ok();
+    }
+    call("write_file", json!({"path": "probe.wasm", "content": ""}), ".", ".").denied("protected");
+    call("write_file", json!({"path": "other.wasm", "content": ""}), ".", ".").ok();
+
+    project.write("toolcell.toml", "not toml");
+    let broken = project.run(&["tool:list", "--plugin", "builtin:files", "--allow-read", "."]);
+    assert_contains(&broken.refused(), &["cannot tell which files the project in", "not valid TOML"]);
+    project.run(&["tool:list", "--plugin", "builtin:files", "--allow-read", "../outside"]).success();
 }

@@ -5,7 +5,7 @@ mod mock;
 mod protocol;
 mod provenance;
 mod signatures;
-mod site;
+pub mod site;
 mod web;
 
 use std::fs;

@@ -104,3 +104,21 @@ fn an_interrupted_commit_is_still_undone() {
     }
     assert_eq!(project.files_under("t").len(), 3);
 }
+
+#[test]
+fn version_2_approvals_still_hold() {
+    let project = frozen_project();
+    let frozen = |name| {
+        fs::read_to_string(format!("{}/tests/compat/approvals-v2/{name}", env!("CARGO_MANIFEST_DIR")))
+            .unwrap()
+    };
+    let stored = project.files_under("../toolcell-home/data/approvals").remove(0);
+    fs::write(stored, frozen("approvals.json").replace("/frozen/", &project.beside(""))).unwrap();
+    project.write("toolcell.toml", frozen("toolcell.toml"));
+    project.write("docs/a.txt", "text");
+    let waiting = || project.run(&["policy:trust", "--json"]).json()["waiting"].take();
+    assert_eq!(waiting(), json!([]));
+
+    project.write("toolcell.toml", frozen("toolcell.toml").replace("ask = true", ""));
+    assert_eq!(waiting()[0]["loosened"], "`tools.echo`");
+}

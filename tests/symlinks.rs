@@ -1,5 +1,7 @@
 //! Rules apply to where a path really leads.
 
+mod names;
+
 use serde_json::json;
 
 use crate::support::Project;

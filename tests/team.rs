@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 
 use crate::support::{PATIENCE, Project, Server, assert_contains, text_of, wait_until};
 
+mod approval;
+
 const CLIENTS: &str = "[clients.a]\ntoken-env = 'A'\n[clients.b]\ntoken-env = 'B'\n";
 
 struct Team {

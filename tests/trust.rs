@@ -1,5 +1,8 @@
 //! A cloned repository grants itself nothing past its own unprotected files.
 
+mod project;
+mod terms;
+
 use std::fs;
 
 use serde_json::json;

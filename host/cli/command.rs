@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{agent, audit, authoring, completions, init, mcp, plugin, policy, push, schema, tool};
+use crate::{agent, audit, authoring, completions, export, init, mcp, plugin, policy, push, schema, tool};
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
 #[derive(Parser)]
@@ -83,6 +83,9 @@ pub enum Command {
     /// Remove grants from a plugin in toolcell.toml
     #[command(name = "policy:revoke")]
     PolicyRevoke(policy::Edit),
+    /// Copy the project without its credentials. deploy/Dockerfile uses it
+    #[command(name = "project:export", hide = true)]
+    ProjectExport(export::Export),
     /// Show what calls did, and what they were denied
     #[command(name = "audit:show")]
     AuditShow(audit::Show),

@@ -6,6 +6,7 @@ mod audit;
 mod authoring;
 mod command;
 mod completions;
+mod export;
 mod grant_flags;
 mod init;
 mod log;
@@ -101,6 +102,7 @@ async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
         Command::PolicyTrust(command) => command.run(&project).await,
         Command::PolicyGrant(command) => command.grant(&project).await,
         Command::PolicyRevoke(command) => command.revoke(&project).await,
+        Command::ProjectExport(command) => command.run(&project),
         Command::AuditShow(command) => command.run(&project),
         Command::SchemaAdd(command) => command.run(&project).await,
     }

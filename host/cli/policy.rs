@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 use toolcell::Error;
-use toolcell::internal::{self, GrantEdit, PendingTrust};
+use toolcell::internal::{self, GrantEdit, PendingProjectTrust, PendingTrust, ProjectTrust};
 use toolcell_core::text;
 
 pub use self::show::Show;
@@ -32,29 +32,54 @@ pub struct Trust {
 impl Trust {
     pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
         // Under `--trust` nothing would seem to wait, and so nothing would be stored.
-        let toolcell = project.load_from(project.builder()?.trust(false)).await?;
-        let mut pending = internal::pending_trust(&toolcell);
-        if let Some(plugin) = &self.plugin {
-            internal::check_plugin_is_loaded(&toolcell, plugin)?;
-            pending.retain(|pending| pending.plugin == *plugin);
-        }
-        if pending.is_empty() {
-            print::notes(["Nothing is waiting for approval."]);
-        }
-
+        let builder = project.builder()?.trust(false);
         let asking = !self.yes && prompt::is_possible();
         let (mut approved, mut waiting) = (Vec::new(), Vec::new());
-        for pending in pending {
-            if !asking {
-                show(&pending);
-            }
-            if self.yes || (asking && ask_about(&pending)) {
-                project.spinner.during(internal::approve(&toolcell, &pending)).await?;
-                print::notes([format!("Approved {}.", pending.plugin)]);
-                approved.push(pending);
+
+        // A plugin cannot be fetched, and so cannot be shown, before these have been answered.
+        let first = ProjectTrust::read(&builder)?;
+        let is_wanted = |plugin: Option<&String>| self.plugin.is_none() || plugin == self.plugin.as_ref();
+        for pending in first.pending.iter().filter(|pending| is_wanted(pending.plugin.as_ref())) {
+            show_for_project(pending);
+            if self.yes || (asking && prompt::confirm("Approve this?")) {
+                first.approve(pending)?;
+                print::notes(["Approved."]);
+                approved.push(json!(pending));
             } else {
-                waiting.push(pending);
+                waiting.push(json!(pending));
             }
+        }
+
+        let toolcell = match project.load_from(builder).await {
+            Ok(toolcell) => Some(toolcell),
+            Err(error) if approved.is_empty() && waiting.is_empty() => return Err(error),
+            // What was answered above stands, and what waits there may well be the cause.
+            Err(error) => {
+                print::warning(text::multi_line(&format!("the plugins' grants were not looked at: {error}")));
+                None
+            }
+        };
+        if let Some(toolcell) = &toolcell {
+            if let Some(plugin) = self.plugin.as_ref().filter(|_| approved.is_empty() && waiting.is_empty()) {
+                internal::check_plugin_is_loaded(toolcell, plugin)?;
+            }
+            for pending in
+                internal::pending_trust(toolcell).iter().filter(|pending| is_wanted(Some(&pending.plugin)))
+            {
+                if !asking {
+                    show(pending);
+                }
+                if self.yes || (asking && ask_about(pending)) {
+                    project.spinner.during(internal::approve(toolcell, pending)).await?;
+                    print::notes([format!("Approved {}.", pending.plugin)]);
+                    approved.push(json!(pending));
+                } else {
+                    waiting.push(json!(pending));
+                }
+            }
+        }
+        if approved.is_empty() && waiting.is_empty() {
+            print::notes(["Nothing is waiting for approval."]);
         }
 
         let printed = if self.json {
@@ -73,12 +98,32 @@ impl Trust {
 }
 
 fn show(pending: &PendingTrust) {
+    let digest = if pending.pinned {
+        format!("  digest: {}", pending.digest)
+    } else {
+        format!(
+            "  digest: not pinned, so this approves any later bytes at that path too (now {})",
+            pending.digest
+        )
+    };
     print::notes([
         format!("toolcell.toml grants the plugin {} more than the project's own files.", pending.plugin),
         format!("  source: {}", pending.source),
-        format!("  digest: {}", pending.digest),
-        "  grants:".to_owned(),
+        digest,
     ]);
+    let loosened = pending.loosened.iter();
+    print::notes(
+        loosened.map(|key| format!("  since it was last approved, {key} has changed to allow more")),
+    );
+    print::notes(["  grants:"]);
+    print::notes(pending.grants.iter().map(|grant| format!("    {grant}")));
+}
+
+fn show_for_project(pending: &PendingProjectTrust) {
+    print::notes([match &pending.plugin {
+        Some(plugin) => format!("toolcell.toml takes the plugin {plugin} from the network."),
+        None => "The project asks for this.".to_owned(),
+    }]);
     print::notes(pending.grants.iter().map(|grant| format!("    {grant}")));
 }
 

@@ -6,15 +6,17 @@ use std::sync::Arc;
 
 use toolcell_core::config::edit::PluginEditor;
 use toolcell_core::config::{Config, FILE_NAME, PluginConfig};
-use toolcell_core::policy::{Access, FileGrant, GrantedPath, HttpRule, OffLimits, Reach, Remedy};
+use toolcell_core::policy::{
+    Access, Approved, FileGrant, HISTORY_WARNING, HttpRule, OffLimits, Reach, Remedy, holds_history,
+};
 use toolcell_core::text;
 use toolcell_store::{Approvals, files};
 
-use super::GrantFlags;
+use super::{GrantFlags, revoke};
 use crate::ceiling::Ceilings;
 use crate::host::Host;
 use crate::project::Project;
-use crate::{Builder, Error, grant};
+use crate::{Builder, Cause, Error, approvals, closed, grant};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum GrantEdit {
@@ -35,25 +37,57 @@ pub async fn edit_grants(
     let before = project.read_file()?;
     let config = Config::parse(FILE_NAME, &before)?;
     let current = find(&config, plugin)?;
-    let subject = host.subject_now(current).await;
 
     if edit == GrantEdit::Grant {
-        Ceilings::load(&host.builder)?.check_flags(project, &change)?;
+        let ceilings = Ceilings::load(&host.builder)?;
+        // The table's own `read` paths keep parts of a new `write` path read-only, as a ceiling may demand.
+        let is_inside_change = |read: &&String| {
+            change
+                .write
+                .iter()
+                .any(|write| project.resolve(read).real.starts_with(project.resolve(write).real))
+        };
+        let reads = change.read.iter().chain(current.read.iter().filter(is_inside_change)).cloned().collect();
+        ceilings.check_flags(project, &PluginConfig { read: reads, ..change.clone() })?;
+        let off_limits = closed::off_limits(&host, &config, &ceilings)?.into();
         let mut granting = Granting::new(before);
-        let lines =
-            granting.add(project, grant::off_limits(&host, &config).into(), current, subject?, change)?;
+        let lines = granting.add(project, off_limits, current, host.subject_now(current).await?, change)?;
         return granting.save(&host, &lock).map(|()| lines);
     }
     let mut editor = PluginEditor::new(&before, plugin)?;
-    let lines = remove(project, &mut editor, current, &change)?;
-    write(project, &editor.finish())?;
-    // A plugin whose source is gone can still lose its grants.
-    if let Ok(subject) = subject {
-        Approvals::update(&host.home, &project.root, plugin, &subject, |approved| {
-            approved.retain(|old| !is_revoked(project, &change, old))
-        })?;
+    let lines = revoke::remove(project, &mut editor, current, &change)?;
+    let after = editor.finish();
+    let stored = Approvals::load(&host.home, &project.root)?;
+    write(project, &after)?;
+    // Whichever bytes were approved lose the grant, so the source is not asked, and may be gone.
+    if let Some(approved) = stored.plugins.get(plugin) {
+        let subject = approved.subject().to_owned();
+        renew_approval(&host, (&config, &Config::parse(FILE_NAME, &after)?), plugin, subject, Vec::new())?;
     }
     Ok(lines)
+}
+
+/// Stores the approval of a table that a command has changed: what was in force `before` and is still asked
+/// for `after`, and what the command `added`.
+fn renew_approval(
+    host: &Host,
+    (before, after): (&Config, &Config),
+    plugin: &str,
+    subject: String,
+    added: Vec<Reach>,
+) -> Result<(), Error> {
+    let (project, table) = (&host.project, find(after, plugin)?);
+    let terms_before = approvals::terms(project, before, find(before, plugin)?);
+    let listed = Reach::listed_in(table, &grant::path_list(project, table), &project.root);
+    Approvals::update(&host.home, &project.root, |stored| {
+        let mut grants = stored.in_force(plugin, &subject, &terms_before).carried_to(table, listed);
+        grants.retain(|carried| !added.contains(carried));
+        grants.extend(added);
+        stored.plugins.insert(
+            plugin.to_owned(),
+            Approved::new(subject, grants, approvals::terms(project, after, table)),
+        );
+    })
 }
 
 pub(super) fn find<'a>(config: &'a Config, plugin: &str) -> Result<&'a PluginConfig, Error> {
@@ -75,7 +109,7 @@ pub(super) fn changed_meanwhile() -> Error {
 
 fn write(project: &Project, text: &str) -> Result<(), Error> {
     Config::parse(FILE_NAME, text)?;
-    files::write_atomically(&project.resolve(FILE_NAME).real, text.as_bytes())
+    files::write_shared(&project.resolve(FILE_NAME).real, text.as_bytes())
 }
 
 /// New grants, worked out and not yet saved.
@@ -117,26 +151,25 @@ impl Granting {
         }
         Ceilings::load(&host.builder)?.parse(&host.project, FILE_NAME, &self.after)?;
         write(&host.project, &self.after)?;
-        self.approvals.into_iter().try_for_each(|(plugin, subject, reach)| {
-            Approvals::update(&host.home, &host.project.root, &plugin, &subject, |approved| {
-                approved.retain(|old| !reach.contains(old));
-                approved.extend(reach);
-            })
+        let (before, after) =
+            (Config::parse(FILE_NAME, &self.before)?, Config::parse(FILE_NAME, &self.after)?);
+        let mut approvals = self.approvals.into_iter();
+        approvals.try_for_each(|(plugin, subject, added)| {
+            renew_approval(host, (&before, &after), &plugin, subject, added)
         })
     }
 }
 
 /// A grant that could open nothing is more likely a mistake than a wish.
 pub(super) fn refuse_futile(files: &FileGrant) -> Result<(), Error> {
-    for GrantedPath { access, real, .. } in files.paths.iter().chain(&files.untrusted) {
-        let reason = if files.off_limits.covers(real, *access) {
-            "no grant opens it"
-        } else if files.deny.covers(real, real.is_dir()) {
-            "it matches one of the plugin's `deny` patterns; remove that first"
-        } else {
-            continue;
+    for granted in files.paths.iter().chain(&files.untrusted) {
+        let reason = match files.futility(granted, granted.real.is_dir()) {
+            None => continue,
+            Some(Cause::DenyRule) => "it matches one of the plugin's `deny` patterns; remove that first",
+            Some(_) if files.off_limits.covers(&granted.real, granted.access) => "no grant opens it",
+            Some(_) => "a link with a protected name leads there; grant it by that name",
         };
-        return Err(Error::new(format!("{} was not granted: {reason}", real.display())));
+        return Err(Error::new(format!("{} was not granted: {reason}", granted.real.display())));
     }
     Ok(())
 }
@@ -154,7 +187,9 @@ pub fn project_path(root: &Path, path: &Path) -> String {
 /// A link keeps its own name, since a grant of its target alone would not let a tool follow it.
 pub(super) fn portable(project: &Project, path: &str) -> String {
     let found = project.locate(path, Access::Read);
-    project_path(&project.root, &found.link.unwrap_or(found.real))
+    // Only its protected name opens a protected place.
+    let lifts = grant::path_entry(project, Access::Write, path).lifts.filter(|name| *name != found.real);
+    project_path(&project.root, &found.link.or(lifts).unwrap_or(found.real))
 }
 
 /// Returns each entry that `change` grants.
@@ -177,7 +212,12 @@ pub(super) fn add(
             if !present.contains(&entry) {
                 editor.add(key, &entry)?;
             }
-            lines.push(format!("{key} {entry}"));
+            let is_history = matches!(key, "read" | "write") && holds_history(&project.absolute(&entry));
+            lines.push(if is_history {
+                format!("{key} {entry} ({HISTORY_WARNING})")
+            } else {
+                format!("{key} {entry}")
+            });
             present.push(entry);
         }
     }
@@ -186,69 +226,4 @@ pub(super) fn add(
         lines.push("state".into());
     }
     Ok(lines)
-}
-
-/// Removes each entry at or below what `change` names. A wider entry that would keep it granted is an error.
-fn remove(
-    project: &Project,
-    editor: &mut PluginEditor,
-    current: &PluginConfig,
-    change: &PluginConfig,
-) -> Result<Vec<String>, Error> {
-    let real = |path: &str| project.resolve(path).real;
-    let mut lines = Vec::new();
-    let mut take = |keys: &[(&str, Vec<String>)], named: &str, covers: &dyn Fn(&str, &str) -> bool| {
-        let count = lines.len();
-        for (key, entries) in keys {
-            lines.extend(
-                editor
-                    .remove(key, |entry| covers(named, entry))?
-                    .iter()
-                    .map(|entry| format!("revoked {key} {entry}")),
-            );
-            let stays = |entry: &&String| covers(entry, named) && !covers(named, entry);
-            if let Some(wider) = entries.iter().find(stays).filter(|_| lines.len() == count) {
-                return Err(Error::new(format!(
-                    "{named} is part of the wider grant `{key} = [{wider:?}]`; revoke that, or add a `deny` pattern"
-                )));
-            }
-        }
-        if lines.len() == count {
-            Err(Error::new(format!("plugin `{}` has no grant of {named}", current.name)))
-        } else {
-            Ok(())
-        }
-    };
-    let below = |outer: &str, inner: &str| real(inner).starts_with(real(outer));
-    let lists = [("read", current.read.clone()), ("write", current.write.clone())];
-    // Writing implies reading, so taking reading away takes both.
-    change.read.iter().try_for_each(|path| take(&lists, path, &below))?;
-    change.write.iter().try_for_each(|path| take(&lists[1..], path, &below))?;
-    let http = [("http", current.http.iter().map(HttpRule::to_string).collect())];
-    let within = |outer: &str, inner: &str| Reach::Http(outer.into()).covers(&Reach::Http(inner.into()));
-    change.http.iter().try_for_each(|rule| take(&http, &rule.to_string(), &within))?;
-    change.pass_env.iter().try_for_each(|name| take(&[("pass-env", Vec::new())], name, &|a, b| a == b))?;
-    if change.state {
-        if !current.state {
-            return Err(Error::new(format!("plugin `{}` has no grant of state", current.name)));
-        }
-        editor.switch("state", false)?;
-        lines.push("revoked state".into());
-    }
-    Ok(lines)
-}
-
-fn is_revoked(project: &Project, change: &PluginConfig, approved: &Reach) -> bool {
-    let below = |access: Access, path: &Path| {
-        let named = change.read.iter().chain(change.write.iter().filter(|_| access == Access::Write));
-        named.into_iter().any(|named| path.starts_with(project.resolve(named).real))
-    };
-    match approved {
-        Reach::Read { path, .. } => below(Access::Read, path),
-        Reach::Write { path, .. } => below(Access::Write, path),
-        Reach::Http(_) => change.http.iter().any(|rule| Reach::Http(rule.to_string()).covers(approved)),
-        Reach::PassEnv(name) => change.pass_env.contains(name),
-        Reach::SharedState(_) | Reach::StateServer(_) => change.state,
-        Reach::PrivateNetwork(_) | Reach::Secret { .. } | Reach::Network { .. } => false,
-    }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use toolcell_core::config::{PluginConfig, SecretSource};
 
-use crate::project::{Origin, Project};
-use crate::{Builder, Error};
+use crate::project::Origin;
+use crate::{Builder, Error, approvals};
 
 pub struct Launch {
     /// After `mcp:serve`, with absolute paths.
@@ -15,7 +15,7 @@ pub struct Launch {
 }
 
 pub fn launch(builder: &Builder) -> Result<Launch, Error> {
-    let project = Project::open(builder.origin.clone())?;
+    let project = approvals::open_project(builder, &builder.find_home()?)?;
     let config = project.config()?;
     let root =
         project.root.to_str().ok_or_else(|| Error::new("the project's path is not UTF-8; rename it"))?;

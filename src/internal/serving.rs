@@ -23,5 +23,7 @@ pub fn problems(toolcell: &Toolcell) -> Vec<String> {
         unknown.map(|name| format!("`only` of client `{}` names `{name}`, which is no tool", client.name))
     });
     let waiting = registry.problems().into_iter().filter(|problem| !registry.warnings.contains(problem));
-    toolcell.warnings().into_iter().chain(waiting).chain(unknown).collect()
+    let for_server = registry.waiting_for_server.iter();
+    let for_server = for_server.map(|reach| format!("`{reach}` waits for: toolcell policy:trust"));
+    toolcell.warnings().into_iter().chain(waiting).chain(for_server).chain(unknown).collect()
 }

@@ -1,9 +1,14 @@
-use serde::Serialize;
-use toolcell_core::policy::Reach;
-use toolcell_core::text;
-use toolcell_store::Approvals;
+//! `policy:trust`: what waits for a person, and storing their yes.
 
-use crate::{Error, Toolcell};
+use serde::Serialize;
+use toolcell_core::config::PluginConfig;
+use toolcell_core::policy::{Approved, ProjectReach, Reach, approved_server};
+use toolcell_core::text;
+use toolcell_store::{Approvals, Home};
+
+use crate::ceiling::Ceilings;
+use crate::project::Project;
+use crate::{Builder, Error, Toolcell, approvals};
 
 /// What one plugin's table grants, and nobody has approved.
 #[derive(Clone, Debug, Serialize)]
@@ -11,11 +16,14 @@ pub struct PendingTrust {
     pub plugin: String,
     pub source: String,
     pub digest: String,
+    /// False if the approval is for whatever bytes are at the source, now or later.
+    pub pinned: bool,
     pub grants: Vec<String>,
+    /// The key that has become less strict since these grants were approved, if that is why they wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loosened: Option<String>,
     #[serde(skip)]
-    subject: String,
-    #[serde(skip)]
-    reach: Vec<Reach>,
+    whole: Approved,
 }
 
 pub fn pending_trust(toolcell: &Toolcell) -> Vec<PendingTrust> {
@@ -26,9 +34,10 @@ pub fn pending_trust(toolcell: &Toolcell) -> Vec<PendingTrust> {
             plugin: loaded.config.name.clone(),
             source: loaded.config.source.clone(),
             digest: loaded.plugin.digest.to_string(),
+            pinned: !loaded.config.unpinned,
             grants: loaded.grant.pending.iter().map(Reach::to_string).collect(),
-            subject: loaded.subject.clone(),
-            reach: loaded.grant.pending.clone(),
+            loosened: loaded.loosened.clone(),
+            whole: loaded.to_approve.clone(),
         })
         .collect()
 }
@@ -46,11 +55,67 @@ pub fn check_plugin_is_loaded(toolcell: &Toolcell, plugin: &str) -> Result<(), E
     Err(Error::new(format!("no plugin named `{plugin}` is loaded: {advice}")))
 }
 
-/// Approves just what was shown, even if the file has changed since.
+/// Approves the table as it was when it was shown, even if the file has changed since.
 pub async fn approve(toolcell: &Toolcell, pending: &PendingTrust) -> Result<(), Error> {
     let host = toolcell.host();
-    Approvals::update(&host.home, &host.project.root, &pending.plugin, &pending.subject, |approved| {
-        approved.extend(pending.reach.iter().cloned())
+    Approvals::update(&host.home, &host.project.root, |approvals| {
+        approvals.plugins.insert(pending.plugin.clone(), pending.whole.clone());
     })?;
     toolcell.refresh().await.map(drop)
+}
+
+/// One question about a project that comes before its plugins can be loaded.
+#[derive(Clone, Debug, Serialize)]
+pub struct PendingProjectTrust {
+    /// The plugin whose source it is about, if it is.
+    pub plugin: Option<String>,
+    pub grants: Vec<String>,
+    /// What a yes stores. For the server, that is all that it asks for.
+    #[serde(skip)]
+    whole: Vec<ProjectReach>,
+    #[serde(skip)]
+    is_for_server: bool,
+}
+
+/// The questions about a project, and where their answers are stored.
+pub struct ProjectTrust {
+    pub pending: Vec<PendingProjectTrust>,
+    home: Home,
+    project: Project,
+}
+
+impl ProjectTrust {
+    /// It fetches nothing, and reads no variable that the file names.
+    pub fn read(builder: &Builder) -> Result<Self, Error> {
+        let (home, project) = (builder.find_home()?, Project::open(builder.origin.clone())?);
+        let config = Ceilings::load(builder)?.config(&project)?;
+        let approved = Approvals::load(&home, &project.root)?.project_grants;
+        let single = |plugin: Option<&PluginConfig>, reach: ProjectReach| {
+            (!reach.is_covered_by(&approved)).then(|| PendingProjectTrust {
+                plugin: plugin.map(|plugin| plugin.name.clone()),
+                grants: vec![reach.to_string()],
+                whole: vec![reach],
+                is_for_server: false,
+            })
+        };
+        let mut pending =
+            Vec::from_iter(approvals::owner_reach(&project).and_then(|reach| single(None, reach)));
+        let sources = config.plugins.iter();
+        pending.extend(sources.filter_map(|plugin| single(Some(plugin), approvals::source_reach(plugin)?)));
+        let (_, waiting) = approved_server(&config.server, &approved);
+        pending.extend((!waiting.is_empty()).then(|| PendingProjectTrust {
+            plugin: None,
+            grants: waiting.iter().map(ToString::to_string).collect(),
+            whole: ProjectReach::of_server(&config.server),
+            is_for_server: true,
+        }));
+        Ok(Self { pending, home, project })
+    }
+
+    pub fn approve(&self, pending: &PendingProjectTrust) -> Result<(), Error> {
+        Approvals::update(&self.home, &self.project.root, |approvals| {
+            approvals.project_grants.retain(|reach| !(pending.is_for_server && reach.is_for_server()));
+            pending.whole.iter().for_each(|reach| approvals.add_project_grant(reach.clone()));
+        })
+    }
 }

@@ -144,6 +144,10 @@ fn a_command_refuses_a_configuration_that_has_another_name_or_a_writer() {
     let (before, remove) = (project.read("toolcell.toml"), || project.run(&["plugin:remove", "probe"]));
     fs::hard_link(project.path("toolcell.toml"), project.path("twin")).unwrap();
     assert_contains(&remove().refused(), &["2 hard links"]);
+    assert_contains(
+        &project.run(&["policy:grant", "probe", "--allow-read", "."]).refused(),
+        &["2 hard links"],
+    );
     fs::remove_file(project.path("twin")).unwrap();
     let writer = File::options().append(true).open(project.path("toolcell.toml")).unwrap();
     assert_contains(&remove().refused(), &["open for writing"]);

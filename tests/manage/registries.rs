@@ -22,6 +22,11 @@ fn add_update_and_sync(registry: &Registry, log_in: impl Fn(&Project)) {
         clone.write(file, project.read(file));
         assert_eq!(json_of(&clone, "plugin:list")[0]["status"], status);
     }
+    assert_contains(
+        &run(&clone, "plugin:sync --locked").exits(1).stderr,
+        &["nobody has approved fetching it"],
+    );
+    run(&clone, "plugin:sync --locked --trust").success();
     let synced = json_of(&clone, "plugin:sync --locked");
     assert_eq!(synced["ready"][0]["waiting"], json!(["http GET https://api.example.com"]));
 
@@ -32,7 +37,7 @@ fn add_update_and_sync(registry: &Registry, log_in: impl Fn(&Project)) {
     assert_eq!((result(&project), result(&clone)), (json!(2), json!(1)));
     assert_eq!(json_of(&project, "plugin:list")[0]["status"], "pinned");
     run(&clone, "plugin:sync --locked").success();
-    assert_contains(&refused(&clone, "plugin:update --yes"), &["cannot update `counter`"]);
+    assert_contains(&refused(&clone, "plugin:update --yes --trust"), &["cannot update `counter`"]);
 }
 
 #[test]

@@ -150,6 +150,12 @@ fn a_closed_path_is_not_shown_as_open() {
 #[test]
 fn text_from_the_file_stays_text() {
     let project = plugins(&[&format!("{READER}\ndeny = [\"a\\u001b[2Jb]\"]")]);
+    let refusal = project.run(&["policy:show"]).refused();
+    assert!(refusal.contains("[2J") && !refusal.contains('\x1b'), "{refusal}");
+
+    let project = plugins(&[&format!("{READER}\nwrite = ['odd']")]);
+    project.mkdir("a\x1b[2Jb");
+    project.link("odd", "a\x1b[2Jb");
     let shown = project.run(&["policy:show"]).success().stdout;
     assert!(shown.contains("[2J") && !shown.contains('\x1b'), "{shown}");
 }

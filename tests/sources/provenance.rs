@@ -80,6 +80,30 @@ fn a_copy_of_unknown_origin_is_confirmed_once_and_then_works_offline() {
 }
 
 #[test]
+fn a_download_that_a_version_1_approval_covers_works_offline() {
+    let (server, project) = (Mock::start(), Project::new());
+    server.serve("/contract.wasm", bytes_of("contract"));
+    project.run(&["plugin:add", &server.url("/contract.wasm"), "--yes"]).success();
+    fs::remove_dir_all(project.path("../toolcell-home/data/sources")).unwrap();
+    let file = project
+        .files_under("../toolcell-home/data/approvals")
+        .into_iter()
+        .find(|path| path.ends_with(".json"));
+    let approve = |bytes: &str| {
+        let plugin = json!({"subject": Digest::of(bytes_of(bytes)).to_string(), "grants": []});
+        let approvals = json!({"version": 1, "project": project.root, "plugins": {"contract": plugin}});
+        fs::write(file.as_ref().unwrap(), approvals.to_string()).unwrap();
+    };
+    let requests = server.requests().len();
+    approve("echo");
+    assert_contains(&refusal(&project), &["nobody has approved fetching it"]);
+    approve("contract");
+    assert_runs(&project);
+    assert_runs(&project);
+    assert_eq!(server.requests().len(), requests);
+}
+
+#[test]
 fn a_frozen_record_of_a_download_still_holds() {
     let frozen = format!("{}/tests/compat", env!("CARGO_MANIFEST_DIR"));
     // Any request would end at this proxy.

@@ -9,8 +9,8 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 use toolcell_core::policy::{
-    Access, Authority, Bounds, FileGrant, Grant, GrantedPath, HttpGrant, HttpRule, Located, Need, Redirects,
-    ToolPolicy,
+    Access, Authority, Bounds, FileGrant, Grant, GrantedPath, HttpGrant, HttpRule, Located, Need, PathEntry,
+    Redirects, ToolPolicy,
 };
 use toolcell_core::{Capability, Limits};
 use url::Url;
@@ -67,8 +67,7 @@ fn needs() -> impl Strategy<Value = Vec<Need>> {
 fn grant() -> impl Strategy<Value = Arc<Grant>> {
     (vec((access(), path()), 0..4), vec(rule(&["v", "w"]), 0..4)).prop_map(|(paths, rules)| {
         let granted = |(access, path): (_, String)| GrantedPath {
-            access,
-            real: (&path).into(),
+            entry: PathEntry::new(access, (&path).into(), &[], Path::new("/p")),
             named: path.into(),
             links: vec![],
         };
@@ -86,7 +85,23 @@ fn grant() -> impl Strategy<Value = Arc<Grant>> {
 }
 
 fn locate(path: &str, _: Access) -> Located {
-    Located { real: PathBuf::from(path), is_dir: true, link: None, grantable: None }
+    Located { real: PathBuf::from(path), is_dir: true, aliases: vec![], link: None, grantable: None }
+}
+
+#[test]
+fn a_need_that_cannot_be_narrowed_gives_no_authority() {
+    let widest = |target: &str| {
+        let need = Need {
+            capability: Capability::Http,
+            target: target.into(),
+            optional: false,
+            delivery: Default::default(),
+        };
+        ToolPolicy::new(Arc::default(), Limits::default(), Some(vec![need]), Bounds::default())
+            .widest(&locate)
+    };
+    assert!(widest("ftp://a.com").unwrap_err().message.contains("not an HTTP rule"));
+    assert!(widest("a.com").is_ok());
 }
 
 proptest! {
@@ -117,7 +132,7 @@ proptest! {
         let (http, files): (Vec<_>, _) = table.iter().flatten().cloned().partition(|need| need.capability == Capability::Http);
         let table = table.map(|_| Bounds { files: Some(files), http: Some(http) }).unwrap_or_default();
         let policy = ToolPolicy::new(grant.clone(), Limits::default(), declared, table);
-        let (granted, widest) = (Authority::new(grant, Limits::default()), policy.widest(&locate).0);
+        let (granted, widest) = (Authority::new(grant, Limits::default()), policy.widest(&locate).unwrap().0);
         let Ok(call) = policy.bind(&mut json!({"path": named.0, "url": named.1, "part": named.2}), &locate) else { return Ok(()) };
         for (access, path) in paths.iter().chain([&(Access::Read, named.0)]) {
             let allows = |authority: &Authority| authority.files.check(Path::new(path), false, *access).is_ok();

@@ -1,31 +1,27 @@
+//! What a person has approved in one project, as it is stored.
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use toolcell_core::Error;
-use toolcell_core::policy::Reach;
+use toolcell_core::policy::{Approved, InForce, ProjectReach, Terms};
 
 use crate::files::{self, cannot};
 use crate::{Digest, Home};
 
-const VERSION: u32 = 1;
+/// Version 1 had no `project_grants`, and its plugins had no terms.
+const VERSION: u32 = 2;
 
-/// What a person has approved in one project.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Approvals {
     version: u32,
     project: String,
-    plugins: BTreeMap<String, Approved>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-struct Approved {
-    /// The plugin's digest or, for one that is not pinned, its source.
-    subject: String,
-    grants: IndexSet<Reach>,
+    #[serde(default, rename = "project-grants")]
+    pub project_grants: Vec<ProjectReach>,
+    pub plugins: BTreeMap<String, Approved>,
 }
 
 impl Approvals {
@@ -34,60 +30,55 @@ impl Approvals {
     }
 
     pub fn load(home: &Home, project: &Path) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
         let path = Self::path(home, project);
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
             bytes => bytes.map_err(cannot("read", &path))?,
         };
         let unusable = |problem: String| Error::new(format!("{} {problem}", path.display()));
-        match serde_json::from_slice::<Self>(&bytes) {
-            Ok(approvals) if approvals.version == VERSION => Ok(approvals),
-            Ok(approvals) => Err(unusable(format!("has version {}; upgrade toolcell", approvals.version))),
-            Err(error) => {
-                Err(unusable(format!("is damaged ({error}); delete it and run `toolcell policy:trust`")))
-            }
+        let damaged =
+            |error| unusable(format!("is damaged ({error}); delete it and run `toolcell policy:trust`"));
+        match serde_json::from_slice::<Versioned>(&bytes).map_err(damaged)?.version {
+            1..=VERSION => serde_json::from_slice(&bytes).map_err(damaged),
+            version => Err(unusable(format!("has version {version}; upgrade toolcell"))),
         }
     }
 
-    pub fn covers(&self, plugin: &str, subject: &str, wanted: &Reach) -> bool {
-        let approved = self.plugins.get(plugin).filter(|approved| approved.subject == subject);
-        approved.is_some_and(|Approved { grants, .. }| {
-            grants.contains(wanted) || grants.iter().any(|grant| grant.covers(wanted))
-        })
+    /// What holds for the bytes `subject` of `plugin`, whose table has the terms `now`.
+    pub fn in_force(&self, plugin: &str, subject: &str, now: &Terms) -> InForce {
+        self.plugins.get(plugin).map(|approved| approved.in_force(subject, now)).unwrap_or_default()
     }
 
-    /// Changes what is stored for one plugin. Approvals of another subject under its name are dropped.
-    pub fn update(
-        home: &Home,
-        project: &Path,
-        plugin: &str,
-        subject: &str,
-        change: impl FnOnce(&mut IndexSet<Reach>),
-    ) -> Result<(), Error> {
-        Self::rewrite(home, project, |plugins| {
-            let approved = plugins.entry(plugin.to_owned()).or_default();
-            if approved.subject != subject {
-                *approved = Approved { subject: subject.to_owned(), grants: IndexSet::new() };
-            }
-            change(&mut approved.grants);
-        })
+    /// Adds `reach`. A plugin has one approved source, so an earlier one is dropped.
+    pub fn add_project_grant(&mut self, reach: ProjectReach) {
+        if let ProjectReach::Source { plugin, .. } = &reach {
+            self.forget_source(plugin);
+        }
+        self.project_grants.push(reach);
     }
 
     /// Drops all that was approved under a plugin's name.
-    pub fn forget(home: &Home, project: &Path, plugin: &str) -> Result<(), Error> {
-        Self::rewrite(home, project, |plugins| _ = plugins.remove(plugin))
+    pub fn forget(&mut self, plugin: &str) {
+        self.plugins.remove(plugin);
+        self.forget_source(plugin);
     }
 
-    fn rewrite(
-        home: &Home,
-        project: &Path,
-        change: impl FnOnce(&mut BTreeMap<String, Approved>),
-    ) -> Result<(), Error> {
+    fn forget_source(&mut self, name: &str) {
+        self.project_grants
+            .retain(|reach| !matches!(reach, ProjectReach::Source { plugin, .. } if plugin == name));
+    }
+
+    /// Changes what is stored, while no other process can.
+    pub fn update(home: &Home, project: &Path, change: impl FnOnce(&mut Self)) -> Result<(), Error> {
         let path = Self::path(home, project);
         let _lock = files::lock(&path.with_extension("lock"))?;
-        let mut plugins = Self::load(home, project)?.plugins;
-        change(&mut plugins);
-        let approvals = Self { version: VERSION, project: project.display().to_string(), plugins };
+        let mut approvals =
+            Self { version: VERSION, project: project.display().to_string(), ..Self::load(home, project)? };
+        change(&mut approvals);
         let json = serde_json::to_vec_pretty(&approvals)
             .map_err(|error| Error::new(format!("cannot store the approval: {error}")))?;
         files::write_atomically(&path, &json)

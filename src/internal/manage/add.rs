@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use toolcell_core::config::edit::PluginEditor;
 use toolcell_core::config::{Config, FILE_NAME, PluginConfig, values};
-use toolcell_core::policy::Reach;
+use toolcell_core::policy::{Approved, Reach};
 use toolcell_runtime::Plugin;
 use toolcell_schema::names;
 use toolcell_store::{Approvals, Lock, Pin, project_id};
@@ -17,7 +17,7 @@ use crate::ceiling::Ceilings;
 use crate::host::Host;
 use crate::internal::{GrantFlags, InspectedTool, Withheld, edit};
 use crate::project::{Origin, Project};
-use crate::{Builder, Error, pins};
+use crate::{Builder, Error, approvals, pins};
 
 /// The command line, as it was typed.
 pub struct AddRequest {
@@ -167,7 +167,7 @@ fn open(builder: Builder) -> Result<Host, Error> {
 
 impl Addition {
     pub async fn prepare(builder: Builder, request: AddRequest) -> Result<Self, Error> {
-        let host = open(builder)?;
+        let host = open(Builder { typed_source: Some(request.source.clone()), ..builder })?;
         let (table, now) = (NewTable::new(&host.project, request)?, Snapshot::read(&host)?);
         Ceilings::load(&host.builder)?.check_flags(&host.project, &table.flags)?;
         let draft = table.draft(&host.project, &now, &[])?;
@@ -221,8 +221,11 @@ impl Addition {
                 lock.plugins.extend(host.is_pinned(&draft.table).then(|| (name.clone(), self.pin.clone())));
                 Ok(())
             })?;
-            Approvals::update(&host.home, &project.root, name, &subject, |approved| {
-                *approved = reach.into_iter().collect()
+            Approvals::update(&host.home, &project.root, |stored| {
+                stored.forget(name);
+                let terms = approvals::terms(project, &draft.config, &draft.table);
+                stored.plugins.insert(name.clone(), Approved::new(subject, reach, terms));
+                stored.project_grants.extend(approvals::source_reach(&draft.table));
             })?;
             files::save_config(host, &draft.text)
         })?;

@@ -1,14 +1,13 @@
 //! From what a plugin's tools need to the grants that a person is offered.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use serde::Serialize;
 use toolcell_core::config::edit::PluginEditor;
 use toolcell_core::config::{Config, PluginConfig, SecretSource, values};
 use toolcell_core::policy::secret::Route;
 use toolcell_core::policy::{
-    Access, Delivery, HttpRule, Need, OffLimits, Target, is_protected, is_reachable,
+    Access, Delivery, HISTORY_WARNING, HttpRule, Need, OffLimits, Target, holds_history, is_reachable,
 };
 use toolcell_core::text;
 use toolcell_schema::contract::Described;
@@ -18,7 +17,7 @@ use crate::ceiling::Ceilings;
 use crate::host::Host;
 use crate::internal::edit::portable;
 use crate::project::Project;
-use crate::{Capability, Cause, Error, grant};
+use crate::{Capability, Cause, Error, closed, grant};
 
 /// A need that the plugin's table does not meet.
 #[derive(Clone, Debug, Serialize)]
@@ -75,10 +74,8 @@ impl Entry {
     pub fn is_in(&self, project: &Project, table: &PluginConfig) -> bool {
         match self {
             Self::Path(access, path) => {
-                let inner = project.resolve(path).real;
-                granted_paths(table, *access)
-                    .map(|outer| project.resolve(outer).real)
-                    .any(|outer| inner.starts_with(&outer) && !is_protected(&inner, &outer, *access))
+                let granted = grant::path_list(project, table);
+                granted.covers(&grant::path_entry(project, *access, path), &granted.reads)
             }
             Self::Http(rule) => table.http.iter().any(|granted| granted.covers(rule)),
             Self::PassEnv(name) => {
@@ -101,7 +98,8 @@ pub(super) fn offers<'a>(
     table: &PluginConfig,
     needs: impl IntoIterator<Item = (&'a Described, &'a Need)>,
 ) -> Result<Vec<Offer>, Error> {
-    let (off_limits, ceilings) = (grant::off_limits(host, config), Ceilings::load(&host.builder)?);
+    let ceilings = Ceilings::load(&host.builder)?;
+    let off_limits = closed::off_limits(host, config, &ceilings)?;
     let judge = Judge { project: &host.project, config, table, off_limits, ceilings };
     let (mut offers, mut positions) = (Vec::<Offer>::new(), HashMap::new());
     for (tool, need) in needs {
@@ -217,9 +215,11 @@ impl Judge<'_> {
         if let Err(error) = usable {
             return impossible(need, error, fix);
         }
-        let is_inside = real.starts_with(root);
+        let (is_inside, lifts) =
+            (real.starts_with(root), grant::path_entry(self.project, access, &stored).lifts);
         let caution = match () {
-            () if is_protected(&real, if is_inside { root } else { Path::new("/") }, access) => {
+            () if lifts.as_deref().is_some_and(holds_history) => Some(HISTORY_WARNING),
+            () if lifts.is_some() => {
                 Some("it is a protected path, which holds credentials or what other programs run")
             }
             () if !is_inside => Some("it is outside the project"),

@@ -46,7 +46,10 @@ pub fn remove(builder: Builder, name: &str, removal: Removal) -> Result<Removed,
     // A cloned repository must not make us speak to a server of its choice.
     let subject = lock.plugins.get(name).map(|pin| pin.digest.to_string()).unwrap_or_default();
     let approvals = Approvals::load(&host.home, &project.root)?;
-    let is_approved = |reach: &Reach| host.builder.trust || approvals.covers(name, &subject, reach);
+    let is_approved = |reach: &Reach| {
+        host.builder.trust
+            || approvals.plugins.get(name).is_some_and(|approved| approved.lists(&subject, reach))
+    };
     let server = host.states.server(&config)?;
     // The server is asked only to delete, so that a plugin can be removed while the server is down.
     let keeps_state_on_server = server.is_some() && edit::find(&config, name).is_ok_and(|table| table.state);
@@ -88,7 +91,7 @@ pub fn remove(builder: Builder, name: &str, removal: Removal) -> Result<Removed,
         }
         if with_plugin {
             Lock::update(&host.home, &project.root, |lock| Ok(lock.plugins.shift_remove(name)))?;
-            Approvals::forget(&host.home, &project.root, name)?;
+            Approvals::update(&host.home, &project.root, |stored| stored.forget(name))?;
         }
         for owner in owners.iter().filter(|_| deletes_state) {
             server.as_ref().map_or(Ok(()), |server| server.delete_all(owner, name))?;

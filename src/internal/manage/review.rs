@@ -11,8 +11,9 @@ use toolcell_runtime::{Description, Plugin};
 use toolcell_store::{Lock, Pin};
 
 use super::source;
+use crate::ceiling::Ceilings;
 use crate::host::Host;
-use crate::{Error, grant, pins, published, secrets};
+use crate::{Error, closed, grant, pins, published, secrets};
 
 /// What the source has now, whatever is pinned.
 pub async fn fetch(host: &Host, config: &PluginConfig) -> Result<(Arc<Plugin>, Pin), Error> {
@@ -68,7 +69,8 @@ pub fn unapproved_grant(
     description: &Description,
     shared_id: Option<&str>,
 ) -> Result<Grant, Error> {
-    let (off_limits, is_approved) = (grant::off_limits(host, config).into(), |_: &Reach| false);
+    let off_limits = closed::off_limits(host, config, &Ceilings::load(&host.builder)?)?.into();
+    let is_approved = |_: &Reach| false;
     let mut grant = grant::resolve(&host.project, plugin, off_limits, shared_id, &Remedy::None, is_approved)?;
     secrets::add(&mut grant, &host.project, plugin, description, is_approved)?;
     Ok(grant)

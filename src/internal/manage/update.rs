@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use similar::TextDiff;
 use toolcell_core::config::{FILE_NAME, PluginConfig};
-use toolcell_core::policy::Reach;
+use toolcell_core::policy::{Approved, Reach};
 use toolcell_store::{Approvals, LOCK_FILE, Lock, Pin};
 
 use super::files::{self, Snapshot};
@@ -14,7 +14,7 @@ use super::offers::{self, Offer};
 use super::review;
 use crate::host::Host;
 use crate::internal::edit;
-use crate::{Builder, Cause, Error, load, pins, state};
+use crate::{Builder, Cause, Error, approvals, load, pins, state};
 
 /// Past this the diff is still right, though no longer the shortest.
 const DIFF_PATIENCE: Duration = Duration::from_secs(2);
@@ -42,7 +42,7 @@ pub struct Update {
     #[serde(skip)]
     new: Pin,
     #[serde(skip)]
-    reach: Vec<Reach>,
+    approved: Approved,
 }
 
 /// Updates that have been fetched and checked, and not yet pinned.
@@ -123,10 +123,10 @@ impl Updates {
                     .extend(self.changed.iter().map(|update| (update.plugin.clone(), update.new.clone())));
                 Ok(())
             })?;
-            self.changed.iter().try_for_each(|Update { plugin, digest, reach, .. }| {
-                Approvals::update(&host.home, root, plugin, digest, |approved| {
-                    *approved = reach.iter().cloned().collect()
-                })
+            Approvals::update(&host.home, root, |stored| {
+                stored.plugins.extend(
+                    self.changed.iter().map(|update| (update.plugin.clone(), update.approved.clone())),
+                );
             })
         })
     }
@@ -143,9 +143,10 @@ async fn compare(host: &Host, seen: &Snapshot, table: &PluginConfig) -> Result<O
         .map_err(|error| error.context(format!("{FILE_NAME} does not fit the new version")))?;
 
     // An approval of some third digest does not carry over: the diff would not show what changed since then.
-    let subjects: Vec<_> = old.into_iter().chain([&new]).map(|pin| pin.digest.to_string()).collect();
-    let is_approved =
-        |reach: &Reach| subjects.iter().any(|subject| seen.approvals.covers(name, subject, reach));
+    let terms = approvals::terms(&host.project, config, table);
+    let in_force = |pin: &Pin| seen.approvals.in_force(name, &pin.digest.to_string(), &terms);
+    let in_force = Vec::from_iter(old.into_iter().chain([&new]).map(in_force));
+    let is_approved = |reach: &Reach| in_force.iter().any(|in_force| in_force.covers(reach));
     let grant = review::unapproved_grant(host, config, table, description, config.id.as_deref())?;
     let (reach, mut waiting): (Vec<_>, Vec<_>) = grant.pending.into_iter().partition(is_approved);
     // Whether another project has the same `id` is settled when the plugin loads.
@@ -185,7 +186,7 @@ async fn compare(host: &Host, seen: &Snapshot, table: &PluginConfig) -> Result<O
         trust: host.project.remedy(name).fix(Cause::Untrusted, "", None),
         ungranted,
         old: old.cloned(),
+        approved: Approved::new(new.digest.to_string(), reach, terms),
         new,
-        reach,
     }))
 }

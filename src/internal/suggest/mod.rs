@@ -132,7 +132,13 @@ pub fn suggest(toolcell: &Toolcell, options: &SuggestOptions<'_>) -> Result<Prop
         let own = narrowest(&judge, &ceilings, denials, options.unattended, &mut omissions);
         if !own.is_empty() {
             let off_limits = loaded.grant.files.off_limits.clone();
-            granting.add(&host.project, off_limits, &loaded.config, loaded.subject.clone(), change(&own))?;
+            granting.add(
+                &host.project,
+                off_limits,
+                &loaded.config,
+                loaded.to_approve.subject().to_owned(),
+                change(&own),
+            )?;
         }
         suggestions.extend(own);
     }

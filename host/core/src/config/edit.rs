@@ -115,13 +115,16 @@ impl PluginEditor {
 
     /// Removes the entries under `key` that `unwanted` picks, and returns them.
     pub fn remove(&mut self, key: &str, unwanted: impl Fn(&str) -> bool) -> Result<Vec<String>, Error> {
-        let mut removed = Vec::new();
-        if self.table()?.contains_key(key) {
-            self.list(key)?.retain(|value| {
-                let gone = value.as_str().filter(|entry| unwanted(entry));
-                removed.extend(gone.map(str::to_owned));
-                gone.is_none()
-            });
+        if !self.table()?.contains_key(key) {
+            return Ok(Vec::new());
+        }
+        let (list, mut removed) = (self.list(key)?, Vec::new());
+        for index in (0..list.len()).rev() {
+            let entry = list.get(index).and_then(|value| value.as_str());
+            if let Some(entry) = entry.filter(|entry| unwanted(entry)).map(str::to_owned) {
+                remove_entry(list, index);
+                removed.insert(0, entry);
+            }
         }
         Ok(removed)
     }
@@ -147,6 +150,29 @@ impl PluginEditor {
             text.insert(0, BOM);
         }
         if self.crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text }
+    }
+}
+
+/// Takes out an entry, with the comment on its line. The parser attaches the comment that ends a line to
+/// whatever follows, so the text before this entry has to move on to the next one.
+fn remove_entry(list: &mut Array, index: usize) {
+    let text = |raw: Option<&RawString>| raw.and_then(RawString::as_str).unwrap_or_default().to_owned();
+    let removed = list.remove(index);
+    let before = text(removed.decor().prefix());
+    let after = match list.get(index) {
+        Some(next) => text(next.decor().prefix()),
+        None => text(removed.decor().suffix()) + &text(Some(list.trailing())),
+    };
+    let joined = match (before.rsplit_once('\n'), after.split_once('\n')) {
+        (Some((lines_before, _)), Some((_, lines_after))) => format!("{lines_before}\n{lines_after}"),
+        // It shared its line with the entry before it, or with the opening bracket.
+        (None, Some(_)) => after,
+        (None, None) if index == list.len() => after,
+        (_, None) => before,
+    };
+    match list.get_mut(index) {
+        Some(next) => next.decor_mut().set_prefix(joined),
+        None => list.set_trailing(joined),
     }
 }
 
@@ -182,6 +208,24 @@ fn next_header(table: &Table, position: isize) -> Option<(isize, Vec<String>)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_removed_entry_takes_only_its_own_comment() {
+        let lines = ["  'a', # one\n", "  'b', # two\n", "  'c', # three\n"];
+        let file = |lines: &[&str]| format!("[plugins.p]\nread = [ # why\n{}]\n", lines.concat());
+        let without = |before: &str, name: &str| {
+            let mut editor = PluginEditor::new(before, "p").unwrap();
+            assert_eq!(editor.remove("read", |entry| entry == name).unwrap(), [name]);
+            editor.finish()
+        };
+        for (index, name) in ["a", "b", "c"].into_iter().enumerate() {
+            let left = [&lines[..index], &lines[index + 1..]].concat();
+            assert_eq!(without(&file(&lines), name), file(&left));
+        }
+        assert_eq!(without(&file(&[lines[0], "  'b' # two\n"]), "b"), file(&["  'a' # one\n"]));
+        assert_eq!(without("[plugins.p]\nread = ['a', 'b']\n", "a"), "[plugins.p]\nread = ['b']\n");
+        assert_eq!(without("[plugins.p]\nread = ['a', 'b']\n", "b"), "[plugins.p]\nread = ['a']\n");
+    }
 
     #[test]
     fn edits_keep_comments_and_line_endings() {

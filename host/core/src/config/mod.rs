@@ -1,6 +1,7 @@
 //! `toolcell.toml`.
 
 pub mod ceiling;
+mod deny;
 pub mod edit;
 pub mod manifest;
 pub mod network;
@@ -13,6 +14,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
 
 use self::reader::{Field, Source, Table};
 pub use self::secret::{SecretConfig, SecretSource};
@@ -65,7 +67,8 @@ pub struct PluginConfig {
 }
 
 /// What a person approves.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Ask {
     #[default]
     Nothing,
@@ -109,6 +112,13 @@ impl Config {
 
     pub fn secrets(&self) -> impl Iterator<Item = &SecretConfig> {
         self.plugins.iter().flat_map(|plugin| &plugin.secrets)
+    }
+
+    /// Whether the file itself holds a password, in the URL of a proxy or a state server.
+    pub fn has_password(&self) -> bool {
+        let state_url = self.server.state_url.as_ref();
+        self.network.has_password()
+            || state_url.is_some_and(|url| url.password().is_some() || url.query().is_some())
     }
 
     fn check_secrets_stay_outside(&self) -> Result<(), Error> {
@@ -181,7 +191,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         read: table.list("read", values::granted_path)?,
         write: table.list("write", values::granted_path)?,
         direct_writes: table.get("writes", |field| field.parsed(is_direct))? == Some(true),
-        deny: table.list("deny", values::deny_pattern)?,
+        deny: table.list("deny", deny::pattern)?,
         http: table.list("http", str::parse)?,
         private_networks: table.list("private-networks", values::network)?,
         env: table.named("env", |name, field| {

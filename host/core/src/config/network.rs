@@ -16,6 +16,12 @@ pub struct NetworkConfig {
     pub ca_file: Option<String>,
 }
 
+impl NetworkConfig {
+    pub fn has_password(&self) -> bool {
+        self.proxy.as_ref().is_some_and(|proxy| proxy.credentials().is_some())
+    }
+}
+
 /// A `[network]` table with its file read. The default is direct, with the system's authorities.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Network {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::reader::{Field, Table};
@@ -24,7 +25,8 @@ pub struct ServerConfig {
     pub clients: Vec<ClientConfig>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct ClientConfig {
     pub name: String,
     pub token_env: String,

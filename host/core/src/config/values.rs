@@ -72,21 +72,6 @@ pub fn source(source: &str) -> Result<String, Error> {
     path(source)
 }
 
-pub fn deny_pattern(pattern: &str) -> Result<String, Error> {
-    // gitignore reads these as a blank line and a comment, which would deny nothing.
-    require(
-        !pattern.trim().is_empty() && !pattern.starts_with('#'),
-        pattern,
-        "matches nothing: write `[#]` for a leading `#`",
-    )?;
-    let escapes_a_letter = pattern.split('\\').skip(1).any(|rest| rest.starts_with(char::is_alphanumeric));
-    require(!escapes_a_letter, pattern, "holds a backslash: separate directories with `/`")?;
-    match ignore::gitignore::GitignoreBuilder::new("").allow_unclosed_class(false).add_line(None, pattern) {
-        Ok(_) => Ok(pattern.to_owned()),
-        Err(error) => Err(Error::new(error.to_string())),
-    }
-}
-
 pub fn variable(name: &str) -> Result<String, Error> {
     let legal = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
     require(legal, name, "is not a variable's name: use letters, digits and `_`")

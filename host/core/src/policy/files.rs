@@ -4,34 +4,26 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{DenyRules, OffLimits, is_protected};
-use crate::{Capability, Cause};
+use super::paths::shared_with;
+use super::{Access, DenyRules, FindLinks, OffLimits, PathEntry, is_protected};
+use crate::Cause;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Access {
-    Read,
-    /// Implies reading.
-    Write,
-}
-
-impl From<Access> for Capability {
-    fn from(access: Access) -> Self {
-        match access {
-            Access::Read => Self::Read,
-            Access::Write => Self::Write,
-        }
-    }
-}
-
-/// One entry of `read` or `write`: a directory or a single file.
+/// An entry of `read` or `write`, with the way to it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GrantedPath {
-    pub access: Access,
-    pub real: PathBuf,
+    pub entry: PathEntry,
     /// The absolute path as it was written, which may pass through links.
     pub named: PathBuf,
-    /// The links between `named` and `real`.
+    /// The links between `named` and the entry's real path.
     pub links: Vec<PathBuf>,
+}
+
+impl std::ops::Deref for GrantedPath {
+    type Target = PathEntry;
+
+    fn deref(&self) -> &PathEntry {
+        &self.entry
+    }
 }
 
 /// The operator's file grant for one plugin.
@@ -43,50 +35,79 @@ pub struct FileGrant {
     pub untrusted: Vec<GrantedPath>,
     pub deny: DenyRules,
     pub off_limits: Arc<OffLimits>,
+    /// The links in and around the granted paths. None where no path is granted.
+    pub links: Option<Arc<dyn FindLinks>>,
 }
 
 impl FileGrant {
-    fn check(&self, path: &Path, is_dir: bool, access: Access) -> Result<(), Cause> {
-        if self.off_limits.covers(path, access) {
+    /// `aliases` are the names by which the caller came to `path` through links.
+    fn check(&self, path: &Path, aliases: &[PathBuf], is_dir: bool, access: Access) -> Result<(), Cause> {
+        let others = self.other_names(path, aliases, access);
+        let names = || [path].into_iter().chain(others.iter().map(PathBuf::as_path));
+        if names().any(|name| self.off_limits.covers(name, access)) {
             return Err(Cause::Protected);
         }
-        if self.is_denied(path, is_dir) {
+        if names().any(|name| self.is_denied(name, is_dir)) {
             return Err(Cause::DenyRule);
         }
-        let is_read_only_within = |outer: &Path| {
-            let reads =
-                self.paths.iter().chain(&self.untrusted).filter(|granted| granted.access == Access::Read);
-            reads
-                .map(|read| &read.real)
-                .any(|inner| inner != outer && inner.starts_with(outer) && path.starts_with(inner))
-        };
         let opens = |granted: &GrantedPath| {
-            granted.access >= access
-                && path.starts_with(&granted.real)
-                && !is_protected(path, &granted.real, access)
-                && !(access == Access::Write && is_read_only_within(&granted.real))
+            let reads = self.paths.iter().chain(&self.untrusted).filter(|read| read.access == Access::Read);
+            granted.opens(path, access, reads.map(|read| &read.entry.real))
+                && others
+                    .iter()
+                    .all(|name| !is_protected(name, self.exempt_part(name, path, granted), access))
         };
         if self.paths.iter().any(opens) {
             Ok(())
         } else if self.untrusted.iter().any(opens) {
             Err(Cause::Untrusted)
-        } else if is_protected(path, self.shared_with_root(path), access) {
+        } else if names().any(|name| is_protected(name, shared_with(&self.root, name), access)) {
             Err(Cause::Protected)
         } else {
             Err(Cause::NotGranted)
         }
     }
 
-    /// A project may itself lie in a directory with a protected name.
-    fn shared_with_root(&self, path: &Path) -> &Path {
-        if path.starts_with(&self.root) { &self.root } else { Path::new("") }
+    /// The names, other than itself, under which rules apply to the real path `path`.
+    fn other_names(&self, path: &Path, aliases: &[PathBuf], access: Access) -> Vec<PathBuf> {
+        // Loading a plugin asks about the root, and should not have to wait for a search.
+        let links = self.links.as_ref().filter(|_| !self.root.starts_with(path));
+        let mut names = links.map(|links| links.links().names_of(path, access)).unwrap_or_default();
+        // An alias from further out, such as through a linked home directory, only spells the way here.
+        let is_near = |alias: &&PathBuf| {
+            alias.starts_with(&self.root) || self.paths.iter().any(|granted| alias.starts_with(&granted.real))
+        };
+        names.extend(aliases.iter().filter(is_near).cloned());
+        names
+    }
+
+    /// The start of `name`, another name of `path`, in which `granted` has lifted any protection.
+    fn exempt_part<'a>(&'a self, name: &'a Path, path: &Path, granted: &'a PathEntry) -> &'a Path {
+        // An entry that opens a place by one protected name opens it under the others too.
+        if granted.lifts.is_some()
+            && let Ok(below) = path.strip_prefix(&granted.real)
+            && name.ends_with(below)
+            && let Some(top) = name.ancestors().nth(below.iter().count())
+        {
+            return top;
+        }
+        shared_with(&self.root, name)
     }
 
     /// A pattern holds under the name that a grant gives a path too, when that grant is a link.
     fn is_denied(&self, path: &Path, is_dir: bool) -> bool {
-        let mut aliases = (self.paths.iter().filter(|granted| !granted.links.is_empty()))
+        let linked = self.paths.iter().filter(|granted| !granted.links.is_empty());
+        // A grant of the project, or of a path in it, may be spelled through a linked home directory.
+        let mut aliases = linked
+            .filter(|granted| granted.named.starts_with(&self.root) || !path.starts_with(&self.root))
             .filter_map(|granted| Some(granted.named.join(path.strip_prefix(&granted.real).ok()?)));
         self.deny.covers(path, is_dir) || aliases.any(|alias| self.deny.covers(&alias, is_dir))
+    }
+
+    /// Why no call could use `granted`, if that is so.
+    pub fn futility(&self, granted: &PathEntry, is_dir: bool) -> Option<Cause> {
+        let verdict = self.check(&granted.real, &[], is_dir, granted.access);
+        verdict.err().filter(|cause| matches!(cause, Cause::Protected | Cause::DenyRule))
     }
 }
 
@@ -146,7 +167,7 @@ impl FileAuthority {
     }
 
     pub fn check(&self, path: &Path, is_dir: bool, access: Access) -> Result<(), Cause> {
-        let granted = self.grant.check(path, is_dir, access);
+        let granted = self.grant.check(path, &[], is_dir, access);
         if matches!(granted, Err(Cause::Protected | Cause::DenyRule)) {
             return granted;
         }
@@ -155,6 +176,20 @@ impl FileAuthority {
             Some((cause, _)) => Err(*cause),
             None => granted,
         }
+    }
+
+    /// The rule that closes `path` under one of the `aliases` by which it was reached through links, if any does.
+    pub fn closed_by_alias(
+        &self,
+        path: &Path,
+        aliases: &[PathBuf],
+        is_dir: bool,
+        access: Access,
+    ) -> Option<Cause> {
+        if aliases.is_empty() || self.grant.check(path, &[], is_dir, access).is_err() {
+            return None;
+        }
+        self.grant.check(path, aliases, is_dir, access).err()
     }
 
     /// Whether `path` lies above something that the call may reach, and so can be passed through.
@@ -167,7 +202,7 @@ impl FileAuthority {
     /// As `check`, but a call that is confined to a path may also make the directories above it.
     pub fn check_new_directory(&self, path: &Path) -> Result<(), Cause> {
         if self.reach().iter().any(|(access, top)| *access == Access::Write && top.starts_with(path)) {
-            return self.grant.check(path, true, Access::Write);
+            return self.grant.check(path, &[], true, Access::Write);
         }
         self.check(path, true, Access::Write)
     }
@@ -177,7 +212,7 @@ impl FileAuthority {
         if self.grant.paths.iter().any(|granted| granted.links.iter().any(|link| link == path)) {
             return Ok(());
         }
-        self.grant.check(path, true, Access::Read)
+        self.grant.check(path, &[], true, Access::Read)
     }
 
     /// Whether a grant that named `path` would open it.
@@ -195,12 +230,12 @@ mod tests {
 
     fn authority(paths: &[(Access, &str)]) -> FileAuthority {
         let granted = |(access, path): &(Access, &str)| GrantedPath {
-            access: *access,
-            real: path.into(),
+            entry: PathEntry::new(*access, path.into(), &[], Path::new("/p")),
             named: path.into(),
             links: vec![],
         };
-        let deny = DenyRules::new(&["*.db".into()], Path::new("/p"), None).unwrap();
+        let anchors = crate::policy::Anchors { root: Path::new("/p"), home: None, real: &Path::to_owned };
+        let deny = DenyRules::new(&["*.db".into()], &anchors).unwrap();
         FileAuthority::new(Arc::new(FileGrant {
             root: "/p".into(),
             paths: paths.iter().map(granted).collect(),

@@ -1,21 +1,20 @@
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::{Access, HttpRule, is_protected};
+use super::{Access, HttpRule, PathEntry, PathList};
 use crate::Capability;
 
 /// What one ceiling lets a project grant by flag, with real paths.
 #[derive(Debug, Default)]
 pub struct Grantable {
-    pub paths: Vec<(Access, PathBuf)>,
+    pub paths: PathList,
     pub http: Vec<HttpRule>,
     pub pass_env: Vec<String>,
     pub state: bool,
 }
 
 impl Grantable {
-    pub fn opens(&self, path: &Path, access: Access) -> bool {
-        (self.paths.iter())
-            .any(|(most, top)| *most >= access && path.starts_with(top) && !is_protected(path, top, access))
+    fn opens(&self, path: &Path, access: Access) -> bool {
+        self.paths.covers(&PathEntry { access, real: path.to_owned(), lifts: None }, &[])
     }
 
     pub fn covers(&self, rule: &HttpRule) -> bool {

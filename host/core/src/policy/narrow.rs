@@ -19,6 +19,8 @@ const MAX_BOUND_BYTES: usize = 16 << 10;
 pub struct Located {
     pub real: PathBuf,
     pub is_dir: bool,
+    /// The names that it had on its way through links.
+    pub aliases: Vec<PathBuf>,
     /// The real path of its last name, if that is a link.
     pub link: Option<PathBuf>,
     /// The nearest path that a grant could name.
@@ -80,11 +82,8 @@ impl ToolPolicy {
     }
 
     /// The most that any call could do, and what is denied to every call.
-    pub fn widest(&self, locate: Locate<'_>) -> (Authority, Vec<Denial>) {
-        match self.narrow(None, locate) {
-            Ok(narrowed) => narrowed,
-            Err(_) => (self.granted.clone(), Vec::new()),
-        }
+    pub fn widest(&self, locate: Locate<'_>) -> Result<(Authority, Vec<Denial>), ToolError> {
+        self.narrow(None, locate)
     }
 
     /// One call's authority. Each bound path in `arguments` is replaced by its real one.

@@ -11,28 +11,77 @@ use crate::text;
 /// Begins the name under which a commit keeps a file for a moment, where no other call may reach it.
 pub const HOLDING_PREFIX: &str = ".toolcell-commit-";
 
-/// Closed to all access. An entry is a name, or a directory and a name in it.
+/// Closed to all access. An entry is a name, or a name with the directories above it.
 const CREDENTIALS: &[&str] = &[
     ".aws",
     ".azure",
+    ".bash_history",
+    ".boto",
+    ".cache/huggingface/token",
     ".cargo/credentials",
     ".cargo/credentials.toml",
+    ".claude.json",
+    ".claude/.credentials.json",
+    ".claude/settings.local.json",
+    ".codex/auth.json",
+    ".codex/config.toml",
+    ".config/containers/auth.json",
     ".config/gcloud",
     ".config/gh",
+    ".config/git/credentials",
+    ".config/github-copilot",
+    ".config/glab-cli",
+    ".config/hub",
+    ".config/op",
+    ".config/rclone",
+    ".config/sops",
+    ".cursor/mcp.json",
+    ".dev.vars",
+    ".direnv",
     ".docker/config.json",
+    ".dockercfg",
     ".env",
+    ".envrc",
+    ".flaskenv",
+    ".gem/credentials",
+    ".gemini/oauth_creds.json",
+    ".gemini/settings.json",
     ".git-credentials",
     ".gnupg",
+    ".gradle/gradle.properties",
+    ".htpasswd",
     ".kube",
+    ".local/share/keyrings",
+    ".m2/settings.xml",
+    ".mcp.json",
+    ".my.cnf",
     ".netrc",
     ".npmrc",
     ".password-store",
     ".pgpass",
     ".pypirc",
+    ".s3cfg",
     ".ssh",
+    ".streamlit/secrets.toml",
+    ".terraform.d/credentials.tfrc.json",
     ".terraformrc",
     ".vault-token",
+    ".vscode/mcp.json",
+    ".zsh_history",
 ];
+
+/// Credentials whose names do not start with a dot.
+const UNDOTTED_CREDENTIALS: &[&str] = &["_netrc", "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
+
+/// What editors and people add to a name when they keep a copy. The copy is closed like the file.
+const COPY_ENDINGS: &[&str] = &["~", ".bak", ".backup", ".old", ".orig", ".save", ".swo", ".swp"];
+
+/// Where version control systems other than git keep every committed file. Closed to all access.
+const HISTORIES: &[&str] = &[".bzr", ".dvc/cache", ".hg", ".jj", ".pijul", ".sl", ".svn"];
+
+/// What holds files' contents inside a git directory. Closed to all access.
+const GIT_HISTORY: &[&str] =
+    &["annex", "lfs", "lost-found", "objects", "rebase-apply", "rebase-merge", "rr-cache"];
 
 /// Closed to writing, since other programs run what is in them.
 const EXECUTED: &[&str] = &[
@@ -43,7 +92,6 @@ const EXECUTED: &[&str] = &[
     ".cargo",
     ".circleci",
     ".claude",
-    ".claude.json",
     ".codex",
     ".config/autostart",
     ".config/fish",
@@ -51,7 +99,6 @@ const EXECUTED: &[&str] = &[
     ".config/systemd",
     ".cursor",
     ".devcontainer",
-    ".envrc",
     ".gemini",
     ".git",
     ".gitconfig",
@@ -60,10 +107,8 @@ const EXECUTED: &[&str] = &[
     ".github/workflows",
     ".gitlab-ci.yml",
     ".gitmodules",
-    ".hg",
     ".husky",
     ".idea",
-    ".mcp.json",
     ".pre-commit-config.yaml",
     ".profile",
     ".vscode",
@@ -86,26 +131,90 @@ pub(super) fn fold(path: &Path) -> Cow<'_, str> {
     if text.bytes().any(|byte| byte.is_ascii_uppercase()) { text.to_ascii_lowercase().into() } else { text }
 }
 
+/// Why a name is protected.
+#[derive(Clone, Copy, PartialEq)]
+enum Protection {
+    Credential,
+    History,
+    Executed,
+}
+
 /// Whether `path` leads through something protected that lies below `above`, one of its ancestors.
 pub fn is_protected(path: &Path, above: &Path, access: Access) -> bool {
-    let exempt = above.iter().count();
-    let (mut parent, mut in_git) = (Cow::Borrowed(""), false);
-    for (depth, name) in path.iter().enumerate() {
-        let name = fold(Path::new(name));
-        if depth >= exempt && (name.starts_with('.') || parent.starts_with('.') || in_git) {
-            let listed =
-                |entry: &&str| entry.split_once('/').map_or(*entry == name, |pair| pair == (&parent, &name));
-            let credential = CREDENTIALS.iter().any(listed)
-                || (name.starts_with(".env.") && name != ".env.example")
-                || (in_git && matches!(&*name, "config" | "config.worktree"));
-            if credential || (access == Access::Write && EXECUTED.iter().any(listed)) {
+    any_protection(path, above.iter().count(), |found| {
+        found != Protection::Executed || access == Access::Write
+    })
+}
+
+/// Whether `path` lies where version control keeps the contents of committed files.
+pub fn holds_history(path: &Path) -> bool {
+    any_protection(path, 0, |found| found == Protection::History)
+}
+
+/// Whether the entry `name` of a directory is protected, or is a directory that the lists above name.
+pub fn may_lead_to_protected(parent: &Path, name: &Path) -> bool {
+    let path = parent.join(name);
+    let folded = fold(&path);
+    let names_it =
+        |entry: &&str| entry.match_indices('/').any(|(at, _)| ends_with_names(&folded, &entry[..at]));
+    is_protected(&path, parent, Access::Write) || CREDENTIALS.iter().chain(EXECUTED).any(names_it)
+}
+
+/// Whether a name of `path`, after the first `exempt`, has a protection that `counts`.
+fn any_protection(path: &Path, exempt: usize, counts: impl Fn(Protection) -> bool) -> bool {
+    let folded = fold(path);
+    let (mut parent, mut in_git, mut below_dot, mut end) = ("", false, false, 0);
+    for (depth, name) in folded.split('/').enumerate() {
+        end += name.len() + 1;
+        let original = without_copy_marks(name);
+        below_dot |= original.starts_with('.');
+        if depth >= exempt {
+            let so_far = &folded[..end - 1];
+            let above = &so_far[..so_far.len() - name.len()];
+            // Every entry of these lists starts with a dot, so most paths never search them.
+            let is_listed = |list: &[&str]| {
+                let is_it = |entry: &&str| match entry.rsplit_once('/') {
+                    Some((directory, last)) => last == original && ends_with_names(above, directory),
+                    None => *entry == original,
+                };
+                below_dot && list.iter().any(is_it)
+            };
+            // A bare repository is a directory such as `app.git`.
+            let is_gits = in_git || parent.ends_with(".git");
+            let is_credential = is_env_file(original)
+                || UNDOTTED_CREDENTIALS.contains(&original)
+                || (is_gits && matches!(original, "config" | "config.worktree"))
+                || is_listed(CREDENTIALS);
+            let is_history = (is_gits && GIT_HISTORY.contains(&name)) || is_listed(HISTORIES);
+            if (is_credential && counts(Protection::Credential))
+                || (is_history && counts(Protection::History))
+                || (counts(Protection::Executed) && is_listed(EXECUTED))
+            {
                 return true;
             }
         }
-        in_git |= name == ".git";
+        // Below `refs/heads` come the names of branches, which may be any word.
+        let starts_refs = parent == "refs" && matches!(name, "heads" | "remotes" | "tags");
+        in_git = (in_git && !starts_refs) || matches!(name, ".git" | ".bare");
         parent = name;
     }
     false
+}
+
+fn ends_with_names(path: &str, names: &str) -> bool {
+    let before = path.trim_end_matches('/').strip_suffix(names);
+    before.is_some_and(|before| before.is_empty() || before.ends_with('/'))
+}
+
+/// `.env` for `.env~`, `.env.bak`, Emacs's `#.env#` and Vim's `.env.swp`.
+fn without_copy_marks(name: &str) -> &str {
+    let name = name.trim_matches('#');
+    COPY_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name)
+}
+
+fn is_env_file(name: &str) -> bool {
+    let is_variant = name.strip_prefix(".env").is_some_and(|rest| rest.starts_with(['.', '-', '_', ' ']));
+    (is_variant || name.ends_with(".env")) && !matches!(name, ".env.example" | "example.env")
 }
 
 /// Paths that no grant opens.
@@ -166,12 +275,31 @@ mod tests {
             "/p/.git/config",
             "/p/.git/modules/m/config",
             "/p/.e\u{200c}nv",
+            "/p/.env~",
+            "/p/#.env#",
+            "/p/.env-production",
+            "/p/deploy/toolcell.env",
+            "/p/.npmrc.bak",
+            "/p/keys/id_rsa",
+            "/p/.config/git/credentials",
+            "/p/.git/modules/vendor/lib/objects/ab",
+            "/p/mirror.git/objects/ab",
+            "/p/.hg/store",
         ] {
             assert!(protected(path, Access::Read), "{path}");
         }
-        for path in
-            ["/p/.env.example", "/p/.environment", "/p/.git/HEAD", "/p/config", "/p/.github/workflows/ci.yml"]
-        {
+        for path in [
+            "/p/.env.example",
+            "/p/.environment",
+            "/p/.git/HEAD",
+            "/p/config",
+            "/p/.github/workflows/ci.yml",
+            "/p/keys/id_rsa.pub",
+            "/p/objects",
+            "/p/x.config/git/credentials",
+            "/p/.git/refs/heads/fix/config",
+            "/p/.git/logs/refs/remotes/origin/objects",
+        ] {
             assert!(!protected(path, Access::Read), "{path}");
         }
     }
@@ -185,7 +313,9 @@ mod tests {
     #[test]
     fn the_docs_publish_every_entry() {
         let docs = include_str!("../../../../docs/configuration.md");
-        for entry in CREDENTIALS.iter().chain(EXECUTED) {
+        for entry in
+            [CREDENTIALS, UNDOTTED_CREDENTIALS, COPY_ENDINGS, HISTORIES, GIT_HISTORY, EXECUTED].concat()
+        {
             assert!(docs.contains(&format!("`{entry}`")), "{entry}");
         }
     }

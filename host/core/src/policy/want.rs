@@ -35,7 +35,11 @@ impl Want {
         let grant = authority.grant();
         match self {
             Self::Path(access, found) => {
-                let cause = missing_path(authority, *access, &found.real, &found.real, found.is_dir)?;
+                // The tool is handed the real path, so a rule about the name that was typed is applied here.
+                let cause = missing_path(authority, *access, &found.real, &found.real, found.is_dir)
+                    .or_else(|| {
+                        authority.files.closed_by_alias(&found.real, &found.aliases, found.is_dir, *access)
+                    })?;
                 Some(authority.file_denial(*access, &found.real, found.grantable.as_deref(), cause))
             }
             Self::AnyPath(access) => {

@@ -117,6 +117,9 @@ impl Files {
             Intent::MakeDirectory => (Access::Write, files.check_new_directory(&found.real)),
         };
         verdict.map_err(|cause| (found.real.as_path(), access, cause))?;
+        if let Some(cause) = files.closed_by_alias(&found.real, &found.aliases, is_dir, access) {
+            return Err((&found.real, access, cause));
+        }
         for link in &found.links {
             files.may_follow(link).map_err(|cause| (link.as_path(), Access::Read, cause))?;
         }

@@ -21,6 +21,8 @@ pub struct Resolved {
     pub kind: Option<Kind>,
     /// The links that were followed.
     pub links: Vec<PathBuf>,
+    /// The whole path as it stood at each of those links, before the link was followed.
+    pub aliases: Vec<PathBuf>,
     /// The directories that the path itself left by `..`, which proves that they exist.
     pub left: Vec<PathBuf>,
     /// Why the walk did not reach the last name.
@@ -44,8 +46,14 @@ fn queue(steps: &mut Vec<Step>, path: &Path, from_link: bool) {
 /// Resolves `path` from `base`, a real directory.
 pub fn resolve(tree: &dyn Tree, base: &Path, path: &Path, follow_last: bool) -> Resolved {
     let real = if path.is_absolute() { "/".into() } else { base.to_owned() };
-    let mut at =
-        Resolved { real, kind: Some(Kind::Directory), links: Vec::new(), left: Vec::new(), broken: None };
+    let mut at = Resolved {
+        real,
+        kind: Some(Kind::Directory),
+        links: Vec::new(),
+        aliases: Vec::new(),
+        left: Vec::new(),
+        broken: None,
+    };
     let (mut steps, mut taken) = (Vec::new(), 0);
     queue(&mut steps, path, false);
     while let Some(step) = steps.pop() {
@@ -84,6 +92,7 @@ fn enter(tree: &dyn Tree, at: &mut Resolved, steps: &mut Vec<Step>, follow: bool
         Ok(Kind::Link) if follow => {
             let target = tree.read_link(&at.real)?;
             at.links.push(at.real.clone());
+            at.aliases.extend(alias(&at.real, steps));
             at.real.pop();
             if target.is_absolute() {
                 at.real = "/".into();
@@ -96,6 +105,19 @@ fn enter(tree: &dyn Tree, at: &mut Resolved, steps: &mut Vec<Step>, follow: bool
     Ok(())
 }
 
+/// `link` with the `steps` that remain, unless they lead back out of it.
+fn alias(link: &Path, steps: &[Step]) -> Option<PathBuf> {
+    let mut below = PathBuf::new();
+    for step in steps.iter().rev().filter(|step| step.name != ".") {
+        if step.name != ".." {
+            below.push(&step.name);
+        } else if !below.pop() {
+            return None;
+        }
+    }
+    Some(link.components().chain(below.components()).collect())
+}
+
 /// Resolves a path that the user wrote, as the shell would. A trailing slash makes no difference.
 pub fn resolve_on_disk(base: &Path, path: &Path) -> Resolved {
     resolve(&Disk, base, path.components().as_path(), true)
@@ -103,17 +125,21 @@ pub fn resolve_on_disk(base: &Path, path: &Path) -> Resolved {
 
 /// As [`resolve_on_disk`], with what narrowing wants to know.
 pub fn locate_on_disk(base: &Path, path: &Path, access: Access) -> Located {
-    let last = resolve(&Disk, base, path.components().as_path(), false);
+    let mut last = resolve(&Disk, base, path.components().as_path(), false);
+    let mut aliases = std::mem::take(&mut last.aliases);
     let (found, link) = match last.kind {
         Some(Kind::Link) => (resolve_on_disk(base, &last.real), Some(last.real)),
         _ => (last, None),
     };
     let changed_link = link.as_ref().filter(|_| access == Access::Write);
+    if changed_link.is_none() {
+        aliases.extend(found.aliases);
+    }
     let grantable = match (found.kind, changed_link) {
         (Some(_), None) => Some(found.real.clone()),
         _ => grantable(&Disk, changed_link.unwrap_or(&found.real), access).map(Path::to_owned),
     };
-    Located { is_dir: found.kind == Some(Kind::Directory), real: found.real, link, grantable }
+    Located { is_dir: found.kind == Some(Kind::Directory), real: found.real, aliases, link, grantable }
 }
 
 /// A grant of such a name, with nothing there, is taken for a mistake.

@@ -45,6 +45,10 @@ pub struct Fetch<'a> {
     pub home: &'a Home,
     pub store: &'a PluginStore,
     pub pinned: Option<&'a Pin>,
+    /// Asked before the first request. What is already at hand is used without asking.
+    pub may_request: &'a (dyn Fn() -> Result<(), Error> + Sync),
+    /// Whether a person approved the pinned bytes in a release that kept no record of where bytes came from.
+    pub is_vouched_for: bool,
     pub verifier: Option<&'a Verifier>,
     /// Passes the bytes before they are stored.
     pub check: fn(&[u8]) -> Result<(), Error>,
@@ -118,6 +122,9 @@ impl Remote {
             else {
                 return Box::pin(self.download(&fetch)).await;
             };
+            if fetch.is_vouched_for && !self.has_supplied(fetch.home, fetch.store, pin) {
+                Provenance::default().save(fetch.home, self, pin.digest, pin.manifest)?;
+            }
             let Some(provenance) = Provenance::load(fetch.home, self, pin.digest, pin.manifest) else {
                 let unproven =
                     "the stored copy is not known to be from this source, which has to confirm it once";
@@ -127,6 +134,7 @@ impl Remote {
             match (self, fetch.verifier.filter(|verifier| !verifier.remembers(pin.digest))) {
                 (_, None) => {}
                 (Self::Web(url), Some(verifier)) => {
+                    (fetch.may_request)()?;
                     let (client, bytes) = (web::client(url)?, fetch.store.read(pin.digest)?);
                     Box::pin(verifier.check_download(&client, url, &bytes)).await?;
                 }
@@ -146,6 +154,7 @@ impl Remote {
 
     /// Asks the source, and records what it gave.
     async fn download(&self, fetch: &Fetch<'_>) -> Result<(Digest, Option<Digest>), Error> {
+        (fetch.may_request)()?;
         let trail = Trail { check: fetch.check_redirect, provenance: Mutex::default() };
         let (component, manifest) = match self {
             Self::Web(url) => from_web(url, fetch, &trail).await.map(|digest| (digest, None)),

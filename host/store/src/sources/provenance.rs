@@ -1,7 +1,7 @@
 //! Which bytes this machine has had from which source.
 //!
 //! A lock file arrives with a cloned repository, so its word that a digest belongs to a source counts for nothing.
-//! Only a download writes one of these records.
+//! Only a download writes one of these records, or an approval from before they were kept.
 
 use std::fs;
 use std::path::PathBuf;
