@@ -1,4 +1,6 @@
-//! The loop: stream a reply, run what it asks for, and stream again.
+//! The agent loop: stream a reply, run the tools that it asks for, and stream again.
+//!
+//! A run takes a bounded number of turns, and its last event is always `Done` or `Error`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,17 +13,18 @@ use crate::reply::Reply;
 use crate::turn::Turn;
 use crate::{Conversation, Event, Finish, Message, Model, Role, Stop};
 
+/// Added to the conversation when the user cancels a reply. It is saved with the conversation.
 const STOPPED: &str = "[The user stopped the reply to this. Do not go on with it unless asked again.]";
 
 /// Lets a model use a toolbox.
 #[derive(Clone)]
 #[must_use]
 pub struct Agent {
-    pub(crate) model: Arc<dyn Model>,
-    pub(crate) toolbox: Arc<dyn Toolbox>,
-    pub(crate) max_result_bytes: usize,
-    pub(crate) on_event: Arc<dyn Fn(Event) + Send + Sync>,
-    pub(crate) approver: Option<Approver>,
+    model: Arc<dyn Model>,
+    toolbox: Arc<dyn Toolbox>,
+    max_result_bytes: usize,
+    on_event: Arc<dyn Fn(Event) + Send + Sync>,
+    approver: Option<Approver>,
     max_turns: usize,
     recover_text_calls: bool,
     session: Option<PathBuf>,
@@ -48,7 +51,7 @@ impl Agent {
         self
     }
 
-    /// Where the text of a result is cut for the model.
+    /// How many bytes of a result's text the model is shown.
     pub fn max_result_bytes(mut self, bytes: usize) -> Self {
         self.max_result_bytes = bytes;
         self
@@ -66,7 +69,7 @@ impl Agent {
         self
     }
 
-    /// Receives events as they happen. It must not block.
+    /// Passes each event to `report` as it happens. `report` must not block.
     pub fn on_event(mut self, report: impl Fn(Event) + Send + Sync + 'static) -> Self {
         self.on_event = Arc::new(report);
         self
@@ -105,7 +108,7 @@ impl Agent {
         if conversation.messages().last().is_none_or(|last| last.role != Role::User) {
             return Err(Error::new("the conversation has nothing to answer; give a prompt"));
         }
-        // To be run again with no new prompt is to be asked again.
+        // Running a stopped conversation with no new prompt means that the user wants it to go on.
         if conversation.messages().last().is_some_and(|last| last.text() == STOPPED) {
             conversation.say("Continue.");
         }
@@ -115,7 +118,8 @@ impl Agent {
         loop {
             let stream = self.model.stream(conversation.system(), conversation.messages(), &offered);
             let Some(reply) = cancel.run_until_cancelled(Reply::gather(stream, &*self.on_event)).await else {
-                // Otherwise the model would take the stopped request for part of the next one.
+                // Without this note, the model would take the stopped request for part of the next
+                // one.
                 conversation.say(STOPPED);
                 return self.save(conversation).map(|()| Stop::Cancelled);
             };
@@ -141,19 +145,30 @@ impl Agent {
                 )
                 .with_hint("if the user continues, call it again")
             });
-            let turn = Turn { agent: self, offered: &offered, cancel, refusal };
+            let turn = Turn {
+                toolbox: &*self.toolbox,
+                dialect: self.model.dialect(),
+                offered: &offered,
+                approver: self.approver.as_ref(),
+                on_event: &self.on_event,
+                max_result_bytes: self.max_result_bytes,
+                cancel,
+                refusal,
+            };
             conversation.push(Message::new(Role::User, turn.answer(&requests).await));
             self.save(conversation)?;
             if cancel.is_cancelled() {
                 return Ok(Stop::Cancelled);
-            } else if turn.refusal.is_some() {
+            }
+            if turn.refusal.is_some() {
                 return Ok(Stop::MaxTurns);
             }
             turns += 1;
         }
     }
 
-    /// A reply with no text stays out of the history, since providers refuse to take one back.
+    /// Ends the run with a reply that asks for no tool. A reply with no text stays out of the
+    /// history, because providers refuse a history that holds one.
     fn end_with(&self, reply: Reply, conversation: &mut Conversation) -> Result<Stop, Error> {
         let has_text = !reply.message.text().trim().is_empty();
         if has_text {
@@ -167,6 +182,7 @@ impl Agent {
         })
     }
 
+    /// The tools that the model's dialect can express. Each of the others is reported in a notice.
     fn offered(&self, tools: &[Tool]) -> Result<Vec<Tool>, Error> {
         let mut offered = tools.to_vec();
         for withheld in self.model.dialect().adapt(tools)?.withheld {

@@ -1,3 +1,8 @@
+//! A conversation, and the file that it is saved in.
+//!
+//! A request that was left without a result gets one before anything else is added, so a provider
+//! accepts the history even after a run was killed.
+
 use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Write};
@@ -38,7 +43,7 @@ impl Conversation {
         &self.tools
     }
 
-    /// Oldest first.
+    /// The messages, oldest first.
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
@@ -58,7 +63,8 @@ impl Conversation {
         }
     }
 
-    /// A run that was killed or dropped leaves requests open.
+    /// Gives an "interrupted" result to each request in the last message. A run that was killed or
+    /// dropped leaves such requests behind.
     pub(crate) fn close_open_requests(&mut self) {
         let open = self.messages.last().into_iter().flat_map(Message::requests);
         let results: Vec<_> = open.map(|request| Part::ToolResult(results::interrupted(request))).collect();
@@ -115,7 +121,7 @@ impl Conversation {
         }
     }
 
-    /// Replaces the file in one step. Only its owner can read it.
+    /// Saves the conversation, replacing the file in one step. Only the file's owner can read it.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let write = |path: &Path| -> io::Result<()> {
             let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;

@@ -1,3 +1,6 @@
+//! What a run reports while it works, and why it ended. The JSON form of these types is documented
+//! output.
+
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
@@ -17,14 +20,14 @@ pub enum Event {
         /// The new piece.
         text: String,
     },
-    /// A request is being answered.
+    /// The loop has begun to answer a request for a tool.
     #[non_exhaustive]
     ToolStart {
         /// The request's id.
         id: String,
         /// The name that the model gave.
         name: String,
-        /// The arguments that it gave.
+        /// The arguments that the model gave.
         arguments: Value,
     },
     /// A running tool reported something.
@@ -34,7 +37,7 @@ pub enum Event {
         id: String,
         /// The tool's name.
         name: String,
-        /// What it reported.
+        /// What the tool reported.
         report: CallEvent,
     },
     /// A request has its result.
@@ -44,9 +47,9 @@ pub enum Event {
         id: String,
         /// The name that the model gave.
         name: String,
-        /// How it ended, before any cut for the model.
+        /// How the call ended, before its result was shortened for the model.
         outcome: Outcome,
-        /// How long it took.
+        /// How long the call took.
         #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
         duration: Duration,
     },
@@ -55,13 +58,13 @@ pub enum Event {
     /// Something that the person should know.
     #[non_exhaustive]
     Notice {
-        /// What it is.
+        /// The notice's text.
         message: String,
     },
     /// The run is over. This or [`Event::Error`] is its last event.
     #[non_exhaustive]
     Done {
-        /// Why.
+        /// Why the run ended.
         stop: Stop,
     },
     /// The run failed. The conversation is whole, and can be continued.
@@ -83,11 +86,11 @@ fn milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::
 pub enum Stop {
     /// The model gave its answer.
     Answered,
-    /// It still wanted tools after the last turn that it was allowed.
+    /// The model still wanted tools after the last turn that it was allowed.
     MaxTurns,
-    /// Its answer was cut off at its token limit.
+    /// The model's answer was cut off at its token limit.
     MaxTokens,
-    /// It ended its reply with no text and no request.
+    /// The model ended its reply with no text and no request.
     NoAnswer,
     /// The run was cancelled.
     Cancelled,

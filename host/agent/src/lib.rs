@@ -1,6 +1,23 @@
-//! Conversations, the agent loop over any [`Toolbox`](toolcell_core::Toolbox), and a client for each provider.
+//! The agent loop, which lets a language model use tools, and a client for each model provider.
 //!
-//! Internal to toolcell: embedders use the `toolcell` crate.
+//! Start with [`Agent::run`]. It sends a [`Conversation`] to a [`Model`], gathers the streamed
+//! reply, runs the tools that the reply asks for, and sends their results back, until the model
+//! answers or a limit is reached. It sees tools only as a [`Toolbox`](toolcell_core::Toolbox), so
+//! it grants nothing: the toolbox judges every call.
+//!
+//! The loop keeps three promises. Every request for a tool gets exactly one result. Nothing is run
+//! from a reply that was cut off. A conversation only grows, and can be continued after any
+//! failure.
+//!
+//! The modules, in reading order:
+//!
+//! - `message`, `model`, `event` and `conversation` are the values that the rest passes around.
+//! - `agent` is the loop. `reply` and `text_calls` read one reply, `turn` runs its requests, and
+//!   `results` words each outcome for the model.
+//! - `providers` is [`ModelClient`], the one [`Model`] that toolcell supplies. It speaks four HTTP
+//!   APIs, and decides where an API key may go.
+//!
+//! This crate is internal to toolcell. Embedders use it as `toolcell::agent`.
 #![warn(missing_docs)]
 
 mod agent;

@@ -1,4 +1,7 @@
-//! Messages, in no provider's dialect.
+//! The messages of a conversation, in a form that belongs to no provider.
+//!
+//! A request's arguments are always a JSON object. Arguments that cannot be read are never
+//! repaired: the request is marked with a problem, and does not run.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,9 +23,9 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Message {
-    /// Who it is from.
+    /// Who the message is from.
     pub role: Role,
-    /// In the order in which they came.
+    /// The message's parts, in the order in which they came.
     pub parts: Vec<Part>,
 }
 
@@ -32,12 +35,12 @@ impl Message {
         Self { role, parts }
     }
 
-    /// Its text parts, joined.
+    /// The message's text parts, joined.
     pub fn text(&self) -> String {
         self.parts.iter().filter_map(Part::as_text).collect()
     }
 
-    /// The tools that it asks for.
+    /// The message's requests for tools.
     pub fn requests(&self) -> impl Iterator<Item = &ToolRequest> {
         self.parts
             .iter()
@@ -66,7 +69,7 @@ pub enum Part {
     ToolRequest(ToolRequest),
     /// The answer to one request.
     ToolResult(ToolResult),
-    /// What a provider wants back unchanged.
+    /// Reasoning, which the provider wants back unchanged.
     Reasoning(Reasoning),
 }
 
@@ -85,13 +88,15 @@ impl Part {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolRequest {
-    /// Unique in its conversation. The loop replaces one that is empty or has been used.
+    /// The request's id, which is unique in its conversation. The loop replaces an id that is empty
+    /// or has been used.
     pub id: String,
-    /// As the model wrote it, which may be no tool's name.
+    /// The tool's name as the model wrote it. There may be no such tool.
     pub name: String,
-    /// An object, as the model wrote it.
+    /// The arguments as the model wrote them, which are always an object.
     pub arguments: Value,
-    /// Why it must not run. Its arguments are then empty, so that a provider takes it back.
+    /// Why the request must not run. Its arguments are then empty, so that a provider accepts the
+    /// request as part of the history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }
@@ -140,7 +145,7 @@ pub struct ToolResult {
     pub id: String,
     /// The request's name.
     pub name: String,
-    /// At least one part, and no empty text.
+    /// The result's content, which has at least one part and no empty text.
     pub content: Vec<Content>,
     /// Whether the call failed or did not run.
     pub is_error: bool,
@@ -157,11 +162,11 @@ impl ToolResult {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reasoning {
-    /// The only provider to which it is sent back.
+    /// The provider that produced the reasoning. It is sent back to no other.
     pub provider: String,
-    /// What of it a person could read, which may be nothing.
+    /// The part of the reasoning that a person can read, which may be empty.
     pub text: String,
-    /// The provider's own form.
+    /// The reasoning in the provider's own form.
     pub data: Value,
 }
 

@@ -1,3 +1,6 @@
+//! The [`Model`] trait, which is all that the loop knows of a provider, and the pieces of a
+//! streamed reply.
+
 use std::pin::Pin;
 
 use futures_util::Stream;
@@ -12,7 +15,8 @@ pub type ModelStream<'a> = Pin<Box<dyn Stream<Item = Result<ModelEvent, Error>> 
 
 /// A language model.
 pub trait Model: Send + Sync {
-    /// The form in which it is offered tools. The loop maps its arguments back from that form.
+    /// The form in which the model is offered tools. The loop maps the model's arguments back from
+    /// that form.
     fn dialect(&self) -> Dialect;
 
     /// Streams the reply to `messages`. A stream that ends without [`ModelEvent::Finish`] was cut off.
@@ -28,7 +32,7 @@ pub trait Model: Send + Sync {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum ModelEvent {
-    /// More text, to show at once. It comes again, whole, as a [`Part`].
+    /// More text, to show at once. The whole text comes again later as a [`Part`].
     Text(String),
     /// The next whole part of the reply.
     Part(Part),
@@ -46,9 +50,9 @@ pub enum ModelEvent {
 pub enum Finish {
     /// The model answered, or asked for tools.
     Complete,
-    /// It ran out of tokens. None of its requests runs.
+    /// The model ran out of tokens. None of the reply's requests runs.
     Truncated,
-    /// The provider stopped it, for this reason. None of its requests runs.
+    /// The provider stopped the reply, for this reason. None of the reply's requests runs.
     Stopped(String),
 }
 
@@ -56,14 +60,14 @@ pub enum Finish {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Usage {
-    /// Read, from a cache or not.
+    /// The tokens that the model read, whether from a cache or not.
     pub input_tokens: u64,
-    /// Written, reasoning included.
+    /// The tokens that the model wrote, including its reasoning.
     pub output_tokens: u64,
 }
 
 impl Usage {
-    /// These counts.
+    /// A usage with these counts.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
         Self { input_tokens, output_tokens }
     }

@@ -1,4 +1,7 @@
-//! Gathers one reply, and decides what it amounts to.
+//! Gathers the stream of one reply into a message.
+//!
+//! A reply that broke off is an error, and the requests of a reply that ran out of tokens are
+//! marked so that they never run.
 
 use futures_util::StreamExt;
 use toolcell_core::{Error, Tool, text};
@@ -20,7 +23,9 @@ impl Reply {
         mut stream: ModelStream<'_>,
         emit: &(dyn Fn(Event) + Send + Sync),
     ) -> Result<Self, Error> {
-        let (mut parts, mut finish, mut usage) = (Vec::new(), None, None);
+        let mut parts = Vec::new();
+        let mut finish = None;
+        let mut usage = None;
         while let Some(event) = stream.next().await {
             match event? {
                 ModelEvent::Text(text) => emit(Event::Text { text }),
@@ -30,7 +35,9 @@ impl Reply {
                 ModelEvent::Finish(why) => finish = Some(why),
             }
         }
-        usage.into_iter().for_each(|usage| emit(Event::Usage(usage)));
+        if let Some(usage) = usage {
+            emit(Event::Usage(usage));
+        }
         let finish = finish
             .ok_or_else(|| Error::new("the model's reply broke off, and nothing of it was run; try again"))?;
         // A server may close the arguments of a call that it cut off, so that they look whole.
@@ -65,9 +72,11 @@ impl Reply {
             )));
         }
         let printed = text_calls::find(answer, is_offered);
+        if printed.is_empty() {
+            return Ok(());
+        }
         let unknown = printed.calls.iter().find(|call| !is_offered(&call.name));
         let advice = match unknown {
-            _ if printed.is_empty() => return Ok(()),
             Some(call) => {
                 format!(". It names `{}`, which is not an offered tool", text::shorten(&call.name, 128))
             }

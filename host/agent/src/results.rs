@@ -1,4 +1,7 @@
-//! What a model is told of a call.
+//! Turns a call's outcome into the result that a model is shown.
+//!
+//! The result is never empty, its text is bounded, and it holds only images that every provider
+//! takes.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use imagesize::ImageType;
@@ -7,7 +10,7 @@ use toolcell_core::{Content, EmbeddedResource, Outcome, Output, Tool};
 
 use crate::{ToolRequest, ToolResult};
 
-/// What every provider takes.
+/// The longest side, in pixels, that every provider takes in an image.
 const MAX_IMAGE_SIDE: usize = 8000;
 const MAX_IMAGE_BYTES: usize = 5_000_000;
 const MAX_IMAGES: usize = 8;
@@ -16,7 +19,8 @@ fn text(text: impl Into<String>) -> Content {
     Content::Text { text: text.into() }
 }
 
-/// By its bytes, not its label. An image that a provider refuses stays in the history, and fails every later request.
+/// An image's media type, judged by its bytes, or None if a provider might refuse the image. A
+/// refused image would stay in the history, and fail every later request.
 fn image_type(base64: &str) -> Option<&'static str> {
     let bytes = BASE64_STANDARD.decode(base64).ok()?;
     let size = imagesize::blob_size(&bytes).ok()?;
@@ -38,11 +42,13 @@ pub fn interrupted(request: &ToolRequest) -> ToolResult {
     )
 }
 
-/// Whether `null` is one of the tool's answers, as "not found" is, and not the lack of any.
+/// Whether the tool declares a result. If it does, `null` is an answer such as "not found". If not,
+/// `null` only means that the tool is done.
 fn has_result(tool: &Tool) -> bool {
     tool.output_schema.as_ref().is_some_and(|schema| schema["type"] != "null")
 }
 
+/// The result for `request`, with at most `max_text_bytes` of the outcome's text.
 pub fn of(
     request: &ToolRequest,
     tool: Option<&Tool>,
@@ -60,13 +66,21 @@ pub fn of(
         Ok(Output::Content(parts)) => parts.clone(),
         _ => outcome.error_text().into_iter().map(text).collect(),
     };
-    let (mut content, mut room, mut cut, mut images) = (Vec::new(), max_text_bytes, 0, 0);
+    let mut content = Vec::new();
+    let mut room = max_text_bytes;
+    let mut is_cut = false;
+    let mut images = 0;
     for part in parts {
         match part {
             Content::Text { text: mut whole }
             | Content::Resource { resource: EmbeddedResource { text: Some(mut whole), .. } } => {
                 let kept = whole.floor_char_boundary(room);
-                (room, cut) = (if kept < whole.len() { 0 } else { room - kept }, cut + whole.len() - kept);
+                if kept < whole.len() {
+                    is_cut = true;
+                    room = 0;
+                } else {
+                    room -= kept;
+                }
                 whole.truncate(kept);
                 content.extend((!whole.trim().is_empty()).then(|| text(whole)));
             }
@@ -79,10 +93,10 @@ pub fn of(
                     )),
                 });
             }
-            _ => cut += 1,
+            _ => is_cut = true,
         }
     }
-    if cut > 0 {
+    if is_cut {
         content.push(text(format!(
             "\n[The result was cut: it may hold {max_text_bytes} bytes of text, and {MAX_IMAGES} images \
              of 5 MB. Ask for less to see the rest.]"

@@ -1,4 +1,6 @@
 //! Finds calls that a model printed as text, where its server should have made native ones.
+//!
+//! This module only reads text. `reply` decides whether such a call is refused or run.
 
 use std::ops::Range;
 
@@ -12,7 +14,7 @@ const OPENERS: [&str; 3] = ["<tool_call>", "<function=", "[TOOL_CALLS]"];
 #[derive(Debug, Default)]
 pub struct Printed {
     pub calls: Vec<ToolRequest>,
-    /// The text without them.
+    /// The text with the calls taken out.
     pub rest: String,
     /// Whether something began as a call and could not be read, or is quoted as code.
     pub is_doubtful: bool,
@@ -29,7 +31,8 @@ pub fn after_thinking(text: &str) -> &str {
     text.rsplit_once("</think>").map_or(text, |(_, answer)| answer)
 }
 
-/// A tag that prose merely mentions is no call. `is_offered` decides for what could be either.
+/// Finds the calls in `text`. A tag that prose only mentions is not a call. Bare JSON and quoted
+/// code count only if `is_offered` knows the tool that they name.
 pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
     let bare = text.trim().trim_start_matches("```json").trim_matches('`');
     if let Some((calls, _)) =
@@ -37,7 +40,10 @@ pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
     {
         return Printed { calls, ..Printed::default() };
     }
-    let (mut printed, mut kept_from, mut at, mut backticks) = (Printed::default(), 0, 0, 0);
+    let mut printed = Printed::default();
+    let mut kept_from = 0;
+    let mut at = 0;
+    let mut backticks = 0;
     while let Some(offset) = text[at..].find(['<', '[', '`']) {
         at += offset;
         let here = &text[at..];
@@ -55,7 +61,8 @@ pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
             Some((calls, span)) => {
                 printed.rest += &text[kept_from..span.start];
                 printed.calls.extend(calls);
-                (kept_from, at) = (span.end, span.end);
+                kept_from = span.end;
+                at = span.end;
             }
             None => {
                 let starts_line =
@@ -89,7 +96,7 @@ fn leading_json(text: &str) -> Option<(Value, &str)> {
     Some((values.next()?.ok()?, &text[values.byte_offset()..]))
 }
 
-/// `{"name": …, "arguments": …}`, or a list of them.
+/// Reads `{"name": …, "arguments": …}`, or a list of such objects.
 fn json_calls(text: &str) -> Option<(Vec<ToolRequest>, &str)> {
     let (value, rest) = leading_json(text)?;
     let call = |call: &Value| {
@@ -114,7 +121,8 @@ fn function_call(text: &str) -> Option<(ToolRequest, &str)> {
     let mut rest = rest.strip_prefix('>')?;
     let mut arguments = Map::new();
     if let Some((Value::Object(given), after)) = leading_json(rest) {
-        (arguments, rest) = (given, after);
+        arguments = given;
+        rest = after;
     }
     while let Some(parameter) = rest.trim_start().strip_prefix("<parameter=") {
         let (key, after) = leading_name(parameter)?;

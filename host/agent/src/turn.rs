@@ -1,29 +1,40 @@
-//! Answers the requests of one reply, each exactly once.
+//! Answers the requests of one reply.
+//!
+//! Each request gets exactly one result, in the order of the requests, even if its tool is unknown,
+//! is not run or panics.
 
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::{FutureExt, StreamExt};
-use toolcell_core::{Call, CancellationToken, ErrorKind, Outcome, Tool, ToolError, text};
+use toolcell_core::{Approver, Call, CancellationToken, ErrorKind, Outcome, Tool, ToolError, Toolbox, text};
+use toolcell_schema::dialect::Dialect;
 
-use crate::{Agent, Event, Part, ToolRequest, results};
+use crate::{Event, Part, ToolRequest, results};
 
 const MAX_SIDE_BY_SIDE: usize = 16;
 
 pub struct Turn<'a> {
-    pub agent: &'a Agent,
+    pub toolbox: &'a dyn Toolbox,
+    pub dialect: Dialect,
     pub offered: &'a [Tool],
+    pub approver: Option<&'a Approver>,
+    pub on_event: &'a Arc<dyn Fn(Event) + Send + Sync>,
+    pub max_result_bytes: usize,
     pub cancel: &'a CancellationToken,
-    /// Why nothing may run.
+    /// The error that every request gets in place of being run, once the run has used up its turns.
     pub refusal: Option<ToolError>,
 }
 
 impl Turn<'_> {
-    /// Neighbours that cannot change anything run side by side. Any other runs alone, in its place.
+    /// Runs the requests. Consecutive requests for read-only tools run at the same time, and any
+    /// other request runs alone.
     pub async fn answer(&self, requests: &[ToolRequest]) -> Vec<Part> {
-        // What a tool can do now, which may be more than when the conversation began.
-        let live = self.agent.toolbox.list().await.unwrap_or_default();
+        // The list is read afresh, because a tool that was read-only when the conversation began
+        // may be able to write by now.
+        let live = self.toolbox.list().await.unwrap_or_default();
         let read_only: HashSet<&str> =
             live.iter().filter(|tool| tool.read_only).map(|tool| &*tool.name).collect();
         let mut results = Vec::new();
@@ -37,18 +48,21 @@ impl Turn<'_> {
     }
 
     async fn answer_one(&self, request: &ToolRequest) -> Part {
-        let (emit, started) = (&self.agent.on_event, Instant::now());
-        let (id, name) = (request.id.clone(), request.name.clone());
+        let emit = self.on_event;
+        let started = Instant::now();
+        let id = request.id.clone();
+        let name = request.name.clone();
         emit(Event::ToolStart { id: id.clone(), name: name.clone(), arguments: request.arguments.clone() });
         let outcome = match self.call_for(request) {
-            Ok(call) => (AssertUnwindSafe(self.agent.toolbox.call(call)).catch_unwind().await)
-                .unwrap_or_else(|_| {
+            Ok(call) => {
+                (AssertUnwindSafe(self.toolbox.call(call)).catch_unwind().await).unwrap_or_else(|_| {
                     Outcome::new(Err(ToolError::new(ErrorKind::Crashed, "the tool panicked")))
-                }),
+                })
+            }
             Err(error) => Outcome::new(Err(error)),
         };
         let tool = self.offered.iter().find(|tool| tool.name == request.name);
-        let result = results::of(request, tool, &outcome, self.agent.max_result_bytes);
+        let result = results::of(request, tool, &outcome, self.max_result_bytes);
         emit(Event::ToolEnd { id, name, outcome, duration: started.elapsed() });
         Part::ToolResult(result)
     }
@@ -60,7 +74,9 @@ impl Turn<'_> {
                 "the call was not run: the user stopped this turn",
             ));
         }
-        self.refusal.clone().map_or(Ok(()), Err)?;
+        if let Some(refusal) = &self.refusal {
+            return Err(refusal.clone());
+        }
         let Some(tool) = self.offered.iter().find(|tool| tool.name == request.name) else {
             let message =
                 format!("there is no tool named `{}`", text::one_line(&text::shorten(&request.name, 128)));
@@ -80,12 +96,14 @@ impl Turn<'_> {
                 format!("the call was not run: {problem}"),
             ));
         }
-        let arguments = self.agent.model.dialect().restore(tool, request.arguments.clone());
-        let (emit, id, name) = (self.agent.on_event.clone(), request.id.clone(), tool.name.clone());
+        let arguments = self.dialect.restore(tool, request.arguments.clone());
+        let emit = self.on_event.clone();
+        let id = request.id.clone();
+        let name = tool.name.clone();
         let mut call = Call::new(&tool.name, arguments)
             .cancel_on(self.cancel.clone())
             .observe(move |report| emit(Event::ToolReport { id: id.clone(), name: name.clone(), report }));
-        call.approver = self.agent.approver.clone();
+        call.approver = self.approver.cloned();
         Ok(call)
     }
 }

@@ -1,4 +1,4 @@
-//! Anthropic Messages.
+//! Writes requests for the Anthropic Messages API, and reads its streamed replies.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 use toolcell_schema::dialect::Dialect;
 
 use super::history;
+use super::json::{count, json_text, string, without_blanks};
 use super::retry::Retries;
-use super::wire::{Decoder, Draft, Prompt, Wire, count, json_text, string, without_blanks};
+use super::wire::{Decoder, Draft, Prompt, Wire};
 use crate::{Finish, Message, Part, Role, ToolRequest, Usage};
 
-/// The API has no default.
+/// The limit on a reply's tokens if the user gives none. The API demands one.
 const MAX_TOKENS: u32 = 16_384;
 
 pub const WIRE: Wire = Wire {
@@ -75,14 +76,15 @@ struct Blocks {
 #[derive(Default)]
 struct Block {
     start: Value,
-    /// Its text, its thinking or its arguments.
+    /// The block's text, thinking or arguments so far.
     body: String,
     signature: String,
 }
 
 impl Decoder for Blocks {
     fn read(&mut self, event: &Value, reply: &mut Draft) {
-        let (index, delta) = (event["index"].as_u64().unwrap_or_default(), &event["delta"]);
+        let index = event["index"].as_u64().unwrap_or_default();
+        let delta = &event["delta"];
         match string(&event["type"]) {
             "message_start" => read_usage(&event["message"]["usage"], reply),
             "content_block_start" => {
@@ -132,7 +134,7 @@ impl Decoder for Blocks {
     }
 }
 
-/// Counts are running totals, and a later event may leave some out.
+/// Updates the reply's usage. The counts are running totals, and a later event may leave some out.
 fn read_usage(usage: &Value, reply: &mut Draft) {
     if usage.is_object() {
         let before = reply.usage.unwrap_or_default();

@@ -1,18 +1,21 @@
-//! OpenAI Chat Completions, and the many servers that imitate it.
+//! Writes requests for OpenAI Chat Completions, and reads its streamed replies.
+//!
+//! Many other servers imitate this API loosely, so the reader accepts each known variation.
 
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use toolcell_schema::dialect::Dialect;
 
 use super::history;
+use super::json::{count, data_url, json_text, list, string, without_blanks};
 use super::retry::Retries;
-use super::wire::{Decoder, Draft, Prompt, Wire, count, data_url, json_text, list, string, without_blanks};
+use super::wire::{Decoder, Draft, Prompt, Wire};
 use crate::{Finish, Message, Part, Role, ToolRequest, Usage};
 
 const MAX_CALLS: usize = 1000;
-/// Reasoning goes back under the name by which it came.
+/// The keys under which servers send reasoning. It is sent back under the key by which it came.
 const REASONING_KEYS: [&str; 2] = ["reasoning_content", "reasoning"];
-/// Where Gemini puts a signature.
+/// The key under which Gemini's imitation of this API puts a signature.
 const EXTRA: &str = "extra_content";
 
 pub const WIRE: Wire = Wire {
@@ -44,7 +47,8 @@ fn encode(prompt: &Prompt) -> Value {
             Role::Assistant => messages.push(assistant(message)),
         }
     }
-    // DeepSeek wants the member in every reply, even one that had no reasoning or was another model's.
+    // DeepSeek wants `reasoning_content` in every reply, even one that had no reasoning or came
+    // from another model.
     if prompt.model.to_lowercase().contains("deepseek")
         || messages.iter().any(|message| message.get("reasoning_content").is_some())
     {
@@ -54,7 +58,8 @@ fn encode(prompt: &Prompt) -> Value {
             }
         }
     }
-    // OpenAI's newer models refuse the old name, and not every other server knows the new one.
+    // OpenAI's newer models refuse `max_tokens`, and not every other server knows the key that
+    // replaced it.
     let limit = if prompt.is_hosted { "max_completion_tokens" } else { "max_tokens" };
     without_blanks(json!({
         "model": prompt.model,
@@ -66,7 +71,8 @@ fn encode(prompt: &Prompt) -> Value {
     }))
 }
 
-/// A tool's message holds only text, so its images follow in the user's.
+/// Encodes a user's message. A `tool` message holds only text, so the images of results follow in a
+/// `user` message.
 fn user(message: &Message) -> Vec<Value> {
     let (results, rest) = history::split_results(message);
     let mut messages: Vec<_> = (results.iter())
@@ -94,10 +100,13 @@ fn content(part: &Part) -> Option<Value> {
     }
 }
 
-/// Reasoning holds `message`, with members of the message, or `call`, with the signature of the next call.
+/// Encodes a model's message. A reasoning part's data has either `message`, with members to add to
+/// this message, or `call`, with the signature of the next call.
 fn assistant(message: &Message) -> Value {
     let text = Some(message.text()).filter(|text| !text.is_empty());
-    let (mut reply, mut calls, mut signature) = (json!({"role": "assistant", "content": text}), vec![], None);
+    let mut reply = json!({"role": "assistant", "content": text});
+    let mut calls = Vec::new();
+    let mut signature = None;
     for part in &message.parts {
         match part {
             Part::Reasoning(reasoning) => {
@@ -140,7 +149,8 @@ struct Call {
 }
 
 impl Call {
-    /// Servers leave out or reuse the index, and may repeat the id or the name in each fragment.
+    /// Whether the fragment `next` belongs to this call. Servers may leave out or reuse the index,
+    /// and may repeat the id or the name in each fragment.
     fn is_continued_by(&self, next: &Self) -> bool {
         if !self.id.is_empty() && !next.id.is_empty() && self.id != next.id {
             return false;
@@ -187,7 +197,8 @@ fn signature_in(delta: &Value) -> Option<Value> {
 
 impl Decoder for Choice {
     fn read(&mut self, event: &Value, reply: &mut Draft) {
-        let (choice, usage) = (&event["choices"][0], &event["usage"]);
+        let choice = &event["choices"][0];
+        let usage = &event["usage"];
         let delta = &choice["delta"];
         if usage.is_object() {
             reply.usage =
@@ -221,7 +232,7 @@ impl Decoder for Choice {
     }
 
     fn close(mut self: Box<Self>, reply: &mut Draft) {
-        // A signature that came apart from any call belongs to the first.
+        // A signature that arrived outside any call belongs to the first call.
         let (calls, loose): (Vec<_>, Vec<_>) = (self.calls.drain(..))
             .partition(|call| !(call.id.is_empty() && call.name.is_empty() && call.arguments.is_empty()));
         let mut loose = loose.into_iter().find_map(|call| call.signature).or(self.signature.take());

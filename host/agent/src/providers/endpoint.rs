@@ -1,4 +1,7 @@
-//! Where requests go, and whether the key goes with them.
+//! Decides where requests go, and whether the API key goes with them.
+//!
+//! A key is sent only to the server that it was given for, and only over TLS or to this machine.
+//! Redirects are never followed. A server's words are quoted with the key taken out.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -12,7 +15,8 @@ use super::key::Key;
 use super::wire::Wire;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Anything shorter is a placeholder such as `x`, and removing it would garble messages.
+/// The length from which a key is masked in messages. A shorter key is a placeholder such as `x`,
+/// and masking it would garble them.
 const SHORTEST_REAL_KEY: usize = 6;
 const NAME_A_KEY: &str = "put this server's key in a variable, and name that with --api-key-env";
 
@@ -23,7 +27,7 @@ pub struct Endpoint {
     /// The flag or variable that gave the URL, for messages.
     pub url_setting: &'static str,
     pub key: Key,
-    /// Whether it is the provider's own service.
+    /// Whether the URL is that of the provider's own service.
     pub is_hosted: bool,
 }
 
@@ -53,7 +57,8 @@ impl Endpoint {
         Ok(endpoint)
     }
 
-    /// The same key and API at another URL. The key itself knows whether it may go there.
+    /// The same API at another URL. The key is carried along, and [`Key::for_url`] decides whether
+    /// it is sent there.
     pub fn moved_to(&self, model: &str, base: &str) -> Result<Self, Error> {
         Ok(Self { key: self.key.clone(), ..Self::new(self.wire, model, base)? })
     }
@@ -69,7 +74,8 @@ impl Endpoint {
             return Err(Error::new(format!("the base URL holds a user name or password; {NAME_A_KEY}")));
         }
         let is_hosted = url.origin().ascii_serialization() == wire.hosted_url;
-        let (given, path) = (url.path().trim_end_matches('/').to_owned(), (wire.path)(model));
+        let given = url.path().trim_end_matches('/').to_owned();
+        let path = (wire.path)(model);
         url.set_path(&given);
         if !given.ends_with(&format!("/{path}")) {
             let searched = if wire.version_is_last { 1 } else { usize::MAX };
@@ -83,10 +89,13 @@ impl Endpoint {
         Ok(Self { wire, url, url_setting: "--base-url", key: Key::default(), is_hosted })
     }
 
-    /// Servers with one API do not take each other's reasoning, so each host counts as a provider.
+    /// The name that reasoning from this server is kept under. Servers that share an API do not
+    /// take each other's reasoning, so the name includes the host.
     pub fn provider(&self) -> String {
+        if self.is_hosted {
+            return self.wire.provider.into();
+        }
         match self.url.host_str() {
-            _ if self.is_hosted => self.wire.provider.into(),
             Some(host) if !self.is_loopback() => format!("{}@{host}", self.wire.provider),
             _ => format!("{}@localhost", self.wire.provider),
         }
@@ -131,7 +140,7 @@ impl Endpoint {
         Ok(Some(header))
     }
 
-    /// What to do when the server wants a key, or another one.
+    /// The advice to give when the server refuses a request for its key, or for the lack of one.
     pub fn key_advice(&self) -> String {
         if let Some(advice) = self.other_servers_key() {
             return format!("no key was sent: {advice}");
@@ -143,14 +152,14 @@ impl Endpoint {
         }
     }
 
-    /// What to say if the usual variable belongs to another server than this one.
+    /// The advice to give if the key in the provider's usual variable belongs to another server.
     fn other_servers_key(&self) -> Option<String> {
         let owner = self.key.other_owner(&self.url)?;
         Some(format!("{} goes only to {}; {NAME_A_KEY}", self.key, owner.ascii_serialization()))
     }
 
     pub fn connector(&self, idle_timeout: Duration) -> Result<reqwest::Client, Error> {
-        // An embedder may have chosen a provider already.
+        // This fails, harmlessly, if an embedder has already installed a cryptography provider.
         #[expect(
             deprecated,
             reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time"
@@ -163,16 +172,16 @@ impl Endpoint {
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(idle_timeout);
         if self.is_loopback() {
-            // A proxy would see the key, and reach its own machine.
+            // A proxy would see the key, and would take the loopback address for its own.
             builder = builder.no_proxy();
             if self.url.scheme() == "http" {
-                // A local server works on a machine that has no root certificates.
+                // Loading no root certificates lets a local server work on a machine that has none.
                 builder = builder.tls_certs_only([]);
             }
         }
-        builder.build().map_err(|error| {
-            Error::new(format!("cannot set up an HTTP client: {}", super::failure::root_cause(&error)))
-        })
+        builder
+            .build()
+            .map_err(|error| Error::new(format!("cannot set up an HTTP client: {}", root_cause(&error))))
     }
 
     pub fn post(&self, http: &reqwest::Client) -> Result<reqwest::RequestBuilder, Error> {
@@ -194,6 +203,13 @@ impl Endpoint {
         let words = words.split_whitespace().take(600).collect::<Vec<_>>().join(" ");
         text::one_line(&text::shorten(&words, 600)).into_owned()
     }
+}
+
+/// The innermost cause of `error`. reqwest's own message leaves out the cause, and shows the URL
+/// with its query, which may hold a key.
+pub fn root_cause(error: &reqwest::Error) -> String {
+    let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
+    causes.last().map_or_else(|| "the connection failed".into(), ToString::to_string)
 }
 
 fn is_version(segment: &str) -> bool {

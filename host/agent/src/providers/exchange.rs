@@ -1,4 +1,7 @@
-//! Sends one request, as often as its provider's SDK would, and reads the reply within bounds.
+//! Sends one request, and reads the streamed reply.
+//!
+//! A failure that may pass is retried, unless some of the reply's text has been shown. The size of
+//! an event, of a reply and of an error's body are all bounded.
 
 use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
@@ -11,9 +14,9 @@ use serde_json::Value;
 use sse_stream::SseByteStream;
 use toolcell_core::Error;
 
-use super::ModelClient;
 use super::failure::Failure;
 use super::retry::LONGEST_WAIT;
+use super::settings::Settings;
 use super::wire::Draft;
 use crate::{Finish, ModelEvent};
 
@@ -22,7 +25,7 @@ const MAX_REPLY_BYTES: usize = 256 << 20;
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
 
 pub struct Exchange<'a> {
-    pub client: &'a ModelClient,
+    pub settings: &'a Settings,
     pub http: &'a reqwest::Client,
     pub body: Bytes,
     pub emit: &'a (dyn Fn(ModelEvent) + Send + Sync),
@@ -38,10 +41,10 @@ enum Interruption {
 
 impl Exchange<'_> {
     pub async fn run(self) -> Result<(), Error> {
-        let retries = &self.client.wire.retries;
+        let retries = &self.settings.wire.retries;
         let mut attempt = 1;
         loop {
-            let request = self.client.endpoint.post(self.http)?.body(self.body.clone());
+            let request = self.settings.endpoint.post(self.http)?.body(self.body.clone());
             let Err(Failure { mut cause, fix, may_pass, asked_wait }) = self.attempt(request).await else {
                 return Ok(());
             };
@@ -67,7 +70,8 @@ impl Exchange<'_> {
     }
 
     async fn attempt(&self, request: reqwest::RequestBuilder) -> Result<(), Failure> {
-        let mut response = request.send().await.map_err(|error| Failure::unanswered(self.client, &error))?;
+        let mut response =
+            request.send().await.map_err(|error| Failure::unanswered(self.settings, &error))?;
         let is_stream = (response.headers().get("content-type"))
             .is_none_or(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
         if response.status().is_success() && is_stream {
@@ -80,12 +84,14 @@ impl Exchange<'_> {
             body.extend_from_slice(&chunk);
         }
         let body = String::from_utf8_lossy(&body);
-        Err(Failure::refused(self.client, response.status(), response.headers(), &body))
+        Err(Failure::refused(self.settings, response.status(), response.headers(), &body))
     }
 
-    /// Only text is passed on as it comes, so until there is some, a failed attempt leaves no trace.
+    /// Reads the stream to its end. Only text is passed on as it comes, so an attempt that fails
+    /// before any text can be repeated without the user seeing anything twice.
     async fn read(&self, response: reqwest::Response) -> Result<Draft, Failure> {
-        let (mut received, unparsed) = (0, AtomicUsize::new(0));
+        let mut received = 0;
+        let unparsed = AtomicUsize::new(0);
         let mut events = pin!(SseByteStream::new(response.bytes_stream().map(|chunk| {
             let chunk = chunk.map_err(Interruption::Network)?;
             received += chunk.len();
@@ -94,8 +100,9 @@ impl Exchange<'_> {
             }
             Ok(chunk)
         })));
-        let mut reply = Draft { provider: self.client.endpoint.provider(), ..Draft::default() };
-        let (mut decoder, mut has_shown_text) = ((self.client.wire.decoder)(), false);
+        let mut reply = Draft { provider: self.settings.endpoint.provider(), ..Draft::default() };
+        let mut decoder = (self.settings.wire.decoder)();
+        let mut has_shown_text = false;
         while !reply.is_over
             && let Some(event) = events.next().await
         {
@@ -105,11 +112,11 @@ impl Exchange<'_> {
                 "" => continue,
                 "[DONE]" => break,
                 json => serde_json::from_str(json).map_err(|error| {
-                    let quoted = self.client.endpoint.quote(json);
+                    let quoted = self.settings.endpoint.quote(json);
                     self.unreadable(&format!("an event that is not JSON ({error}): {quoted}"))
                 })?,
             };
-            if let Some(failure) = Failure::within(self.client, &event) {
+            if let Some(failure) = Failure::within(self.settings, &event) {
                 return Err(Failure { may_pass: failure.may_pass && !has_shown_text, ..failure });
             }
             decoder.read(&event, &mut reply);
@@ -123,12 +130,12 @@ impl Exchange<'_> {
     }
 
     fn deliver(&self, reply: Draft) -> Result<(), Failure> {
-        let client = self.client;
-        let used_every_token = (reply.usage.zip(client.max_tokens))
+        let settings = self.settings;
+        let used_every_token = (reply.usage.zip(settings.max_tokens))
             .is_some_and(|(usage, most)| usage.output_tokens >= most.into());
-        let finish = match reply.finish.ok_or_else(|| Failure::broke_off(client))? {
-            Finish::Complete if used_every_token && client.wire.hides_truncation => Finish::Truncated,
-            Finish::Stopped(reason) => Finish::Stopped(client.endpoint.quote(&reason)),
+        let finish = match reply.finish.ok_or_else(|| Failure::broke_off(settings))? {
+            Finish::Complete if used_every_token && settings.wire.hides_truncation => Finish::Truncated,
+            Finish::Stopped(reason) => Finish::Stopped(settings.endpoint.quote(&reason)),
             finish => finish,
         };
         let events = reply.parts.into_iter().map(ModelEvent::Part).chain(reply.usage.map(ModelEvent::Usage));
@@ -142,14 +149,14 @@ impl Exchange<'_> {
         };
         match cause.downcast_ref() {
             Some(limit @ Interruption::TooLarge) => self.unreadable(&limit.to_string()),
-            Some(Interruption::Network(error)) if error.is_timeout() => Failure::idle(self.client),
-            _ => Failure::broke_off(self.client),
+            Some(Interruption::Network(error)) if error.is_timeout() => Failure::idle(self.settings),
+            _ => Failure::broke_off(self.settings),
         }
     }
 
     fn unreadable(&self, what: &str) -> Failure {
         Failure::lasting(
-            format!("{} sent {what}", self.client.endpoint),
+            format!("{} sent {what}", self.settings.endpoint),
             "nothing of the reply was run; check that the server has this provider's API",
         )
     }

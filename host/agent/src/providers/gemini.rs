@@ -1,11 +1,15 @@
-//! Gemini's `streamGenerateContent`.
+//! Writes requests for Gemini's `streamGenerateContent`, and reads its streamed replies.
+//!
+//! Gemini signs some parts of a reply, and each signature is sent back on the part that it came
+//! with.
 
 use serde_json::{Value, json};
 use toolcell_schema::dialect::Dialect;
 
 use super::history;
+use super::json::{count, json_text, list, string, without_blanks};
 use super::retry::Retries;
-use super::wire::{Decoder, Draft, Prompt, Wire, count, json_text, list, string, without_blanks};
+use super::wire::{Decoder, Draft, Prompt, Wire};
 use crate::{Finish, Message, Part, Role, ToolRequest, Usage};
 
 /// What Gemini takes in place of a signature, on a call that it did not make.
@@ -46,7 +50,8 @@ fn encode(prompt: &Prompt) -> Value {
     }))
 }
 
-/// Only some models take an image inside a response. All take one after the responses.
+/// Encodes a user's message. Images follow the function responses, because only some models take an
+/// image inside one.
 fn user(message: &Message) -> Vec<Value> {
     let (results, rest) = history::split_results(message);
     let responses = results.iter().map(|result| {
@@ -63,9 +68,12 @@ fn user(message: &Message) -> Vec<Value> {
     responses.chain(others).collect()
 }
 
-/// Reasoning holds a whole `part`, or the `signature` of the part that follows.
+/// Encodes a model's message. A reasoning part's data has either a whole `part`, or the `signature`
+/// of the part that follows.
 fn model(message: &Message) -> Vec<Value> {
-    let (mut parts, mut signature, mut is_first_call) = (Vec::new(), None, true);
+    let mut parts = Vec::new();
+    let mut signature = None;
+    let mut is_first_call = true;
     for part in &message.parts {
         match part {
             Part::Reasoning(reasoning) => {
@@ -76,7 +84,8 @@ fn model(message: &Message) -> Vec<Value> {
                 parts.push(without_blanks(json!({"text": text, "thoughtSignature": signature.take()})));
             }
             Part::ToolRequest(request) => {
-                // Of parallel calls, only the first is signed. One that lost its arguments is not what was signed.
+                // Gemini signs only the first of parallel calls. An unusable request has lost its
+                // arguments, so its signature no longer fits it.
                 let signature = signature
                     .take()
                     .filter(|_| request.problem.is_none())
@@ -99,9 +108,10 @@ struct Candidate {
 
 impl Candidate {
     fn keep(&mut self, part: &Value, reply: &mut Draft) {
-        let (text, signature) = (string(&part["text"]), part["thoughtSignature"].as_str());
-        let (call, is_thought) =
-            (part.get("functionCall").filter(|call| call.is_object()), part["thought"] == true);
+        let text = string(&part["text"]);
+        let signature = part["thoughtSignature"].as_str();
+        let call = part.get("functionCall").filter(|call| call.is_object());
+        let is_thought = part["thought"] == true;
         if !is_thought {
             reply.unshown += text;
         }
@@ -116,7 +126,8 @@ impl Candidate {
             reply.keep_reasoning("", json!({"signature": signature}));
         }
         if let Some(call) = call {
-            let (id, name) = (string(&call["id"]), string(&call["name"]));
+            let id = string(&call["id"]);
+            let name = string(&call["name"]);
             reply.parts.push(Part::ToolRequest(ToolRequest::from_json(id, name, &json_text(&call["args"]))));
         } else if !is_thought {
             reply.keep_text(text.into());
@@ -126,7 +137,8 @@ impl Candidate {
 
 impl Decoder for Candidate {
     fn read(&mut self, event: &Value, reply: &mut Draft) {
-        let (candidate, usage) = (&event["candidates"][0], &event["usageMetadata"]);
+        let candidate = &event["candidates"][0];
+        let usage = &event["usageMetadata"];
         for part in list(&candidate["content"]["parts"]) {
             self.keep(part, reply);
         }

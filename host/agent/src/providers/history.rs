@@ -1,12 +1,16 @@
-//! Turns a history, whoever wrote it, into one that a provider takes.
+//! Turns a conversation's history into one that a provider accepts, even if another provider wrote
+//! it.
+//!
+//! The conversation itself is never changed.
 
 use sha2::{Digest, Sha256};
 use toolcell_core::Content;
 
 use crate::{Message, Part, Role, ToolResult};
 
-/// Roles alternate, results come first, and no text is blank. A message's form depends on nothing after
-/// the next reply, since providers bind reasoning to all that came before it.
+/// The history to send to `provider`. In it roles alternate, results come first in their message,
+/// and no text is blank. Once a reply has followed a message, that message is always sent in the
+/// same form, because providers bind reasoning to all that came before it.
 pub fn replay(messages: &[Message], provider: &str, takes_id: fn(&str) -> bool) -> Vec<Message> {
     let mut replayed: Vec<Message> = Vec::new();
     for message in messages {
@@ -77,7 +81,7 @@ pub fn images_of(result: &ToolResult) -> impl Iterator<Item = Part> {
     parts_of(result).filter(|part| matches!(part, Part::Image { .. }))
 }
 
-/// A user's message as its results, and the rest.
+/// Splits a user's message into its leading results and its other parts.
 pub fn split_results(message: &Message) -> (Vec<&ToolResult>, &[Part]) {
     let results: Vec<_> = (message.parts.iter())
         .map_while(|part| if let Part::ToolResult(result) = part { Some(result) } else { None })

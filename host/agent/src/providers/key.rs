@@ -1,4 +1,4 @@
-//! An API key, and the server that it was given for.
+//! An API key, and the server that it was given for. Displaying a key never shows its value.
 
 use std::fmt;
 
@@ -6,11 +6,12 @@ use url::{Origin, Url};
 
 #[derive(Clone, Default)]
 pub struct Key {
-    /// Empty if there is none.
+    /// The key itself, or the empty string if there is none.
     value: String,
-    /// The environment variable that it was read from, for messages.
+    /// The environment variable that the key was read from, for messages.
     variable: Option<String>,
-    /// The only origin that may have it. None if the user named it for this client's server.
+    /// The only origin that the key may be sent to, or None if the user named the key for whichever
+    /// server this client talks to.
     owner: Option<Origin>,
 }
 

@@ -1,4 +1,8 @@
-//! One client, and a module for each provider's wire format.
+//! [`ModelClient`], which talks to a model over one of four HTTP APIs.
+//!
+//! `anthropic`, `responses`, `chat` and `gemini` each describe one API as a `Wire`, and do no I/O.
+//! The rest is shared: `history` prepares the messages, `endpoint` and `key` decide where a request
+//! and its key go, `exchange` sends it, and `failure` and `retry` deal with errors.
 
 mod anthropic;
 mod chat;
@@ -7,9 +11,11 @@ mod exchange;
 mod failure;
 mod gemini;
 mod history;
+mod json;
 mod key;
 mod responses;
 mod retry;
+mod settings;
 mod wire;
 
 use std::fmt;
@@ -23,6 +29,7 @@ use toolcell_schema::dialect::Dialect;
 use self::endpoint::Endpoint;
 use self::exchange::Exchange;
 use self::key::Key;
+use self::settings::Settings;
 use self::wire::{Prompt, Wire};
 use crate::{Message, Model, ModelEvent, ModelStream};
 
@@ -32,11 +39,8 @@ const WIRES: [&Wire; 4] = [&anthropic::WIRE, &responses::WIRE, &chat::WIRE, &gem
 #[derive(Clone)]
 #[must_use]
 pub struct ModelClient {
-    wire: &'static Wire,
     model: String,
-    endpoint: Endpoint,
-    max_tokens: Option<u32>,
-    idle_timeout: Duration,
+    settings: Settings,
     http: OnceLock<reqwest::Client>,
 }
 
@@ -54,27 +58,21 @@ impl ModelClient {
             )));
         };
         let endpoint = Endpoint::from_env(wire, name, |variable| std::env::var_os(variable))?;
-        Ok(Self {
-            wire,
-            model: name.into(),
-            endpoint,
-            max_tokens: None,
-            idle_timeout: Duration::from_secs(300),
-            http: OnceLock::new(),
-        })
+        let settings = Settings { wire, endpoint, max_tokens: None, idle_timeout: Duration::from_secs(300) };
+        Ok(Self { model: name.into(), settings, http: OnceLock::new() })
     }
 
     /// Talks to another server with the same API, such as `http://localhost:8080`. It then needs no key.
     /// The environment's usual key does not go to another origin; give one with [`Self::api_key`].
-    pub fn base_url(self, url: &str) -> Result<Self, Error> {
-        let endpoint = self.endpoint.moved_to(&self.model, url)?;
-        Ok(Self { endpoint, http: OnceLock::new(), ..self })
+    pub fn base_url(mut self, url: &str) -> Result<Self, Error> {
+        self.settings.endpoint = self.settings.endpoint.moved_to(&self.model, url)?;
+        Ok(Self { http: OnceLock::new(), ..self })
     }
 
     /// Replaces the environment's key with one for this client's server, whether [`Self::base_url`] comes before
     /// or after. Empty means none. A key is sent only over TLS or to this machine.
     pub fn api_key(mut self, key: impl Into<String>) -> Self {
-        self.endpoint.key = Key::named(&key.into(), None);
+        self.settings.endpoint.key = Key::named(&key.into(), None);
         self
     }
 
@@ -88,30 +86,32 @@ impl ModelClient {
                 "the variable that was named for the API key is empty or not set; give its name, not its value",
             ));
         }
-        self.endpoint.key = key;
+        self.settings.endpoint.key = key;
         Ok(self)
     }
 
     /// The most tokens of one reply. The default is the server's own, or 16,384 for Anthropic, which has none.
-    pub fn max_tokens(self, tokens: u32) -> Self {
-        Self { max_tokens: Some(tokens), ..self }
+    pub fn max_tokens(mut self, tokens: u32) -> Self {
+        self.settings.max_tokens = Some(tokens);
+        self
     }
 
     /// How long the server may send nothing. The default is 5 minutes.
-    pub fn idle_timeout(self, idle_timeout: Duration) -> Self {
-        Self { idle_timeout, http: OnceLock::new(), ..self }
+    pub fn idle_timeout(mut self, idle_timeout: Duration) -> Self {
+        self.settings.idle_timeout = idle_timeout;
+        Self { http: OnceLock::new(), ..self }
     }
 
     /// Finds a missing or malformed key, without sending anything.
     pub fn check(&self) -> Result<(), Error> {
-        self.endpoint.check()
+        self.settings.endpoint.check()
     }
 
     fn http(&self) -> Result<&reqwest::Client, Error> {
         if let Some(http) = self.http.get() {
             return Ok(http);
         }
-        let http = self.endpoint.connector(self.idle_timeout)?;
+        let http = self.settings.endpoint.connector(self.settings.idle_timeout)?;
         Ok(self.http.get_or_init(|| http))
     }
 
@@ -123,21 +123,27 @@ impl ModelClient {
         emit: &(dyn Fn(ModelEvent) + Send + Sync),
     ) -> Result<(), Error> {
         self.check()?;
-        let body = (self.wire.encode)(&Prompt {
+        let body = (self.settings.wire.encode)(&Prompt {
             model: &self.model,
             system: system.filter(|system| !system.trim().is_empty()),
-            messages: history::replay(messages, &self.endpoint.provider(), self.wire.takes_id),
+            messages: history::replay(
+                messages,
+                &self.settings.endpoint.provider(),
+                self.settings.wire.takes_id,
+            ),
             tools: self.dialect().adapt(tools)?.tools,
-            max_tokens: self.max_tokens,
-            is_hosted: self.endpoint.is_hosted,
+            max_tokens: self.settings.max_tokens,
+            is_hosted: self.settings.endpoint.is_hosted,
         });
-        Exchange { client: self, http: self.http()?, body: body.to_string().into(), emit }.run().await
+        Exchange { settings: &self.settings, http: self.http()?, body: body.to_string().into(), emit }
+            .run()
+            .await
     }
 }
 
 impl Model for ModelClient {
     fn dialect(&self) -> Dialect {
-        self.wire.dialect
+        self.settings.wire.dialect
     }
 
     fn stream<'a>(
@@ -164,9 +170,9 @@ impl Model for ModelClient {
 impl fmt::Debug for ModelClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ModelClient")
-            .field("provider", &self.wire.provider)
+            .field("provider", &self.settings.wire.provider)
             .field("model", &self.model)
-            .field("url", &self.endpoint.to_string())
+            .field("url", &self.settings.endpoint.to_string())
             .finish_non_exhaustive()
     }
 }

@@ -1,11 +1,14 @@
-//! OpenAI Responses, with nothing stored by the provider.
+//! Writes requests for the OpenAI Responses API, and reads its streamed replies.
+//!
+//! Every request tells the provider to store nothing, so each carries the whole history.
 
 use serde_json::{Value, json};
 use toolcell_schema::dialect::Dialect;
 
 use super::history;
+use super::json::{count, data_url, json_text, list, string, without_blanks};
 use super::retry::Retries;
-use super::wire::{Decoder, Draft, Prompt, Wire, count, data_url, json_text, list, string, without_blanks};
+use super::wire::{Decoder, Draft, Prompt, Wire};
 use crate::{Finish, Message, Part, Role, ToolRequest, Usage};
 
 pub const WIRE: Wire = Wire {
@@ -69,14 +72,16 @@ fn content(part: &Part) -> Option<Value> {
     }
 }
 
-/// Reasoning holds `item`, a whole reasoning item, or the `phase` of the message that follows.
+/// Encodes a model's message. A reasoning part's data has either `item`, a whole reasoning item, or
+/// the `phase` of the message that follows.
 fn assistant(message: &Message) -> Vec<Value> {
-    let (mut items, mut phase) = (Vec::new(), None);
+    let mut items = Vec::new();
+    let mut phase = None;
     for part in &message.parts {
         match part {
             Part::Reasoning(reasoning) => {
                 phase = reasoning.data.get("phase");
-                // An item with only an id refers to storage, which is off.
+                // An item with only an id refers to the provider's storage, which is turned off.
                 items.extend(reasoning.data.get("item").cloned().filter(|item| {
                     !string(&item["encrypted_content"]).is_empty() || !list(&item["content"]).is_empty()
                 }));
@@ -96,13 +101,13 @@ fn assistant(message: &Message) -> Vec<Value> {
             _ => {}
         }
     }
-    // Reasoning is refused without the item that it led to.
+    // The API refuses a reasoning item that no other item follows.
     while items.pop_if(|item| item["type"] == "reasoning").is_some() {}
     items
 }
 
-/// Items are taken when they are done: only then is encrypted reasoning whole, and llama.cpp's
-/// fragments have no index.
+/// Reads a reply one finished item at a time. Encrypted reasoning is whole only in a finished item,
+/// and llama.cpp's fragments do not say which item they belong to.
 #[derive(Default)]
 struct Items {
     done: usize,
@@ -124,7 +129,8 @@ impl Items {
                 reply.keep_reasoning(&(text_in("summary") + &text_in("content")), json!({"item": item}))
             }
             "message" => {
-                let (whole, shown) = (text_in("content"), std::mem::take(&mut self.shown));
+                let whole = text_in("content");
+                let shown = std::mem::take(&mut self.shown);
                 reply.unshown += whole.strip_prefix(&shown).unwrap_or_default();
                 if let Some(phase) = item["phase"].as_str() {
                     reply.keep_reasoning("", json!({"phase": phase}));
@@ -132,7 +138,8 @@ impl Items {
                 reply.keep_text(if whole.is_empty() { shown } else { whole });
             }
             "function_call" => {
-                let (id, name) = (string(&item["call_id"]), string(&item["name"]));
+                let id = string(&item["call_id"]);
+                let name = string(&item["name"]);
                 let request = ToolRequest::from_json(id, name, &json_text(&item["arguments"]));
                 let is_cut = matches!(string(&item["status"]), "incomplete" | "in_progress");
                 let request = if is_cut { request.unusable("its arguments were cut off") } else { request };
@@ -152,7 +159,8 @@ impl Decoder for Items {
             }
             "response.output_item.done" => self.keep(&event["item"], reply),
             end @ ("response.completed" | "response.incomplete" | "response.failed") => {
-                let (response, usage) = (&event["response"], &event["response"]["usage"]);
+                let response = &event["response"];
+                let usage = &event["response"]["usage"];
                 for item in list(&response["output"]).iter().skip(self.done) {
                     self.keep(item, reply);
                 }

@@ -1,13 +1,14 @@
-//! When to try again, as the providers' own SDKs decide it.
+//! Decides whether and when a failed request is tried again, by the rules of the providers' own
+//! SDKs.
 
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::wire::{list, string};
+use super::json::{list, string};
 
-/// A server that asks for a longer wait is not waited for.
+/// The longest wait before a retry. If a server asks for more, the request fails.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 pub struct Retries {
@@ -29,12 +30,15 @@ impl Retries {
         statuses: |status| matches!(status, 408 | 429 | 500 | 502..=504 | 529),
     };
 
-    pub fn cover(&self, status: u16, headers: &HeaderMap) -> bool {
+    /// Whether an answer with this status is worth another attempt. The server's `x-should-retry`
+    /// header overrules the status.
+    pub fn applies_to(&self, status: u16, headers: &HeaderMap) -> bool {
         let told = header(headers, "x-should-retry").and_then(|told| told.parse().ok());
         told.unwrap_or_else(|| (self.statuses)(status))
     }
 
-    /// Doubles with each attempt, less up to a quarter so that clients do not all return at once.
+    /// The wait after a failed attempt. It doubles each time, less a random part of up to a quarter
+    /// so that clients do not all return at once.
     pub fn wait_after(&self, attempt: u32) -> Duration {
         let chance = f64::from(getrandom::u32().unwrap_or_default()) / f64::from(u32::MAX);
         (self.first_wait * 2_u32.pow(attempt - 1)).mul_f64(1.0 - chance / 4.0)

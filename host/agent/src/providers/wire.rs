@@ -1,4 +1,5 @@
-//! What each provider's module supplies.
+//! [`Wire`], the description of one provider's API, and the values that its encoder and decoder
+//! work on.
 
 use serde_json::Value;
 use toolcell_schema::dialect::Dialect;
@@ -15,18 +16,19 @@ pub struct Wire {
     pub version: &'static str,
     /// Whether the version has to be a base URL's last segment.
     pub version_is_last: bool,
-    /// What follows the version, for a model.
+    /// Gives the part of the URL's path that follows the version, from the model's name.
     pub path: fn(&str) -> String,
     pub query: &'static [(&'static str, &'static str)],
     pub headers: &'static [(&'static str, &'static str)],
     /// The variables that name another server in place of `hosted_url`. The key in `key_variables` is then that server's.
     pub url_variables: &'static [&'static str],
     pub key_variables: &'static [&'static str],
-    /// The header's name, and what comes before the key.
+    /// The name of the header that carries the key, and the text that comes before the key in it.
     pub key_header: (&'static str, &'static str),
     pub retries: Retries,
-    /// Whether some of its servers call a reply complete when it ran out of tokens.
+    /// Whether some servers with this API call a reply complete when it ran out of tokens.
     pub hides_truncation: bool,
+    /// Whether the API accepts this id for a tool call.
     pub takes_id: fn(&str) -> bool,
     pub encode: fn(&Prompt) -> Value,
     pub decoder: fn() -> Box<dyn Decoder>,
@@ -35,7 +37,7 @@ pub struct Wire {
 pub struct Prompt<'a> {
     pub model: &'a str,
     pub system: Option<&'a str>,
-    /// As [`super::history::replay`] leaves them.
+    /// The messages, as [`super::history::replay`] has prepared them.
     pub messages: Vec<Message>,
     pub tools: Vec<Value>,
     pub max_tokens: Option<u32>,
@@ -50,10 +52,10 @@ pub trait Decoder: Send {
     fn close(self: Box<Self>, reply: &mut Draft);
 }
 
-/// A reply so far.
+/// The part of a reply that has been read so far.
 #[derive(Default)]
 pub struct Draft {
-    /// Whose reasoning it holds.
+    /// The provider's name, which is recorded on each piece of reasoning.
     pub provider: String,
     /// Text that has yet to be shown.
     pub unshown: String,
@@ -72,39 +74,4 @@ impl Draft {
     pub fn keep_reasoning(&mut self, text: &str, data: Value) {
         self.parts.push(Part::Reasoning(Reasoning::new(&self.provider, text, data)));
     }
-}
-
-/// A string, or nothing for any other value: servers differ in what they leave out or send as null.
-pub fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// The sum of those of these counts that are there.
-pub fn count(usage: &Value, keys: &[&str]) -> u64 {
-    keys.iter().filter_map(|key| usage[key].as_u64()).fold(0, u64::saturating_add)
-}
-
-/// Arguments as JSON text, though some servers send the object itself.
-pub fn json_text(arguments: &Value) -> String {
-    match arguments {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
-}
-
-/// An object without its members that are null or an empty array, which providers refuse.
-pub fn without_blanks(mut object: Value) -> Value {
-    if let Some(members) = object.as_object_mut() {
-        members.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()));
-    }
-    object
-}
-
-pub fn data_url(mime_type: &str, data: &str) -> String {
-    format!("data:{mime_type};base64,{data}")
 }
