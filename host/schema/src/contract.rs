@@ -1,4 +1,8 @@
-//! What a plugin says of itself through `toolcell:plugin`, none of which is trusted.
+//! Checks what a plugin says through the `toolcell:plugin` contract: its version, its list of
+//! tools, and the content that it returns.
+//!
+//! None of that is trusted. A tool with a bad description is withheld, and the plugin's other tools
+//! stay.
 
 use std::collections::HashSet;
 
@@ -20,13 +24,13 @@ const MAX_URI_BYTES: usize = 2048;
 /// A tool as `describe` lists it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Described {
-    /// Without the plugin's prefix.
+    /// The tool's name, without the plugin's prefix.
     pub name: String,
     pub description: String,
     pub input_schema: Value,
     #[serde(default)]
     pub output_schema: Option<Value>,
-    /// None if the plugin declares none, so that the grant alone decides.
+    /// The tool's needs, or None if the plugin declares none, so that the grant alone decides.
     #[serde(default)]
     pub needs: Option<Vec<Need>>,
 }
@@ -76,7 +80,9 @@ pub fn read_description(json: &str) -> Result<(Vec<Described>, Vec<Withheld>), E
     if listed.len() > MAX_TOOLS {
         return Err(Error::new(format!("it lists more than the limit of {MAX_TOOLS} tools")));
     }
-    let (mut tools, mut withheld, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut tools = Vec::new();
+    let mut withheld = Vec::new();
+    let mut names = HashSet::new();
     for tool in listed {
         let name = text::shorten(tool["name"].as_str().unwrap_or_default(), 128).into_owned();
         match read_tool(tool) {
@@ -101,7 +107,7 @@ fn read_tool(tool: Value) -> Result<Described, Error> {
     for schema in tool.output_schema.iter().chain([&tool.input_schema]) {
         Validator::new(schema)?;
     }
-    // Under the contract, saying nothing is needing nothing.
+    // Under the contract, a tool that lists no needs gets nothing.
     let needs = tool.needs.get_or_insert_default();
     if needs.len() > MAX_NEEDS {
         return Err(Error::new(format!("it has more than the limit of {MAX_NEEDS} needs")));

@@ -1,4 +1,5 @@
-//! Reading the keywords of a JSON Schema that may be of any shape.
+//! Reads the keywords of a JSON Schema. A keyword whose value has the wrong shape is read as
+//! absent, so nothing here fails.
 
 use std::borrow::Cow;
 

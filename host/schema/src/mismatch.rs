@@ -1,4 +1,5 @@
-//! Saying where and how a value differs from what was expected.
+//! Says where and how a value differs from what was expected, in a message that is short and on one
+//! line.
 
 use std::fmt::{Display, Write as _};
 
@@ -8,10 +9,11 @@ use toolcell_core::{ErrorKind, ToolError, json, text};
 const MAX_SHOWN_BYTES: usize = 80;
 const MAX_LISTED: usize = 20;
 
-/// One difference. Its path is added on the way out, so that a value that fits pays nothing.
+/// One difference. Its path is built while the error is returned, so that a value that fits pays
+/// nothing for it.
 #[derive(Debug)]
 pub(crate) struct Mismatch {
-    /// Innermost step first.
+    /// The keys and indexes that lead to the difference, innermost first.
     path: Vec<String>,
     problem: String,
 }
@@ -72,7 +74,7 @@ impl Mismatch {
     }
 }
 
-/// Someone else's text, short and on one line.
+/// Untrusted text, shortened and on one line.
 pub(crate) fn clip(text: &str) -> String {
     text::one_line(&text::shorten(text, MAX_SHOWN_BYTES)).into_owned()
 }

@@ -1,5 +1,5 @@
-//! A schema with its references and combinators worked out. It allows what the original does, and may allow
-//! more.
+//! [`Form`], a schema with its references and combinators worked out. A form allows every value
+//! that the original schema does, and may allow more.
 
 use serde_json::{Map, Value};
 
@@ -29,7 +29,7 @@ pub(super) enum Kind {
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Object {
     pub fields: Vec<Field>,
-    /// The values of keys that have no field, where such keys are invited.
+    /// The form of the values under keys that have no field, if the schema invites such keys.
     pub rest: Option<Box<Form>>,
     /// Whether all other keys are refused.
     pub closed: bool,

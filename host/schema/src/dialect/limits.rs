@@ -1,9 +1,10 @@
-//! How much a provider takes, in one tool and in one request.
+//! Checks the limits that providers set on one tool and on one request, so that passing one is
+//! reported here and does not fail the request.
 
 use serde_json::Value;
 use toolcell_core::Error;
 
-use super::Dialect;
+use super::provider::Dialect;
 use crate::keywords::{entries, members};
 
 /// What providers count in a schema.
@@ -42,7 +43,7 @@ impl Tally {
     }
 }
 
-/// What is counted, how, and the most that there may be.
+/// A limit: the name of what is counted, how to count it, and the most that there may be.
 type Limit = (&'static str, fn(&Tally) -> usize, usize);
 
 const OPENAI_STRICT_TOOL: &[Limit] = &[
@@ -63,7 +64,9 @@ pub(super) fn check_tool(dialect: Dialect, tally: &Tally) -> Result<(), Error> {
         Dialect::AnthropicStrict => ANTHROPIC_STRICT_REQUEST,
         _ => &[],
     };
-    let Some((what, count, most)) = passed(limits, std::slice::from_ref(tally)) else { return Ok(()) };
+    let Some((what, count, most)) = first_exceeded(limits, std::slice::from_ref(tally)) else {
+        return Ok(());
+    };
     Err(Error::new(format!(
         "its schema has {count} {what}, and strict mode takes at most {most}; it works without strict mode"
     )))
@@ -76,14 +79,14 @@ pub(super) fn check_request(dialect: Dialect, tallies: &[Tally]) -> Result<(), E
         Dialect::Gemini => ("Gemini", &[("tools", |_| 1, 512)]),
         _ => return Ok(()),
     };
-    let Some((what, count, most)) = passed(limits, tallies) else { return Ok(()) };
+    let Some((what, count, most)) = first_exceeded(limits, tallies) else { return Ok(()) };
     Err(Error::new(format!(
         "there are {count} {what}, and {provider} takes at most {most} in a request; \
          offer fewer tools with `only = [\"…\"]` in a plugin's table in toolcell.toml"
     )))
 }
 
-fn passed(limits: &[Limit], tallies: &[Tally]) -> Option<(&'static str, usize, usize)> {
+fn first_exceeded(limits: &[Limit], tallies: &[Tally]) -> Option<(&'static str, usize, usize)> {
     let mut counted =
         limits.iter().map(|(what, count, most)| (*what, tallies.iter().map(count).sum(), *most));
     counted.find(|(_, count, most)| count > most)

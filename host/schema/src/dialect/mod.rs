@@ -5,6 +5,7 @@
 
 mod form;
 mod limits;
+mod provider;
 mod read;
 mod restore;
 mod rules;
@@ -18,31 +19,10 @@ use serde_json::{Value, json};
 use toolcell_core::{Error, Tool};
 
 use self::limits::Tally;
+pub use self::provider::Dialect;
+use self::restore::Written;
 use self::rules::Rules;
-use self::write::Written;
 use crate::mcp;
-
-/// A provider's way of describing tools. In a strict one, the provider holds the model to the schema.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Dialect {
-    /// MCP's `tools/list`.
-    Mcp,
-    /// Anthropic Messages.
-    Anthropic,
-    /// Anthropic Messages, with strict tool use.
-    AnthropicStrict,
-    /// OpenAI Chat Completions, and the servers that imitate it.
-    OpenAi,
-    /// OpenAI Chat Completions, in strict mode.
-    OpenAiStrict,
-    /// OpenAI Responses.
-    OpenAiResponses,
-    /// OpenAI Responses, in strict mode.
-    OpenAiResponsesStrict,
-    /// Gemini's `generateContent`.
-    Gemini,
-}
 
 /// Tools in one dialect.
 #[derive(Clone, Debug, PartialEq)]
@@ -125,7 +105,8 @@ impl Dialect {
             Self::AnthropicStrict | Self::OpenAiStrict | Self::OpenAiResponsesStrict => {
                 entry["strict"] = true.into();
             }
-            // Left unsaid, Responses turns it on, and the model fills optional fields with blanks.
+            // Responses turns strict mode on by default, and the model then fills optional fields
+            // with blanks.
             Self::OpenAiResponses => entry["strict"] = false.into(),
             _ => {}
         }

@@ -1,4 +1,5 @@
-//! Reading a JSON Schema, which may be hostile, into a [`Form`].
+//! Reads a JSON Schema into a [`Form`]. The schema may be hostile, so its depth and its size with
+//! references written out are both bounded.
 
 use std::collections::{HashMap, HashSet};
 use std::ptr;
@@ -11,7 +12,8 @@ use super::{unions, words};
 use crate::keywords::{self, choices, conjuncts, entries, item, members, target, types};
 use crate::validate::check_schema;
 
-/// What a schema may weigh with its references written out. Each subschema counts for some bytes too.
+/// The most bytes that a schema may have with its references written out. Each subschema counts for
+/// `SUBSCHEMA_BYTES` more.
 const MAX_INLINED_BYTES: usize = 1 << 20;
 const SUBSCHEMA_BYTES: usize = 32;
 const MAX_LEVELS: usize = 32;
@@ -26,7 +28,7 @@ pub(super) fn arguments(root: &Value) -> Result<Form, Error> {
     form.flatten().ok_or_else(|| Error::new("its schema allows no object as the arguments"))
 }
 
-/// `None` where no value matches.
+/// What was read, or None if no value can match the schema.
 type Read<T = Form> = Result<Option<T>, Error>;
 
 struct Reader<'a> {
@@ -43,7 +45,8 @@ impl<'a> Reader<'a> {
         self.read_branch(schemas, &[], &[])
     }
 
-    /// `outer` are the schemas around a branch, and `decided` those of their unions that have had their turn.
+    /// Reads one branch of a union. `outer` are the schemas around the branch, and `decided` are
+    /// the unions among them whose branch has already been chosen.
     fn read_branch(&mut self, schemas: &[&'a Value], outer: &[&'a Value], decided: &[*const Value]) -> Read {
         self.levels += 1;
         if self.levels > MAX_LEVELS {
@@ -95,7 +98,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// A type that holds itself cannot be written out, so where it recurs it is quoted.
+    /// The form for a reference back to an enclosing schema, if there is one. A type that holds
+    /// itself cannot be written out, so its schema is quoted in the description.
     fn recursion(&mut self, schemas: &[&'a Value]) -> Read {
         for schema in schemas {
             let Some(named) = target(self.root, schema) else { continue };
@@ -194,7 +198,8 @@ impl<'a> Reader<'a> {
             rest.extend(self.read(&[schema])?);
         }
         let others: Vec<_> = all.iter().filter_map(|schema| schema.get("additionalProperties")).collect();
-        // A bare `object` is free-form, except as the arguments: that is how generators write "none".
+        // An `object` with no `properties` takes any keys. At the root it takes none, because that
+        // is how schema generators write "no arguments".
         let bare = all.iter().all(|schema| schema.get("properties").is_none());
         let nested = !all.iter().any(|schema| ptr::eq(*schema, self.root));
         if !others.is_empty() || (bare && nested && rest.is_empty()) {

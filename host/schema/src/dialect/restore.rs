@@ -1,28 +1,38 @@
-//! The way from a model's arguments back to the shape of the tool's own schema.
+//! Maps a model's arguments back to the shape of the tool's own schema.
+//!
+//! Nothing is dropped or guessed. A value that does not fit is left as it came, for validation to
+//! refuse.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
 use super::form::type_of;
-use super::write::Written;
 use crate::keywords::{choices, members, types};
 
+/// A schema as a provider takes it, and the way back from a value that matches it.
+pub(super) struct Written {
+    pub schema: Value,
+    pub back: Back,
+}
+
+/// How to undo the change of shape that a dialect made to one value.
 pub(super) enum Back {
     Same,
     /// The value came as JSON text.
     Text,
-    /// A list, with one way for all its items.
+    /// A list, each of whose items is mapped back in the same way.
     Items(Box<Back>),
     /// A tuple came as an object with numbered keys.
     Numbered(Vec<Back>),
     /// A map came as a list of keys and values.
     Entries(Box<Back>),
     Record {
-        /// By the key that the model was given.
+        /// The object's members, by the key that the model was given.
         members: HashMap<String, Member>,
         rest: Box<Back>,
-        /// The key whose entries belong to the object itself.
+        /// The made-up key under which the model lists the object's other keys, and the way back
+        /// for that list.
         spread: Option<(String, Box<Back>)>,
     },
     Union(Vec<Written>),
@@ -30,7 +40,7 @@ pub(super) enum Back {
 
 pub(super) struct Member {
     pub key: String,
-    /// Whether `null` stands for leaving it out.
+    /// Whether `null` stands for leaving the member out.
     pub drops_null: bool,
     pub back: Back,
 }
@@ -56,7 +66,8 @@ impl Back {
         matches!(self, Self::Same)
     }
 
-    /// A value that does not fit, or of which a part would be lost, comes back unchanged.
+    /// Maps `value` back. A value that does not fit, or of which a part would be lost, is returned
+    /// unchanged.
     pub fn apply(&self, value: &Value) -> Value {
         self.try_apply(value).unwrap_or_else(|| value.clone())
     }

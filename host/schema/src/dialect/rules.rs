@@ -1,13 +1,14 @@
-//! What each provider takes in a schema.
+//! Says which keys and keywords each provider takes in a schema.
 
 use serde_json::Value;
 
-use super::Dialect;
+use super::provider::Dialect;
 
 pub(super) const MAX_KEY_BYTES: usize = 64;
-/// llama.cpp makes a grammar of the schema, and refuses to repeat anything more often.
+/// The largest bound on a length that is kept. llama.cpp makes a grammar of the schema, and refuses
+/// a larger count of repetitions.
 const MAX_REPETITIONS: u64 = 2000;
-/// What both strict modes enforce.
+/// The string formats that both strict modes enforce.
 const FORMATS: [&str; 9] =
     ["date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uuid"];
 
@@ -21,7 +22,7 @@ pub(super) enum Rules {
 }
 
 impl Rules {
-    /// MCP takes JSON Schema as it is.
+    /// The rules of `dialect`, or None for MCP, whose schemas the `mcp` module writes.
     pub fn of(dialect: Dialect) -> Option<Self> {
         Some(match dialect {
             Dialect::Mcp => return None,
@@ -46,13 +47,14 @@ impl Rules {
         match self {
             Self::Anthropic | Self::AnthropicStrict => is_word(key, ".-"),
             Self::OpenAi => true,
-            // Its grammar has no escapes in literals.
+            // OpenAI's strict mode cannot express a key that needs escapes.
             Self::OpenAiStrict => !needs_escapes(key),
             Self::Gemini => is_identifier(key, ""),
         }
     }
 
-    /// Patterns are never kept: each provider has its own syntax, and fails the request on any other.
+    /// Whether the provider takes this keyword with this value. Patterns are never kept: each
+    /// provider has its own syntax, and fails the request on any other.
     pub fn keeps(self, keyword: &str, value: &Value) -> bool {
         // Servers read bounds as doubles or as signed integers.
         let is_bound = value.as_f64().is_some_and(|bound| bound.abs() < (1u64 << 53) as f64);

@@ -1,4 +1,4 @@
-//! Making alternatives as plain as they can be.
+//! Simplifies unions, because providers take few of them, and none at the root of a schema.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use toolcell_core::Error;
 
 use super::form::{Field, Form, Kind, Object};
 
-/// Branches are compared in pairs. Listed values count as one branch.
+/// The most branches of a union, which are compared in pairs. An `enum` counts as one branch.
 const MAX_BRANCHES: usize = 128;
 
 /// One form for a value that matches any of these: `null` becomes a flag, and constants an `enum`.

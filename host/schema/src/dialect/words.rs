@@ -1,4 +1,5 @@
-//! Keywords as sentences, for where a dialect does not take them.
+//! Puts keywords into sentences, so that a model still reads a constraint that its provider does
+//! not take as a keyword.
 
 use serde_json::Value;
 
@@ -45,7 +46,7 @@ pub(super) fn constraints_of(type_name: &str) -> impl Iterator<Item = &'static s
     applying.map(|(keyword, ..)| *keyword)
 }
 
-/// Nothing for a keyword that says nothing.
+/// The sentence for a keyword, or None if this value of it says nothing.
 pub(super) fn sentence(keyword: &str, value: &Value) -> Option<String> {
     Some(match (keyword, value) {
         ("default", Value::Null) | ("uniqueItems" | "deprecated", Value::Bool(false)) => return None,

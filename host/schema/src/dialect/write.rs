@@ -1,18 +1,14 @@
-//! Writing a [`Form`] as a provider's schema, with the way back for each change of shape.
+//! Writes a [`Form`] as a provider's schema. Each change of shape is recorded as a [`Back`], which
+//! undoes it.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value, json};
 
 use super::form::{Form, Kind, Object};
-use super::restore::{Back, Member, can_tell_apart};
+use super::restore::{Back, Member, Written, can_tell_apart};
 use super::rules::{MAX_KEY_BYTES, Rules};
 use super::words;
-
-pub(super) struct Written {
-    pub schema: Value,
-    pub back: Back,
-}
 
 /// The schema of a tool's arguments, which stays an object whatever it holds.
 pub(super) fn arguments(form: &Form, rules: Rules) -> Written {
@@ -170,7 +166,8 @@ fn record(object: &Object, rules: Rules) -> Written {
         members.insert(key, member);
     }
     let mut others = (object.closed && rules != Rules::Gemini || rules.is_strict()).then_some(false.into());
-    let (mut rest, mut spread) = (Back::Same, None);
+    let mut rest = Back::Same;
+    let mut spread = None;
     match &object.rest {
         Some(values) if rules.is_rigid() => {
             let key = keys.fresh("other_keys");
@@ -181,7 +178,8 @@ fn record(object: &Object, rules: Rules) -> Written {
         }
         Some(values) => {
             let Written { schema, back } = write(values, rules);
-            (others, rest) = (Some(if schema == json!({}) { true.into() } else { schema }), back);
+            others = Some(if schema == json!({}) { true.into() } else { schema });
+            rest = back;
         }
         None => {}
     }
@@ -226,7 +224,8 @@ fn union(forms: &[Form], rules: Rules) -> Written {
         })
     };
     if branches.iter().enumerate().any(confusable) {
-        // With a value that fits two branches, there would be no telling which way leads back.
+        // A value that fits two branches could not be mapped back, so the whole union travels as
+        // JSON text.
         let plain = union(forms, Rules::OpenAi).schema;
         return json_text(&format!("A value that matches this schema, written as JSON text: {plain}"));
     }

@@ -1,5 +1,7 @@
-//! Most clients read every number as a double, which rounds an integer past 2^53. Such an integer travels as a
-//! string of digits, and the schemas that clients get allow that.
+//! Keeps large integers exact on their way to and from MCP clients.
+//!
+//! Most clients read every number as a double, which rounds an integer past 2^53. Such an integer
+//! travels as a string of digits, and the schemas that clients get allow that.
 
 use serde_json::{Map, Value, json};
 
@@ -9,9 +11,10 @@ use crate::keywords::{choices, types};
 const MAX_EXACT: u64 = 1 << 53;
 /// The formats that schemars gives to Rust's 64-bit and 128-bit integers.
 const WIDE_FORMATS: [&str; 4] = ["int64", "uint64", "int128", "uint128"];
-/// The formats that it gives to numbers that are never a large integer.
+/// The formats that schemars gives to numbers that are never a large integer.
 const NARROW_FORMATS: [&str; 8] = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "float", "double"];
-/// These describe a value in either form, so they stay outside the union of the two.
+/// Keywords that describe a value whether it is a number or digits, and so stay outside the union
+/// of the two.
 const ANNOTATIONS: [&str; 5] = ["title", "description", "default", "examples", "deprecated"];
 
 fn is_large(value: &Value) -> bool {

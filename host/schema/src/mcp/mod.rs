@@ -128,12 +128,14 @@ fn always(root: &Value, schema: &Value, type_name: &str, lookahead: usize) -> bo
 struct Flat {
     /// For each key, an array of the schemas that it has.
     properties: Map<String, Value>,
-    /// An ordered set.
+    /// The required keys, as an ordered set whose values are unused.
     required: Map<String, Value>,
     seen: std::collections::HashSet<(*const Value, bool)>,
 }
 
 impl Flat {
+    /// Adds the keys of `schema`. Its `required` keys count only if it is `binding`, which a branch
+    /// of a union is not.
     fn gather(&mut self, root: &Value, schema: &Value, binding: bool) {
         if !self.seen.insert((schema, binding)) {
             return;

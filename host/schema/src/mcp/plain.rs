@@ -1,4 +1,5 @@
-//! Copying a schema in the keywords that every client reads alike. The copy allows all that the original does.
+//! Copies a schema, keeping only the keywords that every client reads alike. The copy allows every
+//! value that the original does.
 
 use serde_json::{Map, Value, json};
 
@@ -8,7 +9,7 @@ use crate::wit::is_float_result;
 
 pub(super) const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
 const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
-/// Clients warn of any other, such as `uint32`.
+/// The formats that clients know. They warn of any other, such as `uint32`.
 const FORMATS: [&str; 10] =
     ["date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uri", "uuid"];
 
@@ -16,8 +17,9 @@ pub(super) struct Plainer<'a> {
     root: &'a Value,
     /// Where the root will lie in the schema that is sent.
     new_root: &'static str,
-    /// Clients enforce an output schema, with their own idea of patterns, formats and multiples, and fail
-    /// the whole list on a pattern that they cannot compile.
+    /// Whether this is an output schema, which clients enforce. They have their own idea of
+    /// patterns, formats and multiples, and fail the whole list on a pattern that they cannot
+    /// compile.
     enforced: bool,
 }
 
@@ -64,7 +66,8 @@ impl<'a> Plainer<'a> {
         copy
     }
 
-    /// Genkit checks arguments with a validator that throws on `prefixItems`, which ends its whole run.
+    /// Rewrites `prefixItems` as `items`. Genkit checks arguments with a validator that throws on
+    /// `prefixItems`, which ends its whole run.
     fn replace_prefix_items(&self, schema: &Value, copy: &mut Map<String, Value>) {
         let Some(Value::Array(mut items)) = copy.shift_remove("prefixItems") else { return };
         let order = format!("The first {} items match the entries of `anyOf`, in order.", items.len());
@@ -120,7 +123,8 @@ impl<'a> Plainer<'a> {
     }
 }
 
-/// Only whole definitions are sure to keep their place in the copy.
+/// Whether `reference` names a whole definition. Nothing else is sure to keep its place in the
+/// copy.
 fn names_definition(reference: &Value) -> bool {
     let steps: Vec<_> = reference.as_str().unwrap_or_default().split('/').collect();
     matches!(steps[..], ["#", table, name] if DEFINITIONS.contains(&table) && !name.to_ascii_lowercase().contains("%2f"))

@@ -1,4 +1,5 @@
-//! What makes a schema safe to compile and to walk.
+//! Refuses a schema that is unsafe to compile or to walk. Code that follows references freely
+//! relies on this check having passed.
 
 use std::collections::HashSet;
 
@@ -9,7 +10,7 @@ use toolcell_core::json::{MAX_DEPTH, deeper_than, larger_than};
 use crate::keywords::{entries, members, pointer, target};
 use crate::mismatch::show;
 
-/// The most that a schema may weigh, as JSON.
+/// The most bytes that a schema may have, as JSON.
 pub const MAX_SCHEMA_BYTES: usize = 256 << 10;
 /// How many subschemas a schema may have, with each `$ref` written out until it recurs.
 pub const MAX_SUBSCHEMAS: usize = 20_000;
@@ -103,7 +104,8 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    /// An `$id` on the way to a target would change what the references in it mean.
+    /// Whether the schema's `$ref` points into this document. It may not pass an `$id` on the way,
+    /// which would change what the references below that mean.
     fn refers_within(&self, schema: &Value) -> bool {
         let Some(pointer) = pointer(schema).filter(|pointer| pointer.len() <= MAX_REFERENCE_BYTES) else {
             return false;

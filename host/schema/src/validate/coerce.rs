@@ -1,4 +1,7 @@
-//! Converting values that a model sent as strings: `"10"`, `"true"`, `"[1]"`, `"{…}"`, or as `10.0`.
+//! Converts values that a model sent in the wrong form: as strings such as `"10"`, `"true"` or
+//! `"[1]"`, or as `10.0` for an integer.
+//!
+//! A string that the schema allows is never changed.
 
 use std::collections::HashSet;
 
@@ -17,7 +20,8 @@ pub(super) fn unquote(root: &Value, arguments: &mut Value) -> bool {
     unquoter.changed
 }
 
-/// To a schema `2.0` is an integer, but not to most guests' parsers. Past 2^53, digits may have been lost.
+/// Turns `2.0` into `2`. A schema takes both as integers, but most guests' parsers do not. A number
+/// past 2^53 is left alone, since it may have lost digits.
 pub(super) fn drop_zero_fractions(value: &mut Value) {
     let is_whole =
         |float: &f64| float.abs() < 2_f64.powi(53) && (*float as i64 as f64).total_cmp(float).is_eq();
@@ -82,7 +86,8 @@ impl<'a> Unquoter<'a> {
         }
     }
 
-    /// `schemas`, what they refer to, and the branches that an array or object meant: each of them once.
+    /// The schemas that apply to an array or object, each once: `schemas`, what they refer to, and
+    /// the branches of their unions that the value most likely meant.
     fn applying(&mut self, schemas: &[&'a Value], value: &Value) -> Vec<&'a Value> {
         let mut pending = if value.is_array() || value.is_object() { schemas.to_vec() } else { Vec::new() };
         let mut seen = HashSet::new();

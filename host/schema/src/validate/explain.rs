@@ -10,7 +10,7 @@ use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::{Map, Value};
 use toolcell_core::text;
 
-use super::compile;
+use super::compile::compile;
 use super::shape::{admits, describe, meant};
 use super::steps::Steps;
 use crate::keywords::{conjuncts, entries, item, members, property, unions};
@@ -73,7 +73,8 @@ impl Search<'_> {
     }
 
     fn check_object(&mut self, schema: &Value, object: &Map<String, Value>) -> Result<(), Mismatch> {
-        // A misspelt key is also a missing one, and the spelling is the better advice.
+        // Unknown keys are reported first. A misspelt key is also a missing one, and its right
+        // spelling is the better advice.
         if let Some(unknown) =
             object.keys().find(|key| property(schema, key).is_some_and(|found| *found == false))
         {
@@ -94,7 +95,8 @@ impl Search<'_> {
         })
     }
 
-    /// Blames the branch that the value meant, and among equals the one that it got furthest in.
+    /// Reports the fault in the branch that the value most likely meant. Among equally likely
+    /// branches, the deepest fault wins.
     fn check_union(&mut self, branches: &[Value], value: &Value) -> Result<(), Mismatch> {
         self.steps.take(branches.len());
         let mut furthest: Option<Mismatch> = None;
@@ -110,7 +112,8 @@ impl Search<'_> {
             let own = ASSERTIONS
                 .iter()
                 .filter_map(|keyword| Some((keyword.to_string(), schema.get(keyword)?.clone())));
-            // Apart from its document, a reference would mean something else.
+            // A keyword that holds a reference is left out, because the reference would mean
+            // something else outside its document.
             let own: Map<_, _> = own.filter(|(_, value)| !value.to_string().contains("\"$ref\"")).collect();
             if own.is_empty() { None } else { compile(&own.into()).ok() }
         });

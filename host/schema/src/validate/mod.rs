@@ -1,21 +1,24 @@
-//! Checking arguments and results against a JSON Schema, which may itself be hostile.
+//! Checks arguments and results against a JSON Schema, which may itself be hostile.
+//!
+//! `bounds` refuses a schema that is unsafe to use, and `compile` hands the rest to the
+//! `jsonschema` crate, which alone decides whether a value matches. If one does not, `coerce` tries
+//! to undo a model's quoting, and `explain` finds the fault to report.
 
 mod bounds;
 mod coerce;
+mod compile;
 mod explain;
 mod shape;
 mod steps;
 
-use jsonschema::{Draft, PatternOptions};
 use serde_json::{Map, Value};
 use toolcell_core::{Error, ToolError, json, text};
 
 pub use bounds::{MAX_PATTERNS, MAX_REFERENCE_CHAIN, MAX_SCHEMA_BYTES, MAX_SUBSCHEMAS, check_schema};
+pub use compile::MAX_PATTERN_BYTES;
 
+use self::compile::compile;
 use crate::mismatch::clip;
-
-/// How large one regular expression may grow when it is compiled.
-pub const MAX_PATTERN_BYTES: usize = 1 << 20;
 
 /// A compiled JSON Schema 2020-12.
 #[derive(Debug)]
@@ -30,7 +33,8 @@ impl Validator {
         check_schema(schema)?;
         let mut schema = schema.clone();
         if let Some(root) = schema.as_object_mut() {
-            // Neither may choose another dialect, or another document for `$ref` to look in.
+            // A schema must not choose another dialect with `$schema`, or another document for
+            // `$ref` to look in with `$id`.
             root.shift_remove("$schema");
             root.shift_remove("$id");
         }
@@ -73,13 +77,4 @@ impl Validator {
         }
         Err(explain::mismatch(&self.schema, value).in_result())
     }
-}
-
-fn compile(schema: &Value) -> Result<jsonschema::Validator, jsonschema::ValidationError<'static>> {
-    let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES);
-    jsonschema::options()
-        .with_draft(Draft::Draft202012)
-        .offline()
-        .with_pattern_options(patterns)
-        .build(schema)
 }

@@ -28,7 +28,8 @@ pub(super) fn meant<'a>(root: &'a Value, branches: &'a [Value], value: &Value) -
     scored.into_iter().filter(|(score, _)| Some(*score) == best).map(|(_, branch)| branch).collect()
 }
 
-/// How many of an object's keys the schema knows. Nothing, if a tag or the lack of any key rules it out.
+/// How many of an object's keys the schema knows, or None if the object has the wrong tag or none
+/// of the schema's keys.
 fn likeness(root: &Value, schema: &Value, value: &Value) -> Option<usize> {
     let Some(object) = value.as_object() else { return Some(0) };
     let mut known = 0;
@@ -117,7 +118,7 @@ fn has_type(value: &Value, name: &str) -> bool {
     }
 }
 
-/// To a schema, 1 and 1.0 are the same.
+/// Whether two values are equal for a schema, to which 1 and 1.0 are the same.
 fn same(choice: &Value, value: &Value) -> bool {
     choice == value || choice.is_number() && choice.as_f64() == value.as_f64()
 }

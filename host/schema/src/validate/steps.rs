@@ -1,4 +1,5 @@
-//! A bound on the work spent on a value that does not match.
+//! Bounds the work spent on converting or explaining a value that does not match, in proportion to
+//! the value's size.
 
 use serde_json::Value;
 
@@ -13,7 +14,7 @@ impl Steps {
         Self(BASE_STEPS + STEPS_PER_PART * parts(value))
     }
 
-    /// Whether any are left after these.
+    /// Uses up `steps`, and says whether any are left.
     pub fn take(&mut self, steps: usize) -> bool {
         self.0 = self.0.saturating_sub(steps);
         self.0 > 0
@@ -24,7 +25,7 @@ fn parts(value: &Value) -> usize {
     1 + match value {
         Value::Array(items) => items.iter().map(parts).sum(),
         Value::Object(map) => map.values().map(parts).sum(),
-        // It may turn out to hold JSON.
+        // A string counts by its length, because it may turn out to hold JSON.
         Value::String(text) => text.len() / STEPS_PER_PART,
         _ => 0,
     }

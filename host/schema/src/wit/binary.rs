@@ -1,4 +1,5 @@
-//! The outermost layer of a component's bytes, which is cheap to read.
+//! Reads the header and sections of a component's bytes, which is cheap, and explains a file that
+//! is not a component.
 
 use toolcell_core::Error;
 use wasmparser::{BinaryReader, BinaryReaderError, CustomSectionReader, Parser, Payload};
@@ -45,7 +46,8 @@ pub fn check_header(bytes: &[u8]) -> Result<(), Error> {
     Err(Error::new(problem))
 }
 
-/// Validating takes time with the square of their number.
+/// Whether the component nests too many modules and components. Validation takes time in proportion
+/// to the square of their number.
 fn has_too_many_parts(bytes: &[u8]) -> bool {
     let payloads = Parser::new(0).parse_all(bytes).map_while(Result::ok);
     payloads.filter(|payload| matches!(payload, Payload::Version { .. })).nth(MAX_PARTS).is_some()

@@ -1,4 +1,5 @@
-//! WIT doc comments, from a component's `package-docs` section. What cannot be read is absent.
+//! Reads WIT doc comments from a component's `package-docs` section. A section that cannot be read
+//! gives no comments, and no error.
 
 use serde_json::Value;
 use toolcell_core::text;
@@ -6,7 +7,7 @@ use toolcell_core::text;
 use super::custom_section;
 use crate::keywords::entries;
 
-/// Where a tool's description, or the docs of a type or a field, are cut.
+/// The length at which a tool's description, or the docs of a type or a field, are cut.
 pub const MAX_DESCRIPTION_BYTES: usize = 4096;
 /// A larger `package-docs` section is ignored.
 pub const MAX_DOCS_SECTION_BYTES: usize = 4 << 20;
@@ -48,7 +49,7 @@ impl Docs {
     }
 }
 
-/// `orders`, from `acme:shop/orders@1.0.0`.
+/// An interface's short name, such as `orders` for `acme:shop/orders@1.0.0`.
 pub(super) fn interface_name(export: &str) -> &str {
     let name = unversioned(export);
     name.rsplit_once('/').map_or(name, |(_, name)| name)

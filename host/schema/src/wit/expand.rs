@@ -1,4 +1,7 @@
-//! Writing out a component's types, which share parts, as trees of a bounded size.
+//! Writes out a component's types as trees.
+//!
+//! Types share parts, so a small component could describe a huge tree. The depth, the number of
+//! parts and the text of each function's types are all bounded.
 
 use std::collections::{HashMap, HashSet};
 
@@ -19,7 +22,7 @@ use crate::names::snake_case;
 pub const MAX_TYPE_DEPTH: usize = 20;
 /// How many types, fields and cases one function may have, once they are written out.
 pub const MAX_TYPE_PARTS: usize = 4096;
-/// How much their names and docs may weigh.
+/// How many bytes of names and docs one function's types may have.
 pub const MAX_TYPE_TEXT_BYTES: usize = 128 << 10;
 /// How many `use`s and aliases are followed in search of a type's name.
 const MAX_ALIASES: usize = 64;
@@ -27,7 +30,7 @@ const MAX_ALIASES: usize = 64;
 /// Why a function cannot be a tool.
 pub(super) type Reason = String;
 
-/// Where a type got a name. With no interface, that is the world.
+/// Where a type was given a name. No interface means that the world itself named it.
 #[derive(Clone, Copy)]
 struct Declaration<'a> {
     interface: Option<&'a str>,

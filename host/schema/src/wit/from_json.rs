@@ -1,4 +1,5 @@
-//! JSON to WIT values.
+//! Converts JSON arguments to WIT values. An integer that is out of range or inexact is refused, as
+//! is an unknown key.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
@@ -7,7 +8,7 @@ use super::{Case, Label, WitType, WitValue};
 use crate::mismatch::{Mismatch, clip, list};
 use crate::names::snake_case;
 
-/// From here on, a float may stand for a neighbour of the integer that was written.
+/// From this size on, a float may have been rounded from the integer that was written.
 const INEXACT_FROM: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// The values of parameters or of a record's fields, in their order.

@@ -1,4 +1,5 @@
-//! An exported function, as something to call with JSON.
+//! An exported function seen as a tool: its schemas, and the conversion of its arguments and
+//! result.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

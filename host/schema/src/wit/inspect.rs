@@ -1,4 +1,5 @@
-//! Finding a component's tools, without compiling or running it.
+//! Finds a component's tools, without compiling or running it. The number of tools and the size of
+//! their schemas are bounded.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,7 +19,7 @@ use crate::validate::check_schema;
 
 /// How many tools one component may have. Functions past that are withheld.
 pub const MAX_TOOLS: usize = 512;
-/// How much the schemas of one component may weigh together. Functions past that are withheld.
+/// How many bytes the schemas of one component may have together. Functions past that are withheld.
 pub const MAX_TOTAL_SCHEMA_BYTES: usize = 4 << 20;
 /// A component that exports more functions is refused.
 pub const MAX_FUNCTIONS: usize = 2048;
@@ -91,7 +92,8 @@ struct Outline {
 
 impl Outline {
     fn read(bytes: &[u8]) -> Result<Self, BinaryReaderError> {
-        // Every feature, so that a newer type withholds one function rather than the component.
+        // Every feature is enabled, so that a newer type withholds one function and not the whole
+        // component.
         let mut validator = Validator::new_with_features(WasmFeatures::all());
         let mut outline = Self::default();
         let mut nesting = 0usize;
@@ -129,12 +131,13 @@ struct Export<'a> {
 }
 
 impl Export<'_> {
-    /// What componentize-py and Wizer call while they build a component, and leave behind.
+    /// Whether this is a function that componentize-py or Wizer calls while building a component,
+    /// and leaves behind.
     fn is_build_hook(&self) -> bool {
         matches!((self.interface, self.name), (Some("exports"), "init") | (None, "wizer-initialize"))
     }
 
-    /// Why it is no tool, whatever its type.
+    /// Why this function cannot be a tool whatever its type, if it has some other role.
     fn other_role(&self) -> Option<&'static str> {
         match self.interface.map(unversioned) {
             Some("wasi:cli/run") => Some("it is the entry point of a command, not a tool"),
@@ -172,7 +175,8 @@ fn functions<'a>(
     Ok(functions)
 }
 
-/// Each function's own name, behind its interface's where two share it.
+/// The tool name of each function. If two functions share a name, their interfaces' names go in
+/// front.
 ///
 /// One that is withheld for its type counts too, so that no tool is renamed when that type gains support.
 fn tool_names(functions: &[Export]) -> Vec<String> {
@@ -220,7 +224,8 @@ impl Shelf {
         }
         self.check_weight()?;
         let function = catalog.function(export.interface, export.name, export.ty)?;
-        let (input_schema, output_schema) = (function.input_schema(), function.output_schema());
+        let input_schema = function.input_schema();
+        let output_schema = function.output_schema();
         for schema in [&input_schema].into_iter().chain(&output_schema) {
             self.schema_bytes += schema.to_string().len();
             check_schema(schema).map_err(|error| error.to_string())?;

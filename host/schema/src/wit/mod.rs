@@ -1,4 +1,8 @@
-//! Plain components: their exported functions as tools, and WIT values as JSON.
+//! Makes tools of a plain component's exported functions, and converts between WIT values and JSON.
+//!
+//! A plain component is one that does not export the `toolcell:plugin` contract. Start with
+//! [`inspect()`], which reads its types and gives a [`Function`] for each tool. A function that
+//! cannot be a tool is withheld with a reason, and the others stay.
 
 mod binary;
 mod docs;

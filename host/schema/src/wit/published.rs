@@ -1,4 +1,7 @@
-//! The published types that a plugin's schemas name, and what those schemas say of each.
+//! Finds the published WIT types that a plugin's schemas name, and hashes each definition so that
+//! two plugins' copies can be compared.
+//!
+//! The hash ignores descriptions and other annotations.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +23,8 @@ const VALUES: [&str; 3] = ["enum", "const", "dependentRequired"];
 /// From a name such as `acme:geo/types@1.0.0#point` to a hash of the JSON that it stands for.
 pub type PublishedTypes = BTreeMap<String, String>;
 
-/// Reads each schema once. They must have passed `check_schema`, which bounds their depth.
+/// The published types in `schemas`, which must have passed `check_schema` so that their depth is
+/// bounded.
 pub fn published_types<'a>(schemas: impl IntoIterator<Item = &'a Value>) -> Result<PublishedTypes, Error> {
     let mut found = Found::default();
     for schema in schemas {
@@ -33,7 +37,8 @@ pub fn published_types<'a>(schemas: impl IntoIterator<Item = &'a Value>) -> Resu
 struct Found(PublishedTypes);
 
 impl Found {
-    /// A schema without its annotations, and with a hash for each subschema. It is a part of the type `within`.
+    /// A schema without its annotations, and with a hash in place of each subschema. `within` names
+    /// the published type that the schema is part of, if any.
     fn meaning(&mut self, schema: &Value, within: Option<&str>) -> Result<Value, Error> {
         let keywords = match schema {
             Value::Object(keywords) => keywords,
@@ -51,7 +56,8 @@ impl Found {
         {
             let value = match value {
                 _ if VALUES.contains(&keyword.as_str()) || keyword == "type" => value.clone(),
-                // Only a result can be a float that is not finite. It is the same type all the same.
+                // A float's schema also allows NaN and the infinities in a result. Both schemas
+                // stand for one type, so they must hash alike.
                 Value::Array(branches) if keyword == "anyOf" && is_float_result(branches) => {
                     if branches.len() == 2 && !keywords.contains_key("type") {
                         meaning.insert("type".into(), "number".into());
@@ -93,7 +99,8 @@ pub(crate) fn is_float_result(branches: &[Value]) -> bool {
     matches!(branches, [number, named, ..] if *number == json!({"type": "number"}) && *named == non_finite())
 }
 
-/// schemars writes `Option<T>` as the schema of `T`, title and all, with `null` added.
+/// Takes `null` out of a schema, because schemars writes `Option<T>` as the schema of `T`, title
+/// and all, with `null` added.
 fn without_null(mut meaning: Map<String, Value>) -> Value {
     if let Some(Value::Array(types)) = meaning.get("type")
         && let [own, null] = &types[..]

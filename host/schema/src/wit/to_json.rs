@@ -1,4 +1,4 @@
-//! WIT values to JSON.
+//! Converts WIT values to JSON that matches the schema which `json_schema` writes for their type.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value};
@@ -7,7 +7,7 @@ use super::{Label, WitType, WitValue};
 use crate::mismatch::{Mismatch, clip};
 use crate::names::snake_case;
 
-/// A value that its type may leave out, which is then `null`.
+/// Converts an optional payload, such as a function's result. No payload becomes `null`.
 pub(super) fn payload(ty: Option<&WitType>, value: Option<WitValue>) -> Result<Value, Mismatch> {
     match (ty, value) {
         (Some(ty), Some(value)) => json(ty, value),
@@ -90,7 +90,8 @@ fn tagged(tag: String, ty: Option<&WitType>, value: Option<WitValue>) -> Result<
     Ok(Map::from_iter([(tag, payload)]).into())
 }
 
-/// Goes by the shortest digits, so that 0.1 does not come out as 0.10000000149011612.
+/// Widens a float by way of its shortest digits, so that 0.1 does not come out as
+/// 0.10000000149011612.
 fn widen(narrow: f32) -> f64 {
     narrow.to_string().parse().ok().filter(|wide| *wide as f32 == narrow).unwrap_or(narrow.into())
 }
