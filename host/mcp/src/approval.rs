@@ -2,11 +2,15 @@
 //!
 //! An older client is asked while the call waits. A 2026 client gets the question as the call's result, and
 //! repeats the call with the answer and a ticket.
+//!
+//! A ticket is good for one answer, from one client, about exactly the call that was asked about,
+//! and it expires. Anything but a clear yes leaves the call unapproved.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rmcp::RoleServer;
 use rmcp::model::{CallToolRequestParams, ElicitRequestParams, InputRequiredResult, ProtocolVersion};
 use rmcp::service::RequestContext;
@@ -15,16 +19,17 @@ use sha2::{Digest, Sha256};
 use toolcell_core::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Call, CancellationToken, TicketStore};
 
 const QUESTION: &str = "approval";
-/// Past this many open questions, the oldest lapses.
+/// The most questions that one client may have open. A further question replaces the oldest.
 const MAX_OPEN: usize = 1024;
 
 type Fingerprint = [u8; 32];
 
 /// The open questions of one client. A ticket is a random name for one, so it cannot be forged or altered.
 pub(crate) struct Tickets {
-    /// Empty on stdio, where there is one client and one connection.
+    /// The client's name. It is empty on stdio, where there is only one client.
     client: String,
-    /// Takes the place of `open`, so that any replica can take the answer.
+    /// The store that replicas share. If there is one, it is used in place of `open`, so that any
+    /// replica can take the answer.
     shared: Option<Arc<dyn TicketStore>>,
     lifetime: Duration,
     open: Mutex<HashMap<String, (Fingerprint, Instant)>>,
@@ -41,14 +46,15 @@ impl Tickets {
         Self { client: client.to_owned(), shared, lifetime: APPROVAL_LIFETIME, open: Mutex::default() }
     }
 
-    /// Covers the client, the tool, the digest, the arguments, the authority and any changes.
+    /// A hash of the client and of all that the user is asked about: the tool, its digest, the
+    /// arguments, the authority and any changes.
     fn fingerprint(&self, request: &ApprovalRequest) -> Fingerprint {
         let mut whole = json!([self.client, request]);
         whole.sort_all_objects();
         Sha256::digest(whole.to_string()).into()
     }
 
-    /// It may block.
+    /// Makes a ticket for `request`, or gives None if it cannot be stored. This may block.
     fn issue(&self, request: &ApprovalRequest) -> Option<String> {
         let mut random = [0; 32];
         getrandom::fill(&mut random).ok()?;
@@ -56,7 +62,7 @@ impl Tickets {
         if let Some(shared) = &self.shared {
             return shared.put(&ticket, &self.fingerprint(request)).ok().map(|()| ticket);
         }
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = self.open.lock();
         if open.len() >= MAX_OPEN {
             let oldest = open.values().map(|(_, issued)| *issued).min();
             open.retain(|_, (_, issued)| Some(*issued) != oldest);
@@ -65,7 +71,7 @@ impl Tickets {
         Some(ticket)
     }
 
-    /// Uses `ticket` up, and says whether it was for just this call. It may block.
+    /// Uses `ticket` up, and says whether it was issued for exactly this request. This may block.
     fn redeem(&self, ticket: &str, request: &ApprovalRequest) -> bool {
         if let Some(shared) = &self.shared {
             return shared
@@ -74,14 +80,14 @@ impl Tickets {
                 .flatten()
                 .is_some_and(|asked| asked == self.fingerprint(request));
         }
-        let found = self.open.lock().unwrap_or_else(PoisonError::into_inner).remove(ticket);
+        let found = self.open.lock().remove(ticket);
         found.is_some_and(|(asked, issued)| {
             asked == self.fingerprint(request) && issued.elapsed() < self.lifetime
         })
     }
 }
 
-/// Where a question is left for the reply.
+/// The slot in which the approver leaves its question, for the server to send as the call's result.
 pub(crate) type Question = Arc<Mutex<Option<InputRequiredResult>>>;
 
 fn form(request: &ApprovalRequest) -> Value {
@@ -106,7 +112,7 @@ pub(crate) fn is_older(context: &RequestContext<RoleServer>) -> bool {
     context.protocol_version().is_none_or(|version| version < ProtocolVersion::V_2026_07_28)
 }
 
-/// Gives `call` the way in which this client can be asked, if there is one.
+/// Gives `call` an approver that asks this client's user, if the client can be asked.
 pub(crate) fn attach(
     call: Call,
     request: &mut CallToolRequestParams,
@@ -120,13 +126,15 @@ pub(crate) fn attach(
         return (call, None);
     }
     if is_older(context) {
-        // Its answer would be a new request, which another replica might get.
+        // An older client cannot be asked over HTTP: its answer would be a new request, which
+        // another replica might get.
         if !tickets.client.is_empty() {
             return (call, None);
         }
         let (peer, input_ended) = (context.peer.clone(), input_ended.clone());
         let ask = move |request| {
-            let (peer, form) = (peer.clone(), serde_json::from_value::<ElicitRequestParams>(form(&request)));
+            let form = serde_json::from_value::<ElicitRequestParams>(form(&request));
+            let peer = peer.clone();
             let input_ended = input_ended.clone();
             async move {
                 let Ok(form) = form else { return Approval::Refused };
@@ -142,7 +150,8 @@ pub(crate) fn attach(
         return (call.approve_with(ask), None);
     }
     let answer = request.input_responses.take().and_then(|mut answers| answers.remove(QUESTION));
-    let (answered, question) = (request.request_state.take().zip(answer), Question::default());
+    let answered = request.request_state.take().zip(answer);
+    let question = Question::default();
     let (tickets, slot) = (tickets.clone(), question.clone());
     let ask = move |request| {
         let (answered, tickets, slot) = (answered.clone(), tickets.clone(), slot.clone());
@@ -150,7 +159,7 @@ pub(crate) fn attach(
             Some((ticket, answer)) if tickets.redeem(ticket, &request) => verdict(answer),
             _ => match question_about(&request, &tickets) {
                 Some(question) => {
-                    *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(question);
+                    *slot.lock() = Some(question);
                     Approval::Deferred
                 }
                 None => Approval::Unavailable,

@@ -1,8 +1,9 @@
-//! The tool list in MCP's form.
+//! The tool list in MCP's form, which is converted once for each version of the toolbox's list.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use toolcell_core::{Tool, text};
 
@@ -12,7 +13,7 @@ const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 pub(crate) struct Catalog {
     tools: Arc<[Tool]>,
     positions: HashMap<String, usize>,
-    /// For clients from before 2026, and for the others.
+    /// The converted list for clients from before 2026, and then the one for newer clients.
     listings: [OnceLock<Vec<rmcp::model::Tool>>; 2],
 }
 
@@ -32,26 +33,33 @@ impl Catalog {
     }
 }
 
-/// A tool that MCP cannot carry is left out, so that it does not cost the client the others.
+/// Converts one tool. A tool that MCP cannot carry is left out, so that the client still gets the
+/// others.
 fn convert(tool: &Tool, is_older: bool) -> Option<rmcp::model::Tool> {
     let mut entry = entry(tool, is_older);
-    // Deserializing would build the schemas a second time, and they are nearly all of it.
+    // The schemas are moved across by hand. They are nearly all of the entry, and deserializing
+    // would build them a second time.
     let mut take = |key| entry.get_mut(key)?.as_object_mut().map(|schema| Arc::new(std::mem::take(schema)));
-    let schemas = (take("inputSchema").unwrap_or_default(), take("outputSchema"));
+    let input_schema = take("inputSchema").unwrap_or_default();
+    let output_schema = take("outputSchema");
     let mut converted: rmcp::model::Tool = serde_json::from_value(entry)
         .inspect_err(|error| {
             tracing::warn!("{}", text::one_line(&format!("{} is not listed: {error}", tool.name)))
         })
         .ok()?;
-    (converted.input_schema, converted.output_schema) = schemas;
+    converted.input_schema = input_schema;
+    converted.output_schema = output_schema;
     Some(converted)
 }
 
-/// An author who names the dialect means every keyword of it, which clients must take from 2026 on.
+/// A tool's entry as JSON. An input schema that names its dialect goes unsimplified to newer
+/// clients, which must accept every keyword of that dialect.
 fn entry(tool: &Tool, is_older: bool) -> Value {
-    let (mut entry, schema) = (toolcell_schema::mcp::tool(tool), &tool.input_schema);
+    let mut entry = toolcell_schema::mcp::tool(tool);
+    let schema = &tool.input_schema;
     if schema["$schema"] == DIALECT {
-        // With that annotation, a plugin would choose headers of the client's requests.
+        // The annotation `x-mcp-header` would let a plugin choose headers of the client's requests,
+        // so a schema with it is simplified too.
         if is_older || schema.to_string().contains("x-mcp-header") {
             entry["inputSchema"]["$schema"] = DIALECT.into();
         } else {
@@ -67,7 +75,7 @@ pub(crate) struct CatalogCache(Mutex<Option<Arc<Catalog>>>);
 
 impl CatalogCache {
     pub(crate) fn of(&self, tools: Arc<[Tool]>) -> Arc<Catalog> {
-        let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = self.0.lock();
         match &*cached {
             Some(catalog) if Arc::ptr_eq(&catalog.tools, &tools) => catalog.clone(),
             _ => cached.insert(Arc::new(Catalog::new(tools))).clone(),

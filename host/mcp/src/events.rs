@@ -1,8 +1,10 @@
-//! Passes a call's progress and logs on to the client that asked for them, and its logs to ours.
+//! Passes a call's progress and log lines on to a client that asked for them, and writes the lines
+//! to the server's own log.
+//!
+//! A slow client never holds up a running tool: events are dropped once too many are waiting.
 #![expect(deprecated, reason = "MCP has deprecated logging, which its older clients still use")]
 
-use std::sync::{Mutex, PoisonError};
-
+use parking_lot::Mutex;
 use rmcp::model::{LoggingLevel, LoggingMessageNotificationParam, ProgressNotificationParam, ProgressToken};
 use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer};
@@ -19,18 +21,19 @@ const MAX_UNSENT: usize = 2048;
 pub(crate) struct LogThreshold(Mutex<Option<LoggingLevel>>);
 
 impl LogThreshold {
-    /// For a transport with no connection, where a level that was set may have gone to another replica.
+    /// A threshold that starts at `info`, for HTTP. There the client's request to set a level may
+    /// have gone to another replica.
     #[cfg(feature = "http")]
     pub(crate) fn info() -> Self {
         Self(Mutex::new(Some(LoggingLevel::Info)))
     }
 
     pub(crate) fn set(&self, level: LoggingLevel) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(level);
+        *self.0.lock() = Some(level);
     }
 
     fn get(&self) -> Option<LoggingLevel> {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.0.lock()
     }
 }
 
@@ -41,10 +44,8 @@ pub(crate) async fn relayed(
     context: &RequestContext<RoleServer>,
     threshold: &LogThreshold,
 ) -> Outcome {
-    let (token, threshold) = (
-        context.meta.get_progress_token(),
-        context.meta.log_level().or_else(|| threshold.get().filter(|_| is_older(context))),
-    );
+    let token = context.meta.get_progress_token();
+    let threshold = context.meta.log_level().or_else(|| threshold.get().filter(|_| is_older(context)));
     let tool = call.tool.clone();
     if token.is_none() && threshold.is_none() {
         return toolbox.call(call.observe(move |event| log(&tool, &event))).await;
@@ -73,14 +74,16 @@ struct Relay<'a> {
 }
 
 impl Relay<'_> {
-    /// Sending fails only when the session is ending.
+    /// Sends one event, if the client wants it. Errors are ignored, because sending fails only when
+    /// the session is ending.
     async fn send(&mut self, event: CallEvent) {
         match (event, &self.token, self.threshold) {
             // MCP wants progress to rise with each notification.
             (CallEvent::Progress { done, total, message, .. }, Some(token), _) if done > self.done => {
                 self.done = done;
                 let mut progress = ProgressNotificationParam::new(token.clone(), done);
-                (progress.total, progress.message) = (total, message);
+                progress.total = total;
+                progress.message = message;
                 let _ = self.peer.notify_progress(progress).await;
             }
             (CallEvent::Log { level, message, .. }, _, Some(threshold)) => {

@@ -1,10 +1,11 @@
-//! A call's outcome in MCP's form.
+//! Turns a call's outcome into an MCP result.
 
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 use toolcell_core::{Content, EmbeddedResource, Outcome, Output};
 
-/// A failure is a result too, not a protocol error: the model is meant to read it.
+/// The result for `outcome`. A failed call is a result too, and not a protocol error, because the
+/// model is meant to read it.
 pub(crate) fn call_result(outcome: Outcome, output_schema: Option<&Value>) -> CallToolResult {
     if let Some(text) = outcome.error_text() {
         return failure(text);

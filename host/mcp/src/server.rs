@@ -1,4 +1,4 @@
-//! What the server answers, whatever the transport.
+//! Answers MCP requests, whatever the transport. Every call gets a reply, even if its tool panics.
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
@@ -95,7 +95,8 @@ impl ServerHandler for Server {
         mut request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        // One that looks right but is unknown may have lapsed, so its question is asked again.
+        // Only a malformed ticket is refused. A well-formed one that is unknown may have expired,
+        // so its question is asked again.
         if request.request_state.as_deref().is_some_and(|state| !looks_like_ticket(state)) {
             let problem = "this server did not issue that requestState; repeat the call without it";
             return Err(ErrorData::invalid_params(problem, None));
@@ -106,7 +107,7 @@ impl ServerHandler for Server {
         let output_schema = catalog.as_ref().and_then(|catalog| catalog.output_schema(&name));
         let arguments = Value::Object(request.arguments.take().unwrap_or_default());
         let mut call = Call::new(&*name, arguments).cancel_on(context.ct.clone());
-        // A key that is no string becomes the empty one, which is refused.
+        // A key that is not a string becomes the empty key, which the toolbox refuses.
         call.idempotency_key =
             context.meta.get(IDEMPOTENCY_KEY).map(|key| key.as_str().unwrap_or_default().to_owned());
         let (call, question) = approval::attach(call, &mut request, &context, &self.tickets, &self.closing);
@@ -120,7 +121,7 @@ impl ServerHandler for Server {
             }
             Err(_) => reply::failure("crashed: the host panicked during this call"),
         };
-        let question = question.and_then(|question| question.lock().ok()?.take());
+        let question = question.and_then(|question| question.lock().take());
         Ok(question.map_or(result.into(), CallToolResponse::InputRequired))
     }
 
@@ -149,7 +150,8 @@ fn looks_like_ticket(state: &str) -> bool {
     hex::decode_to_slice(state, &mut [0; 32]).is_ok()
 }
 
-/// The model is told what was denied. The fix is for the person who reads the log.
+/// Logs a denial with its fix. The model is told only what was denied, since the fix is for a
+/// person.
 fn log_denial(tool: &str, denial: &Denial) {
     let tool = text::one_line(tool);
     match &denial.fix {

@@ -1,15 +1,19 @@
 //! A project's audit log: JSON Lines, rotated, and shared by any number of processes.
+//!
+//! Writers take a lock, so their lines never mix. A damaged line loses only its own record.
 
+mod line;
 mod running;
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use toolcell_core::{AuditRecord, Error, text};
+use parking_lot::Mutex;
+use toolcell_core::{AuditRecord, Error};
 
 pub use self::running::RunningCall;
 use crate::files::{self, cannot};
@@ -23,7 +27,8 @@ const MAX_WAITING_BYTES: usize = 256 << 10;
 /// The directory, beside the log, with the notes on calls that have not ended.
 const RUNNING: &str = "running";
 
-/// Dropping it writes what still waits. The timer holds only `Shared`, so it cannot put that off past an exit.
+/// A project's log. Dropping it writes the records that are still waiting. The timer's thread holds
+/// only `Shared`, so it cannot delay that write until after the process has exited.
 pub struct AuditLog(Arc<Shared>);
 
 struct Shared {
@@ -36,11 +41,6 @@ struct Shared {
 struct Waiting {
     lines: Vec<u8>,
     has_timer: bool,
-}
-
-fn line(record: &AuditRecord) -> Result<String, Error> {
-    let json = serde_json::to_string(record).map_err(|error| Error::new(error.to_string()))?;
-    Ok([&text::escape_in_json(&json), "\n"].concat())
 }
 
 impl AuditLog {
@@ -76,8 +76,8 @@ impl AuditLog {
 
     /// An `urgent` record is in the file when this returns. Any other follows shortly, in one write with others.
     pub fn append(&self, record: &AuditRecord, urgent: bool) -> Result<(), Error> {
-        let line = line(record)?;
-        let mut waiting = self.0.waiting();
+        let line = line::encode(record)?;
+        let mut waiting = self.0.waiting.lock();
         waiting.lines.extend_from_slice(line.as_bytes());
         if urgent || waiting.lines.len() > MAX_WAITING_BYTES {
             return self.0.write(&mut waiting.lines);
@@ -87,8 +87,9 @@ impl AuditLog {
             let timer = std::thread::Builder::new().spawn(move || {
                 std::thread::sleep(LINGER);
                 if let Some(log) = log.upgrade() {
-                    log.waiting().has_timer = false;
-                    // What is not written stays, and the next urgent record reports why.
+                    log.waiting.lock().has_timer = false;
+                    // Lines that cannot be written keep waiting, and the next urgent record reports
+                    // the error.
                     let _ = log.flush();
                 }
             });
@@ -134,7 +135,7 @@ impl AuditLog {
 }
 
 impl Shared {
-    /// Generation 0 is the newest.
+    /// The path of one of the log's files. Generation 0 is the newest.
     fn file(&self, generation: usize) -> PathBuf {
         match generation {
             0 => self.directory.join("audit.jsonl"),
@@ -142,12 +143,8 @@ impl Shared {
         }
     }
 
-    fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn flush(&self) -> Result<(), Error> {
-        self.write(&mut self.waiting().lines)
+        self.write(&mut self.waiting.lock().lines)
     }
 
     fn write(&self, lines: &mut Vec<u8>) -> Result<(), Error> {
@@ -190,6 +187,7 @@ impl Drop for AuditLog {
 /// How far a reader has come. It starts at the oldest record, and follows rotation.
 #[derive(Default)]
 pub struct Cursor {
+    /// The inode of the last file that was read, and the offset at which reading stopped.
     at: Option<(u64, u64)>,
     pub damaged: usize,
 }

@@ -1,6 +1,8 @@
-//! Compiled code and descriptions. Each entry is sealed, since loading compiled code runs it.
+//! Caches compiled code and plugins' descriptions.
 //!
-//! The key lies with toolcell's data and not in the cache, so whoever restores or shares a cache cannot seal an entry.
+//! Loading compiled code runs it, so each entry has a seal: an HMAC of its name and contents. An
+//! entry whose seal does not match is treated as missing. The key is kept with toolcell's data and
+//! not in the cache, so someone who supplies a cache cannot seal an entry.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
@@ -17,7 +19,8 @@ use toolcell_core::Error;
 use crate::files::{self, cannot};
 use crate::{Digest, Home};
 
-/// A file's times move in steps, so one that changed this recently could change again unnoticed.
+/// How long a file must have been unchanged before its digest is remembered. File times move in
+/// steps, so a newer file could change again without its times showing it.
 const SETTLED_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
@@ -57,7 +60,7 @@ impl Cache {
         Ok(path)
     }
 
-    /// A small entry, which carries its seal in front.
+    /// Reads a small entry, whose seal is at the front of its own file.
     pub fn read(&self, name: &str) -> Option<Vec<u8>> {
         let mut sealed = fs::read(self.directory.join(name)).ok()?;
         let (seal, bytes) = sealed.split_at_checked(32)?;
@@ -73,7 +76,8 @@ impl Cache {
         draft.persist(&path).map(drop).map_err(|error| cannot("write", &path)(error.error))
     }
 
-    /// Held while `name` is made, so that processes do not make it side by side.
+    /// Takes the lock to hold while making the entry `name`, so that two processes do not both make
+    /// it.
     pub fn lock(&self, name: &str) -> Result<File, Error> {
         files::lock(&self.directory.join(format!("{name}.lock")))
     }

@@ -1,3 +1,5 @@
+//! SHA-256 digests, by which toolcell identifies components and names its own files.
+
 use std::str::FromStr;
 use std::{fmt, io};
 
@@ -15,7 +17,8 @@ impl Digest {
     }
 
     pub fn of_reader(mut reader: impl io::Read) -> io::Result<Self> {
-        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 256 << 10]);
+        let mut hasher = Sha256::new();
+        let mut buffer = vec![0; 256 << 10];
         loop {
             match reader.read(&mut buffer)? {
                 0 => return Ok(Self(hasher.finalize().into())),

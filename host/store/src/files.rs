@@ -1,4 +1,6 @@
 //! File operations whose errors name the path.
+//!
+//! A file is always replaced in one step, so a reader sees either the old contents or the new.
 
 mod attributes;
 mod lease;
@@ -42,7 +44,8 @@ pub fn temporary_beside(path: &Path) -> Result<NamedTempFile, Error> {
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     let file = temporary_beside(path)?;
     if let Ok(Some(old)) = open_if_there(path) {
-        // toolcell must be able to renew its data, also where a backup has linked it. The file then stays private.
+        // A failure is ignored, because toolcell must be able to replace its own data even if a
+        // backup has hard-linked it. The new file then stays private.
         let _ = inherit(&old, file.as_file());
     }
     fill_and_rename(file, path, bytes).map_err(cannot("write", path))
@@ -64,7 +67,8 @@ pub fn write_shared(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     fill_and_rename(file, path, bytes).map_err(failed)
 }
 
-/// None also for a symbolic link, since a rename replaces the link and leaves its target alone.
+/// Opens the regular file at `path`, if there is one. A symbolic link gives None, since a rename
+/// replaces the link and leaves its target alone.
 fn open_if_there(path: &Path) -> io::Result<Option<File>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = match rustix::fs::open(path, flags, Mode::empty()) {

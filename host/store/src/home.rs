@@ -1,3 +1,5 @@
+//! Finds the two directories in which toolcell keeps its own files. Both paths are absolute.
+
 use std::path::{self, Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -8,14 +10,15 @@ use crate::files::cannot;
 /// Where toolcell keeps its own files.
 #[derive(Clone, Debug)]
 pub struct Home {
-    /// What cannot be made again: approvals, stored plugins and where they came from, and the cache's key.
+    /// The directory for what cannot be made again: approvals, stored plugins and where they came
+    /// from, and the cache's key.
     pub data: PathBuf,
-    /// What can be deleted at any time.
+    /// The directory for what can be deleted at any time.
     pub cache: PathBuf,
 }
 
 impl Home {
-    /// Under `TOOLCELL_HOME`, or in the platform's usual directories.
+    /// The home under `TOOLCELL_HOME` if that is set, or else in the platform's usual directories.
     pub fn from_env() -> Result<Self, Error> {
         if let Some(home) = std::env::var_os("TOOLCELL_HOME").filter(|home| !home.is_empty()) {
             return Self::under(Path::new(&home));

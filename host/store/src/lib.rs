@@ -1,6 +1,23 @@
-//! toolcell's own data: stored plugins, the cache, approvals, state and the audit log.
+//! The data that toolcell keeps for itself, and the fetching of plugins from other machines.
 //!
-//! Internal to toolcell: embedders use the `toolcell` crate.
+//! Nearly all of it lies under a [`Home`], outside any project, so that a cloned repository cannot
+//! supply it. The exception is the [`Lock`] file, which is committed with a project and is
+//! therefore read as untrusted input. Any number of toolcell processes may share one home: files
+//! are replaced in one step, or changed under a lock.
+//!
+//! What is kept:
+//!
+//! - [`PluginStore`] holds a copy of each component, by its [`Digest`]. [`Cache`] holds compiled
+//!   code, which is authenticated before it is used.
+//! - [`Approvals`] holds what a person has allowed in a project.
+//! - [`StateStore`] holds plugins' state in SQLite, and [`StateServer`] holds it in Redis for
+//!   replicas.
+//! - [`AuditLog`] holds a record of each call.
+//!
+//! [`sources`] downloads components and checks their signatures, and [`files`] has the file
+//! operations that the rest is built on. Everything but the downloads blocks.
+//!
+//! This crate is internal to toolcell. Embedders use the `toolcell` crate.
 
 mod approvals;
 mod audit;

@@ -1,4 +1,7 @@
-//! `toolcell.lock`: what each plugin was when it was pinned.
+//! Reads and writes `toolcell.lock`, which records what each plugin was when it was pinned.
+//!
+//! The file comes with the project, so its size is bounded and a version that this release does not
+//! know is refused.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -20,7 +23,8 @@ const HEADING: &str =
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Lock {
     version: u32,
-    /// In the order in which they were first pinned, which decides who keeps a contested tool name.
+    /// The pins by plugin name, in the order in which they were first made. That order decides
+    /// which plugin keeps a tool name that two of them want.
     #[serde(default)]
     pub plugins: IndexMap<String, Pin>,
     /// The WIT packages that `schema:add` fetched, by name and version. Each comes after those that it uses.
@@ -31,30 +35,32 @@ pub struct Lock {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PinnedTypes {
     pub source: String,
-    /// Of the package's text in the project, with LF line endings.
+    /// The digest of the package's text in the project, with LF line endings.
     pub digest: Digest,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Pin {
-    /// As `toolcell.toml` has it.
+    /// The plugin's source, as `toolcell.toml` gives it.
     pub source: String,
-    /// Of the component.
+    /// The digest of the component.
     pub digest: Digest,
-    /// Of the registry's manifest or image index, by which it is fetched again whatever its tag has become.
+    /// The digest of the registry's manifest or image index. The plugin is fetched again by this,
+    /// wherever its tag has moved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manifest: Option<Digest>,
     #[serde(default)]
     pub tools: IndexMap<String, PinnedTool>,
 }
 
-/// All in text for a reviewer, with invisible characters written as escapes.
+/// A tool as it was pinned. Every field is text for a reviewer to read, with invisible characters
+/// written as escapes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct PinnedTool {
     pub description: String,
-    /// None if it declares none, so that the grant alone decides.
+    /// The tool's needs, or None if it declares none, so that the grant alone decides.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needs: Option<Vec<String>>,
     pub input_schema: String,
@@ -63,7 +69,7 @@ pub struct PinnedTool {
 }
 
 impl Lock {
-    /// Empty if the project has none.
+    /// Reads the lock file of the project at `root`. A project without one gets an empty lock.
     pub fn load(root: &Path) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -120,7 +126,8 @@ impl Lock {
         let result = change(&mut lock)?;
         if lock != before {
             lock.version = VERSION;
-            let (path, mut text) = (root.join(LOCK_FILE), format!("{HEADING}{}", to_toml(&lock)?));
+            let path = root.join(LOCK_FILE);
+            let mut text = format!("{HEADING}{}", to_toml(&lock)?);
             if fs::read_to_string(&path).is_ok_and(|old| old.contains("\r\n")) {
                 text = text.replace('\n', "\r\n");
             }
@@ -131,7 +138,7 @@ impl Lock {
 }
 
 impl Pin {
-    /// As the file has it, for showing how two differ.
+    /// The pin as the lock file has it, for showing how two pins differ.
     pub fn to_toml(&self) -> Result<String, Error> {
         to_toml(self)
     }

@@ -1,3 +1,8 @@
+//! Keeps a copy of each plugin's component, under its digest.
+//!
+//! A copy is checked against its digest when it is read, so the bytes that run are the bytes that
+//! were pinned or approved.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

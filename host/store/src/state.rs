@@ -1,13 +1,15 @@
-//! Plugins' state, and the results that are kept under idempotency keys, in SQLite.
+//! Keeps plugins' state in SQLite, with the results that are saved under idempotency keys.
 //!
-//! An empty result is a claim: a call under that key has begun to have effects, and has not ended yet.
+//! A new state and the result of the call that made it are stored in one transaction. An empty
+//! result is a claim on its key: a call under that key has begun to have effects, and has not ended
+//! yet.
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 use toolcell_core::Error;
 
@@ -31,19 +33,20 @@ const SCHEMA: &str = "
 /// The `version` of state that has a row.
 const PRESENT: &[u8] = b"present";
 
-/// Whose state it is.
+/// Identifies one piece of state: a plugin's, from one source, in one project, for one client.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct StateKey {
     /// The project's `id`, or else its directory.
     pub project: String,
     pub plugin: String,
     pub source: String,
-    /// Empty for the local user.
+    /// The client's name, which is empty for the local user.
     pub client: String,
 }
 
 impl StateKey {
-    /// A name for this state, or with an idempotency key for one result of it.
+    /// A name for this state or, given an idempotency key, for the result that is kept under that
+    /// key.
     pub(crate) fn name(&self, idempotency_key: Option<&str>) -> String {
         let parts =
             [&*self.project, &self.plugin, &self.source, &self.client].into_iter().chain(idempotency_key);
@@ -51,7 +54,8 @@ impl StateKey {
     }
 }
 
-/// Stands for one plugin of one project, at the start of the names of all that it keeps.
+/// A name for one plugin of one project. The names of all its results start with this, so that they
+/// can be deleted together.
 pub(crate) fn owner_name(project: &str, plugin: &str) -> String {
     Digest::of(format!("{project}\0{plugin}")).hex()
 }
@@ -92,7 +96,8 @@ pub struct KeyLock {
 }
 
 impl Drop for KeyLock {
-    /// Callers choose their keys freely, so a file left behind for each would fill the disk.
+    /// Removes the lock's file. Callers choose their keys freely, so a file left behind for each
+    /// would fill the disk.
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
@@ -111,7 +116,8 @@ fn try_lock_file(path: &Path) -> Result<Option<File>, Error> {
 #[derive(Default)]
 pub struct Stored {
     pub value: Option<Vec<u8>>,
-    /// What a compare-and-set compares. SQLite has locks, so there it only says whether there is a value.
+    /// The version to pass back when storing a new value. SQLite's writers hold a lock, so there it
+    /// only says whether there is a value.
     pub version: Vec<u8>,
     /// What an earlier call with the same idempotency key returned.
     pub result: Option<Vec<u8>>,
@@ -125,7 +131,7 @@ pub struct Update {
 
 pub struct StateStore {
     directory: PathBuf,
-    /// Opened on first use, so that a project without state pays nothing.
+    /// The database, which is opened on first use so that a project without state pays nothing.
     connection: Mutex<Option<Connection>>,
 }
 
@@ -147,8 +153,10 @@ impl StateStore {
         })
     }
 
-    /// The caller must have held the key's lock since it read `version`. A `commit` of files is decided by the
-    /// same transaction. False if the state was deleted or moved meanwhile, which takes no lock.
+    /// Stores a new value. The caller must have held the key's lock since it read `version`.
+    /// `commit` is the id of the call's file changes, which this same transaction marks as
+    /// committed. Returns false if the state has been deleted or moved meanwhile, since those take
+    /// no lock.
     pub fn set(
         &self,
         key: &StateKey,
@@ -263,17 +271,18 @@ impl StateStore {
         self.with(|connection| connection.prepare("SELECT 1 FROM commits WHERE id = ?")?.exists([id]))
     }
 
-    /// For a commit whose journal now says itself that it is done.
+    /// Forgets a commit's id, once the commit's own journal records that it is done.
     pub fn forget_commit(&self, id: &str) -> Result<(), Error> {
         self.with(|connection| connection.execute("DELETE FROM commits WHERE id = ?", [id]).map(drop))
     }
 
-    /// The lock that a writer holds across processes, until the file is dropped. None if another has it.
+    /// Takes the lock that a writer of this state holds across processes, until the file is
+    /// dropped. Gives None if another writer has it.
     pub fn try_lock(&self, key: &StateKey) -> Result<Option<File>, Error> {
         try_lock_file(&self.directory.join("locks").join(key.name(None)))
     }
 
-    /// None if another call is using this idempotency key.
+    /// Takes the lock on an idempotency key, or gives None if another call is using the key.
     pub fn try_lock_key(&self, key: &StateKey, idempotency_key: &str) -> Result<Option<KeyLock>, Error> {
         let path = self.directory.join("locks").join(key.name(Some(idempotency_key)));
         let Some(file) = try_lock_file(&path)? else { return Ok(None) };
@@ -305,7 +314,7 @@ impl StateStore {
     }
 
     fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
-        let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = self.connection.lock();
         let connection = match &mut *slot {
             Some(connection) => connection,
             None => slot.insert(self.open()?),
@@ -322,7 +331,8 @@ impl StateStore {
     }
 
     fn open(&self) -> Result<Connection, Error> {
-        // Changing the journal mode does not wait for other processes, as other statements do.
+        // SQLite does not wait for other processes when it changes the journal mode, so opening
+        // takes a lock of its own.
         let _lock = files::lock(&self.directory.join("open.lock"))?;
         let failed = |error| self.unusable(error);
         let connection = Connection::open(self.path()).map_err(failed)?;

@@ -1,8 +1,12 @@
-//! State and open questions in Redis or Valkey, which replicas share. Everything here blocks.
+//! Keeps state and open questions in Redis or Valkey, where replicas share them. Every function
+//! here blocks.
+//!
+//! State changes only by compare-and-set. A change whose answer was lost is reported as uncertain,
+//! and is never sent again.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use redis::{Cmd, Connection, FromRedisValue, RedisError, cmd};
 use toolcell_core::config::server::shown;
 use toolcell_core::{APPROVAL_LIFETIME, Error, ErrorKind, TicketStore, ToolError, text};
@@ -16,7 +20,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_IDLE_CONNECTIONS: usize = 32;
 
-/// One step, so that a result is never seen without the state that went with it.
+/// Reads a state and a result in one step, so that a result is never seen without the state that
+/// went with it.
 const READ: &str = "
     local state = redis.call('HMGET', KEYS[1], 'value', 'version')
     return {state[1], state[2], KEYS[2] ~= nil and redis.call('GET', KEYS[2])}";
@@ -32,11 +37,12 @@ const SETTLE: &str = "
 
 pub struct StateServer {
     client: redis::Client,
+    /// The server's URL as messages show it.
     shown: String,
     idle: Mutex<Vec<Connection>>,
 }
 
-/// Begins the name of all that one plugin keeps in one project.
+/// The start of the name of everything that one plugin keeps in one project.
 fn plugin_prefix(project: &str, plugin: &str) -> String {
     format!("{PREFIX}:state:{}", owner_name(project, plugin))
 }
@@ -61,7 +67,8 @@ fn script(script: &str, key: &StateKey, idempotency_key: Option<&str>) -> Cmd {
 }
 
 impl StateServer {
-    /// Connects only when it is first used, so that tools without state work while it is down.
+    /// Makes a client that connects only when it is first used, so that tools without state work
+    /// while the server is down.
     pub fn new(url: &Url) -> Result<Self, Error> {
         #[expect(deprecated, reason = "it is the one provider that toolcell builds")]
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -70,12 +77,8 @@ impl StateServer {
         Ok(Self { client, shown: shown(url), idle: Mutex::default() })
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn connection(&self) -> Result<Connection, RedisError> {
-        if let Some(connection) = self.idle().pop() {
+        if let Some(connection) = self.idle.lock().pop() {
             return Ok(connection);
         }
         let connection = self.client.get_connection_with_timeout(CONNECT_TIMEOUT)?;
@@ -85,9 +88,9 @@ impl StateServer {
 
     fn send<T: FromRedisValue>(&self, mut connection: Connection, command: &Cmd) -> Result<T, RedisError> {
         let answer = command.query(&mut connection);
-        let mut idle = self.idle();
+        let mut idle = self.idle.lock();
         match &answer {
-            // The others most likely lead to the same dead server.
+            // The idle connections most likely lead to the same dead server.
             Err(_) => idle.clear(),
             Ok(_) if idle.len() < MAX_IDLE_CONNECTIONS => idle.push(connection),
             Ok(_) => {}
@@ -104,7 +107,8 @@ impl StateServer {
         Error::new(message)
     }
 
-    /// For a command that can safely be sent twice, as it is if an idle connection has been closed.
+    /// Sends a command that is safe to send twice. It is sent again after any failure but a
+    /// timeout, since an idle connection may have been closed.
     fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
         let once = || self.send(self.connection()?, command);
         once()
@@ -118,14 +122,15 @@ impl StateServer {
         Ok(Stored { value, version: version.unwrap_or_default(), result })
     }
 
-    /// False if the state is no longer at `version`.
+    /// Stores `update` if the state is still at `version`, and returns whether it was.
     pub fn compare_and_set(
         &self,
         key: &StateKey,
         version: &[u8],
         update: &Update,
     ) -> Result<bool, ToolError> {
-        // Random, so that state which was deleted and made again never has an old version.
+        // The new version is random, so that state which was deleted and made again never has an
+        // old version.
         let mut next = [0; 16];
         getrandom::fill(&mut next).map_err(ToolError::failed)?;
         let mut command = script(COMPARE_AND_SET, key, update.result.as_ref().map(|(key, _)| &**key));
@@ -195,12 +200,13 @@ impl StateServer {
 
     fn names(&self, project: &str, plugin: &str) -> Result<Vec<String>, Error> {
         let pattern = format!("{}:*", plugin_prefix(project, plugin));
-        let (mut names, mut cursor) = (Vec::new(), 0u64);
+        let mut names = Vec::new();
+        let mut cursor = 0u64;
         loop {
-            let page: Vec<String>;
-            (cursor, page) =
+            let (next, page): (u64, Vec<String>) =
                 self.query(cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(1000))?;
             names.extend(page);
+            cursor = next;
             if cursor == 0 {
                 return Ok(names);
             }

@@ -1,4 +1,6 @@
-//! Who may speak to the server.
+//! Decides who may speak to the server, from a request's `Host`, `Origin` and bearer token.
+//!
+//! A token admits a client only if exactly one client has it.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -11,9 +13,10 @@ use sha2::{Digest, Sha256};
 use toolcell_core::config::server::{ClientConfig, ServerConfig, TOKEN_VARIABLE};
 use toolcell_core::{Error, text};
 
-use super::Refusal;
+use super::refusal::Refusal;
 
-/// A web page can reach a local port, and rebind its own name to it, but cannot lie in these two headers.
+/// Refuses a request whose `Host` or `Origin` is not allowed. A web page can reach a local port,
+/// even by pointing its own name at it, but cannot forge these two headers.
 pub fn check_host_and_origin(
     request: &Request,
     config: &ServerConfig,
@@ -98,6 +101,7 @@ pub fn check_tokens(config: &ServerConfig) -> Result<(), Error> {
     Ok(())
 }
 
+/// The client whose token the request carries.
 pub fn client_of(headers: &HeaderMap, config: &ServerConfig) -> Result<ClientConfig, Refusal> {
     let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let Some((_, token)) = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {

@@ -16,12 +16,12 @@ use toolcell_core::{
 };
 
 use super::metrics::Metrics;
-use super::{Refusal, Shared};
+use super::refusal::Refusal;
 use crate::approval::Tickets;
 use crate::events::LogThreshold;
 use crate::server::Server;
 
-/// Room for the largest arguments.
+/// The largest request body, which leaves room for the largest arguments that a call may have.
 const MAX_BODY_BYTES: usize = 9 << 20;
 const MAX_OPEN_REQUESTS: usize = 128;
 /// How long a call waits for one of its client's places, which smooths a burst.
@@ -32,24 +32,30 @@ pub struct Client {
     tickets: Option<Arc<dyn TicketStore>>,
     service: StreamableHttpService<Arc<Server>, NeverSessionManager>,
     open_requests: Semaphore,
-    /// Ends its subscriptions, which must not outlast its table.
+    /// Ends the client's subscriptions, which must not outlast a change to its configuration.
     closing: CancellationToken,
 }
 
 impl Client {
-    pub fn new(shared: &Shared, config: ClientConfig, tickets: Option<Arc<dyn TicketStore>>) -> Self {
+    pub fn new(
+        config: ClientConfig,
+        tickets: Option<Arc<dyn TicketStore>>,
+        toolbox: Arc<dyn Toolbox>,
+        metrics: Arc<Metrics>,
+        draining: &CancellationToken,
+    ) -> Self {
         let share = Share {
-            toolbox: shared.toolbox.clone(),
+            toolbox,
             places: Semaphore::new(config.concurrency),
             allowance: Mutex::new((f64::INFINITY, Instant::now())),
             visible: Mutex::default(),
-            metrics: shared.metrics.clone(),
+            metrics,
             config: config.clone(),
         };
-        let closing = shared.draining.child_token();
+        let closing = draining.child_token();
         let mut server = Server::new(Arc::new(share), closing.clone());
-        (server.tickets, server.log_threshold) =
-            (Arc::new(Tickets::new(&config.name, tickets.clone())), LogThreshold::info());
+        server.tickets = Arc::new(Tickets::new(&config.name, tickets.clone()));
+        server.log_threshold = LogThreshold::info();
         let server = Arc::new(server);
         let watching = server.clone();
         tokio::spawn(
@@ -58,8 +64,9 @@ impl Client {
 
         let mut transport = StreamableHttpServerConfig::default();
         // Host and Origin have been checked by now, against settings that can change.
-        (transport.allowed_hosts, transport.legacy_session_mode, transport.json_response) =
-            (Vec::new(), false, true);
+        transport.allowed_hosts = Vec::new();
+        transport.legacy_session_mode = false;
+        transport.json_response = true;
         transport.max_request_body_bytes = MAX_BODY_BYTES;
         let service = StreamableHttpService::new(move || Ok(server.clone()), Arc::default(), transport);
         Self { config, tickets, service, open_requests: Semaphore::new(MAX_OPEN_REQUESTS), closing }

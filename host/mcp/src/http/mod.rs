@@ -1,33 +1,39 @@
-//! MCP over Streamable HTTP. No request depends on an earlier one, so any replica can take any.
+//! MCP over Streamable HTTP. No request depends on an earlier one, so any replica can take any
+//! request.
+//!
+//! A request to `/mcp` passes the checks in `access` before its body is read, and then goes to its
+//! `client`. While the configuration does not load, every such request is refused.
 
 mod access;
 mod client;
 mod metrics;
+mod refusal;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::serve::ListenerExt;
 use futures_util::future::BoxFuture;
-use serde_json::json;
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use toolcell_core::config::server::{ClientConfig, ServerConfig};
 use toolcell_core::{CancellationToken, Error, TicketStore, Toolbox};
 
 use self::client::Client;
 use self::metrics::Metrics;
+use self::refusal::Refusal;
 
 /// How long running calls get once the server is told to stop.
 const DRAIN_TIME: Duration = Duration::from_secs(60);
 
-/// The settings as they are now, and where replicas keep their open questions.
+/// The server's current configuration, and the store in which replicas share their open questions.
 pub type Settings = (Arc<ServerConfig>, Option<Arc<dyn TicketStore>>);
 pub type ReadSettings = Box<dyn Fn() -> BoxFuture<'static, Result<Settings, Error>> + Send + Sync>;
 
@@ -48,29 +54,8 @@ struct Shared {
     draining: CancellationToken,
 }
 
-/// A request that runs nothing.
-struct Refusal(StatusCode, String);
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let body = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32600, "message": self.1}});
-        let mut response =
-            (self.0, [(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response();
-        match self.0 {
-            StatusCode::UNAUTHORIZED => {
-                response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
-            }
-            StatusCode::TOO_MANY_REQUESTS => {
-                response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1))
-            }
-            _ => None,
-        };
-        response
-    }
-}
-
 impl HttpServer {
-    /// Refuses an address that others could use without a token.
+    /// Listens on `address`. Without `needs_token`, any address but loopback is refused.
     pub async fn bind(
         address: &str,
         toolbox: Arc<dyn Toolbox>,
@@ -135,15 +120,18 @@ impl HttpServer {
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
-    match shared.settings().await {
-        _ if shared.draining.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
+    let settings = shared.settings().await;
+    if shared.draining.is_cancelled() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "draining\n");
+    }
+    match settings {
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the configuration does not load\n"),
         Ok(_) => (StatusCode::OK, "ok\n"),
     }
 }
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], shared.metrics.render())
+    shared.metrics.response()
 }
 
 async fn mcp(State(shared): State<Arc<Shared>>, request: Request) -> Response {
@@ -152,7 +140,8 @@ async fn mcp(State(shared): State<Arc<Shared>>, request: Request) -> Response {
         tracing::warn!("refused a request with {}: {}", refusal.0.as_u16(), refusal.1);
         refusal.into_response()
     };
-    // The cause is in the log. It is not for someone whose token cannot be checked.
+    // The cause goes only to the log, because the sender's token cannot be checked without the
+    // configuration.
     let Ok((config, tickets)) = shared.settings().await else {
         return refuse(Refusal(
             StatusCode::SERVICE_UNAVAILABLE,
@@ -181,12 +170,12 @@ async fn mcp(State(shared): State<Arc<Shared>>, request: Request) -> Response {
 }
 
 impl Shared {
-    /// An edit that would stop the next start locks only its own clients out, and is logged once.
+    /// Reads the current settings. If an edit has left a client with a missing or shared token,
+    /// that is logged once, and only the clients concerned are locked out.
     async fn settings(&self) -> Result<Settings, Error> {
         let (config, tickets) = (self.settings)().await?;
         let now = Arc::downgrade(&config);
-        let before =
-            std::mem::replace(&mut *self.checked.lock().unwrap_or_else(PoisonError::into_inner), now.clone());
+        let before = std::mem::replace(&mut *self.checked.lock(), now.clone());
         if self.needs_token
             && !before.ptr_eq(&now)
             && let Err(error) = access::check_tokens(&config)
@@ -196,14 +185,21 @@ impl Shared {
         Ok((config, tickets))
     }
 
-    /// A client's limits start afresh when its table changes.
+    /// The client with this configuration. It is made anew, with fresh limits, when its table has
+    /// changed.
     fn client(&self, config: ClientConfig, tickets: Option<Arc<dyn TicketStore>>) -> Arc<Client> {
-        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.clients.lock();
         if let Some(client) = clients.get(&config.name).filter(|client| client.is_made_of(&config, &tickets))
         {
             return client.clone();
         }
-        let client = Arc::new(Client::new(self, config.clone(), tickets));
+        let client = Arc::new(Client::new(
+            config.clone(),
+            tickets,
+            self.toolbox.clone(),
+            self.metrics.clone(),
+            &self.draining,
+        ));
         clients.insert(config.name, client.clone());
         client
     }

@@ -1,4 +1,6 @@
-//! Incoming lines, as messages or as the error that answers them.
+//! Reads each line of input as a message, or as the error to answer it with.
+//!
+//! However long a line is, only a bounded part of it is held in memory.
 
 use std::io;
 
@@ -11,14 +13,15 @@ use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use toolcell_core::json::{MAX_ARGUMENT_BYTES, MAX_DEPTH};
 
-use super::Reader;
 use super::outline::Outline;
+use super::streams::Reader;
 
-/// Roomy enough that arguments just past their own limit get a tool error, which a model sees.
+/// The longest line. It is well above the limit on arguments, so that arguments just past that
+/// limit get a tool error, which a model sees.
 pub(super) const MAX_LINE_BYTES: usize = 2 * MAX_ARGUMENT_BYTES;
 const BUFFER_BYTES: usize = 64 << 10;
 
-/// Why a line is not a message, and the request that it seems to be.
+/// Why a line is not a message, and the id of the request that it seems to be.
 pub(super) struct Refusal {
     pub(super) error: ErrorData,
     pub(super) id: Option<RequestId>,
@@ -27,7 +30,7 @@ pub(super) struct Refusal {
 pub(super) struct Inbox {
     reader: BufReader<Reader>,
     line: Vec<u8>,
-    /// What remains of a line that has outgrown the limit.
+    /// The outline of the current line, once the line has outgrown the limit.
     oversized: Option<Outline>,
 }
 
@@ -67,7 +70,8 @@ impl Inbox {
     }
 }
 
-/// An ordinary call. rmcp's own parser would buffer it and try each kind of message in turn.
+/// A `tools/call` request with no unusual member. Parsing it directly is faster than rmcp's parser,
+/// which buffers a message and tries each kind in turn.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PlainCall {

@@ -1,4 +1,7 @@
 //! MCP as lines of JSON on stdin and stdout.
+//!
+//! `streams` opens the two, `inbox` reads messages, `outbox` writes them, and `transport` joins
+//! these for rmcp. A bad line is answered with an error, and does not end the session.
 
 mod inbox;
 mod outbox;
@@ -12,16 +15,13 @@ use std::io;
 use std::sync::Arc;
 
 use rmcp::service::{QuitReason, ServerInitializeError};
-use tokio::io::{AsyncRead, AsyncWrite};
 use toolcell_core::{CancellationToken, Error, Toolbox};
 
 use self::inbox::Inbox;
 use self::outbox::Outbox;
+use self::streams::{Reader, Writer};
 use self::transport::LineTransport;
 use crate::server::Server;
-
-type Reader = Box<dyn AsyncRead + Send + Unpin>;
-type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// Serves `toolbox` until stdin ends and every request has its reply, or until stdout is closed.
 ///
@@ -38,7 +38,8 @@ async fn serve(toolbox: Arc<dyn Toolbox>, reader: Reader, writer: Writer) -> Res
     let outbox = Arc::new(Outbox::default());
     let transport = LineTransport::new(Inbox::new(reader), outbox.clone(), input_ended);
 
-    // A task of its own runs on the workers, so a reply does not have to wake the caller's thread.
+    // The writer is a separate task so that it runs on the worker threads, and a reply does not
+    // have to wake the caller's thread.
     let mut writing = tokio::spawn(outbox.write_to(writer));
     let (served, written) = tokio::select! {
         biased;
@@ -61,18 +62,20 @@ async fn run_session(server: &Arc<Server>, transport: LineTransport) -> Result<(
         Err(error) => return Err(Error::new(format!("the MCP handshake failed: {error}"))),
     };
 
-    // Only a client that sent `initialize` is told of changes unasked. Newer ones subscribe.
+    // Only a client that sent `initialize` is told of changes without asking. A newer client
+    // subscribes to them.
     let peer = session.peer().clone();
     let mut changes = server.changes();
     let announcing = async {
-        // Its next request will be for the list. This thread can make that in memory that loading has freed.
+        // Such a client asks for the tool list next. Building the list here lets this thread reuse
+        // the memory that loading the plugins has freed.
         if peer.peer_info().is_some()
             && let Ok(catalog) = server.catalog().await
         {
             catalog.listing(true);
         }
         while peer.peer_info().is_some() && changes.changed().await.is_ok() {
-            // It fails only when the session is ending.
+            // Sending fails only when the session is ending.
             let _ = peer.notify_tool_list_changed().await;
         }
         std::future::pending().await

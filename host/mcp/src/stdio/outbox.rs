@@ -1,13 +1,16 @@
-//! Outgoing lines. Those that gather while a write is under way leave in one write.
+//! Queues outgoing messages, and writes each as one whole line.
+//!
+//! Messages that are queued while a write is under way leave together in the next write.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::{io, mem};
 
+use parking_lot::Mutex;
 use rmcp::model::ServerJsonRpcMessage;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
 
-use super::Writer;
+use super::streams::Writer;
 
 /// With this much unsent, no more requests are read until the client reads.
 const MAX_UNSENT_BYTES: usize = 32 << 20;
@@ -27,12 +30,8 @@ struct State {
 }
 
 impl Outbox {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) fn push(&self, message: &ServerJsonRpcMessage) -> io::Result<()> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let start = state.unsent.len();
         serde_json::to_writer(&mut state.unsent, message).inspect_err(|_| state.unsent.truncate(start))?;
         state.unsent.push(b'\n');
@@ -42,14 +41,14 @@ impl Outbox {
     }
 
     pub(super) async fn wait_for_room(&self) {
-        while self.state().unsent.len() > MAX_UNSENT_BYTES {
+        while self.state.lock().unsent.len() > MAX_UNSENT_BYTES {
             self.emptied.notified().await;
         }
     }
 
     /// Lets [`Self::write_to`] end once it has written everything.
     pub(super) fn close(&self) {
-        self.state().closed = true;
+        self.state.lock().closed = true;
         self.filled.notify_one();
     }
 
@@ -58,7 +57,7 @@ impl Outbox {
         loop {
             self.filled.notified().await;
             let closed = {
-                let mut state = self.state();
+                let mut state = self.state.lock();
                 mem::swap(&mut state.unsent, &mut batch);
                 state.closed
             };

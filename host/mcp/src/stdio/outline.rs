@@ -65,11 +65,13 @@ impl<'de> Visitor<'de> for FindId<'_> {
         let mut id = None;
         loop {
             let key = map.next_key::<String>()?;
-            // Only now is it certain that a number was not cut short.
+            // The id counts only once the next key or the closing brace is read, since until then a
+            // number may have been cut short.
             self.0.clone_from(&id);
             match key.as_deref() {
                 Some("id") => id = Some(map.next_value()?),
-                // A response's id is one of ours, and would mean another request to the client.
+                // This line is a response, so its id is that of one of our requests. In an error,
+                // the client would take it for one of its own.
                 Some("result" | "error") => {
                     *self.0 = None;
                     return Ok(());

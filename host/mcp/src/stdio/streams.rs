@@ -6,11 +6,14 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
 
-use super::{Reader, Writer};
+pub(super) type Reader = Box<dyn AsyncRead + Send + Unpin>;
+pub(super) type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Makes descriptors blocking again, since the parent and its next child share the flag.
+/// Makes the descriptors blocking again when it is dropped, since the parent process and its next
+/// child share the flag.
 #[derive(Default)]
 pub(super) struct RestoreFlags(Vec<(OwnedFd, OFlags)>);
 
@@ -57,11 +60,13 @@ pub(super) fn open() -> io::Result<(Reader, Writer, RestoreFlags)> {
     Ok((reader, writer, restore))
 }
 
-/// A read by Tokio's `stdin` cannot be cancelled, so an exit would wait for the terminal's next line.
+/// Reads stdin on a thread of its own, through a pipe. A read by Tokio's `stdin` cannot be
+/// cancelled, so an exit would wait for the terminal's next line.
 fn relayed_stdin() -> io::Result<pipe::Receiver> {
     let (reader, mut writer) = io::pipe()?;
     std::thread::Builder::new().spawn(move || {
-        // As `dyn`, or the copy would splice, which keeps the pipe locked while it waits.
+        // The cast to `dyn` keeps `io::copy` from using `splice`, which holds the pipe's lock while
+        // it waits.
         if let Err(error) = io::copy(&mut io::stdin() as &mut dyn io::Read, &mut writer)
             && error.kind() != io::ErrorKind::BrokenPipe
         {

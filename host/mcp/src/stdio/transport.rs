@@ -1,4 +1,6 @@
-//! What rmcp reads from and writes to.
+//! Connects rmcp to the inbox and the outbox.
+//!
+//! rmcp is told that input has ended only when every request has been answered or cancelled.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -33,7 +35,7 @@ impl LineTransport {
             JsonRpcMessage::Request(request) => {
                 let is_new = self.unanswered.insert(request.id.clone());
                 if !is_new {
-                    // rmcp would run both, and answer only one.
+                    // rmcp would run both requests with this id, and answer only one.
                     let error = ErrorData::invalid_request("a request with this id is still running", None);
                     self.refuse(Refusal { error, id: Some(request.id.clone()) });
                 }
@@ -92,8 +94,9 @@ impl Transport<RoleServer> for LineTransport {
                 }
             }
         }
-        // Told of the end, rmcp gives running calls only a few seconds. Nothing needs to wake this
-        // future: `send` takes `&mut self`, so each reply drops it and the check is made again.
+        // Once rmcp hears that input has ended, it gives running calls only a few seconds, so that
+        // news waits for their replies. Nothing needs to wake this future: `send` takes `&mut
+        // self`, so each reply drops the future and the check is made again.
         if !self.unanswered.is_empty() {
             future::pending::<()>().await;
         }
@@ -105,7 +108,8 @@ impl Transport<RoleServer> for LineTransport {
     }
 }
 
-/// On drop rather than in `close`, which rmcp does not call when no session was begun.
+/// Closes the outbox. `close` cannot do that, because rmcp does not call it when no session was
+/// begun.
 impl Drop for LineTransport {
     fn drop(&mut self) {
         self.outbox.close();

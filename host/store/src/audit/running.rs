@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use toolcell_core::{AuditRecord, Error};
 
+use super::line;
 use crate::files::{self, cannot};
 
 /// The notes on one call. If they are dropped and not removed, the next reader puts the call on record.
@@ -28,9 +29,10 @@ impl RunningCall {
         Ok(Self { file, path })
     }
 
-    /// The first note describes the call, and each adds its lists to those before it.
+    /// Appends a note. The first note describes the call, and each later one adds to its lists of
+    /// effects.
     pub fn note(&mut self, note: &AuditRecord) -> Result<(), Error> {
-        self.file.write_all(super::line(note)?.as_bytes()).map_err(cannot("write", &self.path))
+        self.file.write_all(line::encode(note)?.as_bytes()).map_err(cannot("write", &self.path))
     }
 
     /// Removes the notes of a call whose record is in the log.
@@ -56,7 +58,8 @@ impl RunningCall {
         Ok(abandoned)
     }
 
-    /// None if the call is still running, or has ended since the directory was listed.
+    /// Locks the notes of a dead process's call. Gives None if the call is still running, or has
+    /// ended since the directory was listed.
     fn take_over(path: PathBuf) -> io::Result<Option<Self>> {
         let file = match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),

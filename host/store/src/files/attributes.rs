@@ -23,7 +23,7 @@ struct Attributes {
     mode: u32,
     /// On Linux these include the ACL and the SELinux label.
     extended: BTreeMap<OsString, Vec<u8>>,
-    /// What `chattr` sets.
+    /// The flags that `chattr` sets.
     flags: u32,
 }
 

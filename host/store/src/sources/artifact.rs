@@ -1,15 +1,19 @@
-//! The Wasm OCI artifact layout: a manifest whose one layer is the component, by itself or in an image index.
+//! Pulls and pushes components in the Wasm OCI artifact layout: a manifest whose one layer is the
+//! component, by itself or in an image index.
+//!
+//! With a verifier, the component is not downloaded until a signature of its manifest has passed.
 
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
 use serde_json::{Value, json};
 use toolcell_core::Error;
 
+use super::fetch::{Fetch, Trail};
 use super::registry::{DIGEST_ADVICE, Repository};
-use super::{Fetch, Trail, Verifier, web};
+use super::verifier::Verifier;
+use super::web;
 use crate::{Digest, MAX_PLUGIN_BYTES};
 
 const LAYER: &str = "application/wasm";
-const OLDER_LAYER: &str = "application/vnd.wasm.content.layer.v1+wasm";
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
 const SIGNATURE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
@@ -24,7 +28,8 @@ struct Artifact {
     component: Digest,
 }
 
-/// The digests of the stored component and of what the reference names, which is a manifest or an index.
+/// Downloads a component into the store. Returns its digest, and that of the manifest or index that
+/// `reference` names.
 pub async fn pull(
     reference: &str,
     fetch: &Fetch<'_>,
@@ -63,7 +68,9 @@ pub async fn pull(
 
 /// The one Wasm artifact that `named` is or, as an index, leads to.
 async fn find_artifact(repository: &mut Repository, named: Vec<u8>) -> Result<Artifact, Error> {
-    let (mut unread, mut fetched, mut found) = (vec![named], Vec::new(), Vec::new());
+    let mut unread = vec![named];
+    let mut fetched = Vec::new();
+    let mut found = Vec::new();
     while let Some(bytes) = unread.pop() {
         if let Some(component) = component_layer(&bytes)? {
             found.push(Artifact { manifest: Digest::of(&bytes), component });
@@ -108,12 +115,11 @@ fn candidates(index: &Value) -> Vec<Digest> {
     listed(|platform| platform["architecture"].as_str().is_none_or(|name| name.starts_with("wasm")))
 }
 
-/// None unless `manifest` has exactly one Wasm layer.
+/// The digest of the manifest's Wasm layer, or None unless it has exactly one.
 fn component_layer(manifest: &[u8]) -> Result<Option<Digest>, Error> {
     let layers =
         serde_json::from_slice::<OciImageManifest>(manifest).map(|found| found.layers).unwrap_or_default();
-    let wasm: Vec<_> =
-        layers.iter().filter(|layer| [LAYER, OLDER_LAYER].contains(&&*layer.media_type)).collect();
+    let wasm: Vec<_> = layers.iter().filter(|layer| layer.media_type == LAYER).collect();
     let [layer] = wasm[..] else { return Ok(None) };
     web::check_size(layer.size.unsigned_abs(), MAX_PLUGIN_BYTES)?;
     layer.digest.parse().map(Some)
@@ -125,9 +131,11 @@ async fn check_signatures(
     verifier: &Verifier,
     manifests: &[Digest],
 ) -> Result<(), Error> {
-    let (mut seen, mut has_unread_referrers) = (0, false);
+    let mut seen = 0;
+    let mut has_unread_referrers = false;
     for &manifest in manifests {
-        // A referrer's `artifactType` is no guide: cosign files a bundle under the type of its empty config.
+        // Referrers are not filtered by `artifactType`, because cosign files a bundle under the
+        // type of its empty config.
         let referrers = repository.referrers(manifest, MAX_SIGNATURES).await?;
         has_unread_referrers |= referrers.len() > MAX_SIGNATURES;
         let mut names: Vec<_> = referrers.iter().take(MAX_SIGNATURES).map(Digest::to_string).collect();
@@ -200,7 +208,8 @@ pub async fn push(
         .ok_or_else(|| Error::new("a digest follows from the bytes; push to a tag, such as :1.0"))?
         .to_owned();
     let config = json!({
-        // Fixed, so that pushing the same bytes again keeps the manifest's digest, and with it its signatures.
+        // The date is fixed, so that pushing the same bytes again keeps the manifest's digest, and
+        // with it its signatures.
         "created": "1970-01-01T00:00:00Z",
         "architecture": "wasm",
         "os": "wasip2",

@@ -4,7 +4,7 @@ use http_auth::{ChallengeParser, ChallengeRef};
 use reqwest::header::{HeaderMap, WWW_AUTHENTICATE};
 use toolcell_core::Error;
 
-/// Each one can cost a request to a login service.
+/// How many of a registry's login services are tried. Each can cost a request.
 const MAX_LOGIN_SERVICES: usize = 3;
 
 pub enum Challenge {

@@ -1,4 +1,5 @@
-//! cosign's keys, and the forms that its signatures take.
+//! Reads cosign's public keys, and verifies the forms that its signatures take. Anything that
+//! cannot be read counts as not signed.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -35,9 +36,11 @@ impl Key {
         STANDARD.decode(signature.trim()).is_ok_and(|signature| key.verify(message, &signature).is_ok())
     }
 
-    /// `output` is what `cosign sign-blob` wrote: a bundle, new or old, or the bare signature.
+    /// Whether this key signed `file`. `output` is what `cosign sign-blob` wrote: a bundle in
+    /// either of its formats, or the bare signature.
     pub fn signed_file(&self, file: &[u8], output: &[u8]) -> bool {
-        let (output, bundle) = (String::from_utf8_lossy(without_bom(output)), json(without_bom(output)));
+        let bundle = json(without_bom(output));
+        let output = String::from_utf8_lossy(without_bom(output));
         let bundled = bundle["messageSignature"]["signature"].as_str().or(bundle["base64Signature"].as_str());
         self.signed(file, bundled.unwrap_or(&output))
     }
@@ -45,7 +48,8 @@ impl Key {
 
 #[cfg(feature = "oci")]
 impl Key {
-    /// The older form: a payload that names the manifest, and a signature beside it.
+    /// Whether this key signed `manifest` in cosign 2's form: a payload that names the manifest,
+    /// and a signature beside it.
     pub fn signed_payload(&self, payload: &[u8], signature: &str, manifest: crate::Digest) -> bool {
         self.signed(payload, signature) && {
             let critical = &json(payload)["critical"];
@@ -54,7 +58,8 @@ impl Key {
         }
     }
 
-    /// A Sigstore bundle: a DSSE envelope around an in-toto statement about the manifest.
+    /// Whether this key signed `manifest` in a Sigstore bundle, which is a DSSE envelope around an
+    /// in-toto statement about the manifest.
     pub fn signed_bundle(&self, bundle: &[u8], manifest: crate::Digest) -> bool {
         const KIND: &str = "application/vnd.in-toto+json";
         let envelope = &json(bundle)["dsseEnvelope"];

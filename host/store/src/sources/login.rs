@@ -1,4 +1,5 @@
-//! Answers a registry's challenge with Docker's credentials.
+//! Answers a registry's challenge with Docker's credentials. They go only to the registry and to
+//! the login service that it names, and appear in no message.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -17,7 +18,8 @@ const LOGIN_SERVICE: &str = "the registry's login service";
 
 pub struct Login {
     host: String,
-    /// Or why there is none. A public repository works all the same.
+    /// Docker's credential for the host, or why there is none. A public repository works without
+    /// one.
     credential: Result<DockerCredential, &'static str>,
 }
 
@@ -29,7 +31,7 @@ impl Login {
             real if real == host => host.clone(),
             real => format!("https://{real}/v1/"),
         };
-        // What a helper printed is never passed on, since it may be the secret.
+        // What a credential helper printed is never passed on, since it may be the secret.
         let credential = match tokio::task::spawn_blocking(move || docker_credential::get_credential(&key))
             .await
         {

@@ -1,10 +1,16 @@
-//! Plugins that come from a web server or a registry, and their signatures.
+//! Fetches plugins from a web server or an OCI registry, and checks their signatures.
+//!
+//! Start with [`Remote::fetch`]. It uses the stored copy of a pinned plugin only if `provenance`
+//! shows that this machine had those bytes from that source, and otherwise downloads it. Every
+//! request goes through `web`. `artifact`, `registry`, `login` and `challenge` speak to registries,
+//! and `verifier` and `cosign` check signatures.
 
 #[cfg(feature = "oci")]
 mod artifact;
 #[cfg(feature = "oci")]
 mod challenge;
 mod cosign;
+mod fetch;
 #[cfg(feature = "oci")]
 mod login;
 mod provenance;
@@ -14,7 +20,6 @@ mod verifier;
 mod web;
 
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
 
 use toolcell_core::Error;
 use toolcell_core::config::values;
@@ -22,55 +27,22 @@ use url::Url;
 
 #[cfg(feature = "oci")]
 pub use artifact::push;
+pub use fetch::{CheckRedirect, Fetch};
 pub use verifier::Verifier;
+pub use web::Progress;
 
+use self::fetch::Trail;
 use self::provenance::Provenance;
 use self::web::Redirects;
 use crate::{Digest, Home, MAX_PLUGIN_BYTES, Pin, PluginStore};
 
 const OCI: &str = "oci://";
 
-/// Hears how many bytes of a component have come, and of how many.
-pub type Progress<'a> = &'a (dyn Fn(u64, Option<u64>) + Sync);
-
 /// A source that is reached over the network.
 pub enum Remote {
     Web(Url),
     /// What follows `oci://`.
     Registry(String),
-}
-
-/// How a remote component is brought into the store.
-pub struct Fetch<'a> {
-    pub home: &'a Home,
-    pub store: &'a PluginStore,
-    pub pinned: Option<&'a Pin>,
-    /// Asked before the first request. What is already at hand is used without asking.
-    pub may_request: &'a (dyn Fn() -> Result<(), Error> + Sync),
-    /// Whether a person approved the pinned bytes in a release that kept no record of where bytes came from.
-    pub is_vouched_for: bool,
-    pub verifier: Option<&'a Verifier>,
-    /// Passes the bytes before they are stored.
-    pub check: fn(&[u8]) -> Result<(), Error>,
-    pub check_redirect: CheckRedirect<'a>,
-    pub progress: Progress<'a>,
-}
-
-/// Passes each place that a source sends its download on to, written as a source.
-pub type CheckRedirect<'a> = &'a (dyn Fn(&str) -> Result<(), Error> + Sync);
-
-/// The redirects of one download, each of which has passed the caller's check.
-struct Trail<'a> {
-    check: CheckRedirect<'a>,
-    provenance: Mutex<Provenance>,
-}
-
-impl Trail<'_> {
-    fn add(&self, source: String) -> Result<(), Error> {
-        (self.check)(&source)?;
-        self.provenance.lock().unwrap_or_else(PoisonError::into_inner).redirects.push(source);
-        Ok(())
-    }
 }
 
 impl Remote {
@@ -93,7 +65,7 @@ impl Remote {
         }
         let url =
             Url::parse(source).map_err(|error| Error::new(format!("the source is not a URL: {error}")))?;
-        if !web::is_protected(&url) {
+        if !web::is_confidential(&url) {
             return Err(Error::new(
                 "a source is a path, an https:// URL or an oci:// reference; plain http:// is only for loopback",
             ));
@@ -104,7 +76,8 @@ impl Remote {
         Ok(Some(Self::Web(url)))
     }
 
-    /// What stays the same from one version to the next: no tag, digest or query.
+    /// The source without its tag, digest or query, which stays the same from one version of a
+    /// plugin to the next.
     pub fn identity(&self) -> String {
         match self {
             Self::Web(_) => self.to_string(),
@@ -115,7 +88,8 @@ impl Remote {
         }
     }
 
-    /// The digests of the stored component and, from a registry, of its manifest.
+    /// Brings the component into the store. Returns its digest and, from a registry, that of its
+    /// manifest.
     pub async fn fetch(&self, fetch: Fetch<'_>) -> Result<(Digest, Option<Digest>), Error> {
         let fetched = async {
             let Some(pin) = fetch.pinned.filter(|pin| self.admits(pin) && fetch.store.holds(pin.digest))
@@ -123,9 +97,9 @@ impl Remote {
                 return Box::pin(self.download(&fetch)).await;
             };
             if fetch.is_vouched_for && !self.has_supplied(fetch.home, fetch.store, pin) {
-                Provenance::default().save(fetch.home, self, pin.digest, pin.manifest)?;
+                Provenance::default().save(fetch.home, &self.place(pin.manifest), pin.digest)?;
             }
-            let Some(provenance) = Provenance::load(fetch.home, self, pin.digest, pin.manifest) else {
+            let Some(provenance) = Provenance::load(fetch.home, &self.place(pin.manifest), pin.digest) else {
                 let unproven =
                     "the stored copy is not known to be from this source, which has to confirm it once";
                 return Box::pin(self.download(&fetch)).await.map_err(|error| error.context(unproven));
@@ -135,7 +109,8 @@ impl Remote {
                 (_, None) => {}
                 (Self::Web(url), Some(verifier)) => {
                     (fetch.may_request)()?;
-                    let (client, bytes) = (web::client(url)?, fetch.store.read(pin.digest)?);
+                    let client = web::client(url)?;
+                    let bytes = fetch.store.read(pin.digest)?;
                     Box::pin(verifier.check_download(&client, url, &bytes)).await?;
                 }
                 (Self::Registry(_), Some(_)) => return Box::pin(self.download(&fetch)).await,
@@ -149,13 +124,13 @@ impl Remote {
     pub fn has_supplied(&self, home: &Home, store: &PluginStore, pin: &Pin) -> bool {
         self.admits(pin)
             && store.holds(pin.digest)
-            && Provenance::load(home, self, pin.digest, pin.manifest).is_some()
+            && Provenance::load(home, &self.place(pin.manifest), pin.digest).is_some()
     }
 
     /// Asks the source, and records what it gave.
     async fn download(&self, fetch: &Fetch<'_>) -> Result<(Digest, Option<Digest>), Error> {
         (fetch.may_request)()?;
-        let trail = Trail { check: fetch.check_redirect, provenance: Mutex::default() };
+        let trail = Trail::new(fetch.check_redirect);
         let (component, manifest) = match self {
             Self::Web(url) => from_web(url, fetch, &trail).await.map(|digest| (digest, None)),
             #[cfg(feature = "oci")]
@@ -163,12 +138,23 @@ impl Remote {
             #[cfg(not(feature = "oci"))]
             Self::Registry(_) => Err(no_registries()),
         }?;
-        let provenance = trail.provenance.into_inner().unwrap_or_else(PoisonError::into_inner);
-        provenance.save(fetch.home, self, component, manifest)?;
+        let provenance = Provenance { redirects: trail.into_redirects() };
+        provenance.save(fetch.home, &self.place(manifest), component)?;
         Ok((component, manifest))
     }
 
-    /// A digest in the source itself outranks the lock file's.
+    /// The name under which a download's provenance is kept. A URL's query can choose the file, so it is
+    /// part of the name. A tag is not, since a pin is fetched by its manifest.
+    fn place(&self, manifest: Option<Digest>) -> String {
+        match (self, manifest) {
+            (Self::Web(url), _) => url.to_string(),
+            (Self::Registry(_), Some(manifest)) => format!("{}@{manifest}", self.identity()),
+            (Self::Registry(_), None) => self.identity(),
+        }
+    }
+
+    /// Whether `pin` can be for this source. If the source itself names a digest, the pin must have
+    /// the same one.
     fn admits(&self, pin: &Pin) -> bool {
         let Self::Registry(reference) = self else { return true };
         reference.split_once('@').is_none_or(|(_, digest)| digest.parse().ok() == pin.manifest)

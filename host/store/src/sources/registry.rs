@@ -13,12 +13,14 @@ use serde_json::Value;
 use toolcell_core::{Error, text};
 use url::Url;
 
+use super::fetch::Trail;
 use super::login::Login;
-use super::web::{OnRedirect, Redirects};
-use super::{Progress, Trail, challenge, web};
+use super::web::{OnRedirect, Progress, Redirects};
+use super::{challenge, web};
 use crate::Digest;
 
-/// Docker's are accepted so that an image is told apart from a name that does not exist.
+/// The manifest types to ask for. Docker's are among them so that a container image can be told
+/// apart from a name that does not exist.
 const MANIFEST_TYPES: [&str; 4] = [
     OCI_IMAGE_MEDIA_TYPE,
     OCI_IMAGE_INDEX_MEDIA_TYPE,
@@ -60,7 +62,8 @@ impl Repository {
         url
     }
 
-    /// Logs in when challenged, and again when a token has expired.
+    /// Sends a request. It logs in when the registry challenges it, and again when a token has
+    /// expired.
     async fn send(
         &mut self,
         method: Method,
@@ -68,7 +71,8 @@ impl Repository {
         body: Option<(&str, Bytes)>,
         check: Option<OnRedirect<'_>>,
     ) -> Result<Response, Error> {
-        let (client, origin) = (&self.client, self.base.origin());
+        let client = &self.client;
+        let origin = self.base.origin();
         let attempt = |authorization: Option<HeaderValue>| {
             let mut request =
                 client.request(method.clone(), url.clone()).header(ACCEPT, MANIFEST_TYPES.join(", "));
@@ -126,7 +130,8 @@ impl Repository {
         Err(Error::new(format!("the registry answered {status}{}", said.unwrap_or_default())))
     }
 
-    /// By tag, or by digest and then checked against it. Redirects out of this repository go on `trail`.
+    /// Fetches a manifest by tag or by digest, or gives None if there is none. One fetched by
+    /// digest is checked against it. Redirects out of this repository go on `trail`.
     pub async fn manifest(
         &mut self,
         name: &str,

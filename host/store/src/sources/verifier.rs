@@ -1,4 +1,5 @@
-//! Holds components to a plugin's `verify-key`, and remembers which have passed.
+//! Checks that a component is signed by a plugin's `verify-key`, and remembers which components
+//! have passed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,7 +19,8 @@ const SUFFIXES: [&str; 2] = [".sigstore.json", ".sig"];
 pub struct Verifier {
     pub(super) key: Key,
     key_file: PathBuf,
-    /// An empty file for each component that this key has signed. A lock file has no say in it.
+    /// A directory with an empty file for each component that this key has signed. It is in
+    /// toolcell's own data, so a project cannot add to it.
     passed: PathBuf,
 }
 
@@ -98,7 +100,8 @@ impl Verifier {
     }
 }
 
-/// A cloned repository could make `path` a link to a device that never ends.
+/// Reads a regular file of bounded size. A cloned repository could make `path` a link to a device
+/// that never ends.
 fn read_small(path: &Path) -> Result<Vec<u8>, Error> {
     let found = fs::metadata(path).map_err(cannot("read", path))?;
     if !found.is_file() || found.len() > web::MAX_DOCUMENT_BYTES {

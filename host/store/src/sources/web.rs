@@ -1,6 +1,8 @@
-//! HTTP with a bound on every size and wait, and no way down from TLS.
+//! The HTTP client for downloads. Every size and wait is bounded, and no redirect leads from TLS to
+//! plain HTTP.
 //!
-//! Redirects are followed in [`send`] and nowhere else, so that a credential stays with its origin on every hop.
+//! Redirects are followed in [`send`] and nowhere else, so that a credential stays with its origin
+//! on every hop.
 
 use std::error::Error as _;
 use std::time::Duration;
@@ -12,9 +14,10 @@ use tokio::time::timeout;
 use toolcell_core::Error;
 use url::{Host, Url};
 
-use super::Progress;
+/// A callback that is told how many bytes of a component have come, and the total if that is known.
+pub type Progress<'a> = &'a (dyn Fn(u64, Option<u64>) + Sync);
 
-/// For manifests, tokens, keys and signatures.
+/// The largest manifest, token, key or signature.
 pub const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
 const IDLE: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
@@ -30,17 +33,17 @@ pub fn is_loopback(url: &Url) -> bool {
 }
 
 /// Whether nobody on the way can read or change what is sent.
-pub fn is_protected(url: &Url) -> bool {
+pub fn is_confidential(url: &Url) -> bool {
     url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
 }
 
 /// Whether the server at `from` may send us on to `to`.
 pub fn may_lead(from: &Url, to: &Url) -> bool {
-    is_protected(to) && (to.scheme() == "https" || from.scheme() == "http")
+    is_confidential(to) && (to.scheme() == "https" || from.scheme() == "http")
 }
 
 pub fn client(first: &Url) -> Result<Client, Error> {
-    // An embedder may have chosen a provider already.
+    // This fails, harmlessly, if an embedder has already installed a cryptography provider.
     #[expect(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time"
@@ -54,7 +57,8 @@ pub fn client(first: &Url) -> Result<Client, Error> {
         .map_err(failed("cannot start TLS"))
 }
 
-/// Names the innermost cause and never the URL, which a redirect may have given a token.
+/// Makes an error that names the innermost cause. It never names the URL, to which a redirect may
+/// have added a token.
 fn failed(what: &str) -> impl Fn(reqwest::Error) -> Error {
     move |error| {
         let error = error.without_url();
@@ -67,7 +71,7 @@ fn silent() -> Error {
     Error::new(format!("the server sent nothing for {IDLE:?}; try again later"))
 }
 
-/// Hears of each redirect before it is followed, and can refuse it.
+/// A callback that is told of each redirect before it is followed, and can refuse it.
 pub type OnRedirect<'a> = &'a (dyn Fn(&Url) -> Result<(), Error> + Sync);
 
 /// How [`send`] treats a request's redirects.
@@ -101,7 +105,7 @@ async fn send_once(client: &Client, request: &Request) -> Result<Response, Error
         .map_err(failed("cannot reach the server"))
 }
 
-/// None if `response` is not a redirect.
+/// Where `response` redirects to, or None if it is not a redirect.
 fn redirect_target(response: &Response) -> Result<Option<Url>, Error> {
     let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
     let Some(location) = response.headers().get(LOCATION).filter(|_| is_redirect) else { return Ok(None) };
@@ -148,7 +152,8 @@ fn redirect(
     Ok(())
 }
 
-/// For a request that cannot succeed without credentials, and was redirected to `target`.
+/// The error for a request that needs credentials, and was redirected to `target`, which may not
+/// have them.
 pub fn withheld_from(target: &Url) -> Error {
     Error::new(format!(
         "it redirects to {}, which is not given the credentials of another server; tell its operator",
