@@ -1,8 +1,8 @@
+//! Results made of text and images, for a tool that has more to show a model than a string or JSON.
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-
-use crate::glue::Output;
 
 /// A picture for the model to look at.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,14 +42,8 @@ impl Content {
         self
     }
 
-    /// Text alone goes as it is, which spares escaping it here and parsing it in the host.
-    pub(crate) fn into_output(mut self) -> Output {
-        if let [part] = &mut self.0[..]
-            && let Some(Value::String(text)) = part.get_mut("text")
-        {
-            return Output::Text(std::mem::take(text));
-        }
-        Output::Content(Value::Array(self.0).to_string())
+    pub(crate) fn into_parts(self) -> Vec<Value> {
+        self.0
     }
 }
 

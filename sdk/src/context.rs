@@ -1,30 +1,13 @@
-//! The call that is running.
+//! Lets a tool report on the running call, and ask what that call may reach.
 
 use std::fmt::Display;
-use std::path::PathBuf;
 
-use serde::Deserialize;
-
-use crate::host;
+use crate::host::{self, Level, Reach};
 
 /// Reports how far the call has come. An empty message is left out.
 pub fn progress(done: f64, total: Option<f64>, message: impl Display) {
     let message = message.to_string();
     host::progress(done, total, Some(message.as_str()).filter(|message| !message.is_empty()));
-}
-
-/// How much a line of the log matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Level {
-    /// Detail for the plugin's author.
-    Debug,
-    /// What the tool is doing.
-    Info,
-    /// Something that the tool worked around.
-    Warn,
-    /// Something that failed.
-    Error,
 }
 
 /// Writes a line to the caller's log.
@@ -54,22 +37,6 @@ macro_rules! warn {
 #[macro_export]
 macro_rules! error {
     ($($format:tt)+) => { $crate::log($crate::Level::Error, ::core::format_args!($($format)+)) };
-}
-
-/// What a call may reach. Paths are absolute.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[non_exhaustive]
-pub struct Reach {
-    /// The project's directory, where relative paths start.
-    pub root: PathBuf,
-    /// What it may read, including all that it may write.
-    pub read: Vec<PathBuf>,
-    /// What it may write.
-    pub write: Vec<PathBuf>,
-    /// The HTTP rules that hold.
-    pub http: Vec<String>,
-    /// The names of its environment variables.
-    pub env: Vec<String>,
 }
 
 /// What this call may reach: the operator's grant, narrowed to the tool's needs.

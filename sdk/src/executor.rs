@@ -1,3 +1,8 @@
+//! Runs an `async` tool to its end on the plugin's only thread.
+//!
+//! While the tool waits, the host blocks on everything that it awaits, so its requests overlap. A
+//! wait that can never end is a panic, and not a hang.
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,7 +23,7 @@ impl Wake for Woken {
 ///
 /// # Panics
 ///
-/// If it waits for something that a plugin cannot have, such as another thread.
+/// If the future waits for something that a plugin cannot have, such as another thread.
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
     let woken = Arc::new(Woken::default());
     let waker = Waker::from(woken.clone());

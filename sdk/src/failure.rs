@@ -1,3 +1,6 @@
+//! The error that a tool returns. Its message is what the model reads, so it includes the whole
+//! chain of causes.
+
 use std::fmt::{self, Display};
 
 /// What a tool that can fail returns.
@@ -60,7 +63,8 @@ impl fmt::Debug for Error {
     }
 }
 
-// This is why `Error` cannot implement `std::error::Error` itself.
+// `Error` cannot implement `std::error::Error` itself, because this conversion would then overlap
+// with `From<T> for T`.
 impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
     fn from(error: E) -> Self {
         let error = error.into();
@@ -82,7 +86,7 @@ pub trait Context<T>: Sized {
         self.with_context(|| context)
     }
 
-    /// The same, making the words only on failure.
+    /// As [`context`](Self::context), but makes the words only on failure.
     fn with_context<C: Display>(self, context: impl FnOnce() -> C) -> Result<T>;
 }
 

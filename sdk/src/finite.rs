@@ -1,4 +1,6 @@
-//! JSON has no NaN or infinity, and `serde_json` writes `null` for one without a word. This finds them first.
+//! Finds a NaN or an infinity in a value before it is written as JSON.
+//!
+//! JSON has neither, and `serde_json` would silently write `null` in its place.
 
 use std::collections::BTreeSet;
 

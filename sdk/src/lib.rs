@@ -16,6 +16,17 @@
 //!
 //! Build the crate as a `cdylib` for `wasm32-wasip2`. On any other target its tools run against
 //! the stand-in host in `testing`.
+//!
+//! Each method of an [`agent_tools`] block is a tool. Its doc comment is what a model reads, and
+//! its types give the schemas. The struct's fields, if it has any, are state that is kept between
+//! calls.
+//!
+//! A tool gets nothing that it does not declare. A parameter of type [`ReadPath`], [`WritePath`] or
+//! [`FetchUrl`] declares a need for just what that argument names, and [`requires`] declares any
+//! other need. The host grants a call only what the operator has also allowed, and checks every
+//! operation itself, so nothing in this crate has to be trusted.
+//!
+//! Files and environment variables are used through `std`, and the network through [`http`].
 
 #![warn(missing_docs)]
 
@@ -38,8 +49,9 @@ pub use {schemars, serde_json};
 
 pub use self::bound::{FetchUrl, ReadPath, WritePath};
 pub use self::content::{Content, Image};
-pub use self::context::{Level, Reach, log, progress, reach};
+pub use self::context::{log, progress, reach};
 pub use self::failure::{Context, Error, Result};
+pub use self::host::{Level, Reach};
 
 /// What most plugins use.
 pub mod prelude {

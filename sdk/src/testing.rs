@@ -11,7 +11,8 @@ pub use crate::executor::block_on;
 pub use crate::glue::Plugin;
 use crate::glue::{self, Output};
 use crate::host::native::{HOST, StandIn};
-use crate::{Level, Reach, Result};
+pub use crate::host::records::{Log, Progress, Reply, SentRequest};
+use crate::{Reach, Result};
 
 /// Stands in for toolcell on this thread, for tools that are called by name or as methods.
 #[derive(Debug)]
@@ -74,72 +75,4 @@ impl TestHost {
     pub fn stored_state(&self) -> Option<Vec<u8>> {
         HOST.with_borrow(|host| host.state.clone())
     }
-}
-
-/// A canned HTTP response.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Reply {
-    pub(crate) status: u16,
-    pub(crate) headers: Vec<(String, String)>,
-    pub(crate) body: Vec<u8>,
-}
-
-impl Reply {
-    /// A response with no headers and no body.
-    pub fn new(status: u16) -> Self {
-        Self { status, headers: Vec::new(), body: Vec::new() }
-    }
-
-    /// Adds a header.
-    pub fn header(mut self, name: &str, value: &str) -> Self {
-        self.headers.push((name.to_ascii_lowercase(), value.into()));
-        self
-    }
-
-    /// Sets the body.
-    pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
-        Self { body: body.into(), ..self }
-    }
-
-    /// Sets a JSON body and its `Content-Type`.
-    pub fn json(self, value: Value) -> Self {
-        self.header("content-type", "application/json").body(value.to_string())
-    }
-}
-
-/// A request that a tool made.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SentRequest {
-    /// In upper case.
-    pub method: String,
-    /// With its query.
-    pub url: String,
-    /// Names in lower case, and values.
-    pub headers: Vec<(String, String)>,
-    /// Empty if there was none.
-    pub body: Vec<u8>,
-}
-
-/// One call of [`progress`](crate::progress).
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Progress {
-    /// How much is done.
-    pub done: f64,
-    /// Out of how much.
-    pub total: Option<f64>,
-    /// What is being done.
-    pub message: Option<String>,
-}
-
-/// One line that a tool logged.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Log {
-    /// How much it matters.
-    pub level: Level,
-    /// The line.
-    pub message: String,
 }

@@ -12,7 +12,8 @@ use crate::tool::{Access, Parameter, Tool};
 
 pub fn plugin(plugin: &Type, tools: &[Tool]) -> TokenStream {
     let store = tools.iter().any(|tool| tool.access != Access::None).then(|| store(plugin));
-    let (descriptions, calls) = (tools.iter().map(describe), tools.iter().map(call));
+    let descriptions = tools.iter().map(describe);
+    let calls = tools.iter().map(call);
     quote! {
         const _: () = {
             use ::toolcell_sdk::glue::{self as __glue, AnyValue as _, NeverFails as _, Store as _};
@@ -41,7 +42,8 @@ pub fn plugin(plugin: &Type, tools: &[Tool]) -> TokenStream {
 }
 
 fn store(plugin: &Type) -> TokenStream {
-    // The inner import hides the constant only if the type's name is also a value.
+    // This gives the type's value if it is a unit struct, and otherwise `NoUnit`: the inner import
+    // hides the constant only if the type's name is also a value.
     let unit = quote!({
         const __UNIT: __glue::NoUnit = __glue::NoUnit;
         {

@@ -1,5 +1,12 @@
-//! The attributes of `toolcell-sdk`. Use them through that crate.
+//! The macros of `toolcell-sdk`. Use them through that crate.
+//!
+//! For `#[agent_tools]`, `tool` reads the methods of the block, `needs` and `rules` read their
+//! `#[requires]`, and `expand` writes the plugin's `describe` and `call`. A mistake becomes a
+//! compile error at the spot where it was made.
+//!
+//! For `published_types!`, `published` finds a WIT package and `wit_types` writes its Rust types.
 
+mod attributes;
 mod expand;
 mod needs;
 mod published;
@@ -11,7 +18,9 @@ use proc_macro::TokenStream;
 use proc_macro2::{Span, TokenStream as Tokens};
 use quote::quote;
 use syn::punctuated::Punctuated;
-use syn::{Attribute, Error, ItemImpl, LitStr, Token};
+use syn::{Error, ItemImpl, LitStr, Token};
+
+use crate::attributes::is_named;
 
 /// Makes each method of an `impl` block a tool, and the crate a plugin.
 ///
@@ -40,7 +49,8 @@ pub fn agent_tools(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// any of them. `"*"` is whatever is granted, and `{parameter}` is that argument's value.
 #[proc_macro_attribute]
 pub fn requires(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    // `agent_tools` takes those below it, so this one is above it or astray.
+    // `agent_tools` removes each `requires` below it before that is expanded. So this one is either
+    // above `agent_tools`, and is moved below it, or is misplaced.
     match syn::parse::<ItemImpl>(item.clone()) {
         Ok(mut block) if block.attrs.iter().any(|attribute| is_named(attribute, "agent_tools")) => {
             let arguments = Tokens::from(arguments);
@@ -68,12 +78,4 @@ pub fn published_types(arguments: TokenStream) -> TokenStream {
 fn refuse(message: &str, mut item: TokenStream) -> TokenStream {
     item.extend(TokenStream::from(Error::new(Span::call_site(), message).to_compile_error()));
     item
-}
-
-fn is_named(attribute: &Attribute, name: &str) -> bool {
-    attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
-}
-
-fn take_attributes(attributes: &mut Vec<Attribute>, name: &str) -> Vec<Attribute> {
-    attributes.extract_if(.., |attribute| is_named(attribute, name)).collect()
 }

@@ -1,4 +1,4 @@
-//! Reads `#[requires(…)]`.
+//! Reads `#[requires(…)]` into needs, and refuses a malformed one at compile time.
 
 use syn::meta::ParseNestedMeta;
 use syn::{Attribute, Error, LitStr, Result, token};

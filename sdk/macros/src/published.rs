@@ -1,4 +1,4 @@
-//! Finds a WIT package among a project's fetched ones.
+//! Finds a WIT package among those that a project has fetched. It reads only local files.
 
 use std::error::Error;
 use std::path::Path;
@@ -20,7 +20,8 @@ fn generate(wanted: &str, directory: &str) -> Result<TokenStream, Box<dyn Error>
     let missing =
         || format!("{directory} has no package {wanted}; fetch it with: toolcell schema:add SOURCE");
     let entries = fs::read_dir(Path::new(&env::var("CARGO_MANIFEST_DIR")?).join(directory));
-    let (mut files, mut groups) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut groups = Vec::new();
     for entry in entries.map_err(|_| missing())? {
         let path = entry?.path().display().to_string();
         if path.ends_with(".wit") {
@@ -48,7 +49,7 @@ fn generate(wanted: &str, directory: &str) -> Result<TokenStream, Box<dyn Error>
     let package = resolve.push_groups(main, groups).map_err(|error| format!("{directory}: {error}"))?;
     let module = wit_types::package(&resolve, package);
     Ok(quote! {
-        // So that Cargo builds again when one changes.
+        // Including the files makes Cargo build again when one of them changes.
         #(const _: &[::core::primitive::u8] = ::core::include_bytes!(#files);)*
         #module
     })

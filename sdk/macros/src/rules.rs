@@ -14,7 +14,7 @@ fn argument(text: &str) -> Option<String> {
     (!name.contains(['{', '}'])).then(|| name.to_owned())
 }
 
-/// Gives the argument that the path names, if it does.
+/// Checks a path, and gives the argument that it names, if any.
 pub fn path(text: &str) -> Checked<Vec<String>> {
     if let Some(name) = argument(text) {
         return Ok(vec![name]);
@@ -25,7 +25,7 @@ pub fn path(text: &str) -> Checked<Vec<String>> {
     Ok(Vec::new())
 }
 
-/// Gives the arguments that the rule names.
+/// Checks an HTTP rule, and gives the arguments that it names.
 pub fn http(rule: &str) -> Checked<Vec<String>> {
     if let Some(name) = argument(rule) {
         return Ok(vec![name]);
@@ -42,7 +42,7 @@ pub fn http(rule: &str) -> Checked<Vec<String>> {
     path.split('/').filter(|segment| segment.contains(['{', '}'])).map(whole).collect()
 }
 
-/// The scheme, host and path.
+/// Checks a URL, and splits it into its scheme, host and path.
 fn split_url(url: &str) -> Checked<(&str, &str, &str)> {
     let (scheme, rest) = url.split_once("://").unwrap_or(("https", url));
     let is_http = ["http", "https"].iter().any(|known| known.eq_ignore_ascii_case(scheme));

@@ -1,4 +1,5 @@
-//! Reads the methods of an `#[agent_tools]` block.
+//! Reads the methods of an `#[agent_tools]` block into tools. A mistake in one method does not hide
+//! those in the others.
 
 use syn::ext::IdentExt;
 use syn::{
@@ -6,8 +7,8 @@ use syn::{
     ReceiverKind, Result, ReturnType, Safety, Signature, Type,
 };
 
+use crate::attributes::{is_named, take_attributes};
 use crate::needs::{self, Need};
-use crate::{is_named, take_attributes};
 
 const LONGEST_NAME: usize = 64;
 
@@ -15,7 +16,7 @@ pub struct Tool {
     pub method: Ident,
     pub name: String,
     pub description: String,
-    /// Its `#[cfg]` attributes.
+    /// The method's `#[cfg]` attributes.
     pub conditions: Vec<Attribute>,
     pub is_async: bool,
     pub access: Access,
@@ -65,7 +66,8 @@ fn check_block(block: &ItemImpl) -> Result<()> {
 }
 
 fn take(method: &mut ImplItemFn, shared: &[Need]) -> Result<Tool> {
-    // These come out before any check, or the compiler would report them along with our error.
+    // Our attributes are taken out before any check, or the compiler would report them as unknown
+    // along with our error.
     let requires = take_attributes(&mut method.attrs, "requires");
     let parameters: Vec<_> = (method.sig.inputs.iter_mut())
         .filter_map(|input| match input {

@@ -1,4 +1,5 @@
-//! Writes a Rust type for each type of a WIT package.
+//! Writes a Rust type for each type of a WIT package that has a JSON form. Its JSON and its schema
+//! are those that the host gives the same WIT type.
 
 use std::collections::{HashMap, HashSet};
 
@@ -54,15 +55,19 @@ pub fn package(resolve: &Resolve, package: PackageId) -> TokenStream {
         let name = camel(wit_name);
         let Some((item, has_default)) = known.named(&name, &title, ty, is_ordered) else { continue };
         items.entry(owner).or_default().extend(item);
-        let (home, module) = (package_module(home), snake(module));
+        let home = package_module(home);
+        let module = snake(module);
         known.0.insert(id, Rust { path: quote!(super::super::#home::#module::#name), has_default });
     }
     let package = &resolve.packages[package];
     let modules = package.interfaces.iter().filter_map(|(name, id)| {
-        let (name, items, docs) = (snake(name), items.get(id)?, documented(&resolve.interfaces[*id].docs));
+        let name = snake(name);
+        let items = items.get(id)?;
+        let docs = documented(&resolve.interfaces[*id].docs);
         Some(quote!(#docs pub mod #name { #items }))
     });
-    let (name, docs) = (package_module(&package.name), documented(&package.docs));
+    let name = package_module(&package.name);
+    let docs = documented(&package.docs);
     quote!(#docs pub mod #name { #(#modules)* })
 }
 
@@ -112,7 +117,8 @@ impl Known {
             }
             TypeDefKind::Result(result) => {
                 let side = |ty: &Option<Type>| ty.as_ref().map_or(Some(quote!(())), |ty| self.path(ty));
-                let (ok, err) = (side(&result.ok)?, side(&result.err)?);
+                let ok = side(&result.ok)?;
+                let err = side(&result.err)?;
                 (quote!(::core::result::Result<#ok, #err>), false)
             }
             TypeDefKind::Tuple(tuple) if tuple.types.len() <= MAX_TUPLE => {
@@ -125,7 +131,7 @@ impl Known {
         Some(Rust { path, has_default })
     }
 
-    /// Its items, and whether it has a default.
+    /// The items that define a named type, and whether the type has a default.
     fn named(
         &self,
         name: &Ident,
@@ -133,9 +139,10 @@ impl Known {
         ty: &TypeDef,
         is_ordered: bool,
     ) -> Option<(TokenStream, bool)> {
-        let (attribute, docs) = (documented(&ty.docs), text(&ty.docs));
+        let attribute = documented(&ty.docs);
+        let docs = text(&ty.docs);
         let Definition { item, has_default, constants, schema, encode, decode } = match &ty.kind {
-            // Another name for a type that has one, as `use` makes.
+            // This is another name for a type that already has one, as WIT's `use` makes.
             TypeDefKind::Type(other @ Type::Id(_)) => {
                 let Rust { path, has_default } = self.get(other)?;
                 return Some((quote!(#attribute pub type #name = #path;), has_default));
@@ -223,7 +230,9 @@ impl Known {
     ) -> Option<Definition> {
         let [mut declared, mut bare, mut loaded, mut encoded, mut decoded] = [const { Vec::new() }; 5];
         for (tag, docs, payload) in cases {
-            let (case, attribute, docs) = (camel(tag), documented(docs), text(docs));
+            let case = camel(tag);
+            let attribute = documented(docs);
+            let docs = text(docs);
             if let Some(payload) = payload {
                 let ty = self.path(&payload)?;
                 declared.push(quote!(#attribute #case(#ty)));
@@ -274,7 +283,8 @@ fn flags(name: &Ident, Flags { flags }: &Flags) -> Definition {
     }
 }
 
-/// A Rust alias would have serde's JSON form, and no name in a schema.
+/// Defines a named list, tuple or primitive as a newtype. A Rust alias would have serde's JSON
+/// form, and no name in a schema.
 fn wrapper(name: &Ident, Rust { path, has_default }: Rust) -> Definition {
     let byte = (path.to_string() == "u8").then(|| {
         quote!(
@@ -296,7 +306,8 @@ fn text(docs: &Docs) -> &str {
     docs.contents.as_deref().unwrap_or_default().trim()
 }
 
-/// Code in a stranger's comment must not run as a doctest.
+/// The doc attribute for a WIT comment. It is hidden from doctests, so that code in a stranger's
+/// comment never runs.
 fn documented(docs: &Docs) -> TokenStream {
     let docs = docs.contents.iter();
     quote!(#(#[cfg_attr(not(doctest), doc = #docs)])*)

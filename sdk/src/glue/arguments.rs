@@ -1,10 +1,16 @@
+//! Decodes a call's JSON arguments into a tool's parameters.
+//!
+//! A missing, unknown or ill-typed argument fails the call as `invalid-arguments`, before the tool
+//! runs.
+
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, Visitor};
 use serde_json::{Map, Value};
 
 use crate::{Error, FetchUrl, ReadPath, Result, WritePath};
 
-/// A parameter's type. `Kind` is inferred, and keeps the two implementations apart.
+/// A type that a tool's parameter can have. `Kind` is inferred as `Plain` or `Bound`, and only
+/// keeps the two blanket implementations from overlapping.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a tool's parameter",
     label = "this type cannot be read from JSON",
@@ -102,7 +108,8 @@ impl<T: Binds> Binds for Option<T> {
     }
 }
 
-/// Gives `None` to an `Option` under any name, and fails for every other type.
+/// A deserializer for an argument that was left out. It gives `None` to an `Option`, even behind a
+/// type alias, and fails for every other type.
 struct Absent;
 
 impl<'de> Deserializer<'de> for Absent {

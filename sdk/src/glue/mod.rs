@@ -1,44 +1,26 @@
-//! What `#[agent_tools]` expands to. None of it is public API.
+//! The code that `#[agent_tools]` expands to calls into this module. None of it is public API.
+//!
+//! The macro implements [`Plugin`]. That implementation describes each tool with [`Tool`], decodes
+//! a call with [`Arguments`], gets its `self` from [`store`], and encodes the result with
+//! [`Returns`].
 
 mod arguments;
+#[cfg(target_family = "wasm")]
+pub mod component;
 mod output;
+mod plugin;
 pub mod published;
 mod state;
 mod tool;
 
-use serde_json::{Value, json};
-
 pub use self::arguments::{Argument, Arguments};
 pub use self::output::{AnyValue, NeverFails, Output, Returns};
+pub use self::plugin::{Plugin, unknown_tool};
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use self::plugin::{call, describe};
 pub use self::state::{NoUnit, State, Store, store};
 pub use self::tool::Tool;
 pub use crate::executor::block_on;
-#[cfg(target_family = "wasm")]
-pub use crate::host::component;
-use crate::{Error, Result};
-
-/// A type with an `#[agent_tools]` block, which alone implements this.
-#[diagnostic::on_unimplemented(message = "`{Self}` has no `#[agent_tools]` block")]
-pub trait Plugin {
-    #[doc(hidden)]
-    fn tools() -> Vec<Tool>;
-    #[doc(hidden)]
-    fn call(name: &str, arguments: Arguments) -> Result<Output>;
-}
-
-pub(crate) fn describe<P: Plugin>() -> Value {
-    let mut description = json!({});
-    description["tools"] = P::tools().into_iter().map(Tool::into_json).collect();
-    description
-}
-
-pub(crate) fn call<P: Plugin>(name: &str, arguments: &str) -> Result<Output> {
-    P::call(name, Arguments::parse(arguments)?)
-}
-
-pub fn unknown_tool(name: &str) -> Error {
-    Error::msg(format_args!("this plugin has no tool named {name:?}"))
-}
 
 #[cfg(target_family = "wasm")]
 #[doc(hidden)]

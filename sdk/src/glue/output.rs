@@ -10,6 +10,7 @@ use std::num::TryFromIntError;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
+use serde_json::Value;
 use serde_json::ser::Formatter;
 
 use crate::{Content, Context, Error, Image, Result, finite};
@@ -77,7 +78,18 @@ fn text<T: Into<String>>() -> Encoding<T> {
 }
 
 fn content<T: Into<Content>>() -> Encoding<T> {
-    Encoding { schema: None, encode: |content| Ok(content.into().into_output()) }
+    Encoding { schema: None, encode: |content| Ok(content_output(content.into())) }
+}
+
+/// A lone text part is sent as plain text, which spares escaping it here and parsing it in the host.
+fn content_output(content: Content) -> Output {
+    let mut parts = content.into_parts();
+    if let [part] = &mut parts[..]
+        && let Some(Value::String(text)) = part.get_mut("text")
+    {
+        return Output::Text(std::mem::take(text));
+    }
+    Output::Content(Value::Array(parts).to_string())
 }
 
 pub trait AnyValue<T>: Sized {

@@ -15,7 +15,7 @@ pub trait Wit: Sized {
     const IS_OPTION: bool = false;
     const BYTE: Option<Byte<Self>> = None;
 
-    /// Only an `output` can be a float that is not finite.
+    /// The type's schema. Only that of an `output` allows a float that is not finite.
     fn schema(output: bool) -> Value;
     fn encode(&self) -> Value;
     fn decode(json: Value) -> Decoded<Self>;
@@ -110,7 +110,7 @@ impl Wit for f32 {
         f64::schema(output)
     }
 
-    /// By its shortest digits, so that 0.1 stays 0.1.
+    /// Widens the float by way of its shortest digits, so that 0.1 stays 0.1.
     fn encode(&self) -> Value {
         let shortest = self.to_string().parse().ok().filter(|wide: &f64| *wide as f32 == *self);
         shortest.unwrap_or(f64::from(*self)).encode()
@@ -255,7 +255,8 @@ fn tuple_schema(members: Vec<Value>) -> Value {
     if members.iter().all(|member| *member == members[0]) {
         array["items"] = members[0].clone();
     } else {
-        (array["prefixItems"], array["items"]) = (members.into(), json!({}));
+        array["prefixItems"] = members.into();
+        array["items"] = json!({});
     }
     array
 }
@@ -274,7 +275,7 @@ pub fn described(docs: &str, mut schema: Value) -> Value {
     schema
 }
 
-/// From each member's key, whether it may be left out, and its schema.
+/// A record's schema, from each member's key, whether it may be left out, and its schema.
 pub fn record_schema(members: &[(&str, bool, Value)]) -> Value {
     let properties: Value = members.iter().map(|(key, _, schema)| (*key, schema.clone())).collect();
     let required: Vec<_> =
@@ -290,7 +291,8 @@ pub fn case_schema(tag: &str, payload: Value) -> Value {
     record_schema(&[(tag, false, payload)])
 }
 
-/// From the name and docs of each case with no payload, and the schemas of the other cases.
+/// A variant's schema, from the name and docs of each case with no payload, and the schemas of the
+/// other cases.
 pub fn variant_schema(bare: &[(&str, &str)], loaded: &[Value]) -> Value {
     let documented = bare.iter().filter(|(_, docs)| !docs.is_empty());
     let docs: Vec<_> = documented.map(|(name, docs)| format!("{name}: {docs}")).collect();
@@ -350,9 +352,10 @@ impl Members {
 pub fn deserialize<'de, T: Wit, D: serde::Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
     use serde::Deserialize;
     // Asking for an option is what lets an argument or a field be left out.
-    let json = match T::IS_OPTION {
-        true => Option::<Value>::deserialize(deserializer)?.unwrap_or_default(),
-        false => Value::deserialize(deserializer)?,
+    let json = if T::IS_OPTION {
+        Option::<Value>::deserialize(deserializer)?.unwrap_or_default()
+    } else {
+        Value::deserialize(deserializer)?
     };
     T::decode(json).map_err(serde::de::Error::custom)
 }

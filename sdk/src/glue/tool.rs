@@ -1,3 +1,5 @@
+//! Builds one tool's entry in the plugin's description: its name, schemas and needs.
+
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{Schema, SchemaGenerator};
@@ -71,13 +73,14 @@ fn object<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) -> Map<String
     members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
-/// Models follow references badly, so only recursive types get one.
+/// The settings for schemas. Models follow references badly, so only a recursive type gets one.
 fn settings() -> SchemaSettings {
     SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true)
 }
 
 fn standalone(mut schema: Schema, mut generator: SchemaGenerator) -> Value {
-    let (members, definitions) = (schema.ensure_object(), generator.take_definitions(false));
+    let members = schema.ensure_object();
+    let definitions = generator.take_definitions(false);
     if !definitions.is_empty() {
         members.insert("$defs".into(), definitions.into());
     }

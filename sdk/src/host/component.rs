@@ -1,10 +1,6 @@
-//! The `toolcell:plugin` contract.
+//! Calls the real host, through the imports of the `toolcell:plugin` contract.
 
-use std::marker::PhantomData;
-
-use self::bindings::exports::toolcell::plugin::tools;
 use self::bindings::toolcell::plugin::{context, state};
-use crate::glue::{self, Output, Plugin};
 use crate::{Error, Level, Reach, Result};
 
 #[doc(hidden)]
@@ -16,27 +12,6 @@ pub mod bindings {
         export_macro_name: "export_component",
         default_bindings_module: "::toolcell_sdk::glue::component::bindings",
     });
-}
-
-/// The exports of the plugin `P`.
-pub struct Exports<P>(PhantomData<P>);
-
-impl<P: Plugin> tools::Guest for Exports<P> {
-    fn describe() -> String {
-        glue::describe::<P>().to_string()
-    }
-
-    fn call(name: String, arguments: String) -> Result<tools::Output, tools::Error> {
-        match glue::call::<P>(&name, &arguments) {
-            Ok(Output::Text(text)) => Ok(tools::Output::Text(text)),
-            Ok(Output::Json(json)) => Ok(tools::Output::Json(json)),
-            Ok(Output::Content(parts)) => Ok(tools::Output::Content(parts)),
-            Err(error) if error.is_invalid_arguments() => {
-                Err(tools::Error::InvalidArguments(error.to_string()))
-            }
-            Err(error) => Err(tools::Error::Failed(error.to_string())),
-        }
-    }
 }
 
 pub(crate) fn progress(done: f64, total: Option<f64>, message: Option<&str>) {

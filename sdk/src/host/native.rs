@@ -1,10 +1,11 @@
-//! The host that `testing` controls, one for each thread.
+//! The stand-in host that `testing` controls. Each thread has its own, so tests do not disturb each
+//! other, and it sends no request.
 
 use std::cell::RefCell;
 use std::time::Instant;
 
-use super::{Incoming, Outgoing};
-use crate::testing::{Log, Progress, Reply, SentRequest};
+use super::records::{Log, Progress, Reply, SentRequest};
+use super::values::{Incoming, Outgoing};
 use crate::{Context, Error, Level, Reach, Result};
 
 #[derive(Default)]
@@ -49,7 +50,8 @@ pub(crate) fn wake_next() -> bool {
     false
 }
 
-/// The real host's futures are not `Send`, so a test must not compile where the plugin would not.
+/// Awaiting this makes a future not `Send`, as the real host's futures are not. Code that would not
+/// compile as a plugin then does not compile in a test either.
 fn on_this_thread() -> impl Future {
     std::future::ready(std::marker::PhantomData::<*const ()>)
 }
@@ -63,7 +65,9 @@ impl Body {
     }
 }
 
-pub(crate) async fn send(Outgoing { method, url, headers, body, deadline }: &Outgoing) -> Result<Incoming> {
+pub(crate) async fn send(
+    Outgoing { method, url, headers, body, deadline }: &Outgoing,
+) -> Result<Incoming<Body>> {
     on_this_thread().await;
     if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
         return Err(Error::timed_out());

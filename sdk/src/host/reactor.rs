@@ -12,13 +12,14 @@ use wasip2::io::poll::{Pollable, poll};
 use crate::{Error, Result};
 
 struct Waiter {
-    /// What is awaited, and then perhaps a timer.
+    /// The pollable that is awaited, followed by a timer if there is a deadline.
     pollables: Vec<Pollable>,
     waker: RefCell<Option<Waker>>,
 }
 
 thread_local! {
-    /// Weak, because a pollable has to be dropped before the resource that it came from.
+    /// The waiters to poll. The references are weak, because a pollable has to be dropped before
+    /// the resource that it came from.
     static WAITING: RefCell<Vec<Weak<Waiter>>> = const { RefCell::new(Vec::new()) };
 }
 

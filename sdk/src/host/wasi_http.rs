@@ -1,4 +1,5 @@
-//! One exchange over `wasi:http`.
+//! Sends one request over `wasi:http`, follows no redirect, and puts the host's error codes into
+//! words.
 
 use std::time::Instant;
 
@@ -10,7 +11,7 @@ use wasip2::http::types::{
 use wasip2::io::streams::{InputStream, StreamError};
 
 use super::reactor::ready;
-use super::{Incoming, Outgoing};
+use super::values::{Incoming, Outgoing};
 use crate::failure::Kind;
 use crate::{Context, Error, Result};
 
@@ -41,7 +42,7 @@ impl Body {
     }
 }
 
-pub(crate) async fn send(outgoing: &Outgoing) -> Result<Incoming> {
+pub(crate) async fn send(outgoing: &Outgoing) -> Result<Incoming<Body>> {
     let request = head(outgoing)?;
     let body = request.body().ok().context("the request has no body to write")?;
     let pending = outgoing_handler::handle(request, None).map_err(explain)?;

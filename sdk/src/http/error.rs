@@ -1,3 +1,6 @@
+//! The error of an HTTP request, which says by its methods whether it was a timeout, a denial or a
+//! bad status.
+
 use std::fmt;
 
 use crate::failure::Kind;

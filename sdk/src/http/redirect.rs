@@ -1,8 +1,11 @@
+//! Turns a request into the one that follows a redirect. No header that could be a credential goes
+//! to another origin.
+
 use super::Response;
 use crate::host::Outgoing;
 use crate::{Context, Result};
 
-/// Any other header might be a credential.
+/// The headers that go on to another origin. Any other might be a credential.
 const SAFE_ACROSS_ORIGINS: [&str; 6] =
     ["accept", "accept-encoding", "accept-language", "content-type", "range", "user-agent"];
 

@@ -1,3 +1,5 @@
+//! Builds and sends a request, and follows its redirects only if it is asked to.
+
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
@@ -19,7 +21,8 @@ pub struct Request {
 impl Request {
     /// A request to an `http` or `https` URL.
     pub fn new(method: impl AsRef<str>, url: impl AsRef<str>) -> Self {
-        let (method, url) = (method.as_ref().to_ascii_uppercase(), url.as_ref());
+        let method = method.as_ref().to_ascii_uppercase();
+        let url = url.as_ref();
         let outgoing = Url::parse(url).with_context(|| format!("{url:?} is not a URL")).map(|url| Outgoing {
             method,
             url,
@@ -87,7 +90,8 @@ impl Request {
         Self { redirects: limit, ..self }
     }
 
-    /// Sends it, and waits for the response's headers. No status is an error.
+    /// Sends the request, and waits for the response's headers. A status such as 404 is not an
+    /// error here: see [`Response::error_for_status`].
     pub async fn send(self) -> Result<Response, Error> {
         self.last_hop().await.map_err(Error)
     }
@@ -120,7 +124,8 @@ impl IntoFuture for Request {
 }
 
 async fn exchange(outgoing: &Outgoing) -> Result<Response> {
-    let (url, label) = (&outgoing.url, label(outgoing));
+    let url = &outgoing.url;
+    let label = label(outgoing);
     if !matches!(url.scheme(), "http" | "https") {
         bail!("{label}: the scheme must be http or https");
     }

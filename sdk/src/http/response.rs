@@ -1,3 +1,6 @@
+//! Reads a response's body as bytes, text or JSON. Text that is not valid in its encoding is an
+//! error, and is never silently altered.
+
 use std::fmt;
 
 use encoding_rs::{Encoding, UTF_8};
@@ -6,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::Error;
 use crate::Context;
 use crate::failure::Kind;
-use crate::host::Incoming;
+use crate::host::{Body, Incoming};
 
 type Result<T> = std::result::Result<T, Error>;
 
@@ -14,7 +17,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A response whose body has not been read.
 pub struct Response {
-    pub(super) incoming: Incoming,
+    pub(super) incoming: Incoming<Body>,
     pub(super) url: String,
     pub(super) label: String,
 }
@@ -73,7 +76,8 @@ impl Response {
     /// The body, decoded by its byte order mark, or else by the `charset` of its `Content-Type`, or else as
     /// UTF-8. Bytes that are not valid there are an error; [`bytes`](Self::bytes) gives those.
     pub async fn text(self) -> Result<String> {
-        let (declared, label) = (self.declared_encoding(), self.label.clone());
+        let declared = self.declared_encoding();
+        let label = self.label.clone();
         let body = self.bytes().await?;
         let (encoding, mark) = Encoding::for_bom(&body).unwrap_or((declared.unwrap_or(UTF_8), 0));
         let text = encoding.decode_without_bom_handling_and_without_replacement(&body[mark..]);

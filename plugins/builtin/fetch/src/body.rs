@@ -8,7 +8,7 @@ const SNIFFED_BYTES: usize = 4096;
 pub enum Body {
     Html(String),
     Text(String),
-    /// With its MIME type.
+    /// An image, with its MIME type.
     Image(String),
     Binary,
 }
@@ -41,7 +41,7 @@ impl Body {
     }
 }
 
-/// A byte order mark wins over `declared`.
+/// Decodes a body as text. A byte order mark wins over `declared`.
 fn decode(bytes: &[u8], declared: Option<&'static Encoding>) -> String {
     let encoding =
         declared.unwrap_or_else(|| if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 });

@@ -3,6 +3,7 @@
 mod body;
 mod markdown;
 mod table;
+mod text;
 
 use siphasher::sip::SipHasher13;
 use toolcell_sdk::prelude::*;
@@ -12,7 +13,7 @@ use crate::body::Body;
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_BODY_BYTES: usize = 10_000_000;
-/// In base64, this still fits the default `output` limit.
+/// The largest image that still fits the default `output` limit once it is in base64.
 const MAX_IMAGE_BYTES: usize = 3_000_000;
 const MAX_ERROR_BODY_BYTES: usize = 100_000;
 const ERROR_CHARACTERS: usize = 500;
@@ -44,7 +45,8 @@ impl Fetch {
         }
         let request = http::get(&url).header("user-agent", "toolcell").header("accept-encoding", "identity");
         let response = request.header("accept", "*/*").follow_redirects(MAX_REDIRECTS).send().await?;
-        let (asked, found) = (Url::parse(url.as_ref())?, Url::parse(response.url())?);
+        let asked = Url::parse(url.as_ref())?;
+        let found = Url::parse(response.url())?;
         let content_type = response.header("content-type").map(String::from);
         if !(200..300).contains(&response.status()) {
             return Err(refusal(response, &found, content_type.as_deref()).await);
@@ -103,7 +105,8 @@ async fn refusal(response: http::Response, url: &Url, content_type: Option<&str>
 /// `expected_digest` tells.
 fn page(text: &str, offset: usize, limit: usize, expected_digest: Option<&str>) -> Result<String> {
     let before = |characters| &text[..text.char_indices().nth(characters).map_or(text.len(), |(at, _)| at)];
-    let (skipped, total) = (before(offset), text.chars().count());
+    let skipped = before(offset);
+    let total = text.chars().count();
     if expected_digest.is_some_and(|expected| !expected.is_empty() && expected != digest(skipped)) {
         bail!(
             "the text before this page has changed since that digest was given, so the pages would not fit \
@@ -123,7 +126,7 @@ fn page(text: &str, offset: usize, limit: usize, expected_digest: Option<&str>) 
     Ok(page)
 }
 
-/// The letter in front keeps a model from sending it back as a number.
+/// A digest of the text. The letter in front keeps a model from sending it back as a number.
 fn digest(text: &str) -> String {
     format!("d{:08x}", SipHasher13::new().hash(text.as_bytes()) as u32)
 }

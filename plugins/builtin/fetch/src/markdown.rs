@@ -7,9 +7,12 @@ use htmd::{Element, HtmlToMarkdown};
 use toolcell_sdk::prelude::*;
 use url::Url;
 
-/// The converter recurses, and has to stay within the stack.
+use crate::text::one_line;
+
+/// The deepest nesting that is converted. The converter recurses, and has to stay within the stack.
 const MAX_DEPTH: usize = 200;
-/// For each of these that it meets, the parser looks through all that are open.
+/// Elements that are slow to nest: for each one that it meets, the parser looks through all the
+/// open elements.
 const BLOCKS: [&str; 8] = ["div", "section", "article", "blockquote", "ul", "ol", "dl", "center"];
 const MAX_UNCLOSED_BLOCKS: usize = 2000;
 const DROPPED: [&str; 7] = ["head", "script", "style", "template", "svg", "iframe", "canvas"];
@@ -74,11 +77,7 @@ fn is_too_deep(node: &Node, depth: usize) -> bool {
     depth > MAX_DEPTH || node.children().iter().any(|child| is_too_deep(&child, depth + 1))
 }
 
-pub fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// None for inline data and scripts, which are long and lead nowhere.
+/// Resolves a link, or gives None for inline data and scripts, which are long and lead nowhere.
 fn absolute(base: &Url, reference: &str) -> Option<Url> {
     base.join(reference).ok().filter(|url| !matches!(url.scheme(), "data" | "javascript"))
 }
@@ -91,7 +90,8 @@ fn link(handlers: &dyn Handlers, element: &Element, base: &Url) -> HandlerResult
     } else {
         ("", "href", handlers.walk_children_content(element.node, element.context))
     };
-    let (text, url) = (one_line(&content), element.node.attr(attribute).and_then(|to| absolute(base, &to)));
+    let text = one_line(&content);
+    let url = element.node.attr(attribute).and_then(|to| absolute(base, &to));
     let Some(url) = url.filter(|_| !element.context.literal && (element.tag == "img" || !text.is_empty()))
     else {
         return content.into();

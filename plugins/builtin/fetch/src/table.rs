@@ -4,7 +4,7 @@ use htmd::Element;
 use htmd::element_handler::{Context, HandlerResult, Handlers};
 use htmd::node::Node;
 
-use crate::markdown::one_line;
+use crate::text::one_line;
 
 /// A cell is repeated in each place that it spans, so both are bounded.
 const MAX_COLUMN_SPAN: usize = 50;
@@ -23,7 +23,8 @@ pub fn convert(handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult
     if is_layout || table.context.literal {
         return as_block(handlers, table);
     }
-    let (mut caption, mut rows) = (String::new(), Vec::new());
+    let mut caption = String::new();
+    let mut rows = Vec::new();
     let parts = table.node.children();
     let is_footer = |part: &Node| part.tag_name() == Some("tfoot");
     for part in parts.iter().filter(|part| !is_footer(part)).chain(parts.iter().filter(is_footer)) {
@@ -99,8 +100,9 @@ fn place(cells: Vec<Cell>, above: &mut Vec<(usize, String)>) -> Vec<String> {
             *rows -= 1;
             row.push(text.clone());
         } else {
-            let shown;
-            (shown, (*rows, *text)) = own.next().unwrap_or_default();
+            let (shown, (spanned_rows, spanned_text)) = own.next().unwrap_or_default();
+            *rows = spanned_rows;
+            *text = spanned_text;
             row.push(shown);
         }
     }

@@ -54,7 +54,8 @@ pub fn create_directory(path: &Path) -> Result<String> {
 }
 
 pub fn rename(source: &Path, destination: &Path, overwrite: bool) -> Result<String> {
-    let (from, to) = (show::path(source), show::path(destination));
+    let from = show::path(source);
+    let to = show::path(destination);
     let moved = fs::symlink_metadata(source).attempt("move", source)?;
     if moved.is_symlink() {
         bail!("cannot move {from}: it is a link, and tools cannot move links");

@@ -29,7 +29,8 @@ pub fn unified(before: &str, after: &str, path: &str) -> String {
     };
     let mut text = format!("--- {path}\n+++ {path}\n");
     for group in hunks.chunk_by(|one, next| next.before.start - one.before.end <= 2 * CONTEXT_LINES) {
-        let (first, last) = (&group[0], &group[group.len() - 1]);
+        let first = &group[0];
+        let last = &group[group.len() - 1];
         let lead = CONTEXT_LINES.min(first.before.start);
         let trail = CONTEXT_LINES.min(input.before.len() as u32 - last.before.end);
         let old = first.before.start - lead..last.before.end + trail;

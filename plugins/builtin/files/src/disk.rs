@@ -58,7 +58,8 @@ impl Handle {
 
     /// The host sorts them by name, and leaves out those that the call may not see.
     pub fn list(&self) -> io::Result<Listing> {
-        let (stream, mut listing) = (self.0.read_directory().map_err(io_error)?, Listing::default());
+        let stream = self.0.read_directory().map_err(io_error)?;
+        let mut listing = Listing::default();
         loop {
             match stream.read_directory_entry() {
                 Ok(Some(entry)) => listing.entries.push(entry),
@@ -106,7 +107,9 @@ impl Reader<'_> {
 impl BufRead for Reader<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         while self.used == self.chunk.len() && !self.ended {
-            (self.chunk, self.ended) = self.file.read(CHUNK_BYTES, self.offset).map_err(io_error)?;
+            let (chunk, ended) = self.file.read(CHUNK_BYTES, self.offset).map_err(io_error)?;
+            self.chunk = chunk;
+            self.ended = ended;
             self.offset += self.chunk.len() as u64;
             self.used = 0;
         }

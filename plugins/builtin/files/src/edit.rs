@@ -32,7 +32,8 @@ pub fn edit(path: &Path, edits: &[Edit], dry_run: bool) -> Result<String> {
     }
     let original = load(path).attempt("edit", path)?;
     let (bom, before) = original.split_at(if original.starts_with(BOM) { BOM.len() } else { 0 });
-    let (mut after, shown) = (before.to_owned(), show::path(path));
+    let mut after = before.to_owned();
+    let shown = show::path(path);
     for (number, edit) in (1..).zip(edits) {
         match edit.apply(&after) {
             Ok(edited) => after = edited,
@@ -103,7 +104,8 @@ impl Edit {
             text.match_indices("\r\n").enumerate().map(|(lost, (at, _))| at - lost).collect();
         let in_text = |position| position + returns.partition_point(|newline| *newline < position);
 
-        let (mut edited, mut copied) = (String::with_capacity(text.len()), 0);
+        let mut edited = String::with_capacity(text.len());
+        let mut copied = 0;
         let mut newlines = plain.match_indices('\n').map(|(at, _)| at);
         let mut line_end = newlines.next();
         for (start, _) in plain.match_indices(&old) {

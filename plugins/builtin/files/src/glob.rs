@@ -33,8 +33,8 @@ impl Glob {
             bail!("the glob is not valid: {error}");
         }
         let trimmed = typed.trim_end_matches('/');
-        let (pattern, whole_path) =
-            (joined(trimmed.trim_start_matches("./")).into_owned(), trimmed.contains('/'));
+        let pattern = joined(trimmed.trim_start_matches("./")).into_owned();
+        let whole_path = trimmed.contains('/');
         let literal = pattern.split(['*', '?', '[', '{', '!', '\\']).next().filter(|_| whole_path);
         let literal = literal.unwrap_or("").to_owned();
         let wide = pattern.contains(['?', '[']).then(|| {

@@ -23,7 +23,8 @@ pub fn next(reader: &mut Reader, most_bytes: u64, mut sink: impl FnMut(&[u8])) -
         let chunk = reader.fill_buf()?;
         let chunk = &chunk[..(most_bytes - given).min(chunk.len() as u64) as usize];
         let piece = memchr2(b'\n', b'\r', chunk).map_or(chunk, |at| &chunk[..=at]);
-        let (length, last) = (piece.len(), piece.last().copied());
+        let length = piece.len();
+        let last = piece.last().copied();
         sink(piece);
         reader.consume(length);
         given += length as u64;

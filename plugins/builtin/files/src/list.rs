@@ -44,7 +44,8 @@ pub fn directory(path: &Path, sizes: bool, mut page: Page) -> Result<String> {
 }
 
 pub fn find(path: &Path, glob: &Glob, include_ignored: bool, mut page: Page) -> Result<String> {
-    let (top, prefix) = (Handle::open(path).attempt("look in", path)?, show::prefix(path));
+    let top = Handle::open(path).attempt("look in", path)?;
+    let prefix = show::prefix(path);
     let walked = Walk::new(&top, path, glob, include_ignored).run(&mut |below, found| {
         let shown = [&prefix, below].concat();
         match found {

@@ -20,7 +20,7 @@ pub struct Page {
     /// The results so far, skipped or shown.
     passed: u64,
     has_more: bool,
-    /// Of the results so far.
+    /// The digest of the results so far.
     digest: Digest,
     /// What the digest has to be once `offset` results have passed. It is taken when it is checked.
     expected_digest: Option<String>,

@@ -11,7 +11,7 @@ use crate::lines;
 use crate::page::PAGE_BYTES;
 use crate::show::Attempt;
 
-/// In base64, this still fits the default `output` limit.
+/// The largest image that still fits the default `output` limit once it is in base64.
 const MAX_IMAGE_BYTES: usize = 3_000_000;
 const SNIFFED_BYTES: usize = 8 << 10;
 

@@ -107,7 +107,9 @@ impl Search {
         if reader.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
             reader.consume(3);
         }
-        let (mut buffer, mut before, mut after) = (Vec::new(), VecDeque::<String>::new(), 0);
+        let mut buffer = Vec::new();
+        let mut before = VecDeque::<String>::new();
+        let mut after = 0;
         let mut is_utf8 = true;
         for number in 1_u64.. {
             buffer.clear();

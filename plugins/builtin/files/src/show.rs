@@ -10,7 +10,7 @@ pub fn root() -> PathBuf {
     reach().root
 }
 
-/// Relative to the project if it lies inside.
+/// A path as a model is shown it, which is relative to the project if it lies inside.
 pub fn path(path: &Path) -> String {
     one_line(&relative(path)).into_owned()
 }

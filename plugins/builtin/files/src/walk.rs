@@ -50,14 +50,14 @@ impl Passed {
 /// A directory that the walk is in.
 struct Level {
     entries: std::vec::IntoIter<DirectoryEntry>,
-    /// The length of its path, with the slash.
+    /// The length of the directory's path, with the slash.
     path_length: usize,
     ignored: Vec<Pattern>,
 }
 
 pub enum Found {
     Match(Kind),
-    /// It could not be read.
+    /// The entry could not be read.
     Failure(io::Error),
     /// Some of this directory's entries could not be listed.
     Gap(io::Error),
@@ -123,7 +123,8 @@ impl<'a> Walk<'a> {
         if let Some(gap) = listing.gap() {
             visit(path, Found::Gap(gap))?;
         }
-        let (entries, mut ignored) = (listing.entries, Vec::new());
+        let entries = listing.entries;
+        let mut ignored = Vec::new();
         // Opening only what is listed never meets a refusal.
         let is_gitignore =
             |entry: &DirectoryEntry| entry.name == ".gitignore" && entry.type_ == Kind::RegularFile;

@@ -1,4 +1,7 @@
 //! Gives a tool its `self`, and keeps what it changed.
+//!
+//! State is stored only if the tool succeeded and changed it, and only if it can be read back.
+//! Stored state that cannot be read fails the call, and is never overwritten.
 
 mod nested;
 mod saved;

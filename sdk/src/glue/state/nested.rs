@@ -21,7 +21,8 @@ pub(super) fn keep_removed<T: Serialize + DeserializeOwned>(
         return after;
     }
     let meaning = |json: &Value| serde_json::to_value(T::deserialize(json).ok()?).ok().map(unordered);
-    let (meant, mut kept) = (meaning(&after), after);
+    let meant = meaning(&after);
+    let mut kept = after;
     for ((name, _), places) in removed.0 {
         let mut trial = kept.clone();
         for (pointer, value) in places {

@@ -16,7 +16,8 @@ const VERSION: u32 = 1;
 pub(super) struct Saved {
     version: u32,
     fields: Value,
-    /// Keys of the default value that serde skipped in this one. They are not new fields.
+    /// The keys that the default value has and that serde skipped in this one. They must not be
+    /// mistaken for new fields.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     skipped: Vec<String>,
     /// Fields that the struct no longer has, in case it gets them back.
@@ -58,7 +59,8 @@ impl Saved {
         loop {
             let entries = Entries { rest: fields.iter().chain(added.iter().copied()), current: None };
             match T::deserialize(MapAccessDeserializer::new(entries)) {
-                // It was renamed, and `#[serde(alias)]` found it under its old name.
+                // The field is not new but renamed, and `#[serde(alias)]` found it under its old
+                // name.
                 Err(Unreadable::Twice(field)) if added.iter().any(|(name, _)| *name == field) => {
                     added.retain(|(name, _)| *name != field);
                 }

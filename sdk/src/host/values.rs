@@ -1,0 +1,54 @@
+//! The values that pass between the SDK and a host, whether the real one or the stand-in.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+/// How much a line of the log matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Level {
+    /// Detail for the plugin's author.
+    Debug,
+    /// What the tool is doing.
+    Info,
+    /// Something that the tool worked around.
+    Warn,
+    /// Something that failed.
+    Error,
+}
+
+/// What a call may reach. Paths are absolute.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Reach {
+    /// The project's directory, where relative paths start.
+    pub root: PathBuf,
+    /// The paths that the call may read, including all that it may write.
+    pub read: Vec<PathBuf>,
+    /// The paths that the call may write.
+    pub write: Vec<PathBuf>,
+    /// The HTTP rules that the call's requests must fit.
+    pub http: Vec<String>,
+    /// The names of the environment variables that the call may read.
+    pub env: Vec<String>,
+}
+
+/// HTTP headers, as lower-case names and their values.
+pub(crate) type Headers = Vec<(String, String)>;
+
+/// One request, with no redirects.
+pub(crate) struct Outgoing {
+    pub method: String,
+    pub url: url::Url,
+    pub headers: Headers,
+    pub body: Vec<u8>,
+    pub deadline: Option<std::time::Instant>,
+}
+
+/// A response whose body has not been read. Each host has its own type of body.
+pub(crate) struct Incoming<Body> {
+    pub status: u16,
+    pub headers: Headers,
+    pub body: Body,
+}
