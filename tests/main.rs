@@ -3,6 +3,7 @@
 mod support;
 
 mod agent;
+mod architecture;
 mod arguments;
 mod ask;
 mod atomic;
