@@ -1,3 +1,5 @@
+//! Drives the server over in-memory streams, with a toolbox that the tests control.
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -129,7 +131,7 @@ async fn results_are_text_structured_content_or_images() {
     let text = client.ask(call(1, "text", json!("hi"))).await;
     assert_eq!(text["result"], json!({"content": [{"type": "text", "text": "hi"}], "isError": false}));
     let numbers = client.ask(call(2, "numbers", json!([u64::MAX]))).await;
-    assert_eq!(numbers["result"]["structuredContent"], json!({"result": [u64::MAX]}));
+    assert_eq!(numbers["result"]["structuredContent"], json!({"result": [u64::MAX.to_string()]}));
     assert_eq!(numbers["result"]["content"][0]["text"], numbers["result"]["structuredContent"].to_string());
     let image = client.ask(call(3, "image", Value::Null)).await;
     assert_eq!(
