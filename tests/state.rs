@@ -210,6 +210,7 @@ fn a_call_that_changes_no_state_leaves_its_key_unused(store: &Store) {
 fn each_client_has_its_own_keys_and_state(store: &Store) {
     let project = store.with("contract", "state = true\n[clients]\na.token-env = 'A'\nb.token-env = 'B'");
     let project = project.with_env("A", "token-a").with_env("B", "token-b");
+    project.run(&["policy:trust", "--yes"]).success();
     let replica = Replica::serve(&project);
     let keep = |token, amount: u64| {
         total(&replica.client(token).send(&call_of("keep", json!({"add": amount}), Some(json!("one")))))

@@ -130,7 +130,8 @@ fn commands_keep_the_attributes_of_the_projects_files() {
     let paths = ["toolcell.toml", "toolcell.lock"].map(|name| project.path(name));
     paths.iter().for_each(|path| guard(path));
     let before = paths.each_ref().map(|path| attributes(path));
-    let project = project.trusted();
+    // The file now belongs to another user.
+    project.run(&["policy:trust", "--yes"]).success();
     project.run(&["policy:grant", "probe", "--allow-read", "."]).success();
     assert_contains(&project.read("toolcell.toml"), &["read"]);
     project.run(&["plugin:remove", "probe"]).success();
