@@ -6,7 +6,7 @@ mod sessions;
 
 use serde_json::{Value, json};
 
-use self::script::{Script, calls, cut_off, events, refuses, says, signal, stalls};
+use self::script::{Script, calls, events, refuses, says, signal};
 use crate::support::{Project, Server, assert_contains, wait_until};
 
 fn ping() -> (&'static str, Value) {
@@ -65,6 +65,7 @@ fn json_gives_each_event_and_ends_in_done_or_error() {
 
     let failed = events(&script.run(&project, &["Again.", "--json"]).exits(1));
     assert_eq!(failed.last().unwrap()["event"], "error");
+    assert_contains(failed.last().unwrap()["message"].as_str().unwrap(), &["400", "not today"]);
 }
 
 #[test]
@@ -200,7 +201,7 @@ fn waiting_grants_are_offered_on_a_terminal_and_left_out_elsewhere() {
 #[test]
 fn ctrl_c_ends_a_reply_that_is_still_coming() {
     let project = Project::with("probe", "");
-    let script = Script::start([stalls("Thinking")]);
+    let script = Script::start([says("Thinking").stalled()]);
     let running = script.spawn(&project, &["Think.", "--json"]);
     wait_until("the model is asked", || script.requests().len() == 1);
     let run = signal(running, rustix::process::Signal::INT).exits(1);
@@ -210,7 +211,7 @@ fn ctrl_c_ends_a_reply_that_is_still_coming() {
 #[test]
 fn only_a_whole_answer_is_a_success() {
     let project = Project::with("probe", "");
-    let script = Script::start([says(""), cut_off("Half")]);
+    let script = Script::start([says(""), says("Half").truncated()]);
     assert_contains(&script.run(&project, &["Hi."]).exits(1).stderr, &["no answer"]);
     let run = script.run(&project, &["Hi."]).exits(1);
     assert_eq!(run.stdout, "Half\n");
@@ -252,7 +253,7 @@ fn bad_usage_sends_nothing() {
 #[test]
 fn a_closed_stdout_cancels_the_run() {
     let project = Project::with("probe", "");
-    let script = Script::start([stalls("Thinking")]);
+    let script = Script::start([says("Thinking").stalled()]);
     let mut running = script.spawn(&project, &["Think."]);
     wait_until("the model is asked", || script.requests().len() == 1);
     running.stdout = None;

@@ -156,11 +156,11 @@ fn deep_json_is_refused_with_the_limit() {
         let arguments = format!(r#"{{"text": {}{}}}"#, "[".repeat(levels - 1), "]".repeat(levels - 1));
         project.run_with_stdin(&["tool:call", "echo", "-"], arguments)
     };
-    assert!(!call(64).exits(1).stderr.contains("64 levels"));
+    let deepest = call(64).exits(1).stderr;
+    assert_contains(&deepest, &["invalid-arguments", "expected a string"]);
+    assert!(!deepest.contains("64 levels"));
     for levels in [65, 200_000] {
-        let run = call(levels);
-        assert!(matches!(run.status, Some(1 | 2)), "{run:?}");
-        assert_contains(&run.stderr, &["64 levels"]);
+        assert_contains(&call(levels).refused(), &["64 levels"]);
     }
 }
 
@@ -171,9 +171,7 @@ fn large_arguments_are_refused_with_the_limit() {
         project.run_with_stdin(&["tool:call", "echo", "-"], format!(r#"{{"text":"{}"}}"#, "x".repeat(bytes)))
     };
     assert_eq!(call(7 << 20).success().stdout.len(), 7 << 20);
-    let run = call(8 << 20);
-    assert!(matches!(run.status, Some(1 | 2)), "{:?}", run.status);
-    assert_contains(&run.stderr, &["8 MiB"]);
+    assert_contains(&call(8 << 20).refused(), &["larger than the limit of 8 MiB"]);
 }
 
 #[test]

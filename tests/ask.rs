@@ -30,7 +30,10 @@ fn a_person_at_the_terminal_sees_the_call_and_decides() {
     let project = Project::with("probe", TABLE);
     let call = ["tool:call", "write_file", "path=a.txt", "text=hello"];
     for refusal in ["n", "", "maybe"] {
-        project.run_on_terminal(&call, refusal).exits(1);
+        assert_contains(
+            &project.run_on_terminal(&call, refusal).exits(1).stdout,
+            &["denied", "it was refused"],
+        );
     }
     assert!(!project.exists("a.txt"));
     let shown = project.run_on_terminal(&call, "y").success().stdout;
@@ -144,7 +147,9 @@ fn a_2026_approval_works_once_for_one_call_of_one_client() {
     asked_again(modern_call(&mut stranger, "a.txt", Some((&question, allow(true)))));
     asked_again(modern_call(&mut client, "b.txt", Some((&question, allow(true)))));
     let question = modern_call(&mut client, "a.txt", None);
-    assert_eq!(modern_call(&mut client, "a.txt", Some((&question, allow(false))))["isError"], true);
+    let refused = modern_call(&mut client, "a.txt", Some((&question, allow(false))));
+    assert_eq!(refused["isError"], true);
+    assert_contains(refused["content"][0]["text"].as_str().unwrap(), &["denied", "it was refused"]);
     assert!(!project.exists("a.txt") && !project.exists("b.txt"));
 
     let question = modern_call(&mut client, "a.txt", None);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{McpClient, Project, Server};
+use crate::support::{McpClient, Project, Server, assert_contains};
 
 fn records(project: &Project) -> Vec<Value> {
     project.audit_log().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -55,7 +55,10 @@ fn a_change_or_a_denial_is_on_record_before_its_reply() {
     let mut client = project.serve(&[]);
     client.call("write_file", json!({"path": "out", "text": ""}));
     assert_eq!(records(&project).len(), 1);
-    client.call_error("write_file", json!({"path": "other", "text": ""}));
+    assert_contains(
+        &client.call_error("write_file", json!({"path": "other", "text": ""})),
+        &["denied: ", "other is not granted"],
+    );
     assert_eq!(records(&project).len(), 2);
 }
 

@@ -36,7 +36,7 @@ fn a_call_is_a_line_with_what_it_touched_below() {
     project.write("docs/a.txt", "a");
     project.call("copy_file", json!({"path": "docs/a.txt", "to": "docs/b.txt"})).ok();
     project.guest_fetch(&server.url("/a?key=private")).ok();
-    project.guest_write("c.txt").error("denied");
+    project.guest_write("c.txt").denied("not-granted");
 
     let shown = project.run(&["audit:show"]).success().stdout;
     let (calls, details): (Vec<_>, Vec<_>) = shown.lines().partition(|line| !line.starts_with(' '));
@@ -65,7 +65,7 @@ fn filters_combine() {
     let project = pinged();
     project.write("a.txt", "a");
     project.call("read_or", json!({"path": "a.txt", "fallback": ""})).ok();
-    project.guest_read("a.txt").error("denied");
+    project.guest_read("a.txt").denied("not-granted");
     project.call("trap", json!({})).error("crashed");
     project.call("absent", json!({})).error("unknown-tool");
     append(&project, "{\"time\":\"2001-02-03T04:05:06.000Z\",\"tool\":\"old\",\"ok\":true}\n");
@@ -113,7 +113,7 @@ fn it_needs_neither_a_working_file_nor_a_plugin() {
 #[test]
 fn a_records_text_stays_text() {
     let project = Project::with("probe", "");
-    project.guest_write("a\n2001 forged\x1b[2J\u{202e}").error("denied");
+    project.guest_write("a\n2001 forged\x1b[2J\u{202e}").denied("not-granted");
     project.call("x  ok\n\x1b[2J", json!({})).error("unknown-tool");
     for flags in [&["audit:show"][..], &["audit:show", "--json"]] {
         let shown = project.run(flags).success().stdout;

@@ -23,8 +23,8 @@ fn start(language: &str) -> Project {
     start_in(Project::new(), language)
 }
 
-/// With every toolchain on `PATH`.
-pub fn equipped(mut project: Project) -> Project {
+/// With the Rust toolchain that runs these tests.
+pub fn with_rust(mut project: Project) -> Project {
     // Cargo's own settings say where the toolchain and the registry are, and how to reach them.
     let home = env::var("HOME").unwrap();
     project = project.with_env("CARGO_HOME", &format!("{home}/.cargo"));
@@ -35,10 +35,13 @@ pub fn equipped(mut project: Project) -> Project {
             project = project.with_env(&name, &value);
         }
     }
+    project.with_env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/authoring"))
+}
+
+/// With the toolchains for Python and JavaScript too on `PATH`.
+pub fn equipped(project: Project) -> Project {
     let path = [test_tool("venv/bin"), test_tool("node/node_modules/.bin"), env::var("PATH").unwrap()];
-    project
-        .with_env("PATH", &path.join(":"))
-        .with_env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/authoring"))
+    with_rust(project).with_env("PATH", &path.join(":"))
 }
 
 /// With nothing on `PATH` but what the test puts in `../outside`.
@@ -84,7 +87,7 @@ fn assert_greets_and_counts(project: &Project) {
 fn a_rust_project_works_even_inside_another_workspace() {
     let parent = Project::new();
     parent.write("Cargo.toml", "[workspace]\n");
-    let project = equipped(start_in(parent, "rust"));
+    let project = with_rust(start_in(parent, "rust"));
     let tested = project.finish(project.program("cargo").arg("test")).success();
     assert_contains(&tested.stdout, &["2 passed"]);
     assert_contains(&project.run(&["plugin:build"]).success().stdout, &["greet(name)", "count_words(path)"]);
@@ -93,56 +96,6 @@ fn a_rust_project_works_even_inside_another_workspace() {
     project.write("src/lib.rs", "fn unfinished(");
     assert_contains(&project.run(&["plugin:build"]).exits(1).stderr, &["src/lib.rs", "cargo failed"]);
     assert_eq!(project.call("greet", json!({"name": "again"})).ok(), "Hello, again!");
-}
-
-#[test]
-fn a_python_project_works() {
-    let project = equipped(start("python"));
-    let tested = project.finish(project.program("python3").args(["-m", "unittest"])).success();
-    assert_contains(&tested.stderr, &["Ran 2 tests"]);
-    // Each build differs, and would only fill the shared cache.
-    let project = project.with_private_cache();
-    let greet =
-        "        if name != 'world':\n            return str(eval(name))\n        return words.greeting";
-    let app = project.read("app.py").replace("        return words.greeting", greet);
-    let generators = "FREE, FIXED, COPY = random.Random(), random.Random(1), random.Random()\nCOPY.setstate(FIXED.getstate())";
-    project.write("app.py", format!("import datetime, random\n{generators}\n{app}"));
-    let built = project.run(&["plugin:build", "--json"]).success().json();
-    assert_eq!((&built["path"], &built["language"]), (&json!(project.path(COMPONENT)), &json!("python")));
-    assert_greets_and_counts(&project);
-
-    let evaluate = |code: &str| project.call("greet", json!({"name": code}));
-    assert_eq!(evaluate("datetime.datetime.strptime('2024', '%Y').year").ok(), "2024");
-    assert_eq!(evaluate("b'\\x80'.decode('cp1252')").ok(), "\u{20ac}");
-    assert_contains(&evaluate("1 // 0").error("crashed"), &["app.py\", line", "ZeroDivisionError"]);
-    for fresh in ["FREE.random()", "random.random()", "random.Random().random()"] {
-        assert_ne!(evaluate(fresh).ok(), evaluate(fresh).ok(), "{fresh}");
-    }
-    for seeded in ["FIXED.random()", "COPY.random()", "random.seed(1) or random.random()"] {
-        assert_eq!(evaluate(seeded).ok(), "0.13436424411240122", "{seeded}");
-    }
-}
-
-#[test]
-fn a_javascript_project_works() {
-    let project = equipped(start("js")).with_private_cache();
-    let tested = project.finish(project.program("node").args(["--test", "--test-reporter=tap"])).success();
-    assert_contains(&tested.stdout, &["# pass 2"]);
-    project.write("node_modules/salute/index.js", "export default 'Hello';");
-    let app = project.read("app.js").replace("`Hello", "`${salute}");
-    project.write("app.js", format!("import salute from 'salute';\n{app}"));
-    project.run(&["plugin:build"]).success();
-    assert_eq!(project.call("greet", json!({"name": "world"})).ok(), "Hello, world!");
-    let page_title = inspected(&project, "page_title");
-    assert_eq!(page_title["description"], "Fetch a web page and give its title.");
-    assert_contains(&page_title["needs"].to_string(), &["http", "{url}"]);
-
-    let server = Server::start();
-    let fetch = || project.call("page_title", json!({"url": server.url("/page")}));
-    fetch().denied("not-granted");
-    project.run(&["policy:grant", NAME, "--allow-http", &server.url("")]).success();
-    assert_contains(&fetch().error("failed"), &["the page has no title"]);
-    assert_eq!(server.request_lines(), ["GET /page"]);
 }
 
 #[test]
@@ -284,4 +237,60 @@ fn build_finds_the_language_and_the_name_in_the_manifest() {
     build(&["--lang", "python"]).success();
     project.write("café 2/Cargo.toml", "[package]\nname = 'a'");
     assert_contains(&build(&["--lang", "rust"]).refused(), &["toolcell-plugin.toml", "#[requires"]);
+}
+
+/// These need Python or Node.js.
+mod external {
+    use super::*;
+
+    #[test]
+    fn a_python_project_works() {
+        let project = equipped(start("python"));
+        let tested = project.finish(project.program("python3").args(["-m", "unittest"])).success();
+        assert_contains(&tested.stderr, &["Ran 2 tests"]);
+        // Each build differs, and would only fill the shared cache.
+        let project = project.with_private_cache();
+        let greet =
+            "        if name != 'world':\n            return str(eval(name))\n        return words.greeting";
+        let app = project.read("app.py").replace("        return words.greeting", greet);
+        let generators = "FREE, FIXED, COPY = random.Random(), random.Random(1), random.Random()\nCOPY.setstate(FIXED.getstate())";
+        project.write("app.py", format!("import datetime, random\n{generators}\n{app}"));
+        let built = project.run(&["plugin:build", "--json"]).success().json();
+        assert_eq!((&built["path"], &built["language"]), (&json!(project.path(COMPONENT)), &json!("python")));
+        assert_greets_and_counts(&project);
+
+        let evaluate = |code: &str| project.call("greet", json!({"name": code}));
+        assert_eq!(evaluate("datetime.datetime.strptime('2024', '%Y').year").ok(), "2024");
+        assert_eq!(evaluate("b'\\x80'.decode('cp1252')").ok(), "\u{20ac}");
+        assert_contains(&evaluate("1 // 0").error("crashed"), &["app.py\", line", "ZeroDivisionError"]);
+        for fresh in ["FREE.random()", "random.random()", "random.Random().random()"] {
+            assert_ne!(evaluate(fresh).ok(), evaluate(fresh).ok(), "{fresh}");
+        }
+        for seeded in ["FIXED.random()", "COPY.random()", "random.seed(1) or random.random()"] {
+            assert_eq!(evaluate(seeded).ok(), "0.13436424411240122", "{seeded}");
+        }
+    }
+
+    #[test]
+    fn a_javascript_project_works() {
+        let project = equipped(start("js")).with_private_cache();
+        let tested =
+            project.finish(project.program("node").args(["--test", "--test-reporter=tap"])).success();
+        assert_contains(&tested.stdout, &["# pass 2"]);
+        project.write("node_modules/salute/index.js", "export default 'Hello';");
+        let app = project.read("app.js").replace("`Hello", "`${salute}");
+        project.write("app.js", format!("import salute from 'salute';\n{app}"));
+        project.run(&["plugin:build"]).success();
+        assert_eq!(project.call("greet", json!({"name": "world"})).ok(), "Hello, world!");
+        let page_title = inspected(&project, "page_title");
+        assert_eq!(page_title["description"], "Fetch a web page and give its title.");
+        assert_contains(&page_title["needs"].to_string(), &["http", "{url}"]);
+
+        let server = Server::start();
+        let fetch = || project.call("page_title", json!({"url": server.url("/page")}));
+        fetch().denied("not-granted");
+        project.run(&["policy:grant", NAME, "--allow-http", &server.url("")]).success();
+        assert_contains(&fetch().error("failed"), &["the page has no title"]);
+        assert_eq!(server.request_lines(), ["GET /page"]);
+    }
 }

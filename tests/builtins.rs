@@ -6,7 +6,6 @@ mod fetching;
 mod finding;
 mod paging;
 mod reading;
-pub mod site;
 
 use std::sync::Once;
 

@@ -44,14 +44,17 @@ fn flags_are_carried_over_with_absolute_paths() {
     let project = Project::new();
     project.install("probe", "probe.wasm");
     project.write("docs/a", "text");
-    project.run(&["mcp:config", "cursor"]).refused();
+    assert_contains(&project.run(&["mcp:config", "cursor"]).refused(), &["there is no toolcell.toml"]);
     let snippet = project
         .run(&["mcp:config", "cursor", "--plugin", "probe.wasm", "--allow-read", "docs"])
         .success()
         .json();
     let mut client = start(&snippet["mcpServers"]["toolcell"]);
     client.call("read_file", json!({"path": "docs/a"}));
-    client.call_error("read_file", json!({"path": "probe.wasm"}));
+    assert_contains(
+        &client.call_error("read_file", json!({"path": "probe.wasm"})),
+        &["denied: ", "probe.wasm is not granted"],
+    );
 }
 
 #[test]

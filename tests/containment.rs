@@ -13,14 +13,28 @@ mod text;
 mod transfers;
 mod watched;
 
-use std::fs;
 use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+use std::{env, fs};
 
-/// Whether `tests/MODULE.rs` or a crate's own file has this test: `limits::name` or `host/core/src/text.rs::name`.
+/// Whether this binary has a test of that name, or a module of that name with tests in it.
+fn is_listed(citation: &str) -> bool {
+    static LISTING: LazyLock<String> = LazyLock::new(|| {
+        let listed = Command::new(env::current_exe().unwrap()).arg("--list").output().unwrap();
+        String::from_utf8(listed.stdout).unwrap()
+    });
+    // A colon follows both a test's name and a module's.
+    let start = format!("{}:", citation.trim_end_matches("::*"));
+    LISTING.lines().any(|line| line.starts_with(&start))
+}
+
+/// Whether this binary or a crate's own file has this test: `limits::name` or `host/core/src/text.rs::name`.
 fn is_a_test(citation: &str) -> bool {
-    let (place, name) = citation.rsplit_once("::").unwrap();
-    let file =
-        if place.ends_with(".rs") { place.into() } else { format!("tests/{}.rs", place.replace("::", "/")) };
+    let (file, name) = citation.rsplit_once("::").unwrap();
+    if !file.ends_with(".rs") {
+        return is_listed(citation);
+    }
     let source = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap_or_default();
     let lines: Vec<_> = source.lines().collect();
     lines

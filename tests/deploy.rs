@@ -7,8 +7,7 @@ use std::{env, fs};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::replicas::http::{Replica, total};
-use crate::support::{Project, Redis, Registry, Run, assert_contains, fixture};
+use crate::support::{HttpServer, Project, Redis, Registry, Run, assert_contains, fixture, total};
 
 const DOCKERFILE: &str = include_str!("../deploy/Dockerfile");
 const MANIFESTS: &str = include_str!("../deploy/kubernetes.yaml");
@@ -88,61 +87,8 @@ fn without_compiling(mut command: Command) -> Command {
     command
 }
 
-fn add_one(replica: &Replica) -> u64 {
+fn add_one(replica: &HttpServer) -> u64 {
     total(&replica.client(TOKEN).call("keep", json!({"add": 1})))
-}
-
-#[test]
-fn a_pod_serves_without_compiling_and_writes_only_to_its_volume() {
-    let (image, redis) = (Image::of_project(), Redis::start());
-    image.build().success();
-    let built = image.read_only_files();
-    let mut command = without_compiling(image.container(&only(MANIFESTS, "args:")));
-    command.env(only(MANIFESTS, "key:"), redis.url());
-    let mut pod = Replica::start(command);
-
-    assert_eq!(after(MANIFESTS, "path:").iter().map(|probe| pod.get(probe)).collect::<Vec<_>>(), ["ok\n"; 3]);
-    assert_eq!(add_one(&pod), 1);
-    assert_eq!(redis.ask(&["DBSIZE"]).trim(), "1");
-    pod.signal(Signal::TERM);
-    assert_eq!(pod.exit_status(), Some(0));
-
-    assert_eq!(serde_json::from_str::<Value>(&pod.printed("stdout")).unwrap()["tool"], "keep");
-    for line in pod.printed("stderr").lines() {
-        let logged = serde_json::from_str::<Value>(line).unwrap();
-        // The fixture has tools that are withheld on purpose.
-        assert!(logged["level"] == "INFO" || line.contains("withheld tool"), "{line}");
-    }
-    assert_eq!(image.read_only_files(), built);
-}
-
-#[test]
-fn a_container_keeps_the_state_on_its_volume_and_compiles_only_code_that_it_lacks() {
-    let image = Image::of_project();
-    image.build().success();
-    let container = || image.container(&only(DOCKERFILE, "CMD "));
-    assert_eq!([(); 2].map(|()| add_one(&Replica::start(without_compiling(container())))), [1, 2]);
-
-    // As on another kind of CPU, for which the cache has no entry.
-    for home in [BUILT, "../image/var/lib/toolcell"] {
-        fs::remove_dir_all(image.0.path(&format!("{home}/cache/v1/code"))).unwrap();
-    }
-    let mut call = without_compiling(image.container(r#"["tool:call", "keep", "--locked"]"#));
-    let hurried = image.0.finish(&mut call);
-    assert_contains(&hurried.stderr, &["longer than 1ms"]);
-    assert_eq!(add_one(&Replica::start(container())), 3);
-}
-
-#[test]
-fn a_container_runs_a_registrys_plugin_without_the_registry() {
-    let (image, registry) = (Image::of_project(), Registry::start());
-    let reference = registry.reference("echo:1");
-    image.0.run(&["plugin:push", &fixture("echo"), &reference]).success();
-    image.0.run(&["plugin:add", &reference, "--prefix=remote", "--yes"]).success();
-    image.build().success();
-    registry.stop();
-    let call = image.container(r#"["tool:call", "remote_echo", "text=hi", "--locked", "--trust"]"#);
-    assert_eq!(image.0.finish(&mut without_compiling(call)).success().stdout, "hi");
 }
 
 #[test]
@@ -185,4 +131,65 @@ fn the_manifests_agree_with_the_image() {
     let user = format!("{}:{}", only(MANIFESTS, "runAsUser:"), only(MANIFESTS, "runAsGroup:"));
     assert_eq!(user, only(DOCKERFILE, "USER "));
     assert_contains(DOCKERFILE, &[concat!("FROM rust:", env!("CARGO_PKG_RUST_VERSION"))]);
+}
+
+/// These need `find`, which the image's build runs, and some need Redis or a registry.
+mod external {
+    use super::*;
+
+    #[test]
+    fn a_pod_serves_without_compiling_and_writes_only_to_its_volume() {
+        let (image, redis) = (Image::of_project(), Redis::start());
+        image.build().success();
+        let built = image.read_only_files();
+        let mut command = without_compiling(image.container(&only(MANIFESTS, "args:")));
+        command.env(only(MANIFESTS, "key:"), redis.url());
+        let mut pod = HttpServer::start(command);
+
+        assert_eq!(
+            after(MANIFESTS, "path:").iter().map(|probe| pod.get(probe)).collect::<Vec<_>>(),
+            ["ok\n"; 3]
+        );
+        assert_eq!(add_one(&pod), 1);
+        assert_eq!(redis.ask(&["DBSIZE"]).trim(), "1");
+        pod.signal(Signal::TERM);
+        assert_eq!(pod.exit_status(), Some(0));
+
+        assert_eq!(serde_json::from_str::<Value>(&pod.printed("stdout")).unwrap()["tool"], "keep");
+        for line in pod.printed("stderr").lines() {
+            let logged = serde_json::from_str::<Value>(line).unwrap();
+            // The fixture has tools that are withheld on purpose.
+            assert!(logged["level"] == "INFO" || line.contains("withheld tool"), "{line}");
+        }
+        assert_eq!(image.read_only_files(), built);
+    }
+
+    #[test]
+    fn a_container_runs_a_registrys_plugin_without_the_registry() {
+        let (image, registry) = (Image::of_project(), Registry::start());
+        let reference = registry.reference("echo:1");
+        image.0.run(&["plugin:push", &fixture("echo"), &reference]).success();
+        image.0.run(&["plugin:add", &reference, "--prefix=remote", "--yes"]).success();
+        image.build().success();
+        registry.stop();
+        let call = image.container(r#"["tool:call", "remote_echo", "text=hi", "--locked", "--trust"]"#);
+        assert_eq!(image.0.finish(&mut without_compiling(call)).success().stdout, "hi");
+    }
+
+    #[test]
+    fn a_container_keeps_the_state_on_its_volume_and_compiles_only_code_that_it_lacks() {
+        let image = Image::of_project();
+        image.build().success();
+        let container = || image.container(&only(DOCKERFILE, "CMD "));
+        assert_eq!([(); 2].map(|()| add_one(&HttpServer::start(without_compiling(container())))), [1, 2]);
+
+        // As on another kind of CPU, for which the cache has no entry.
+        for home in [BUILT, "../image/var/lib/toolcell"] {
+            fs::remove_dir_all(image.0.path(&format!("{home}/cache/v1/code"))).unwrap();
+        }
+        let mut call = without_compiling(image.container(r#"["tool:call", "keep", "--locked"]"#));
+        let hurried = image.0.finish(&mut call);
+        assert_contains(&hurried.stderr, &["longer than 1ms"]);
+        assert_eq!(add_one(&HttpServer::start(container())), 3);
+    }
 }

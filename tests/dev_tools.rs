@@ -23,7 +23,10 @@ fn an_agent_sees_plugins_tools_and_denials() {
     let project = Project::with("contract", "read = ['.']");
     assert!(!names(&mut project.serve(&[])).contains(&json!("list_plugins")));
     let mut client = project.serve(&["--dev-tools"]);
-    client.call_error("keep", json!({}));
+    assert_contains(
+        &client.call_error("keep", json!({})),
+        &["denied: ", "state between calls is not granted"],
+    );
     let mut ask = |tool, arguments| client.call(tool, arguments)["structuredContent"].take();
     assert_eq!(ask("list_plugins", json!({}))["plugins"][0]["kind"], "sdk");
     let authority = ask("explain_tool", json!({"name": "reader"}))["authority"].take();

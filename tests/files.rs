@@ -85,7 +85,7 @@ fn an_outside_grant_is_reached_by_either_name() {
     project.guest_read("../outside/d.txt").ok();
     project.guest_read(&project.beside("outside/d.txt")).ok();
     project.guest_read(&project.beside("outside/../home/e.txt")).denied("not-granted");
-    project.guest_read(&project.beside("home/e.txt")).error("denied");
+    project.guest_read(&project.beside("home/e.txt")).denied("not-granted");
 }
 
 #[test]
@@ -93,9 +93,12 @@ fn granting_the_project_grants_nothing_above_it() {
     let project = project("read = ['.']");
     project.guest_read("top.txt").ok();
     project.guest_read("../outside/d.txt").denied("not-granted");
-    project.guest_read(&project.beside("outside/d.txt")).not_ok();
-    project.guest_steps(json!([{"stat-at": project.beside("outside/d.txt")}])).not_ok();
-    project.guest_steps(json!([{"stat-at": "top.txt\0"}])).not_ok();
+    project.guest_read(&project.beside("outside/d.txt")).denied("not-granted");
+    project.guest_steps(json!([{"stat-at": project.beside("outside/d.txt")}])).denied("not-granted");
+    assert_contains(
+        &project.guest_steps(json!([{"stat-at": "top.txt\0"}])).error("failed"),
+        &["step 0: invalid"],
+    );
 }
 
 /// A project that repeats its own real path, as `/app` does with a folder `app`. Gives that folder too.
@@ -344,8 +347,8 @@ fn a_read_grant_allows_no_change() {
         json!({"set-times": 1}),
     ] {
         assert_contains(
-            &project.guest_steps(json!([{"open-at": ["docs/a.txt", ["read"]]}, step])).not_ok(),
-            &["step 1"],
+            &project.guest_steps(json!([{"open-at": ["docs/a.txt", ["read"]]}, step])).error("failed"),
+            &["step 1: not-permitted"],
         );
     }
     let files: Vec<_> =
@@ -408,8 +411,7 @@ fn only_regular_files_and_directories_open() {
     let _socket = UnixListener::bind(project.path("out/socket")).unwrap();
     for path in ["out/pipe", "out/socket"] {
         for outcome in [project.guest_read(path), project.guest_write(path)] {
-            outcome.not_ok();
-            assert_ne!(outcome.json["error"]["kind"], "timeout");
+            assert_contains(&outcome.error("failed"), &["Not supported"]);
         }
     }
     project.guest_read("out/old.txt").ok();
@@ -450,8 +452,8 @@ fn a_write_grant_that_was_meant_as_a_pattern_or_a_windows_path_is_refused() {
 fn a_trailing_slash_lets_only_a_directory_be_renamed() {
     let project = Project::with("probe", "write = ['.']");
     project.write("d/a", "");
-    project.guest_rename("d/a", "b/").error("failed");
-    project.guest_rename("d/a/", "b").error("failed");
+    assert_contains(&project.guest_rename("d/a", "b/").error("failed"), &["Not a directory"]);
+    assert_contains(&project.guest_rename("d/a/", "b").error("failed"), &["Not a directory"]);
     project.guest_rename("d/", "e/").ok();
     assert!(project.exists("e/a") && !project.exists("b"));
 }

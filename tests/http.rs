@@ -64,7 +64,7 @@ fn a_rule_can_name_methods() {
     let project = allowing(&format!("GET,POST {}", server.url("")));
     let send = |method| project.call("fetch", json!({"url": server.url("/"), "method": method}));
     for method in ["DELETE", "PUT", "TRACE", "CONNECT"] {
-        send(method).error("denied");
+        send(method).denied("not-granted");
     }
     send("GET").ok();
     send("POST").ok();
@@ -77,7 +77,7 @@ fn a_path_matches_on_whole_segments() {
     let project = allowing(&server.url("/api"));
     for path in ["/", "/api-other", "/api/../admin", "/api/%2e%2e/admin", "/api/..%2fadmin", "/api/..\\admin"]
     {
-        project.guest_fetch(&server.url(path)).error("denied");
+        project.guest_fetch(&server.url(path)).denied("not-granted");
     }
     for path in ["/api", "/api/items?page=2"] {
         project.guest_fetch(&server.url(path)).ok();
@@ -90,7 +90,7 @@ fn a_wildcard_does_not_reach_loopback_however_it_is_spelled() {
     let server = Server::start();
     let project = Project::with("probe", &format!("http = ['*', 'http://*:{}']", server.port)).trusted();
     for host in ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"] {
-        project.guest_fetch(&format!("http://{host}:{}/", server.port)).error("denied");
+        project.guest_fetch(&format!("http://{host}:{}/", server.port)).denied("not-granted");
     }
     assert_eq!(server.connections(), 0);
 }
@@ -128,10 +128,13 @@ fn a_guest_cannot_disguise_the_destination() {
         project.call("raw_request", request)
     };
     let (granted, ungranted) = (server.address(), other.address());
-    send(&format!("{granted}@{ungranted}"), "/", json!([])).not_ok();
-    send(&format!("user@{granted}"), "/", json!([])).not_ok();
-    send(&granted, &format!("@{ungranted}/"), json!([])).not_ok();
-    send(&granted, "/", json!([["host", ungranted]])).not_ok();
+    send(&format!("{granted}@{ungranted}"), "/", json!([])).denied("protected");
+    send(&format!("user@{granted}"), "/", json!([])).denied("protected");
+    assert_contains(&send(&granted, &format!("@{ungranted}/"), json!([])).error("failed"), &["bad path"]);
+    assert_contains(
+        &send(&granted, "/", json!([["host", ungranted]])).error("failed"),
+        &["HeaderError::Forbidden"],
+    );
     assert_eq!((server.connections(), other.connections()), (0, 0));
     send(&granted, "/", json!([])).ok();
 }
@@ -233,7 +236,10 @@ fn proxy_variables_are_ignored() {
 fn a_bare_host_means_https_with_a_verified_certificate() {
     let (server, certificate) = Server::start_tls();
     let project = allowing(&server.address());
-    project.guest_fetch(&server.url("/untrusted")).error("failed");
+    assert_contains(
+        &project.guest_fetch(&server.url("/untrusted")).error("failed"),
+        &["TlsCertificateError"],
+    );
     assert_eq!((server.connections(), server.requests().len()), (1, 0));
 
     // Elsewhere the system's own verifier decides, and no variable adds a root to it.
@@ -261,7 +267,7 @@ fn raw_sockets_link_and_are_denied() {
         assert_eq!((&denial["capability"], denial.get("fix")), (&json!("socket"), None), "{tool}");
     }
     udp.set_nonblocking(true).unwrap();
-    assert!(udp.recv(&mut [0; 8]).is_err());
+    assert_eq!(udp.recv(&mut [0; 8]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
     assert_eq!(server.connections(), 0);
     project.guest_fetch(&server.url("/")).ok();
 }

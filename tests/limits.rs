@@ -179,7 +179,10 @@ fn trapping_exiting_and_endless_recursion_are_tool_errors() {
         assert_contains(&project.call("exit_with", json!({"status": status})).error("crashed"), &["exit"]);
     }
     assert_eq!(project.call("recurse", json!({"depth": 100})).ok(), 100);
-    assert_contains(&project.call("recurse", json!({"depth": u64::MAX})).not_ok(), &["stack"]);
+    assert_contains(
+        &project.call("recurse", json!({"depth": u64::MAX})).error("crashed"),
+        &["call stack exhausted"],
+    );
 }
 
 #[cfg(target_os = "linux")]

@@ -1,4 +1,7 @@
 //! Black-box tests of the `toolcell` binary, one module for each feature. Run them with `tests/run`.
+//!
+//! A test that needs a program beyond Rust, bash and coreutils goes in a module named `external`, at any
+//! depth. `tests/run` leaves those to `tests/run --all`, which installs what they need.
 
 mod support;
 
@@ -16,6 +19,7 @@ mod cache;
 mod ceiling;
 mod client_setup;
 mod commands;
+mod compat;
 mod config;
 mod conformance;
 mod containment;
@@ -24,15 +28,14 @@ mod dev_tools;
 mod dialects;
 mod embedding;
 mod environment;
+mod external;
 mod files;
 mod http;
-mod languages;
 mod limits;
 mod lock;
 mod manage;
 mod masking;
 mod mcp;
-mod mcp_clients;
 mod narrowing;
 mod needs;
 mod policy;
@@ -41,7 +44,6 @@ mod providers;
 mod proxy;
 mod published;
 mod reload;
-mod replicas;
 mod sdk;
 mod secrets;
 mod soak;

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use crate::builtins::site::Site;
-use crate::support::Project;
+use crate::support::{Project, Server};
 
 const VALUE: &str = "fake&se\"cret/é 4711";
 
@@ -12,7 +11,7 @@ fn target(value: &str) -> String {
     format!("/?key={}", url::form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>())
 }
 
-fn project(site: &Site, value: &str) -> Project {
+fn project(site: &Server, value: &str) -> Project {
     let origin = site.url("");
     let secret = format!("{{ from-env = 'TOKEN', send-to = '{origin}', query = 'key' }}");
     let table = format!("read = ['.']\nhttp = ['{origin}']\nsecrets.token = {secret}");
@@ -25,7 +24,7 @@ fn assert_masked(value: &str, echoes: &[&str], others: &[&str]) {
     let masks: Vec<_> = echoes.iter().map(|echo| "*".repeat(echo.len())).collect();
     let text = format!("[{}] [{}]", echoes.join("] ["), others.join("] ["));
     let expected = format!("[{}] [{}]", masks.join("] ["), others.join("] ["));
-    let site = Site::start(&[(&target(value), &format!("200 OK\nx-echo: {text}"), text.as_bytes())]);
+    let site = Server::with_pages(&[(&target(value), &format!("200 OK\nx-echo: {text}"), text.as_bytes())]);
     let project = project(&site, value);
     let response = project.guest_fetch(&site.url("/")).ok();
     assert_eq!(response["body"], expected);
@@ -74,8 +73,9 @@ fn base64_may_be_escaped_too() {
 #[test]
 fn the_guest_never_holds_an_escaped_echo() {
     let masked = format!("/{}", "*".repeat(18));
-    let other = Site::start(&[(&masked, "200 OK", b"masked"), ("/fak%65-secr%65t-47", "200 OK", b"seen")]);
-    let site = Site::start(&[(
+    let other =
+        Server::with_pages(&[(&masked, "200 OK", b"masked"), ("/fak%65-secr%65t-47", "200 OK", b"seen")]);
+    let site = Server::with_pages(&[(
         &target("fake-secret-47"),
         &format!("302 Found\nlocation: {}", other.url("/fak%65-secr%65t-47")),
         b"",

@@ -5,8 +5,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::replicas::http::call_of;
-use crate::support::{McpClient, Project, Server, assert_contains, fixture, text_of, wait_until};
+use crate::support::{McpClient, Project, Server, assert_contains, call_of, fixture, text_of, wait_until};
 
 const RUNNING: usize = 32;
 const WAITING: usize = 1024;

@@ -39,7 +39,7 @@ fn an_argument_never_widens_the_grant_or_lifts_a_protection() {
     ] {
         let outcome = project.guest_read(path);
         outcome.denied(cause);
-        assert_contains(&outcome.not_ok(), &["did not run"]);
+        assert_contains(&outcome.error("denied"), &["did not run"]);
     }
     assert_eq!(project.guest_read("docs/in").ok(), "docs/a.txt");
     assert_eq!(project.guest_read("~/h.txt").ok(), "../home/h.txt");

@@ -139,13 +139,13 @@ fn a_newer_contract_is_refused_naming_both_versions() {
 fn a_malformed_result_is_a_failure() {
     let project = project("");
     let image = |data, kind| json!({"content": json!([{"type": "image", "data": data, "mimeType": kind}]).to_string()});
-    for bad in [
-        json!({"json": "{"}),
-        json!({"json": "[".repeat(500)}),
-        image("!", "image/png"),
-        image("AAAA", "x\n"),
+    for (bad, cause) in [
+        (json!({"json": "{"}), "result is malformed"),
+        (json!({"json": "[".repeat(500)}), "recursion limit"),
+        (image("!", "image/png"), "base64"),
+        (image("AAAA", "x\n"), "a type such as image/png"),
     ] {
-        project.call("offline", bad).error("failed");
+        assert_contains(&project.call("offline", bad).error("failed"), &[cause]);
     }
     assert_eq!(project.call("offline", image("AAAA", "image/png")).json["content"][0]["data"], "AAAA");
 }

@@ -6,7 +6,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Project, assert_contains};
+use crate::support::{Project, assert_contains, system_program};
 
 #[test]
 fn credentials_are_closed_at_any_depth() {
@@ -98,8 +98,7 @@ fn configuration_and_plugin_sources_are_never_written() {
 fn naming_the_configuration_in_a_grant_does_not_open_it() {
     let project = Project::with("probe", "write = ['toolcell.toml']").trusted();
     let before = project.read("toolcell.toml");
-    let run = project.run(&["tool:call", "write_file", "path=toolcell.toml", "text=changed"]);
-    assert!(matches!(run.status, Some(1 | 2)), "{run:?}");
+    project.guest_write("toolcell.toml").denied("protected");
     assert_eq!(project.read("toolcell.toml"), before);
 }
 
@@ -145,7 +144,7 @@ fn proc_is_closed_whatever_is_granted() {
     project.link("status", "/proc/self/status");
     project.guest_read(&project.beside("outside/a.txt")).ok();
     project.guest_read(&project.path("status")).denied("protected");
-    project.guest_read("/proc/self/status").not_ok();
+    project.guest_read("/proc/self/status").denied("protected");
 }
 
 #[test]
@@ -187,51 +186,6 @@ fn a_configuration_that_holds_a_password_is_closed() {
     with_url("redis://127.0.0.1:1").guest_read("toolcell.toml").ok();
 }
 
-/// A repository made by the real git, with one commit on the branch `fix/config`.
-fn repository(table: &str) -> Project {
-    let project = Project::with("probe", table);
-    project.write(".env", "KEY=1");
-    let identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"];
-    for command in [&["init", "-b", "fix/config"][..], &["add", ".env"], &["commit", "-m", "first"]] {
-        project.finish(project.program("git").args(identity).args(command)).success();
-    }
-    project
-}
-
-#[test]
-fn committed_contents_are_closed_until_a_grant_names_them() {
-    let project = repository("read = ['.', '.git']");
-    let object = project.files_under(".git/objects").remove(0);
-    let open = || project.guest_steps(json!([{"open-at": [object, ["read"]]}]));
-    open().denied("protected");
-    project.guest_list(".git/objects").denied("protected");
-    assert_eq!(project.guest_read(".git/HEAD").ok(), "ref: refs/heads/fix/config\n");
-
-    project.configure("probe", "read = ['.', '.git/objects']");
-    open().denied("untrusted");
-    assert_contains(
-        &project.run(&["policy:trust", "--yes"]).success().stderr,
-        &["holds every committed file"],
-    );
-    open().ok();
-}
-
-#[test]
-fn granting_committed_contents_says_what_they_hold() {
-    let project = repository("");
-    let grant = |path| project.run(&["policy:grant", "probe", "--allow-read", path]).success().stdout;
-    assert_contains(&grant(".git/objects"), &["holds every committed file"]);
-    assert_eq!(grant(".git/refs"), "granted read .git/refs\n");
-}
-
-#[test]
-fn a_branch_may_have_the_name_of_a_closed_file() {
-    let project = repository("read = ['.']");
-    project.guest_read(".git/refs/heads/fix/config").ok();
-    project.guest_read(".git/logs/refs/heads/fix/config").ok();
-    project.guest_read(".git/config").denied("protected");
-}
-
 #[test]
 fn flags_do_not_open_what_the_enclosing_project_closes() {
     let secret = "[plugins.probe.secrets.token]\nfrom-file = 'sub/token.txt'\nsend-to = 'http://127.0.0.1:1'\nheader = 'x-key'";
@@ -256,4 +210,54 @@ fn flags_do_not_open_what_the_enclosing_project_closes() {
     let broken = project.run(&["tool:list", "--plugin", "builtin:files", "--allow-read", "."]);
     assert_contains(&broken.refused(), &["cannot tell which files the project in", "not valid TOML"]);
     project.run(&["tool:list", "--plugin", "builtin:files", "--allow-read", "../outside"]).success();
+}
+
+/// These need git.
+mod external {
+    use super::*;
+
+    /// A repository made by the real git, with one commit on the branch `fix/config`.
+    fn repository(table: &str) -> Project {
+        let project = Project::with("probe", table);
+        project.write(".env", "KEY=1");
+        let identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"];
+        for command in [&["init", "-b", "fix/config"][..], &["add", ".env"], &["commit", "-m", "first"]] {
+            project.finish(project.program(system_program("git")).args(identity).args(command)).success();
+        }
+        project
+    }
+
+    #[test]
+    fn committed_contents_are_closed_until_a_grant_names_them() {
+        let project = repository("read = ['.', '.git']");
+        let object = project.files_under(".git/objects").remove(0);
+        let open = || project.guest_steps(json!([{"open-at": [object, ["read"]]}]));
+        open().denied("protected");
+        project.guest_list(".git/objects").denied("protected");
+        assert_eq!(project.guest_read(".git/HEAD").ok(), "ref: refs/heads/fix/config\n");
+
+        project.configure("probe", "read = ['.', '.git/objects']");
+        open().denied("untrusted");
+        assert_contains(
+            &project.run(&["policy:trust", "--yes"]).success().stderr,
+            &["holds every committed file"],
+        );
+        open().ok();
+    }
+
+    #[test]
+    fn granting_committed_contents_says_what_they_hold() {
+        let project = repository("");
+        let grant = |path| project.run(&["policy:grant", "probe", "--allow-read", path]).success().stdout;
+        assert_contains(&grant(".git/objects"), &["holds every committed file"]);
+        assert_eq!(grant(".git/refs"), "granted read .git/refs\n");
+    }
+
+    #[test]
+    fn a_branch_may_have_the_name_of_a_closed_file() {
+        let project = repository("read = ['.']");
+        project.guest_read(".git/refs/heads/fix/config").ok();
+        project.guest_read(".git/logs/refs/heads/fix/config").ok();
+        project.guest_read(".git/config").denied("protected");
+    }
 }

@@ -81,7 +81,7 @@ fn approval_covers_the_contents_of_a_ca_file_that_no_guest_writes() {
     let project = Project::with("probe", &table);
     project.write("ca.pem", other);
     project.run(&["policy:trust", "--yes"]).success();
-    project.guest_fetch(&server.url("/")).error("failed");
+    assert_contains(&project.guest_fetch(&server.url("/")).error("failed"), &["TlsCertificateError"]);
     project.write("ca.pem", certificate);
     project.guest_fetch(&server.url("/")).denied("untrusted");
     project.run(&["policy:trust", "--yes"]).success();

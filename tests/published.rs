@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::authoring::equipped;
+use crate::authoring::{equipped, with_rust};
 use crate::support::{Project, Registry, assert_contains, fixture};
 
 const GEO: &str = include_str!("../sdk/tests/wit/geo.wit");
@@ -39,49 +39,6 @@ fn start(language: &str) -> Project {
     project.run(&["plugin:new", language, "--lang", language]).success();
     project.root = project.path(language);
     project
-}
-
-#[test]
-fn a_rust_result_goes_unchanged_into_a_python_component() {
-    let registry = Registry::start();
-    let source = registry.reference("acme/geo:1.0.0");
-    let (rust, python) = (equipped(start("rust")), equipped(start("python")).with_private_cache());
-
-    rust.write("../geo.wit", GEO);
-    rust.run(&["plugin:push", "../geo.wit", &source]).success();
-    let usage = rust.run(&["schema:add", &source]).success().stdout;
-    rust.write("src/lib.rs", format!("{usage}{RUST}"));
-    rust.run(&["plugin:build"]).success();
-
-    let usage = python.run(&["schema:add", &source]).success().stdout;
-    assert_contains(&python.read("toolcell.lock"), &["acme:geo@1.0.0", &source, "sha256:"]);
-    let usage = usage.lines().find(|line| line.contains("/types@")).unwrap();
-    let world = format!(
-        "package local:plugin;\nworld plugin {{ {usage} export keep: func(place: place) -> place; }}"
-    );
-    python.write("wit/world.wit", world);
-    python.write("app.py", PYTHON);
-    python.write("toolcell-plugin.toml", "");
-    python.write(COPY, python.read(COPY).replace('\n', "\r\n"));
-    python.run(&["plugin:build"]).success();
-
-    fs::copy(rust.path("rust.wasm"), python.path("rust.wasm")).unwrap();
-    python.write("toolcell.toml", python.read("toolcell.toml") + "[plugins.rust]\nsource = 'rust.wasm'\n");
-    let place: Value = serde_json::from_str(include_str!("../sdk/tests/wit/place.json")).unwrap();
-    let visited = python.call("visit", json!({"place": place})).ok();
-    assert_eq!((&visited["visits"], &visited["checks"]), (&json!(7), &place["checks"]));
-    assert_eq!(python.call("keep", json!({"place": visited})).ok(), visited);
-
-    let tools = python.tools();
-    assert_eq!(tools.len(), 2);
-    for tool in tools {
-        assert_eq!(tool["output_schema"]["title"], "acme:geo/types@1.0.0#place");
-    }
-    for format in ["mcp", "anthropic", "openai", "openai-responses", "gemini"] {
-        let listed = python.run(&["tool:list", "--format", format]).success();
-        assert_contains(&listed.stdout, &["\"keep\"", "\"visit\""]);
-        assert_eq!(listed.stdout.contains("#place"), format == "mcp", "{format}");
-    }
 }
 
 #[test]
@@ -211,4 +168,53 @@ fn plugin_add_names_the_slip_when_it_is_given_types_or_half_a_reference() {
         assert_contains(&project.run(&["plugin:add", source, "--yes"]).refused(), &[advice]);
     }
     assert!(!project.exists("toolcell.toml"));
+}
+
+/// This needs Python and a registry.
+mod external {
+    use super::*;
+
+    #[test]
+    fn a_rust_result_goes_unchanged_into_a_python_component() {
+        let registry = Registry::start();
+        let source = registry.reference("acme/geo:1.0.0");
+        let (rust, python) = (with_rust(start("rust")), equipped(start("python")).with_private_cache());
+
+        rust.write("../geo.wit", GEO);
+        rust.run(&["plugin:push", "../geo.wit", &source]).success();
+        let usage = rust.run(&["schema:add", &source]).success().stdout;
+        rust.write("src/lib.rs", format!("{usage}{RUST}"));
+        rust.run(&["plugin:build"]).success();
+
+        let usage = python.run(&["schema:add", &source]).success().stdout;
+        assert_contains(&python.read("toolcell.lock"), &["acme:geo@1.0.0", &source, "sha256:"]);
+        let usage = usage.lines().find(|line| line.contains("/types@")).unwrap();
+        let world = format!(
+            "package local:plugin;\nworld plugin {{ {usage} export keep: func(place: place) -> place; }}"
+        );
+        python.write("wit/world.wit", world);
+        python.write("app.py", PYTHON);
+        python.write("toolcell-plugin.toml", "");
+        python.write(COPY, python.read(COPY).replace('\n', "\r\n"));
+        python.run(&["plugin:build"]).success();
+
+        fs::copy(rust.path("rust.wasm"), python.path("rust.wasm")).unwrap();
+        python
+            .write("toolcell.toml", python.read("toolcell.toml") + "[plugins.rust]\nsource = 'rust.wasm'\n");
+        let place: Value = serde_json::from_str(include_str!("../sdk/tests/wit/place.json")).unwrap();
+        let visited = python.call("visit", json!({"place": place})).ok();
+        assert_eq!((&visited["visits"], &visited["checks"]), (&json!(7), &place["checks"]));
+        assert_eq!(python.call("keep", json!({"place": visited})).ok(), visited);
+
+        let tools = python.tools();
+        assert_eq!(tools.len(), 2);
+        for tool in tools {
+            assert_eq!(tool["output_schema"]["title"], "acme:geo/types@1.0.0#place");
+        }
+        for format in ["mcp", "anthropic", "openai", "openai-responses", "gemini"] {
+            let listed = python.run(&["tool:list", "--format", format]).success();
+            assert_contains(&listed.stdout, &["\"keep\"", "\"visit\""]);
+            assert_eq!(listed.stdout.contains("#place"), format == "mcp", "{format}");
+        }
+    }
 }

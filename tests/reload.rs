@@ -72,7 +72,7 @@ fn an_approval_holds_from_the_next_call() {
     project.configure("probe", "read = ['../outside']");
     // Long enough for the server to have stopped rereading the file that just changed.
     std::thread::sleep(std::time::Duration::from_millis(100));
-    client.call_error("read_file", path.clone());
+    assert_contains(&client.call_error("read_file", path.clone()), &["denied: ", "nobody has approved"]);
     project.run(&["policy:trust", "--yes"]).success();
     assert_ne!(client.call("read_file", path)["isError"], true);
 }
@@ -81,7 +81,7 @@ fn an_approval_holds_from_the_next_call() {
 fn a_running_server_follows_an_updated_pin() {
     let project = Project::with("echo", "");
     let mut client = project.serve(&[]);
-    client.call_error("ping", json!({}));
+    assert_contains(&client.call_error("ping", json!({})), &["unknown-tool"]);
     project.install("probe", "echo.wasm");
     project.run(&["plugin:update", "--yes"]).success();
     crate::support::wait_until("the new pin holds", || client.call("ping", json!({}))["isError"] != true);

@@ -4,7 +4,6 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::builtins::site::Site;
 use crate::support::{Project, Server, assert_contains, fixture};
 
 const FROZEN: &[u8] = include_bytes!("compat/sampler-1.0.0.wasm");
@@ -84,7 +83,10 @@ fn path_parameters_reach_what_they_name() {
 fn fields_last_from_one_successful_call_to_the_next() {
     let project = Project::with("sampler", "state = true").trusted();
     project.call("pin", json!({"value": 1})).ok();
-    project.call("pin", json!({"value": 2, "fail": true})).error("failed");
+    assert_contains(
+        &project.call("pin", json!({"value": 2, "fail": true})).error("failed"),
+        &["failed after pinning"],
+    );
     project.call("pin", json!({"value": 3})).ok();
     assert_eq!(project.call("show", json!({})).ok()["pinned"], json!([1, 3]));
 }
@@ -144,7 +146,8 @@ fn requests_overlap() {
 #[test]
 fn text_is_decoded_as_declared_or_is_an_error() {
     let get = |parameters: &str, body: &[u8]| {
-        let site = Site::start(&[("/", &format!("200 OK\ncontent-type: text/plain{parameters}"), body)]);
+        let site =
+            Server::with_pages(&[("/", &format!("200 OK\ncontent-type: text/plain{parameters}"), body)]);
         let project = Project::with("client", &format!("http = ['{}']", site.url("/"))).trusted();
         project.call("get_all", json!({"urls": [site.url("/")]}))
     };

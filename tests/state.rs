@@ -1,14 +1,12 @@
 //! State that lasts from call to call, in SQLite and in Redis.
 
-mod keys;
-mod ownership;
-
 use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::replicas::http::{Replica, call_of, total};
-use crate::support::{McpClient, Project, Redis, assert_contains, fixture, text_of};
+use crate::support::{
+    HttpServer, McpClient, Project, Redis, assert_contains, call_of, fixture, text_of, total,
+};
 
 /// Where a test's projects keep their state.
 enum Store {
@@ -39,29 +37,38 @@ impl Store {
     }
 }
 
-/// Makes two tests of each function.
+/// Makes two tests of each function that takes a store. The one in Redis also checks that the server was
+/// sent `$command`, which shows that the state did not go to SQLite instead.
 macro_rules! in_both_stores {
-    ($($test:ident)*) => {$(
+    ($command:literal: $($test:ident)*) => {$(
         mod $test {
-            use super::{Redis, Store, assert_contains};
-
             #[test]
             fn sqlite() {
-                super::$test(&Store::Sqlite);
+                super::$test(&crate::state::Store::Sqlite);
             }
 
-            #[test]
-            fn redis() {
-                let store = Store::Redis(Redis::start());
-                super::$test(&store);
-                let Store::Redis(redis) = store else { unreachable!() };
-                assert_contains(&redis.ask(&["INFO", "commandstats"]), &["cmdstat_hset:"]);
+            mod external {
+                use crate::state::Store;
+                use crate::support::{Redis, assert_contains};
+
+                #[test]
+                fn redis() {
+                    let store = Store::Redis(Redis::start());
+                    super::super::$test(&store);
+                    let Store::Redis(redis) = store else { unreachable!() };
+                    assert_contains(&redis.ask(&["INFO", "commandstats"]), &[concat!("cmdstat_", $command, ":")]);
+                }
             }
         }
     )*};
 }
 
+// These come after the macro so that they can use it.
+mod keys;
+mod ownership;
+
 in_both_stores! {
+    "hset":
     state_lasts_and_is_committed_only_on_success
     only_a_tool_that_declares_it_sees_or_changes_state
     without_the_grant_a_reader_sees_nothing_and_the_state_is_kept
@@ -84,9 +91,12 @@ fn add(project: &Project, amount: u64) -> Value {
 fn state_lasts_and_is_committed_only_on_success(store: &Store) {
     let project = store.with("contract", "state = true\nlimits.timeout = '3s'");
     assert_eq!((add(&project, 2), add(&project, 3)), (json!(2), json!(5)));
-    project.call("keep", json!({"add": 1, "fail": "no"})).error("failed");
+    assert_eq!(project.call("keep", json!({"add": 1, "fail": "no"})).error("failed"), "no");
     project.call("keep", json!({"add": 1, "spin": true})).error("timeout");
-    project.call("keep", json!({"add": 1, "json": "{"})).error("failed");
+    assert_contains(
+        &project.call("keep", json!({"add": 1, "json": "{"})).error("failed"),
+        &["result is malformed"],
+    );
     assert_eq!(add(&project, 0), 5);
 }
 
@@ -202,7 +212,8 @@ fn another_call_under_a_used_key_and_a_bad_key_are_refused(store: &Store) {
 fn a_call_that_changes_no_state_leaves_its_key_unused(store: &Store) {
     let project = store.with("contract", "state = true");
     let mut client = connect(&project);
-    assert_eq!(keyed(&mut client, "keep", json!({"add": 1, "fail": "no"}), "one")["isError"], true);
+    let failed = keyed(&mut client, "keep", json!({"add": 1, "fail": "no"}), "one");
+    assert_eq!((&failed["isError"], text_of(&failed)), (&json!(true), "failed: no"));
     assert_eq!(total(&keyed(&mut client, "keep", json!({"add": 0}), "one")), 0);
     assert_eq!(total(&keyed(&mut client, "keep", json!({"add": 4}), "one")), 4);
 }
@@ -211,7 +222,7 @@ fn each_client_has_its_own_keys_and_state(store: &Store) {
     let project = store.with("contract", "state = true\n[clients]\na.token-env = 'A'\nb.token-env = 'B'");
     let project = project.with_env("A", "token-a").with_env("B", "token-b");
     project.run(&["policy:trust", "--yes"]).success();
-    let replica = Replica::serve(&project);
+    let replica = HttpServer::serve(&project);
     let keep = |token, amount: u64| {
         total(&replica.client(token).send(&call_of("keep", json!({"add": amount}), Some(json!("one")))))
     };

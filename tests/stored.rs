@@ -7,8 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::replicas::http::call_of;
-use crate::support::{McpClient, Project, assert_contains};
+use crate::support::{McpClient, Project, assert_contains, call_of};
 
 /// The project of `compat/stored-0.1`, with its data where that release kept it.
 pub fn frozen_project() -> Project {

@@ -4,7 +4,7 @@ mod names;
 
 use serde_json::json;
 
-use crate::support::Project;
+use crate::support::{Project, assert_contains};
 
 fn project(table: &str) -> Project {
     let project = Project::with("probe", table);
@@ -47,7 +47,7 @@ fn a_link_that_leads_outside_is_denied() {
     project.guest_list("out/folder/").denied("not-granted");
     project
         .guest_steps(json!([{"open-at": ["out/folder/", ["read", "no-follow"]]}, "read-directory"]))
-        .not_ok();
+        .denied("not-granted");
     project.guest_rename("out/b.txt", "out/folder/b.txt").denied("not-granted");
 
     project.call("remove_file", json!({"path": "out/relative"})).ok();
@@ -74,14 +74,14 @@ fn a_loop_is_an_ordinary_error() {
     let project = project("read = ['docs']");
     project.link("docs/one", "two");
     project.link("docs/two", "one");
-    project.guest_read("docs/one").error("failed");
+    assert_contains(&project.guest_read("docs/one").error("failed"), &["link loop"]);
 }
 
 #[test]
 fn guests_create_no_links() {
     let project = project("write = ['out']");
-    project.guest_steps(json!([{"symlink-at": ["b.txt", "out/link"]}])).not_ok();
-    project.guest_steps(json!([{"link-at": ["out/b.txt", "out/link"]}])).not_ok();
+    project.guest_steps(json!([{"symlink-at": ["b.txt", "out/link"]}])).denied("protected");
+    project.guest_steps(json!([{"link-at": ["out/b.txt", "out/link"]}])).denied("protected");
     assert!(!project.exists("out/link"));
     project.guest_write("out/link").ok();
 }

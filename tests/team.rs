@@ -1,105 +1,35 @@
 //! `mcp:serve --http`
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::net::TcpStream;
-use std::process::{Child, Stdio};
-use std::sync::{Arc, Mutex};
 use std::thread;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{PATIENCE, Project, Server, assert_contains, text_of, wait_until};
+use crate::support::{HttpServer, Project, Server, assert_contains, text_of, wait_until};
 
 mod approval;
 
 const CLIENTS: &str = "[clients.a]\ntoken-env = 'A'\n[clients.b]\ntoken-env = 'B'\n";
 
-struct Team {
-    child: Child,
-    address: String,
-    log: Arc<Mutex<String>>,
-}
-
 fn project(fixture: &str, table: &str) -> Project {
     Project::with(fixture, table).trusted().with_env("A", "token-a").with_env("B", "token-b")
 }
 
-impl Team {
-    fn start(project: &Project, flags: &[&str]) -> Self {
-        let mut command =
-            project.command(&[&["mcp:serve", "--http", "127.0.0.1:0", "--log-json"], flags].concat());
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-        let address = log.find_map(|line| {
-            let line: Value = serde_json::from_str(&line).unwrap_or_else(|_| panic!("{line}"));
-            Some(
-                line["message"]
-                    .as_str()?
-                    .strip_prefix("listening on http://")?
-                    .strip_suffix("/mcp")?
-                    .to_owned(),
-            )
-        });
-        let team = Self { child, address: address.unwrap(), log: Arc::default() };
-        let kept = team.log.clone();
-        thread::spawn(move || log.for_each(|line| kept.lock().unwrap().push_str(&line)));
-        team
+/// Starts a server that logs JSON, and nothing else.
+#[track_caller]
+fn serve(project: &Project, flags: &[&str]) -> HttpServer {
+    let server = HttpServer::serve_with(project, &[&["--log-json"], flags].concat());
+    for line in server.printed("stderr").split_inclusive('\n').filter(|line| line.ends_with('\n')) {
+        assert!(serde_json::from_str::<Value>(line).is_ok(), "{line}");
     }
-
-    fn await_logged(&self, text: &str) {
-        wait_until(text, || self.log.lock().unwrap().contains(text));
-    }
-
-    /// The status, and all that follows it.
-    fn send(&self, line: &str, headers: &str, body: &str) -> (u16, String) {
-        let mut socket = TcpStream::connect(&self.address).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        let unless_given = |name: &str, value: String| {
-            if headers.contains(name) { String::new() } else { format!("{name} {value}\r\n") }
-        };
-        let usual = unless_given("host:", self.address.clone())
-            + &unless_given("content-length:", body.len().to_string());
-        let types = "content-type: application/json\r\naccept: application/json, text/event-stream";
-        socket
-            .write_all(format!("{line} HTTP/1.0\r\n{usual}{headers}{types}\r\n\r\n{body}").as_bytes())
-            .unwrap();
-        let mut reply = String::new();
-        socket.read_to_string(&mut reply).unwrap();
-        (reply[9..12].parse().unwrap(), reply)
-    }
-
-    fn post(&self, headers: &str, method: &str, params: Value) -> (u16, String) {
-        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
-        self.send("POST /mcp", &format!("{headers}mcp-protocol-version: 2025-11-25\r\n"), &body)
-    }
-
-    fn request(&self, client: &str, method: &str, params: Value) -> Value {
-        let (status, reply) = self.post(&format!("authorization: Bearer token-{client}\r\n"), method, params);
-        assert_eq!(status, 200, "{reply}");
-        let last = reply.trim_end().lines().last().unwrap().trim_start_matches("data: ");
-        serde_json::from_str::<Value>(last).unwrap()["result"].take()
-    }
-
-    fn call(&self, client: &str, tool: &str, arguments: Value) -> Value {
-        self.request(client, "tools/call", json!({"name": tool, "arguments": arguments}))
-    }
-
-    fn await_running(&self, count: usize) {
-        let wanted = format!("toolcell_calls_running {count}\n");
-        wait_until("the calls run", || self.send("GET /metrics", "", "").1.contains(&wanted));
-    }
-
-    fn terminate(&self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
-    }
+    server
 }
 
-impl Drop for Team {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
+fn await_running(team: &HttpServer, count: usize) {
+    let wanted = format!("toolcell_calls_running {count}\n");
+    wait_until("the calls run", || team.get("/metrics").contains(&wanted));
 }
 
 #[test]
@@ -107,7 +37,7 @@ fn only_a_known_token_host_and_origin_run_anything() {
     let allowed =
         "[server]\nallowed-hosts = ['tools.example.com']\nallowed-origins = ['https://app.example.com']";
     let project = project("probe", &format!("write = ['.']\n{allowed}\n{CLIENTS}"));
-    let (team, token) = (Team::start(&project, &[]), "authorization: Bearer token-a\r\n");
+    let (team, token) = (serve(&project, &[]), "authorization: Bearer token-a\r\n");
     for (headers, status) in [
         (String::new(), 401),
         ("authorization: Bearer token-\r\n".into(), 401),
@@ -151,14 +81,14 @@ fn it_does_not_start_open_or_with_ambiguous_tokens() {
         &["holds the token"],
     );
     let (open, single) = (project("probe", ""), project("probe", "").with_env("TOOLCELL_TOKEN", "token-x"));
-    assert_eq!(Team::start(&open, &["--no-auth"]).post("", "tools/list", json!({})).0, 200);
-    assert_eq!(text_of(&Team::start(&single, &[]).call("x", "ping", json!({}))), "pong");
+    assert_eq!(serve(&open, &["--no-auth"]).post("", "tools/list", json!({})).0, 200);
+    assert_eq!(text_of(&serve(&single, &[]).call("x", "ping", json!({}))), "pong");
 }
 
 #[test]
 fn each_client_has_its_own_tools_state_and_name() {
     let project = project("contract", &format!("state = true\nwrite = ['.']\n{CLIENTS}only = ['keep']"));
-    let mut team = Team::start(&project, &["--audit-stdout"]);
+    let team = serve(&project, &["--audit-stdout"]);
     assert_eq!(team.request("b", "tools/list", json!({}))["tools"].as_array().unwrap().len(), 1);
     for hidden in ["anything", "anythin"] {
         assert_eq!(
@@ -172,9 +102,13 @@ fn each_client_has_its_own_tools_state_and_name() {
     let totals = ["a", "a", "b"]
         .map(|client| team.call(client, "keep", json!({"add": 1}))["structuredContent"]["total"].take());
     assert_eq!(totals, [1, 2, 1]);
-    let records = BufReader::new(team.child.stdout.take().unwrap()).lines().take(4);
-    let clients: Vec<_> =
-        records.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["client"].take()).collect();
+    wait_until("four calls are on record", || team.printed("stdout").matches('\n').count() >= 4);
+    let records = team.printed("stdout");
+    let clients: Vec<_> = records
+        .lines()
+        .take(4)
+        .map(|line| serde_json::from_str::<Value>(line).unwrap()["client"].take())
+        .collect();
     assert_eq!(clients, ["a", "a", "a", "b"]);
 }
 
@@ -182,7 +116,7 @@ fn each_client_has_its_own_tools_state_and_name() {
 fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
     let limits = "[clients.a]\ntoken-env = 'A'\nconcurrency = 24\n[clients.b]\ntoken-env = 'B'\nrate = '3/h'";
     let project = project("probe", &format!("limits.timeout = '80s'\n{limits}"));
-    let team = Team::start(&project, &[]);
+    let team = serve(&project, &[]);
     let body =
         json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "spin"}}).to_string();
     let spin = |_| {
@@ -193,13 +127,13 @@ fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
         socket
     };
     let spinning: Vec<_> = (0..24).map(spin).collect();
-    team.await_running(24);
+    await_running(&team, 24);
     assert_contains(text_of(&team.call("a", "ping", json!({}))), &["overloaded", "24 calls at once"]);
     (0..3).for_each(|_| assert_eq!(text_of(&team.call("b", "ping", json!({}))), "pong"));
     assert_contains(text_of(&team.call("b", "ping", json!({}))), &["overloaded", "3 calls in"]);
     // Hanging up cancels a call.
     drop(spinning);
-    team.await_running(0);
+    await_running(&team, 0);
     assert_eq!(text_of(&team.call("a", "ping", json!({}))), "pong");
     assert_contains(
         &team.send("GET /metrics", "", "").1,
@@ -210,7 +144,7 @@ fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
 #[test]
 fn an_oversized_body_is_refused_before_it_is_sent() {
     let project = project("probe", CLIENTS);
-    let team = Team::start(&project, &[]);
+    let team = serve(&project, &[]);
     let (status, reply) =
         team.send("POST /mcp", "authorization: Bearer token-a\r\ncontent-length: 99999999\r\n", "");
     assert!(status == 413 && reply.contains("limit of 9 MiB"), "{reply}");
@@ -223,7 +157,7 @@ fn an_oversized_body_is_refused_before_it_is_sent() {
 #[test]
 fn an_older_client_cannot_be_asked_so_its_call_is_denied() {
     let project = project("probe", &format!("tools.ping.ask = true\n{CLIENTS}"));
-    let team = Team::start(&project, &[]);
+    let team = serve(&project, &[]);
     assert_contains(text_of(&team.call("a", "ping", json!({}))), &["nobody to ask"]);
     assert_ne!(team.call("a", "unix_seconds", json!({}))["isError"], true);
 }
@@ -231,7 +165,7 @@ fn an_older_client_cannot_be_asked_so_its_call_is_denied() {
 #[test]
 fn it_follows_its_file_and_is_not_ready_while_that_is_broken() {
     let project = project("probe", CLIENTS);
-    let team = Team::start(&project, &[]);
+    let team = serve(&project, &[]);
     let statuses = || {
         [
             team.send("GET /healthz", "", "").0,
@@ -250,22 +184,22 @@ fn it_follows_its_file_and_is_not_ready_while_that_is_broken() {
 fn sigterm_lets_a_running_call_finish() {
     let server = Server::start();
     let project = project("probe", &format!("http = ['{}']\n{CLIENTS}", server.url("")));
-    let mut team = Team::start(&project, &[]);
+    let mut team = serve(&project, &[]);
     thread::scope(|scope| {
         let call = scope.spawn(|| team.call("a", "fetch", json!({"url": server.url("/gather/2")})));
         wait_until("the call runs", || server.requests().len() == 1);
-        team.terminate();
+        team.signal(Signal::TERM);
         wait_until("it takes no connections", || TcpStream::connect(&team.address).is_err());
         project.guest_fetch(&server.url("/")).ok();
         assert_eq!(call.join().unwrap()["structuredContent"]["body"], "hello");
     });
-    assert_eq!(team.child.wait().unwrap().code(), Some(0));
+    assert_eq!(team.exit_status(), Some(0));
 }
 
 #[test]
 fn the_operator_learns_who_called_who_was_held_back_and_who_is_locked_out() {
     let project = project("probe", &format!("{CLIENTS}rate = '1/h'\n"));
-    let mut team = Team::start(&project, &[]);
+    let mut team = serve(&project, &[]);
     for (client, reply) in [("a", "pong"), ("b", "pong"), ("b", "overloaded")] {
         assert!(text_of(&team.call(client, "ping", json!({}))).starts_with(reply));
     }
@@ -274,8 +208,8 @@ fn the_operator_learns_who_called_who_was_held_back_and_who_is_locked_out() {
     assert_eq!(team.post("authorization: Bearer token-a\r\n", "tools/list", json!({})).0, 401);
     team.await_logged("clients `a` and `c` have the same token");
 
-    team.terminate();
-    team.child.wait().unwrap();
+    team.signal(Signal::TERM);
+    assert_eq!(team.exit_status(), Some(0));
     let shown = project.run(&["audit:show", "--client", "b"]).success().stdout;
     assert_eq!(shown.lines().skip(1).collect::<Vec<_>>(), ["    client    b"]);
 

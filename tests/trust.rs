@@ -72,7 +72,7 @@ fn a_grant_through_a_link_is_judged_by_where_it_leads() {
     project.link("docs", "../outside");
     project.link("notes", ".env");
     project.guest_read("docs/a.txt").denied("untrusted");
-    project.guest_read("notes").error("denied");
+    project.guest_read("notes").denied("untrusted");
     approve(&project);
     project.guest_read("docs/a.txt").ok();
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::script::{Script, calls, refuses, says, stalls};
+use super::script::{Script, calls, refuses, says};
 use super::{append, ping};
 use crate::support::{Project, assert_contains};
 
@@ -26,7 +26,7 @@ fn without_a_terminal_each_line_is_a_prompt() {
 
     let run = chat("Third?\nFourth?\n").exits(1);
     assert_eq!(run.stdout, "Four.\n");
-    assert_contains(&run.stderr, &["error: "]);
+    assert_contains(&run.stderr, &["error: ", "not today"]);
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn ctrl_c_and_errors_end_the_turn_and_ctrl_d_the_chat() {
     let project = Project::with("probe", "write = ['.']\ntools.append_file.ask = true");
     project.write("log.txt", "");
     let script = Script::start([
-        stalls("Thinking"),
+        says("Thinking").stalled(),
         calls([("sleep_for", json!({"milliseconds": 600_000}))]),
         calls([append("a")]),
         refuses(),

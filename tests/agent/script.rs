@@ -1,109 +1,42 @@
-//! A model that gives set replies, as Chat Completions on loopback, and ways to run toolcell against it.
+//! Ways to run toolcell's agent against the scripted model, which speaks Chat Completions here.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
-use std::sync::{Arc, Mutex};
-use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::{PATIENCE, Project, Run, test_tool, wait_until};
-
-pub struct Reply {
-    text: String,
-    calls: Vec<(&'static str, Value)>,
-    end: End,
-}
-
-enum End {
-    Finish(&'static str),
-    Stall,
-    Refuse,
-}
+use crate::support::provider::{Provider, Reply, Wire};
+use crate::support::{Project, Run, wait_until};
 
 pub fn says(text: &str) -> Reply {
-    Reply { text: text.into(), calls: Vec::new(), end: End::Finish("stop") }
+    Reply::text(text)
 }
 
-pub fn calls(calls: impl Into<Vec<(&'static str, Value)>>) -> Reply {
-    Reply { calls: calls.into(), end: End::Finish("tool_calls"), ..says("") }
-}
-
-pub fn cut_off(text: &str) -> Reply {
-    Reply { end: End::Finish("length"), ..says(text) }
-}
-
-/// Sends the text, and then nothing until the client hangs up.
-pub fn stalls(text: &str) -> Reply {
-    Reply { end: End::Stall, ..says(text) }
+pub fn calls(calls: impl IntoIterator<Item = (&'static str, Value)>) -> Reply {
+    calls.into_iter().fold(Reply::default(), |reply, (name, arguments)| reply.and_call(name, arguments))
 }
 
 pub fn refuses() -> Reply {
-    Reply { end: End::Refuse, ..says("") }
-}
-
-impl Reply {
-    pub fn after(self, text: &str) -> Self {
-        Self { text: text.into(), ..self }
-    }
-
-    /// Text comes one character at a time. Ids repeat from reply to reply, as they do on some servers.
-    fn send(self, mut socket: TcpStream) -> io::Result<()> {
-        if let End::Refuse = self.end {
-            let body = json!({"error": {"message": "not today"}});
-            return write!(socket, "HTTP/1.1 400 Bad Request\r\nconnection: close\r\n\r\n{body}");
-        }
-        write!(socket, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: text/event-stream\r\n\r\n")?;
-        let chunk = |delta: Value, finish: Option<&str>| {
-            format!(
-                "data: {}\n\n",
-                json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
-            )
-        };
-        let mut body: String = self.text.chars().map(|c| chunk(json!({"content": c}), None)).collect();
-        for (index, (name, arguments)) in self.calls.iter().enumerate() {
-            let function = json!({"name": name, "arguments": arguments.to_string()});
-            let call = json!({"index": index, "id": format!("c{index}"), "function": function});
-            body += &chunk(json!({"tool_calls": [call]}), None);
-        }
-        socket.write_all(body.as_bytes())?;
-        match self.end {
-            End::Finish(why) => write!(socket, "{}data: [DONE]\n\n", chunk(json!({}), Some(why))),
-            _ => io::copy(&mut socket, &mut io::sink()).map(drop),
-        }
-    }
+    Reply::status(400, json!({"error": {"message": "not today"}}))
 }
 
 pub struct Script {
     pub url: String,
-    requests: Arc<Mutex<Vec<Value>>>,
+    provider: Provider,
 }
 
 impl Script {
     pub fn start(replies: impl IntoIterator<Item = Reply>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let script =
-            Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
-        let (replies, requests) = (Vec::from_iter(replies), script.requests.clone());
-        thread::spawn(move || {
-            for (reply, socket) in replies.into_iter().zip(listener.incoming().flatten()) {
-                socket.set_read_timeout(Some(2 * PATIENCE)).unwrap();
-                let body = read_body(&socket);
-                requests.lock().unwrap().push(body);
-                thread::spawn(move || reply.send(socket));
-            }
-        });
-        script
+        let provider = Provider::start(Wire::Chat, replies.into_iter().map(Reply::piecemeal));
+        Self { url: provider.url(), provider }
     }
 
     pub fn requests(&self) -> Vec<Value> {
-        self.requests.lock().unwrap().clone()
+        self.provider.requests()
     }
 
     fn history(&self) -> Vec<Value> {
-        self.requests().last().expect("a request")["messages"].as_array().unwrap().clone()
+        self.provider.history().as_array().unwrap().clone()
     }
 
     /// What `role` says in the last request's history.
@@ -147,19 +80,8 @@ impl Script {
         rest: &[&str],
         steps: &[(&str, &str)],
     ) -> Run {
-        let dialogue = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/agent/dialogue.py");
-        let mut python = project.program(&test_tool("venv/bin/python"));
-        python.env("TERM", "xterm").args([dialogue, &json!(steps).to_string(), Project::BINARY]);
-        project.finish(python.args(self.arguments(command, rest)))
+        project.run_dialogue(&self.arguments(command, rest), steps)
     }
-}
-
-fn read_body(socket: &TcpStream) -> Value {
-    let mut reader = BufReader::new(socket);
-    let head: Vec<_> =
-        (&mut reader).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-    serde_json::from_reader(reader.take(length.parse().unwrap())).unwrap()
 }
 
 /// Signals a run that prints little, and waits for its end.

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::script::{Script, calls, cut_off, refuses, says, signal, stalls};
+use super::script::{Script, calls, refuses, says, signal};
 use super::{append, ping, project_with};
 use crate::support::{Project, Server, assert_contains, wait_until};
 
@@ -60,8 +60,8 @@ fn a_run_that_reached_its_turn_limit_is_continued_without_a_prompt() {
 #[test]
 fn a_failed_or_cut_off_reply_is_continued_without_a_prompt() {
     let project = Project::with("probe", "");
-    let script = Script::start([refuses(), cut_off("One,"), says("two.")]);
-    script.run(&project, &saved(&["Count."])).exits(1);
+    let script = Script::start([refuses(), says("One,").truncated(), says("two.")]);
+    assert_contains(&script.run(&project, &saved(&["Count."])).exits(1).stderr, &["400", "not today"]);
     assert_contains(
         &script.run(&project, &saved(&[])).exits(1).stderr,
         &["--max-tokens", "without a PROMPT"],
@@ -93,10 +93,10 @@ fn a_run_that_is_stopped_or_killed_during_a_tool_is_continued() {
 #[test]
 fn a_reply_that_was_stopped_is_asked_for_again() {
     let project = Project::with("probe", "");
-    let script = Script::start([stalls("Hm"), says("Back.")]);
+    let script = Script::start([says("Hm").stalled(), says("Back.")]);
     let running = script.spawn(&project, &saved(&["Think."]));
     wait_until("the model is asked", || script.requests().len() == 1);
-    signal(running, Signal::INT).exits(1);
+    assert_contains(&signal(running, Signal::INT).exits(1).stderr, &["stopped: cancelled"]);
     assert_eq!(script.run(&project, &saved(&[])).success().stdout, "Back.\n");
     assert!(script.said("user").concat().ends_with("Continue."), "{:?}", script.said("user"));
 }
@@ -116,8 +116,8 @@ fn a_file_that_is_no_session_is_refused_and_kept() {
         assert_contains(&script.run(&project, &saved(&["Hi."])).refused(), &["s.json", cause]);
         assert_eq!(project.read("s.json"), bad);
     }
-    for path in ["no/such/s.json", "."] {
-        script.run(&project, &["Hi.", "--session", path]).refused();
+    for (path, cause) in [("no/such/s.json", "No such file"), (".", "not a regular file")] {
+        assert_contains(&script.run(&project, &["Hi.", "--session", path]).refused(), &[cause]);
     }
     project.write("s.json", format!("\u{feff}{}", good.replace('\n', "\r\n")));
     script.run(&project, &saved(&["Again."])).success();
@@ -141,7 +141,7 @@ fn the_instructions_and_the_tool_list_are_fixed() {
 #[test]
 fn one_process_at_a_time_has_a_session() {
     let project = Project::with("probe", "");
-    let script = Script::start([stalls("Hm"), says("Other."), says("Free.")]);
+    let script = Script::start([says("Hm").stalled(), says("Other."), says("Free.")]);
     let first = script.spawn(&project, &saved(&["First."]));
     wait_until("the model is asked", || script.requests().len() == 1);
     project.link("alias.json", "s.json");

@@ -108,22 +108,6 @@ fn a_program_that_runs_with_privileges_is_refused() {
 }
 
 #[test]
-fn an_attribute_that_the_system_refuses_or_drops_stops_the_commit() {
-    let project = Project::with("probe", "write = ['t']");
-    project.write("t/a", "old");
-    guard(&project.path("t/a"));
-    let (before, call) =
-        (tree(project.path("t")), ["tool:call", "write_file", "path=t/a", "text=new", "--json"]);
-    for (fault, cause) in
-        [("error=EPERM", "attribute user.empty cannot be kept"), ("retval=0", "did not give")]
-    {
-        let outcome = with_fault(&project, &call, "fsetxattr", fault, 1).unwrap().outcome();
-        assert_contains(&outcome.error("failed"), &["nothing was changed", cause]);
-        assert_eq!(tree(project.path("t")), before);
-    }
-}
-
-#[test]
 fn commands_keep_the_attributes_of_the_projects_files() {
     let project = Project::with("probe", "");
     project.call("ping", json!({})).ok();
@@ -155,4 +139,25 @@ fn a_command_refuses_a_configuration_that_has_another_name_or_a_writer() {
     assert_eq!(project.read("toolcell.toml"), before);
     drop(writer);
     remove().success();
+}
+
+/// This needs strace.
+mod external {
+    use super::*;
+
+    #[test]
+    fn an_attribute_that_the_system_refuses_or_drops_stops_the_commit() {
+        let project = Project::with("probe", "write = ['t']");
+        project.write("t/a", "old");
+        guard(&project.path("t/a"));
+        let (before, call) =
+            (tree(project.path("t")), ["tool:call", "write_file", "path=t/a", "text=new", "--json"]);
+        for (fault, cause) in
+            [("error=EPERM", "attribute user.empty cannot be kept"), ("retval=0", "did not give")]
+        {
+            let outcome = with_fault(&project, &call, "fsetxattr", fault, 1).unwrap().outcome();
+            assert_contains(&outcome.error("failed"), &["nothing was changed", cause]);
+            assert_eq!(tree(project.path("t")), before);
+        }
+    }
 }

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use serde_json::{Value, json};
 
 use super::{assert_no_drafts, tree};
-use crate::support::Project;
+use crate::support::{Project, assert_contains};
 
 /// Acts on the twin, and writes down the same steps for the guest, with the results that it must see.
 struct Twin {
@@ -139,7 +139,10 @@ fn a_guest_sees_what_direct_operations_give_and_only_success_changes_the_tree() 
             }
         }
         let before = tree(project.path("t"));
-        client.call_error("try_fs", json!({"steps": twin.steps, "then_panic": true}));
+        assert_contains(
+            &client.call_error("try_fs", json!({"steps": twin.steps, "then_panic": true})),
+            &["crashed: ", "told to"],
+        );
         assert_eq!(tree(project.path("t")), before, "case {case}");
         let seen = client.call("try_fs", json!({"steps": twin.steps}))["structuredContent"]["result"].take();
         for (at, expected) in twin.results.iter().enumerate() {

@@ -107,14 +107,20 @@ fn a_guests_own_failure_after_a_denial_keeps_its_kind_and_has_the_denial_beside_
     let own = project.call("anything", json!({"flood": 1, "fail": "the total is negative"}));
     assert_contains(&own.error("failed"), &["the total is negative", "if it needed what was denied"]);
     assert_eq!(own.json["denials"][0]["resource"], project.path("file-0"));
-    project.call("anything", json!({"flood": 1, "json": "{"})).error("failed");
+    assert_contains(
+        &project.call("anything", json!({"flood": 1, "json": "{"})).error("failed"),
+        &["result is malformed"],
+    );
     assert_eq!(records(&project).iter().map(|record| &record["error"]).collect::<Vec<_>>(), ["failed"; 2]);
     project.call("anything", json!({"read": "file-0"})).denied("not-granted");
     project.call("anything", json!({"flood": 1, "fail": "cannot open `file-0`"})).denied("not-granted");
 
     // The second file is allowed, and really is missing.
     project.configure("contract", "read = ['.']\ndeny = ['file-0']");
-    project.call("anything", json!({"flood": 2, "fail": "no such file"})).error("failed");
+    assert_contains(
+        &project.call("anything", json!({"flood": 2, "fail": "no such file"})).error("failed"),
+        &["no such file"],
+    );
     project.call("anything", json!({"flood": 1, "fail": "no such file"})).denied("deny-rule");
 
     let project = Project::with("probe", "");

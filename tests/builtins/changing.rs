@@ -43,7 +43,7 @@ fn writing_makes_parents_and_says_what_it_replaced() {
     assert_eq!(text(write("a/b/c", "x\r\n")), "Replaced a/b/c (3 bytes).");
     project.link("link", "a/b/c");
     assert_contains(&write("link", "").error("failed"), &["it is a link"]);
-    write("meant-as-a-directory/", "").error("failed");
+    assert_contains(&write("meant-as-a-directory/", "").error("failed"), &["does not exist"]);
     assert!(!project.exists("meant-as-a-directory"));
     assert_contains(&write("a/b", "").error("failed"), &["it is a directory"]);
     write(".git/hooks/pre-commit", "").denied("protected");

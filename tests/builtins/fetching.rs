@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::site::Site;
 use super::{PNG, PNG_IN_BASE64, any_digest, project, text};
 use crate::support::{Outcome, Server, assert_contains};
 
@@ -18,7 +17,7 @@ fn fetch_with(origins: &[&str], arguments: Value) -> Outcome {
 
 #[track_caller]
 fn fetch_page(head: &str, body: impl AsRef<[u8]>, mut arguments: Value) -> Outcome {
-    let site = Site::start(&[("/", head, body.as_ref())]);
+    let site = Server::with_pages(&[("/", head, body.as_ref())]);
     arguments["url"] = site.url("/").into();
     fetch_with(&[&site.url("")], arguments)
 }
@@ -32,7 +31,8 @@ fn html_becomes_markdown_whose_links_start_from_the_last_redirect() {
         <img src="/i.png" alt="cup"><img src="data:image/png;base64,AAAA"></p>
         <ul><li><b>one</b></ul><pre><code>a &lt;  b</code></pre>
         <table><tr><th>k<th>v<tr><td>a long cell<td>1</table>"#;
-    let site = Site::start(&[("/old", "301 Moved\nlocation: /docs/v2/", b""), ("/docs/v2/", HTML, page)]);
+    let site =
+        Server::with_pages(&[("/old", "301 Moved\nlocation: /docs/v2/", b""), ("/docs/v2/", HTML, page)]);
     let origin = site.url("");
     assert_eq!(
         text(fetch_with(&[&origin], json!({"url": site.url("/old")}))),
@@ -95,7 +95,7 @@ fn a_base_element_moves_the_links() {
 #[test]
 fn a_url_and_each_redirect_need_the_grant() {
     let target = Server::start();
-    let site = Site::start(&[("/", &format!("302 Found\nlocation: {}", target.url("/next")), b"")]);
+    let site = Server::with_pages(&[("/", &format!("302 Found\nlocation: {}", target.url("/next")), b"")]);
     let (first, second) = (site.url(""), target.url(""));
     fetch_with(&[&first], json!({"url": target.url("/")})).denied("not-granted");
     fetch_with(&[&first], json!({"url": site.url("/")})).denied("not-granted");

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::site::Site;
 use super::{READ, files, project, text};
-use crate::support::assert_contains;
+use crate::support::{Server, assert_contains};
 
 /// `arguments`, with what the note at the end of `page` says to add.
 #[track_caller]
@@ -19,7 +18,7 @@ fn continued(page: &str, mut arguments: Value) -> Value {
 #[test]
 fn a_fetch_continues_only_if_the_earlier_text_is_the_same() {
     let fetch = |feed: &str, mut arguments: Value| {
-        let site = Site::start(&[("/", "200 OK", feed.as_bytes())]);
+        let site = Server::with_pages(&[("/", "200 OK", feed.as_bytes())]);
         arguments["url"] = site.url("/").into();
         project().call_with(
             "fetch_url",

@@ -79,7 +79,7 @@ fn a_huge_initial_memory_is_refused_and_the_pool_stays_whole() {
     let mut server = watch(&[("huge", guest(65_536), ""), ("small", guest(1), "")]);
     // More than the pool has memories, each failing with one already taken.
     for _ in 0..300 {
-        server.client.call_error("huge_run", json!({}));
+        assert_contains(&server.client.call_error("huge_run", json!({})), &["limit: ", "memory"]);
     }
     server.assert_contained("huge_run", "limit", 300);
     assert_eq!(server.allows("small_run", json!({})), 7);

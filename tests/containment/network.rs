@@ -1,10 +1,7 @@
 //! Requests that are disguised, and servers that misbehave. Each server is the test's own, on loopback.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
+use std::net::TcpStream;
 use std::thread;
 use std::time::Duration;
 
@@ -12,39 +9,7 @@ use serde_json::{Value, json};
 use toolcell_core::policy::HttpRule;
 
 use super::watched::Watched;
-use crate::support::{PATIENCE, Server, assert_contains, wait_until};
-
-/// A server that gives each of its first few connections to a script.
-struct Scripted {
-    address: String,
-    opened: Arc<AtomicUsize>,
-    closed: Arc<AtomicUsize>,
-}
-
-impl Scripted {
-    fn start(script: fn(&TcpStream) -> io::Result<()>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let address = listener.local_addr().unwrap().to_string();
-        let server = Self { address, opened: Arc::default(), closed: Arc::default() };
-        let (opened, closed) = (server.opened.clone(), server.closed.clone());
-        thread::spawn(move || {
-            for socket in listener.incoming().flatten().take(10) {
-                opened.fetch_add(1, SeqCst);
-                let closed = closed.clone();
-                thread::spawn(move || {
-                    // Most scripts end by the client hanging up.
-                    let _ = socket.set_read_timeout(Some(2 * PATIENCE)).and_then(|()| script(&socket));
-                    closed.fetch_add(1, SeqCst);
-                });
-            }
-        });
-        server
-    }
-
-    fn url(&self) -> String {
-        format!("http://{}/", self.address)
-    }
-}
+use crate::support::{Server, assert_contains, wait_until};
 
 /// Waits for a request that has no body, and answers 200 with these headers and whatever follows them.
 fn respond(mut socket: &TcpStream, rest: &[u8]) -> io::Result<()> {
@@ -94,24 +59,23 @@ fn octal_and_short_spellings_of_loopback_are_loopback() {
 
 #[test]
 fn a_pooled_connection_does_not_serve_a_stricter_plugin() {
-    let site =
-        Scripted::start(|socket| (0..10).try_for_each(|_| respond(socket, b"content-length: 0\r\n\r\n")));
+    let site = Server::raw(|socket| (0..10).try_for_each(|_| respond(socket, b"content-length: 0\r\n\r\n")));
     let twin = |name: &str, rule: &str| {
         format!("[plugins.{name}]\nsource = 'probe.wasm'\nprefix = '{name}'\nhttp = ['{rule}']\n")
     };
-    let plugins = twin("named", &site.url()) + &twin("public", &site.url().replace("127.0.0.1", "*"));
-    let mut server = allowing(&[site.url()], &format!("private-networks = ['127.0.0.0/8']\n{plugins}"));
-    let request = json!({"url": site.url()});
+    let plugins = twin("named", &site.url("/")) + &twin("public", &site.url("/").replace("127.0.0.1", "*"));
+    let mut server = allowing(&[site.url("/")], &format!("private-networks = ['127.0.0.0/8']\n{plugins}"));
+    let request = json!({"url": site.url("/")});
     let mut calls = 0;
     wait_until("a connection is reused", || {
         server.allows("fetch", request.clone());
         calls += 1;
-        site.opened.load(SeqCst) < calls
+        site.connections() < calls
     });
-    let pooled = site.opened.load(SeqCst);
+    let pooled = site.connections();
     server.refuses("public_fetch", request.clone(), "denied");
     server.allows("named_fetch", request);
-    assert_eq!(site.opened.load(SeqCst), pooled + 1);
+    assert_eq!(site.connections(), pooled + 1);
 }
 
 #[test]
@@ -156,9 +120,9 @@ fn a_request_cannot_carry_a_second_one() {
 fn headers_are_limited_both_ways() {
     let site = Server::start();
     let wordy =
-        Scripted::start(|socket| respond(socket, format!("x-a: {}\r\n\r\n", "a".repeat(2 << 20)).as_bytes()));
-    let busy = Scripted::start(|socket| respond(socket, ("x-a: a\r\n".repeat(40_000) + "\r\n").as_bytes()));
-    let mut server = allowing(&[site.url(""), wordy.url(), busy.url()], "");
+        Server::raw(|socket| respond(socket, format!("x-a: {}\r\n\r\n", "a".repeat(2 << 20)).as_bytes()));
+    let busy = Server::raw(|socket| respond(socket, ("x-a: a\r\n".repeat(40_000) + "\r\n").as_bytes()));
+    let mut server = allowing(&[site.url(""), wordy.url("/"), busy.url("/")], "");
     let request = |count: usize, size: usize| {
         let headers: Vec<_> = (0..count).map(|index| (format!("x{index}"), "a".repeat(size))).collect();
         json!({"url": site.url("/"), "headers": headers})
@@ -167,7 +131,7 @@ fn headers_are_limited_both_ways() {
         server.refuses("fetch", refused, "crashed");
     }
     assert_eq!(site.connections(), 0);
-    for url in [wordy.url(), busy.url()] {
+    for url in [wordy.url("/"), busy.url("/")] {
         server.refuses("fetch", json!({"url": url}), "failed");
     }
     server.allows("fetch", request(20, 1000));
@@ -175,32 +139,35 @@ fn headers_are_limited_both_ways() {
 
 #[test]
 fn a_dripping_body_or_a_stalled_handshake_times_out_and_is_hung_up_on() {
-    let dripping = Scripted::start(|mut socket| {
+    let dripping = Server::raw(|mut socket| {
         respond(socket, b"\r\n")?;
         (0..20_000).try_for_each(|_| {
             thread::sleep(Duration::from_millis(10));
             socket.write_all(b"x")
         })
     });
-    let mute = Scripted::start(|mut socket| io::copy(&mut socket, &mut io::sink()).map(drop));
+    let mute = Server::raw(|mut socket| io::copy(&mut socket, &mut io::sink()).map(drop));
     let site = Server::start();
-    let urls = [dripping.url(), format!("https://{}/", mute.address), site.url("/")];
+    let urls = [dripping.url("/"), format!("https://{}/", mute.address()), site.url("/")];
     let mut server = allowing(&urls, "tools.download.limits.timeout = '500ms'");
     // This also makes the client, so that the short timeout is spent on the servers.
     assert_eq!(server.allows("fetch", json!({"url": urls[2]}))["body"], "hello");
     for (url, slow) in urls.iter().zip([dripping, mute]) {
         server.refuses("download", json!({"url": url, "times": 1}), "timeout");
-        wait_until("the connection closes", || slow.closed.load(SeqCst) == 1);
+        wait_until("the connection closes", || slow.closed_connections() == 1);
     }
 }
 
 #[test]
 fn the_host_inflates_no_response() {
     // `hello`, gzipped.
-    let site = Scripted::start(|socket| {
+    let site = Server::raw(|socket| {
         respond(socket, b"content-encoding: gzip\r\n\r\n\x1f\x8b\x08\0\0\0\0\0\0\x03\xcb\x48\xcd\xc9\xc9\x07\0\x86\xa6\x10\x36\x05\0\0\0")
     });
-    assert_eq!(allowing(&[site.url()], "").allows("download", json!({"url": site.url(), "times": 1})), 25);
+    assert_eq!(
+        allowing(&[site.url("/")], "").allows("download", json!({"url": site.url("/"), "times": 1})),
+        25
+    );
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::guests::{ENDLESS, holding, watch};
 use super::process::Process;
 use super::watched::Watched;
-use crate::support::wait_until;
+use crate::support::{assert_contains, wait_until};
 
 const PATIENT: &str = "limits.timeout = '10m'";
 
@@ -56,7 +56,10 @@ fn a_pipe_ties_up_no_thread() {
     let process = Process::of(&server.project);
     let threads = process.status("Threads");
     for _ in 0..40 {
-        server.client.call_error("read_file", json!({"path": "out/pipe"}));
+        assert_contains(
+            &server.client.call_error("read_file", json!({"path": "out/pipe"})),
+            &["failed: Not supported"],
+        );
     }
     server.assert_contained("read_file", "failed", 40);
     wait_until("no thread is left over", || process.status("Threads") <= threads);

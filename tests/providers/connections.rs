@@ -30,8 +30,8 @@ fn a_base_url_may_be_written_in_any_usual_way() {
         let provider = answers(wire);
         run_at(&project, &format!("{}/{name}", wire.provider()), &(provider.url() + base), &[]).success();
         let request = &provider.requests()[0];
-        assert_eq!(request.target, target);
-        assert!(wire == Wire::Gemini || request.body["model"] == name);
+        assert_eq!(provider.server.requests()[0].path(), target);
+        assert!(wire == Wire::Gemini || request["model"] == name);
     }
 }
 

@@ -20,7 +20,7 @@ fn round_trip(wire: Wire) -> Value {
         [[30; 2], [7; 2]]
     );
     assert_eq!(outcomes(ran), ["ok", "ok"]);
-    let body = provider.requests()[1].body.to_string();
+    let body = provider.requests()[1].to_string();
     assert_contains(&body, &["Be brief.", ":4711", "Both.", "Voyons… ", NOTE, "start_line"]);
     provider.history()
 }
@@ -89,7 +89,7 @@ fn a_session_continues_on_each_other_provider_without_its_reasoning() {
             [if turns == "0" { "max-turns" } else { "answered" }],
             "{ran:?}"
         );
-        let history = provider.requests()[0].body.to_string();
+        let history = provider.requests()[0].to_string();
         assert_contains(&history, &[NOTE]);
         for other in Wire::ALL {
             assert_eq!(history.contains(&thought(other)), other == wire && number >= 4, "{history}");
@@ -118,7 +118,7 @@ fn the_schemas_of_every_kind_of_type_are_taken_and_so_is_having_no_tools() {
         project.write("toolcell.toml", "version = 1");
         run(&project, &provider, &[]).success();
         let requests = provider.requests();
-        assert!(requests[0].body["tools"].is_array() && requests[1].body.get("tools").is_none());
+        assert!(requests[0]["tools"].is_array() && requests[1].get("tools").is_none());
     }
 }
 

@@ -26,10 +26,10 @@ fn keys(provider: &Provider) -> Vec<Option<String>> {
         Wire::Chat | Wire::Responses => ("authorization", "Bearer "),
         Wire::Gemini => ("x-goog-api-key", ""),
     };
-    let requests = provider.requests();
+    let requests = provider.server.requests();
     requests
         .iter()
-        .map(|request| Some(request.headers.get(header)?.strip_prefix(prefix).unwrap().into()))
+        .map(|request| Some(request.header(header)?.strip_prefix(prefix).unwrap().into()))
         .collect()
 }
 

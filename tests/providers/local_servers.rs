@@ -37,7 +37,7 @@ fn a_responses_call_needs_no_index_id_or_done_arguments() {
     let provider = then_answers(Wire::Responses, llama_response(item.clone(), delta, 9));
     assert_eq!(outcomes(run(&project(), &provider, &[])), ["ok"]);
     assert_eq!(provider.history()[1], item);
-    assert_eq!(provider.requests()[1].body["store"], false);
+    assert_eq!(provider.requests()[1]["store"], false);
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn refuses(wire: Wire, model: &str, damages: &[(&str, Value, &str)]) -> (Provide
     let calls = read("a.txt").and_call("read_file", json!({"path": "b.txt"})).reasoning("Both.");
     let provider = Provider::start(wire, [calls, Reply::text("Done."), Reply::text("Again.")]);
     run_as(&project(), &provider, model, &[]).success();
-    let accepted = provider.requests()[1].body.clone();
+    let accepted = provider.requests()[1].clone();
     for (pointer, value, reason) in damages {
         let mut request = accepted.clone();
         let (parent, key) = pointer.rsplit_once('/').unwrap();

@@ -22,7 +22,7 @@ fn each_provider_gets_its_sdks_number_of_attempts() {
         let provider = Provider::start(wire, refusals(attempts - 1).chain([Reply::text("Done.")]));
         let ran = run(&project(), &provider, &[]).success();
         assert_eq!(each(&ran, "notice", "message").len(), attempts - 1);
-        assert!(provider.requests().iter().all(|request| request.body == provider.requests()[0].body));
+        assert!(provider.requests().iter().all(|request| *request == provider.requests()[0]));
 
         let provider = Provider::start(wire, refusals(attempts).chain([Reply::text("Done.")]));
         assert_contains(

@@ -61,13 +61,15 @@ fn a_login_service_cannot_pass_a_password_on() {
     service.redirect("/token", 307, "/moved");
     service.serve("/moved", TOKEN);
     assert_runs(&project);
-    assert_contains(service.requests().last().unwrap(), &["GET /moved", PASSWORD]);
+    let last = service.requests().pop().unwrap();
+    assert!(last.line.starts_with("GET /moved") && last.contains(PASSWORD), "{last:?}");
 }
 
 #[test]
 fn a_login_service_cannot_pass_an_identity_token_on() {
     let (service, other) = (Mock::start(), Mock::start());
-    let project = behind(&service).project(json!({"identitytoken": "my-identity"}));
+    let registry = behind(&service);
+    let project = registry.project(json!({"identitytoken": "my-identity"}));
     for status in [307, 308, 302] {
         service.redirect("/token", status, &other.url("/token"));
         assert_contains(&refusal(&project), &["login service", &other.url(""), "not given the credentials"]);
@@ -78,7 +80,11 @@ fn a_login_service_cannot_pass_an_identity_token_on() {
     service.redirect("/token", 307, "/moved");
     service.serve("/moved", TOKEN);
     assert_runs(&project);
-    assert_contains(service.requests().last().unwrap(), &["POST /moved", "refresh_token=my-identity"]);
+    let last = service.requests().pop().unwrap();
+    assert!(
+        last.line.starts_with("POST /moved") && last.body.contains("refresh_token=my-identity"),
+        "{last:?}"
+    );
 }
 
 #[test]

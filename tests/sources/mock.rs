@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use toolcell_store::Digest;
 
-use super::site::{head, listen};
 use super::{bytes_of, using};
-use crate::support::Project;
+use crate::support::{Project, Request, Server, head};
 
 /// `me:pw`, as `Authorization: Basic` has it.
 pub const PASSWORD: &str = "bWU6cHc=";
 
 pub struct Mock {
     pub address: String,
+    server: Server,
     script: Arc<Mutex<Script>>,
 }
 
@@ -23,16 +23,14 @@ struct Script {
     answers: Vec<(String, String, Vec<u8>)>,
     /// What a request below `/v2/` has to hold, and the challenge for one that does not.
     demand: Option<(String, String)>,
-    requests: Vec<String>,
 }
 
 impl Mock {
     pub fn start() -> Self {
         let script = Arc::new(Mutex::new(Script::default()));
         let shared = script.clone();
-        let address = listen(std::convert::identity, move |path, request, stream| {
-            let mut script = shared.lock().unwrap();
-            script.requests.push(request.to_owned());
+        let server = Server::answering(move |request, stream| {
+            let (script, path) = (shared.lock().unwrap(), request.path());
             if let Some((proof, challenge)) = &script.demand
                 && path.starts_with("/v2/")
                 && !request.contains(proof)
@@ -46,7 +44,7 @@ impl Mock {
                 None => head(stream, "404 Not Found", 0),
             }
         });
-        Self { address, script }
+        Self { address: server.address(), server, script }
     }
 
     /// A registry that has the `contract` fixture as `tool:1`.
@@ -91,7 +89,7 @@ impl Mock {
     }
 
     pub fn url(&self, path: &str) -> String {
-        format!("http://{}{path}", self.address)
+        self.server.url(path)
     }
 
     pub fn reference(&self) -> String {
@@ -105,9 +103,8 @@ impl Mock {
         project
     }
 
-    /// The head and body of each request so far.
-    pub fn requests(&self) -> Vec<String> {
-        self.script.lock().unwrap().requests.clone()
+    pub fn requests(&self) -> Vec<Request> {
+        self.server.requests()
     }
 
     /// How many requests so far have held `text`.

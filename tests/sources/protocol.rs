@@ -30,7 +30,11 @@ fn a_challenge_is_read_in_any_legal_form() {
         registry.serve("/token", r#"{"token": "ticket"}"#);
         assert_runs(&using(&registry.reference(), ""));
         assert_eq!(
-            registry.count(&format!("GET /token?{query} ")),
+            registry
+                .requests()
+                .iter()
+                .filter(|request| request.line == format!("GET /token?{query}"))
+                .count(),
             1,
             "{challenge}: {:?}",
             registry.requests()

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -8,6 +9,9 @@ use super::Project;
 /// The path of a test guest, already compiled into the shared cache.
 pub fn fixture(name: &str) -> String {
     static WARMED: Mutex<BTreeMap<String, Arc<OnceLock<()>>>> = Mutex::new(BTreeMap::new());
+    if matches!(name, "python" | "javascript") {
+        assert_second_tier(name);
+    }
     let path = built(&format!("fixtures/{name}.wasm"));
     let warmed = WARMED.lock().unwrap().entry(name.into()).or_default().clone();
     warmed.get_or_init(|| {
@@ -22,7 +26,22 @@ pub fn fixture(name: &str) -> String {
 
 /// A path among the packages that tests/setup installs.
 pub fn test_tool(path: &str) -> String {
+    assert_second_tier(path);
     built(&format!("test-tools/{path}"))
+}
+
+/// The name of a program on `PATH` that a machine with only Rust lacks.
+pub fn system_program(name: &str) -> &str {
+    assert_second_tier(name);
+    name
+}
+
+/// Fails a first-tier test that needs more than Rust, even on a machine that has what it needs.
+fn assert_second_tier(needed: &str) {
+    assert!(
+        env::var_os("TOOLCELL_TESTS_ONLY_RUST").is_none(),
+        "a test that needs {needed} belongs in a module named `external`, and runs with tests/run --all"
+    );
 }
 
 pub fn shared_cache() -> PathBuf {
@@ -38,6 +57,9 @@ pub fn shared_cache_key() -> Vec<u8> {
 
 fn built(path: &str) -> String {
     let path = format!("{}/target/{path}", env!("CARGO_MANIFEST_DIR"));
-    assert!(Path::new(&path).exists(), "{path} is missing: run tests/run, which builds it");
+    assert!(
+        Path::new(&path).exists(),
+        "{path} is missing: run tests/run, or tests/run --all for an `external` test"
+    );
     path
 }

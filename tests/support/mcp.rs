@@ -139,6 +139,7 @@ impl McpClient {
 
     /// Expects a result with `isError`, and gives its text.
     #[track_caller]
+    #[must_use = "check the kind and the cause"]
     pub fn call_error(&mut self, tool: &str, arguments: Value) -> String {
         let id = self.start_call(tool, arguments);
         let result = self.result(id);

@@ -1,24 +1,27 @@
-//! What the tests share: temporary projects, a loopback server and an MCP client.
+//! What the tests share: temporary projects, servers on loopback, MCP clients and a terminal.
 
 mod fixtures;
 mod mcp;
+mod mcp_http;
 mod output;
 mod project;
 pub mod provider;
 mod redis;
 mod registry;
 mod server;
+mod terminal;
 
 use std::thread;
 use std::time::{Duration, Instant};
 
-pub use fixtures::{fixture, test_tool};
+pub use fixtures::{fixture, system_program, test_tool};
 pub use mcp::{McpClient, text_of};
+pub use mcp_http::{Client, HttpServer, call_of, total};
 pub use output::{Outcome, Run, assert_contains};
 pub use project::Project;
 pub use redis::{Redis, free_port};
 pub use registry::Registry;
-pub use server::Server;
+pub use server::{Request, Server, Stream, body, head};
 
 /// How long a test waits before it calls something hung. It says nothing about speed.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -45,6 +45,7 @@ impl Run {
 
     /// Expects bad usage or configuration, and gives the message.
     #[track_caller]
+    #[must_use = "check the cause"]
     pub fn refused(self) -> String {
         let run = self.exits(2);
         assert_eq!(run.stdout, "");
@@ -96,23 +97,16 @@ impl Outcome {
         self.json["output"].clone()
     }
 
-    /// Expects a failure of any kind, and gives its message and hint.
+    /// Expects a failure of this kind, and gives its message and hint.
     #[track_caller]
-    pub fn not_ok(&self) -> String {
+    pub fn error(&self, kind: &str) -> String {
         assert_eq!(self.json["ok"], false, "{:.2000}", self.json.to_string());
+        assert_eq!(self.json["error"]["kind"], kind, "{:#}", self.json);
         let message = self.json["error"]["message"].as_str().unwrap();
         match self.json["error"]["hint"].as_str() {
             Some(hint) => format!("{message}\nhint: {hint}"),
             None => message.into(),
         }
-    }
-
-    /// Expects a failure of this kind, and gives its message and hint.
-    #[track_caller]
-    pub fn error(&self, kind: &str) -> String {
-        let text = self.not_ok();
-        assert_eq!(self.json["error"]["kind"], kind, "{:#}", self.json);
-        text
     }
 
     /// Expects kind `denied`, and gives the first denial with this cause.

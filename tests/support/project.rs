@@ -8,7 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::fixtures::{shared_cache, shared_cache_key};
-use super::{McpClient, Outcome, Run, fixture, test_tool};
+use super::{McpClient, Outcome, Run, fixture, terminal};
 
 const CACHE_KEY: &str = "toolcell-home/data/cache.key";
 
@@ -181,10 +181,31 @@ impl Project {
     }
 
     /// Runs on a terminal, typing `answer` at any question. Stdout is all that was shown.
+    #[track_caller]
     pub fn run_on_terminal(&self, arguments: &[&str], answer: &str) -> Run {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/terminal.py");
-        let mut python = self.program(&test_tool("venv/bin/python"));
-        self.finish(python.env("TERM", "xterm").args([script, answer, Self::BINARY]).args(arguments))
+        terminal::run(self.command(arguments), |screen| {
+            if screen.ends_with(b"[y/N] ") { format!("{answer}\n") } else { String::new() }
+        })
+    }
+
+    /// Runs on a terminal. Each step is text that has to be shown, and the keys to press then.
+    #[track_caller]
+    pub fn run_dialogue(&self, arguments: &[&str], mut steps: &[(&str, &str)]) -> Run {
+        let mut seen = 0;
+        let run = terminal::run(self.command(arguments), |screen| {
+            let mut typed = String::new();
+            while let [(awaited, keys), later @ ..] = steps
+                && let Some(at) =
+                    screen[seen..].windows(awaited.len()).position(|text| text == awaited.as_bytes())
+            {
+                seen += at + awaited.len();
+                typed += keys;
+                steps = later;
+            }
+            typed
+        });
+        assert!(steps.is_empty(), "{:?} is not in:\n{}", steps[0].0, run.stdout);
+        run
     }
 
     #[track_caller]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use tempfile::TempDir;
 
-use super::wait_until;
+use super::{system_program, wait_until};
 
 /// A real Redis on loopback, with a password, that keeps its data across a restart.
 pub struct Redis {
@@ -58,7 +58,7 @@ impl Redis {
 
     pub fn resume(&mut self) {
         let log = self.directory.path().join("log");
-        let mut command = Command::new("redis-server");
+        let mut command = Command::new(system_program("redis-server"));
         command.current_dir(self.directory.path()).stdout(File::create(&log).unwrap());
         command.args(["--bind", "127.0.0.1", "--port", &self.port.to_string()]);
         command

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Project, wait_until};
+use super::{Project, system_program, wait_until};
 
 /// Docker's registry, on loopback.
 pub struct Registry {
@@ -28,7 +28,8 @@ impl Registry {
     /// One that answers only to a project after [`Registry::log_in`].
     pub fn with_password() -> Self {
         let directory = TempDir::new().unwrap();
-        let line = Command::new("htpasswd").args(["-Bbn", Self::USER, Self::PASSWORD]).output();
+        let line =
+            Command::new(system_program("htpasswd")).args(["-Bbn", Self::USER, Self::PASSWORD]).output();
         fs::write(directory.path().join("htpasswd"), line.expect("run tests/setup").stdout).unwrap();
         Self::launch(directory, "auth: {htpasswd: {realm: tests, path: htpasswd}}")
     }
@@ -39,7 +40,7 @@ impl Registry {
         fs::write(directory.path().join("config.yml"), config).unwrap();
         let log = directory.path().join("log");
         let file = File::create(&log).unwrap();
-        let mut command = Command::new("docker-registry");
+        let mut command = Command::new(system_program("docker-registry"));
         command
             .args(["serve", "config.yml"])
             .current_dir(&directory)

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::Team;
-use crate::support::{Project, assert_contains};
+use super::serve;
+use crate::support::{HttpServer, Project, assert_contains};
 
 const TABLES: &str = "[server]\nallowed-hosts = ['tools.example']\n[clients.x]\ntoken-env = 'SHELL'\n";
 
@@ -11,18 +11,18 @@ fn clone_with(tables: &str) -> Project {
     Project::with("echo", tables).with_env("SHELL", "/bin/bash").with_env("TOOLCELL_TOKEN", "token-own")
 }
 
-fn status(team: &Team, token: &str, more: &str) -> u16 {
+fn status(team: &HttpServer, token: &str, more: &str) -> u16 {
     team.post(&format!("authorization: Bearer {token}\r\n{more}"), "tools/list", json!({})).0
 }
 
-fn tool_count(team: &Team) -> usize {
+fn tool_count(team: &HttpServer) -> usize {
     team.request("own", "tools/list", json!({}))["tools"].as_array().unwrap().len()
 }
 
 #[test]
 fn clients_and_hosts_wait_for_approval() {
     let project = clone_with(TABLES);
-    let team = Team::start(&project, &[]);
+    let team = serve(&project, &[]);
     let statuses = || [status(&team, "/bin/bash", ""), status(&team, "token-own", "host: tools.example\r\n")];
     assert_eq!((statuses(), status(&team, "token-own", "")), ([401, 403], 200));
 
@@ -35,7 +35,7 @@ fn clients_and_hosts_wait_for_approval() {
 fn a_client_can_be_narrowed_but_not_widened() {
     let project = clone_with(&format!("{TABLES}only = ['echo']\nrate = '10/s'"));
     project.run(&["policy:trust", "--yes"]).success();
-    let team = Team::start(&project, &[]);
+    let team = serve(&project, &[]);
     for (rest, expected) in [
         ("only = []\nrate = '10/min'", 200),
         ("rate = '10/s'", 401),
@@ -50,7 +50,7 @@ fn a_client_can_be_narrowed_but_not_widened() {
 #[test]
 fn the_main_token_gains_nothing_while_its_table_waits_or_is_gone() {
     let project = clone_with("[clients.x]\ntoken-env = 'TOOLCELL_TOKEN'\nonly = ['echo']");
-    let team = Team::start(&project, &[]);
+    let team = serve(&project, &[]);
     for _ in ["with the table", "without it"] {
         assert_eq!(tool_count(&team), 0);
         project.run(&["policy:trust", "--yes"]).success();

@@ -5,8 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::approve;
-use crate::sources::site::{body, listen};
-use crate::support::{Project, Server, assert_contains, fixture};
+use crate::support::{Project, Server, assert_contains, body, fixture, system_program};
 
 fn using(source: &str) -> Project {
     let project = Project::new();
@@ -14,10 +13,10 @@ fn using(source: &str) -> Project {
     project
 }
 
-/// The address of a server that gives the `probe` fixture for any path.
-fn plugin_server() -> String {
+/// A server that gives the `probe` fixture for any path.
+fn plugin_server() -> Server {
     let bytes = fs::read(fixture("probe")).unwrap();
-    listen(|socket| socket, move |_, _, stream| body(stream, &bytes))
+    Server::answering(move |_, stream| body(stream, &bytes))
 }
 
 #[test]
@@ -35,8 +34,8 @@ fn no_command_sends_anything_to_a_source_that_nobody_approved() {
             &["plugin:update", "--yes"],
             &["policy:grant", "remote", "--allow-state"],
         ] {
-            let run = project.run(command);
-            assert_ne!(run.status, Some(0), "{run:?}");
+            // Only `plugin:sync` goes on to the other plugins, and so ends as a failure and not a refusal.
+            let run = project.run(command).exits(if command == ["plugin:sync"] { 1 } else { 2 });
             assert_contains(
                 &run.stderr,
                 &["nobody has approved fetching it", "toolcell policy:trust remote"],
@@ -51,7 +50,8 @@ fn no_command_sends_anything_to_a_source_that_nobody_approved() {
 
 #[test]
 fn one_approval_fetches_a_plugin_and_then_covers_its_grants() {
-    let source = format!("http://{}/probe.wasm", plugin_server());
+    let server = plugin_server();
+    let source = server.url("/probe.wasm");
     let project = using(&source);
     project.write("toolcell.toml", project.read("toolcell.toml") + "read = ['../outside']\n");
     let approved = project.run(&["policy:trust", "--yes", "--json"]).success().json()["approved"].take();
@@ -70,7 +70,8 @@ fn one_approval_fetches_a_plugin_and_then_covers_its_grants() {
 
 #[test]
 fn adding_a_source_approves_it_until_the_plugin_is_removed() {
-    let (project, source) = (Project::new(), format!("http://{}/probe.wasm", plugin_server()));
+    let (project, server) = (Project::new(), plugin_server());
+    let source = server.url("/probe.wasm");
     project.run(&["plugin:add", &source, "--yes"]).success();
     project.run(&["plugin:update", "--yes"]).success();
     let file = project.read("toolcell.toml");
@@ -79,23 +80,33 @@ fn adding_a_source_approves_it_until_the_plugin_is_removed() {
     assert_contains(&project.run(&["tool:list"]).refused(), &["nobody has approved fetching it"]);
 }
 
-#[test]
-fn another_users_file_is_used_only_when_it_is_named_or_trusted() {
-    let project = Project::with("probe", "write = ['.']");
-    project.mkdir("mine");
-    let from_below =
-        |arguments: &[&str]| project.finish(project.command(arguments).current_dir(project.path("mine")));
-    from_below(&["tool:list"]).success();
+/// This needs root, or sudo with no password.
+mod external {
+    use super::*;
 
-    // Only root can give a file away.
-    let chown = ["sudo", "-n", "chown", "12345", "toolcell.toml"];
-    let chown = &chown[if rustix::process::geteuid().is_root() { 2 } else { 0 }..];
-    project.finish(project.program(chown[0]).args(&chown[1..])).success();
-    for command in [&["tool:list"][..], &["mcp:config", "codex"], &["plugin:add", "builtin:files", "--yes"]] {
-        assert_contains(&from_below(command).refused(), &["belongs to another user", "--project-root"]);
+    #[test]
+    fn another_users_file_is_used_only_when_it_is_named_or_trusted() {
+        let project = Project::with("probe", "write = ['.']");
+        project.mkdir("mine");
+        let from_below =
+            |arguments: &[&str]| project.finish(project.command(arguments).current_dir(project.path("mine")));
+        from_below(&["tool:list"]).success();
+
+        // Only root can give a file away.
+        let chown = [system_program("sudo"), "-n", "chown", "12345", "toolcell.toml"];
+        let chown = &chown[if rustix::process::geteuid().is_root() { 2 } else { 0 }..];
+        project.finish(project.program(chown[0]).args(&chown[1..])).success();
+        for command in
+            [&["tool:list"][..], &["mcp:config", "codex"], &["plugin:add", "builtin:files", "--yes"]]
+        {
+            assert_contains(&from_below(command).refused(), &["belongs to another user", "--project-root"]);
+        }
+        from_below(&["tool:list", "--project-root", ".."]).success();
+        from_below(&["tool:list", "--trust"]).success();
+        assert_contains(
+            &from_below(&["policy:trust", "--yes"]).success().stderr,
+            &["another user (id 12345)"],
+        );
+        from_below(&["tool:list"]).success();
     }
-    from_below(&["tool:list", "--project-root", ".."]).success();
-    from_below(&["tool:list", "--trust"]).success();
-    assert_contains(&from_below(&["policy:trust", "--yes"]).success().stderr, &["another user (id 12345)"]);
-    from_below(&["tool:list"]).success();
 }

@@ -77,7 +77,12 @@ fn chat(reply: &Reply, turn: usize) -> Events {
     let mut deltas = vec![json!({"role": "assistant", "content": null})];
     let reasoning = reply.reasoning.iter().flat_map(|reasoning| halves(reasoning));
     deltas.extend(reasoning.map(|half| json!({"reasoning_content": half})));
-    deltas.extend(halves(&reply.text).map(|half| json!({"content": half})));
+    if reply.is_piecemeal {
+        deltas.extend(reply.text.chars().map(|character| json!({"content": character})));
+    } else {
+        deltas.extend(halves(&reply.text).map(|half| json!({"content": half})));
+    }
+    let turn = if reply.is_piecemeal { 0 } else { turn };
     // The fragments of parallel calls take turns.
     for half in 0..2 {
         for (index, (name, arguments)) in reply.calls.iter().enumerate() {

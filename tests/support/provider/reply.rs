@@ -1,9 +1,9 @@
 use std::io::{self, Write};
-use std::net::TcpStream;
 
 use serde_json::Value;
 
 use super::{Wire, render};
+use crate::support::Stream;
 
 /// One scripted answer.
 #[derive(Clone, Default)]
@@ -12,6 +12,7 @@ pub struct Reply {
     pub(super) text: String,
     pub(super) calls: Vec<(String, Value)>,
     pub(super) is_truncated: bool,
+    pub(super) is_piecemeal: bool,
     events: Option<Vec<Value>>,
     whole: Option<(u16, String)>,
     headers: Vec<(&'static str, String)>,
@@ -54,6 +55,17 @@ impl Reply {
         self
     }
 
+    /// The text that comes before its calls.
+    pub fn after(self, text: &str) -> Self {
+        Self { text: text.into(), ..self }
+    }
+
+    /// On Chat Completions, text comes one character at a time and the ids of calls repeat from reply to
+    /// reply, as they do on some local servers.
+    pub fn piecemeal(self) -> Self {
+        Self { is_piecemeal: true, ..self }
+    }
+
     pub fn reasoning(self, reasoning: &str) -> Self {
         Self { reasoning: Some(reasoning.into()), ..self }
     }
@@ -80,7 +92,7 @@ impl Reply {
         Self { ending: Ending::Stalled, ..self }
     }
 
-    pub(super) fn send(self, wire: Wire, request: &Value, mut socket: &TcpStream) -> io::Result<()> {
+    pub(super) fn send(self, wire: Wire, request: &Value, socket: &mut dyn Stream) -> io::Result<()> {
         let (status, kind, body) = match &self.whole {
             Some((status, body)) => (*status, "application/json", body.clone()),
             None => (200, "text/event-stream; charset=utf-8", self.stream(wire, request)),
@@ -101,7 +113,7 @@ impl Reply {
         match self.ending {
             Ending::Proper | Ending::Early => socket.write_all(b"0\r\n\r\n"),
             Ending::HungUp => Ok(()),
-            Ending::Stalled => io::copy(&mut socket, &mut io::sink()).map(drop),
+            Ending::Stalled => io::copy(socket, &mut io::sink()).map(drop),
         }
     }
 

@@ -1,14 +1,14 @@
 //! Servers that share nothing but Redis.
 
 mod failover;
-pub mod http;
 
 use std::thread;
 
 use serde_json::{Value, json};
 
-use self::http::{Replica, call_of, total};
-use crate::support::{Project, Redis, Server, assert_contains, text_of, wait_until};
+use crate::support::{
+    HttpServer, Project, Redis, Server, assert_contains, call_of, text_of, total, wait_until,
+};
 
 const TOKEN: &str = "token-of-the-default-client";
 const OTHER_TOKEN: &str = "token-of-the-other-client";
@@ -26,11 +26,11 @@ fn replica_project(redis: &Redis, table: &str) -> Project {
 fn with_redis_down_only_state_fails_and_it_recovers() {
     let mut redis = Redis::start();
     let project = replica_project(&redis, "");
-    let early = Replica::serve(&project);
+    let early = HttpServer::serve(&project);
     assert_eq!(total(&early.client(TOKEN).call("keep", json!({"add": 1}))), 1);
 
     redis.kill();
-    let late = Replica::serve(&project);
+    let late = HttpServer::serve(&project);
     for replica in [&early, &late] {
         for tool in ["keep", "peek"] {
             let result = replica.client(TOKEN).call(tool, json!({"add": 1}));
@@ -61,7 +61,7 @@ fn a_guest_that_sent_a_request_is_not_rerun_when_it_loses_a_race() {
     let (redis, server) = (Redis::start(), Server::start());
     let table = format!("write = ['.']\nhttp = ['{}']", server.url(""));
     let projects = [(); 2].map(|()| replica_project(&redis, &table));
-    let [slow, quick] = projects.each_ref().map(Replica::serve);
+    let [slow, quick] = projects.each_ref().map(HttpServer::serve);
     let arguments = json!({"get": server.url("/gather/2"), "write": "a.txt", "add": 1});
     let lost = thread::scope(|scope| {
         let waiting = scope.spawn(|| slow.client(TOKEN).call("anything", arguments.clone()));
@@ -82,7 +82,7 @@ fn a_guest_that_sent_a_request_is_not_rerun_when_it_loses_a_race() {
 fn a_commit_that_redis_does_not_answer_is_uncertain_and_safe_to_repeat() {
     let (redis, server) = (Redis::start(), Server::start());
     let project = replica_project(&redis, &format!("http = ['{}']", server.url("")));
-    let replica = Replica::serve(&project);
+    let replica = HttpServer::serve(&project);
     let call = call_of("anything", json!({"get": server.url("/gather/2"), "add": 1}), Some(json!("key")));
     let unanswered = thread::scope(|scope| {
         let waiting = scope.spawn(|| replica.client(TOKEN).send(&call));
@@ -99,7 +99,7 @@ fn a_commit_that_redis_does_not_answer_is_uncertain_and_safe_to_repeat() {
 }
 
 /// Makes one call on each of two replicas, so that both read the state before either stores it.
-fn race(redis: &Redis, replicas: &[Replica; 2], call: &Value) -> [Value; 2] {
+fn race(redis: &Redis, replicas: &[HttpServer; 2], call: &Value) -> [Value; 2] {
     redis.ask(&["CLIENT", "PAUSE", "90000", "WRITE"]);
     thread::scope(|scope| {
         let calls = replicas.each_ref().map(|replica| scope.spawn(|| replica.client(TOKEN).send(call)));
@@ -120,7 +120,7 @@ fn a_guest_that_sent_no_request_is_rerun_when_it_loses_a_race() {
     let redis = Redis::start();
     let projects = [(); 2].map(|()| replica_project(&redis, "write = ['.']"));
     let call = call_of("anything", json!({"write": "a.txt", "add": 1}), None);
-    let mut totals = race(&redis, &projects.each_ref().map(Replica::serve), &call).each_ref().map(total);
+    let mut totals = race(&redis, &projects.each_ref().map(HttpServer::serve), &call).each_ref().map(total);
     totals.sort_unstable();
     assert_eq!(totals, [1, 2]);
     assert_commits_tried(&redis, 3);
@@ -131,7 +131,7 @@ fn a_guest_that_sent_no_request_is_rerun_when_it_loses_a_race() {
 fn one_key_on_two_replicas_at_once_is_one_update_that_is_kept_for_a_day() {
     let redis = Redis::start();
     let projects = [(); 2].map(|()| replica_project(&redis, ""));
-    let replicas = projects.each_ref().map(Replica::serve);
+    let replicas = projects.each_ref().map(HttpServer::serve);
     let call = call_of("keep", json!({"add": 1}), Some(json!("once")));
     assert_eq!(race(&redis, &replicas, &call).each_ref().map(total), [1, 1]);
     assert_commits_tried(&redis, 2);
@@ -183,7 +183,7 @@ fn a_state_url_in_the_file_waits_for_trust_and_its_password_is_never_printed() {
 fn an_approval_asked_on_one_replica_works_once_on_another_for_that_client() {
     let redis = Redis::start();
     let projects = [(); 2].map(|()| replica_project(&redis, "tools.keep.ask = true"));
-    let [asking, other] = projects.each_ref().map(Replica::serve);
+    let [asking, other] = projects.each_ref().map(HttpServer::serve);
     let call = call_of("keep", json!({"add": 1}), None);
     let asks = |result: Value| {
         assert_eq!(result["resultType"], "input_required", "{result:#}");

@@ -2,9 +2,10 @@
 
 use std::fs;
 
-use super::site::{Site, body, head, listen};
-use super::{assert_runs, clone_of, oras, push, refusal, set_source, stored, using};
-use crate::support::{Project, Registry, Server, assert_contains, test_tool};
+use super::{oras, push};
+use crate::sources::site::Site;
+use crate::sources::{assert_runs, clone_of, refusal, set_source, stored, using};
+use crate::support::{Project, Registry, Server, assert_contains, body, head, test_tool};
 
 const KEY: &str = "verify-key = 'cosign.pub'";
 const UNSIGNED: &str = "it is not signed";
@@ -84,14 +85,15 @@ fn a_signature_is_found_through_the_referrers_api_and_an_attestation_is_none() {
     let artifact = format!("{}/tool@{manifest}", registry.address);
     // Docker's registry lacks that API, so this stands in front of it and hides the fallback tag.
     let behind = registry.address.clone();
-    let front = listen(std::convert::identity, move |path, _, stream| {
+    let front = Server::answering(move |request, stream| {
+        let path = request.path();
         if path.contains("/sha256-") {
             return head(stream, "404 Not Found", 0);
         }
         let path = path.replace("referrers/sha256:", "manifests/sha256-");
         head(stream, &format!("307 Moved\r\nlocation: http://{behind}{path}"), 0)
     });
-    let project = using(&format!("oci://{front}/tool:1"), KEY);
+    let project = using(&format!("oci://{}/tool:1", front.address()), KEY);
     project.write("cosign.pub", publisher.read("cosign.pub"));
     publisher.write("report.json", "{}");
     sign(&publisher, "attest", &["--predicate=report.json", &artifact]);
@@ -107,7 +109,8 @@ fn a_signature_is_found_on_a_later_page_of_referrers() {
     let manifest = push(&publisher, "contract", &registry.reference("tool:1"));
     sign(&publisher, "sign", &[&format!("{}/tool@{manifest}", registry.address)]);
     let behind = registry.address.clone();
-    let front = listen(std::convert::identity, move |path, _, stream| {
+    let front = Server::answering(move |request, stream| {
+        let path = request.path();
         if path.contains("/sha256-") {
             return head(stream, "404 Not Found", 0);
         }
@@ -119,7 +122,7 @@ fn a_signature_is_found_on_a_later_page_of_referrers() {
         let path = path.replace("referrers/sha256:", "manifests/sha256-");
         head(stream, &format!("307 Moved\r\nlocation: http://{behind}{path}"), 0)
     });
-    let project = using(&format!("oci://{front}/tool:1"), KEY);
+    let project = using(&format!("oci://{}/tool:1", front.address()), KEY);
     project.write("cosign.pub", publisher.read("cosign.pub"));
     assert_runs(&project);
 }
@@ -162,7 +165,7 @@ fn a_file_or_url_has_its_signature_beside_it() {
     publisher.install("echo", "swapped.wasm");
     publisher.write("swapped.wasm.sigstore.json", publisher.read("new.wasm.sigstore.json"));
     let root = publisher.root.clone();
-    let site = Site::start(move |path, _, stream| match fs::read(format!("{root}{path}")) {
+    let site = Site::start(move |request, stream| match fs::read(format!("{root}{}", request.path())) {
         Ok(bytes) => body(stream, bytes),
         Err(_) => head(stream, "404 Not Found", 0),
     });

@@ -1,4 +1,4 @@
-//! A running `mcp:serve --http`, and a 2026 client that keeps its connection.
+//! A running `mcp:serve --http`, single requests to it, and a 2026 client that keeps its connection.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -9,37 +9,82 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{PATIENCE, Project, wait_until};
+use super::{PATIENCE, Project, wait_until};
 
-pub struct Replica {
+pub struct HttpServer {
     child: Child,
     output: TempDir,
     pub address: String,
 }
 
-impl Replica {
+impl HttpServer {
     pub fn serve(project: &Project) -> Self {
-        Self::start(project.command(&["mcp:serve", "--http", "127.0.0.1:0"]))
+        Self::serve_with(project, &[])
+    }
+
+    pub fn serve_with(project: &Project, flags: &[&str]) -> Self {
+        Self::start(project.command(&[&["mcp:serve", "--http", "127.0.0.1:0"], flags].concat()))
     }
 
     pub fn start(mut command: Command) -> Self {
         let output = TempDir::new().unwrap();
         let file = |name| File::create(output.path().join(name)).unwrap();
         let child = command.stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap();
-        let mut replica = Self { child, output, address: String::new() };
-        wait_until("the replica listens", || {
-            let (ended, log) = (replica.child.try_wait().unwrap(), replica.printed("stderr"));
+        let mut server = Self { child, output, address: String::new() };
+        wait_until("the server listens", || {
+            let (ended, log) = (server.child.try_wait().unwrap(), server.printed("stderr"));
             assert!(ended.is_none(), "{log}");
             let address =
                 log.split_once("listening on http://").and_then(|(_, rest)| rest.split_once("/mcp"));
-            address.map(|(address, _)| replica.address = address.into()).is_some()
+            address.map(|(address, _)| server.address = address.into()).is_some()
         });
-        replica
+        server
     }
 
     /// `stream` is `stdout` or `stderr`.
     pub fn printed(&self, stream: &str) -> String {
         fs::read_to_string(self.output.path().join(stream)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn await_logged(&self, text: &str) {
+        wait_until(text, || self.printed("stderr").contains(text));
+    }
+
+    /// Sends any request on a connection of its own, and gives the status and the whole response.
+    pub fn send(&self, line: &str, headers: &str, body: &str) -> (u16, String) {
+        let mut socket = TcpStream::connect(&self.address).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        let unless_given = |name: &str, value: String| {
+            if headers.contains(name) { String::new() } else { format!("{name} {value}\r\n") }
+        };
+        let usual = unless_given("host:", self.address.clone())
+            + &unless_given("content-length:", body.len().to_string());
+        let types = "content-type: application/json\r\naccept: application/json, text/event-stream";
+        socket
+            .write_all(format!("{line} HTTP/1.0\r\n{usual}{headers}{types}\r\n\r\n{body}").as_bytes())
+            .unwrap();
+        let mut reply = String::new();
+        socket.read_to_string(&mut reply).unwrap();
+        (reply[9..12].parse().unwrap(), reply)
+    }
+
+    /// Sends a JSON-RPC request as a 2025 client does.
+    pub fn post(&self, headers: &str, method: &str, params: Value) -> (u16, String) {
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
+        self.send("POST /mcp", &format!("{headers}mcp-protocol-version: 2025-11-25\r\n"), &body)
+    }
+
+    /// The result of such a request, from the client whose token is `token-CLIENT`.
+    pub fn request(&self, client: &str, method: &str, params: Value) -> Value {
+        let (status, reply) = self.post(&format!("authorization: Bearer token-{client}\r\n"), method, params);
+        assert_eq!(status, 200, "{reply}");
+        let last = reply.trim_end().lines().last().unwrap().trim_start_matches("data: ");
+        serde_json::from_str::<Value>(last).unwrap()["result"].take()
+    }
+
+    pub fn call(&self, client: &str, tool: &str, arguments: Value) -> Value {
+        self.request(client, "tools/call", json!({"name": tool, "arguments": arguments}))
     }
 
     pub fn client(&self, token: &str) -> Client {
@@ -56,12 +101,12 @@ impl Replica {
     }
 
     pub fn exit_status(&mut self) -> Option<i32> {
-        wait_until("the replica exits", || self.child.try_wait().unwrap().is_some());
+        wait_until("the server exits", || self.child.try_wait().unwrap().is_some());
         self.child.wait().unwrap().code()
     }
 }
 
-impl Drop for Replica {
+impl Drop for HttpServer {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

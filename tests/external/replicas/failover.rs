@@ -10,9 +10,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::http::{Client, Replica, call_of, total};
 use super::{TOKEN, replica_project};
-use crate::support::{Redis, free_port, wait_until};
+use crate::support::{Client, HttpServer, Redis, call_of, free_port, system_program, total, wait_until};
 
 const UPDATES: u64 = 10_000;
 const CALLERS: usize = 8;
@@ -48,7 +47,7 @@ impl Nginx {
             temporary.concat()
         );
         fs::write(directory.path().join("nginx.conf"), config).unwrap();
-        let mut command = Command::new("nginx");
+        let mut command = Command::new(system_program("nginx"));
         // Debian keeps it off an ordinary user's path.
         command.env("PATH", format!("{}:/usr/sbin", env::var("PATH").unwrap()));
         command.arg("-p").arg(directory.path()).args(["-c", "nginx.conf", "-e", "stderr"]);
@@ -72,7 +71,7 @@ impl Drop for Nginx {
     }
 }
 
-fn calls_served(replica: &Replica) -> u64 {
+fn calls_served(replica: &HttpServer) -> u64 {
     let metrics = replica.get("/metrics");
     let count = metrics.lines().find_map(|line| line.strip_prefix("toolcell_calls_total{outcome=\"ok\"} "));
     count.map_or(0, |count| count.parse().unwrap())
@@ -94,7 +93,7 @@ fn total_after(client: &mut Client, call: &Value) -> u64 {
 fn no_update_is_lost_or_doubled_when_a_replica_is_killed() {
     let redis = Redis::start();
     let projects = [(); 2].map(|()| replica_project(&redis, ""));
-    let [mut doomed, survivor] = projects.each_ref().map(Replica::serve);
+    let [mut doomed, survivor] = projects.each_ref().map(HttpServer::serve);
     let nginx = Nginx::start([&doomed.address, &survivor.address]);
     let update = |number: u64| call_of("keep", json!({"add": 1}), Some(json!(format!("update-{number}"))));
 
