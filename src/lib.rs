@@ -6,38 +6,28 @@
 //! ```
 #![warn(missing_docs)]
 
-mod approvals;
-mod ask;
-mod audit;
+// A call takes one path, in `path`, through these stages: admit, approve, run, review, commit and record.
+mod admit;
+mod approve;
 mod builder;
-mod call;
-mod ceiling;
-mod closed;
 mod commit;
-mod grant;
-mod host;
-#[doc(hidden)]
-pub mod internal;
-mod links;
-mod load;
-mod network;
-mod pins;
-mod plugins;
-mod project;
-mod published;
-mod registry;
-mod replay;
-mod secrets;
-mod state;
-mod watch;
+mod context;
+mod native;
+mod notes;
+mod path;
+mod record;
+mod review;
+mod run;
+mod toolbox;
 
-pub use builder::{Builder, LoadEvent};
-pub use host::Toolcell;
+pub use builder::Builder;
+pub use toolbox::Toolcell;
 pub use toolcell_core::{
     Approval, ApprovalRequest, AuditRecord, Call, CallEvent, CancellationToken, Capability, Cause, Change,
-    ChangeKind, Content, Denial, EmbeddedResource, Error, ErrorKind, LogLevel, Outcome, Output, Tool,
-    ToolError, Toolbox,
+    ChangeKind, Content, Denial, EmbeddedResource, Error, ErrorKind, LogLevel, Outcome, Output, ProblemKind,
+    Tool, ToolError, Toolbox,
 };
+pub use toolcell_project::LoadEvent;
 pub use toolcell_schema::dialect::{Adapted, Dialect, Withheld};
 
 /// A loop that lets a model use any [`Toolbox`], and a client for each provider.

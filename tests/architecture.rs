@@ -9,8 +9,6 @@ use std::path::{Path, PathBuf};
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-const NOT_YET_CHECKED: [&str; 4] = ["src", "host/core", "host/runtime", "host/cli"];
-
 /// The segments of a path. A module's own name starts with `crate`.
 type Name = Vec<String>;
 
@@ -204,9 +202,6 @@ fn no_crate_has_an_import_circle() {
     }
     let mut report = String::new();
     for root in roots {
-        if NOT_YET_CHECKED.iter().any(|directory| root.starts_with(repository.join(directory))) {
-            continue;
-        }
         let mut sources = Crate::default();
         sources.read_file(&vec!["crate".into()], &root, root.parent().unwrap());
         let circles = sources.circles();

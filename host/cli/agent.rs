@@ -1,6 +1,7 @@
 //! `agent:run` and `agent:chat`
 
 mod chat;
+mod files;
 mod input;
 mod options;
 mod screen;
@@ -18,7 +19,7 @@ use self::options::Options;
 use self::screen::Showing;
 use self::talk::Ending;
 use crate::print;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 
 const NO_PROMPT: &str =
     "there is no prompt: give one, or - to read it from stdin, or a --session that has something to continue";
@@ -38,7 +39,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         let prompt = self.prompt.map(input::prompt).transpose()?;
         let is_saved = self.options.session.is_some();
         if prompt.is_none() && !is_saved {

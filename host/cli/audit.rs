@@ -6,12 +6,13 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use toolcell::internal::{AuditReader, project_path};
 use toolcell::{AuditRecord, Error, ErrorKind};
+use toolcell_manage::project_path;
+use toolcell_manage::show::AuditReader;
 use toolcell_schema::names;
 
 use crate::print;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -47,8 +48,8 @@ pub struct Show {
 }
 
 impl Show {
-    pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        let mut log = AuditReader::open(project.builder()?)?;
+    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+        let mut log = AuditReader::open(project.options()?)?;
         let root = log.root().to_owned();
         let (mut newest, mut matching) = (VecDeque::new(), 0);
         let damaged = log.read(self.since, |record| {

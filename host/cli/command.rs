@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 use crate::{agent, audit, authoring, completions, export, init, mcp, plugin, policy, push, schema, tool};
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
@@ -12,7 +12,7 @@ use crate::{agent, audit, authoring, completions, export, init, mcp, plugin, pol
 #[command(name = "toolcell", version, after_help = "A space works in place of the colon: toolcell tool list")]
 pub struct Cli {
     #[command(flatten)]
-    pub project: Project,
+    pub project: ProjectFlags,
     #[command(subcommand)]
     pub command: Command,
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use toolcell::{Error, internal};
+use toolcell::Error;
 
 use crate::print;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 
 #[derive(Args)]
 pub struct Export {
@@ -16,8 +16,8 @@ pub struct Export {
 }
 
 impl Export {
-    pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        let left_out = internal::export(project.builder()?, &self.destination)?;
+    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+        let left_out = toolcell_manage::export(project.options()?, &self.destination)?;
         print::notes(left_out.iter().map(|path| format!("left out {}", path.display())));
         Ok(ExitCode::SUCCESS)
     }

@@ -2,7 +2,7 @@
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use toolcell::internal::GrantFlags;
+use toolcell_manage::GrantFlags;
 
 struct Flag {
     name: &'static str,

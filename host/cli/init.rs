@@ -10,7 +10,7 @@ use toolcell::Error;
 use toolcell_store::project_id;
 
 use crate::print;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 
 const STARTER: &str = include_str!("starter.toml");
 
@@ -22,7 +22,7 @@ pub struct Init {
 }
 
 impl Init {
-    pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         let path = project.directory()?.join("toolcell.toml");
         let shown = path.display().to_string();
         let text = STARTER.replace("{id}", &project_id::for_new_project()?);

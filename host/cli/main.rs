@@ -6,6 +6,7 @@ mod audit;
 mod authoring;
 mod command;
 mod completions;
+mod dev_tools;
 mod export;
 mod grant_flags;
 mod init;
@@ -14,7 +15,7 @@ mod mcp;
 mod plugin;
 mod policy;
 mod print;
-mod project;
+mod project_flags;
 mod prompt;
 mod push;
 mod schema;
@@ -37,7 +38,7 @@ const IDLE_THREAD: Duration = Duration::from_millis(250);
 const WIND_UP: Duration = Duration::from_secs(5);
 
 fn main() -> ExitCode {
-    if let Some(code) = toolcell::internal::compiler_main() {
+    if let Some(code) = toolcell_runtime::compiler_main() {
         return code;
     }
     let cli = Cli::from_command_line();
@@ -78,7 +79,7 @@ fn raise_open_file_limit() {
 }
 
 async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
-    toolcell::internal::check_ceilings(&project.under_ceilings()?)?;
+    toolcell_project::check_ceilings(&project.ceilings()?)?;
     match command {
         Command::Init(command) => command.run(&project),
         Command::Completions(command) => Ok(command.run()),

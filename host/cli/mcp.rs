@@ -8,13 +8,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Args;
-use toolcell::{Error, Toolbox, internal};
+use toolcell::{Error, Toolbox, Toolcell};
+use toolcell_manage::trust;
 
 pub use self::config::Config;
 use crate::grant_flags::FlagPlugins;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 use crate::signals::StopSignals;
-use crate::{policy, print, prompt};
+use crate::{dev_tools, policy, print, prompt};
 
 #[derive(Args)]
 pub struct Serve {
@@ -32,10 +33,10 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         #[cfg(feature = "http")]
         if let Some(address) = &self.http.address {
-            return self.http.serve(address, project.builder_with(self.plugins)?).await;
+            return self.http.serve(address, project.options_with(self.plugins)?).await;
         }
         let toolbox = self.toolbox(project).await?;
         if prompt::is_possible() {
@@ -53,19 +54,19 @@ impl Serve {
         }
     }
 
-    async fn toolbox(self, project: &Project) -> Result<Arc<dyn Toolbox>, Error> {
+    async fn toolbox(self, project: &ProjectFlags) -> Result<Arc<dyn Toolbox>, Error> {
         if !self.dev_tools {
-            let toolcell = project.load(self.plugins).await?;
-            internal::pending_trust(&toolcell).iter().for_each(policy::warn_of);
-            return Ok(Arc::new(toolcell));
+            let loaded = project.load(project.options_with(self.plugins)?).await?;
+            trust::pending_trust(&loaded).iter().for_each(policy::warn_of);
+            return Ok(Arc::new(Toolcell::over(loaded, None)));
         }
         if self.plugins.0.is_empty() && project.is_absent() {
-            return internal::with_dev_tools(Vec::new()).await;
+            return dev_tools::with_dev_tools(Vec::new()).await;
         }
         let projects = project.each_root();
-        let roots = [projects[0].builder_with(self.plugins)]
+        let roots = [projects[0].options_with(self.plugins)]
             .into_iter()
-            .chain(projects[1..].iter().map(Project::builder));
-        internal::with_dev_tools(roots.collect::<Result<_, _>>()?).await
+            .chain(projects[1..].iter().map(ProjectFlags::options));
+        dev_tools::with_dev_tools(roots.collect::<Result<_, _>>()?).await
     }
 }

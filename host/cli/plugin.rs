@@ -9,12 +9,12 @@ use std::process::ExitCode;
 
 use clap::Args;
 use toolcell::Error;
-use toolcell::internal::{self, InspectedTool, Inspection};
+use toolcell_manage::show::{self, InspectedTool, Inspection};
 
 pub use self::add::Add;
 pub use self::installed::{List, Remove, SyncAll};
 pub use self::update::Update;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 use crate::{print, tool};
 
 #[derive(Args)]
@@ -27,8 +27,8 @@ pub struct Inspect {
 }
 
 impl Inspect {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        let inspection = project.spinner.during(internal::inspect(project.builder()?, &self.source)).await?;
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+        let inspection = project.spinner.during(show::inspect(project.options()?, &self.source)).await?;
         Ok(if self.json { print::json(&inspection) } else { print::lines(report(&inspection)) })
     }
 }

@@ -8,13 +8,15 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 use toolcell::Error;
-use toolcell::internal::{self, GrantEdit, PendingProjectTrust, PendingTrust, ProjectTrust};
 use toolcell_core::text;
+use toolcell_manage::GrantEdit;
+use toolcell_manage::trust::{self, PendingProjectTrust, PendingTrust, ProjectTrust};
+use toolcell_project::Project;
 
 pub use self::show::Show;
 pub use self::suggest::Suggest;
 use crate::grant_flags::Grants;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 use crate::{print, prompt};
 
 #[derive(Args)]
@@ -30,14 +32,13 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        // Under `--trust` nothing would seem to wait, and so nothing would be stored.
-        let builder = project.builder()?.trust(false);
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+        let options = project.options_with_stored_approvals()?;
         let asking = !self.yes && prompt::is_possible();
         let (mut approved, mut waiting) = (Vec::new(), Vec::new());
 
         // A plugin cannot be fetched, and so cannot be shown, before these have been answered.
-        let first = ProjectTrust::read(&builder)?;
+        let first = ProjectTrust::read(options.clone())?;
         let is_wanted = |plugin: Option<&String>| self.plugin.is_none() || plugin == self.plugin.as_ref();
         for pending in first.pending.iter().filter(|pending| is_wanted(pending.plugin.as_ref())) {
             show_for_project(pending);
@@ -50,8 +51,8 @@ impl Trust {
             }
         }
 
-        let toolcell = match project.load_from(builder).await {
-            Ok(toolcell) => Some(toolcell),
+        let loaded = match project.load(options).await {
+            Ok(loaded) => Some(loaded),
             Err(error) if approved.is_empty() && waiting.is_empty() => return Err(error),
             // What was answered above stands, and what waits there may well be the cause.
             Err(error) => {
@@ -59,18 +60,18 @@ impl Trust {
                 None
             }
         };
-        if let Some(toolcell) = &toolcell {
+        if let Some(loaded) = &loaded {
             if let Some(plugin) = self.plugin.as_ref().filter(|_| approved.is_empty() && waiting.is_empty()) {
-                internal::check_plugin_is_loaded(toolcell, plugin)?;
+                trust::check_plugin_is_loaded(loaded, plugin)?;
             }
             for pending in
-                internal::pending_trust(toolcell).iter().filter(|pending| is_wanted(Some(&pending.plugin)))
+                trust::pending_trust(loaded).iter().filter(|pending| is_wanted(Some(&pending.plugin)))
             {
                 if !asking {
                     show(pending);
                 }
                 if self.yes || (asking && ask_about(pending)) {
-                    project.spinner.during(internal::approve(toolcell, pending)).await?;
+                    project.spinner.during(trust::approve(loaded, pending)).await?;
                     print::notes([format!("Approved {}.", pending.plugin)]);
                     approved.push(json!(pending));
                 } else {
@@ -128,9 +129,26 @@ fn show_for_project(pending: &PendingProjectTrust) {
 }
 
 /// Shows what waits, and asks the person at the terminal whether to approve it.
-pub fn ask_about(pending: &PendingTrust) -> bool {
+fn ask_about(pending: &PendingTrust) -> bool {
     show(pending);
     prompt::confirm(&format!("Approve this for {}?", pending.plugin))
+}
+
+/// Asks about the grants that wait, of one `plugin` or of all, or warns of them if nobody can be asked.
+pub async fn offer_trust(
+    project: &ProjectFlags,
+    loaded: &Project,
+    plugin: Option<&str>,
+) -> Result<(), Error> {
+    let pending = trust::pending_trust(loaded);
+    for pending in pending.iter().filter(|pending| plugin.is_none_or(|plugin| plugin == pending.plugin)) {
+        if !prompt::is_possible() {
+            warn_of(pending);
+        } else if ask_about(pending) {
+            project.spinner.during(trust::approve(loaded, pending)).await?;
+        }
+    }
+    Ok(())
 }
 
 pub fn warn_of(pending: &PendingTrust) {
@@ -154,18 +172,21 @@ pub struct Edit {
 }
 
 impl Edit {
-    pub async fn grant(self, project: &Project) -> Result<ExitCode, Error> {
+    pub async fn grant(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         self.run(project, GrantEdit::Grant).await
     }
 
-    pub async fn revoke(self, project: &Project) -> Result<ExitCode, Error> {
+    pub async fn revoke(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         self.run(project, GrantEdit::Revoke).await
     }
 
-    async fn run(self, project: &Project, edit: GrantEdit) -> Result<ExitCode, Error> {
-        // `--trust` lasts for one run, and must not get the file's other grants stored as approved.
-        let editing =
-            internal::edit_grants(project.builder()?.trust(false), &self.plugin, edit, self.grants.0);
+    async fn run(self, project: &ProjectFlags, edit: GrantEdit) -> Result<ExitCode, Error> {
+        let editing = toolcell_manage::edit_grants(
+            project.options_with_stored_approvals()?,
+            &self.plugin,
+            edit,
+            self.grants.0,
+        );
         let changes = project.spinner.during(editing).await?;
         if changes.is_empty() {
             print::notes(["Nothing changed."]);

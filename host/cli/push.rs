@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use toolcell::{Error, internal};
+use toolcell::Error;
 
 use crate::print;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 
 #[derive(Args)]
 pub struct Push {
@@ -21,9 +21,9 @@ pub struct Push {
 }
 
 impl Push {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         let pushed =
-            project.spinner.saying("Uploading", internal::push(&self.file, &self.destination)).await?;
+            project.spinner.saying("Uploading", toolcell_manage::push(&self.file, &self.destination)).await?;
         Ok(if self.json { print::json(&pushed) } else { print::lines([pushed.source]) })
     }
 }

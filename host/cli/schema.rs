@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use clap::Args;
 use serde::Serialize;
 use toolcell::Error;
-use toolcell::internal::{self, AddedTypes};
+use toolcell_manage::AddedTypes;
 
 use crate::authoring::Language;
 use crate::print;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 
 #[derive(Args)]
 pub struct Add {
@@ -31,10 +31,10 @@ struct Added<'a> {
 }
 
 impl Add {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         let directory = Language::nearest_project(project.directory()?);
         let language = self.lang.map_or_else(|| Language::of_project(&directory), Ok)?;
-        let adding = internal::add_types(project.builder()?, &directory, &self.source);
+        let adding = toolcell_manage::add_types(project.options()?, &directory, &self.source);
         let types = project.spinner.during(adding).await?;
         let (place, usage) = match language {
             Language::Rust => {

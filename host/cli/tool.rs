@@ -7,15 +7,16 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use serde_json::Value;
-use toolcell::{Error, Toolcell, internal};
+use toolcell::{Error, Toolcell};
 use toolcell_core::{
     Call, CancellationToken, Content, Denial, ErrorKind, Outcome, Output, ToolError, Toolbox,
 };
+use toolcell_manage::trust;
 use toolcell_schema::dialect::{Dialect, Withheld};
 
 use self::events::Showing;
 use crate::grant_flags::FlagPlugins;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 use crate::signals::StopSignals;
 use crate::{arguments, policy, print, prompt};
 
@@ -38,7 +39,6 @@ pub struct List {
 enum Format {
     Mcp,
     Anthropic,
-    #[value(alias = "openai-chat")]
     Openai,
     OpenaiResponses,
     Gemini,
@@ -66,11 +66,11 @@ impl Format {
 }
 
 impl List {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         let dialect = self.format.map(|format| format.dialect(self.strict)).transpose()?;
-        let toolcell = project.load(self.plugins).await?;
-        internal::pending_trust(&toolcell).iter().for_each(policy::warn_of);
-        let tools = toolcell.list().await?;
+        let loaded = project.load(project.options_with(self.plugins)?).await?;
+        trust::pending_trust(&loaded).iter().for_each(policy::warn_of);
+        let tools = Toolcell::over(loaded, None).list().await?;
         Ok(match dialect {
             Some(dialect) => {
                 let adapted = dialect.adapt(&tools)?;
@@ -126,10 +126,13 @@ pub struct CallOne {
 }
 
 impl CallOne {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         let arguments = arguments::parse(&self.arguments)?;
-        let toolcell = project.load(self.plugins).await?;
-        offer_trust(project, &toolcell, &self.name).await?;
+        let loaded = project.load(project.options_with(self.plugins)?).await?;
+        if let Some(plugin) = loaded.snapshot_for_listing().await.plugin_of(&self.name) {
+            policy::offer_trust(project, &loaded, Some(&plugin.config.name)).await?;
+        }
+        let toolcell = Toolcell::over(loaded, None);
 
         let (showing, print_json): (_, fn(&Outcome) -> ExitCode) = match (self.stream, self.json) {
             (false, _) => (Showing::Problems, print::json),
@@ -142,10 +145,7 @@ impl CallOne {
         let call = if self.dry_run { call.dry_run() } else { call };
         let outcome = project.spinner.during(call_until_stopped(&toolcell, call)).await?;
         // A call that did not start has its denials in its error.
-        let told = |denial: &Denial| {
-            !self.json
-                && outcome.result.as_ref().is_err_and(|error| error.message.contains(&denial.to_string()))
-        };
+        let told = |denial: &Denial| !self.json && outcome.error_names(denial);
         outcome.denials.iter().filter(|denial| !told(denial)).for_each(print::denial);
         Ok(match &outcome.result {
             Ok(_) if self.json => print_json(&outcome),
@@ -170,21 +170,6 @@ impl CallOne {
             }
         })
     }
-}
-
-/// Asks about the grants that this tool's plugin is waiting for, or warns if nobody can be asked.
-async fn offer_trust(project: &Project, toolcell: &Toolcell, tool: &str) -> Result<(), Error> {
-    let tools = toolcell.list().await?;
-    let plugin = tools.iter().find(|listed| listed.name == tool).and_then(|tool| tool.plugin.as_ref());
-    for pending in internal::pending_trust(toolcell).iter().filter(|pending| Some(&pending.plugin) == plugin)
-    {
-        if !prompt::is_possible() {
-            policy::warn_of(pending);
-        } else if policy::ask_about(pending) {
-            project.spinner.during(internal::approve(toolcell, pending)).await?;
-        }
-    }
-    Ok(())
 }
 
 async fn call_until_stopped(toolcell: &Toolcell, call: Call) -> Result<Outcome, Error> {

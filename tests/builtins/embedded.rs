@@ -11,7 +11,7 @@ use super::project;
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
 fn plugins() -> [Vec<u8>; 2] {
-    ["files", "fetch"].map(|name| fs::read(format!("{REPOSITORY}/src/builtin/{name}.wasm")).unwrap())
+    ["files", "fetch"].map(|name| fs::read(format!("{REPOSITORY}/host/project/builtin/{name}.wasm")).unwrap())
 }
 
 /// The lines that `plugins/builtin/rebuild` would write for `path`.
@@ -32,7 +32,7 @@ fn they_were_built_from_the_present_sources() {
     let sources =
         ["plugins/builtin", "sdk/Cargo.toml", "sdk/src", "sdk/macros/Cargo.toml", "sdk/macros/src", "wit"];
     let present: BTreeSet<_> = sources.into_iter().flat_map(checksums).collect();
-    let recorded = fs::read_to_string(format!("{REPOSITORY}/src/builtin/sources.sha256")).unwrap();
+    let recorded = fs::read_to_string(format!("{REPOSITORY}/host/project/builtin/sources.sha256")).unwrap();
     let recorded: BTreeSet<_> = recorded.lines().map(String::from).collect();
     let changed: BTreeSet<_> =
         present.symmetric_difference(&recorded).filter_map(|line| Some(line.split_once("  ")?.1)).collect();

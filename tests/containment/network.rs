@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use toolcell_core::policy::HttpRule;
+use toolcell_policy::HttpRule;
 
 use super::watched::Watched;
 use crate::support::{Server, assert_contains, wait_until};

@@ -2,8 +2,8 @@ use std::fs::{self, File};
 use std::io::Write;
 
 use serde_json::{Value, json};
-use toolcell::Toolcell;
-use toolcell::internal::{self, SuggestOptions};
+use toolcell_manage::suggest::SuggestOptions;
+use toolcell_project::{Options, Origin};
 
 use crate::support::{Project, Server, assert_contains};
 
@@ -210,10 +210,12 @@ fn a_flood_of_denials_gives_a_diff_that_can_be_read() {
 #[tokio::test]
 async fn a_file_that_changed_after_the_diff_is_left_alone() {
     let project = denied_a_read("a.txt");
-    let builder = Toolcell::builder().home(project.beside("toolcell-home")).project_root(&project.root);
-    let toolcell = builder.load().await.unwrap();
+    let (origin, home) =
+        (Origin::Root(project.root.clone().into()), Some(project.beside("toolcell-home").into()));
+    let toolcell =
+        toolcell_project::Project::load(Options { origin, home, ..Options::default() }).await.unwrap();
     let options = SuggestOptions { plugin: None, since: None, unattended: false };
-    let propose = || internal::suggest(&toolcell, &options).unwrap();
+    let propose = || toolcell_manage::suggest::suggest(&toolcell, &options).unwrap();
 
     let (stale, edited) = (propose(), project.read("toolcell.toml") + "# mine\n");
     project.write("toolcell.toml", &edited);

@@ -10,13 +10,13 @@ use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 use tokio::signal::unix::{SignalKind, signal};
-use toolcell::{Error, internal};
+use toolcell::Error;
 
-use super::input;
 use super::options::Options;
 use super::screen::Showing;
 use super::talk::{Ending, Talk};
-use crate::project::Project;
+use super::{files, input};
+use crate::project_flags::ProjectFlags;
 use crate::signals::StopSignals;
 use crate::{print, prompt};
 
@@ -30,14 +30,14 @@ pub struct Chat {
 }
 
 impl Chat {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         let talk = self.options.start(project, Showing::Stream).await?;
         if prompt::is_possible() { with_a_person(talk).await } else { with_a_script(talk).await }
     }
 }
 
 async fn with_a_person(mut talk: Talk) -> Result<ExitCode, Error> {
-    let editor = Arc::new(Mutex::new(Editor::open(internal::chat_history(&talk.toolcell)?)?));
+    let editor = Arc::new(Mutex::new(Editor::open(files::chat_history(&talk.home)?)?));
     let mut terminate = signal(SignalKind::terminate()).map_err(unusable)?;
     let modes = tcgetattr(io::stdin()).map_err(unusable)?;
     let (tools, messages) = (talk.conversation.tools().len(), talk.conversation.messages().len());

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use clap::Args;
 use toolcell::agent::{Agent, ModelClient};
-use toolcell::{Error, Toolbox, Toolcell, internal};
+use toolcell::{Error, Toolbox, Toolcell};
 
 use super::screen::{Screen, Showing};
-use super::session;
 use super::talk::Talk;
+use super::{files, session};
 use crate::grant_flags::FlagPlugins;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 use crate::{policy, prompt};
 
 #[derive(Args)]
@@ -45,15 +45,18 @@ pub struct Options {
 }
 
 impl Options {
-    pub async fn start(self, project: &Project, showing: Showing) -> Result<Talk, Error> {
+    pub async fn start(self, project: &ProjectFlags, showing: Showing) -> Result<Talk, Error> {
         let model = self.model()?;
-        let mut builder = project.builder_with(self.plugins)?;
+        let mut options = project.options_with(self.plugins)?;
         if let Some(path) = &self.session {
-            builder = internal::seal_session(builder, path)?;
+            files::seal_session(&mut options, path)?;
         }
-        let toolcell = project.load_from(builder).await?;
-        let lock = self.session.as_ref().map(|path| internal::lock_session(&toolcell, path)).transpose()?;
-        offer_trust(project, &toolcell).await?;
+        let loaded = project.load(options).await?;
+        let home = loaded.host.home.clone();
+        let lock = self.session.as_ref().map(|path| files::lock_session(&home, path)).transpose()?;
+        // The model may call any tool, so every plugin's waiting grants matter.
+        policy::offer_trust(project, &loaded, None).await?;
+        let toolcell = Toolcell::over(loaded, None);
         let conversation = session::open(self.session.as_deref(), self.system, &toolcell.list().await?)?;
 
         let screen = Arc::new(Screen::new(showing));
@@ -69,7 +72,7 @@ impl Options {
             agent = agent.approve_with(prompt::approve);
         }
         let (spinner, max_turns) = (project.spinner.clone(), self.max_turns);
-        Ok(Talk { conversation, toolcell, agent, screen, spinner, max_turns, _session_lock: lock })
+        Ok(Talk { conversation, home, agent, screen, spinner, max_turns, _session_lock: lock })
     }
 
     fn model(&self) -> Result<ModelClient, Error> {
@@ -86,16 +89,4 @@ impl Options {
         model.check()?;
         Ok(model)
     }
-}
-
-/// The model may call any tool, so every plugin's waiting grants matter.
-async fn offer_trust(project: &Project, toolcell: &Toolcell) -> Result<(), Error> {
-    for pending in &internal::pending_trust(toolcell) {
-        if !prompt::is_possible() {
-            policy::warn_of(pending);
-        } else if policy::ask_about(pending) {
-            project.spinner.during(internal::approve(toolcell, pending)).await?;
-        }
-    }
-    Ok(())
 }

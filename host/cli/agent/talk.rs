@@ -4,7 +4,8 @@ use std::fs::File;
 use std::sync::Arc;
 
 use toolcell::agent::{Agent, Conversation, Role, Stop};
-use toolcell::{CancellationToken, Error, Toolcell};
+use toolcell::{CancellationToken, Error};
+use toolcell_store::Home;
 
 use super::screen::Screen;
 use crate::print;
@@ -14,7 +15,7 @@ use crate::spinner::Spinner;
 /// A conversation, and all that it takes to continue it.
 pub struct Talk {
     pub conversation: Conversation,
-    pub toolcell: Toolcell,
+    pub home: Home,
     pub agent: Agent,
     pub screen: Arc<Screen>,
     pub spinner: Spinner,

@@ -9,13 +9,13 @@ use std::process::ExitCode;
 use clap::Args;
 use serde::Serialize;
 use toolcell::Error;
-use toolcell::internal::{self, Inspection};
-use toolcell_core::config::manifest::FILE_NAME;
+use toolcell_config::manifest::FILE_NAME;
+use toolcell_manage::show::{self, Inspection};
 
 use super::language::Language;
 use super::sections;
 use super::toolchain::Toolchain;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 use crate::{print, tool};
 
 #[derive(Args)]
@@ -40,7 +40,7 @@ struct Built {
 }
 
 impl Build {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         let given = match self.directory {
             Some(given) => given,
             None => Language::nearest_project(project.directory()?),
@@ -55,7 +55,7 @@ impl Build {
                 "{FILE_NAME} is for Python and JavaScript: remove it, and declare needs with #[requires(…)]"
             )));
         }
-        internal::check_types(&directory)?;
+        toolcell_manage::check_types(&directory)?;
         let toolchain = Toolchain::find(language, &directory)?;
 
         let inspection = match build(project, language, &toolchain, &directory, &file).await {
@@ -79,7 +79,7 @@ impl Build {
 
 /// Replaces `file` only with a component that loads.
 async fn build(
-    project: &Project,
+    project: &ProjectFlags,
     language: Language,
     toolchain: &Toolchain<'_>,
     directory: &Path,
@@ -97,7 +97,7 @@ async fn build(
         .map_err(unwritten)?;
 
     let source = draft.display().to_string();
-    let inspection = project.spinner.during(internal::inspect(project.builder()?, &source)).await;
+    let inspection = project.spinner.during(show::inspect(project.options()?, &source)).await;
     let inspection = inspection.map_err(|error| Error::new(error.to_string().replace(&source, file)))?;
     copy_atomically(&draft, directory, file).map_err(unwritten)?;
     Ok(inspection)

@@ -13,7 +13,6 @@ use toolcell::Error;
 pub enum Language {
     Rust,
     Python,
-    #[value(alias = "javascript")]
     Js,
 }
 

@@ -12,7 +12,7 @@ use toolcell::Error;
 use super::language::Language;
 use super::{name, template, toolchain};
 use crate::print;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 
 #[derive(Args)]
 pub struct New {
@@ -27,7 +27,7 @@ pub struct New {
 }
 
 impl New {
-    pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         name::check(&self.name)?;
         let files = template::files(self.lang, &self.name)?;
         let directory = project.directory()?.join(&self.name);

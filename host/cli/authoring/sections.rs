@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use toolcell::Error;
-use toolcell_core::config::manifest::{FILE_NAME, SECTION};
+use toolcell_config::manifest::{FILE_NAME, SECTION};
 use wit_parser::{PackageMetadata, Resolve};
 
 const CUSTOM_SECTION_ID: u8 = 0;

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 use serde_json::{Map, Value, json};
 use toolcell::Error;
-use toolcell::internal::{self, Launch};
+use toolcell_manage::show::{self, Launch};
 
 use crate::grant_flags::FlagPlugins;
 use crate::print;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 
 const SERVER: &str = "toolcell";
 /// Each names a path. Without the same ones, the server would not find this shell's approvals and credentials.
@@ -31,14 +31,13 @@ enum Client {
     ClaudeCode,
     ClaudeDesktop,
     Cursor,
-    #[value(alias = "vs-code")]
     Vscode,
     Codex,
 }
 
 impl Config {
-    pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        let launch = internal::launch(&project.builder_with(self.plugins)?)?;
+    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+        let launch = show::launch(project.options_with(self.plugins)?)?;
         let snippet = self.client.snippet(&launch)?;
         let text = match self.client {
             Client::Codex if !self.json => {

@@ -4,9 +4,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Args;
-use toolcell::{Builder, CancellationToken, Error, internal};
+use toolcell::{AuditRecord, CancellationToken, Error, Toolcell};
 use toolcell_core::text;
+use toolcell_manage::show;
 use toolcell_mcp::http::{HttpServer, ReadSettings};
+use toolcell_project::{Options, Project};
 
 use crate::print;
 use crate::signals::StopSignals;
@@ -26,22 +28,19 @@ pub struct Http {
 }
 
 impl Http {
-    pub async fn serve(&self, address: &str, mut builder: Builder) -> Result<ExitCode, Error> {
-        if self.audit_stdout {
-            builder = builder.on_audit(|record| _ = print::json_line(record));
-        }
-        let toolcell = builder.load().await?;
-        internal::problems(&toolcell)
-            .iter()
-            .for_each(|problem| tracing::warn!("{}", text::one_line(problem)));
-        match internal::serving(&toolcell).await? {
+    pub async fn serve(&self, address: &str, options: Options) -> Result<ExitCode, Error> {
+        let loaded = Project::load(options).await?;
+        show::problems(&loaded).iter().for_each(|problem| tracing::warn!("{}", text::one_line(problem)));
+        match show::serving(&loaded).await? {
             (_, Some(_)) => tracing::info!("state and open questions are shared through Redis"),
             (_, None) => tracing::info!("nothing is shared with other replicas"),
         }
-        let toolbox = Arc::new(toolcell.clone());
+        let print_record = |record: &AuditRecord| _ = print::json_line(record);
+        let toolbox =
+            Arc::new(Toolcell::over(loaded.clone(), self.audit_stdout.then(|| Arc::new(print_record) as _)));
         let settings: ReadSettings = Box::new(move || {
-            let toolcell = toolcell.clone();
-            Box::pin(async move { internal::serving(&toolcell).await })
+            let loaded = loaded.clone();
+            Box::pin(async move { show::serving(&loaded).await })
         });
         let mut signals = StopSignals::catch()?;
         let server = HttpServer::bind(address, toolbox, settings, !self.no_auth).await?;

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 use toolcell::Error;
-use toolcell::internal::manage::{AddRequest, Added, Addition, Offer};
+use toolcell_manage::plugins::{AddRequest, Added, Addition, Offer};
 
 use super::consent::{self, section};
 use crate::grant_flags::Grants;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 use crate::{print, prompt};
 
 #[derive(Args)]
@@ -37,10 +37,10 @@ pub struct Add {
 }
 
 impl Add {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         let Self { source, name, prefix, verify_key, yes, json, grants } = self;
         let request = AddRequest { source, name, prefix, verify_key, grants: grants.0 };
-        let addition = project.spinner.during(Addition::prepare(project.builder()?, request)).await?;
+        let addition = project.spinner.during(Addition::prepare(project.options()?, request)).await?;
         show(&addition);
         let report = |is_added: bool, Added { granted, ungranted }: Added| {
             let Addition { name, source, digest, tools, warnings, .. } = &addition;

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use toolcell::Error;
-use toolcell::internal::manage::Offer;
 use toolcell_core::text;
+use toolcell_manage::plugins::Offer;
 
 use crate::{print, prompt};
 

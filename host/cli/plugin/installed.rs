@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use clap::Args;
 use toolcell::Error;
-use toolcell::internal::manage::{self, Listed, Status};
+use toolcell_manage::plugins::{self, Listed, Status};
 
 use super::consent::section;
 use crate::print;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 
 /// `sha256:` and twelve digits.
 const SHORT_DIGEST: usize = 19;
@@ -21,9 +21,8 @@ pub struct List {
 }
 
 impl List {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        // Under `--trust` everything would seem to be approved.
-        let plugins = project.spinner.during(manage::list(project.builder()?.trust(false))).await?;
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+        let plugins = project.spinner.during(plugins::list(project.options_with_stored_approvals()?)).await?;
         if plugins.is_empty() {
             print::notes(["There are no plugins. To add one, run: toolcell plugin:add SOURCE"]);
         }
@@ -73,13 +72,13 @@ pub struct Remove {
 }
 
 impl Remove {
-    pub fn run(self, project: &Project) -> Result<ExitCode, Error> {
+    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
         let removal = match (self.only_state, self.state) {
-            (true, _) => manage::Removal::State,
-            (false, true) => manage::Removal::PluginAndState,
-            (false, false) => manage::Removal::Plugin,
+            (true, _) => plugins::Removal::State,
+            (false, true) => plugins::Removal::PluginAndState,
+            (false, false) => plugins::Removal::Plugin,
         };
-        let removed = manage::remove(project.builder()?, &self.plugin, removal)?;
+        let removed = plugins::remove(project.options()?, &self.plugin, removal)?;
         let name = &removed.name;
         print::notes([match (self.only_state, removed.state_deleted) {
             (true, true) => format!("Deleted the state of {name}."),
@@ -106,8 +105,8 @@ pub struct SyncAll {
 }
 
 impl SyncAll {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        let synced = project.spinner.during(manage::sync(project.builder()?)).await?;
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+        let synced = project.spinner.during(plugins::sync(project.options()?)).await?;
         print::notes(synced.pinned.iter().map(|name| format!("Pinned {name}.")));
         print::notes(synced.dropped.iter().map(|name| format!("Dropped the pin of {name}.")));
         print::notes(synced.ready.iter().map(|ready| match (&ready.name, ready.waiting.is_empty()) {

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 use toolcell::Error;
-use toolcell::internal::manage::{self, Updates};
+use toolcell_manage::plugins::{self, Updates};
 
 use super::consent::{self, section};
 use crate::print;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 
 #[derive(Args)]
 pub struct Update {
@@ -24,8 +24,8 @@ pub struct Update {
 }
 
 impl Update {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        let preparing = Updates::prepare(project.builder()?, self.plugin.as_deref());
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+        let preparing = Updates::prepare(project.options()?, self.plugin.as_deref());
         let updates = project.spinner.during(preparing).await?;
         let report = |is_updated: bool| {
             let report =
@@ -49,7 +49,7 @@ impl Update {
     }
 }
 
-fn show(update: &manage::Update) {
+fn show(update: &plugins::Update) {
     section(&format!("Plugin {}, from {}", update.plugin, update.source), update.diff.lines());
     section("Approved grants that carry over to the new digest", &update.carried);
     let trust = update.trust.iter().filter(|_| !update.waiting.is_empty());

@@ -6,11 +6,12 @@ use std::process::ExitCode;
 
 use clap::Args;
 use toolcell::Error;
-use toolcell::internal::{self, Exposure, Overview, PluginSummary, ToolAuthority, project_path};
 use toolcell_core::text;
+use toolcell_manage::show::{self, Exposure, Overview, PluginSummary, ToolAuthority};
+use toolcell_manage::{project_path, trust};
 
 use crate::print;
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 
 const WIDTH: usize = 100;
 const TOOLS_WIDTH: usize = 34;
@@ -26,11 +27,11 @@ pub struct Show {
 }
 
 impl Show {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        let toolcell = project.load_from(project.builder()?).await?;
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+        let loaded = project.load(project.options()?).await?;
         let plugin = self.plugin.as_deref();
-        plugin.map_or(Ok(()), |plugin| internal::check_plugin_is_loaded(&toolcell, plugin))?;
-        let overview = internal::overview(&toolcell, plugin);
+        plugin.map_or(Ok(()), |plugin| trust::check_plugin_is_loaded(&loaded, plugin))?;
+        let overview = show::overview(&loaded, plugin);
         if overview.plugins.is_empty() {
             print::notes(["toolcell.toml names no plugin."]);
         }

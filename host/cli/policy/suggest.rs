@@ -7,10 +7,11 @@ use std::time::SystemTime;
 use clap::Args;
 use serde_json::json;
 use toolcell::Error;
-use toolcell::internal::{self, LeftOut, Proposal, SuggestOptions, Suggestion};
 use toolcell_core::text;
+use toolcell_manage::suggest::{LeftOut, Proposal, SuggestOptions, Suggestion, suggest};
+use toolcell_manage::trust;
 
-use crate::project::Project;
+use crate::project_flags::ProjectFlags;
 use crate::{audit, print, prompt};
 
 #[derive(Args)]
@@ -29,14 +30,11 @@ pub struct Suggest {
 }
 
 impl Suggest {
-    pub async fn run(self, project: &Project) -> Result<ExitCode, Error> {
-        let toolcell = project.load_from(project.builder()?).await?;
+    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+        let loaded = project.load(project.options()?).await?;
         let plugin = self.plugin.as_deref();
-        plugin.map_or(Ok(()), |plugin| internal::check_plugin_is_loaded(&toolcell, plugin))?;
-        let proposal = internal::suggest(
-            &toolcell,
-            &SuggestOptions { plugin, since: self.since, unattended: self.yes },
-        )?;
+        plugin.map_or(Ok(()), |plugin| trust::check_plugin_is_loaded(&loaded, plugin))?;
+        let proposal = suggest(&loaded, &SuggestOptions { plugin, since: self.since, unattended: self.yes })?;
         audit::warn_of_damage(proposal.damaged_lines);
 
         let (diff, has_any) = (proposal.diff(), !proposal.suggestions.is_empty());
@@ -57,7 +55,7 @@ impl Suggest {
             "suggestions": proposal.suggestions, "left_out": proposal.left_out, "diff": diff, "applied": applied,
         });
         if applied {
-            proposal.apply(&toolcell)?;
+            proposal.apply(&loaded)?;
         }
         print::notes([match (has_any, applied, asking) {
             (false, ..) => "There is nothing to suggest.",

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Approval, ApprovalRequest, Approver};
+use crate::{Approval, ApprovalRequest, Approver, Share};
 
 /// Receives a call's events as they happen. It must not block.
 pub type Observer = Arc<dyn Fn(CallEvent) + Send + Sync>;
@@ -30,6 +30,9 @@ pub struct Call {
     pub client: Option<String>,
     /// Makes a repeat safe: once a call with this key has had an effect, the same call gets its result again.
     pub idempotency_key: Option<String>,
+    /// The limits of the server's client that makes the call.
+    #[doc(hidden)]
+    pub share: Option<Arc<Share>>,
 }
 
 impl Call {
@@ -44,6 +47,7 @@ impl Call {
             dry_run: false,
             client: None,
             idempotency_key: None,
+            share: None,
         }
     }
 

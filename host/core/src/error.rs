@@ -1,26 +1,105 @@
+//! The two errors: [`Error`] for setting things up, and [`ToolError`] for one call.
+
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 /// A problem with configuration, a plugin or toolcell's own data. The text names the cause and the fix.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+///
+/// Two errors are equal if their texts are.
+#[derive(Clone, Debug)]
 pub struct Error {
+    kind: ProblemKind,
     message: String,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+/// What an [`Error`] is about. A program tells errors apart by this, and never by their text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ProblemKind {
+    /// There is no `toolcell.toml` where one was looked for.
+    NoProject,
+    /// A configuration or a ceiling does not parse, or names something that cannot be granted.
+    Configuration,
+    /// The configuration asks for more than a ceiling allows.
+    Ceiling,
+    /// A person has to approve something first.
+    Unapproved,
+    /// A plugin differs from its entry in the lock file, or has none and may not be given one.
+    Pin,
+    /// A plugin could not be fetched from its source, or its signature does not hold.
+    Source,
+    /// A plugin does not compile, link or describe itself.
+    Plugin,
+    /// A file could not be read or written. [`std::error::Error::source`] gives the [`std::io::Error`].
+    Io,
+    /// A model's provider could not be used, or refused a request.
+    Model,
+    /// Anything else.
+    Other,
 }
 
 impl Error {
-    /// An error with this text.
+    /// An error with this text, of kind [`ProblemKind::Other`].
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into() }
+        Self::of_kind(ProblemKind::Other, message)
     }
 
-    /// Puts what was being done in front of the text.
+    /// An error with this kind and text.
+    pub fn of_kind(kind: ProblemKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), source: None }
+    }
+
+    /// What the error is about.
+    pub fn kind(&self) -> ProblemKind {
+        self.kind
+    }
+
+    /// Puts what was being done in front of the text. The kind and the source stay.
     #[must_use]
     pub fn context(self, context: impl fmt::Display) -> Self {
-        Self::new(format!("{context}: {}", self.message))
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    /// Gives the error this kind, unless it already has a more exact one than [`ProblemKind::Other`].
+    #[must_use]
+    pub fn or_kind(self, kind: ProblemKind) -> Self {
+        if self.kind == ProblemKind::Other { Self { kind, ..self } } else { self }
+    }
+
+    /// Keeps the error that caused this one. The text is left as it is, and should already state the cause.
+    #[must_use]
+    pub fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self { source: Some(Arc::new(source)), ..self }
     }
 }
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        self.message == other.message
+    }
+}
+
+impl Eq for Error {}
+
+// The source is only ever read, so a panic cannot leave it half changed.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 /// Why a call failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -85,8 +164,14 @@ impl ToolError {
     /// An error of kind `limit`, for the size that `key` sets.
     #[doc(hidden)]
     pub fn past_limit(what: &str, key: &str, bytes: u64) -> Self {
-        let size = bytesize::ByteSize(bytes).display().iec();
+        let size = crate::text::size(bytes);
         Self::new(ErrorKind::Limit, format!("{what} than the {key} limit of {size}")).with_limit_hint(key)
+    }
+
+    /// An error of kind `limit`, for a limit that no setting raises.
+    #[doc(hidden)]
+    pub fn fixed_limit(what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Limit, format!("the call passed the limit of {what}"))
     }
 
     pub(crate) fn with_limit_hint(self, key: &str) -> Self {

@@ -1,27 +1,40 @@
-//! Tools, errors, configuration and every policy decision, with no I/O.
+//! The vocabulary of toolcell: tools, calls, outcomes, receipts and errors. It does no I/O.
+//!
+//! A way in, such as MCP or the agent loop, sees tools only as a [`Toolbox`]. It hands over a [`Call`] and gets an
+//! [`Outcome`]. Inside, each stage of the call either passes a value on or ends it with a [`Halt`], and the last
+//! stage sums it all up in a [`Receipt`], of which the outcome and the [`AuditRecord`] are views.
+//!
+//! Much of the text in these types comes from a plugin or a model. [`text`] shows it safely, and [`scrub`] takes
+//! secrets out of it.
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
+mod activity;
 mod approval;
 mod audit;
 mod call;
 mod change;
-pub mod config;
 mod error;
+mod halt;
 pub mod json;
 mod limits;
 mod outcome;
-pub mod policy;
+mod receipt;
 pub mod scrub;
+mod share;
 pub mod text;
 mod tool;
 
+pub use activity::{Activity, Listed, Touch};
 pub use approval::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Approver, TicketStore};
 pub use audit::AuditRecord;
 pub use call::{Call, CallEvent, LogLevel, Observer};
 pub use change::{Change, ChangeKind};
-pub use error::{Error, ErrorKind, ToolError};
+pub use error::{Error, ErrorKind, ProblemKind, ToolError};
+pub use halt::{Halt, HaltReason};
 pub use limits::{LimitOverrides, Limits};
 pub use outcome::{Capability, Cause, Content, Denial, EmbeddedResource, Outcome, Output};
+pub use receipt::Receipt;
+pub use share::Share;
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Tool, Toolbox};

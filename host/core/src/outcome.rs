@@ -29,14 +29,18 @@ impl Outcome {
         Self { result, denials: Vec::new(), changes: Vec::new(), dry_run: false, duration: Duration::ZERO }
     }
 
+    /// Whether the error's message spells `denial` out, so that showing both would say it twice.
+    #[doc(hidden)]
+    pub fn error_names(&self, denial: &Denial) -> bool {
+        self.result.as_ref().is_err_and(|error| error.message.contains(&denial.to_string()))
+    }
+
     /// A failure as text for a model: the error, each denial and the hint.
     pub fn error_text(&self) -> Option<String> {
         let error = self.result.as_ref().err()?;
         let mut text = error.to_string();
-        for denial in self.denials.iter().take(5).map(Denial::to_string) {
-            if !error.message.contains(&denial) {
-                let _ = write!(text, "\n{denial}");
-            }
+        for denial in self.denials.iter().take(5).filter(|denial| !self.error_names(denial)) {
+            let _ = write!(text, "\n{denial}");
         }
         if let Some(hint) = &error.hint {
             let _ = write!(text, "\nhint: {hint}");
@@ -144,6 +148,13 @@ impl Denial {
     /// A denial that no command lifts.
     pub fn new(capability: Capability, resource: impl Into<String>, cause: Cause) -> Self {
         Self { capability, resource: resource.into(), cause, fix: None }
+    }
+
+    /// The same denial, with the way to lift it if there is one.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_fix(self, fix: Option<String>) -> Self {
+        Self { fix, ..self }
     }
 }
 

@@ -70,6 +70,11 @@ pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{}…", &text[..text.floor_char_boundary(max_bytes)]))
 }
 
+/// A number of bytes as people read it, such as `64.0 MiB`.
+pub fn size(bytes: u64) -> impl std::fmt::Display {
+    bytesize::ByteSize(bytes).display().iec()
+}
+
 /// For a file that does not parse: whether git has left its markers in it.
 pub fn has_merge_conflict(text: &str) -> bool {
     text.lines().any(|line| line.starts_with("<<<<<<< "))

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
-use toolcell_core::{Error, config, text};
+use toolcell_core::{Error, text};
 use toolcell_schema::wit;
 
-use crate::engine::{Layout, code_config};
+use crate::layout::{Layout, code_config};
 
 const CHILD_COMMAND: &str = "internal:compile";
 const TIMEOUT_VARIABLE: &str = "TOOLCELL_COMPILE_TIMEOUT";
@@ -38,7 +38,9 @@ pub async fn in_process(bytes: Vec<u8>, layout: Layout) -> Result<Compiled, Erro
 
 pub async fn in_child(compiler: &Path, bytes: Vec<u8>, layout: Layout) -> Result<Compiled, Error> {
     let timeout = match std::env::var(TIMEOUT_VARIABLE) {
-        Ok(timeout) => config::values::duration(&timeout).map_err(|error| error.context(TIMEOUT_VARIABLE))?,
+        Ok(timeout) => {
+            toolcell_config::values::duration(&timeout).map_err(|error| error.context(TIMEOUT_VARIABLE))?
+        }
         Err(_) => DEFAULT_TIMEOUT,
     };
     let failed =

@@ -1,17 +1,14 @@
 //! The host's side of `toolcell:plugin`.
 
 use std::path::Path;
-use std::time::Duration;
 
 use serde_json::{Value, json};
-use toolcell_core::policy::{Access, Authority};
-use toolcell_core::{CallEvent, Content, ErrorKind, LogLevel, Output, ToolError, text};
+use toolcell_broker::state::StateRefusal;
+use toolcell_core::{Content, ErrorKind, LogLevel, Output, ToolError, text};
+use toolcell_policy::{Access, Authority};
 use toolcell_schema::contract::VERSION;
-use toolcell_store::MAX_STATE_BYTES;
 use wasmtime::component::{ComponentType, Lift, Linker, Lower};
-use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtxBuilder};
 
-use crate::failure;
 use crate::sandbox::Sandbox;
 
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
@@ -75,7 +72,7 @@ pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
         move |store, (done, total, message): (f64, Option<f64>, Option<String>)| {
             if done.is_finite() {
                 let total = total.filter(|total| total.is_finite());
-                store.data().record.report(CallEvent::progress(done, total, message.map(short)));
+                store.data().broker.reports().progress(done, total, message.map(short));
             }
             Ok(())
         },
@@ -83,30 +80,21 @@ pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
     context.func_wrap("log", move |store, (level, message): (Level, String)| {
         let level =
             LEVELS.iter().find(|(theirs, _)| *theirs == level).map_or(LogLevel::Error, |(_, ours)| *ours);
-        store.data().record.report(CallEvent::log(level, short(message)));
+        store.data().broker.reports().log(level, short(message));
         Ok(())
     })?;
-    context.func_wrap("reach", |store, (): ()| Ok((reach(&store.data().authority).to_string(),)))?;
+    context.func_wrap("reach", |store, (): ()| Ok((reach(store.data().broker.authority()).to_string(),)))?;
 
     let mut state = linker.instance(&format!("toolcell:plugin/state@{VERSION}"))?;
-    state.func_wrap("get", |store, (): ()| Ok((Ok::<_, StateError>(store.data().record.state()),)))?;
+    state.func_wrap("get", |store, (): ()| Ok((Ok::<_, StateError>(store.data().broker.state()),)))?;
     state.func_wrap("set", |store, (value,): (Vec<u8>,)| Ok((set_state(store.data(), value),)))
 }
 
-fn set_state(Sandbox { authority, record, .. }: &Sandbox, value: Vec<u8>) -> Result<(), StateError> {
-    if authority.state != Some(Access::Write) {
-        record.deny(authority.state_denial());
-        return Err(StateError::Denied);
-    }
-    if value.len() > MAX_STATE_BYTES {
-        record.note_shortage(failure::fixed_limit(format!(
-            "{} of state",
-            failure::size(MAX_STATE_BYTES as u64)
-        )));
-        return Err(StateError::TooLarge(MAX_STATE_BYTES as u64));
-    }
-    record.change_state(value);
-    Ok(())
+fn set_state(sandbox: &Sandbox, value: Vec<u8>) -> Result<(), StateError> {
+    sandbox.broker.set_state(value).map_err(|refusal| match refusal {
+        StateRefusal::Denied => StateError::Denied,
+        StateRefusal::TooLarge { limit } => StateError::TooLarge(limit),
+    })
 }
 
 fn reach(authority: &Authority) -> Value {
@@ -148,36 +136,5 @@ pub fn result(returned: Result<GuestOutput, GuestError>, limit: u64) -> Result<O
             Err(ToolError::new(ErrorKind::InvalidArguments, message))
         }
         Err(GuestError::Failed(message)) => Err(ToolError::failed(message)),
-    }
-}
-
-/// Stops the clocks and fixes the random numbers, so that a plugin describes itself the same way to everyone.
-pub fn freeze(wasi: &mut WasiCtxBuilder) {
-    wasi.wall_clock(Stopped)
-        .monotonic_clock(Stopped)
-        .secure_random(Deterministic::new((1..=255).collect()))
-        .insecure_random(Deterministic::new((1..=255).collect()))
-        .insecure_random_seed(1);
-}
-
-struct Stopped;
-
-impl HostWallClock for Stopped {
-    fn resolution(&self) -> Duration {
-        Duration::from_secs(1)
-    }
-
-    fn now(&self) -> Duration {
-        Duration::ZERO
-    }
-}
-
-impl HostMonotonicClock for Stopped {
-    fn resolution(&self) -> u64 {
-        1
-    }
-
-    fn now(&self) -> u64 {
-        0
     }
 }

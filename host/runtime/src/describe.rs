@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use toolcell_core::config::manifest;
-use toolcell_core::policy::Authority;
+use toolcell_broker::{Broker, Ledger, Reports, Services};
+use toolcell_config::manifest;
 use toolcell_core::{Error, Limits, text};
+use toolcell_policy::Authority;
 use toolcell_schema::contract::{self, Described};
 use toolcell_schema::wit::{self, Function, MAX_DESCRIPTION_BYTES, PublishedTypes, Withheld};
 use wasmtime::component::InstancePre;
 
-use crate::Runtime;
-use crate::plugin::export_index;
-use crate::sandbox::{self, Sandbox};
+use crate::code::export_index;
+use crate::engine::Engine;
+use crate::sandbox::Sandbox;
 
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -61,7 +62,8 @@ impl Description {
 }
 
 pub async fn describe(
-    runtime: &Runtime,
+    engine: &Engine,
+    services: &Arc<Services>,
     bytes: &[u8],
     component: wit::Component,
     pre: &InstancePre<Sandbox>,
@@ -72,10 +74,11 @@ pub async fn describe(
     let export = export_index(pre, Some(&interface), "describe")?;
     let limits = Limits { timeout: DESCRIBE_TIMEOUT, ..Limits::default() };
     let nothing = Arc::new(Authority::new(Arc::default(), limits));
+    let broker = Broker::new(nothing, services.clone(), None, Ledger::default(), Reports::default());
     let pre = pre.clone();
-    let json = sandbox::run(runtime, nothing, Arc::default(), 1, move |store| {
+    let json = engine.run(&broker, 1, move |store| {
         Box::pin(async move {
-            store.data_mut().frozen = true;
+            store.data_mut().is_frozen = true;
             let instance = pre.instantiate_async(&mut *store).await?;
             Ok(instance.get_typed_func::<(), (String,)>(&mut *store, &export)?.call_async(store, ()).await?.0)
         })

@@ -1,79 +1,32 @@
+//! The engine that all calls share, and running one guest on it within its limits of time and memory.
+
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
-use toolcell_core::Error;
+use futures_util::future::BoxFuture;
+use toolcell_broker::Broker;
+use toolcell_core::{Error, ToolError};
 use wasmtime::component::Linker;
-use wasmtime::{Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig};
+use wasmtime::{InstanceAllocationStrategy, Store};
 
-use crate::queue::MAX_RUNNING;
-use crate::sandbox::{self, Sandbox};
+use crate::layout::{Layout, code_config, pool};
+use crate::queue::Queue;
+use crate::sandbox::Sandbox;
 use crate::ticker::Ticker;
 use crate::turns::Turns;
+use crate::{contract, failure, wasi};
 
-pub const MAX_MEMORIES: u32 = 8;
-pub const MAX_TABLES: u32 = 32;
-pub const MAX_CORE_INSTANCES: u32 = 200;
-
-/// How guests' memories are laid out. Compiled code suits only one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Layout {
-    /// Reusable slots of 4 GiB of address space each.
-    Pooled,
-    /// Mapped on demand and bounds-checked, for a process with little address space.
-    Compact,
-}
-
-/// The settings that shape compiled code, which the compiler's process must share.
-pub fn code_config(layout: Layout) -> Config {
-    let mut config = Config::new();
-    config
-        .epoch_interruption(true)
-        .wasm_memory64(false)
-        .wasm_backtrace_max_frames(None)
-        .generate_address_map(false)
-        .native_unwind_info(false)
-        // Keeps the sparse snapshots of JavaScript and Python guests copy-on-write.
-        .memory_guaranteed_dense_image_size(64 << 20);
-    if layout == Layout::Compact {
-        config.memory_reservation(0).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10);
-    }
-    config
-}
-
-/// Every total is a full share for each running call, so that no plugin can drain the pool.
-fn pool() -> PoolingAllocationConfig {
-    let calls = MAX_RUNNING as u32;
-    let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(calls)
-        .total_stacks(calls)
-        .total_memories(calls * MAX_MEMORIES)
-        .total_tables(calls * MAX_TABLES)
-        .total_core_instances(calls * MAX_CORE_INSTANCES)
-        .max_memories_per_component(MAX_MEMORIES)
-        .max_memories_per_module(MAX_MEMORIES)
-        .max_tables_per_component(MAX_TABLES)
-        .max_tables_per_module(MAX_TABLES)
-        .max_core_instances_per_component(MAX_CORE_INSTANCES)
-        .table_elements(100_000)
-        .max_core_instance_size(10 << 20)
-        .max_component_instance_size(20 << 20)
-        .max_unused_warm_slots(calls)
-        .linear_memory_keep_resident(if PoolingAllocationConfig::is_pagemap_scan_available() {
-            8 << 20
-        } else {
-            0
-        })
-        .table_keep_resident(1 << 20)
-        .pagemap_scan(Enabled::Auto);
-    pool
-}
+/// The least that a guest may hand over in one transfer, whatever its `output` limit.
+const MIN_TRANSFER_BYTES: usize = 16 << 20;
 
 /// What all calls share. It is built on first use, since listing tools needs none of it.
 pub struct Engine {
     pub wasmtime: wasmtime::Engine,
     pub linker: Linker<Sandbox>,
     pub layout: Layout,
-    pub ticker: Ticker,
-    pub turns: Turns,
+    queue: Queue,
+    ticker: Ticker,
+    turns: Turns,
 }
 
 impl Engine {
@@ -90,12 +43,43 @@ impl Engine {
         }
         let wasmtime = wasmtime::Engine::new(&config)?;
         Ok(Self {
-            linker: sandbox::linker(&wasmtime)?,
+            linker: linker(&wasmtime)?,
+            queue: Queue::new(),
             ticker: Ticker::start(wasmtime.clone())?,
             turns: Turns::new(),
             wasmtime,
             layout,
         })
+    }
+
+    /// Runs `guest` in a new store. `weight` is how many bytes a byte of its result costs the host.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        broker: &Arc<Broker>,
+        weight: usize,
+        guest: impl FnOnce(&mut Store<Sandbox>) -> BoxFuture<'_, wasmtime::Result<T>> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        let limits = &broker.authority().limits;
+        let _slot = self.queue.admit().await?;
+        let _ticking = self.ticker.keep_ticking();
+        let mut store = Sandbox::new_store(&self.wasmtime, broker);
+        store.set_hostcall_fuel(
+            (limits.output as usize).saturating_mul(weight).saturating_add(MIN_TRANSFER_BYTES),
+        );
+        let pace = store.data().pace.clone();
+        let guest = Box::pin(async move {
+            let returned = guest(&mut store).await;
+            (returned, store.data().memory.was_refused())
+        });
+        let ended = tokio::time::timeout(limits.timeout, self.turns.drive(&pace, guest)).await;
+        let failed = |error| failure::of_guest(&error, broker);
+        let (returned, lacked_memory) = ended.map_err(|_| limits.timed_out())?.map_err(failed)?;
+        let value =
+            returned.map_err(|error| if lacked_memory { failure::memory(limits) } else { failed(error) })?;
+        if lacked_memory {
+            broker.ledger().note_shortage(failure::memory(limits));
+        }
+        Ok(value)
     }
 
     /// Differs between engines that cannot share compiled code.
@@ -104,4 +88,16 @@ impl Engine {
         self.wasmtime.precompile_compatibility_hash().hash(&mut hasher);
         hasher.finish()
     }
+}
+
+fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Sandbox>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    linker.allow_shadowing(true);
+    wasi::files::link(&mut linker)?;
+    wasi::sockets::link(&mut linker)?;
+    wasi::config::link(&mut linker)?;
+    contract::link(&mut linker)?;
+    Ok(linker)
 }

@@ -3,44 +3,38 @@
 use std::char::CharTryFromError;
 use std::num::TryFromIntError;
 
-use bytesize::ByteSize;
+use toolcell_broker::Broker;
 use toolcell_core::{ErrorKind, Limits, ToolError, text};
 use wasmtime::Trap;
 use wasmtime::component::ResourceTableError;
 use wasmtime_wasi::I32Exit;
 
-use crate::Record;
-use crate::sandbox::MAX_HANDLES;
+use crate::capacity::MAX_HANDLES;
 
 pub fn memory(limits: &Limits) -> ToolError {
     ToolError::past_limit("the call needed more memory", "memory", limits.memory)
 }
 
-/// A limit that no setting raises.
-pub fn fixed_limit(what: impl std::fmt::Display) -> ToolError {
-    ToolError::new(ErrorKind::Limit, format!("the call passed the limit of {what}"))
-}
-
-pub fn size(bytes: u64) -> impl std::fmt::Display {
-    ByteSize(bytes).display().iec()
-}
-
-pub fn of_guest(error: &wasmtime::Error, limits: &Limits, record: &Record) -> ToolError {
+pub fn of_guest(error: &wasmtime::Error, broker: &Broker) -> ToolError {
     if let Some(ResourceTableError::Full) = error.downcast_ref() {
-        return fixed_limit(format!("{MAX_HANDLES} open handles"));
+        return ToolError::fixed_limit(format!("{MAX_HANDLES} open handles"));
     }
     // wasmtime keeps private the type of its "transfer too large" error. It has no size, and
     // otherwise only the errors of a failed conversion have none.
     let cause = error.root_cause();
     if size_of_val(cause) == 0 && !cause.is::<CharTryFromError>() && !cause.is::<TryFromIntError>() {
-        return ToolError::past_limit("the tool handed over more data", "output", limits.output);
+        return ToolError::past_limit(
+            "the tool handed over more data",
+            "output",
+            broker.authority().limits.output,
+        );
     }
     let ending = match (error.downcast_ref::<I32Exit>(), error.downcast_ref::<Trap>()) {
         (Some(I32Exit(status)), _) => format!("the tool exited with status {status}"),
         (_, Some(trap)) => format!("the tool crashed ({trap})"),
         _ => format!("the tool was stopped ({})", text::shorten(&cause.to_string(), 500)),
     };
-    let last_words = record.printed().last_words();
+    let last_words = broker.reports().last_words();
     ToolError::new(
         ErrorKind::Crashed,
         if last_words.is_empty() { ending } else { format!("{ending}: {last_words}") },

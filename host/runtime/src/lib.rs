@@ -1,40 +1,35 @@
-//! Compiles plugins and runs each call in a new sandbox. The only crate that links wasmtime.
+//! Compiles plugins, and runs each call in a new instance. It is the only crate that links wasmtime.
+//!
+//! It decides nothing about access. Each guest interface has one thin binding in `wasi` or `contract`, which hands
+//! the operation to the call's broker. What this crate does enforce is what only an engine can: time, memory,
+//! handles, and that no machine code runs but what our own compiler made.
+//!
+//! [`Runtime`] loads a [`Plugin`], from the cache where it can. [`Plugin::runner`] gives one of its tools to the path
+//! of a call.
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
-mod blame;
+mod capacity;
+mod code;
 mod compiler;
 mod contract;
 mod describe;
 mod engine;
-mod env;
 mod failure;
-mod fs;
-mod http;
+mod frozen;
+mod layout;
 mod memory;
 mod plugin;
-mod printed;
 mod queue;
-mod record;
 mod runtime;
 mod sandbox;
-mod sockets;
 mod ticker;
-mod touched;
 mod turns;
 mod values;
+mod wasi;
 
+pub use code::Progress;
 pub use compiler::compiler_main;
 pub use describe::Description;
-pub use fs::{
-    HeldWrites, Journals, Kind, Resolved, StateCommit, locate_on_disk, looks_like_pattern, resolve_on_disk,
-};
 pub use plugin::Plugin;
-pub use record::Record;
-pub use runtime::{Progress, Runtime};
-pub use touched::{Effect, Listed, Touch, Touched};
-
-/// Locks a mutex whose contents stay valid even if a holder panicked.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use runtime::Runtime;

@@ -1,6 +1,6 @@
 use wasmtime::ResourceLimiter;
 
-use crate::engine::{MAX_CORE_INSTANCES, MAX_MEMORIES, MAX_TABLES};
+use crate::capacity::{MAX_CORE_INSTANCES, MAX_MEMORIES, MAX_TABLES};
 
 const TABLE_ELEMENT_BYTES: u64 = 8;
 

@@ -1,23 +1,25 @@
-//! A loaded plugin, and one call of it.
+//! A loaded plugin, and each of its tools as a runner. No instance serves two calls.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::sync::OnceCell;
-use toolcell_core::policy::Authority;
-use toolcell_core::{Error, Output, ToolError};
+use toolcell_broker::{Broker, Guarantees, Runner};
+use toolcell_core::{Error, Output, ProblemKind, ToolError};
 use toolcell_store::Digest;
 use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
 
+use crate::code::{Code, Progress, export_index};
 use crate::contract::{self, GuestError, GuestOutput};
+use crate::describe::Description;
 use crate::describe::Entry;
-use crate::sandbox::{self, Sandbox};
-use crate::{Description, Progress, Record, Runtime, values};
+use crate::sandbox::Sandbox;
+use crate::values;
 
 pub struct Plugin {
     pub digest: Digest,
     pub description: Description,
-    runtime: Arc<Runtime>,
+    code: Arc<Code>,
     progress: Progress,
     linked: OnceCell<Linked>,
 }
@@ -28,28 +30,33 @@ struct Linked {
     exports: Vec<ComponentExportIndex>,
 }
 
-pub(crate) fn export_index(
-    pre: &InstancePre<Sandbox>,
-    interface: Option<&str>,
-    export: &str,
-) -> Result<ComponentExportIndex, Error> {
-    let interface = interface.and_then(|name| pre.component().get_export_index(None, name));
-    let index = pre.component().get_export_index(interface.as_ref(), export);
-    index.ok_or_else(|| Error::new(format!("the plugin does not export `{export}`")))
+struct ComponentTool {
+    plugin: Arc<Plugin>,
+    index: usize,
+}
+
+#[async_trait::async_trait]
+impl Runner for ComponentTool {
+    fn guarantees(&self) -> Guarantees {
+        Guarantees::ALL
+    }
+
+    async fn run(&self, arguments: Value, broker: &Arc<Broker>) -> Result<Output, ToolError> {
+        self.plugin.call(self.index, arguments, broker).await
+    }
 }
 
 impl Plugin {
-    pub(crate) fn new(
-        runtime: Arc<Runtime>,
-        digest: Digest,
-        description: Description,
-        progress: Progress,
-    ) -> Self {
-        Self { digest, description, runtime, progress, linked: OnceCell::new() }
+    pub(crate) fn new(code: Arc<Code>, digest: Digest, description: Description, progress: Progress) -> Self {
+        Self { digest, description, code, progress, linked: OnceCell::new() }
     }
 
     async fn link(&self) -> Result<Linked, Error> {
-        let pre = self.runtime.linked(self.digest, &self.progress).await?;
+        let pre = self
+            .code
+            .linked(self.digest, &self.progress)
+            .await
+            .map_err(|error| error.or_kind(ProblemKind::Plugin))?;
         let exports = match &self.description.entry {
             Entry::Contract(interface) => vec![export_index(&pre, Some(interface), "call")?],
             Entry::Plain(functions) => (functions.iter())
@@ -64,14 +71,12 @@ impl Plugin {
         self.linked.get_or_try_init(|| self.link()).await.map(drop)
     }
 
-    /// Runs the tool at `index` in a new instance, with validated arguments. Dropping the future ends it.
-    pub async fn call(
-        &self,
-        index: usize,
-        arguments: Value,
-        authority: Arc<Authority>,
-        record: Arc<Record>,
-    ) -> Result<Output, ToolError> {
+    /// The tool at `index` of its description.
+    pub fn runner(self: &Arc<Self>, index: usize) -> Arc<dyn Runner> {
+        Arc::new(ComponentTool { plugin: self.clone(), index })
+    }
+
+    async fn call(&self, index: usize, arguments: Value, broker: &Arc<Broker>) -> Result<Output, ToolError> {
         let Linked { pre, exports } = match self.linked.get() {
             Some(linked) => linked,
             None => Box::pin(self.linked.get_or_try_init(|| self.link())).await?,
@@ -81,9 +86,9 @@ impl Plugin {
             let export = exports[0];
             let (params, limit) = (
                 (self.description.tools[index].name.clone(), arguments.to_string()),
-                authority.limits.output,
+                broker.authority().limits.output,
             );
-            let returned = sandbox::run(&self.runtime, authority, record, 1, move |store| {
+            let returned = self.code.engine()?.run(broker, 1, move |store| {
                 Box::pin(async move {
                     let instance = pre.instantiate_async(&mut *store).await?;
                     let func = instance
@@ -102,7 +107,7 @@ impl Plugin {
         let weight = if function.returns_list() { size_of::<Val>() } else { 1 };
         let (export, mut results) =
             (exports[index], vec![Val::Bool(false); usize::from(function.result.is_some())]);
-        let result = sandbox::run(&self.runtime, authority, record, weight, move |store| {
+        let result = self.code.engine()?.run(broker, weight, move |store| {
             Box::pin(async move {
                 let instance = pre.instantiate_async(&mut *store).await?;
                 let func = instance

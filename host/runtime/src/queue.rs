@@ -1,7 +1,8 @@
 use tokio::sync::{Semaphore, SemaphorePermit};
 use toolcell_core::{ErrorKind, ToolError};
 
-pub const MAX_RUNNING: usize = 32;
+use crate::capacity::MAX_RUNNING;
+
 const MAX_WAITING: usize = 1024;
 
 /// Admits calls in order, and refuses them once too many wait.

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::{io, thread};
 
@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use wasmtime::UpdateDeadline;
 
-use crate::lock;
+use parking_lot::Mutex;
 
 const TICKS_IN_A_TURN: u64 = 2;
 
@@ -54,7 +54,7 @@ struct Lent<T>(Arc<Mutex<Option<Guest<T>>>>);
 
 impl<T> Drop for Lent<T> {
     fn drop(&mut self) {
-        lock(&self.0).take();
+        self.0.lock().take();
     }
 }
 
@@ -93,7 +93,7 @@ impl Turns {
             if let Step::Done(value) = self.lend(pace.clone(), &lent)?.await? {
                 return Ok(value);
             }
-            guest = lock(&lent.0).take().ok_or_else(|| wasmtime::format_err!("the guest is gone"))?;
+            guest = lent.0.lock().take().ok_or_else(|| wasmtime::format_err!("the guest is gone"))?;
         }
     }
 
@@ -110,14 +110,14 @@ impl Turns {
             let _runtime = runtime.enter();
             // No waker is needed, since a guest that waits is polled again by its own task.
             let context = &mut Context::from_waker(Waker::noop());
-            match lock(&guest).as_mut().map(|guest| pace.poll(guest, 1, context)) {
+            match guest.lock().as_mut().map(|guest| pace.poll(guest, 1, context)) {
                 Some(Step::Computing) => sender = Some(caller),
                 Some(step) => _ = caller.send(step),
                 None => {}
             }
             sender.is_some()
         };
-        let mut line = lock(&self.0);
+        let mut line = self.0.lock();
         if line.free_cores > 0 {
             let shared = self.0.clone();
             thread::Builder::new().name("toolcell-turns".into()).spawn(move || give_turns(&shared))?;
@@ -132,7 +132,7 @@ impl Turns {
 fn give_turns(shared: &Mutex<Line>) {
     let mut unfinished = None;
     loop {
-        let mut line = lock(shared);
+        let mut line = shared.lock();
         line.waiting.extend(unfinished);
         let Some(mut turn) = line.waiting.pop_front() else {
             line.free_cores += 1;

@@ -9,8 +9,8 @@ use std::collections::HashSet;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use toolcell_core::policy::{MAX_NEEDS, Need};
 use toolcell_core::{Content, EmbeddedResource, Error, text};
+use toolcell_policy::{MAX_NEEDS, Need};
 
 use crate::names;
 use crate::validate::Validator;

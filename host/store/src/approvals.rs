@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use toolcell_core::Error;
-use toolcell_core::policy::{Approved, InForce, ProjectReach, Terms};
+use toolcell_policy::{Approved, InForce, ProjectApprovable, Terms};
 
 use crate::files::{self, cannot};
 use crate::{Digest, Home};
@@ -20,7 +20,7 @@ pub struct Approvals {
     version: u32,
     project: String,
     #[serde(default, rename = "project-grants")]
-    pub project_grants: Vec<ProjectReach>,
+    pub project_grants: Vec<ProjectApprovable>,
     pub plugins: BTreeMap<String, Approved>,
 }
 
@@ -54,8 +54,8 @@ impl Approvals {
     }
 
     /// Adds `reach`. A plugin has one approved source, so an earlier one is dropped.
-    pub fn add_project_grant(&mut self, reach: ProjectReach) {
-        if let ProjectReach::Source { plugin, .. } = &reach {
+    pub fn add_project_grant(&mut self, reach: ProjectApprovable) {
+        if let ProjectApprovable::Source { plugin, .. } = &reach {
             self.forget_source(plugin);
         }
         self.project_grants.push(reach);
@@ -69,7 +69,7 @@ impl Approvals {
 
     fn forget_source(&mut self, name: &str) {
         self.project_grants
-            .retain(|reach| !matches!(reach, ProjectReach::Source { plugin, .. } if plugin == name));
+            .retain(|reach| !matches!(reach, ProjectApprovable::Source { plugin, .. } if plugin == name));
     }
 
     /// Changes what is stored, while no other process can.

@@ -20,7 +20,10 @@ pub use self::lease::{Lease, has_writer};
 
 /// For `map_err`: "cannot `action` `path`: cause".
 pub fn cannot<'a>(action: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + Copy + 'a {
-    move |error| Error::new(format!("cannot {action} {}: {error}", path.display()))
+    move |error| {
+        Error::of_kind(toolcell_core::ProblemKind::Io, format!("cannot {action} {}: {error}", path.display()))
+            .with_source(error)
+    }
 }
 
 pub fn create_private_dir(path: &Path) -> Result<(), Error> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::{Cmd, Connection, FromRedisValue, RedisError, cmd};
-use toolcell_core::config::server::shown;
+use toolcell_config::server::shown;
 use toolcell_core::{APPROVAL_LIFETIME, Error, ErrorKind, TicketStore, ToolError, text};
 use url::Url;
 

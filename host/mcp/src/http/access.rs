@@ -10,8 +10,8 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
-use toolcell_core::config::server::{ClientConfig, ServerConfig, TOKEN_VARIABLE};
 use toolcell_core::{Error, text};
+use toolcell_policy::{ClientConfig, ServerConfig, TOKEN_VARIABLE};
 
 use super::refusal::Refusal;
 

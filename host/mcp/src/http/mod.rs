@@ -23,8 +23,8 @@ use axum::serve::ListenerExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
-use toolcell_core::config::server::{ClientConfig, ServerConfig};
 use toolcell_core::{CancellationToken, Error, TicketStore, Toolbox};
+use toolcell_policy::{ClientConfig, ServerConfig};
 
 use self::client::Client;
 use self::metrics::Metrics;

@@ -21,8 +21,9 @@ mod web;
 
 use std::fmt;
 
+use toolcell_config::values;
 use toolcell_core::Error;
-use toolcell_core::config::values;
+use toolcell_policy::Source;
 use url::Url;
 
 #[cfg(feature = "oci")]
@@ -47,12 +48,13 @@ pub enum Remote {
 
 impl Remote {
     /// None for a path. No error quotes `source`, since a malformed one may hold a password.
-    pub fn parse(source: &str) -> Result<Option<Self>, Error> {
-        if !source.contains("://") {
+    pub fn parse(source: &Source) -> Result<Option<Self>, Error> {
+        if !source.is_remote() {
             return Ok(None);
         }
-        values::source(source)?;
-        if let Some(reference) = source.strip_prefix(OCI) {
+        let written = source.to_string();
+        values::source(&written)?;
+        if let Source::Registry(reference) = source {
             let host = reference.split_once('/').map_or("", |(host, _)| host);
             let has_host = host == "localhost" || host.contains(['.', ':']);
             if !has_host || reference.split_once('@').is_some_and(|(_, rest)| rest.parse::<Digest>().is_err())
@@ -64,7 +66,7 @@ impl Remote {
             return Ok(Some(Self::Registry(reference.to_owned())));
         }
         let url =
-            Url::parse(source).map_err(|error| Error::new(format!("the source is not a URL: {error}")))?;
+            Url::parse(&written).map_err(|error| Error::new(format!("the source is not a URL: {error}")))?;
         if !web::is_confidential(&url) {
             return Err(Error::new(
                 "a source is a path, an https:// URL or an oci:// reference; plain http:// is only for loopback",

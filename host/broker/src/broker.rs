@@ -1,0 +1,125 @@
+//! One run's authority, and the capabilities that enforce it.
+//!
+//! The broker belongs to the path of the call, and a runner only borrows it. So a run that times out or is
+//! cancelled loses none of its effects. Each capability is set up when the tool first uses it.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use toolcell_core::{Activity, ToolError, text};
+use toolcell_policy::{Access, Authority};
+use toolcell_store::MAX_STATE_BYTES;
+
+use crate::files::{Files, Journals};
+use crate::http::{Clients, Gate};
+use crate::state::{OpenState, StateRefusal};
+use crate::{Ledger, Reports, Uncommitted};
+
+/// What the brokers of all calls share.
+pub struct Services {
+    pub journals: Arc<Journals>,
+    pub clients: Arc<Clients>,
+}
+
+pub struct Broker {
+    authority: Arc<Authority>,
+    services: Arc<Services>,
+    ledger: Arc<Ledger>,
+    reports: Reports,
+    files: Mutex<Option<Box<Files>>>,
+    gate: OnceLock<Arc<Gate>>,
+    /// None if the call has no state.
+    state: Mutex<Option<Box<OpenState>>>,
+}
+
+/// All that a run has done.
+pub struct Effects {
+    pub activity: Activity,
+    pub uncommitted: Uncommitted,
+}
+
+impl Broker {
+    pub fn new(
+        authority: Arc<Authority>,
+        services: Arc<Services>,
+        state: Option<Box<OpenState>>,
+        ledger: Ledger,
+        reports: Reports,
+    ) -> Arc<Self> {
+        let (files, gate) = (Mutex::default(), OnceLock::new());
+        Arc::new(Self {
+            authority,
+            services,
+            ledger: Arc::new(ledger),
+            reports,
+            files,
+            gate,
+            state: Mutex::new(state),
+        })
+    }
+
+    pub fn authority(&self) -> &Authority {
+        &self.authority
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub fn reports(&self) -> &Reports {
+        &self.reports
+    }
+
+    pub fn files(&self) -> MappedMutexGuard<'_, Files> {
+        let new =
+            || Box::new(Files::new(self.authority.clone(), self.ledger.clone(), &self.services.journals));
+        MutexGuard::map(self.files.lock(), |files| &mut **files.get_or_insert_with(new))
+    }
+
+    pub fn http(&self) -> &Arc<Gate> {
+        let new = || Gate::new(self.services.clients.clone(), self.authority.clone(), self.ledger.clone());
+        self.gate.get_or_init(|| Arc::new(new()))
+    }
+
+    /// Says that the tool has stopped, so that a request's body that ends now was cut short and is not complete.
+    pub fn end_uploads(&self) {
+        if let Some(gate) = self.gate.get() {
+            gate.note_call_ended();
+        }
+    }
+
+    /// The plugin's state as this run has it. A call with no right to read state has none.
+    pub fn state(&self) -> Option<Vec<u8>> {
+        self.state.lock().as_ref().and_then(|state| state.value().cloned())
+    }
+
+    /// Drafts a new value for the plugin's state.
+    pub fn set_state(&self, value: Vec<u8>) -> Result<(), StateRefusal> {
+        let mut state = self.state.lock();
+        let Some(state) = state.as_mut().filter(|_| self.authority.state == Some(Access::Write)) else {
+            self.ledger.deny(self.authority.state_denial());
+            return Err(StateRefusal::Denied);
+        };
+        if value.len() > MAX_STATE_BYTES {
+            let limit = MAX_STATE_BYTES as u64;
+            self.ledger.note_shortage(ToolError::fixed_limit(format!("{} of state", text::size(limit))));
+            return Err(StateRefusal::TooLarge { limit });
+        }
+        state.change(value);
+        Ok(())
+    }
+
+    /// The effects of a run that has succeeded.
+    pub fn take_effects(&self) -> Effects {
+        let writes = self.files.lock().take().and_then(|files| files.into_held());
+        let state = self.state.lock().take().and_then(|state| state.into_change());
+        Effects { activity: self.ledger.take_activity(), uncommitted: Uncommitted::new(writes, state) }
+    }
+
+    /// The effects of a run that has failed or was stopped. Its drafts are dropped with the broker.
+    pub fn take_activity(&self) -> Activity {
+        // A stopped tool may hold on to the broker for a moment, and other calls should not wait for its state.
+        self.state.lock().take();
+        self.ledger.take_activity()
+    }
+}

@@ -1,0 +1,368 @@
+//! The disk as one call sees it: with its own changes on top.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::fs::{File, FileTimes};
+use std::io::{self, Read};
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::SystemTime;
+
+use rustix::io::Errno;
+
+use super::journal::Journals;
+use super::journal::Scratch;
+use crate::files::disk::{self, Disk};
+use crate::files::quota::Quota;
+use crate::files::tree::{Contents, Kind, OpenOptions, Stat, Times, Tree};
+
+const MAX_NAME_BYTES: usize = 255;
+
+/// What the call has put at a path. An *origin* is where something is on the disk.
+pub(super) enum Node {
+    Gone,
+    /// One that the call made, with a number of its own. Nothing on the disk shows through it.
+    Directory(u64),
+    /// What is at this origin, and all below it.
+    Existing(PathBuf),
+    File(Draft),
+}
+
+pub(super) struct Draft {
+    pub file: PathBuf,
+    /// The file that it began as a copy of.
+    pub origin: Option<PathBuf>,
+    pub was_written: Arc<AtomicBool>,
+}
+
+enum Found<'a> {
+    Origin(PathBuf),
+    Directory(u64),
+    Draft(&'a Draft),
+}
+
+pub struct Overlay {
+    pub(super) nodes: BTreeMap<PathBuf, Node>,
+    /// Times that were set on something without a draft.
+    pub(super) times: BTreeMap<PathBuf, Times>,
+    /// Origins that were deleted or replaced.
+    pub(super) removed: BTreeSet<PathBuf>,
+    /// Each origin as the call first met it. None if it was told that nothing is there.
+    pub(super) seen: HashMap<PathBuf, Option<Stat>>,
+    /// An origin that the call met as missing, and later as there.
+    pub(super) appeared: Option<PathBuf>,
+    pub(super) journals: Arc<Journals>,
+    pub(super) scratch: Option<Scratch>,
+    readers: HashMap<PathBuf, Weak<Contents>>,
+    quota: Arc<Quota>,
+    made: u64,
+}
+
+fn below<'a, T>(map: &'a BTreeMap<PathBuf, T>, top: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a T)> {
+    let from_top = map.range::<Path, _>((Bound::Included(top), Bound::Unbounded));
+    from_top.take_while(move |(path, _)| path.starts_with(top))
+}
+
+/// Takes out `top` and all below it, and puts it under `to` if that is given.
+fn move_below<T>(map: &mut BTreeMap<PathBuf, T>, top: &Path, to: Option<&Path>) {
+    for path in below(map, top).map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+        if let (Some(value), Some(to), Ok(rest)) = (map.remove(&path), to, path.strip_prefix(top)) {
+            map.insert(to.iter().chain(rest).collect(), value);
+        }
+    }
+}
+
+fn seconds(time: SystemTime) -> (i64, i64) {
+    let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    (since.as_secs() as i64, since.subsec_nanos().into())
+}
+
+fn set_draft_times(draft: &Draft, (accessed, modified): Times) -> io::Result<()> {
+    draft.was_written.store(true, Ordering::Relaxed);
+    let times = accessed.into_iter().fold(FileTimes::new(), FileTimes::set_accessed);
+    File::open(&draft.file)?.set_times(modified.into_iter().fold(times, FileTimes::set_modified))
+}
+
+impl Overlay {
+    pub fn new(journals: Arc<Journals>, quota: Arc<Quota>) -> Self {
+        Self {
+            nodes: BTreeMap::new(),
+            times: BTreeMap::new(),
+            removed: BTreeSet::new(),
+            seen: HashMap::new(),
+            appeared: None,
+            journals,
+            scratch: None,
+            readers: HashMap::new(),
+            quota,
+            made: 0,
+        }
+    }
+
+    fn find(&self, path: &Path) -> io::Result<Found<'_>> {
+        let nearest =
+            path.ancestors().find_map(|above| Some((path.strip_prefix(above).ok()?, self.nodes.get(above)?)));
+        let Some((rest, node)) = nearest else { return Ok(Found::Origin(path.to_owned())) };
+        match (node, rest.as_os_str().is_empty()) {
+            (Node::Existing(origin), _) => Ok(Found::Origin(origin.iter().chain(rest).collect())),
+            (Node::Directory(number), true) => Ok(Found::Directory(*number)),
+            (Node::File(draft), true) => Ok(Found::Draft(draft)),
+            (Node::File(_), false) => Err(Errno::NOTDIR.into()),
+            _ if rest.iter().any(|name| name.len() > MAX_NAME_BYTES) => Err(Errno::NAMETOOLONG.into()),
+            _ => Err(Errno::NOENT.into()),
+        }
+    }
+
+    /// The origin that would be at `path` if the call had put nothing there. None in a directory that it made.
+    pub(super) fn underneath(&self, path: &Path) -> Option<PathBuf> {
+        match self.find(path.parent()?) {
+            Ok(Found::Origin(parent)) => Some(parent.join(path.file_name()?)),
+            _ => None,
+        }
+    }
+
+    fn kind_if_there(&self, path: &Path) -> io::Result<Option<Kind>> {
+        match self.peek(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            kind => kind.map(Some),
+        }
+    }
+
+    fn meet(&mut self, origin: &Path, stat: Stat) {
+        if self.seen.entry(origin.to_owned()).or_insert(Some(stat)).is_none() {
+            self.appeared.get_or_insert_with(|| origin.to_owned());
+        }
+    }
+
+    /// Fails as adding or removing the name `path` would.
+    fn check_parent(&self, path: &Path) -> io::Result<()> {
+        match self.find(path.parent().ok_or(Errno::BUSY)?)? {
+            Found::Origin(parent) => disk::check_writable(&parent),
+            Found::Directory(_) => Ok(()),
+            Found::Draft(_) => Err(Errno::NOTDIR.into()),
+        }
+    }
+
+    /// Gives `path` a node, if it has none, and notes its origin as it is now.
+    fn pin(&mut self, path: &Path) -> io::Result<()> {
+        if let Found::Origin(origin) = self.find(path)? {
+            self.meet(&origin, Disk.stat(&origin)?);
+            self.nodes.insert(path.to_owned(), Node::Existing(origin));
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, path: &Path) -> io::Result<()> {
+        self.check_parent(path)?;
+        if self.peek(path)? == Kind::Directory {
+            self.list(path, &mut |_, _| Err(Errno::NOTEMPTY.into()))?;
+        }
+        self.pin(path)?;
+        if let Some(Node::Existing(origin) | Node::File(Draft { origin: Some(origin), .. })) =
+            self.nodes.remove(path)
+        {
+            self.removed.insert(origin);
+        }
+        move_below(&mut self.nodes, path, None);
+        move_below(&mut self.times, path, None);
+        self.nodes.insert(path.to_owned(), Node::Gone);
+        Ok(())
+    }
+
+    /// Makes the draft of `path`: empty, or a copy of `origin` unless that is to be truncated.
+    fn draft(&mut self, path: &Path, origin: Option<PathBuf>, truncate: bool) -> io::Result<()> {
+        let original =
+            origin.as_ref().map(|origin| disk::open_file(origin, OpenOptions::default())).transpose()?;
+        let mut to_copy = None;
+        if let (Some(origin), Some(original)) = (&origin, original) {
+            let stat = disk::stat_of(&original)?;
+            self.meet(origin, stat);
+            if !truncate {
+                self.quota.copy(stat.size).map_err(|_| Errno::FBIG)?;
+                to_copy = Some(original.take(stat.size));
+            }
+        }
+        self.made += 1;
+        let quota = self.quota.clone();
+        let end_call = |error: io::Error| {
+            quota.write_failed(error);
+            io::Error::from(Errno::IO)
+        };
+        let name = self.made.to_string();
+        let file = self.scratch().map_err(end_call)?.path().join(name);
+        let mut created = File::create_new(&file).map_err(end_call)?;
+        to_copy.map(|mut original| io::copy(&mut original, &mut created)).transpose().map_err(end_call)?;
+        if let Some(reader) = origin.as_ref().and_then(|origin| self.readers.remove(origin)?.upgrade()) {
+            let _ = reader.draft.set(File::open(&file)?);
+        }
+        let draft = Draft { file, was_written: Arc::new(origin.is_none().into()), origin };
+        self.times.remove(path).map(|times| set_draft_times(&draft, times)).transpose()?;
+        self.nodes.insert(path.to_owned(), Node::File(draft));
+        Ok(())
+    }
+
+    pub(super) fn scratch(&mut self) -> io::Result<&mut Scratch> {
+        match &mut self.scratch {
+            Some(scratch) => Ok(scratch),
+            empty => Ok(empty.insert(self.journals.scratch()?)),
+        }
+    }
+
+    fn open_origin(&mut self, origin: PathBuf) -> io::Result<Arc<Contents>> {
+        if let Some(open) = self.readers.get(&origin).and_then(Weak::upgrade) {
+            return Ok(open);
+        }
+        let contents = Disk.open(&origin, OpenOptions::default())?;
+        self.meet(&origin, disk::stat_of(contents.file())?);
+        self.readers.insert(origin, Arc::downgrade(&contents));
+        Ok(contents)
+    }
+
+    /// The device of the nearest thing on the disk at or above `path`.
+    fn device(&self, path: &Path) -> Option<u64> {
+        path.ancestors().find_map(|above| match self.find(above) {
+            Ok(Found::Origin(origin)) => Some(Disk.stat(&origin).ok()?.identity.0),
+            _ => None,
+        })
+    }
+}
+
+impl Tree for Overlay {
+    fn peek(&self, path: &Path) -> io::Result<Kind> {
+        match self.find(path)? {
+            Found::Origin(origin) => Disk.peek(&origin),
+            Found::Directory(_) => Ok(Kind::Directory),
+            Found::Draft(_) => Ok(Kind::File),
+        }
+    }
+
+    fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
+        match self.find(path)? {
+            Found::Origin(origin) => Disk.read_link(&origin),
+            _ => Err(Errno::INVAL.into()),
+        }
+    }
+
+    fn stat(&self, path: &Path) -> io::Result<Stat> {
+        let now = seconds(SystemTime::now());
+        let mut stat = match self.find(path)? {
+            Found::Origin(origin) => Disk.stat(&origin)?,
+            Found::Draft(draft) => disk::stat_of(&File::open(&draft.file)?)?,
+            Found::Directory(number) => Stat {
+                kind: Kind::Directory,
+                size: 0,
+                link_count: 2,
+                mode: 0,
+                owner: (0, 0),
+                identity: (u64::MAX, number),
+                accessed: now,
+                modified: now,
+                changed: now,
+            },
+        };
+        if let Some((accessed, modified)) = self.times.get(path) {
+            (stat.accessed, stat.modified) =
+                (accessed.map_or(stat.accessed, seconds), modified.map_or(stat.modified, seconds));
+        }
+        Ok(stat)
+    }
+
+    fn list(&self, path: &Path, each: &mut dyn FnMut(OsString, Kind) -> io::Result<()>) -> io::Result<()> {
+        match self.find(path)? {
+            Found::Origin(origin) => Disk.list(&origin, &mut |name, kind| {
+                if self.nodes.contains_key(&path.join(&name)) { Ok(()) } else { each(name, kind) }
+            })?,
+            Found::Directory(_) => {}
+            Found::Draft(_) => return Err(Errno::NOTDIR.into()),
+        }
+        for (child, _) in below(&self.nodes, path).filter(|(child, _)| child.parent() == Some(path)) {
+            if let (Some(name), Some(kind)) = (child.file_name(), self.kind_if_there(child)?) {
+                each(name.to_owned(), kind)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, path: &Path, options: OpenOptions) -> io::Result<Arc<Contents>> {
+        if self.kind_if_there(path)?.is_none() {
+            if !options.create {
+                return Err(Errno::NOENT.into());
+            }
+            self.check_parent(path)?;
+            self.draft(path, None, true)?;
+        } else if options.create && options.exclusive {
+            return Err(Errno::EXIST.into());
+        } else if let Found::Origin(origin) = self.find(path)? {
+            if !options.write {
+                return self.open_origin(origin);
+            }
+            disk::check_writable(&origin)?;
+            self.draft(path, Some(origin), options.truncate)?;
+        }
+        let Found::Draft(draft) = self.find(path)? else { return Err(Errno::ISDIR.into()) };
+        draft.was_written.fetch_or(options.truncate, Ordering::Relaxed);
+        let file = File::options().read(true).write(true).truncate(options.truncate).open(&draft.file)?;
+        Ok(Contents::new(file, draft.was_written.clone()))
+    }
+
+    fn note_missing(&mut self, path: &Path) {
+        if let Ok(Found::Origin(origin)) = self.find(path) {
+            self.seen.entry(origin).or_insert(None);
+        }
+    }
+
+    fn create_dir(&mut self, path: &Path) -> io::Result<()> {
+        self.check_parent(path)?;
+        self.made += 1;
+        self.nodes.insert(path.to_owned(), Node::Directory(self.made));
+        Ok(())
+    }
+
+    fn remove_dir(&mut self, path: &Path) -> io::Result<()> {
+        if self.peek(path)? == Kind::Directory { self.remove(path) } else { Err(Errno::NOTDIR.into()) }
+    }
+
+    fn remove_file(&mut self, path: &Path) -> io::Result<()> {
+        if self.peek(path)? == Kind::Directory { Err(Errno::ISDIR.into()) } else { self.remove(path) }
+    }
+
+    fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        let is_dir = self.peek(from)? == Kind::Directory;
+        let replaced = self.kind_if_there(to)?;
+        let refusal = match replaced.map(|kind| kind == Kind::Directory) {
+            _ if from == to => return Ok(()),
+            _ if self.device(from) != self.device(to) => Some(Errno::XDEV),
+            _ if to.starts_with(from) => Some(Errno::INVAL),
+            _ if from.starts_with(to) => Some(Errno::NOTEMPTY),
+            Some(false) if is_dir => Some(Errno::NOTDIR),
+            Some(true) if !is_dir => Some(Errno::ISDIR),
+            _ => None,
+        };
+        refusal.map_or(Ok(()), Err)?;
+        self.check_parent(from).and(self.check_parent(to))?;
+        // Where letter case does not count, another spelling of the name is the same file.
+        let source = self.stat(from)?;
+        let is_respelled =
+            |found: Stat| found.identity == source.identity && (is_dir || found.link_count == 1);
+        if replaced.is_some() && !is_respelled(self.stat(to)?) {
+            self.remove(to)?;
+        }
+        self.pin(from)?;
+        move_below(&mut self.nodes, from, Some(to));
+        move_below(&mut self.times, from, Some(to));
+        self.nodes.insert(from.to_owned(), Node::Gone);
+        Ok(())
+    }
+
+    fn set_times(&mut self, path: &Path, (accessed, modified): Times) -> io::Result<()> {
+        self.peek(path)?;
+        if let Found::Draft(draft) = self.find(path)? {
+            return set_draft_times(draft, (accessed, modified));
+        }
+        let times = self.times.entry(path.to_owned()).or_default();
+        *times = (accessed.or(times.0), modified.or(times.1));
+        Ok(())
+    }
+}

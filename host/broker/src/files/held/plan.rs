@@ -1,0 +1,171 @@
+//! What a call's changes come to, and whether they may still be made.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+
+use toolcell_core::{Cause, Denial, ErrorKind, ToolError};
+use toolcell_policy::{Access, Authority};
+
+use super::overlay::{Draft, Node, Overlay};
+use crate::files::disk::{self, Disk};
+use crate::files::tree::{Kind, Stat, Tree};
+
+/// What is put at a path.
+pub enum Source {
+    Directory,
+    /// What is at this origin now.
+    Moved(PathBuf),
+    Draft {
+        file: PathBuf,
+        /// The file that it succeeds, and whose owner, mode and attributes it takes.
+        origin: Option<PathBuf>,
+    },
+}
+
+/// First each of `vacated` leaves its place, the deepest first. Then each of `placed` takes its own.
+#[derive(Default)]
+pub struct Plan {
+    pub vacated: BTreeSet<PathBuf>,
+    pub placed: BTreeMap<PathBuf, Source>,
+}
+
+pub fn conflict(path: &Path) -> ToolError {
+    ToolError::new(
+        ErrorKind::Conflict,
+        format!("something else changed {} while the call ran", path.display()),
+    )
+    .with_hint("that change stays, and this call changed nothing; read it again and repeat the call")
+}
+
+impl Plan {
+    pub fn new(overlay: &mut Overlay) -> Self {
+        let mut plan = Self { vacated: overlay.removed.clone(), ..Self::default() };
+        for (path, node) in &overlay.nodes {
+            let underneath = overlay.underneath(path);
+            let source = match node {
+                Node::Gone => continue,
+                Node::Directory(_) => Source::Directory,
+                Node::File(Draft { file, origin, was_written }) if was_written.load(Ordering::Relaxed) => {
+                    plan.vacated.extend(origin.clone());
+                    // Programs often save a file by renaming a new one over it.
+                    let replaced = underneath
+                        .filter(|old| overlay.removed.contains(old) && overlay.was(old, Kind::File));
+                    Source::Draft { file: file.clone(), origin: origin.clone().or(replaced) }
+                }
+                Node::Existing(origin) | Node::File(Draft { origin: Some(origin), .. })
+                    if underneath.as_ref() != Some(origin) =>
+                {
+                    plan.vacated.insert(origin.clone());
+                    Source::Moved(origin.clone())
+                }
+                Node::Existing(_) | Node::File(_) => continue,
+            };
+            plan.placed.insert(path.clone(), source);
+        }
+        // Two calls that each make the directory for their own file are not in conflict.
+        plan.placed.retain(|path, source| {
+            let is_made = |there: PathBuf| {
+                !plan.vacated.contains(&there) && Disk.peek(&there).is_ok_and(|kind| kind == Kind::Directory)
+            };
+            let is_shared =
+                matches!(source, Source::Directory) && overlay.underneath(path).is_some_and(is_made);
+            !(is_shared && overlay.nodes.remove(path).is_some())
+        });
+        plan
+    }
+
+    /// The nearest directory above `path` that the plan leaves where it is.
+    pub fn anchor<'a>(&self, path: &'a Path) -> &'a Path {
+        let moving = path
+            .ancestors()
+            .filter(|above| self.vacated.contains(*above) || self.placed.contains_key(*above));
+        moving.last().and_then(Path::parent).unwrap_or(path)
+    }
+
+    /// The first file that is no longer as the call met it.
+    pub fn find_conflict(&self, overlay: &Overlay) -> io::Result<Option<PathBuf>> {
+        if let Some(origin) = &overlay.appeared {
+            return Ok(Some(origin.clone()));
+        }
+        for (origin, met) in overlay.seen.iter().filter_map(|(origin, met)| Some((origin, (*met)?))) {
+            let is_same = |now: Stat| match met.kind {
+                Kind::Directory => now.identity == met.identity,
+                _ => Stat { accessed: met.accessed, ..now } == met,
+            };
+            if !disk::stat_if_there(origin)?.is_some_and(is_same) {
+                return Ok(Some(origin.clone()));
+            }
+        }
+        for directory in overlay.removed.iter().filter(|origin| overlay.was(origin, Kind::Directory)) {
+            let mut stray = None;
+            Disk.list(directory, &mut |name, _| {
+                stray =
+                    stray.take().or(Some(directory.join(name)).filter(|entry| !self.vacated.contains(entry)));
+                Ok(())
+            })?;
+            if stray.is_some() {
+                return Ok(stray);
+            }
+        }
+        for there in self.placed.keys().filter_map(|path| overlay.underneath(path)) {
+            if !self.vacated.contains(&there) && disk::stat_if_there(&there)?.is_some() {
+                return Ok(Some(there));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first path that `authority` does not let be written. A moved directory may have gained entries.
+    pub fn find_denial(&self, overlay: &Overlay, authority: &Authority) -> io::Result<Option<Denial>> {
+        let refuse = |path: &Path, cause| Some(authority.file_denial(Access::Write, path, Some(path), cause));
+        let check =
+            |path: &Path, is_dir| refuse(path, authority.files.check(path, is_dir, Access::Write).err()?);
+        let vacated = self.vacated.iter().map(|origin| (origin, overlay.was(origin, Kind::Directory)));
+        let placed = (self.placed.keys().chain(overlay.times.keys()))
+            .map(|path| (path, overlay.peek(path).is_ok_and(|kind| kind == Kind::Directory)));
+        if let Some(denial) = vacated.chain(placed).find_map(|(path, is_dir)| check(path, is_dir)) {
+            return Ok(Some(denial));
+        }
+        let moved = self.placed.iter().filter_map(|(path, source)| match source {
+            Source::Moved(origin) if overlay.was(origin, Kind::Directory) => {
+                Some((origin.clone(), path.clone()))
+            }
+            _ => None,
+        });
+        for (origin, path) in moved {
+            let (stays_level, mut pending, mut denial) =
+                (origin.parent() == path.parent(), vec![(origin, path)], None);
+            while let Some((from, to)) = pending.pop() {
+                Disk.list(&from, &mut |name, kind| {
+                    let (from, to, is_dir) = (from.join(&name), to.join(&name), kind == Kind::Directory);
+                    if denial.is_none() && !self.vacated.contains(&from) {
+                        let moves_link = kind == Kind::Link && !stays_level;
+                        denial = if moves_link {
+                            refuse(&from, Cause::Protected)
+                        } else {
+                            check(&from, is_dir).or(check(&to, is_dir))
+                        };
+                        pending.extend(is_dir.then_some((from, to)));
+                    }
+                    Ok(())
+                })?;
+            }
+            if denial.is_some() {
+                return Ok(denial);
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Overlay {
+    pub(super) fn met(&self, origin: &Path) -> Option<Stat> {
+        *self.seen.get(origin)?
+    }
+
+    pub(super) fn was(&self, origin: &Path, kind: Kind) -> bool {
+        self.met(origin).is_some_and(|met| met.kind == kind)
+    }
+}

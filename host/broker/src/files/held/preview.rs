@@ -1,0 +1,133 @@
+//! A call's changes, for a person or a program to read.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use similar::TextDiff;
+use toolcell_core::{Change, ChangeKind, ToolError};
+use toolcell_store::Digest;
+
+use super::overlay::Overlay;
+use super::plan::{Plan, Source, conflict};
+use super::writes::HeldWrites;
+use crate::files::disk;
+use crate::files::tree::{Kind, OpenOptions};
+
+const MAX_DIFFED_BYTES: u64 = 4 << 20;
+/// Of all of a call's diffs together.
+const MAX_SHOWN_BYTES: usize = 4 << 20;
+/// After this a diff is still right, but no longer the shortest.
+const DIFF_TIME: Duration = Duration::from_secs(2);
+
+impl HeldWrites {
+    /// The changes, with diffs.
+    pub fn preview(&mut self) -> Result<Vec<Change>, ToolError> {
+        let plan = Plan::new(&mut self.0);
+        let mut differ = Differ { room: MAX_SHOWN_BYTES, deadline: Instant::now() + DIFF_TIME };
+        let changes = list(&plan, &self.0, Some(&mut differ));
+        // Checked last, so that no diff is of a file that the call never saw.
+        let unreadable = |error| ToolError::failed(format!("the changes cannot be shown: {error}"));
+        match plan.find_conflict(&self.0).map_err(unreadable)? {
+            Some(path) => Err(conflict(&path)),
+            None => changes.map_err(unreadable),
+        }
+    }
+}
+
+pub(super) fn list(
+    plan: &Plan,
+    overlay: &Overlay,
+    mut differ: Option<&mut Differ>,
+) -> io::Result<Vec<Change>> {
+    let (mut changes, mut succeeded) = (Vec::new(), HashSet::new());
+    let mut add = |kind, path: &Path, directory, origin: Option<&Path>, draft: Option<&Path>| {
+        let mut change = Change::new(kind, path.to_string_lossy());
+        change.directory = directory;
+        change.from =
+            origin.filter(|_| kind == ChangeKind::Move).map(|origin| origin.to_string_lossy().into());
+        let has_text = draft.is_some() || (kind == ChangeKind::Delete && overlay.was(path, Kind::File));
+        if let Some(differ) = differ.as_mut().filter(|_| has_text) {
+            change.diff = Some(differ.diff(origin, draft)?);
+            change.digest = draft
+                .map(|draft| File::open(draft).and_then(Digest::of_reader))
+                .transpose()?
+                .map(|digest| digest.to_string());
+        }
+        changes.push(change);
+        io::Result::Ok(())
+    };
+    succeeded.extend(plan.placed.values().filter_map(|source| match source {
+        Source::Moved(origin) | Source::Draft { origin: Some(origin), .. } => Some(origin),
+        _ => None,
+    }));
+    for origin in plan.vacated.iter().rev().filter(|origin| !succeeded.contains(origin)) {
+        add(ChangeKind::Delete, origin, overlay.was(origin, Kind::Directory), Some(origin), None)?;
+    }
+    for (path, source) in &plan.placed {
+        match source {
+            Source::Directory => add(ChangeKind::Create, path, true, None, None),
+            Source::Moved(origin) => {
+                add(ChangeKind::Move, path, overlay.was(origin, Kind::Directory), Some(origin), None)
+            }
+            Source::Draft { file, origin } => {
+                let kind = match origin {
+                    None => ChangeKind::Create,
+                    Some(_) if *origin == overlay.underneath(path) => ChangeKind::Modify,
+                    Some(_) => ChangeKind::Move,
+                };
+                add(kind, path, false, origin.as_deref(), Some(file))
+            }
+        }?;
+    }
+    overlay.times.keys().try_for_each(|path| add(ChangeKind::Touch, path, false, None, None))?;
+    Ok(changes)
+}
+
+pub(super) struct Differ {
+    room: usize,
+    deadline: Instant,
+}
+
+/// The text of a file, or else its size.
+fn text(file: Option<File>) -> io::Result<Result<String, u64>> {
+    let Some(file) = file else { return Ok(Ok(String::new())) };
+    let (size, mut bytes) = (file.metadata()?.len(), Vec::new());
+    if size > MAX_DIFFED_BYTES {
+        return Ok(Err(size));
+    }
+    file.take(MAX_DIFFED_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).ok_or(size))
+}
+
+impl Differ {
+    fn diff(&mut self, origin: Option<&Path>, draft: Option<&Path>) -> io::Result<String> {
+        let old = text(origin.map(|origin| disk::open_file(origin, OpenOptions::default())).transpose()?)?;
+        let new = text(draft.map(File::open).transpose()?)?;
+        let size =
+            |text: &Result<String, u64>| text.as_ref().map_or_else(|size| *size, |text| text.len() as u64);
+        let sizes = format!("{} bytes become {}", size(&old), size(&new));
+        let (Ok(old), Ok(new)) = (old, new) else {
+            return Ok(format!("[not shown, as it is binary or large: {sizes}]\n"));
+        };
+        // Lines end at `\n` alone, so that a carriage return cannot begin a line that has no mark.
+        let [old, new] = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+        let diff = TextDiff::configure().deadline(self.deadline).diff_slices(&old, &new);
+        let mut shown = String::new();
+        for hunk in diff.unified_diff().iter_hunks() {
+            shown += &format!("{}\n", hunk.header());
+            for line in hunk.iter_changes() {
+                let ending =
+                    if line.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+                shown += &format!("{}{}{ending}", line.tag(), line.value());
+            }
+        }
+        let Some(room) = self.room.checked_sub(shown.len()) else {
+            return Ok(format!("[not shown, as the diffs pass 4 MiB: {sizes}]\n"));
+        };
+        self.room = room;
+        Ok(shown)
+    }
+}

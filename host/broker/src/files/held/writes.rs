@@ -1,0 +1,16 @@
+//! The writes of a call that has returned, on their way to a preview or a commit.
+
+use super::overlay::Overlay;
+use super::plan::Plan;
+
+/// Dropping them leaves nothing behind.
+pub struct HeldWrites(pub(super) Box<Overlay>);
+
+impl HeldWrites {
+    /// None if the drafts come to no change, as when a call removes the file that it made.
+    pub(crate) fn of(mut overlay: Box<Overlay>) -> Option<Self> {
+        let plan = Plan::new(&mut overlay);
+        let changes_nothing = plan.vacated.is_empty() && plan.placed.is_empty() && overlay.times.is_empty();
+        (!changes_nothing).then(|| Self(overlay))
+    }
+}

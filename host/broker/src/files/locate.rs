@@ -1,0 +1,123 @@
+//! Takes a guest's path to a real one, and holds it against the call's authority.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use toolcell_core::Cause;
+use toolcell_policy::Access;
+
+use super::directories::OpenDirectory;
+use super::error::Result;
+use super::reading::Reading;
+use super::resolve::{Resolved, resolve};
+use super::tree::Kind;
+use super::view::{Intent, View};
+
+const MAX_PATH_BYTES: usize = 4096;
+
+/// The directory that a guest's path starts from.
+#[derive(Clone, Debug)]
+pub enum Base {
+    /// `/`, under which a path may be relative to the project or absolute on the host.
+    Preopen,
+    Directory(Arc<OpenDirectory>),
+}
+
+impl View {
+    /// The one way from a guest's path to a real one.
+    pub(super) fn locate(&self, base: &Base, path: &str, follow: bool, intent: Intent) -> Result<Resolved> {
+        match path {
+            "" => return Err(Errno::NOENT.into()),
+            _ if path.len() > MAX_PATH_BYTES => return Err(Errno::NAMETOOLONG.into()),
+            _ if path.contains('\0') => return Err(Errno::INVAL.into()),
+            _ => {}
+        }
+        let root = &self.authority.files.grant().root;
+        let opened;
+        let (start, path, outside) = match base {
+            Base::Directory(_) if path.starts_with('/') => return Err(Errno::PERM.into()),
+            Base::Directory(directory) => {
+                opened = directory.path().ok_or(Errno::NOENT)?;
+                (opened.as_path(), Path::new(path), None)
+            }
+            Base::Preopen => {
+                let path = Path::new(path.trim_start_matches('/'));
+                let absolute = Path::new("/").join(path);
+                match self.reading(path, &absolute, intent) {
+                    Reading::Absolute => (Path::new("/"), path, None),
+                    Reading::Relative => (root.as_path(), path, Some(absolute)),
+                    Reading::Ambiguous => {
+                        self.ledger.note_shortage(self.ambiguity(path));
+                        return Err(Errno::ACCESS.into());
+                    }
+                }
+            }
+        };
+        let found = resolve(&*self.tree, start, path, follow);
+        let verdict = self.judge(&found, intent);
+        let noted = found.kind.is_none()
+            && outside.is_some_and(|absolute| self.note_outside(path, &absolute, intent, &found));
+        if verdict.is_ok() && found.kind.is_none() && !noted {
+            self.ledger.note_allowed();
+        }
+        match (verdict, found.broken) {
+            (Err((path, access, cause)), _) => {
+                if !noted {
+                    self.deny(access, path, cause);
+                }
+                Err(Errno::ACCESS.into())
+            }
+            (Ok(()), Some(broken)) => Err(broken.into()),
+            (Ok(()), None) => Ok(found),
+        }
+    }
+
+    /// A path that names nothing in the project, but something on the host, was meant as the host's.
+    /// The guest is told nothing more, but the caller gets the denial that it can act on.
+    fn note_outside(&self, path: &Path, absolute: &Path, intent: Intent, found: &Resolved) -> bool {
+        let Some(first) = path.iter().next() else { return false };
+        if found.broken.is_none() || self.in_project(first) {
+            return false;
+        }
+        let meant = resolve(&*self.tree, Path::new("/"), absolute, true);
+        let is_deep = |there: &Path| there.iter().count() > 2 && self.tree.peek(there).is_ok();
+        let plausible = meant.kind.is_some()
+            || (intent != Intent::Look && meant.broken.is_none() && path.iter().count() > 2)
+            || (intent != Intent::Look && meant.real.ancestors().any(is_deep));
+        match self.judge(&meant, intent) {
+            Err((path, access, cause)) if plausible => self.deny(access, path, cause),
+            _ => return false,
+        }
+        true
+    }
+
+    fn judge<'a>(
+        &self,
+        found: &'a Resolved,
+        intent: Intent,
+    ) -> std::result::Result<(), (&'a Path, Access, Cause)> {
+        let files = &self.authority.files;
+        let is_dir = found.kind == Some(Kind::Directory);
+        let (access, verdict) = match intent {
+            Intent::Look => (Access::Read, self.visible(&found.real, is_dir)),
+            Intent::Change => (Access::Write, files.check(&found.real, is_dir, Access::Write)),
+            // Making what is already there only fails, as programs that make every parent expect.
+            Intent::MakeDirectory if is_dir && self.visible(&found.real, true).is_ok() => {
+                (Access::Read, Ok(()))
+            }
+            Intent::MakeDirectory => (Access::Write, files.check_new_directory(&found.real)),
+        };
+        verdict.map_err(|cause| (found.real.as_path(), access, cause))?;
+        if let Some(cause) = files.closed_by_alias(&found.real, &found.aliases, is_dir, access) {
+            return Err((&found.real, access, cause));
+        }
+        for link in &found.links {
+            files.may_follow(link).map_err(|cause| (link.as_path(), Access::Read, cause))?;
+        }
+        for directory in found.left.iter().filter(|directory| !files.grant().root.starts_with(directory)) {
+            self.visible(directory, true).map_err(|cause| (directory.as_path(), Access::Read, cause))?;
+        }
+        Ok(())
+    }
+}

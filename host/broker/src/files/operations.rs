@@ -1,0 +1,286 @@
+//! A tool's file operations. Each finds where its path really leads, and is held against the call's authority there.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use toolcell_core::{Cause, Touch};
+use toolcell_policy::{Access, Authority};
+
+use super::directories::OpenDirectories;
+use super::disk::Disk;
+use super::error::{FileError, Result};
+use super::file::OpenFile;
+use super::held::{HeldWrites, Journals, Overlay};
+use super::locate::Base;
+use super::quota::{Charge, Quota};
+use super::tree::{Kind, OpenOptions, Stat, Times};
+use super::view::{Intent, Layer, View};
+use crate::Ledger;
+
+/// What a guest's descriptor stands for. A directory is only its path, and carries no authority.
+#[derive(Clone)]
+pub enum Descriptor {
+    Directory(Base),
+    File(Arc<OpenFile>),
+}
+
+/// A directory's visible entries, sorted.
+pub struct Listing {
+    entries: std::vec::IntoIter<(String, Kind)>,
+    /// How many more entries have a name that is not UTF-8, which cannot be given to a guest.
+    unnamed: usize,
+    _memory: Charge,
+}
+
+impl Iterator for Listing {
+    type Item = Result<(String, Kind)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some(entry) = self.entries.next() {
+            return Some(Ok(entry));
+        }
+        // These come last, so that a guest that stops at an error has had every other name.
+        self.unnamed = self.unnamed.checked_sub(1)?;
+        Some(Err(Errno::ILSEQ.into()))
+    }
+}
+
+/// One call's access to files.
+pub struct Files {
+    view: View,
+    quota: Arc<Quota>,
+    directories: OpenDirectories,
+}
+
+impl Files {
+    pub(crate) fn new(authority: Arc<Authority>, ledger: Arc<Ledger>, journals: &Arc<Journals>) -> Self {
+        let quota = Arc::new(Quota::new(ledger.clone(), authority.limits.disk));
+        let tree = if authority.holds_writes() {
+            Layer::Drafts(Box::new(Overlay::new(journals.clone(), quota.clone())))
+        } else {
+            Layer::Disk(Disk)
+        };
+        Self { view: View { authority, ledger, tree }, quota, directories: OpenDirectories::default() }
+    }
+
+    /// The writes that were held back, if there are any.
+    pub(crate) fn into_held(self) -> Option<HeldWrites> {
+        match self.view.tree {
+            Layer::Drafts(overlay) => HeldWrites::of(overlay),
+            Layer::Disk(_) => None,
+        }
+    }
+
+    pub fn open(
+        &mut self,
+        base: &Base,
+        path: &str,
+        follow: bool,
+        only_directory: bool,
+        mut options: OpenOptions,
+    ) -> Result<Descriptor> {
+        let changes = options.write || options.create || options.truncate;
+        let found =
+            self.view.locate(base, path, follow, if changes { Intent::Change } else { Intent::Look })?;
+        let refusal = match found.kind {
+            Some(_) if options.create && options.exclusive => Errno::EXIST,
+            Some(Kind::Directory) if changes => Errno::ISDIR,
+            Some(Kind::Directory) => {
+                return Ok(Descriptor::Directory(Base::Directory(self.directories.open(found.real))));
+            }
+            Some(Kind::Link) => Errno::LOOP,
+            None if !options.create || only_directory => {
+                self.view.tree.note_missing(&found.real);
+                Errno::NOENT
+            }
+            Some(_) if only_directory => Errno::NOTDIR,
+            Some(Kind::Special) => Errno::NOTSUP,
+            Some(Kind::File) | None => {
+                // What only leads to a grant is visible, but must not be read if it turns out to be a file.
+                self.require(&found.real, false, Access::Read)?;
+                let slot = self.quota.open_file()?;
+                if found.kind.is_none() {
+                    self.quota.create()?;
+                }
+                let writable = std::mem::replace(&mut options.write, changes);
+                let contents = self.view.tree.open(&found.real, options)?;
+                self.touch(if changes { Touch::Write } else { Touch::Read }, &found.real);
+                return Ok(Descriptor::File(Arc::new(OpenFile {
+                    contents,
+                    writable,
+                    quota: self.quota.clone(),
+                    _slot: slot,
+                })));
+            }
+        };
+        Err(refusal.into())
+    }
+
+    fn touch(&self, touch: Touch, path: &Path) {
+        self.view.ledger.touch(touch, &path.to_string_lossy());
+    }
+
+    /// Puts `paths` on record, if they were changed.
+    fn changed(&self, done: io::Result<()>, paths: &[&Path]) -> Result<()> {
+        done?;
+        paths.iter().for_each(|path| self.touch(Touch::Write, path));
+        Ok(())
+    }
+
+    fn require(&self, path: &Path, is_dir: bool, access: Access) -> Result<()> {
+        self.view
+            .authority
+            .files
+            .check(path, is_dir, access)
+            .map_err(|cause| self.refuse(access, path, cause))
+    }
+
+    fn refuse(&self, access: Access, path: &Path, cause: Cause) -> FileError {
+        self.view.deny(access, path, cause);
+        Errno::ACCESS.into()
+    }
+
+    pub fn stat(&self, base: &Base, path: &str, follow: bool) -> Result<Stat> {
+        // Language runtimes look at their working directory as they start.
+        if matches!(base, Base::Preopen) && path == "." {
+            return Ok(self.view.tree.stat(&self.view.authority.files.grant().root)?);
+        }
+        Ok(self.view.tree.stat(&self.view.locate(base, path, follow, Intent::Look)?.real)?)
+    }
+
+    pub fn read_link(&self, base: &Base, path: &str) -> Result<PathBuf> {
+        let link = self.view.locate(base, path, false, Intent::Look)?;
+        if link.kind == Some(Kind::Link) {
+            self.view.locate(base, path, true, Intent::Look).map(drop).or_else(|error| match error {
+                FileError::Io(error) if error.kind() != io::ErrorKind::PermissionDenied => Ok(()),
+                refused => Err(refused),
+            })?;
+        }
+        Ok(self.view.tree.read_link(&link.real)?)
+    }
+
+    pub fn list(&self, base: &Base) -> Result<Listing> {
+        let directory = self.view.locate(base, ".", true, Intent::Look)?.real;
+        let (mut entries, memory) = self.entries(&directory)?;
+        self.touch(Touch::Read, &directory);
+        entries.retain(|(name, kind)| {
+            self.view.visible(&directory.join(name), *kind == Kind::Directory).is_ok()
+        });
+        let visible = entries.len();
+        let mut entries: Vec<_> =
+            entries.into_iter().filter_map(|(name, kind)| Some((name.into_string().ok()?, kind))).collect();
+        entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Ok(Listing { unnamed: visible - entries.len(), entries: entries.into_iter(), _memory: memory })
+    }
+
+    fn entries(&self, directory: &Path) -> Result<(Vec<(std::ffi::OsString, Kind)>, Charge)> {
+        let (mut entries, mut memory, mut charged) = (Vec::new(), self.quota.listing(), Ok(()));
+        let listed = self.view.tree.list(directory, &mut |name, kind| {
+            charged = self.quota.grow_listing(&mut memory, (name.len() + size_of::<(String, Kind)>()) as u64);
+            entries.push((name, kind));
+            if charged.is_ok() { Ok(()) } else { Err(Errno::NOMEM.into()) }
+        });
+        charged?;
+        Ok(listed.map(|()| (entries, memory))?)
+    }
+
+    pub fn create_dir(&mut self, base: &Base, path: &str) -> Result<()> {
+        let found = self.view.locate(base, without_trailing_slash(path), false, Intent::MakeDirectory)?;
+        if found.kind.is_some() {
+            return Err(Errno::EXIST.into());
+        }
+        self.quota.create()?;
+        let done = self.view.tree.create_dir(&found.real);
+        self.changed(done, &[&found.real])
+    }
+
+    pub fn remove_dir(&mut self, base: &Base, path: &str) -> Result<()> {
+        let found = self.view.locate(base, without_trailing_slash(path), false, Intent::Change)?;
+        let done = self.view.tree.remove_dir(&found.real);
+        self.changed(done, &[&found.real])?;
+        self.directories.note_removed(&found.real);
+        Ok(())
+    }
+
+    pub fn sync_dir(&self, base: &Base) -> Result<()> {
+        match base {
+            // The project itself may lie outside the call's grant.
+            Base::Preopen => Ok(self.view.tree.sync_dir(&self.view.authority.files.grant().root)?),
+            Base::Directory(_) => {
+                Ok(self.view.tree.sync_dir(&self.view.locate(base, ".", true, Intent::Look)?.real)?)
+            }
+        }
+    }
+
+    pub fn remove_file(&mut self, base: &Base, path: &str) -> Result<()> {
+        let found = self.view.locate(base, path, false, Intent::Change)?;
+        let done = self.view.tree.remove_file(&found.real);
+        self.changed(done, &[&found.real])
+    }
+
+    pub fn set_times(&mut self, base: &Base, path: &str, follow: bool, times: Times) -> Result<()> {
+        let found = self.view.locate(base, path, follow, Intent::Change)?;
+        let done = self.view.tree.set_times(&found.real, times);
+        self.changed(done, &[&found.real])
+    }
+
+    pub fn rename(&mut self, from: (&Base, &str), to: (&Base, &str)) -> Result<()> {
+        let names_a_directory = from.1.ends_with('/') || to.1.ends_with('/');
+        let from = self.view.locate(from.0, without_trailing_slash(from.1), false, Intent::Change)?;
+        let to = self.view.locate(to.0, without_trailing_slash(to.1), false, Intent::Change)?;
+        match from.kind {
+            None => return Err(Errno::NOENT.into()),
+            // A link under a new name, or in a new place, is a new link.
+            Some(Kind::Link) => return Err(self.refuse(Access::Write, &from.real, Cause::Protected)),
+            Some(Kind::Directory) => self.check_move(&from.real, &to.real)?,
+            Some(Kind::File | Kind::Special) if names_a_directory => return Err(Errno::NOTDIR.into()),
+            Some(Kind::File | Kind::Special) => {}
+        }
+        let done = self.view.tree.rename(&from.real, &to.real);
+        self.changed(done, &[&from.real, &to.real])?;
+        self.directories.note_renamed(&from.real, &to.real);
+        Ok(())
+    }
+
+    /// Moving a directory writes all that is in it, at both ends.
+    fn check_move(&self, from: &Path, to: &Path) -> Result<()> {
+        if let Some(end) =
+            [from, to].into_iter().find(|end| self.view.authority.files.grant().off_limits.lies_below(end))
+        {
+            return Err(self.refuse(Access::Write, end, Cause::Protected));
+        }
+        self.require(to, true, Access::Write)?;
+        let same_depth = from.parent() == to.parent();
+        let (mut pending, mut walked) = (vec![PathBuf::new()], Vec::new());
+        while let Some(below) = pending.pop() {
+            let (entries, memory) = self.entries(&from.join(&below).components().collect::<PathBuf>())?;
+            // Keeping the charge bounds the whole walk.
+            walked.push(memory);
+            for (name, kind) in entries {
+                let entry = below.join(name);
+                self.require(&from.join(&entry), kind == Kind::Directory, Access::Write)?;
+                self.require(&to.join(&entry), kind == Kind::Directory, Access::Write)?;
+                match kind {
+                    Kind::Directory => pending.push(entry),
+                    Kind::Link if !same_depth => {
+                        return Err(self.refuse(Access::Write, &from.join(entry), Cause::Protected));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Guests create no links.
+    pub fn refuse_link(&self, base: &Base, path: &str) -> Result<()> {
+        let found = self.view.locate(base, path, false, Intent::Change)?;
+        Err(self.refuse(Access::Write, &found.real, Cause::Protected))
+    }
+}
+
+fn without_trailing_slash(path: &str) -> &str {
+    Some(path.trim_end_matches('/')).filter(|trimmed| !trimmed.is_empty()).unwrap_or(path)
+}

@@ -1,0 +1,125 @@
+//! What one call may write, create and hold open.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use toolcell_core::{ToolError, text};
+
+use super::error::{FileError, Result};
+use crate::Ledger;
+
+const MAX_OPEN_FILES: u64 = 256;
+const MAX_CREATED: u64 = 100_000;
+const MAX_LISTED_BYTES: u64 = 64 << 20;
+
+pub struct Quota {
+    ledger: Arc<Ledger>,
+    disk_limit: u64,
+    written: AtomicU64,
+    created: AtomicU64,
+    open_files: Arc<AtomicU64>,
+    listed_bytes: Arc<AtomicU64>,
+}
+
+/// A share of a count, given back on drop.
+pub struct Charge {
+    count: Arc<AtomicU64>,
+    amount: u64,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.count.fetch_sub(self.amount, Ordering::Relaxed);
+    }
+}
+
+impl Quota {
+    pub fn new(ledger: Arc<Ledger>, disk_limit: u64) -> Self {
+        Self {
+            ledger,
+            disk_limit,
+            written: 0.into(),
+            created: 0.into(),
+            open_files: Arc::default(),
+            listed_bytes: Arc::default(),
+        }
+    }
+
+    fn charge(
+        &self,
+        count: &AtomicU64,
+        amount: u64,
+        limit: u64,
+        passed: impl FnOnce() -> ToolError,
+    ) -> Result<()> {
+        let add = |used: u64| used.checked_add(amount).filter(|total| *total <= limit);
+        if count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_err() {
+            return Err(FileError::Limit(self.ledger.pass_limit(passed())));
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, bytes: u64) -> Result<()> {
+        self.charge(&self.written, bytes, self.disk_limit, || {
+            ToolError::past_limit("the call wrote more", "disk", self.disk_limit)
+        })
+    }
+
+    /// Charges the copy that holding back a change to an existing file takes.
+    pub fn copy(&self, bytes: u64) -> Result<()> {
+        self.charge(&self.written, bytes, self.disk_limit, || {
+            ToolError::past_limit(
+                "the files that the call opened for writing are larger",
+                "disk",
+                self.disk_limit,
+            )
+            .with_hint("the user can set `writes = \"direct\"` on the plugin, or raise its `disk` limit")
+        })
+    }
+
+    /// Ends the call, since a guest that ignored the error would commit half a file.
+    pub fn write_failed(&self, error: std::io::Error) -> FileError {
+        FileError::Limit(
+            self.ledger.pass_limit(ToolError::failed(format!("a file could not be written: {error}"))),
+        )
+    }
+
+    pub fn create(&self) -> Result<()> {
+        self.charge(&self.created, 1, MAX_CREATED, || {
+            ToolError::fixed_limit(format!("{MAX_CREATED} new files and directories"))
+        })
+    }
+
+    pub fn open_file(&self) -> Result<Charge> {
+        self.charge(&self.open_files, 1, MAX_OPEN_FILES, || {
+            ToolError::fixed_limit(format!("{MAX_OPEN_FILES} open files"))
+        })?;
+        Ok(Charge { count: self.open_files.clone(), amount: 1 })
+    }
+
+    pub fn listing(&self) -> Charge {
+        Charge { count: self.listed_bytes.clone(), amount: 0 }
+    }
+
+    pub fn grow_listing(&self, listing: &mut Charge, bytes: u64) -> Result<()> {
+        let passed =
+            || ToolError::fixed_limit(format!("{} of directory listings", text::size(MAX_LISTED_BYTES)));
+        self.charge(&listing.count, bytes, MAX_LISTED_BYTES, passed)?;
+        listing.amount += bytes;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn new_files_are_counted() {
+        let ledger = Arc::new(Ledger::default());
+        let quota = Quota::new(ledger.clone(), 0);
+        assert!((0..MAX_CREATED).all(|_| quota.create().is_ok()));
+        assert!(matches!(quota.create(), Err(FileError::Limit(_))));
+        assert!(ledger.judge(Ok(())).is_err());
+    }
+}

@@ -1,0 +1,86 @@
+//! What the guest's file operations act on, once policy has allowed them.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Directory,
+    Link,
+    /// A device, pipe or socket, which never opens.
+    Special,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stat {
+    pub kind: Kind,
+    pub size: u64,
+    pub link_count: u64,
+    pub mode: u32,
+    /// User and group.
+    pub owner: (u32, u32),
+    /// Device and inode.
+    pub identity: (u64, u64),
+    /// Seconds and nanoseconds since 1970.
+    pub accessed: (i64, i64),
+    pub modified: (i64, i64),
+    pub changed: (i64, i64),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OpenOptions {
+    pub write: bool,
+    pub create: bool,
+    pub exclusive: bool,
+    pub truncate: bool,
+}
+
+/// New access and modification times. None leaves one as it is.
+pub type Times = (Option<SystemTime>, Option<SystemTime>);
+
+/// What an open file's bytes are read from and written to.
+pub struct Contents {
+    opened: File,
+    /// Takes the file's place once the call has a draft of it, so that an earlier handle sees later writes.
+    pub draft: OnceLock<File>,
+    pub was_written: Arc<AtomicBool>,
+}
+
+impl Contents {
+    pub fn new(opened: File, was_written: Arc<AtomicBool>) -> Arc<Self> {
+        Arc::new(Self { opened, draft: OnceLock::new(), was_written })
+    }
+
+    pub fn file(&self) -> &File {
+        self.draft.get().unwrap_or(&self.opened)
+    }
+}
+
+/// A file tree addressed by real paths. No operation follows a link.
+pub trait Tree: Send {
+    /// A quick look for the resolver. Nothing may be handed to a guest on the strength of it.
+    fn peek(&self, path: &Path) -> io::Result<Kind>;
+    fn read_link(&self, path: &Path) -> io::Result<PathBuf>;
+    fn stat(&self, path: &Path) -> io::Result<Stat>;
+    /// Hands each entry to `each`, which may stop the listing with an error.
+    fn list(&self, path: &Path, each: &mut dyn FnMut(OsString, Kind) -> io::Result<()>) -> io::Result<()>;
+    /// Opens a regular file.
+    fn open(&mut self, path: &Path, options: OpenOptions) -> io::Result<Arc<Contents>>;
+    /// Learns that the guest tried to open `path`, and was told that nothing is there.
+    fn note_missing(&mut self, _path: &Path) {}
+    /// Makes a directory's entries outlast a power cut. A tree that holds writes back does so when it commits.
+    fn sync_dir(&self, _path: &Path) -> io::Result<()> {
+        Ok(())
+    }
+    fn create_dir(&mut self, path: &Path) -> io::Result<()>;
+    fn remove_dir(&mut self, path: &Path) -> io::Result<()>;
+    fn remove_file(&mut self, path: &Path) -> io::Result<()>;
+    fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()>;
+    fn set_times(&mut self, path: &Path, times: Times) -> io::Result<()>;
+}

@@ -1,0 +1,75 @@
+//! The file tree as one call sees it: with its own drafts laid over the disk, and without what is closed to it.
+
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+use std::sync::Arc;
+
+use toolcell_core::Cause;
+use toolcell_policy::{Access, Authority};
+
+use super::disk::Disk;
+use super::held::Overlay;
+use super::resolve::grantable;
+use super::tree::Tree;
+use crate::Ledger;
+
+/// What an operation does to the path.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Intent {
+    /// Reads it, or passes through it on the way to a grant.
+    Look,
+    Change,
+    MakeDirectory,
+}
+
+/// What a call's operations act on.
+pub enum Layer {
+    /// For a call that only reads, or whose writes take effect at once.
+    Disk(Disk),
+    Drafts(Box<Overlay>),
+}
+
+impl Deref for Layer {
+    type Target = dyn Tree;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Disk(disk) => disk,
+            Self::Drafts(overlay) => &**overlay,
+        }
+    }
+}
+
+impl DerefMut for Layer {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        match self {
+            Self::Disk(disk) => disk,
+            Self::Drafts(overlay) => &mut **overlay,
+        }
+    }
+}
+
+pub struct View {
+    pub authority: Arc<Authority>,
+    pub ledger: Arc<Ledger>,
+    pub tree: Layer,
+}
+
+impl View {
+    pub(super) fn in_project(&self, path: impl AsRef<Path>) -> bool {
+        self.tree.peek(&self.authority.files.grant().root.join(path)).is_ok()
+    }
+
+    /// A directory above something that is granted can be seen too, so that the tool can pass through it.
+    pub(super) fn visible(&self, path: &Path, is_dir: bool) -> std::result::Result<(), Cause> {
+        let files = &self.authority.files;
+        files
+            .check(path, is_dir, Access::Read)
+            .or_else(|cause| if files.leads_to_grant(path) { Ok(()) } else { Err(cause) })
+    }
+
+    pub(super) fn deny(&self, access: Access, path: &Path, cause: Cause) {
+        let grantable = grantable(&*self.tree, path, access);
+        self.ledger.deny(self.authority.file_denial(access, path, grantable, cause));
+    }
+}

@@ -1,0 +1,142 @@
+//! reqwest, with every default that could get around the gate turned off.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use parking_lot::Mutex;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use toolcell_policy::{HttpGrant, Network, Proxy, is_reachable};
+use url::Url;
+
+use super::error::RequestError;
+
+/// The private networks, the way out, and whether TLS is spoken.
+type Key = (Vec<IpNet>, Arc<Network>, bool);
+
+/// One client for each [`Key`], since a pooled connection skips the resolver and the handshake.
+#[derive(Default)]
+pub struct Clients(Mutex<HashMap<Key, reqwest::Client>>);
+
+impl Clients {
+    pub(super) fn get(&self, grant: &HttpGrant, url: &Url) -> reqwest::Result<reqwest::Client> {
+        let proxy = grant.network.proxy.as_ref().map(Proxy::url_with_credentials);
+        let uses_tls = proxy.into_iter().chain([url]).any(|url| url.scheme() == "https");
+        let key = (grant.private_networks.clone(), grant.network.clone(), uses_tls);
+        let mut clients = self.0.lock();
+        if let Some(client) = clients.get(&key) {
+            return Ok(client.clone());
+        }
+        // An embedder may have chosen a provider already.
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let builder = reqwest::Client::builder().no_proxy();
+        let builder = match proxy {
+            // The only name that is resolved here is then the proxy's, which the operator chose.
+            Some(proxy) => builder.proxy(reqwest::Proxy::all(proxy.clone())?),
+            None => builder.dns_resolver(Arc::new(CheckedResolver(grant.private_networks[..].into()))),
+        };
+        let builder = match &grant.network.authorities {
+            // Loading the system's certificates fails on a machine that has none.
+            _ if !uses_tls => builder.tls_certs_only([]),
+            Some(pem) => builder.tls_certs_merge(reqwest::Certificate::from_pem_bundle(pem.as_bytes())?),
+            None => builder,
+        };
+        let client = builder
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .no_gzip()
+            .no_brotli()
+            .no_zstd()
+            .no_deflate()
+            .pool_max_idle_per_host(8)
+            .build()?;
+        clients.insert(key, client.clone());
+        Ok(client)
+    }
+}
+
+/// Hands the connector only addresses that have been checked.
+struct CheckedResolver(Arc<[IpNet]>);
+
+impl Resolve for CheckedResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let private_networks = self.0.clone();
+        Box::pin(async move {
+            let found =
+                tokio::net::lookup_host((name.as_str(), 0)).await.map_err(|_| LookupError::NotFound)?;
+            Ok(Box::new(checked(name.as_str(), found, &private_networks)?.into_iter()) as Addrs)
+        })
+    }
+}
+
+fn checked(
+    name: &str,
+    found: impl Iterator<Item = SocketAddr>,
+    private_networks: &[IpNet],
+) -> Result<Vec<SocketAddr>, LookupError> {
+    // The gate lets the name `localhost` through only where a rule admits it.
+    let is_localhost = name.strip_suffix('.').unwrap_or(name) == "localhost";
+    let allowed = |address: &SocketAddr| {
+        if is_localhost { address.ip().is_loopback() } else { is_reachable(address.ip(), private_networks) }
+    };
+    Some(found.filter(allowed).collect::<Vec<_>>())
+        .filter(|left| !left.is_empty())
+        .ok_or(LookupError::Private)
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum LookupError {
+    #[error("the name was not found")]
+    NotFound,
+    #[error("the name has only private addresses")]
+    Private,
+}
+
+/// What went wrong, without the URL that reqwest's own error holds.
+pub fn request_error(error: &reqwest::Error) -> RequestError {
+    let mut cause: Option<&(dyn std::error::Error + 'static)> = Some(error);
+    while let Some(current) = cause {
+        match (current.downcast_ref(), current.downcast_ref()) {
+            (Some(LookupError::Private), _) => return RequestError::PrivateAddress,
+            (Some(LookupError::NotFound), _) => return RequestError::NameNotFound,
+            (_, Some(rustls::Error::InvalidCertificate(_))) => return RequestError::Certificate,
+            (_, Some(_)) => return RequestError::Tls,
+            _ => {}
+        }
+        // An `io::Error` leaves what it wraps out of its chain of sources.
+        let wrapped = current.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+        cause = wrapped.map(|wrapped| wrapped as _).or_else(|| current.source());
+    }
+    if error.is_builder() {
+        RequestError::Configuration
+    } else if error.is_connect() {
+        RequestError::ConnectionRefused
+    } else {
+        RequestError::ConnectionCut
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn dialled(name: &str, found: &[&str], networks: &[&str]) -> Result<Vec<String>, LookupError> {
+        let found = found.iter().map(|ip| SocketAddr::new(ip.parse().unwrap(), 0));
+        let networks: Vec<IpNet> = networks.iter().map(|range| range.parse().unwrap()).collect();
+        Ok(checked(name, found, &networks)?.iter().map(|address| address.ip().to_string()).collect())
+    }
+
+    #[test]
+    fn only_checked_addresses_are_dialled() {
+        assert_eq!(dialled("a.example", &["127.0.0.1", "10.0.0.1"], &[]), Err(LookupError::Private));
+        assert_eq!(dialled("a.example", &["10.0.0.1", "93.184.216.34"], &[]).unwrap(), ["93.184.216.34"]);
+        assert_eq!(dialled("a.example", &["10.0.0.1"], &["10.0.0.0/8"]).unwrap(), ["10.0.0.1"]);
+        assert_eq!(dialled("localhost", &["10.0.0.1", "::1"], &[]).unwrap(), ["::1"]);
+        assert_eq!(dialled("a.localhost", &["::1"], &[]), Err(LookupError::Private));
+    }
+}

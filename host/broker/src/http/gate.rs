@@ -1,0 +1,235 @@
+//! Admits a request, sends it, and meters what goes each way.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use http::HeaderValue;
+use http::header::{CONTENT_LENGTH, LOCATION, TRANSFER_ENCODING};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use toolcell_core::scrub::ScrubbedStream;
+use toolcell_core::{Capability, Cause, Denial, ToolError, Touch, text};
+use toolcell_policy::{Authority, Redirects, request_line};
+use url::Url;
+
+use super::client::{Clients, request_error};
+use super::error::RequestError;
+use super::upload::{self, Gathered};
+use super::{headers, secrets};
+use crate::Ledger;
+
+const MAX_UPLOAD_BYTES: u64 = 64 << 20;
+const MAX_OPEN_REQUESTS: usize = 64;
+
+/// The body of a request or of a response.
+pub type Body = BoxStream<'static, Result<Bytes, RequestError>>;
+
+/// How long a tool is willing to wait. The call's own timeout holds in any case.
+#[derive(Clone, Copy, Default)]
+pub struct Timeouts {
+    /// From the start of the request to the head of the response.
+    pub first_byte: Option<Duration>,
+    pub between_bytes: Option<Duration>,
+}
+
+/// A request that the call's authority allows. Only the gate makes one.
+pub struct Admitted {
+    url: Url,
+    request: http::Request<Body>,
+    /// Counts the request as open until its response is dropped.
+    slot: OwnedSemaphorePermit,
+}
+
+/// All of one call's requests.
+pub struct Gate {
+    authority: Arc<Authority>,
+    ledger: Arc<Ledger>,
+    redirects: Mutex<Redirects>,
+    clients: Arc<Clients>,
+    open: Arc<Semaphore>,
+    uploaded: AtomicU64,
+    downloaded: AtomicU64,
+    call_has_ended: AtomicBool,
+}
+
+async fn within<T>(limit: Option<Duration>, work: impl Future<Output = T>) -> Result<T, RequestError> {
+    match limit {
+        Some(limit) => tokio::time::timeout(limit, work).await.map_err(|_| RequestError::TimedOut),
+        None => Ok(work.await),
+    }
+}
+
+impl Gate {
+    pub(crate) fn new(clients: Arc<Clients>, authority: Arc<Authority>, ledger: Arc<Ledger>) -> Self {
+        let open = Arc::new(Semaphore::new(MAX_OPEN_REQUESTS));
+        Self {
+            authority,
+            ledger,
+            redirects: Mutex::default(),
+            clients,
+            open,
+            uploaded: 0.into(),
+            downloaded: 0.into(),
+            call_has_ended: false.into(),
+        }
+    }
+
+    pub(crate) fn note_call_ended(&self) {
+        self.call_has_ended.store(true, Ordering::SeqCst);
+    }
+
+    /// Parses the URL once, so that what is checked here is what is sent. It does not wait, so which requests pass
+    /// the limit on open ones does not depend on when their tasks run.
+    pub fn admit(&self, request: http::Request<Body>) -> Result<Admitted, RequestError> {
+        let url = Url::parse(&request.uri().to_string()).map_err(|_| RequestError::InvalidUrl)?;
+        let method = request.method().as_str();
+        if let Err(cause) = self.authority.http.check(method, &url, &self.redirects.lock()) {
+            return Err(self.refuse(self.authority.http_denial(method, &url, cause)));
+        }
+        let slot = self.open.clone().try_acquire_owned().map_err(|_| {
+            self.ledger.note_shortage(ToolError::fixed_limit(format!("{MAX_OPEN_REQUESTS} open requests")));
+            RequestError::TooManyOpen
+        })?;
+        Ok(Admitted { url, request, slot })
+    }
+
+    pub async fn send(
+        self: Arc<Self>,
+        Admitted { url, request, slot }: Admitted,
+        timeouts: Timeouts,
+    ) -> Result<http::Response<Body>, RequestError> {
+        let line = request_line(request.method().as_str(), &url);
+        let (mut request, unfinished) = self.outgoing(url.clone(), request).await?;
+        secrets::add(&self.authority, &mut request).map_err(|denial| self.refuse(denial))?;
+        headers::remove_rivals_of_secrets(request.headers_mut());
+        let client =
+            self.clients.get(&self.authority.grant().http, &url).map_err(|error| request_error(&error))?;
+        self.ledger.touch(
+            Touch::Request,
+            &format!("{line}{}", url.query().map(|query| format!("?{query}")).unwrap_or_default()),
+        );
+        let response = within(timeouts.first_byte, client.execute(request)).await?;
+        let mut response = response.map_err(|error| request_error(&error)).inspect_err(|error| {
+            if matches!(error, RequestError::PrivateAddress) {
+                let resource = format!("{line} (at a private address, outside `private-networks`)");
+                self.ledger.deny(Denial::new(Capability::Http, resource, Cause::NotGranted));
+            }
+        })?;
+        if secrets::may_echo(&self.authority, &url) && secrets::is_encoded(response.headers()) {
+            let resource = format!("{line} (its compressed answer, which could hold a secret)");
+            return Err(self.refuse(Denial::new(Capability::Http, resource, Cause::Protected)));
+        }
+        let scrubber = self.authority.grant().scrubber.clone();
+        let (status, headers) =
+            (response.status(), secrets::scrub_headers(&scrubber, std::mem::take(response.headers_mut())));
+        if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
+            let location = String::from_utf8_lossy(location.as_bytes());
+            self.authority.http.note_redirect(&url, &location, &mut self.redirects.lock());
+        }
+        self.count_download(headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum())?;
+
+        let pause = timeouts.between_bytes;
+        let scrubbing = (!scrubber.is_empty()).then(|| scrubber.stream());
+        // Dropping a body that the guest has not finished yet would make its last flush fail.
+        let held = (slot, unfinished);
+        let chunks = stream::try_unfold(Some((self, response, held, scrubbing)), move |state| async move {
+            let Some((gate, mut response, held, mut scrubbing)) = state else { return Ok(None) };
+            loop {
+                let chunk = within(pause, response.chunk()).await?;
+                let Some(mut chunk) = chunk.map_err(|_| RequestError::ResponseIncomplete)? else {
+                    let rest = scrubbing.map(ScrubbedStream::finish).filter(|rest| !rest.is_empty());
+                    return Ok(rest.map(|rest| (Bytes::from(rest), None)));
+                };
+                gate.count_download(chunk.len())?;
+                if let Some(scrubbing) = &mut scrubbing {
+                    chunk = scrubbing.push(&chunk).into();
+                }
+                if !chunk.is_empty() {
+                    return Ok(Some((chunk, Some((gate, response, held, scrubbing)))));
+                }
+            }
+        });
+        let mut reply = http::Response::new(chunks.boxed());
+        *reply.status_mut() = status;
+        *reply.headers_mut() = headers;
+        Ok(reply)
+    }
+
+    fn refuse(&self, denial: Denial) -> RequestError {
+        self.ledger.deny(denial);
+        RequestError::Denied
+    }
+
+    /// The request to send, and the guest's end of a body that it has written in full but may not have finished.
+    async fn outgoing(
+        self: &Arc<Self>,
+        url: Url,
+        request: http::Request<Body>,
+    ) -> Result<(reqwest::Request, Option<Body>), RequestError> {
+        let (mut parts, body) = request.into_parts();
+        let declared_length: Option<u64> =
+            parts.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+        headers::remove_overrides(&mut parts.headers);
+        let has_body =
+            declared_length.is_some() || !matches!(parts.method, http::Method::GET | http::Method::HEAD);
+        let mut request = reqwest::Request::new(parts.method, url);
+        *request.headers_mut() = parts.headers;
+        if !has_body {
+            return Ok((request, None));
+        }
+        let mut rest = self.clone().metered(body);
+        match upload::gather(&mut rest, declared_length).await? {
+            Gathered::Whole(bytes) => {
+                request.headers_mut().insert(CONTENT_LENGTH, bytes.len().into());
+                *request.body_mut() = Some(bytes.into());
+                Ok((request, Some(rest)))
+            }
+            Gathered::Beginning(bytes) => {
+                match declared_length {
+                    Some(length) => request.headers_mut().insert(CONTENT_LENGTH, length.into()),
+                    None => {
+                        request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"))
+                    }
+                };
+                let whole = stream::iter([Ok(Bytes::from(bytes))]).chain(rest);
+                *request.body_mut() = Some(reqwest::Body::wrap_stream(whole));
+                Ok((request, None))
+            }
+        }
+    }
+
+    /// The bytes of a request's body, counted against the limit.
+    fn metered(self: Arc<Self>, body: Body) -> Body {
+        Box::pin(stream::try_unfold((self, body), |(gate, mut body)| async move {
+            let Some(chunk) = body.next().await else {
+                // The body of a tool that has died ends as if it were complete, and a server must not take it so.
+                let was_cut_short = gate.call_has_ended.load(Ordering::SeqCst);
+                return if was_cut_short { Err(RequestError::ConnectionCut) } else { Ok(None) };
+            };
+            let data = chunk?;
+            gate.count_upload(data.len())?;
+            Ok(Some((data, (gate, body))))
+        }))
+    }
+
+    fn count_upload(&self, bytes: usize) -> Result<(), RequestError> {
+        if self.uploaded.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64 > MAX_UPLOAD_BYTES {
+            self.ledger
+                .pass_limit(ToolError::fixed_limit(format!("{} uploaded", text::size(MAX_UPLOAD_BYTES))));
+            return Err(RequestError::UploadTooLarge);
+        }
+        Ok(())
+    }
+
+    fn count_download(&self, bytes: usize) -> Result<(), RequestError> {
+        let limit = self.authority.limits.download;
+        if self.downloaded.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64 > limit {
+            self.ledger.pass_limit(ToolError::past_limit("the call received more", "download", limit));
+            return Err(RequestError::DownloadTooLarge { limit });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! Where each capability notes what it did for a run, and what it refused.
+
+use parking_lot::Mutex;
+use toolcell_core::{Activity, Denial, ErrorKind, Listed, ToolError, Touch};
+
+use crate::blame;
+
+/// Hears of each request before it is sent, and of each path that is written. The tool waits for it.
+pub type Witness = Box<dyn Fn(&Effect<'_>) + Send + Sync>;
+
+/// A request that is about to be sent, or a path that is being written.
+pub struct Effect<'a> {
+    pub touch: Touch,
+    /// The method and URL, or the path.
+    pub entry: &'a str,
+    pub listed: Listed,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    entries: Mutex<Entries>,
+    witness: Option<Witness>,
+}
+
+#[derive(Default)]
+struct Entries {
+    activity: Activity,
+    /// The last denial, unless the tool has been allowed something since.
+    stopped_at: Option<Denial>,
+    passed_limit: Option<ToolError>,
+    shortage: Option<ToolError>,
+}
+
+impl Ledger {
+    pub fn new(witness: Option<Witness>) -> Self {
+        Self { entries: Mutex::default(), witness }
+    }
+
+    pub fn deny(&self, denial: Denial) {
+        let mut entries = self.entries.lock();
+        entries.stopped_at = Some(denial.clone());
+        entries.activity.deny(denial);
+    }
+
+    pub(crate) fn touch(&self, touch: Touch, entry: &str) {
+        let entry = Activity::shorten(entry);
+        let mut entries = self.entries.lock();
+        let listed = entries.activity.touch(touch, &entry);
+        entries.stopped_at = None;
+        drop(entries);
+        if let Some(witness) = self.witness.as_ref().filter(|_| touch != Touch::Read) {
+            witness(&Effect { touch, entry: &entry, listed });
+        }
+    }
+
+    /// Notes that the tool has gone on to a path that is allowed but missing, so that it may fail for that.
+    pub(crate) fn note_allowed(&self) {
+        self.entries.lock().stopped_at = None;
+    }
+
+    /// Makes the call end with `limit`, even if the tool carries on. Gives the first limit that was passed.
+    pub(crate) fn pass_limit(&self, limit: ToolError) -> ToolError {
+        self.entries.lock().passed_limit.get_or_insert(limit).clone()
+    }
+
+    /// Notes a refusal that the tool survived, and that explains the call's failure if it fails.
+    pub fn note_shortage(&self, limit: ToolError) {
+        self.entries.lock().shortage.get_or_insert(limit);
+    }
+
+    pub(crate) fn take_activity(&self) -> Activity {
+        std::mem::take(&mut self.entries.lock().activity)
+    }
+
+    /// How a run has really ended, given what the tool `returned`. A passed limit outranks any result, and a
+    /// failure takes the kind of what was refused to the tool, if that is what it failed for.
+    pub fn judge<T>(&self, returned: Result<T, ToolError>) -> Result<T, ToolError> {
+        let entries = self.entries.lock();
+        entries.passed_limit.clone().map_or(returned, Err).map_err(|error| entries.explain(error))
+    }
+}
+
+impl Entries {
+    fn explain(&self, mut error: ToolError) -> ToolError {
+        if !matches!(error.kind, ErrorKind::Failed | ErrorKind::Crashed) {
+            return error;
+        }
+        if let Some(mut shortage) = self.shortage.clone() {
+            shortage.message = format!("{}: {}", shortage.message, error.message);
+            return shortage;
+        }
+        if self.activity.denials.is_empty() {
+            return error;
+        }
+        let mut hint = "if it needed what was denied, only the user can allow that";
+        if blame::reports_denial(&error.message, self.stopped_at.as_ref()) {
+            error.kind = ErrorKind::Denied;
+            hint = "only the user can allow this";
+        }
+        let fix = self.activity.denials.iter().rev().find_map(|denial| denial.fix.as_ref());
+        error.hint = fix.map(|fix| format!("{hint}, with: {fix}")).or(error.hint);
+        error
+    }
+}

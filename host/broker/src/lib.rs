@@ -1,0 +1,26 @@
+//! A sandboxed call's only door to files, HTTP and state. There is no WebAssembly in it.
+//!
+//! The path of a call makes one [`Broker`] for each run, with that call's authority, and hands it to a [`Runner`].
+//! Whatever the tool asks for comes here. The broker holds it against the authority, does it or refuses, and notes
+//! both in a ledger. Writes and state are only drafted. When the run has ended the broker gives up its [`Effects`],
+//! and the path decides whether what is [`Uncommitted`] takes effect.
+//!
+//! Each capability has a module of its own: [`files`], [`http`] and [`state`].
+//!
+//! Internal to toolcell: embedders use the `toolcell` crate.
+
+mod blame;
+mod broker;
+pub mod files;
+pub mod http;
+mod ledger;
+mod reports;
+mod runner;
+pub mod state;
+mod uncommitted;
+
+pub use broker::{Broker, Effects, Services};
+pub use ledger::{Effect, Ledger, Witness};
+pub use reports::{Reports, Stream};
+pub use runner::{Guarantees, Runner};
+pub use uncommitted::Uncommitted;

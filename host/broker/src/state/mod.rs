@@ -1,0 +1,17 @@
+//! A plugin's state, and the results that are kept under idempotency keys.
+//!
+//! A call reads its state before it runs and changes only its own copy, which is stored when it commits. No update
+//! is lost: on one machine writers take turns, and on a state server a write succeeds only if the state is still
+//! what the call read.
+
+mod open;
+mod place;
+mod replay;
+mod results;
+mod turns;
+
+pub(crate) use open::StateChange;
+pub use open::{OpenState, STATE_DROPPED, StateRefusal};
+pub use place::StatePlace;
+pub use replay::{IdempotencyKey, Replay};
+pub use turns::States;

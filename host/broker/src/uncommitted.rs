@@ -1,0 +1,112 @@
+//! The changes of a run that has succeeded. They can be shown, and then applied together or dropped.
+
+use std::sync::Arc;
+
+use toolcell_core::scrub::Scrubber;
+use toolcell_core::{Capability, Cause, Change, ChangeKind, Denial, ErrorKind, Halt, ToolError};
+use toolcell_policy::Authority;
+use toolcell_store::Digest;
+
+use crate::files::HeldWrites;
+use crate::state::{Replay, STATE_DROPPED, StateChange, StatePlace};
+
+/// Dropping it leaves nothing behind.
+#[derive(Default)]
+pub struct Uncommitted {
+    writes: Option<HeldWrites>,
+    state: Option<Box<StateChange>>,
+    /// A result to keep under its idempotency key, where there is no change of state to store it with.
+    result: Option<(Arc<Replay>, Vec<u8>)>,
+}
+
+impl Uncommitted {
+    pub(crate) fn new(writes: Option<HeldWrites>, state: Option<Box<StateChange>>) -> Self {
+        Self { writes, state, result: None }
+    }
+
+    pub fn has_writes(&self) -> bool {
+        self.writes.is_some()
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.state.is_some()
+    }
+
+    /// Has the commit keep `result` under its idempotency key.
+    pub fn keep_result(&mut self, replay: &Arc<Replay>, result: Vec<u8>) {
+        match &mut self.state {
+            Some(state) => state.update.result = Some((replay.key().to_owned(), result)),
+            None => self.result = Some((replay.clone(), result)),
+        }
+    }
+
+    /// Refuses writes that would put a mask in the place of a secret that `scrubber` finds.
+    pub async fn check_masks(mut self, scrubber: &Scrubber) -> Result<Self, Halt> {
+        let scrubber = scrubber.clone();
+        let checked = tokio::task::spawn_blocking(move || {
+            let found = self.writes.as_mut().map(|writes| writes.find_masked_secret(&scrubber));
+            (self, found.transpose().map(Option::flatten))
+        });
+        let (uncommitted, found) = checked.await.map_err(ToolError::failed)?;
+        let Some(path) = found? else { return Ok(uncommitted) };
+        let message = format!(
+            "nothing was changed, since {} holds a secret that this call would replace with its mask",
+            path.display()
+        );
+        let error = ToolError::new(ErrorKind::Denied, message).with_hint(
+            "the stars in what was read stand for the real value; edit the other parts, and leave that one as it is",
+        );
+        Err(Halt::denied(error, [Denial::new(Capability::Write, path.to_string_lossy(), Cause::Protected)]))
+    }
+
+    /// The changes, with diffs.
+    pub async fn preview(mut self) -> Result<(Self, Vec<Change>), ToolError> {
+        let previewed = tokio::task::spawn_blocking(move || {
+            let mut changes = self.writes.as_mut().map_or(Ok(Vec::new()), HeldWrites::preview)?;
+            if let Some(state) = &self.state {
+                let mut change = Change::new(ChangeKind::State, "");
+                change.digest = Some(Digest::of(&state.update.value).to_string());
+                changes.push(change);
+            }
+            Ok((self, changes))
+        });
+        previewed.await.map_err(ToolError::failed)?
+    }
+
+    /// Refuses a change of state unless `grant`, the plugin's grant by now, still has state in the same `place`.
+    pub fn check_state_grant(&self, grant: &Authority, place: Option<&StatePlace>) -> Result<(), Halt> {
+        let Some(state) = &self.state else { return Ok(()) };
+        if grant.state.is_none() {
+            let denial = grant.state_denial();
+            let error =
+                ToolError::new(ErrorKind::Denied, format!("its state was not stored, since by now {denial}"));
+            return Err(Halt::denied(error.with_hint(STATE_DROPPED), [denial]));
+        }
+        if place.is_some_and(|place| state.goes_to(place)) {
+            return Ok(());
+        }
+        let problem =
+            "the project's `id`, the plugin's source or the state server changed while the call ran";
+        Err(ToolError::new(ErrorKind::Conflict, problem).with_hint(STATE_DROPPED).into())
+    }
+
+    /// Applies files and state together, within `grant`. Once begun, it finishes even if the call is dropped.
+    pub async fn commit(mut self, grant: Authority) -> Result<Vec<Change>, Halt> {
+        let committed = tokio::task::spawn_blocking(move || match self.result.take() {
+            Some((replay, result)) => replay.keep_after(&result, || self.apply(&grant)),
+            None => self.apply(&grant),
+        });
+        committed.await.map_err(|error| ToolError::new(ErrorKind::Uncertain, error.to_string()))?
+    }
+
+    fn apply(self, grant: &Authority) -> Result<Vec<Change>, Halt> {
+        let mut changes = match (self.writes, &self.state) {
+            (Some(writes), Some(state)) => writes.commit(grant, Some(&|id| state.store(Some(id))))?,
+            (Some(writes), None) => writes.commit(grant, None)?,
+            (None, Some(state)) => state.store(None).map(|()| Vec::new())?,
+            (None, None) => Vec::new(),
+        };
+        changes.extend(self.state.map(|_| Change::new(ChangeKind::State, "")));
+        Ok(changes)
+    }
+}

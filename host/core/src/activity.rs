@@ -1,0 +1,103 @@
+//! What a call touched and what was refused to it.
+//!
+//! A tool decides how much goes into these lists, so each has a bound of its own. A flood of reads cannot crowd
+//! out a write, and what did not fit is counted.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use crate::{Denial, text};
+
+const MAX_ENTRIES: usize = 256;
+const MAX_DENIALS: usize = 100;
+const MAX_ENTRY_BYTES: usize = 4096;
+
+#[derive(Clone, Debug, Default)]
+pub struct Activity {
+    /// Real paths that were opened or listed.
+    pub read: BTreeSet<String>,
+    /// Real paths that were written, made, moved or deleted.
+    pub written: BTreeSet<String>,
+    /// The method and URL of each request.
+    pub requests: BTreeSet<String>,
+    pub denials: Vec<Denial>,
+    /// How many entries and denials there was no room for.
+    pub dropped: u64,
+}
+
+/// Which of the lists an entry belongs in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Touch {
+    Read,
+    Write,
+    Request,
+}
+
+/// What became of an entry that was offered to a list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Listed {
+    Added,
+    AlreadyThere,
+    NoRoom,
+}
+
+impl Activity {
+    /// Cuts an entry to the length that the lists keep.
+    pub fn shorten(entry: &str) -> Cow<'_, str> {
+        text::shorten(entry, MAX_ENTRY_BYTES)
+    }
+
+    /// `entry` has been through [`Self::shorten`].
+    pub fn touch(&mut self, touch: Touch, entry: &str) -> Listed {
+        let list = match touch {
+            Touch::Read => &mut self.read,
+            Touch::Write => &mut self.written,
+            Touch::Request => &mut self.requests,
+        };
+        if list.contains(entry) {
+            return Listed::AlreadyThere;
+        }
+        if list.len() >= MAX_ENTRIES {
+            self.dropped += 1;
+            return Listed::NoRoom;
+        }
+        list.insert(entry.to_owned());
+        Listed::Added
+    }
+
+    pub fn deny(&mut self, mut denial: Denial) {
+        if denial.resource.len() > MAX_ENTRY_BYTES {
+            denial.resource = Self::shorten(&denial.resource).into_owned();
+            denial.fix = None;
+        }
+        if self.denials.contains(&denial) {
+            return;
+        }
+        if self.denials.len() < MAX_DENIALS {
+            self.denials.push(denial);
+        } else {
+            self.dropped += 1;
+        }
+    }
+
+    pub fn has_touched_nothing(&self) -> bool {
+        self.read.is_empty() && self.written.is_empty() && self.requests.is_empty()
+    }
+
+    /// Adds what happened `later` in the same call.
+    pub fn extend(&mut self, later: Self) {
+        if self.has_touched_nothing() && self.denials.is_empty() {
+            *self = later;
+            return;
+        }
+        for (touch, entries) in
+            [(Touch::Read, later.read), (Touch::Write, later.written), (Touch::Request, later.requests)]
+        {
+            for entry in entries {
+                self.touch(touch, &entry);
+            }
+        }
+        later.denials.into_iter().for_each(|denial| self.deny(denial));
+        self.dropped += later.dropped;
+    }
+}

@@ -1,0 +1,77 @@
+//! All that is known of a call once it has ended. The caller's reply and the audit line are views of it, so they
+//! cannot disagree.
+
+use serde_json::Value;
+
+use crate::{Activity, AuditRecord, ErrorKind, Outcome, ToolError};
+
+#[derive(Debug)]
+pub struct Receipt {
+    /// The tool's name, as the caller gave it.
+    pub tool: String,
+    pub client: Option<String>,
+    /// None for an embedder's function and for an unknown tool.
+    pub plugin: Option<String>,
+    pub digest: Option<String>,
+    /// The arguments, only where the configuration has the audit log keep them.
+    pub arguments: Option<Value>,
+    pub activity: Activity,
+    /// Whether the tool's writes were held back and never committed.
+    pub writes_were_dropped: bool,
+    pub state_changed: bool,
+    /// Whether the result is the one that was kept under the call's idempotency key.
+    pub replayed: bool,
+    /// What the caller is told.
+    pub outcome: Outcome,
+}
+
+/// The receipt of a call that was cancelled before it did anything.
+impl Default for Receipt {
+    fn default() -> Self {
+        Self {
+            tool: String::new(),
+            client: None,
+            plugin: None,
+            digest: None,
+            arguments: None,
+            activity: Activity::default(),
+            writes_were_dropped: false,
+            state_changed: false,
+            replayed: false,
+            outcome: Outcome::new(Err(ToolError::new(ErrorKind::Cancelled, ""))),
+        }
+    }
+}
+
+impl Receipt {
+    /// The fields of the audit line that are known before the tool runs.
+    pub fn audit_heading(&self) -> AuditRecord {
+        AuditRecord {
+            version: AuditRecord::VERSION,
+            tool: self.tool.clone(),
+            client: self.client.clone(),
+            plugin: self.plugin.clone(),
+            digest: self.digest.clone(),
+            arguments: self.arguments.clone(),
+            ..AuditRecord::default()
+        }
+    }
+
+    /// The call's line of the audit log. It has yet to be given its time, and to have its secrets masked.
+    pub fn audit_record(&self) -> AuditRecord {
+        let Activity { read, written, requests, denials, dropped } = &self.activity;
+        AuditRecord {
+            ok: self.outcome.result.is_ok(),
+            error: self.outcome.result.as_ref().err().map(|error| error.kind),
+            read: read.iter().cloned().collect(),
+            written: written.iter().cloned().collect(),
+            requests: requests.iter().cloned().collect(),
+            state_changed: self.state_changed,
+            discarded: self.writes_were_dropped && !written.is_empty(),
+            replayed: self.replayed,
+            denials: denials.clone(),
+            dropped: *dropped,
+            ..self.audit_heading()
+        }
+    }
+}

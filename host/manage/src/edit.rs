@@ -1,0 +1,164 @@
+//! Adding grants to `toolcell.toml`, and removing them.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use toolcell_config::FILE_NAME;
+use toolcell_config::edit::PluginEditor;
+use toolcell_core::{Cause, Error, text};
+use toolcell_policy::{Approvable, Approved, Config, FileGrant, OffLimits, PluginConfig, Remedy};
+use toolcell_project::{Host, Location, Options, Settings, grant};
+use toolcell_store::{Approvals, files};
+
+use crate::flags::GrantFlags;
+use crate::{entries, revoke};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GrantEdit {
+    Grant,
+    Revoke,
+}
+
+/// Edits the file, approves or withdraws just that change, and returns a line for each entry changed.
+pub async fn edit_grants(
+    options: Options,
+    plugin: &str,
+    edit: GrantEdit,
+    flags: GrantFlags,
+) -> Result<Vec<String>, Error> {
+    let (host, change) = (Host::open(options)?, flags.parse()?);
+    let turn = lock(&host)?;
+    let settings = Settings::read(&host)?;
+    let (location, current) = (&host.location, find(&settings.written, plugin)?);
+
+    if edit == GrantEdit::Grant {
+        // The table's own `read` paths keep parts of a new `write` path read-only, as a ceiling may demand.
+        let is_inside_change = |read: &&String| {
+            change
+                .write
+                .iter()
+                .any(|write| location.resolve(read).real.starts_with(location.resolve(write).real))
+        };
+        let reads = change.read.iter().chain(current.read.iter().filter(is_inside_change)).cloned().collect();
+        settings.check_flags(&PluginConfig { read: reads, ..change.clone() })?;
+        let (off_limits, subject) =
+            (settings.off_limits(&settings.written)?, settings.approval_subject(current).await?);
+        let mut granting = Granting::new(settings.text.clone());
+        let lines = granting.add(location, off_limits, current, subject, change)?;
+        return granting.save(&host, &turn).map(|()| lines);
+    }
+    let mut editor = PluginEditor::new(&settings.text, plugin)?;
+    let lines = revoke::remove(location, &mut editor, current, &change)?;
+    let text = editor.finish();
+    let (after, approved) =
+        (toolcell_config::parse(FILE_NAME, &text)?, settings.approvals()?.plugins.get(plugin));
+    write(location, &text)?;
+    // Whichever bytes were approved lose the grant, so the source is not asked, and may be gone.
+    if let Some(approved) = approved {
+        renew_approval(&settings, &after, plugin, approved.subject().to_owned(), Vec::new())?;
+    }
+    Ok(lines)
+}
+
+/// Stores the approval of a table that a command has changed: what was in force `before` and is still asked
+/// for `after`, and what the command `added`.
+fn renew_approval(
+    before: &Settings,
+    after: &Config,
+    plugin: &str,
+    subject: String,
+    added: Vec<Approvable>,
+) -> Result<(), Error> {
+    let (location, table) = (&before.host.location, find(after, plugin)?);
+    let terms_before = before.terms(&before.written, find(&before.written, plugin)?);
+    let listed = Approvable::listed_in(table, &grant::path_list(location, table), &location.root);
+    Approvals::update(&before.host.home, &location.root, |stored| {
+        let mut grants = stored.in_force(plugin, &subject, &terms_before).carried_to(table, listed);
+        grants.retain(|carried| !added.contains(carried));
+        grants.extend(added);
+        stored.plugins.insert(plugin.to_owned(), Approved::new(subject, grants, before.terms(after, table)));
+    })
+}
+
+pub(crate) fn find<'a>(config: &'a Config, plugin: &str) -> Result<&'a PluginConfig, Error> {
+    config.plugins.iter().find(|found| found.name == plugin).ok_or_else(|| {
+        let nearest = text::nearest(plugin, config.plugins.iter().map(|found| found.name.as_str()));
+        let nearest = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+        Error::new(format!("{FILE_NAME} has no plugin `{plugin}`{nearest}"))
+    })
+}
+
+/// The right to edit the project's file.
+pub(crate) fn lock(host: &Host) -> Result<File, Error> {
+    files::lock(&Approvals::path(&host.home, &host.location.root).with_extension("edit"))
+}
+
+pub(crate) fn changed_meanwhile() -> Error {
+    Error::new(format!("{FILE_NAME} has changed meanwhile, so nothing was granted; run the command again"))
+}
+
+pub(crate) fn write(location: &Location, text: &str) -> Result<(), Error> {
+    files::write_shared(&location.resolve(FILE_NAME).real, text.as_bytes())
+}
+
+/// New grants, worked out and not yet saved.
+pub(crate) struct Granting {
+    pub before: String,
+    pub after: String,
+    /// Each plugin, its subject, and the real paths and rules to approve for it.
+    approvals: Vec<(String, String, Vec<Approvable>)>,
+}
+
+impl Granting {
+    pub fn new(before: String) -> Self {
+        Self { after: before.clone(), before, approvals: Vec::new() }
+    }
+
+    /// Adds `change` to the table `current`, and returns a line for each entry.
+    pub fn add(
+        &mut self,
+        location: &Location,
+        off_limits: Arc<OffLimits>,
+        current: &PluginConfig,
+        subject: String,
+        change: PluginConfig,
+    ) -> Result<Vec<String>, Error> {
+        let change = PluginConfig { deny: current.deny.clone(), ..change };
+        let granted = grant::resolve(location, &change, off_limits, None, &Remedy::None, |_| false)?;
+        refuse_futile(&granted.files)?;
+        let mut editor = PluginEditor::new(&self.after, &current.name)?;
+        let lines = entries::add(location, &mut editor, current, &change)?;
+        self.after = editor.finish();
+        self.approvals.push((current.name.clone(), subject, granted.pending));
+        Ok(lines.iter().map(|entry| format!("granted {entry}")).collect())
+    }
+
+    /// Writes the file, unless it has changed, and approves just what was added.
+    pub fn save(self, host: &Arc<Host>, _turn: &File) -> Result<(), Error> {
+        let settings = Settings::read(host)?;
+        if settings.text != self.before {
+            return Err(changed_meanwhile());
+        }
+        let after = toolcell_config::parse(FILE_NAME, &self.after)?;
+        settings.check_text(FILE_NAME, &self.after, &after)?;
+        write(&host.location, &self.after)?;
+        let mut approvals = self.approvals.into_iter();
+        approvals.try_for_each(|(plugin, subject, added)| {
+            renew_approval(&settings, &after, &plugin, subject, added)
+        })
+    }
+}
+
+/// A grant that could open nothing is more likely a mistake than a wish.
+pub(crate) fn refuse_futile(files: &FileGrant) -> Result<(), Error> {
+    for granted in files.paths.iter().chain(&files.untrusted) {
+        let reason = match files.futility(granted, granted.real.is_dir()) {
+            None => continue,
+            Some(Cause::DenyRule) => "it matches one of the plugin's `deny` patterns; remove that first",
+            Some(_) if files.off_limits.covers(&granted.real, granted.access) => "no grant opens it",
+            Some(_) => "a link with a protected name leads there; grant it by that name",
+        };
+        return Err(Error::new(format!("{} was not granted: {reason}", granted.real.display())));
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Writes grants into a plugin's table in the form that a person would: relative to the project, and each once.
+
+use std::path::Path;
+
+use toolcell_config::edit::PluginEditor;
+use toolcell_core::Error;
+use toolcell_policy::{Access, HISTORY_WARNING, HttpRule, PluginConfig, holds_history};
+use toolcell_project::{Location, grant};
+
+/// A real path as it is best written and read: relative if it is in the project.
+pub fn project_path(root: &Path, path: &Path) -> String {
+    match path.strip_prefix(root) {
+        Ok(inside) if inside == Path::new("") => ".".into(),
+        Ok(inside) if inside.starts_with("~") => format!("./{}", inside.display()),
+        Ok(inside) => inside.display().to_string(),
+        Err(_) => path.display().to_string(),
+    }
+}
+
+/// A link keeps its own name, since a grant of its target alone would not let a tool follow it.
+pub(crate) fn portable(location: &Location, path: &str) -> String {
+    let found = location.locate(path, Access::Read);
+    // Only its protected name opens a protected place.
+    let lifts = grant::path_entry(location, Access::Write, path).lifts.filter(|name| *name != found.real);
+    project_path(&location.root, &found.link.or(lifts).unwrap_or(found.real))
+}
+
+/// Returns each entry that `change` grants.
+pub(crate) fn add(
+    location: &Location,
+    editor: &mut PluginEditor,
+    current: &PluginConfig,
+    change: &PluginConfig,
+) -> Result<Vec<String>, Error> {
+    let paths = |paths: &[String]| paths.iter().map(|path| portable(location, path)).collect::<Vec<_>>();
+    let rules = |rules: &[HttpRule]| rules.iter().map(HttpRule::to_string).collect::<Vec<_>>();
+    let mut lines = Vec::new();
+    for (key, mut present, wanted) in [
+        ("read", paths(&current.read), paths(&change.read)),
+        ("write", paths(&current.write), paths(&change.write)),
+        ("http", rules(&current.http), rules(&change.http)),
+        ("pass-env", current.pass_env.clone(), change.pass_env.clone()),
+    ] {
+        for entry in wanted {
+            if !present.contains(&entry) {
+                editor.add(key, &entry)?;
+            }
+            let is_history = matches!(key, "read" | "write") && holds_history(&location.absolute(&entry));
+            lines.push(if is_history {
+                format!("{key} {entry} ({HISTORY_WARNING})")
+            } else {
+                format!("{key} {entry}")
+            });
+            present.push(entry);
+        }
+    }
+    if change.state {
+        editor.switch("state", true)?;
+        lines.push("state".into());
+    }
+    Ok(lines)
+}

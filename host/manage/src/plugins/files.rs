@@ -1,0 +1,43 @@
+//! Changes a project's `toolcell.toml`, lock file and approvals together, or none of them.
+
+use std::fs;
+use std::io::ErrorKind;
+
+use toolcell_config::FILE_NAME;
+use toolcell_core::Error;
+use toolcell_project::Host;
+use toolcell_store::{Approvals, LOCK_FILE, files};
+
+pub fn check_not_locked(host: &Host, change: &str) -> Result<(), Error> {
+    if host.options.locked {
+        return Err(Error::new(format!("--locked refuses to {change}, which would change {LOCK_FILE}")));
+    }
+    Ok(())
+}
+
+/// Puts the three files back as they were if `change` fails.
+pub fn all_or_nothing<T>(host: &Host, change: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    let location = &host.location;
+    let mut saved = Vec::new();
+    for path in [
+        location.resolve(FILE_NAME).real,
+        location.root.join(LOCK_FILE),
+        Approvals::path(&host.home, &location.root),
+    ] {
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            bytes => Some(bytes.map_err(files::cannot("read", &path))?),
+        };
+        saved.push((path, bytes));
+    }
+    change().map_err(|error| {
+        let changed = saved.iter().filter(|(path, bytes)| fs::read(path).ok() != *bytes);
+        let restored = changed.map(|(path, bytes)| match bytes {
+            Some(bytes) => files::write_shared(path, bytes),
+            None => fs::remove_file(path).map_err(files::cannot("remove", path)),
+        });
+        restored
+            .filter_map(Result::err)
+            .fold(error, |error, also| Error::new(format!("{error}\nwhile undoing the change: {also}")))
+    })
+}

@@ -1,0 +1,94 @@
+//! `plugin:list`
+
+use serde::Serialize;
+use toolcell_core::Error;
+use toolcell_policy::{Approvable, PluginConfig};
+use toolcell_project::{Host, Loader, Obtained, Options, Settings, pins};
+use toolcell_store::Pin;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Pinned,
+    BuiltIn,
+    /// `pin = false`.
+    Unpinned,
+    /// Its first use will pin it.
+    New,
+    /// This machine has not had it from its source yet.
+    NotFetched,
+    /// It differs from its pin.
+    Changed,
+    /// It does not load, for another reason.
+    Broken,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Listed {
+    pub name: String,
+    pub source: String,
+    pub digest: Option<String>,
+    pub tools: Vec<String>,
+    pub status: Status,
+    /// The grants that wait for approval. None if it did not load.
+    pub waiting: Option<Vec<String>>,
+    pub problem: Option<String>,
+}
+
+/// It downloads no plugin, and pins none.
+pub async fn list(options: Options) -> Result<Vec<Listed>, Error> {
+    let host = Host::open(options)?;
+    let settings = Settings::read(&host)?;
+    let (mut loader, mut listed) = (Loader::new(&settings)?, Vec::new());
+    for table in &settings.config()?.plugins {
+        let pin = settings.pin_of(table)?;
+        let mut entry = Listed {
+            name: table.name.clone(),
+            source: table.source.to_string(),
+            digest: pin.map(|pin| pin.digest.to_string()),
+            tools: pin.map(|pin| pins::tool_names(table, pin)).unwrap_or_default(),
+            status: match pin {
+                Some(_) => Status::Pinned,
+                None if host.is_pinned(table) => Status::New,
+                None if table.unpinned => Status::Unpinned,
+                None => Status::BuiltIn,
+            },
+            waiting: None,
+            problem: None,
+        };
+        let would_download = table.source.is_remote()
+            && pin.is_none_or(|pin| pin.source == table.source.to_string() && !settings.has_fetched(pin));
+        if would_download {
+            entry.status = pin.map_or(entry.status, |_| Status::NotFetched);
+        } else {
+            match loader.load(table).await {
+                Ok(loaded) => {
+                    let obtained = Obtained { digest: loaded.plugin.digest, manifest: None };
+                    let found = pins::pin(&table.source, obtained, &loaded.plugin.description);
+                    entry.digest = Some(found.digest.to_string());
+                    entry.tools = pins::tool_names(table, &found);
+                    entry.waiting = Some(loaded.grant.pending.iter().map(Approvable::to_string).collect());
+                }
+                Err(error) => {
+                    entry.problem = Some(error.to_string());
+                    entry.status = match pin {
+                        Some(pin) if differs(&settings, table, pin).await => Status::Changed,
+                        _ => Status::Broken,
+                    };
+                }
+            }
+        }
+        listed.push(entry);
+    }
+    Ok(listed)
+}
+
+async fn differs(settings: &Settings, table: &PluginConfig, pin: &Pin) -> bool {
+    if pin.source != table.source.to_string() {
+        return true;
+    }
+    let Ok(obtained) = settings.obtain(table, Some(pin)).await else { return false };
+    obtained.digest != pin.digest
+        || (settings.host.load_plugin(&table.name, pin.digest).await)
+            .is_ok_and(|plugin| pins::pin(&table.source, obtained, &plugin.description).tools != pin.tools)
+}

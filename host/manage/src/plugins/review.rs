@@ -1,0 +1,114 @@
+//! What adding and updating both check before a component is pinned.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use toolcell_core::{Error, text};
+use toolcell_policy::{Approvable, Config, Grant, PluginConfig, Remedy};
+use toolcell_project::{Settings, grant, pins, published, secrets};
+use toolcell_runtime::{Description, Plugin};
+use toolcell_store::{Lock, Pin};
+
+/// What the source has now, whatever is pinned.
+pub async fn fetch(settings: &Settings, config: &PluginConfig) -> Result<(Arc<Plugin>, Pin), Error> {
+    let obtained = settings.obtain(config, None).await?;
+    let plugin = settings.host.load_plugin(&config.name, obtained.digest).await?;
+    let pin = pins::pin(&config.source, obtained, &plugin.description);
+    Ok((plugin, pin))
+}
+
+/// Each tool name of the plugins other than `except`, and whose it is. A pin holds its names even if it does not load.
+pub async fn taken_names(
+    settings: &Settings,
+    config: &Config,
+    lock: &Lock,
+    except: &str,
+) -> HashMap<String, String> {
+    let mut taken = HashMap::new();
+    for other in config.plugins.iter().filter(|other| other.name != except) {
+        let names = match lock.plugins.get(&other.name).filter(|_| settings.host.is_pinned(other)) {
+            Some(pin) => pins::tool_names(other, pin),
+            None if other.source.is_remote() => continue,
+            None => {
+                fetch(settings, other).await.map(|(_, pin)| pins::tool_names(other, &pin)).unwrap_or_default()
+            }
+        };
+        taken.extend(names.into_iter().map(|name| (name, other.name.clone())));
+    }
+    taken
+}
+
+/// Refuses a plugin whose published types differ from another's. One that is not at hand is checked when it loads.
+pub async fn check_types(
+    settings: &Settings,
+    config: &Config,
+    lock: &Lock,
+    name: &str,
+    own: &Description,
+) -> Result<(), Error> {
+    for other in config.plugins.iter().filter(|other| other.name != name && !own.published.is_empty()) {
+        let loaded = match lock.plugins.get(&other.name).filter(|_| settings.host.is_pinned(other)) {
+            Some(pin) if settings.host.store.holds(pin.digest) => {
+                settings.host.load_plugin(&other.name, pin.digest).await
+            }
+            _ if other.source.is_remote() => continue,
+            _ => fetch(settings, other).await.map(|(plugin, _)| plugin),
+        };
+        if let Ok(held) = loaded {
+            published::check(own, &other.name, &held.description)
+                .map_err(|error| error.context(format!("plugin `{name}`")))?;
+        }
+    }
+    Ok(())
+}
+
+/// The grant of `plugin`'s table with nothing approved, so that `pending` is all that needs approval.
+pub fn unapproved_grant(
+    settings: &Settings,
+    config: &Config,
+    plugin: &PluginConfig,
+    description: &Description,
+    shared_id: Option<&str>,
+) -> Result<Grant, Error> {
+    let off_limits = settings.off_limits(config)?;
+    let is_approved = |_: &Approvable| false;
+    let mut grant =
+        grant::resolve(&settings.host.location, plugin, off_limits, shared_id, &Remedy::None, is_approved)?;
+    secrets::add(&mut grant, &settings.host.location, plugin, description, is_approved)?;
+    Ok(grant)
+}
+
+/// Names each place where a model would read something that a person does not see.
+pub fn invisible_text(description: &Description) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for tool in &description.tools {
+        for (place, value) in [
+            ("description", &json!(tool.description)),
+            ("input schema", &tool.input_schema),
+            ("output schema", tool.output_schema.as_ref().unwrap_or(&Value::Null)),
+            ("needs", &json!(tool.needs)),
+        ] {
+            warnings.extend(first_invisible(value).map(|found| {
+                format!(
+                    "the tool `{}` has invisible characters, such as U+{:04X}, in its {place}",
+                    tool.name,
+                    u32::from(found)
+                )
+            }));
+        }
+    }
+    warnings
+}
+
+fn first_invisible(value: &Value) -> Option<char> {
+    let within = |text: &str| text.lines().flat_map(str::chars).find(|c| *c != '\t' && text::is_hidden(*c));
+    match value {
+        Value::String(text) => within(text),
+        Value::Array(items) => items.iter().find_map(first_invisible),
+        Value::Object(members) => {
+            members.iter().find_map(|(key, member)| within(key).or_else(|| first_invisible(member)))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,80 @@
+//! `plugin:sync`
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde::Serialize;
+use toolcell_core::Error;
+use toolcell_policy::Approvable;
+use toolcell_project::{Host, Loader, Options, Settings, published};
+use toolcell_store::Lock;
+
+use super::files;
+use crate::edit;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Synced {
+    pub ready: Vec<Ready>,
+    pub failed: Vec<Failed>,
+    /// The plugins that were pinned for the first time.
+    pub pinned: Vec<String>,
+    /// The pins that no plugin has any more.
+    pub dropped: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Ready {
+    pub name: String,
+    pub digest: String,
+    /// The grants that wait for approval.
+    pub waiting: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Failed {
+    pub name: String,
+    pub error: String,
+}
+
+/// Loads every plugin. The lock file changes only if all of them do load.
+pub async fn sync(options: Options) -> Result<Synced, Error> {
+    let host = Host::open(options)?;
+    let _turn = edit::lock(&host)?;
+    let settings = Settings::read(&host)?;
+    let (config, lock) = (settings.config()?, settings.lock()?);
+    let to_pin = || config.plugins.iter().filter(|table| host.is_pinned(table)).map(|table| &table.name);
+    let wanted: HashSet<_> = to_pin().collect();
+    let dropped: Vec<_> = lock.plugins.keys().filter(|name| !wanted.contains(name)).cloned().collect();
+    if let Some(name) = dropped.first() {
+        files::check_not_locked(&host, &format!("drop the unused pin of `{name}`"))?;
+    }
+    let (mut loader, mut synced) = (Loader::new(&settings)?, Synced::default());
+    let mut ready = Vec::new();
+    for table in loader.in_order() {
+        let prepared = async {
+            let loaded = published::admit(&ready, loader.load(table).await?)?;
+            loaded.plugin.prepare().await.map(|()| loaded)
+        };
+        let name = table.name.clone();
+        match prepared.await {
+            Ok(loaded) => {
+                let waiting = loaded.grant.pending.iter().map(Approvable::to_string).collect();
+                synced.ready.push(Ready { name, digest: loaded.plugin.digest.to_string(), waiting });
+                ready.push(Arc::new(loaded));
+            }
+            Err(error) => synced.failed.push(Failed { name, error: error.to_string() }),
+        }
+    }
+    if !synced.failed.is_empty() {
+        return Ok(synced);
+    }
+    files::all_or_nothing(&host, || {
+        loader.save_new_pins()?;
+        Lock::update(&host.home, &host.location.root, |lock| {
+            lock.plugins.retain(|name, _| !dropped.contains(name));
+            Ok(())
+        })
+    })?;
+    let pinned = to_pin().filter(|name| !lock.plugins.contains_key(*name)).cloned().collect();
+    Ok(Synced { pinned, dropped, ..synced })
+}

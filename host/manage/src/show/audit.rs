@@ -1,0 +1,45 @@
+//! Reading a project's audit log.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use toolcell_core::{AuditRecord, Error};
+use toolcell_project::{Host, Options};
+use toolcell_store::{AuditLog, Cursor};
+
+pub struct AuditReader {
+    log: Arc<AuditLog>,
+    root: PathBuf,
+    cursor: Cursor,
+}
+
+impl AuditReader {
+    /// Reads no configuration. A directory without one has the log of the calls made there with `--plugin`.
+    pub fn open(options: Options) -> Result<Self, Error> {
+        Ok(Self::of(&*Host::open(Options { may_be_new: true, ..options })?))
+    }
+
+    pub(crate) fn of(host: &Host) -> Self {
+        Self { log: host.audit.clone(), root: host.location.root.clone(), cursor: Cursor::default() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Hands over each record that it has not yet, oldest first, and returns how many lines were damaged.
+    pub fn read(
+        &mut self,
+        since: Option<SystemTime>,
+        mut each: impl FnMut(AuditRecord),
+    ) -> Result<usize, Error> {
+        let mut timeless = 0;
+        self.log.read(&mut self.cursor, |record| match humantime::parse_rfc3339(&record.time) {
+            Ok(time) if since.is_none_or(|since| time >= since) => each(record),
+            Ok(_) => {}
+            Err(_) => timeless += 1,
+        })?;
+        Ok(timeless + std::mem::take(&mut self.cursor.damaged))
+    }
+}

@@ -1,0 +1,116 @@
+//! What each tool can really do.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use serde::Serialize;
+use toolcell_core::{Capability, Denial, Tool, ToolError};
+use toolcell_policy::{Access, Ask, FileAuthority, Need, Target};
+use toolcell_project::{Entry, LoadedPlugin, Project};
+
+/// A tool that belongs to a plugin, and so has a table and a grant.
+#[derive(Clone, Copy)]
+pub struct PluginTool<'a> {
+    pub entry: &'a Entry,
+    pub plugin: &'a LoadedPlugin,
+}
+
+impl<'a> PluginTool<'a> {
+    pub fn of(entry: &'a Entry) -> Option<Self> {
+        Some(Self { entry, plugin: entry.plugin.as_deref()? })
+    }
+}
+
+/// The most that any call of one tool could do.
+#[derive(Debug, Serialize)]
+pub struct ToolAuthority {
+    pub tool: String,
+    pub plugin: String,
+    /// None if the grant alone decides.
+    pub needs: Option<Vec<Need>>,
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub deny: Vec<String>,
+    pub http: Vec<String>,
+    pub env: Vec<String>,
+    /// Each one's name, and where it is sent.
+    pub secrets: Vec<String>,
+    pub ask: bool,
+    /// `read` or `write`.
+    pub state: Option<&'static str>,
+    /// The entries that each call's arguments fill in, which narrow it further.
+    pub bound: Vec<String>,
+    /// What keeps every call from starting.
+    pub lacking: Vec<Denial>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PluginSummary {
+    pub name: String,
+    pub source: String,
+    pub digest: String,
+    pub kind: &'static str,
+    pub tools: Vec<String>,
+    /// Grants that wait for approval.
+    pub waiting: Vec<String>,
+}
+
+pub fn plugins(project: &Project) -> Vec<PluginSummary> {
+    let snapshot = project.last_snapshot();
+    let mut tools = HashMap::<_, Vec<String>>::new();
+    for tool in snapshot.tools.iter() {
+        tools.entry(tool.plugin.as_ref()).or_default().push(tool.name.clone());
+    }
+    let summaries = snapshot.plugins.iter().map(|loaded| PluginSummary {
+        name: loaded.config.name.clone(),
+        source: loaded.config.source.to_string(),
+        digest: loaded.plugin.digest.to_string(),
+        kind: loaded.plugin.description.kind(),
+        tools: tools.remove(&Some(&loaded.config.name)).unwrap_or_default(),
+        waiting: loaded.grant.pending.iter().map(ToString::to_string).collect(),
+    });
+    summaries.collect()
+}
+
+/// A native tool has no authority to show, since nothing confines it.
+pub fn explain(project: &Project, name: &str) -> Result<(Tool, Option<ToolAuthority>), ToolError> {
+    let snapshot = project.last_snapshot();
+    let (tool, entry) = snapshot.find(name)?;
+    Ok((tool.clone(), PluginTool::of(entry).map(|of_plugin| authority(name, of_plugin))))
+}
+
+/// Leaves out a path that a tool is narrowed to, and that a protection or a rule closes.
+pub(super) fn open_paths(files: &FileAuthority, access: Access) -> Vec<&Path> {
+    files.tops(access).into_iter().filter(|path| files.check(path, path.is_dir(), access).is_ok()).collect()
+}
+
+pub(super) fn authority(name: &str, PluginTool { entry, plugin }: PluginTool<'_>) -> ToolAuthority {
+    let Entry { policy, widest, lacking, ask, .. } = entry;
+    let paths =
+        |access| open_paths(&widest.files, access).iter().map(|path| path.display().to_string()).collect();
+    // A variable that is unset here may be set where the tools are served.
+    let passed = plugin.grant.pass_env.iter().filter(|name| {
+        let names = |need: &Need| [Target::Granted, Target::Fixed(name)].contains(&need.target());
+        policy
+            .declared()
+            .is_none_or(|needs| needs.iter().any(|need| need.capability == Capability::Env && names(need)))
+    });
+    let env: BTreeSet<_> = widest.env.iter().map(|(name, _)| name).chain(passed).cloned().collect();
+    let bound: BTreeSet<_> =
+        policy.bound().map(|need| format!("{} {}", need.capability, need.target)).collect();
+    ToolAuthority {
+        tool: name.to_owned(),
+        plugin: plugin.config.name.clone(),
+        needs: policy.declared().map(<[Need]>::to_vec),
+        read: paths(Access::Read),
+        write: paths(Access::Write),
+        deny: plugin.config.deny.clone(),
+        http: widest.http.reach().iter().map(ToString::to_string).collect(),
+        env: Vec::from_iter(env),
+        secrets: widest.secrets.iter().map(|secret| format!("{} {}", secret.name, secret.route)).collect(),
+        ask: *ask != Ask::Nothing,
+        state: widest.state.map(|access| if access == Access::Write { "write" } else { "read" }),
+        bound: Vec::from_iter(bound),
+        lacking: lacking.clone(),
+    }
+}

@@ -1,0 +1,54 @@
+use serde::Serialize;
+use serde_json::Value;
+use toolcell_core::Error;
+use toolcell_policy::{Need, PluginConfig, Source};
+use toolcell_project::{Host, Options, Origin, Settings};
+use toolcell_schema::contract::Described;
+use toolcell_schema::wit::Withheld;
+
+use crate::flags;
+
+/// A plugin as it describes itself, with nothing granted.
+#[derive(Debug, Serialize)]
+pub struct Inspection {
+    pub digest: String,
+    pub size: u64,
+    pub kind: &'static str,
+    pub tools: Vec<InspectedTool>,
+    pub withheld: Vec<Withheld>,
+    pub imports: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct InspectedTool {
+    pub name: String,
+    pub description: String,
+    pub input_schema: Value,
+    pub output_schema: Option<Value>,
+    /// None if it declares none, so that the grant alone decides.
+    pub needs: Option<Vec<Need>>,
+}
+
+pub async fn inspect(options: Options, source: &str) -> Result<Inspection, Error> {
+    let host = Host::open(Options { origin: Origin::None, ..options })?;
+    let table = PluginConfig { source: Source::new(source), ..PluginConfig::default() };
+    let digest = Settings::read(&host)?.obtain(&table, None).await?.digest;
+    let plugin = host.load_plugin(&flags::plugin_name(&table.source), digest).await;
+    let plugin = plugin.map_err(|error| error.context(source))?;
+    let tool = |tool: &Described| InspectedTool {
+        name: tool.name.clone(),
+        description: tool.description.clone(),
+        input_schema: tool.input_schema.clone(),
+        output_schema: tool.output_schema.clone(),
+        needs: tool.needs.clone(),
+    };
+    let description = &plugin.description;
+    Ok(Inspection {
+        digest: digest.to_string(),
+        size: host.store.read(digest)?.len() as u64,
+        kind: description.kind(),
+        tools: description.tools.iter().map(tool).collect(),
+        withheld: description.withheld.clone(),
+        imports: description.imports.clone(),
+    })
+}

@@ -1,0 +1,18 @@
+//! Views of a project that change nothing: what each tool can do, what a plugin is, and what calls did.
+
+mod audit;
+mod explain;
+mod exposure;
+mod inspect;
+mod launch;
+mod overview;
+mod serving;
+
+pub use audit::AuditReader;
+pub(crate) use explain::PluginTool;
+pub use explain::{PluginSummary, ToolAuthority, explain, plugins};
+pub use exposure::{Exposure, Link};
+pub use inspect::{InspectedTool, Inspection, inspect};
+pub use launch::{Launch, launch};
+pub use overview::{Overview, overview};
+pub use serving::{problems, serving};

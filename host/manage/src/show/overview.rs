@@ -1,0 +1,52 @@
+//! `policy:show`.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use toolcell_policy::Access;
+use toolcell_project::Project;
+
+use super::explain::{self, PluginSummary, PluginTool, ToolAuthority};
+use super::exposure::{self, Exposure, Holder};
+
+#[derive(Serialize)]
+pub struct Overview {
+    pub root: PathBuf,
+    pub plugins: Vec<PluginSummary>,
+    pub tools: Vec<ToolAuthority>,
+    pub flags: Vec<Exposure>,
+}
+
+/// With a `plugin`, the flags still count every other plugin's tools.
+pub fn overview(project: &Project, plugin: Option<&str>) -> Overview {
+    let snapshot = project.last_snapshot();
+    let is_shown = |name: &str| plugin.is_none_or(|plugin| plugin == name);
+    let (mut tools, mut holders) = (Vec::new(), Vec::new());
+    for tool in snapshot.tools.iter() {
+        let Some(of_plugin) = snapshot.find(&tool.name).ok().and_then(|(_, entry)| PluginTool::of(entry))
+        else {
+            continue;
+        };
+        let (authority, owner) = (&of_plugin.entry.widest, &of_plugin.plugin.config.name);
+        let rules = authority.http.reach();
+        holders.push(Holder {
+            tool: &tool.name,
+            plugin: owner,
+            read: explain::open_paths(&authority.files, Access::Read),
+            write: explain::open_paths(&authority.files, Access::Write),
+            state: authority.state,
+            sends: !rules.is_empty(),
+            wildcard: rules.iter().any(|rule| !rule.names_host()),
+        });
+        if is_shown(owner) {
+            tools.push(explain::authority(&tool.name, of_plugin));
+        }
+    }
+    let shown: HashSet<&String> = tools.iter().map(|tool| &tool.tool).collect();
+    let mut flags = exposure::find(&holders);
+    flags.retain(|flag| flag.tools.iter().any(|tool| shown.contains(tool)));
+    let mut plugins = explain::plugins(project);
+    plugins.retain(|summary| is_shown(&summary.name));
+    Overview { root: project.host.location.root.clone(), plugins, tools, flags }
+}

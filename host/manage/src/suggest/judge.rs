@@ -1,0 +1,180 @@
+//! The narrowest grant for one recorded denial. The record is a hostile plugin's work, and may be old:
+//! its resource is parsed, and held against the disk and the policy as they are now.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use toolcell_config::values;
+use toolcell_core::{Capability, Cause, text};
+use toolcell_policy::{Access, HttpRule, Need, Redirects, Target, is_protected, is_reachable, path_covers};
+use toolcell_project::{Location, grant};
+use url::{Host, Url};
+
+use crate::show::PluginTool;
+
+/// Why a denial gets no suggestion.
+pub type Reason = &'static str;
+
+const GRANTED: Reason = "granted already";
+const WILDCARD: Reason = "a wildcard";
+const UNFIT: Reason = "not something that a grant can name";
+
+#[derive(Clone, PartialEq)]
+pub enum Suggested {
+    Path(Access, PathBuf),
+    Http(HttpRule),
+    Env(String),
+    State,
+}
+
+impl Suggested {
+    pub fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Path(held, top), Self::Path(access, path)) => path_covers((*held, top), (*access, path)),
+            (Self::Http(ours), Self::Http(theirs)) => ours.covers(theirs),
+            _ => self == other,
+        }
+    }
+}
+
+pub struct Candidate {
+    pub wanted: Suggested,
+    /// Why a person has to look at it.
+    pub caution: Option<&'static str>,
+}
+
+/// Passes only what a new grant would mend.
+pub fn mendable(cause: Cause) -> Result<(), Reason> {
+    match cause {
+        Cause::NotGranted => Ok(()),
+        Cause::Untrusted => Err("waiting for `toolcell policy:trust`"),
+        Cause::Protected => Err("protected"),
+        Cause::DenyRule => Err("matched by a `deny` pattern"),
+        _ => Err("outside the tool's needs or table, which no grant widens"),
+    }
+}
+
+fn is_missing(verdict: Result<(), Cause>) -> Result<(), Reason> {
+    verdict.map_or_else(mendable, |()| Err(GRANTED))
+}
+
+pub struct Judge<'a> {
+    pub location: &'a Location,
+    pub secret_variables: HashSet<&'a str>,
+}
+
+impl Judge<'_> {
+    pub fn judge(
+        &self,
+        tool: PluginTool<'_>,
+        capability: Capability,
+        resource: &str,
+    ) -> Result<Candidate, Reason> {
+        // The last two marks stand where a record has lost part of a name.
+        if resource.contains(|c| text::is_hidden(c) || c == '\u{fffd}' || c == '…') {
+            return Err(UNFIT);
+        }
+        if self.is_need_now_met(tool, capability, resource) {
+            return Err(GRANTED);
+        }
+        match capability {
+            Capability::Read => self.path(tool, Access::Read, resource),
+            Capability::Write => self.path(tool, Access::Write, resource),
+            Capability::Http => http(tool, resource),
+            Capability::Env => self.variable(tool, resource),
+            Capability::State if tool.plugin.grant.state => Err(GRANTED),
+            Capability::State => {
+                mendable(if tool.plugin.config.state { Cause::Untrusted } else { Cause::NotGranted })?;
+                Ok(Candidate { wanted: Suggested::State, caution: None })
+            }
+            _ => Err(UNFIT),
+        }
+    }
+
+    /// A need is denied whole. Once a narrower grant lets the tool start, the rest of it is not missed.
+    fn is_need_now_met(&self, tool: PluginTool<'_>, capability: Capability, resource: &str) -> bool {
+        let is_resource = |need: &Need| match (capability, need.target()) {
+            (Capability::Http, Target::Fixed(rule)) => {
+                rule.parse::<HttpRule>().is_ok_and(|rule| rule.to_string() == resource)
+            }
+            (Capability::Read | Capability::Write, Target::Fixed(path)) => {
+                self.location.absolute(path) == Path::new(resource)
+            }
+            (Capability::Read | Capability::Write, Target::Granted) => {
+                self.location.root == Path::new(resource)
+            }
+            _ => false,
+        };
+        let mut needs = tool.entry.policy.declared().into_iter().flatten();
+        needs.any(|need| need.capability == capability && !need.optional && is_resource(need))
+            && !tool.entry.lacking.iter().any(|denial| denial.capability == capability)
+    }
+
+    fn path(&self, tool: PluginTool<'_>, access: Access, resource: &str) -> Result<Candidate, Reason> {
+        if !resource.starts_with('/') {
+            return Err(UNFIT);
+        }
+        let (root, files) = (&self.location.root, &tool.entry.widest.files);
+        let found = self.location.locate(resource, access);
+        is_missing(files.check(&found.real, found.is_dir, access))?;
+        let top = found.grantable.ok_or("not there")?;
+        let is_inside = top.starts_with(root);
+        // For a write below missing directories, the grant names more than was just checked.
+        if files.grant().off_limits.covers(&top, access)
+            || is_protected(&top, if is_inside { root } else { Path::new("") }, access)
+        {
+            mendable(Cause::Protected)?;
+        }
+        if files.grant().deny.covers(&top, top.is_dir()) {
+            mendable(Cause::DenyRule)?;
+        }
+        let home = self.location.resolve("~").real;
+        if (root.starts_with(&top) && !is_inside) || home.starts_with(&top) {
+            return Err("too wide: a directory above the project, or your home");
+        }
+        let name = top.to_str().filter(|name| !name.contains(text::is_hidden)).ok_or(UNFIT)?;
+        let has_wildcard =
+            |path: &str| path.strip_prefix(&*root.to_string_lossy()).unwrap_or(path).contains('*');
+        if has_wildcard(resource) || has_wildcard(name) {
+            return Err(WILDCARD);
+        }
+        grant::granted_path(self.location, access, name).map_err(|_| UNFIT)?;
+        Ok(Candidate {
+            wanted: Suggested::Path(access, top),
+            caution: (!is_inside).then_some("outside the project"),
+        })
+    }
+
+    fn variable(&self, tool: PluginTool<'_>, name: &str) -> Result<Candidate, Reason> {
+        let name = values::passed_variable(name).map_err(|_| if name == "*" { WILDCARD } else { UNFIT })?;
+        let (grant, config) = (&tool.plugin.grant, &tool.plugin.config);
+        if self.secret_variables.contains(&*name) {
+            return Err("a secret's variable");
+        }
+        if grant.pass_env.contains(&name) || grant.env.iter().any(|(set, _)| *set == name) {
+            return Err(GRANTED);
+        }
+        mendable(if config.pass_env.contains(&name) { Cause::Untrusted } else { Cause::NotGranted })?;
+        Ok(Candidate { wanted: Suggested::Env(name), caution: Some("from your environment") })
+    }
+}
+
+/// `resource` is a request's method and URL, or the rule that a tool needs.
+fn http(tool: PluginTool<'_>, resource: &str) -> Result<Candidate, Reason> {
+    let rule: HttpRule = resource.parse().map_err(|_| UNFIT)?;
+    if !rule.names_host() {
+        return Err(WILDCARD);
+    }
+    let (methods, target) = resource.rsplit_once(' ').unwrap_or(("GET,POST,PUT,PATCH,DELETE", resource));
+    let url = Url::parse(target).map_err(|_| UNFIT)?;
+    let verdicts = methods.split(',').filter(|method| rule.matches(method, &url));
+    let verdicts =
+        verdicts.map(|method| is_missing(tool.entry.widest.http.check(method, &url, &Redirects::default())));
+    verdicts.reduce(Result::or).unwrap_or(Err(UNFIT))?;
+    let is_public = match url.host().ok_or(UNFIT)? {
+        Host::Ipv4(address) => is_reachable(address.into(), &[]),
+        Host::Ipv6(address) => is_reachable(address.into(), &[]),
+        Host::Domain(name) => name.trim_end_matches('.').rsplit('.').next() != Some("localhost"),
+    };
+    Ok(Candidate { wanted: Suggested::Http(rule), caution: (!is_public).then_some("a private address") })
+}

@@ -1,0 +1,118 @@
+//! `policy:trust`: what waits for a person, and storing their yes.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use toolcell_core::{Error, text};
+use toolcell_policy::{Approvable, Approved, PluginConfig, ProjectApprovable, approved_server};
+use toolcell_project::{Host, Options, Project, Settings, approvals};
+use toolcell_store::Approvals;
+
+/// What one plugin's table grants, and nobody has approved.
+#[derive(Clone, Debug, Serialize)]
+pub struct PendingTrust {
+    pub plugin: String,
+    pub source: String,
+    pub digest: String,
+    /// False if the approval is for whatever bytes are at the source, now or later.
+    pub pinned: bool,
+    pub grants: Vec<String>,
+    /// The key that has become less strict since these grants were approved, if that is why they wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loosened: Option<String>,
+    #[serde(skip)]
+    whole: Approved,
+}
+
+pub fn pending_trust(project: &Project) -> Vec<PendingTrust> {
+    let snapshot = project.last_snapshot();
+    let waiting = snapshot.plugins.iter().filter_map(|loaded| Some((loaded, loaded.to_approve.as_deref()?)));
+    waiting
+        .map(|(loaded, whole)| PendingTrust {
+            plugin: loaded.config.name.clone(),
+            source: loaded.config.source.to_string(),
+            digest: loaded.plugin.digest.to_string(),
+            pinned: !loaded.config.unpinned,
+            grants: loaded.grant.pending.iter().map(Approvable::to_string).collect(),
+            loosened: loaded.loosened.clone(),
+            whole: whole.clone(),
+        })
+        .collect()
+}
+
+/// Refuses a name that is not that of a loaded plugin.
+pub fn check_plugin_is_loaded(project: &Project, plugin: &str) -> Result<(), Error> {
+    let snapshot = project.last_snapshot();
+    let mut loaded = snapshot.plugins.iter().map(|loaded| loaded.config.name.as_str());
+    let advice = match text::nearest(plugin, loaded.clone()) {
+        _ if loaded.any(|name| name == plugin) => return Ok(()),
+        _ if snapshot.withheld.iter().any(|name| name == plugin) => "mend what the warning names".to_owned(),
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => "add it to toolcell.toml".to_owned(),
+    };
+    Err(Error::new(format!("no plugin named `{plugin}` is loaded: {advice}")))
+}
+
+/// Approves the table as it was when it was shown, even if the file has changed since.
+pub async fn approve(project: &Project, pending: &PendingTrust) -> Result<(), Error> {
+    let host = &project.host;
+    Approvals::update(&host.home, &host.location.root, |approvals| {
+        approvals.plugins.insert(pending.plugin.clone(), pending.whole.clone());
+    })?;
+    project.snapshot().await.check_loaded()
+}
+
+/// One question about a project that comes before its plugins can be loaded.
+#[derive(Clone, Debug, Serialize)]
+pub struct PendingProjectTrust {
+    /// The plugin whose source it is about, if it is.
+    pub plugin: Option<String>,
+    pub grants: Vec<String>,
+    /// What a yes stores. For the server, that is all that it asks for.
+    #[serde(skip)]
+    whole: Vec<ProjectApprovable>,
+    #[serde(skip)]
+    is_for_server: bool,
+}
+
+/// The questions about a project, and where their answers are stored.
+pub struct ProjectTrust {
+    pub pending: Vec<PendingProjectTrust>,
+    host: Arc<Host>,
+}
+
+impl ProjectTrust {
+    /// It fetches nothing, and reads no variable that the file names.
+    pub fn read(options: Options) -> Result<Self, Error> {
+        let host = Host::open_unapproved(options)?;
+        let settings = Settings::read(&host)?;
+        let (config, approved) = (settings.config()?, &settings.approvals()?.project_grants);
+        let single = |plugin: Option<&PluginConfig>, reach: ProjectApprovable| {
+            (!reach.is_covered_by(approved)).then(|| PendingProjectTrust {
+                plugin: plugin.map(|plugin| plugin.name.clone()),
+                grants: vec![reach.to_string()],
+                whole: vec![reach],
+                is_for_server: false,
+            })
+        };
+        let mut pending =
+            Vec::from_iter(approvals::of_owner(&host.location).and_then(|reach| single(None, reach)));
+        let sources = config.plugins.iter();
+        pending.extend(sources.filter_map(|plugin| single(Some(plugin), approvals::of_source(plugin)?)));
+        let (_, waiting) = approved_server(&config.server, approved);
+        pending.extend((!waiting.is_empty()).then(|| PendingProjectTrust {
+            plugin: None,
+            grants: waiting.iter().map(ToString::to_string).collect(),
+            whole: ProjectApprovable::of_server(&config.server),
+            is_for_server: true,
+        }));
+        Ok(Self { pending, host })
+    }
+
+    pub fn approve(&self, pending: &PendingProjectTrust) -> Result<(), Error> {
+        Approvals::update(&self.host.home, &self.host.location.root, |approvals| {
+            approvals.project_grants.retain(|reach| !(pending.is_for_server && reach.is_for_server()));
+            pending.whole.iter().for_each(|reach| approvals.add_project_grant(reach.clone()));
+        })
+    }
+}

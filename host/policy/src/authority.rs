@@ -1,0 +1,200 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use toolcell_core::scrub::Scrubber;
+use toolcell_core::{Capability, Cause, Denial, Error, Limits};
+use url::Url;
+
+use crate::secret::{Missing, Secret};
+use crate::{
+    Access, Approvable, Ceilings, FileAuthority, FileGrant, HttpAuthority, HttpGrant, HttpRule, HttpScope,
+    Need, Remedy, Target, request_line,
+};
+
+/// All that the operator grants to one plugin.
+#[derive(Clone, Debug, Default)]
+pub struct Grant {
+    pub files: Arc<FileGrant>,
+    pub http: Arc<HttpGrant>,
+    pub env: Vec<(String, String)>,
+    /// The variables that are passed on, whether or not they are set.
+    pub pass_env: Vec<String>,
+    pub state: bool,
+    pub direct_writes: bool,
+    pub secrets: Vec<Arc<Secret>>,
+    /// Finds this plugin's secrets in responses.
+    pub scrubber: Scrubber,
+    /// What the file grants, and nobody has approved.
+    pub pending: Vec<Approvable>,
+    pub remedy: Remedy,
+    /// No denial offers a fix that one of these would refuse.
+    pub ceilings: Ceilings,
+}
+
+impl Grant {
+    /// Holds the real paths against the ceilings, since a link can change after the configuration was judged.
+    pub fn put_under(&mut self, ceilings: &Ceilings) -> Result<(), Error> {
+        self.ceilings = ceilings.clone();
+        if ceilings.0.is_empty() {
+            return Ok(());
+        }
+        let mut entries = Vec::from_iter(
+            self.files.paths.iter().chain(&self.files.untrusted).map(|granted| granted.entry.clone()),
+        );
+        entries.sort_by_key(|entry| entry.access);
+        ceilings.path_excess(&entries.into_iter().collect()).map_or(Ok(()), |excess| Err(excess.into()))
+    }
+
+    pub(crate) fn waiting_or_missing(&self, would_allow: impl Fn(&Approvable) -> bool) -> Cause {
+        if self.pending.iter().any(would_allow) { Cause::Untrusted } else { Cause::NotGranted }
+    }
+
+    /// A denial that a grant of `resource` mends.
+    pub(crate) fn denial(&self, capability: Capability, resource: &str, cause: Cause) -> Denial {
+        Denial::new(capability, resource, cause).with_fix(self.fix(capability, Some(resource), cause))
+    }
+
+    /// How to grant `value`, if that would help and no ceiling would refuse it.
+    fn fix(&self, capability: Capability, value: Option<&str>, cause: Cause) -> Option<String> {
+        let helps = cause == Cause::Untrusted
+            || (cause == Cause::NotGranted && self.ceilings.allow(capability, value.unwrap_or_default()));
+        if !helps {
+            return None;
+        }
+        let flag =
+            if capability == Capability::Env { "--pass-env".into() } else { format!("--allow-{capability}") };
+        self.remedy.fix(cause, &flag, value)
+    }
+}
+
+/// All that one call may do.
+#[derive(Clone, Debug)]
+pub struct Authority {
+    pub files: FileAuthority,
+    pub http: HttpAuthority,
+    pub env: Vec<(String, String)>,
+    pub state: Option<Access>,
+    pub secrets: Vec<Arc<Secret>>,
+    pub limits: Limits,
+    /// Whether its writes take effect at once, and not when it succeeds.
+    pub direct_writes: bool,
+    /// The real paths that were put into the call's arguments in place of what the caller wrote.
+    pub bound_paths: Vec<PathBuf>,
+    grant: Arc<Grant>,
+}
+
+impl Authority {
+    /// The whole of `grant`.
+    pub fn new(grant: Arc<Grant>, limits: Limits) -> Self {
+        let (files, http) = (FileAuthority::new(grant.files.clone()), HttpAuthority::new(grant.http.clone()));
+        Self {
+            files,
+            http,
+            env: grant.env.clone(),
+            secrets: grant.secrets.clone(),
+            direct_writes: grant.direct_writes,
+            bound_paths: Vec::new(),
+            state: grant.state.then_some(Access::Write),
+            limits,
+            grant,
+        }
+    }
+
+    pub fn grant(&self) -> &Grant {
+        &self.grant
+    }
+
+    /// Leaves it nothing that cannot be taken back: writes are held back, and only GET and HEAD are allowed.
+    pub fn preview(&mut self) {
+        self.direct_writes = false;
+        self.http
+            .confine(Cause::Narrowed, HttpScope { rules: vec![HttpRule::any_reading()], urls: Vec::new() });
+    }
+
+    pub fn holds_writes(&self) -> bool {
+        !self.direct_writes && self.files.reach().iter().any(|(access, _)| *access == Access::Write)
+    }
+
+    /// Drops the variables, secrets and state that `needs` leave out.
+    pub(crate) fn keep_declared(&mut self, needs: &[Need]) {
+        let declares = |capability: Capability, name: &str| {
+            let mut targets = needs.iter().filter(|need| need.capability == capability).map(Need::target);
+            targets.any(|target| target == Target::Granted || target == Target::Fixed(name))
+        };
+        // A secret that its tool names as optional, and that nobody has set, is simply not sent.
+        let is_optional = |secret: &Secret| {
+            needs.iter().any(|need| {
+                need.capability == Capability::Secret && need.optional && need.target == secret.name
+            })
+        };
+        self.secrets.retain(|secret| {
+            declares(Capability::Secret, &secret.name)
+                && !(is_optional(secret) && matches!(secret.value, Err(Missing::Unset(_))))
+        });
+        let placeholders: Vec<_> = self.secrets.iter().flat_map(|secret| &secret.placeholder_env).collect();
+        self.env.retain(|(name, _)| declares(Capability::Env, name) || placeholders.contains(&name));
+        let state = [("write", Access::Write), ("read", Access::Read)];
+        let declared = state.into_iter().find(|(name, _)| declares(Capability::State, name));
+        self.state = self.state.and(declared.map(|(_, access)| access));
+    }
+
+    /// The record of a refused change of state.
+    pub fn state_denial(&self) -> Denial {
+        let grant = &self.grant;
+        let denial = |cause| Denial::new(Capability::State, "between calls", cause);
+        if grant.state {
+            return denial(Cause::NotDeclared);
+        }
+        let cause = grant.waiting_or_missing(|reach| {
+            matches!(reach, Approvable::SharedState(_) | Approvable::StateServer(_))
+        });
+        denial(cause).with_fix(grant.fix(Capability::State, None, cause))
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.files.reach().iter().all(|(access, _)| *access == Access::Read)
+            && self.http.reach().iter().all(HttpRule::is_read_only)
+            && self.state != Some(Access::Write)
+    }
+
+    /// All of it, a line for each entry, for a person to approve.
+    pub fn lines(&self) -> Vec<String> {
+        let writable = self.files.tops(Access::Write);
+        let paths = self.files.tops(Access::Read).into_iter().map(|path| {
+            format!("{} {}", if writable.contains(&path) { "write" } else { "read" }, path.display())
+        });
+        paths
+            .chain(self.http.reach().into_iter().map(|rule| format!("http {rule}")))
+            .chain(
+                self.secrets.iter().map(|secret| format!("send the secret {} {}", secret.name, secret.route)),
+            )
+            .chain(self.env.iter().map(|(name, _)| format!("read the variable {name}")))
+            .chain(self.state.map(|access| format!("{} its state", Capability::from(access))))
+            .collect()
+    }
+
+    pub fn is_open_world(&self) -> bool {
+        !self.http.reach().is_empty()
+    }
+
+    /// The record of a refused path. Its fix grants `grantable`, which is the path or a directory above it.
+    pub fn file_denial(&self, access: Access, path: &Path, grantable: Option<&Path>, cause: Cause) -> Denial {
+        // No hint leads a user to open a credential.
+        let fixable = self.files.can_be_granted(path, access);
+        let fix = grantable
+            .and_then(Path::to_str)
+            .filter(|_| fixable)
+            .and_then(|path| self.grant.fix(access.into(), Some(path), cause));
+        Denial::new(access.into(), path.to_string_lossy(), cause).with_fix(fix)
+    }
+
+    pub fn http_denial(&self, method: &str, url: &Url, cause: Cause) -> Denial {
+        let resource = request_line(method, url);
+        let fixable =
+            resource.parse::<HttpRule>().is_ok_and(|rule| rule.names_host() && rule.matches(method, url));
+        let fix = self.grant.fix(Capability::Http, Some(&resource), cause).filter(|_| fixable);
+        let note =
+            if HttpRule::is_ambiguous(url) { " (with an encoded slash or dot in its path)" } else { "" };
+        Denial::new(Capability::Http, resource + note, cause).with_fix(fix)
+    }
+}

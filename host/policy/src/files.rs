@@ -1,0 +1,276 @@
+//! What may this call read and write?
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use toolcell_core::Cause;
+
+use crate::paths::shared_with;
+use crate::{Access, DenyRules, FindLinks, OffLimits, PathEntry, is_protected, path_covers};
+
+/// An entry of `read` or `write`, with the way to it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GrantedPath {
+    pub entry: PathEntry,
+    /// The absolute path as it was written, which may pass through links.
+    pub named: PathBuf,
+    /// The links between `named` and the entry's real path.
+    pub links: Vec<PathBuf>,
+}
+
+impl std::ops::Deref for GrantedPath {
+    type Target = PathEntry;
+
+    fn deref(&self) -> &PathEntry {
+        &self.entry
+    }
+}
+
+/// The operator's file grant for one plugin.
+#[derive(Clone, Debug, Default)]
+pub struct FileGrant {
+    pub root: PathBuf,
+    pub paths: Vec<GrantedPath>,
+    /// Entries that wait for approval.
+    pub untrusted: Vec<GrantedPath>,
+    pub deny: DenyRules,
+    pub off_limits: Arc<OffLimits>,
+    /// The links in and around the granted paths. None where no path is granted.
+    pub links: Option<Arc<dyn FindLinks>>,
+}
+
+impl FileGrant {
+    /// `aliases` are the names by which the caller came to `path` through links.
+    fn check(&self, path: &Path, aliases: &[PathBuf], is_dir: bool, access: Access) -> Result<(), Cause> {
+        let others = self.other_names(path, aliases, access);
+        let names = || [path].into_iter().chain(others.iter().map(PathBuf::as_path));
+        if names().any(|name| self.off_limits.covers(name, access)) {
+            return Err(Cause::Protected);
+        }
+        if names().any(|name| self.is_denied(name, is_dir)) {
+            return Err(Cause::DenyRule);
+        }
+        let opens = |granted: &GrantedPath| {
+            let reads = self.paths.iter().chain(&self.untrusted).filter(|read| read.access == Access::Read);
+            granted.opens(path, access, reads.map(|read| &read.entry.real))
+                && others
+                    .iter()
+                    .all(|name| !is_protected(name, self.exempt_part(name, path, granted), access))
+        };
+        if self.paths.iter().any(opens) {
+            Ok(())
+        } else if self.untrusted.iter().any(opens) {
+            Err(Cause::Untrusted)
+        } else if names().any(|name| is_protected(name, shared_with(&self.root, name), access)) {
+            Err(Cause::Protected)
+        } else {
+            Err(Cause::NotGranted)
+        }
+    }
+
+    /// The names, other than itself, under which rules apply to the real path `path`.
+    fn other_names(&self, path: &Path, aliases: &[PathBuf], access: Access) -> Vec<PathBuf> {
+        // Loading a plugin asks about the root, and should not have to wait for a search.
+        let links = self.links.as_ref().filter(|_| !self.root.starts_with(path));
+        let mut names = links.map(|links| links.links().names_of(path, access)).unwrap_or_default();
+        // An alias from further out, such as through a linked home directory, only spells the way here.
+        let is_near = |alias: &&PathBuf| {
+            alias.starts_with(&self.root) || self.paths.iter().any(|granted| alias.starts_with(&granted.real))
+        };
+        names.extend(aliases.iter().filter(is_near).cloned());
+        names
+    }
+
+    /// The start of `name`, another name of `path`, in which `granted` has lifted any protection.
+    fn exempt_part<'a>(&'a self, name: &'a Path, path: &Path, granted: &'a PathEntry) -> &'a Path {
+        // An entry that opens a place by one protected name opens it under the others too.
+        if granted.lifts.is_some()
+            && let Ok(below) = path.strip_prefix(&granted.real)
+            && name.ends_with(below)
+            && let Some(top) = name.ancestors().nth(below.iter().count())
+        {
+            return top;
+        }
+        shared_with(&self.root, name)
+    }
+
+    /// A pattern holds under the name that a grant gives a path too, when that grant is a link.
+    fn is_denied(&self, path: &Path, is_dir: bool) -> bool {
+        let linked = self.paths.iter().filter(|granted| !granted.links.is_empty());
+        // A grant of the project, or of a path in it, may be spelled through a linked home directory.
+        let mut aliases = linked
+            .filter(|granted| granted.named.starts_with(&self.root) || !path.starts_with(&self.root))
+            .filter_map(|granted| Some(granted.named.join(path.strip_prefix(&granted.real).ok()?)));
+        self.deny.covers(path, is_dir) || aliases.any(|alias| self.deny.covers(&alias, is_dir))
+    }
+
+    /// Why no call could use `granted`, if that is so.
+    pub fn futility(&self, granted: &PathEntry, is_dir: bool) -> Option<Cause> {
+        let verdict = self.check(&granted.real, &[], is_dir, granted.access);
+        verdict.err().filter(|cause| matches!(cause, Cause::Protected | Cause::DenyRule))
+    }
+}
+
+/// Paths to which a call is confined, within its grant.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scope(pub Vec<(Access, PathBuf)>);
+
+impl Scope {
+    fn allows(&self, path: &Path, access: Access) -> bool {
+        self.0.iter().any(|(allowed, top)| path_covers((*allowed, top), (access, path)))
+    }
+
+    fn intersection(&self, other: &Self) -> Self {
+        let pairs = self.0.iter().flat_map(|ours| other.0.iter().map(move |theirs| (ours, theirs)));
+        let common = pairs.filter_map(|((access, ours), (their_access, theirs))| {
+            let deeper =
+                if ours.starts_with(theirs) { ours } else { theirs.starts_with(ours).then_some(theirs)? };
+            Some((*access.min(their_access), deeper.clone()))
+        });
+        Self(common.collect())
+    }
+}
+
+/// One call's authority over files.
+#[derive(Clone, Debug)]
+pub struct FileAuthority {
+    grant: Arc<FileGrant>,
+    bounds: Vec<(Cause, Scope)>,
+    reach: Scope,
+}
+
+impl FileAuthority {
+    pub fn new(grant: Arc<FileGrant>) -> Self {
+        let reach = Scope(grant.paths.iter().map(|granted| (granted.access, granted.real.clone())).collect());
+        Self { grant, bounds: Vec::new(), reach }
+    }
+
+    /// Confines the call to `scope`. What that leaves out is refused with `cause`.
+    pub fn confine(&mut self, cause: Cause, scope: Scope) {
+        self.reach = self.reach.intersection(&scope);
+        self.bounds.push((cause, scope));
+    }
+
+    pub fn grant(&self) -> &FileGrant {
+        &self.grant
+    }
+
+    /// The tops of what is left of the grant. Protections and deny rules still hold within them.
+    pub fn reach(&self) -> &[(Access, PathBuf)] {
+        &self.reach.0
+    }
+
+    /// The paths of [`Self::reach`] that allow `access`, sorted and each once.
+    pub fn tops(&self, access: Access) -> Vec<&Path> {
+        let held = self.reach().iter().filter(|(held, _)| *held >= access);
+        held.map(|(_, path)| path.as_path()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub fn check(&self, path: &Path, is_dir: bool, access: Access) -> Result<(), Cause> {
+        let granted = self.grant.check(path, &[], is_dir, access);
+        if matches!(granted, Err(Cause::Protected | Cause::DenyRule)) {
+            return granted;
+        }
+        // A bound comes before a missing grant, since granting more would not help.
+        match self.bounds.iter().find(|(_, scope)| !scope.allows(path, access)) {
+            Some((cause, _)) => Err(*cause),
+            None => granted,
+        }
+    }
+
+    /// The rule that closes `path` under one of the `aliases` by which it was reached through links, if any does.
+    pub fn closed_by_alias(
+        &self,
+        path: &Path,
+        aliases: &[PathBuf],
+        is_dir: bool,
+        access: Access,
+    ) -> Option<Cause> {
+        if aliases.is_empty() || self.grant.check(path, &[], is_dir, access).is_err() {
+            return None;
+        }
+        self.grant.check(path, aliases, is_dir, access).err()
+    }
+
+    /// Whether `path` lies above something that the call may reach, and so can be passed through.
+    pub fn leads_to_grant(&self, path: &Path) -> bool {
+        self.reach().iter().any(|(_, top)| {
+            top != path && top.starts_with(path) && self.check(top, true, Access::Read).is_ok()
+        })
+    }
+
+    /// As `check`, but a call that is confined to a path may also make the directories above it.
+    pub fn check_new_directory(&self, path: &Path) -> Result<(), Cause> {
+        if self.reach().iter().any(|(access, top)| *access == Access::Write && top.starts_with(path)) {
+            return self.grant.check(path, &[], true, Access::Write);
+        }
+        self.check(path, true, Access::Write)
+    }
+
+    /// Whether the link at `path` may be followed. Where it leads is checked by itself.
+    pub fn may_follow(&self, path: &Path) -> Result<(), Cause> {
+        if self.grant.paths.iter().any(|granted| granted.links.iter().any(|link| link == path)) {
+            return Ok(());
+        }
+        self.grant.check(path, &[], true, Access::Read)
+    }
+
+    /// Whether a grant that named `path` would open it.
+    pub fn can_be_granted(&self, path: &Path, access: Access) -> bool {
+        !self.grant.off_limits.covers(path, access)
+            && !self.grant.is_denied(path, false)
+            && self.bounds.iter().all(|(_, scope)| scope.allows(path, access))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Access::{Read, Write};
+    use super::*;
+
+    fn authority(paths: &[(Access, &str)]) -> FileAuthority {
+        let granted = |(access, path): &(Access, &str)| GrantedPath {
+            entry: PathEntry::new(*access, path.into(), &[], Path::new("/p")),
+            named: path.into(),
+            links: vec![],
+        };
+        let anchors = crate::Anchors { root: Path::new("/p"), home: None, real: &Path::to_owned };
+        let deny = DenyRules::new(&["*.db".into()], &anchors).unwrap();
+        FileAuthority::new(Arc::new(FileGrant {
+            root: "/p".into(),
+            paths: paths.iter().map(granted).collect(),
+            deny,
+            ..FileGrant::default()
+        }))
+    }
+
+    #[test]
+    fn each_refusal_has_its_cause() {
+        let files = authority(&[(Read, "/p"), (Write, "/p/out"), (Read, "/p/a/.env"), (Write, "/p/.git")]);
+        for (path, access, expected) in [
+            ("/p/a", Read, Ok(())),
+            ("/p/a", Write, Err(Cause::NotGranted)),
+            ("/p/out/a", Write, Ok(())),
+            ("/p/outer", Write, Err(Cause::NotGranted)),
+            ("/p/out/a.db", Read, Err(Cause::DenyRule)),
+            ("/p/.env", Read, Err(Cause::Protected)),
+            ("/p/a/.env", Read, Ok(())),
+            ("/p/.git/HEAD", Write, Ok(())),
+            ("/p/.git/config", Read, Err(Cause::Protected)),
+            ("/p/out/Toolcell.toml", Write, Err(Cause::Protected)),
+            ("/proc/self", Read, Err(Cause::Protected)),
+        ] {
+            assert_eq!(files.check(Path::new(path), false, access), expected, "{path} {access:?}");
+        }
+    }
+
+    #[test]
+    fn a_bound_never_widens() {
+        let mut files = authority(&[(Read, "/p")]);
+        files.confine(Cause::Narrowed, Scope(vec![(Write, "/p/a/b".into()), (Read, "/q".into())]));
+        assert_eq!(files.reach(), [(Read, "/p/a/b".into())]);
+        assert_eq!(files.check(Path::new("/p/c"), false, Read), Err(Cause::Narrowed));
+        assert!(files.leads_to_grant(Path::new("/p/a")) && !files.leads_to_grant(Path::new("/q")));
+    }
+}

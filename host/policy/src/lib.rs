@@ -1,0 +1,65 @@
+//! Grants as values, and every decision about them as a pure function. It does no I/O.
+//!
+//! The rule is that a call may do the operator's grant, cut down to its tool's declared needs and table, filled in
+//! with that call's arguments. Read it in this order:
+//!
+//! 1. [`Config`] is what the operator wrote, and [`Ceilings`] say whether that is too much.
+//! 2. [`Approved`] says which [`Approvable`] parts of it a person has agreed to, and on which [`Terms`].
+//! 3. What is left is a plugin's [`Grant`]. [`ToolPolicy`] narrows it by a tool's [`Need`]s to one call's [`Authority`].
+//! 4. The broker asks that authority about each operation: [`FileAuthority::check`] and [`HttpAuthority::check`].
+//!
+//! Each capability has one test of "is this within that?", shared by grants, needs, approvals and ceilings:
+//! [`path_covers`] and [`PathList::covers`] for files, [`HttpRule::covers`] for requests, and
+//! [`SourcePrefix::covers`] for sources. Unless a type says otherwise, its paths are real: absolute, with no links
+//! and no `..`.
+//!
+//! Internal to toolcell: embedders use the `toolcell` crate.
+
+mod access;
+mod address;
+mod authority;
+mod ceiling;
+mod deny;
+mod files;
+mod filled_need;
+mod http;
+mod http_rule;
+mod links;
+pub mod names;
+mod narrow;
+mod need;
+mod network;
+mod on_disk;
+mod paths;
+mod project_trust;
+mod protected;
+mod remedy;
+pub mod secret;
+mod server;
+mod source;
+mod table;
+mod terms;
+mod trust;
+
+pub use access::{Access, path_covers};
+pub use address::is_reachable;
+pub use authority::{Authority, Grant};
+pub use ceiling::{Ceiling, Ceilings, Excess};
+pub use deny::{Anchors, DenyRules};
+pub use files::{FileAuthority, FileGrant, GrantedPath, Scope};
+pub use http::{HttpAuthority, HttpGrant, HttpScope, Redirects, request_line};
+pub use http_rule::HttpRule;
+pub use links::{FindLinks, Links};
+pub use narrow::{Refusal, ToolPolicy};
+pub use need::{Bounds, Delivery, MAX_NEEDS, Need, Target};
+pub use network::{Network, NetworkConfig, Proxy, mask_credentials};
+pub use on_disk::{Locate, Located, OnDisk};
+pub use paths::{PathEntry, PathList};
+pub use project_trust::{ProjectApprovable, approved_server};
+pub use protected::{HOLDING_PREFIX, OffLimits, holds_history, is_protected, may_lead_to_protected};
+pub use remedy::Remedy;
+pub use server::{ClientConfig, DEFAULT_CLIENT, MAX_CONCURRENCY, ServerConfig, TOKEN_VARIABLE};
+pub use source::{Source, SourcePrefix};
+pub use table::{Ask, Config, PluginConfig, SecretConfig, SecretSource, ToolTable};
+pub use terms::Terms;
+pub use trust::{Approvable, Approved, HISTORY_WARNING, InForce};

@@ -1,0 +1,64 @@
+//! The other names of a place. A rule about a link's name also covers the place that the link leads to,
+//! since other programs reach that place by the name.
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::Access;
+
+/// How many links, one inside another's target, a name may pass through.
+const MAX_HOPS: usize = 4;
+/// Links that lead to each other's directories multiply a path's names at each hop.
+const MAX_NAMES_TO_FOLLOW: usize = 64;
+
+/// Tells which links there are now.
+pub trait FindLinks: Debug + Send + Sync {
+    fn links(&self) -> Arc<Links>;
+}
+
+/// Links, by the place that each leads to.
+#[derive(Debug, Default)]
+pub struct Links {
+    by_target: HashMap<PathBuf, Vec<PathBuf>>,
+    /// By each further link on its way there. Replacing one of those would change where it leads.
+    by_waypoint: HashMap<PathBuf, Vec<PathBuf>>,
+}
+
+impl Links {
+    pub fn add(&mut self, link: &Path, target: PathBuf, waypoints: Vec<PathBuf>) {
+        self.by_target.entry(target).or_default().push(link.to_owned());
+        for waypoint in waypoints.into_iter().filter(|waypoint| waypoint != link) {
+            self.by_waypoint.entry(waypoint).or_default().push(link.to_owned());
+        }
+    }
+
+    /// The names by which another program would see an `access` to the real path `path`.
+    pub(crate) fn names_of(&self, path: &Path, access: Access) -> Vec<PathBuf> {
+        if self.by_target.is_empty() {
+            return Vec::new();
+        }
+        let mut names = self.one_hop_from(path);
+        if access == Access::Write {
+            names.extend(self.by_waypoint.get(path).into_iter().flatten().cloned());
+        }
+        let mut followed = 0;
+        for _ in 1..MAX_HOPS {
+            let newest = names[followed..].iter().take(MAX_NAMES_TO_FOLLOW);
+            let further: Vec<_> = newest.flat_map(|name| self.one_hop_from(name)).collect();
+            followed = names.len();
+            names.extend(further);
+        }
+        names
+    }
+
+    fn one_hop_from(&self, path: &Path) -> Vec<PathBuf> {
+        let mut names = Vec::new();
+        for (target, links) in path.ancestors().filter_map(|place| self.by_target.get_key_value(place)) {
+            let below = || path.components().skip(target.components().count());
+            names.extend(links.iter().map(|link| link.components().chain(below()).collect::<PathBuf>()));
+        }
+        names
+    }
+}

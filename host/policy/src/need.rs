@@ -1,0 +1,137 @@
+//! What a tool says that it needs, or what its table narrows it to.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolcell_core::{Capability, Error, text};
+
+use crate::{HttpRule, names};
+
+/// How many needs one tool may have.
+pub const MAX_NEEDS: usize = 256;
+const MAX_TARGET_BYTES: usize = 4096;
+
+/// One need, as the plugin contract writes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Need {
+    pub capability: Capability,
+    pub target: String,
+    /// The call runs even when nothing is left of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+    #[serde(flatten)]
+    pub delivery: Delivery,
+}
+
+/// Where a secret is sent, and how. Any part may be left to the other party.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivery {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub send_to: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Target<'a> {
+    /// `*`: whatever is granted.
+    Granted,
+    /// `{name}`: what that argument names.
+    Argument(&'a str),
+    Fixed(&'a str),
+}
+
+impl Need {
+    pub fn new(capability: Capability, target: &str, optional: bool) -> Result<Self, Error> {
+        let need = Self { capability, target: target.to_owned(), optional, delivery: Delivery::default() };
+        need.check().map(|()| need)
+    }
+
+    pub fn target(&self) -> Target<'_> {
+        let braced = self.target.trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+        match braced.filter(|name| !name.contains(['{', '}'])) {
+            Some(name) => Target::Argument(name.trim()),
+            None if self.target.trim() == "*" => Target::Granted,
+            None => Target::Fixed(&self.target),
+        }
+    }
+
+    /// Refuses a target that its capability cannot have.
+    pub fn check(&self) -> Result<(), Error> {
+        let refuse =
+            |problem: &str| Err(Error::new(format!("{:?} {problem}", text::shorten(&self.target, 200))));
+        match (self.capability, self.target()) {
+            _ if self.target.len() > MAX_TARGET_BYTES => refuse("is longer than the limit of 4 KiB"),
+            (Capability::Read | Capability::Write, Target::Fixed(path)) if path.contains(['{', '}']) => {
+                refuse("mixes a path and an argument: write `{argument}` as a whole entry")
+            }
+            (Capability::Read | Capability::Write, Target::Fixed(path)) if path.contains('*') => {
+                refuse("is a pattern: name a directory or a file")
+            }
+            (Capability::Read | Capability::Write, Target::Fixed(path)) => names::path(path).map(drop),
+            (Capability::Http, Target::Fixed(rule)) => HttpRule::template(rule).map(drop),
+            (Capability::Read | Capability::Write | Capability::Http, _) => Ok(()),
+            (Capability::Env | Capability::Secret, Target::Granted) => Ok(()),
+            (Capability::Env | Capability::Secret, _) => names::variable(&self.target).map(drop),
+            (Capability::State, Target::Fixed("read" | "write")) => Ok(()),
+            (Capability::State, _) => refuse("is neither \"read\" nor \"write\""),
+            _ => refuse("is not something that can be granted"),
+        }
+    }
+
+    /// The arguments that fill it in.
+    pub fn arguments(&self) -> Vec<String> {
+        match self.target() {
+            Target::Argument(name) => vec![name.to_owned()],
+            Target::Fixed(rule) if self.capability == Capability::Http => {
+                HttpRule::template(rule).map(|rule| rule.arguments()).unwrap_or_default()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Refuses an argument that a tool with this input schema does not have.
+    pub fn check_arguments(&self, input_schema: &Value) -> Result<(), Error> {
+        let known = || input_schema["properties"].as_object().into_iter().flatten().map(|(name, _)| &**name);
+        let Some(unknown) = self.arguments().into_iter().find(|name| !known().any(|known| known == name))
+        else {
+            return Ok(());
+        };
+        let advice = match text::nearest(&unknown, known()) {
+            Some(nearest) => format!("did you mean `{{{nearest}}}`?"),
+            None => "it has no arguments".to_owned(),
+        };
+        Err(Error::new(format!(
+            "`{}` names `{{{unknown}}}`, which is not an argument; {advice}",
+            self.capability
+        )))
+    }
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.capability, self.target)?;
+        if let Some(origin) = &self.delivery.send_to {
+            write!(f, " for {origin}")?;
+        }
+        f.write_str(if self.optional { " (optional)" } else { "" })
+    }
+}
+
+/// Bounds on files and on HTTP. None leaves that one alone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Bounds {
+    pub files: Option<Vec<Need>>,
+    pub http: Option<Vec<Need>>,
+}
+
+impl Bounds {
+    pub fn needs(&self) -> impl Iterator<Item = &Need> {
+        self.files.iter().chain(&self.http).flatten()
+    }
+}

@@ -1,0 +1,32 @@
+//! What policy has to be told about the disk, since it looks at none itself.
+
+use std::path::{Path, PathBuf};
+
+use crate::{Access, PathList};
+
+/// Where a path leads, as the user's shell would find it.
+#[derive(Clone, Debug)]
+pub struct Located {
+    pub real: PathBuf,
+    pub is_dir: bool,
+    /// The names that it had on its way through links.
+    pub aliases: Vec<PathBuf>,
+    /// The real path of its last name, if that is a link.
+    pub link: Option<PathBuf>,
+    /// The nearest path that a grant could name.
+    pub grantable: Option<PathBuf>,
+}
+
+/// The disk, as far as narrowing asks it.
+pub type Locate<'a> = &'a dyn Fn(&str, Access) -> Located;
+
+/// What the disk says about a plugin's table.
+pub struct OnDisk<'a> {
+    pub root: &'a Path,
+    /// Its `read` entries, and then its `write` entries.
+    pub paths: PathList,
+    /// The digest of its `verify-key`, if it has one that can be read.
+    pub verify_key: Option<String>,
+    /// Where a path in the table really leads.
+    pub real: Box<dyn Fn(&str) -> PathBuf + 'a>,
+}

@@ -1,0 +1,100 @@
+//! What a list of `read` and `write` paths allows, and whether one list is within another.
+//!
+//! Grants, approvals and ceilings are all such lists, and all are judged here, so that the same two lines
+//! mean the same in each.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Access, is_protected, path_covers};
+
+/// One entry of `read` or `write`: a directory or a single file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PathEntry {
+    pub access: Access,
+    pub real: PathBuf,
+    /// The protected name that the entry opens by naming it. That is `real` itself, or a link that leads there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lifts: Option<PathBuf>,
+}
+
+impl PathEntry {
+    /// `aliases` are the names that the path had on its way through links to `real`.
+    pub fn new(access: Access, real: PathBuf, aliases: &[PathBuf], root: &Path) -> Self {
+        let mut names = std::iter::once(&real).chain(aliases.iter().rev());
+        let lifts = names.find(|name| is_protected(name, shared_with(root, name), access)).cloned();
+        Self { access, real, lifts }
+    }
+
+    /// Whether a project may grant it with no approval: it is inside `root`, and lifts no protection.
+    pub fn is_own(&self, root: &Path) -> bool {
+        self.real.starts_with(root) && self.lifts.is_none()
+    }
+
+    /// Whether `other` lies at or below it, with no more access. It may still be protected there.
+    pub fn contains(&self, other: &Self) -> bool {
+        path_covers((self.access, &self.real), (other.access, &other.real))
+    }
+
+    /// Whether it allows `access` to `path`. One of `reads` that lies inside it is read-only.
+    pub fn opens<'a>(
+        &self,
+        path: &Path,
+        access: Access,
+        mut reads: impl Iterator<Item = &'a PathBuf>,
+    ) -> bool {
+        let shields =
+            |read: &PathBuf| *read != self.real && read.starts_with(&self.real) && path.starts_with(read);
+        path_covers((self.access, &self.real), (access, path))
+            && !is_protected(path, &self.real, access)
+            && !(access == Access::Write && reads.any(shields))
+    }
+}
+
+/// The part of `path` in which protected names do not count, since a project may itself lie below one.
+pub fn shared_with<'a>(root: &'a Path, path: &Path) -> &'a Path {
+    if path.starts_with(root) { root } else { Path::new("") }
+}
+
+/// The `read` and `write` lists of one table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PathList {
+    /// The entries that are in force.
+    pub entries: Vec<PathEntry>,
+    /// Every `read` path, in force or not. Each is read-only inside a `write` directory.
+    pub reads: Vec<PathBuf>,
+}
+
+impl FromIterator<PathEntry> for PathList {
+    fn from_iter<I: IntoIterator<Item = PathEntry>>(entries: I) -> Self {
+        let entries = Vec::from_iter(entries);
+        let reads = entries.iter().filter(|entry| entry.access == Access::Read);
+        Self { reads: reads.map(|entry| entry.real.clone()).collect(), entries }
+    }
+}
+
+impl PathList {
+    /// The first entry that allows `access` to `path`.
+    pub fn opener(&self, path: &Path, access: Access) -> Option<&PathEntry> {
+        self.entries.iter().find(|entry| entry.opens(path, access, self.reads.iter()))
+    }
+
+    /// Whether this list allows all that `entry` does, in a table whose `read` paths are `reads`.
+    pub fn covers(&self, entry: &PathEntry, reads: &[PathBuf]) -> bool {
+        self.first_uncovered(entry, reads).is_none()
+    }
+
+    /// A path that `entry` opens and this list does not. `reads` are as for [`Self::covers`].
+    pub fn first_uncovered<'a>(&'a self, entry: &'a PathEntry, reads: &[PathBuf]) -> Option<&'a Path> {
+        let lifts_it = |ours: &PathEntry| ours.lifts.is_some() && ours.contains(entry);
+        if let Some(name) = entry.lifts.as_ref().filter(|_| !self.entries.iter().any(lifts_it)) {
+            return Some(name);
+        }
+        // Going down from the top of `entry`, this list can begin to refuse only at one of its `read` paths.
+        let mut edges = [&entry.real].into_iter().chain(&self.reads).map(PathBuf::as_path);
+        edges.find(|path| {
+            entry.opens(path, entry.access, reads.iter()) && self.opener(path, entry.access).is_none()
+        })
+    }
+}

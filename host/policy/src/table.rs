@@ -1,0 +1,112 @@
+//! A project's configuration as values. `toolcell_config` makes them from `toolcell.toml`, and commands from flags.
+//!
+//! Paths here are as they were written. They become real paths when a plugin is loaded.
+
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use toolcell_core::Limits;
+
+use crate::{Bounds, Delivery, HttpRule, NetworkConfig, ServerConfig, Source};
+
+/// A project's configuration, with its paths as they were written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    /// Names the project's state, wherever the project is.
+    pub id: Option<String>,
+    pub limits: Limits,
+    /// Whether the audit log keeps arguments and query strings.
+    pub audit_arguments: bool,
+    pub server: Arc<ServerConfig>,
+    pub network: NetworkConfig,
+    pub plugins: Vec<PluginConfig>,
+}
+
+/// One `[plugins.NAME]` table.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PluginConfig {
+    pub name: String,
+    /// Where it was written, for messages.
+    pub place: String,
+    pub source: Source,
+    /// `pin = false`.
+    pub unpinned: bool,
+    /// The file of the public key that must have signed it.
+    pub verify_key: Option<String>,
+    pub prefix: Option<String>,
+    pub only: Option<Vec<String>>,
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    /// `writes = "direct"`.
+    pub direct_writes: bool,
+    pub deny: Vec<String>,
+    pub http: Vec<HttpRule>,
+    pub private_networks: Vec<IpNet>,
+    pub env: Vec<(String, String)>,
+    pub pass_env: Vec<String>,
+    pub state: bool,
+    pub secrets: Vec<SecretConfig>,
+    pub limits: Limits,
+    pub tools: Vec<ToolTable>,
+}
+
+/// What a person approves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ask {
+    #[default]
+    Nothing,
+    /// Each call, before it runs.
+    Call,
+    /// What each call would change, after it has run.
+    Changes,
+}
+
+/// One `[plugins.NAME.tools.TOOL]` table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolTable {
+    pub name: String,
+    pub description: Option<String>,
+    pub bounds: Bounds,
+    pub ask: Ask,
+    pub limits: Limits,
+}
+
+/// One `[plugins.NAME.secrets.SECRET]` table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SecretConfig {
+    pub name: String,
+    pub source: SecretSource,
+    pub delivery: Delivery,
+    pub placeholder_env: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SecretSource {
+    Env(String),
+    File(String),
+}
+
+impl SecretSource {
+    pub fn variable(&self) -> Option<&str> {
+        if let Self::Env(name) = self { Some(name) } else { None }
+    }
+
+    pub fn file(&self) -> Option<&str> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+}
+
+impl Config {
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretConfig> {
+        self.plugins.iter().flat_map(|plugin| &plugin.secrets)
+    }
+
+    /// Whether the file itself holds a password, in the URL of a proxy or a state server.
+    pub fn has_password(&self) -> bool {
+        let state_url = self.server.state_url.as_ref();
+        self.network.has_password()
+            || state_url.is_some_and(|url| url.password().is_some() || url.query().is_some())
+    }
+}

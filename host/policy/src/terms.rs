@@ -1,0 +1,207 @@
+//! The restrictions under which a person approved a plugin's grants. An approval holds only while the plugin's
+//! table is at least as strict.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use toolcell_core::{Capability, Limits};
+
+use crate::{
+    Access, Ask, Config, HttpRule, Need, OnDisk, PathEntry, PathList, PluginConfig, Target, ToolTable,
+    path_covers,
+};
+
+/// All in a plugin's table that decides what it can do, apart from the grants that are approved one by one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Terms {
+    /// The grants of the project's own files. By themselves they need no approval, but they decide what an
+    /// approved host can be sent.
+    pub(crate) own_paths: PathList,
+    /// The real paths of the entries that lift a protection. Only a version 1 approval needs to be told.
+    #[serde(skip)]
+    pub(crate) lifting: Vec<PathBuf>,
+    pub(crate) deny: Vec<String>,
+    /// Secrets' files, of any plugin, which no grant opens while the configuration names them.
+    sealed: Vec<PathBuf>,
+    only: Option<Vec<String>>,
+    direct_writes: bool,
+    state: bool,
+    /// The digest of the key that must have signed it.
+    verify_key: Option<String>,
+    proxy: Option<String>,
+    limits: Limits,
+    tools: BTreeMap<String, ToolTerms>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct ToolTerms {
+    ask: Ask,
+    /// Fixed paths are in their real form.
+    files: Option<Vec<Need>>,
+    http: Option<Vec<Need>>,
+    limits: Limits,
+}
+
+/// Terms are stored as JSON, which has no way to hold a name that is not UTF-8.
+fn storable(path: &Path) -> PathBuf {
+    path.to_string_lossy().as_ref().into()
+}
+
+impl Terms {
+    pub fn new(config: &Config, plugin: &PluginConfig, disk: &OnDisk<'_>) -> Self {
+        // Every key is named, so that a new one does not compile until it has been put in one of these groups.
+        let PluginConfig {
+            // These give no authority.
+            name: _,
+            place: _,
+            prefix: _,
+            env: _,
+            // These choose the bytes, to which the approval is tied.
+            source: _,
+            unpinned: _,
+            // These are approved one by one.
+            http: _,
+            private_networks: _,
+            pass_env: _,
+            secrets: _,
+            // These come from `disk`.
+            read: _,
+            write: _,
+            verify_key: _,
+            only,
+            direct_writes,
+            deny,
+            state,
+            limits,
+            tools,
+        } = plugin;
+        let own = disk.paths.entries.iter().filter(|entry| entry.is_own(disk.root));
+        let own_paths = PathList {
+            entries: own.map(|entry| PathEntry { real: storable(&entry.real), ..entry.clone() }).collect(),
+            reads: disk.paths.reads.iter().map(|path| storable(path)).collect(),
+        };
+        let lifting = disk.paths.entries.iter().filter(|entry| entry.lifts.is_some());
+        let secret_files = config.secrets().filter_map(|secret| secret.source.file());
+        Self {
+            own_paths,
+            lifting: lifting.map(|entry| entry.real.clone()).collect(),
+            deny: deny.clone(),
+            sealed: secret_files.map(|file| storable(&(disk.real)(file))).collect(),
+            only: only.clone(),
+            direct_writes: *direct_writes,
+            state: *state,
+            proxy: config.network.proxy.as_ref().map(ToString::to_string),
+            limits: *limits,
+            tools: tools
+                .iter()
+                .map(|table| (table.name.clone(), ToolTerms::new(table, &disk.real)))
+                .collect(),
+            verify_key: disk.verify_key.clone(),
+        }
+    }
+
+    /// The first key that is less strict in `now` than here. `approved` is every path that these terms came with.
+    pub(crate) fn first_loosened(&self, now: &Self, approved: &PathList) -> Option<String> {
+        let Self {
+            own_paths: _,
+            lifting: _,
+            deny,
+            sealed,
+            only,
+            direct_writes,
+            state,
+            verify_key,
+            proxy,
+            limits,
+            tools,
+        } = self;
+        let has_new_path =
+            now.own_paths.entries.iter().any(|entry| !approved.covers(entry, &now.own_paths.reads));
+        let is_unsealed =
+            |file: &PathBuf| !now.sealed.contains(file) && approved.opener(file, Access::Read).is_some();
+        let keys = [
+            ("`read` or `write`", has_new_path),
+            ("`deny`", !denies_as_much(&now.deny, deny)),
+            ("a secret's `from-file`", sealed.iter().any(is_unsealed)),
+            ("`only`", !is_subset(&now.only, only, PartialEq::eq)),
+            ("`writes`", now.direct_writes && !direct_writes),
+            ("`state`", now.state && !state),
+            ("`verify-key`", verify_key.is_some() && *verify_key != now.verify_key),
+            ("`network.proxy`", proxy.is_some() && now.proxy.is_none()),
+            ("`limits`", now.limits.first_above(limits).is_some()),
+        ];
+        if let Some((key, _)) = keys.into_iter().find(|(_, is_looser)| *is_looser) {
+            return Some(key.to_owned());
+        }
+        let no_table = ToolTerms { ask: Ask::Nothing, files: None, http: None, limits: now.limits };
+        let mut offered =
+            tools.iter().filter(|(name, _)| now.only.as_ref().is_none_or(|only| only.contains(name)));
+        let looser = offered.find(|(name, then)| !then.covers(now.tools.get(*name).unwrap_or(&no_table)));
+        looser.map(|(name, _)| format!("`tools.{name}`"))
+    }
+}
+
+impl ToolTerms {
+    fn new(table: &ToolTable, real: &dyn Fn(&str) -> PathBuf) -> Self {
+        let ToolTable { name: _, description: _, bounds, ask, limits } = table;
+        let resolved = |need: &Need| match need.target() {
+            Target::Fixed(path) => Need { target: real(path).to_string_lossy().into_owned(), ..need.clone() },
+            Target::Granted | Target::Argument(_) => need.clone(),
+        };
+        let files = bounds.files.as_ref().map(|needs| needs.iter().map(resolved).collect());
+        Self { ask: *ask, files, http: bounds.http.clone(), limits: *limits }
+    }
+
+    fn covers(&self, now: &Self) -> bool {
+        // Neither way of asking is within the other: one comes before the tool runs, and one shows the diff.
+        (self.ask == Ask::Nothing || self.ask == now.ask)
+            && is_subset(&now.files, &self.files, bound_covers)
+            && is_subset(&now.http, &self.http, bound_covers)
+            && now.limits.first_above(&self.limits).is_none()
+    }
+}
+
+/// Whether each entry of `inner` is covered by one of `outer`. None stands for everything.
+pub(crate) fn is_subset<T>(
+    inner: &Option<Vec<T>>,
+    outer: &Option<Vec<T>>,
+    covers: impl Fn(&T, &T) -> bool,
+) -> bool {
+    let Some(outer) = outer else { return true };
+    let is_covered = |entry: &T| outer.iter().any(|wider| covers(wider, entry));
+    inner.as_ref().is_some_and(|inner| inner.iter().all(is_covered))
+}
+
+/// Whether the entry `outer` of a tool's table lets through all that `inner` does, whatever the arguments.
+fn bound_covers(outer: &Need, inner: &Need) -> bool {
+    let access =
+        |need: &Need| if need.capability == Capability::Write { Access::Write } else { Access::Read };
+    match (outer.target(), inner.target()) {
+        (Target::Fixed(outer_rule), Target::Fixed(inner_rule)) if outer.capability == Capability::Http => {
+            match (HttpRule::template(outer_rule), HttpRule::template(inner_rule)) {
+                (Ok(outer), Ok(inner)) => outer.narrow(&inner) == Some(inner),
+                _ => false,
+            }
+        }
+        (Target::Fixed(top), Target::Fixed(path)) => {
+            path_covers((access(outer), Path::new(top)), (access(inner), Path::new(path)))
+        }
+        (wider, narrower) => {
+            access(outer) >= access(inner) && (wider == Target::Granted || wider == narrower)
+        }
+    }
+}
+
+/// Order matters once a pattern is negated, so then patterns can only be appended.
+pub(crate) fn denies_as_much(now: &[String], approved: &[String]) -> bool {
+    let negated = |pattern: &String| pattern.starts_with('!');
+    match now.strip_prefix(approved) {
+        Some(added) => approved.is_empty() || !added.iter().any(negated),
+        None => {
+            !now.iter().any(negated)
+                && approved.iter().all(|pattern| negated(pattern) || now.contains(pattern))
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Works out the files that no grant opens: toolcell's own, and those on which a configuration rests.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use toolcell_broker::files::resolve_on_disk;
+use toolcell_config::FILE_NAME;
+use toolcell_core::Error;
+use toolcell_policy::{Config, OffLimits};
+use toolcell_store::{Home, LOCK_FILE};
+
+use crate::host::Host;
+use crate::location::{Location, foreign_owner};
+use crate::network;
+
+/// Absolute paths, which may still pass through links.
+#[derive(Clone, Default)]
+pub struct Closed {
+    /// Closed to all access.
+    pub sealed: Vec<PathBuf>,
+    /// Closed to writing.
+    pub frozen: Vec<PathBuf>,
+}
+
+impl Closed {
+    /// A file that holds a password cannot be read either.
+    pub fn add_configuration(&mut self, file: PathBuf, has_password: bool) {
+        (if has_password { &mut self.sealed } else { &mut self.frozen }).push(file);
+    }
+
+    /// The links that lead to these files are frozen with them.
+    fn add_to(&self, root: &Path, off_limits: &mut OffLimits) {
+        let sealed = self.sealed.iter().map(|path| (path, true));
+        for (path, is_sealed) in sealed.chain(self.frozen.iter().map(|path| (path, false))) {
+            let found = resolve_on_disk(root, path);
+            found.links.iter().for_each(|link| off_limits.freeze(link));
+            if is_sealed { off_limits.seal(&found.real) } else { off_limits.freeze(&found.real) }
+        }
+    }
+
+    fn add_project(&mut self, location: &Location, config: &Config) {
+        if let Some(file) = location.file() {
+            self.add_configuration(file, config.has_password());
+            self.frozen.push(location.root.join(LOCK_FILE));
+        }
+        let secret_files = config.secrets().filter_map(|secret| secret.source.file());
+        self.sealed.extend(secret_files.map(|file| location.absolute(file)));
+        for plugin in &config.plugins {
+            let files = plugin.verify_key.as_deref().into_iter().chain(plugin.source.file());
+            self.frozen.extend(files.map(|path| location.absolute(path)));
+        }
+        self.frozen.extend(network::ca_file(&config.network, &location.root));
+    }
+}
+
+/// All that is closed to the tools of `config`, given the files of the `ceilings`.
+pub(crate) fn off_limits(host: &Host, config: &Config, ceilings: &Closed) -> Result<OffLimits, Error> {
+    let mut closed = ceilings.clone();
+    // Another run may use the platform's directories even though this one does not.
+    let homes = [Some(host.home.clone()), Home::platform().ok()].into_iter().flatten();
+    closed.sealed.extend(homes.flat_map(|home| [home.data, home.cache]));
+    closed.sealed.extend(host.options.sealed.iter().cloned());
+    let binaries = std::env::current_exe().ok().into_iter().chain(host.options.compiler.clone());
+    closed.frozen.extend(binaries);
+    closed.add_project(&host.location, config);
+    for root in enclosing_projects(&host.location, config) {
+        let other = Location::at(root);
+        let config = other.config().map_err(|error| {
+            error.context(format!(
+                "cannot tell which files the project in {} closes to tools",
+                other.root.display()
+            ))
+        })?;
+        closed.add_project(&other, &config);
+    }
+    let mut off_limits = OffLimits::default();
+    closed.add_to(&host.location.root, &mut off_limits);
+    Ok(off_limits)
+}
+
+/// Adds what the project of `file` closes, which lies below a granted directory. A file there that does not parse
+/// is most likely a sample or a test's, and closes nothing.
+pub(crate) fn add_nested_project(file: &Path, off_limits: &mut OffLimits) {
+    let Some(nested) = file.parent().map(|root| Location::at(root.to_owned())) else { return };
+    let Ok(config) = nested.config() else { return };
+    let mut closed = Closed::default();
+    closed.add_project(&nested, &config);
+    closed.add_to(&nested.root, off_limits);
+}
+
+/// The other projects that a granted path lies in. What they close stays closed, under `--plugin` too.
+pub(crate) fn enclosing_projects(location: &Location, config: &Config) -> BTreeSet<PathBuf> {
+    let granted = config.plugins.iter().flat_map(|plugin| plugin.read.iter().chain(&plugin.write));
+    let granted = Vec::from_iter(granted.map(|path| location.resolve(path).real));
+    let around: BTreeSet<&Path> = granted.iter().flat_map(|path| path.ancestors()).collect();
+    let is_other_project = |directory: &&Path| {
+        let file = directory.join(FILE_NAME);
+        // Another user must not be able to stop this one's tools with a file in `/tmp`.
+        Some(&file) != location.file().as_ref() && file.is_file() && foreign_owner(&file).is_none()
+    };
+    around.into_iter().filter(is_other_project).map(Path::to_owned).collect()
+}

@@ -1,0 +1,69 @@
+//! One tool of a snapshot: what runs it, and what a call of it may do.
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+use toolcell_broker::Runner;
+use toolcell_core::{Denial, Error, Limits, ToolError};
+use toolcell_policy::{Ask, Authority, Bounds, Need, ToolPolicy, ToolTable};
+use toolcell_schema::validate::Validator;
+
+use crate::location::Location;
+use crate::plugin::LoadedPlugin;
+
+pub struct Entry {
+    pub runner: Arc<dyn Runner>,
+    /// None for an embedder's own tool, which has no table and no grant.
+    pub plugin: Option<Arc<LoadedPlugin>>,
+    pub policy: ToolPolicy,
+    /// The most that any call could do.
+    pub widest: Arc<Authority>,
+    /// What keeps every call from starting.
+    pub lacking: Vec<Denial>,
+    /// Whether `widest` is every call's authority, whatever its arguments.
+    pub is_fixed: bool,
+    pub ask: Ask,
+    // These are built on the first call, so that listing stays cheap.
+    input: OnceLock<Result<Validator, Error>>,
+    output: OnceLock<Result<Validator, Error>>,
+}
+
+impl Entry {
+    /// `needs` are what the tool declares, and `limits` hold unless its `table` lowers them.
+    pub(crate) fn new(
+        location: &Location,
+        runner: Arc<dyn Runner>,
+        plugin: Option<Arc<LoadedPlugin>>,
+        needs: Option<Vec<Need>>,
+        table: Option<&ToolTable>,
+        limits: Limits,
+    ) -> Result<Self, ToolError> {
+        let grant = plugin.as_ref().map(|plugin| plugin.grant.clone()).unwrap_or_default();
+        let bounds: Bounds = table.map(|table| table.bounds.clone()).unwrap_or_default();
+        let policy = ToolPolicy::new(grant, table.map_or(limits, |table| table.limits), needs, bounds);
+        let (mut widest, lacking) = policy.widest(&|path, access| location.locate(path, access))?;
+        let ask = table.map(|table| table.ask).unwrap_or_default();
+        if ask == Ask::Changes {
+            widest.preview();
+        }
+        let is_fixed = lacking.is_empty() && policy.bound().next().is_none();
+        let (input, output) = (OnceLock::new(), OnceLock::new());
+        Ok(Self { runner, plugin, policy, widest: Arc::new(widest), lacking, is_fixed, ask, input, output })
+    }
+
+    pub fn input_validator(&self, schema: &Value) -> Result<&Validator, Error> {
+        validator(&self.input, schema)
+    }
+
+    pub fn output_validator(&self, schema: &Value) -> Result<&Validator, Error> {
+        validator(&self.output, schema)
+    }
+}
+
+fn validator<'a>(
+    cell: &'a OnceLock<Result<Validator, Error>>,
+    schema: &Value,
+) -> Result<&'a Validator, Error> {
+    let built = cell.get_or_init(|| Validator::new(schema));
+    built.as_ref().map_err(|error| error.clone().context("the tool's schema is unusable"))
+}

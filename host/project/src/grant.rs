@@ -1,0 +1,127 @@
+//! Turns what the configuration asks for into the grant that is in force.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use toolcell_broker::files::{Kind, looks_like_pattern, resolve_on_disk};
+use toolcell_core::Error;
+use toolcell_policy::{
+    Access, Anchors, Approvable, DenyRules, FileGrant, Grant, GrantedPath, HttpGrant, OffLimits, PathEntry,
+    PathList, PluginConfig, Remedy,
+};
+
+use crate::links::LinkSearch;
+use crate::location::Location;
+
+/// An entry of `read` or `write` as it is on disk now, whether or not anything is there.
+pub fn path_entry(location: &Location, access: Access, path: &str) -> PathEntry {
+    let found = location.resolve(path);
+    PathEntry::new(access, found.real, &found.aliases, &location.root)
+}
+
+/// The same for each entry of `table`: first its `read` list, and then its `write` list.
+pub fn path_list(location: &Location, table: &PluginConfig) -> PathList {
+    let reads = table.read.iter().map(|path| path_entry(location, Access::Read, path));
+    reads.chain(table.write.iter().map(|path| path_entry(location, Access::Write, path))).collect()
+}
+
+pub fn deny_rules(location: &Location, table: &PluginConfig) -> Result<DenyRules, Error> {
+    let (home, real) = (std::env::home_dir(), |path: &Path| resolve_on_disk(&location.root, path).real);
+    DenyRules::new(&table.deny, &Anchors { root: &location.root, home: home.as_deref(), real: &real })
+}
+
+pub fn granted_path(location: &Location, access: Access, path: &str) -> Result<GrantedPath, Error> {
+    let found = location.resolve(path);
+    let new_name = path.trim_end_matches('/').rsplit('/').next().unwrap_or(path);
+    let problem = match (found.kind, found.broken) {
+        (Some(Kind::Special), _) => "is neither a regular file nor a directory".to_owned(),
+        (Some(_), _) => String::new(),
+        (None, None) if access == Access::Write && !looks_like_pattern(new_name) => String::new(),
+        (None, _) if path.contains(['*', '?']) => {
+            "does not exist; a grant is a directory or a file, not a pattern".into()
+        }
+        (None, _) if path.contains('\\') => "does not exist; separate directories with `/`".into(),
+        (None, Some(error)) if error.kind() != std::io::ErrorKind::NotFound => {
+            format!("cannot be reached: {error}")
+        }
+        (None, _) => "does not exist; create it, or correct the grant".into(),
+    };
+    if !problem.is_empty() {
+        let key = toolcell_core::Capability::from(access);
+        return Err(Error::new(format!("{key}: {} {problem}", found.real.display())));
+    }
+    let entry = PathEntry::new(access, found.real, &found.aliases, &location.root);
+    Ok(GrantedPath { entry, named: location.absolute(path), links: found.links })
+}
+
+/// The grant, with the parts that `is_approved` does not pass held back. `shared_id` is the project's
+/// `id`, if another project has it too. `stored` says how to drop a path that is already in the file.
+pub fn resolve(
+    location: &Location,
+    config: &PluginConfig,
+    off_limits: Arc<OffLimits>,
+    shared_id: Option<&str>,
+    stored: &Remedy,
+    is_approved: impl Fn(&Approvable) -> bool,
+) -> Result<Grant, Error> {
+    let mut pending = Vec::new();
+    let mut in_force = |reach: Option<Approvable>| {
+        let waiting = reach.filter(|reach| !is_approved(reach));
+        let allowed = waiting.is_none();
+        pending.extend(waiting);
+        allowed
+    };
+
+    let deny = deny_rules(location, config)?;
+    let mut files = FileGrant { root: location.root.clone(), deny, off_limits, ..FileGrant::default() };
+    for (access, paths) in [(Access::Read, &config.read), (Access::Write, &config.write)] {
+        for path in paths {
+            let granted = granted_path(location, access, path).map_err(|error| {
+                match stored.revocation(access, path) {
+                    Some(command) => Error::new(format!("{error}; to drop the grant, run: {command}")),
+                    None => error,
+                }
+            })?;
+            let allowed = in_force(Approvable::of_path(&granted, &location.root));
+            (if allowed { &mut files.paths } else { &mut files.untrusted }).push(granted);
+        }
+    }
+
+    let tops = Vec::from_iter(files.paths.iter().chain(&files.untrusted).map(|granted| granted.real.clone()));
+    if !tops.is_empty() {
+        files.links = Some(Arc::new(LinkSearch::new(location.root.clone(), tops, files.off_limits.clone())));
+    }
+
+    let (rules, untrusted) =
+        config.http.iter().cloned().partition(|rule| in_force(Some(Approvable::Http(rule.to_string()))));
+    let private_networks = config
+        .private_networks
+        .iter()
+        .copied()
+        .filter(|range| in_force(Some(Approvable::PrivateNetwork(*range))))
+        .collect();
+
+    let mut env = config.env.clone();
+    let mut pass_env = config.pass_env.clone();
+    pass_env.retain(|name| in_force(Some(Approvable::PassEnv(name.clone()))));
+    for name in &pass_env {
+        if let Ok(value) = std::env::var(name) {
+            env.retain(|(set, _)| set != name);
+            env.push((name.clone(), value));
+        }
+    }
+
+    let state = config.state && in_force(shared_id.map(|id| Approvable::SharedState(id.to_owned())));
+    let http = Arc::new(HttpGrant { rules, private_networks, untrusted, ..HttpGrant::default() });
+    Ok(Grant {
+        files: Arc::new(files),
+        http,
+        env,
+        pass_env,
+        state,
+        pending,
+        direct_writes: config.direct_writes,
+        remedy: location.remedy(&config.name),
+        ..Grant::default()
+    })
+}

@@ -1,0 +1,91 @@
+//! What stays the same when a project's configuration is read again.
+
+use std::sync::Arc;
+
+use toolcell_broker::Services;
+use toolcell_broker::files::Journals;
+use toolcell_broker::state::States;
+use toolcell_core::Error;
+use toolcell_policy::{PluginConfig, Source};
+use toolcell_runtime::{Plugin, Progress, Runtime};
+use toolcell_store::{AuditLog, Cache, Digest, Home, PluginStore, StateStore};
+
+use crate::approvals;
+use crate::location::Location;
+use crate::options::{LoadEvent, Options};
+use crate::state::StateHomes;
+
+pub struct Host {
+    pub options: Options,
+    pub location: Location,
+    pub home: Home,
+    pub store: PluginStore,
+    pub services: Arc<Services>,
+    pub states: States,
+    pub state_homes: StateHomes,
+    pub audit: Arc<AuditLog>,
+    runtime: Runtime,
+}
+
+impl Host {
+    /// Refuses another user's file that the search came upon, unless a person has approved using it.
+    pub fn open(options: Options) -> Result<Arc<Self>, Error> {
+        let host = Self::open_unapproved(options)?;
+        approvals::check_owner(&host.options, &host.home, &host.location)?;
+        Ok(host)
+    }
+
+    /// For the command that asks for that approval.
+    pub fn open_unapproved(options: Options) -> Result<Arc<Self>, Error> {
+        let home = options.find_home()?;
+        let location = options.find_location()?;
+        let cache = Arc::new(Cache::new(&home));
+        let store = PluginStore::new(&home, cache.clone());
+        let state = Arc::new(StateStore::new(&home));
+        let journals = Arc::new(Journals::new(&home, state.clone()));
+        let services = Arc::new(Services { journals, clients: Arc::default() });
+        Ok(Arc::new(Self {
+            runtime: Runtime::new(store.clone(), cache, services.clone(), options.compiler.clone()),
+            audit: AuditLog::new(&home, &location.root),
+            states: States::new(state.clone()),
+            state_homes: StateHomes::new(state),
+            options,
+            location,
+            home,
+            store,
+            services,
+        }))
+    }
+
+    /// Whether the plugin of `config` belongs in the lock file.
+    pub fn is_pinned(&self, config: &PluginConfig) -> bool {
+        self.location.file().is_some() && !config.unpinned && !config.source.is_builtin()
+    }
+
+    /// The stored component with this digest, described. `name` is for the display of progress.
+    pub async fn load_plugin(&self, name: &str, digest: Digest) -> Result<Arc<Plugin>, Error> {
+        let (report, name) = (self.options.on_load.clone(), name.to_owned());
+        let progress: Progress = Arc::new(move |has_started| {
+            let Some(report) = &report else { return };
+            let plugin = name.clone();
+            report(if has_started {
+                LoadEvent::Compiling { plugin }
+            } else {
+                LoadEvent::Compiled { plugin }
+            });
+        });
+        self.runtime.load(digest, progress).await
+    }
+
+    /// What an approval is given to: these exact bytes or, with `pin = false`, whatever is at the source.
+    pub fn approval_subject(&self, config: &PluginConfig, digest: Digest) -> String {
+        match &config.source {
+            // Upgrading toolcell must not take an approval away.
+            Source::Builtin(_) => config.source.to_string(),
+            source if config.unpinned => {
+                format!("file:{}", self.location.resolve(&source.to_string()).real.display())
+            }
+            _ => digest.to_string(),
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Where a project is, and where the paths in its configuration lead.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use toolcell_broker::files::{Resolved, locate_on_disk, resolve_on_disk};
+use toolcell_config::FILE_NAME;
+use toolcell_core::{Error, ProblemKind};
+use toolcell_policy::{Access, Config, Located, Remedy};
+use toolcell_store::files::cannot;
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// Where the configuration comes from.
+#[derive(Clone, Default)]
+pub enum Origin {
+    /// Nowhere: there are only an embedder's own tools.
+    #[default]
+    None,
+    /// The `toolcell.toml` in this directory, or in the nearest one above it.
+    Search(PathBuf),
+    /// The `toolcell.toml` in just this directory.
+    Root(PathBuf),
+    /// An embedder's text, as if it were the file in `root`.
+    Text { root: PathBuf, toml: String },
+    /// `--plugin` and the grant flags.
+    Flags { root: PathBuf, config: Result<Config, Error> },
+}
+
+#[derive(Clone)]
+pub struct Location {
+    /// The project's directory, as a real path.
+    pub root: PathBuf,
+    pub origin: Origin,
+    /// Whether its `toolcell.toml` had yet to be written when it was opened.
+    pub is_new: bool,
+}
+
+/// What a project that has no file yet reads as.
+const NEW_FILE: &str = "version = 1\n";
+
+fn real_directory(path: &Path) -> Result<PathBuf, Error> {
+    let real = path.canonicalize().map_err(cannot("open the project directory", path))?;
+    if real.is_dir() {
+        Ok(real)
+    } else {
+        Err(Error::new(format!("{} is not a directory; name the one that holds {FILE_NAME}", path.display())))
+    }
+}
+
+fn search(start: &Path) -> Option<&Path> {
+    start.ancestors().find(|directory| directory.join(FILE_NAME).symlink_metadata().is_ok())
+}
+
+/// The user who owns `file`, or the link that it is, unless that is this user or root.
+pub fn foreign_owner(file: &Path) -> Option<u32> {
+    let mut owners =
+        [file.symlink_metadata(), file.metadata()].into_iter().flatten().map(|found| found.uid());
+    owners.find(|owner| ![0, rustix::process::geteuid().as_raw()].contains(owner))
+}
+
+impl Location {
+    pub fn open(origin: Origin) -> Result<Self, Error> {
+        let missing = |place: String| {
+            Error::of_kind(
+                ProblemKind::NoProject,
+                format!(
+                    "there is no {FILE_NAME} in {place}; run `toolcell init` or `toolcell plugin:add`, or give a command that runs tools a --plugin"
+                ),
+            )
+        };
+        let root = match &origin {
+            Origin::None => real_directory(Path::new("."))?,
+            Origin::Search(start) => {
+                let start = real_directory(start)?;
+                search(&start).ok_or_else(|| missing(format!("{} or above it", start.display())))?.to_owned()
+            }
+            Origin::Root(root) => {
+                let root = real_directory(root)?;
+                if search(&root) != Some(&root) {
+                    return Err(missing(root.display().to_string()));
+                }
+                root
+            }
+            Origin::Text { root, .. } | Origin::Flags { root, .. } => real_directory(root)?,
+        };
+        Ok(Self { root, origin, is_new: false })
+    }
+
+    /// Opens the project or, where there is none, the directory that is to become one.
+    pub(crate) fn open_or_begin(origin: Origin) -> Result<Self, Error> {
+        match (Self::open(origin.clone()), &origin) {
+            (Err(error), Origin::Search(directory) | Origin::Root(directory))
+                if error.kind() == ProblemKind::NoProject =>
+            {
+                Ok(Self { root: real_directory(directory)?, origin, is_new: true })
+            }
+            (opened, _) => opened,
+        }
+    }
+
+    /// The project in `root`, which is a real path.
+    pub(crate) fn at(root: PathBuf) -> Self {
+        Self { origin: Origin::Root(root.clone()), root, is_new: false }
+    }
+
+    /// The configuration's file, if it comes from one. Only a file's grants need approval.
+    pub fn file(&self) -> Option<PathBuf> {
+        matches!(self.origin, Origin::Search(_) | Origin::Root(_)).then(|| self.root.join(FILE_NAME))
+    }
+
+    pub fn read_file(&self) -> Result<String, Error> {
+        let file = self.root.join(FILE_NAME);
+        if self.is_new && file.symlink_metadata().is_err() {
+            return Ok(NEW_FILE.to_owned());
+        }
+        // A cloned repository could make it a link to a device that never ends.
+        if !fs::metadata(&file).map_err(cannot("read", &file))?.is_file() {
+            return Err(Error::new(format!("{} is not a regular file", file.display())));
+        }
+        String::from_utf8(fs::read(&file).map_err(cannot("read", &file))?)
+            .map_err(|_| Error::new(format!("{} is not UTF-8 text; save it again as UTF-8", file.display())))
+    }
+
+    /// The configuration as it is written, with no ceiling applied.
+    pub fn config(&self) -> Result<Config, Error> {
+        match &self.origin {
+            Origin::None => Ok(Config::default()),
+            Origin::Search(_) | Origin::Root(_) => toolcell_config::parse(FILE_NAME, &self.read_file()?),
+            Origin::Text { toml, .. } => toolcell_config::parse("the configuration", toml),
+            Origin::Flags { config, .. } => config.clone(),
+        }
+    }
+
+    /// A path as the configuration has it, made absolute.
+    pub fn absolute(&self, path: &str) -> PathBuf {
+        absolute_from(&self.root, path)
+    }
+
+    pub fn resolve(&self, path: &str) -> Resolved {
+        resolve_on_disk(&self.root, &self.absolute(path))
+    }
+
+    pub fn locate(&self, path: &str, access: Access) -> Located {
+        locate_on_disk(&self.root, &self.absolute(path), access)
+    }
+
+    pub fn remedy(&self, plugin: &str) -> Remedy {
+        // A server that was given its root is not running in the user's directory.
+        let project_root = match &self.origin {
+            Origin::None | Origin::Text { .. } => return Remedy::None,
+            Origin::Flags { .. } => return Remedy::Flag,
+            Origin::Search(_) => None,
+            Origin::Root(_) => Some(self.root.display().to_string()),
+        };
+        Remedy::Command { plugin: plugin.to_owned(), project_root }
+    }
+}
+
+/// A small text file, the same however an editor saved it.
+pub(crate) fn read_text(file: &Path) -> Result<String, Error> {
+    let metadata = fs::metadata(file).map_err(cannot("read", file))?;
+    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+        return Err(Error::new(format!("{} is not a regular file of at most 4 MiB", file.display())));
+    }
+    let text = String::from_utf8(fs::read(file).map_err(cannot("read", file))?)
+        .map_err(|_| Error::new(format!("{} is not UTF-8 text; save it again as UTF-8", file.display())))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// `path` from `base`, with `~` as the home directory.
+pub fn absolute_from(base: &Path, path: &str) -> PathBuf {
+    let in_home =
+        Path::new(path).strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    in_home.unwrap_or_else(|| base.join(path)).components().collect()
+}

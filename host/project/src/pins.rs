@@ -1,0 +1,80 @@
+//! Holds a plugin to its entry in the lock file.
+
+use serde_json::{Value, json};
+use toolcell_core::{Error, ProblemKind, text};
+use toolcell_policy::{Delivery, Need, PluginConfig, Source};
+use toolcell_runtime::Description;
+use toolcell_schema::contract::Described;
+use toolcell_schema::names;
+use toolcell_store::{Digest, LOCK_FILE, Pin, PinnedTool};
+
+/// A component that is in the store.
+#[derive(Clone, Copy, Debug)]
+pub struct Obtained {
+    pub digest: Digest,
+    /// For one from a registry.
+    pub manifest: Option<Digest>,
+}
+
+/// What this gives for the same bytes is part of the lock file's format: changing it would break every pin.
+pub fn pin(source: &Source, obtained: Obtained, description: &Description) -> Pin {
+    let schema = |schema: &Value| format!("{}\n", text::escape_in_json(&format!("{schema:#}")));
+    let need = |need: &Need| {
+        let Need { capability, target, optional, delivery } = need;
+        let delivery =
+            if *delivery == Delivery::default() { String::new() } else { format!(" {}", json!(delivery)) };
+        text::one_line(&format!(
+            "{}{capability} {target}{delivery}",
+            if *optional { "optional " } else { "" }
+        ))
+        .into_owned()
+    };
+    let tool = |tool: &Described| PinnedTool {
+        description: text::multi_line(&tool.description).into_owned(),
+        needs: tool.needs.as_ref().map(|needs| needs.iter().map(need).collect()),
+        input_schema: schema(&tool.input_schema),
+        output_schema: tool.output_schema.as_ref().map(schema),
+    };
+    let tools = description.tools.iter().map(|described| (described.name.clone(), tool(described))).collect();
+    Pin { source: source.to_string(), digest: obtained.digest, manifest: obtained.manifest, tools }
+}
+
+fn differs(plugin: &PluginConfig, how: String) -> Error {
+    Error::of_kind(
+        ProblemKind::Pin,
+        format!("{how}; to review that and pin it again, run: toolcell plugin:update {}", plugin.name),
+    )
+}
+
+pub fn check_source(plugin: &PluginConfig, pinned: &Pin) -> Result<(), Error> {
+    if pinned.source == plugin.source.to_string() {
+        return Ok(());
+    }
+    Err(differs(plugin, format!("{LOCK_FILE} pins it from {}, not from {}", pinned.source, plugin.source)))
+}
+
+/// Comes before the bytes are compiled or asked for their description.
+pub fn check_digest(plugin: &PluginConfig, pinned: &Pin, found: Digest) -> Result<(), Error> {
+    if pinned.digest == found {
+        return Ok(());
+    }
+    Err(differs(plugin, format!("{} is now {found}, and {LOCK_FILE} pins {}", plugin.source, pinned.digest)))
+}
+
+/// A reviewer reads the lock file in place of the bytes, so the two must agree.
+pub fn check_tools(plugin: &PluginConfig, pinned: &Pin, found: &Pin) -> Result<(), Error> {
+    let mut names = pinned.tools.keys().chain(found.tools.keys());
+    match names.find(|name| pinned.tools.get(*name) != found.tools.get(*name)) {
+        None => Ok(()),
+        Some(name) => Err(differs(
+            plugin,
+            format!("its tool `{}` is not as {LOCK_FILE} describes it", text::shorten(name, 128)),
+        )),
+    }
+}
+
+/// The names under which `config` offers the tools of `pin`.
+pub fn tool_names(config: &PluginConfig, pin: &Pin) -> Vec<String> {
+    let offered = pin.tools.keys().filter(|name| config.only.as_ref().is_none_or(|only| only.contains(name)));
+    offered.map(|name| names::tool_name(config.prefix.as_deref(), name)).collect()
+}

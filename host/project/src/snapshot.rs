@@ -1,0 +1,248 @@
+//! The project as it is loaded: every tool, by name, with what it may do.
+//!
+//! Configuration, ceilings, approvals and pins are already combined here. A snapshot never changes, and a call runs
+//! under one from start to end.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use toolcell_core::{Error, ErrorKind, Limits, ProblemKind, Tool, ToolError, text};
+use toolcell_policy::{Ceilings, PluginConfig, ProjectApprovable, ServerConfig};
+use toolcell_schema::names;
+use toolcell_store::Approvals;
+
+use crate::entry::Entry;
+use crate::host::Host;
+use crate::load::Loader;
+use crate::location::Origin;
+use crate::masks::Masks;
+use crate::plugin::LoadedPlugin;
+use crate::published;
+use crate::settings::Settings;
+use crate::watch::Watched;
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub tools: Arc<[Tool]>,
+    pub plugins: Vec<Arc<LoadedPlugin>>,
+    /// The names of the plugins that did not load.
+    pub withheld: Vec<String>,
+    pub ceilings: Ceilings,
+    pub audit_arguments: bool,
+    /// The server's settings, as far as they are approved.
+    pub server: Arc<ServerConfig>,
+    pub waiting_for_server: Vec<ProjectApprovable>,
+    pub masks: Masks,
+    pub(crate) watched: Watched,
+    warnings: Vec<String>,
+    /// Why the configuration did not load.
+    broken: Option<Error>,
+    /// The tool names of pinned plugins that did not load: whose each is, and why it did not.
+    reserved: HashMap<String, (String, Arc<str>)>,
+    /// Each tool's place in `tools`, and its entry.
+    entries: HashMap<String, (usize, Box<Entry>)>,
+}
+
+impl Snapshot {
+    /// A configuration that does not load gives a snapshot with no tools, which says why.
+    pub(crate) async fn load(host: &Arc<Host>) -> Self {
+        let mut watched = Watched::default();
+        let loaded = Self::try_load(host, &mut watched).await;
+        Self { watched, ..loaded.unwrap_or_else(|error| Self { broken: Some(error), ..Self::default() }) }
+    }
+
+    async fn try_load(host: &Arc<Host>, watched: &mut Watched) -> Result<Self, Error> {
+        let settings = Settings::read_watching(host, watched)?;
+        let (config, mut loader) = (settings.config()?, Loader::new(&settings)?);
+        let (server, waiting_for_server) = loader.server();
+        let (mut snapshot, mut tools, mut failures) = (Self::default(), Vec::new(), Vec::new());
+
+        snapshot.add_own_tools(host, &mut tools, config.limits)?;
+        for table in loader.in_order() {
+            watch_files_of(host, table, watched);
+            match loader.load(table).await.and_then(|plugin| published::admit(&snapshot.plugins, plugin)) {
+                Ok(plugin) => snapshot.add_plugin(host, &mut tools, Arc::new(plugin)),
+                Err(error) => {
+                    let failure = error.context(format!("plugin `{}` ({})", table.name, table.place));
+                    snapshot.withhold(&table.name, loader.pinned_names(table), &failure);
+                    failures.push(failure);
+                }
+            }
+        }
+        if !loader.has_needed_approval() {
+            watched.forget(&Approvals::path(&host.home, &host.location.root));
+        }
+        loader.save_new_pins()?;
+        let all_are_required = matches!(host.location.origin, Origin::Flags { .. });
+        if let Some(first) = failures.first().filter(|_| snapshot.plugins.is_empty() || all_are_required) {
+            let lines = Vec::from_iter(failures.iter().map(Error::to_string));
+            return Err(Error::of_kind(first.kind(), lines.join("\n")).with_source(first.clone()));
+        }
+        snapshot.warnings.extend(failures.iter().map(|failure| format!("withheld {failure}")));
+        Ok(Self {
+            tools: tools.into(),
+            masks: Masks::new(&snapshot.plugins)?,
+            ceilings: settings.ceilings.clone(),
+            audit_arguments: config.audit_arguments,
+            server,
+            waiting_for_server,
+            ..snapshot
+        })
+    }
+
+    /// Keeps the names of a plugin that did not load, so that no other plugin takes them.
+    fn withhold(&mut self, plugin: &str, tool_names: Vec<String>, failure: &Error) {
+        let failure = Arc::<str>::from(failure.to_string());
+        self.reserved.extend(tool_names.into_iter().map(|tool| (tool, (plugin.to_owned(), failure.clone()))));
+        self.withheld.push(plugin.to_owned());
+    }
+
+    /// Fails with the clash, if the tool's name is taken.
+    fn add(&mut self, tools: &mut Vec<Tool>, tool: Tool, entry: Entry) -> Result<(), String> {
+        if let Some((position, _)) = self.entries.get(&tool.name) {
+            let holder = tools[*position]
+                .plugin
+                .as_ref()
+                .map_or("a native tool".into(), |name| format!("plugin `{name}`"));
+            return Err(format!("the name `{}` is taken by {holder}", tool.name));
+        }
+        if let Some((holder, _)) = self.reserved.get(&tool.name) {
+            return Err(format!("the name `{}` is pinned for plugin `{holder}`", tool.name));
+        }
+        self.entries.insert(tool.name.clone(), (tools.len(), Box::new(entry)));
+        tools.push(tool);
+        Ok(())
+    }
+
+    fn add_own_tools(&mut self, host: &Host, tools: &mut Vec<Tool>, limits: Limits) -> Result<(), Error> {
+        let misused = |problem: String| Error::of_kind(ProblemKind::Configuration, problem);
+        for (tool, runner) in &host.options.own_tools {
+            if !names::is_valid(&tool.name) {
+                return Err(misused(format!(
+                    "{:?} is not a tool name: use up to 64 of a-z, 0-9 and `_`",
+                    tool.name
+                )));
+            }
+            let entry = Entry::new(&host.location, runner.clone(), None, None, None, limits);
+            self.add(tools, tool.clone(), entry.map_err(|error| misused(error.message))?).map_err(misused)?;
+        }
+        Ok(())
+    }
+
+    fn add_plugin(&mut self, host: &Host, tools: &mut Vec<Tool>, plugin: Arc<LoadedPlugin>) {
+        let (config, description) = (&plugin.config, &plugin.plugin.description);
+        let is_offered = |name: &String| config.only.as_ref().is_none_or(|only| only.contains(name));
+        let withheld = |name: &str, reason: &str| {
+            format!("withheld tool `{name}` of plugin `{}`: {reason}", config.name)
+        };
+        for (index, found) in description.tools.iter().enumerate().filter(|(_, tool)| is_offered(&tool.name))
+        {
+            let table = config.tools.iter().find(|table| table.name == found.name);
+            let (runner, needs) = (plugin.plugin.runner(index), found.needs.clone());
+            let entry =
+                match Entry::new(&host.location, runner, Some(plugin.clone()), needs, table, config.limits) {
+                    Ok(entry) => entry,
+                    Err(error) => {
+                        self.warnings.push(withheld(&found.name, &error.message));
+                        continue;
+                    }
+                };
+            let mut tool = Tool::new(
+                names::tool_name(config.prefix.as_deref(), &found.name),
+                table.and_then(|table| table.description.as_ref()).unwrap_or(&found.description),
+                found.input_schema.clone(),
+            );
+            tool.output_schema = found.output_schema.clone();
+            tool.plugin = Some(config.name.clone());
+            tool.read_only = entry.widest.is_read_only();
+            tool.open_world = entry.widest.is_open_world();
+            if let Err(clash) = self.add(tools, tool, entry) {
+                self.warnings.push(withheld(
+                    &found.name,
+                    &format!("{clash}; give one of them a `prefix` in toolcell.toml"),
+                ));
+            }
+        }
+        let unusable = description.withheld.iter().filter(|tool| is_offered(&tool.name));
+        self.warnings.extend(unusable.map(|tool| withheld(&tool.name, &tool.reason)));
+        self.plugins.push(plugin);
+    }
+
+    /// Fails with the cause if the configuration did not load.
+    pub fn check_loaded(&self) -> Result<(), Error> {
+        self.broken.clone().map_or(Ok(()), Err)
+    }
+
+    /// All that a server's operator should hear of.
+    pub fn problems(&self) -> Vec<String> {
+        [self.warnings(), self.waiting()].concat()
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.broken.iter().map(Error::to_string).chain(self.warnings.iter().cloned()).collect()
+    }
+
+    /// A line for each grant that waits for approval.
+    pub fn waiting(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for loaded in &self.plugins {
+            let (name, pending) = (&loaded.config.name, loaded.grant.pending.iter());
+            lines.extend(pending.map(|grant| format!("`{grant}` waits for: toolcell policy:trust {name}")));
+        }
+        lines
+    }
+
+    pub fn plugin_of(&self, tool: &str) -> Option<&LoadedPlugin> {
+        self.entries.get(tool)?.1.plugin.as_deref()
+    }
+
+    /// The tool of this name, or an error that says why there is none.
+    pub fn find(&self, name: &str) -> Result<(&Tool, &Entry), ToolError> {
+        if let Some((position, entry)) = self.entries.get(name) {
+            return Ok((&self.tools[*position], entry));
+        }
+        if let Some(error) = &self.broken {
+            return Err(ToolError::failed(error).with_hint("no tool runs until the user has mended this"));
+        }
+        if let Some((_, failure)) = self.reserved.get(name) {
+            return Err(ToolError::new(
+                ErrorKind::UnknownTool,
+                format!("`{name}` is withheld with {failure}"),
+            ));
+        }
+        let mut withheld = self.plugins.iter().flat_map(|loaded| {
+            let tools = loaded.plugin.description.withheld.iter();
+            tools.filter(|tool| names::tool_name(loaded.config.prefix.as_deref(), &tool.name) == name)
+        });
+        if let Some(tool) = withheld.next() {
+            return Err(ToolError::new(
+                ErrorKind::UnknownTool,
+                format!("`{name}` is withheld: {}", tool.reason),
+            ));
+        }
+        let message = format!("there is no tool named `{}`", text::one_line(&text::shorten(name, 128)));
+        let error = match text::nearest(name, self.tools.iter().map(|tool| tool.name.as_str())) {
+            Some(nearest) => {
+                ToolError::new(ErrorKind::UnknownTool, format!("{message}; the nearest is `{nearest}`"))
+            }
+            None => ToolError::new(ErrorKind::UnknownTool, message).with_hint(
+                "there are no tools; the user can add a plugin to toolcell.toml, or widen its `only`",
+            ),
+        };
+        Err(match self.withheld.join("`, `").as_str() {
+            "" => error,
+            plugins => error.with_hint(format!(
+                "it may belong to `{plugins}`, which did not load; `toolcell tool:list` tells the user why"
+            )),
+        })
+    }
+}
+
+/// A change to one of these holds up only the calls of that plugin.
+fn watch_files_of(host: &Host, table: &PluginConfig, watched: &mut Watched) {
+    let secret_files = table.secrets.iter().filter_map(|secret| secret.source.file());
+    let followed_source = table.source.file().filter(|_| table.unpinned);
+    for path in secret_files.chain(table.verify_key.as_deref()).chain(followed_source) {
+        watched.add(Some(&table.name), host.location.absolute(path));
+    }
+}

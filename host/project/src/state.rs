@@ -1,0 +1,128 @@
+//! Decides whose state a plugin has, and where that is kept. The broker opens and stores it.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use toolcell_broker::state::StatePlace;
+use toolcell_config::server;
+use toolcell_core::Error;
+use toolcell_policy::{Approvable, Config, PluginConfig};
+use toolcell_store::sources::Remote;
+use toolcell_store::{StateKey, StateServer, StateStore, project_id};
+
+use crate::location::{Location, Origin};
+use crate::plugin::LoadedPlugin;
+
+pub const URL_VARIABLE: &str = "TOOLCELL_STATE_URL";
+
+/// A state server, and what a person must approve before it is used.
+type ChosenServer = (Arc<StateServer>, Option<Approvable>);
+
+/// The places where state may be kept: this machine's SQLite, and the servers that have been named so far.
+pub struct StateHomes {
+    store: Arc<StateStore>,
+    servers: Mutex<HashMap<String, Arc<StateServer>>>,
+}
+
+impl StateHomes {
+    pub(crate) fn new(store: Arc<StateStore>) -> Self {
+        Self { store, servers: Mutex::default() }
+    }
+
+    /// The server that keeps the project's state, if it is not SQLite.
+    pub fn server(&self, config: &Config) -> Result<Option<ChosenServer>, Error> {
+        let (url, reach) = match (
+            std::env::var(URL_VARIABLE).ok().filter(|url| !url.is_empty()),
+            &config.server.state_url,
+        ) {
+            (Some(url), _) => (server::state_url(&url).map_err(|error| error.context(URL_VARIABLE))?, None),
+            (None, Some(url)) => (url.clone(), Some(Approvable::StateServer(server::shown(url)))),
+            (None, None) => return Ok(None),
+        };
+        let server = match self.servers.lock().entry(url.to_string()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(Arc::new(StateServer::new(&url)?)).clone(),
+        };
+        Ok(Some((server, reach)))
+    }
+
+    /// Whether the project may use `id` unasked: a moved project may, and a copy or an impostor may not.
+    pub fn claim_id(&self, location: &Location, id: &str) -> Result<bool, Error> {
+        self.store.claim_id(id, &location.root, |holder| {
+            let config = Location::open(Origin::Root(holder.into())).map(|holder| holder.config());
+            match config {
+                Ok(Ok(config)) => config.id.as_deref() == Some(id),
+                Ok(Err(_)) => true,
+                Err(_) => false,
+            }
+        })
+    }
+
+    /// Readies the state of a plugin that has been granted it, and that keeps it on a server or else in SQLite.
+    pub fn prepare(
+        &self,
+        location: &Location,
+        config: &Config,
+        plugin: &str,
+        is_on_server: bool,
+    ) -> Result<(), Error> {
+        match &config.id {
+            Some(id) if !is_on_server => self.inherit(location, id, plugin),
+            // With `--plugin` there is no file that could hold an id.
+            None if is_on_server && !matches!(location.origin, Origin::Flags { .. }) => {
+                Err(Error::new(format!(
+                    "a state server needs the location's `id`, since projects on other machines can have the same path; \
+                 put `id = \"{}\"` at the top of toolcell.toml, the same on every replica",
+                    project_id::for_existing_project()?
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives `id` the state that a plugin kept in SQLite while the project had none.
+    pub fn inherit(&self, location: &Location, id: &str, plugin: &str) -> Result<(), Error> {
+        former_owner(location, id).map_or(Ok(()), |directory| self.store.move_all(&directory, id, plugin))
+    }
+}
+
+/// Where the results under a tool's idempotency keys are kept. `plugin` is None for an embedder's own tool.
+pub fn results_place(location: &Location, plugin: Option<&LoadedPlugin>) -> StatePlace {
+    let (place, directory) =
+        (plugin.map(|plugin| plugin.state.clone()).unwrap_or_default(), directory(location));
+    let is_shared = place.server.is_some() && place.key.project != directory;
+    if is_shared || plugin.is_some_and(|plugin| plugin.grant.state) {
+        return place;
+    }
+    // Copies of a project have its id but files of their own, so one's result says nothing about another.
+    StatePlace { key: StateKey { project: directory, ..place.key }, former_project: None, server: None }
+}
+
+/// What owns the state of a project that has no `id`.
+pub fn directory(location: &Location) -> String {
+    location.root.to_string_lossy().into_owned()
+}
+
+/// What owned the project's state before `owner` did, if `owner` is an id that the project gained later.
+pub fn former_owner(location: &Location, owner: &str) -> Option<String> {
+    Some(directory(location)).filter(|directory| directory != owner && project_id::inherits_state(owner))
+}
+
+/// A different source under the same name has different state. Another tag or digest of one repository has not.
+pub fn key(location: &Location, config: &Config, plugin: &PluginConfig) -> StateKey {
+    let path = location.absolute(&plugin.source.to_string());
+    let source = path.strip_prefix(&location.root).unwrap_or(&path);
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    StateKey {
+        project: config.id.clone().unwrap_or_else(|| directory(location)),
+        plugin: plugin.name.clone(),
+        source: Remote::parse(&plugin.source)
+            .ok()
+            .flatten()
+            .map_or_else(|| text(source), |remote| remote.identity()),
+        client: String::new(),
+    }
+}

@@ -1,0 +1,8 @@
+//! The WASI interfaces that differ from wasmtime's own. Each only translates, and leaves the decision to the broker.
+
+pub mod config;
+mod file_streams;
+pub mod files;
+pub mod http;
+pub mod sockets;
+pub mod stdio;

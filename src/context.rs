@@ -1,0 +1,80 @@
+//! What every stage of a call may look at. Nothing in it changes while the call runs.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Instant;
+
+use toolcell_core::scrub::Scrubber;
+use toolcell_core::{AuditRecord, Call, CancellationToken, ErrorKind, Halt, Observer, Output, ToolError};
+use toolcell_project::{LoadedPlugin, Project, Snapshot};
+
+pub type AuditCallback = Arc<dyn Fn(&AuditRecord) + Send + Sync>;
+
+pub struct Context<'a> {
+    pub project: &'a Project,
+    /// The project as it was when the call began.
+    pub snapshot: &'a Snapshot,
+    /// The call, without its arguments, which the stages hand on to each other.
+    pub call: &'a Call,
+    /// The tool's plugin, if it has one.
+    pub plugin: Option<&'a LoadedPlugin>,
+    /// Masks the secrets in all that leaves the call.
+    pub scrubber: &'a Scrubber,
+    /// The caller's observer, behind that scrubber.
+    pub observer: Option<Observer>,
+    pub on_audit: Option<&'a AuditCallback>,
+    pub started: Instant,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        project: &'a Project,
+        snapshot: &'a Snapshot,
+        call: &'a Call,
+        on_audit: Option<&'a AuditCallback>,
+    ) -> Self {
+        let plugin = snapshot.plugin_of(&call.tool);
+        let scrubber = snapshot.masks.of(plugin);
+        let observer = call.observer.clone().map(|observer| scrubbed(observer, scrubber));
+        Self { project, snapshot, call, plugin, scrubber, observer, on_audit, started: Instant::now() }
+    }
+
+    /// Runs a stage, and drops it if the call is cancelled first.
+    pub async fn cancellable<T>(
+        &self,
+        stage: Pin<&mut impl Future<Output = Result<T, Halt>>>,
+    ) -> Result<T, Halt> {
+        until_cancelled(self.call.cancel.as_ref(), stage).await?
+    }
+
+    /// A copy of `output` that is safe to keep.
+    pub fn masked(&self, output: &Output) -> Output {
+        let mut masked = output.clone();
+        self.scrubber.output(&mut masked);
+        masked
+    }
+}
+
+/// `work` is borrowed, since each move of it would make the call's future larger by its whole size.
+pub async fn until_cancelled<T>(
+    cancel: Option<&CancellationToken>,
+    work: Pin<&mut impl Future<Output = T>>,
+) -> Result<T, ToolError> {
+    let Some(token) = cancel else { return Ok(work.await) };
+    tokio::select! {
+        biased;
+        () = token.cancelled() => Err(ToolError::new(ErrorKind::Cancelled, "the call was cancelled")),
+        done = work => Ok(done),
+    }
+}
+
+fn scrubbed(observer: Observer, scrubber: &Scrubber) -> Observer {
+    if scrubber.is_empty() {
+        return observer;
+    }
+    let scrubber = scrubber.clone();
+    Arc::new(move |mut event| {
+        scrubber.event(&mut event);
+        observer(event);
+    })
+}

@@ -1,0 +1,93 @@
+//! Writes down a call's effects as they begin, so that the audit log has them even if the process is killed.
+
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use parking_lot::Mutex;
+use toolcell_broker::Effect;
+use toolcell_core::scrub::Scrubber;
+use toolcell_core::{AuditRecord, Error, ErrorKind, Listed, Touch, text};
+use toolcell_store::{AuditLog, RunningCall};
+
+use crate::context::Context;
+
+pub struct Notes {
+    log: Arc<AuditLog>,
+    scrubber: Scrubber,
+    /// The call's record as it would be if nothing more were heard of it.
+    call: AuditRecord,
+    started: Instant,
+    file: Mutex<NotesFile>,
+}
+
+enum NotesFile {
+    NotYetNeeded,
+    Open(RunningCall),
+    /// The call is on record, and a note that came after that would put it there twice.
+    Closed,
+}
+
+/// Gives a line its time, and takes out what the log must not hold.
+pub fn prepare_for_log(line: &mut AuditRecord, started: Instant, keeps_queries: bool, scrubber: &Scrubber) {
+    line.time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+    line.duration_ms = started.elapsed().as_micros() as f64 / 1000.0;
+    if !keeps_queries {
+        for request in &mut line.requests {
+            request.truncate(request.find('?').unwrap_or(request.len()));
+        }
+        line.requests.dedup();
+    }
+    scrubber.record(line);
+}
+
+impl Notes {
+    /// `heading` says which call it is.
+    pub fn new(cx: &Context<'_>, mut heading: AuditRecord) -> Self {
+        heading.error = Some(ErrorKind::Uncertain);
+        let (log, file) = (cx.project.host.audit.clone(), Mutex::new(NotesFile::NotYetNeeded));
+        Self { log, scrubber: cx.scrubber.clone(), call: heading, started: cx.started, file }
+    }
+
+    /// Notes a request, or a write that is not held back.
+    pub fn effect(&self, effect: &Effect<'_>) {
+        let mut note = AuditRecord::default();
+        match (effect.listed, effect.touch) {
+            (Listed::AlreadyThere, _) => return,
+            (Listed::NoRoom, _) => note.dropped = 1,
+            (Listed::Added, Touch::Request) => note.requests.push(effect.entry.to_owned()),
+            (Listed::Added, _) => note.written.push(effect.entry.to_owned()),
+        }
+        self.add(note);
+    }
+
+    pub fn add(&self, note: AuditRecord) {
+        if let Err(error) = self.write(note) {
+            tracing::error!(
+                "the audit log cannot note a running call: {}",
+                text::one_line(&error.to_string())
+            );
+        }
+    }
+
+    fn write(&self, note: AuditRecord) -> Result<(), Error> {
+        let mut file = self.file.lock();
+        let mut lines = vec![note];
+        if matches!(*file, NotesFile::NotYetNeeded) {
+            *file = NotesFile::Open(self.log.begin_notes()?);
+            lines.insert(0, self.call.clone());
+        }
+        let NotesFile::Open(file) = &mut *file else { return Ok(()) };
+        lines.iter_mut().try_for_each(|line| {
+            prepare_for_log(line, self.started, self.call.arguments.is_some(), &self.scrubber);
+            file.note(line)
+        })
+    }
+
+    /// Gives the file, if anything was noted, for removal once the call's own record has taken its place.
+    pub fn close(&self) -> Option<RunningCall> {
+        match std::mem::replace(&mut *self.file.lock(), NotesFile::Closed) {
+            NotesFile::Open(file) => Some(file),
+            NotesFile::NotYetNeeded | NotesFile::Closed => None,
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The one path that every call takes, whichever way it came in and whatever kind of tool it is for.
+//!
+//! ```text
+//! Call -> admit -> approve -> run -> review -> commit -> record -> Receipt
+//! ```
+//!
+//! Each stage takes what the one before it gave, or ends the call with a `Halt`. Every call reaches `record`.
+
+use std::pin::pin;
+
+use serde_json::Value;
+use toolcell_core::{Call, Halt, HaltReason, Receipt};
+use toolcell_policy::Ask;
+use toolcell_project::Project;
+
+use crate::admit::admit;
+use crate::approve::{Approved, approve};
+use crate::commit::commit;
+use crate::context::{AuditCallback, Context, until_cancelled};
+use crate::record::{Done, Recorder, record};
+use crate::review::review;
+use crate::run::run;
+
+pub async fn call(project: &Project, on_audit: Option<&AuditCallback>, mut call: Call) -> Receipt {
+    let snapshot = until_cancelled(call.cancel.as_ref(), pin!(project.snapshot_for(&call.tool))).await;
+    // A cancelled call stops at its first stage, so nothing runs under an old snapshot.
+    let snapshot = snapshot.unwrap_or_else(|_| project.last_snapshot());
+    let arguments = call.arguments.take();
+    let cx = Context::new(project, &snapshot, &call, on_audit);
+    let mut recorder = Recorder::begin(&cx, &arguments);
+    let ended = stages(&cx, arguments, &mut recorder).await;
+    record(recorder, ended).await
+}
+
+async fn stages(cx: &Context<'_>, arguments: Value, recorder: &mut Recorder<'_>) -> Result<Done, Halt> {
+    let admitted = cx.cancellable(pin!(admit(cx, arguments))).await?;
+    let mut approved = cx.cancellable(pin!(approve(cx, admitted))).await?;
+    loop {
+        let arguments = approved.admitted.arguments_for_one_run();
+        let ran = cx.cancellable(pin!(run(cx, &approved, arguments, recorder))).await?;
+        let reviewed = cx.cancellable(pin!(review(cx, &approved, ran))).await?;
+        // A commit cannot be cancelled: the caller would be told "cancelled" about changes that were made.
+        match commit(cx, &approved, reviewed, recorder).await {
+            Err(halt) if may_run_again(cx, &approved, recorder, &halt) => recorder.forget_dropped_writes(),
+            ended => return ended,
+        }
+    }
+}
+
+/// A call that lost a race for its state is run again, but never once it has done something irreversible.
+fn may_run_again(cx: &Context<'_>, approved: &Approved<'_>, recorder: &Recorder<'_>, halt: &Halt) -> bool {
+    let (admitted, activity) = (&approved.admitted, recorder.activity());
+    let has_written_directly = admitted.authority.direct_writes && !activity.written.is_empty();
+    halt.reason == HaltReason::LostRace
+        && admitted.may_run_twice
+        && activity.requests.is_empty()
+        && !has_written_directly
+        // A person's approval holds for one run.
+        && admitted.entry.ask == Ask::Nothing
+        && cx.started.elapsed() < admitted.authority.limits.timeout
+}

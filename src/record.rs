@@ -1,0 +1,197 @@
+//! The last stage: sums a call up in a receipt, and puts it in the audit log.
+//!
+//! Every call is recorded once, however it ends. A [`Recorder`] follows the call through the other stages, so that
+//! it can write the record even if the call's future is dropped.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use toolcell_broker::state::Replay;
+use toolcell_broker::{Broker, Effects, Uncommitted};
+use toolcell_core::{
+    Activity, AuditRecord, CallEvent, Change, ErrorKind, Halt, HaltReason, Outcome, Output, Receipt,
+    ToolError, json, text,
+};
+use toolcell_store::RunningCall;
+
+use crate::context::Context;
+use crate::notes::{Notes, prepare_for_log};
+
+const MAX_ARGUMENT_BYTES: usize = 64 << 10;
+const MAX_ERROR_BYTES: usize = 8 << 10;
+
+/// A call that has succeeded.
+pub struct Done {
+    pub output: Output,
+    /// What it changed or, in a dry run, would change.
+    pub changes: Vec<Change>,
+}
+
+pub struct Recorder<'a> {
+    cx: &'a Context<'a>,
+    /// The receipt as it would be if the call were dropped now.
+    receipt: Receipt,
+    is_recorded: bool,
+    /// The broker of the latest run, which has that run's effects until they are taken.
+    broker: Option<Arc<Broker>>,
+    /// Made only for a call that can have an effect.
+    notes: Option<Arc<Notes>>,
+    /// The call's idempotency key. It stays locked from one run to the next, and until a failure is kept under it.
+    pub key: Option<Arc<Replay>>,
+}
+
+pub async fn record(mut recorder: Recorder<'_>, ended: Result<Done, Halt>) -> Receipt {
+    let cx = recorder.cx;
+    recorder.collect_activity();
+    let awaits_answer = ended.as_ref().is_err_and(|halt| halt.reason == HaltReason::AwaitsAnswer);
+    recorder.end(ended);
+    // The repeat with the answer is the call, unless this part of it has already touched something.
+    let is_only_a_question = awaits_answer && recorder.receipt.activity.has_touched_nothing();
+    recorder.is_recorded = true;
+    if !is_only_a_question {
+        recorder.append_to_log();
+    }
+    if let (Some(key), Err(error)) = (recorder.key.take(), &recorder.receipt.outcome.result) {
+        Box::pin(key.keep(Err(error.clone()))).await;
+    }
+    // This comes once the call is on record, since an observer may be stuck behind a full pipe.
+    if let Some((observer, broker)) = cx.observer.as_ref().zip(recorder.broker.take())
+        && let Some(printed) = broker.reports().take_printed()
+    {
+        observer(CallEvent::Printed(printed));
+    }
+    std::mem::take(&mut recorder.receipt)
+}
+
+impl<'a> Recorder<'a> {
+    pub fn begin(cx: &'a Context<'a>, arguments: &Value) -> Self {
+        let receipt = Receipt {
+            tool: text::shorten(&cx.call.tool, 128).into_owned(),
+            client: cx.call.client.clone(),
+            plugin: cx.plugin.map(|plugin| plugin.config.name.clone()),
+            digest: cx.plugin.map(|plugin| plugin.plugin.digest.to_string()),
+            arguments: cx.snapshot.audit_arguments.then(|| kept_arguments(arguments)),
+            ..Receipt::default()
+        };
+        Self { cx, receipt, is_recorded: false, broker: None, notes: None, key: None }
+    }
+
+    /// What the runs that have succeeded so far did.
+    pub fn activity(&self) -> &Activity {
+        &self.receipt.activity
+    }
+
+    pub fn notes(&mut self) -> Arc<Notes> {
+        self.notes.get_or_insert_with(|| Arc::new(Notes::new(self.cx, self.receipt.audit_heading()))).clone()
+    }
+
+    pub fn replayed(&mut self) {
+        self.receipt.replayed = true;
+    }
+
+    /// Notes that the tool starts. Writes that are held back count as dropped until they are committed.
+    pub fn running(&mut self, broker: &Arc<Broker>) {
+        self.receipt.writes_were_dropped = !broker.authority().direct_writes;
+        self.broker = Some(broker.clone());
+    }
+
+    /// Keeps what a successful run did, and hands back what it has yet to commit.
+    pub fn ran(&mut self, Effects { activity, uncommitted }: Effects) -> Uncommitted {
+        self.receipt.activity.extend(activity);
+        // A tool that removes the file that it made has written something, and left nothing to drop.
+        self.receipt.writes_were_dropped = uncommitted.has_writes();
+        uncommitted
+    }
+
+    /// A commit goes on even if the call is dropped, whose outcome is then not known.
+    pub fn committing(&mut self, with_state: bool) {
+        let mut note = AuditRecord::default();
+        note.written = self.receipt.activity.written.iter().cloned().collect();
+        note.state_changed = with_state;
+        self.notes().add(note);
+        self.receipt.writes_were_dropped = false;
+        self.receipt.state_changed = with_state;
+        self.if_dropped_end_as(ErrorKind::Uncertain);
+    }
+
+    pub fn commit_failed(&mut self, halt: &Halt, had_writes: bool) {
+        if halt.error.kind != ErrorKind::Uncertain {
+            self.receipt.writes_were_dropped = had_writes;
+            self.receipt.state_changed = false;
+            self.if_dropped_end_as(ErrorKind::Cancelled);
+        }
+    }
+
+    /// Forgets the writes of a run that lost a race, so that they do not pass for those of the next.
+    pub fn forget_dropped_writes(&mut self) {
+        self.receipt.activity.written.clear();
+    }
+
+    fn if_dropped_end_as(&mut self, kind: ErrorKind) {
+        self.receipt.outcome.result = Err(ToolError::new(kind, ""));
+    }
+
+    /// Takes what a run did that failed or was stopped.
+    fn collect_activity(&mut self) {
+        if let Some(broker) = &self.broker {
+            self.receipt.activity.extend(broker.take_activity());
+        }
+    }
+
+    /// Gives the receipt its outcome, with no secret in it.
+    fn end(&mut self, ended: Result<Done, Halt>) {
+        let mut outcome = match ended {
+            Ok(Done { output, changes }) => {
+                let mut outcome = Outcome::new(Ok(output));
+                outcome.changes = changes;
+                outcome
+            }
+            Err(Halt { error, denials, .. }) => {
+                denials.into_iter().for_each(|denial| self.receipt.activity.deny(denial));
+                Outcome::new(Err(error))
+            }
+        };
+        outcome.denials.clone_from(&self.receipt.activity.denials);
+        outcome.duration = self.cx.started.elapsed();
+        outcome.dry_run = self.cx.call.dry_run;
+        self.cx.scrubber.outcome(&mut outcome);
+        if let Err(error) = &mut outcome.result {
+            error.message = text::shorten(&error.message, MAX_ERROR_BYTES).into_owned();
+        }
+        self.receipt.outcome = outcome;
+    }
+
+    fn append_to_log(&self) {
+        let (cx, notes) = (self.cx, self.notes.as_ref().and_then(|notes| notes.close()));
+        let mut line = self.receipt.audit_record();
+        prepare_for_log(&mut line, cx.started, self.receipt.arguments.is_some(), cx.scrubber);
+        // The record of a call that only read may wait for a moment, to be written with others.
+        let is_urgent = notes.is_some()
+            || line.state_changed
+            || !(line.written.is_empty() && line.requests.is_empty() && line.denials.is_empty());
+        // The call has had its effects, so nothing here may turn it into a failure.
+        let appended = cx.project.host.audit.append(&line, is_urgent);
+        if let Err(error) = appended.and_then(|()| notes.map_or(Ok(()), RunningCall::remove)) {
+            tracing::error!("the audit log has lost a record: {}", text::one_line(&error.to_string()));
+        }
+        if let Some(report) = cx.on_audit {
+            report(&line);
+        }
+    }
+}
+
+impl Drop for Recorder<'_> {
+    fn drop(&mut self) {
+        if !self.is_recorded {
+            self.collect_activity();
+            self.append_to_log();
+        }
+    }
+}
+
+fn kept_arguments(arguments: &Value) -> Value {
+    if json::deeper_than(arguments, json::MAX_DEPTH) || json::larger_than(arguments, MAX_ARGUMENT_BYTES) {
+        return Value::from("[too large to keep]");
+    }
+    arguments.clone()
+}

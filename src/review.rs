@@ -1,0 +1,47 @@
+//! The fourth stage: looks at what a run would change, before any of it is applied.
+//!
+//! A dry run ends here with its diff. Under `ask = "changes"` a person says yes to that diff first.
+
+use toolcell_broker::Uncommitted;
+use toolcell_core::{ApprovalRequest, Halt, Output};
+
+use crate::approve::{Approved, ask};
+use crate::context::Context;
+use crate::record::Done;
+use crate::run::Ran;
+
+pub enum Reviewed {
+    /// A dry run, or a call that has changed nothing.
+    NothingToCommit(Done),
+    ToCommit {
+        output: Output,
+        uncommitted: Uncommitted,
+    },
+}
+
+pub async fn review(cx: &Context<'_>, approved: &Approved<'_>, ran: Ran) -> Result<Reviewed, Halt> {
+    let Ran { output, mut uncommitted, key } = ran;
+    let secrets = cx.snapshot.masks.all();
+    if uncommitted.has_writes() && !secrets.is_empty() {
+        uncommitted = Box::pin(uncommitted.check_masks(secrets)).await?;
+    }
+    let mut changes = Vec::new();
+    if approved.admitted.is_previewed {
+        (uncommitted, changes) = Box::pin(uncommitted.preview()).await?;
+    }
+    // A call that has sent something has a result to keep under its key, even with no change to apply.
+    let has_acted = key.as_ref().is_some_and(|key| key.has_acted());
+    if cx.call.dry_run || !(uncommitted.has_writes() || uncommitted.has_state() || has_acted) {
+        return Ok(Reviewed::NothingToCommit(Done { output, changes }));
+    }
+    if let Some(question) = approved.question_about_changes.as_deref().filter(|_| !changes.is_empty()) {
+        cx.scrubber.changes(&mut changes);
+        let mut question = ApprovalRequest::clone(question);
+        question.changes = changes;
+        Box::pin(ask(cx, question)).await?;
+    }
+    if let Some(key) = &key {
+        uncommitted.keep_result(key, key.encode(Ok(cx.masked(&output)))?);
+    }
+    Ok(Reviewed::ToCommit { output, uncommitted })
+}

@@ -1,0 +1,158 @@
+//! The third stage: runs the tool with a broker, or finds the result that is kept under the call's idempotency key.
+//!
+//! What it passes on is a result within the call's limits that matches the tool's schema, and the changes that
+//! the tool has drafted. None of those has taken effect yet.
+
+use std::sync::{Arc, Weak};
+
+use serde_json::Value;
+use toolcell_broker::state::{OpenState, Replay};
+use toolcell_broker::{Broker, Effect, Ledger, Reports, Uncommitted, Witness};
+use toolcell_core::{Content, ErrorKind, Halt, Output, ToolError, Touch, json};
+use toolcell_project::state;
+
+use crate::admit::Admitted;
+use crate::approve::Approved;
+use crate::context::Context;
+use crate::record::Recorder;
+
+/// A run that has succeeded.
+pub struct Ran {
+    pub output: Output,
+    pub uncommitted: Uncommitted,
+    /// The idempotency key under which the result is to be kept.
+    pub key: Option<Arc<Replay>>,
+}
+
+pub async fn run(
+    cx: &Context<'_>,
+    Approved { admitted, .. }: &Approved<'_>,
+    arguments: Value,
+    recorder: &mut Recorder<'_>,
+) -> Result<Ran, Halt> {
+    let mut key = None;
+    if admitted.key.is_some() {
+        key = Box::pin(take_key(cx, admitted, recorder)).await?;
+    }
+    if let Some(key) = &key
+        && let Some(kept) = key.clone().find().await?
+    {
+        return replay(key, &kept, recorder);
+    }
+    let mut state = None;
+    if admitted.authority.state.is_some() {
+        state = Box::pin(open_state(cx, admitted)).await?;
+    }
+    // Another replica may have stored a result since the key was looked up, together with this state.
+    if let Some((key, kept)) = key.as_ref().zip(state.as_ref().and_then(|state| state.kept_result.as_ref())) {
+        return replay(key, kept, recorder);
+    }
+    let runner = &admitted.entry.runner;
+    // The host does not see what an unconfined tool does, so running it counts as an effect.
+    if let Some(key) = key.clone().filter(|_| !runner.guarantees().narrows) {
+        tokio::task::spawn_blocking(move || key.before_acting()).await.map_err(ToolError::failed)?;
+    }
+
+    let (ledger, reports) =
+        (Ledger::new(witness(admitted, key.as_ref(), recorder)), Reports::new(cx.observer.clone()));
+    let broker =
+        Broker::new(admitted.authority.clone(), cx.project.host.services.clone(), state, ledger, reports);
+    recorder.running(&broker);
+    let returned = runner.run(arguments, &broker).await;
+    let output = broker.ledger().judge(returned)?;
+    check_output(admitted, &output)?;
+    let uncommitted = recorder.ran(broker.take_effects());
+    Ok(Ran { output, uncommitted, key })
+}
+
+/// Locks the call's idempotency key, unless an earlier run of this call holds it already.
+async fn take_key(
+    cx: &Context<'_>,
+    admitted: &Admitted<'_>,
+    recorder: &mut Recorder<'_>,
+) -> Result<Option<Arc<Replay>>, ToolError> {
+    if let Some(key) = admitted.key.clone().filter(|_| recorder.key.is_none()) {
+        let host = &cx.project.host;
+        let place = state::results_place(&host.location, cx.plugin).of_client(cx.call.client.as_deref());
+        recorder.key = Some(host.states.take_key(place, key, admitted.authority.limits.timeout).await?);
+    }
+    Ok(recorder.key.clone())
+}
+
+/// Ends the call as an earlier one with its idempotency key ended.
+fn replay(key: &Replay, kept: &[u8], recorder: &mut Recorder<'_>) -> Result<Ran, Halt> {
+    recorder.replayed();
+    Ok(Ran { output: key.restore(kept)?, uncommitted: Uncommitted::default(), key: None })
+}
+
+async fn open_state(cx: &Context<'_>, admitted: &Admitted<'_>) -> Result<Option<Box<OpenState>>, ToolError> {
+    let Some((access, plugin)) = admitted.authority.state.zip(cx.plugin) else { return Ok(None) };
+    let place = plugin.state.clone().of_client(cx.call.client.as_deref());
+    let (key, patience) = (cx.call.idempotency_key.as_deref(), admitted.authority.limits.timeout);
+    cx.project.host.states.open(place, access, key, patience).await.map(Some)
+}
+
+/// Writes down each effect that needs no commit as it begins, for the audit log and under the call's key, so that
+/// it is known even if the process is killed. None for a call that can have no such effect.
+fn witness(
+    admitted: &Admitted<'_>,
+    key: Option<&Arc<Replay>>,
+    recorder: &mut Recorder<'_>,
+) -> Option<Witness> {
+    let writes_directly = admitted.authority.direct_writes;
+    if !writes_directly && admitted.authority.grant().http.rules.is_empty() {
+        return None;
+    }
+    // The tool's requests may outlive the call by a moment, and must not keep the key locked.
+    let (notes, key) = (recorder.notes(), key.map(Arc::downgrade));
+    Some(Box::new(move |effect| {
+        if effect.touch == Touch::Write && !writes_directly {
+            return;
+        }
+        if let Some(key) = key.as_ref().and_then(Weak::upgrade).filter(|_| !is_safe_to_repeat(effect)) {
+            key.before_acting();
+        }
+        notes.effect(effect);
+    }))
+}
+
+fn is_safe_to_repeat(effect: &Effect<'_>) -> bool {
+    effect.touch == Touch::Request && matches!(effect.entry.split_once(' '), Some(("GET" | "HEAD", _)))
+}
+
+fn check_output(admitted: &Admitted<'_>, output: &Output) -> Result<(), ToolError> {
+    let limit = admitted.authority.limits.output as usize;
+    let part_size = |part: &Content| match part {
+        Content::Text { text } => text.len(),
+        Content::Image { data, .. } | Content::Audio { data, .. } => data.len(),
+        Content::Resource { resource } => {
+            let fields = resource.text.iter().chain(&resource.blob).chain(&resource.mime_type);
+            fields.chain([&resource.uri]).map(String::len).sum()
+        }
+        _ => 0,
+    };
+    let too_large = match output {
+        Output::Json(value) if json::deeper_than(value, json::MAX_DEPTH) => {
+            return Err(ToolError::new(
+                ErrorKind::Limit,
+                format!("the result nests deeper than the limit of {} levels", json::MAX_DEPTH),
+            ));
+        }
+        Output::Json(Value::String(text)) => text.len() > limit,
+        Output::Json(value) => json::larger_than(value, limit),
+        Output::Content(parts) => parts.iter().map(part_size).sum::<usize>() > limit,
+        _ => false,
+    };
+    if too_large {
+        return Err(ToolError::past_limit(
+            "the result is larger",
+            "output",
+            admitted.authority.limits.output,
+        ));
+    }
+    match (output, &admitted.tool.output_schema) {
+        (_, None) => Ok(()),
+        (Output::Json(value), Some(schema)) => admitted.entry.output_validator(schema)?.output(value),
+        _ => Err(ToolError::failed("the tool returned content, but its schema promises JSON")),
+    }
+}
