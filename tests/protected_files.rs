@@ -261,3 +261,20 @@ mod external {
         project.guest_read(".git/config").denied("protected");
     }
 }
+
+#[test]
+fn what_a_project_below_the_grant_closes_stays_closed() {
+    let project = Project::with("probe", "write = ['.']");
+    let secret = "secrets.a = { from-file = 'token.txt', send-to = 'http://127.0.0.1:1', header = 'a' }";
+    project.write("sub/toolcell.toml", format!("[plugins.p]\nsource = 'p.wasm'\n{secret}"));
+    project.write("sample/toolcell.toml", "not toml");
+    for path in ["sub/token.txt", "sub/token.txt~", "sub/.token.txt.swp"] {
+        project.write(path, "fake-token");
+        project.guest_read(path).denied("protected");
+    }
+    project.guest_write("sub/p.wasm").denied("protected");
+    project.guest_rename("sub", "moved").denied("protected");
+    for path in ["sub/notes.txt~", "sample/token.txt"] {
+        project.guest_write(path).ok();
+    }
+}

@@ -44,3 +44,14 @@ fn an_entry_that_opens_more_than_the_grant_around_it_can_go() {
     project.guest_write("keep/out/a.txt").denied("not-granted");
     project.guest_read("keep/out/a.txt").ok();
 }
+
+#[test]
+fn a_read_grant_that_takes_writing_away_says_so_and_can_be_undone() {
+    let project = Project::with("probe", "write = ['.']");
+    project.mkdir("data");
+    let grant = |flag| project.run(&["policy:grant", "probe", flag, "data"]).success().stdout;
+    assert_contains(&grant("--allow-read"), &["now read-only", "--allow-write"]);
+    project.guest_write("data/a.txt").denied("not-granted");
+    assert_eq!(grant("--allow-write"), "granted write data\n");
+    project.guest_write("data/a.txt").ok();
+}

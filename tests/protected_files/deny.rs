@@ -16,6 +16,7 @@ fn a_slip_is_refused_with_its_cause_and_the_right_spelling_denies() {
         (r"'app\[id]'", "backslash", r"'app/\[id\]'", "app/[id]/page.js"),
         ("' private'", "space", "'my private'", "my private/k"),
         ("'private, keys'", "several patterns", "'{private,keys}'", "keys/k"),
+        ("'!private'", "remove the `!`", "'p*', '!public'", "private/k"),
         ("'a;b'", "several patterns", "'a[;]b'", "a;b"),
         ("'private # why'", "comment", "'private'", "private/k"),
         ("'$HOME/private'", "variable", "'routes/$id.js'", "routes/$id.js"),

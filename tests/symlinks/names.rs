@@ -122,3 +122,13 @@ fn a_running_server_learns_of_a_new_link() {
     project.link("api/.npmrc", "../config/notes");
     wait_until("the target is closed", || read().contains("is protected"));
 }
+
+#[test]
+fn a_protected_link_to_the_project_itself_covers_all_of_it() {
+    let project = project("write = ['.']");
+    project.link("api/up", "..");
+    project.guest_write("pre-commit").ok();
+    project.link(".husky", ".");
+    project.guest_write("pre-commit").denied("protected");
+    project.guest_read("pre-commit").ok();
+}

@@ -134,3 +134,34 @@ fn a_version_1_approval_holds_and_is_not_stretched_afterwards() {
     project.configure("probe", "write = ['../outside']\ndeny = ['*.db']");
     project.guest_write("../outside/keep/a.txt").denied("untrusted");
 }
+
+#[test]
+fn deleting_a_denied_link_does_not_open_its_approved_target() {
+    let project = project("read = ['../outside']\ndeny = ['shortcut']");
+    project.link("shortcut", "../outside/keep");
+    approve(&project);
+    project.guest_read("../outside/keep/a.txt").denied("deny-rule");
+    project.guest_read("../outside/free/a.txt").ok();
+    std::fs::remove_file(project.path("shortcut")).unwrap();
+    project.guest_read("../outside/keep/a.txt").denied("untrusted");
+}
+
+#[test]
+fn a_yes_is_not_stretched_to_a_state_server_that_was_not_shown() {
+    let server = "[server]\nstate-url = 'redis://127.0.0.1:1'";
+    let project = project(&format!("read = ['../outside']\n{server}"));
+    approve(&project);
+    assert_eq!(waiting(&project), json!([]));
+    project.configure("probe", &format!("read = ['../outside']\ntools.ping.ask = true\n{server}"));
+    assert_eq!(waiting(&project), json!(["keep state and approvals at redis://127.0.0.1:1"]));
+}
+
+#[test]
+fn a_ceilings_limits_are_no_part_of_what_is_approved() {
+    let project = project("read = ['../outside']");
+    project.write("../ceiling.toml", "read = ['.']\nlimits.timeout = '20s'");
+    let ceiling = ["--ceiling", "../ceiling.toml"];
+    project.run(&[&["policy:trust", "--yes"], &ceiling[..]].concat()).success();
+    project.run(&[&["policy:grant", "probe", "--allow-read", "private"], &ceiling[..]].concat()).success();
+    project.guest_read("../outside/free/a.txt").ok();
+}

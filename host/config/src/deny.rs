@@ -3,7 +3,19 @@
 use ignore::gitignore::GitignoreBuilder;
 use toolcell_core::{Error, text};
 
-pub(crate) fn pattern(written: &str) -> Result<String, Error> {
+use crate::reader::Field;
+
+pub(crate) fn patterns(field: &Field<'_>) -> Result<Vec<String>, Error> {
+    let patterns = field.list(pattern)?;
+    match patterns.first().filter(|first| first.starts_with('!')) {
+        Some(first) => Err(field.error(format!(
+            "{first:?} lets back in what an earlier pattern denies, and there is none: to deny it, remove the `!`"
+        ))),
+        None => Ok(patterns),
+    }
+}
+
+fn pattern(written: &str) -> Result<String, Error> {
     if let Some(problem) = slip(written.strip_prefix('!').unwrap_or(written)) {
         return Err(Error::new(format!("{written:?} {problem}")));
     }

@@ -90,7 +90,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         read: table.list("read", values::granted_path)?,
         write: table.list("write", values::granted_path)?,
         direct_writes: table.get("writes", |field| field.parsed(is_direct))? == Some(true),
-        deny: table.list("deny", deny::pattern)?,
+        deny: table.get("deny", deny::patterns)?.unwrap_or_default(),
         http: table.list("http", str::parse)?,
         private_networks: table.list("private-networks", values::network)?,
         env: table.named("env", |name, field| {

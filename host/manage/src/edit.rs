@@ -152,11 +152,15 @@ impl Granting {
 /// A grant that could open nothing is more likely a mistake than a wish.
 pub(crate) fn refuse_futile(files: &FileGrant) -> Result<(), Error> {
     for granted in files.paths.iter().chain(&files.untrusted) {
-        let reason = match files.futility(granted, granted.real.is_dir()) {
-            None => continue,
-            Some(Cause::DenyRule) => "it matches one of the plugin's `deny` patterns; remove that first",
-            Some(_) if files.off_limits.covers(&granted.real, granted.access) => "no grant opens it",
-            Some(_) => "a link with a protected name leads there; grant it by that name",
+        let Some(cause) = files.futility(granted, granted.real.is_dir()) else { continue };
+        let reason = match files.protected_name_of(&granted.real, granted.access) {
+            _ if cause == Cause::DenyRule => {
+                "it matches one of the plugin's `deny` patterns; remove that first".to_owned()
+            }
+            Some(name) if !files.off_limits.covers(&granted.real, granted.access) => {
+                format!("the protected name {} leads there; grant it by that name", name.display())
+            }
+            _ => "no grant opens it".to_owned(),
         };
         return Err(Error::new(format!("{} was not granted: {reason}", granted.real.display())));
     }

@@ -45,11 +45,9 @@ pub(crate) fn add(
             if !present.contains(&entry) {
                 editor.add(key, &entry)?;
             }
-            let is_history = matches!(key, "read" | "write") && holds_history(&location.absolute(&entry));
-            lines.push(if is_history {
-                format!("{key} {entry} ({HISTORY_WARNING})")
-            } else {
-                format!("{key} {entry}")
+            lines.push(match remark(location, current, key, &entry) {
+                Some(remark) => format!("{key} {entry} ({remark})"),
+                None => format!("{key} {entry}"),
             });
             present.push(entry);
         }
@@ -59,4 +57,17 @@ pub(crate) fn add(
         lines.push("state".into());
     }
     Ok(lines)
+}
+
+/// What a person who adds `entry` to the list `key` of `table` may not expect.
+fn remark(location: &Location, table: &PluginConfig, key: &str, entry: &str) -> Option<&'static str> {
+    if matches!(key, "read" | "write") && holds_history(&location.absolute(entry)) {
+        return Some(HISTORY_WARNING);
+    }
+    if key != "read" {
+        return None;
+    }
+    let (real, granted) = (location.resolve(entry).real, grant::path_list(location, table));
+    let was_writable = granted.opener(&real, Access::Write).is_some_and(|wider| wider.real != real);
+    was_writable.then_some("it lies in a `write` grant, and is now read-only; --allow-write undoes that")
 }

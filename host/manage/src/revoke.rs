@@ -76,7 +76,7 @@ fn check_paths_are_closed(
             .iter()
             .any(|entry| path_covers((entry.access, &named.real), (named.access, &entry.real)))
         {
-            return Err(not_granted(current, &shown));
+            return Err(not_granted(current, &format!("{} {shown}", Capability::from(named.access))));
         }
     }
     Ok(())

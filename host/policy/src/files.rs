@@ -7,7 +7,7 @@ use std::sync::Arc;
 use toolcell_core::Cause;
 
 use crate::paths::shared_with;
-use crate::{Access, DenyRules, FindLinks, OffLimits, PathEntry, is_protected, path_covers};
+use crate::{Access, DenyRules, FindLinks, Links, OffLimits, PathEntry, is_protected, path_covers};
 
 /// An entry of `read` or `write`, with the way to it.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,9 +43,14 @@ pub struct FileGrant {
 impl FileGrant {
     /// `aliases` are the names by which the caller came to `path` through links.
     fn check(&self, path: &Path, aliases: &[PathBuf], is_dir: bool, access: Access) -> Result<(), Cause> {
-        let others = self.other_names(path, aliases, access);
+        // Loading a plugin asks about the root, and should not have to wait for a search.
+        let links = self.links.as_ref().filter(|_| !self.root.starts_with(path)).map(|search| search.links());
+        let others = self.other_names(links.as_deref(), path, aliases, access);
         let names = || [path].into_iter().chain(others.iter().map(PathBuf::as_path));
-        if names().any(|name| self.off_limits.covers(name, access)) {
+        let elsewhere = links.as_ref().and_then(|links| links.closed_by_other_projects.as_ref());
+        if names().any(|name| self.off_limits.covers(name, access))
+            || elsewhere.is_some_and(|closed| closed.covers(path, access))
+        {
             return Err(Cause::Protected);
         }
         if names().any(|name| self.is_denied(name, is_dir)) {
@@ -70,10 +75,14 @@ impl FileGrant {
     }
 
     /// The names, other than itself, under which rules apply to the real path `path`.
-    fn other_names(&self, path: &Path, aliases: &[PathBuf], access: Access) -> Vec<PathBuf> {
-        // Loading a plugin asks about the root, and should not have to wait for a search.
-        let links = self.links.as_ref().filter(|_| !self.root.starts_with(path));
-        let mut names = links.map(|links| links.links().names_of(path, access)).unwrap_or_default();
+    fn other_names(
+        &self,
+        links: Option<&Links>,
+        path: &Path,
+        aliases: &[PathBuf],
+        access: Access,
+    ) -> Vec<PathBuf> {
+        let mut names = links.map(|links| links.names_of(path, access)).unwrap_or_default();
         // An alias from further out, such as through a linked home directory, only spells the way here.
         let is_near = |alias: &&PathBuf| {
             alias.starts_with(&self.root) || self.paths.iter().any(|granted| alias.starts_with(&granted.real))
@@ -103,6 +112,12 @@ impl FileGrant {
             .filter(|granted| granted.named.starts_with(&self.root) || !path.starts_with(&self.root))
             .filter_map(|granted| Some(granted.named.join(path.strip_prefix(&granted.real).ok()?)));
         self.deny.covers(path, is_dir) || aliases.any(|alias| self.deny.covers(&alias, is_dir))
+    }
+
+    /// A protected name, other than its own, by which the real path `path` is reached.
+    pub fn protected_name_of(&self, path: &Path, access: Access) -> Option<PathBuf> {
+        let mut names = self.links.as_ref()?.links().names_of(path, access).into_iter();
+        names.find(|name| is_protected(name, shared_with(&self.root, name), access))
     }
 
     /// Why no call could use `granted`, if that is so.

@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::Access;
+use crate::{Access, OffLimits};
 
 /// How many links, one inside another's target, a name may pass through.
 const MAX_HOPS: usize = 4;
@@ -24,6 +24,8 @@ pub struct Links {
     by_target: HashMap<PathBuf, Vec<PathBuf>>,
     /// By each further link on its way there. Replacing one of those would change where it leads.
     by_waypoint: HashMap<PathBuf, Vec<PathBuf>>,
+    /// What is closed by the other projects that the same search came upon, if there are any.
+    pub closed_by_other_projects: Option<OffLimits>,
 }
 
 impl Links {

@@ -231,7 +231,7 @@ impl Default for OffLimits {
 }
 
 impl OffLimits {
-    /// Closes `path`, and all below it, to every access.
+    /// Closes `path`, all below it, and editors' copies beside it to every access.
     pub fn seal(&mut self, path: &Path) {
         self.sealed.push(fold(path).as_ref().into());
     }
@@ -244,7 +244,15 @@ impl OffLimits {
     pub fn covers(&self, path: &Path, access: Access) -> bool {
         let folded = fold(path);
         let path = Path::new(folded.as_ref());
+        let name = folded.rsplit('/').next().unwrap_or_default();
+        let is_copy_of = |sealed: &PathBuf| {
+            let original = sealed.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            // Vim puts a dot in front of the name of its copy.
+            without_copy_marks(name).trim_start_matches('.') == original.trim_start_matches('.')
+                && sealed.parent() == path.parent()
+        };
         self.sealed.iter().any(|sealed| path.starts_with(sealed))
+            || (without_copy_marks(name) != name && self.sealed.iter().any(is_copy_of))
             || folded.split('/').any(|name| name.starts_with(HOLDING_PREFIX))
             || (access == Access::Write
                 && (path.iter().any(|name| name == "toolcell.toml" || name == "toolcell.lock")

@@ -23,7 +23,8 @@ pub struct Terms {
     #[serde(skip)]
     pub(crate) lifting: Vec<PathBuf>,
     pub(crate) deny: Vec<String>,
-    /// Secrets' files, of any plugin, which no grant opens while the configuration names them.
+    /// The real paths of secrets' files, of any plugin, and of the `deny` patterns that name one path. They are
+    /// closed only while the configuration names them and their links still lead there.
     sealed: Vec<PathBuf>,
     only: Option<Vec<String>>,
     direct_writes: bool,
@@ -83,12 +84,14 @@ impl Terms {
             reads: disk.paths.reads.iter().map(|path| storable(path)).collect(),
         };
         let lifting = disk.paths.entries.iter().filter(|entry| entry.lifts.is_some());
+        let denied_paths =
+            deny.iter().map(String::as_str).filter(|pattern| !pattern.contains(['!', '*', '?', '[', '{']));
         let secret_files = config.secrets().filter_map(|secret| secret.source.file());
         Self {
             own_paths,
             lifting: lifting.map(|entry| entry.real.clone()).collect(),
             deny: deny.clone(),
-            sealed: secret_files.map(|file| storable(&(disk.real)(file))).collect(),
+            sealed: secret_files.chain(denied_paths).map(|file| storable(&(disk.real)(file))).collect(),
             only: only.clone(),
             direct_writes: *direct_writes,
             state: *state,
@@ -124,7 +127,7 @@ impl Terms {
         let keys = [
             ("`read` or `write`", has_new_path),
             ("`deny`", !denies_as_much(&now.deny, deny)),
-            ("a secret's `from-file`", sealed.iter().any(is_unsealed)),
+            ("a secret's file or a denied link", sealed.iter().any(is_unsealed)),
             ("`only`", !is_subset(&now.only, only, PartialEq::eq)),
             ("`writes`", now.direct_writes && !direct_writes),
             ("`state`", now.state && !state),

@@ -1,5 +1,5 @@
 //! Finds the links in and around a plugin's granted paths, so that a rule about a link's name can cover the
-//! place that it leads to.
+//! place that it leads to. It finds the other projects there too, so that what they close stays closed.
 //!
 //! The first file operation searches. Later ones look again only at directories that have changed, and no more
 //! often than keeps that to about a hundredth of the time.
@@ -13,9 +13,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use toolcell_broker::files::resolve_on_disk;
+use toolcell_config::FILE_NAME;
 use toolcell_core::text;
 use toolcell_policy::{Access, FindLinks, Links, OffLimits, holds_history, may_lead_to_protected};
 
+use crate::closed;
 use crate::watch::Stamp;
 
 /// Directories of installed packages. They are large, and their links are no credentials' names.
@@ -42,6 +44,8 @@ pub struct LinkSearch {
 struct Search {
     holds_until: Option<Instant>,
     directories: HashMap<PathBuf, Listing>,
+    /// The other projects' files, and how each stood when it was read.
+    projects: Vec<(PathBuf, Option<Stamp>)>,
     links: Arc<Links>,
     was_cut_short: bool,
 }
@@ -53,6 +57,7 @@ struct Listing {
     entries: usize,
     directories: Vec<PathBuf>,
     links: Vec<PathBuf>,
+    has_project: bool,
 }
 
 /// How much of a directory is searched.
@@ -127,10 +132,11 @@ impl LinkSearch {
             queue.extend(listing.directories.iter().filter_map(|child| Some((child.clone(), below?))));
             last.directories.insert(directory, listing);
         }
-        if has_changed || !known.is_empty() {
-            let links = Vec::from_iter(last.directories.values().flat_map(|listing| &listing.links));
-            steps += links.len();
-            last.links = Arc::new(self.follow(&links));
+        steps += last.projects.len();
+        let is_edited =
+            |(file, stamp): &(PathBuf, Option<Stamp>)| stamp.is_none() || settled_stamp(file) != *stamp;
+        if has_changed || !known.is_empty() || last.projects.iter().any(is_edited) {
+            steps += self.take_in(last);
         }
         let rest = REST_PER_STEP.saturating_mul(u32::try_from(steps).unwrap_or(u32::MAX));
         last.holds_until = Some(Instant::now() + rest.min(MAX_REST));
@@ -145,6 +151,7 @@ impl LinkSearch {
             listing.entries += 1;
             let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
             is_build_output |= name == BUILD_OUTPUT_MARK;
+            listing.has_project |= extent == Extent::Whole && name == FILE_NAME;
             // A file named `.git` says where the repository is, and so is a link in all but kind.
             let is_link = kind.is_symlink() || (kind.is_file() && name == ".git");
             if !(is_link || kind.is_dir())
@@ -169,17 +176,29 @@ impl LinkSearch {
         listing
     }
 
-    fn follow(&self, found: &[&PathBuf]) -> Links {
-        let mut links = Links::default();
-        for link in found {
-            let resolved =
-                resolve_on_disk(&self.root, &git_directory(link).unwrap_or_else(|| link.to_path_buf()));
+    /// Follows the links and reads the projects in the directories that were listed. Gives how many those were.
+    fn take_in(&self, last: &mut Search) -> usize {
+        let (mut links, mut count) = (Links::default(), 0);
+        for link in last.directories.values().flat_map(|listing| &listing.links) {
+            count += 1;
+            let resolved = resolve_on_disk(&self.root, &git_directory(link).unwrap_or_else(|| link.clone()));
             // A project may lie in a protected directory, and so also behind a link to one.
-            if !self.root.starts_with(&resolved.real) && resolved.real != **link {
+            let leads_to_project = self.root.starts_with(&resolved.real) && !link.starts_with(&self.root);
+            if !leads_to_project && resolved.real != *link {
                 links.add(link, resolved.real, resolved.links);
             }
         }
-        links
+        let others = last
+            .directories
+            .iter()
+            .filter(|(directory, listing)| listing.has_project && **directory != self.root);
+        let files = others.map(|(directory, _)| directory.join(FILE_NAME));
+        last.projects = files.map(|file| (file.clone(), settled_stamp(&file))).collect();
+        for (file, _) in &last.projects {
+            closed::add_nested_project(file, links.closed_by_other_projects.get_or_insert_default());
+        }
+        last.links = Arc::new(links);
+        count + last.projects.len()
     }
 
     fn warn_once(&self, last: &mut Search) {
@@ -190,6 +209,10 @@ impl LinkSearch {
             );
         }
     }
+}
+
+fn settled_stamp(file: &Path) -> Option<Stamp> {
+    fs::metadata(file).ok().as_ref().map(Stamp::of).filter(Stamp::is_settled)
 }
 
 /// Where a `.git` file points, if `file` is one.

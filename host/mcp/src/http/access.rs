@@ -95,7 +95,7 @@ pub fn check_tokens(config: &ServerConfig) -> Result<(), Error> {
     }
     if holders.is_empty() {
         return Err(Error::new(format!(
-            "--http needs a token: set {TOKEN_VARIABLE}, name [clients] in toolcell.toml or, on loopback, pass --no-auth"
+            "--http needs a token: set {TOKEN_VARIABLE}, name and approve [clients] in toolcell.toml or, on loopback, pass --no-auth"
         )));
     }
     Ok(())

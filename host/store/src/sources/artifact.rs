@@ -14,6 +14,8 @@ use super::web;
 use crate::{Digest, MAX_PLUGIN_BYTES};
 
 const LAYER: &str = "application/wasm";
+/// Other publishers' tools give a component's layer this type, and lock files pin such artifacts.
+const OTHER_LAYER: &str = "application/vnd.wasm.content.layer.v1+wasm";
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
 const SIGNATURE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
@@ -119,7 +121,8 @@ fn candidates(index: &Value) -> Vec<Digest> {
 fn component_layer(manifest: &[u8]) -> Result<Option<Digest>, Error> {
     let layers =
         serde_json::from_slice::<OciImageManifest>(manifest).map(|found| found.layers).unwrap_or_default();
-    let wasm: Vec<_> = layers.iter().filter(|layer| layer.media_type == LAYER).collect();
+    let wasm: Vec<_> =
+        layers.iter().filter(|layer| [LAYER, OTHER_LAYER].contains(&layer.media_type.as_str())).collect();
     let [layer] = wasm[..] else { return Ok(None) };
     web::check_size(layer.size.unsigned_abs(), MAX_PLUGIN_BYTES)?;
     layer.digest.parse().map(Some)
