@@ -43,6 +43,7 @@ mod protected_files;
 mod providers;
 mod proxy;
 mod published;
+mod reference;
 mod reload;
 mod sdk;
 mod secrets;

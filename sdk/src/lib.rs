@@ -68,5 +68,5 @@ pub mod prelude {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/writing-plugins.md")]
+#[doc = include_str!("../tests/writing-plugins.md")]
 struct Guide;

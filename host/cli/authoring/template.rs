@@ -37,7 +37,7 @@ const JS: Files = &[
     ("wit/world.wit", include_str!("templates/js/wit/world.wit")),
 ];
 
-/// The SDK and the contract, as the build script found them.
+/// The SDK with its contract and licences, as the build script found them in `templates/sdk`.
 const VENDORED: Files = include!(concat!(env!("OUT_DIR"), "/vendored.rs"));
 
 pub fn files(language: Language, name: &str) -> Result<Vec<(String, String)>, Error> {
@@ -50,7 +50,7 @@ pub fn files(language: Language, name: &str) -> Result<Vec<(String, String)>, Er
         own.iter().map(|&(path, text)| (path.to_owned(), text.replace("{{name}}", name))).collect();
     for &(path, text) in vendored {
         let text = if path.ends_with("Cargo.toml") { without_tests(text)? } else { text.to_owned() };
-        files.push((format!("vendor/toolcell/{path}"), text));
+        files.push((format!("vendor/toolcell/sdk/{path}"), text));
     }
     Ok(files)
 }

@@ -56,7 +56,9 @@ pub use network::{Network, NetworkConfig, Proxy, mask_credentials};
 pub use on_disk::{Locate, Located, OnDisk};
 pub use paths::{PathEntry, PathList};
 pub use project_trust::{ProjectApprovable, approved_server};
-pub use protected::{HOLDING_PREFIX, OffLimits, holds_history, is_protected, may_lead_to_protected};
+pub use protected::{
+    HOLDING_PREFIX, OffLimits, holds_history, is_protected, may_lead_to_protected, protected_entries,
+};
 pub use remedy::Remedy;
 pub use server::{ClientConfig, DEFAULT_CLIENT, MAX_CONCURRENCY, ServerConfig, TOKEN_VARIABLE};
 pub use source::{Source, SourcePrefix};

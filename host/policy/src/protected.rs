@@ -266,6 +266,11 @@ impl OffLimits {
     }
 }
 
+/// Every entry of the lists above, so that a test can check that the docs publish them all.
+pub fn protected_entries() -> Vec<&'static str> {
+    [CREDENTIALS, UNDOTTED_CREDENTIALS, COPY_ENDINGS, HISTORIES, GIT_HISTORY, EXECUTED].concat()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -316,15 +321,5 @@ mod tests {
     fn what_others_run_is_closed_to_writing() {
         assert!(protected("/p/.github/workflows/ci.yml", Access::Write));
         assert!(!protected("/p/.github/CODEOWNERS", Access::Write));
-    }
-
-    #[test]
-    fn the_docs_publish_every_entry() {
-        let docs = include_str!("../../../docs/configuration.md");
-        for entry in
-            [CREDENTIALS, UNDOTTED_CREDENTIALS, COPY_ENDINGS, HISTORIES, GIT_HISTORY, EXECUTED].concat()
-        {
-            assert!(docs.contains(&format!("`{entry}`")), "{entry}");
-        }
     }
 }

@@ -176,9 +176,6 @@ mod tests {
 
     #[test]
     fn only_a_contract_that_the_host_provides_passes() {
-        assert!(
-            include_str!("../../../wit/plugin.wit").contains(&format!("package toolcell:plugin@{VERSION};"))
-        );
         for version in ["1.0.0", "1.0.7"] {
             assert_eq!(check(&format!("toolcell:plugin/tools@{version}")), Ok(()));
         }
