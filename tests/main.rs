@@ -45,6 +45,7 @@ mod proxy;
 mod published;
 mod reference;
 mod reload;
+mod runners;
 mod sdk;
 mod secrets;
 mod soak;

@@ -32,6 +32,16 @@ fn await_running(team: &HttpServer, count: usize) {
     wait_until("the calls run", || team.get("/metrics").contains(&wanted));
 }
 
+/// The client, tool and ending of the first `count` records of a server that has `--audit-stdout`.
+fn first_records(team: &HttpServer, count: usize) -> Vec<String> {
+    wait_until("the calls are on record", || team.printed("stdout").matches('\n').count() >= count);
+    let summary = |line| {
+        let record: Value = serde_json::from_str(line).unwrap();
+        ["client", "tool", "error"].map(|field| record[field].as_str().unwrap_or("ok").to_owned()).join(" ")
+    };
+    team.printed("stdout").lines().take(count).map(summary).collect()
+}
+
 #[test]
 fn only_a_known_token_host_and_origin_run_anything() {
     let allowed =
@@ -102,21 +112,17 @@ fn each_client_has_its_own_tools_state_and_name() {
     let totals = ["a", "a", "b"]
         .map(|client| team.call(client, "keep", json!({"add": 1}))["structuredContent"]["total"].take());
     assert_eq!(totals, [1, 2, 1]);
-    wait_until("four calls are on record", || team.printed("stdout").matches('\n').count() >= 4);
-    let records = team.printed("stdout");
-    let clients: Vec<_> = records
-        .lines()
-        .take(4)
-        .map(|line| serde_json::from_str::<Value>(line).unwrap()["client"].take())
-        .collect();
-    assert_eq!(clients, ["a", "a", "a", "b"]);
+    assert_eq!(
+        first_records(&team, 6),
+        ["b anything unknown-tool", "b anythin unknown-tool", "a anything ok", "a keep ok", "a keep ok", "b keep ok"]
+    );
 }
 
 #[test]
 fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
     let limits = "[clients.a]\ntoken-env = 'A'\nconcurrency = 24\n[clients.b]\ntoken-env = 'B'\nrate = '3/h'";
     let project = project("probe", &format!("limits.timeout = '80s'\n{limits}"));
-    let team = serve(&project, &[]);
+    let team = serve(&project, &["--audit-stdout"]);
     let body =
         json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "spin"}}).to_string();
     let spin = |_| {
@@ -131,6 +137,10 @@ fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
     assert_contains(text_of(&team.call("a", "ping", json!({}))), &["overloaded", "24 calls at once"]);
     (0..3).for_each(|_| assert_eq!(text_of(&team.call("b", "ping", json!({}))), "pong"));
     assert_contains(text_of(&team.call("b", "ping", json!({}))), &["overloaded", "3 calls in"]);
+    assert_eq!(
+        first_records(&team, 5),
+        ["a ping overloaded", "b ping ok", "b ping ok", "b ping ok", "b ping overloaded"]
+    );
     // Hanging up cancels a call.
     drop(spinning);
     await_running(&team, 0);
@@ -211,7 +221,11 @@ fn the_operator_learns_who_called_who_was_held_back_and_who_is_locked_out() {
     team.signal(Signal::TERM);
     assert_eq!(team.exit_status(), Some(0));
     let shown = project.run(&["audit:show", "--client", "b"]).success().stdout;
-    assert_eq!(shown.lines().skip(1).collect::<Vec<_>>(), ["    client    b"]);
+    let [answered, "    client    b", refused, "    client    b"] = Vec::from_iter(shown.lines())[..] else {
+        panic!("{shown}");
+    };
+    assert_contains(answered, &["ping", "ok"]);
+    assert_contains(refused, &["ping", "overloaded"]);
 
     let refused = project.run(&["mcp:serve", "--http", "127.0.0.1:0", "--log-json"]).refused();
     let last: Value = serde_json::from_str(refused.lines().last().unwrap()).unwrap();
