@@ -1,7 +1,8 @@
-//! Whether a guest that was denied something failed because of it.
+//! Decides whether a tool that was denied something failed because of it.
 //!
-//! Many guests try a file that they can do without, and only the guest knows why it gave up in the end. So its
-//! message decides. Where that is unclear the failure stays the guest's own, and the denial is listed beside it.
+//! Many tools try a file that they can do without, and only the tool knows why it gave up in the
+//! end. So its message decides. Where that is unclear the failure stays the tool's own, and the
+//! denial is listed beside it.
 
 use toolcell_core::{Capability, Denial};
 
@@ -13,8 +14,10 @@ const FILE_FAILED: [&str; 6] =
 /// HTTP libraries and resolvers often pass on only that the request failed.
 const NETWORK_FAILED: [&str; 7] = ["request", "fetch", "network", "connect", "socket", "lookup", "resolve"];
 
-/// `stopped_at` is the last denial, if the guest was allowed nothing after it. Only then is a message that
-/// names the same thing, or that kind of operation, taken to be about it.
+/// Whether the tool's failure `message` is about a denial.
+///
+/// `stopped_at` is the last denial, if the tool was allowed nothing after it. Only then is a
+/// message that names the same file, or that kind of operation, taken to be about it.
 pub fn reports_denial(message: &str, stopped_at: Option<&Denial>) -> bool {
     let message = message.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));

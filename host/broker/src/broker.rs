@@ -21,6 +21,7 @@ pub struct Services {
     pub clients: Arc<Clients>,
 }
 
+/// Serves one run of a tool. It does only what its authority allows, and notes all of it.
 pub struct Broker {
     authority: Arc<Authority>,
     services: Arc<Services>,
@@ -46,14 +47,13 @@ impl Broker {
         ledger: Ledger,
         reports: Reports,
     ) -> Arc<Self> {
-        let (files, gate) = (Mutex::default(), OnceLock::new());
         Arc::new(Self {
             authority,
             services,
             ledger: Arc::new(ledger),
             reports,
-            files,
-            gate,
+            files: Mutex::default(),
+            gate: OnceLock::new(),
             state: Mutex::new(state),
         })
     }
@@ -70,6 +70,7 @@ impl Broker {
         &self.reports
     }
 
+    /// The run's files. They stay locked while the guard lives, so hold it for one operation only.
     pub fn files(&self) -> MappedMutexGuard<'_, Files> {
         let new =
             || Box::new(Files::new(self.authority.clone(), self.ledger.clone(), &self.services.journals));
@@ -81,7 +82,8 @@ impl Broker {
         self.gate.get_or_init(|| Arc::new(new()))
     }
 
-    /// Says that the tool has stopped, so that a request's body that ends now was cut short and is not complete.
+    /// Notes that the tool has stopped. A request's body that ends after this was cut short, and is
+    /// not passed on as complete.
     pub fn end_uploads(&self) {
         if let Some(gate) = self.gate.get() {
             gate.note_call_ended();
@@ -109,16 +111,17 @@ impl Broker {
         Ok(())
     }
 
-    /// The effects of a run that has succeeded.
+    /// Ends a run that has succeeded, and gives what it did and what it has yet to commit.
     pub fn take_effects(&self) -> Effects {
         let writes = self.files.lock().take().and_then(|files| files.into_held());
         let state = self.state.lock().take().and_then(|state| state.into_change());
         Effects { activity: self.ledger.take_activity(), uncommitted: Uncommitted::new(writes, state) }
     }
 
-    /// The effects of a run that has failed or was stopped. Its drafts are dropped with the broker.
+    /// Ends a run that has failed or was stopped. Drops its drafts, and gives what it did.
     pub fn take_activity(&self) -> Activity {
-        // A stopped tool may hold on to the broker for a moment, and other calls should not wait for its state.
+        // The broker may outlive its run, and must not keep drafts on disk or other calls waiting for the state.
+        self.files.lock().take();
         self.state.lock().take();
         self.ledger.take_activity()
     }

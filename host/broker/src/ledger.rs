@@ -1,11 +1,15 @@
 //! Where each capability notes what it did for a run, and what it refused.
+//!
+//! The ledger also has the last word on how a run ended, so a tool cannot hide a passed limit by
+//! ignoring an error.
 
 use parking_lot::Mutex;
 use toolcell_core::{Activity, Denial, ErrorKind, Listed, ToolError, Touch};
 
 use crate::blame;
 
-/// Hears of each request before it is sent, and of each path that is written. The tool waits for it.
+/// A callback that is told of each request before it is sent, and of each path that is written. The
+/// tool waits until it returns.
 pub type Witness = Box<dyn Fn(&Effect<'_>) + Send + Sync>;
 
 /// A request that is about to be sent, or a path that is being written.
@@ -13,6 +17,7 @@ pub struct Effect<'a> {
     pub touch: Touch,
     /// The method and URL, or the path.
     pub entry: &'a str,
+    /// Whether the run's activity gained this entry, had it already, or had no room for it.
     pub listed: Listed,
 }
 
@@ -27,7 +32,9 @@ struct Entries {
     activity: Activity,
     /// The last denial, unless the tool has been allowed something since.
     stopped_at: Option<Denial>,
+    /// The first limit that was passed. It ends the call, whatever the tool returns.
     passed_limit: Option<ToolError>,
+    /// The first refusal for lack of a resource. It matters only if the tool then fails.
     shortage: Option<ToolError>,
 }
 
@@ -53,7 +60,8 @@ impl Ledger {
         }
     }
 
-    /// Notes that the tool has gone on to a path that is allowed but missing, so that it may fail for that.
+    /// Notes that the tool has gone on to a path that is allowed but missing. If it fails now, an
+    /// earlier denial is no longer the likely cause.
     pub(crate) fn note_allowed(&self) {
         self.entries.lock().stopped_at = None;
     }
@@ -72,11 +80,15 @@ impl Ledger {
         std::mem::take(&mut self.entries.lock().activity)
     }
 
-    /// How a run has really ended, given what the tool `returned`. A passed limit outranks any result, and a
-    /// failure takes the kind of what was refused to the tool, if that is what it failed for.
+    /// Decides how a run has ended, given what the tool `returned`. A passed limit outranks any
+    /// result. A failure that was caused by a refusal takes that refusal's kind.
     pub fn judge<T>(&self, returned: Result<T, ToolError>) -> Result<T, ToolError> {
         let entries = self.entries.lock();
-        entries.passed_limit.clone().map_or(returned, Err).map_err(|error| entries.explain(error))
+        let ended = match &entries.passed_limit {
+            Some(limit) => Err(limit.clone()),
+            None => returned,
+        };
+        ended.map_err(|error| entries.explain(error))
     }
 }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use toolcell_core::{CallEvent, LogLevel, Observer};
 
 const MAX_LOG_LINES: usize = 1000;
-/// After this many, progress is passed on once in each interval.
+/// After this many reports, progress is passed on only once in each `PROGRESS_INTERVAL`.
 const FREE_PROGRESS_REPORTS: usize = 100;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_KEPT_BYTES: usize = 64 << 10;

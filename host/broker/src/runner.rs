@@ -33,6 +33,6 @@ pub struct Guarantees {
 }
 
 impl Guarantees {
-    /// Those of a tool that runs in a sandbox.
+    /// The guarantees of a tool that runs in a sandbox.
     pub const ALL: Self = Self { narrows: true, holds_writes: true, dry_runs: true };
 }

@@ -10,7 +10,8 @@ use toolcell_store::Digest;
 use crate::files::HeldWrites;
 use crate::state::{Replay, STATE_DROPPED, StateChange, StatePlace};
 
-/// Dropping it leaves nothing behind.
+/// A run's held writes and its change of state. Dropping it applies nothing and leaves nothing
+/// behind.
 #[derive(Default)]
 pub struct Uncommitted {
     writes: Option<HeldWrites>,
@@ -59,7 +60,8 @@ impl Uncommitted {
         Err(Halt::denied(error, [Denial::new(Capability::Write, path.to_string_lossy(), Cause::Protected)]))
     }
 
-    /// The changes, with diffs.
+    /// Lists the changes with their diffs, and applies none. Fails if a file has changed since the
+    /// run saw it.
     pub async fn preview(mut self) -> Result<(Self, Vec<Change>), ToolError> {
         let previewed = tokio::task::spawn_blocking(move || {
             let mut changes = self.writes.as_mut().map_or(Ok(Vec::new()), HeldWrites::preview)?;
@@ -73,7 +75,8 @@ impl Uncommitted {
         previewed.await.map_err(ToolError::failed)?
     }
 
-    /// Refuses a change of state unless `grant`, the plugin's grant by now, still has state in the same `place`.
+    /// Refuses a change of state unless the plugin still has state, in the same place. `grant` and
+    /// `place` are the plugin's at commit time, which may differ from those when the call began.
     pub fn check_state_grant(&self, grant: &Authority, place: Option<&StatePlace>) -> Result<(), Halt> {
         let Some(state) = &self.state else { return Ok(()) };
         if grant.state.is_none() {

@@ -1,6 +1,7 @@
-//! A plugin's machine code: from the cache where it can be, and through the compiler where it must.
+//! Gets a plugin's machine code from the cache, or compiles it if the cache has none.
 //!
-//! Only code that the cache has sealed is ever loaded.
+//! Only an entry whose seal the cache has checked is ever loaded, so no machine code runs that our
+//! own compiler did not make.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ use crate::compiler;
 use crate::engine::Engine;
 use crate::sandbox::Sandbox;
 
-/// Told `true` when compiling starts and `false` when it ends.
+/// A callback that is told `true` when compiling starts and `false` when it ends.
 pub type Progress = Arc<dyn Fn(bool) + Send + Sync>;
 
 pub struct Code {
@@ -46,6 +47,7 @@ impl Code {
         self.engine.get_or_init(Engine::new).as_ref().map_err(Clone::clone)
     }
 
+    /// The plugin's code, ready to be instantiated. It is compiled first if the cache lacks it.
     pub async fn linked(&self, digest: Digest, progress: &Progress) -> Result<InstancePre<Sandbox>, Error> {
         let name = self.code_name(digest)?;
         if let Some(code) = self.cache.verified(&name) {
@@ -62,6 +64,7 @@ impl Code {
         Ok(format!("code/{}-{:016x}", digest.hex(), self.engine()?.code_key()))
     }
 
+    /// Locks the cache's entry `name`, so that only one process does the work of making it.
     pub async fn lock(&self, name: &str) -> Result<std::fs::File, Error> {
         let (cache, name) = (self.cache.clone(), name.to_owned());
         tokio::task::spawn_blocking(move || cache.lock(&name))
@@ -69,6 +72,8 @@ impl Code {
             .map_err(|error| Error::new(error.to_string()))?
     }
 
+    /// Compiles the plugin into the cache. Gives what the component declares, and the path of its
+    /// code.
     pub async fn compile(
         &self,
         digest: Digest,
@@ -82,7 +87,8 @@ impl Code {
         }
         progress(true);
         let _ended = Ended(progress);
-        let (bytes, layout) = (self.store.read(digest)?, self.engine()?.layout);
+        let bytes = self.store.read(digest)?;
+        let layout = self.engine()?.layout;
         let compiled = match &self.compiler {
             Some(path) => compiler::in_child(path, bytes, layout).await?,
             None => compiler::in_process(bytes, layout).await?,
@@ -93,7 +99,8 @@ impl Code {
         Ok((compiled.component, self.cache.insert(&name, draft)?))
     }
 
-    /// `code` must be an entry that the cache has just sealed or verified.
+    /// Loads machine code and resolves its imports. `code` must be an entry that the cache has just
+    /// sealed or verified.
     pub fn link(&self, code: &Path) -> Result<InstancePre<Sandbox>, Error> {
         let engine = self.engine()?;
         // SAFETY: wasmtime runs this file as native code, and needs it unchanged while mapped. Its

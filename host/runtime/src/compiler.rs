@@ -1,5 +1,8 @@
-//! Turns a plugin's bytes into native code. Hostile bytes can make that slow or huge, so the
-//! binary does it in a child of itself, which reads stdin and answers on stdout.
+//! Turns a plugin's bytes into native code.
+//!
+//! Hostile bytes can make that slow or huge. So the binary compiles in a child process of itself,
+//! with limits on time and memory. The child reads the component from stdin, and writes a line of
+//! JSON about it and then the code to stdout.
 
 use std::io::{self, Read, Write};
 use std::path::Path;

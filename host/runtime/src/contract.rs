@@ -1,4 +1,7 @@
-//! The host's side of `toolcell:plugin`.
+//! The host's side of `toolcell:plugin`, the interface that SDK plugins use.
+//!
+//! Its imports hand progress, logs and state to the broker. A tool's result is checked for size
+//! before it is parsed.
 
 use std::path::Path;
 
@@ -12,12 +15,6 @@ use wasmtime::component::{ComponentType, Lift, Linker, Lower};
 use crate::sandbox::Sandbox;
 
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
-const LEVELS: [(Level, LogLevel); 4] = [
-    (Level::Debug, LogLevel::Debug),
-    (Level::Info, LogLevel::Info),
-    (Level::Warn, LogLevel::Warn),
-    (Level::Error, LogLevel::Error),
-];
 
 #[derive(ComponentType, Lift)]
 #[component(variant)]
@@ -39,9 +36,10 @@ pub enum GuestError {
     Failed(String),
 }
 
-#[derive(Clone, Copy, PartialEq, ComponentType, Lift, Lower)]
+#[derive(Clone, Copy, ComponentType, Lift, Lower)]
 #[component(enum)]
 #[repr(u8)]
+#[allow(dead_code, reason = "only wasmtime makes these values, from what a guest passes")]
 enum Level {
     #[component(name = "debug")]
     Debug,
@@ -78,8 +76,12 @@ pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
         },
     )?;
     context.func_wrap("log", move |store, (level, message): (Level, String)| {
-        let level =
-            LEVELS.iter().find(|(theirs, _)| *theirs == level).map_or(LogLevel::Error, |(_, ours)| *ours);
+        let level = match level {
+            Level::Debug => LogLevel::Debug,
+            Level::Info => LogLevel::Info,
+            Level::Warn => LogLevel::Warn,
+            Level::Error => LogLevel::Error,
+        };
         store.data().broker.reports().log(level, short(message));
         Ok(())
     })?;
@@ -97,6 +99,7 @@ fn set_state(sandbox: &Sandbox, value: Vec<u8>) -> Result<(), StateError> {
     })
 }
 
+/// Describes to a tool what its call may reach. Variables are named without their values.
 fn reach(authority: &Authority) -> Value {
     let paths =
         |access| authority.files.tops(access).into_iter().filter_map(Path::to_str).collect::<Vec<_>>();
@@ -109,6 +112,7 @@ fn reach(authority: &Authority) -> Value {
     })
 }
 
+/// Turns what the guest's `call` returned into an output of at most `limit` bytes, or an error.
 pub fn result(returned: Result<GuestOutput, GuestError>, limit: u64) -> Result<Output, ToolError> {
     let malformed = |error: serde_json::Error| {
         ToolError::failed(format!(

@@ -1,4 +1,8 @@
-//! Works out a plugin's tools, once.
+//! Works out which tools a plugin has.
+//!
+//! An SDK plugin is asked, in a sandbox with no authority and with fixed clocks and random numbers.
+//! A plain component's tools are read from its WIT types and its manifest, and none of its code
+//! runs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +22,7 @@ use crate::sandbox::Sandbox;
 
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// All that listing a plugin needs. It is cached.
+/// All that is needed to list a plugin's tools. It is cached, so that listing starts no engine.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Description {
     pub imports: Vec<String>,
@@ -31,9 +35,9 @@ pub struct Description {
 /// How a plugin's tools are called.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Entry {
-    /// Through `call`, in the exported interface of this name.
+    /// All tools are called through `call`, in the exported interface of this name.
     Contract(String),
-    /// Each through its own function.
+    /// Each tool is an exported function of its own.
     Plain(Vec<Function>),
 }
 
@@ -106,7 +110,8 @@ fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Description, Erro
     Description::new(component.imports, tools, component.withheld, Entry::Plain(functions))
 }
 
-/// The author's file is complete: a tool that it leaves out needs nothing.
+/// Applies the manifest's tables to a plain component's tools. A manifest counts as complete, so a
+/// tool that it leaves out needs nothing.
 fn declare(
     tools: &mut [Described],
     withheld: &[Withheld],

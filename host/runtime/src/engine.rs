@@ -1,4 +1,5 @@
-//! The engine that all calls share, and running one guest on it within its limits of time and memory.
+//! The engine that all calls share. It runs each guest in a new store, within the call's limits of
+//! time and memory.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -19,7 +20,8 @@ use crate::{contract, failure, wasi};
 /// The least that a guest may hand over in one transfer, whatever its `output` limit.
 const MIN_TRANSFER_BYTES: usize = 16 << 20;
 
-/// What all calls share. It is built on first use, since listing tools needs none of it.
+/// wasmtime's engine, with what schedules guests on it. It is built on first use, since listing
+/// tools needs none of it.
 pub struct Engine {
     pub wasmtime: wasmtime::Engine,
     pub linker: Linker<Sandbox>,
@@ -82,7 +84,7 @@ impl Engine {
         Ok(value)
     }
 
-    /// Differs between engines that cannot share compiled code.
+    /// A hash for naming cached code. It differs between engines that cannot share compiled code.
     pub fn code_key(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.wasmtime.precompile_compatibility_hash().hash(&mut hasher);

@@ -1,4 +1,4 @@
-//! The errors with which the sandbox ends a call.
+//! Turns the ways in which a guest can end abnormally into errors that name the cause.
 
 use std::char::CharTryFromError;
 use std::num::TryFromIntError;
@@ -15,6 +15,7 @@ pub fn memory(limits: &Limits) -> ToolError {
     ToolError::past_limit("the call needed more memory", "memory", limits.memory)
 }
 
+/// The error for a guest that trapped, exited, or passed one of wasmtime's limits.
 pub fn of_guest(error: &wasmtime::Error, broker: &Broker) -> ToolError {
     if let Some(ResourceTableError::Full) = error.downcast_ref() {
         return ToolError::fixed_limit(format!("{MAX_HANDLES} open handles"));

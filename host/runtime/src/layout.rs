@@ -30,7 +30,8 @@ pub fn code_config(layout: Layout) -> Config {
     config
 }
 
-/// Every total is a full share for each running call, so that no plugin can drain the pool.
+/// The pool of instances. It has room for every running call to use its full share, so no plugin
+/// can drain it.
 pub fn pool() -> PoolingAllocationConfig {
     let calls = MAX_RUNNING as u32;
     let mut pool = PoolingAllocationConfig::new();

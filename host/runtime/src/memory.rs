@@ -1,10 +1,12 @@
+//! Enforces a call's `memory` limit. All of its memories and tables draw on one budget.
+
 use wasmtime::ResourceLimiter;
 
 use crate::capacity::{MAX_CORE_INSTANCES, MAX_MEMORIES, MAX_TABLES};
 
 const TABLE_ELEMENT_BYTES: u64 = 8;
 
-/// One budget for all of a call's memories and tables.
+/// The bytes that a call may still allocate, and whether it has been refused any.
 pub struct MemoryBudget {
     left: u64,
     refused: bool,
@@ -19,13 +21,16 @@ impl MemoryBudget {
         self.refused
     }
 
+    /// Charges for growing from `current` to `desired` elements of `unit` bytes, and says whether
+    /// that is allowed.
     fn grow(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit: u64) -> bool {
         let left = self.left.checked_sub((desired.saturating_sub(current) as u64).saturating_mul(unit));
-        match left.filter(|_| maximum.is_none_or(|maximum| desired <= maximum)) {
-            Some(left) => self.left = left,
-            None => self.refused = true,
-        }
-        left == Some(self.left)
+        let Some(left) = left.filter(|_| maximum.is_none_or(|maximum| desired <= maximum)) else {
+            self.refused = true;
+            return false;
+        };
+        self.left = left;
+        true
     }
 }
 
@@ -39,7 +44,8 @@ impl ResourceLimiter for MemoryBudget {
         Ok(self.grow(current, desired, maximum, 1))
     }
 
-    /// The system had no memory to give. The charge stands, since wasmtime does not always make one first.
+    /// Notes that the system had no memory to give. Nothing is refunded, since wasmtime may call
+    /// this without having called `memory_growing` first.
     fn memory_grow_failed(&mut self, _: wasmtime::Error) -> wasmtime::Result<()> {
         self.refused = true;
         Ok(())

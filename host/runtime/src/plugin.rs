@@ -11,8 +11,7 @@ use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
 
 use crate::code::{Code, Progress, export_index};
 use crate::contract::{self, GuestError, GuestOutput};
-use crate::describe::Description;
-use crate::describe::Entry;
+use crate::describe::{Description, Entry};
 use crate::sandbox::Sandbox;
 use crate::values;
 
@@ -26,7 +25,7 @@ pub struct Plugin {
 
 struct Linked {
     pre: InstancePre<Sandbox>,
-    /// One for each tool, or the contract's `call` alone.
+    /// The function of each tool of a plain component, or only `call` for an SDK plugin.
     exports: Vec<ComponentExportIndex>,
 }
 
@@ -66,12 +65,12 @@ impl Plugin {
         Ok(Linked { pre, exports })
     }
 
-    /// Compiles it now, if the cache lacks its code.
+    /// Links the plugin ahead of its first call, and compiles it if the cache lacks its code.
     pub async fn prepare(&self) -> Result<(), Error> {
         self.linked.get_or_try_init(|| self.link()).await.map(drop)
     }
 
-    /// The tool at `index` of its description.
+    /// The runner for the tool at `index` in the plugin's description.
     pub fn runner(self: &Arc<Self>, index: usize) -> Arc<dyn Runner> {
         Arc::new(ComponentTool { plugin: self.clone(), index })
     }
@@ -84,10 +83,8 @@ impl Plugin {
         let pre = pre.clone();
         let Entry::Plain(functions) = &self.description.entry else {
             let export = exports[0];
-            let (params, limit) = (
-                (self.description.tools[index].name.clone(), arguments.to_string()),
-                broker.authority().limits.output,
-            );
+            let params = (self.description.tools[index].name.clone(), arguments.to_string());
+            let limit = broker.authority().limits.output;
             let returned = self.code.engine()?.run(broker, 1, move |store| {
                 Box::pin(async move {
                     let instance = pre.instantiate_async(&mut *store).await?;
@@ -105,8 +102,9 @@ impl Plugin {
         let params: Vec<Val> = function.arguments(arguments)?.into_iter().map(values::lower).collect();
         // wasmtime counts each element of a list at the size of a whole `Val`.
         let weight = if function.returns_list() { size_of::<Val>() } else { 1 };
-        let (export, mut results) =
-            (exports[index], vec![Val::Bool(false); usize::from(function.result.is_some())]);
+        let export = exports[index];
+        // wasmtime overwrites this placeholder with the result.
+        let mut results = vec![Val::Bool(false); usize::from(function.result.is_some())];
         let result = self.code.engine()?.run(broker, weight, move |store| {
             Box::pin(async move {
                 let instance = pre.instantiate_async(&mut *store).await?;

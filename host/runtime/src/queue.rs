@@ -1,3 +1,5 @@
+//! Bounds how many guests run at once, so that the pool of instances never runs out.
+
 use tokio::sync::{Semaphore, SemaphorePermit};
 use toolcell_core::{ErrorKind, ToolError};
 
@@ -16,6 +18,7 @@ impl Queue {
         Self { running: Semaphore::new(MAX_RUNNING), waiting: Semaphore::new(MAX_WAITING) }
     }
 
+    /// Waits for a slot, which the call holds until the permit is dropped.
     pub async fn admit(&self) -> Result<SemaphorePermit<'_>, ToolError> {
         if let Ok(slot) = self.running.try_acquire() {
             return Ok(slot);

@@ -14,19 +14,20 @@ use crate::code::{Code, Progress};
 use crate::describe::{Description, describe};
 use crate::plugin::Plugin;
 
-/// Raised whenever a plugin's cached description would come out differently.
+/// Part of a cached description's name. Raise it whenever a description would come out differently.
 const DESCRIPTION_FORMAT: u32 = 3;
 
 pub struct Runtime {
     code: Arc<Code>,
-    /// A plugin that describes itself runs with a broker too, which grants it nothing.
+    /// What is needed to make the broker, with no authority, under which a plugin describes itself.
     services: Arc<Services>,
     /// The plugins that are in use, so that reading the configuration again links nothing again.
     loaded: Mutex<HashMap<Digest, Weak<Plugin>>>,
 }
 
 impl Runtime {
-    /// With no `compiler`, plugins are compiled in this process.
+    /// `compiler` is the binary that compiles plugins in a child process. With None they are
+    /// compiled in this one.
     pub fn new(
         store: PluginStore,
         cache: Arc<Cache>,
@@ -68,7 +69,8 @@ impl Runtime {
         }
         let (component, compiled) = code.compile(digest, progress).await?;
         contract::check_version(&component)?;
-        let (bytes, linked) = (code.store.read(digest)?, code.link(&compiled)?);
+        let bytes = code.store.read(digest)?;
+        let linked = code.link(&compiled)?;
         let description = describe(code.engine()?, &self.services, &bytes, component, &linked).await?;
         let json = serde_json::to_vec(&description).map_err(|error| Error::new(error.to_string()))?;
         code.cache.write(&name, &json)?;

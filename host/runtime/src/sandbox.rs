@@ -1,4 +1,5 @@
-//! What one call's store holds. It has nothing of the host but the call's broker.
+//! The data in one call's store. A guest reaches nothing of the host through it but the call's
+//! broker.
 
 use std::sync::Arc;
 
@@ -21,12 +22,14 @@ const MAX_HEADER_BYTES: usize = 32 << 10;
 
 pub struct Sandbox {
     pub broker: Arc<Broker>,
-    /// Dropped before `table`, so that no upload takes the end of the call for the end of its body.
+    /// Tells the broker when the guest has stopped. It is declared before `table` so that it is
+    /// dropped first. Otherwise an upload whose body is dropped with the table would look complete.
     requests: Requests,
     pub table: ResourceTable,
-    /// Whether its clocks and random numbers are fixed.
+    /// Whether the guest's clocks and random numbers are fixed.
     pub is_frozen: bool,
-    /// Built when the guest first needs it, which a pure function never does.
+    /// The WASI context. It is built when the guest first needs it, which a pure function never
+    /// does.
     wasi: Option<WasiCtx>,
     http: WasiHttpCtx,
     pub memory: MemoryBudget,

@@ -1,4 +1,5 @@
-//! Advances the engine's epoch while guests run, which makes each of them yield.
+//! Advances the engine's epoch while guests run. That interrupts each of them, so that even one in
+//! an endless loop can be timed out or cancelled. The thread sleeps while no guest runs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,11 +7,12 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 const TICK: Duration = Duration::from_millis(1);
-/// Ticking on for a while spares a busy server a wake-up on every call.
+/// How long the thread ticks on with no guest. That spares a busy server from waking it for every
+/// call.
 const IDLE_TICKS: u32 = 100;
 
 pub struct Ticker {
-    /// Taken on drop, which tells the thread to end.
+    /// How many guests are running. It is set to None on drop, which tells the thread to end.
     running: Option<Arc<AtomicUsize>>,
     thread: Thread,
 }

@@ -1,4 +1,9 @@
-//! Moves a guest that keeps computing off the async workers, where it would hold up every other call.
+//! Moves a guest that keeps computing off the async workers, where it would hold up every other
+//! call.
+//!
+//! A guest starts on its own task. If it computes through two ticks of the epoch without waiting,
+//! it is lent to a thread on which such guests take turns. It returns to its task when it waits for
+//! something or is done.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -10,20 +15,20 @@ use std::task::{Context, Poll, Waker};
 use std::{io, thread};
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use wasmtime::UpdateDeadline;
 
-use parking_lot::Mutex;
-
 const TICKS_IN_A_TURN: u64 = 2;
 
-/// The ticks that a guest has met since it last waited.
+/// Counts the ticks that have interrupted a guest since it last waited.
 #[derive(Default)]
 pub struct Pace(AtomicU32);
 
 impl Pace {
-    /// The first tick may have come while the guest waited, or just as it began.
+    /// Makes the guest yield from its second tick on. The first proves nothing, since it may have
+    /// come while the guest waited or just as it began.
     pub fn on_tick(&self) -> UpdateDeadline {
         match self.0.fetch_add(1, Ordering::Relaxed) {
             0 => UpdateDeadline::Continue(1),
@@ -31,6 +36,7 @@ impl Pace {
         }
     }
 
+    /// Polls the guest once, with the count starting at `ticks`, and tells why it stopped.
     fn poll<T>(&self, guest: &mut Guest<T>, ticks: u32, context: &mut Context<'_>) -> Step<T> {
         self.0.store(ticks, Ordering::Relaxed);
         match guest.as_mut().poll(context) {
@@ -49,7 +55,8 @@ enum Step<T> {
     Computing,
 }
 
-/// A guest that another thread may be running. Dropping this ends it there and then, or with its turn.
+/// A guest that another thread may be running. Dropping this waits for its turn to end, if it is in
+/// one, and then drops the guest.
 struct Lent<T>(Arc<Mutex<Option<Guest<T>>>>);
 
 impl<T> Drop for Lent<T> {
@@ -75,6 +82,7 @@ impl Turns {
         Self(Arc::new(Mutex::new(Line { waiting: VecDeque::new(), free_cores: cores.max(2) - 1 })))
     }
 
+    /// Runs `guest` to its end. Dropping the future stops it.
     pub async fn drive<T: Send + 'static>(
         &self,
         pace: &Arc<Pace>,
@@ -104,7 +112,9 @@ impl Turns {
         lent: &Lent<T>,
     ) -> io::Result<oneshot::Receiver<Step<T>>> {
         let (sender, ended) = oneshot::channel();
-        let (mut sender, guest, runtime) = (Some(sender), lent.0.clone(), Handle::current());
+        let mut sender = Some(sender);
+        let guest = lent.0.clone();
+        let runtime = Handle::current();
         let turn = move || {
             let Some(caller) = sender.take().filter(|caller| !caller.is_closed()) else { return false };
             let _runtime = runtime.enter();
@@ -128,7 +138,8 @@ impl Turns {
     }
 }
 
-/// One thread that never sleeps stays on its core, so the system wakes short calls on another.
+/// Gives turns until no guest wants one. The thread never sleeps between them, so it stays on its
+/// core and the system wakes short calls on another.
 fn give_turns(shared: &Mutex<Line>) {
     let mut unfinished = None;
     loop {

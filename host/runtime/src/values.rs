@@ -1,4 +1,5 @@
-//! Between the schema crate's values and wasmtime's.
+//! Converts between the schema crate's values and wasmtime's, so that the schema crate need not
+//! link wasmtime.
 
 use toolcell_schema::wit::WitValue;
 use wasmtime::component::Val;

@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 pub struct OpenDirectory(Mutex<Option<PathBuf>>);
 
 impl OpenDirectory {
-    /// None once the directory has been removed, even if another has taken its name.
+    /// The directory's present path. None once it has been removed, even if another has taken its
+    /// name.
     pub fn path(&self) -> Option<PathBuf> {
         self.0.lock().clone()
     }

@@ -15,6 +15,7 @@ use super::tree::{Contents, Kind, OpenOptions, Stat, Times, Tree};
 
 pub struct Disk;
 
+/// Opens the directory at a real path, and fails if any part of that path is a link.
 #[cfg(target_os = "linux")]
 fn open_dir(path: &Path) -> io::Result<Dir> {
     use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
@@ -29,6 +30,7 @@ fn open_dir(path: &Path) -> io::Result<Dir> {
 #[cfg(not(target_os = "linux"))]
 use walk_to as open_dir;
 
+/// Does the same one name at a time, for systems without `openat2`.
 fn walk_to(path: &Path) -> io::Result<Dir> {
     let top = Dir::open_ambient_dir("/", cap_std::ambient_authority())?;
     path.iter().skip(1).try_fold(top, |dir, name| dir.open_dir_nofollow(name))
@@ -39,11 +41,14 @@ fn parent_of(path: &Path) -> io::Result<(Dir, &OsStr)> {
 }
 
 fn kind(file_type: FileType) -> Kind {
-    match file_type {
-        _ if file_type.is_file() => Kind::File,
-        _ if file_type.is_dir() => Kind::Directory,
-        _ if file_type.is_symlink() => Kind::Link,
-        _ => Kind::Special,
+    if file_type.is_file() {
+        Kind::File
+    } else if file_type.is_dir() {
+        Kind::Directory
+    } else if file_type.is_symlink() {
+        Kind::Link
+    } else {
+        Kind::Special
     }
 }
 
@@ -96,7 +101,8 @@ pub fn check_writable(path: &Path) -> io::Result<()> {
 
 /// Renames, unless something is at `to`.
 pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
-    let ((from_dir, from), (to_dir, to)) = (parent_of(from)?, parent_of(to)?);
+    let (from_dir, from) = parent_of(from)?;
+    let (to_dir, to) = parent_of(to)?;
     match rustix::fs::renameat_with(&from_dir, from, &to_dir, to, rustix::fs::RenameFlags::NOREPLACE) {
         // Not every file system has the flag.
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match to_dir.symlink_metadata(to) {
@@ -109,7 +115,8 @@ pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Swaps what two names stand for, in one step. False if the file system cannot do that.
 pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
-    let ((one_dir, one), (other_dir, other)) = (parent_of(one)?, parent_of(other)?);
+    let (one_dir, one) = parent_of(one)?;
+    let (other_dir, other) = parent_of(other)?;
     match rustix::fs::renameat_with(&one_dir, one, &other_dir, other, rustix::fs::RenameFlags::EXCHANGE) {
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
         exchanged => Ok(exchanged.map(|()| true)?),
@@ -117,11 +124,12 @@ pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
 }
 
 pub fn hard_link(from: &Path, to: &Path) -> io::Result<()> {
-    let ((from_dir, from), (to_dir, to)) = (parent_of(from)?, parent_of(to)?);
+    let (from_dir, from) = parent_of(from)?;
+    let (to_dir, to) = parent_of(to)?;
     from_dir.hard_link(from, &to_dir, to)
 }
 
-/// None if the path, or the way to it, is not there.
+/// The metadata of `path`, or None if it or a directory above it is missing.
 pub fn stat_if_there(path: &Path) -> io::Result<Option<Stat>> {
     match Disk.stat(path) {
         Err(error) if is_missing(&error) => Ok(None),
@@ -152,13 +160,11 @@ impl Tree for Disk {
         for entry in open_dir(path)?.entries()? {
             let entry = entry?;
             // Some file systems leave the type out of their listings.
-            let listed = Some(kind(entry.file_type()?)).filter(|listed| *listed != Kind::Special);
-            each(
-                entry.file_name(),
-                listed.unwrap_or_else(|| {
-                    entry.metadata().map_or(Kind::Special, |found| kind(found.file_type()))
-                }),
-            )?;
+            let mut listed = kind(entry.file_type()?);
+            if listed == Kind::Special {
+                listed = entry.metadata().map_or(Kind::Special, |found| kind(found.file_type()));
+            }
+            each(entry.file_name(), listed)?;
         }
         Ok(())
     }
@@ -189,7 +195,8 @@ impl Tree for Disk {
     }
 
     fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
-        let ((from_dir, from), (to_dir, to)) = (parent_of(from)?, parent_of(to)?);
+        let (from_dir, from) = parent_of(from)?;
+        let (to_dir, to) = parent_of(to)?;
         from_dir.rename(from, &to_dir, to)
     }
 
@@ -214,8 +221,10 @@ mod tests {
         std::os::unix::fs::symlink("real", root.join("link")).unwrap();
         for open in [open_dir, walk_to] {
             assert!(open(&root.join("real/sub")).is_ok());
-            assert!(open(&root.join("link/sub")).is_err());
-            assert!(open(&root.join("link")).is_err());
+            for path in ["link/sub", "link"] {
+                let error = open(&root.join(path)).unwrap_err();
+                assert!(matches!(Errno::from_io_error(&error), Some(Errno::LOOP | Errno::NOTDIR)), "{error}");
+            }
         }
     }
 }

@@ -22,7 +22,7 @@ pub struct OpenFile {
     pub(super) contents: Arc<Contents>,
     pub(super) writable: bool,
     pub(super) quota: Arc<Quota>,
-    /// Counted until the last stream over it is gone too.
+    /// Counts the file as open until its last descriptor and stream are dropped.
     pub(super) _slot: Charge,
 }
 
@@ -65,7 +65,8 @@ impl OpenFile {
         Ok(self.contents.file())
     }
 
-    /// With no offset, appends. A hole counts as written.
+    /// Writes at `offset`, or appends if there is none. A hole before the offset counts against the
+    /// disk limit too.
     pub fn write(&self, bytes: &[u8], offset: Option<u64>) -> Result<()> {
         let file = self.for_writing()?;
         let Some(offset) = offset else {
@@ -84,7 +85,8 @@ impl OpenFile {
     }
 }
 
-/// Lets the kernel find the end of the file, so that two appenders never write at one offset.
+/// Appends, and lets the kernel find the end of the file, so that two appenders never write at one
+/// offset.
 fn append(mut file: &File, bytes: &[u8]) -> io::Result<()> {
     // The flag cannot stay, because on Linux it would turn a write at an offset into an append too.
     let flags = fcntl_getfl(file)?;

@@ -1,4 +1,7 @@
-//! Takes a guest's path to a real one, and holds it against the call's authority.
+//! Turns a tool's path into a real one, and checks it against the call's authority.
+//!
+//! The check covers the path's end, each link on the way, and each directory that it leaves by
+//! `..`. It comes before any other error, so a tool cannot learn whether a closed file exists.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -9,7 +12,7 @@ use toolcell_policy::Access;
 
 use super::directories::OpenDirectory;
 use super::error::Result;
-use super::reading::Reading;
+use super::meaning::Meaning;
 use super::resolve::{Resolved, resolve};
 use super::tree::Kind;
 use super::view::{Intent, View};
@@ -25,13 +28,16 @@ pub enum Base {
 }
 
 impl View {
-    /// The one way from a guest's path to a real one.
+    /// Resolves `path` from `base`, and fails unless the authority allows `intent` there.
     pub(super) fn locate(&self, base: &Base, path: &str, follow: bool, intent: Intent) -> Result<Resolved> {
-        match path {
-            "" => return Err(Errno::NOENT.into()),
-            _ if path.len() > MAX_PATH_BYTES => return Err(Errno::NAMETOOLONG.into()),
-            _ if path.contains('\0') => return Err(Errno::INVAL.into()),
-            _ => {}
+        if path.is_empty() {
+            return Err(Errno::NOENT.into());
+        }
+        if path.len() > MAX_PATH_BYTES {
+            return Err(Errno::NAMETOOLONG.into());
+        }
+        if path.contains('\0') {
+            return Err(Errno::INVAL.into());
         }
         let root = &self.authority.files.grant().root;
         let opened;
@@ -44,10 +50,10 @@ impl View {
             Base::Preopen => {
                 let path = Path::new(path.trim_start_matches('/'));
                 let absolute = Path::new("/").join(path);
-                match self.reading(path, &absolute, intent) {
-                    Reading::Absolute => (Path::new("/"), path, None),
-                    Reading::Relative => (root.as_path(), path, Some(absolute)),
-                    Reading::Ambiguous => {
+                match self.meaning(path, &absolute, intent) {
+                    Meaning::Absolute => (Path::new("/"), path, None),
+                    Meaning::Relative => (root.as_path(), path, Some(absolute)),
+                    Meaning::Ambiguous => {
                         self.ledger.note_shortage(self.ambiguity(path));
                         return Err(Errno::ACCESS.into());
                     }
@@ -73,8 +79,9 @@ impl View {
         }
     }
 
-    /// A path that names nothing in the project, but something on the host, was meant as the host's.
-    /// The guest is told nothing more, but the caller gets the denial that it can act on.
+    /// Notes a denial for the host's path `absolute`, if the tool probably meant that and not the
+    /// missing path in the project. The tool learns nothing from this, but its caller gets a denial
+    /// that it can act on. Returns whether one was noted.
     fn note_outside(&self, path: &Path, absolute: &Path, intent: Intent, found: &Resolved) -> bool {
         let Some(first) = path.iter().next() else { return false };
         if found.broken.is_none() || self.in_project(first) {
@@ -92,6 +99,8 @@ impl View {
         true
     }
 
+    /// Checks a resolved path. A refusal names the path that is closed, which may be a link or a
+    /// directory on the way.
     fn judge<'a>(
         &self,
         found: &'a Resolved,

@@ -1,9 +1,10 @@
-//! Files. No operation reaches a path that the call's authority does not allow, by any spelling or link.
+//! Files. No operation reaches a path that the call's authority does not allow, by any spelling or
+//! link.
 //!
-//! An operation in [`Files`] first has `locate` find where the tool's path really leads and hold that against the
-//! authority. It then acts on the real path through a `Tree`, which follows no link, so a link that is planted
-//! in between makes it fail. The tree is the `disk` itself or, for a call whose writes are `held` back, drafts laid
-//! over it.
+//! Each operation of [`Files`] first has `locate` find where the tool's path really leads, and
+//! check that against the authority. It then acts on the real path through a `Tree`. A tree follows
+//! no link, so a link that appears between the check and the act makes the operation fail. The tree
+//! is either the `disk` itself or, for a call whose writes are `held` back, an overlay of drafts.
 
 mod directories;
 mod disk;
@@ -11,9 +12,9 @@ mod error;
 mod file;
 mod held;
 mod locate;
+mod meaning;
 mod operations;
 mod quota;
-mod reading;
 mod resolve;
 mod tree;
 mod view;

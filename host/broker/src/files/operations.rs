@@ -1,4 +1,5 @@
-//! A tool's file operations. Each finds where its path really leads, and is held against the call's authority there.
+//! A tool's file operations. Each checks the real path against the call's authority before it acts,
+//! and notes in the ledger what it read or changed.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -73,6 +74,7 @@ impl Files {
         }
     }
 
+    /// Opens a file or a directory. `follow` says whether to follow a link at the end of `path`.
     pub fn open(
         &mut self,
         base: &Base,
@@ -104,7 +106,9 @@ impl Files {
                 if found.kind.is_none() {
                     self.quota.create()?;
                 }
-                let writable = std::mem::replace(&mut options.write, changes);
+                let writable = options.write;
+                // Creating or truncating writes to the tree, even if the tool asked for a handle that only reads.
+                options.write = changes;
                 let contents = self.view.tree.open(&found.real, options)?;
                 self.touch(if changes { Touch::Write } else { Touch::Read }, &found.real);
                 return Ok(Descriptor::File(Arc::new(OpenFile {
@@ -122,8 +126,8 @@ impl Files {
         self.view.ledger.touch(touch, &path.to_string_lossy());
     }
 
-    /// Puts `paths` on record, if they were changed.
-    fn changed(&self, done: io::Result<()>, paths: &[&Path]) -> Result<()> {
+    /// Notes `paths` as written, if the operation succeeded.
+    fn record_change(&self, done: io::Result<()>, paths: &[&Path]) -> Result<()> {
         done?;
         paths.iter().for_each(|path| self.touch(Touch::Write, path));
         Ok(())
@@ -150,6 +154,7 @@ impl Files {
         Ok(self.view.tree.stat(&self.view.locate(base, path, follow, Intent::Look)?.real)?)
     }
 
+    /// Reads a link's target, but only if the tool may see where it leads.
     pub fn read_link(&self, base: &Base, path: &str) -> Result<PathBuf> {
         let link = self.view.locate(base, path, false, Intent::Look)?;
         if link.kind == Some(Kind::Link) {
@@ -175,8 +180,11 @@ impl Files {
         Ok(Listing { unnamed: visible - entries.len(), entries: entries.into_iter(), _memory: memory })
     }
 
+    /// All entries of a directory, visible or not, with the charge for the memory that they take.
     fn entries(&self, directory: &Path) -> Result<(Vec<(std::ffi::OsString, Kind)>, Charge)> {
-        let (mut entries, mut memory, mut charged) = (Vec::new(), self.quota.listing(), Ok(()));
+        let mut entries = Vec::new();
+        let mut memory = self.quota.listing();
+        let mut charged = Ok(());
         let listed = self.view.tree.list(directory, &mut |name, kind| {
             charged = self.quota.grow_listing(&mut memory, (name.len() + size_of::<(String, Kind)>()) as u64);
             entries.push((name, kind));
@@ -193,13 +201,13 @@ impl Files {
         }
         self.quota.create()?;
         let done = self.view.tree.create_dir(&found.real);
-        self.changed(done, &[&found.real])
+        self.record_change(done, &[&found.real])
     }
 
     pub fn remove_dir(&mut self, base: &Base, path: &str) -> Result<()> {
         let found = self.view.locate(base, without_trailing_slash(path), false, Intent::Change)?;
         let done = self.view.tree.remove_dir(&found.real);
-        self.changed(done, &[&found.real])?;
+        self.record_change(done, &[&found.real])?;
         self.directories.note_removed(&found.real);
         Ok(())
     }
@@ -217,13 +225,13 @@ impl Files {
     pub fn remove_file(&mut self, base: &Base, path: &str) -> Result<()> {
         let found = self.view.locate(base, path, false, Intent::Change)?;
         let done = self.view.tree.remove_file(&found.real);
-        self.changed(done, &[&found.real])
+        self.record_change(done, &[&found.real])
     }
 
     pub fn set_times(&mut self, base: &Base, path: &str, follow: bool, times: Times) -> Result<()> {
         let found = self.view.locate(base, path, follow, Intent::Change)?;
         let done = self.view.tree.set_times(&found.real, times);
-        self.changed(done, &[&found.real])
+        self.record_change(done, &[&found.real])
     }
 
     pub fn rename(&mut self, from: (&Base, &str), to: (&Base, &str)) -> Result<()> {
@@ -239,12 +247,13 @@ impl Files {
             Some(Kind::File | Kind::Special) => {}
         }
         let done = self.view.tree.rename(&from.real, &to.real);
-        self.changed(done, &[&from.real, &to.real])?;
+        self.record_change(done, &[&from.real, &to.real])?;
         self.directories.note_renamed(&from.real, &to.real);
         Ok(())
     }
 
-    /// Moving a directory writes all that is in it, at both ends.
+    /// Checks the move of a directory, which counts as writing everything in it at both the old and
+    /// the new path.
     fn check_move(&self, from: &Path, to: &Path) -> Result<()> {
         if let Some(end) =
             [from, to].into_iter().find(|end| self.view.authority.files.grant().off_limits.lies_below(end))
@@ -253,7 +262,8 @@ impl Files {
         }
         self.require(to, true, Access::Write)?;
         let same_depth = from.parent() == to.parent();
-        let (mut pending, mut walked) = (vec![PathBuf::new()], Vec::new());
+        let mut pending = vec![PathBuf::new()];
+        let mut walked = Vec::new();
         while let Some(below) = pending.pop() {
             let (entries, memory) = self.entries(&from.join(&below).components().collect::<PathBuf>())?;
             // Keeping the charge bounds the whole walk.
@@ -274,7 +284,7 @@ impl Files {
         Ok(())
     }
 
-    /// Guests create no links.
+    /// Refuses to create a link at `path`, and notes the denial. No grant lets a tool create one.
     pub fn refuse_link(&self, base: &Base, path: &str) -> Result<()> {
         let found = self.view.locate(base, path, false, Intent::Change)?;
         Err(self.refuse(Access::Write, &found.real, Cause::Protected))

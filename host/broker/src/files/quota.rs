@@ -1,4 +1,4 @@
-//! What one call may write, create and hold open.
+//! Counts what one call writes, creates and holds open. Passing any of these limits ends the call.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -21,7 +21,7 @@ pub struct Quota {
     listed_bytes: Arc<AtomicU64>,
 }
 
-/// A share of a count, given back on drop.
+/// An amount that is counted against a limit until this value is dropped.
 pub struct Charge {
     count: Arc<AtomicU64>,
     amount: u64,
@@ -65,7 +65,7 @@ impl Quota {
         })
     }
 
-    /// Charges the copy that holding back a change to an existing file takes.
+    /// Charges for copying an existing file into a draft.
     pub fn copy(&self, bytes: u64) -> Result<()> {
         self.charge(&self.written, bytes, self.disk_limit, || {
             ToolError::past_limit(
@@ -77,7 +77,8 @@ impl Quota {
         })
     }
 
-    /// Ends the call, since a guest that ignored the error would commit half a file.
+    /// Ends the call after a failed write, since a tool that ignored the error would commit half a
+    /// file.
     pub fn write_failed(&self, error: std::io::Error) -> FileError {
         FileError::Limit(
             self.ledger.pass_limit(ToolError::failed(format!("a file could not be written: {error}"))),
@@ -119,7 +120,8 @@ mod tests {
         let ledger = Arc::new(Ledger::default());
         let quota = Quota::new(ledger.clone(), 0);
         assert!((0..MAX_CREATED).all(|_| quota.create().is_ok()));
-        assert!(matches!(quota.create(), Err(FileError::Limit(_))));
-        assert!(ledger.judge(Ok(())).is_err());
+        let limit = ToolError::fixed_limit("100000 new files and directories");
+        assert!(matches!(quota.create(), Err(FileError::Limit(passed)) if passed == limit));
+        assert_eq!(ledger.judge(Ok(())), Err(limit));
     }
 }

@@ -15,15 +15,17 @@ const MAX_STEPS: usize = 1024;
 
 #[derive(Debug)]
 pub struct Resolved {
-    /// Past the point where the walk broke, the rest is taken as it was written.
+    /// Where the path leads. If the walk broke, the names after that point are appended as they
+    /// were written.
     pub real: PathBuf,
-    /// None if nothing is there.
+    /// What is at `real`, or None if nothing is.
     pub kind: Option<Kind>,
     /// The links that were followed.
     pub links: Vec<PathBuf>,
     /// The whole path as it stood at each of those links, before the link was followed.
     pub aliases: Vec<PathBuf>,
-    /// The directories that the path itself left by `..`, which proves that they exist.
+    /// The directories that the path itself left by `..`. Policy checks them too, since passing
+    /// through one reveals that it exists.
     pub left: Vec<PathBuf>,
     /// Why the walk did not reach the last name.
     pub broken: Option<Errno>,
@@ -54,7 +56,8 @@ pub fn resolve(tree: &dyn Tree, base: &Path, path: &Path, follow_last: bool) -> 
         left: Vec::new(),
         broken: None,
     };
-    let (mut steps, mut taken) = (Vec::new(), 0);
+    let mut steps = Vec::new();
+    let mut taken = 0;
     queue(&mut steps, path, false);
     while let Some(step) = steps.pop() {
         taken += 1;
@@ -87,6 +90,8 @@ pub fn resolve(tree: &dyn Tree, base: &Path, path: &Path, follow_last: bool) -> 
     at
 }
 
+/// Looks at the name that was just added to `at.real`. If it is a link to follow, queues its
+/// target.
 fn enter(tree: &dyn Tree, at: &mut Resolved, steps: &mut Vec<Step>, follow: bool) -> std::io::Result<()> {
     match tree.peek(&at.real) {
         Ok(Kind::Link) if follow => {
@@ -105,7 +110,7 @@ fn enter(tree: &dyn Tree, at: &mut Resolved, steps: &mut Vec<Step>, follow: bool
     Ok(())
 }
 
-/// `link` with the `steps` that remain, unless they lead back out of it.
+/// Joins `link` and the `steps` that remain. None if they lead back out of it by `..`.
 fn alias(link: &Path, steps: &[Step]) -> Option<PathBuf> {
     let mut below = PathBuf::new();
     for step in steps.iter().rev().filter(|step| step.name != ".") {
@@ -123,7 +128,8 @@ pub fn resolve_on_disk(base: &Path, path: &Path) -> Resolved {
     resolve(&Disk, base, path.components().as_path(), true)
 }
 
-/// As [`resolve_on_disk`], with what narrowing wants to know.
+/// Resolves a path as [`resolve_on_disk`] does, and adds the facts that policy needs to narrow a
+/// call to it.
 pub fn locate_on_disk(base: &Path, path: &Path, access: Access) -> Located {
     let mut last = resolve(&Disk, base, path.components().as_path(), false);
     let mut aliases = std::mem::take(&mut last.aliases);
@@ -142,7 +148,8 @@ pub fn locate_on_disk(base: &Path, path: &Path, access: Access) -> Located {
     Located { is_dir: found.kind == Some(Kind::Directory), real: found.real, aliases, link, grantable }
 }
 
-/// A grant of such a name, with nothing there, is taken for a mistake.
+/// Whether `name` looks like a glob. A grant of such a name, with nothing there, is taken for a
+/// mistake.
 pub fn looks_like_pattern(name: &str) -> bool {
     name.contains(['*', '?', '\\'])
 }

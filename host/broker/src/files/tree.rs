@@ -1,4 +1,5 @@
-//! What the guest's file operations act on, once policy has allowed them.
+//! The trait for what file operations act on once policy has allowed them, and the values that it
+//! deals in.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -47,8 +48,10 @@ pub type Times = (Option<SystemTime>, Option<SystemTime>);
 /// What an open file's bytes are read from and written to.
 pub struct Contents {
     opened: File,
-    /// Takes the file's place once the call has a draft of it, so that an earlier handle sees later writes.
+    /// The call's draft of the file, once it has one. It is used in place of `opened`, so that a
+    /// handle that was opened earlier sees later writes.
     pub draft: OnceLock<File>,
+    /// Whether the draft has been written to. One that was only opened is no change.
     pub was_written: Arc<AtomicBool>,
 }
 
@@ -64,7 +67,8 @@ impl Contents {
 
 /// A file tree addressed by real paths. No operation follows a link.
 pub trait Tree: Send {
-    /// A quick look for the resolver. Nothing may be handed to a guest on the strength of it.
+    /// Tells the resolver what is at `path`. It is quick because it may follow a link above `path`,
+    /// so nothing may be handed to a tool on the strength of it.
     fn peek(&self, path: &Path) -> io::Result<Kind>;
     fn read_link(&self, path: &Path) -> io::Result<PathBuf>;
     fn stat(&self, path: &Path) -> io::Result<Stat>;
@@ -72,7 +76,7 @@ pub trait Tree: Send {
     fn list(&self, path: &Path, each: &mut dyn FnMut(OsString, Kind) -> io::Result<()>) -> io::Result<()>;
     /// Opens a regular file.
     fn open(&mut self, path: &Path, options: OpenOptions) -> io::Result<Arc<Contents>>;
-    /// Learns that the guest tried to open `path`, and was told that nothing is there.
+    /// Notes that the tool tried to open `path` and was told that nothing is there.
     fn note_missing(&mut self, _path: &Path) {}
     /// Makes a directory's entries outlast a power cut. A tree that holds writes back does so when it commits.
     fn sync_dir(&self, _path: &Path) -> io::Result<()> {

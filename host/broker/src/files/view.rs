@@ -22,9 +22,9 @@ pub enum Intent {
     MakeDirectory,
 }
 
-/// What a call's operations act on.
+/// The tree that a call's operations act on.
 pub enum Layer {
-    /// For a call that only reads, or whose writes take effect at once.
+    /// The disk itself, for a call that only reads or whose writes take effect at once.
     Disk(Disk),
     Drafts(Box<Overlay>),
 }
@@ -60,7 +60,8 @@ impl View {
         self.tree.peek(&self.authority.files.grant().root.join(path)).is_ok()
     }
 
-    /// A directory above something that is granted can be seen too, so that the tool can pass through it.
+    /// Checks that the tool may see `path`. It may see what it can read, and also each directory
+    /// above a granted path, so that it can pass through.
     pub(super) fn visible(&self, path: &Path, is_dir: bool) -> std::result::Result<(), Cause> {
         let files = &self.authority.files;
         files

@@ -1,4 +1,8 @@
-//! reqwest, with every default that could get around the gate turned off.
+//! The HTTP clients: reqwest, with every default that could get around the gate turned off.
+//!
+//! A client follows no redirect, retries nothing, decompresses nothing and ignores the
+//! environment's proxy. Unless the operator names a proxy, it dials only addresses that policy
+//! allows.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -12,10 +16,12 @@ use url::Url;
 
 use super::error::RequestError;
 
-/// The private networks, the way out, and whether TLS is spoken.
+/// What two requests must have in common to share a client: the allowed private networks, the proxy
+/// and certificate authorities, and whether TLS is used.
 type Key = (Vec<IpNet>, Arc<Network>, bool);
 
-/// One client for each [`Key`], since a pooled connection skips the resolver and the handshake.
+/// The clients that all calls share. Each `Key` has its own, since a pooled connection skips the
+/// address check and the TLS handshake.
 #[derive(Default)]
 pub struct Clients(Mutex<HashMap<Key, reqwest::Client>>);
 
@@ -69,12 +75,13 @@ impl Resolve for CheckedResolver {
         Box::pin(async move {
             let found =
                 tokio::net::lookup_host((name.as_str(), 0)).await.map_err(|_| LookupError::NotFound)?;
-            Ok(Box::new(checked(name.as_str(), found, &private_networks)?.into_iter()) as Addrs)
+            Ok(Box::new(allowed_addresses(name.as_str(), found, &private_networks)?.into_iter()) as Addrs)
         })
     }
 }
 
-fn checked(
+/// Keeps the addresses of `name` that may be dialled, and fails if none is left.
+fn allowed_addresses(
     name: &str,
     found: impl Iterator<Item = SocketAddr>,
     private_networks: &[IpNet],
@@ -84,9 +91,8 @@ fn checked(
     let allowed = |address: &SocketAddr| {
         if is_localhost { address.ip().is_loopback() } else { is_reachable(address.ip(), private_networks) }
     };
-    Some(found.filter(allowed).collect::<Vec<_>>())
-        .filter(|left| !left.is_empty())
-        .ok_or(LookupError::Private)
+    let left: Vec<_> = found.filter(allowed).collect();
+    if left.is_empty() { Err(LookupError::Private) } else { Ok(left) }
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -97,7 +103,8 @@ enum LookupError {
     Private,
 }
 
-/// What went wrong, without the URL that reqwest's own error holds.
+/// Sorts a reqwest error by its cause. The error itself is not passed on, since its URL may hold a
+/// secret.
 pub fn request_error(error: &reqwest::Error) -> RequestError {
     let mut cause: Option<&(dyn std::error::Error + 'static)> = Some(error);
     while let Some(current) = cause {
@@ -128,7 +135,10 @@ mod tests {
     fn dialled(name: &str, found: &[&str], networks: &[&str]) -> Result<Vec<String>, LookupError> {
         let found = found.iter().map(|ip| SocketAddr::new(ip.parse().unwrap(), 0));
         let networks: Vec<IpNet> = networks.iter().map(|range| range.parse().unwrap()).collect();
-        Ok(checked(name, found, &networks)?.iter().map(|address| address.ip().to_string()).collect())
+        Ok(allowed_addresses(name, found, &networks)?
+            .iter()
+            .map(|address| address.ip().to_string())
+            .collect())
     }
 
     #[test]

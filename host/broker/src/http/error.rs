@@ -4,7 +4,7 @@
 pub enum RequestError {
     #[error("the URL is malformed")]
     InvalidUrl,
-    /// The ledger has the denial.
+    /// The authority refused the request. The denial, with its cause, is in the ledger.
     #[error("the request was denied")]
     Denied,
     #[error("the name leads only to private addresses")]
@@ -31,7 +31,7 @@ pub enum RequestError {
     TimedOut,
     #[error("the response ended early")]
     ResponseIncomplete,
-    /// The tool's own body gave this error.
+    /// The body that the tool was writing gave this error.
     #[error("the request's body failed")]
     Upload(#[source] Box<dyn std::error::Error + Send + Sync>),
 }

@@ -1,4 +1,6 @@
-//! Admits a request, sends it, and meters what goes each way.
+//! Admits a request, sends it, and counts the bytes that go each way.
+//!
+//! Only an [`Admitted`] request can be sent, and each is noted in the ledger before it leaves.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -43,7 +45,7 @@ pub struct Admitted {
     slot: OwnedSemaphorePermit,
 }
 
-/// All of one call's requests.
+/// The gate that all of one run's requests pass. It holds the counts that they share.
 pub struct Gate {
     authority: Arc<Authority>,
     ledger: Arc<Ledger>,
@@ -53,6 +55,48 @@ pub struct Gate {
     uploaded: AtomicU64,
     downloaded: AtomicU64,
     call_has_ended: AtomicBool,
+}
+
+/// A response's body on its way to the tool. Each chunk is counted against the limit, and has its secrets masked.
+struct Download {
+    gate: Arc<Gate>,
+    response: reqwest::Response,
+    /// None if the plugin has no secret to mask.
+    scrubbing: Option<ScrubbedStream>,
+    longest_pause: Option<Duration>,
+    _slot: OwnedSemaphorePermit,
+    /// Dropping a request's body that the tool has not finished yet would make its last flush fail.
+    _unfinished_upload: Option<Body>,
+}
+
+impl Download {
+    fn into_body(self) -> Body {
+        let chunks = stream::try_unfold(Some(self), |download| async move {
+            match download {
+                Some(download) => download.next_chunk().await,
+                None => Ok(None),
+            }
+        });
+        chunks.boxed()
+    }
+
+    /// Gives the next chunk that is not empty, together with the download if more may follow.
+    async fn next_chunk(mut self) -> Result<Option<(Bytes, Option<Self>)>, RequestError> {
+        loop {
+            let chunk = within(self.longest_pause, self.response.chunk()).await?;
+            let Some(mut chunk) = chunk.map_err(|_| RequestError::ResponseIncomplete)? else {
+                let rest = self.scrubbing.map(ScrubbedStream::finish).filter(|rest| !rest.is_empty());
+                return Ok(rest.map(|rest| (Bytes::from(rest), None)));
+            };
+            self.gate.count_download(chunk.len())?;
+            if let Some(scrubbing) = &mut self.scrubbing {
+                chunk = scrubbing.push(&chunk).into();
+            }
+            if !chunk.is_empty() {
+                return Ok(Some((chunk, Some(self))));
+            }
+        }
+    }
 }
 
 async fn within<T>(limit: Option<Duration>, work: impl Future<Output = T>) -> Result<T, RequestError> {
@@ -81,8 +125,10 @@ impl Gate {
         self.call_has_ended.store(true, Ordering::SeqCst);
     }
 
-    /// Parses the URL once, so that what is checked here is what is sent. It does not wait, so which requests pass
-    /// the limit on open ones does not depend on when their tasks run.
+    /// Checks a request against the authority, and counts it as open.
+    ///
+    /// The URL is parsed once, so what is checked here is what is sent. This does not wait, so
+    /// which requests exceed the limit on open ones does not depend on when their tasks run.
     pub fn admit(&self, request: http::Request<Body>) -> Result<Admitted, RequestError> {
         let url = Url::parse(&request.uri().to_string()).map_err(|_| RequestError::InvalidUrl)?;
         let method = request.method().as_str();
@@ -96,6 +142,8 @@ impl Gate {
         Ok(Admitted { url, request, slot })
     }
 
+    /// Sends a request with the secrets for its origin, and gives the response with any secret
+    /// masked.
     pub async fn send(
         self: Arc<Self>,
         Admitted { url, request, slot }: Admitted,
@@ -123,36 +171,23 @@ impl Gate {
             return Err(self.refuse(Denial::new(Capability::Http, resource, Cause::Protected)));
         }
         let scrubber = self.authority.grant().scrubber.clone();
-        let (status, headers) =
-            (response.status(), secrets::scrub_headers(&scrubber, std::mem::take(response.headers_mut())));
+        let status = response.status();
+        let headers = secrets::scrub_headers(&scrubber, std::mem::take(response.headers_mut()));
         if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
             let location = String::from_utf8_lossy(location.as_bytes());
             self.authority.http.note_redirect(&url, &location, &mut self.redirects.lock());
         }
         self.count_download(headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum())?;
 
-        let pause = timeouts.between_bytes;
-        let scrubbing = (!scrubber.is_empty()).then(|| scrubber.stream());
-        // Dropping a body that the guest has not finished yet would make its last flush fail.
-        let held = (slot, unfinished);
-        let chunks = stream::try_unfold(Some((self, response, held, scrubbing)), move |state| async move {
-            let Some((gate, mut response, held, mut scrubbing)) = state else { return Ok(None) };
-            loop {
-                let chunk = within(pause, response.chunk()).await?;
-                let Some(mut chunk) = chunk.map_err(|_| RequestError::ResponseIncomplete)? else {
-                    let rest = scrubbing.map(ScrubbedStream::finish).filter(|rest| !rest.is_empty());
-                    return Ok(rest.map(|rest| (Bytes::from(rest), None)));
-                };
-                gate.count_download(chunk.len())?;
-                if let Some(scrubbing) = &mut scrubbing {
-                    chunk = scrubbing.push(&chunk).into();
-                }
-                if !chunk.is_empty() {
-                    return Ok(Some((chunk, Some((gate, response, held, scrubbing)))));
-                }
-            }
-        });
-        let mut reply = http::Response::new(chunks.boxed());
+        let download = Download {
+            gate: self,
+            response,
+            scrubbing: (!scrubber.is_empty()).then(|| scrubber.stream()),
+            longest_pause: timeouts.between_bytes,
+            _slot: slot,
+            _unfinished_upload: unfinished,
+        };
+        let mut reply = http::Response::new(download.into_body());
         *reply.status_mut() = status;
         *reply.headers_mut() = headers;
         Ok(reply)
@@ -163,7 +198,8 @@ impl Gate {
         RequestError::Denied
     }
 
-    /// The request to send, and the guest's end of a body that it has written in full but may not have finished.
+    /// Builds the request to send. If the tool has written the whole body, this also gives the
+    /// body's stream, which the tool may not have closed yet.
     async fn outgoing(
         self: &Arc<Self>,
         url: Url,
@@ -201,7 +237,7 @@ impl Gate {
         }
     }
 
-    /// The bytes of a request's body, counted against the limit.
+    /// Wraps a request's body, so that its bytes count against the upload limit.
     fn metered(self: Arc<Self>, body: Body) -> Body {
         Box::pin(stream::try_unfold((self, body), |(gate, mut body)| async move {
             let Some(chunk) = body.next().await else {

@@ -10,7 +10,8 @@ const SUBJECTS: &str =
 /// Names that fit no pattern. CGI takes `Proxy` for its `HTTP_PROXY` variable.
 const OTHERS: [&str; 5] = ["proxy", "script-name", "x-script-name", "content-length", "transfer-encoding"];
 
-/// The name as the most lenient server reads it. CGI and PHP take any punctuation for a hyphen.
+/// A header's name as the most lenient server reads it. CGI and PHP take any punctuation for a
+/// hyphen.
 fn plain(name: &HeaderName) -> String {
     name.as_str().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-")
 }

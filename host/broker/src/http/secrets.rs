@@ -13,7 +13,8 @@ pub fn may_echo(authority: &Authority, url: &Url) -> bool {
     authority.grant().secrets.iter().any(|secret| secret.goes_to(url))
 }
 
-/// Sets each secret over whatever the guest put in its place.
+/// Adds each secret that is meant for the request's origin, in place of whatever the tool put
+/// there.
 pub fn add(authority: &Authority, request: &mut reqwest::Request) -> Result<(), Denial> {
     let url = request.url().clone();
     if !may_echo(authority, &url) {
@@ -46,7 +47,7 @@ pub fn add(authority: &Authority, request: &mut reqwest::Request) -> Result<(), 
     Ok(())
 }
 
-/// The guest's other parameters stay exactly as it wrote them.
+/// Sets one query parameter. The tool's other parameters stay exactly as it wrote them.
 fn set_query(url: &mut Url, key: &str, value: &str) {
     let is_other =
         |pair: &&str| form_urlencoded::parse(pair.as_bytes()).next().is_some_and(|(name, _)| name != key);
@@ -55,7 +56,8 @@ fn set_query(url: &mut Url, key: &str, value: &str) {
     url.query_pairs_mut().append_pair(key, value);
 }
 
-/// Whether a body with these headers is something other than its plain bytes.
+/// Whether a body with these headers is compressed or otherwise encoded, which would hide a secret
+/// in it.
 pub fn is_encoded(headers: &HeaderMap) -> bool {
     let other_than = |name, plain: &str| {
         headers.get_all(name).iter().any(|value| !value.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
@@ -63,6 +65,7 @@ pub fn is_encoded(headers: &HeaderMap) -> bool {
     other_than(CONTENT_ENCODING, "identity") || other_than(TRANSFER_ENCODING, "chunked")
 }
 
+/// Masks secrets in the values of headers, and drops a header that has one in its name.
 pub fn scrub_headers(scrubber: &Scrubber, headers: HeaderMap) -> HeaderMap {
     if scrubber.is_empty() {
         return headers;

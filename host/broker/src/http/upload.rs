@@ -14,7 +14,7 @@ const SILENCE: Duration = Duration::from_secs(1);
 
 pub enum Gathered {
     Whole(Vec<u8>),
-    /// The rest has to be sent as it is written.
+    /// The tool paused after these bytes, so the rest has to be sent as it is written.
     Beginning(Vec<u8>),
 }
 

@@ -1,4 +1,6 @@
 //! The state that one run has open, and the change that it may leave.
+//!
+//! A change is stored only over the version that the run read.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -19,6 +21,7 @@ pub enum StateRefusal {
     TooLarge { limit: u64 },
 }
 
+/// One run's own copy of its plugin's state.
 pub struct OpenState {
     pub(super) value: Option<Vec<u8>>,
     pub(super) has_changed: bool,
@@ -34,10 +37,11 @@ pub struct StateWriter {
     pub(super) store: Arc<StateStore>,
     /// The version that the call read. A write succeeds only if the state still has it.
     pub(super) version: Vec<u8>,
+    /// Keeps other processes' writers out of SQLite. None for a server, which has no lock. It is declared before
+    /// `_turn` so that it is released first, and the next writer in this process need not poll for it.
+    pub(super) _lock: Option<File>,
     /// Keeps this process's other writers out.
     pub(super) _turn: OwnedMutexGuard<()>,
-    /// Keeps other processes' writers out of SQLite. A server has no lock.
-    pub(super) _lock: Option<File>,
 }
 
 /// A new value that has yet to be stored.
@@ -67,17 +71,21 @@ impl StateChange {
         self.writer.place.is_same_as(place)
     }
 
-    /// It blocks. In SQLite, the same transaction decides the `commit` of files.
+    /// Stores the new value, and blocks until that is done.
+    ///
+    /// `commit` is the id of the call's commit of files. SQLite stores it in the same transaction,
+    /// so that the files stand exactly if the state does.
     pub fn store(&self, commit: Option<&str>) -> Result<(), Halt> {
         let StateWriter { place, store, version, .. } = &self.writer;
-        let (problem, reason) = match &place.server {
-            None if store.set(&place.key, version, &self.update, commit)? => return Ok(()),
-            Some(server) if server.compare_and_set(&place.key, version, &self.update)? => return Ok(()),
-            None => ("this plugin's state was deleted or moved while the call ran", HaltReason::Failed),
-            Some(_) => {
-                ("another replica changed this plugin's state while the call ran", HaltReason::LostRace)
+        let conflict = |problem: &str| ToolError::new(ErrorKind::Conflict, problem).with_hint(STATE_DROPPED);
+        if let Some(server) = &place.server {
+            if !server.compare_and_set(&place.key, version, &self.update)? {
+                let error = conflict("another replica changed this plugin's state while the call ran");
+                return Err(Halt::new(error, HaltReason::LostRace));
             }
-        };
-        Err(Halt::new(ToolError::new(ErrorKind::Conflict, problem).with_hint(STATE_DROPPED), reason))
+        } else if !store.set(&place.key, version, &self.update, commit)? {
+            return Err(conflict("this plugin's state was deleted or moved while the call ran").into());
+        }
+        Ok(())
     }
 }

@@ -10,14 +10,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use toolcell_core::text;
+use toolcell_core::{Content, Error, ErrorKind, Halt, Output, ToolError, text};
 use toolcell_store::{Digest, KeyLock};
 
 use super::results::Results;
-use toolcell_core::{Content, Error, ErrorKind, Halt, Output, ToolError};
 
 const MAX_KEY_BYTES: usize = 256;
 
+/// The stored form of a call's result.
 #[derive(Serialize, Deserialize)]
 struct Kept {
     call: Digest,
@@ -29,7 +29,8 @@ struct Kept {
     error: Option<ToolError>,
 }
 
-/// One call's idempotency key, with what tells that call from any other.
+/// An idempotency key with a digest of its call's tool and arguments, which shows when the key is
+/// reused for another call.
 #[derive(Clone)]
 pub struct IdempotencyKey {
     text: String,
@@ -50,7 +51,8 @@ impl IdempotencyKey {
     }
 }
 
-/// A key that one call is using. Others on this machine with the same key wait until it is dropped.
+/// An idempotency key that one call is using. Other calls on this machine with the same key wait
+/// until it is dropped.
 pub struct Replay {
     key: IdempotencyKey,
     results: Results,
@@ -86,7 +88,8 @@ impl Replay {
         Ok(found.await.map_err(ToolError::failed)??)
     }
 
-    /// How the earlier call ended.
+    /// Decodes `kept` into the earlier call's result. Fails if that call left only a claim, or was
+    /// a different call.
     pub fn restore(&self, kept: &[u8]) -> Result<Output, ToolError> {
         if kept.is_empty() {
             return Err(outcome_unknown());
@@ -108,7 +111,7 @@ impl Replay {
         Ok(kept.content.map_or(Output::Json(kept.output), Output::Content))
     }
 
-    /// `result` in the form in which it is kept.
+    /// Encodes `result` in the form in which it is stored.
     pub fn encode(&self, result: Result<Output, ToolError>) -> Result<Vec<u8>, ToolError> {
         let mut kept = Kept { call: self.key.call, output: Value::Null, content: None, error: None };
         match result {
@@ -153,8 +156,9 @@ impl Replay {
         committed
     }
 
-    /// Keeps the result of a call that has acted and commits nothing. An uncertain end leaves the claim, which
-    /// says the same.
+    /// Keeps the result of a call that has acted and commits nothing. An uncertain end is not
+    /// stored, since the claim that stays in place already tells a repeat that the outcome is
+    /// unknown.
     pub async fn keep(self: Arc<Self>, result: Result<Output, ToolError>) {
         if !self.has_acted() || result.as_ref().is_err_and(|error| error.kind == ErrorKind::Uncertain) {
             return;
@@ -171,7 +175,8 @@ impl Replay {
         if is_ours { Ok(()) } else { Err(outcome_unknown()) }
     }
 
-    /// The call's effects stand by now, so a failure here must not turn it into a failed call.
+    /// Replaces the claim with `result`, or frees the key. A failure is only logged, since the
+    /// call's effects stand by now and it must not be reported as failed.
     fn settle(&self, result: Option<&[u8]>) {
         if let Err(error) = self.results.settle(self.key(), result) {
             warn_of_loss(&error.to_string());

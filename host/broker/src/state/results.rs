@@ -7,12 +7,12 @@ use toolcell_store::{KeyLock, StateKey, StateServer, StateStore};
 
 use super::place::{LOCK_POLL, StatePlace};
 
-/// Where the results under one client's idempotency keys for one plugin are kept. All but `lock` block.
+/// The results under one client's idempotency keys for one plugin. Every method but `lock` blocks.
 pub struct Results {
     store: Arc<StateStore>,
     server: Option<Arc<StateServer>>,
     key: StateKey,
-    /// Where they were kept before the project had an `id`.
+    /// The key under which results were kept before the project had an `id`.
     former_key: Option<StateKey>,
 }
 
@@ -42,7 +42,7 @@ impl Results {
         }
     }
 
-    /// False if the key has a claim or a result already.
+    /// Marks the key as begun. Returns false if it has a claim or a result already.
     pub fn claim(&self, idempotency_key: &str) -> Result<bool, Error> {
         match &self.server {
             Some(server) => server.claim_result(&self.key, idempotency_key),

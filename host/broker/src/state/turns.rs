@@ -14,6 +14,7 @@ use super::place::{LOCK_POLL, StatePlace};
 use super::replay::{IdempotencyKey, Replay};
 use super::results::Results;
 
+/// Opens state and idempotency keys for all of a process's calls.
 pub struct States {
     store: Arc<StateStore>,
     /// Lets this process's writers take turns in order, so that they never race each other.
@@ -35,7 +36,8 @@ impl States {
         Replay::open(key, Results::new(self.store.clone(), place), patience).await
     }
 
-    /// What is stored and, for `Access::Write`, the right to replace it.
+    /// Reads the state. For `Access::Write` it first waits up to `patience` for its turn, which
+    /// lasts until the state is stored or dropped.
     pub async fn open(
         &self,
         place: StatePlace,

@@ -36,7 +36,7 @@ impl Pollable for Reader {
 
 pub struct Writer {
     pub file: Arc<OpenFile>,
-    /// None to append.
+    /// Where the next write goes, or None to append.
     pub offset: Option<u64>,
 }
 

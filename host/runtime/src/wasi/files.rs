@@ -1,9 +1,13 @@
-//! `wasi:filesystem` over the broker's files. Its handles sit behind wasmtime's resource types.
+//! `wasi:filesystem` over the broker's files. It only translates, and the broker makes every
+//! decision.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use toolcell_broker::files::{
+    Base, Descriptor, FileError, Kind, Listing, OpenFile, OpenOptions, Stat, Times,
+};
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime_wasi::p2::bindings::clocks::wall_clock::Datetime;
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
@@ -16,9 +20,6 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 
 use super::file_streams::{Reader, Writer};
 use crate::sandbox::Sandbox;
-use toolcell_broker::files::{
-    Base, Descriptor, FileError, Kind, Listing, OpenFile, OpenOptions, Stat, Times,
-};
 
 type Fd = Resource<types::Descriptor>;
 
@@ -27,6 +28,8 @@ pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
     preopens::add_to_linker::<_, HasSelf<_>>(linker, |sandbox| sandbox)
 }
 
+/// Changes a handle's type. The bindings name wasmtime's resource types, but the table holds the
+/// broker's values. The table checks the real type on each use.
 fn cast<A: 'static, B: 'static>(handle: &Resource<A>) -> Resource<B> {
     Resource::new_own(handle.rep())
 }

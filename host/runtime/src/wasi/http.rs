@@ -1,4 +1,4 @@
-//! `wasi:http` over the broker's gate.
+//! `wasi:http` over the broker's gate. It only translates, and no request has another way out.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody, WasiHttpH
 type Done = Box<dyn Future<Output = Result<(), HttpError>> + Send>;
 type Reply = Box<dyn Future<Output = Result<(http::Response<WasiBody>, Done), HttpError>> + Send>;
 
+/// Sends a guest's requests. Dropping it tells the broker that the guest has stopped.
 pub struct Requests(pub Arc<Broker>);
 
 impl Drop for Requests {
@@ -20,7 +21,7 @@ impl Drop for Requests {
     }
 }
 
-/// Trailers are left out.
+/// Converts a request's body for the broker, and leaves out its trailers.
 fn from_guest(body: WasiBody) -> Body {
     body.into_data_stream().map_err(|error| RequestError::Upload(Box::new(error))).boxed()
 }
@@ -73,7 +74,7 @@ impl WasiHttpHooks for Requests {
         })
     }
 
-    /// The client derives it from the checked URL.
+    /// wasmtime must not set the `Host` header, since the client derives it from the checked URL.
     fn set_host_header(&mut self) -> bool {
         false
     }

@@ -1,4 +1,5 @@
-//! Raw sockets link, and wasmtime refuses them. This puts each attempt on record.
+//! `wasi:sockets`. A guest may import it, but wasmtime refuses every socket and lookup. This
+//! binding notes each attempt as a denial.
 
 use toolcell_core::{Capability, Cause, Denial};
 use wasmtime::component::Linker;

@@ -26,7 +26,7 @@ impl StdoutStream for GuestStream {
         Box::new(self.clone())
     }
 
-    /// Only WASI 0.3 asks for this, and it is not linked.
+    /// Only WASI 0.3 asks for this stream, and that version is not linked.
     fn async_stream(&self) -> Box<dyn tokio::io::AsyncWrite + Send + Sync> {
         Box::new(tokio::io::sink())
     }

@@ -12,9 +12,11 @@ use toolcell_core::{Change, ErrorKind, Halt, ToolError, text};
 use toolcell_policy::{Authority, HOLDING_PREFIX};
 use toolcell_store::files::{self, Lease};
 
-use super::journal::{Journal, Move, MoveKind, Scratch};
+use super::journal::Journal;
+use super::moves::{Move, MoveKind};
 use super::overlay::Overlay;
 use super::plan::{Plan, Source, conflict};
+use super::scratch::Scratch;
 use super::writes::HeldWrites;
 use super::{preview, writers};
 use crate::files::disk::{self, Disk};
@@ -23,6 +25,7 @@ use crate::files::tree::{Kind, OpenOptions, Stat, Tree};
 /// Stores the call's state, in one transaction with this commit's id.
 pub type StateCommit<'a> = &'a dyn Fn(&str) -> Result<(), Halt>;
 
+/// Makes the error for an I/O failure at `path`. A file that has gone or appeared is a conflict.
 fn failed(path: &Path) -> impl Fn(io::Error) -> ToolError {
     move |error| {
         if disk::is_missing(&error) || error.kind() == io::ErrorKind::AlreadyExists {
@@ -58,7 +61,10 @@ fn partly_undone(kept: &[String]) -> ToolError {
 }
 
 impl HeldWrites {
-    /// `authority` is the plugin's grant as it is now. It blocks, and returns what was changed.
+    /// Applies the writes, and returns what was changed. It blocks.
+    ///
+    /// `authority` is the plugin's grant at commit time, which may be narrower than when the call
+    /// began.
     pub fn commit(
         mut self,
         authority: &Authority,
@@ -71,7 +77,8 @@ impl HeldWrites {
         self.0.scratch().map_err(|error| {
             ToolError::failed(format!("nothing was changed, as there is no room for a journal: {error}"))
         })?;
-        let (overlay, Some(scratch)) = (&*self.0, &self.0.scratch) else {
+        let overlay = &*self.0;
+        let Some(scratch) = &overlay.scratch else {
             return Err(ToolError::failed("there is no journal").into());
         };
         let root = &authority.files.grant().root;
@@ -114,14 +121,18 @@ struct Commit<'a> {
     overlay: &'a Overlay,
     scratch: &'a Scratch,
     journal: Journal,
-    /// These last until the commit is settled, so that a writer that waits gets the file that is put back.
+    /// The leases on the files that are replaced or deleted. They last until the commit is settled,
+    /// so that after an undo a waiting writer gets the file that was put back.
     leases: Vec<Lease>,
 }
 
 impl Commit<'_> {
+    /// Prepares the new files, journals the moves, checks for conflicts, and makes the moves. If it
+    /// fails, the caller undoes the journal.
     fn apply(&mut self) -> Result<(), ToolError> {
         let Self { plan, overlay, scratch, journal, leases } = self;
-        let (id, mut count) = (scratch.id(), 0);
+        let id = scratch.id();
+        let mut count = 0;
         let mut holding = |path: &Path| {
             count += 1;
             plan.anchor(path).join(format!("{HOLDING_PREFIX}{id}-{count}"))
@@ -140,7 +151,7 @@ impl Commit<'_> {
         journal.discarded = discarded.into_iter().cloned().collect();
         scratch.write(journal).map_err(failed(scratch.path()))?;
 
-        let met = |origin: &Path| overlay.met(origin).ok_or_else(|| conflict(origin));
+        let met = |origin: &Path| overlay.first_seen(origin).ok_or_else(|| conflict(origin));
         let mut moves = Vec::new();
         for origin in plan.vacated.iter().rev() {
             moves.push(Move::new(MoveKind::Vacate, origin.clone(), held[origin].clone(), met(origin)?));
@@ -212,7 +223,8 @@ fn replace(new: &Path, path: &Path, holding: &Path) -> io::Result<()> {
     disk::rename_new(new, path)
 }
 
-/// Writes a draft out under its holding name. It differs only in its contents from the file that it succeeds.
+/// Copies a draft to its holding name. If it `succeeds` an old file, it takes that file's owner,
+/// mode and attributes.
 fn prepare(draft: &Path, holding: &Path, succeeds: Option<&Path>) -> io::Result<Stat> {
     let mut draft = File::open(draft)?;
     let mut file = match succeeds {

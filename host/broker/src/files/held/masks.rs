@@ -16,11 +16,12 @@ use super::writes::HeldWrites;
 use crate::files::disk;
 use crate::files::tree::{Kind, OpenOptions};
 
-/// A model does not always copy the number of stars, so a run of this many passes for any longer mask.
+/// A model does not always copy the number of stars, so a run of this many counts as any longer
+/// mask.
 const MIN_MASK_BYTES: usize = 8;
 
 impl HeldWrites {
-    /// The first file that would lose a secret and gain a mask. It blocks.
+    /// Finds a file that would lose a secret and gain a mask. It blocks.
     pub fn find_masked_secret(&mut self, scrubber: &Scrubber) -> Result<Option<PathBuf>, ToolError> {
         let plan = Plan::new(&mut self.0);
         let overlay = &*self.0;
@@ -58,7 +59,8 @@ fn masks_a_secret(old: File, new: File, scrubber: &Scrubber) -> io::Result<bool>
     Ok(new.secret_bytes() < old.secret_bytes() && new.raw.lengths_added_to(&old.raw).any(is_mask))
 }
 
-/// The stars in a file as it is, and as a result would show it.
+/// The runs of stars in a file: as it is on disk, and as a result would show it with its secrets
+/// masked.
 #[derive(Default)]
 struct Text {
     raw: Stars,
@@ -112,7 +114,7 @@ impl Stars {
         self.runs.iter().map(|(length, count)| length * count).sum()
     }
 
-    /// The lengths of which there are more runs here than in `other`.
+    /// The lengths of run that occur more often here than in `other`.
     fn lengths_added_to(&self, other: &Self) -> impl Iterator<Item = usize> {
         let is_added = |(length, count): &(&usize, &usize)| other.runs.get(*length).unwrap_or(&0) < *count;
         self.runs.iter().filter(is_added).map(|(length, _)| *length)

@@ -1,4 +1,7 @@
-//! The disk as one call sees it: with its own changes on top.
+//! The disk as one call sees it, with the call's own changes on top.
+//!
+//! No operation here changes a file of the project. The overlay also remembers how each file looked
+//! when the call first saw it, so that the commit can detect a conflict.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -12,8 +15,8 @@ use std::time::SystemTime;
 
 use rustix::io::Errno;
 
-use super::journal::Journals;
-use super::journal::Scratch;
+use super::recovery::Journals;
+use super::scratch::Scratch;
 use crate::files::disk::{self, Disk};
 use crate::files::quota::Quota;
 use crate::files::tree::{Contents, Kind, OpenOptions, Stat, Times, Tree};
@@ -22,21 +25,24 @@ const MAX_NAME_BYTES: usize = 255;
 
 /// What the call has put at a path. An *origin* is where something is on the disk.
 pub(super) enum Node {
+    /// The call has deleted what was here, or moved it away.
     Gone,
-    /// One that the call made, with a number of its own. Nothing on the disk shows through it.
+    /// A directory that the call made, with a number that stands in for its inode. Nothing on the
+    /// disk shows through it.
     Directory(u64),
-    /// What is at this origin, and all below it.
+    /// The file or directory that is at this origin on the disk, with everything below it.
     Existing(PathBuf),
     File(Draft),
 }
 
 pub(super) struct Draft {
     pub file: PathBuf,
-    /// The file that it began as a copy of.
+    /// The file on the disk that this draft began as a copy of.
     pub origin: Option<PathBuf>,
     pub was_written: Arc<AtomicBool>,
 }
 
+/// What a path stands for, once the call's changes are taken into account.
 enum Found<'a> {
     Origin(PathBuf),
     Directory(u64),
@@ -49,15 +55,17 @@ pub struct Overlay {
     pub(super) times: BTreeMap<PathBuf, Times>,
     /// Origins that were deleted or replaced.
     pub(super) removed: BTreeSet<PathBuf>,
-    /// Each origin as the call first met it. None if it was told that nothing is there.
+    /// The metadata of each origin when the call first saw it, or None if it found nothing there.
     pub(super) seen: HashMap<PathBuf, Option<Stat>>,
-    /// An origin that the call met as missing, and later as there.
+    /// An origin that the call first found missing, and later found there. That is a conflict.
     pub(super) appeared: Option<PathBuf>,
     pub(super) journals: Arc<Journals>,
     pub(super) scratch: Option<Scratch>,
+    /// The origins that are open for reading. Their handles switch to the draft once there is one.
     readers: HashMap<PathBuf, Weak<Contents>>,
     quota: Arc<Quota>,
-    made: u64,
+    /// How many drafts and directories the call has made, which gives each a number.
+    made_count: u64,
 }
 
 fn below<'a, T>(map: &'a BTreeMap<PathBuf, T>, top: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a T)> {
@@ -65,7 +73,7 @@ fn below<'a, T>(map: &'a BTreeMap<PathBuf, T>, top: &'a Path) -> impl Iterator<I
     from_top.take_while(move |(path, _)| path.starts_with(top))
 }
 
-/// Takes out `top` and all below it, and puts it under `to` if that is given.
+/// Removes `top` and all paths below it from `map`, and inserts them under `to` if that is given.
 fn move_below<T>(map: &mut BTreeMap<PathBuf, T>, top: &Path, to: Option<&Path>) {
     for path in below(map, top).map(|(path, _)| path.clone()).collect::<Vec<_>>() {
         if let (Some(value), Some(to), Ok(rest)) = (map.remove(&path), to, path.strip_prefix(top)) {
@@ -97,7 +105,7 @@ impl Overlay {
             scratch: None,
             readers: HashMap::new(),
             quota,
-            made: 0,
+            made_count: 0,
         }
     }
 
@@ -115,7 +123,8 @@ impl Overlay {
         }
     }
 
-    /// The origin that would be at `path` if the call had put nothing there. None in a directory that it made.
+    /// The origin that would be at `path` if the call had put nothing there. None if the call made
+    /// the parent directory.
     pub(super) fn underneath(&self, path: &Path) -> Option<PathBuf> {
         match self.find(path.parent()?) {
             Ok(Found::Origin(parent)) => Some(parent.join(path.file_name()?)),
@@ -130,7 +139,7 @@ impl Overlay {
         }
     }
 
-    fn meet(&mut self, origin: &Path, stat: Stat) {
+    fn note_seen(&mut self, origin: &Path, stat: Stat) {
         if self.seen.entry(origin.to_owned()).or_insert(Some(stat)).is_none() {
             self.appeared.get_or_insert_with(|| origin.to_owned());
         }
@@ -146,9 +155,9 @@ impl Overlay {
     }
 
     /// Gives `path` a node, if it has none, and notes its origin as it is now.
-    fn pin(&mut self, path: &Path) -> io::Result<()> {
+    fn ensure_node(&mut self, path: &Path) -> io::Result<()> {
         if let Found::Origin(origin) = self.find(path)? {
-            self.meet(&origin, Disk.stat(&origin)?);
+            self.note_seen(&origin, Disk.stat(&origin)?);
             self.nodes.insert(path.to_owned(), Node::Existing(origin));
         }
         Ok(())
@@ -159,7 +168,7 @@ impl Overlay {
         if self.peek(path)? == Kind::Directory {
             self.list(path, &mut |_, _| Err(Errno::NOTEMPTY.into()))?;
         }
-        self.pin(path)?;
+        self.ensure_node(path)?;
         if let Some(Node::Existing(origin) | Node::File(Draft { origin: Some(origin), .. })) =
             self.nodes.remove(path)
         {
@@ -178,19 +187,19 @@ impl Overlay {
         let mut to_copy = None;
         if let (Some(origin), Some(original)) = (&origin, original) {
             let stat = disk::stat_of(&original)?;
-            self.meet(origin, stat);
+            self.note_seen(origin, stat);
             if !truncate {
                 self.quota.copy(stat.size).map_err(|_| Errno::FBIG)?;
                 to_copy = Some(original.take(stat.size));
             }
         }
-        self.made += 1;
+        self.made_count += 1;
         let quota = self.quota.clone();
         let end_call = |error: io::Error| {
             quota.write_failed(error);
             io::Error::from(Errno::IO)
         };
-        let name = self.made.to_string();
+        let name = self.made_count.to_string();
         let file = self.scratch().map_err(end_call)?.path().join(name);
         let mut created = File::create_new(&file).map_err(end_call)?;
         to_copy.map(|mut original| io::copy(&mut original, &mut created)).transpose().map_err(end_call)?;
@@ -215,7 +224,7 @@ impl Overlay {
             return Ok(open);
         }
         let contents = Disk.open(&origin, OpenOptions::default())?;
-        self.meet(&origin, disk::stat_of(contents.file())?);
+        self.note_seen(&origin, disk::stat_of(contents.file())?);
         self.readers.insert(origin, Arc::downgrade(&contents));
         Ok(contents)
     }
@@ -263,8 +272,8 @@ impl Tree for Overlay {
             },
         };
         if let Some((accessed, modified)) = self.times.get(path) {
-            (stat.accessed, stat.modified) =
-                (accessed.map_or(stat.accessed, seconds), modified.map_or(stat.modified, seconds));
+            stat.accessed = accessed.map_or(stat.accessed, seconds);
+            stat.modified = modified.map_or(stat.modified, seconds);
         }
         Ok(stat)
     }
@@ -315,8 +324,8 @@ impl Tree for Overlay {
 
     fn create_dir(&mut self, path: &Path) -> io::Result<()> {
         self.check_parent(path)?;
-        self.made += 1;
-        self.nodes.insert(path.to_owned(), Node::Directory(self.made));
+        self.made_count += 1;
+        self.nodes.insert(path.to_owned(), Node::Directory(self.made_count));
         Ok(())
     }
 
@@ -331,16 +340,21 @@ impl Tree for Overlay {
     fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         let is_dir = self.peek(from)? == Kind::Directory;
         let replaced = self.kind_if_there(to)?;
-        let refusal = match replaced.map(|kind| kind == Kind::Directory) {
-            _ if from == to => return Ok(()),
-            _ if self.device(from) != self.device(to) => Some(Errno::XDEV),
-            _ if to.starts_with(from) => Some(Errno::INVAL),
-            _ if from.starts_with(to) => Some(Errno::NOTEMPTY),
-            Some(false) if is_dir => Some(Errno::NOTDIR),
-            Some(true) if !is_dir => Some(Errno::ISDIR),
-            _ => None,
-        };
-        refusal.map_or(Ok(()), Err)?;
+        if from == to {
+            return Ok(());
+        }
+        if self.device(from) != self.device(to) {
+            return Err(Errno::XDEV.into());
+        }
+        if to.starts_with(from) {
+            return Err(Errno::INVAL.into());
+        }
+        if from.starts_with(to) {
+            return Err(Errno::NOTEMPTY.into());
+        }
+        if replaced.is_some_and(|kind| (kind == Kind::Directory) != is_dir) {
+            return Err(if is_dir { Errno::NOTDIR } else { Errno::ISDIR }.into());
+        }
         self.check_parent(from).and(self.check_parent(to))?;
         // Where letter case does not count, another spelling of the name is the same file.
         let source = self.stat(from)?;
@@ -349,7 +363,7 @@ impl Tree for Overlay {
         if replaced.is_some() && !is_respelled(self.stat(to)?) {
             self.remove(to)?;
         }
-        self.pin(from)?;
+        self.ensure_node(from)?;
         move_below(&mut self.nodes, from, Some(to));
         move_below(&mut self.times, from, Some(to));
         self.nodes.insert(from.to_owned(), Node::Gone);

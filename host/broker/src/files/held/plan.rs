@@ -1,4 +1,5 @@
-//! What a call's changes come to, and whether they may still be made.
+//! Reduces an overlay to the renames that would apply it, and checks that they may still be made:
+//! no file has changed since the call saw it, and the grant still allows each.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -15,16 +16,17 @@ use crate::files::tree::{Kind, Stat, Tree};
 /// What is put at a path.
 pub enum Source {
     Directory,
-    /// What is at this origin now.
+    /// The existing file or directory at this origin.
     Moved(PathBuf),
     Draft {
         file: PathBuf,
-        /// The file that it succeeds, and whose owner, mode and attributes it takes.
+        /// The file that the draft replaces, and whose owner, mode and attributes it takes.
         origin: Option<PathBuf>,
     },
 }
 
-/// First each of `vacated` leaves its place, the deepest first. Then each of `placed` takes its own.
+/// A commit in two steps. First each origin in `vacated` is moved out of its place, the deepest
+/// first. Then each path in `placed` gets its new content.
 #[derive(Default)]
 pub struct Plan {
     pub vacated: BTreeSet<PathBuf>,
@@ -84,7 +86,7 @@ impl Plan {
         moving.last().and_then(Path::parent).unwrap_or(path)
     }
 
-    /// The first file that is no longer as the call met it.
+    /// Finds a path that something else has changed since the call first saw it.
     pub fn find_conflict(&self, overlay: &Overlay) -> io::Result<Option<PathBuf>> {
         if let Some(origin) = &overlay.appeared {
             return Ok(Some(origin.clone()));
@@ -117,7 +119,8 @@ impl Plan {
         Ok(None)
     }
 
-    /// The first path that `authority` does not let be written. A moved directory may have gained entries.
+    /// Finds a path in the plan that `authority` does not allow writing. Moved directories are
+    /// walked again, since they may have gained entries.
     pub fn find_denial(&self, overlay: &Overlay, authority: &Authority) -> io::Result<Option<Denial>> {
         let refuse = |path: &Path, cause| Some(authority.file_denial(Access::Write, path, Some(path), cause));
         let check =
@@ -135,11 +138,14 @@ impl Plan {
             _ => None,
         });
         for (origin, path) in moved {
-            let (stays_level, mut pending, mut denial) =
-                (origin.parent() == path.parent(), vec![(origin, path)], None);
+            let stays_level = origin.parent() == path.parent();
+            let mut pending = vec![(origin, path)];
+            let mut denial = None;
             while let Some((from, to)) = pending.pop() {
                 Disk.list(&from, &mut |name, kind| {
-                    let (from, to, is_dir) = (from.join(&name), to.join(&name), kind == Kind::Directory);
+                    let from = from.join(&name);
+                    let to = to.join(&name);
+                    let is_dir = kind == Kind::Directory;
                     if denial.is_none() && !self.vacated.contains(&from) {
                         let moves_link = kind == Kind::Link && !stays_level;
                         denial = if moves_link {
@@ -161,11 +167,12 @@ impl Plan {
 }
 
 impl Overlay {
-    pub(super) fn met(&self, origin: &Path) -> Option<Stat> {
+    /// The metadata that `origin` had when the call first saw it.
+    pub(super) fn first_seen(&self, origin: &Path) -> Option<Stat> {
         *self.seen.get(origin)?
     }
 
     pub(super) fn was(&self, origin: &Path, kind: Kind) -> bool {
-        self.met(origin).is_some_and(|met| met.kind == kind)
+        self.first_seen(origin).is_some_and(|met| met.kind == kind)
     }
 }

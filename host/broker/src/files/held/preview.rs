@@ -1,4 +1,5 @@
-//! A call's changes, for a person or a program to read.
+//! Lists a call's changes for a person or a program to read, with diffs that are bounded in size
+//! and time.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -17,13 +18,14 @@ use crate::files::disk;
 use crate::files::tree::{Kind, OpenOptions};
 
 const MAX_DIFFED_BYTES: u64 = 4 << 20;
-/// Of all of a call's diffs together.
+/// The limit on all of a call's diffs together.
 const MAX_SHOWN_BYTES: usize = 4 << 20;
-/// After this a diff is still right, but no longer the shortest.
+/// How long the search for the shortest diffs may take. After that a diff is still correct, but may
+/// be longer.
 const DIFF_TIME: Duration = Duration::from_secs(2);
 
 impl HeldWrites {
-    /// The changes, with diffs.
+    /// Lists the changes with their diffs. Fails if a file has changed since the call saw it.
     pub fn preview(&mut self) -> Result<Vec<Change>, ToolError> {
         let plan = Plan::new(&mut self.0);
         let mut differ = Differ { room: MAX_SHOWN_BYTES, deadline: Instant::now() + DIFF_TIME };
@@ -37,12 +39,13 @@ impl HeldWrites {
     }
 }
 
+/// Lists the changes of `plan`. They have diffs and digests only if a `differ` is given.
 pub(super) fn list(
     plan: &Plan,
     overlay: &Overlay,
     mut differ: Option<&mut Differ>,
 ) -> io::Result<Vec<Change>> {
-    let (mut changes, mut succeeded) = (Vec::new(), HashSet::new());
+    let mut changes = Vec::new();
     let mut add = |kind, path: &Path, directory, origin: Option<&Path>, draft: Option<&Path>| {
         let mut change = Change::new(kind, path.to_string_lossy());
         change.directory = directory;
@@ -59,11 +62,15 @@ pub(super) fn list(
         changes.push(change);
         io::Result::Ok(())
     };
-    succeeded.extend(plan.placed.values().filter_map(|source| match source {
-        Source::Moved(origin) | Source::Draft { origin: Some(origin), .. } => Some(origin),
-        _ => None,
-    }));
-    for origin in plan.vacated.iter().rev().filter(|origin| !succeeded.contains(origin)) {
+    let lives_on: HashSet<_> = plan
+        .placed
+        .values()
+        .filter_map(|source| match source {
+            Source::Moved(origin) | Source::Draft { origin: Some(origin), .. } => Some(origin),
+            _ => None,
+        })
+        .collect();
+    for origin in plan.vacated.iter().rev().filter(|origin| !lives_on.contains(origin)) {
         add(ChangeKind::Delete, origin, overlay.was(origin, Kind::Directory), Some(origin), None)?;
     }
     for (path, source) in &plan.placed {
@@ -91,13 +98,14 @@ pub(super) struct Differ {
     deadline: Instant,
 }
 
-/// The text of a file, or else its size.
+/// Reads a file as text. For one that is binary or too large, gives its size as the inner error.
 fn text(file: Option<File>) -> io::Result<Result<String, u64>> {
     let Some(file) = file else { return Ok(Ok(String::new())) };
-    let (size, mut bytes) = (file.metadata()?.len(), Vec::new());
+    let size = file.metadata()?.len();
     if size > MAX_DIFFED_BYTES {
         return Ok(Err(size));
     }
+    let mut bytes = Vec::new();
     file.take(MAX_DIFFED_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).ok_or(size))
 }

@@ -16,7 +16,8 @@ use crate::files::tree::{Kind, OpenOptions, Tree};
 /// Each lease takes a file descriptor. Files past this count are checked, but their writers are not held up.
 const MAX_LEASES: usize = 128;
 
-/// Fails if a program has one of the files open for writing. Until the leases are dropped, a new one waits.
+/// Leases the files, so that a program that opens one for writing waits until the leases are
+/// dropped. Fails if one is open for writing already.
 pub fn hold_off<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<Vec<Lease>, ToolError> {
     let mut leases = Vec::new();
     for path in paths {

@@ -3,11 +3,12 @@
 use super::overlay::Overlay;
 use super::plan::Plan;
 
-/// Dropping them leaves nothing behind.
+/// The overlay of a finished run. Dropping it leaves nothing behind.
 pub struct HeldWrites(pub(super) Box<Overlay>);
 
 impl HeldWrites {
-    /// None if the drafts come to no change, as when a call removes the file that it made.
+    /// Wraps `overlay`, or gives None if its drafts change nothing, as when a call removes the file
+    /// that it made.
     pub(crate) fn of(mut overlay: Box<Overlay>) -> Option<Self> {
         let plan = Plan::new(&mut overlay);
         let changes_nothing = plan.vacated.is_empty() && plan.placed.is_empty() && overlay.times.is_empty();

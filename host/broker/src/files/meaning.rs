@@ -12,22 +12,23 @@ use super::resolve::resolve;
 use super::tree::Kind;
 use super::view::{Intent, View};
 
-pub enum Reading {
+pub enum Meaning {
     Absolute,
     Relative,
     Ambiguous,
 }
 
 impl View {
-    /// `path` has no leading slash, and `absolute` is the same with one.
-    pub(super) fn reading(&self, path: &Path, absolute: &Path, intent: Intent) -> Reading {
+    /// Decides what the tool meant by `path`, which has no leading slash. `absolute` is the same
+    /// path with one.
+    pub(super) fn meaning(&self, path: &Path, absolute: &Path, intent: Intent) -> Meaning {
         let Some(first) = path.iter().next().filter(|first| *first != "." && *first != "..") else {
-            return Reading::Relative;
+            return Meaning::Relative;
         };
         // toolcell itself wrote these into the arguments as absolute paths.
         let handed_over = &self.authority.bound_paths;
         if handed_over.iter().any(|bound| absolute.starts_with(bound)) {
-            return Reading::Absolute;
+            return Meaning::Absolute;
         }
         let grant = self.authority.files.grant();
         let granted =
@@ -41,7 +42,7 @@ impl View {
             let is_contested = grant.root.parent().is_some()
                 && !handed_over.iter().any(|bound| bound.starts_with(absolute))
                 && anchor.strip_prefix("/").is_ok_and(|repeated| self.in_project(repeated));
-            return if is_contested { self.choose(path, absolute, intent) } else { Reading::Absolute };
+            return if is_contested { self.choose(path, absolute, intent) } else { Meaning::Absolute };
         }
 
         let is_on_the_way =
@@ -49,20 +50,21 @@ impl View {
         let is_on_the_host = anchors.clone().any(|anchor| anchor.parent().is_none())
             && self.tree.peek(&Path::new("/").join(first)).is_ok();
         if (is_on_the_way || is_on_the_host) && !self.in_project(first) {
-            return Reading::Absolute;
+            return Meaning::Absolute;
         }
         // Under a grant of `/`, a folder such as `lib` is on both sides. Only a file that is too is in doubt.
         let is_host_file = || self.tree.peek(absolute).is_ok_and(|kind| kind != Kind::Directory);
         if is_on_the_host && grant.root.parent().is_some() && is_host_file() {
             return self.choose(path, absolute, intent);
         }
-        Reading::Relative
+        Meaning::Relative
     }
 
-    fn choose(&self, path: &Path, absolute: &Path, intent: Intent) -> Reading {
+    /// Chooses between the host's file and the project's, for a path that fits both rules.
+    fn choose(&self, path: &Path, absolute: &Path, intent: Intent) -> Meaning {
         let outer = resolve(&*self.tree, Path::new("/"), absolute, false);
         if self.visible(&outer.real, outer.kind == Some(Kind::Directory)).is_err() {
-            return Reading::Relative;
+            return Meaning::Relative;
         }
         let inner = resolve(&*self.tree, &self.authority.files.grant().root, path, false);
         // A change may be meant to create either file, so for a change it is enough that the directory is there.
@@ -72,16 +74,17 @@ impl View {
             if intent == Intent::Look && is_open { found.kind.is_some() } else { found.broken.is_none() }
         });
         match (outer, inner) {
-            (true, true) => Reading::Ambiguous,
-            (false, true) => Reading::Relative,
-            (_, false) => Reading::Absolute,
+            (true, true) => Meaning::Ambiguous,
+            (false, true) => Meaning::Relative,
+            (_, false) => Meaning::Absolute,
         }
     }
 
     /// The failure for an ambiguous path, with a name for each file that cannot be read in two ways.
     pub(super) fn ambiguity(&self, path: &Path) -> ToolError {
         let root = &self.authority.files.grant().root;
-        let (path, name) = (path.display(), root.file_name().unwrap_or_default().display());
+        let path = path.display();
+        let name = root.file_name().unwrap_or_default().display();
         let up = "../".repeat(root.iter().count().saturating_sub(1));
         ToolError::failed(format!(
             "{path} may mean /{path} or {}/{path}, and a tool's leading slash does not reach toolcell",

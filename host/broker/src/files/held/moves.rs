@@ -1,0 +1,120 @@
+//! One rename of a commit, and how to take it back.
+//!
+//! A move records enough to recognise its file, so an undo never destroys what another program has
+//! written since.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::writers;
+use crate::files::disk::{self, Disk};
+use crate::files::tree::{Kind, Stat, Tree};
+
+/// One rename, and how to recognise what it moves.
+#[derive(Serialize, Deserialize)]
+pub struct Move {
+    pub from: PathBuf,
+    pub to: PathBuf,
+    pub kind: MoveKind,
+    /// The holding name of the old file that this one replaces.
+    pub backup: Option<PathBuf>,
+    pub inode: u64,
+    /// How the file looked when the move was planned, or None for a directory.
+    mark: Option<Mark>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MoveKind {
+    /// Moves an existing file or directory out of its place, to a holding name.
+    Vacate,
+    /// Moves a vacated file or directory from its holding name to its new place.
+    Place,
+    /// Moves a new file or directory from its holding name to its place.
+    PlaceNew,
+}
+
+/// A file's size, mode and modification time.
+type Mark = (u64, u32, (i64, i64));
+
+fn mark(stat: Stat) -> Option<Mark> {
+    (stat.kind != Kind::Directory).then_some((stat.size, stat.mode, stat.modified))
+}
+
+impl Move {
+    pub fn new(kind: MoveKind, from: PathBuf, to: PathBuf, stat: Stat) -> Self {
+        Self { from, to, kind, backup: None, inode: stat.identity.1, mark: mark(stat) }
+    }
+
+    pub fn is_of_directory(&self) -> bool {
+        self.mark.is_none()
+    }
+
+    /// Whether deleting what is at `path` could lose something other than what this move recorded.
+    pub fn is_disturbed_at(&self, path: &Path) -> io::Result<bool> {
+        // Writers are looked for first, so that one that finishes meanwhile shows in the size or time.
+        let has_writer = writers::has_writer(path);
+        let Some(now) = disk::stat_if_there(path)? else { return Ok(false) };
+        let is_filled = now.kind == Kind::Directory && writers::has_entries(path)?;
+        Ok(has_writer || is_filled || now.identity.1 != self.inode || mark(now) != self.mark)
+    }
+
+    /// Takes the rename back, if it was made. A file that has been edited since is kept, and a line
+    /// that says so is returned. `replaced` is the move of the old file that this one replaced in a
+    /// single step.
+    pub fn undo(&self, replaced: Option<&Move>) -> io::Result<Option<String>> {
+        if let Some(replaced) = replaced
+            && disk::stat_if_there(&self.from)?.is_some_and(|prepared| prepared.identity.1 != self.inode)
+        {
+            // The exchange was made, so the old file has the new one's holding name, and must not be swept away.
+            disk::rename_new(&self.from, &replaced.to)?;
+        }
+        let there = disk::stat_if_there(&self.to)?;
+        let back = disk::stat_if_there(&self.from)?;
+        let Some(there) = there else { return Ok(None) };
+        let from = self.from.display();
+        let to = self.to.display();
+        if self.kind == MoveKind::Vacate {
+            // A file that is replaced in one step is given its holding name as a second one.
+            if back.is_some_and(|back| back.identity == there.identity) {
+                return Disk.remove_file(&self.to).map(|()| None);
+            }
+            return match disk::rename_new(&self.to, &self.from) {
+                Err(error) if disk::is_missing(&error) || error.kind() == io::ErrorKind::AlreadyExists => {
+                    Ok(Some(format!("what was at {from} before the call is now at {to}")))
+                }
+                renamed => renamed.map(|()| None),
+            };
+        }
+        if back.is_some() {
+            return Ok(None);
+        }
+        let is_edited = match self.kind {
+            MoveKind::PlaceNew => self.is_disturbed_at(&self.to)?,
+            _ => there.identity.1 != self.inode || mark(there) != self.mark,
+        };
+        if is_edited {
+            return Ok(Some(format!("{to} has been edited since, and is kept")));
+        }
+        if let Some(backup) = &self.backup
+            && disk::stat_if_there(backup)?.is_none()
+        {
+            return Ok(Some(format!(
+                "{to} is kept as the call wrote it, since its old contents have been deleted"
+            )));
+        }
+        // An exchange leaves no moment in which a program that appends would start a new file under the name.
+        if let Some(replaced) = replaced
+            && disk::stat_if_there(&replaced.to)?.is_some()
+        {
+            disk::rename_new(&replaced.to, &self.from)?;
+            if disk::exchange(&self.from, &self.to)? {
+                return Ok(None);
+            }
+            disk::rename_new(&self.from, &replaced.to)?;
+        }
+        disk::rename_new(&self.to, &self.from).map(|()| None)
+    }
+}
