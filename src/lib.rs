@@ -4,6 +4,14 @@
 //! ```no_run
 #![doc = include_str!("../examples/embed.rs")]
 //! ```
+//!
+//! # Errors
+//!
+//! A call that fails ends with a [`ToolError`], in words that a model can act on. Everything else
+//! fails with an [`Error`], whose text names the cause and the fix. The text may change between
+//! releases, so a program should match on [`Error::kind`], which gives a [`ProblemKind`] such as
+//! `NoProject`, `Unapproved` or `Model`. For `Io`, the error's `source` is the [`std::io::Error`].
+//! [`Error::context`] keeps both the kind and the source.
 #![warn(missing_docs)]
 
 // A call takes one path, in `path`, through these stages: admit, approve, run, review, commit and record.

@@ -1,4 +1,4 @@
-//! `agent:run` and `agent:chat`
+//! `agent:run` and `agent:chat`, in which a model answers prompts by calling the project's tools.
 
 mod chat;
 mod files;
@@ -39,7 +39,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let prompt = self.prompt.map(input::prompt).transpose()?;
         let is_saved = self.options.session.is_some();
         if prompt.is_none() && !is_saved {
@@ -50,11 +50,11 @@ impl Run {
             (false, true) => Showing::Stream,
             (false, false) => Showing::Answer,
         };
-        let mut talk = self.options.start(project, showing).await?;
+        let mut talk = self.options.start(flags, showing).await?;
         match (prompt, talk.conversation.messages().last()) {
             (Some(prompt), _) => talk.conversation.say(prompt),
             (None, None) => return Err(Error::new(NO_PROMPT)),
-            // Not every provider goes on from a reply of its own.
+            // Not every provider continues from a reply of its own, so the model is asked to.
             (None, Some(last)) if last.role == Role::Assistant && last.requests().next().is_none() => {
                 talk.conversation.say("Continue.");
             }

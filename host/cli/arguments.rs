@@ -32,7 +32,7 @@ fn from_reader(reader: io::Result<impl Read>) -> Result<Value, Error> {
         let limit = MAX_ARGUMENT_BYTES >> 20;
         return Err(Error::new(format!("the arguments are larger than the limit of {limit} MiB")));
     }
-    from_json(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+    from_json(text::without_bom(&bytes))
 }
 
 fn from_json(bytes: &[u8]) -> Result<Value, Error> {
@@ -52,7 +52,8 @@ fn from_json(bytes: &[u8]) -> Result<Value, Error> {
     Err(Error::new(format!("{problem}\n{}", advice.unwrap_or(&usual))))
 }
 
-/// Values stay strings: validation converts them where the tool's schema wants another type.
+/// Reads `key=value` pairs. Values stay strings: validation converts them where the tool's schema
+/// wants another type.
 fn from_pairs(pairs: &[String]) -> Result<Value, Error> {
     let mut arguments = Map::new();
     for pair in pairs {

@@ -1,4 +1,5 @@
-//! `audit:show`
+//! `audit:show`, which prints and follows the audit log. It changes nothing, and escapes the text
+//! of each record.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -48,10 +49,11 @@ pub struct Show {
 }
 
 impl Show {
-    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let mut log = AuditReader::open(project.options()?)?;
+    pub fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let mut log = AuditReader::open(flags.options()?)?;
         let root = log.root().to_owned();
-        let (mut newest, mut matching) = (VecDeque::new(), 0);
+        let mut newest = VecDeque::new();
+        let mut matching = 0;
         let damaged = log.read(self.since, |record| {
             if self.wants(&record) {
                 matching += 1;

@@ -12,7 +12,7 @@ use crate::{agent, audit, authoring, completions, export, init, mcp, plugin, pol
 #[command(name = "toolcell", version, after_help = "A space works in place of the colon: toolcell tool list")]
 pub struct Cli {
     #[command(flatten)]
-    pub project: ProjectFlags,
+    pub flags: ProjectFlags,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -95,7 +95,7 @@ pub enum Command {
 }
 
 impl Cli {
-    /// Exits on bad usage, `--help` and `--version`.
+    /// Parses the command line. It exits on bad usage, `--help` and `--version`.
     pub fn from_command_line() -> Self {
         Self::parse_from(keep_every_ceiling(join_noun_and_verb(std::env::args_os().collect())))
     }
@@ -118,7 +118,8 @@ fn command_position(words: &[OsString]) -> usize {
     at
 }
 
-/// clap lets a flag after the command replace the same one before it, so the command is put first.
+/// Moves the command's name in front of any `--ceiling`. Otherwise clap would let a `--ceiling`
+/// after the command replace one before it.
 fn keep_every_ceiling(mut words: Vec<OsString>) -> Vec<OsString> {
     let at = command_position(&words);
     if let Some(start) = words.get_mut(1..=at)

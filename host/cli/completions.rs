@@ -1,12 +1,11 @@
-//! `completions`
+//! `completions`, which prints a shell's completion script for the commands as `noun verb`.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use clap::{Args, Command, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 
-use crate::command::Cli;
 use crate::print;
 
 #[derive(Args)]
@@ -16,9 +15,10 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> ExitCode {
+    /// `grammar` is that of the whole command line, of which this command is a part.
+    pub fn run(self, grammar: Command) -> ExitCode {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut with_spaces(Cli::command()), "toolcell", &mut script);
+        clap_complete::generate(self.shell, &mut with_spaces(grammar), "toolcell", &mut script);
         print::data(&String::from_utf8_lossy(&script))
     }
 }

@@ -1,4 +1,5 @@
-//! `project:export`
+//! `project:export`, which copies a project for a container image and names each file that it left
+//! out.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,8 +17,8 @@ pub struct Export {
 }
 
 impl Export {
-    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let left_out = toolcell_manage::export(project.options()?, &self.destination)?;
+    pub fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let left_out = toolcell_manage::export(flags.options()?, &self.destination)?;
         print::notes(left_out.iter().map(|path| format!("left out {}", path.display())));
         Ok(ExitCode::SUCCESS)
     }

@@ -6,7 +6,7 @@ use toolcell_manage::GrantFlags;
 
 struct Flag {
     name: &'static str,
-    /// Empty for a flag that takes no value.
+    /// The value's name in the help, or the empty string for a flag that takes no value.
     value_name: &'static str,
     help: &'static str,
     add: fn(&mut GrantFlags, String),
@@ -50,7 +50,8 @@ const PLUGIN: &str = "plugin";
 fn repeatable(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
     let arg = Arg::new(name).long(name).help(help).action(ArgAction::Append);
     match value_name {
-        // Unlike a switch, this keeps the position of each use.
+        // The flag gets a hidden value, since clap does not keep the position of each use of a
+        // switch.
         "" => arg.num_args(0).default_missing_value("true"),
         _ => arg.value_name(value_name).value_parser(clap::builder::NonEmptyStringValueParser::new()),
     }

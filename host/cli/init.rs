@@ -1,4 +1,4 @@
-//! `init`
+//! `init`, which writes a starter `toolcell.toml` and never replaces an existing one.
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
@@ -22,8 +22,8 @@ pub struct Init {
 }
 
 impl Init {
-    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let path = project.directory()?.join("toolcell.toml");
+    pub fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let path = flags.directory()?.join("toolcell.toml");
         let shown = path.display().to_string();
         let text = STARTER.replace("{id}", &project_id::for_new_project()?);
         File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(|error| {

@@ -33,13 +33,14 @@ pub struct Log {
 pub fn start(as_json: bool) -> Log {
     let (entries, receiver) = mpsc::channel();
     let log = Log { entries, waiting_bytes: Arc::default() };
-    let (writer, waiting_bytes) = (log.clone(), log.waiting_bytes.clone());
+    let writer = log.clone();
+    let waiting_bytes = log.waiting_bytes.clone();
     if let Err(error) = std::thread::Builder::new().spawn(move || write_out(&receiver, &waiting_bytes)) {
         print::warning(format_args!("there will be no log: {error}"));
     }
     let format = tracing_subscriber::fmt::layer().with_target(false).with_writer(move || writer.clone());
     let format = if as_json { format.json().flatten_event(true).boxed() } else { format.boxed() };
-    // The prefix covers the inner crates too.
+    // A target matches by prefix, so `toolcell` covers the inner crates too.
     let levels = Targets::new().with_target("toolcell", Level::INFO).with_default(Level::ERROR);
     tracing_subscriber::registry().with(format).with(levels).init();
     log

@@ -1,4 +1,19 @@
-//! The `toolcell` command.
+//! The `toolcell` command. It parses a command line, asks the other crates to do the work, and
+//! shows the result. It decides nothing about what a tool may do.
+//!
+//! Start at [`run`], which lists every command. [`command`] has their grammar, and each has a
+//! module that is named after its noun: `tool:call` is in [`tool`], and `policy:trust` in
+//! [`policy`]. A command is a struct of its own flags with a `run` method, which also gets the
+//! [`project_flags`] that all commands share.
+//!
+//! A command that calls tools loads a project and wraps it in a `Toolcell`, just as an embedder's
+//! program does. A command that edits or examines a project goes through `toolcell_manage`, which
+//! never prints or asks.
+//!
+//! All output goes through [`print`](mod@print): data to stdout and everything else to stderr, with
+//! a plugin's text escaped wherever a person reads it. Questions go through [`prompt`], which takes
+//! only a clear yes. The exit status is 0 for success, 1 for a call or a run that failed, and 2 for
+//! bad usage or configuration.
 
 mod agent;
 mod arguments;
@@ -26,13 +41,15 @@ mod tool;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use clap::CommandFactory;
 use toolcell::Error;
 
 use crate::command::{Cli, Command};
 
 /// The exit status for bad usage or configuration. A failed call or run is `ExitCode::FAILURE`.
 const BAD_USAGE: u8 = 2;
-/// A thread for blocking work is cheap to start, so a server at rest keeps none.
+/// How long an idle thread for blocking work is kept. One is cheap to start, so a server at rest
+/// keeps none.
 const IDLE_THREAD: Duration = Duration::from_millis(250);
 /// How long an exit waits for work that cannot be cancelled, such as a commit, or a write to a full pipe.
 const WIND_UP: Duration = Duration::from_secs(5);
@@ -69,7 +86,8 @@ fn main() -> ExitCode {
     })
 }
 
-/// The usual soft limit, 256 or 1,024, is less than the running calls may hold together.
+/// Raises the limit on open files. The usual soft limit, 256 or 1,024, is less than the running
+/// calls may hold together.
 fn raise_open_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     const WANTED: u64 = 1 << 16;
@@ -78,33 +96,33 @@ fn raise_open_file_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
 
-async fn run(Cli { project, command }: Cli) -> Result<ExitCode, Error> {
-    toolcell_project::check_ceilings(&project.ceilings()?)?;
+async fn run(Cli { flags, command }: Cli) -> Result<ExitCode, Error> {
+    toolcell_project::check_ceilings(&flags.ceilings()?)?;
     match command {
-        Command::Init(command) => command.run(&project),
-        Command::Completions(command) => Ok(command.run()),
-        Command::McpConfig(command) => command.run(&project),
-        Command::ToolList(command) => command.run(&project).await,
-        Command::ToolCall(command) => command.run(&project).await,
-        Command::McpServe(command) => command.run(&project).await,
-        Command::AgentRun(command) => command.run(&project).await,
-        Command::AgentChat(command) => command.run(&project).await,
-        Command::PluginNew(command) => command.run(&project),
-        Command::PluginBuild(command) => command.run(&project).await,
-        Command::PluginInspect(command) => command.run(&project).await,
-        Command::PluginAdd(command) => command.run(&project).await,
-        Command::PluginUpdate(command) => command.run(&project).await,
-        Command::PluginList(command) => command.run(&project).await,
-        Command::PluginRemove(command) => command.run(&project),
-        Command::PluginSync(command) => command.run(&project).await,
-        Command::PolicyShow(command) => command.run(&project).await,
-        Command::PolicySuggest(command) => command.run(&project).await,
-        Command::PluginPush(command) => command.run(&project).await,
-        Command::PolicyTrust(command) => command.run(&project).await,
-        Command::PolicyGrant(command) => command.grant(&project).await,
-        Command::PolicyRevoke(command) => command.revoke(&project).await,
-        Command::ProjectExport(command) => command.run(&project),
-        Command::AuditShow(command) => command.run(&project),
-        Command::SchemaAdd(command) => command.run(&project).await,
+        Command::Init(command) => command.run(&flags),
+        Command::Completions(command) => Ok(command.run(Cli::command())),
+        Command::McpConfig(command) => command.run(&flags),
+        Command::ToolList(command) => command.run(&flags).await,
+        Command::ToolCall(command) => command.run(&flags).await,
+        Command::McpServe(command) => command.run(&flags).await,
+        Command::AgentRun(command) => command.run(&flags).await,
+        Command::AgentChat(command) => command.run(&flags).await,
+        Command::PluginNew(command) => command.run(&flags),
+        Command::PluginBuild(command) => command.run(&flags).await,
+        Command::PluginInspect(command) => command.run(&flags).await,
+        Command::PluginAdd(command) => command.run(&flags).await,
+        Command::PluginUpdate(command) => command.run(&flags).await,
+        Command::PluginList(command) => command.run(&flags).await,
+        Command::PluginRemove(command) => command.run(&flags),
+        Command::PluginSync(command) => command.run(&flags).await,
+        Command::PolicyShow(command) => command.run(&flags).await,
+        Command::PolicySuggest(command) => command.run(&flags).await,
+        Command::PluginPush(command) => command.run(&flags).await,
+        Command::PolicyTrust(command) => command.run(&flags).await,
+        Command::PolicyGrant(command) => command.grant(&flags).await,
+        Command::PolicyRevoke(command) => command.revoke(&flags).await,
+        Command::ProjectExport(command) => command.run(&flags),
+        Command::AuditShow(command) => command.run(&flags),
+        Command::SchemaAdd(command) => command.run(&flags).await,
     }
 }

@@ -1,4 +1,5 @@
-//! `mcp:serve` and `mcp:config`
+//! `mcp:serve`, which serves the tools over stdio or HTTP, and `mcp:config`, which tells a client
+//! how to start it.
 
 mod config;
 #[cfg(feature = "http")]
@@ -33,16 +34,17 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         #[cfg(feature = "http")]
         if let Some(address) = &self.http.address {
-            return self.http.serve(address, project.options_with(self.plugins)?).await;
+            return self.http.serve(address, flags.options_with(self.plugins)?).await;
         }
-        let toolbox = self.toolbox(project).await?;
+        let toolbox = self.toolbox(flags).await?;
         if prompt::is_possible() {
             print::notes(["Waiting for MCP messages on stdin. An MCP client usually starts this command."]);
         }
-        // Caught so that the server is dropped, which gives stdin and stdout their flags back.
+        // Signals are caught so that the server is dropped, which gives stdin and stdout their
+        // flags back.
         let mut stop = StopSignals::catch()?;
         tokio::select! {
             served = toolcell_mcp::serve_stdio(toolbox) => {
@@ -54,19 +56,19 @@ impl Serve {
         }
     }
 
-    async fn toolbox(self, project: &ProjectFlags) -> Result<Arc<dyn Toolbox>, Error> {
+    async fn toolbox(self, flags: &ProjectFlags) -> Result<Arc<dyn Toolbox>, Error> {
         if !self.dev_tools {
-            let loaded = project.load(project.options_with(self.plugins)?).await?;
-            trust::pending_trust(&loaded).iter().for_each(policy::warn_of);
-            return Ok(Arc::new(Toolcell::over(loaded, None)));
+            let project = flags.load(flags.options_with(self.plugins)?).await?;
+            trust::pending_trust(&project).iter().for_each(policy::warn_of);
+            return Ok(Arc::new(Toolcell::over(project, None)));
         }
-        if self.plugins.0.is_empty() && project.is_absent() {
+        if self.plugins.0.is_empty() && flags.is_absent() {
             return dev_tools::with_dev_tools(Vec::new()).await;
         }
-        let projects = project.each_root();
-        let roots = [projects[0].options_with(self.plugins)]
+        let each_root = flags.each_root();
+        let roots = [each_root[0].options_with(self.plugins)]
             .into_iter()
-            .chain(projects[1..].iter().map(ProjectFlags::options));
+            .chain(each_root[1..].iter().map(ProjectFlags::options));
         dev_tools::with_dev_tools(roots.collect::<Result<_, _>>()?).await
     }
 }

@@ -27,8 +27,8 @@ pub struct Inspect {
 }
 
 impl Inspect {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let inspection = project.spinner.during(show::inspect(project.options()?, &self.source)).await?;
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let inspection = flags.spinner.during(show::inspect(flags.options()?, &self.source)).await?;
         Ok(if self.json { print::json(&inspection) } else { print::lines(report(&inspection)) })
     }
 }
@@ -39,7 +39,7 @@ fn tool_lines(tool: &InspectedTool) -> Vec<String> {
         Some(needs) if needs.is_empty() => "nothing".to_owned(),
         Some(needs) => needs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
     };
-    // Less indented than a description, which therefore cannot imitate it.
+    // The needs are indented less than a description, which therefore cannot imitate them.
     let needs = format!("  needs: {needs}");
     tool::summary(&tool.name, &tool.input_schema, &tool.description).into_iter().chain([needs]).collect()
 }

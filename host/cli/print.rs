@@ -105,7 +105,8 @@ fn readiness(stream: impl AsFd) -> PollFlags {
     poll(&mut watched, Some(&Timespec::default())).map_or(PollFlags::OUT, |_| watched[0].revents())
 }
 
-/// Noticed without a write, so that a command with nothing to say yet can end.
+/// Whether stdout's reader has gone. It is noticed without a write, so that a command with nothing
+/// to say yet can end.
 pub fn stdout_is_closed() -> bool {
     readiness(io::stdout()).intersects(PollFlags::ERR | PollFlags::HUP)
 }

@@ -1,9 +1,9 @@
 //! The flags that go with every command, and loading what they point at.
 
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
-use std::sync::Arc;
 use toolcell::Error;
 use toolcell_project::{Options, Origin, Project};
 
@@ -54,7 +54,8 @@ impl ProjectFlags {
         Ok(Options { origin, ..self.options_for_no_project()? })
     }
 
-    /// The same without `--trust`, which lasts for one run, for the commands that show or store approvals.
+    /// As [`Self::options`] but without `--trust`, which lasts for only one run. It is for the
+    /// commands that show or store approvals.
     pub fn options_with_stored_approvals(&self) -> Result<Options, Error> {
         Ok(Options { trust: false, ..self.options()? })
     }
@@ -110,8 +111,8 @@ impl ProjectFlags {
 
     /// Loads a project behind the spinner, and prints its warnings.
     pub async fn load(&self, options: Options) -> Result<Arc<Project>, Error> {
-        let loaded = self.spinner.during(Project::load(options)).await?;
-        loaded.warnings().iter().for_each(print::warning);
-        Ok(loaded)
+        let project = self.spinner.during(Project::load(options)).await?;
+        project.warnings().iter().for_each(print::warning);
+        Ok(project)
     }
 }

@@ -15,7 +15,7 @@ pub fn is_possible() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Anything but a clear yes is a no.
+/// Asks `question` on the terminal. Anything but a clear yes is a no.
 pub fn confirm(question: &str) -> bool {
     // Keys that were typed before the question appeared are not an answer to it.
     let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);

@@ -1,4 +1,4 @@
-//! `plugin:push`
+//! `plugin:push`, which publishes to a registry and prints a source that names exactly those bytes.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,9 +21,9 @@ pub struct Push {
 }
 
 impl Push {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let pushed =
-            project.spinner.saying("Uploading", toolcell_manage::push(&self.file, &self.destination)).await?;
+            flags.spinner.saying("Uploading", toolcell_manage::push(&self.file, &self.destination)).await?;
         Ok(if self.json { print::json(&pushed) } else { print::lines([pushed.source]) })
     }
 }

@@ -1,4 +1,4 @@
-//! `schema:add`
+//! `schema:add`, which fetches and pins a WIT package and prints the lines that use its types.
 
 use std::process::ExitCode;
 
@@ -31,11 +31,11 @@ struct Added<'a> {
 }
 
 impl Add {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let directory = Language::nearest_project(project.directory()?);
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let directory = Language::nearest_project(flags.directory()?);
         let language = self.lang.map_or_else(|| Language::of_project(&directory), Ok)?;
-        let adding = toolcell_manage::add_types(project.options()?, &directory, &self.source);
-        let types = project.spinner.during(adding).await?;
+        let adding = toolcell_manage::add_types(flags.options()?, &directory, &self.source);
+        let types = flags.spinner.during(adding).await?;
         let (place, usage) = match language {
             Language::Rust => {
                 ("src/lib.rs", vec![format!("toolcell_sdk::published_types!({:?});", types.package)])

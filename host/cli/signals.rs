@@ -16,7 +16,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(2);
 pub struct StopSignals(Vec<Signal>);
 
 impl StopSignals {
-    /// From now on these signals no longer kill the process.
+    /// Starts to catch the signals, which then no longer kill the process.
     pub fn catch() -> Result<Self, Error> {
         let hangup = hangup_is_wanted().then_some(SignalKind::hangup());
         let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
@@ -24,7 +24,8 @@ impl StopSignals {
         caught.map(Self).map_err(|error| Error::new(format!("cannot catch signals: {error}")))
     }
 
-    /// For a command that prints as it works, and so cannot see a signal while a full pipe holds it up.
+    /// As [`Self::catch`], for a command that prints as it works. If a full pipe keeps it from
+    /// seeing a signal, the process exits.
     pub fn catch_while_printing() -> Result<Self, Error> {
         static WATCHING: AtomicBool = AtomicBool::new(false);
         if !WATCHING.swap(true, Ordering::Relaxed) {
@@ -52,7 +53,8 @@ impl StopSignals {
     }
 }
 
-/// Catching SIGHUP would undo `nohup`, so it is left alone unless it is known not to be ignored.
+/// Whether to catch SIGHUP. That would undo `nohup`, so it is caught only if it is known not to be
+/// ignored.
 fn hangup_is_wanted() -> bool {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored =

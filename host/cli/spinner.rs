@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{HumanBytes, ProgressBar};
+use parking_lot::Mutex;
 use toolcell::LoadEvent;
 use toolcell_core::text;
 
@@ -21,12 +22,8 @@ struct State {
 }
 
 impl Spinner {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn show(&self, event: LoadEvent) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         match event {
             LoadEvent::Compiling { plugin } => state.compiling.push(plugin),
             LoadEvent::Compiled { plugin } => state.compiling.retain(|other| *other != plugin),
@@ -43,15 +40,15 @@ impl Spinner {
 
     /// Shows `message` while `work` runs.
     pub async fn saying<T>(&self, message: &str, work: impl Future<Output = T>) -> T {
-        self.state().transfers.insert(String::new(), message.to_owned());
-        self.state().draw();
+        self.0.lock().transfers.insert(String::new(), message.to_owned());
+        self.0.lock().draw();
         self.during(work).await
     }
 
     /// Runs `work` and then clears the line, also of a compilation that failed or was cancelled.
     pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
         let result = work.await;
-        let mut state = self.state();
+        let mut state = self.0.lock();
         state.compiling.clear();
         state.transfers.clear();
         state.draw();

@@ -1,4 +1,5 @@
-//! `tool:list` and `tool:call`
+//! `tool:list` and `tool:call`. A call from here takes the same path as one from an MCP client or
+//! an embedder.
 
 pub mod events;
 
@@ -7,9 +8,8 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use serde_json::Value;
-use toolcell::{Error, Toolcell};
-use toolcell_core::{
-    Call, CancellationToken, Content, Denial, ErrorKind, Outcome, Output, ToolError, Toolbox,
+use toolcell::{
+    Call, CancellationToken, Content, Denial, Error, ErrorKind, Outcome, Output, ToolError, Toolbox, Toolcell,
 };
 use toolcell_manage::trust;
 use toolcell_schema::dialect::{Dialect, Withheld};
@@ -66,11 +66,11 @@ impl Format {
 }
 
 impl List {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let dialect = self.format.map(|format| format.dialect(self.strict)).transpose()?;
-        let loaded = project.load(project.options_with(self.plugins)?).await?;
-        trust::pending_trust(&loaded).iter().for_each(policy::warn_of);
-        let tools = Toolcell::over(loaded, None).list().await?;
+        let project = flags.load(flags.options_with(self.plugins)?).await?;
+        trust::pending_trust(&project).iter().for_each(policy::warn_of);
+        let tools = Toolcell::over(project, None).list().await?;
         Ok(match dialect {
             Some(dialect) => {
                 let adapted = dialect.adapt(&tools)?;
@@ -126,13 +126,13 @@ pub struct CallOne {
 }
 
 impl CallOne {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let arguments = arguments::parse(&self.arguments)?;
-        let loaded = project.load(project.options_with(self.plugins)?).await?;
-        if let Some(plugin) = loaded.snapshot_for_listing().await.plugin_of(&self.name) {
-            policy::offer_trust(project, &loaded, Some(&plugin.config.name)).await?;
+        let project = flags.load(flags.options_with(self.plugins)?).await?;
+        if let Some(plugin) = project.snapshot_for_listing().await.plugin_of(&self.name) {
+            policy::offer_trust(flags, &project, Some(&plugin.config.name)).await?;
         }
-        let toolcell = Toolcell::over(loaded, None);
+        let toolcell = Toolcell::over(project, None);
 
         let (showing, print_json): (_, fn(&Outcome) -> ExitCode) = match (self.stream, self.json) {
             (false, _) => (Showing::Problems, print::json),
@@ -143,7 +143,7 @@ impl CallOne {
             Call::new(&self.name, arguments).observe(move |event| events::show(&self.name, event, showing));
         let call = if prompt::is_possible() { call.approve_with(prompt::approve) } else { call };
         let call = if self.dry_run { call.dry_run() } else { call };
-        let outcome = project.spinner.during(call_until_stopped(&toolcell, call)).await?;
+        let outcome = flags.spinner.during(call_until_stopped(&toolcell, call)).await?;
         // A call that did not start has its denials in its error.
         let told = |denial: &Denial| !self.json && outcome.error_names(denial);
         outcome.denials.iter().filter(|denial| !told(denial)).for_each(print::denial);

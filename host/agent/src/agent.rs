@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use toolcell_core::{
-    Approval, ApprovalRequest, Approver, CancellationToken, Error, ErrorKind, Tool, ToolError, Toolbox,
+    Approval, ApprovalRequest, Approver, CancellationToken, Error, ErrorKind, ProblemKind, Tool, ToolError,
+    Toolbox,
 };
 
 use crate::reply::Reply;
@@ -106,7 +107,10 @@ impl Agent {
     ) -> Result<Stop, Error> {
         conversation.close_open_requests();
         if conversation.messages().last().is_none_or(|last| last.role != Role::User) {
-            return Err(Error::new("the conversation has nothing to answer; give a prompt"));
+            return Err(Error::of_kind(
+                ProblemKind::Model,
+                "the conversation has nothing to answer; give a prompt",
+            ));
         }
         // Running a stopped conversation with no new prompt means that the user wants it to go on.
         if conversation.messages().last().is_some_and(|last| last.text() == STOPPED) {
@@ -125,9 +129,10 @@ impl Agent {
             };
             let mut reply = reply?;
             if let Finish::Stopped(reason) = &reply.finish {
-                return Err(Error::new(format!(
-                    "the provider stopped the reply ({reason}), and nothing of it was run"
-                )));
+                return Err(Error::of_kind(
+                    ProblemKind::Model,
+                    format!("the provider stopped the reply ({reason}), and nothing of it was run"),
+                ));
             }
             reply.check_for_text_calls(&offered, self.recover_text_calls)?;
             conversation.make_ids_unique(&mut reply.message);
@@ -185,7 +190,9 @@ impl Agent {
     /// The tools that the model's dialect can express. Each of the others is reported in a notice.
     fn offered(&self, tools: &[Tool]) -> Result<Vec<Tool>, Error> {
         let mut offered = tools.to_vec();
-        for withheld in self.model.dialect().adapt(tools)?.withheld {
+        for withheld in
+            self.model.dialect().adapt(tools).map_err(|error| error.or_kind(ProblemKind::Model))?.withheld
+        {
             offered.retain(|tool| tool.name != withheld.name);
             (self.on_event)(Event::Notice {
                 message: format!("withheld tool `{}`: {}", withheld.name, withheld.reason),

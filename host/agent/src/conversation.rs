@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use toolcell_core::{Error, Tool, text};
+use toolcell_core::{Error, ProblemKind, Tool, text};
 
 use crate::{Message, Part, Role, results};
 
@@ -94,9 +94,9 @@ impl Conversation {
             version: u64,
         }
         let path = path.as_ref();
-        let unusable =
-            |problem: String| Error::new(format!("{} {}", path.display(), text::shorten(&problem, 500)));
-        let unreadable = |error: io::Error| unusable(format!("cannot be read: {error}"));
+        let message = |problem: String| format!("{} {}", path.display(), text::shorten(&problem, 500));
+        let unusable = |problem: String| Error::of_kind(ProblemKind::Model, message(problem));
+        let unreadable = |error: io::Error| Error::io(message(format!("cannot be read: {error}")), error);
         match fs::metadata(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
@@ -106,7 +106,7 @@ impl Conversation {
             Ok(_) => {}
         }
         let text = fs::read_to_string(path).map_err(unreadable)?;
-        let json = text.trim_start_matches('\u{feff}').trim();
+        let json = text::without_bom(&text).trim();
         let damaged = |error| {
             unusable(format!("is not a saved conversation ({error}); name another file to start a new one"))
         };
@@ -132,7 +132,7 @@ impl Conversation {
         };
         let path = path.as_ref();
         write(path).map_err(|error| {
-            Error::new(format!("cannot save the conversation to {}: {}", path.display(), error.kind()))
+            Error::io(format!("cannot save the conversation to {}: {}", path.display(), error.kind()), error)
         })
     }
 }

@@ -4,7 +4,7 @@
 //! marked so that they never run.
 
 use futures_util::StreamExt;
-use toolcell_core::{Error, Tool, text};
+use toolcell_core::{Error, ProblemKind, Tool, text};
 
 use crate::text_calls::{self, after_thinking};
 use crate::{Event, Finish, Message, ModelEvent, ModelStream, Part, Role};
@@ -27,7 +27,7 @@ impl Reply {
         let mut finish = None;
         let mut usage = None;
         while let Some(event) = stream.next().await {
-            match event? {
+            match event.map_err(|error| error.or_kind(ProblemKind::Model))? {
                 ModelEvent::Text(text) => emit(Event::Text { text }),
                 ModelEvent::Part(part) => parts.push(part),
                 ModelEvent::Usage(so_far) => usage = Some(so_far),
@@ -38,8 +38,12 @@ impl Reply {
         if let Some(usage) = usage {
             emit(Event::Usage(usage));
         }
-        let finish = finish
-            .ok_or_else(|| Error::new("the model's reply broke off, and nothing of it was run; try again"))?;
+        let finish = finish.ok_or_else(|| {
+            Error::of_kind(
+                ProblemKind::Model,
+                "the model's reply broke off, and nothing of it was run; try again",
+            )
+        })?;
         // A server may close the arguments of a call that it cut off, so that they look whole.
         let parts = parts.into_iter().map(|part| match part {
             Part::ToolRequest(request) if finish == Finish::Truncated => Part::ToolRequest(
@@ -67,9 +71,12 @@ impl Reply {
             if text_calls::find(&reasoning.collect::<String>(), is_offered).calls.is_empty() {
                 return Ok(());
             }
-            return Err(Error::new(format!(
-                "the model put a tool call in its reasoning and gave no answer: {NOT_NATIVE}; {SERVER_ADVICE}"
-            )));
+            return Err(Error::of_kind(
+                ProblemKind::Model,
+                format!(
+                    "the model put a tool call in its reasoning and gave no answer: {NOT_NATIVE}; {SERVER_ADVICE}"
+                ),
+            ));
         }
         let printed = text_calls::find(answer, is_offered);
         if printed.is_empty() {
@@ -92,8 +99,11 @@ impl Reply {
                 return Ok(());
             }
         };
-        Err(Error::new(format!(
-            "the model printed a tool call as text, and it was not run: {NOT_NATIVE}; {SERVER_ADVICE}{advice}"
-        )))
+        Err(Error::of_kind(
+            ProblemKind::Model,
+            format!(
+                "the model printed a tool call as text, and it was not run: {NOT_NATIVE}; {SERVER_ADVICE}{advice}"
+            ),
+        ))
     }
 }

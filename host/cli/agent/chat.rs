@@ -1,11 +1,12 @@
-//! `agent:chat`
+//! `agent:chat`, which takes one prompt after another from a terminal or from the lines of stdin.
 
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use clap::Args;
+use parking_lot::Mutex;
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
@@ -30,8 +31,8 @@ pub struct Chat {
 }
 
 impl Chat {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let talk = self.options.start(project, Showing::Stream).await?;
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let talk = self.options.start(flags, Showing::Stream).await?;
         if prompt::is_possible() { with_a_person(talk).await } else { with_a_script(talk).await }
     }
 }
@@ -40,7 +41,8 @@ async fn with_a_person(mut talk: Talk) -> Result<ExitCode, Error> {
     let editor = Arc::new(Mutex::new(Editor::open(files::chat_history(&talk.home)?)?));
     let mut terminate = signal(SignalKind::terminate()).map_err(unusable)?;
     let modes = tcgetattr(io::stdin()).map_err(unusable)?;
-    let (tools, messages) = (talk.conversation.tools().len(), talk.conversation.messages().len());
+    let tools = talk.conversation.tools().len();
+    let messages = talk.conversation.messages().len();
     let earlier = if messages > 0 { format!(" Earlier messages: {messages}.") } else { String::new() };
     print::notes([format!("Tools: {tools}.{earlier} Ctrl-C ends a turn, and Ctrl-D the chat.")]);
     loop {
@@ -53,7 +55,7 @@ async fn with_a_person(mut talk: Talk) -> Result<ExitCode, Error> {
                 print::stderr(&format!("{END_BRACKETED_PASTE}\n"));
                 return Ok(ExitCode::FAILURE);
             }
-            line = read(move || editor.lock().unwrap_or_else(PoisonError::into_inner).line()) => line?,
+            line = read(move || editor.lock().line()) => line?,
         };
         let Some(line) = line else { return Ok(ExitCode::SUCCESS) };
         if !line.trim().is_empty() {
@@ -63,9 +65,10 @@ async fn with_a_person(mut talk: Talk) -> Result<ExitCode, Error> {
     }
 }
 
-/// With nobody to take the next turn, a signal ends the whole chat.
+/// Takes prompts from stdin. With nobody there to take the next turn, a signal ends the whole chat.
 async fn with_a_script(mut talk: Talk) -> Result<ExitCode, Error> {
-    let (mut signals, mut status) = (StopSignals::catch()?, ExitCode::SUCCESS);
+    let mut signals = StopSignals::catch()?;
+    let mut status = ExitCode::SUCCESS;
     loop {
         let line = tokio::select! {
             biased;
@@ -91,7 +94,8 @@ async fn answer(talk: &mut Talk, line: String) -> Result<Ending, Error> {
     Ok(ending)
 }
 
-/// On a thread of its own, since the exit would wait for one of Tokio's.
+/// Runs a `blocking` read on a thread of its own. On one of Tokio's threads, it would hold up the
+/// exit.
 async fn read(
     blocking: impl FnOnce() -> Result<Option<String>, Error> + Send + 'static,
 ) -> Result<Option<String>, Error> {
@@ -123,7 +127,7 @@ impl Editor {
         Ok(Self { lines, history })
     }
 
-    /// None for Ctrl-D. Ctrl-C gives an empty line.
+    /// The next line, or None for Ctrl-D. Ctrl-C gives an empty line.
     fn line(&mut self) -> Result<Option<String>, Error> {
         let line = match self.lines.readline("> ") {
             Ok(line) => line,

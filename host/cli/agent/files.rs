@@ -38,7 +38,7 @@ pub fn lock_session(home: &Home, session: &Path) -> Result<File, Error> {
     }
 }
 
-/// The same before the file exists as after.
+/// The real path of `file`, which is the same before the file exists as after.
 fn real_path(file: &Path) -> io::Result<PathBuf> {
     let file = path::absolute(file)?;
     match (file.canonicalize(), file.parent().zip(file.file_name())) {

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use toolcell::Error;
+use toolcell_core::text;
 
 const MAX_PROMPT_BYTES: u64 = 8 << 20;
 
@@ -34,5 +35,5 @@ fn read(fill: impl FnOnce(&mut Bounded, &mut Vec<u8>) -> io::Result<usize>) -> R
     }
     let text = String::from_utf8(bytes)
         .map_err(|_| Error::new("the prompt on stdin is not UTF-8: save it in that encoding"))?;
-    Ok((length > 0).then(|| text.trim_start_matches('\u{feff}').trim_end().replace("\r\n", "\n")))
+    Ok((length > 0).then(|| text::without_bom(&text).trim_end().replace("\r\n", "\n")))
 }

@@ -45,18 +45,18 @@ pub struct Options {
 }
 
 impl Options {
-    pub async fn start(self, project: &ProjectFlags, showing: Showing) -> Result<Talk, Error> {
+    pub async fn start(self, flags: &ProjectFlags, showing: Showing) -> Result<Talk, Error> {
         let model = self.model()?;
-        let mut options = project.options_with(self.plugins)?;
+        let mut options = flags.options_with(self.plugins)?;
         if let Some(path) = &self.session {
             files::seal_session(&mut options, path)?;
         }
-        let loaded = project.load(options).await?;
-        let home = loaded.host.home.clone();
+        let project = flags.load(options).await?;
+        let home = project.host.home.clone();
         let lock = self.session.as_ref().map(|path| files::lock_session(&home, path)).transpose()?;
         // The model may call any tool, so every plugin's waiting grants matter.
-        policy::offer_trust(project, &loaded, None).await?;
-        let toolcell = Toolcell::over(loaded, None);
+        policy::offer_trust(flags, &project, None).await?;
+        let toolcell = Toolcell::over(project, None);
         let conversation = session::open(self.session.as_deref(), self.system, &toolcell.list().await?)?;
 
         let screen = Arc::new(Screen::new(showing));
@@ -71,7 +71,8 @@ impl Options {
         if prompt::is_possible() {
             agent = agent.approve_with(prompt::approve);
         }
-        let (spinner, max_turns) = (project.spinner.clone(), self.max_turns);
+        let spinner = flags.spinner.clone();
+        let max_turns = self.max_turns;
         Ok(Talk { conversation, home, agent, screen, spinner, max_turns, _session_lock: lock })
     }
 

@@ -2,9 +2,9 @@
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use toolcell::agent::{Event, Stop};
 use toolcell::{Content, Outcome, Output};
@@ -34,12 +34,8 @@ impl Screen {
         Self { showing, stdout: Mutex::default() }
     }
 
-    fn stdout(&self) -> MutexGuard<'_, Stdout> {
-        self.stdout.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn show(&self, event: Event) {
-        let mut stdout = self.stdout();
+        let mut stdout = self.stdout.lock();
         match event {
             event if self.showing == Showing::Json => stdout.attempt(|| print::json_line(&event)),
             Event::Text { text, .. } if self.showing == Showing::Stream => stdout.write(&text),
@@ -53,13 +49,13 @@ impl Screen {
 
     pub fn answer(&self, answer: &str) {
         if self.showing == Showing::Answer {
-            self.stdout().write(answer);
+            self.stdout.lock().write(answer);
         }
     }
 
     /// Moves past the `^C` that a terminal echoes.
     pub fn interrupt(&self) {
-        let mut stdout = self.stdout();
+        let mut stdout = self.stdout.lock();
         if stdout.is_mid_line && io::stdout().is_terminal() {
             stdout.end_line();
         } else if io::stderr().is_terminal() {
@@ -67,16 +63,18 @@ impl Screen {
         }
     }
 
-    /// Stands in for the last event of a run that was dropped.
+    /// Prints the last event of a run that was dropped before it could send its own.
     pub fn abandon(&self) {
         if self.showing == Showing::Json {
-            self.stdout().attempt(|| print::json_line(&json!({"event": "done", "stop": Stop::Cancelled})));
+            self.stdout
+                .lock()
+                .attempt(|| print::json_line(&json!({"event": "done", "stop": Stop::Cancelled})));
         }
     }
 
     /// Ends the line, and says whether all that was meant for stdout got there.
     pub fn finish(&self) -> bool {
-        let mut stdout = self.stdout();
+        let mut stdout = self.stdout.lock();
         stdout.end_line();
         !std::mem::take(&mut stdout.has_failed)
     }
@@ -85,7 +83,8 @@ impl Screen {
 #[derive(Default)]
 struct Stdout {
     is_mid_line: bool,
-    /// A carriage return waits for the next piece, which may make it an ordinary line break.
+    /// Whether a carriage return is held back, since the next piece may make it an ordinary line
+    /// break.
     holds_return: bool,
     has_failed: bool,
 }
@@ -134,8 +133,8 @@ fn show_activity(event: Event) {
 fn show_end(name: &str, outcome: &Outcome, duration: Duration) {
     let (label, summary) = match &outcome.result {
         Ok(output) => ("done", summary(output)),
-        // The lines below say the same, with the fix.
-        Err(error) if outcome.denials.iter().any(|denial| error.message.contains(&denial.to_string())) => {
+        // The denials are printed below with their fixes, so the message is not repeated here.
+        Err(error) if outcome.denials.iter().any(|denial| outcome.error_names(denial)) => {
             ("failed", error.kind.to_string())
         }
         Err(error) => ("failed", brief(&error.to_string(), 300)),

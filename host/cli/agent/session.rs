@@ -36,7 +36,7 @@ pub fn open(path: Option<&Path>, system: Option<String>, tools: &[Tool]) -> Resu
     Ok(saved)
 }
 
-/// Only what a model is shown counts.
+/// How the `live` tools differ from the `saved` ones. Only what a model is shown counts.
 fn differences(saved: &[Tool], live: &[Tool]) -> Vec<String> {
     let mut unmatched: HashMap<_, _> = live.iter().map(|tool| (&tool.name, tool)).collect();
     let mut differences = Vec::new();

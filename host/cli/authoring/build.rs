@@ -1,4 +1,5 @@
-//! `plugin:build`
+//! `plugin:build`, which runs the language's toolchain. The last good component is replaced only by
+//! one that loads.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
@@ -40,10 +41,10 @@ struct Built {
 }
 
 impl Build {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let given = match self.directory {
             Some(given) => given,
-            None => Language::nearest_project(project.directory()?),
+            None => Language::nearest_project(flags.directory()?),
         };
         let directory = fs::canonicalize(&given).ok().filter(|path| path.is_dir());
         let directory =
@@ -58,7 +59,7 @@ impl Build {
         toolcell_manage::check_types(&directory)?;
         let toolchain = Toolchain::find(language, &directory)?;
 
-        let inspection = match build(project, language, &toolchain, &directory, &file).await {
+        let inspection = match build(flags, language, &toolchain, &directory, &file).await {
             Ok(inspection) => inspection,
             Err(error) => return Ok(print::failure(error)),
         };
@@ -77,9 +78,9 @@ impl Build {
     }
 }
 
-/// Replaces `file` only with a component that loads.
+/// Builds the component in a scratch directory, and replaces `file` with it if it loads.
 async fn build(
-    project: &ProjectFlags,
+    flags: &ProjectFlags,
     language: Language,
     toolchain: &Toolchain<'_>,
     directory: &Path,
@@ -97,13 +98,13 @@ async fn build(
         .map_err(unwritten)?;
 
     let source = draft.display().to_string();
-    let inspection = project.spinner.during(show::inspect(project.options()?, &source)).await;
+    let inspection = flags.spinner.during(show::inspect(flags.options()?, &source)).await;
     let inspection = inspection.map_err(|error| Error::new(error.to_string().replace(&source, file)))?;
     copy_atomically(&draft, directory, file).map_err(unwritten)?;
     Ok(inspection)
 }
 
-/// A running server may read the file at any moment.
+/// Replaces `file` in one step, since a running server may read it at any moment.
 fn copy_atomically(from: &Path, directory: &Path, file: &str) -> io::Result<()> {
     let mut copy =
         tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;

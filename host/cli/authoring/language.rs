@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::Value;
 use toolcell::Error;
+use toolcell_core::text;
 
 #[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -52,12 +53,13 @@ impl Language {
         }
     }
 
-    /// `NAME.wasm`. The name is the manifest's, so that it outlasts a renamed directory.
+    /// The built component's file, `NAME.wasm`. The name is the manifest's, so that it outlasts a
+    /// renamed directory.
     pub fn component_file(self, directory: &Path) -> Result<String, Error> {
         let path = directory.join(self.manifest());
         let problem = |problem: String| Error::new(problem).context(path.display());
         let text = fs::read_to_string(&path).map_err(|error| problem(error.to_string()))?;
-        let text = text.trim_start_matches('\u{feff}');
+        let text = text::without_bom(&text);
         let from_toml = || toml_edit::de::from_str::<Value>(text).map_err(|error| error.to_string());
         let (manifest, key) = match self {
             Self::Rust => (from_toml(), "package.name"),

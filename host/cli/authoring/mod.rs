@@ -1,4 +1,4 @@
-//! `plugin:new` and `plugin:build`
+//! `plugin:new` and `plugin:build`, the commands for a plugin's author.
 
 mod build;
 mod language;

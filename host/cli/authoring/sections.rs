@@ -9,7 +9,8 @@ use wit_parser::{PackageMetadata, Resolve};
 
 const CUSTOM_SECTION_ID: u8 = 0;
 
-/// A broken link counts: to pass over it would build a plugin that nothing narrows.
+/// Whether the project has a file of needs. A broken link counts, since passing over it would build
+/// a plugin that nothing narrows.
 pub fn declares_needs(directory: &Path) -> bool {
     fs::symlink_metadata(directory.join(FILE_NAME)).is_ok()
 }

@@ -59,7 +59,8 @@ fn on_path(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).find_map(|bin| executable(&bin, name))
 }
 
-/// The path is absolute, because the program will start in the project's directory.
+/// The program `name` in `bin`, if it can be run. The path is absolute, because the program will
+/// start in the project's directory.
 fn executable(bin: &Path, name: &str) -> Option<PathBuf> {
     let path = std::path::absolute(bin.join(name)).ok()?;
     (path.is_file() && access(&path, Access::EXEC_OK).is_ok()).then_some(path)
@@ -73,7 +74,8 @@ pub struct Toolchain<'a> {
 }
 
 impl<'a> Toolchain<'a> {
-    /// `directory` is a real path. An error names what is missing, and how to install it.
+    /// Finds the toolchain for the project at the real path `directory`. An error names what is
+    /// missing, and how to install it.
     pub fn find(language: Language, directory: &'a Path) -> Result<Self, Error> {
         let program = match language {
             Language::Rust => {
@@ -103,7 +105,7 @@ impl<'a> Toolchain<'a> {
                     .map_err(|error| Error::new(format!("cannot copy {}: {error}", artifact.display())))?;
             }
             Language::Python => {
-                // This is how it finds the packages to bundle.
+                // componentize-py finds the packages to bundle through `VIRTUAL_ENV`.
                 let environment = self.directory.join(".venv");
                 if environment.is_dir() {
                     command.env("VIRTUAL_ENV", environment);
@@ -124,7 +126,7 @@ impl<'a> Toolchain<'a> {
         Ok(())
     }
 
-    /// Gives what it wrote to stdout, if that is piped.
+    /// Runs `command`, and returns what it wrote to stdout if that is piped.
     fn run(&self, command: &mut Command) -> Result<Vec<u8>, Error> {
         let program = self.program.display();
         let output = command.output().map_err(|error| {
@@ -156,7 +158,8 @@ impl<'a> Toolchain<'a> {
     }
 }
 
-/// If rustc cannot say where the target would be, Cargo is left to explain why.
+/// Refuses a Rust that lacks the WebAssembly target. If rustc cannot say where the target would be,
+/// Cargo is left to explain why.
 fn require_wasm_target(directory: &Path) -> Result<(), Error> {
     let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
     let answer =

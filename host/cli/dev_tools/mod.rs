@@ -25,8 +25,8 @@ struct WithDevTools {
     listed: Mutex<Option<(ToolList, ToolList)>>,
 }
 
-/// `roots` are the projects that may be asked about, of which the first is served. With none, only the manual
-/// is offered.
+/// The served tools together with the development tools. `roots` are the projects that may be asked
+/// about, of which the first is served. With none, only the manual is offered.
 pub async fn with_dev_tools(mut roots: Vec<Options>) -> Result<Arc<dyn Toolbox>, Error> {
     // A plugin that is being written may not have been built yet.
     roots.iter_mut().for_each(|root| root.starts_broken = true);
@@ -53,11 +53,12 @@ pub async fn with_dev_tools(mut roots: Vec<Options>) -> Result<Arc<dyn Toolbox>,
             },
         );
     if let Some(served) = &served {
-        // Their calls go into the project's audit log.
+        // The development tools get the project's root, so that their calls go into its audit log.
         builder = builder.config(&served.host.location.root, "");
         builder = Arc::new(Projects::new(roots)?).add_tools(builder);
     }
-    let (served, dev) = (served.map(|served| Toolcell::over(served, None)), builder.load().await?);
+    let served = served.map(|served| Toolcell::over(served, None));
+    let dev = builder.load().await?;
     Ok(Arc::new(WithDevTools { served, dev_tools: dev.list().await?, dev, listed: Mutex::default() }))
 }
 

@@ -48,14 +48,15 @@ impl Projects {
             }
             let projects = self.clone();
             builder = builder.native(tool(name, description, properties, required), move |arguments| {
-                let project = projects.chosen(&arguments);
-                async move { answer(name, project?, &arguments).await.map(Output::Json) }
+                let options = projects.chosen(&arguments);
+                async move { answer(name, options?, &arguments).await.map(Output::Json) }
             });
         }
         builder
     }
 
-    /// Compared as text, so that an argument never leads to the disk.
+    /// The project that a call's arguments name. Roots are compared as text, so that an argument
+    /// never leads to the disk.
     fn chosen(&self, arguments: &Value) -> Result<Options, ToolError> {
         let wanted = arguments[ROOT].as_str().map(Path::new);
         let found = self.0.iter().find(|(root, _)| wanted.is_none_or(|wanted| wanted == root));
@@ -69,30 +70,31 @@ impl Projects {
     }
 }
 
-async fn answer(tool: &str, project: Options, arguments: &Value) -> Result<Value, ToolError> {
+async fn answer(tool: &str, options: Options, arguments: &Value) -> Result<Value, ToolError> {
     match tool {
         "list_plugins" => {
-            let loaded = Project::load(project).await?;
-            Ok(json!({"plugins": show::plugins(&loaded), "warnings": loaded.warnings()}))
+            let project = Project::load(options).await?;
+            Ok(json!({"plugins": show::plugins(&project), "warnings": project.warnings()}))
         }
         "explain_tool" => {
             let name = arguments["name"].as_str().unwrap_or_default();
-            let (tool, authority) = show::explain(&*Project::load(project).await?, name)?;
+            let (tool, authority) = show::explain(&*Project::load(options).await?, name)?;
             Ok(json!({"tool": tool, "authority": authority}))
         }
         _ => {
             let limit = arguments["limit"].as_u64().unwrap_or(DEFAULT_DENIALS) as usize;
-            tokio::task::spawn_blocking(move || denials(project, limit)).await.map_err(ToolError::failed)?
+            tokio::task::spawn_blocking(move || denials(options, limit)).await.map_err(ToolError::failed)?
         }
     }
 }
 
-fn denials(project: Options, limit: usize) -> Result<Value, ToolError> {
+fn denials(options: Options, limit: usize) -> Result<Value, ToolError> {
     let mut newest = VecDeque::new();
-    Host::open(project)?.audit.read(&mut Cursor::default(), |record| {
+    Host::open(options)?.audit.read(&mut Cursor::default(), |record| {
         for denial in &record.denials {
             let mut entry = json!(denial);
-            (entry["tool"], entry["time"]) = (json!(record.tool), json!(record.time));
+            entry["tool"] = json!(record.tool);
+            entry["time"] = json!(record.time);
             newest.push_front(entry);
             newest.truncate(limit);
         }

@@ -1,4 +1,5 @@
-//! `mcp:config`
+//! `mcp:config`, which prints the snippet that makes an MCP client start this project's server. It
+//! holds no secret's value.
 
 use std::process::ExitCode;
 
@@ -12,7 +13,8 @@ use crate::print;
 use crate::project_flags::ProjectFlags;
 
 const SERVER: &str = "toolcell";
-/// Each names a path. Without the same ones, the server would not find this shell's approvals and credentials.
+/// The variables that name toolcell's directories. Without the same ones, the server would not find
+/// this shell's approvals and credentials.
 const PLACES: [&str; 6] =
     ["TOOLCELL_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "DOCKER_CONFIG", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
@@ -36,8 +38,8 @@ enum Client {
 }
 
 impl Config {
-    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let launch = show::launch(project.options_with(self.plugins)?)?;
+    pub fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let launch = show::launch(flags.options_with(self.plugins)?)?;
         let snippet = self.client.snippet(&launch)?;
         let text = match self.client {
             Client::Codex if !self.json => {
@@ -73,7 +75,8 @@ impl Client {
         }
     }
 
-    /// A variable's value is never printed, since it may be a secret.
+    /// The snippet for this client. A plugin's variable is only named in it, since the value may be
+    /// a secret.
     fn snippet(self, Launch { arguments, variables }: &Launch) -> Result<Value, Error> {
         let binary = std::env::current_exe()
             .map_err(|error| Error::new(format!("cannot find toolcell's own binary: {error}")))?;

@@ -1,4 +1,5 @@
-//! `mcp:serve --http`
+//! `mcp:serve --http`. The first signal lets the running calls end, and a second one stops the
+//! server at once.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -29,18 +30,18 @@ pub struct Http {
 
 impl Http {
     pub async fn serve(&self, address: &str, options: Options) -> Result<ExitCode, Error> {
-        let loaded = Project::load(options).await?;
-        show::problems(&loaded).iter().for_each(|problem| tracing::warn!("{}", text::one_line(problem)));
-        match show::serving(&loaded).await? {
+        let project = Project::load(options).await?;
+        show::problems(&project).iter().for_each(|problem| tracing::warn!("{}", text::one_line(problem)));
+        match show::serving(&project).await? {
             (_, Some(_)) => tracing::info!("state and open questions are shared through Redis"),
             (_, None) => tracing::info!("nothing is shared with other replicas"),
         }
         let print_record = |record: &AuditRecord| _ = print::json_line(record);
         let toolbox =
-            Arc::new(Toolcell::over(loaded.clone(), self.audit_stdout.then(|| Arc::new(print_record) as _)));
+            Arc::new(Toolcell::over(project.clone(), self.audit_stdout.then(|| Arc::new(print_record) as _)));
         let settings: ReadSettings = Box::new(move || {
-            let loaded = loaded.clone();
-            Box::pin(async move { show::serving(&loaded).await })
+            let project = project.clone();
+            Box::pin(async move { show::serving(&project).await })
         });
         let mut signals = StopSignals::catch()?;
         let server = HttpServer::bind(address, toolbox, settings, !self.no_auth).await?;

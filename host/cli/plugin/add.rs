@@ -1,4 +1,5 @@
-//! `plugin:add`
+//! `plugin:add`, which shows a plugin's tools and needs before it asks. `--yes` grants only the
+//! ordinary needs.
 
 use std::process::ExitCode;
 
@@ -37,10 +38,10 @@ pub struct Add {
 }
 
 impl Add {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let Self { source, name, prefix, verify_key, yes, json, grants } = self;
         let request = AddRequest { source, name, prefix, verify_key, grants: grants.0 };
-        let addition = project.spinner.during(Addition::prepare(project.options()?, request)).await?;
+        let addition = flags.spinner.during(Addition::prepare(flags.options()?, request)).await?;
         show(&addition);
         let report = |is_added: bool, Added { granted, ungranted }: Added| {
             let Addition { name, source, digest, tools, warnings, .. } = &addition;
@@ -56,7 +57,7 @@ impl Add {
         }
         let ordinary = addition.offers.iter().filter(|offer| offer.is_ordinary()).collect();
         let accepted = if yes { ordinary } else { ask(&addition, ordinary) };
-        let added = project.spinner.during(addition.apply(&accepted)).await?;
+        let added = flags.spinner.during(addition.apply(&accepted)).await?;
         print::notes([format!("Added {}.", addition.name)]);
         section("Granted", &added.granted);
         section("Not granted", added.ungranted.iter().flat_map(consent::with_fix));

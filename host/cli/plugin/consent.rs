@@ -17,7 +17,7 @@ pub fn section(title: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
     }
 }
 
-/// What it grants and to which tools, and then why it calls for care.
+/// Describes an offer: what it grants and to which tools, and then why it calls for care.
 pub fn describe(offer: &Offer) -> Vec<String> {
     let tools = offer.tools.join(", ");
     let caution = offer.caution.iter().map(|caution| format!("  {caution}"));
@@ -32,7 +32,7 @@ pub fn is_given(yes: bool, question: &str) -> bool {
     yes || (prompt::is_possible() && prompt::confirm(question))
 }
 
-/// How a command ends that got no yes.
+/// Ends a command that got no yes.
 pub fn withheld() -> Result<ExitCode, Error> {
     if !prompt::is_possible() {
         return Err(Error::new("there is no terminal to ask on: to accept the above, add --yes"));

@@ -1,4 +1,5 @@
-//! `plugin:list`, `plugin:remove` and `plugin:sync`
+//! `plugin:list`, `plugin:remove` and `plugin:sync`, which work on the plugins that a project
+//! already has.
 
 use std::process::ExitCode;
 
@@ -10,7 +11,7 @@ use super::consent::section;
 use crate::print;
 use crate::project_flags::ProjectFlags;
 
-/// `sha256:` and twelve digits.
+/// How much of a digest is listed: `sha256:` and twelve digits.
 const SHORT_DIGEST: usize = 19;
 
 #[derive(Args)]
@@ -21,8 +22,8 @@ pub struct List {
 }
 
 impl List {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let plugins = project.spinner.during(plugins::list(project.options_with_stored_approvals()?)).await?;
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let plugins = flags.spinner.during(plugins::list(flags.options_with_stored_approvals()?)).await?;
         if plugins.is_empty() {
             print::notes(["There are no plugins. To add one, run: toolcell plugin:add SOURCE"]);
         }
@@ -72,13 +73,13 @@ pub struct Remove {
 }
 
 impl Remove {
-    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+    pub fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let removal = match (self.only_state, self.state) {
             (true, _) => plugins::Removal::State,
             (false, true) => plugins::Removal::PluginAndState,
             (false, false) => plugins::Removal::Plugin,
         };
-        let removed = plugins::remove(project.options()?, &self.plugin, removal)?;
+        let removed = plugins::remove(flags.options()?, &self.plugin, removal)?;
         let name = &removed.name;
         print::notes([match (self.only_state, removed.state_deleted) {
             (true, true) => format!("Deleted the state of {name}."),
@@ -105,8 +106,8 @@ pub struct SyncAll {
 }
 
 impl SyncAll {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let synced = project.spinner.during(plugins::sync(project.options()?)).await?;
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let synced = flags.spinner.during(plugins::sync(flags.options()?)).await?;
         print::notes(synced.pinned.iter().map(|name| format!("Pinned {name}.")));
         print::notes(synced.dropped.iter().map(|name| format!("Dropped the pin of {name}.")));
         print::notes(synced.ready.iter().map(|ready| match (&ready.name, ready.waiting.is_empty()) {

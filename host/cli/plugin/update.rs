@@ -1,4 +1,5 @@
-//! `plugin:update`
+//! `plugin:update`, which shows how each plugin differs from its pin, and pins it again only after
+//! a yes.
 
 use std::process::ExitCode;
 
@@ -24,9 +25,9 @@ pub struct Update {
 }
 
 impl Update {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let preparing = Updates::prepare(project.options()?, self.plugin.as_deref());
-        let updates = project.spinner.during(preparing).await?;
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let preparing = Updates::prepare(flags.options()?, self.plugin.as_deref());
+        let updates = flags.spinner.during(preparing).await?;
         let report = |is_updated: bool| {
             let report =
                 json!({ "updated": is_updated, "changed": updates.changed, "unchanged": updates.unchanged });
@@ -43,7 +44,7 @@ impl Update {
             report(false);
             return consent::withheld();
         }
-        project.spinner.during(updates.apply()).await?;
+        flags.spinner.during(updates.apply()).await?;
         print::notes([format!("Updated {}.", names.join(", "))]);
         Ok(report(true))
     }

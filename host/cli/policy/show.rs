@@ -1,4 +1,5 @@
-//! `policy:show`
+//! `policy:show`, which prints a table of what each tool can really do, and flags the tools that
+//! could send files out.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -27,11 +28,11 @@ pub struct Show {
 }
 
 impl Show {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let loaded = project.load(project.options()?).await?;
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let project = flags.load(flags.options()?).await?;
         let plugin = self.plugin.as_deref();
-        plugin.map_or(Ok(()), |plugin| trust::check_plugin_is_loaded(&loaded, plugin))?;
-        let overview = show::overview(&loaded, plugin);
+        plugin.map_or(Ok(()), |plugin| trust::check_plugin_is_loaded(&project, plugin))?;
+        let overview = show::overview(&project, plugin);
         if overview.plugins.is_empty() {
             print::notes(["toolcell.toml names no plugin."]);
         }
@@ -82,7 +83,7 @@ fn linked_flag(root: &Path, flag: &Exposure) -> Vec<String> {
     lines
 }
 
-/// Tools with the same entries share a row.
+/// One plugin's table, in which tools with the same entries share a row.
 fn table(root: &Path, plugin: &PluginSummary, entries: &mut HashMap<&String, Vec<String>>) -> Vec<String> {
     let mut rows = HashMap::<Vec<String>, (usize, Vec<&String>)>::new();
     for (position, tool) in plugin.tools.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! `policy:suggest`
+//! `policy:suggest`, which shows a diff of grants for past denials and applies it only after a yes.
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -30,14 +30,16 @@ pub struct Suggest {
 }
 
 impl Suggest {
-    pub async fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
-        let loaded = project.load(project.options()?).await?;
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        let project = flags.load(flags.options()?).await?;
         let plugin = self.plugin.as_deref();
-        plugin.map_or(Ok(()), |plugin| trust::check_plugin_is_loaded(&loaded, plugin))?;
-        let proposal = suggest(&loaded, &SuggestOptions { plugin, since: self.since, unattended: self.yes })?;
+        plugin.map_or(Ok(()), |plugin| trust::check_plugin_is_loaded(&project, plugin))?;
+        let proposal =
+            suggest(&project, &SuggestOptions { plugin, since: self.since, unattended: self.yes })?;
         audit::warn_of_damage(proposal.damaged_lines);
 
-        let (diff, has_any) = (proposal.diff(), !proposal.suggestions.is_empty());
+        let diff = proposal.diff();
+        let has_any = !proposal.suggestions.is_empty();
         let asking = has_any && !self.yes && prompt::is_possible();
         if !self.json && print::data(&text::multi_line(&diff)) != ExitCode::SUCCESS {
             return Ok(ExitCode::FAILURE);
@@ -55,7 +57,7 @@ impl Suggest {
             "suggestions": proposal.suggestions, "left_out": proposal.left_out, "diff": diff, "applied": applied,
         });
         if applied {
-            proposal.apply(&loaded)?;
+            proposal.apply(&project)?;
         }
         print::notes([match (has_any, applied, asking) {
             (false, ..) => "There is nothing to suggest.",

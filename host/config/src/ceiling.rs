@@ -1,4 +1,4 @@
-//! The ceiling's file: the most that any plugin may have.
+//! Parses a ceiling's file, and finds the line of a project's entry that a ceiling refuses.
 
 use ipnet::IpNet;
 use toolcell_core::{Error, Limits, ProblemKind};
@@ -19,9 +19,10 @@ pub struct CeilingConfig {
     pub state: bool,
     pub limits: Limits,
     pub secrets: Vec<SecretSource>,
-    /// None allows any.
+    /// The sources that plugins may come from, or None to allow any.
     pub sources: Option<Vec<SourcePrefix>>,
-    /// None asks for no signature.
+    /// The files of the keys of which one must have signed a plugin, or None to ask for no
+    /// signature.
     pub verify_keys: Option<Vec<String>>,
     pub network: NetworkConfig,
 }
@@ -93,7 +94,8 @@ impl Written {
     }
 }
 
-/// `nested` are the keys, one for each level down, under which more tables have `limits`.
+/// Checks the `limits` of `table` and of the tables below it. `nested` has the key that leads to
+/// each further level.
 fn check_limits(table: &Field<'_>, nested: &[&str], most: &Limits, name: &str) -> Result<(), Error> {
     for (key, field) in table.entries()? {
         if key == "limits"

@@ -8,7 +8,8 @@ use crate::values;
 
 const VERSION: i64 = 1;
 
-/// Comes before the other keys, which a newer format may have added to.
+/// Refuses another `version`. It is checked before the other keys, since a newer format may have
+/// added some.
 pub fn check_version(source: &TomlFile) -> Result<(), Error> {
     let entries = source.root().entries()?;
     let Some((_, field)) = entries.iter().find(|(name, _)| *name == "version") else { return Ok(()) };

@@ -86,7 +86,8 @@ fn outside_classes(pattern: &str) -> String {
     parts.fold(first, |bare, part| bare + "_" + part.split_once(']').map_or(part, |(_, after)| after))
 }
 
-/// A backslash may escape a pair of brackets, a leading `#` or `!`, or a space. Any other is a Windows separator.
+/// Whether a backslash in `pattern` is a Windows separator. It is one unless it escapes a pair of
+/// brackets, a leading `#` or `!`, or a space.
 fn has_separating_backslash(pattern: &str) -> bool {
     let rest = pattern.strip_prefix("\\#").or(pattern.strip_prefix("\\!")).unwrap_or(pattern);
     let is_paired = |open: &str, close: &str| rest.matches(open).count() == rest.matches(close).count();
@@ -95,7 +96,8 @@ fn has_separating_backslash(pattern: &str) -> bool {
         || !is_paired("\\{", "\\}")
 }
 
-/// A comma is in its place only between braces, as in `*.{pem,key}`.
+/// Whether `bare` looks like several patterns. A comma belongs only between braces, as in
+/// `*.{pem,key}`.
 fn has_several_patterns(bare: &str) -> bool {
     let is_in_braces = |at: usize| bare[..at].matches('{').count() > bare[..at].matches('}').count();
     bare.contains([';', '|'])
@@ -103,7 +105,8 @@ fn has_several_patterns(bare: &str) -> bool {
         || bare.match_indices(',').any(|(at, _)| !is_in_braces(at))
 }
 
-/// `$id.tsx` is a usual name for a route, and `$HOME`, `${home}` and `%USERPROFILE%` are not.
+/// Whether `bare` names a variable, such as `$HOME`, `${home}` or `%USERPROFILE%`. `$id.tsx` does
+/// not count, since that is a usual name for a route.
 fn has_variable(bare: &str) -> bool {
     let starts_variable =
         |after: &str| after.starts_with(|c: char| c.is_ascii_uppercase() || "{(".contains(c));

@@ -3,8 +3,6 @@
 use toml_edit::{Array, DocumentMut, Item, RawString, Table, TableLike};
 use toolcell_core::{Error, text};
 
-const BOM: char = '\u{feff}';
-
 /// One plugin's table, open for editing.
 pub struct PluginEditor {
     document: DocumentMut,
@@ -20,7 +18,7 @@ impl PluginEditor {
             document,
             plugin: plugin.to_owned(),
             crlf: text.contains("\r\n"),
-            bom: text.starts_with(BOM),
+            bom: text.starts_with(text::BOM),
         })
     }
 
@@ -117,7 +115,8 @@ impl PluginEditor {
         if !self.table()?.contains_key(key) {
             return Ok(Vec::new());
         }
-        let (list, mut removed) = (self.list(key)?, Vec::new());
+        let list = self.list(key)?;
+        let mut removed = Vec::new();
         for index in (0..list.len()).rev() {
             let entry = list.get(index).and_then(|value| value.as_str());
             if let Some(entry) = entry.filter(|entry| unwanted(entry)).map(str::to_owned) {
@@ -146,7 +145,7 @@ impl PluginEditor {
     pub fn finish(self) -> String {
         let mut text = self.document.to_string();
         if self.bom {
-            text.insert(0, BOM);
+            text.insert_str(0, text::BOM);
         }
         if self.crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text }
     }
@@ -164,7 +163,7 @@ fn remove_entry(list: &mut Array, index: usize) {
     };
     let joined = match (before.rsplit_once('\n'), after.split_once('\n')) {
         (Some((lines_before, _)), Some((_, lines_after))) => format!("{lines_before}\n{lines_after}"),
-        // It shared its line with the entry before it, or with the opening bracket.
+        // The removed entry shared its line with the entry before it, or with the opening bracket.
         (None, Some(_)) => after,
         (None, None) if index == list.len() => after,
         (_, None) => before,
@@ -186,7 +185,7 @@ fn child<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn Tab
     table.ok_or_else(|| Error::new(format!("`{key}` is not a table")))
 }
 
-/// Whole lines, without the blank ones at the end.
+/// The comment lines in `text`, without the blank lines at the end.
 fn comments(text: Option<&RawString>) -> String {
     match text.and_then(RawString::as_str).unwrap_or_default().trim_end() {
         "" => String::new(),

@@ -1,4 +1,4 @@
-//! `[network]`: the proxy and the certificate authorities for guests' requests.
+//! Parses `[network]`: the proxy and the certificate authorities for guests' requests.
 
 use toolcell_core::Error;
 use toolcell_policy::{NetworkConfig, Proxy};

@@ -52,7 +52,7 @@ pub struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
-    /// For example `toolcell.toml line 4`.
+    /// Where the field is written, such as `toolcell.toml line 4`.
     pub fn place(&self) -> String {
         let line = self.source.line_starts.partition_point(|start| *start <= self.offset);
         format!("{} line {line}", self.source.label)
@@ -73,7 +73,7 @@ impl<'a> Field<'a> {
         self.item
     }
 
-    /// This list, placed at its entry `index`.
+    /// This field, but with the line of the list's entry `index`, so that an error names that line.
     pub fn entry(&self, index: usize) -> Option<Self> {
         let offset = self.item.as_array()?.get(index)?.span()?.start;
         Some(Self { path: self.path.clone(), offset, ..*self })

@@ -1,3 +1,6 @@
+//! Parses a `[plugins.NAME.secrets.SECRET]` table, which says where a value comes from and never
+//! holds the value.
+
 use toolcell_core::Error;
 use toolcell_policy::{Delivery, SecretConfig, SecretSource, secret};
 

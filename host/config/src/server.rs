@@ -1,4 +1,4 @@
-//! `[server]` and `[clients]`.
+//! Parses `[server]` and `[clients]`. No error quotes the state server's URL.
 
 use std::time::Duration;
 
@@ -78,7 +78,7 @@ fn origin(origin: &str) -> Result<String, Error> {
     })
 }
 
-/// The error does not quote it, since it may hold a password.
+/// Parses a state server's URL. The error does not quote it, since it may hold a password.
 pub fn state_url(url: &str) -> Result<Url, Error> {
     let parsed = Url::parse(url.trim())
         .ok()

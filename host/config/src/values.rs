@@ -1,4 +1,5 @@
-//! Single values, as the file and the flags both take them.
+//! Checks single values. Keys in a file and flags both come through here, so they are held to the
+//! same rules.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -44,7 +45,7 @@ pub fn granted_path(entry: &str) -> Result<String, Error> {
 }
 
 pub fn key_file(file: &str) -> Result<String, Error> {
-    // Not quoted, since it may be a private key pasted by mistake.
+    // The error does not quote the value, since it may be a private key that was pasted by mistake.
     if file.trim().is_empty() || file.contains("://") || file.contains("-----BEGIN") {
         return Err(Error::new("name the file that holds the public key, such as \"cosign.pub\""));
     }

@@ -85,7 +85,8 @@ fn grant(table: &PluginConfig) -> Arc<Grant> {
         ..FileGrant::default()
     };
     let http = HttpGrant { rules: table.http.clone(), ..HttpGrant::default() };
-    let (state, direct_writes) = (table.state, table.direct_writes);
+    let state = table.state;
+    let direct_writes = table.direct_writes;
     Arc::new(Grant { files: files.into(), http: http.into(), state, direct_writes, ..Grant::default() })
 }
 
@@ -133,7 +134,8 @@ proptest! {
     #[test]
     fn a_grant_is_judged_to_be_within_another_just_when_it_allows_no_more(outer in lines(), inner in lines()) {
         let [outer, inner] = [outer, inner].map(|lines| parse(&lines[..3]).plugins.remove(0));
-        let (outer_paths, inner_paths) = (paths(&outer), paths(&inner));
+        let outer_paths = paths(&outer);
+        let inner_paths = paths(&inner);
         let paths_fit = inner_paths.entries.iter().all(|entry| outer_paths.covers(entry, &inner_paths.reads));
         let rules_fit = inner.http.iter().all(|rule| outer.http.iter().any(|wider| wider.covers(rule)));
 
@@ -153,12 +155,14 @@ proptest! {
     ) {
         let mut after = before.clone();
         edited.iter().for_each(|line| after[*line].clone_from(&others[*line]));
-        let (before, after) = (parse(&before), parse(&after));
-        let (then, now) = (&before.plugins[0], &after.plugins[0]);
+        let before = parse(&before);
+        let after = parse(&after);
+        let then = &before.plugins[0];
+        let now = &after.plugins[0];
         let approved = Approved::new("bytes".into(), asked(then), terms(&before));
         let approved: Approved = serde_json::from_value(json!(approved)).unwrap();
         let in_force = approved.in_force("bytes", &terms(&after));
-        let nothing_waits = asked(now).iter().all(|reach| in_force.covers(reach));
+        let nothing_waits = asked(now).iter().all(|approvable| in_force.covers(approvable));
         prop_assert!(nothing_waits || !edited.is_empty());
 
         // A table that keeps to the project's own files rests on no approval.

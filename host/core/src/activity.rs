@@ -47,7 +47,7 @@ impl Activity {
         text::shorten(entry, MAX_ENTRY_BYTES)
     }
 
-    /// `entry` has been through [`Self::shorten`].
+    /// Adds `entry` to one of the lists. The caller has already cut it with [`Self::shorten`].
     pub fn touch(&mut self, touch: Touch, entry: &str) -> Listed {
         let list = match touch {
             Touch::Read => &mut self.read,

@@ -1,3 +1,8 @@
+//! Asking a person about one call: the question, its answer, and where open questions are kept.
+//!
+//! The question's text is escaped and bounded, so that a model's arguments cannot hide or imitate
+//! any part of it.
+
 use std::fmt::Write as _;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -10,7 +15,7 @@ use crate::{Change, Error, text};
 
 /// How long a question stays open.
 pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(300);
-/// Of each argument, so that a long one cannot push another out of sight.
+/// How much of each argument is shown, so that a long one cannot push another out of sight.
 const MAX_SHOWN_BYTES: usize = 4096;
 const MAX_UNSUMMED_LINES: usize = 20;
 
@@ -22,7 +27,7 @@ pub type Approver =
 pub trait TicketStore: Send + Sync {
     /// Keeps `value` for [`APPROVAL_LIFETIME`].
     fn put(&self, ticket: &str, value: &[u8]) -> Result<(), Error>;
-    /// Gives it to one caller only.
+    /// Removes and returns the value of `ticket`. Only one caller ever gets it.
     fn take(&self, ticket: &str) -> Result<Option<Vec<u8>>, Error>;
 }
 
@@ -32,7 +37,7 @@ pub trait TicketStore: Send + Sync {
 pub struct ApprovalRequest {
     /// The tool's name.
     pub tool: String,
-    /// Its plugin.
+    /// The tool's plugin.
     pub plugin: String,
     /// The digest of the plugin that would run.
     pub digest: String,
@@ -50,7 +55,7 @@ pub struct ApprovalRequest {
 pub enum Approval {
     /// This one call may run.
     Granted,
-    /// It may not.
+    /// The call may not run.
     Refused,
     /// The call ends without running, and the caller will repeat it once there is an answer.
     Deferred,
@@ -64,8 +69,10 @@ impl ApprovalRequest {
         let line = |text: &str| text::one_line(text).into_owned();
         if !self.changes.is_empty() {
             let changes: String = self.changes.iter().map(Change::to_string).collect();
-            let (tool, plugin) = (line(&self.tool), line(&self.plugin));
-            // A long diff scrolls its first files out of sight.
+            let tool = line(&self.tool);
+            let plugin = line(&self.plugin);
+            // A long diff scrolls its first files out of sight, so their names are repeated at the
+            // end.
             let headings = self.changes.iter().filter(|_| changes.lines().count() > MAX_UNSUMMED_LINES);
             let summary: String = headings
                 .map(|change| format!("in all: {}", Change { diff: None, ..change.clone() }))

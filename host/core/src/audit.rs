@@ -1,3 +1,6 @@
+//! One line of the audit log. The format is stored, so every field has a default and old lines
+//! still read.
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,29 +20,29 @@ pub struct AuditRecord {
     /// Whom the call was made for, on a server with clients.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<String>,
-    /// None for a native or an unknown tool.
+    /// The tool's plugin, or None for a native or an unknown tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plugin: Option<String>,
     /// The digest of the plugin that ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
-    /// Whether it succeeded.
+    /// Whether the call succeeded.
     pub ok: bool,
-    /// How it failed. The message is left out, since it may quote arguments.
+    /// How the call failed. The message is left out, since it may quote arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<ErrorKind>,
-    /// How long it took.
+    /// How long the call took.
     pub duration_ms: f64,
-    /// Real paths that it opened or listed.
+    /// Real paths that the call opened or listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub read: Vec<String>,
-    /// Real paths that it wrote, made, moved or deleted.
+    /// Real paths that the call wrote, made, moved or deleted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub written: Vec<String>,
-    /// The method and URL of what it sent.
+    /// The method and URL of each request that the call sent.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<String>,
-    /// Whether it changed its plugin's state.
+    /// Whether the call changed its plugin's state.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub state_changed: bool,
     /// Whether `written` was held back and then dropped, so that none of it took effect.
@@ -48,13 +51,13 @@ pub struct AuditRecord {
     /// Whether the tool did not run, since an earlier call had used its idempotency key.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replayed: bool,
-    /// What was refused to it.
+    /// What was refused to the call.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<Denial>,
     /// How many entries the lists above had no room for.
     #[serde(skip_serializing_if = "is_zero")]
     pub dropped: u64,
-    /// Its arguments, only where the configuration asks for them.
+    /// The call's arguments, if the configuration has the audit log keep them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Value>,
 }

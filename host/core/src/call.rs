@@ -1,3 +1,5 @@
+//! A request to run a tool, and the events that the tool reports while it runs.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,9 +26,10 @@ pub struct Call {
     pub observer: Option<Observer>,
     /// Answers for a tool that has `ask` set. With none, such a call is denied.
     pub approver: Option<Approver>,
-    /// Whether its changes are only reported.
+    /// Whether the call's changes are only reported, and not applied.
     pub dry_run: bool,
-    /// Whom it is made for. Each client has state of its own, and its name is in the audit log.
+    /// The client that the call is made for. Each client has state of its own, and its name is in
+    /// the audit log.
     pub client: Option<String>,
     /// Makes a repeat safe: once a call with this key has had an effect, the same call gets its result again.
     pub idempotency_key: Option<String>,
@@ -97,13 +100,13 @@ pub enum CallEvent {
         done: f64,
         /// All the work, if the tool knows it.
         total: Option<f64>,
-        /// What it is doing.
+        /// What the tool is doing.
         message: Option<String>,
     },
     /// A line for the caller's log.
     #[non_exhaustive]
     Log {
-        /// How much it matters.
+        /// How much the line matters.
         level: LogLevel,
         /// The line.
         message: String,

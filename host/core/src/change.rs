@@ -1,3 +1,5 @@
+//! One change that a call made or would make, and how it is shown to a person.
+
 use std::fmt;
 
 use serde::Serialize;
@@ -8,7 +10,7 @@ use crate::text;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Change {
-    /// What happens.
+    /// The kind of change.
     pub kind: ChangeKind,
     /// The real path. It is empty for [`ChangeKind::State`].
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -53,7 +55,8 @@ impl Change {
     }
 }
 
-/// For a person, escaped. Each line of a file's text has a diff's mark in front, so none passes for a heading.
+/// Shows the change to a person, with its text escaped. Each line of a file's text has a diff's
+/// mark in front, so that none can pass for a heading.
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.kind == ChangeKind::State {

@@ -28,15 +28,17 @@ pub enum ProblemKind {
     Ceiling,
     /// A person has to approve something first.
     Unapproved,
-    /// A plugin differs from its entry in the lock file, or has none and may not be given one.
+    /// A plugin differs from its entry in the lock file, or has none and may not be given one, or
+    /// the lock file is damaged.
     Pin,
-    /// A plugin could not be fetched from its source, or its signature does not hold.
+    /// A plugin could not be fetched, its source gave no whole component, or its signature does not hold.
     Source,
     /// A plugin does not compile, link or describe itself.
     Plugin,
     /// A file could not be read or written. [`std::error::Error::source`] gives the [`std::io::Error`].
     Io,
-    /// A model's provider could not be used, or refused a request.
+    /// A model's provider could not be used or refused a request, or a conversation cannot be
+    /// continued.
     Model,
     /// Anything else.
     Other,
@@ -51,6 +53,12 @@ impl Error {
     /// An error with this kind and text.
     pub fn of_kind(kind: ProblemKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), source: None }
+    }
+
+    /// An error of kind [`ProblemKind::Io`], whose `message` already states the `cause`.
+    #[doc(hidden)]
+    pub fn io(message: impl Into<String>, cause: std::io::Error) -> Self {
+        Self::of_kind(ProblemKind::Io, message).with_source(cause)
     }
 
     /// What the error is about.
@@ -68,6 +76,13 @@ impl Error {
     #[must_use]
     pub fn or_kind(self, kind: ProblemKind) -> Self {
         if self.kind == ProblemKind::Other { Self { kind, ..self } } else { self }
+    }
+
+    /// Replaces the text. The kind and the source stay.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_message(self, message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..self }
     }
 
     /// Keeps the error that caused this one. The text is left as it is, and should already state the cause.

@@ -1,4 +1,7 @@
 //! Bounds on JSON that comes from outside.
+//!
+//! Checking a bound stops as soon as it is passed, so a huge or deep value cannot make the check
+//! costly.
 
 use std::io;
 

@@ -1,3 +1,5 @@
+//! The limits on what one call may use, and how a `limits` table overrides them.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,13 +10,13 @@ use crate::{ErrorKind, ToolError};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     pub timeout: Duration,
-    /// All memories and tables together.
+    /// The most bytes in all of the guest's memories and tables together.
     pub memory: u64,
-    /// The result, as JSON.
+    /// The most bytes in the result, as JSON.
     pub output: u64,
-    /// Bytes written to files.
+    /// The most bytes that may be written to files.
     pub disk: u64,
-    /// HTTP bytes received.
+    /// The most bytes that may be received over HTTP.
     pub download: u64,
 }
 

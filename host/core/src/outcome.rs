@@ -1,3 +1,5 @@
+//! How a call ended, as its caller sees it: the result, the changes, and what was refused.
+
 use std::fmt::{self, Write as _};
 use std::time::Duration;
 
@@ -15,11 +17,11 @@ pub struct Outcome {
     pub result: Result<Output, ToolError>,
     /// What was refused to the call, whether or not it then failed.
     pub denials: Vec<Denial>,
-    /// What it changed or, in a dry run, would change. Direct writes are not listed.
+    /// What the call changed or, in a dry run, would change. Direct writes are not listed.
     pub changes: Vec<Change>,
-    /// Whether it was a dry run, so that none of `changes` was applied.
+    /// Whether the call was a dry run, so that none of `changes` was applied.
     pub dry_run: bool,
-    /// How long it took.
+    /// How long the call took.
     pub duration: Duration,
 }
 
@@ -29,7 +31,8 @@ impl Outcome {
         Self { result, denials: Vec::new(), changes: Vec::new(), dry_run: false, duration: Duration::ZERO }
     }
 
-    /// Whether the error's message spells `denial` out, so that showing both would say it twice.
+    /// Whether the error's message already contains `denial`, so that showing both would say it
+    /// twice. This decides only what is displayed.
     #[doc(hidden)]
     pub fn error_names(&self, denial: &Denial) -> bool {
         self.result.as_ref().is_err_and(|error| error.message.contains(&denial.to_string()))

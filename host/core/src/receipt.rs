@@ -10,7 +10,7 @@ pub struct Receipt {
     /// The tool's name, as the caller gave it.
     pub tool: String,
     pub client: Option<String>,
-    /// None for an embedder's function and for an unknown tool.
+    /// The tool's plugin, or None for an embedder's function and for an unknown tool.
     pub plugin: Option<String>,
     pub digest: Option<String>,
     /// The arguments, only where the configuration has the audit log keep them.

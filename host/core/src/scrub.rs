@@ -10,7 +10,7 @@ use serde_json::Value;
 use self::finder::Finder;
 use crate::{AuditRecord, CallEvent, Change, Content, Denial, Error, Outcome, Output};
 
-/// One for each byte, so that a stated length stays true.
+/// Replaces each byte of a secret, so that a length such as `Content-Length` stays true.
 const MASK: u8 = b'*';
 
 /// Finds the configured values, in each form in which a server is likely to echo one.
@@ -155,7 +155,7 @@ impl ScrubbedStream {
         self.masked.drain(..ready).collect()
     }
 
-    /// The rest, once the body has ended.
+    /// The bytes that were still held back when the body ended.
     pub fn finish(mut self) -> Vec<u8> {
         self.scrubber.mask(&self.raw, self.raw.len(), &mut self.masked);
         self.masked
@@ -209,7 +209,8 @@ mod tests {
 
     /// One of the ways in which a character can be written.
     fn spelled(character: char, way: usize) -> String {
-        let (code, text) = (u32::from(character), character.to_string());
+        let code = u32::from(character);
+        let text = character.to_string();
         match way {
             0 => text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect(),
             1 => text.bytes().map(|byte| format!("%{byte:02X}")).collect(),
@@ -235,7 +236,8 @@ mod tests {
         ) {
             let secret: String = characters.iter().map(|(character, _)| character).collect();
             let echo: String = characters.iter().map(|(character, way)| spelled(*character, *way)).collect();
-            let (scrubber, after) = (Scrubber::new([&*secret]).unwrap(), "-".repeat(2000));
+            let scrubber = Scrubber::new([&*secret]).unwrap();
+            let after = "-".repeat(2000);
             let body = format!("{before}{echo}{after}").into_bytes();
             let whole = scrubber.bytes(&body);
             prop_assert!(whole.ends_with(["*".repeat(echo.len()), after].concat().as_bytes()));
@@ -246,7 +248,8 @@ mod tests {
 
         #[test]
         fn every_chunk_split_gives_the_same_masked_body(secret in "[ab/]{3,8}", around in prop::collection::vec("[abc]{0,9}", 3)) {
-            let (scrubber, body) = (Scrubber::new([&*secret]).unwrap(), around.join(&secret).into_bytes());
+            let scrubber = Scrubber::new([&*secret]).unwrap();
+            let body = around.join(&secret).into_bytes();
             let whole = scrubber.bytes(&body);
             prop_assert!(!String::from_utf8_lossy(&whole).contains(&secret));
             for first in 0..=body.len() {

@@ -1,6 +1,23 @@
-//! Showing other people's text safely.
+//! Helpers for text that comes from a plugin, a model or a file.
+//!
+//! What is escaped here cannot move a terminal's cursor, reorder a line or hide anything from the
+//! reader.
 
 use std::borrow::Cow;
+use std::ops::{Index, RangeFrom};
+
+/// The byte order mark, which some editors and shells put in front of UTF-8 text.
+pub const BOM: &str = "\u{feff}";
+
+/// A string or bytes without the byte order marks at the start. There may be several, since a
+/// program that does not know the mark keeps it and adds its own.
+pub fn without_bom<T>(text: &T) -> &T::Output
+where
+    T: AsRef<[u8]> + Index<RangeFrom<usize>> + ?Sized,
+{
+    let marks = text.as_ref().chunks(BOM.len()).take_while(|chunk| *chunk == BOM.as_bytes());
+    &text[marks.count() * BOM.len()..]
+}
 
 /// Whether a character is invisible, or changes how its neighbours are shown.
 pub fn is_hidden(c: char) -> bool {
@@ -29,7 +46,8 @@ pub fn multi_line(text: &str) -> Cow<'_, str> {
     escape(text, is_unsafe)
 }
 
-/// `is_unsafe` gets each character after the one before it.
+/// Escapes each character that `is_unsafe` picks. It is given the previous character and then the
+/// one in question.
 fn escape(text: &str, is_unsafe: impl Fn(char, char) -> bool) -> Cow<'_, str> {
     let pairs = || std::iter::once(' ').chain(text.chars()).zip(text.chars());
     if !pairs().any(|(before, c)| is_unsafe(before, c)) {
@@ -75,7 +93,7 @@ pub fn size(bytes: u64) -> impl std::fmt::Display {
     bytesize::ByteSize(bytes).display().iec()
 }
 
-/// For a file that does not parse: whether git has left its markers in it.
+/// Whether git has left conflict markers in `text`, which explains why a file does not parse.
 pub fn has_merge_conflict(text: &str) -> bool {
     text.lines().any(|line| line.starts_with("<<<<<<< "))
 }
@@ -90,7 +108,7 @@ pub fn misspelt<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>)
     best_match(wanted, candidates).filter(|(closeness, _)| *closeness >= 0.9).map(|(_, name)| name)
 }
 
-/// With a closeness from 0 to 2.
+/// The candidate that is most like `wanted`, with its closeness from 0 to 2.
 fn best_match<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<(f64, &'a str)> {
     let plain = |name: &str| -> String {
         name.chars().filter(|c| c.is_alphanumeric()).take(128).flat_map(char::to_lowercase).collect()
@@ -108,15 +126,17 @@ fn best_match<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -
 
 /// What to do about a `line` of TOML or JSON that does not parse, if it shows a usual cause.
 pub fn syntax_advice(line: &str) -> Option<&'static str> {
-    Some(match () {
-        () if line.contains(['\0', '\u{fffd}']) => "save it again as UTF-8",
-        () if line.contains(['\u{a0}', '\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) => {
-            "the line has a no-break space or a curly quote, so type it again with plain ones"
-        }
-        () if line.contains('\\') => "if that backslash is in a path, separate directories with `/`",
-        () if line.starts_with("```") => "remove the Markdown fence",
-        () => return None,
-    })
+    if line.contains(['\0', '\u{fffd}']) {
+        Some("save it again as UTF-8")
+    } else if line.contains(['\u{a0}', '\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) {
+        Some("the line has a no-break space or a curly quote, so type it again with plain ones")
+    } else if line.contains('\\') {
+        Some("if that backslash is in a path, separate directories with `/`")
+    } else if line.starts_with("```") {
+        Some("remove the Markdown fence")
+    } else {
+        None
+    }
 }
 
 /// One word for a POSIX shell, or nothing if it could not be shown faithfully.
@@ -163,6 +183,14 @@ mod tests {
             [Some("read_file"); 3]
         );
         assert_eq!(["run_shell", "rm", ""].map(meant), [None; 3]);
+    }
+
+    #[test]
+    fn only_leading_byte_order_marks_are_dropped() {
+        assert_eq!(without_bom("\u{feff}\u{feff}é\u{feff}"), "é\u{feff}");
+        assert_eq!(without_bom(&b"\xef\xbb\xbf\xff"[..]), b"\xff");
+        assert_eq!(without_bom(&b"\xef\xbb"[..]), b"\xef\xbb");
+        assert_eq!(without_bom(""), "");
     }
 
     #[test]

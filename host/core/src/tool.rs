@@ -1,3 +1,5 @@
+//! A tool as an agent sees it, and [`Toolbox`], through which every way in lists and calls tools.
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +11,7 @@ use crate::{Call, Error, Outcome};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Tool {
-    /// Matches `^[a-z_][a-z0-9_]{0,63}$`.
+    /// The tool's name, which matches `^[a-z_][a-z0-9_]{0,63}$`.
     pub name: String,
     /// What the tool does, for a model to read.
     pub description: String,

@@ -1,4 +1,5 @@
-//! Adding grants to `toolcell.toml`, and removing them.
+//! Adds grants to `toolcell.toml`, and removes them. An edit approves only what it adds, and never
+//! what was already waiting in the file.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -6,7 +7,7 @@ use std::sync::Arc;
 use toolcell_config::FILE_NAME;
 use toolcell_config::edit::PluginEditor;
 use toolcell_core::{Cause, Error, text};
-use toolcell_policy::{Approvable, Approved, Config, FileGrant, OffLimits, PluginConfig, Remedy};
+use toolcell_policy::{Access, Approvable, Approved, Config, FileGrant, OffLimits, PluginConfig, Remedy};
 use toolcell_project::{Host, Location, Options, Settings, grant};
 use toolcell_store::{Approvals, files};
 
@@ -26,23 +27,23 @@ pub async fn edit_grants(
     edit: GrantEdit,
     flags: GrantFlags,
 ) -> Result<Vec<String>, Error> {
-    let (host, change) = (Host::open(options)?, flags.parse()?);
+    let host = Host::open(options)?;
+    let change = flags.parse()?;
     let turn = lock(&host)?;
     let settings = Settings::read(&host)?;
-    let (location, current) = (&host.location, find(&settings.written, plugin)?);
+    let location = &host.location;
+    let current = find(&settings.written, plugin)?;
 
     if edit == GrantEdit::Grant {
         // The table's own `read` paths keep parts of a new `write` path read-only, as a ceiling may demand.
         let is_inside_change = |read: &&String| {
-            change
-                .write
-                .iter()
-                .any(|write| location.resolve(read).real.starts_with(location.resolve(write).real))
+            let read = grant::path_entry(location, Access::Read, read);
+            change.write.iter().any(|write| grant::path_entry(location, Access::Write, write).contains(&read))
         };
         let reads = change.read.iter().chain(current.read.iter().filter(is_inside_change)).cloned().collect();
         settings.check_flags(&PluginConfig { read: reads, ..change.clone() })?;
-        let (off_limits, subject) =
-            (settings.off_limits(&settings.written)?, settings.approval_subject(current).await?);
+        let off_limits = settings.off_limits(&settings.written)?;
+        let subject = settings.approval_subject(current).await?;
         let mut granting = Granting::new(settings.text.clone());
         let lines = granting.add(location, off_limits, current, subject, change)?;
         return granting.save(&host, &turn).map(|()| lines);
@@ -50,8 +51,8 @@ pub async fn edit_grants(
     let mut editor = PluginEditor::new(&settings.text, plugin)?;
     let lines = revoke::remove(location, &mut editor, current, &change)?;
     let text = editor.finish();
-    let (after, approved) =
-        (toolcell_config::parse(FILE_NAME, &text)?, settings.approvals()?.plugins.get(plugin));
+    let after = toolcell_config::parse(FILE_NAME, &text)?;
+    let approved = settings.approvals()?.plugins.get(plugin);
     write(location, &text)?;
     // Whichever bytes were approved lose the grant, so the source is not asked, and may be gone.
     if let Some(approved) = approved {
@@ -69,7 +70,8 @@ fn renew_approval(
     subject: String,
     added: Vec<Approvable>,
 ) -> Result<(), Error> {
-    let (location, table) = (&before.host.location, find(after, plugin)?);
+    let location = &before.host.location;
+    let table = find(after, plugin)?;
     let terms_before = before.terms(&before.written, find(&before.written, plugin)?);
     let listed = Approvable::listed_in(table, &grant::path_list(location, table), &location.root);
     Approvals::update(&before.host.home, &location.root, |stored| {
@@ -88,7 +90,7 @@ pub(crate) fn find<'a>(config: &'a Config, plugin: &str) -> Result<&'a PluginCon
     })
 }
 
-/// The right to edit the project's file.
+/// Takes the lock on editing the project's file, which is held until the returned file is dropped.
 pub(crate) fn lock(host: &Host) -> Result<File, Error> {
     files::lock(&Approvals::path(&host.home, &host.location.root).with_extension("edit"))
 }
@@ -149,7 +151,7 @@ impl Granting {
     }
 }
 
-/// A grant that could open nothing is more likely a mistake than a wish.
+/// Refuses a grant that could open nothing, since that is most likely a mistake.
 pub(crate) fn refuse_futile(files: &FileGrant) -> Result<(), Error> {
     for granted in files.paths.iter().chain(&files.untrusted) {
         let Some(cause) = files.futility(granted, granted.real.is_dir()) else { continue };

@@ -17,7 +17,8 @@ pub fn project_path(root: &Path, path: &Path) -> String {
     }
 }
 
-/// A link keeps its own name, since a grant of its target alone would not let a tool follow it.
+/// `path` as the file should have it. A link keeps its own name, since a grant of its target alone
+/// would not let a tool follow it.
 pub(crate) fn portable(location: &Location, path: &str) -> String {
     let found = location.locate(path, Access::Read);
     // Only its protected name opens a protected place.
@@ -25,7 +26,7 @@ pub(crate) fn portable(location: &Location, path: &str) -> String {
     project_path(&location.root, &found.link.or(lifts).unwrap_or(found.real))
 }
 
-/// Returns each entry that `change` grants.
+/// Writes the grants of `change` that the table lacks, and returns a line for each grant.
 pub(crate) fn add(
     location: &Location,
     editor: &mut PluginEditor,
@@ -67,7 +68,8 @@ fn remark(location: &Location, table: &PluginConfig, key: &str, entry: &str) -> 
     if key != "read" {
         return None;
     }
-    let (real, granted) = (location.resolve(entry).real, grant::path_list(location, table));
+    let real = location.resolve(entry).real;
+    let granted = grant::path_list(location, table);
     let was_writable = granted.opener(&real, Access::Write).is_some_and(|wider| wider.real != real);
     was_writable.then_some("it lies in a `write` grant, and is now read-only; --allow-write undoes that")
 }

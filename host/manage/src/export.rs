@@ -14,7 +14,8 @@ use toolcell_store::files::cannot;
 /// name. Gives the paths that were left out.
 pub fn export(options: Options, destination: &Path) -> Result<Vec<PathBuf>, Error> {
     let settings = Settings::read(&Host::open(options)?)?;
-    let (location, config) = (&settings.host.location, settings.config()?);
+    let location = &settings.host.location;
+    let config = settings.config()?;
     if config.has_password() {
         return Err(Error::new(format!(
             "{FILE_NAME} holds a password, which would be copied; give the state server in TOOLCELL_STATE_URL, and the proxy in a ceiling"
@@ -37,13 +38,15 @@ pub fn export(options: Options, destination: &Path) -> Result<Vec<PathBuf>, Erro
             destination.display()
         )));
     }
-    let (mut pending, mut left_out) = (vec![PathBuf::new()], Vec::new());
+    let mut pending = vec![PathBuf::new()];
+    let mut left_out = Vec::new();
     while let Some(directory) = pending.pop() {
         let listed = location.root.join(&directory);
         for entry in fs::read_dir(&listed).map_err(cannot("list", &listed))? {
             let entry = entry.map_err(cannot("list", &listed))?;
             let name = directory.join(entry.file_name());
-            let (from, to) = (location.root.join(&name), destination.join(&name));
+            let from = location.root.join(&name);
+            let to = destination.join(&name);
             let kind = entry.file_type().map_err(cannot("read", &from))?;
             let is_open =
                 files.check(&from, kind.is_dir(), Access::Read).is_ok() || files.leads_to_grant(&from);

@@ -1,4 +1,5 @@
-//! `--plugin` and the grant flags, as a configuration.
+//! Turns `--plugin` and the grant flags into a configuration, whose values are checked like those
+//! in a file.
 
 use std::path::Path;
 
@@ -18,7 +19,7 @@ pub struct GrantFlags {
     pub state: bool,
 }
 
-/// A path on the command line starts at the current directory, wherever the project is.
+/// Makes a typed path absolute. It starts at the current directory, wherever the project is.
 pub(crate) fn from_here(path: &str) -> Result<String, Error> {
     let here = std::env::current_dir().map_err(cannot("open", Path::new(".")))?;
     Ok(absolute_from(&here, &values::path(path)?).display().to_string())

@@ -17,7 +17,7 @@ pub struct Pushed {
     /// A source that names these bytes whatever becomes of the tag.
     pub source: String,
     pub manifest: Digest,
-    /// Of the component.
+    /// The digest of the component.
     pub digest: Digest,
 }
 
@@ -53,9 +53,11 @@ fn read(file: &Path) -> Result<Vec<u8>, Error> {
         .map_err(|error| Error::new(format!("{}: {error:#}", file.display())))
 }
 
-/// Those of the outermost component.
+/// The names of the outermost component's imports and exports.
 fn imports_and_exports(bytes: &[u8]) -> wasmparser::Result<(Vec<String>, Vec<String>)> {
-    let (mut imports, mut exports, mut depth) = (Vec::new(), Vec::new(), 0);
+    let mut imports = Vec::new();
+    let mut exports = Vec::new();
+    let mut depth = 0;
     for payload in Parser::new(0).parse_all(bytes) {
         match payload? {
             Payload::Version { .. } => depth += 1,

@@ -2,7 +2,7 @@
 
 use toolcell_config::edit::PluginEditor;
 use toolcell_core::{Capability, Error};
-use toolcell_policy::{Access, HttpRule, PathList, PluginConfig, path_covers};
+use toolcell_policy::{Access, HttpRule, PluginConfig, path_covers};
 use toolcell_project::{Location, grant};
 
 use crate::entries::project_path;
@@ -59,14 +59,15 @@ fn check_paths_are_closed(
     left: &PluginConfig,
     change: &PluginConfig,
 ) -> Result<(), Error> {
-    let (before, after): (PathList, PathList) =
-        (grant::path_list(location, current), grant::path_list(location, left));
+    let before = grant::path_list(location, current);
+    let after = grant::path_list(location, left);
     let deny = grant::deny_rules(location, current)?;
     for named in grant::path_list(location, change).entries {
         let shown = named.real.display().to_string();
         let is_denied = deny.covers(&named.real, named.real.is_dir());
         if let Some(wider) = after.opener(&named.real, named.access).filter(|_| !is_denied) {
-            let (key, entry) = (Capability::from(wider.access), project_path(&location.root, &wider.real));
+            let key = Capability::from(wider.access);
+            let entry = project_path(&location.root, &wider.real);
             return Err(Error::new(format!(
                 "{shown} is part of the wider grant `{key} = [{entry:?}]`; revoke that, or add a `deny` pattern"
             )));
@@ -114,9 +115,9 @@ mod tests {
     use proptest::sample::select;
     use proptest::test_runner::{Config as Cases, RngSeed};
     use toolcell_policy::{Authority, Redirects, Remedy};
+    use toolcell_project::Origin;
 
     use super::*;
-    use toolcell_project::Origin;
 
     const PATHS: &[&str] = &[".", "a", "a/b", "a/b/c", "a/.vscode", "d", "to-b"];
     const RULES: &[&str] =

@@ -19,11 +19,11 @@ const MAX_NAME_BYTES: usize = 128;
 /// A package that is in a project, and pinned.
 #[derive(Debug, Serialize)]
 pub struct AddedTypes {
-    /// As in `acme:geo@1.0.0`.
+    /// The package's name, such as `acme:geo@1.0.0`.
     pub package: String,
-    /// Of its text.
+    /// The digest of the package's text.
     pub digest: Digest,
-    /// Relative to the project.
+    /// The path of the copy, relative to the project.
     pub path: String,
     /// For each interface that has types, the WIT statement that uses them.
     #[serde(skip)]
@@ -36,7 +36,8 @@ pub async fn add_types(options: Options, directory: &Path, source: &str) -> Resu
     let local = host.location.absolute(source);
     let is_text = local.is_dir() || local.extension().is_some_and(|extension| extension == "wit");
     let bytes = if is_text && !Source::new(source).is_remote() {
-        // Through the binary form, so that a package gives the same text wherever it comes from.
+        // WIT text goes through the binary form, so that a package gives the same text wherever it
+        // comes from.
         encode(&local)?
     } else {
         let config = PluginConfig { source: Source::new(source), ..PluginConfig::default() };
@@ -112,7 +113,7 @@ fn read_package(bytes: &[u8]) -> Result<(AddedTypes, String), Error> {
     Ok((AddedTypes { package, digest: Digest::of(wit.as_bytes()), path, wit_uses }, wit))
 }
 
-/// No two names share a path, since `_` is in none.
+/// Where the copy of `package` is kept. No two packages share a path, since no name has a `_`.
 fn copy_path(package: &str) -> Result<String, Error> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || ":@.+-".contains(c);
     if package.len() > MAX_NAME_BYTES || !package.chars().all(is_plain) {
@@ -130,7 +131,8 @@ fn copy_path(package: &str) -> Result<String, Error> {
 }
 
 fn wit_uses(resolve: &Resolve, id: PackageId, wit: &str) -> Vec<String> {
-    // The printer knows which names are keywords.
+    // The printer has put `%` before each name that is a keyword, so its text tells which those
+    // are.
     let words = wit.split(|c: char| !c.is_ascii_alphanumeric() && !"%-".contains(c));
     let keywords: std::collections::HashSet<_> = words.filter_map(|word| word.strip_prefix('%')).collect();
     let spelled =
@@ -180,7 +182,8 @@ fn pinned_copy(directory: &Path, package: &str, pin: &PinnedTypes) -> Result<Str
     })
 }
 
-/// Git may have changed its line endings.
+/// The text of a package's copy, or None if it is missing. Line endings are made Unix ones, since
+/// git may have changed them.
 fn read_copy(path: &Path) -> Result<Option<String>, Error> {
     match fs::metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -65,7 +65,8 @@ pub async fn approve(project: &Project, pending: &PendingTrust) -> Result<(), Er
 /// One question about a project that comes before its plugins can be loaded.
 #[derive(Clone, Debug, Serialize)]
 pub struct PendingProjectTrust {
-    /// The plugin whose source it is about, if it is.
+    /// The plugin whose source the question is about, or None for a question about the whole
+    /// project.
     pub plugin: Option<String>,
     pub grants: Vec<String>,
     /// What a yes stores. For the server, that is all that it asks for.
@@ -82,21 +83,23 @@ pub struct ProjectTrust {
 }
 
 impl ProjectTrust {
-    /// It fetches nothing, and reads no variable that the file names.
+    /// Finds the questions. This fetches nothing, and reads no variable that the file names.
     pub fn read(options: Options) -> Result<Self, Error> {
         let host = Host::open_unapproved(options)?;
         let settings = Settings::read(&host)?;
-        let (config, approved) = (settings.config()?, &settings.approvals()?.project_grants);
-        let single = |plugin: Option<&PluginConfig>, reach: ProjectApprovable| {
-            (!reach.is_covered_by(approved)).then(|| PendingProjectTrust {
+        let config = settings.config()?;
+        let approved = &settings.approvals()?.project_grants;
+        let single = |plugin: Option<&PluginConfig>, approvable: ProjectApprovable| {
+            (!approvable.is_covered_by(approved)).then(|| PendingProjectTrust {
                 plugin: plugin.map(|plugin| plugin.name.clone()),
-                grants: vec![reach.to_string()],
-                whole: vec![reach],
+                grants: vec![approvable.to_string()],
+                whole: vec![approvable],
                 is_for_server: false,
             })
         };
-        let mut pending =
-            Vec::from_iter(approvals::of_owner(&host.location).and_then(|reach| single(None, reach)));
+        let mut pending = Vec::from_iter(
+            approvals::of_owner(&host.location).and_then(|approvable| single(None, approvable)),
+        );
         let sources = config.plugins.iter();
         pending.extend(sources.filter_map(|plugin| single(Some(plugin), approvals::of_source(plugin)?)));
         let (_, waiting) = approved_server(&config.server, approved);
@@ -111,8 +114,10 @@ impl ProjectTrust {
 
     pub fn approve(&self, pending: &PendingProjectTrust) -> Result<(), Error> {
         Approvals::update(&self.host.home, &self.host.location.root, |approvals| {
-            approvals.project_grants.retain(|reach| !(pending.is_for_server && reach.is_for_server()));
-            pending.whole.iter().for_each(|reach| approvals.add_project_grant(reach.clone()));
+            approvals
+                .project_grants
+                .retain(|approvable| !(pending.is_for_server && approvable.is_for_server()));
+            pending.whole.iter().for_each(|approvable| approvals.add_project_grant(approvable.clone()));
         })
     }
 }

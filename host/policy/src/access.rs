@@ -9,7 +9,7 @@ use toolcell_core::Capability;
 #[serde(rename_all = "lowercase")]
 pub enum Access {
     Read,
-    /// Implies reading.
+    /// Writing, which implies reading.
     Write,
 }
 

@@ -1,3 +1,8 @@
+//! Tells public addresses from private ones.
+//!
+//! Every range that is not plainly the public internet counts as private, and so does an IPv6
+//! address that could embed a private IPv4 one.
+
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
 
@@ -20,11 +25,18 @@ pub fn is_reachable(address: IpAddr, private_networks: &[IpNet]) -> bool {
         || private_networks.iter().any(|range| range.contains(&address))
 }
 
-/// False for `localhost` and for a private address. Any other name is checked when it is resolved.
+/// Whether `host` may be public, as far as can be told without a lookup. It is false for
+/// `localhost` and for a private address. Any other name is checked when it is resolved.
 pub(crate) fn is_public_host(host: &str, private_networks: &[IpNet]) -> bool {
     let literal = host.trim_matches(['[', ']']).parse::<IpAddr>().ok();
     let address = literal.or((host == "localhost").then_some(Ipv4Addr::LOCALHOST.into()));
     address.is_none_or(|address| is_reachable(address, private_networks))
+}
+
+/// Whether a person should be warned that `host` is this machine or a private address. Unlike
+/// [`is_public_host`], this counts the names below `localhost`, which are refused only once resolved.
+pub(crate) fn looks_private(host: &str) -> bool {
+    !is_public_host(host, &[]) || host.trim_end_matches('.').rsplit('.').next() == Some("localhost")
 }
 
 #[cfg(test)]

@@ -1,3 +1,8 @@
+//! A plugin's [`Grant`], and the [`Authority`] that one call is given out of it.
+//!
+//! An authority starts as the whole grant, and can only be narrowed. A denial offers a fix only if
+//! that fix would work and no ceiling would refuse it.
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -27,12 +32,13 @@ pub struct Grant {
     /// What the file grants, and nobody has approved.
     pub pending: Vec<Approvable>,
     pub remedy: Remedy,
-    /// No denial offers a fix that one of these would refuse.
+    /// The ceilings in force. No denial offers a fix that one of them would refuse.
     pub ceilings: Ceilings,
 }
 
 impl Grant {
-    /// Holds the real paths against the ceilings, since a link can change after the configuration was judged.
+    /// Checks the grant's real paths against the ceilings again, since a link can change after the
+    /// configuration was judged.
     pub fn put_under(&mut self, ceilings: &Ceilings) -> Result<(), Error> {
         self.ceilings = ceilings.clone();
         if ceilings.0.is_empty() {
@@ -76,7 +82,7 @@ pub struct Authority {
     pub state: Option<Access>,
     pub secrets: Vec<Arc<Secret>>,
     pub limits: Limits,
-    /// Whether its writes take effect at once, and not when it succeeds.
+    /// Whether the call's writes take effect at once, and not when it succeeds.
     pub direct_writes: bool,
     /// The real paths that were put into the call's arguments in place of what the caller wrote.
     pub bound_paths: Vec<PathBuf>,
@@ -84,9 +90,10 @@ pub struct Authority {
 }
 
 impl Authority {
-    /// The whole of `grant`.
+    /// An authority that holds the whole of `grant`.
     pub fn new(grant: Arc<Grant>, limits: Limits) -> Self {
-        let (files, http) = (FileAuthority::new(grant.files.clone()), HttpAuthority::new(grant.http.clone()));
+        let files = FileAuthority::new(grant.files.clone());
+        let http = HttpAuthority::new(grant.http.clone());
         Self {
             files,
             http,
@@ -104,7 +111,8 @@ impl Authority {
         &self.grant
     }
 
-    /// Leaves it nothing that cannot be taken back: writes are held back, and only GET and HEAD are allowed.
+    /// Takes away all that could not be undone: writes are held back, and only GET and HEAD are
+    /// allowed.
     pub fn preview(&mut self) {
         self.direct_writes = false;
         self.http
@@ -145,8 +153,8 @@ impl Authority {
         if grant.state {
             return denial(Cause::NotDeclared);
         }
-        let cause = grant.waiting_or_missing(|reach| {
-            matches!(reach, Approvable::SharedState(_) | Approvable::StateServer(_))
+        let cause = grant.waiting_or_missing(|approvable| {
+            matches!(approvable, Approvable::SharedState(_) | Approvable::StateServer(_))
         });
         denial(cause).with_fix(grant.fix(Capability::State, None, cause))
     }
@@ -157,7 +165,7 @@ impl Authority {
             && self.state != Some(Access::Write)
     }
 
-    /// All of it, a line for each entry, for a person to approve.
+    /// The whole authority, with a line for each entry, for a person to approve.
     pub fn lines(&self) -> Vec<String> {
         let writable = self.files.tops(Access::Write);
         let paths = self.files.tops(Access::Read).into_iter().map(|path| {
@@ -179,7 +187,8 @@ impl Authority {
 
     /// The record of a refused path. Its fix grants `grantable`, which is the path or a directory above it.
     pub fn file_denial(&self, access: Access, path: &Path, grantable: Option<&Path>, cause: Cause) -> Denial {
-        // No hint leads a user to open a credential.
+        // A path that no grant would open gets no fix, so that no hint leads a user to open a
+        // credential.
         let fixable = self.files.can_be_granted(path, access);
         let fix = grantable
             .and_then(Path::to_str)

@@ -27,11 +27,11 @@ pub struct Ceiling {
     pub limits: Limits,
     pub secret_variables: Vec<String>,
     pub secret_files: Vec<PathBuf>,
-    /// None allows any source.
+    /// The sources that plugins may come from, or None to allow any.
     pub sources: Option<Vec<SourcePrefix>>,
     /// The digests of the keys of which one must have signed a plugin. None asks for no signature.
     pub verify_keys: Option<Vec<String>>,
-    /// The only way out that a project may have. It applies by itself.
+    /// The only `[network]` that a project may have. It applies even if the project names none.
     pub network: Arc<Network>,
 }
 
@@ -94,7 +94,8 @@ impl Ceiling {
         (!is_listed).then(|| self.excess(&["verify-key"], None, what))
     }
 
-    /// `asked` has its `read` entries first.
+    /// The first path in `asked` that this ceiling does not allow. `asked` has its `read` entries
+    /// first.
     fn path_excess(&self, asked: &PathList) -> Option<Excess<'_>> {
         asked.entries.iter().enumerate().find_map(|(position, entry)| {
             let path = self.paths.first_uncovered(entry, &asked.reads)?;

@@ -32,7 +32,8 @@ impl DenyRules {
             return Ok(Self::default());
         }
         let invalid = |error: ignore::Error| Error::new(format!("deny: {error}"));
-        let (mut all, mut as_paths) = (GitignoreBuilder::new("."), GitignoreBuilder::new("."));
+        let mut all = GitignoreBuilder::new(".");
+        let mut as_paths = GitignoreBuilder::new(".");
         for written in patterns {
             let pattern = written.strip_prefix('!').unwrap_or(written);
             let negation = if pattern == written { "" } else { "!" };
@@ -108,7 +109,8 @@ impl Anchors<'_> {
     /// `rest` below `base`, as it was written and with the links on its way to the project followed. A link
     /// inside the project is not followed here, since it could turn a negated pattern onto a denied path.
     fn spellings(&self, base: &Path, rest: &str) -> [String; 2] {
-        let (mut written, mut real) = (base.to_owned(), (self.real)(base));
+        let mut written = base.to_owned();
+        let mut real = (self.real)(base);
         let mut components = Path::new(rest).components();
         loop {
             match components.clone().next() {

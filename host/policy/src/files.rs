@@ -1,4 +1,7 @@
-//! What may this call read and write?
+//! Decides what a call may read and write.
+//!
+//! Off-limits files and `deny` patterns win over every grant, and they hold under each name that a
+//! path has through links. Confining a call can only take access away.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -41,7 +44,8 @@ pub struct FileGrant {
 }
 
 impl FileGrant {
-    /// `aliases` are the names by which the caller came to `path` through links.
+    /// Whether the grant allows `access` to `path`. `aliases` are the names by which the caller
+    /// came to it through links.
     fn check(&self, path: &Path, aliases: &[PathBuf], is_dir: bool, access: Access) -> Result<(), Cause> {
         // Loading a plugin asks about the root, and should not have to wait for a search.
         let links = self.links.as_ref().filter(|_| !self.root.starts_with(path)).map(|search| search.links());
@@ -104,7 +108,8 @@ impl FileGrant {
         shared_with(&self.root, name)
     }
 
-    /// A pattern holds under the name that a grant gives a path too, when that grant is a link.
+    /// Whether a `deny` pattern matches `path`, under its real name or under the name of a granted
+    /// link that leads to it.
     fn is_denied(&self, path: &Path, is_dir: bool) -> bool {
         let linked = self.paths.iter().filter(|granted| !granted.links.is_empty());
         // A grant of the project, or of a path in it, may be spelled through a linked home directory.

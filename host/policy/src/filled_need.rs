@@ -1,11 +1,12 @@
-//! Is anything left of a need? If not, the call is denied before it runs.
+//! Decides whether a call's authority leaves anything of a need. If it leaves nothing of a required
+//! one, the call is denied before it runs.
 
 use std::path::Path;
 
 use toolcell_core::{Capability, Cause, Denial};
 use url::Url;
 
-use crate::{Access, Approvable, Authority, HttpRule, Located, Need, Redirects, Target};
+use crate::{Access, Approvable, Authority, HttpRule, Located, Need, Redirects, Target, path_covers};
 
 /// A need with its arguments filled in.
 pub(crate) enum FilledNeed {
@@ -13,14 +14,15 @@ pub(crate) enum FilledNeed {
     AnyPath(Access),
     Url(Url),
     Rule(HttpRule),
-    /// None for any.
+    /// The variable's name, or None if any granted variable will do.
     Env(Option<String>),
     Secret(Option<String>),
     State,
 }
 
 impl FilledNeed {
-    /// None for files and HTTP, which arguments may fill in.
+    /// The need for a variable, a secret or state. It is None for files and HTTP, which arguments
+    /// may fill in.
     pub(crate) fn by_name(need: &Need) -> Option<Self> {
         let name = (need.target() != Target::Granted).then(|| need.target.clone());
         match need.capability {
@@ -53,11 +55,15 @@ impl FilledNeed {
             }
             Self::Rule(rule) => {
                 let overlaps = |rules: &[HttpRule]| rules.iter().any(|other| rule.narrow(other).is_some());
-                let cause = match () {
-                    () if overlaps(&authority.http.reach()) => return None,
-                    () if overlaps(&grant.http.rules) => Cause::Narrowed,
-                    () if overlaps(&grant.http.untrusted) => Cause::Untrusted,
-                    () => Cause::NotGranted,
+                if overlaps(&authority.http.reach()) {
+                    return None;
+                }
+                let cause = if overlaps(&grant.http.rules) {
+                    Cause::Narrowed
+                } else if overlaps(&grant.http.untrusted) {
+                    Cause::Untrusted
+                } else {
+                    Cause::NotGranted
                 };
                 Some(grant.denial(Capability::Http, &rule.to_string(), cause))
             }
@@ -66,8 +72,9 @@ impl FilledNeed {
                 if grant.env.iter().map(|(name, _)| name).chain(&grant.pass_env).any(wanted) {
                     return None;
                 }
-                let cause = grant
-                    .waiting_or_missing(|reach| matches!(reach, Approvable::PassEnv(name) if wanted(name)));
+                let cause = grant.waiting_or_missing(
+                    |approvable| matches!(approvable, Approvable::PassEnv(name) if wanted(name)),
+                );
                 Some(match name.as_deref().filter(|name| !name.starts_with("TOOLCELL_")) {
                     Some(name) => grant.denial(Capability::Env, name, cause),
                     None => Denial::new(Capability::Env, name.as_deref().unwrap_or("*"), cause),
@@ -101,7 +108,7 @@ fn missing_path(
 ) -> Option<Cause> {
     let files = &authority.files;
     let cause = files.check(shown, is_dir, access).err()?;
-    let below = |held: Access, path: &Path| held >= access && path.starts_with(top);
+    let below = |held: Access, path: &Path| path_covers((held, top), (access, path));
     if files
         .reach()
         .iter()

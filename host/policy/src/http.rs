@@ -1,4 +1,7 @@
-//! Which requests may this call send?
+//! Decides which requests a call may send.
+//!
+//! A request has to match a granted rule and every bound on the call. No wildcard matches a private
+//! host, and a URL that holds a user or a password is always refused.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -86,7 +89,7 @@ impl HttpAuthority {
         })
     }
 
-    /// Decides from the URL alone, before any lookup.
+    /// Whether the request is allowed. It is decided from the URL alone, before any lookup.
     pub fn check(&self, method: &str, url: &Url, redirects: &Redirects) -> Result<(), Cause> {
         if !url.username().is_empty() || url.password().is_some() {
             return Err(Cause::Protected);

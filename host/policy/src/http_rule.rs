@@ -1,35 +1,36 @@
-use std::fmt;
-use std::str::FromStr;
+//! An HTTP rule: which requests it matches, and whether it is within another rule.
+//!
+//! Hosts are compared in one canonical spelling, and paths on whole segments. Below a rule's path, a
+//! segment that a server might read as `/` or `..` never matches.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use toolcell_core::Error;
+mod bound;
+mod parse;
+
+use std::fmt;
+
+use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::address::is_public_host;
+use crate::address::{is_public_host, looks_private};
 
-pub(crate) const NOT_UNRESERVED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-/// The methods that a rule may name: HTTP's and WebDAV's, except CONNECT.
-const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS QUERY TRACE COPY LOCK MKCOL MOVE PROPFIND PROPPATCH REPORT UNLOCK";
-
-/// `[METHODS ]scheme://host[:port][/path]`.
+/// A rule that is written `[METHODS ]scheme://host[:port][/path]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HttpRule {
-    /// Empty for any ordinary method.
+    /// The allowed methods. An empty list allows all but TRACE and CONNECT.
     methods: Vec<String>,
-    /// None only for the bare `*`.
+    /// The scheme, which is None only for the bare `*`.
     scheme: Option<String>,
     host: Hosts,
-    /// None for the scheme's own.
+    /// The port, or None for the scheme's default port.
     port: Option<u16>,
-    /// Percent-encoded segments.
+    /// The segments of the path, percent-encoded.
     path: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Hosts {
     Any,
-    /// The parent domain, with its leading dot.
+    /// Every host below this domain, which is kept with its leading dot.
     Below(String),
     One(String),
 }
@@ -96,11 +97,16 @@ impl HttpRule {
         matches!(self.host, Hosts::One(_))
     }
 
+    /// Whether the rule names this machine or a private address, so that granting it calls for care.
+    pub fn looks_private(&self) -> bool {
+        matches!(&self.host, Hosts::One(host) if looks_private(host))
+    }
+
     pub fn is_any_host(&self) -> bool {
         self.host == Hosts::Any
     }
 
-    /// Whether it allows nothing but GET and HEAD.
+    /// Whether the rule allows nothing but GET and HEAD.
     pub fn is_read_only(&self) -> bool {
         !self.methods.is_empty() && self.methods.iter().all(|method| method == "GET" || method == "HEAD")
     }
@@ -138,151 +144,15 @@ impl HttpRule {
 
     /// Whether this rule allows all that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
-        // Naming a private host admits it, and no wildcard does.
+        // A rule that names a private host admits it. No wildcard does, so none covers such a rule.
         let admits_more =
             matches!(&other.host, Hosts::One(host) if !self.names_host() && !is_public_host(host, &[]));
         !admits_more && other.intersection(self).as_ref() == Some(other)
     }
 }
 
-/// The name in a segment that was written `{name}`.
-fn argument(segment: &str) -> Option<&str> {
-    segment.strip_prefix("%7B")?.strip_suffix("%7D").filter(|name| !name.contains("%7"))
-}
-
-/// A rule as a bound on a grant, in which `*` means whatever is granted and a segment may be `{argument}`.
-impl HttpRule {
-    pub(crate) fn bounds(&self, method: &str, url: &Url) -> bool {
-        if self.scheme.is_none() { self.allows_method(method) } else { self.matches(method, url) }
-    }
-
-    /// What this bound leaves of `granted`.
-    pub(crate) fn narrow(&self, granted: &Self) -> Option<Self> {
-        match self.scheme {
-            None => Self { methods: self.methods.clone(), ..granted.clone() }.intersection(granted),
-            Some(_) => self.intersection(granted),
-        }
-    }
-
-    /// GET and HEAD of whatever is granted.
-    pub(crate) fn any_reading() -> Self {
-        Self {
-            methods: vec!["GET".into(), "HEAD".into()],
-            scheme: None,
-            host: Hosts::Any,
-            port: None,
-            path: Vec::new(),
-        }
-    }
-
-    /// GET and HEAD of `url`'s path, and of all below it.
-    pub(crate) fn for_reading(url: &Url) -> Self {
-        Self {
-            methods: Self::any_reading().methods,
-            scheme: Some(url.scheme().to_owned()),
-            host: Hosts::One(canonical_host(url).to_owned()),
-            port: url.port(),
-            path: segments(url),
-        }
-    }
-
-    pub(crate) fn arguments(&self) -> Vec<String> {
-        let names = self.path.iter().filter_map(|segment| argument(segment));
-        names.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()).collect()
-    }
-
-    /// The rule that covers every way to fill this one in.
-    pub(crate) fn before_arguments(mut self) -> Self {
-        self.path.truncate(self.path.iter().take_while(|segment| argument(segment).is_none()).count());
-        self
-    }
-
-    /// Puts `value` in place of `{name}`, unless a server could read it as more or less than one segment.
-    pub(crate) fn with_argument(&self, name: &str, value: &str) -> Option<Self> {
-        // Lower-case escapes, so that a value in braces is not taken for the next argument.
-        let literal = utf8_percent_encode(value, NOT_UNRESERVED).to_string().replace("%7B", "%7b");
-        if value == "." || is_ambiguous(&literal) {
-            return None;
-        }
-        let fill = |segment: &String| match argument(segment) {
-            Some(found) if percent_decode_str(found).eq(name.bytes()) => literal.clone(),
-            _ => segment.clone(),
-        };
-        Some(Self { path: self.path.iter().map(fill).collect(), ..self.clone() })
-    }
-
-    pub(crate) fn template(rule: &str) -> Result<Self, Error> {
-        let parsed = Self::parse(rule)?;
-        if rule.matches(['{', '}']).count() != 2 * parsed.arguments().len() {
-            return Err(Error::new(format!(
-                "{rule:?} is not an HTTP rule: `{{argument}}` must be one whole segment of its path"
-            )));
-        }
-        Ok(parsed)
-    }
-}
-
-impl FromStr for HttpRule {
-    type Err = Error;
-
-    fn from_str(rule: &str) -> Result<Self, Error> {
-        if rule.contains(['{', '}']) {
-            return Err(Error::new(format!("{rule:?} names an argument, which only a tool's table can do")));
-        }
-        Self::parse(rule)
-    }
-}
-
 fn segments(url: &Url) -> Vec<String> {
     url.path().strip_suffix('/').unwrap_or(url.path()).split('/').skip(1).map(str::to_owned).collect()
-}
-
-impl HttpRule {
-    fn parse(rule: &str) -> Result<Self, Error> {
-        let invalid = |problem: &str| {
-            Error::new(format!(
-                "{rule:?} is not an HTTP rule: {problem}. Write one such as \"GET https://api.example.com/v1/\""
-            ))
-        };
-        let (methods, target) = rule.trim().rsplit_once(char::is_whitespace).unwrap_or(("", rule.trim()));
-        let words = methods.split([',', ' ', '\t']).filter(|word| !word.is_empty());
-        let mut methods: Vec<String> = words.map(str::to_ascii_uppercase).collect();
-        methods.sort();
-        methods.dedup();
-        if let Some(unknown) = methods.iter().find(|method| !METHODS.split(' ').any(|known| known == *method))
-        {
-            return Err(invalid(&format!("{unknown:?} is not one of the methods {METHODS}")));
-        }
-        if target == "*" {
-            return Ok(Self { methods, scheme: None, host: Hosts::Any, port: None, path: Vec::new() });
-        }
-        let full = if target.contains("://") { target.to_owned() } else { format!("https://{target}") };
-        let url = Url::parse(&full).map_err(|error| invalid(&error.to_string()))?;
-        if !matches!(url.scheme(), "http" | "https") {
-            return Err(invalid("the scheme must be http or https"));
-        }
-        if !url.username().is_empty()
-            || url.password().is_some()
-            || url.query().is_some()
-            || url.fragment().is_some()
-        {
-            return Err(invalid("it cannot hold a user, a query or a fragment"));
-        }
-        let named = canonical_host(&url);
-        if named.strip_prefix("*.").unwrap_or(named).contains(['*', ',', '{']) && named != "*" {
-            return Err(invalid("it takes one host, in which `*` can only be the whole first label"));
-        }
-        if url.path().contains('*') {
-            return Err(invalid("a path takes no `*`, and already covers all below it"));
-        }
-        let host = match named.strip_prefix('*') {
-            Some("") => Hosts::Any,
-            Some(parent) => Hosts::Below(parent.to_owned()),
-            None => Hosts::One(named.to_owned()),
-        };
-        let path = segments(&url);
-        Ok(Self { methods, scheme: Some(url.scheme().to_owned()), host, port: url.port(), path })
-    }
 }
 
 impl fmt::Display for HttpRule {
@@ -361,6 +231,16 @@ mod tests {
         assert!(rule("*").covers(&rule("GET example.com/a")));
         assert!(!rule("*").covers(&rule("http://127.0.0.1")));
         assert!(!rule("GET example.com/a").covers(&rule("example.com/a")));
+    }
+
+    #[test]
+    fn a_rule_for_this_machine_or_a_private_address_looks_private() {
+        for text in ["localhost", "GET http://app.localhost.:8080", "10.0.0.1", "http://[::1]/a"] {
+            assert!(rule(text).looks_private(), "{text}");
+        }
+        for text in ["*", "localhost.example.com", "notlocalhost", "93.184.216.34"] {
+            assert!(!rule(text).looks_private(), "{text}");
+        }
     }
 
     #[test]

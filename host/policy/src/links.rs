@@ -10,7 +10,8 @@ use crate::{Access, OffLimits};
 
 /// How many links, one inside another's target, a name may pass through.
 const MAX_HOPS: usize = 4;
-/// Links that lead to each other's directories multiply a path's names at each hop.
+/// How many names are followed further at each hop. Links that lead to each other's directories
+/// would multiply them without end.
 const MAX_NAMES_TO_FOLLOW: usize = 64;
 
 /// Tells which links there are now.
@@ -22,7 +23,8 @@ pub trait FindLinks: Debug + Send + Sync {
 #[derive(Debug, Default)]
 pub struct Links {
     by_target: HashMap<PathBuf, Vec<PathBuf>>,
-    /// By each further link on its way there. Replacing one of those would change where it leads.
+    /// The same links, by each further link on their way. Replacing one of those would change where
+    /// they lead.
     by_waypoint: HashMap<PathBuf, Vec<PathBuf>>,
     /// What is closed by the other projects that the same search came upon, if there are any.
     pub closed_by_other_projects: Option<OffLimits>,

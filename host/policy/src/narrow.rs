@@ -30,7 +30,8 @@ pub struct ToolPolicy {
 }
 
 impl ToolPolicy {
-    /// With nothing `declared`, the grant and the table alone decide.
+    /// Makes a tool's policy. If the tool has `declared` no needs, the grant and the `table` alone
+    /// decide.
     pub fn new(grant: Arc<Grant>, limits: Limits, declared: Option<Vec<Need>>, table: Bounds) -> Self {
         let of = |needs: &[Need], kinds: &[Capability]| {
             Some(needs.iter().filter(|need| kinds.contains(&need.capability)).cloned().collect())
@@ -99,19 +100,19 @@ impl ToolPolicy {
                 .required
                 .extend(needs.iter().filter(|need| !need.optional).filter_map(FilledNeed::by_name));
         }
-        let outside_grant = binder.named.iter().filter_map(|want| want.denial(&self.granted));
+        let outside_grant = binder.named.iter().filter_map(|need| need.denial(&self.granted));
         let mut denials: Vec<Denial> =
-            binder.required.iter().filter_map(|want| want.denial(&authority)).chain(outside_grant).collect();
+            binder.required.iter().filter_map(|need| need.denial(&authority)).chain(outside_grant).collect();
         denials.dedup();
         Ok((authority, denials))
     }
 }
 
 struct Binder<'a> {
-    /// None stands for any arguments at all.
+    /// The call's arguments, or None when working out the most that any call could do.
     arguments: Option<&'a mut Value>,
     locate: Locate<'a>,
-    /// What must be left once all is narrowed.
+    /// The needs of which something must be left after narrowing, or the call is denied.
     required: Vec<FilledNeed>,
     /// What arguments name for optional needs, which must at least be granted.
     named: Vec<FilledNeed>,
@@ -119,7 +120,7 @@ struct Binder<'a> {
 
 impl Binder<'_> {
     fn files(&mut self, need: &Need, Scope(scope): &mut Scope) -> Result<(), ToolError> {
-        let access = if need.capability == Capability::Write { Access::Write } else { Access::Read };
+        let access = need.access();
         match (need.target(), self.arguments.as_deref_mut()) {
             (Target::Argument(name), Some(arguments)) => {
                 for path in literals(arguments, name, need)? {
@@ -133,8 +134,8 @@ impl Binder<'_> {
                     *path = (found.real.to_str().map(|real| format!("{real}{slash}")))
                         .ok_or_else(|| invalid(name, "leads to a path that is not UTF-8"))?;
                     scope.push((access, found.real.clone()));
-                    let wants = if need.optional { &mut self.named } else { &mut self.required };
-                    wants.push(FilledNeed::Path(access, found));
+                    let filled = if need.optional { &mut self.named } else { &mut self.required };
+                    filled.push(FilledNeed::Path(access, found));
                 }
             }
             (Target::Fixed(path), _) => {
@@ -161,8 +162,8 @@ impl Binder<'_> {
                     *url = parsed.to_string();
                     parsed.set_fragment(None);
                     scope.urls.push(parsed.clone());
-                    let wants = if need.optional { &mut self.named } else { &mut self.required };
-                    wants.push(FilledNeed::Url(parsed));
+                    let filled = if need.optional { &mut self.named } else { &mut self.required };
+                    filled.push(FilledNeed::Url(parsed));
                 }
                 return Ok(());
             }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolcell_core::{Capability, Error, text};
 
-use crate::{HttpRule, names};
+use crate::{Access, HttpRule, names};
 
 /// How many needs one tool may have.
 pub const MAX_NEEDS: usize = 256;
@@ -17,14 +17,15 @@ const MAX_TARGET_BYTES: usize = 4096;
 pub struct Need {
     pub capability: Capability,
     pub target: String,
-    /// The call runs even when nothing is left of it.
+    /// Whether the call runs even when the grant leaves nothing of this need.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
     #[serde(flatten)]
     pub delivery: Delivery,
 }
 
-/// Where a secret is sent, and how. Any part may be left to the other party.
+/// Where a secret is sent, and how. The author and the operator may each leave any part to the
+/// other.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Delivery {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -61,6 +62,11 @@ impl Need {
         }
     }
 
+    /// The access that a need for files asks for.
+    pub fn access(&self) -> Access {
+        if self.capability == Capability::Write { Access::Write } else { Access::Read }
+    }
+
     /// Refuses a target that its capability cannot have.
     pub fn check(&self) -> Result<(), Error> {
         let refuse =
@@ -84,7 +90,7 @@ impl Need {
         }
     }
 
-    /// The arguments that fill it in.
+    /// The names of the arguments that fill this need in.
     pub fn arguments(&self) -> Vec<String> {
         match self.target() {
             Target::Argument(name) => vec![name.to_owned()],
@@ -123,7 +129,7 @@ impl fmt::Display for Need {
     }
 }
 
-/// Bounds on files and on HTTP. None leaves that one alone.
+/// The bounds that a tool has on files and on HTTP. None means that the capability is not narrowed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bounds {
     pub files: Option<Vec<Need>>,

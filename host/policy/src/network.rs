@@ -23,7 +23,7 @@ impl NetworkConfig {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Network {
     pub proxy: Option<Proxy>,
-    /// In PEM. They are trusted beside the system's.
+    /// More certificate authorities, in PEM. They are trusted beside the system's.
     pub authorities: Option<String>,
 }
 
@@ -32,7 +32,7 @@ pub struct Network {
 pub struct Proxy(Url);
 
 impl Proxy {
-    /// No error quotes `url`.
+    /// Parses a proxy's URL. The error does not quote `url`, since it may hold a password.
     pub fn parse(url: &str) -> Result<Self, Error> {
         let is_origin = |url: &Url| {
             matches!(url.scheme(), "http" | "https")

@@ -9,23 +9,23 @@ use crate::{Access, PathList};
 pub struct Located {
     pub real: PathBuf,
     pub is_dir: bool,
-    /// The names that it had on its way through links.
+    /// The names that the path had on its way through links.
     pub aliases: Vec<PathBuf>,
-    /// The real path of its last name, if that is a link.
+    /// The real path of the link itself, if the path's last name is a link.
     pub link: Option<PathBuf>,
     /// The nearest path that a grant could name.
     pub grantable: Option<PathBuf>,
 }
 
-/// The disk, as far as narrowing asks it.
+/// Finds where a path leads. It is the only question that narrowing asks of the disk.
 pub type Locate<'a> = &'a dyn Fn(&str, Access) -> Located;
 
 /// What the disk says about a plugin's table.
 pub struct OnDisk<'a> {
     pub root: &'a Path,
-    /// Its `read` entries, and then its `write` entries.
+    /// The table's `read` entries, and then its `write` entries.
     pub paths: PathList,
-    /// The digest of its `verify-key`, if it has one that can be read.
+    /// The digest of the table's `verify-key`, if it has one that can be read.
     pub verify_key: Option<String>,
     /// Where a path in the table really leads.
     pub real: Box<dyn Fn(&str) -> PathBuf + 'a>,

@@ -20,24 +20,28 @@ pub struct PathEntry {
 }
 
 impl PathEntry {
-    /// `aliases` are the names that the path had on its way through links to `real`.
+    /// Makes the entry for `real`. `aliases` are the names that the path had on its way through
+    /// links.
     pub fn new(access: Access, real: PathBuf, aliases: &[PathBuf], root: &Path) -> Self {
         let mut names = std::iter::once(&real).chain(aliases.iter().rev());
         let lifts = names.find(|name| is_protected(name, shared_with(root, name), access)).cloned();
         Self { access, real, lifts }
     }
 
-    /// Whether a project may grant it with no approval: it is inside `root`, and lifts no protection.
+    /// Whether a project may grant this entry with no approval, because it is inside `root` and
+    /// lifts no protection.
     pub fn is_own(&self, root: &Path) -> bool {
         self.real.starts_with(root) && self.lifts.is_none()
     }
 
-    /// Whether `other` lies at or below it, with no more access. It may still be protected there.
+    /// Whether `other` lies at or below this entry, with no more access. It may still be protected
+    /// there.
     pub fn contains(&self, other: &Self) -> bool {
         path_covers((self.access, &self.real), (other.access, &other.real))
     }
 
-    /// Whether it allows `access` to `path`. One of `reads` that lies inside it is read-only.
+    /// Whether this entry allows `access` to `path`. Any of `reads` that lies inside the entry is
+    /// read-only.
     pub fn opens<'a>(
         &self,
         path: &Path,

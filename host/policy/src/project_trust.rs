@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::terms::is_subset;
 use crate::{ClientConfig, ServerConfig, TOKEN_VARIABLE};
 
-/// One such thing. Approvals are stored in this form.
+/// One request of a project's file that is not a plugin's grant. Approvals are stored in this form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ProjectApprovable {
@@ -66,7 +66,7 @@ pub fn approved_server(
     approved: &[ProjectApprovable],
 ) -> (ServerConfig, Vec<ProjectApprovable>) {
     let mut waiting = ProjectApprovable::of_server(asked);
-    waiting.retain(|reach| !reach.is_covered_by(approved));
+    waiting.retain(|approvable| !approvable.is_covered_by(approved));
     let mut server = asked.clone();
     server.allowed_hosts.retain(|host| !waiting.contains(&ProjectApprovable::AllowedHost(host.clone())));
     server
@@ -76,7 +76,7 @@ pub fn approved_server(
 
     // With no table of its own, `TOOLCELL_TOKEN` has every tool. A table that waits, or that was approved and
     // then deleted, must not leave it so.
-    let has_main_token = |reach: &ProjectApprovable| matches!(reach, ProjectApprovable::Client(client) if client.token_env == TOKEN_VARIABLE);
+    let has_main_token = |approvable: &ProjectApprovable| matches!(approvable, ProjectApprovable::Client(client) if client.token_env == TOKEN_VARIABLE);
     let is_free = server.clients.iter().all(|client| client.token_env != TOKEN_VARIABLE);
     let table_waits = waiting.iter().any(has_main_token);
     if is_free && (table_waits || approved.iter().any(has_main_token)) {

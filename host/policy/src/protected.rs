@@ -163,7 +163,10 @@ pub fn may_lead_to_protected(parent: &Path, name: &Path) -> bool {
 /// Whether a name of `path`, after the first `exempt`, has a protection that `counts`.
 fn any_protection(path: &Path, exempt: usize, counts: impl Fn(Protection) -> bool) -> bool {
     let folded = fold(path);
-    let (mut parent, mut in_git, mut below_dot, mut end) = ("", false, false, 0);
+    let mut parent = "";
+    let mut in_git = false;
+    let mut below_dot = false;
+    let mut end = 0;
     for (depth, name) in folded.split('/').enumerate() {
         end += name.len() + 1;
         let original = without_copy_marks(name);

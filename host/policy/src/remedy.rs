@@ -1,3 +1,7 @@
+//! Words the command or flag with which a user lifts a denial.
+//!
+//! A value is quoted for the shell, and one that cannot be shown faithfully gets no command at all.
+
 use toolcell_core::{Capability, Cause, text};
 
 use crate::Access;
@@ -5,15 +9,15 @@ use crate::Access;
 /// How the user changes a plugin's grant.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Remedy {
-    /// By a command that edits `toolcell.toml`.
+    /// The user runs a command that edits `toolcell.toml`.
     Command {
         plugin: String,
         /// The project's directory, when the command would not find it by itself.
         project_root: Option<String>,
     },
-    /// By a flag after `--plugin`.
+    /// The user adds a flag after `--plugin`.
     Flag,
-    /// In an embedder's code.
+    /// The grant is in an embedder's code, so there is nothing for the user to run.
     #[default]
     None,
 }
@@ -38,7 +42,8 @@ impl Remedy {
     /// The command that takes `path` out of the grant.
     pub fn revocation(&self, access: Access, path: &str) -> Option<String> {
         let Self::Command { plugin, .. } = self else { return None };
-        let (key, path) = (Capability::from(access), text::shell_word(path)?);
+        let key = Capability::from(access);
+        let path = text::shell_word(path)?;
         self.in_project(format!("toolcell policy:revoke {plugin} --allow-{key}={path}"))
     }
 

@@ -9,7 +9,8 @@ use crate::{Approvable, Delivery};
 
 /// What a guest finds in a secret's `placeholder-env`.
 pub const PLACEHOLDER: &str = "toolcell-placeholder";
-/// These frame a request, or are echoed into places that we do not scrub.
+/// Headers that may not carry a secret. They frame a request, or are echoed into places that are
+/// not scrubbed.
 const RESERVED_HEADERS: [&str; 7] =
     ["accept-encoding", "connection", "content-length", "host", "te", "transfer-encoding", "upgrade"];
 
@@ -28,7 +29,7 @@ pub struct Route {
 }
 
 impl Route {
-    /// What the operator wrote wins over what the author declared.
+    /// Combines the two deliveries. What the `operator` wrote wins over what the `author` declared.
     pub fn new(operator: &Delivery, author: Option<&Delivery>) -> Result<Self, Error> {
         let author = author.unwrap_or(operator);
         let send_to = operator.send_to.as_ref().or(author.send_to.as_ref());
@@ -114,7 +115,7 @@ pub fn value_format(format: &str) -> Result<String, Error> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Missing {
     Untrusted,
-    /// In words that say what to set.
+    /// The value could not be read. The text says what to set.
     Unset(String),
 }
 
@@ -137,12 +138,13 @@ impl Secret {
         url.origin() == self.route.origin
     }
 
-    /// What a person approves. `source` says where the value comes from.
-    pub fn reach(name: &str, source: String, route: &Route) -> Approvable {
+    /// What a person approves so that the secret may be sent. `source` says where the value comes
+    /// from.
+    pub fn approvable(name: &str, source: String, route: &Route) -> Approvable {
         Approvable::Secret { name: name.to_owned(), source, route: route.to_string() }
     }
 
-    /// The record of a call that needed it, if it has no value.
+    /// The denial for a call that needs this secret, or None if the secret has a value.
     pub fn denial(&self, remedy: &crate::Remedy) -> Option<Denial> {
         Some(match self.value.as_ref().err()? {
             Missing::Unset(why) => {

@@ -1,19 +1,20 @@
-//! Who may use the HTTP server: `[server]` and `[clients]` as values.
+//! The `[server]` and `[clients]` tables as values, which say who may use the HTTP server.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-/// Whoever holds `TOOLCELL_TOKEN`, or needs no token.
+/// The name of the client that holds `TOOLCELL_TOKEN`, or that needs no token.
 pub const DEFAULT_CLIENT: &str = "default";
 pub const TOKEN_VARIABLE: &str = "TOOLCELL_TOKEN";
-/// Below the number of calls that can run, so that no one client fills them all.
+/// The most calls that one client may run at once. It is below the number that the server can run,
+/// so that no one client takes them all.
 pub const MAX_CONCURRENCY: usize = 24;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ServerConfig {
-    /// In lower case, each with or without a port.
+    /// The hosts that a request may name, in lower case, each with or without a port.
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
     pub state_url: Option<Url>,
@@ -25,9 +26,9 @@ pub struct ServerConfig {
 pub struct ClientConfig {
     pub name: String,
     pub token_env: String,
-    /// Tools' whole names. None for all.
+    /// The whole names of the tools that the client sees, or None for all.
     pub only: Option<Vec<String>>,
-    /// So many calls in so long.
+    /// The most calls that the client may make in the given time.
     pub rate: Option<(u32, Duration)>,
     pub concurrency: usize,
 }

@@ -20,7 +20,7 @@ pub enum Source {
     File(String),
     /// Any other URL. Whether it can be used is checked when it is fetched, so that it withholds only its plugin.
     Web(String),
-    /// What follows `oci://`.
+    /// A reference in a registry, without its `oci://`.
     Registry(String),
 }
 
@@ -73,7 +73,7 @@ pub enum SourcePrefix {
     Builtin(String),
     Directory(PathBuf),
     Web(HttpRule),
-    /// What follows `oci://`.
+    /// The start of a reference in a registry, without its `oci://`.
     Registry(String),
 }
 
@@ -107,7 +107,8 @@ impl SourcePrefix {
 fn is_below(reference: &str, prefix: &str) -> bool {
     let is_plain = reference.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c))
         && reference.split('/').all(|segment| !matches!(segment, "" | "." | ".."));
-    // After a bare host, `:` would begin another port.
+    // A `:` or `@` begins a version only after a repository's name. After a bare host, `:` would
+    // begin another port.
     let is_version = |rest: &str| prefix.contains('/') && rest.starts_with([':', '@']) && !rest.contains('/');
     let on_boundary =
         |rest: &str| rest.is_empty() || prefix.ends_with('/') || rest.starts_with('/') || is_version(rest);

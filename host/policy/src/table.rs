@@ -27,18 +27,18 @@ pub struct Config {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PluginConfig {
     pub name: String,
-    /// Where it was written, for messages.
+    /// The file and line of the table, for messages.
     pub place: String,
     pub source: Source,
-    /// `pin = false`.
+    /// Whether the table has `pin = false`, so that the plugin follows its source.
     pub unpinned: bool,
-    /// The file of the public key that must have signed it.
+    /// The file of the public key that must have signed the plugin.
     pub verify_key: Option<String>,
     pub prefix: Option<String>,
     pub only: Option<Vec<String>>,
     pub read: Vec<String>,
     pub write: Vec<String>,
-    /// `writes = "direct"`.
+    /// Whether the table has `writes = "direct"`, so that writes are not held back.
     pub direct_writes: bool,
     pub deny: Vec<String>,
     pub http: Vec<HttpRule>,
@@ -51,7 +51,14 @@ pub struct PluginConfig {
     pub tools: Vec<ToolTable>,
 }
 
-/// What a person approves.
+impl PluginConfig {
+    /// Whether `only` leaves in the tool that the plugin itself calls `tool`.
+    pub fn offers(&self, tool: &str) -> bool {
+        self.only.as_ref().is_none_or(|only| only.iter().any(|name| name == tool))
+    }
+}
+
+/// What a person is asked about, for each call of a tool.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Ask {

@@ -29,7 +29,7 @@ pub struct Terms {
     only: Option<Vec<String>>,
     direct_writes: bool,
     state: bool,
-    /// The digest of the key that must have signed it.
+    /// The digest of the key that must have signed the plugin.
     verify_key: Option<String>,
     proxy: Option<String>,
     limits: Limits,
@@ -39,13 +39,14 @@ pub struct Terms {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct ToolTerms {
     ask: Ask,
-    /// Fixed paths are in their real form.
+    /// The tool's bounds on files, with fixed paths in their real form.
     files: Option<Vec<Need>>,
     http: Option<Vec<Need>>,
     limits: Limits,
 }
 
-/// Terms are stored as JSON, which has no way to hold a name that is not UTF-8.
+/// `path` in a form that can be stored. Terms are stored as JSON, which cannot hold a name that is
+/// not UTF-8.
 fn storable(path: &Path) -> PathBuf {
     path.to_string_lossy().as_ref().into()
 }
@@ -179,8 +180,6 @@ pub(crate) fn is_subset<T>(
 
 /// Whether the entry `outer` of a tool's table lets through all that `inner` does, whatever the arguments.
 fn bound_covers(outer: &Need, inner: &Need) -> bool {
-    let access =
-        |need: &Need| if need.capability == Capability::Write { Access::Write } else { Access::Read };
     match (outer.target(), inner.target()) {
         (Target::Fixed(outer_rule), Target::Fixed(inner_rule)) if outer.capability == Capability::Http => {
             match (HttpRule::template(outer_rule), HttpRule::template(inner_rule)) {
@@ -189,15 +188,16 @@ fn bound_covers(outer: &Need, inner: &Need) -> bool {
             }
         }
         (Target::Fixed(top), Target::Fixed(path)) => {
-            path_covers((access(outer), Path::new(top)), (access(inner), Path::new(path)))
+            path_covers((outer.access(), Path::new(top)), (inner.access(), Path::new(path)))
         }
         (wider, narrower) => {
-            access(outer) >= access(inner) && (wider == Target::Granted || wider == narrower)
+            outer.access() >= inner.access() && (wider == Target::Granted || wider == narrower)
         }
     }
 }
 
-/// Order matters once a pattern is negated, so then patterns can only be appended.
+/// Whether the patterns `now` deny at least what the `approved` ones did. Order matters once a
+/// pattern is negated, so then patterns can only be appended.
 pub(crate) fn denies_as_much(now: &[String], approved: &[String]) -> bool {
     let negated = |pattern: &String| pattern.starts_with('!');
     match now.strip_prefix(approved) {

@@ -37,7 +37,7 @@ pub enum Approvable {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ApprovablePath {
     path: PathBuf,
-    /// As in [`PathEntry`].
+    /// The protected name that the path opens, as in [`PathEntry`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     lifts: Option<PathBuf>,
     /// Version 1 of the stored approvals has no terms, and keeps the `deny` patterns with each path.
@@ -46,7 +46,8 @@ pub struct ApprovablePath {
 }
 
 impl Approvable {
-    /// None if `entry` stays within the project at `root`, and lifts no protection.
+    /// What has to be approved for `entry`, or None if it stays within the project at `root` and
+    /// lifts no protection.
     pub fn of_path(entry: &PathEntry, root: &Path) -> Option<Self> {
         if entry.is_own(root) {
             return None;
@@ -103,7 +104,8 @@ pub struct Approved {
     /// The plugin's digest or, for one that is not pinned, its source.
     subject: String,
     grants: Vec<Approvable>,
-    /// None in version 1. Such an approval gets the terms of the table with which it is next loaded.
+    /// The restrictions that were in force at approval. Version 1 stored none, and such an approval
+    /// gets the terms of the table with which it is next loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     terms: Option<Terms>,
 }
@@ -182,7 +184,7 @@ impl InForce {
     /// What the table no longer asks for is dropped, so that it cannot come back beside a later grant.
     pub fn carried_to(&self, table: &PluginConfig, listed: Vec<Approvable>) -> Vec<Approvable> {
         let beside_lists = self.grants.iter().filter(|grant| grant.is_asked_beside_lists(table)).cloned();
-        listed.into_iter().filter(|reach| self.covers(reach)).chain(beside_lists).collect()
+        listed.into_iter().filter(|approvable| self.covers(approvable)).chain(beside_lists).collect()
     }
 }
 

@@ -132,7 +132,8 @@ proptest! {
         let (http, files): (Vec<_>, _) = table.iter().flatten().cloned().partition(|need| need.capability == Capability::Http);
         let table = table.map(|_| Bounds { files: Some(files), http: Some(http) }).unwrap_or_default();
         let policy = ToolPolicy::new(grant.clone(), Limits::default(), declared, table);
-        let (granted, widest) = (Authority::new(grant, Limits::default()), policy.widest(&locate).unwrap().0);
+        let granted = Authority::new(grant, Limits::default());
+        let widest = policy.widest(&locate).unwrap().0;
         let Ok(call) = policy.bind(&mut json!({"path": named.0, "url": named.1, "part": named.2}), &locate) else { return Ok(()) };
         for (access, path) in paths.iter().chain([&(Access::Read, named.0)]) {
             let allows = |authority: &Authority| authority.files.check(Path::new(path), false, *access).is_ok();

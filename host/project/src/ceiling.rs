@@ -11,9 +11,10 @@ use toolcell_store::Digest;
 use toolcell_store::files::cannot;
 
 use crate::closed::Closed;
-use crate::location::{absolute_from, read_text};
+use crate::location::absolute_from;
 use crate::network;
 use crate::options::Options;
+use crate::text_file::read_text;
 use crate::watch::Watched;
 
 /// Every ceiling that holds, as its files are now, and those files, which no tool may change.
@@ -36,7 +37,7 @@ pub fn check_ceilings(options: &Options) -> Result<(), Error> {
     load(options, &mut Watched::default()).map(drop)
 }
 
-/// What stands for a public key wherever two are compared.
+/// The digest of the public key in `file`, by which two keys are compared.
 pub fn key_digest(file: &Path) -> Result<String, Error> {
     Ok(Digest::of(read_text(file)?.trim()).to_string())
 }

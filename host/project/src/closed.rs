@@ -13,7 +13,7 @@ use crate::host::Host;
 use crate::location::{Location, foreign_owner};
 use crate::network;
 
-/// Absolute paths, which may still pass through links.
+/// The files that are closed to tools, as absolute paths that may still pass through links.
 #[derive(Clone, Default)]
 pub struct Closed {
     /// Closed to all access.
@@ -23,12 +23,12 @@ pub struct Closed {
 }
 
 impl Closed {
-    /// A file that holds a password cannot be read either.
+    /// Closes a configuration's file to writing, and to reading too if it holds a password.
     pub fn add_configuration(&mut self, file: PathBuf, has_password: bool) {
         (if has_password { &mut self.sealed } else { &mut self.frozen }).push(file);
     }
 
-    /// The links that lead to these files are frozen with them.
+    /// Adds these files to `off_limits`. The links that lead to them are closed to writing too.
     fn add_to(&self, root: &Path, off_limits: &mut OffLimits) {
         let sealed = self.sealed.iter().map(|path| (path, true));
         for (path, is_sealed) in sealed.chain(self.frozen.iter().map(|path| (path, false))) {
@@ -78,8 +78,8 @@ pub(crate) fn off_limits(host: &Host, config: &Config, ceilings: &Closed) -> Res
     Ok(off_limits)
 }
 
-/// Adds what the project of `file` closes, which lies below a granted directory. A file there that does not parse
-/// is most likely a sample or a test's, and closes nothing.
+/// Adds what another project closes, whose `file` lies below a granted directory. A file there that
+/// does not parse is most likely a sample or a test's, and closes nothing.
 pub(crate) fn add_nested_project(file: &Path, off_limits: &mut OffLimits) {
     let Some(nested) = file.parent().map(|root| Location::at(root.to_owned())) else { return };
     let Ok(config) = nested.config() else { return };

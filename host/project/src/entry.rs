@@ -13,7 +13,7 @@ use crate::plugin::LoadedPlugin;
 
 pub struct Entry {
     pub runner: Arc<dyn Runner>,
-    /// None for an embedder's own tool, which has no table and no grant.
+    /// The tool's plugin, or None for an embedder's own tool, which has no table and no grant.
     pub plugin: Option<Arc<LoadedPlugin>>,
     pub policy: ToolPolicy,
     /// The most that any call could do.
@@ -29,7 +29,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// `needs` are what the tool declares, and `limits` hold unless its `table` lowers them.
+    /// Makes a tool's entry. `needs` are what the tool declares, and `limits` hold unless its
+    /// `table` lowers them.
     pub(crate) fn new(
         location: &Location,
         runner: Arc<dyn Runner>,
@@ -47,7 +48,8 @@ impl Entry {
             widest.preview();
         }
         let is_fixed = lacking.is_empty() && policy.bound().next().is_none();
-        let (input, output) = (OnceLock::new(), OnceLock::new());
+        let input = OnceLock::new();
+        let output = OnceLock::new();
         Ok(Self { runner, plugin, policy, widest: Arc::new(widest), lacking, is_fixed, ask, input, output })
     }
 

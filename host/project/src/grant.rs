@@ -1,4 +1,6 @@
 //! Turns what the configuration asks for into the grant that is in force.
+//!
+//! What nobody has approved is left out of the grant, and is listed as pending.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,14 +21,15 @@ pub fn path_entry(location: &Location, access: Access, path: &str) -> PathEntry 
     PathEntry::new(access, found.real, &found.aliases, &location.root)
 }
 
-/// The same for each entry of `table`: first its `read` list, and then its `write` list.
+/// The [`path_entry`] of each entry of `table`: first its `read` list, and then its `write` list.
 pub fn path_list(location: &Location, table: &PluginConfig) -> PathList {
     let reads = table.read.iter().map(|path| path_entry(location, Access::Read, path));
     reads.chain(table.write.iter().map(|path| path_entry(location, Access::Write, path))).collect()
 }
 
 pub fn deny_rules(location: &Location, table: &PluginConfig) -> Result<DenyRules, Error> {
-    let (home, real) = (std::env::home_dir(), |path: &Path| resolve_on_disk(&location.root, path).real);
+    let home = std::env::home_dir();
+    let real = |path: &Path| resolve_on_disk(&location.root, path).real;
     DenyRules::new(&table.deny, &Anchors { root: &location.root, home: home.as_deref(), real: &real })
 }
 
@@ -65,8 +68,8 @@ pub fn resolve(
     is_approved: impl Fn(&Approvable) -> bool,
 ) -> Result<Grant, Error> {
     let mut pending = Vec::new();
-    let mut in_force = |reach: Option<Approvable>| {
-        let waiting = reach.filter(|reach| !is_approved(reach));
+    let mut in_force = |approvable: Option<Approvable>| {
+        let waiting = approvable.filter(|approvable| !is_approved(approvable));
         let allowed = waiting.is_none();
         pending.extend(waiting);
         allowed
@@ -78,7 +81,10 @@ pub fn resolve(
         for path in paths {
             let granted = granted_path(location, access, path).map_err(|error| {
                 match stored.revocation(access, path) {
-                    Some(command) => Error::new(format!("{error}; to drop the grant, run: {command}")),
+                    Some(command) => {
+                        let message = format!("{error}; to drop the grant, run: {command}");
+                        error.with_message(message)
+                    }
                     None => error,
                 }
             })?;

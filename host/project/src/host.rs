@@ -1,4 +1,5 @@
-//! What stays the same when a project's configuration is read again.
+//! The parts of a project that stay the same when its configuration is read again: its location,
+//! its stores and the runtime.
 
 use std::sync::Arc;
 
@@ -28,14 +29,16 @@ pub struct Host {
 }
 
 impl Host {
-    /// Refuses another user's file that the search came upon, unless a person has approved using it.
+    /// Opens the project. Another user's file that the search came upon is refused, unless a person
+    /// has approved using it.
     pub fn open(options: Options) -> Result<Arc<Self>, Error> {
         let host = Self::open_unapproved(options)?;
         approvals::check_owner(&host.options, &host.home, &host.location)?;
         Ok(host)
     }
 
-    /// For the command that asks for that approval.
+    /// As [`Self::open`], but whoever owns the file. Only the command that asks for that approval
+    /// uses it.
     pub fn open_unapproved(options: Options) -> Result<Arc<Self>, Error> {
         let home = options.find_home()?;
         let location = options.find_location()?;
@@ -64,7 +67,8 @@ impl Host {
 
     /// The stored component with this digest, described. `name` is for the display of progress.
     pub async fn load_plugin(&self, name: &str, digest: Digest) -> Result<Arc<Plugin>, Error> {
-        let (report, name) = (self.options.on_load.clone(), name.to_owned());
+        let report = self.options.on_load.clone();
+        let name = name.to_owned();
         let progress: Progress = Arc::new(move |has_started| {
             let Some(report) = &report else { return };
             let plugin = name.clone();
@@ -80,7 +84,8 @@ impl Host {
     /// What an approval is given to: these exact bytes or, with `pin = false`, whatever is at the source.
     pub fn approval_subject(&self, config: &PluginConfig, digest: Digest) -> String {
         match &config.source {
-            // Upgrading toolcell must not take an approval away.
+            // A built-in is approved by name, so that upgrading toolcell does not take the approval
+            // away.
             Source::Builtin(_) => config.source.to_string(),
             source if config.unpinned => {
                 format!("file:{}", self.location.resolve(&source.to_string()).real.display())

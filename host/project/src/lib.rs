@@ -33,6 +33,7 @@ mod settings;
 mod snapshot;
 mod sources;
 pub mod state;
+mod text_file;
 mod watch;
 
 pub use ceiling::check_ceilings;

@@ -52,7 +52,8 @@ struct Search {
 
 #[derive(Debug, Default)]
 struct Listing {
-    /// None if the directory had changed so lately that another change might leave no trace.
+    /// The directory's stamp, or None if it had changed so lately that another change might leave
+    /// no trace.
     stamp: Option<Stamp>,
     entries: usize,
     directories: Vec<PathBuf>,
@@ -83,7 +84,8 @@ impl LinkSearch {
         Self { root, granted, off_limits, last: Mutex::default() }
     }
 
-    /// The project and the grants come first, so that a directory that is also around them is searched whole.
+    /// The directories where the search starts. The project and the grants come first, so that a
+    /// directory that is also around them is searched whole.
     fn starts(&self) -> VecDeque<(PathBuf, Extent)> {
         let whole =
             [&self.root].into_iter().chain(self.granted.iter().filter(|path| !path.starts_with(&self.root)));
@@ -96,8 +98,11 @@ impl LinkSearch {
 
     fn search(&self, last: &mut Search) {
         let mut known = std::mem::take(&mut last.directories);
-        let (mut queue, mut seen) = (self.starts(), HashSet::new());
-        let (mut entries, mut steps, mut has_changed) = (0, 0, false);
+        let mut queue = self.starts();
+        let mut seen = HashSet::new();
+        let mut entries = 0;
+        let mut steps = 0;
+        let mut has_changed = false;
         while let Some((directory, extent)) = queue.pop_front() {
             if entries > MAX_ENTRIES {
                 self.warn_once(last);
@@ -142,7 +147,8 @@ impl LinkSearch {
         last.holds_until = Some(Instant::now() + rest.min(MAX_REST));
     }
 
-    /// A directory that this user cannot list is empty here, as it is for the programs that follow its links.
+    /// Lists one directory. One that this user cannot list counts as empty, as it is for the
+    /// programs that follow its links.
     fn list(&self, directory: &Path, extent: Extent, stamp: Stamp) -> Listing {
         let mut listing = Listing { stamp: stamp.is_settled().then_some(stamp), ..Listing::default() };
         let is_outermost = extent == Extent::Protected(DEPTH_AROUND);
@@ -178,7 +184,8 @@ impl LinkSearch {
 
     /// Follows the links and reads the projects in the directories that were listed. Gives how many those were.
     fn take_in(&self, last: &mut Search) -> usize {
-        let (mut links, mut count) = (Links::default(), 0);
+        let mut links = Links::default();
+        let mut count = 0;
         for link in last.directories.values().flat_map(|listing| &listing.links) {
             count += 1;
             let resolved = resolve_on_disk(&self.root, &git_directory(link).unwrap_or_else(|| link.clone()));

@@ -22,7 +22,7 @@ pub struct Loader<'a> {
     settings: &'a Settings,
     config: &'a Config,
     lock: &'a Lock,
-    /// None if grants need no approval.
+    /// The stored approvals, or None if grants need no approval.
     approvals: Option<&'a Approvals>,
     has_needed_approval: bool,
     off_limits: Arc<OffLimits>,
@@ -46,7 +46,8 @@ impl<'a> Loader<'a> {
         })
     }
 
-    /// Built-ins come first, and then plugins as they were pinned, so that no newcomer takes a tool's name.
+    /// The plugins in the order of loading. Built-ins come first, and then plugins as they were
+    /// pinned, so that no newcomer takes a tool's name.
     pub fn in_order(&self) -> Vec<&'a PluginConfig> {
         let mut plugins: Vec<_> = self.config.plugins.iter().collect();
         let pin_order =
@@ -97,7 +98,8 @@ impl<'a> Loader<'a> {
 
     /// The component, if it is what the lock file says, and a pin for it if it should have one and has none.
     async fn component(&self, config: &PluginConfig) -> Result<(Arc<Plugin>, Option<Pin>), Error> {
-        let (host, pinned) = (&self.settings.host, self.settings.pin_of(config)?);
+        let host = &self.settings.host;
+        let pinned = self.settings.pin_of(config)?;
         if host.options.locked && pinned.is_none() && !config.source.is_builtin() {
             let problem = if config.unpinned {
                 "--locked refuses `pin = false`; remove that, and run `toolcell plugin:sync`"
@@ -128,7 +130,8 @@ impl<'a> Loader<'a> {
     }
 
     fn with_grant(&mut self, config: &PluginConfig, plugin: Arc<Plugin>) -> Result<LoadedPlugin, Error> {
-        let (settings, asked) = (self.settings, RefCell::new(Vec::new()));
+        let settings = self.settings;
+        let asked = RefCell::new(Vec::new());
         let subject = settings.host.approval_subject(config, plugin.digest);
         let terms = LazyCell::new(|| {
             let as_written = settings.written.plugins.iter().find(|table| table.name == config.name);
@@ -144,7 +147,8 @@ impl<'a> Loader<'a> {
         };
         let (grant, server) = self.grant(config, &plugin.description, &is_approved)?;
 
-        let (asked, waits) = (asked.take(), !grant.pending.is_empty());
+        let asked = asked.take();
+        let waits = !grant.pending.is_empty();
         let loosened = waits.then(|| in_force.as_ref()?.loosened.clone()).flatten();
         let has_asked = !asked.is_empty();
         let to_approve = waits.then(|| {
@@ -197,7 +201,8 @@ impl<'a> Loader<'a> {
         description: &Description,
         is_approved: &dyn Fn(&Approvable) -> bool,
     ) -> Result<(Grant, Option<Arc<StateServer>>), Error> {
-        let (location, homes) = (&self.settings.host.location, &self.settings.host.state_homes);
+        let location = &self.settings.host.location;
+        let homes = &self.settings.host.state_homes;
         let shared_id = match self.config.id.as_deref() {
             Some(id) if config.state && !homes.claim_id(location, id)? => Some(id),
             _ => None,
@@ -213,9 +218,9 @@ impl<'a> Loader<'a> {
 
         let would_use_it = grant.state || config.tools.iter().any(|table| table.ask != Ask::Nothing);
         let server = match homes.server(self.config)? {
-            Some((_, Some(reach))) if !is_approved(&reach) => {
+            Some((_, Some(approvable))) if !is_approved(&approvable) => {
                 grant.state = false;
-                grant.pending.extend(would_use_it.then_some(reach));
+                grant.pending.extend(would_use_it.then_some(approvable));
                 None
             }
             server => server.map(|(server, _)| server),
@@ -227,7 +232,8 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// A name that matches nothing withholds the plugin, so that a renamed tool cannot shed its restrictions.
+/// Refuses a tool or an argument that the table names and the plugin lacks, so that a renamed tool
+/// cannot shed its restrictions.
 pub fn check_names(config: &PluginConfig, description: &Description) -> Result<(), Error> {
     let known = || {
         let withheld = description.withheld.iter().map(|tool| tool.name.as_str());

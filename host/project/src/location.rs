@@ -1,6 +1,5 @@
 //! Where a project is, and where the paths in its configuration lead.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +9,7 @@ use toolcell_core::{Error, ProblemKind};
 use toolcell_policy::{Access, Config, Located, Remedy};
 use toolcell_store::files::cannot;
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
+use crate::text_file::read_as_saved;
 
 /// Where the configuration comes from.
 #[derive(Clone, Default)]
@@ -33,7 +32,7 @@ pub struct Location {
     /// The project's directory, as a real path.
     pub root: PathBuf,
     pub origin: Origin,
-    /// Whether its `toolcell.toml` had yet to be written when it was opened.
+    /// Whether the project's `toolcell.toml` had yet to be written when it was opened.
     pub is_new: bool,
 }
 
@@ -45,7 +44,10 @@ fn real_directory(path: &Path) -> Result<PathBuf, Error> {
     if real.is_dir() {
         Ok(real)
     } else {
-        Err(Error::new(format!("{} is not a directory; name the one that holds {FILE_NAME}", path.display())))
+        Err(Error::of_kind(
+            ProblemKind::NoProject,
+            format!("{} is not a directory; name the one that holds {FILE_NAME}", path.display()),
+        ))
     }
 }
 
@@ -115,12 +117,8 @@ impl Location {
         if self.is_new && file.symlink_metadata().is_err() {
             return Ok(NEW_FILE.to_owned());
         }
-        // A cloned repository could make it a link to a device that never ends.
-        if !fs::metadata(&file).map_err(cannot("read", &file))?.is_file() {
-            return Err(Error::new(format!("{} is not a regular file", file.display())));
-        }
-        String::from_utf8(fs::read(&file).map_err(cannot("read", &file))?)
-            .map_err(|_| Error::new(format!("{} is not UTF-8 text; save it again as UTF-8", file.display())))
+        // The parser has the limit on this file's size, and the editor needs its byte order mark.
+        read_as_saved(&file, u64::MAX).map_err(|why| why.into_error(&file, "a regular file"))
     }
 
     /// The configuration as it is written, with no ceiling applied.
@@ -147,7 +145,8 @@ impl Location {
     }
 
     pub fn remedy(&self, plugin: &str) -> Remedy {
-        // A server that was given its root is not running in the user's directory.
+        // A server that was given its root is not running in the user's directory, so the fix has
+        // to name the root.
         let project_root = match &self.origin {
             Origin::None | Origin::Text { .. } => return Remedy::None,
             Origin::Flags { .. } => return Remedy::Flag,
@@ -156,17 +155,6 @@ impl Location {
         };
         Remedy::Command { plugin: plugin.to_owned(), project_root }
     }
-}
-
-/// A small text file, the same however an editor saved it.
-pub(crate) fn read_text(file: &Path) -> Result<String, Error> {
-    let metadata = fs::metadata(file).map_err(cannot("read", file))?;
-    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
-        return Err(Error::new(format!("{} is not a regular file of at most 4 MiB", file.display())));
-    }
-    let text = String::from_utf8(fs::read(file).map_err(cannot("read", file))?)
-        .map_err(|_| Error::new(format!("{} is not UTF-8 text; save it again as UTF-8", file.display())))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// `path` from `base`, with `~` as the home directory.

@@ -9,7 +9,8 @@ use toolcell_core::scrub::Scrubber;
 use crate::plugin::LoadedPlugin;
 use crate::secrets::values;
 
-/// A shorter value, such as `postgres`, turns up in ordinary text, so only its own plugin's results mask it.
+/// The shortest secret that is masked in every plugin's results. A shorter value, such as
+/// `postgres`, turns up in ordinary text, so only its own plugin's results mask it.
 const MIN_CHARS_TO_MASK_EVERYWHERE: usize = 16;
 
 /// The scrubbers for what calls return, log and record.

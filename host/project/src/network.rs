@@ -5,39 +5,41 @@ use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use toolcell_core::Error;
 use toolcell_core::scrub::Scrubber;
+use toolcell_core::{Error, ProblemKind};
 use toolcell_policy::{Approvable, Grant, Network, NetworkConfig, Proxy};
 use toolcell_store::Digest;
 
-use crate::location::{absolute_from, read_text};
+use crate::location::absolute_from;
 use crate::secrets;
+use crate::text_file::read_text;
 
 /// The way out for guests' requests.
 #[derive(Clone, Default)]
 pub struct Outbound {
     pub network: Arc<Network>,
-    /// What a person approves. None if nobody has to.
-    reach: Option<Approvable>,
+    /// What a person has to approve before this is used, or None if it needs no approval.
+    approvable: Option<Approvable>,
 }
 
 impl Outbound {
-    /// A ceiling's. It applies with no approval.
+    /// The `[network]` of a ceiling, which applies with no approval.
     pub fn imposed(network: Arc<Network>) -> Self {
-        Self { network, reach: None }
+        Self { network, approvable: None }
     }
 
-    /// A project's.
+    /// The `[network]` of a project, which needs approval unless it is empty.
     pub fn requested(config: &NetworkConfig, root: &Path) -> Result<Self, Error> {
         let network = read(config, root)?;
-        let reach = Approvable::Network {
+        let approvable = Approvable::Network {
             proxy: network.proxy.as_ref().map(Proxy::to_string),
             authorities: network.authorities.as_ref().map(|pem| Digest::of(pem).to_string()),
         };
-        Ok(Self { network, reach: (*config != NetworkConfig::default()).then_some(reach) })
+        Ok(Self { network, approvable: (*config != NetworkConfig::default()).then_some(approvable) })
     }
 
-    /// Until it is approved, every rule waits with it, so that nothing is sent another way.
+    /// Makes `grant` send its requests this way. Until the network is approved, all of the grant's
+    /// HTTP rules wait too, so that nothing is sent another way.
     pub fn apply(&self, grant: &mut Grant, is_approved: impl Fn(&Approvable) -> bool) -> Result<(), Error> {
         if grant.http.rules.is_empty() && grant.http.untrusted.is_empty() {
             return Ok(());
@@ -50,16 +52,17 @@ impl Outbound {
                     secret.name
                 )));
             }
-            // A proxy's error page may quote the request that it got.
+            // The proxy's credentials are scrubbed too, since its error page may quote the request
+            // that it got.
             if let Some(credentials) = proxy.credentials() {
                 grant.scrubber = Scrubber::new(secrets::values(grant).chain([credentials.as_str()]))?;
             }
         }
         let http = Arc::make_mut(&mut grant.http);
         http.network = self.network.clone();
-        if let Some(reach) = self.reach.as_ref().filter(|reach| !is_approved(reach)) {
+        if let Some(approvable) = self.approvable.as_ref().filter(|approvable| !is_approved(approvable)) {
             http.untrusted.append(&mut http.rules);
-            grant.pending.push(reach.clone());
+            grant.pending.push(approvable.clone());
         }
         Ok(())
     }
@@ -72,7 +75,8 @@ pub fn read(config: &NetworkConfig, base: &Path) -> Result<Arc<Network>, Error> 
     Ok(Arc::new(Network { proxy: config.proxy.clone(), authorities }))
 }
 
-/// The same, for holding it against a ceiling's. A file that cannot be read counts as empty, and so as another.
+/// As [`read`], for comparing with a ceiling's. A file that cannot be read counts as empty, and so
+/// differs from the ceiling's.
 pub fn as_asked(config: &NetworkConfig, base: &Path) -> Network {
     let authorities = ca_file(config, base).map(|file| read_text(&file).unwrap_or_default());
     Network { proxy: config.proxy.clone(), authorities }
@@ -83,14 +87,18 @@ pub fn ca_file(config: &NetworkConfig, base: &Path) -> Option<PathBuf> {
 }
 
 fn authorities(file: &Path) -> Result<String, Error> {
-    let (pem, mut roots) = (read_text(file)?, rustls::RootCertStore::empty());
+    let pem = read_text(file)?;
+    let mut roots = rustls::RootCertStore::empty();
     let all_are_valid = CertificateDer::pem_slice_iter(pem.as_bytes())
         .all(|certificate| certificate.is_ok_and(|certificate| roots.add(certificate).is_ok()));
     if !all_are_valid || roots.is_empty() {
-        return Err(Error::new(format!(
-            "{} must hold whole certificates in PEM, each from `-----BEGIN CERTIFICATE-----`",
-            file.display()
-        )));
+        return Err(Error::of_kind(
+            ProblemKind::Configuration,
+            format!(
+                "{} must hold whole certificates in PEM, each from `-----BEGIN CERTIFICATE-----`",
+                file.display()
+            ),
+        ));
     }
     Ok(pem)
 }

@@ -17,26 +17,26 @@ use crate::location::{Location, Origin};
 pub enum LoadEvent {
     /// A component is being downloaded. It comes again as more bytes arrive.
     Downloading {
-        /// Where from, without a URL's query.
+        /// Where the component comes from, without a URL's query.
         source: String,
-        /// The bytes so far.
+        /// How many bytes have arrived so far.
         received: u64,
-        /// Its size, once the server has told that.
+        /// The component's size, once the server has told it.
         total: Option<u64>,
     },
     /// The download has ended, well or not.
     Downloaded {
-        /// Where it was from.
+        /// Where the component came from.
         source: String,
     },
     /// The plugin is not in the cache, and is being compiled.
     Compiling {
-        /// Its name.
+        /// The plugin's name.
         plugin: String,
     },
     /// Compiling has ended, well or not.
     Compiled {
-        /// Its name.
+        /// The plugin's name.
         plugin: String,
     },
 }

@@ -1,4 +1,4 @@
-//! Holds a plugin to its entry in the lock file.
+//! Checks that a plugin's source, digest and tools are those that the lock file pins.
 
 use serde_json::{Value, json};
 use toolcell_core::{Error, ProblemKind, text};
@@ -12,11 +12,12 @@ use toolcell_store::{Digest, LOCK_FILE, Pin, PinnedTool};
 #[derive(Clone, Copy, Debug)]
 pub struct Obtained {
     pub digest: Digest,
-    /// For one from a registry.
+    /// The digest of the manifest, for a component from a registry.
     pub manifest: Option<Digest>,
 }
 
-/// What this gives for the same bytes is part of the lock file's format: changing it would break every pin.
+/// The lock file's entry for a component. The result is part of that file's format: changing it for
+/// the same bytes would break every pin.
 pub fn pin(source: &Source, obtained: Obtained, description: &Description) -> Pin {
     let schema = |schema: &Value| format!("{}\n", text::escape_in_json(&format!("{schema:#}")));
     let need = |need: &Need| {
@@ -53,7 +54,8 @@ pub fn check_source(plugin: &PluginConfig, pinned: &Pin) -> Result<(), Error> {
     Err(differs(plugin, format!("{LOCK_FILE} pins it from {}, not from {}", pinned.source, plugin.source)))
 }
 
-/// Comes before the bytes are compiled or asked for their description.
+/// Refuses bytes other than the pinned ones. It is called before they are compiled or asked for
+/// their description.
 pub fn check_digest(plugin: &PluginConfig, pinned: &Pin, found: Digest) -> Result<(), Error> {
     if pinned.digest == found {
         return Ok(());
@@ -61,7 +63,8 @@ pub fn check_digest(plugin: &PluginConfig, pinned: &Pin, found: Digest) -> Resul
     Err(differs(plugin, format!("{} is now {found}, and {LOCK_FILE} pins {}", plugin.source, pinned.digest)))
 }
 
-/// A reviewer reads the lock file in place of the bytes, so the two must agree.
+/// Refuses tools that differ from the pinned ones. A reviewer reads the lock file in place of the
+/// bytes, so the two must agree.
 pub fn check_tools(plugin: &PluginConfig, pinned: &Pin, found: &Pin) -> Result<(), Error> {
     let mut names = pinned.tools.keys().chain(found.tools.keys());
     match names.find(|name| pinned.tools.get(*name) != found.tools.get(*name)) {
@@ -75,6 +78,6 @@ pub fn check_tools(plugin: &PluginConfig, pinned: &Pin, found: &Pin) -> Result<(
 
 /// The names under which `config` offers the tools of `pin`.
 pub fn tool_names(config: &PluginConfig, pin: &Pin) -> Vec<String> {
-    let offered = pin.tools.keys().filter(|name| config.only.as_ref().is_none_or(|only| only.contains(name)));
+    let offered = pin.tools.keys().filter(|name| config.offers(name));
     offered.map(|name| names::tool_name(config.prefix.as_deref(), name)).collect()
 }

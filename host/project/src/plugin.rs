@@ -10,18 +10,19 @@ pub struct LoadedPlugin {
     pub config: PluginConfig,
     pub plugin: Arc<Plugin>,
     pub grant: Arc<Grant>,
-    /// What an approval of it is given to.
+    /// What an approval of the plugin is tied to: its digest or, if it is not pinned, its source.
     pub subject: String,
     /// The whole table, as a person's yes to it would be stored. None if nothing waits.
     pub to_approve: Option<Box<Approved>>,
     /// The key that has become less strict since the last approval.
     pub loosened: Option<String>,
-    /// Where its state is. A server there also keeps its results and open questions.
+    /// Where the plugin's state is. A server there also keeps its results and open questions.
     pub state: StatePlace,
 }
 
 impl LoadedPlugin {
-    /// Whether it has the same bytes, table and approvals as `other`. Its place in the file does not count.
+    /// Whether the plugin has the same bytes, table and approvals as `other`. Its place in the file
+    /// does not count.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.config == PluginConfig { place: self.config.place.clone(), ..other.config.clone() }
             && self.plugin.digest == other.plugin.digest

@@ -24,7 +24,7 @@ impl Project {
         host.audit.check().map_err(|error| error.context("the audit log"))?;
         let journals = host.services.journals.clone();
         let recovered = tokio::task::spawn_blocking(move || journals.recover()).await;
-        let recovered = recovered.map_err(|error| Error::new(error.to_string()))?;
+        let recovered = recovered.map_err(|error| Error::new(error.to_string()).with_source(error))?;
         let snapshot = Snapshot::load(&host).await;
         if !host.options.starts_broken {
             snapshot.check_loaded()?;
@@ -73,7 +73,8 @@ impl Project {
             return known;
         }
         let mut fresh = Box::pin(Snapshot::load(&self.host)).await;
-        // Whoever waits for the list to change compares it by its address.
+        // An unchanged list keeps its allocation, since whoever waits for a change compares lists
+        // by address.
         if fresh.tools == known.tools {
             fresh.tools = known.tools.clone();
         }

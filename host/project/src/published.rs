@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use toolcell_core::{Error, text};
+use toolcell_core::{Error, ProblemKind, text};
 use toolcell_runtime::Description;
 
 use crate::plugin::LoadedPlugin;
@@ -12,11 +12,14 @@ pub fn check(newcomer: &Description, holder: &str, held: &Description) -> Result
     let mut types = newcomer.published.iter();
     match types.find(|(name, own)| held.published.get(*name).is_some_and(|other| other != *own)) {
         None => Ok(()),
-        Some((name, _)) => Err(Error::new(format!(
-            "it defines the published type `{}` differently from plugin `{holder}`; build both from one copy \
+        Some((name, _)) => Err(Error::of_kind(
+            ProblemKind::Plugin,
+            format!(
+                "it defines the published type `{}` differently from plugin `{holder}`; build both from one copy \
              of that package, or publish the changed one under a new version",
-            text::shorten(name, 200),
-        ))),
+                text::shorten(name, 200),
+            ),
+        )),
     }
 }
 

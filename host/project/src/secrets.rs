@@ -4,16 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use toolcell_core::scrub::Scrubber;
-use toolcell_core::{Capability, Error};
+use toolcell_core::{Capability, Error, text};
 use toolcell_policy::secret::{Missing, PLACEHOLDER, Place, Route, Secret};
 use toolcell_policy::{Approvable, Grant, Need, PluginConfig, SecretConfig, SecretSource};
 use toolcell_runtime::Description;
 use toolcell_schema::contract::Described;
 
 use crate::location::Location;
+use crate::text_file::{Unreadable, read_as_saved};
 
 const MAX_SECRET_BYTES: u64 = 16 << 10;
-/// Each pair opens and closes a value in some file format, document or shell.
+/// Pairs of characters that enclose a value in some file format, document or shell.
 const QUOTES: [(char, char); 6] = [('"', '"'), ('\'', '\''), ('`', '`'), ('“', '”'), ('‘', '’'), ('<', '>')];
 
 /// Adds the secrets to `grant`. One that is not approved is not even read.
@@ -44,11 +45,11 @@ pub fn add(
             SecretSource::Env(variable) => format!("the variable {variable}"),
             SecretSource::File(path) => format!("the file {}", location.resolve(path).real.display()),
         };
-        let reach = Secret::reach(name, place.clone(), &route);
-        let value = if is_approved(&reach) {
+        let approvable = Secret::approvable(name, place.clone(), &route);
+        let value = if is_approved(&approvable) {
             value(location, source, &route).map_err(|problem| Missing::Unset(format!("{place} {problem}")))
         } else {
-            grant.pending.push(reach);
+            grant.pending.push(approvable);
             Err(Missing::Untrusted)
         };
         if let Some(variable) = placeholder_env {
@@ -75,7 +76,7 @@ fn value(location: &Location, source: &SecretSource, route: &Route) -> Result<St
         SecretSource::Env(variable) => std::env::var(variable).map_err(|_| "is not set")?,
         SecretSource::File(path) => read(&location.absolute(path))?,
     };
-    match text.trim_start_matches('\u{feff}').trim() {
+    match text::without_bom(&text).trim() {
         "" => Err("is empty".into()),
         value if value.contains(char::is_control) || value.len() as u64 > MAX_SECRET_BYTES => {
             Err("must hold one line of UTF-8, of at most 16 KiB".into())
@@ -128,10 +129,8 @@ fn is_assignment(text: &str) -> bool {
 }
 
 fn read(path: &Path) -> Result<String, String> {
-    let unreadable = |error| format!("cannot be read: {error}");
-    let metadata = path.metadata().map_err(unreadable)?;
-    if !metadata.is_file() || metadata.len() > MAX_SECRET_BYTES {
-        return Err("is not a regular file of at most 16 KiB".into());
-    }
-    std::fs::read_to_string(path).map_err(unreadable)
+    read_as_saved(path, MAX_SECRET_BYTES).map_err(|why| match why {
+        Unreadable::Unfit => "is not a regular file of at most 16 KiB".into(),
+        Unreadable::Io(error) => format!("cannot be read: {error}"),
+    })
 }

@@ -42,12 +42,13 @@ impl Settings {
     /// Adds each file to `watched` before it is read, so that a change in between is noticed.
     pub(crate) fn read_watching(host: &Arc<Host>, watched: &mut Watched) -> Result<Self, Error> {
         let location = &host.location;
-        let (mut lock, mut approvals) = (Ok(Lock::default()), Ok(Approvals::default()));
+        let mut lock = Ok(Lock::default());
+        let mut approvals = Ok(Approvals::default());
         if let Some(file) = location.file() {
             watched.add(None, file);
             watched.add_leniently(location.root.join(LOCK_FILE));
             watched.add(None, Approvals::path(&host.home, &location.root));
-            lock = Lock::load(&location.root);
+            lock = Lock::load(&location.root).map_err(|error| error.or_kind(ProblemKind::Pin));
             approvals = Approvals::load(&host.home, &location.root);
         }
         let (ceilings, ceilings_files) = ceiling::load(&host.options, watched)?;

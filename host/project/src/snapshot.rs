@@ -44,7 +44,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// A configuration that does not load gives a snapshot with no tools, which says why.
+    /// Loads the project. A configuration that does not load gives a snapshot with no tools, which
+    /// says why.
     pub(crate) async fn load(host: &Arc<Host>) -> Self {
         let mut watched = Watched::default();
         let loaded = Self::try_load(host, &mut watched).await;
@@ -53,9 +54,12 @@ impl Snapshot {
 
     async fn try_load(host: &Arc<Host>, watched: &mut Watched) -> Result<Self, Error> {
         let settings = Settings::read_watching(host, watched)?;
-        let (config, mut loader) = (settings.config()?, Loader::new(&settings)?);
+        let config = settings.config()?;
+        let mut loader = Loader::new(&settings)?;
         let (server, waiting_for_server) = loader.server();
-        let (mut snapshot, mut tools, mut failures) = (Self::default(), Vec::new(), Vec::new());
+        let mut snapshot = Self::default();
+        let mut tools = Vec::new();
+        let mut failures = Vec::new();
 
         snapshot.add_own_tools(host, &mut tools, config.limits)?;
         for table in loader.in_order() {
@@ -76,7 +80,7 @@ impl Snapshot {
         let all_are_required = matches!(host.location.origin, Origin::Flags { .. });
         if let Some(first) = failures.first().filter(|_| snapshot.plugins.is_empty() || all_are_required) {
             let lines = Vec::from_iter(failures.iter().map(Error::to_string));
-            return Err(Error::of_kind(first.kind(), lines.join("\n")).with_source(first.clone()));
+            return Err(first.clone().with_message(lines.join("\n")));
         }
         snapshot.warnings.extend(failures.iter().map(|failure| format!("withheld {failure}")));
         Ok(Self {
@@ -97,7 +101,7 @@ impl Snapshot {
         self.withheld.push(plugin.to_owned());
     }
 
-    /// Fails with the clash, if the tool's name is taken.
+    /// Adds a tool, or describes the clash if its name is taken.
     fn add(&mut self, tools: &mut Vec<Tool>, tool: Tool, entry: Entry) -> Result<(), String> {
         if let Some((position, _)) = self.entries.get(&tool.name) {
             let holder = tools[*position]
@@ -130,15 +134,18 @@ impl Snapshot {
     }
 
     fn add_plugin(&mut self, host: &Host, tools: &mut Vec<Tool>, plugin: Arc<LoadedPlugin>) {
-        let (config, description) = (&plugin.config, &plugin.plugin.description);
-        let is_offered = |name: &String| config.only.as_ref().is_none_or(|only| only.contains(name));
+        let config = &plugin.config;
+        let description = &plugin.plugin.description;
+
         let withheld = |name: &str, reason: &str| {
             format!("withheld tool `{name}` of plugin `{}`: {reason}", config.name)
         };
-        for (index, found) in description.tools.iter().enumerate().filter(|(_, tool)| is_offered(&tool.name))
+        for (index, found) in
+            description.tools.iter().enumerate().filter(|(_, tool)| config.offers(&tool.name))
         {
             let table = config.tools.iter().find(|table| table.name == found.name);
-            let (runner, needs) = (plugin.plugin.runner(index), found.needs.clone());
+            let runner = plugin.plugin.runner(index);
+            let needs = found.needs.clone();
             let entry =
                 match Entry::new(&host.location, runner, Some(plugin.clone()), needs, table, config.limits) {
                     Ok(entry) => entry,
@@ -163,7 +170,7 @@ impl Snapshot {
                 ));
             }
         }
-        let unusable = description.withheld.iter().filter(|tool| is_offered(&tool.name));
+        let unusable = description.withheld.iter().filter(|tool| config.offers(&tool.name));
         self.warnings.extend(unusable.map(|tool| withheld(&tool.name, &tool.reason)));
         self.plugins.push(plugin);
     }
@@ -186,7 +193,8 @@ impl Snapshot {
     pub fn waiting(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for loaded in &self.plugins {
-            let (name, pending) = (&loaded.config.name, loaded.grant.pending.iter());
+            let name = &loaded.config.name;
+            let pending = loaded.grant.pending.iter();
             lines.extend(pending.map(|grant| format!("`{grant}` waits for: toolcell policy:trust {name}")));
         }
         lines
@@ -238,7 +246,7 @@ impl Snapshot {
     }
 }
 
-/// A change to one of these holds up only the calls of that plugin.
+/// Watches the files of one plugin. A change to one of them holds up only that plugin's calls.
 fn watch_files_of(host: &Host, table: &PluginConfig, watched: &mut Watched) {
     let secret_files = table.secrets.iter().filter_map(|secret| secret.source.file());
     let followed_source = table.source.file().filter(|_| table.unpinned);

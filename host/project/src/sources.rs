@@ -57,7 +57,8 @@ impl Settings {
     }
 
     async fn obtain_allowed(&self, config: &PluginConfig, pinned: Option<&Pin>) -> Result<Obtained, Error> {
-        let (host, source) = (&self.host, &config.source);
+        let host = &self.host;
+        let source = &config.source;
         let verifier = self.verifier(config).map_err(|error| error.context("`verify-key`"))?;
         if !host.options.bytes.contains_key(source)
             && let Some(remote) = Remote::parse(source)?
@@ -116,12 +117,14 @@ impl Settings {
                 "`pin = false` follows a local file, and {remote} is not one; remove it, and get new versions with `toolcell plugin:update`"
             )));
         }
-        let (host, has_begun) = (&self.host, AtomicBool::new(false));
+        let host = &self.host;
+        let has_begun = AtomicBool::new(false);
         let progress = |received, total| {
             has_begun.store(true, Ordering::Relaxed);
             host.options.report(LoadEvent::Downloading { source: remote.to_string(), received, total });
         };
-        // A pin does not excuse a redirect, since whoever wrote the source also wrote the lock file.
+        // The ceilings judge a redirect even for a pinned plugin, since whoever wrote the source
+        // also wrote the lock file.
         let check_redirect = |to: &str| {
             self.check_source(&Source::new(to), config).map_err(|error| error.context("it redirects"))
         };

@@ -34,10 +34,8 @@ impl StateHomes {
 
     /// The server that keeps the project's state, if it is not SQLite.
     pub fn server(&self, config: &Config) -> Result<Option<ChosenServer>, Error> {
-        let (url, reach) = match (
-            std::env::var(URL_VARIABLE).ok().filter(|url| !url.is_empty()),
-            &config.server.state_url,
-        ) {
+        let from_env = std::env::var(URL_VARIABLE).ok().filter(|url| !url.is_empty());
+        let (url, approvable) = match (from_env, &config.server.state_url) {
             (Some(url), _) => (server::state_url(&url).map_err(|error| error.context(URL_VARIABLE))?, None),
             (None, Some(url)) => (url.clone(), Some(Approvable::StateServer(server::shown(url)))),
             (None, None) => return Ok(None),
@@ -46,7 +44,7 @@ impl StateHomes {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => new.insert(Arc::new(StateServer::new(&url)?)).clone(),
         };
-        Ok(Some((server, reach)))
+        Ok(Some((server, approvable)))
     }
 
     /// Whether the project may use `id` unasked: a moved project may, and a copy or an impostor may not.
@@ -74,7 +72,7 @@ impl StateHomes {
             // With `--plugin` there is no file that could hold an id.
             None if is_on_server && !matches!(location.origin, Origin::Flags { .. }) => {
                 Err(Error::new(format!(
-                    "a state server needs the location's `id`, since projects on other machines can have the same path; \
+                    "a state server needs the project's `id`, since projects on other machines can have the same path; \
                  put `id = \"{}\"` at the top of toolcell.toml, the same on every replica",
                     project_id::for_existing_project()?
                 )))
@@ -91,13 +89,14 @@ impl StateHomes {
 
 /// Where the results under a tool's idempotency keys are kept. `plugin` is None for an embedder's own tool.
 pub fn results_place(location: &Location, plugin: Option<&LoadedPlugin>) -> StatePlace {
-    let (place, directory) =
-        (plugin.map(|plugin| plugin.state.clone()).unwrap_or_default(), directory(location));
+    let place = plugin.map(|plugin| plugin.state.clone()).unwrap_or_default();
+    let directory = directory(location);
     let is_shared = place.server.is_some() && place.key.project != directory;
     if is_shared || plugin.is_some_and(|plugin| plugin.grant.state) {
         return place;
     }
-    // Copies of a project have its id but files of their own, so one's result says nothing about another.
+    // Results are kept by directory. Copies of a project share its id but not its files, so a
+    // result in one says nothing about another.
     StatePlace { key: StateKey { project: directory, ..place.key }, former_project: None, server: None }
 }
 
@@ -111,7 +110,8 @@ pub fn former_owner(location: &Location, owner: &str) -> Option<String> {
     Some(directory(location)).filter(|directory| directory != owner && project_id::inherits_state(owner))
 }
 
-/// A different source under the same name has different state. Another tag or digest of one repository has not.
+/// The key of a plugin's state. A different source under the same name gets different state, but
+/// another tag or digest of the same repository keeps it.
 pub fn key(location: &Location, config: &Config, plugin: &PluginConfig) -> StateKey {
     let path = location.absolute(&plugin.source.to_string());
     let source = path.strip_prefix(&location.root).unwrap_or(&path);

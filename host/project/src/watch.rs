@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
-/// File times can be this coarse, so a second change so soon after the first may leave no trace.
+/// How coarse file times can be. A second change so soon after the first may leave no trace.
 const SETTLING: Duration = Duration::from_millis(20);
 /// How long a file that holds no grant is taken to be unchanged.
 const LENIENCE: Duration = Duration::from_millis(1);
@@ -46,9 +46,9 @@ struct Entry {
     plugin: Option<String>,
     path: PathBuf,
     stamp: Option<Stamp>,
-    /// When a file that was read just after a change is read again.
+    /// When to read the file again, if it was first read just after a change.
     settles: Option<Instant>,
-    /// For a file that is not looked at every time.
+    /// When the file was last found unchanged, if it is one that is not looked at on every call.
     last_seen_unchanged: Option<Mutex<Instant>>,
 }
 
@@ -63,7 +63,8 @@ impl Entry {
         let differs =
             || stamp(&self.path) != self.stamp || self.settles.is_some_and(|at| at <= Instant::now());
         let Some(seen) = &self.last_seen_unchanged else { return differs() };
-        let (mut seen, now) = (seen.lock(), Instant::now());
+        let mut seen = seen.lock();
+        let now = Instant::now();
         if now - *seen >= LENIENCE {
             if differs() {
                 return true;
@@ -79,18 +80,18 @@ impl Entry {
 pub struct Watched(Vec<Entry>);
 
 impl Watched {
-    /// With a `plugin`, only that one's calls wait for a change to be taken in.
+    /// Watches `path`. With a `plugin`, only that plugin's calls wait for a change to be taken in.
     pub fn add(&mut self, plugin: Option<&str>, path: PathBuf) {
         self.0.push(Entry::new(plugin, path));
     }
 
-    /// For a file that holds no grant, whose change may go unnoticed for [`LENIENCE`].
+    /// Watches a file that holds no grant, whose change may go unnoticed for [`LENIENCE`].
     pub fn add_leniently(&mut self, path: PathBuf) {
         let last_seen_unchanged = Some(Instant::now().into());
         self.0.push(Entry { last_seen_unchanged, ..Entry::new(None, path) });
     }
 
-    /// For a file on which the snapshot turned out not to depend.
+    /// Stops watching a file on which the snapshot turned out not to depend.
     pub fn forget(&mut self, path: &Path) {
         self.0.retain(|entry| entry.path != path);
     }

@@ -20,19 +20,15 @@ pub use self::lease::{Lease, has_writer};
 
 /// For `map_err`: "cannot `action` `path`: cause".
 pub fn cannot<'a>(action: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + Copy + 'a {
-    move |error| {
-        Error::of_kind(toolcell_core::ProblemKind::Io, format!("cannot {action} {}: {error}", path.display()))
-            .with_source(error)
-    }
+    move |error| Error::io(format!("cannot {action} {}: {error}", path.display()), error)
 }
 
 pub fn create_private_dir(path: &Path) -> Result<(), Error> {
     let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
     created.map_err(|error| {
-        Error::new(format!(
-            "cannot create {}: {error}; set TOOLCELL_HOME to a writable directory",
-            path.display()
-        ))
+        let message =
+            format!("cannot create {}: {error}; set TOOLCELL_HOME to a writable directory", path.display());
+        Error::io(message, error)
     })
 }
 

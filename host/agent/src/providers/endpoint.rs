@@ -8,7 +8,7 @@ use std::fmt;
 use std::time::Duration;
 
 use reqwest::header::HeaderValue;
-use toolcell_core::{Error, text};
+use toolcell_core::{Error, ProblemKind, text};
 use url::{Host, Position, Url};
 
 use super::key::Key;
@@ -65,13 +65,19 @@ impl Endpoint {
 
     fn new(wire: &'static Wire, model: &str, base: &str) -> Result<Self, Error> {
         let unusable = || {
-            Error::new("the base URL is not an http:// or https:// URL; write it like http://localhost:8080")
+            Error::of_kind(
+                ProblemKind::Model,
+                "the base URL is not an http:// or https:// URL; write it like http://localhost:8080",
+            )
         };
         let mut url = Url::parse(base).map_err(|_| unusable())?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(unusable());
         } else if !url.username().is_empty() || url.password().is_some() {
-            return Err(Error::new(format!("the base URL holds a user name or password; {NAME_A_KEY}")));
+            return Err(Error::of_kind(
+                ProblemKind::Model,
+                format!("the base URL holds a user name or password; {NAME_A_KEY}"),
+            ));
         }
         let is_hosted = url.origin().ascii_serialization() == wire.hosted_url;
         let given = url.path().trim_end_matches('/').to_owned();
@@ -109,7 +115,10 @@ impl Endpoint {
                     self.wire.key_variables[0]
                 )
             });
-            return Err(Error::new(format!("{} needs an API key: {fix}", self.wire.provider)));
+            return Err(Error::of_kind(
+                ProblemKind::Model,
+                format!("{} needs an API key: {fix}", self.wire.provider),
+            ));
         }
         self.key_header().map(drop)
     }
@@ -131,10 +140,13 @@ impl Endpoint {
         let Some(key) = self.key_to_send() else { return Ok(None) };
         let header = HeaderValue::try_from(format!("{}{key}", self.wire.key_header.1));
         let mut header = header.ok().filter(|_| key.is_ascii()).ok_or_else(|| {
-            Error::new(format!(
-                "the API key holds a line break or a character that is not ASCII; check {}",
-                self.key
-            ))
+            Error::of_kind(
+                ProblemKind::Model,
+                format!(
+                    "the API key holds a line break or a character that is not ASCII; check {}",
+                    self.key
+                ),
+            )
         })?;
         header.set_sensitive(true);
         Ok(Some(header))
@@ -179,9 +191,10 @@ impl Endpoint {
                 builder = builder.tls_certs_only([]);
             }
         }
-        builder
-            .build()
-            .map_err(|error| Error::new(format!("cannot set up an HTTP client: {}", root_cause(&error))))
+        builder.build().map_err(|error| {
+            let message = format!("cannot set up an HTTP client: {}", root_cause(&error));
+            Error::of_kind(ProblemKind::Model, message).with_source(error.without_url())
+        })
     }
 
     pub fn post(&self, http: &reqwest::Client) -> Result<reqwest::RequestBuilder, Error> {

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use serde_json::Value;
 use sse_stream::SseByteStream;
-use toolcell_core::Error;
+use toolcell_core::{Error, ProblemKind};
 
 use super::failure::Failure;
 use super::retry::LONGEST_WAIT;
@@ -45,7 +45,17 @@ impl Exchange<'_> {
         let mut attempt = 1;
         loop {
             let request = self.settings.endpoint.post(self.http)?.body(self.body.clone());
-            let Err(Failure { mut cause, fix, may_pass, asked_wait }) = self.attempt(request).await else {
+            let mut source = None;
+            let attempted = match request.send().await {
+                Ok(response) => self.receive(response).await,
+                Err(error) => {
+                    let failure = Failure::unanswered(self.settings, &error);
+                    // The URL is left out because its query may hold a key.
+                    source = Some(error.without_url());
+                    Err(failure)
+                }
+            };
+            let Err(Failure { mut cause, fix, may_pass, asked_wait }) = attempted else {
                 return Ok(());
             };
             let wait = asked_wait.unwrap_or_else(|| retries.wait_after(attempt));
@@ -65,13 +75,18 @@ impl Exchange<'_> {
             } else if attempt > 1 {
                 cause += &format!(" (after {attempt} attempts)");
             }
-            return Err(Error::new(if fix.is_empty() { cause } else { format!("{cause}; {fix}") }));
+            let error = Error::of_kind(
+                ProblemKind::Model,
+                if fix.is_empty() { cause } else { format!("{cause}; {fix}") },
+            );
+            return Err(match source {
+                Some(source) => error.with_source(source),
+                None => error,
+            });
         }
     }
 
-    async fn attempt(&self, request: reqwest::RequestBuilder) -> Result<(), Failure> {
-        let mut response =
-            request.send().await.map_err(|error| Failure::unanswered(self.settings, &error))?;
+    async fn receive(&self, mut response: reqwest::Response) -> Result<(), Failure> {
         let is_stream = (response.headers().get("content-type"))
             .is_none_or(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
         if response.status().is_success() && is_stream {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use toolcell_core::text;
 use url::{Origin, Url};
 
 #[derive(Clone, Default)]
@@ -23,7 +24,7 @@ impl Key {
 
     /// A key that the user named for this client's server.
     pub fn named(value: &str, variable: Option<&str>) -> Self {
-        let value = value.trim_start_matches('\u{feff}').trim().to_owned();
+        let value = text::without_bom(value).trim().to_owned();
         Self { value, variable: variable.map(str::to_owned), owner: None }
     }
 

@@ -23,7 +23,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt, future, stream};
-use toolcell_core::{Error, Tool, text};
+use toolcell_core::{Error, ProblemKind, Tool, text};
 use toolcell_schema::dialect::Dialect;
 
 use self::endpoint::Endpoint;
@@ -51,11 +51,14 @@ impl ModelClient {
     pub fn new(model: &str) -> Result<Self, Error> {
         let (provider, name) = model.trim().split_once('/').unwrap_or_default();
         let Some(wire) = WIRES.into_iter().find(|wire| wire.provider == provider && !name.is_empty()) else {
-            return Err(Error::new(format!(
-                "`{}` does not name a provider and a model; write anthropic/NAME, openai/NAME, gemini/NAME or, \
+            return Err(Error::of_kind(
+                ProblemKind::Model,
+                format!(
+                    "`{}` does not name a provider and a model; write anthropic/NAME, openai/NAME, gemini/NAME or, \
                  for a server with Chat Completions, openai-chat/NAME",
-                text::one_line(&text::shorten(model, 200))
-            )));
+                    text::one_line(&text::shorten(model, 200))
+                ),
+            ));
         };
         let endpoint = Endpoint::from_env(wire, name, |variable| std::env::var_os(variable))?;
         let settings = Settings { wire, endpoint, max_tokens: None, idle_timeout: Duration::from_secs(300) };
@@ -82,7 +85,8 @@ impl ModelClient {
             Key::named(&std::env::var_os(variable).unwrap_or_default().to_string_lossy(), Some(variable));
         // The name is not quoted, since the key itself may have been given by mistake.
         if key.value().is_none() {
-            return Err(Error::new(
+            return Err(Error::of_kind(
+                ProblemKind::Model,
                 "the variable that was named for the API key is empty or not set; give its name, not its value",
             ));
         }
@@ -131,7 +135,7 @@ impl ModelClient {
                 &self.settings.endpoint.provider(),
                 self.settings.wire.takes_id,
             ),
-            tools: self.dialect().adapt(tools)?.tools,
+            tools: self.dialect().adapt(tools).map_err(|error| error.or_kind(ProblemKind::Model))?.tools,
             max_tokens: self.settings.max_tokens,
             is_hosted: self.settings.endpoint.is_hosted,
         });

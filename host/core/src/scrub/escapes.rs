@@ -20,7 +20,7 @@ const NAMES: [(&str, u8); 41] = [
     ("lbrace", b'{'), ("verbar", b'|'), ("vert", b'|'), ("verticalline", b'|'), ("rcub", b'}'),
     ("rbrace", b'}'),
 ];
-/// HTML lets this many of the first names go without their semicolon.
+/// This many of the first entries of [`NAMES`] are valid HTML without their semicolon.
 const OLD_NAMES: usize = 4;
 
 /// What a piece of text stands for.
@@ -75,13 +75,16 @@ fn ascii(meaning: Meaning) -> Option<u8> {
 
 /// Reads `\u0026amp;` or `%252F`, which is what one format inside another gives.
 fn escape_within_escapes(text: &[u8]) -> Option<Reading> {
-    let (mut inner, mut ends) = ([0; MAX_ESCAPE_BYTES], [0; MAX_ESCAPE_BYTES]);
-    let (mut count, mut at) = (0, 0);
+    let mut inner = [0; MAX_ESCAPE_BYTES];
+    let mut ends = [0; MAX_ESCAPE_BYTES];
+    let mut count = 0;
+    let mut at = 0;
     while count < MAX_ESCAPE_BYTES && at < text.len() {
         let outer = escape(&text[at..]).and_then(|(meaning, length)| Some((ascii(meaning)?, length)));
         let (byte, length) = outer.unwrap_or((text[at], 1));
         at += length;
-        (inner[count], ends[count]) = (byte, at);
+        inner[count] = byte;
+        ends[count] = at;
         count += 1;
     }
     let (meaning, length) = escape(&inner[..count])?;
@@ -142,7 +145,7 @@ fn numeric_reference(text: &[u8], digits_start: usize, radix: u32) -> Option<(u3
     Some((code, end + usize::from(text.get(end) == Some(&b';'))))
 }
 
-/// `text` is what follows the ampersand.
+/// Reads an HTML name such as `amp;`. `text` is what follows the ampersand.
 fn named_reference(text: &[u8]) -> Option<Reading> {
     let name = &text[..text.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count()];
     if !name.is_empty() && text.get(name.len()) == Some(&b';') {

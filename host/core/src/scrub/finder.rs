@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine as _};
 
 use super::escapes::{OPENERS, readings};
 
-/// A shorter piece of base64 would match all over any text.
+/// The shortest piece of base64 that is searched for. A shorter one would match all over any text.
 const MIN_BASE64_BYTES: usize = 4;
 /// How much of a form has to be there before the slower comparison is worth making.
 const OPENING_BYTES: usize = 4;
@@ -59,7 +59,7 @@ fn distinct(items: impl Iterator<Item = Vec<u8>>) -> Vec<Vec<u8>> {
 }
 
 impl Finder {
-    /// No value may be empty.
+    /// Builds a finder for `values`, none of which may be empty.
     pub fn new(values: &[&str]) -> Result<Self, BuildError> {
         let forms = distinct(values.iter().copied().flat_map(forms));
         let openings = distinct(forms.iter().flat_map(|form| openings(form)));

@@ -1,11 +1,14 @@
-//! `plugin:add`
+//! Adds a plugin in two steps: [`Addition::prepare`] fetches and checks it, and [`Addition::apply`]
+//! writes it into the project.
+//!
+//! The bytes that are pinned and approved are those that the person was shown.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 use toolcell_config::edit::PluginEditor;
 use toolcell_config::{FILE_NAME, values};
-use toolcell_core::Error;
+use toolcell_core::{Error, text};
 use toolcell_policy::{Approvable, Approved, Config, PluginConfig, Source};
 use toolcell_project::{Host, Location, Options, Settings, approvals, pins};
 use toolcell_runtime::Plugin;
@@ -33,7 +36,7 @@ pub struct Addition {
     pub name: String,
     pub source: String,
     pub digest: String,
-    /// Named with the prefix.
+    /// The plugin's tools, named with the prefix.
     pub tools: Vec<InspectedTool>,
     pub withheld: Vec<Withheld>,
     pub warnings: Vec<String>,
@@ -117,7 +120,7 @@ impl NewTable {
 
 /// `text` with a line for `id` below the one for `version`, or else at the top. All else stays as it is.
 fn with_id(text: &str, id: &str) -> Result<String, Error> {
-    let body = text.trim_start_matches('\u{feff}');
+    let body = text::without_bom(text);
     let document = toml_edit::Document::parse(body).map_err(|error| Error::new(error.to_string()))?;
     let line_end = |end: usize| body[end..].find('\n').map_or(body.len(), |length| end + length + 1);
     let at = document.get("version").and_then(toml_edit::Item::span).map_or(0, |span| line_end(span.end));
@@ -157,7 +160,8 @@ impl Addition {
     pub async fn prepare(options: Options, request: AddRequest) -> Result<Self, Error> {
         let typed_source = Some(Source::new(&request.source));
         let host = Host::open(Options { typed_source, may_be_new: true, ..options })?;
-        let (table, now) = (NewTable::new(&host.location, request)?, Settings::read(&host)?);
+        let table = NewTable::new(&host.location, request)?;
+        let now = Settings::read(&host)?;
         now.check_flags(&table.flags)?;
         let draft = table.draft(&host.location, &now, &[])?;
         if host.is_pinned(&draft.table) || now.lock()?.plugins.contains_key(&table.name) {
@@ -197,11 +201,13 @@ impl Addition {
 
     /// Adds the bytes that were shown, with the flags' grants and the `accepted` offers, to the project as it is now.
     pub async fn apply(&self, accepted: &[&Offer]) -> Result<Added, Error> {
-        let (host, location, name) = (&self.host, &self.host.location, &self.name);
+        let host = &self.host;
+        let location = &self.host.location;
+        let name = &self.name;
         let _turn = edit::lock(host)?;
         let now = Settings::read(host)?;
         let draft = self.table.draft(location, &now, accepted)?;
-        let reach = draft.check(&now, &self.plugin, &self.pin).await?;
+        let to_approve = draft.check(&now, &self.plugin, &self.pin).await?;
         let subject = host.approval_subject(&draft.table, self.pin.digest);
         // The pin comes first, so that a running server never sees the table without it.
         files::all_or_nothing(host, || {
@@ -213,7 +219,7 @@ impl Addition {
             Approvals::update(&host.home, &location.root, |stored| {
                 stored.forget(name);
                 let terms = now.terms(&draft.config, &draft.table);
-                stored.plugins.insert(name.clone(), Approved::new(subject, reach, terms));
+                stored.plugins.insert(name.clone(), Approved::new(subject, to_approve, terms));
                 stored.project_grants.extend(approvals::of_source(&draft.table));
             })?;
             edit::write(location, &draft.text)

@@ -36,8 +36,9 @@ pub fn all_or_nothing<T>(host: &Host, change: impl FnOnce() -> Result<T, Error>)
             Some(bytes) => files::write_shared(path, bytes),
             None => fs::remove_file(path).map_err(files::cannot("remove", path)),
         });
-        restored
-            .filter_map(Result::err)
-            .fold(error, |error, also| Error::new(format!("{error}\nwhile undoing the change: {also}")))
+        restored.filter_map(Result::err).fold(error, |error, also| {
+            let message = format!("{error}\nwhile undoing the change: {also}");
+            error.with_message(message)
+        })
     })
 }

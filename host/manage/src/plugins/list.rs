@@ -1,4 +1,5 @@
-//! `plugin:list`
+//! Lists the plugins with the status of their pins and approvals, for `plugin:list`. It downloads
+//! and pins nothing.
 
 use serde::Serialize;
 use toolcell_core::Error;
@@ -11,15 +12,15 @@ use toolcell_store::Pin;
 pub enum Status {
     Pinned,
     BuiltIn,
-    /// `pin = false`.
+    /// The table has `pin = false`.
     Unpinned,
-    /// Its first use will pin it.
+    /// The plugin's first use will pin it.
     New,
-    /// This machine has not had it from its source yet.
+    /// This machine has not fetched the plugin from its source yet.
     NotFetched,
-    /// It differs from its pin.
+    /// The plugin differs from its pin.
     Changed,
-    /// It does not load, for another reason.
+    /// The plugin does not load, for another reason.
     Broken,
 }
 
@@ -35,11 +36,12 @@ pub struct Listed {
     pub problem: Option<String>,
 }
 
-/// It downloads no plugin, and pins none.
+/// One entry for each plugin in the configuration, whether or not it loads.
 pub async fn list(options: Options) -> Result<Vec<Listed>, Error> {
     let host = Host::open(options)?;
     let settings = Settings::read(&host)?;
-    let (mut loader, mut listed) = (Loader::new(&settings)?, Vec::new());
+    let mut loader = Loader::new(&settings)?;
+    let mut listed = Vec::new();
     for table in &settings.config()?.plugins {
         let pin = settings.pin_of(table)?;
         let mut entry = Listed {

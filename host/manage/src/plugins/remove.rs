@@ -1,4 +1,5 @@
-//! `plugin:remove`
+//! Removes a plugin's table, pin and approvals, and on request its state. If that fails, the
+//! project's files stay as they were.
 
 use serde::Serialize;
 use toolcell_config::edit::PluginEditor;
@@ -28,34 +29,38 @@ pub enum Removal {
     State,
 }
 
-/// It also takes what a plugin left behind whose table is already gone.
+/// Removes the plugin `name`, or what it left behind if its table is already gone.
 pub fn remove(options: Options, name: &str, removal: Removal) -> Result<Removed, Error> {
-    let (with_plugin, with_state) = (removal != Removal::State, removal != Removal::Plugin);
+    let with_plugin = removal != Removal::State;
+    let with_state = removal != Removal::Plugin;
     let host = Host::open(options)?;
-    let (location, states) = (&host.location, StateStore::new(&host.home));
+    let location = &host.location;
+    let states = StateStore::new(&host.home);
     let _turn = edit::lock(&host)?;
     let settings = Settings::read(&host)?;
-    let (config, lock) = (&*settings.written, settings.lock()?);
+    let config = &*settings.written;
+    let lock = settings.lock()?;
     let owner = state::key(location, config, &PluginConfig::default()).project;
     // State that has not yet moved to the project's id would come back with the next call.
     let owners: Vec<_> = state::former_owner(location, &owner).into_iter().chain([owner]).collect();
     let is_pinned = lock.plugins.contains_key(name);
-    // A cloned repository must not make us speak to a server of its choice.
+    // The state server needs approval here too, so that a cloned repository cannot choose where
+    // toolcell connects.
     let subject = lock.plugins.get(name).map(|pin| pin.digest.to_string()).unwrap_or_default();
     let approvals = settings.approvals()?;
-    let is_approved = |reach: &Approvable| {
+    let is_approved = |approvable: &Approvable| {
         host.options.trust
-            || approvals.plugins.get(name).is_some_and(|approved| approved.lists(&subject, reach))
+            || approvals.plugins.get(name).is_some_and(|approved| approved.lists(&subject, approvable))
     };
     let server = host.state_homes.server(config)?;
     // The server is asked only to delete, so that a plugin can be removed while the server is down.
     let keeps_state_on_server = server.is_some() && edit::find(config, name).is_ok_and(|table| table.state);
     let server = server.filter(|_| with_state);
-    if let Some((_, Some(reach))) = &server
-        && !is_approved(reach)
+    if let Some((_, Some(approvable))) = &server
+        && !is_approved(approvable)
     {
         return Err(Error::new(format!(
-            "nobody has approved `{reach}` for `{name}`; to delete its state there, add --trust"
+            "nobody has approved `{approvable}` for `{name}`; to delete its state there, add --trust"
         )));
     }
     let server = server.map(|(server, _)| server);

@@ -10,7 +10,7 @@ use toolcell_project::{Settings, grant, pins, published, secrets};
 use toolcell_runtime::{Description, Plugin};
 use toolcell_store::{Lock, Pin};
 
-/// What the source has now, whatever is pinned.
+/// Fetches and loads what the source has now, whatever is pinned.
 pub async fn fetch(settings: &Settings, config: &PluginConfig) -> Result<(Arc<Plugin>, Pin), Error> {
     let obtained = settings.obtain(config, None).await?;
     let plugin = settings.host.load_plugin(&config.name, obtained.digest).await?;

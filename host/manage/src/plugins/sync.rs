@@ -1,4 +1,5 @@
-//! `plugin:sync`
+//! Fetches and compiles every plugin, for `plugin:sync`, and brings the lock file in line with the
+//! configuration.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -41,14 +42,16 @@ pub async fn sync(options: Options) -> Result<Synced, Error> {
     let host = Host::open(options)?;
     let _turn = edit::lock(&host)?;
     let settings = Settings::read(&host)?;
-    let (config, lock) = (settings.config()?, settings.lock()?);
+    let config = settings.config()?;
+    let lock = settings.lock()?;
     let to_pin = || config.plugins.iter().filter(|table| host.is_pinned(table)).map(|table| &table.name);
     let wanted: HashSet<_> = to_pin().collect();
     let dropped: Vec<_> = lock.plugins.keys().filter(|name| !wanted.contains(name)).cloned().collect();
     if let Some(name) = dropped.first() {
         files::check_not_locked(&host, &format!("drop the unused pin of `{name}`"))?;
     }
-    let (mut loader, mut synced) = (Loader::new(&settings)?, Synced::default());
+    let mut loader = Loader::new(&settings)?;
+    let mut synced = Synced::default();
     let mut ready = Vec::new();
     for table in loader.in_order() {
         let prepared = async {

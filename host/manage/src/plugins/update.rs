@@ -1,4 +1,7 @@
-//! `plugin:update`
+//! Updates pins in two steps: [`Updates::prepare`] fetches and compares, and [`Updates::apply`]
+//! pins the bytes that were shown.
+//!
+//! An update carries approved grants over to the new digest, and grants nothing new.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -15,7 +18,7 @@ use super::offers::{self, Offer};
 use super::{files, review};
 use crate::edit;
 
-/// Past this the diff is still right, though no longer the shortest.
+/// How long to search for the shortest diff. After that the diff is still right, but may be longer.
 const DIFF_PATIENCE: Duration = Duration::from_secs(2);
 
 /// How one plugin's source differs from its pin.
@@ -24,14 +27,14 @@ pub struct Update {
     pub plugin: String,
     pub source: String,
     pub digest: String,
-    /// Of its entry in the lock file.
+    /// The diff of the plugin's entry in the lock file.
     pub diff: String,
     pub warnings: Vec<String>,
     /// The approved grants that the new digest would have.
     pub carried: Vec<String>,
     /// The grants in its table that would not be approved.
     pub waiting: Vec<String>,
-    /// The command that approves those.
+    /// The command that approves the waiting grants.
     #[serde(skip)]
     pub trust: Option<String>,
     /// New needs that its table does not meet.
@@ -52,7 +55,7 @@ pub struct Updates {
 }
 
 impl Updates {
-    /// For one plugin, or for all that belong in the lock file.
+    /// Looks for an update of one plugin, or of all that belong in the lock file.
     pub async fn prepare(options: Options, plugin: Option<&str>) -> Result<Self, Error> {
         let host = Host::open(options)?;
         let seen = Settings::read(&host)?;
@@ -65,7 +68,8 @@ impl Updates {
                 "`{name}` has no pin to update: a built-in follows toolcell, and one with `pin = false` its source"
             )));
         }
-        let (mut changed, mut unchanged) = (Vec::new(), Vec::new());
+        let mut changed = Vec::new();
+        let mut unchanged = Vec::new();
         let is_named = |table: &&PluginConfig| plugin.is_none_or(|name| name == table.name);
         for table in seen.written.plugins.iter().filter(is_named).filter(|table| host.is_pinned(table)) {
             let found = compare(&seen, table).await;
@@ -80,11 +84,12 @@ impl Updates {
 
     /// Refuses a tool's name or a published type that clashes with another plugin's.
     async fn check_others(&self, lock: &Lock) -> Result<(), Error> {
-        let (config, mut after) = (&*self.seen.written, lock.clone());
+        let config = &*self.seen.written;
+        let mut after = lock.clone();
         after.plugins.extend(self.changed.iter().map(|update| (update.plugin.clone(), update.new.clone())));
         for Update { plugin, old, new, .. } in &self.changed {
-            let (table, loaded) =
-                (edit::find(config, plugin)?, self.seen.host.load_plugin(plugin, new.digest).await?);
+            let table = edit::find(config, plugin)?;
+            let loaded = self.seen.host.load_plugin(plugin, new.digest).await?;
             review::check_types(&self.seen, config, &after, plugin, &loaded.description).await?;
             let had: HashSet<_> = old.iter().flat_map(|old| pins::tool_names(table, old)).collect();
             let taken = review::taken_names(&self.seen, config, &after, plugin).await;
@@ -107,7 +112,8 @@ impl Updates {
     /// Pins the bytes that were shown, whatever their sources have become since.
     pub async fn apply(&self) -> Result<(), Error> {
         self.check_not_locked()?;
-        let (host, root) = (&self.seen.host, &self.seen.host.location.root);
+        let host = &self.seen.host;
+        let root = &self.seen.host.location.root;
         let _turn = edit::lock(host)?;
         let now = Settings::read(host)?;
         let lock = now.lock()?;
@@ -134,8 +140,10 @@ impl Updates {
 }
 
 async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>, Error> {
-    let (name, config) = (&table.name, &*seen.written);
-    let ((plugin, new), old) = (review::fetch(seen, table).await?, seen.lock()?.plugins.get(name));
+    let name = &table.name;
+    let config = &*seen.written;
+    let (plugin, new) = review::fetch(seen, table).await?;
+    let old = seen.lock()?.plugins.get(name);
     if old == Some(&new) {
         return Ok(None);
     }
@@ -144,20 +152,18 @@ async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>
         .map_err(|error| error.context(format!("{FILE_NAME} does not fit the new version")))?;
 
     // An approval of some third digest does not carry over: the diff would not show what changed since then.
-    let (terms, stored) = (seen.terms(config, table), seen.approvals()?);
+    let terms = seen.terms(config, table);
+    let stored = seen.approvals()?;
     let in_force = |pin: &Pin| stored.in_force(name, &pin.digest.to_string(), &terms);
     let in_force = Vec::from_iter(old.into_iter().chain([&new]).map(in_force));
-    let is_approved = |reach: &Approvable| in_force.iter().any(|in_force| in_force.covers(reach));
+    let is_approved = |approvable: &Approvable| in_force.iter().any(|in_force| in_force.covers(approvable));
     let grant = review::unapproved_grant(seen, config, table, description, config.id.as_deref())?;
-    let (reach, mut waiting): (Vec<_>, Vec<_>) = grant.pending.into_iter().partition(is_approved);
+    let (carried, mut waiting): (Vec<_>, Vec<_>) = grant.pending.into_iter().partition(is_approved);
     // Whether another project has the same `id` is settled when the plugin loads.
-    waiting.retain(|reach| !matches!(reach, Approvable::SharedState(_)));
+    waiting.retain(|approvable| !matches!(approvable, Approvable::SharedState(_)));
 
     let declared = |pin: &Pin, tool: &str| pin.tools.get(tool).and_then(|tool| tool.needs.clone());
-    let offered = description
-        .tools
-        .iter()
-        .filter(|tool| table.only.as_ref().is_none_or(|only| only.contains(&tool.name)));
+    let offered = description.tools.iter().filter(|tool| table.offers(&tool.name));
     let new_needs = offered.flat_map(|tool| {
         let had = old.and_then(|old| declared(old, &tool.name)).unwrap_or_default();
         // A pin lists a tool's needs in their own order.
@@ -177,7 +183,8 @@ async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>
     if table.state && old.is_some_and(|old| key_at(old) != key_at(&new)) {
         warnings.push(format!("state belongs to a source, so `{name}` will not see what it has kept so far"));
     }
-    let (before, after) = (old.map(Pin::to_toml).transpose()?.unwrap_or_default(), new.to_toml()?);
+    let before = old.map(Pin::to_toml).transpose()?.unwrap_or_default();
+    let after = new.to_toml()?;
     let diff =
         TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&before, &after).unified_diff().to_string();
     Ok(Some(Update {
@@ -186,12 +193,12 @@ async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>
         digest: new.digest.to_string(),
         diff,
         warnings,
-        carried: reach.iter().map(Approvable::to_string).collect(),
+        carried: carried.iter().map(Approvable::to_string).collect(),
         waiting: waiting.iter().map(Approvable::to_string).collect(),
         trust: seen.host.location.remedy(name).fix(Cause::Untrusted, "", None),
         ungranted,
         old: old.cloned(),
-        approved: Approved::new(new.digest.to_string(), reach, terms),
+        approved: Approved::new(new.digest.to_string(), carried, terms),
         new,
     }))
 }

@@ -1,4 +1,4 @@
-//! Reading a project's audit log.
+//! Reads a project's audit log. A damaged line is counted and skipped.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,7 +15,8 @@ pub struct AuditReader {
 }
 
 impl AuditReader {
-    /// Reads no configuration. A directory without one has the log of the calls made there with `--plugin`.
+    /// Opens the log without reading the configuration. A directory with no `toolcell.toml` has the
+    /// log of the calls that were made there with `--plugin`.
     pub fn open(options: Options) -> Result<Self, Error> {
         Ok(Self::of(&*Host::open(Options { may_be_new: true, ..options })?))
     }
@@ -28,7 +29,8 @@ impl AuditReader {
         &self.root
     }
 
-    /// Hands over each record that it has not yet, oldest first, and returns how many lines were damaged.
+    /// Passes `each` the records that were not yet read, oldest first, and returns how many lines
+    /// were damaged.
     pub fn read(
         &mut self,
         since: Option<SystemTime>,

@@ -1,4 +1,4 @@
-//! What each tool can really do.
+//! Describes what each tool can really do, from the same authority that its calls run under.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -26,17 +26,17 @@ impl<'a> PluginTool<'a> {
 pub struct ToolAuthority {
     pub tool: String,
     pub plugin: String,
-    /// None if the grant alone decides.
+    /// The needs that the tool declares, or None if the grant alone decides.
     pub needs: Option<Vec<Need>>,
     pub read: Vec<String>,
     pub write: Vec<String>,
     pub deny: Vec<String>,
     pub http: Vec<String>,
     pub env: Vec<String>,
-    /// Each one's name, and where it is sent.
+    /// Each secret's name, and where it is sent.
     pub secrets: Vec<String>,
     pub ask: bool,
-    /// `read` or `write`.
+    /// The tool's access to state: `read` or `write`.
     pub state: Option<&'static str>,
     /// The entries that each call's arguments fill in, which narrow it further.
     pub bound: Vec<String>,
@@ -72,14 +72,15 @@ pub fn plugins(project: &Project) -> Vec<PluginSummary> {
     summaries.collect()
 }
 
-/// A native tool has no authority to show, since nothing confines it.
+/// The tool of this name, and its authority. A native tool has none to show, since nothing confines
+/// it.
 pub fn explain(project: &Project, name: &str) -> Result<(Tool, Option<ToolAuthority>), ToolError> {
     let snapshot = project.last_snapshot();
     let (tool, entry) = snapshot.find(name)?;
     Ok((tool.clone(), PluginTool::of(entry).map(|of_plugin| authority(name, of_plugin))))
 }
 
-/// Leaves out a path that a tool is narrowed to, and that a protection or a rule closes.
+/// The tops of what a tool can access, without those that a protection or a `deny` pattern closes.
 pub(super) fn open_paths(files: &FileAuthority, access: Access) -> Vec<&Path> {
     files.tops(access).into_iter().filter(|path| files.check(path, path.is_dir(), access).is_ok()).collect()
 }

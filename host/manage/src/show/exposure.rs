@@ -11,7 +11,7 @@ use toolcell_policy::Access;
 pub(super) struct Holder<'a> {
     pub tool: &'a str,
     pub plugin: &'a str,
-    /// Includes `write`.
+    /// The paths that the tool can read, which include those in `write`.
     pub read: Vec<&'a Path>,
     pub write: Vec<&'a Path>,
     pub state: Option<Access>,
@@ -27,13 +27,13 @@ pub struct Exposure {
     pub senders: Vec<String>,
     /// Whether a sender has a rule that names no single host.
     pub wildcard: bool,
-    /// Enough to connect all the tools, which may share more.
+    /// Enough links to connect all the tools, which may share more.
     pub links: Vec<Link>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Link {
-    /// `state` or `path`.
+    /// The kind of link: `state` or `path`.
     pub through: &'static str,
     /// The plugin whose state it is, or the real path.
     pub name: String,
@@ -70,7 +70,8 @@ impl<'a> Groups<'a> {
     }
 
     fn join(&mut self, writer: usize, reader: usize, channel: Channel<'a>) {
-        let (one, other) = (self.leader(writer), self.leader(reader));
+        let one = self.leader(writer);
+        let other = self.leader(reader);
         if one != other {
             self.parents[one.max(other)] = one.min(other);
             self.links.entry(channel).or_default().extend([writer, reader]);
@@ -181,7 +182,8 @@ mod tests {
             let mut expected: Vec<usize> = (0..holders.len()).collect();
             for (one, from) in holders.iter().enumerate() {
                 for (other, _) in holders.iter().enumerate().filter(|(_, to)| passes(from, to)) {
-                    let (low, high) = (expected[one].min(expected[other]), expected[one].max(expected[other]));
+                    let low = expected[one].min(expected[other]);
+                    let high = expected[one].max(expected[other]);
                     expected.iter_mut().filter(|leader| **leader == high).for_each(|leader| *leader = low);
                 }
             }

@@ -1,3 +1,6 @@
+//! Shows what a component says about itself, for `plugin:inspect`. It is granted nothing, and is
+//! not pinned.
+
 use serde::Serialize;
 use serde_json::Value;
 use toolcell_core::Error;
@@ -25,7 +28,7 @@ pub struct InspectedTool {
     pub description: String,
     pub input_schema: Value,
     pub output_schema: Option<Value>,
-    /// None if it declares none, so that the grant alone decides.
+    /// The needs that the tool declares, or None if the grant alone decides.
     pub needs: Option<Vec<Need>>,
 }
 

@@ -7,7 +7,7 @@ use toolcell_policy::PluginConfig;
 use toolcell_project::{Host, Options, Origin};
 
 pub struct Launch {
-    /// After `mcp:serve`, with absolute paths.
+    /// The arguments that follow `mcp:serve`, with absolute paths.
     pub arguments: Vec<String>,
     /// The variables that plugins' secrets and `pass-env` come from.
     pub variables: BTreeSet<String>,

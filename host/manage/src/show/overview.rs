@@ -1,4 +1,4 @@
-//! `policy:show`.
+//! Gathers what `policy:show` prints: each tool's authority, and which tools could send files out.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -18,17 +18,19 @@ pub struct Overview {
     pub flags: Vec<Exposure>,
 }
 
-/// With a `plugin`, the flags still count every other plugin's tools.
+/// The overview of one `plugin` or of all. The flags always count every plugin's tools.
 pub fn overview(project: &Project, plugin: Option<&str>) -> Overview {
     let snapshot = project.last_snapshot();
     let is_shown = |name: &str| plugin.is_none_or(|plugin| plugin == name);
-    let (mut tools, mut holders) = (Vec::new(), Vec::new());
+    let mut tools = Vec::new();
+    let mut holders = Vec::new();
     for tool in snapshot.tools.iter() {
         let Some(of_plugin) = snapshot.find(&tool.name).ok().and_then(|(_, entry)| PluginTool::of(entry))
         else {
             continue;
         };
-        let (authority, owner) = (&of_plugin.entry.widest, &of_plugin.plugin.config.name);
+        let authority = &of_plugin.entry.widest;
+        let owner = &of_plugin.plugin.config.name;
         let rules = authority.http.reach();
         holders.push(Holder {
             tool: &tool.name,

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use toolcell_config::values;
 use toolcell_core::{Capability, Cause, text};
-use toolcell_policy::{Access, HttpRule, Need, Redirects, Target, is_protected, is_reachable, path_covers};
+use toolcell_policy::{Access, HttpRule, Need, PathEntry, Redirects, Target, path_covers};
 use toolcell_project::{Location, grant};
-use url::{Host, Url};
+use url::Url;
 
 use crate::show::PluginTool;
 
@@ -39,11 +39,11 @@ impl Suggested {
 
 pub struct Candidate {
     pub wanted: Suggested,
-    /// Why a person has to look at it.
+    /// Why a person has to look at the grant before it is made.
     pub caution: Option<&'static str>,
 }
 
-/// Passes only what a new grant would mend.
+/// Succeeds only for a `cause` that a new grant would mend.
 pub fn mendable(cause: Cause) -> Result<(), Reason> {
     match cause {
         Cause::NotGranted => Ok(()),
@@ -70,7 +70,7 @@ impl Judge<'_> {
         capability: Capability,
         resource: &str,
     ) -> Result<Candidate, Reason> {
-        // The last two marks stand where a record has lost part of a name.
+        // U+FFFD and `…` stand where the record has lost part of a name.
         if resource.contains(|c| text::is_hidden(c) || c == '\u{fffd}' || c == '…') {
             return Err(UNFIT);
         }
@@ -91,7 +91,8 @@ impl Judge<'_> {
         }
     }
 
-    /// A need is denied whole. Once a narrower grant lets the tool start, the rest of it is not missed.
+    /// Whether `resource` is a whole need that was denied, and a narrower grant has since let the
+    /// tool start. The rest of the need is then not missed.
     fn is_need_now_met(&self, tool: PluginTool<'_>, capability: Capability, resource: &str) -> bool {
         let is_resource = |need: &Need| match (capability, need.target()) {
             (Capability::Http, Target::Fixed(rule)) => {
@@ -114,14 +115,15 @@ impl Judge<'_> {
         if !resource.starts_with('/') {
             return Err(UNFIT);
         }
-        let (root, files) = (&self.location.root, &tool.entry.widest.files);
+        let root = &self.location.root;
+        let files = &tool.entry.widest.files;
         let found = self.location.locate(resource, access);
         is_missing(files.check(&found.real, found.is_dir, access))?;
         let top = found.grantable.ok_or("not there")?;
         let is_inside = top.starts_with(root);
         // For a write below missing directories, the grant names more than was just checked.
         if files.grant().off_limits.covers(&top, access)
-            || is_protected(&top, if is_inside { root } else { Path::new("") }, access)
+            || PathEntry::new(access, top.clone(), &[], root).lifts.is_some()
         {
             mendable(Cause::Protected)?;
         }
@@ -147,7 +149,8 @@ impl Judge<'_> {
 
     fn variable(&self, tool: PluginTool<'_>, name: &str) -> Result<Candidate, Reason> {
         let name = values::passed_variable(name).map_err(|_| if name == "*" { WILDCARD } else { UNFIT })?;
-        let (grant, config) = (&tool.plugin.grant, &tool.plugin.config);
+        let grant = &tool.plugin.grant;
+        let config = &tool.plugin.config;
         if self.secret_variables.contains(&*name) {
             return Err("a secret's variable");
         }
@@ -159,7 +162,7 @@ impl Judge<'_> {
     }
 }
 
-/// `resource` is a request's method and URL, or the rule that a tool needs.
+/// The rule to suggest. `resource` is a request's method and URL, or the rule that a tool needs.
 fn http(tool: PluginTool<'_>, resource: &str) -> Result<Candidate, Reason> {
     let rule: HttpRule = resource.parse().map_err(|_| UNFIT)?;
     if !rule.names_host() {
@@ -171,10 +174,6 @@ fn http(tool: PluginTool<'_>, resource: &str) -> Result<Candidate, Reason> {
     let verdicts =
         verdicts.map(|method| is_missing(tool.entry.widest.http.check(method, &url, &Redirects::default())));
     verdicts.reduce(Result::or).unwrap_or(Err(UNFIT))?;
-    let is_public = match url.host().ok_or(UNFIT)? {
-        Host::Ipv4(address) => is_reachable(address.into(), &[]),
-        Host::Ipv6(address) => is_reachable(address.into(), &[]),
-        Host::Domain(name) => name.trim_end_matches('.').rsplit('.').next() != Some("localhost"),
-    };
-    Ok(Candidate { wanted: Suggested::Http(rule), caution: (!is_public).then_some("a private address") })
+    let caution = rule.looks_private().then_some("a private address");
+    Ok(Candidate { wanted: Suggested::Http(rule), caution })
 }

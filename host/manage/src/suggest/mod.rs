@@ -1,4 +1,6 @@
-//! `policy:suggest`: from recorded denials to a change of `toolcell.toml`.
+//! Turns recorded denials into a proposed change of `toolcell.toml`, for `policy:suggest`.
+//!
+//! Applying a proposal makes exactly the change that its diff shows, or none.
 
 mod judge;
 
@@ -16,7 +18,8 @@ use crate::edit::{self, Granting};
 use crate::entries::project_path;
 use crate::show::{AuditReader, PluginTool};
 
-/// For each plugin, so that one cannot crowd out another, nor bury a grant in more than a person reads.
+/// The bounds are for each plugin, so that one cannot crowd out another, nor bury a grant in more
+/// than a person reads.
 const MAX_DENIALS: usize = 10_000;
 const MAX_SUGGESTIONS: usize = 100;
 const MAX_EXAMPLES: usize = 3;
@@ -24,7 +27,8 @@ const MAX_EXAMPLES: usize = 3;
 pub struct SuggestOptions<'a> {
     pub plugin: Option<&'a str>,
     pub since: Option<SystemTime>,
-    /// Nobody will look before it is applied, so what calls for caution is left out.
+    /// Whether the proposal is applied with nobody looking. What calls for caution is then left
+    /// out.
     pub unattended: bool,
 }
 
@@ -32,7 +36,7 @@ pub struct SuggestOptions<'a> {
 pub struct Suggestion {
     pub plugin: String,
     pub capability: Capability,
-    /// As the file will have it.
+    /// The entry as the file will have it.
     pub entry: String,
     /// The tools that were denied it.
     pub tools: BTreeSet<String>,
@@ -70,7 +74,7 @@ pub struct Proposal {
 }
 
 impl Proposal {
-    /// In unified format. It is empty if there are no suggestions.
+    /// The change as a unified diff. It is empty if there are no suggestions.
     pub fn diff(&self) -> String {
         let diff = similar::TextDiff::from_lines(&self.granting.before, &self.granting.after);
         mask_credentials(&diff.unified_diff().header(FILE_NAME, FILE_NAME).to_string())
@@ -86,14 +90,17 @@ impl Proposal {
 type Denials<'a> = BTreeMap<(Capability, String, &'a str), PluginTool<'a>>;
 
 pub fn suggest(project: &Project, options: &SuggestOptions<'_>) -> Result<Proposal, Error> {
-    let (host, snapshot) = (&project.host, project.last_snapshot());
+    let host = &project.host;
+    let snapshot = project.last_snapshot();
     let settings = Settings::read(host)?;
-    let (config, mut granting) = (settings.config()?, Granting::new(settings.text.clone()));
+    let config = settings.config()?;
+    let mut granting = Granting::new(settings.text.clone());
     if !snapshot.plugins.iter().all(|loaded| config.plugins.contains(&loaded.config)) {
         return Err(edit::changed_meanwhile());
     }
 
-    let (mut denied, mut omissions) = (HashMap::<&str, Denials<'_>>::new(), Omissions::default());
+    let mut denied = HashMap::<&str, Denials<'_>>::new();
+    let mut omissions = Omissions::default();
     let damaged_lines = AuditReader::of(host).read(options.since, |record| {
         if record.denials.is_empty()
             || options.plugin.is_some_and(|only| record.plugin.as_deref() != Some(only))
@@ -103,7 +110,7 @@ pub fn suggest(project: &Project, options: &SuggestOptions<'_>) -> Result<Propos
         let tool = same_tool(&snapshot, &record);
         for denial in record.denials {
             let kept = tool.and_then(|(name, tool)| {
-                // Whether it still waits is found out later.
+                // A grant that was waiting then may not be now, so the judge decides that later.
                 if denial.cause != Cause::Untrusted {
                     judge::mendable(denial.cause)?;
                 }
@@ -169,7 +176,8 @@ fn narrowest(
                     Suggested::Env(name) => name.clone(),
                     Suggested::State => "true".into(),
                 };
-                let (plugin, tools) = (tool.plugin.config.name.clone(), [name.to_owned()].into());
+                let plugin = tool.plugin.config.name.clone();
+                let tools = [name.to_owned()].into();
                 let found = Suggestion { plugin, capability, entry, tools, caution, wanted };
                 match settings.check_flags(&change(std::slice::from_ref(&found))) {
                     Ok(()) => candidates.push(found),

@@ -12,6 +12,7 @@ use rmcp::model::{
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use toolcell_core::json::{MAX_ARGUMENT_BYTES, MAX_DEPTH};
+use toolcell_core::text::without_bom;
 
 use super::outline::Outline;
 use super::streams::Reader;
@@ -58,7 +59,7 @@ impl Inbox {
             } else if self.line.is_empty() {
                 return Ok(None);
             } else {
-                let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii();
+                let line = without_bom(&self.line).trim_ascii();
                 if line.is_empty() { None } else { Some(parse(line).map_err(|error| refuse(line, &error))) }
             };
             self.line.clear();

@@ -8,6 +8,7 @@ use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
 use toolcell_core::Error;
+use toolcell_core::text::without_bom;
 
 /// What comes before the point in the DER form of every P-256 public key.
 const P256_HEADER: &[u8] =
@@ -82,8 +83,4 @@ impl Key {
 
 fn json(bytes: &[u8]) -> Value {
     serde_json::from_slice(bytes).unwrap_or_default()
-}
-
-fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }

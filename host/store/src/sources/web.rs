@@ -11,7 +11,7 @@ use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION}
 use reqwest::redirect::Policy;
 use reqwest::{Body, Client, Method, Request, RequestBuilder, Response, StatusCode};
 use tokio::time::timeout;
-use toolcell_core::Error;
+use toolcell_core::{Error, text};
 use url::{Host, Url};
 
 /// A callback that is told how many bytes of a component have come, and the total if that is known.
@@ -193,7 +193,7 @@ pub fn check_size(size: u64, limit: u64) -> Result<(), Error> {
 }
 
 pub fn is_page(bytes: &[u8]) -> bool {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start().starts_with(b"<")
+    text::without_bom(bytes).trim_ascii_start().starts_with(b"<")
 }
 
 #[cfg(test)]
