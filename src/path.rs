@@ -38,8 +38,9 @@ async fn stages(cx: &Context<'_>, arguments: Value, recorder: &mut Recorder<'_>)
     loop {
         let arguments = approved.admitted.arguments_for_one_run();
         let ran = cx.cancellable(pin!(run(cx, &approved, arguments, recorder))).await?;
-        let reviewed = cx.cancellable(pin!(review(cx, &approved, ran))).await?;
-        // A commit cannot be cancelled: the caller would be told "cancelled" about changes that were made.
+        // From here on a call is cancelled only while it waits, or the caller would be told
+        // "cancelled" about things that were done.
+        let reviewed = review(cx, &approved, ran).await?;
         match commit(cx, &approved, reviewed, recorder).await {
             Err(halt) if may_run_again(cx, &approved, recorder, &halt) => recorder.forget_dropped_writes(),
             ended => return ended,

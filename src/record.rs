@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use toolcell_broker::state::Replay;
-use toolcell_broker::{Broker, Effects, Uncommitted};
+use toolcell_broker::{Broker, Effects, Reports, Uncommitted};
 use toolcell_core::{
     Activity, AuditRecord, CallEvent, Change, ErrorKind, Halt, HaltReason, Outcome, Output, Receipt,
     ToolError, json, text,
@@ -83,6 +83,14 @@ impl<'a> Recorder<'a> {
 
     pub fn notes(&mut self) -> Arc<Notes> {
         self.notes.get_or_insert_with(|| Arc::new(Notes::new(self.cx, self.receipt.audit_heading()))).clone()
+    }
+
+    /// The reports for the next run, which go on from those of the one before it.
+    pub fn reports(&self) -> Reports {
+        match &self.broker {
+            Some(earlier) => earlier.reports().hand_over(),
+            None => Reports::new(self.cx.observer.clone()),
+        }
     }
 
     pub fn replayed(&mut self) {

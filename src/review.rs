@@ -38,7 +38,7 @@ pub async fn review(cx: &Context<'_>, approved: &Approved<'_>, ran: Ran) -> Resu
         cx.scrubber.changes(&mut changes);
         let mut question = ApprovalRequest::clone(question);
         question.changes = changes;
-        Box::pin(ask(cx, question)).await?;
+        cx.cancellable(Box::pin(ask(cx, question)).as_mut()).await?;
     }
     if let Some(key) = &key {
         uncommitted.keep_result(key, key.encode(Ok(cx.masked(&output)))?);

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use serde_json::Value;
 use toolcell_broker::state::{OpenState, Replay};
-use toolcell_broker::{Broker, Effect, Ledger, Reports, Uncommitted, Witness};
+use toolcell_broker::{Broker, Effect, Ledger, Uncommitted, Witness};
 use toolcell_core::{Content, ErrorKind, Halt, Output, ToolError, Touch, json};
 use toolcell_project::state;
 
@@ -53,8 +53,8 @@ pub async fn run(
         tokio::task::spawn_blocking(move || key.before_acting()).await.map_err(ToolError::failed)?;
     }
 
-    let (ledger, reports) =
-        (Ledger::new(witness(admitted, key.as_ref(), recorder)), Reports::new(cx.observer.clone()));
+    let ledger = Ledger::new(witness(admitted, key.as_ref(), recorder));
+    let reports = recorder.reports();
     let broker =
         Broker::new(admitted.authority.clone(), cx.project.host.services.clone(), state, ledger, reports);
     recorder.running(&broker);

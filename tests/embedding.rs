@@ -36,6 +36,27 @@ async fn plugins_from_bytes_and_native_tools_share_one_path_on_a_single_thread()
 }
 
 #[tokio::test]
+async fn a_native_tool_that_is_cancelled_as_it_succeeds_keeps_its_result() {
+    let (project, cancel) = (Project::new(), toolcell::CancellationToken::new());
+    let token = cancel.clone();
+    let act = move |_| {
+        token.cancel();
+        async { Ok(Output::Json(json!("done"))) }
+    };
+    let tools = Toolcell::builder()
+        .home(project.beside("toolcell-home"))
+        .native(Tool::new("act", "Act.", json!({"type": "object"})), act)
+        .load()
+        .await
+        .unwrap();
+    for cancel in [Some(cancel), None] {
+        let mut call = Call::new("act", json!({}));
+        (call.idempotency_key, call.cancel) = (Some("key".into()), cancel);
+        assert_eq!(tools.call(call).await.result, Ok(Output::Json(json!("done"))));
+    }
+}
+
+#[tokio::test]
 async fn a_native_tool_runs_once_for_each_idempotency_key() {
     static RUNS: AtomicU64 = AtomicU64::new(0);
     let project = Project::new();

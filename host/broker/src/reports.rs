@@ -38,6 +38,15 @@ impl Reports {
         Self { observer, ..Self::default() }
     }
 
+    /// The reports for another run of the same call, which go on from these.
+    pub fn hand_over(&self) -> Self {
+        Self {
+            observer: self.observer.clone(),
+            counts: Mutex::new(std::mem::take(&mut self.counts.lock())),
+            printed: Mutex::new(std::mem::take(&mut self.printed.lock())),
+        }
+    }
+
     pub fn progress(&self, done: f64, total: Option<f64>, message: Option<String>) {
         let Some(observer) = &self.observer else { return };
         let mut counts = self.counts.lock();
@@ -115,5 +124,29 @@ impl Printed {
                 &format!("\n[truncated: {} more bytes were printed]\n", std::mem::take(&mut self.dropped));
         }
         (!text.is_empty()).then_some(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn a_call_that_runs_again_keeps_what_it_printed_and_its_cap_on_log_lines() {
+        let seen = Arc::new(Mutex::new(0));
+        let counted = seen.clone();
+        let first = Reports::new(Some(Arc::new(move |_| *counted.lock() += 1)));
+        let flood = |reports: &Reports| (0..MAX_LOG_LINES).for_each(|_| reports.log(LogLevel::Info, "line".into()));
+        first.print(Stream::Stdout, b"first ");
+        flood(&first);
+
+        let second = first.hand_over();
+        second.print(Stream::Stdout, b"second");
+        flood(&second);
+        assert_eq!(second.take_printed().as_deref(), Some("first second"));
+        // The one more is the line that says that the rest was cut.
+        assert_eq!(*seen.lock(), MAX_LOG_LINES + 1);
     }
 }
