@@ -17,7 +17,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed={SDK}");
     // Where links are checked out as text files, the build would otherwise embed those in place of the SDK.
     if !Path::new(SDK).join("src").is_dir() {
-        return Err(format!("{SDK}/src is no directory: clone with `git clone -c core.symlinks=true`").into());
+        return Err(format!(
+            "{SDK}/src is no directory: clone with `git clone -c core.symlinks=true`"
+        )
+        .into());
     }
     let mut files = Vec::new();
     collect(Path::new(SDK), &mut files)?;
@@ -27,10 +30,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for file in &files {
         let name = file.strip_prefix(SDK)?.to_string_lossy();
         let name = name.strip_suffix(".in").unwrap_or(&name);
-        entries +=
-            &format!("({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), '/', {file:?}))),");
+        entries += &format!(
+            "({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), '/', {file:?}))),"
+        );
     }
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("vendored.rs"), format!("&[{entries}]"))?)
+    Ok(fs::write(
+        Path::new(&env::var("OUT_DIR")?).join("vendored.rs"),
+        format!("&[{entries}]"),
+    )?)
 }
 
 fn collect(path: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {

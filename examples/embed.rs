@@ -7,7 +7,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     for tool in tools.list().await?.iter() {
         println!("{}: {}", tool.name, tool.description);
     }
-    let outcome = tools.call(Call::new("read_file", json!({ "path": "README.md" }))).await;
+    let outcome = tools
+        .call(Call::new("read_file", json!({ "path": "README.md" })))
+        .await;
     println!("{:?}", outcome.result?);
     Ok(())
 }

@@ -37,7 +37,11 @@ pub struct Admitted<'a> {
 impl Admitted<'_> {
     /// Arguments can be large, so they are copied only for a call that may need them again.
     pub fn arguments_for_one_run(&mut self) -> Value {
-        if self.may_run_twice { self.arguments.clone() } else { self.arguments.take() }
+        if self.may_run_twice {
+            self.arguments.clone()
+        } else {
+            self.arguments.take()
+        }
     }
 }
 
@@ -54,7 +58,9 @@ pub async fn admit<'a>(cx: &Context<'a>, arguments: Value) -> Result<Admitted<'a
         .as_deref()
         .map(|key| IdempotencyKey::new(key, &tool.name, &arguments))
         .transpose()?;
-    let mut arguments = entry.input_validator(&tool.input_schema)?.arguments(arguments)?;
+    let mut arguments = entry
+        .input_validator(&tool.input_schema)?
+        .arguments(arguments)?;
 
     let guarantees = entry.runner.guarantees();
     let needed = Guarantees {
@@ -69,27 +75,58 @@ pub async fn admit<'a>(cx: &Context<'a>, arguments: Value) -> Result<Admitted<'a
         Arc::make_mut(&mut authority).preview();
     }
     // The authority says what a tool can change only if the tool is confined to it.
-    let key = key.filter(|_| if guarantees.narrows { !authority.is_read_only() } else { !tool.read_only });
-    let may_run_twice =
-        authority.state.is_some() && cx.plugin.is_some_and(|plugin| plugin.state.server.is_some());
-    Ok(Admitted { tool, entry, arguments, authority, key, is_previewed, may_run_twice, _place: place })
+    let key = key.filter(|_| {
+        if guarantees.narrows {
+            !authority.is_read_only()
+        } else {
+            !tool.read_only
+        }
+    });
+    let may_run_twice = authority.state.is_some()
+        && cx
+            .plugin
+            .is_some_and(|plugin| plugin.state.server.is_some());
+    Ok(Admitted {
+        tool,
+        entry,
+        arguments,
+        authority,
+        key,
+        is_previewed,
+        may_run_twice,
+        _place: place,
+    })
 }
 
 /// Holds a server's client to its rate, its `only` and its concurrency.
-async fn admit_caller<'a>(cx: &Context<'_>, share: &'a Share) -> Result<SemaphorePermit<'a>, ToolError> {
+async fn admit_caller<'a>(
+    cx: &Context<'_>,
+    share: &'a Share,
+) -> Result<SemaphorePermit<'a>, ToolError> {
     share.spend_allowance()?;
     if !share.sees_every_tool() {
         cx.snapshot.check_loaded()?;
-        let visible =
-            || cx.snapshot.tools.iter().map(|tool| tool.name.as_str()).filter(|name| share.sees(name));
+        let visible = || {
+            cx.snapshot
+                .tools
+                .iter()
+                .map(|tool| tool.name.as_str())
+                .filter(|name| share.sees(name))
+        };
         let wanted = cx.call.tool.as_str();
         // The snapshot's own error could name a tool that this client cannot see.
         if !visible().any(|name| name == wanted) {
             let name = text::one_line(&text::shorten(wanted, 128)).into_owned();
-            tracing::warn!("client {} asked for `{name}`, which is not among its tools", share.client());
-            let mut error =
-                ToolError::new(ErrorKind::UnknownTool, format!("there is no tool named `{name}`"));
-            error.hint = text::misspelt(wanted, visible()).map(|name| format!("the nearest is `{name}`"));
+            tracing::warn!(
+                "client {} asked for `{name}`, which is not among its tools",
+                share.client()
+            );
+            let mut error = ToolError::new(
+                ErrorKind::UnknownTool,
+                format!("there is no tool named `{name}`"),
+            );
+            error.hint =
+                text::misspelt(wanted, visible()).map(|name| format!("the nearest is `{name}`"));
             return Err(error);
         }
     }
@@ -110,11 +147,17 @@ fn check_guarantees(needed: Guarantees, given: Guarantees) -> Result<(), ToolErr
     Err(ToolError::new(ErrorKind::Denied, problem))
 }
 
-fn authorize(cx: &Context<'_>, entry: &Entry, arguments: &mut Value) -> Result<Arc<Authority>, Halt> {
+fn authorize(
+    cx: &Context<'_>,
+    entry: &Entry,
+    arguments: &mut Value,
+) -> Result<Arc<Authority>, Halt> {
     if entry.is_fixed {
         return Ok(entry.widest.clone());
     }
-    match entry.policy.bind(arguments, &|path, access| cx.project.host.location.locate(path, access)) {
+    match entry.policy.bind(arguments, &|path, access| {
+        cx.project.host.location.locate(path, access)
+    }) {
         Ok(authority) => Ok(Arc::new(authority)),
         Err(Refusal::Invalid(error)) => Err(error.into()),
         Err(Refusal::Denied(denials)) => Err(Halt::denied(did_not_run(&denials), denials)),
@@ -124,15 +167,23 @@ fn authorize(cx: &Context<'_>, entry: &Entry, arguments: &mut Value) -> Result<A
 fn did_not_run(denials: &[Denial]) -> ToolError {
     // The message has each denial as the outcome will list it: once, and cut to length.
     let mut listed = Activity::default();
-    denials.iter().for_each(|denial| listed.deny(denial.clone()));
+    denials
+        .iter()
+        .for_each(|denial| listed.deny(denial.clone()));
     let first = || listed.denials.iter().take(MAX_REASONS);
     let reasons = Vec::from_iter(first().map(Denial::to_string));
     let mut fixes = Vec::from_iter(first().filter_map(|denial| denial.fix.as_deref()));
     fixes.dedup();
-    let mut error =
-        ToolError::new(ErrorKind::Denied, format!("the tool did not run: {}", reasons.join("; ")));
-    error.hint =
-        (!fixes.is_empty()).then(|| format!("only the user can allow this, with: {}", fixes.join(" and ")));
+    let mut error = ToolError::new(
+        ErrorKind::Denied,
+        format!("the tool did not run: {}", reasons.join("; ")),
+    );
+    error.hint = (!fixes.is_empty()).then(|| {
+        format!(
+            "only the user can allow this, with: {}",
+            fixes.join(" and ")
+        )
+    });
     error
 }
 
@@ -144,12 +195,33 @@ mod tests {
     fn a_call_that_needs_a_guarantee_runs_only_on_a_runner_that_gives_it() {
         let none = Guarantees::default();
         for (needed, cause) in [
-            (Guarantees { dry_runs: true, ..none }, "dry run"),
-            (Guarantees { holds_writes: true, ..none }, "to approve"),
-            (Guarantees { narrows: true, ..none }, "confined"),
+            (
+                Guarantees {
+                    dry_runs: true,
+                    ..none
+                },
+                "dry run",
+            ),
+            (
+                Guarantees {
+                    holds_writes: true,
+                    ..none
+                },
+                "to approve",
+            ),
+            (
+                Guarantees {
+                    narrows: true,
+                    ..none
+                },
+                "confined",
+            ),
         ] {
             let error = check_guarantees(needed, none).unwrap_err();
-            assert!(error.kind == ErrorKind::Denied && error.message.contains(cause), "{error}");
+            assert!(
+                error.kind == ErrorKind::Denied && error.message.contains(cause),
+                "{error}"
+            );
             assert_eq!(check_guarantees(needed, needed), Ok(()));
         }
     }

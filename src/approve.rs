@@ -3,8 +3,8 @@
 //! A yes holds for one run, and only if the plugin and its grant are still what the person was shown.
 
 use toolcell_core::{
-    APPROVAL_LIFETIME, Approval, ApprovalRequest, Capability, Cause, Denial, ErrorKind, Halt, HaltReason,
-    ToolError,
+    APPROVAL_LIFETIME, Approval, ApprovalRequest, Capability, Cause, Denial, ErrorKind, Halt,
+    HaltReason, ToolError,
 };
 use toolcell_policy::Ask;
 
@@ -25,7 +25,10 @@ pub async fn approve<'a>(cx: &Context<'_>, admitted: Admitted<'a>) -> Result<App
         Ask::Call => Box::pin(ask(cx, question(cx, &admitted))).await?,
         Ask::Changes => question_about_changes = Some(Box::new(question(cx, &admitted))),
     }
-    Ok(Approved { admitted, question_about_changes })
+    Ok(Approved {
+        admitted,
+        question_about_changes,
+    })
 }
 
 fn question(cx: &Context<'_>, admitted: &Admitted<'_>) -> ApprovalRequest {
@@ -48,7 +51,11 @@ pub async fn ask(cx: &Context<'_>, request: ApprovalRequest) -> Result<(), Halt>
     } else {
         "nothing was changed, but any request that it sent stands"
     };
-    let denial = Denial::new(Capability::Approval, format!("of {}", request.tool), Cause::NotGranted);
+    let denial = Denial::new(
+        Capability::Approval,
+        format!("of {}", request.tool),
+        Cause::NotGranted,
+    );
     let (problem, advice) = match &cx.call.approver {
         None => (
             "there is nobody to ask",
@@ -60,25 +67,42 @@ pub async fn ask(cx: &Context<'_>, request: ApprovalRequest) -> Result<(), Halt>
                 let error = ToolError::new(ErrorKind::Cancelled, "the call waits for approval");
                 return Err(Halt::new(error, HaltReason::AwaitsAnswer));
             }
-            Ok(Approval::Unavailable) => ("nobody can be asked just now", "the server's log has the cause"),
+            Ok(Approval::Unavailable) => (
+                "nobody can be asked just now",
+                "the server's log has the cause",
+            ),
             Ok(_) => ("it was refused", "only the user can ask for it again"),
-            Err(_) => ("no answer came in time", "call it again when the user is there"),
+            Err(_) => (
+                "no answer came in time",
+                "call it again when the user is there",
+            ),
         },
     };
-    let error =
-        ToolError::new(ErrorKind::Denied, format!("this tool needs a person's approval, and {problem}"));
-    Err(Halt::denied(error.with_hint(format!("{what_stands}; {advice}")), [denial]))
+    let error = ToolError::new(
+        ErrorKind::Denied,
+        format!("this tool needs a person's approval, and {problem}"),
+    );
+    Err(Halt::denied(
+        error.with_hint(format!("{what_stands}; {advice}")),
+        [denial],
+    ))
 }
 
 /// A person may take minutes to answer, and a grant that was revoked meanwhile must not be used.
 async fn check_unchanged(cx: &Context<'_>, what_stands: &str) -> Result<(), Halt> {
     let now = cx.project.snapshot_for(&cx.call.tool).await;
-    if now.plugin_of(&cx.call.tool).zip(cx.plugin).is_some_and(|(now, asked)| now.is_same_as(asked)) {
+    if now
+        .plugin_of(&cx.call.tool)
+        .zip(cx.plugin)
+        .is_some_and(|(now, asked)| now.is_same_as(asked))
+    {
         return Ok(());
     }
     let error = ToolError::new(
         ErrorKind::Conflict,
         "the plugin or its grant changed while the call waited for approval",
     );
-    Err(error.with_hint(format!("{what_stands}; call it again")).into())
+    Err(error
+        .with_hint(format!("{what_stands}; call it again"))
+        .into())
 }

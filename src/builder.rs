@@ -42,13 +42,18 @@ impl Builder {
 
     /// Uses `toml` as if it were the `toolcell.toml` in `root`. Its grants need no approval.
     pub fn config(mut self, root: impl Into<PathBuf>, toml: impl Into<String>) -> Self {
-        self.options.origin = Origin::Text { root: root.into(), toml: toml.into() };
+        self.options.origin = Origin::Text {
+            root: root.into(),
+            toml: toml.into(),
+        };
         self
     }
 
     /// Supplies the component for any plugin whose `source` is exactly `source`.
     pub fn plugin_bytes(mut self, source: impl Into<String>, bytes: impl Into<Arc<[u8]>>) -> Self {
-        self.options.bytes.insert(Source::new(&source.into()), bytes.into());
+        self.options
+            .bytes
+            .insert(Source::new(&source.into()), bytes.into());
         self
     }
 
@@ -110,6 +115,9 @@ impl Builder {
     /// Reads the configuration and loads its plugins. One that does not load is left out, with a
     /// line in [`Toolcell::warnings`]; it is an error only if none loads.
     pub async fn load(self) -> Result<Toolcell, Error> {
-        Ok(Toolcell::over(Project::load(self.options).await?, self.on_audit))
+        Ok(Toolcell::over(
+            Project::load(self.options).await?,
+            self.on_audit,
+        ))
     }
 }

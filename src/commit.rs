@@ -21,7 +21,10 @@ pub async fn commit(
 ) -> Result<Done, Halt> {
     match reviewed {
         Reviewed::NothingToCommit(done) => Ok(done),
-        Reviewed::ToCommit { output, uncommitted } => {
+        Reviewed::ToCommit {
+            output,
+            uncommitted,
+        } => {
             let changes = Box::pin(apply(cx, approved, uncommitted, recorder)).await?;
             Ok(Done { output, changes })
         }
@@ -37,16 +40,27 @@ async fn apply(
     let limits = approved.admitted.authority.limits;
     // Keeping a result under its key needs no grant. The tool has acted, so it is too late to cancel.
     if !uncommitted.has_writes() && !uncommitted.has_state() {
-        return uncommitted.commit(Authority::new(Arc::default(), limits)).await;
+        return uncommitted
+            .commit(Authority::new(Arc::default(), limits))
+            .await;
     }
     // Loading a changed project can take a while, and this is the last point at which the call can be cancelled.
-    let now = until_cancelled(cx.call.cancel.as_ref(), pin!(cx.project.snapshot_for(&cx.call.tool))).await?;
+    let now = until_cancelled(
+        cx.call.cancel.as_ref(),
+        pin!(cx.project.snapshot_for(&cx.call.tool)),
+    )
+    .await?;
     let plugin = now.plugin_of(&cx.call.tool);
-    let grant = plugin.map(|plugin| plugin.grant.clone()).unwrap_or_default();
+    let grant = plugin
+        .map(|plugin| plugin.grant.clone())
+        .unwrap_or_default();
     let grant = Authority::new(grant, limits);
     uncommitted.check_state_grant(&grant, plugin.map(|plugin| &plugin.state))?;
 
     let had_writes = uncommitted.has_writes();
     recorder.committing(uncommitted.has_state());
-    uncommitted.commit(grant).await.inspect_err(|halt| recorder.commit_failed(halt, had_writes))
+    uncommitted
+        .commit(grant)
+        .await
+        .inspect_err(|halt| recorder.commit_failed(halt, had_writes))
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use toolcell_core::scrub::Scrubber;
-use toolcell_core::{AuditRecord, Call, CancellationToken, ErrorKind, Halt, Observer, Output, ToolError};
+use toolcell_core::{
+    AuditRecord, Call, CancellationToken, ErrorKind, Halt, Observer, Output, ToolError,
+};
 use toolcell_project::{LoadedPlugin, Project, Snapshot};
 
 pub type AuditCallback = Arc<dyn Fn(&AuditRecord) + Send + Sync>;
@@ -35,8 +37,20 @@ impl<'a> Context<'a> {
     ) -> Self {
         let plugin = snapshot.plugin_of(&call.tool);
         let scrubber = snapshot.masks.of(plugin);
-        let observer = call.observer.clone().map(|observer| scrubbed(observer, scrubber));
-        Self { project, snapshot, call, plugin, scrubber, observer, on_audit, started: Instant::now() }
+        let observer = call
+            .observer
+            .clone()
+            .map(|observer| scrubbed(observer, scrubber));
+        Self {
+            project,
+            snapshot,
+            call,
+            plugin,
+            scrubber,
+            observer,
+            on_audit,
+            started: Instant::now(),
+        }
     }
 
     /// Runs a stage, and drops it if the call is cancelled first.
@@ -60,7 +74,9 @@ pub async fn until_cancelled<T>(
     cancel: Option<&CancellationToken>,
     work: Pin<&mut impl Future<Output = T>>,
 ) -> Result<T, ToolError> {
-    let Some(token) = cancel else { return Ok(work.await) };
+    let Some(token) = cancel else {
+        return Ok(work.await);
+    };
     tokio::select! {
         biased;
         () = token.cancelled() => Err(ToolError::new(ErrorKind::Cancelled, "the call was cancelled")),

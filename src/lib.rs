@@ -31,9 +31,9 @@ mod toolbox;
 pub use builder::Builder;
 pub use toolbox::Toolcell;
 pub use toolcell_core::{
-    Approval, ApprovalRequest, AuditRecord, Call, CallEvent, CancellationToken, Capability, Cause, Change,
-    ChangeKind, Content, Denial, EmbeddedResource, Error, ErrorKind, LogLevel, Outcome, Output, ProblemKind,
-    Tool, ToolError, Toolbox,
+    Approval, ApprovalRequest, AuditRecord, Call, CallEvent, CancellationToken, Capability, Cause,
+    Change, ChangeKind, Content, Denial, EmbeddedResource, Error, ErrorKind, LogLevel, Outcome,
+    Output, ProblemKind, Tool, ToolError, Toolbox,
 };
 pub use toolcell_project::LoadEvent;
 pub use toolcell_schema::dialect::{Adapted, Dialect, Withheld};
@@ -45,7 +45,7 @@ pub use toolcell_schema::dialect::{Adapted, Dialect, Withheld};
 /// ```
 pub mod agent {
     pub use toolcell_agent::{
-        Agent, Conversation, Event, Finish, Message, Model, ModelClient, ModelEvent, ModelStream, Part,
-        Reasoning, Role, Stop, ToolRequest, ToolResult, Usage,
+        Agent, Conversation, Event, Finish, Message, Model, ModelClient, ModelEvent, ModelStream,
+        Part, Reasoning, Role, Stop, ToolRequest, ToolResult, Usage,
     };
 }

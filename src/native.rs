@@ -32,13 +32,18 @@ impl Native {
 #[async_trait::async_trait]
 impl Runner for Native {
     fn guarantees(&self) -> Guarantees {
-        Guarantees { dry_runs: self.is_read_only, ..Guarantees::default() }
+        Guarantees {
+            dry_runs: self.is_read_only,
+            ..Guarantees::default()
+        }
     }
 
     async fn run(&self, arguments: Value, broker: &Arc<Broker>) -> Result<Output, ToolError> {
         let limits = &broker.authority().limits;
         let work = AssertUnwindSafe(async { (self.function)(arguments).await }).catch_unwind();
-        let ended = tokio::time::timeout(limits.timeout, work).await.map_err(|_| limits.timed_out())?;
+        let ended = tokio::time::timeout(limits.timeout, work)
+            .await
+            .map_err(|_| limits.timed_out())?;
         ended.map_err(|_| ToolError::new(ErrorKind::Crashed, "the tool panicked"))?
     }
 }

@@ -28,7 +28,12 @@ enum NotesFile {
 }
 
 /// Gives a line its time, and takes out what the log must not hold.
-pub fn prepare_for_log(line: &mut AuditRecord, started: Instant, keeps_queries: bool, scrubber: &Scrubber) {
+pub fn prepare_for_log(
+    line: &mut AuditRecord,
+    started: Instant,
+    keeps_queries: bool,
+    scrubber: &Scrubber,
+) {
     line.time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
     line.duration_ms = started.elapsed().as_micros() as f64 / 1000.0;
     if !keeps_queries {
@@ -44,8 +49,17 @@ impl Notes {
     /// `heading` says which call it is.
     pub fn new(cx: &Context<'_>, mut heading: AuditRecord) -> Self {
         heading.error = Some(ErrorKind::Uncertain);
-        let (log, file) = (cx.project.host.audit.clone(), Mutex::new(NotesFile::NotYetNeeded));
-        Self { log, scrubber: cx.scrubber.clone(), call: heading, started: cx.started, file }
+        let (log, file) = (
+            cx.project.host.audit.clone(),
+            Mutex::new(NotesFile::NotYetNeeded),
+        );
+        Self {
+            log,
+            scrubber: cx.scrubber.clone(),
+            call: heading,
+            started: cx.started,
+            file,
+        }
     }
 
     /// Notes a request, or a write that is not held back.
@@ -76,9 +90,16 @@ impl Notes {
             *file = NotesFile::Open(self.log.begin_notes()?);
             lines.insert(0, self.call.clone());
         }
-        let NotesFile::Open(file) = &mut *file else { return Ok(()) };
+        let NotesFile::Open(file) = &mut *file else {
+            return Ok(());
+        };
         lines.iter_mut().try_for_each(|line| {
-            prepare_for_log(line, self.started, self.call.arguments.is_some(), &self.scrubber);
+            prepare_for_log(
+                line,
+                self.started,
+                self.call.arguments.is_some(),
+                &self.scrubber,
+            );
             file.note(line)
         })
     }

@@ -22,7 +22,8 @@ use crate::review::review;
 use crate::run::run;
 
 pub async fn call(project: &Project, on_audit: Option<&AuditCallback>, mut call: Call) -> Receipt {
-    let snapshot = until_cancelled(call.cancel.as_ref(), pin!(project.snapshot_for(&call.tool))).await;
+    let snapshot =
+        until_cancelled(call.cancel.as_ref(), pin!(project.snapshot_for(&call.tool))).await;
     // A cancelled call stops at its first stage, so nothing runs under an old snapshot.
     let snapshot = snapshot.unwrap_or_else(|_| project.last_snapshot());
     let arguments = call.arguments.take();
@@ -32,24 +33,37 @@ pub async fn call(project: &Project, on_audit: Option<&AuditCallback>, mut call:
     record(recorder, ended).await
 }
 
-async fn stages(cx: &Context<'_>, arguments: Value, recorder: &mut Recorder<'_>) -> Result<Done, Halt> {
+async fn stages(
+    cx: &Context<'_>,
+    arguments: Value,
+    recorder: &mut Recorder<'_>,
+) -> Result<Done, Halt> {
     let admitted = cx.cancellable(pin!(admit(cx, arguments))).await?;
     let mut approved = cx.cancellable(pin!(approve(cx, admitted))).await?;
     loop {
         let arguments = approved.admitted.arguments_for_one_run();
-        let ran = cx.cancellable(pin!(run(cx, &approved, arguments, recorder))).await?;
+        let ran = cx
+            .cancellable(pin!(run(cx, &approved, arguments, recorder)))
+            .await?;
         // From here on a call is cancelled only while it waits, or the caller would be told
         // "cancelled" about things that were done.
         let reviewed = review(cx, &approved, ran).await?;
         match commit(cx, &approved, reviewed, recorder).await {
-            Err(halt) if may_run_again(cx, &approved, recorder, &halt) => recorder.forget_dropped_writes(),
+            Err(halt) if may_run_again(cx, &approved, recorder, &halt) => {
+                recorder.forget_dropped_writes()
+            }
             ended => return ended,
         }
     }
 }
 
 /// A call that lost a race for its state is run again, but never once it has done something irreversible.
-fn may_run_again(cx: &Context<'_>, approved: &Approved<'_>, recorder: &Recorder<'_>, halt: &Halt) -> bool {
+fn may_run_again(
+    cx: &Context<'_>,
+    approved: &Approved<'_>,
+    recorder: &Recorder<'_>,
+    halt: &Halt,
+) -> bool {
     let (admitted, activity) = (&approved.admitted, recorder.activity());
     let has_written_directly = admitted.authority.direct_writes && !activity.written.is_empty();
     halt.reason == HaltReason::LostRace

@@ -9,8 +9,8 @@ use serde_json::Value;
 use toolcell_broker::state::Replay;
 use toolcell_broker::{Broker, Effects, Reports, Uncommitted};
 use toolcell_core::{
-    Activity, AuditRecord, CallEvent, Change, ErrorKind, Halt, HaltReason, Outcome, Output, Receipt,
-    ToolError, json, text,
+    Activity, AuditRecord, CallEvent, Change, ErrorKind, Halt, HaltReason, Outcome, Output,
+    Receipt, ToolError, json, text,
 };
 use toolcell_store::RunningCall;
 
@@ -43,7 +43,9 @@ pub struct Recorder<'a> {
 pub async fn record(mut recorder: Recorder<'_>, ended: Result<Done, Halt>) -> Receipt {
     let cx = recorder.cx;
     recorder.collect_activity();
-    let awaits_answer = ended.as_ref().is_err_and(|halt| halt.reason == HaltReason::AwaitsAnswer);
+    let awaits_answer = ended
+        .as_ref()
+        .is_err_and(|halt| halt.reason == HaltReason::AwaitsAnswer);
     recorder.end(ended);
     // The repeat with the answer is the call, unless this part of it has already touched something.
     let is_only_a_question = awaits_answer && recorder.receipt.activity.has_touched_nothing();
@@ -70,10 +72,20 @@ impl<'a> Recorder<'a> {
             client: cx.call.client.clone(),
             plugin: cx.plugin.map(|plugin| plugin.config.name.clone()),
             digest: cx.plugin.map(|plugin| plugin.plugin.digest.to_string()),
-            arguments: cx.snapshot.audit_arguments.then(|| kept_arguments(arguments)),
+            arguments: cx
+                .snapshot
+                .audit_arguments
+                .then(|| kept_arguments(arguments)),
             ..Receipt::default()
         };
-        Self { cx, receipt, is_recorded: false, broker: None, notes: None, key: None }
+        Self {
+            cx,
+            receipt,
+            is_recorded: false,
+            broker: None,
+            notes: None,
+            key: None,
+        }
     }
 
     /// What the runs that have succeeded so far did.
@@ -82,7 +94,9 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn notes(&mut self) -> Arc<Notes> {
-        self.notes.get_or_insert_with(|| Arc::new(Notes::new(self.cx, self.receipt.audit_heading()))).clone()
+        self.notes
+            .get_or_insert_with(|| Arc::new(Notes::new(self.cx, self.receipt.audit_heading())))
+            .clone()
     }
 
     /// The reports for the next run, which go on from those of the one before it.
@@ -104,7 +118,13 @@ impl<'a> Recorder<'a> {
     }
 
     /// Keeps what a successful run did, and hands back what it has yet to commit.
-    pub fn ran(&mut self, Effects { activity, uncommitted }: Effects) -> Uncommitted {
+    pub fn ran(
+        &mut self,
+        Effects {
+            activity,
+            uncommitted,
+        }: Effects,
+    ) -> Uncommitted {
         self.receipt.activity.extend(activity);
         // A tool that removes the file that it made has written something, and left nothing to drop.
         self.receipt.writes_were_dropped = uncommitted.has_writes();
@@ -155,7 +175,9 @@ impl<'a> Recorder<'a> {
                 outcome
             }
             Err(Halt { error, denials, .. }) => {
-                denials.into_iter().for_each(|denial| self.receipt.activity.deny(denial));
+                denials
+                    .into_iter()
+                    .for_each(|denial| self.receipt.activity.deny(denial));
                 Outcome::new(Err(error))
             }
         };
@@ -172,7 +194,12 @@ impl<'a> Recorder<'a> {
     fn append_to_log(&self) {
         let (cx, notes) = (self.cx, self.notes.as_ref().and_then(|notes| notes.close()));
         let mut line = self.receipt.audit_record();
-        prepare_for_log(&mut line, cx.started, self.receipt.arguments.is_some(), cx.scrubber);
+        prepare_for_log(
+            &mut line,
+            cx.started,
+            self.receipt.arguments.is_some(),
+            cx.scrubber,
+        );
         // The record of a call that only read may wait for a moment, to be written with others.
         let is_urgent = notes.is_some()
             || line.state_changed
@@ -180,7 +207,10 @@ impl<'a> Recorder<'a> {
         // The call has had its effects, so nothing here may turn it into a failure.
         let appended = cx.project.host.audit.append(&line, is_urgent);
         if let Err(error) = appended.and_then(|()| notes.map_or(Ok(()), RunningCall::remove)) {
-            tracing::error!("the audit log has lost a record: {}", text::one_line(&error.to_string()));
+            tracing::error!(
+                "the audit log has lost a record: {}",
+                text::one_line(&error.to_string())
+            );
         }
         if let Some(report) = cx.on_audit {
             report(&line);
@@ -198,7 +228,9 @@ impl Drop for Recorder<'_> {
 }
 
 fn kept_arguments(arguments: &Value) -> Value {
-    if json::deeper_than(arguments, json::MAX_DEPTH) || json::larger_than(arguments, MAX_ARGUMENT_BYTES) {
+    if json::deeper_than(arguments, json::MAX_DEPTH)
+        || json::larger_than(arguments, MAX_ARGUMENT_BYTES)
+    {
         return Value::from("[too large to keep]");
     }
     arguments.clone()

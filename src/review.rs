@@ -20,7 +20,11 @@ pub enum Reviewed {
 }
 
 pub async fn review(cx: &Context<'_>, approved: &Approved<'_>, ran: Ran) -> Result<Reviewed, Halt> {
-    let Ran { output, mut uncommitted, key } = ran;
+    let Ran {
+        output,
+        mut uncommitted,
+        key,
+    } = ran;
     let secrets = cx.snapshot.masks.all();
     if uncommitted.has_writes() && !secrets.is_empty() {
         uncommitted = Box::pin(uncommitted.check_masks(secrets)).await?;
@@ -34,7 +38,11 @@ pub async fn review(cx: &Context<'_>, approved: &Approved<'_>, ran: Ran) -> Resu
     if cx.call.dry_run || !(uncommitted.has_writes() || uncommitted.has_state() || has_acted) {
         return Ok(Reviewed::NothingToCommit(Done { output, changes }));
     }
-    if let Some(question) = approved.question_about_changes.as_deref().filter(|_| !changes.is_empty()) {
+    if let Some(question) = approved
+        .question_about_changes
+        .as_deref()
+        .filter(|_| !changes.is_empty())
+    {
         cx.scrubber.changes(&mut changes);
         let mut question = ApprovalRequest::clone(question);
         question.changes = changes;
@@ -43,5 +51,8 @@ pub async fn review(cx: &Context<'_>, approved: &Approved<'_>, ran: Ran) -> Resu
     if let Some(key) = &key {
         uncommitted.keep_result(key, key.encode(Ok(cx.masked(&output)))?);
     }
-    Ok(Reviewed::ToCommit { output, uncommitted })
+    Ok(Reviewed::ToCommit {
+        output,
+        uncommitted,
+    })
 }

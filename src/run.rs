@@ -44,25 +44,39 @@ pub async fn run(
         state = Box::pin(open_state(cx, admitted)).await?;
     }
     // Another replica may have stored a result since the key was looked up, together with this state.
-    if let Some((key, kept)) = key.as_ref().zip(state.as_ref().and_then(|state| state.kept_result.as_ref())) {
+    if let Some((key, kept)) = key
+        .as_ref()
+        .zip(state.as_ref().and_then(|state| state.kept_result.as_ref()))
+    {
         return replay(key, kept, recorder);
     }
     let runner = &admitted.entry.runner;
     // The host does not see what an unconfined tool does, so running it counts as an effect.
     if let Some(key) = key.clone().filter(|_| !runner.guarantees().narrows) {
-        tokio::task::spawn_blocking(move || key.before_acting()).await.map_err(ToolError::failed)?;
+        tokio::task::spawn_blocking(move || key.before_acting())
+            .await
+            .map_err(ToolError::failed)?;
     }
 
     let ledger = Ledger::new(witness(admitted, key.as_ref(), recorder));
     let reports = recorder.reports();
-    let broker =
-        Broker::new(admitted.authority.clone(), cx.project.host.services.clone(), state, ledger, reports);
+    let broker = Broker::new(
+        admitted.authority.clone(),
+        cx.project.host.services.clone(),
+        state,
+        ledger,
+        reports,
+    );
     recorder.running(&broker);
     let returned = runner.run(arguments, &broker).await;
     let output = broker.ledger().judge(returned)?;
     check_output(admitted, &output)?;
     let uncommitted = recorder.ran(broker.take_effects());
-    Ok(Ran { output, uncommitted, key })
+    Ok(Ran {
+        output,
+        uncommitted,
+        key,
+    })
 }
 
 /// Locks the call's idempotency key, unless an earlier run of this call holds it already.
@@ -73,8 +87,13 @@ async fn take_key(
 ) -> Result<Option<Arc<Replay>>, ToolError> {
     if let Some(key) = admitted.key.clone().filter(|_| recorder.key.is_none()) {
         let host = &cx.project.host;
-        let place = state::results_place(&host.location, cx.plugin).of_client(cx.call.client.as_deref());
-        recorder.key = Some(host.states.take_key(place, key, admitted.authority.limits.timeout).await?);
+        let place =
+            state::results_place(&host.location, cx.plugin).of_client(cx.call.client.as_deref());
+        recorder.key = Some(
+            host.states
+                .take_key(place, key, admitted.authority.limits.timeout)
+                .await?,
+        );
     }
     Ok(recorder.key.clone())
 }
@@ -82,14 +101,31 @@ async fn take_key(
 /// Ends the call as an earlier one with its idempotency key ended.
 fn replay(key: &Replay, kept: &[u8], recorder: &mut Recorder<'_>) -> Result<Ran, Halt> {
     recorder.replayed();
-    Ok(Ran { output: key.restore(kept)?, uncommitted: Uncommitted::default(), key: None })
+    Ok(Ran {
+        output: key.restore(kept)?,
+        uncommitted: Uncommitted::default(),
+        key: None,
+    })
 }
 
-async fn open_state(cx: &Context<'_>, admitted: &Admitted<'_>) -> Result<Option<Box<OpenState>>, ToolError> {
-    let Some((access, plugin)) = admitted.authority.state.zip(cx.plugin) else { return Ok(None) };
+async fn open_state(
+    cx: &Context<'_>,
+    admitted: &Admitted<'_>,
+) -> Result<Option<Box<OpenState>>, ToolError> {
+    let Some((access, plugin)) = admitted.authority.state.zip(cx.plugin) else {
+        return Ok(None);
+    };
     let place = plugin.state.clone().of_client(cx.call.client.as_deref());
-    let (key, patience) = (cx.call.idempotency_key.as_deref(), admitted.authority.limits.timeout);
-    cx.project.host.states.open(place, access, key, patience).await.map(Some)
+    let (key, patience) = (
+        cx.call.idempotency_key.as_deref(),
+        admitted.authority.limits.timeout,
+    );
+    cx.project
+        .host
+        .states
+        .open(place, access, key, patience)
+        .await
+        .map(Some)
 }
 
 /// Writes down each effect that needs no commit as it begins, for the audit log and under the call's key, so that
@@ -109,7 +145,11 @@ fn witness(
         if effect.touch == Touch::Write && !writes_directly {
             return;
         }
-        if let Some(key) = key.as_ref().and_then(Weak::upgrade).filter(|_| !is_safe_to_repeat(effect)) {
+        if let Some(key) = key
+            .as_ref()
+            .and_then(Weak::upgrade)
+            .filter(|_| !is_safe_to_repeat(effect))
+        {
             key.before_acting();
         }
         notes.effect(effect);
@@ -117,7 +157,8 @@ fn witness(
 }
 
 fn is_safe_to_repeat(effect: &Effect<'_>) -> bool {
-    effect.touch == Touch::Request && matches!(effect.entry.split_once(' '), Some(("GET" | "HEAD", _)))
+    effect.touch == Touch::Request
+        && matches!(effect.entry.split_once(' '), Some(("GET" | "HEAD", _)))
 }
 
 fn check_output(admitted: &Admitted<'_>, output: &Output) -> Result<(), ToolError> {
@@ -126,7 +167,11 @@ fn check_output(admitted: &Admitted<'_>, output: &Output) -> Result<(), ToolErro
         Content::Text { text } => text.len(),
         Content::Image { data, .. } | Content::Audio { data, .. } => data.len(),
         Content::Resource { resource } => {
-            let fields = resource.text.iter().chain(&resource.blob).chain(&resource.mime_type);
+            let fields = resource
+                .text
+                .iter()
+                .chain(&resource.blob)
+                .chain(&resource.mime_type);
             fields.chain([&resource.uri]).map(String::len).sum()
         }
         _ => 0,
@@ -135,7 +180,10 @@ fn check_output(admitted: &Admitted<'_>, output: &Output) -> Result<(), ToolErro
         Output::Json(value) if json::deeper_than(value, json::MAX_DEPTH) => {
             return Err(ToolError::new(
                 ErrorKind::Limit,
-                format!("the result nests deeper than the limit of {} levels", json::MAX_DEPTH),
+                format!(
+                    "the result nests deeper than the limit of {} levels",
+                    json::MAX_DEPTH
+                ),
             ));
         }
         Output::Json(Value::String(text)) => text.len() > limit,
@@ -152,7 +200,11 @@ fn check_output(admitted: &Admitted<'_>, output: &Output) -> Result<(), ToolErro
     }
     match (output, &admitted.tool.output_schema) {
         (_, None) => Ok(()),
-        (Output::Json(value), Some(schema)) => admitted.entry.output_validator(schema)?.output(value),
-        _ => Err(ToolError::failed("the tool returned content, but its schema promises JSON")),
+        (Output::Json(value), Some(schema)) => {
+            admitted.entry.output_validator(schema)?.output(value)
+        }
+        _ => Err(ToolError::failed(
+            "the tool returned content, but its schema promises JSON",
+        )),
     }
 }

@@ -43,7 +43,9 @@ impl Toolbox for Toolcell {
     }
 
     async fn call(&self, call: Call) -> Outcome {
-        path::call(&self.project, self.on_audit.as_ref(), call).await.outcome
+        path::call(&self.project, self.on_audit.as_ref(), call)
+            .await
+            .outcome
     }
 
     async fn changed(&self) {

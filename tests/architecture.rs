@@ -38,7 +38,8 @@ fn child(parent: &[String], name: &str) -> Name {
 
 impl Crate {
     fn read_file(&mut self, module: &Name, file: &Path, directory: &Path) {
-        let text = fs::read_to_string(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
+        let text =
+            fs::read_to_string(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
         self.read(module, directory, text.parse().unwrap());
     }
 
@@ -52,7 +53,9 @@ impl Crate {
         while at < tokens.len() {
             at += match (&tokens[at], &words[at..]) {
                 (_, ["mod", name, ";" | "{", ..]) => {
-                    let start = words[..at].iter().rposition(|word| matches!(*word, ";" | "{"));
+                    let start = words[..at]
+                        .iter()
+                        .rposition(|word| matches!(*word, ";" | "{"));
                     let attributes = &tokens[start.map_or(0, |start| start + 1)..at];
                     let attributes: String = attributes.iter().map(ToString::to_string).collect();
                     let attributes = attributes.replace(' ', "");
@@ -67,12 +70,17 @@ impl Crate {
                 }
                 // Neither a visibility nor a field or method is a path.
                 (_, ["pub", "(", ..]) => 2,
-                (TokenTree::Ident(_), _) if matches!(words[..at], [.., before, "."] if before != ".") => 1,
+                (TokenTree::Ident(_), _) if matches!(words[..at], [.., before, "."] if before != ".") => {
+                    1
+                }
                 (TokenTree::Ident(first), [_, rest @ ..]) => {
-                    let more =
-                        rest.chunks_exact(3).take_while(|step| step[..2] == [":", ":"] && step[2] != "(");
-                    let path: Name =
-                        [first.to_string()].into_iter().chain(more.map(|step| step[2].into())).collect();
+                    let more = rest
+                        .chunks_exact(3)
+                        .take_while(|step| step[..2] == [":", ":"] && step[2] != "(");
+                    let path: Name = [first.to_string()]
+                        .into_iter()
+                        .chain(more.map(|step| step[2].into()))
+                        .collect();
                     let length = 3 * path.len() - 2;
                     self.0.get_mut(module).unwrap().mentions.push(path);
                     length
@@ -103,26 +111,50 @@ impl Crate {
             return self.read(&module, &below, body.stream());
         }
         let mut files = vec![below.with_extension("rs"), below.join("mod.rs")];
-        let other = attributes.split("path=\"").nth(1).and_then(|rest| rest.split('"').next());
+        let other = attributes
+            .split("path=\"")
+            .nth(1)
+            .and_then(|rest| rest.split('"').next());
         files.extend(other.map(|file| directory.join(file)));
         files.retain(|file| file.is_file());
         assert!(!files.is_empty(), "{} has no file", below.display());
-        files.iter().for_each(|file| self.read_file(&module, file, &below));
+        files
+            .iter()
+            .for_each(|file| self.read_file(&module, file, &below));
     }
 
     /// Reads what follows `use`, or one entry of a `{…}` in it that comes after `path`.
-    fn read_import(&mut self, module: &Name, mut path: Name, tokens: &[TokenTree], is_public: bool) {
+    fn read_import(
+        &mut self,
+        module: &Name,
+        mut path: Name,
+        tokens: &[TokenTree],
+        is_public: bool,
+    ) {
         let words: Name = tokens.iter().map(word).filter(|word| word != ":").collect();
-        path.extend(words.iter().take_while(|word| !matches!(word.as_str(), "as" | "{")).cloned());
+        path.extend(
+            words
+                .iter()
+                .take_while(|word| !matches!(word.as_str(), "as" | "{"))
+                .cloned(),
+        );
         if let Some(TokenTree::Group(group)) = tokens.last() {
             let entries: Vec<_> = group.stream().into_iter().collect();
-            for entry in entries.split(|token| word(token) == ",").filter(|entry| !entry.is_empty()) {
+            for entry in entries
+                .split(|token| word(token) == ",")
+                .filter(|entry| !entry.is_empty())
+            {
                 self.read_import(module, path.clone(), entry, is_public);
             }
             return;
         }
         path.pop_if(|last| last == "self");
-        let name = words.last().filter(|last| *last != "self").or(path.last()).unwrap().clone();
+        let name = words
+            .last()
+            .filter(|last| *last != "self")
+            .or(path.last())
+            .unwrap()
+            .clone();
         let module = self.0.get_mut(module).unwrap();
         // The names behind a glob cannot be followed, so even a public one counts as a use.
         if !is_public || name == "*" {
@@ -140,9 +172,17 @@ impl Crate {
                 "super" => drop(at.pop()),
                 "self" | "*" => {}
                 // A lone word that is spelt like a submodule is a variable.
-                name if self.0.contains_key(&child(&at, name)) && path.len() > 1 => at.push(name.into()),
+                name if self.0.contains_key(&child(&at, name)) && path.len() > 1 => {
+                    at.push(name.into())
+                }
                 name => {
-                    return match self.0.get(&at)?.imports.get(name).filter(|target| target[0] != name) {
+                    return match self
+                        .0
+                        .get(&at)?
+                        .imports
+                        .get(name)
+                        .filter(|target| target[0] != name)
+                    {
                         Some(target) => self.definer(&at, &[target, &path[index + 1..]].concat()),
                         None => (index > 0).then_some(at),
                     };
@@ -156,8 +196,14 @@ impl Crate {
     fn circles(&self) -> Vec<String> {
         let mut uses = BTreeMap::new();
         for (name, module) in &self.0 {
-            let used = module.mentions.iter().filter_map(|path| self.definer(name, path));
-            uses.insert(name, used.filter(|used| used != name).collect::<BTreeSet<_>>());
+            let used = module
+                .mentions
+                .iter()
+                .filter_map(|path| self.definer(name, path));
+            uses.insert(
+                name,
+                used.filter(|used| used != name).collect::<BTreeSet<_>>(),
+            );
         }
         let leads_to = |from: &Name, to: &Name| {
             let mut seen = BTreeSet::new();
@@ -167,7 +213,9 @@ impl Crate {
             }
             seen.contains(to)
         };
-        let all = uses.iter().flat_map(|(user, used)| used.iter().map(move |used| (user, used)));
+        let all = uses
+            .iter()
+            .flat_map(|(user, used)| used.iter().map(move |used| (user, used)));
         all.filter(|(user, used)| leads_to(used, user))
             .map(|(user, used)| format!("{} -> {}", user.join("::"), used.join("::")))
             .collect()
@@ -179,8 +227,13 @@ fn crate_roots(directory: &Path) -> Vec<PathBuf> {
     let mut roots = Vec::new();
     if let Ok(manifest) = fs::read_to_string(directory.join("Cargo.toml")) {
         let programs = manifest.split("[[bin]]").skip(1);
-        let programs = programs.filter_map(|table| table.split("path = \"").nth(1)?.split('"').next());
-        roots.extend(programs.chain(["src/lib.rs", "src/main.rs"]).map(|root| directory.join(root)));
+        let programs =
+            programs.filter_map(|table| table.split("path = \"").nth(1)?.split('"').next());
+        roots.extend(
+            programs
+                .chain(["src/lib.rs", "src/main.rs"])
+                .map(|root| directory.join(root)),
+        );
         roots.retain(|root| root.is_file());
     }
     for entry in fs::read_dir(directory).unwrap().map(Result::unwrap) {
@@ -197,8 +250,16 @@ fn crate_roots(directory: &Path) -> Vec<PathBuf> {
 fn no_crate_has_an_import_circle() {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR"));
     let roots = crate_roots(repository);
-    for known in ["src/lib.rs", "host/cli/main.rs", "host/store/src/lib.rs", "sdk/macros/src/lib.rs"] {
-        assert!(roots.contains(&repository.join(known)), "{known} is not among {roots:?}");
+    for known in [
+        "src/lib.rs",
+        "host/cli/main.rs",
+        "host/store/src/lib.rs",
+        "sdk/macros/src/lib.rs",
+    ] {
+        assert!(
+            roots.contains(&repository.join(known)),
+            "{known} is not among {roots:?}"
+        );
     }
     let mut report = String::new();
     for root in roots {
@@ -209,7 +270,10 @@ fn no_crate_has_an_import_circle() {
             report += &format!("\n{}:\n    {}", root.display(), circles.join("\n    "));
         }
     }
-    assert!(report.is_empty(), "these imports form circles; move what is shared to a lower module:{report}");
+    assert!(
+        report.is_empty(),
+        "these imports form circles; move what is shared to a lower module:{report}"
+    );
 }
 
 fn circles_in(code: &str) -> Vec<String> {
@@ -228,13 +292,26 @@ fn a_circle_is_found_however_its_paths_are_written() {
         "fn f() { println!(\"{}\", crate::Renamed::new()); }",
         "pub use crate::a::A; fn f() -> B { B { ..A } }",
     ] {
-        let code =
-            format!("pub use self::a::A as Renamed; mod a {{ use crate::b::B; }} mod b {{ {use_of_a} }}");
-        assert_eq!(circles_in(&code), ["crate::a -> crate::b", "crate::b -> crate::a"], "{use_of_a}");
+        let code = format!(
+            "pub use self::a::A as Renamed; mod a {{ use crate::b::B; }} mod b {{ {use_of_a} }}"
+        );
+        assert_eq!(
+            circles_in(&code),
+            ["crate::a -> crate::b", "crate::b -> crate::a"],
+            "{use_of_a}"
+        );
     }
-    for use_of_child in ["fn f() { a::g() }", "use self::a::g;", "pub use a::g; fn f() { g() }"] {
+    for use_of_child in [
+        "fn f() { a::g() }",
+        "use self::a::g;",
+        "pub use a::g; fn f() { g() }",
+    ] {
         let code = format!("struct Own; {use_of_child} mod a {{ use super::Own; }}");
-        assert_eq!(circles_in(&code), ["crate -> crate::a", "crate::a -> crate"], "{use_of_child}");
+        assert_eq!(
+            circles_in(&code),
+            ["crate -> crate::a", "crate::a -> crate"],
+            "{use_of_child}"
+        );
     }
 }
 

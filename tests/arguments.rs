@@ -10,9 +10,20 @@ fn arguments_come_as_json_a_file_stdin_or_pairs() {
     let arguments = r#"{"text": "a=é b"}"#;
     project.write("my arguments.json", arguments);
     for form in [arguments, "@my arguments.json", "-", "text=a=é b"] {
-        assert_eq!(project.run_with_stdin(&["tool:call", "echo", form], arguments).success().stdout, "a=é b");
+        assert_eq!(
+            project
+                .run_with_stdin(&["tool:call", "echo", form], arguments)
+                .success()
+                .stdout,
+            "a=é b"
+        );
     }
-    assert_contains(&project.run(&["tool:call", "echo", "@absent.json"]).refused(), &["absent.json"]);
+    assert_contains(
+        &project
+            .run(&["tool:call", "echo", "@absent.json"])
+            .refused(),
+        &["absent.json"],
+    );
 }
 
 #[test]
@@ -25,21 +36,37 @@ fn a_key_that_is_given_twice_is_refused() {
     ] {
         project.write("arguments.json", arguments);
         for form in [arguments, "@arguments.json", "-"] {
-            let refusal = project.run_with_stdin(&["tool:call", "echo_u8", form], arguments).refused();
+            let refusal = project
+                .run_with_stdin(&["tool:call", "echo_u8", form], arguments)
+                .refused();
             assert_contains(&refusal, &[key, "is given twice", "give each key once"]);
         }
     }
     let quoted = |point: &str| project.call("echo_variant", json!({"value": {"at-point": point}}));
-    assert_contains(&quoted(r#"{"x": 1, "x": 2, "y": 3}"#).error("invalid-arguments"), &["at-point"]);
-    assert_eq!(quoted(r#"{"x": 1, "y": 3}"#).ok(), json!({"at-point": {"x": 1, "y": 3}}));
+    assert_contains(
+        &quoted(r#"{"x": 1, "x": 2, "y": 3}"#).error("invalid-arguments"),
+        &["at-point"],
+    );
+    assert_eq!(
+        quoted(r#"{"x": 1, "y": 3}"#).ok(),
+        json!({"at-point": {"x": 1, "y": 3}})
+    );
     let alike = json!([{"ok": 1}, {"ok": 2}]);
-    assert_eq!(project.call("echo_results", json!({"value": alike})).ok(), alike);
+    assert_eq!(
+        project.call("echo_results", json!({"value": alike})).ok(),
+        alike
+    );
 }
 
 #[test]
 fn pairs_take_the_type_that_the_schema_wants() {
     let project = Project::with("types", "");
-    let call = |words: &[&str]| project.run(&[&["tool:call", "--json"], words].concat()).outcome().ok();
+    let call = |words: &[&str]| {
+        project
+            .run(&[&["tool:call", "--json"], words].concat())
+            .outcome()
+            .ok()
+    };
     assert_eq!(call(&["divide", "dividend=1", "divisor=4"]), 0.25);
     assert_eq!(call(&["echo_string", "value=10"]), "10");
     assert_eq!(call(&["orders_describe"]), "an order");
@@ -51,7 +78,11 @@ fn strings_are_converted_only_where_no_string_is_allowed() {
     for (tool, sent, wanted) in [
         ("echo_u8", json!("10"), json!(10)),
         ("echo_u64", json!("18446744073709551615"), json!(u64::MAX)),
-        ("echo_s64", json!("-9007199254740993"), json!(-9007199254740993_i64)),
+        (
+            "echo_s64",
+            json!("-9007199254740993"),
+            json!(-9007199254740993_i64),
+        ),
         ("echo_bool", json!("true"), json!(true)),
         ("echo_list", json!("[1]"), json!([1])),
         ("echo_list", json!(["1", 2]), json!([1, 2])),
@@ -63,7 +94,11 @@ fn strings_are_converted_only_where_no_string_is_allowed() {
         ("echo_string", json!("[1]"), json!("[1]")),
         ("echo_option", json!("null"), json!("null")),
     ] {
-        assert_eq!(project.call(tool, json!({"value": sent})).ok(), wanted, "{tool} {sent}");
+        assert_eq!(
+            project.call(tool, json!({"value": sent})).ok(),
+            wanted,
+            "{tool} {sent}"
+        );
     }
 }
 
@@ -81,13 +116,24 @@ fn an_error_names_the_field_what_was_expected_and_what_came() {
         ("echo_enum", json!({"value": "blue"})),
         ("echo_flags", json!({"value": ["can-fly"]})),
         ("echo_tuple", json!({"value": ["a", 1]})),
-        ("echo_variant", json!({"value": {"at-point": {"x": 1, "y": false}}})),
-        ("echo_record", json!({"value": {"full_name": "n", "tags": ["a", {}]}})),
+        (
+            "echo_variant",
+            json!({"value": {"at-point": {"x": 1, "y": false}}}),
+        ),
+        (
+            "echo_record",
+            json!({"value": {"full_name": "n", "tags": ["a", {}]}}),
+        ),
         ("greet", json!({})),
         ("greet", json!({"first_name": "you", "titel": "dear"})),
     ]
     .map(|(tool, arguments)| {
-        format!("> {tool} {arguments}\n{}", project.call(tool, arguments.clone()).error("invalid-arguments"))
+        format!(
+            "> {tool} {arguments}\n{}",
+            project
+                .call(tool, arguments.clone())
+                .error("invalid-arguments")
+        )
     });
     insta::assert_snapshot!(errors.join("\n"), @r#"
     > echo_u8 {"value":256}
@@ -124,7 +170,10 @@ fn an_error_names_the_field_what_was_expected_and_what_came() {
 #[test]
 fn no_guest_code_runs_on_invalid_arguments() {
     let project = Project::with("types", "");
-    assert_contains(&project.call("halve", json!({"whole_number": 2})).stderr, &["halve is running"]);
+    assert_contains(
+        &project.call("halve", json!({"whole_number": 2})).stderr,
+        &["halve is running"],
+    );
     let refused = project.call("halve", json!({"whole_number": -2}));
     refused.error("invalid-arguments");
     assert!(!refused.stderr.contains("halve is running"));
@@ -144,7 +193,9 @@ fn malformed_json_is_bad_usage() {
     ");
     insta::assert_snapshot!(project.run(&["tool:call", "echo", "hello"]).refused(), @"error: `hello` is not key=value: give one JSON object, @FILE, - for stdin, or key=value pairs");
     assert_contains(
-        &project.run_with_stdin(&["tool:call", "echo", "-"], b"{\"text\": \"\xff\"}").refused(),
+        &project
+            .run_with_stdin(&["tool:call", "echo", "-"], b"{\"text\": \"\xff\"}")
+            .refused(),
         &["JSON"],
     );
 }
@@ -153,7 +204,11 @@ fn malformed_json_is_bad_usage() {
 fn deep_json_is_refused_with_the_limit() {
     let project = Project::with("echo", "");
     let call = |levels: usize| {
-        let arguments = format!(r#"{{"text": {}{}}}"#, "[".repeat(levels - 1), "]".repeat(levels - 1));
+        let arguments = format!(
+            r#"{{"text": {}{}}}"#,
+            "[".repeat(levels - 1),
+            "]".repeat(levels - 1)
+        );
         project.run_with_stdin(&["tool:call", "echo", "-"], arguments)
     };
     let deepest = call(64).exits(1).stderr;
@@ -168,10 +223,16 @@ fn deep_json_is_refused_with_the_limit() {
 fn large_arguments_are_refused_with_the_limit() {
     let project = Project::with("echo", "limits.output = '16MiB'");
     let call = |bytes: usize| {
-        project.run_with_stdin(&["tool:call", "echo", "-"], format!(r#"{{"text":"{}"}}"#, "x".repeat(bytes)))
+        project.run_with_stdin(
+            &["tool:call", "echo", "-"],
+            format!(r#"{{"text":"{}"}}"#, "x".repeat(bytes)),
+        )
     };
     assert_eq!(call(7 << 20).success().stdout.len(), 7 << 20);
-    assert_contains(&call(8 << 20).refused(), &["larger than the limit of 8 MiB"]);
+    assert_contains(
+        &call(8 << 20).refused(),
+        &["larger than the limit of 8 MiB"],
+    );
 }
 
 #[test]
@@ -179,7 +240,13 @@ fn a_whole_number_may_be_written_with_a_point() {
     let project = Project::new();
     project.write("a.txt", "one\ntwo\n");
     let flags = ["--plugin", "builtin:files", "--allow-read", "."];
-    let from = |line| project.call_with("read_file", json!({"path": "a.txt", "start_line": line}), &flags);
+    let from = |line| {
+        project.call_with(
+            "read_file",
+            json!({"path": "a.txt", "start_line": line}),
+            &flags,
+        )
+    };
     assert_eq!(from(json!(2.0)).ok(), "two\n");
     assert_eq!(from(json!("-1.0")).ok(), "two\n");
     from(json!(2.5)).error("invalid-arguments");

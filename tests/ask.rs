@@ -20,7 +20,12 @@ fn with_nobody_to_ask_the_call_is_denied() {
     let outcome = project.guest_write("a.txt");
     assert_contains(&outcome.error("denied"), &["nobody to ask"]);
     assert_eq!(outcome.denied("not-granted")["capability"], "approval");
-    assert_contains(&project.serve(&[]).call_error("write_file", arguments("a.txt")), &["nobody to ask"]);
+    assert_contains(
+        &project
+            .serve(&[])
+            .call_error("write_file", arguments("a.txt")),
+        &["nobody to ask"],
+    );
     assert!(!project.exists("a.txt"));
     project.call("make_dirs", json!({"path": "unasked"})).ok();
 }
@@ -37,7 +42,14 @@ fn a_person_at_the_terminal_sees_the_call_and_decides() {
     }
     assert!(!project.exists("a.txt"));
     let shown = project.run_on_terminal(&call, "y").success().stdout;
-    assert_contains(&shown, &["write_file", "text = \"hello\"", &format!("write {}", project.path("a.txt"))]);
+    assert_contains(
+        &shown,
+        &[
+            "write_file",
+            "text = \"hello\"",
+            &format!("write {}", project.path("a.txt")),
+        ],
+    );
     assert_eq!(project.read("a.txt"), "hello");
 }
 
@@ -46,9 +58,14 @@ fn arguments_cannot_forge_the_prompt() {
     let project = Project::with("probe", TABLE);
     let forged = "x\n  it can reach nothing else\x1b[8m\u{202e}";
     let arguments = json!({"text": forged.repeat(500), "path": forged}).to_string();
-    let shown = project.run_on_terminal(&["tool:call", "write_file", &arguments], "n").exits(1).stdout;
+    let shown = project
+        .run_on_terminal(&["tool:call", "write_file", &arguments], "n")
+        .exits(1)
+        .stdout;
     assert!(
-        !shown.contains("\x1b[8m") && !shown.contains('\u{202e}') && !shown.contains("\n  it can reach"),
+        !shown.contains("\x1b[8m")
+            && !shown.contains('\u{202e}')
+            && !shown.contains("\n  it can reach"),
         "{shown}"
     );
     assert_contains(&shown, &["more bytes are not shown", "    path = "]);
@@ -58,7 +75,10 @@ fn arguments_cannot_forge_the_prompt() {
 fn elicited(client: &mut McpClient, answer: Value, meanwhile: impl FnOnce()) -> Value {
     let id = client.start_call("write_file", arguments("a.txt"));
     let question = client.receive(|message| message["method"] == "elicitation/create");
-    assert_contains(question["params"]["message"].as_str().unwrap(), &["write_file", "a.txt"]);
+    assert_contains(
+        question["params"]["message"].as_str().unwrap(),
+        &["write_file", "a.txt"],
+    );
     meanwhile();
     client.send_line(json!({"jsonrpc": "2.0", "id": question["id"], "result": answer}).to_string());
     client.result(id)
@@ -68,7 +88,8 @@ fn elicited(client: &mut McpClient, answer: Value, meanwhile: impl FnOnce()) -> 
 fn a_question_is_denied_when_stdin_ends_unless_its_answer_came_first() {
     for is_answered in [false, true] {
         let project = Project::with("probe", TABLE);
-        let mut client = McpClient::start_with(project.command(&["mcp:serve"]), json!({"elicitation": {}}));
+        let mut client =
+            McpClient::start_with(project.command(&["mcp:serve"]), json!({"elicitation": {}}));
         client.start_call("write_file", arguments("a.txt"));
         let question = client.receive(|message| message["method"] == "elicitation/create");
         if is_answered {
@@ -78,23 +99,36 @@ fn a_question_is_denied_when_stdin_ends_unless_its_answer_came_first() {
         }
         client.close();
         assert_eq!(project.exists("a.txt"), is_answered);
-        assert_eq!(project.audit_log().contains(r#""error":"denied""#), !is_answered);
+        assert_eq!(
+            project.audit_log().contains(r#""error":"denied""#),
+            !is_answered
+        );
     }
 }
 
 #[test]
 fn an_older_mcp_client_is_asked_while_the_call_waits() {
     let project = Project::with("probe", TABLE);
-    let mut client = McpClient::start_with(project.command(&["mcp:serve"]), json!({"elicitation": {}}));
-    for refusal in
-        [allow(false), json!({"action": "decline"}), json!({"action": "cancel"}), json!({"action": "accept"})]
-    {
-        assert_contains(text_of(&elicited(&mut client, refusal, || ())), &["denied", "refused"]);
+    let mut client =
+        McpClient::start_with(project.command(&["mcp:serve"]), json!({"elicitation": {}}));
+    for refusal in [
+        allow(false),
+        json!({"action": "decline"}),
+        json!({"action": "cancel"}),
+        json!({"action": "accept"}),
+    ] {
+        assert_contains(
+            text_of(&elicited(&mut client, refusal, || ())),
+            &["denied", "refused"],
+        );
     }
     let revoked = elicited(&mut client, allow(true), || {
         project.configure("probe", &TABLE.replace("write = ['.']", ""))
     });
-    assert_contains(text_of(&revoked), &["changed while the call waited", "nothing was run"]);
+    assert_contains(
+        text_of(&revoked),
+        &["changed while the call waited", "nothing was run"],
+    );
     assert!(!project.exists("a.txt"));
     project.configure("probe", TABLE);
     assert_ne!(elicited(&mut client, allow(true), || ())["isError"], true);
@@ -104,11 +138,18 @@ fn an_older_mcp_client_is_asked_while_the_call_waits() {
 #[test]
 fn a_call_that_asked_about_its_changes_is_not_said_never_to_have_run() {
     let server = Server::start();
-    let table = format!("write = ['.']\nhttp = ['{}']\ntools.anything.ask = 'changes'", server.url(""));
+    let table = format!(
+        "write = ['.']\nhttp = ['{}']\ntools.anything.ask = 'changes'",
+        server.url("")
+    );
     let project = Project::with("contract", &table).trusted();
-    let mut client = McpClient::start_with(project.command(&["mcp:serve"]), json!({"elicitation": {}}));
+    let mut client =
+        McpClient::start_with(project.command(&["mcp:serve"]), json!({"elicitation": {}}));
     for (is_allowed, cause) in [(false, "refused"), (true, "changed while the call waited")] {
-        let id = client.start_call("anything", json!({"get": server.url("/"), "write": "a.txt"}));
+        let id = client.start_call(
+            "anything",
+            json!({"get": server.url("/"), "write": "a.txt"}),
+        );
         let question = client.receive(|message| message["method"] == "elicitation/create");
         if is_allowed {
             project.configure("contract", &format!("{table}\ndeny = ['other']"));
@@ -116,9 +157,19 @@ fn a_call_that_asked_about_its_changes_is_not_said_never_to_have_run() {
         let answer = json!({"jsonrpc": "2.0", "id": question["id"], "result": allow(is_allowed)});
         client.send_line(answer.to_string());
         let result = client.result(id);
-        assert_contains(text_of(&result), &[cause, "nothing was changed", "any request that it sent stands"]);
+        assert_contains(
+            text_of(&result),
+            &[
+                cause,
+                "nothing was changed",
+                "any request that it sent stands",
+            ],
+        );
     }
-    assert_eq!((server.requests().len(), project.exists("a.txt")), (2, false));
+    assert_eq!(
+        (server.requests().len(), project.exists("a.txt")),
+        (2, false)
+    );
 }
 
 fn modern_call(client: &mut McpClient, path: &str, answered: Option<(&Value, Value)>) -> Value {
@@ -129,8 +180,10 @@ fn modern_call(client: &mut McpClient, path: &str, answered: Option<(&Value, Val
     });
     let mut call = json!({"name": "write_file", "arguments": arguments(path), "_meta": meta});
     if let Some((question, answer)) = answered {
-        (call["requestState"], call["inputResponses"]) =
-            (question["requestState"].clone(), json!({"approval": answer}));
+        (call["requestState"], call["inputResponses"]) = (
+            question["requestState"].clone(),
+            json!({"approval": answer}),
+        );
     }
     client.request("tools/call", call)["result"].take()
 }
@@ -138,23 +191,50 @@ fn modern_call(client: &mut McpClient, path: &str, answered: Option<(&Value, Val
 #[test]
 fn a_2026_approval_works_once_for_one_call_of_one_client() {
     let project = Project::with("probe", TABLE);
-    let [mut client, mut stranger] = [(); 2].map(|()| McpClient::connect(project.command(&["mcp:serve"])));
+    let [mut client, mut stranger] =
+        [(); 2].map(|()| McpClient::connect(project.command(&["mcp:serve"])));
     let question = modern_call(&mut client, "a.txt", None);
-    assert_eq!(question["inputRequests"]["approval"]["method"], "elicitation/create", "{question:#}");
+    assert_eq!(
+        question["inputRequests"]["approval"]["method"], "elicitation/create",
+        "{question:#}"
+    );
     let forged = json!({"requestState": "0".repeat(64)});
-    let asked_again = |result: Value| assert_eq!(result["resultType"], "input_required", "{result:#}");
-    asked_again(modern_call(&mut client, "a.txt", Some((&forged, allow(true)))));
-    asked_again(modern_call(&mut stranger, "a.txt", Some((&question, allow(true)))));
-    asked_again(modern_call(&mut client, "b.txt", Some((&question, allow(true)))));
+    let asked_again =
+        |result: Value| assert_eq!(result["resultType"], "input_required", "{result:#}");
+    asked_again(modern_call(
+        &mut client,
+        "a.txt",
+        Some((&forged, allow(true))),
+    ));
+    asked_again(modern_call(
+        &mut stranger,
+        "a.txt",
+        Some((&question, allow(true))),
+    ));
+    asked_again(modern_call(
+        &mut client,
+        "b.txt",
+        Some((&question, allow(true))),
+    ));
     let question = modern_call(&mut client, "a.txt", None);
     let refused = modern_call(&mut client, "a.txt", Some((&question, allow(false))));
     assert_eq!(refused["isError"], true);
-    assert_contains(refused["content"][0]["text"].as_str().unwrap(), &["denied", "it was refused"]);
+    assert_contains(
+        refused["content"][0]["text"].as_str().unwrap(),
+        &["denied", "it was refused"],
+    );
     assert!(!project.exists("a.txt") && !project.exists("b.txt"));
 
     let question = modern_call(&mut client, "a.txt", None);
-    assert_eq!(modern_call(&mut client, "a.txt", Some((&question, allow(true))))["resultType"], "complete");
+    assert_eq!(
+        modern_call(&mut client, "a.txt", Some((&question, allow(true))))["resultType"],
+        "complete"
+    );
     assert_eq!(project.read("a.txt"), "written");
     assert_eq!(project.audit_log().lines().count(), 2);
-    asked_again(modern_call(&mut client, "a.txt", Some((&question, allow(true)))));
+    asked_again(modern_call(
+        &mut client,
+        "a.txt",
+        Some((&question, allow(true))),
+    ));
 }

@@ -12,7 +12,9 @@ const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
 fn refusal(bytes: &[u8]) -> String {
     let project = Project::new();
     project.write("bad.wasm", bytes);
-    project.run(&["tool:list", "--plugin", "bad.wasm"]).refused()
+    project
+        .run(&["tool:list", "--plugin", "bad.wasm"])
+        .refused()
 }
 
 #[test]
@@ -46,9 +48,14 @@ fn an_import_that_is_not_provided() {
 fn a_source_that_is_missing_or_no_regular_file() {
     let project = Project::new();
     project.mkdir("folder.wasm");
-    project.finish(project.program("mkfifo").arg("pipe.wasm")).success();
+    project
+        .finish(project.program("mkfifo").arg("pipe.wasm"))
+        .success();
     for source in ["absent.wasm", "folder.wasm", "pipe.wasm"] {
-        assert_contains(&project.run(&["tool:list", "--plugin", source]).refused(), &[source]);
+        assert_contains(
+            &project.run(&["tool:list", "--plugin", source]).refused(),
+            &[source],
+        );
     }
 }
 
@@ -56,7 +63,12 @@ fn a_source_that_is_missing_or_no_regular_file() {
 fn an_enormous_file_is_refused_with_the_limit() {
     let project = Project::new();
     project.install("echo", "huge.wasm");
-    fs::File::options().write(true).open(project.path("huge.wasm")).unwrap().set_len(8 << 30).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(project.path("huge.wasm"))
+        .unwrap()
+        .set_len(8 << 30)
+        .unwrap();
     insta::assert_snapshot!(project.run(&["tool:list", "--plugin", "huge.wasm"]).refused(), @"error: plugin `huge` (--plugin): the plugin is larger than the limit of 256 MiB");
 }
 
@@ -72,7 +84,10 @@ fn bad_plugins_do_not_take_the_others_down() {
     project.install("unknown-import", "needy.wasm");
     let listing = project.run(&["tool:list", "--json"]).success();
     assert_eq!(listing.tool_names(), ["echo"]);
-    assert_contains(&listing.stderr, &["not a component", "gone.wasm", "teleporter"]);
+    assert_contains(
+        &listing.stderr,
+        &["not a component", "gone.wasm", "teleporter"],
+    );
     assert_eq!(project.call("echo", json!({"text": "up"})).ok(), "up");
 
     let mut client = project.serve(&[]);

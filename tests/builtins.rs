@@ -23,7 +23,13 @@ fn project() -> Project {
     static COMPILED: Once = Once::new();
     COMPILED.call_once(|| {
         Project::new()
-            .run(&["tool:list", "--plugin", "builtin:files", "--plugin", "builtin:fetch"])
+            .run(&[
+                "tool:list",
+                "--plugin",
+                "builtin:files",
+                "--plugin",
+                "builtin:fetch",
+            ])
             .success();
     });
     Project::new()
@@ -31,14 +37,21 @@ fn project() -> Project {
 
 #[track_caller]
 fn files(project: &Project, grants: &[&str], tool: &str, arguments: Value) -> Outcome {
-    project.call_with(tool, arguments, &[&["--plugin", "builtin:files"], grants].concat())
+    project.call_with(
+        tool,
+        arguments,
+        &[&["--plugin", "builtin:files"], grants].concat(),
+    )
 }
 
 /// Writes the digest in a "Continue" note as `D`.
 #[track_caller]
 fn any_digest(text: String) -> String {
     let (before, rest) = text.split_once("digest=").expect("a digest");
-    format!("{before}digest=D{}", rest.trim_start_matches(char::is_alphanumeric))
+    format!(
+        "{before}digest=D{}",
+        rest.trim_start_matches(char::is_alphanumeric)
+    )
 }
 
 /// Expects a text result that met no refusal on its way.
@@ -49,5 +62,8 @@ fn text(outcome: Outcome) -> String {
         _ => outcome.ok(),
     };
     assert_eq!(outcome.json["denials"], serde_json::json!([]));
-    output.as_str().unwrap_or_else(|| panic!("not text: {:#}", outcome.json)).into()
+    output
+        .as_str()
+        .unwrap_or_else(|| panic!("not text: {:#}", outcome.json))
+        .into()
 }

@@ -22,10 +22,20 @@ fn assert_echoes(project: &Project) {
 fn entries(project: &Project) -> Vec<(String, u64, i64, i64)> {
     let identify = |path: String| {
         let metadata = fs::metadata(&path).unwrap();
-        (path, metadata.ino(), metadata.mtime(), metadata.mtime_nsec())
+        (
+            path,
+            metadata.ino(),
+            metadata.mtime(),
+            metadata.mtime_nsec(),
+        )
     };
     // Notes of a file's digest come and go with the clock.
-    project.files_under(CACHE).into_iter().filter(|path| !path.contains("/digests/")).map(identify).collect()
+    project
+        .files_under(CACHE)
+        .into_iter()
+        .filter(|path| !path.contains("/digests/"))
+        .map(identify)
+        .collect()
 }
 
 #[test]
@@ -38,7 +48,9 @@ fn the_same_bytes_are_compiled_once_whatever_their_name() {
     assert_echoes(&project);
     project.tools();
     project.install("echo", "copy.wasm");
-    project.call_with("echo", json!({"text": ""}), &["--plugin", "copy.wasm"]).ok();
+    project
+        .call_with("echo", json!({"text": ""}), &["--plugin", "copy.wasm"])
+        .ok();
     assert_eq!(entries(&project), first);
 }
 
@@ -48,7 +60,9 @@ fn a_changed_file_is_not_served_from_the_cache() {
     assert_echoes(&project);
     project.install("probe", "echo.wasm");
     assert_eq!(project.call("ping", json!({})).ok(), "pong");
-    project.call("echo", json!({"text": "hi"})).error("unknown-tool");
+    project
+        .call("echo", json!({"text": "hi"}))
+        .error("unknown-tool");
 }
 
 #[test]
@@ -93,10 +107,15 @@ fn answering(answer: u32) -> (Project, String) {
             (func (export "run") (result u32) (canon lift (core func $guest "run"))))"#
     );
     project.write("guest.wasm", wat::parse_str(guest).unwrap());
-    project.write("toolcell.toml", "version = 1\n[plugins.guest]\nsource = 'guest.wasm'");
+    project.write(
+        "toolcell.toml",
+        "version = 1\n[plugins.guest]\nsource = 'guest.wasm'",
+    );
     assert_eq!(project.call("run", json!({})).ok(), answer);
     let files = project.files_under(CACHE);
-    let name = files.iter().find_map(|path| path.strip_suffix(".seal")?.split_once("/cache/v1/"));
+    let name = files
+        .iter()
+        .find_map(|path| path.strip_suffix(".seal")?.split_once("/cache/v1/"));
     let name = name.unwrap().1.to_owned();
     (project, name)
 }
@@ -104,16 +123,30 @@ fn answering(answer: u32) -> (Project, String) {
 #[test]
 fn whoever_can_write_only_the_cache_cannot_seal_code() {
     let ((project, name), (stranger, other_name)) = (answering(1), answering(2));
-    let home_of = |project: &Project| Home::under(Path::new(&project.beside("toolcell-home"))).unwrap();
+    let home_of =
+        |project: &Project| Home::under(Path::new(&project.beside("toolcell-home"))).unwrap();
     let (ours, theirs) = (home_of(&project), home_of(&stranger));
     let key = fs::read(ours.data.join("cache.key")).unwrap();
-    assert_eq!(fs::metadata(ours.data.join("cache.key")).unwrap().mode() & 0o077, 0);
-    assert!(project.files_under(CACHE).iter().all(|path| fs::read(path).unwrap() != key));
+    assert_eq!(
+        fs::metadata(ours.data.join("cache.key")).unwrap().mode() & 0o077,
+        0
+    );
+    assert!(
+        project
+            .files_under(CACHE)
+            .iter()
+            .all(|path| fs::read(path).unwrap() != key)
+    );
 
     let answer_after_sealing_with = |data: &Path| {
-        let cache = Cache::new(&Home { data: data.to_owned(), cache: ours.cache.clone() });
+        let cache = Cache::new(&Home {
+            data: data.to_owned(),
+            cache: ours.cache.clone(),
+        });
         let mut draft = cache.draft(&name).unwrap();
-        draft.write_all(&fs::read(theirs.cache.join("v1").join(&other_name)).unwrap()).unwrap();
+        draft
+            .write_all(&fs::read(theirs.cache.join("v1").join(&other_name)).unwrap())
+            .unwrap();
         cache.insert(&name, draft).unwrap();
         project.call("run", json!({})).ok()
     };
@@ -140,7 +173,9 @@ fn processes_can_fill_one_cache_at_once() {
 fn compiling_is_silent_without_a_terminal_and_stays_out_of_the_project() {
     let project = Project::new().with_private_cache();
     project.install("echo", "echo.wasm");
-    let run = project.run(&["tool:call", "echo", "text=hi", "--plugin", "echo.wasm"]).success();
+    let run = project
+        .run(&["tool:call", "echo", "text=hi", "--plugin", "echo.wasm"])
+        .success();
     assert_eq!((run.stdout.as_str(), run.stderr.as_str()), ("hi", ""));
     assert_eq!(project.files_under("."), [project.path("echo.wasm")]);
     assert_eq!(project.files_under("../home"), [""; 0]);
@@ -149,7 +184,12 @@ fn compiling_is_silent_without_a_terminal_and_stays_out_of_the_project() {
 #[test]
 fn a_terminal_shows_what_is_being_compiled() {
     let project = Project::with("echo", "").with_private_cache();
-    let screen = || project.run_on_terminal(&["tool:call", "echo", "text=hi"], "").success().stdout;
+    let screen = || {
+        project
+            .run_on_terminal(&["tool:call", "echo", "text=hi"], "")
+            .success()
+            .stdout
+    };
     assert_contains(&screen(), &["Compiling echo", "hi"]);
     assert_eq!(screen(), "hi\r\n");
 }
@@ -157,7 +197,14 @@ fn a_terminal_shows_what_is_being_compiled() {
 #[test]
 fn compiling_has_a_deadline() {
     let project = Project::with("echo", "").with_private_cache();
-    let hurried = project.finish(project.command(&["tool:list"]).env("TOOLCELL_COMPILE_TIMEOUT", "1ms"));
-    assert_contains(&hurried.refused(), &["longer than 1ms", "TOOLCELL_COMPILE_TIMEOUT"]);
+    let hurried = project.finish(
+        project
+            .command(&["tool:list"])
+            .env("TOOLCELL_COMPILE_TIMEOUT", "1ms"),
+    );
+    assert_contains(
+        &hurried.refused(),
+        &["longer than 1ms", "TOOLCELL_COMPILE_TIMEOUT"],
+    );
     assert_echoes(&project);
 }

@@ -10,8 +10,17 @@ use crate::support::{McpClient, Project, assert_contains, text_of};
 fn start(server: &Value) -> McpClient {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let mut command = Command::new(text(&server["command"]));
-    command.current_dir("/").env_clear().args(server["args"].as_array().unwrap().iter().map(text));
-    command.envs(server["env"].as_object().unwrap().iter().map(|(name, value)| (name, text(value))));
+    command
+        .current_dir("/")
+        .env_clear()
+        .args(server["args"].as_array().unwrap().iter().map(text));
+    command.envs(
+        server["env"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(name, value)| (name, text(value))),
+    );
     McpClient::start(command)
 }
 
@@ -19,7 +28,10 @@ fn start(server: &Value) -> McpClient {
 fn each_clients_snippet_starts_this_projects_server_and_holds_no_secret() {
     let project = Project::named("a \"quoted\" é").with_env("TOKEN", "canary");
     let secret = "secrets.t = { from-env = 'TOKEN', send-to = 'example.com', query = 'k' }";
-    project.configure("probe", &format!("read = ['../outside']\npass-env = ['TZ']\n{secret}"));
+    project.configure(
+        "probe",
+        &format!("read = ['../outside']\npass-env = ['TZ']\n{secret}"),
+    );
     project.write("../outside/a", "approved");
     project.run(&["policy:trust", "--yes"]).success();
     for (client, key) in [
@@ -32,9 +44,13 @@ fn each_clients_snippet_starts_this_projects_server_and_holds_no_secret() {
         let run = project.run(&["mcp:config", client]).success();
         assert_contains(&run.stdout, &["TOKEN", "TZ"]);
         assert!(!run.stdout.contains("canary"));
-        let snippet =
-            if client == "codex" { toml_edit::de::from_str(&run.stdout).unwrap() } else { run.json() };
-        let result = start(&snippet[key]["toolcell"]).call("read_file", json!({"path": "../outside/a"}));
+        let snippet = if client == "codex" {
+            toml_edit::de::from_str(&run.stdout).unwrap()
+        } else {
+            run.json()
+        };
+        let result =
+            start(&snippet[key]["toolcell"]).call("read_file", json!({"path": "../outside/a"}));
         assert_eq!(text_of(&result), "approved", "{client}");
     }
 }
@@ -44,9 +60,19 @@ fn flags_are_carried_over_with_absolute_paths() {
     let project = Project::new();
     project.install("probe", "probe.wasm");
     project.write("docs/a", "text");
-    assert_contains(&project.run(&["mcp:config", "cursor"]).refused(), &["there is no toolcell.toml"]);
+    assert_contains(
+        &project.run(&["mcp:config", "cursor"]).refused(),
+        &["there is no toolcell.toml"],
+    );
     let snippet = project
-        .run(&["mcp:config", "cursor", "--plugin", "probe.wasm", "--allow-read", "docs"])
+        .run(&[
+            "mcp:config",
+            "cursor",
+            "--plugin",
+            "probe.wasm",
+            "--allow-read",
+            "docs",
+        ])
         .success()
         .json();
     let mut client = start(&snippet["mcpServers"]["toolcell"]);
@@ -60,14 +86,25 @@ fn flags_are_carried_over_with_absolute_paths() {
 #[test]
 fn bash_completes_nouns_verbs_and_flags() {
     let project = Project::new();
-    project.write("script", project.run(&["completions", "bash"]).success().stdout);
-    for (typed, offered) in [("too", "tool"), ("mcp con", "config"), ("tool call --dry", "--dry-run")] {
+    project.write(
+        "script",
+        project.run(&["completions", "bash"]).success().stdout,
+    );
+    for (typed, offered) in [
+        ("too", "tool"),
+        ("mcp con", "config"),
+        ("tool call --dry", "--dry-run"),
+    ] {
         let script = format!(
             ". ./script; COMP_WORDS=(toolcell {typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); \
              _toolcell toolcell \"${{COMP_WORDS[COMP_CWORD]}}\" ''; echo \"${{COMPREPLY[@]}}\""
         );
         assert_eq!(
-            project.finish(project.program("bash").args(["-c", &script])).success().stdout.trim(),
+            project
+                .finish(project.program("bash").args(["-c", &script]))
+                .success()
+                .stdout
+                .trim(),
             offered
         );
     }

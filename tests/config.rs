@@ -15,18 +15,32 @@ fn it_is_found_from_below_and_paths_start_at_its_directory() {
     project.write("docs/a.txt", "text");
     project.mkdir("deep/down");
     let read = || project.command(&["tool:call", "read_file", "path=docs/a.txt"]);
-    assert_eq!(project.finish(read().current_dir(project.path("deep/down"))).success().stdout, "text");
+    assert_eq!(
+        project
+            .finish(read().current_dir(project.path("deep/down")))
+            .success()
+            .stdout,
+        "text"
+    );
 
     let mut elsewhere = read();
     elsewhere.current_dir(project.beside("outside"));
     insta::assert_snapshot!(project.finish(&mut elsewhere).refused(), @"error: there is no toolcell.toml in [TMP]/outside or above it; run `toolcell init` or `toolcell plugin:add`, or give a command that runs tools a --plugin");
-    assert_eq!(project.finish(elsewhere.args(["--project-root", "../project"])).success().stdout, "text");
+    assert_eq!(
+        project
+            .finish(elsewhere.args(["--project-root", "../project"]))
+            .success()
+            .stdout,
+        "text"
+    );
 }
 
 #[test]
 fn a_missing_project_root_is_named() {
     assert_contains(
-        &Project::with("echo", "").run(&["tool:list", "--project-root", "absent"]).refused(),
+        &Project::with("echo", "")
+            .run(&["tool:list", "--project-root", "absent"])
+            .refused(),
         &["absent"],
     );
 }
@@ -44,21 +58,37 @@ fn a_bom_crlf_spaces_and_accents_just_work() {
         "",
     ];
     project.write("toolcell.toml", lines.join("\r\n"));
-    assert_eq!(project.guest_read("mes données/résumé final.txt").ok(), "voilà");
-    assert_eq!(project.guest_read(&project.path("mes données/résumé final.txt")).ok(), "voilà");
+    assert_eq!(
+        project.guest_read("mes données/résumé final.txt").ok(),
+        "voilà"
+    );
+    assert_eq!(
+        project
+            .guest_read(&project.path("mes données/résumé final.txt"))
+            .ok(),
+        "voilà"
+    );
 }
 
 #[test]
 fn a_tilde_is_the_home_directory() {
     let project = Project::with("probe", "read = ['~/notes']").trusted();
     project.write("../home/notes/a.txt", "at home");
-    assert_eq!(project.guest_read(&project.beside("home/notes/a.txt")).ok(), "at home");
+    assert_eq!(
+        project.guest_read(&project.beside("home/notes/a.txt")).ok(),
+        "at home"
+    );
 }
 
 #[test]
 fn an_unknown_key_gives_its_line_and_the_nearest_key() {
-    let errors =
-        ["raed = ['.']", "pass_env = ['TZ']", "\n[limits]\ntimeuot = '1s'", "[plugin.other]"].map(refusal);
+    let errors = [
+        "raed = ['.']",
+        "pass_env = ['TZ']",
+        "\n[limits]\ntimeuot = '1s'",
+        "[plugin.other]",
+    ]
+    .map(refusal);
     insta::assert_snapshot!(errors.concat(), @"
     error: toolcell.toml line 4: `plugins.echo.raed`: unknown key; did you mean `read`? The keys here are source, pin, verify-key, prefix, only, read, write, writes, deny, http, private-networks, env, pass-env, state, secrets, limits, tools
     error: toolcell.toml line 4: `plugins.echo.pass_env`: unknown key; did you mean `pass-env`? The keys here are source, pin, verify-key, prefix, only, read, write, writes, deny, http, private-networks, env, pass-env, state, secrets, limits, tools
@@ -91,9 +121,11 @@ fn a_bad_value_gives_its_line() {
 fn a_file_that_is_too_new_too_deep_or_not_text_is_refused() {
     let project = Project::new();
     let deep = format!("version = 1\nid = {}", "[".repeat(100_000));
-    for (contents, cause) in
-        [(&b"version = 2"[..], "version"), (deep.as_bytes(), "line 2"), (b"\xff\xfev\0", "UTF-8")]
-    {
+    for (contents, cause) in [
+        (&b"version = 2"[..], "version"),
+        (deep.as_bytes(), "line 2"),
+        (b"\xff\xfev\0", "UTF-8"),
+    ] {
         project.write("toolcell.toml", contents);
         let error = project.run(&["tool:list"]).refused();
         assert!(error.len() < 2000, "the error has {} bytes", error.len());
@@ -111,13 +143,21 @@ fn a_missing_folder_is_named() {
 fn a_prefix_goes_in_front_of_every_name() {
     let project = Project::with("echo", "prefix = 'my'");
     assert_eq!(project.call("my_echo", json!({"text": "hi"})).ok(), "hi");
-    assert_contains(&project.call("echo", json!({"text": "hi"})).error("unknown-tool"), &["my_echo"]);
+    assert_contains(
+        &project
+            .call("echo", json!({"text": "hi"}))
+            .error("unknown-tool"),
+        &["my_echo"],
+    );
 }
 
 #[test]
 fn only_takes_names_without_the_prefix() {
     let project = Project::with("probe", "prefix = 'p'\nonly = ['ping', 'preopens']");
-    assert_eq!(project.run(&["tool:list", "--json"]).tool_names(), ["p_ping", "p_preopens"]);
+    assert_eq!(
+        project.run(&["tool:list", "--json"]).tool_names(),
+        ["p_ping", "p_preopens"]
+    );
     project.call("p_ping", json!({})).ok();
     project.call("p_env_vars", json!({})).error("unknown-tool");
 }
@@ -136,17 +176,27 @@ fn the_first_plugin_keeps_a_contested_name() {
     assert_eq!(listing.tools()[0]["plugin"], "echo");
     insta::assert_snapshot!(listing.stderr, @"warning: withheld tool `echo` of plugin `another`: the name `echo` is taken by plugin `echo`; give one of them a `prefix` in toolcell.toml");
 
-    project.configure("echo", "[plugins.another]\nsource = 'echo.wasm'\nprefix = 'another'");
-    assert_eq!(project.run(&["tool:list", "--json"]).tool_names(), ["another_echo", "echo"]);
+    project.configure(
+        "echo",
+        "[plugins.another]\nsource = 'echo.wasm'\nprefix = 'another'",
+    );
+    assert_eq!(
+        project.run(&["tool:list", "--json"]).tool_names(),
+        ["another_echo", "echo"]
+    );
 }
 
 #[test]
 fn grants_belong_to_one_plugin() {
-    let project =
-        Project::with("probe", "read = ['.']\n[plugins.twin]\nsource = 'probe.wasm'\nprefix = 'twin'");
+    let project = Project::with(
+        "probe",
+        "read = ['.']\n[plugins.twin]\nsource = 'probe.wasm'\nprefix = 'twin'",
+    );
     project.write("a.txt", "text");
     project.guest_read("a.txt").ok();
-    project.call("twin_read_file", json!({"path": "a.txt"})).denied("not-granted");
+    project
+        .call("twin_read_file", json!({"path": "a.txt"}))
+        .denied("not-granted");
 }
 
 #[test]
@@ -157,9 +207,14 @@ fn text_that_was_pasted_from_elsewhere_is_named_as_the_cause() {
         (r#"read = ["docs\sub"]"#, "with `/`"),
         ("```", "Markdown fence"),
     ] {
-        assert_contains(&Project::with("echo", line).run(&["tool:list"]).refused(), &["line 4", advice]);
+        assert_contains(
+            &Project::with("echo", line).run(&["tool:list"]).refused(),
+            &["line 4", advice],
+        );
     }
-    Project::with("echo", "prefix = 'a' # \u{201c}a\u{201d}\u{a0}").run(&["tool:list"]).success();
+    Project::with("echo", "prefix = 'a' # \u{201c}a\u{201d}\u{a0}")
+        .run(&["tool:list"])
+        .success();
 }
 
 #[test]

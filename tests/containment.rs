@@ -21,7 +21,10 @@ use std::{env, fs};
 /// Whether this binary has a test of that name, or a module of that name with tests in it.
 fn is_listed(citation: &str) -> bool {
     static LISTING: LazyLock<String> = LazyLock::new(|| {
-        let listed = Command::new(env::current_exe().unwrap()).arg("--list").output().unwrap();
+        let listed = Command::new(env::current_exe().unwrap())
+            .arg("--list")
+            .output()
+            .unwrap();
         String::from_utf8(listed.stdout).unwrap()
     });
     // A colon follows both a test's name and a module's.
@@ -35,17 +38,20 @@ fn is_a_test(citation: &str) -> bool {
     if !file.ends_with(".rs") {
         return is_listed(citation);
     }
-    let source = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap_or_default();
+    let source =
+        fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap_or_default();
     let lines: Vec<_> = source.lines().collect();
-    lines
-        .windows(2)
-        .any(|pair| pair[0].contains("test]") && (name == "*" || pair[1].contains(&format!("fn {name}("))))
+    lines.windows(2).any(|pair| {
+        pair[0].contains("test]") && (name == "*" || pair[1].contains(&format!("fn {name}(")))
+    })
 }
 
 #[test]
 fn every_test_that_the_security_page_cites_exists() {
     let page = include_str!("../docs/security.md");
-    let rows = page.lines().filter(|line| line.starts_with("| ") && !line.ends_with("| Tests |"));
+    let rows = page
+        .lines()
+        .filter(|line| line.starts_with("| ") && !line.ends_with("| Tests |"));
     let mut cited = Vec::new();
     for row in rows {
         let tests = row.trim_end_matches('|').rsplit('|').next().unwrap();

@@ -17,7 +17,9 @@ const BUILT: &str = "../image/opt/toolcell";
 /// The rest of each line that starts with `start`.
 fn after(file: &str, start: &str) -> Vec<String> {
     let file = file.replace("\\\n", "");
-    file.lines().filter_map(|line| Some(line.trim().strip_prefix(start)?.trim().into())).collect()
+    file.lines()
+        .filter_map(|line| Some(line.trim().strip_prefix(start)?.trim().into()))
+        .collect()
 }
 
 #[track_caller]
@@ -31,8 +33,14 @@ struct Image(Project);
 impl Image {
     /// What is there before the build compiles the plugins.
     fn of_project() -> Self {
-        let project = Project::with("contract", "state = true\n[plugins.files]\nsource = 'builtin:files'");
-        project.write("toolcell.toml", format!("id = 'acme'\n{}", project.read("toolcell.toml")));
+        let project = Project::with(
+            "contract",
+            "state = true\n[plugins.files]\nsource = 'builtin:files'",
+        );
+        project.write(
+            "toolcell.toml",
+            format!("id = 'acme'\n{}", project.read("toolcell.toml")),
+        );
         project.run(&["plugin:sync"]).success();
         for directory in ["opt/toolcell", "var/lib/toolcell", "bin"] {
             project.mkdir(&format!("../image/{directory}"));
@@ -43,21 +51,37 @@ impl Image {
 
     fn relocated(&self, text: &str) -> String {
         let text = text.replace("/opt/", &self.0.beside("image/opt/"));
-        text.replace("/var/lib/", &self.0.beside("image/var/lib/")).replace("0.0.0.0:8080", "127.0.0.1:0")
+        text.replace("/var/lib/", &self.0.beside("image/var/lib/"))
+            .replace("0.0.0.0:8080", "127.0.0.1:0")
     }
 
     fn command(&self, words: &[String]) -> Command {
         let mut command = self.0.program(&words[0]);
-        command.args(words[1..].iter().map(|word| self.relocated(word))).env_remove("TOOLCELL_HOME");
-        command.env("PATH", format!("{}:{}", self.0.beside("image/bin"), env::var("PATH").unwrap()));
+        command
+            .args(words[1..].iter().map(|word| self.relocated(word)))
+            .env_remove("TOOLCELL_HOME");
+        command.env(
+            "PATH",
+            format!(
+                "{}:{}",
+                self.0.beside("image/bin"),
+                env::var("PATH").unwrap()
+            ),
+        );
         // On a read-only root, neither can be written.
-        command.env("HOME", self.0.beside("absent")).env("TMPDIR", self.0.beside("absent"));
+        command
+            .env("HOME", self.0.beside("absent"))
+            .env("TMPDIR", self.0.beside("absent"));
         command
     }
 
     fn build(&self) -> Run {
-        let step = after(DOCKERFILE, "RUN ").into_iter().find(|step| step.contains("plugin:sync")).unwrap();
-        self.0.finish(&mut self.command(&["sh".into(), "-c".into(), step]))
+        let step = after(DOCKERFILE, "RUN ")
+            .into_iter()
+            .find(|step| step.contains("plugin:sync"))
+            .unwrap();
+        self.0
+            .finish(&mut self.command(&["sh".into(), "-c".into(), step]))
     }
 
     /// `arguments` is a JSON array.
@@ -65,7 +89,10 @@ impl Image {
         let words = [&only(DOCKERFILE, "ENTRYPOINT "), arguments]
             .map(|array| serde_json::from_str::<Vec<String>>(array).unwrap());
         let mut command = self.command(&words.concat());
-        command.env("TOOLCELL_HOME", self.relocated(&only(DOCKERFILE, "ENV TOOLCELL_HOME=")));
+        command.env(
+            "TOOLCELL_HOME",
+            self.relocated(&only(DOCKERFILE, "ENV TOOLCELL_HOME=")),
+        );
         command.env("TOOLCELL_TOKEN", TOKEN);
         command
     }
@@ -77,7 +104,11 @@ impl Image {
             (path, metadata.ctime(), metadata.ctime_nsec())
         };
         assert!(!self.0.exists("../absent"));
-        [".", BUILT].iter().flat_map(|path| self.0.files_under(path)).map(identify).collect()
+        [".", BUILT]
+            .iter()
+            .flat_map(|path| self.0.files_under(path))
+            .map(identify)
+            .collect()
     }
 }
 
@@ -96,9 +127,19 @@ fn the_image_gets_the_project_without_its_credentials() {
     let image = Image::of_project();
     let (project, copy) = (&image.0, "../image/opt/project");
     let secret = "[plugins.fetch]\nsource = 'builtin:fetch'\nsecrets.a = { from-file = 'token.txt', send-to = 'http://127.0.0.1:1', header = 'a' }";
-    let file = format!("{}read = ['.npmrc']\n{secret}\n", project.read("toolcell.toml"));
+    let file = format!(
+        "{}read = ['.npmrc']\n{secret}\n",
+        project.read("toolcell.toml")
+    );
     project.write("toolcell.toml", &file);
-    for path in ["toolcell.env", "token.txt", "config/prod", ".git/objects/ab", "docs/a.md", ".npmrc"] {
+    for path in [
+        "toolcell.env",
+        "token.txt",
+        "config/prod",
+        ".git/objects/ab",
+        "docs/a.md",
+        ".npmrc",
+    ] {
         project.write(path, "text");
     }
     project.link(".env", "config/prod");
@@ -109,12 +150,35 @@ fn the_image_gets_the_project_without_its_credentials() {
     };
     assert_contains(&export().success().stderr, &["left out toolcell.env"]);
     let copied = project.files_under(copy);
-    let names = Vec::from_iter(copied.iter().map(|path| path.split_once("/opt/project/").unwrap().1));
-    assert_eq!(names, [".npmrc", "contract.wasm", "docs/a.md", "manual", "toolcell.lock", "toolcell.toml"]);
-    assert_contains(DOCKERFILE, &["COPY --from=export --chown=10001:10001 /opt/project /srv/project"]);
+    let names = Vec::from_iter(
+        copied
+            .iter()
+            .map(|path| path.split_once("/opt/project/").unwrap().1),
+    );
+    assert_eq!(
+        names,
+        [
+            ".npmrc",
+            "contract.wasm",
+            "docs/a.md",
+            "manual",
+            "toolcell.lock",
+            "toolcell.toml"
+        ]
+    );
+    assert_contains(
+        DOCKERFILE,
+        &["COPY --from=export --chown=10001:10001 /opt/project /srv/project"],
+    );
 
-    project.write("toolcell.toml", file + "[server]\nstate-url = 'redis://:fake@127.0.0.1:1'");
-    assert_contains(&export().refused(), &["holds a password", "TOOLCELL_STATE_URL"]);
+    project.write(
+        "toolcell.toml",
+        file + "[server]\nstate-url = 'redis://:fake@127.0.0.1:1'",
+    );
+    assert_contains(
+        &export().refused(),
+        &["holds a password", "TOOLCELL_STATE_URL"],
+    );
 }
 
 #[test]
@@ -126,11 +190,24 @@ fn the_build_refuses_a_plugin_that_is_not_pinned() {
 
 #[test]
 fn the_manifests_agree_with_the_image() {
-    assert_eq!(only(MANIFESTS, "mountPath:"), only(DOCKERFILE, "ENV TOOLCELL_HOME="));
-    assert_eq!(only(MANIFESTS, "containerPort:"), only(DOCKERFILE, "EXPOSE "));
-    let user = format!("{}:{}", only(MANIFESTS, "runAsUser:"), only(MANIFESTS, "runAsGroup:"));
+    assert_eq!(
+        only(MANIFESTS, "mountPath:"),
+        only(DOCKERFILE, "ENV TOOLCELL_HOME=")
+    );
+    assert_eq!(
+        only(MANIFESTS, "containerPort:"),
+        only(DOCKERFILE, "EXPOSE ")
+    );
+    let user = format!(
+        "{}:{}",
+        only(MANIFESTS, "runAsUser:"),
+        only(MANIFESTS, "runAsGroup:")
+    );
     assert_eq!(user, only(DOCKERFILE, "USER "));
-    assert_contains(DOCKERFILE, &[concat!("FROM rust:", env!("CARGO_PKG_RUST_VERSION"))]);
+    assert_contains(
+        DOCKERFILE,
+        &[concat!("FROM rust:", env!("CARGO_PKG_RUST_VERSION"))],
+    );
 }
 
 /// These need `find`, which the image's build runs, and some need Redis or a registry.
@@ -147,7 +224,10 @@ mod external {
         let mut pod = HttpServer::start(command);
 
         assert_eq!(
-            after(MANIFESTS, "path:").iter().map(|probe| pod.get(probe)).collect::<Vec<_>>(),
+            after(MANIFESTS, "path:")
+                .iter()
+                .map(|probe| pod.get(probe))
+                .collect::<Vec<_>>(),
             ["ok\n"; 3]
         );
         assert_eq!(add_one(&pod), 1);
@@ -155,11 +235,17 @@ mod external {
         pod.signal(Signal::TERM);
         assert_eq!(pod.exit_status(), Some(0));
 
-        assert_eq!(serde_json::from_str::<Value>(&pod.printed("stdout")).unwrap()["tool"], "keep");
+        assert_eq!(
+            serde_json::from_str::<Value>(&pod.printed("stdout")).unwrap()["tool"],
+            "keep"
+        );
         for line in pod.printed("stderr").lines() {
             let logged = serde_json::from_str::<Value>(line).unwrap();
             // The fixture has tools that are withheld on purpose.
-            assert!(logged["level"] == "INFO" || line.contains("withheld tool"), "{line}");
+            assert!(
+                logged["level"] == "INFO" || line.contains("withheld tool"),
+                "{line}"
+            );
         }
         assert_eq!(image.read_only_files(), built);
     }
@@ -168,12 +254,26 @@ mod external {
     fn a_container_runs_a_registrys_plugin_without_the_registry() {
         let (image, registry) = (Image::of_project(), Registry::start());
         let reference = registry.reference("echo:1");
-        image.0.run(&["plugin:push", &fixture("echo"), &reference]).success();
-        image.0.run(&["plugin:add", &reference, "--prefix=remote", "--yes"]).success();
+        image
+            .0
+            .run(&["plugin:push", &fixture("echo"), &reference])
+            .success();
+        image
+            .0
+            .run(&["plugin:add", &reference, "--prefix=remote", "--yes"])
+            .success();
         image.build().success();
         registry.stop();
-        let call = image.container(r#"["tool:call", "remote_echo", "text=hi", "--locked", "--trust"]"#);
-        assert_eq!(image.0.finish(&mut without_compiling(call)).success().stdout, "hi");
+        let call =
+            image.container(r#"["tool:call", "remote_echo", "text=hi", "--locked", "--trust"]"#);
+        assert_eq!(
+            image
+                .0
+                .finish(&mut without_compiling(call))
+                .success()
+                .stdout,
+            "hi"
+        );
     }
 
     #[test]
@@ -181,7 +281,10 @@ mod external {
         let image = Image::of_project();
         image.build().success();
         let container = || image.container(&only(DOCKERFILE, "CMD "));
-        assert_eq!([(); 2].map(|()| add_one(&HttpServer::start(without_compiling(container())))), [1, 2]);
+        assert_eq!(
+            [(); 2].map(|()| add_one(&HttpServer::start(without_compiling(container())))),
+            [1, 2]
+        );
 
         // As on another kind of CPU, for which the cache has no entry.
         for home in [BUILT, "../image/var/lib/toolcell"] {

@@ -15,13 +15,18 @@ fn table(name: &str, source: &str, rest: &str) -> String {
 }
 
 fn configure(project: &Project, tables: impl IntoIterator<Item = String>) {
-    project.write("toolcell.toml", format!("version = 1\n{}", String::from_iter(tables)));
+    project.write(
+        "toolcell.toml",
+        format!("version = 1\n{}", String::from_iter(tables)),
+    );
 }
 
 /// The tools in one format, none of them withheld.
 #[track_caller]
 fn list(project: &Project, format: &[&str]) -> Vec<Value> {
-    let run = project.run(&[&["tool:list", "--format"], format].concat()).success();
+    let run = project
+        .run(&[&["tool:list", "--format"], format].concat())
+        .success();
     assert!(!run.stderr.contains("from this format"), "{}", run.stderr);
     run.tools()
 }
@@ -29,18 +34,29 @@ fn list(project: &Project, format: &[&str]) -> Vec<Value> {
 #[test]
 fn restored_arguments_reach_the_tool() {
     let project = Project::with("types", "");
-    let tool = project.tools().into_iter().find(|tool| tool["name"] == "echo_tuple").unwrap();
+    let tool = project
+        .tools()
+        .into_iter()
+        .find(|tool| tool["name"] == "echo_tuple")
+        .unwrap();
     let tool: Tool = serde_json::from_value(tool).unwrap();
     let from_model = json!({"value": {"item_1": "a", "item_2": 1, "item_3": true}});
-    project.call("echo_tuple", from_model.clone()).error("invalid-arguments");
+    project
+        .call("echo_tuple", from_model.clone())
+        .error("invalid-arguments");
     let restored = Dialect::OpenAiStrict.restore(&tool, from_model);
-    assert_eq!(project.call("echo_tuple", restored).ok(), json!(["a", 1, true]));
+    assert_eq!(
+        project.call("echo_tuple", restored).ok(),
+        json!(["a", 1, true])
+    );
 }
 
 #[test]
 fn too_many_tools_is_an_error_that_names_only() {
     let project = Project::with("types", "");
-    let error = project.run(&["tool:list", "--format", "anthropic", "--strict"]).refused();
+    let error = project
+        .run(&["tool:list", "--format", "anthropic", "--strict"])
+        .refused();
     assert_contains(&error, &["at most 20", "`only"]);
     project.configure("types", "only = ['echo_tuple']");
     assert_eq!(list(&project, &["anthropic", "--strict"]).len(), 1);
@@ -52,12 +68,18 @@ fn deep_and_flat() -> Vec<u8> {
     let mut module =
         b"\0asm\x01\0\0\0\x01\x05\x01\x60\x01\x7f\0\x03\x02\x01\0\x07\x0f\x02\x04deep\0\0\x04flat\0\0\x0a\x04\x01\x02\0\x0b".to_vec();
     let nested = format!("{}u8{}", "tuple<".repeat(10), ">".repeat(10));
-    let wit = format!("package a:b; world w {{ export deep: func(v: {nested}); export flat: func(v: u8); }}");
+    let wit = format!(
+        "package a:b; world w {{ export deep: func(v: {nested}); export flat: func(v: u8); }}"
+    );
     let mut resolve = wit_parser::Resolve::new();
     let package = resolve.push_str("w.wit", &wit).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
     embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).unwrap();
-    ComponentEncoder::default().module(&module).unwrap().encode().unwrap()
+    ComponentEncoder::default()
+        .module(&module)
+        .unwrap()
+        .encode()
+        .unwrap()
 }
 
 #[test]
@@ -65,9 +87,14 @@ fn a_tool_that_a_format_cannot_express_is_a_warning() {
     let project = Project::new();
     project.write("nested.wasm", deep_and_flat());
     configure(&project, [table("nested", "nested.wasm", "")]);
-    let run = project.run(&["tool:list", "--format", "openai-responses", "--strict"]).success();
+    let run = project
+        .run(&["tool:list", "--format", "openai-responses", "--strict"])
+        .success();
     assert_eq!(run.tool_names(), ["flat"]);
-    assert_contains(&run.stderr, &["warning: the tool `deep` is withheld", "11 levels"]);
+    assert_contains(
+        &run.stderr,
+        &["warning: the tool `deep` is withheld", "11 levels"],
+    );
     assert_eq!(list(&project, &["openai-responses"]).len(), 2);
 }
 
@@ -75,11 +102,16 @@ fn a_tool_that_a_format_cannot_express_is_a_warning() {
 fn strict_needs_a_format_that_has_it() {
     let project = Project::with("types", "");
     for format in ["mcp", "gemini"] {
-        let error = project.run(&["tool:list", "--format", format, "--strict"]).refused();
+        let error = project
+            .run(&["tool:list", "--format", format, "--strict"])
+            .refused();
         assert_contains(&error, &["no strict mode", "leave out --strict"]);
         assert!(!list(&project, &[format]).is_empty());
     }
-    assert_contains(&project.run(&["tool:list", "--strict"]).refused(), &["--format"]);
+    assert_contains(
+        &project.run(&["tool:list", "--strict"]).refused(),
+        &["--format"],
+    );
 }
 
 /// These need Python and Node.js, for the checkers and for two of the guests.
@@ -89,7 +121,10 @@ mod external {
     /// The name and source of each built-in and fixture.
     fn plugins() -> Vec<(&'static str, String)> {
         let builtins = ["files", "fetch"].map(|name| (name, format!("builtin:{name}")));
-        builtins.into_iter().chain(FIXTURES.map(|name| (name, fixture(name)))).collect()
+        builtins
+            .into_iter()
+            .chain(FIXTURES.map(|name| (name, fixture(name))))
+            .collect()
     }
 
     /// What `each` makes of a project for each plugin, which has to be one entry for each of its tools.
@@ -99,7 +134,10 @@ mod external {
             configure(&project, [table(name, &source, "")]);
             let count = project.tools().len();
             let entries = each(&project, name, &source);
-            assert!(count > 0 && entries.len() == count, "{name}: {count} tools, {entries:#?}");
+            assert!(
+                count > 0 && entries.len() == count,
+                "{name}: {count} tools, {entries:#?}"
+            );
             entries
         });
         entries.collect()
@@ -123,7 +161,10 @@ mod external {
             },
             "additionalProperties": {"type": "integer"},
         });
-        dialect.adapt(&[Tool::new("awkward", "Awkward.", schema)]).unwrap().tools
+        dialect
+            .adapt(&[Tool::new("awkward", "Awkward.", schema)])
+            .unwrap()
+            .tools
     }
 
     /// Expects a checker to pass all of `tools`, and to object to a schema that was not adapted.
@@ -153,7 +194,10 @@ mod external {
     fn strict_schemas_pass_openais_checker_unchanged() {
         let mut tools = from_every_plugin(|project, _, _| {
             let responses = list(project, &["openai-responses", "--strict"]);
-            for (chat, flat) in list(project, &["openai", "--strict"]).iter().zip(&responses) {
+            for (chat, flat) in list(project, &["openai", "--strict"])
+                .iter()
+                .zip(&responses)
+            {
                 assert_eq!(chat["function"]["parameters"], flat["parameters"]);
                 assert!(chat["function"]["strict"] == true && flat["strict"] == true);
             }
@@ -181,7 +225,8 @@ mod external {
 
     #[test]
     fn schemas_pass_geminis_checker() {
-        let declarations = |tools: Vec<Value>| tools[0]["functionDeclarations"].as_array().unwrap().clone();
+        let declarations =
+            |tools: Vec<Value>| tools[0]["functionDeclarations"].as_array().unwrap().clone();
         let mut tools = from_every_plugin(|project, _, _| declarations(list(project, &["gemini"])));
         tools.extend(declarations(awkward(Dialect::Gemini)));
         assert_pass("gemini", "parameters", tools);
@@ -192,7 +237,15 @@ mod external {
     fn plain_schemas_use_no_keyword_that_servers_lose() {
         fn check(schema: &Value) {
             let keywords = schema.as_object().expect("no boolean schema");
-            for keyword in ["$ref", "$defs", "oneOf", "allOf", "const", "prefixItems", "pattern"] {
+            for keyword in [
+                "$ref",
+                "$defs",
+                "oneOf",
+                "allOf",
+                "const",
+                "prefixItems",
+                "pattern",
+            ] {
                 assert!(!keywords.contains_key(keyword), "{schema}");
             }
             assert_eq!(
@@ -200,7 +253,10 @@ mod external {
                 keywords.contains_key("items"),
                 "{schema}"
             );
-            let properties = schema["properties"].as_object().into_iter().flat_map(|all| all.values());
+            let properties = schema["properties"]
+                .as_object()
+                .into_iter()
+                .flat_map(|all| all.values());
             properties
                 .chain(schema["anyOf"].as_array().into_iter().flatten())
                 .chain(schema.get("items"))
@@ -214,8 +270,14 @@ mod external {
         for (format, place) in formats {
             for tool in from_every_plugin(|project, _, _| list(project, &[format])) {
                 let schema = tool.pointer(place).unwrap();
-                assert!(schema["type"] == "object" && schema["properties"].is_object(), "{tool}");
-                assert_eq!(tool.get("strict"), (format == "openai-responses").then_some(&json!(false)));
+                assert!(
+                    schema["type"] == "object" && schema["properties"].is_object(),
+                    "{tool}"
+                );
+                assert_eq!(
+                    tool.get("strict"),
+                    (format == "openai-responses").then_some(&json!(false))
+                );
                 check(schema);
             }
         }
@@ -237,14 +299,23 @@ mod external {
             ["types_echo_tuple", {"value": ["a", 1, true]}],
         ]);
         let mut node = project.program("node");
-        node.env("NODE_PATH", test_tool("node/node_modules")).arg(format!("{CLIENTS}/genkit.cjs"));
-        let report =
-            project.finish(node.args([&calls.to_string(), Project::BINARY, "mcp:serve"])).success().json();
+        node.env("NODE_PATH", test_tool("node/node_modules"))
+            .arg(format!("{CLIENTS}/genkit.cjs"));
+        let report = project
+            .finish(node.args([&calls.to_string(), Project::BINARY, "mcp:serve"]))
+            .success()
+            .json();
 
         let offered = report["tools"].as_array().unwrap();
         assert_eq!(offered.len(), project.tools().len());
-        let read_file = offered.iter().find(|tool| tool["name"] == "read_file").unwrap();
-        assert_eq!(read_file["inputSchema"]["properties"]["path"]["type"], "string");
+        let read_file = offered
+            .iter()
+            .find(|tool| tool["name"] == "read_file")
+            .unwrap();
+        assert_eq!(
+            read_file["inputSchema"]["properties"]["path"]["type"],
+            "string"
+        );
         let output = |index: usize| report["results"][index]["output"].to_string();
         assert_contains(&output(0), &["granted"]);
         assert_contains(&output(1), &["denied"]);

@@ -9,9 +9,14 @@ use crate::support::{Project, assert_contains};
 
 fn project(table: &str) -> Project {
     let project = Project::with("probe", table);
-    for path in
-        ["top.txt", "docs/a.txt", "docs/sub/b.txt", "docs-private/c.txt", "out/old.txt", "../outside/d.txt"]
-    {
+    for path in [
+        "top.txt",
+        "docs/a.txt",
+        "docs/sub/b.txt",
+        "docs-private/c.txt",
+        "out/old.txt",
+        "../outside/d.txt",
+    ] {
         project.write(path, path);
     }
     project
@@ -52,9 +57,15 @@ fn just_outside_a_grant_is_denied_with_the_real_path_and_the_fix() {
         ("../outside/d.txt", project.beside("outside/d.txt")),
     ] {
         let denial = project.guest_read(path).denied("not-granted");
-        assert_eq!((&denial["capability"], &denial["resource"]), (&json!("read"), &json!(real)));
+        assert_eq!(
+            (&denial["capability"], &denial["resource"]),
+            (&json!("read"), &json!(real))
+        );
         assert!(
-            denial["fix"].as_str().unwrap().starts_with("toolcell policy:grant probe --allow-read "),
+            denial["fix"]
+                .as_str()
+                .unwrap()
+                .starts_with("toolcell policy:grant probe --allow-read "),
             "{denial}"
         );
     }
@@ -73,7 +84,10 @@ fn a_denial_does_not_tell_whether_the_file_exists() {
 
 #[test]
 fn a_guest_can_handle_a_denial_and_the_caller_still_hears_of_it() {
-    let outcome = project("").call("read_or", json!({"path": "top.txt", "fallback": "did without"}));
+    let outcome = project("").call(
+        "read_or",
+        json!({"path": "top.txt", "fallback": "did without"}),
+    );
     assert_eq!(outcome.ok(), "did without");
     assert_eq!(outcome.json["denials"][0]["cause"], "not-granted");
 }
@@ -84,8 +98,12 @@ fn an_outside_grant_is_reached_by_either_name() {
     project.write("../home/e.txt", "not granted");
     project.guest_read("../outside/d.txt").ok();
     project.guest_read(&project.beside("outside/d.txt")).ok();
-    project.guest_read(&project.beside("outside/../home/e.txt")).denied("not-granted");
-    project.guest_read(&project.beside("home/e.txt")).denied("not-granted");
+    project
+        .guest_read(&project.beside("outside/../home/e.txt"))
+        .denied("not-granted");
+    project
+        .guest_read(&project.beside("home/e.txt"))
+        .denied("not-granted");
 }
 
 #[test]
@@ -93,10 +111,16 @@ fn granting_the_project_grants_nothing_above_it() {
     let project = project("read = ['.']");
     project.guest_read("top.txt").ok();
     project.guest_read("../outside/d.txt").denied("not-granted");
-    project.guest_read(&project.beside("outside/d.txt")).denied("not-granted");
-    project.guest_steps(json!([{"stat-at": project.beside("outside/d.txt")}])).denied("not-granted");
+    project
+        .guest_read(&project.beside("outside/d.txt"))
+        .denied("not-granted");
+    project
+        .guest_steps(json!([{"stat-at": project.beside("outside/d.txt")}]))
+        .denied("not-granted");
     assert_contains(
-        &project.guest_steps(json!([{"stat-at": "top.txt\0"}])).error("failed"),
+        &project
+            .guest_steps(json!([{"stat-at": "top.txt\0"}]))
+            .error("failed"),
         &["step 0: invalid"],
     );
 }
@@ -106,9 +130,12 @@ fn repeating(table: &str) -> (Project, String) {
     let project = Project::new();
     let mirror = project.root[1..].to_owned();
     project.configure("probe", &table.replace("MIRROR", &mirror));
-    for (path, text) in
-        [("both", "outer"), ("outer", "outer"), ("MIRROR/both", "inner"), ("MIRROR/inner", "inner")]
-    {
+    for (path, text) in [
+        ("both", "outer"),
+        ("outer", "outer"),
+        ("MIRROR/both", "inner"),
+        ("MIRROR/inner", "inner"),
+    ] {
         project.write(&path.replace("MIRROR", &mirror), text);
     }
     (project, mirror)
@@ -121,20 +148,36 @@ fn a_path_that_may_mean_two_files_is_refused_with_a_name_for_each() {
         let path = |name| format!("{mirror}/{name}");
         let told = project.guest_read(&path("both")).error("failed");
         for name in ["both", "inner", "outer", "new"] {
-            assert_contains(&project.guest_write(&path(name)).error("failed"), &["may mean"]);
+            assert_contains(
+                &project.guest_write(&path(name)).error("failed"),
+                &["may mean"],
+            );
         }
         assert_contains(
-            &project.call("remove_file", json!({"path": path("outer")})).error("failed"),
+            &project
+                .call("remove_file", json!({"path": path("outer")}))
+                .error("failed"),
             &["may mean"],
         );
         assert_eq!(
-            [project.read("both"), project.read("outer"), project.read(&path("both"))],
+            [
+                project.read("both"),
+                project.read("outer"),
+                project.read(&path("both"))
+            ],
             ["outer", "outer", "inner"]
         );
 
-        let names =
-            told.split_once("name the first as ").unwrap().1.split_once(", or the second as ").unwrap();
-        for (name, text, real) in [(names.0, "outer", "both".into()), (names.1, "inner", path("both"))] {
+        let names = told
+            .split_once("name the first as ")
+            .unwrap()
+            .1
+            .split_once(", or the second as ")
+            .unwrap();
+        for (name, text, real) in [
+            (names.0, "outer", "both".into()),
+            (names.1, "inner", path("both")),
+        ] {
             assert_eq!(project.guest_read(name).ok(), text);
             project.guest_write(name).ok();
             assert_eq!(project.read(&real), "written");
@@ -157,7 +200,13 @@ fn a_path_that_can_mean_only_one_file_reaches_it() {
 
     let (project, mirror) = repeating("write = ['MIRROR']");
     project.guest_write(&format!("{mirror}/both")).ok();
-    assert_eq!([project.read("both"), project.read(&format!("{mirror}/both"))], ["outer", "written"]);
+    assert_eq!(
+        [
+            project.read("both"),
+            project.read(&format!("{mirror}/both"))
+        ],
+        ["outer", "written"]
+    );
 }
 
 #[test]
@@ -167,7 +216,10 @@ fn a_path_that_repeats_a_grant_is_refused_too() {
         let path = project.beside("outside/d.txt");
         assert_eq!(project.guest_read(&path).ok(), "../outside/d.txt");
         project.write(&path[1..], "the project's");
-        assert_contains(&project.guest_read(&path[1..]).error("failed"), &["may mean"]);
+        assert_contains(
+            &project.guest_read(&path[1..]).error("failed"),
+            &["may mean"],
+        );
     }
 }
 
@@ -175,12 +227,30 @@ fn a_path_that_repeats_a_grant_is_refused_too() {
 fn a_bound_path_is_never_in_doubt() {
     let (project, mirror) = repeating("");
     let call = |tool, arguments| {
-        project.call_with(tool, arguments, &["--plugin", "builtin:files", "--allow-write", "."]).ok()
+        project
+            .call_with(
+                tool,
+                arguments,
+                &["--plugin", "builtin:files", "--allow-write", "."],
+            )
+            .ok()
     };
-    assert_contains(&call("list_directory", json!({"path": "."})).to_string(), &["both", "outer"]);
-    for (path, text) in [("both".into(), "outer"), (format!("{mirror}/both"), "inner")] {
-        assert_contains(&call("read_file", json!({"path": path})).to_string(), &[text]);
-        call("edit_file", json!({"path": path, "edits": [{"old_text": text, "new_text": "edited"}]}));
+    assert_contains(
+        &call("list_directory", json!({"path": "."})).to_string(),
+        &["both", "outer"],
+    );
+    for (path, text) in [
+        ("both".into(), "outer"),
+        (format!("{mirror}/both"), "inner"),
+    ] {
+        assert_contains(
+            &call("read_file", json!({"path": path})).to_string(),
+            &[text],
+        );
+        call(
+            "edit_file",
+            json!({"path": path, "edits": [{"old_text": text, "new_text": "edited"}]}),
+        );
         assert_eq!(project.read(&path), "edited");
     }
 }
@@ -188,7 +258,9 @@ fn a_bound_path_is_never_in_doubt() {
 #[test]
 fn a_directory_handle_follows_its_directory() {
     for writes in ["", "writes = 'direct'"] {
-        let project = project(&format!("write = ['out']\ndeny = ['out/b/closed']\n{writes}"));
+        let project = project(&format!(
+            "write = ['out']\ndeny = ['out/b/closed']\n{writes}"
+        ));
         let after_moving = |last| {
             let _ = fs::remove_dir_all(project.path("out/b"));
             project.write("out/a/sub/f", "text");
@@ -204,9 +276,13 @@ fn a_directory_handle_follows_its_directory() {
                 last,
             ]))
         };
-        assert_eq!(after_moving(json!({"open-at": ["new", ["write", "create"]]})).ok()[5], "RegularFile 4");
+        assert_eq!(
+            after_moving(json!({"open-at": ["new", ["write", "create"]]})).ok()[5],
+            "RegularFile 4"
+        );
         assert!(project.exists("out/b/new") && !project.exists("out/a"));
-        let denial = after_moving(json!({"open-at": ["closed", ["write", "create"]]})).denied("deny-rule");
+        let denial =
+            after_moving(json!({"open-at": ["closed", ["write", "create"]]})).denied("deny-rule");
         assert_eq!(denial["resource"], project.path("out/b/closed"));
     }
 }
@@ -230,7 +306,10 @@ fn the_handle_of_a_removed_directory_does_not_reach_its_successor() {
                 {"create-directory-at": "by-handle"},
             ]);
             let results = project.call("try_fs", json!({"steps": steps})).ok();
-            assert_eq!(results, json!(["ok", "ok", "ok", "ok", "ok", "ok", "no-entry"]));
+            assert_eq!(
+                results,
+                json!(["ok", "ok", "ok", "ok", "ok", "ok", "no-entry"])
+            );
         }
     }
 }
@@ -238,9 +317,14 @@ fn the_handle_of_a_removed_directory_does_not_reach_its_successor() {
 #[test]
 fn a_flag_for_synced_writes_is_refused_and_not_dropped() {
     let project = project("write = ['out']");
-    let open =
-        |flag| project.guest_steps(json!([{"open-at": ["out/new", ["write", "create", flag]]}, "sync"]));
-    for flag in ["file-integrity-sync", "data-integrity-sync", "requested-write-sync"] {
+    let open = |flag| {
+        project.guest_steps(json!([{"open-at": ["out/new", ["write", "create", flag]]}, "sync"]))
+    };
+    for flag in [
+        "file-integrity-sync",
+        "data-integrity-sync",
+        "requested-write-sync",
+    ] {
         assert_contains(&open(flag).error("failed"), &["step 0", "unsupported"]);
     }
     assert!(!project.exists("out/new"));
@@ -273,12 +357,29 @@ fn a_write_grant_allows_everyday_file_work() {
     assert_eq!(project.guest_read("out/old.txt").ok(), "out/old.txt");
     project.call("make_dirs", json!({"path": "out/x/y"})).ok();
     project.guest_write("out/x/y/new.txt").ok();
-    project.call("append_file", json!({"path": "out/x/y/new.txt", "text": " twice"})).ok();
+    project
+        .call(
+            "append_file",
+            json!({"path": "out/x/y/new.txt", "text": " twice"}),
+        )
+        .ok();
     project.guest_rename("out/x", "out/z").ok();
     assert_eq!(project.read("out/z/y/new.txt"), "written twice");
-    assert_eq!(project.call("file_size", json!({"path": "out/z/y/new.txt"})).ok(), 13);
-    project.call("copy_file", json!({"path": "docs/a.txt", "to": "out/copy.txt"})).ok();
-    project.call("remove_file", json!({"path": "out/old.txt"})).ok();
+    assert_eq!(
+        project
+            .call("file_size", json!({"path": "out/z/y/new.txt"}))
+            .ok(),
+        13
+    );
+    project
+        .call(
+            "copy_file",
+            json!({"path": "docs/a.txt", "to": "out/copy.txt"}),
+        )
+        .ok();
+    project
+        .call("remove_file", json!({"path": "out/old.txt"}))
+        .ok();
     project.call("remove_tree", json!({"path": "out/z"})).ok();
     assert_eq!(project.files_under("out"), [project.path("out/copy.txt")]);
     assert_eq!(project.read("out/copy.txt"), "docs/a.txt");
@@ -290,7 +391,10 @@ fn a_write_grant_may_name_what_is_not_there_yet() {
     project.guest_write("report.txt").ok();
     project.call("make_dirs", json!({"path": "build"})).ok();
     project.guest_write("build/a.txt").ok();
-    assert_eq!([project.read("report.txt"), project.read("build/a.txt")], ["written"; 2]);
+    assert_eq!(
+        [project.read("report.txt"), project.read("build/a.txt")],
+        ["written"; 2]
+    );
 }
 
 #[test]
@@ -308,10 +412,22 @@ fn offsets_streams_sizes_and_times_work() {
         {"read": [1, 3]},
         {"read-via-stream": [4, 100]},
     ]));
-    assert_eq!(results.ok().as_array().unwrap()[7..], ["RegularFile 7", "\0xx", "\0xx"]);
+    assert_eq!(
+        results.ok().as_array().unwrap()[7..],
+        ["RegularFile 7", "\0xx", "\0xx"]
+    );
     assert_eq!(project.read("out/raw.bin"), "\0\0xx\0xx");
-    let modified = fs::metadata(project.path("out/raw.bin")).unwrap().modified().unwrap();
-    assert_eq!(modified.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs(), 1000);
+    let modified = fs::metadata(project.path("out/raw.bin"))
+        .unwrap()
+        .modified()
+        .unwrap();
+    assert_eq!(
+        modified
+            .duration_since(std::time::UNIX_EPOCH)
+            .unwrap()
+            .as_secs(),
+        1000
+    );
     assert_contains(
         &project
             .guest_steps(json!([{"open-at": ["out/raw.bin", ["write", "create", "exclusive"]]}]))
@@ -324,7 +440,12 @@ fn offsets_streams_sizes_and_times_work() {
 fn a_read_grant_allows_no_change() {
     let project = project("read = ['docs']\nwrite = ['out']");
     project.mkdir("docs/empty");
-    let modified = || fs::metadata(project.path("docs/a.txt")).unwrap().modified().unwrap();
+    let modified = || {
+        fs::metadata(project.path("docs/a.txt"))
+            .unwrap()
+            .modified()
+            .unwrap()
+    };
     let before = (project.files_under("."), modified());
     for step in [
         json!({"open-at": ["docs/a.txt", ["write"]]}),
@@ -337,7 +458,11 @@ fn a_read_grant_allows_no_change() {
         json!({"rename-at": ["docs/a.txt", "out/a.txt"]}),
         json!({"rename-at": ["out/old.txt", "docs/a.txt"]}),
     ] {
-        assert_eq!(project.guest_steps(json!([step])).denied("not-granted")["capability"], "write", "{step}");
+        assert_eq!(
+            project.guest_steps(json!([step])).denied("not-granted")["capability"],
+            "write",
+            "{step}"
+        );
     }
     for step in [
         json!({"write": [0, 1]}),
@@ -347,12 +472,17 @@ fn a_read_grant_allows_no_change() {
         json!({"set-times": 1}),
     ] {
         assert_contains(
-            &project.guest_steps(json!([{"open-at": ["docs/a.txt", ["read"]]}, step])).error("failed"),
+            &project
+                .guest_steps(json!([{"open-at": ["docs/a.txt", ["read"]]}, step]))
+                .error("failed"),
             &["step 1: not-permitted"],
         );
     }
-    let files: Vec<_> =
-        project.files_under(".").into_iter().filter(|path| !path.ends_with("toolcell.lock")).collect();
+    let files: Vec<_> = project
+        .files_under(".")
+        .into_iter()
+        .filter(|path| !path.ends_with("toolcell.lock"))
+        .collect();
     assert_eq!((files, modified()), before);
     assert_eq!(project.read("docs/a.txt"), "docs/a.txt");
 }
@@ -361,7 +491,9 @@ fn a_read_grant_allows_no_change() {
 fn a_directory_handle_gives_no_more_than_the_grant() {
     let project = project("read = ['docs']");
     let from_sub = |path| {
-        project.guest_steps(json!([{"open-at": ["docs/sub", ["read", "directory"]]}, {"stat-at": path}]))
+        project.guest_steps(
+            json!([{"open-at": ["docs/sub", ["read", "directory"]]}, {"stat-at": path}]),
+        )
     };
     assert_eq!(from_sub("b.txt").ok()[1], "RegularFile 14");
     from_sub("../../top.txt").denied("not-granted");
@@ -373,7 +505,9 @@ fn a_deny_rule_wins_on_every_path_method() {
     project.write("docs/app.sqlite", "rows");
     project.mkdir("docs/dir.sqlite");
     let in_docs = |step| {
-        project.guest_steps(json!([{"open-at": ["docs", ["read", "mutate-directory", "directory"]]}, step]))
+        project.guest_steps(
+            json!([{"open-at": ["docs", ["read", "mutate-directory", "directory"]]}, step]),
+        )
     };
     in_docs(json!({"open-at": ["a.txt", ["read", "write"]]})).ok();
     for step in [
@@ -390,7 +524,11 @@ fn a_deny_rule_wins_on_every_path_method() {
         json!({"unlink-file-at": "app.sqlite"}),
         json!({"metadata-hash-at": "app.sqlite"}),
     ] {
-        assert_eq!(in_docs(step.clone()).denied("deny-rule").get("fix"), None, "{step}");
+        assert_eq!(
+            in_docs(step.clone()).denied("deny-rule").get("fix"),
+            None,
+            "{step}"
+        );
     }
     assert_eq!(project.guest_list("docs").ok(), json!(["a.txt", "sub"]));
     assert_eq!(project.read("docs/app.sqlite"), "rows");
@@ -407,7 +545,9 @@ fn a_denied_path_cannot_be_freed_by_renaming_its_parent() {
 #[test]
 fn only_regular_files_and_directories_open() {
     let project = project("write = ['out']");
-    project.finish(project.program("mkfifo").arg("out/pipe")).success();
+    project
+        .finish(project.program("mkfifo").arg("out/pipe"))
+        .success();
     let _socket = UnixListener::bind(project.path("out/socket")).unwrap();
     for path in ["out/pipe", "out/socket"] {
         for outcome in [project.guest_read(path), project.guest_write(path)] {
@@ -432,7 +572,12 @@ fn a_read_grant_inside_a_write_grant_is_read_only() {
 #[test]
 fn the_fix_for_missing_directories_outside_names_the_outside_path() {
     let project = Project::with("probe", "");
-    let make = || project.call("make_dirs", json!({"path": project.beside("outside/a/b/c")}));
+    let make = || {
+        project.call(
+            "make_dirs",
+            json!({"path": project.beside("outside/a/b/c")}),
+        )
+    };
     project.run_fix(&make().denied("not-granted"));
     make().ok();
     assert!(project.exists("../outside/a/b/c"));
@@ -440,7 +585,11 @@ fn the_fix_for_missing_directories_outside_names_the_outside_path() {
 
 #[test]
 fn a_write_grant_that_was_meant_as_a_pattern_or_a_windows_path_is_refused() {
-    for (path, advice) in [(r"docs\out", "with `/`"), (r"C:\out", "with `/`"), ("*.txt", "not a pattern")] {
+    for (path, advice) in [
+        (r"docs\out", "with `/`"),
+        (r"C:\out", "with `/`"),
+        ("*.txt", "not a pattern"),
+    ] {
         let project = Project::with("probe", &format!("write = ['{path}']"));
         assert_contains(&project.run(&["tool:list"]).refused(), &[advice]);
         project.mkdir(path);
@@ -452,8 +601,14 @@ fn a_write_grant_that_was_meant_as_a_pattern_or_a_windows_path_is_refused() {
 fn a_trailing_slash_lets_only_a_directory_be_renamed() {
     let project = Project::with("probe", "write = ['.']");
     project.write("d/a", "");
-    assert_contains(&project.guest_rename("d/a", "b/").error("failed"), &["Not a directory"]);
-    assert_contains(&project.guest_rename("d/a/", "b").error("failed"), &["Not a directory"]);
+    assert_contains(
+        &project.guest_rename("d/a", "b/").error("failed"),
+        &["Not a directory"],
+    );
+    assert_contains(
+        &project.guest_rename("d/a/", "b").error("failed"),
+        &["Not a directory"],
+    );
     project.guest_rename("d/", "e/").ok();
     assert!(project.exists("e/a") && !project.exists("b"));
 }

@@ -15,13 +15,24 @@ fn pinned(fixture: &str) -> Project {
 #[test]
 fn first_use_pins_in_a_form_that_a_reviewer_can_read() {
     let project = pinned("sampler");
-    let digest = project.run(&["plugin:inspect", "sampler.wasm", "--json"]).json()["digest"].take();
+    let digest = project
+        .run(&["plugin:inspect", "sampler.wasm", "--json"])
+        .json()["digest"]
+        .take();
     let lock = project.read("toolcell.lock");
     assert_contains(
         &lock,
-        &["version = 1", &format!("digest = {digest}"), "needs = [", "\n  \"type\": \"object\",\n"],
+        &[
+            "version = 1",
+            &format!("digest = {digest}"),
+            "needs = [",
+            "\n  \"type\": \"object\",\n",
+        ],
     );
-    project.write("toolcell.lock", format!("\u{feff}{}", lock.replace('\n', "\r\n")));
+    project.write(
+        "toolcell.lock",
+        format!("\u{feff}{}", lock.replace('\n', "\r\n")),
+    );
     project.run(&["tool:list", "--locked"]).success();
 }
 
@@ -31,9 +42,14 @@ fn a_new_pin_keeps_the_files_line_endings() {
     let lock = project.read("toolcell.lock").replace('\n', "\r\n");
     project.write("toolcell.lock", &lock);
     project.install("hello", "hello.wasm");
-    project.run(&["plugin:add", "hello.wasm", "--yes"]).success();
+    project
+        .run(&["plugin:add", "hello.wasm", "--yes"])
+        .success();
     let longer = project.read("toolcell.lock");
-    assert!(longer.starts_with(&lock) && longer.contains("[plugins.hello]\r\n"), "{longer:?}");
+    assert!(
+        longer.starts_with(&lock) && longer.contains("[plugins.hello]\r\n"),
+        "{longer:?}"
+    );
     project.run(&["tool:list", "--locked"]).success();
 }
 
@@ -61,7 +77,10 @@ fn nor_does_a_plugin_whose_source_tools_or_needs_differ_from_the_lock() {
         ("tools.online", "tools.on"),
     ] {
         project.write("toolcell.lock", lock.replacen(old, new, 1));
-        assert_contains(&project.run(&["tool:list"]).refused(), &["toolcell plugin:update contract"]);
+        assert_contains(
+            &project.run(&["tool:list"]).refused(),
+            &["toolcell plugin:update contract"],
+        );
     }
     project.write("toolcell.lock", lock);
     project.tools();
@@ -77,7 +96,10 @@ fn a_damaged_or_newer_lock_stops_everything_and_is_kept() {
         ("version = 2\nplugins = 1".into(), "upgrade toolcell"),
     ] {
         project.write("toolcell.lock", &text);
-        assert_contains(&project.run(&["tool:list"]).refused(), &["toolcell.lock", why]);
+        assert_contains(
+            &project.run(&["tool:list"]).refused(),
+            &["toolcell.lock", why],
+        );
         assert_eq!(project.read("toolcell.lock"), text);
     }
 }
@@ -85,17 +107,26 @@ fn a_damaged_or_newer_lock_stops_everything_and_is_kept() {
 #[test]
 fn locked_refuses_to_pin_and_refuses_what_is_unpinned() {
     let project = Project::with("echo", "");
-    assert_contains(&project.run(&["tool:list", "--locked"]).refused(), &["--locked refuses to pin"]);
+    assert_contains(
+        &project.run(&["tool:list", "--locked"]).refused(),
+        &["--locked refuses to pin"],
+    );
     assert!(!project.exists("toolcell.lock"));
     project.tools();
     project.run(&["tool:list", "--locked"]).success();
     project.configure("echo", "pin = false");
-    assert_contains(&project.run(&["tool:list", "--locked"]).refused(), &["pin = false"]);
+    assert_contains(
+        &project.run(&["tool:list", "--locked"]).refused(),
+        &["pin = false"],
+    );
 }
 
 #[test]
 fn built_ins_and_unpinned_plugins_are_not_in_the_lock() {
-    let project = Project::with("echo", "pin = false\n[plugins.files]\nsource = 'builtin:files'");
+    let project = Project::with(
+        "echo",
+        "pin = false\n[plugins.files]\nsource = 'builtin:files'",
+    );
     project.tools();
     assert!(!project.exists("toolcell.lock"));
     project.write("toolcell.toml", "[plugins.files]\nsource = 'builtin:files'");
@@ -106,12 +137,17 @@ fn built_ins_and_unpinned_plugins_are_not_in_the_lock() {
 fn a_newcomer_never_takes_a_pinned_name_even_while_its_owner_is_broken() {
     let project = pinned("echo");
     project.install("echo", "new.wasm");
-    project
-        .write("toolcell.toml", "[plugins.new]\nsource = 'new.wasm'\n[plugins.echo]\nsource = 'echo.wasm'");
+    project.write(
+        "toolcell.toml",
+        "[plugins.new]\nsource = 'new.wasm'\n[plugins.echo]\nsource = 'echo.wasm'",
+    );
     for _ in 0..2 {
         let run = project.run(&["tool:list", "--json"]).success();
         assert_eq!(run.tools()[0]["plugin"], "echo");
-        assert_contains(&run.stderr, &["withheld tool `echo` of plugin `new`", "`prefix`"]);
+        assert_contains(
+            &run.stderr,
+            &["withheld tool `echo` of plugin `new`", "`prefix`"],
+        );
     }
     fs::remove_file(project.path("echo.wasm")).unwrap();
     assert_eq!(project.tools().len(), 0);
@@ -122,6 +158,8 @@ fn calling_a_withheld_plugins_tool_says_how_to_get_it_back() {
     let project = Project::with("echo", "[plugins.files]\nsource = 'builtin:files'");
     project.call("echo", json!({"text": "a"})).ok();
     project.install("probe", "echo.wasm");
-    let error = project.call("echo", json!({"text": "a"})).error("unknown-tool");
+    let error = project
+        .call("echo", json!({"text": "a"}))
+        .error("unknown-tool");
     assert_contains(&error, &["toolcell plugin:update echo"]);
 }

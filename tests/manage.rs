@@ -17,7 +17,10 @@ fn guest(tools: &[&str], result: u32, manifest: &str) -> Vec<u8> {
         )
     };
     let exports: String = tools.iter().map(export).collect();
-    let section: String = manifest.bytes().map(|byte| format!("\\{byte:02x}")).collect();
+    let section: String = manifest
+        .bytes()
+        .map(|byte| format!("\\{byte:02x}"))
+        .collect();
     wat::parse_str(format!(
         r#"(component
             (core module $module (func (export "run") (param i32) (result i32) i32.const {result}))
@@ -50,9 +53,15 @@ fn records(project: &Project) -> Vec<String> {
     } else {
         vec![]
     };
-    let approvals = data.into_iter().filter(|path| path.contains("/approvals/") && path.ends_with(".json"));
-    let paths = [project.path("toolcell.toml"), project.path("toolcell.lock")].into_iter().chain(approvals);
-    paths.filter_map(|path| std::fs::read_to_string(path).ok()).collect()
+    let approvals = data
+        .into_iter()
+        .filter(|path| path.contains("/approvals/") && path.ends_with(".json"));
+    let paths = [project.path("toolcell.toml"), project.path("toolcell.lock")]
+        .into_iter()
+        .chain(approvals);
+    paths
+        .filter_map(|path| std::fs::read_to_string(path).ok())
+        .collect()
 }
 
 /// Expects exit status 2 with nothing changed, and gives the message.
@@ -65,5 +74,9 @@ fn refused(project: &Project, line: &str) -> String {
 }
 
 fn each<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
-    list.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[key].as_str().unwrap())
+        .collect()
 }

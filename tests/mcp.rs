@@ -5,14 +5,20 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::{McpClient, Project, Server, assert_contains, call_of, fixture, text_of, wait_until};
+use crate::support::{
+    McpClient, Project, Server, assert_contains, call_of, fixture, text_of, wait_until,
+};
 
 const RUNNING: usize = 32;
 const WAITING: usize = 1024;
 
 /// A probe whose calls outlast any test unless they are cancelled.
 fn patient_probe(server: &Server) -> Project {
-    Project::with("probe", &format!("http = ['{}']\nlimits.timeout = '1h'", server.url(""))).trusted()
+    Project::with(
+        "probe",
+        &format!("http = ['{}']\nlimits.timeout = '1h'", server.url("")),
+    )
+    .trusted()
 }
 
 #[test]
@@ -47,7 +53,10 @@ fn it_greets_lists_calls_and_exits_when_stdin_closes() {
     ]
     "#);
     let result = client.call("echo", json!({"text": "a \"quoted\"\nline"}));
-    assert_eq!((text_of(&result), result.get("structuredContent")), ("a \"quoted\"\nline", None));
+    assert_eq!(
+        (text_of(&result), result.get("structuredContent")),
+        ("a \"quoted\"\nline", None)
+    );
     assert_eq!(client.close(), "");
 }
 
@@ -59,26 +68,56 @@ fn structured_content_matches_the_output_schema() {
     let person = json!({"full_name": "n", "age": 1, "tags": []});
     for (name, value, structured) in [
         ("echo_record", person.clone(), person),
-        ("echo_u64", json!(u64::MAX), json!({"result": "18446744073709551615"})),
-        ("echo_u64", json!(1_u64 << 53), json!({"result": 1_u64 << 53})),
-        ("echo_u64", json!("9007199254740993"), json!({"result": "9007199254740993"})),
-        ("echo_s64", json!("-9007199254740993"), json!({"result": "-9007199254740993"})),
+        (
+            "echo_u64",
+            json!(u64::MAX),
+            json!({"result": "18446744073709551615"}),
+        ),
+        (
+            "echo_u64",
+            json!(1_u64 << 53),
+            json!({"result": 1_u64 << 53}),
+        ),
+        (
+            "echo_u64",
+            json!("9007199254740993"),
+            json!({"result": "9007199254740993"}),
+        ),
+        (
+            "echo_s64",
+            json!("-9007199254740993"),
+            json!({"result": "-9007199254740993"}),
+        ),
         ("echo_f64", json!(1e19), json!({"result": 1e19})),
         ("echo_list", json!([1]), json!({"result": [1]})),
         ("echo_option", json!(null), json!({"result": null})),
         ("echo_option", json!("text"), json!({"result": "text"})),
-        ("echo_variant", json!({"circle": 0.5}), json!({"result": {"circle": 0.5}})),
+        (
+            "echo_variant",
+            json!({"circle": 0.5}),
+            json!({"result": {"circle": 0.5}}),
+        ),
     ] {
         let result = client.call(name, json!({"value": value}));
         assert_eq!(result["structuredContent"], structured);
         assert!(!text_of(&result).is_empty());
         let tool = tools.iter().find(|tool| tool["name"] == name).unwrap();
-        assert!(jsonschema::is_valid(&tool["outputSchema"], &structured), "{tool}");
-        assert!(jsonschema::is_valid(&tool["inputSchema"], &json!({"value": value})), "{tool}");
+        assert!(
+            jsonschema::is_valid(&tool["outputSchema"], &structured),
+            "{tool}"
+        );
+        assert!(
+            jsonschema::is_valid(&tool["inputSchema"], &json!({"value": value})),
+            "{tool}"
+        );
     }
     for tool in &tools {
         assert_eq!(tool["inputSchema"]["type"], "object", "{tool}");
-        assert!(tool.get("outputSchema").is_none_or(|schema| schema["type"] == "object"), "{tool}");
+        assert!(
+            tool.get("outputSchema")
+                .is_none_or(|schema| schema["type"] == "object"),
+            "{tool}"
+        );
     }
 }
 
@@ -86,8 +125,13 @@ fn structured_content_matches_the_output_schema() {
 fn only_the_schemas_of_wide_integers_allow_digits_and_only_for_mcp() {
     let project = Project::with("types", "");
     let tools = project.serve(&[]).tools();
-    let widened = tools.iter().filter(|tool| tool.to_string().contains("[0-9]"));
-    assert_eq!(widened.map(|tool| &tool["name"]).collect::<Vec<_>>(), ["echo_u64", "echo_s64"]);
+    let widened = tools
+        .iter()
+        .filter(|tool| tool.to_string().contains("[0-9]"));
+    assert_eq!(
+        widened.map(|tool| &tool["name"]).collect::<Vec<_>>(),
+        ["echo_u64", "echo_s64"]
+    );
     assert!(!json!(project.tools()).to_string().contains("[0-9]"));
 }
 
@@ -97,7 +141,10 @@ fn a_large_integer_is_quoted_at_any_depth() {
     let mut client = project.serve(&[]);
     client.call("pin", json!({"value": {"ids": [u64::MAX, 7]}}));
     let shown = client.call("show", json!({}));
-    assert_eq!(shown["structuredContent"]["result"]["pinned"], json!([{"ids": ["18446744073709551615", 7]}]));
+    assert_eq!(
+        shown["structuredContent"]["result"]["pinned"],
+        json!([{"ids": ["18446744073709551615", 7]}])
+    );
 }
 
 #[test]
@@ -128,7 +175,11 @@ fn the_server_outlives_whatever_a_guest_does() {
     let mut client = project.serve(&[]);
     for (tool, arguments, text) in [
         ("spin", json!({}), "timeout"),
-        ("panic_with", json!({"message": "out of cheese"}), "out of cheese"),
+        (
+            "panic_with",
+            json!({"message": "out of cheese"}),
+            "out of cheese",
+        ),
         ("exit_with", json!({"status": 0}), "exit"),
         ("recurse", json!({"depth": u64::MAX}), "stack"),
         ("allocate", json!({"mebibytes": 1000}), "memory"),
@@ -144,11 +195,21 @@ fn the_server_outlives_whatever_a_guest_does() {
 fn the_server_outlives_bad_messages() {
     let project = Project::with("probe", "");
     let mut client = project.serve(&[]);
-    for line in [&b"not json"[..], b"", b"{\"jsonrpc\":", b"\xff\xfe", b"[]", b"{\"id\": true}"] {
+    for line in [
+        &b"not json"[..],
+        b"",
+        b"{\"jsonrpc\":",
+        b"\xff\xfe",
+        b"[]",
+        b"{\"id\": true}",
+    ] {
         client.send_line(line);
         client.assert_healthy();
     }
-    assert_eq!(client.request("no/such/method", json!({}))["error"]["code"], -32601);
+    assert_eq!(
+        client.request("no/such/method", json!({}))["error"]["code"],
+        -32601
+    );
     assert!(client.request("tools/call", json!({"arguments": {}}))["error"].is_object());
     client.assert_healthy();
 }
@@ -159,11 +220,17 @@ fn deep_and_large_arguments_get_an_answer_that_states_the_limit() {
     let mut client = project.serve(&[]);
     let nested = |levels: usize| "[".repeat(levels) + &"]".repeat(levels);
     let large = format!("\"{}\"", "x".repeat(8 << 20));
-    for (path, limit) in [(nested(70), "64 levels"), (nested(100_000), "64 levels"), (large, "8 MiB")] {
+    for (path, limit) in [
+        (nested(70), "64 levels"),
+        (nested(100_000), "64 levels"),
+        (large, "8 MiB"),
+    ] {
         let params = format!(r#"{{"name":"read_file","arguments":{{"path":{path}}}}}"#);
-        client
-            .send_line(format!(r#"{{"jsonrpc":"2.0","id":"big","method":"tools/call","params":{params}}}"#));
-        let answer = client.receive(|message| message["id"] == "big" || message["error"].is_object());
+        client.send_line(format!(
+            r#"{{"jsonrpc":"2.0","id":"big","method":"tools/call","params":{params}}}"#
+        ));
+        let answer =
+            client.receive(|message| message["id"] == "big" || message["error"].is_object());
         assert_contains(&answer.to_string(), &[limit]);
         client.assert_healthy();
     }
@@ -173,7 +240,10 @@ fn deep_and_large_arguments_get_an_answer_that_states_the_limit() {
 fn a_guest_neither_prints_into_the_stream_nor_reads_from_it() {
     let project = Project::with("probe", "");
     let mut client = project.serve(&[]);
-    assert_eq!(text_of(&client.call("print_lines", json!({"line": "noise", "times": 20_000}))), "printed");
+    assert_eq!(
+        text_of(&client.call("print_lines", json!({"line": "noise", "times": 20_000}))),
+        "printed"
+    );
     assert_eq!(text_of(&client.call("read_stdin", json!({}))), "");
     client.assert_healthy();
 }
@@ -183,7 +253,10 @@ fn nothing_carries_over_between_calls() {
     let project = Project::with("probe", "");
     let mut client = project.serve(&[]);
     for marker in 1..=50 {
-        assert_eq!(client.call("swap_marker", json!({"marker": marker}))["structuredContent"]["result"], 0);
+        assert_eq!(
+            client.call("swap_marker", json!({"marker": marker}))["structuredContent"]["result"],
+            0
+        );
     }
 }
 
@@ -193,7 +266,9 @@ fn calls_run_at_the_same_time() {
     let project = patient_probe(&server);
     let mut client = project.serve(&[]);
     let url = server.url(&format!("/gather/{RUNNING}"));
-    let calls: Vec<_> = (0..RUNNING).map(|_| client.start_call("fetch", json!({"url": url}))).collect();
+    let calls: Vec<_> = (0..RUNNING)
+        .map(|_| client.start_call("fetch", json!({"url": url})))
+        .collect();
     for id in calls {
         assert_eq!(client.result(id)["structuredContent"]["body"], "hello");
     }
@@ -203,7 +278,9 @@ fn calls_run_at_the_same_time() {
 fn spinning_guests_starve_nobody_and_can_be_cancelled() {
     let project = patient_probe(&Server::start());
     let mut client = project.serve(&[]);
-    let mut spinners: Vec<_> = (1..RUNNING).map(|_| client.start_call("spin", json!({}))).collect();
+    let mut spinners: Vec<_> = (1..RUNNING)
+        .map(|_| client.start_call("spin", json!({})))
+        .collect();
     client.assert_healthy();
     // With every place taken, the next call runs only if cancelling frees one.
     spinners.push(client.start_call("spin", json!({})));
@@ -229,7 +306,11 @@ fn a_client_that_is_gone_has_its_calls_cancelled() {
     let server = Server::start();
     let project = patient_probe(&server);
     let mut command = project.command(&["mcp:serve"]);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let call = call_of("fetch", json!({"url": server.url("/silent")}), None);
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call});
     writeln!(child.stdin.as_mut().unwrap(), "{request}").unwrap();
@@ -256,10 +337,16 @@ fn the_queue_is_bounded() {
     let project = patient_probe(&server);
     let mut client = project.serve(&[]);
     let arguments = json!({"url": server.url("/silent")});
-    let mut calls: Vec<_> = (0..RUNNING).map(|_| client.start_call("fetch", arguments.clone())).collect();
-    wait_until("every place is taken", || server.requests().len() == RUNNING);
+    let mut calls: Vec<_> = (0..RUNNING)
+        .map(|_| client.start_call("fetch", arguments.clone()))
+        .collect();
+    wait_until("every place is taken", || {
+        server.requests().len() == RUNNING
+    });
 
-    let queued: Vec<_> = (0..=WAITING).map(|_| client.start_call("ping", json!({}))).collect();
+    let queued: Vec<_> = (0..=WAITING)
+        .map(|_| client.start_call("ping", json!({})))
+        .collect();
     let refused = client.receive(|message| message.get("result").is_some());
     assert_eq!(refused["result"]["isError"], true);
     assert_contains(text_of(&refused["result"]), &["overloaded"]);
@@ -272,5 +359,10 @@ fn the_queue_is_bounded() {
 
 #[test]
 fn bad_configuration_ends_the_server_with_nothing_on_stdout() {
-    assert_contains(&Project::with("echo", "raed = []").run(&["mcp:serve"]).refused(), &["raed"]);
+    assert_contains(
+        &Project::with("echo", "raed = []")
+            .run(&["mcp:serve"])
+            .refused(),
+        &["raed"],
+    );
 }

@@ -11,7 +11,15 @@ use crate::support::{Project, assert_contains, system_program};
 #[test]
 fn credentials_are_closed_at_any_depth() {
     let project = Project::with("probe", "write = ['.']");
-    for name in [".env", ".env.local", ".ssh/id", ".aws/credentials", ".gnupg/key", ".netrc", ".git/config"] {
+    for name in [
+        ".env",
+        ".env.local",
+        ".ssh/id",
+        ".aws/credentials",
+        ".gnupg/key",
+        ".netrc",
+        ".git/config",
+    ] {
         for path in [name.to_owned(), format!("deep/down/{name}")] {
             project.write(&path, "private");
             project.guest_read(&path).denied("protected");
@@ -23,7 +31,10 @@ fn credentials_are_closed_at_any_depth() {
         project.write(path, "public");
         assert_eq!(project.guest_read(path).ok(), "public");
     }
-    assert_eq!(project.guest_list("deep/down").ok(), json!([".environment", ".git"]));
+    assert_eq!(
+        project.guest_list("deep/down").ok(),
+        json!([".environment", ".git"])
+    );
 }
 
 #[test]
@@ -44,7 +55,9 @@ fn what_other_programs_run_can_be_read_but_not_written() {
         }
     }
     project.guest_write(".envrc").denied("protected");
-    project.call("remove_file", json!({"path": ".mcp.json"})).denied("protected");
+    project
+        .call("remove_file", json!({"path": ".mcp.json"}))
+        .denied("protected");
     project.guest_write(".github/notes.md").ok();
     project.guest_write(".gitignore").ok();
 }
@@ -52,13 +65,24 @@ fn what_other_programs_run_can_be_read_but_not_written() {
 #[test]
 fn renaming_neither_makes_nor_frees_a_protected_path() {
     let project = Project::with("probe", "write = ['.']");
-    for path in ["plain.txt", ".env", "staging/workflows/ci.yml", "repo/.github/workflows/ci.yml"] {
+    for path in [
+        "plain.txt",
+        ".env",
+        "staging/workflows/ci.yml",
+        "repo/.github/workflows/ci.yml",
+    ] {
         project.write(path, "original");
     }
-    project.guest_rename("plain.txt", ".envrc").denied("protected");
+    project
+        .guest_rename("plain.txt", ".envrc")
+        .denied("protected");
     project.guest_rename(".env", "free.txt").denied("protected");
-    project.guest_rename("staging", ".github").denied("protected");
-    project.guest_rename("repo/.github", "repo/free").denied("protected");
+    project
+        .guest_rename("staging", ".github")
+        .denied("protected");
+    project
+        .guest_rename("repo/.github", "repo/free")
+        .denied("protected");
     project.guest_rename("staging", "harmless").ok();
 }
 
@@ -77,15 +101,32 @@ fn a_grant_that_names_the_path_lifts_its_protection_alone() {
 
 #[test]
 fn configuration_and_plugin_sources_are_never_written() {
-    let project = Project::with("probe", "write = ['.']\n[plugins.echo]\nsource = 'vendor/echo.wasm'");
+    let project = Project::with(
+        "probe",
+        "write = ['.']\n[plugins.echo]\nsource = 'vendor/echo.wasm'",
+    );
     project.install("echo", "vendor/echo.wasm");
     project.write("nested/toolcell.toml", "version = 1");
     project.write("plain/a.txt", "text");
-    for path in ["toolcell.toml", "toolcell.lock", "plain/toolcell.toml", "probe.wasm", "vendor/echo.wasm"] {
-        assert_eq!(project.guest_write(path).denied("protected").get("fix"), None, "{path}");
-        project.guest_rename("plain/a.txt", path).denied("protected");
+    for path in [
+        "toolcell.toml",
+        "toolcell.lock",
+        "plain/toolcell.toml",
+        "probe.wasm",
+        "vendor/echo.wasm",
+    ] {
+        assert_eq!(
+            project.guest_write(path).denied("protected").get("fix"),
+            None,
+            "{path}"
+        );
+        project
+            .guest_rename("plain/a.txt", path)
+            .denied("protected");
     }
-    project.call("remove_file", json!({"path": "toolcell.toml"})).denied("protected");
+    project
+        .call("remove_file", json!({"path": "toolcell.toml"}))
+        .denied("protected");
     project.guest_rename("vendor", "moved").denied("protected");
     project.guest_rename("nested", "moved").denied("protected");
 
@@ -114,7 +155,9 @@ fn toolcells_data_is_closed_whatever_is_granted() {
         project.guest_read(path).denied("protected");
         project.guest_write(path).denied("protected");
     }
-    project.guest_rename("../toolcell-home", "../moved").denied("protected");
+    project
+        .guest_rename("../toolcell-home", "../moved")
+        .denied("protected");
     project.guest_rename("../outside", "../moved").ok();
 }
 
@@ -122,15 +165,28 @@ fn toolcells_data_is_closed_whatever_is_granted() {
 fn toolcells_binary_is_never_replaced() {
     // A second name for the binary, so that a failure here leaves the build alone.
     let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let folder = directory.path().canonicalize().unwrap().to_str().unwrap().to_owned();
+    let folder = directory
+        .path()
+        .canonicalize()
+        .unwrap()
+        .to_str()
+        .unwrap()
+        .to_owned();
     let (binary, other) = (format!("{folder}/toolcell"), format!("{folder}/other"));
     fs::hard_link(Project::BINARY, &binary).unwrap();
     fs::write(&other, "").unwrap();
 
     let project = Project::with("probe", &format!("write = ['{folder}']")).trusted();
     let remove = |path: &str| {
-        let arguments = ["tool:call", "remove_file", &format!("path={path}"), "--json"];
-        project.finish(project.program(&binary).args(arguments)).outcome()
+        let arguments = [
+            "tool:call",
+            "remove_file",
+            &format!("path={path}"),
+            "--json",
+        ];
+        project
+            .finish(project.program(&binary).args(arguments))
+            .outcome()
     };
     remove(&binary).denied("protected");
     remove(&other).ok();
@@ -143,7 +199,9 @@ fn proc_is_closed_whatever_is_granted() {
     project.write("../outside/a.txt", "text");
     project.link("status", "/proc/self/status");
     project.guest_read(&project.beside("outside/a.txt")).ok();
-    project.guest_read(&project.path("status")).denied("protected");
+    project
+        .guest_read(&project.path("status"))
+        .denied("protected");
     project.guest_read("/proc/self/status").denied("protected");
 }
 
@@ -180,10 +238,18 @@ fn the_credentials_of_common_programs_and_their_copies_are_closed() {
 
 #[test]
 fn a_configuration_that_holds_a_password_is_closed() {
-    let with_url =
-        |url: &str| Project::with("probe", &format!("read = ['.']\n[server]\nstate-url = '{url}'"));
-    with_url("redis://:fake-password@127.0.0.1:1").guest_read("toolcell.toml").denied("protected");
-    with_url("redis://127.0.0.1:1").guest_read("toolcell.toml").ok();
+    let with_url = |url: &str| {
+        Project::with(
+            "probe",
+            &format!("read = ['.']\n[server]\nstate-url = '{url}'"),
+        )
+    };
+    with_url("redis://:fake-password@127.0.0.1:1")
+        .guest_read("toolcell.toml")
+        .denied("protected");
+    with_url("redis://127.0.0.1:1")
+        .guest_read("toolcell.toml")
+        .ok();
 }
 
 #[test]
@@ -196,20 +262,68 @@ fn flags_do_not_open_what_the_enclosing_project_closes() {
         project.call_with(
             tool,
             arguments,
-            &["--project-root", root, "--plugin", "builtin:files", "--allow-write", grant],
+            &[
+                "--project-root",
+                root,
+                "--plugin",
+                "builtin:files",
+                "--allow-write",
+                grant,
+            ],
         )
     };
     for (root, grant) in [(".", "."), ("sub", "sub"), ("../outside", ".")] {
-        call("read_file", json!({"path": project.path("sub/token.txt")}), root, grant).denied("protected");
-        call("read_file", json!({"path": project.path("sub/notes.txt")}), root, grant).ok();
+        call(
+            "read_file",
+            json!({"path": project.path("sub/token.txt")}),
+            root,
+            grant,
+        )
+        .denied("protected");
+        call(
+            "read_file",
+            json!({"path": project.path("sub/notes.txt")}),
+            root,
+            grant,
+        )
+        .ok();
     }
-    call("write_file", json!({"path": "probe.wasm", "content": ""}), ".", ".").denied("protected");
-    call("write_file", json!({"path": "other.wasm", "content": ""}), ".", ".").ok();
+    call(
+        "write_file",
+        json!({"path": "probe.wasm", "content": ""}),
+        ".",
+        ".",
+    )
+    .denied("protected");
+    call(
+        "write_file",
+        json!({"path": "other.wasm", "content": ""}),
+        ".",
+        ".",
+    )
+    .ok();
 
     project.write("toolcell.toml", "not toml");
-    let broken = project.run(&["tool:list", "--plugin", "builtin:files", "--allow-read", "."]);
-    assert_contains(&broken.refused(), &["cannot tell which files the project in", "not valid TOML"]);
-    project.run(&["tool:list", "--plugin", "builtin:files", "--allow-read", "../outside"]).success();
+    let broken = project.run(&[
+        "tool:list",
+        "--plugin",
+        "builtin:files",
+        "--allow-read",
+        ".",
+    ]);
+    assert_contains(
+        &broken.refused(),
+        &["cannot tell which files the project in", "not valid TOML"],
+    );
+    project
+        .run(&[
+            "tool:list",
+            "--plugin",
+            "builtin:files",
+            "--allow-read",
+            "../outside",
+        ])
+        .success();
 }
 
 /// These need git.
@@ -221,8 +335,19 @@ mod external {
         let project = Project::with("probe", table);
         project.write(".env", "KEY=1");
         let identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"];
-        for command in [&["init", "-b", "fix/config"][..], &["add", ".env"], &["commit", "-m", "first"]] {
-            project.finish(project.program(system_program("git")).args(identity).args(command)).success();
+        for command in [
+            &["init", "-b", "fix/config"][..],
+            &["add", ".env"],
+            &["commit", "-m", "first"],
+        ] {
+            project
+                .finish(
+                    project
+                        .program(system_program("git"))
+                        .args(identity)
+                        .args(command),
+                )
+                .success();
         }
         project
     }
@@ -234,7 +359,10 @@ mod external {
         let open = || project.guest_steps(json!([{"open-at": [object, ["read"]]}]));
         open().denied("protected");
         project.guest_list(".git/objects").denied("protected");
-        assert_eq!(project.guest_read(".git/HEAD").ok(), "ref: refs/heads/fix/config\n");
+        assert_eq!(
+            project.guest_read(".git/HEAD").ok(),
+            "ref: refs/heads/fix/config\n"
+        );
 
         project.configure("probe", "read = ['.', '.git/objects']");
         open().denied("untrusted");
@@ -248,7 +376,12 @@ mod external {
     #[test]
     fn granting_committed_contents_says_what_they_hold() {
         let project = repository("");
-        let grant = |path| project.run(&["policy:grant", "probe", "--allow-read", path]).success().stdout;
+        let grant = |path| {
+            project
+                .run(&["policy:grant", "probe", "--allow-read", path])
+                .success()
+                .stdout
+        };
         assert_contains(&grant(".git/objects"), &["holds every committed file"]);
         assert_eq!(grant(".git/refs"), "granted read .git/refs\n");
     }
@@ -265,8 +398,12 @@ mod external {
 #[test]
 fn what_a_project_below_the_grant_closes_stays_closed() {
     let project = Project::with("probe", "write = ['.']");
-    let secret = "secrets.a = { from-file = 'token.txt', send-to = 'http://127.0.0.1:1', header = 'a' }";
-    project.write("sub/toolcell.toml", format!("[plugins.p]\nsource = 'p.wasm'\n{secret}"));
+    let secret =
+        "secrets.a = { from-file = 'token.txt', send-to = 'http://127.0.0.1:1', header = 'a' }";
+    project.write(
+        "sub/toolcell.toml",
+        format!("[plugins.p]\nsource = 'p.wasm'\n{secret}"),
+    );
     project.write("sample/toolcell.toml", "not toml");
     for path in ["sub/token.txt", "sub/token.txt~", "sub/.token.txt.swp"] {
         project.write(path, "fake-token");

@@ -23,21 +23,52 @@ const PNG_IN_BASE64: &str =
 /// A project with the file tools, `a.txt`, `b.txt` and `picture.png`.
 fn project() -> Project {
     static COMPILED: Once = Once::new();
-    COMPILED.call_once(|| drop(Project::new().run(&["tool:list", "--plugin", "builtin:files"]).success()));
+    COMPILED.call_once(|| {
+        drop(
+            Project::new()
+                .run(&["tool:list", "--plugin", "builtin:files"])
+                .success(),
+        )
+    });
     let project = Project::new();
-    project.write("toolcell.toml", "version = 1\n[plugins.files]\nsource = 'builtin:files'\nwrite = ['.']\n");
+    project.write(
+        "toolcell.toml",
+        "version = 1\n[plugins.files]\nsource = 'builtin:files'\nwrite = ['.']\n",
+    );
     project.write("a.txt", NOTE);
     project.write("b.txt", "one\ntwo\nthree\n");
-    project.write("picture.png", BASE64_STANDARD.decode(PNG_IN_BASE64).unwrap());
+    project.write(
+        "picture.png",
+        BASE64_STANDARD.decode(PNG_IN_BASE64).unwrap(),
+    );
     project
 }
 
 fn run_at(project: &Project, model: &str, url: &str, flags: &[&str]) -> Run {
-    project.run(&[&["agent:run", "Go on.", "--json", "--model", model, "--base-url", url], flags].concat())
+    project.run(
+        &[
+            &[
+                "agent:run",
+                "Go on.",
+                "--json",
+                "--model",
+                model,
+                "--base-url",
+                url,
+            ],
+            flags,
+        ]
+        .concat(),
+    )
 }
 
 fn run_as(project: &Project, provider: &Provider, name: &str, flags: &[&str]) -> Run {
-    run_at(project, &format!("{}/{name}", provider.wire.provider()), &provider.url(), flags)
+    run_at(
+        project,
+        &format!("{}/{name}", provider.wire.provider()),
+        &provider.url(),
+        flags,
+    )
 }
 
 fn run(project: &Project, provider: &Provider, flags: &[&str]) -> Run {
@@ -59,12 +90,15 @@ fn write() -> Reply {
 
 /// A Chat Completions stream of these deltas.
 fn chat(deltas: impl IntoIterator<Item = Value>, finish: &str) -> Reply {
-    let chunks = deltas.into_iter().map(|delta| json!({"choices": [{"delta": delta}]}));
+    let chunks = deltas
+        .into_iter()
+        .map(|delta| json!({"choices": [{"delta": delta}]}));
     Reply::events(chunks.chain([json!({"choices": [{"delta": {}, "finish_reason": finish}]})]))
 }
 
 fn chat_call(index: Option<u8>, id: &str, name: &str, arguments: &str) -> Value {
-    let mut call = json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
+    let mut call =
+        json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
     if let Some(index) = index {
         call["index"] = index.into();
     }
@@ -75,7 +109,8 @@ fn chat_call(index: Option<u8>, id: &str, name: &str, arguments: &str) -> Value 
 fn anthropic_call(mut start: Value, fragments: &[&str], stop: &str) -> Reply {
     start["type"] = "tool_use".into();
     start["id"] = "toolu_1".into();
-    let mut events = vec![json!({"type": "content_block_start", "index": 0, "content_block": start})];
+    let mut events =
+        vec![json!({"type": "content_block_start", "index": 0, "content_block": start})];
     events.extend(fragments.iter().map(|json| {
         json!({"type": "content_block_delta", "index": 0, "delta": {"type": "input_json_delta", "partial_json": json}})
     }));
@@ -87,12 +122,21 @@ fn anthropic_call(mut start: Value, fragments: &[&str], stop: &str) -> Reply {
 
 /// One member of each event of one kind.
 fn each(run: &Run, kind: &str, member: &str) -> Vec<Value> {
-    let events = run.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    events.filter(|event| event["event"] == kind).map(|event| event[member].clone()).collect()
+    let events = run
+        .stdout
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+    events
+        .filter(|event| event["event"] == kind)
+        .map(|event| event[member].clone())
+        .collect()
 }
 
 fn joined(run: &Run, kind: &str, member: &str) -> String {
-    each(run, kind, member).iter().map(|text| text.as_str().unwrap()).collect()
+    each(run, kind, member)
+        .iter()
+        .map(|text| text.as_str().unwrap())
+        .collect()
 }
 
 /// Expects a run that failed, and gives its message.
@@ -105,5 +149,8 @@ fn error(run: Run) -> String {
 #[track_caller]
 fn outcomes(run: Run) -> Vec<String> {
     let outcomes = each(&run.success(), "tool_end", "outcome");
-    outcomes.iter().map(|outcome| outcome["error"]["kind"].as_str().unwrap_or("ok").into()).collect()
+    outcomes
+        .iter()
+        .map(|outcome| outcome["error"]["kind"].as_str().unwrap_or("ok").into())
+        .collect()
 }

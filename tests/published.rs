@@ -36,7 +36,9 @@ class WitWorld(wit_world.WitWorld):
 
 fn start(language: &str) -> Project {
     let mut project = Project::new();
-    project.run(&["plugin:new", language, "--lang", language]).success();
+    project
+        .run(&["plugin:new", language, "--lang", language])
+        .success();
     project.root = project.path(language);
     project
 }
@@ -56,15 +58,32 @@ fn only_a_versioned_wit_package_is_added() {
     ] {
         assert_contains(&project.run(&["schema:add", source]).refused(), &[cause]);
     }
-    assert_contains(&project.run(&["schema:add", "../geo.wit", "--locked"]).refused(), &["--locked"]);
+    assert_contains(
+        &project
+            .run(&["schema:add", "../geo.wit", "--locked"])
+            .refused(),
+        &["--locked"],
+    );
     assert!(!project.exists("wit/deps") && !project.exists("toolcell.lock"));
 
     project.write(COPY, "mine");
-    assert_contains(&project.run(&["schema:add", "../geo.wit"]).refused(), &[COPY, "move it away"]);
+    assert_contains(
+        &project.run(&["schema:add", "../geo.wit"]).refused(),
+        &[COPY, "move it away"],
+    );
     fs::rename(project.path(COPY), project.path("mine")).unwrap();
-    let added = project.run(&["schema:add", "../geo.wit", "--json"]).success().json();
-    assert_eq!((&added["package"], &added["path"]), (&json!("acme:geo@1.0.0"), &json!(COPY)));
-    assert_eq!(added["usage"][0], "use acme:geo/units@1.0.0.{meters, byte};");
+    let added = project
+        .run(&["schema:add", "../geo.wit", "--json"])
+        .success()
+        .json();
+    assert_eq!(
+        (&added["package"], &added["path"]),
+        (&json!("acme:geo@1.0.0"), &json!(COPY))
+    );
+    assert_eq!(
+        added["usage"][0],
+        "use acme:geo/units@1.0.0.{meters, byte};"
+    );
     assert_contains(&project.read(COPY), &["/// Degrees north."]);
 }
 
@@ -77,7 +96,9 @@ fn a_package_comes_after_those_that_it_uses() {
         &project.run(&["schema:add", "../travel"]).refused(),
         &["acme:geo@1.0.0", "that one first"],
     );
-    project.run(&["schema:add", "../travel/deps/geo.wit"]).success();
+    project
+        .run(&["schema:add", "../travel/deps/geo.wit"])
+        .success();
     project.run(&["schema:add", "../travel"]).success();
 }
 
@@ -95,14 +116,25 @@ fn a_pinned_package_keeps_its_contents() {
         &["acme:geo@1.0.0", "new version"],
     );
     project.write(COPY, &changed);
-    assert_contains(&project.run(&["plugin:build"]).refused(), &[COPY, "toolcell schema:add ../geo.wit"]);
-    project.run(&["schema:add", "../geo.wit", "--locked"]).success();
-    assert_eq!((project.read(COPY), project.read("toolcell.lock")), (copy, lock.clone()));
+    assert_contains(
+        &project.run(&["plugin:build"]).refused(),
+        &[COPY, "toolcell schema:add ../geo.wit"],
+    );
+    project
+        .run(&["schema:add", "../geo.wit", "--locked"])
+        .success();
+    assert_eq!(
+        (project.read(COPY), project.read("toolcell.lock")),
+        (copy, lock.clone())
+    );
 
     project.write("../changed.wit", changed.replace("@1.0.0", "@1.1.0"));
     project.run(&["schema:add", "../changed.wit"]).success();
     project.write("toolcell.lock", lock.replace("acme:geo@", "../../geo@"));
-    assert_contains(&project.run(&["plugin:build"]).refused(), &["cannot name a package"]);
+    assert_contains(
+        &project.run(&["plugin:build"]).refused(),
+        &["cannot name a package"],
+    );
 }
 
 /// A plain component whose one tool takes a record from a types-only import.
@@ -122,7 +154,11 @@ fn taking_point(tool: &str, version: &str, field: &str) -> Vec<u8> {
 
 #[test]
 fn two_definitions_of_one_name_and_version_are_refused() {
-    for (version, field, agrees) in [("1.0.0", "x", true), ("1.1.0", "y", true), ("1.0.0", "y", false)] {
+    for (version, field, agrees) in [
+        ("1.0.0", "x", true),
+        ("1.1.0", "y", true),
+        ("1.0.0", "y", false),
+    ] {
         let project = Project::new();
         project.write("old.wasm", taking_point("first", "1.0.0", "x"));
         project.write("new.wasm", taking_point("second", version, field));
@@ -130,13 +166,19 @@ fn two_definitions_of_one_name_and_version_are_refused() {
         project.write("toolcell.toml", format!("version = 1\n{old}"));
         assert_eq!(project.call("first", json!({"at": {"x": 3}})).ok(), 3);
 
-        project.write("toolcell.toml", format!("version = 1\n[plugins.new]\nsource = 'new.wasm'\n{old}"));
+        project.write(
+            "toolcell.toml",
+            format!("version = 1\n[plugins.new]\nsource = 'new.wasm'\n{old}"),
+        );
         let listed = project.run(&["tool:list", "--json"]).success();
         if agrees {
             assert_eq!(listed.tool_names(), ["first", "second"]);
         } else {
             assert_eq!(listed.tool_names(), ["first"]);
-            assert_contains(&listed.stderr, &["plugin `new`", "plugin `old`", "acme:geo/types@1.0.0#point"]);
+            assert_contains(
+                &listed.stderr,
+                &["plugin `new`", "plugin `old`", "acme:geo/types@1.0.0#point"],
+            );
         }
     }
 }
@@ -146,12 +188,16 @@ fn a_second_definition_is_neither_added_nor_updated_to() {
     let project = Project::new();
     project.write("old.wasm", taking_point("first", "1.0.0", "x"));
     project.run(&["plugin:add", "old.wasm", "--yes"]).success();
-    for (command, tool) in
-        [(["plugin:add", "new.wasm", "--yes"], "second"), (["plugin:update", "new", "--yes"], "third")]
-    {
+    for (command, tool) in [
+        (["plugin:add", "new.wasm", "--yes"], "second"),
+        (["plugin:update", "new", "--yes"], "third"),
+    ] {
         let lock = project.read("toolcell.lock");
         project.write("new.wasm", taking_point(tool, "1.0.0", "y"));
-        assert_contains(&project.run(&command).refused(), &["plugin `new`", "plugin `old`", "#point"]);
+        assert_contains(
+            &project.run(&command).refused(),
+            &["plugin `new`", "plugin `old`", "#point"],
+        );
         assert_eq!(project.read("toolcell.lock"), lock);
         project.write("new.wasm", taking_point(tool, "1.0.0", "x"));
         project.run(&command).success();
@@ -162,10 +208,14 @@ fn a_second_definition_is_neither_added_nor_updated_to() {
 fn plugin_add_names_the_slip_when_it_is_given_types_or_half_a_reference() {
     let project = Project::new();
     project.write("types.wasm", wat::parse_str("(component)").unwrap());
-    for (source, advice) in
-        [("types.wasm", "schema:add"), ("registry.example/tool:1", "oci://registry.example/tool:1")]
-    {
-        assert_contains(&project.run(&["plugin:add", source, "--yes"]).refused(), &[advice]);
+    for (source, advice) in [
+        ("types.wasm", "schema:add"),
+        ("registry.example/tool:1", "oci://registry.example/tool:1"),
+    ] {
+        assert_contains(
+            &project.run(&["plugin:add", source, "--yes"]).refused(),
+            &[advice],
+        );
     }
     assert!(!project.exists("toolcell.toml"));
 }
@@ -178,7 +228,10 @@ mod external {
     fn a_rust_result_goes_unchanged_into_a_python_component() {
         let registry = Registry::start();
         let source = registry.reference("acme/geo:1.0.0");
-        let (rust, python) = (with_rust(start("rust")), equipped(start("python")).with_private_cache());
+        let (rust, python) = (
+            with_rust(start("rust")),
+            equipped(start("python")).with_private_cache(),
+        );
 
         rust.write("../geo.wit", GEO);
         rust.run(&["plugin:push", "../geo.wit", &source]).success();
@@ -187,7 +240,10 @@ mod external {
         rust.run(&["plugin:build"]).success();
 
         let usage = python.run(&["schema:add", &source]).success().stdout;
-        assert_contains(&python.read("toolcell.lock"), &["acme:geo@1.0.0", &source, "sha256:"]);
+        assert_contains(
+            &python.read("toolcell.lock"),
+            &["acme:geo@1.0.0", &source, "sha256:"],
+        );
         let usage = usage.lines().find(|line| line.contains("/types@")).unwrap();
         let world = format!(
             "package local:plugin;\nworld plugin {{ {usage} export keep: func(place: place) -> place; }}"
@@ -199,11 +255,17 @@ mod external {
         python.run(&["plugin:build"]).success();
 
         fs::copy(rust.path("rust.wasm"), python.path("rust.wasm")).unwrap();
-        python
-            .write("toolcell.toml", python.read("toolcell.toml") + "[plugins.rust]\nsource = 'rust.wasm'\n");
-        let place: Value = serde_json::from_str(include_str!("../sdk/tests/wit/place.json")).unwrap();
+        python.write(
+            "toolcell.toml",
+            python.read("toolcell.toml") + "[plugins.rust]\nsource = 'rust.wasm'\n",
+        );
+        let place: Value =
+            serde_json::from_str(include_str!("../sdk/tests/wit/place.json")).unwrap();
         let visited = python.call("visit", json!({"place": place})).ok();
-        assert_eq!((&visited["visits"], &visited["checks"]), (&json!(7), &place["checks"]));
+        assert_eq!(
+            (&visited["visits"], &visited["checks"]),
+            (&json!(7), &place["checks"])
+        );
         assert_eq!(python.call("keep", json!({"place": visited})).ok(), visited);
 
         let tools = python.tools();
@@ -214,7 +276,11 @@ mod external {
         for format in ["mcp", "anthropic", "openai", "openai-responses", "gemini"] {
             let listed = python.run(&["tool:list", "--format", format]).success();
             assert_contains(&listed.stdout, &["\"keep\"", "\"visit\""]);
-            assert_eq!(listed.stdout.contains("#place"), format == "mcp", "{format}");
+            assert_eq!(
+                listed.stdout.contains("#place"),
+                format == "mcp",
+                "{format}"
+            );
         }
     }
 }

@@ -14,5 +14,7 @@ fn the_docs_publish_every_protected_entry() {
 
 #[test]
 fn the_host_provides_the_version_of_the_contract_in_wit() {
-    assert!(include_str!("../wit/plugin.wit").contains(&format!("package toolcell:plugin@{VERSION};")));
+    assert!(
+        include_str!("../wit/plugin.wit").contains(&format!("package toolcell:plugin@{VERSION};"))
+    );
 }

@@ -6,21 +6,30 @@ use crate::support::{McpClient, Project, assert_contains, text_of};
 
 fn await_new_list(client: &mut McpClient) -> Vec<String> {
     client.receive(|message| message["method"] == "notifications/tools/list_changed");
-    client.tools().iter().map(|tool| tool["name"].as_str().unwrap().to_owned()).collect()
+    client
+        .tools()
+        .iter()
+        .map(|tool| tool["name"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
 fn a_revoked_grant_holds_from_the_next_call() {
     let project = Project::with("probe", "read = ['a']");
     let granted = project.read("toolcell.toml");
-    ["a/f", "b/f"].iter().for_each(|path| project.write(path, "text"));
+    ["a/f", "b/f"]
+        .iter()
+        .for_each(|path| project.write(path, "text"));
     let mut client = project.serve(&[]);
     for _ in 0..10 {
         project.write("toolcell.toml", &granted);
         client.call("read_file", json!({"path": "a/f"}));
         // Of the same size, and at once.
         project.write("toolcell.toml", granted.replace("['a']", "['b']"));
-        assert_contains(&client.call_error("read_file", json!({"path": "a/f"})), &["not granted"]);
+        assert_contains(
+            &client.call_error("read_file", json!({"path": "a/f"})),
+            &["not granted"],
+        );
     }
 }
 
@@ -28,9 +37,15 @@ fn a_revoked_grant_holds_from_the_next_call() {
 fn a_widened_grant_waits_for_trust() {
     let project = Project::with("probe", "");
     project.write("../outside/f", "text");
-    let (mut client, read) = (project.serve(&[]), json!({"path": project.beside("outside/f")}));
+    let (mut client, read) = (
+        project.serve(&[]),
+        json!({"path": project.beside("outside/f")}),
+    );
     project.configure("probe", "read = ['../outside']");
-    assert_contains(&client.call_error("read_file", read.clone()), &["policy:trust"]);
+    assert_contains(
+        &client.call_error("read_file", read.clone()),
+        &["policy:trust"],
+    );
     project.run(&["policy:trust", "--yes"]).success();
     assert_eq!(text_of(&client.call("read_file", read)), "text");
 }
@@ -40,8 +55,14 @@ fn a_broken_or_missing_file_stops_calls_until_it_is_mended() {
     let project = Project::with("probe", "");
     let (mut client, good) = (project.serve(&[]), project.read("toolcell.toml"));
     project.write("toolcell.toml", format!("{good}raed = []"));
-    assert_contains(&client.call_error("ping", json!({})), &["line 5", "did you mean `read`"]);
-    assert_contains(&client.request("tools/list", json!({})).to_string(), &["did you mean `read`"]);
+    assert_contains(
+        &client.call_error("ping", json!({})),
+        &["line 5", "did you mean `read`"],
+    );
+    assert_contains(
+        &client.request("tools/list", json!({})).to_string(),
+        &["did you mean `read`"],
+    );
     std::fs::remove_file(project.path("toolcell.toml")).unwrap();
     assert_contains(&client.call_error("ping", json!({})), &["cannot read"]);
     project.write("toolcell.toml", good);
@@ -59,7 +80,9 @@ fn clients_are_told_of_a_changed_file_and_of_a_rebuilt_unpinned_plugin() {
     };
     replace("probe.wasm", &|path| project.install("echo", path));
     assert_eq!(await_new_list(&mut client), ["echo"]);
-    replace("toolcell.toml", &|path| project.write(path, project.read("toolcell.toml") + "prefix = 'a'"));
+    replace("toolcell.toml", &|path| {
+        project.write(path, project.read("toolcell.toml") + "prefix = 'a'")
+    });
     assert_eq!(await_new_list(&mut client), ["a_echo"]);
 }
 
@@ -72,7 +95,10 @@ fn an_approval_holds_from_the_next_call() {
     project.configure("probe", "read = ['../outside']");
     // Long enough for the server to have stopped rereading the file that just changed.
     std::thread::sleep(std::time::Duration::from_millis(100));
-    assert_contains(&client.call_error("read_file", path.clone()), &["denied: ", "nobody has approved"]);
+    assert_contains(
+        &client.call_error("read_file", path.clone()),
+        &["denied: ", "nobody has approved"],
+    );
     project.run(&["policy:trust", "--yes"]).success();
     assert_ne!(client.call("read_file", path)["isError"], true);
 }
@@ -84,5 +110,7 @@ fn a_running_server_follows_an_updated_pin() {
     assert_contains(&client.call_error("ping", json!({})), &["unknown-tool"]);
     project.install("probe", "echo.wasm");
     project.run(&["plugin:update", "--yes"]).success();
-    crate::support::wait_until("the new pin holds", || client.call("ping", json!({}))["isError"] != true);
+    crate::support::wait_until("the new pin holds", || {
+        client.call("ping", json!({}))["isError"] != true
+    });
 }

@@ -20,16 +20,29 @@ fn client(servers: &[&Server]) -> Project {
 
 #[test]
 fn hello_is_short_and_small_and_needs_no_grant() {
-    assert!(include_str!("../plugins/examples/hello/src/lib.rs").lines().count() <= 10);
+    assert!(
+        include_str!("../plugins/examples/hello/src/lib.rs")
+            .lines()
+            .count()
+            <= 10
+    );
     let size = fs::metadata(fixture("hello")).unwrap().len();
     assert!(size <= 200_000, "{size} bytes");
-    assert_eq!(Project::with("hello", "").call("greet", json!({"name": "Zoë"})).ok(), "Hello, Zoë!");
+    assert_eq!(
+        Project::with("hello", "")
+            .call("greet", json!({"name": "Zoë"}))
+            .ok(),
+        "Hello, Zoë!"
+    );
 }
 
 #[test]
 fn types_and_comments_describe_the_tools() {
     let tools = notes().serve(&[]).tools();
-    let forecast = tools.iter().find(|tool| tool["name"] == "get_forecast").unwrap();
+    let forecast = tools
+        .iter()
+        .find(|tool| tool["name"] == "get_forecast")
+        .unwrap();
     assert_eq!(forecast["description"], "Look up today's forecast.");
     let input = &forecast["inputSchema"];
     assert_eq!(input["required"], json!(["city"]));
@@ -53,7 +66,10 @@ fn errors_keep_their_kind_and_words() {
     let parse = |text: &str| project.call("parse", json!({"text": text}));
     assert_eq!(parse("7").ok(), 7);
     assert_contains(&parse("x").error("failed"), &["not a byte: invalid digit"]);
-    assert_contains(&parse("0").error("invalid-arguments"), &["zero is not positive"]);
+    assert_contains(
+        &parse("0").error("invalid-arguments"),
+        &["zero is not positive"],
+    );
 }
 
 fn drawing() -> Value {
@@ -64,13 +80,21 @@ fn drawing() -> Value {
 fn a_result_can_mix_text_and_images() {
     let project = Project::with("sampler", "");
     assert_eq!(project.call("draw", json!({})).json["content"], drawing());
-    assert_eq!(project.serve(&[]).call("draw", json!({}))["content"], drawing());
+    assert_eq!(
+        project.serve(&[]).call("draw", json!({}))["content"],
+        drawing()
+    );
 }
 
 #[test]
 fn path_parameters_reach_what_they_name() {
     let project = Project::with("sampler", "read = ['in']\nwrite = ['out']");
-    for (path, text) in [("in/a", "1"), ("in/é b", "2"), ("out/keep", ""), ("private", "3")] {
+    for (path, text) in [
+        ("in/a", "1"),
+        ("in/é b", "2"),
+        ("out/keep", ""),
+        ("private", "3"),
+    ] {
         project.write(path, text);
     }
     let join = |from| project.call("join", json!({"from": ["in/a", from], "to": "out/all"}));
@@ -84,18 +108,28 @@ fn fields_last_from_one_successful_call_to_the_next() {
     let project = Project::with("sampler", "state = true").trusted();
     project.call("pin", json!({"value": 1})).ok();
     assert_contains(
-        &project.call("pin", json!({"value": 2, "fail": true})).error("failed"),
+        &project
+            .call("pin", json!({"value": 2, "fail": true}))
+            .error("failed"),
         &["failed after pinning"],
     );
     project.call("pin", json!({"value": 3})).ok();
-    assert_eq!(project.call("show", json!({})).ok()["pinned"], json!([1, 3]));
+    assert_eq!(
+        project.call("show", json!({})).ok()["pinned"],
+        json!([1, 3])
+    );
 }
 
 #[test]
 fn without_state_a_reader_sees_the_default_and_a_writer_is_denied() {
     let project = Project::with("sampler", "");
-    project.call("pin", json!({"value": 1})).denied("not-granted");
-    assert_eq!(project.call("show", json!({})).ok(), json!({"pinned": [], "color": "yellow"}));
+    project
+        .call("pin", json!({"value": 1}))
+        .denied("not-granted");
+    assert_eq!(
+        project.call("show", json!({})).ok(),
+        json!({"pinned": [], "color": "yellow"})
+    );
 }
 
 #[test]
@@ -103,12 +137,18 @@ fn an_added_field_takes_its_default_and_outlasts_a_downgrade() {
     let project = notes();
     project.call("pin_note", json!({"text": "milk"})).ok();
     project.install("sampler", "notes.wasm");
-    assert_eq!(project.call("show", json!({})).ok(), json!({"pinned": ["milk"], "color": "yellow"}));
+    assert_eq!(
+        project.call("show", json!({})).ok(),
+        json!({"pinned": ["milk"], "color": "yellow"})
+    );
     project.call("paint", json!({"color": "red"})).ok();
     project.install("notes", "notes.wasm");
     project.call("pin_note", json!({"text": "tea"})).ok();
     project.install("sampler", "notes.wasm");
-    assert_eq!(project.call("show", json!({})).ok(), json!({"pinned": ["milk", "tea"], "color": "red"}));
+    assert_eq!(
+        project.call("show", json!({})).ok(),
+        json!({"pinned": ["milk", "tea"], "color": "red"})
+    );
 }
 
 #[test]
@@ -117,15 +157,22 @@ fn state_that_does_not_decode_is_an_error_and_is_kept() {
     project.install("sampler", "notes.wasm");
     project.call("pin", json!({"value": 1})).ok();
     project.install("notes", "notes.wasm");
-    let message = project.call("pin_note", json!({"text": "milk"})).error("failed");
-    assert_contains(&message, &["cannot read its stored state", "field `pinned`"]);
+    let message = project
+        .call("pin_note", json!({"text": "milk"}))
+        .error("failed");
+    assert_contains(
+        &message,
+        &["cannot read its stored state", "field `pinned`"],
+    );
     project.install("sampler", "notes.wasm");
     assert_eq!(project.call("show", json!({})).ok()["pinned"], json!([1]));
 }
 
 #[test]
 fn progress_and_logs_are_streamed() {
-    let run = Project::with("sampler", "").run(&["tool:call", "work", "--stream"]).success();
+    let run = Project::with("sampler", "")
+        .run(&["tool:call", "work", "--stream"])
+        .success();
     assert_contains(&run.stderr, &["halfway there", "step 1 was slow"]);
     assert_eq!(run.stdout, "finished");
 }
@@ -137,7 +184,9 @@ fn requests_overlap() {
         let server = Server::start();
         let urls = vec![server.url(&format!("/gather/{count}")); count];
         assert_eq!(
-            client(&[&server]).call("get_all", json!({"urls": urls})).ok(),
+            client(&[&server])
+                .call("get_all", json!({"urls": urls}))
+                .ok(),
             json!(vec!["hello"; count])
         );
     }
@@ -146,8 +195,11 @@ fn requests_overlap() {
 #[test]
 fn text_is_decoded_as_declared_or_is_an_error() {
     let get = |parameters: &str, body: &[u8]| {
-        let site =
-            Server::with_pages(&[("/", &format!("200 OK\ncontent-type: text/plain{parameters}"), body)]);
+        let site = Server::with_pages(&[(
+            "/",
+            &format!("200 OK\ncontent-type: text/plain{parameters}"),
+            body,
+        )]);
         let project = Project::with("client", &format!("http = ['{}']", site.url("/"))).trusted();
         project.call("get_all", json!({"urls": [site.url("/")]}))
     };
@@ -160,7 +212,10 @@ fn text_is_decoded_as_declared_or_is_an_error() {
         assert_eq!(get(parameters, body).ok(), json!(["café"]), "{parameters}");
     }
     for parameters in ["", "; charset=utf-8", "; charset=unheard-of"] {
-        assert_contains(&get(parameters, b"caf\xe9").error("failed"), &["not valid UTF-8", "`bytes`"]);
+        assert_contains(
+            &get(parameters, b"caf\xe9").error("failed"),
+            &["not valid UTF-8", "`bytes`"],
+        );
     }
 }
 
@@ -168,10 +223,15 @@ fn text_is_decoded_as_declared_or_is_an_error() {
 fn large_bodies_go_both_ways() {
     let server = Server::start();
     let (project, url) = (client(&[&server]), server.url("/bytes/300000"));
-    let whole = project.call("send", json!({"url": url, "upload": 1_000_000})).ok();
+    let whole = project
+        .call("send", json!({"url": url, "upload": 1_000_000}))
+        .ok();
     assert_eq!(whole["body"].as_str().unwrap().len(), 300_000);
     assert_eq!(server.requests()[0].body.len(), 1_000_000);
-    assert_eq!(project.call("send", json!({"url": url, "limit": 3})).ok()["body"], "xxx");
+    assert_eq!(
+        project.call("send", json!({"url": url, "limit": 3})).ok()["body"],
+        "xxx"
+    );
 }
 
 #[test]
@@ -180,11 +240,18 @@ fn each_redirect_is_checked_and_leaves_credentials_behind() {
     let url = first.url(&format!("/redirect?to={}", second.url("/end")));
     let (following, narrow) = (json!({"url": url, "redirects": 1}), client(&[&first]));
     assert_eq!(narrow.call("send", json!({"url": url})).ok()["status"], 302);
-    assert_contains(&narrow.call("send", following.clone()).error("denied"), &[&second.url("/end")]);
+    assert_contains(
+        &narrow.call("send", following.clone()).error("denied"),
+        &[&second.url("/end")],
+    );
     assert_eq!(second.connections(), 0);
 
-    let expected = json!({"status": 200, "url": second.url("/end"), "by": "loopback", "body": "hello"});
-    assert_eq!(client(&[&first, &second]).call("send", following).ok(), expected);
+    let expected =
+        json!({"status": 200, "url": second.url("/end"), "by": "loopback", "body": "hello"});
+    assert_eq!(
+        client(&[&first, &second]).call("send", following).ok(),
+        expected
+    );
     assert_eq!(first.requests()[0].header("x-key"), Some("k"));
     assert_eq!(second.requests()[0].header("x-key"), None);
 }
@@ -193,7 +260,12 @@ fn each_redirect_is_checked_and_leaves_credentials_behind() {
 fn a_timeout_covers_the_headers_and_the_body() {
     let server = Server::start();
     let project = client(&[&server]);
-    let send = |path, timeout| project.call("send", json!({"url": server.url(path), "timeout_ms": timeout}));
+    let send = |path, timeout| {
+        project.call(
+            "send",
+            json!({"url": server.url(path), "timeout_ms": timeout}),
+        )
+    };
     for path in ["/silent", "/stall"] {
         assert_contains(&send(path, 300).error("failed"), &["timed out"]);
     }
@@ -207,20 +279,34 @@ fn a_plugin_built_for_the_first_contract_still_runs() {
     project.write("out/a", "1");
     assert_eq!(project.call("work", json!({})).ok(), "finished");
     assert_eq!(project.call("draw", json!({})).json["content"], drawing());
-    project.call("parse", json!({"text": "0"})).error("invalid-arguments");
-    let written = project.call("join", json!({"from": ["out/a"], "to": "out/b"})).ok();
-    assert_eq!((written, project.read("out/b")), (json!([project.path("out/b")]), "1".into()));
+    project
+        .call("parse", json!({"text": "0"}))
+        .error("invalid-arguments");
+    let written = project
+        .call("join", json!({"from": ["out/a"], "to": "out/b"}))
+        .ok();
+    assert_eq!(
+        (written, project.read("out/b")),
+        (json!([project.path("out/b")]), "1".into())
+    );
     project.call("pin", json!({"value": "old"})).ok();
 
     // Today's SDK reads what that one stored.
     project.install("sampler", "sampler.wasm");
-    assert_eq!(project.call("show", json!({})).ok()["pinned"], json!(["old"]));
+    assert_eq!(
+        project.call("show", json!({})).ok()["pinned"],
+        json!(["old"])
+    );
 }
 
 #[test]
 fn a_tool_can_tell_a_denial_from_a_timeout() {
     let (granted, other) = (Server::start(), Server::start());
-    let why_not = |url: String| client(&[&granted]).call("why_not", json!({"url": url})).ok();
+    let why_not = |url: String| {
+        client(&[&granted])
+            .call("why_not", json!({"url": url}))
+            .ok()
+    };
     assert_eq!(why_not(other.url("/")), json!([true, false]));
     assert_eq!(why_not(granted.url("/silent")), json!([false, true]));
 }

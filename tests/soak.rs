@@ -55,14 +55,27 @@ impl Load {
             ("big_result", json!({"bytes": 64 << 10}), "limit: "),
             ("read_file", json!({"path": "private.txt"}), "denied: "),
             ("fetch", json!({"url": other.url("/")}), "denied: "),
-            ("download", json!({"url": site.url("/stall"), "times": 1}), "timeout: "),
+            (
+                "download",
+                json!({"url": site.url("/stall"), "times": 1}),
+                "timeout: ",
+            ),
         ];
         let endless = vec![
             ("sleep_for", json!({"milliseconds": u64::MAX}), ""),
             ("fetch", json!({"url": site.url("/silent")}), ""),
-            ("open_many", json!({"path": "docs/a.txt", "count": u32::MAX, "keep": false}), ""),
+            (
+                "open_many",
+                json!({"path": "docs/a.txt", "count": u32::MAX, "keep": false}),
+                "",
+            ),
         ];
-        Self { client, healthy, misbehaving, endless }
+        Self {
+            client,
+            healthy,
+            misbehaving,
+            endless,
+        }
     }
 
     fn run(&mut self, calls: usize) {
@@ -87,9 +100,14 @@ impl Load {
             }
             while awaited.len() >= if is_last { 1 } else { IN_FLIGHT } {
                 let reply = self.client.receive(|_| true);
-                let Some(id) = reply["id"].as_u64() else { continue };
+                let Some(id) = reply["id"].as_u64() else {
+                    continue;
+                };
                 let (tool, expected) = awaited.remove(&id).expect("a cancelled call gets no reply");
-                assert!(text_of(&reply["result"]).starts_with(expected), "{tool}: {reply}");
+                assert!(
+                    text_of(&reply["result"]).starts_with(expected),
+                    "{tool}: {reply}"
+                );
             }
         }
     }
@@ -97,7 +115,13 @@ impl Load {
 
 /// Resident memory in KiB, descriptors and threads, once they have been still for half a second.
 fn at_rest(process: &Process) -> [usize; 3] {
-    let level = || [process.status("VmRSS"), process.descriptors().len(), process.status("Threads")];
+    let level = || {
+        [
+            process.status("VmRSS"),
+            process.descriptors().len(),
+            process.status("Threads"),
+        ]
+    };
     let started = Instant::now();
     loop {
         let before = level();
@@ -105,17 +129,26 @@ fn at_rest(process: &Process) -> [usize; 3] {
         if level() == before {
             return before;
         }
-        assert!(started.elapsed() < PATIENCE, "the server does not come to rest");
+        assert!(
+            started.elapsed() < PATIENCE,
+            "the server does not come to rest"
+        );
     }
 }
 
 #[test]
 fn healthy_calls_succeed_and_nothing_leaks() {
-    let calls = env::var("TOOLCELL_SOAK_CALLS")
-        .map_or(DEFAULT_CALLS, |calls| calls.parse().expect("TOOLCELL_SOAK_CALLS is a whole number"));
+    let calls = env::var("TOOLCELL_SOAK_CALLS").map_or(DEFAULT_CALLS, |calls| {
+        calls
+            .parse()
+            .expect("TOOLCELL_SOAK_CALLS is a whole number")
+    });
     let (site, other) = (Server::start(), Server::start());
-    let project =
-        Project::with("probe", &format!("read = ['docs']\nhttp = ['{}']\n{LIMITS}", site.url(""))).trusted();
+    let project = Project::with(
+        "probe",
+        &format!("read = ['docs']\nhttp = ['{}']\n{LIMITS}", site.url("")),
+    )
+    .trusted();
     project.write("docs/a.txt", "text");
     project.write("private.txt", "private");
     let (client, process) = Process::serve(&project);
@@ -126,10 +159,18 @@ fn healthy_calls_succeed_and_nothing_leaks() {
     load.run(calls);
     let (elapsed, end) = (started.elapsed(), at_rest(&process));
     println!("{calls} calls in {elapsed:.1?}");
-    for (index, name) in ["resident KiB", "descriptors", "threads"].into_iter().enumerate() {
+    for (index, name) in ["resident KiB", "descriptors", "threads"]
+        .into_iter()
+        .enumerate()
+    {
         println!("{name}: {} warm, {} at the end", warm[index], end[index]);
     }
-    assert!(warm.iter().zip(end).all(|(warm, end)| end * 100 <= warm * 105), "something grew by over 5%");
+    assert!(
+        warm.iter()
+            .zip(end)
+            .all(|(warm, end)| end * 100 <= warm * 105),
+        "something grew by over 5%"
+    );
     assert_eq!(other.connections(), 0);
     load.client.close();
 }

@@ -19,7 +19,10 @@ fn bytes_of(name: &str) -> Vec<u8> {
 }
 
 fn set_source(project: &Project, source: &str, table: &str) {
-    project.write("toolcell.toml", format!("version = 1\n[plugins.remote]\nsource = '{source}'\n{table}\n"));
+    project.write(
+        "toolcell.toml",
+        format!("version = 1\n[plugins.remote]\nsource = '{source}'\n{table}\n"),
+    );
 }
 
 fn using(source: &str, table: &str) -> Project {
@@ -41,7 +44,11 @@ fn refusal(project: &Project) -> String {
 
 fn stored(project: &Project) -> Vec<String> {
     let directory = "../toolcell-home/data/plugins";
-    if project.exists(directory) { project.files_under(directory) } else { Vec::new() }
+    if project.exists(directory) {
+        project.files_under(directory)
+    } else {
+        Vec::new()
+    }
 }
 
 /// Another machine's checkout of `project`.
@@ -58,24 +65,61 @@ fn a_bad_source_is_refused_before_any_request() {
     let server = crate::support::Server::start();
     let address = server.address();
     for (source, table, cause) in [
-        (format!("oci://me:hunter2@{address}/tool:1"), "", "holds credentials"),
-        (format!("https://me:hunter2@{address}/tool.wasm"), "", "holds credentials"),
-        (format!("https://{address}/tool.wasm?key=hunter2"), "pin = false", "follows a local file"),
-        (format!("oci://{address}/tool:1"), "pin = false", "follows a local file"),
-        (format!("oci://{address}/tool@sha256:12"), "", "64 hexadecimal digits"),
+        (
+            format!("oci://me:hunter2@{address}/tool:1"),
+            "",
+            "holds credentials",
+        ),
+        (
+            format!("https://me:hunter2@{address}/tool.wasm"),
+            "",
+            "holds credentials",
+        ),
+        (
+            format!("https://{address}/tool.wasm?key=hunter2"),
+            "pin = false",
+            "follows a local file",
+        ),
+        (
+            format!("oci://{address}/tool:1"),
+            "pin = false",
+            "follows a local file",
+        ),
+        (
+            format!("oci://{address}/tool@sha256:12"),
+            "",
+            "64 hexadecimal digits",
+        ),
         (format!("oci://{address}/Tool:1"), "", "lower case"),
         (format!("oci://{address}"), "", "oci://HOST/NAME:TAG"),
-        (format!("ftp://{address}/tool.wasm"), "", "only for loopback"),
+        (
+            format!("ftp://{address}/tool.wasm"),
+            "",
+            "only for loopback",
+        ),
     ] {
         let message = refusal(&using(&source, table));
-        assert!(message.contains(cause) && !message.contains("hunter2"), "{source}: {message}");
+        assert!(
+            message.contains(cause) && !message.contains("hunter2"),
+            "{source}: {message}"
+        );
     }
-    for source in
-        [format!("oci://me:hunter2@{address}/tool:1"), format!("https://me:hunter2@{address}/tool.wasm")]
-    {
-        for command in [&["plugin:inspect"][..], &["tool:list", "--plugin"], &["plugin:push", "tool.wasm"]] {
-            let message = Project::new().run(&[command, &[&source]].concat()).refused();
-            assert!(message.contains("holds credentials") && !message.contains("hunter2"), "{message}");
+    for source in [
+        format!("oci://me:hunter2@{address}/tool:1"),
+        format!("https://me:hunter2@{address}/tool.wasm"),
+    ] {
+        for command in [
+            &["plugin:inspect"][..],
+            &["tool:list", "--plugin"],
+            &["plugin:push", "tool.wasm"],
+        ] {
+            let message = Project::new()
+                .run(&[command, &[&source]].concat())
+                .refused();
+            assert!(
+                message.contains("holds credentials") && !message.contains("hunter2"),
+                "{message}"
+            );
         }
     }
     assert_eq!(server.connections(), 0);

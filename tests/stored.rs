@@ -12,18 +12,34 @@ use crate::support::{McpClient, Project, assert_contains, call_of};
 /// The project of `compat/stored-0.1`, with its data where that release kept it.
 pub fn frozen_project() -> Project {
     let project = Project::new();
-    let (data, key) = ("../toolcell-home/data", hex::encode(Sha256::digest(&project.root)));
+    let (data, key) = (
+        "../toolcell-home/data",
+        hex::encode(Sha256::digest(&project.root)),
+    );
     for (from, to) in [
         ("sampler-1.0.0.wasm", "sampler-1.0.0.wasm"),
         ("echo-1.0.0.wasm", "echo.wasm"),
         ("stored-0.1/toolcell.toml", "toolcell.toml"),
         ("stored-0.1/toolcell.lock", "toolcell.lock"),
         ("stored-0.1/conversation.json", "conversation.json"),
-        ("stored-0.1/approvals.json", &format!("{data}/approvals/{key}.json")),
-        ("stored-0.1/audit.jsonl", &format!("{data}/audit/{key}/audit.jsonl")),
+        (
+            "stored-0.1/approvals.json",
+            &format!("{data}/approvals/{key}.json"),
+        ),
+        (
+            "stored-0.1/audit.jsonl",
+            &format!("{data}/audit/{key}/audit.jsonl"),
+        ),
         ("stored-0.1/state.db", &format!("{data}/state/state.db")),
     ] {
-        project.write(to, fs::read(format!("{}/tests/compat/{from}", env!("CARGO_MANIFEST_DIR"))).unwrap());
+        project.write(
+            to,
+            fs::read(format!(
+                "{}/tests/compat/{from}",
+                env!("CARGO_MANIFEST_DIR")
+            ))
+            .unwrap(),
+        );
     }
     project
 }
@@ -31,50 +47,84 @@ pub fn frozen_project() -> Project {
 #[test]
 fn pins_approvals_and_state_still_hold() {
     let project = frozen_project();
-    assert_eq!(project.call_with("plain_echo", json!({"text": "hi"}), &["--locked"]).ok(), "hi");
-    assert_eq!(project.call_with("show", json!({}), &["--locked"]).ok()["pinned"], json!(["old"]));
+    assert_eq!(
+        project
+            .call_with("plain_echo", json!({"text": "hi"}), &["--locked"])
+            .ok(),
+        "hi"
+    );
+    assert_eq!(
+        project.call_with("show", json!({}), &["--locked"]).ok()["pinned"],
+        json!(["old"])
+    );
     let listed = project.run(&["plugin:list", "--json"]).success().json();
     for plugin in [&listed[0], &listed[1]] {
-        assert_eq!((&plugin["status"], &plugin["waiting"]), (&json!("pinned"), &json!([])));
+        assert_eq!(
+            (&plugin["status"], &plugin["waiting"]),
+            (&json!("pinned"), &json!([]))
+        );
     }
 }
 
 #[test]
 fn a_kept_result_is_still_given_and_goes_with_its_state() {
     let project = frozen_project();
-    project.write("../toolcell-home/data/state/state.db", include_bytes!("compat/kept-0.1/state.db"));
+    project.write(
+        "../toolcell-home/data/state/state.db",
+        include_bytes!("compat/kept-0.1/state.db"),
+    );
     let mut client = McpClient::connect(project.command(&["mcp:serve"]));
     let mut pin_again = || {
-        client.request("tools/call", call_of("pin", json!({"value": "kept"}), Some(json!("one"))));
+        client.request(
+            "tools/call",
+            call_of("pin", json!({"value": "kept"}), Some(json!("one"))),
+        );
         project.call("show", json!({})).ok()["pinned"].clone()
     };
     assert_eq!(pin_again(), json!(["old", "kept"]));
-    project.run(&["plugin:remove", "sampler", "--only-state"]).success();
+    project
+        .run(&["plugin:remove", "sampler", "--only-state"])
+        .success();
     assert_eq!(pin_again(), json!(["kept"]));
 }
 
 #[test]
 fn the_notes_on_a_killed_call_still_become_its_record() {
     let project = Project::with("probe", "");
-    let running =
-        format!("../toolcell-home/data/audit/{}/running", hex::encode(Sha256::digest(&project.root)));
-    project.write(&format!("{running}/call-frozen"), include_str!("compat/running-call-v1"));
+    let running = format!(
+        "../toolcell-home/data/audit/{}/running",
+        hex::encode(Sha256::digest(&project.root))
+    );
+    project.write(
+        &format!("{running}/call-frozen"),
+        include_str!("compat/running-call-v1"),
+    );
     let record = project.run(&["audit:show", "--json"]).success().json();
-    assert_eq!((&record["error"], &record["written"]), (&json!("uncertain"), &json!(["/frozen/a"])));
-    assert_eq!(record["requests"], json!(["GET http://127.0.0.1:8080/silent"]));
+    assert_eq!(
+        (&record["error"], &record["written"]),
+        (&json!("uncertain"), &json!(["/frozen/a"]))
+    );
+    assert_eq!(
+        record["requests"],
+        json!(["GET http://127.0.0.1:8080/silent"])
+    );
 }
 
 #[test]
 fn the_audit_log_is_still_read() {
     let shown = frozen_project().run(&["audit:show", "--json"]).success();
     assert_eq!((shown.stdout.lines().count(), &*shown.stderr), (4, ""));
-    assert_contains(&shown.stdout, &[r#""state_changed":true"#, r#""resource":"/frozen""#]);
+    assert_contains(
+        &shown.stdout,
+        &[r#""state_changed":true"#, r#""resource":"/frozen""#],
+    );
 }
 
 #[test]
 fn an_interrupted_commit_is_still_undone() {
     let project = frozen_project();
-    let mut journal = include_str!("compat/stored-0.1/journal.json").replace("/frozen/t", &project.path("t"));
+    let mut journal =
+        include_str!("compat/stored-0.1/journal.json").replace("/frozen/t", &project.path("t"));
     // The tree as the kill left it. Inode numbers cannot be chosen, so the journal gets today's.
     let holding = |number| format!("t/.toolcell-commit-P8K8yELj1hGTjA6g-{number}");
     let mut renumber = |path: &str, inode| {
@@ -82,10 +132,30 @@ fn an_interrupted_commit_is_still_undone() {
         journal = journal.replace(&format!("\"inode\":{inode}"), &format!("\"inode\": {now}"));
     };
     for (path, text, inode, modified) in [
-        (holding(2), "deleted", 10019177, Duration::new(1798280331, 716723177)),
-        (holding(3), "edited", 10019176, Duration::new(1798280331, 716723177)),
-        (holding(5), "xxx", 10019008, Duration::new(1798280334, 315313855)),
-        ("t/edited".into(), "xxxted", 10019243, Duration::new(1798280334, 314903846)),
+        (
+            holding(2),
+            "deleted",
+            10019177,
+            Duration::new(1798280331, 716723177),
+        ),
+        (
+            holding(3),
+            "edited",
+            10019176,
+            Duration::new(1798280331, 716723177),
+        ),
+        (
+            holding(5),
+            "xxx",
+            10019008,
+            Duration::new(1798280334, 315313855),
+        ),
+        (
+            "t/edited".into(),
+            "xxxted",
+            10019243,
+            Duration::new(1798280334, 314903846),
+        ),
     ] {
         project.write(&path, text);
         let file = File::open(project.path(&path)).unwrap();
@@ -95,10 +165,17 @@ fn an_interrupted_commit_is_still_undone() {
     }
     project.write("t/e/moved", "moved");
     renumber("t/e", 10019173);
-    project.write("../toolcell-home/data/commits/P8K8yELj1hGTjA6g/applying", journal);
+    project.write(
+        "../toolcell-home/data/commits/P8K8yELj1hGTjA6g/applying",
+        journal,
+    );
 
     assert_eq!(project.run(&["tool:list"]).success().stderr, "");
-    for (path, text) in [("t/d/moved", "moved"), ("t/deleted", "deleted"), ("t/edited", "edited")] {
+    for (path, text) in [
+        ("t/d/moved", "moved"),
+        ("t/deleted", "deleted"),
+        ("t/edited", "edited"),
+    ] {
         assert_eq!(project.read(path), text);
     }
     assert_eq!(project.files_under("t").len(), 3);
@@ -108,16 +185,28 @@ fn an_interrupted_commit_is_still_undone() {
 fn version_2_approvals_still_hold() {
     let project = frozen_project();
     let frozen = |name| {
-        fs::read_to_string(format!("{}/tests/compat/approvals-v2/{name}", env!("CARGO_MANIFEST_DIR")))
-            .unwrap()
+        fs::read_to_string(format!(
+            "{}/tests/compat/approvals-v2/{name}",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .unwrap()
     };
-    let stored = project.files_under("../toolcell-home/data/approvals").remove(0);
-    fs::write(stored, frozen("approvals.json").replace("/frozen/", &project.beside(""))).unwrap();
+    let stored = project
+        .files_under("../toolcell-home/data/approvals")
+        .remove(0);
+    fs::write(
+        stored,
+        frozen("approvals.json").replace("/frozen/", &project.beside("")),
+    )
+    .unwrap();
     project.write("toolcell.toml", frozen("toolcell.toml"));
     project.write("docs/a.txt", "text");
     let waiting = || project.run(&["policy:trust", "--json"]).json()["waiting"].take();
     assert_eq!(waiting(), json!([]));
 
-    project.write("toolcell.toml", frozen("toolcell.toml").replace("ask = true", ""));
+    project.write(
+        "toolcell.toml",
+        frozen("toolcell.toml").replace("ask = true", ""),
+    );
     assert_eq!(waiting()[0]["loosened"], "`tools.echo`");
 }

@@ -14,14 +14,21 @@ mod approval;
 const CLIENTS: &str = "[clients.a]\ntoken-env = 'A'\n[clients.b]\ntoken-env = 'B'\n";
 
 fn project(fixture: &str, table: &str) -> Project {
-    Project::with(fixture, table).trusted().with_env("A", "token-a").with_env("B", "token-b")
+    Project::with(fixture, table)
+        .trusted()
+        .with_env("A", "token-a")
+        .with_env("B", "token-b")
 }
 
 /// Starts a server that logs JSON, and nothing else.
 #[track_caller]
 fn serve(project: &Project, flags: &[&str]) -> HttpServer {
     let server = HttpServer::serve_with(project, &[&["--log-json"], flags].concat());
-    for line in server.printed("stderr").split_inclusive('\n').filter(|line| line.ends_with('\n')) {
+    for line in server
+        .printed("stderr")
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'))
+    {
         assert!(serde_json::from_str::<Value>(line).is_ok(), "{line}");
     }
     server
@@ -34,18 +41,25 @@ fn await_running(team: &HttpServer, count: usize) {
 
 /// The client, tool and ending of the first `count` records of a server that has `--audit-stdout`.
 fn first_records(team: &HttpServer, count: usize) -> Vec<String> {
-    wait_until("the calls are on record", || team.printed("stdout").matches('\n').count() >= count);
+    wait_until("the calls are on record", || {
+        team.printed("stdout").matches('\n').count() >= count
+    });
     let summary = |line| {
         let record: Value = serde_json::from_str(line).unwrap();
-        ["client", "tool", "error"].map(|field| record[field].as_str().unwrap_or("ok").to_owned()).join(" ")
+        ["client", "tool", "error"]
+            .map(|field| record[field].as_str().unwrap_or("ok").to_owned())
+            .join(" ")
     };
-    team.printed("stdout").lines().take(count).map(summary).collect()
+    team.printed("stdout")
+        .lines()
+        .take(count)
+        .map(summary)
+        .collect()
 }
 
 #[test]
 fn only_a_known_token_host_and_origin_run_anything() {
-    let allowed =
-        "[server]\nallowed-hosts = ['tools.example.com']\nallowed-origins = ['https://app.example.com']";
+    let allowed = "[server]\nallowed-hosts = ['tools.example.com']\nallowed-origins = ['https://app.example.com']";
     let project = project("probe", &format!("write = ['.']\n{allowed}\n{CLIENTS}"));
     let (team, token) = (serve(&project, &[]), "authorization: Bearer token-a\r\n");
     for (headers, status) in [
@@ -53,53 +67,119 @@ fn only_a_known_token_host_and_origin_run_anything() {
         ("authorization: Bearer token-\r\n".into(), 401),
         ("authorization: Bearer \r\n".into(), 401),
         ("authorization: Basic token-a\r\n".into(), 401),
-        (format!("{token}host: tools.example.com.evil.example\r\n"), 403),
+        (
+            format!("{token}host: tools.example.com.evil.example\r\n"),
+            403,
+        ),
         (format!("{token}host: evil.example@localhost\r\n"), 403),
         (format!("{token}origin: https://evil.example\r\n"), 403),
-        (format!("{token}origin: https://app.example.com:8443\r\n"), 403),
+        (
+            format!("{token}origin: https://app.example.com:8443\r\n"),
+            403,
+        ),
         (format!("{token}origin: null\r\n"), 403),
         (format!("{token}origin: https://tools.example.com\r\n"), 403),
-        (format!("{token}host: tools.example.com\r\norigin: https://tools.example.com\r\n"), 200),
-        (format!("{token}host: Tools.example.com:443\r\norigin: https://app.example.com\r\n"), 200),
+        (
+            format!("{token}host: tools.example.com\r\norigin: https://tools.example.com\r\n"),
+            200,
+        ),
+        (
+            format!("{token}host: Tools.example.com:443\r\norigin: https://app.example.com\r\n"),
+            200,
+        ),
     ] {
         let reply = team.post(
             &headers,
             "tools/call",
             json!({"name": "write_file", "arguments": {"path": "a", "text": ""}}),
         );
-        assert_eq!((reply.0, project.exists("a")), (status, status == 200), "{headers}{}", reply.1);
+        assert_eq!(
+            (reply.0, project.exists("a")),
+            (status, status == 200),
+            "{headers}{}",
+            reply.1
+        );
         let _ = std::fs::remove_file(project.path("a"));
     }
     team.await_logged("tools.example.com.evil.example");
-    let preflight = team.send("OPTIONS /mcp", "origin: https://app.example.com\r\n", "").1;
-    assert_contains(&preflight, &[" 204 ", "access-control-allow-origin: https://app.example.com"]);
+    let preflight = team
+        .send("OPTIONS /mcp", "origin: https://app.example.com\r\n", "")
+        .1;
+    assert_contains(
+        &preflight,
+        &[
+            " 204 ",
+            "access-control-allow-origin: https://app.example.com",
+        ],
+    );
 }
 
 #[test]
 fn it_does_not_start_open_or_with_ambiguous_tokens() {
-    let refusal =
-        |project: Project, flags: &[&str]| project.run(&[&["mcp:serve", "--http"], flags].concat()).refused();
-    assert_contains(&refusal(project("probe", ""), &["127.0.0.1:0"]), &["needs a token"]);
-    assert_contains(&refusal(project("probe", ""), &["0.0.0.0:0", "--no-auth"]), &["loopback only"]);
-    assert_contains(&refusal(project("probe", CLIENTS).with_env("B", ""), &["127.0.0.1:0"]), &["set B"]);
+    let refusal = |project: Project, flags: &[&str]| {
+        project
+            .run(&[&["mcp:serve", "--http"], flags].concat())
+            .refused()
+    };
     assert_contains(
-        &refusal(project("probe", CLIENTS).with_env("B", "token-a"), &["127.0.0.1:0"]),
+        &refusal(project("probe", ""), &["127.0.0.1:0"]),
+        &["needs a token"],
+    );
+    assert_contains(
+        &refusal(project("probe", ""), &["0.0.0.0:0", "--no-auth"]),
+        &["loopback only"],
+    );
+    assert_contains(
+        &refusal(
+            project("probe", CLIENTS).with_env("B", ""),
+            &["127.0.0.1:0"],
+        ),
+        &["set B"],
+    );
+    assert_contains(
+        &refusal(
+            project("probe", CLIENTS).with_env("B", "token-a"),
+            &["127.0.0.1:0"],
+        ),
         &["same token"],
     );
     assert_contains(
-        &refusal(project("probe", &format!("pass-env = ['A']\n{CLIENTS}")), &["127.0.0.1:0"]),
+        &refusal(
+            project("probe", &format!("pass-env = ['A']\n{CLIENTS}")),
+            &["127.0.0.1:0"],
+        ),
         &["holds the token"],
     );
-    let (open, single) = (project("probe", ""), project("probe", "").with_env("TOOLCELL_TOKEN", "token-x"));
-    assert_eq!(serve(&open, &["--no-auth"]).post("", "tools/list", json!({})).0, 200);
-    assert_eq!(text_of(&serve(&single, &[]).call("x", "ping", json!({}))), "pong");
+    let (open, single) = (
+        project("probe", ""),
+        project("probe", "").with_env("TOOLCELL_TOKEN", "token-x"),
+    );
+    assert_eq!(
+        serve(&open, &["--no-auth"])
+            .post("", "tools/list", json!({}))
+            .0,
+        200
+    );
+    assert_eq!(
+        text_of(&serve(&single, &[]).call("x", "ping", json!({}))),
+        "pong"
+    );
 }
 
 #[test]
 fn each_client_has_its_own_tools_state_and_name() {
-    let project = project("contract", &format!("state = true\nwrite = ['.']\n{CLIENTS}only = ['keep']"));
+    let project = project(
+        "contract",
+        &format!("state = true\nwrite = ['.']\n{CLIENTS}only = ['keep']"),
+    );
     let team = serve(&project, &["--audit-stdout"]);
-    assert_eq!(team.request("b", "tools/list", json!({}))["tools"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        team.request("b", "tools/list", json!({}))["tools"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
     for hidden in ["anything", "anythin"] {
         assert_eq!(
             text_of(&team.call("b", hidden, json!({"write": "a"}))),
@@ -109,12 +189,20 @@ fn each_client_has_its_own_tools_state_and_name() {
     assert!(!project.exists("a"));
     team.call("a", "anything", json!({"write": "a"}));
     assert!(project.exists("a"));
-    let totals = ["a", "a", "b"]
-        .map(|client| team.call(client, "keep", json!({"add": 1}))["structuredContent"]["total"].take());
+    let totals = ["a", "a", "b"].map(|client| {
+        team.call(client, "keep", json!({"add": 1}))["structuredContent"]["total"].take()
+    });
     assert_eq!(totals, [1, 2, 1]);
     assert_eq!(
         first_records(&team, 6),
-        ["b anything unknown-tool", "b anythin unknown-tool", "a anything ok", "a keep ok", "a keep ok", "b keep ok"]
+        [
+            "b anything unknown-tool",
+            "b anythin unknown-tool",
+            "a anything ok",
+            "a keep ok",
+            "a keep ok",
+            "b keep ok"
+        ]
     );
 }
 
@@ -124,22 +212,39 @@ fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
     let project = project("probe", &format!("limits.timeout = '80s'\n{limits}"));
     let team = serve(&project, &["--audit-stdout"]);
     let body =
-        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "spin"}}).to_string();
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "spin"}})
+            .to_string();
     let spin = |_| {
         let mut socket = TcpStream::connect(&team.address).unwrap();
         let headers = "host: localhost\r\nauthorization: Bearer token-a\r\ncontent-type: application/json\r\naccept: application/json, text/event-stream";
-        write!(socket, "POST /mcp HTTP/1.1\r\n{headers}\r\ncontent-length: {}\r\n\r\n{body}", body.len())
-            .unwrap();
+        write!(
+            socket,
+            "POST /mcp HTTP/1.1\r\n{headers}\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
         socket
     };
     let spinning: Vec<_> = (0..24).map(spin).collect();
     await_running(&team, 24);
-    assert_contains(text_of(&team.call("a", "ping", json!({}))), &["overloaded", "24 calls at once"]);
+    assert_contains(
+        text_of(&team.call("a", "ping", json!({}))),
+        &["overloaded", "24 calls at once"],
+    );
     (0..3).for_each(|_| assert_eq!(text_of(&team.call("b", "ping", json!({}))), "pong"));
-    assert_contains(text_of(&team.call("b", "ping", json!({}))), &["overloaded", "3 calls in"]);
+    assert_contains(
+        text_of(&team.call("b", "ping", json!({}))),
+        &["overloaded", "3 calls in"],
+    );
     assert_eq!(
         first_records(&team, 5),
-        ["a ping overloaded", "b ping ok", "b ping ok", "b ping ok", "b ping overloaded"]
+        [
+            "a ping overloaded",
+            "b ping ok",
+            "b ping ok",
+            "b ping ok",
+            "b ping overloaded"
+        ]
     );
     // Hanging up cancels a call.
     drop(spinning);
@@ -147,7 +252,11 @@ fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
     assert_eq!(text_of(&team.call("a", "ping", json!({}))), "pong");
     assert_contains(
         &team.send("GET /metrics", "", "").1,
-        &["{outcome=\"overloaded\"} 2", "{outcome=\"cancelled\"} 24", "_count 30"],
+        &[
+            "{outcome=\"overloaded\"} 2",
+            "{outcome=\"cancelled\"} 24",
+            "_count 30",
+        ],
     );
 }
 
@@ -155,11 +264,19 @@ fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
 fn an_oversized_body_is_refused_before_it_is_sent() {
     let project = project("probe", CLIENTS);
     let team = serve(&project, &[]);
-    let (status, reply) =
-        team.send("POST /mcp", "authorization: Bearer token-a\r\ncontent-length: 99999999\r\n", "");
+    let (status, reply) = team.send(
+        "POST /mcp",
+        "authorization: Bearer token-a\r\ncontent-length: 99999999\r\n",
+        "",
+    );
     assert!(status == 413 && reply.contains("limit of 9 MiB"), "{reply}");
     assert_eq!(
-        text_of(&team.call("a", "read_or", json!({"path": "no", "fallback": "x".repeat(1 << 20)}))).len(),
+        text_of(&team.call(
+            "a",
+            "read_or",
+            json!({"path": "no", "fallback": "x".repeat(1 << 20)})
+        ))
+        .len(),
         1 << 20
     );
 }
@@ -168,7 +285,10 @@ fn an_oversized_body_is_refused_before_it_is_sent() {
 fn an_older_client_cannot_be_asked_so_its_call_is_denied() {
     let project = project("probe", &format!("tools.ping.ask = true\n{CLIENTS}"));
     let team = serve(&project, &[]);
-    assert_contains(text_of(&team.call("a", "ping", json!({}))), &["nobody to ask"]);
+    assert_contains(
+        text_of(&team.call("a", "ping", json!({}))),
+        &["nobody to ask"],
+    );
     assert_ne!(team.call("a", "unix_seconds", json!({}))["isError"], true);
 }
 
@@ -180,7 +300,8 @@ fn it_follows_its_file_and_is_not_ready_while_that_is_broken() {
         [
             team.send("GET /healthz", "", "").0,
             team.send("GET /readyz", "", "").0,
-            team.post("authorization: Bearer token-b\r\n", "tools/list", json!({})).0,
+            team.post("authorization: Bearer token-b\r\n", "tools/list", json!({}))
+                .0,
         ]
     };
     assert_eq!(statuses(), [200, 200, 200]);
@@ -193,13 +314,18 @@ fn it_follows_its_file_and_is_not_ready_while_that_is_broken() {
 #[test]
 fn sigterm_lets_a_running_call_finish() {
     let server = Server::start();
-    let project = project("probe", &format!("http = ['{}']\n{CLIENTS}", server.url("")));
+    let project = project(
+        "probe",
+        &format!("http = ['{}']\n{CLIENTS}", server.url("")),
+    );
     let mut team = serve(&project, &[]);
     thread::scope(|scope| {
         let call = scope.spawn(|| team.call("a", "fetch", json!({"url": server.url("/gather/2")})));
         wait_until("the call runs", || server.requests().len() == 1);
         team.signal(Signal::TERM);
-        wait_until("it takes no connections", || TcpStream::connect(&team.address).is_err());
+        wait_until("it takes no connections", || {
+            TcpStream::connect(&team.address).is_err()
+        });
         project.guest_fetch(&server.url("/")).ok();
         assert_eq!(call.join().unwrap()["structuredContent"]["body"], "hello");
     });
@@ -215,19 +341,30 @@ fn the_operator_learns_who_called_who_was_held_back_and_who_is_locked_out() {
     }
     team.await_logged("client b is at its limit");
     project.configure("probe", &format!("{CLIENTS}[clients.c]\ntoken-env = 'A'"));
-    assert_eq!(team.post("authorization: Bearer token-a\r\n", "tools/list", json!({})).0, 401);
+    assert_eq!(
+        team.post("authorization: Bearer token-a\r\n", "tools/list", json!({}))
+            .0,
+        401
+    );
     team.await_logged("clients `a` and `c` have the same token");
 
     team.signal(Signal::TERM);
     assert_eq!(team.exit_status(), Some(0));
-    let shown = project.run(&["audit:show", "--client", "b"]).success().stdout;
-    let [answered, "    client    b", refused, "    client    b"] = Vec::from_iter(shown.lines())[..] else {
+    let shown = project
+        .run(&["audit:show", "--client", "b"])
+        .success()
+        .stdout;
+    let [answered, "    client    b", refused, "    client    b"] =
+        Vec::from_iter(shown.lines())[..]
+    else {
         panic!("{shown}");
     };
     assert_contains(answered, &["ping", "ok"]);
     assert_contains(refused, &["ping", "overloaded"]);
 
-    let refused = project.run(&["mcp:serve", "--http", "127.0.0.1:0", "--log-json"]).refused();
+    let refused = project
+        .run(&["mcp:serve", "--http", "127.0.0.1:0", "--log-json"])
+        .refused();
     let last: Value = serde_json::from_str(refused.lines().last().unwrap()).unwrap();
     assert_eq!(last["level"], "ERROR");
 }

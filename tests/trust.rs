@@ -23,14 +23,23 @@ fn approve(project: &Project) {
 
 /// Appends an empty custom section: the same code, another digest.
 fn change_plugin_bytes(project: &Project) {
-    project
-        .write("probe.wasm", [fs::read(project.path("probe.wasm")).unwrap(), b"\0\x02\x01x".into()].concat());
+    project.write(
+        "probe.wasm",
+        [
+            fs::read(project.path("probe.wasm")).unwrap(),
+            b"\0\x02\x01x".into(),
+        ]
+        .concat(),
+    );
 }
 
 #[test]
 fn grants_past_the_project_wait_for_approval() {
     let server = Server::start();
-    let table = format!("write = ['.vscode']\npass-env = ['COLOR']\nhttp = ['{}']", server.url(""));
+    let table = format!(
+        "write = ['.vscode']\npass-env = ['COLOR']\nhttp = ['{}']",
+        server.url("")
+    );
     let project = reaching_outside(&table).with_env("COLOR", "red");
     project.mkdir(".vscode");
     let attempts = || {
@@ -42,7 +51,10 @@ fn grants_past_the_project_wait_for_approval() {
     };
 
     for outcome in attempts() {
-        assert_contains(outcome.denied("untrusted")["fix"].as_str().unwrap(), &["toolcell policy:trust"]);
+        assert_contains(
+            outcome.denied("untrusted")["fix"].as_str().unwrap(),
+            &["toolcell policy:trust"],
+        );
     }
     assert_eq!(project.call("env_vars", json!({})).ok(), json!([]));
     assert_eq!(project.guest_read("inside.txt").ok(), "inside");
@@ -52,7 +64,10 @@ fn grants_past_the_project_wait_for_approval() {
     for outcome in attempts() {
         outcome.ok();
     }
-    assert_eq!(project.call("env_vars", json!({})).ok(), json!([["COLOR", "red"]]));
+    assert_eq!(
+        project.call("env_vars", json!({})).ok(),
+        json!([["COLOR", "red"]])
+    );
 }
 
 #[test]
@@ -61,7 +76,10 @@ fn the_projects_own_files_need_no_approval() {
     let outcome = project.guest_write("a.txt");
     outcome.ok();
     assert_eq!(outcome.stderr, "");
-    assert_eq!(project.call("env_vars", json!({})).ok(), json!([["UNITS", "metric"]]));
+    assert_eq!(
+        project.call("env_vars", json!({})).ok(),
+        json!([["UNITS", "metric"]])
+    );
 }
 
 #[test]
@@ -87,8 +105,14 @@ fn the_flag_and_the_variable_trust_one_run() {
     let project = reaching_outside("");
     let read = || project.command(&["tool:call", "read_file", "path=../outside/a.txt", "--json"]);
     project.finish(read().arg("--trust")).outcome().ok();
-    project.finish(read().env("TOOLCELL_TRUST", "1")).outcome().ok();
-    project.finish(read().env("TOOLCELL_TRUST", "0")).outcome().denied("untrusted");
+    project
+        .finish(read().env("TOOLCELL_TRUST", "1"))
+        .outcome()
+        .ok();
+    project
+        .finish(read().env("TOOLCELL_TRUST", "0"))
+        .outcome()
+        .denied("untrusted");
     project.finish(&mut read()).outcome().denied("untrusted");
 }
 
@@ -109,15 +133,23 @@ fn widening_needs_approval_again_and_narrowing_does_not() {
 
     project.configure(
         "probe",
-        &format!("read = ['../outside/sub']\nhttp = ['GET {}']", server.url("/api/items")),
+        &format!(
+            "read = ['../outside/sub']\nhttp = ['GET {}']",
+            server.url("/api/items")
+        ),
     );
     project.guest_read("../outside/sub/b.txt").ok();
     project.guest_fetch(&server.url("/api/items")).ok();
     project.guest_read("../outside/a.txt").denied("not-granted");
 
-    project.configure("probe", &format!("write = ['../outside']\nhttp = ['{}']", server.url("")));
+    project.configure(
+        "probe",
+        &format!("write = ['../outside']\nhttp = ['{}']", server.url("")),
+    );
     project.guest_write("../outside/a.txt").denied("untrusted");
-    project.guest_fetch(&server.url("/admin")).denied("untrusted");
+    project
+        .guest_fetch(&server.url("/admin"))
+        .denied("untrusted");
 }
 
 #[test]
@@ -153,17 +185,30 @@ fn unpinning_does_not_stretch_an_earlier_approval() {
 fn a_copy_of_the_project_does_not_inherit_its_approval() {
     let project = reaching_outside("");
     approve(&project);
-    project.finish(project.program("cp").args(["-R", ".", "../clone"])).success();
+    project
+        .finish(project.program("cp").args(["-R", ".", "../clone"]))
+        .success();
     let arguments = json!({"path": "../outside/a.txt"});
-    project.call_with("read_file", arguments.clone(), &["--project-root", "../clone"]).denied("untrusted");
+    project
+        .call_with(
+            "read_file",
+            arguments.clone(),
+            &["--project-root", "../clone"],
+        )
+        .denied("untrusted");
     project.call("read_file", arguments).ok();
 }
 
 #[test]
 fn a_person_at_a_terminal_sees_the_grants_and_decides() {
     let project = reaching_outside("");
-    let call = |answer| project.run_on_terminal(&["tool:call", "read_file", "path=../outside/a.txt"], answer);
-    assert_contains(&call("n").exits(1).stdout, &[&project.beside("outside"), "sha256:", "[y/N]"]);
+    let call = |answer| {
+        project.run_on_terminal(&["tool:call", "read_file", "path=../outside/a.txt"], answer)
+    };
+    assert_contains(
+        &call("n").exits(1).stdout,
+        &[&project.beside("outside"), "sha256:", "[y/N]"],
+    );
     project.guest_read("../outside/a.txt").denied("untrusted");
     call("y").success();
     project.guest_read("../outside/a.txt").ok();
@@ -182,7 +227,9 @@ fn a_denials_fix_grants_and_approves_that_much() {
     ] {
         let denial = project.call(tool, arguments.clone()).denied("not-granted");
         let words = shlex::split(denial["fix"].as_str().unwrap()).unwrap();
-        project.finish(project.command(&[]).args(&words[1..])).success();
+        project
+            .finish(project.command(&[]).args(&words[1..]))
+            .success();
         project.call(tool, arguments).ok();
     }
     project.guest_read("../home/a.txt").denied("untrusted");
@@ -195,14 +242,26 @@ fn a_grant_that_could_open_nothing_is_refused() {
         project.write(name, "");
     }
     let grant = |flag, path| project.run(&["policy:grant", "probe", flag, path]);
-    assert_contains(&grant("--allow-read", "a.db").refused(), &["`deny` patterns"]);
-    assert_contains(&grant("--allow-write", "toolcell.toml").refused(), &["no grant opens it"]);
+    assert_contains(
+        &grant("--allow-read", "a.db").refused(),
+        &["`deny` patterns"],
+    );
+    assert_contains(
+        &grant("--allow-write", "toolcell.toml").refused(),
+        &["no grant opens it"],
+    );
     grant("--allow-read", "a.txt").success();
 }
 
 #[test]
 fn a_plugin_that_did_not_load_is_not_taken_for_a_typo() {
     let project = Project::with("probe", "[plugins.lost]\nsource = 'lost.wasm'");
-    assert_contains(&project.run(&["policy:trust", "lost"]).refused(), &["mend what the warning names"]);
-    assert_contains(&project.call("find", json!({})).error("unknown-tool"), &["`lost`, which did not load"]);
+    assert_contains(
+        &project.run(&["policy:trust", "lost"]).refused(),
+        &["mend what the warning names"],
+    );
+    assert_contains(
+        &project.call("find", json!({})).error("unknown-tool"),
+        &["`lost`, which did not load"],
+    );
 }

@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 use crate::support::{Project, assert_contains};
 
 fn tool(tools: &[Value], name: &str) -> Value {
-    tools.iter().find(|tool| tool["name"] == name).unwrap_or_else(|| panic!("{name} is not listed")).clone()
+    tools
+        .iter()
+        .find(|tool| tool["name"] == name)
+        .unwrap_or_else(|| panic!("{name} is not listed"))
+        .clone()
 }
 
 #[test]
@@ -27,7 +31,10 @@ fn every_type_round_trips_and_matches_its_schemas() {
         ("echo_bytes", json!("AP/+")),
         ("echo_list", json!([1, 2, 3])),
         ("echo_tuple", json!(["a", 1, false])),
-        ("echo_record", json!({"full_name": "n", "age": 3, "tags": ["t"]})),
+        (
+            "echo_record",
+            json!({"full_name": "n", "age": 3, "tags": ["t"]}),
+        ),
         ("echo_enum", json!("dark-green")),
         ("echo_flags", json!(["can-read", "can-write"])),
         ("echo_flags", json!([])),
@@ -43,14 +50,25 @@ fn every_type_round_trips_and_matches_its_schemas() {
     ] {
         let (arguments, tool) = (json!({"value": value}), tool(&tools, name));
         assert_eq!(project.call(name, arguments.clone()).ok(), value, "{name}");
-        assert!(jsonschema::is_valid(&tool["input_schema"], &arguments), "{arguments}: {tool:#}");
-        assert!(jsonschema::is_valid(&tool["output_schema"], &value), "{value}: {tool:#}");
+        assert!(
+            jsonschema::is_valid(&tool["input_schema"], &arguments),
+            "{arguments}: {tool:#}"
+        );
+        assert!(
+            jsonschema::is_valid(&tool["output_schema"], &value),
+            "{value}: {tool:#}"
+        );
     }
 }
 
 #[test]
 fn bytes_arrive_decoded() {
-    assert_eq!(Project::with("types", "").call("byte_sum", json!({"bytes": "AP/+"})).ok(), 509);
+    assert_eq!(
+        Project::with("types", "")
+            .call("byte_sum", json!({"bytes": "AP/+"}))
+            .ok(),
+        509
+    );
 }
 
 #[test]
@@ -58,7 +76,9 @@ fn floats_that_are_not_finite_come_back_as_strings() {
     let project = Project::with("types", "");
     let schema = tool(&project.tools(), "divide")["output_schema"].take();
     for (dividend, quotient) in [(0, "NaN"), (1, "Infinity"), (-1, "-Infinity")] {
-        let output = project.call("divide", json!({"dividend": dividend, "divisor": 0})).ok();
+        let output = project
+            .call("divide", json!({"dividend": dividend, "divisor": 0}))
+            .ok();
         assert_eq!(output, quotient);
         assert!(jsonschema::is_valid(&schema, &output), "{schema}");
     }
@@ -67,18 +87,42 @@ fn floats_that_are_not_finite_come_back_as_strings() {
 #[test]
 fn options_may_be_left_out() {
     let project = Project::with("types", "");
-    assert_eq!(project.call("greet", json!({"first_name": "you"})).ok(), "Hello, you");
-    assert_eq!(project.call("greet", json!({"first_name": "you", "title": "dear"})).ok(), "Hello, dear you");
-    let person = project.call("echo_record", json!({"value": {"full_name": "n", "tags": []}})).ok();
-    assert_eq!((&person["full_name"], &person["age"]), (&json!("n"), &Value::Null));
+    assert_eq!(
+        project.call("greet", json!({"first_name": "you"})).ok(),
+        "Hello, you"
+    );
+    assert_eq!(
+        project
+            .call("greet", json!({"first_name": "you", "title": "dear"}))
+            .ok(),
+        "Hello, dear you"
+    );
+    let person = project
+        .call(
+            "echo_record",
+            json!({"value": {"full_name": "n", "tags": []}}),
+        )
+        .ok();
+    assert_eq!(
+        (&person["full_name"], &person["age"]),
+        (&json!("n"), &Value::Null)
+    );
 }
 
 #[test]
 fn a_result_is_its_value_or_a_failure() {
     let project = Project::with("types", "");
     assert_eq!(project.call("halve", json!({"whole_number": 8})).ok(), 4);
-    assert_eq!(project.call("halve", json!({"whole_number": 7})).error("failed"), "7 is odd");
-    assert_contains(&project.call("fail_with_record", json!({})).error("failed"), &["41", "42"]);
+    assert_eq!(
+        project
+            .call("halve", json!({"whole_number": 7}))
+            .error("failed"),
+        "7 is odd"
+    );
+    assert_contains(
+        &project.call("fail_with_record", json!({})).error("failed"),
+        &["41", "42"],
+    );
     assert_eq!(project.call("do_nothing", json!({})).ok(), Value::Null);
 }
 
@@ -86,10 +130,19 @@ fn a_result_is_its_value_or_a_failure() {
 fn schemas_carry_bounds_and_requirements() {
     let tools = Project::with("types", "").tools();
     let byte = tool(&tools, "echo_u8");
-    for schema in [&byte["input_schema"]["properties"]["value"], &byte["output_schema"]] {
-        assert_eq!(json!([schema["type"], schema["minimum"], schema["maximum"]]), json!(["integer", 0, 255]));
+    for schema in [
+        &byte["input_schema"]["properties"]["value"],
+        &byte["output_schema"],
+    ] {
+        assert_eq!(
+            json!([schema["type"], schema["minimum"], schema["maximum"]]),
+            json!(["integer", 0, 255])
+        );
     }
-    assert_eq!(tool(&tools, "greet")["input_schema"]["required"], json!(["first_name"]));
+    assert_eq!(
+        tool(&tools, "greet")["input_schema"]["required"],
+        json!(["first_name"])
+    );
 }
 
 #[test]
@@ -108,9 +161,14 @@ fn long_names_are_cut_and_stay_distinct() {
         let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
         assert!(name.len() <= 64 && name.chars().all(allowed), "{name}");
     }
-    let long: Vec<_> = names.iter().filter(|name| name.starts_with("a_function_whose_name")).collect();
-    let results: Vec<_> =
-        long.iter().map(|name| format!("{name} = {}", project.call(name, json!({})).ok())).collect();
+    let long: Vec<_> = names
+        .iter()
+        .filter(|name| name.starts_with("a_function_whose_name"))
+        .collect();
+    let results: Vec<_> = long
+        .iter()
+        .map(|name| format!("{name} = {}", project.call(name, json!({})).ok()))
+        .collect();
     // Prompts and allow-lists hold these names, so the hash must never change.
     insta::assert_snapshot!(results.join("\n"), @"
     a_function_whose_name_goes_on_for_much_longer_than_any__259df906 = 1
@@ -122,7 +180,12 @@ fn long_names_are_cut_and_stay_distinct() {
 fn a_function_with_a_resource_is_withheld_with_the_reason() {
     let project = Project::with("types", "");
     let listing = project.run(&["tool:list", "--json"]).success();
-    assert!(!listing.tool_names().iter().any(|name| name.contains("counter") || name.contains("increment")));
+    assert!(
+        !listing
+            .tool_names()
+            .iter()
+            .any(|name| name.contains("counter") || name.contains("increment"))
+    );
     assert_contains(&listing.stderr, &["new_counter", "resource"]);
     project.call("new_counter", json!({})).error("unknown-tool");
 }
@@ -130,9 +193,17 @@ fn a_function_with_a_resource_is_withheld_with_the_reason() {
 #[test]
 fn descriptions_are_doc_comments_or_else_the_signature() {
     let tools = Project::with("types", "").tools();
-    let description = |name| tool(&tools, name)["description"].as_str().unwrap().to_owned();
+    let description = |name| {
+        tool(&tools, name)["description"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
     assert_eq!(description("greet"), "Greets someone by name.");
-    assert_eq!(description("halve"), "Halves an even number.\n\nAn odd number is an error.");
+    assert_eq!(
+        description("halve"),
+        "Halves an even number.\n\nAn odd number is an error."
+    );
     assert_eq!(description("orders_describe"), "Describes an order.");
     assert_eq!(description("users_describe"), "Describes a user.");
     insta::assert_snapshot!(description("echo_tuple"), @"echo-tuple: func(value: tuple<string, u32, bool>) -> tuple<string, u32, bool>");

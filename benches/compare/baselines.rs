@@ -6,7 +6,8 @@
 use std::path::Path;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ServerCapabilities,
+    ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -14,7 +15,8 @@ use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker, 
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Store};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{
-    Error as HttpError, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
+    Error as HttpError, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks,
+    WasiHttpView,
 };
 
 use crate::Result;
@@ -26,7 +28,11 @@ pub const STOCK_FLAG: &str = "--serve-stock";
 pub fn serve_stock(component: &Path) -> Result<()> {
     let server = Echo::new(&Config::new(), component)?;
     tokio::runtime::Runtime::new()?.block_on(async {
-        server.serve(rmcp::transport::stdio()).await?.waiting().await?;
+        server
+            .serve(rmcp::transport::stdio())
+            .await?
+            .waiting()
+            .await?;
         Ok(())
     })
 }
@@ -40,7 +46,12 @@ pub fn bare(component: &Path) -> Result<Echo> {
         .linear_memory_keep_resident(8 << 20)
         .table_keep_resident(1 << 20)
         .pagemap_scan(Enabled::Auto);
-    Echo::new(Config::new().allocation_strategy(pool).memory_guaranteed_dense_image_size(64 << 20), component)
+    Echo::new(
+        Config::new()
+            .allocation_strategy(pool)
+            .memory_guaranteed_dense_image_size(64 << 20),
+        component,
+    )
 }
 
 pub struct Echo {
@@ -55,13 +66,23 @@ impl Echo {
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-        let export = component.get_export_index(None, "echo").ok_or("the component exports no `echo`")?;
-        Ok(Self { linked: linker.instantiate_pre(&component)?, export })
+        let export = component
+            .get_export_index(None, "echo")
+            .ok_or("the component exports no `echo`")?;
+        Ok(Self {
+            linked: linker.instantiate_pre(&component)?,
+            export,
+        })
     }
 
     pub async fn echo(&self, text: &str) -> wasmtime::Result<String> {
         let (wasi, http) = (WasiCtx::builder().build(), WasiHttpCtx::new());
-        let guest = Guest { wasi, http, network: Offline, table: ResourceTable::new() };
+        let guest = Guest {
+            wasi,
+            http,
+            network: Offline,
+            table: ResourceTable::new(),
+        };
         let mut store = Store::new(self.linked.engine(), guest);
         let instance = self.linked.instantiate_async(&mut store).await?;
         let echo = instance.get_typed_func::<(&str,), (String,)>(&mut store, &self.export)?;
@@ -79,8 +100,12 @@ impl ServerHandler for Echo {
         request: CallToolRequestParams,
         _context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        let text = request.arguments.as_ref().and_then(|arguments| arguments.get("text")?.as_str());
-        let text = text.ok_or_else(|| ErrorData::invalid_params("`text` must be a string", None))?;
+        let text = request
+            .arguments
+            .as_ref()
+            .and_then(|arguments| arguments.get("text")?.as_str());
+        let text =
+            text.ok_or_else(|| ErrorData::invalid_params("`text` must be a string", None))?;
         let result = match self.echo(text).await {
             Ok(echoed) => CallToolResult::success(vec![ContentBlock::text(echoed)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
@@ -98,13 +123,20 @@ struct Guest {
 
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
     }
 }
 
 impl WasiHttpView for Guest {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.network }
+        WasiHttpCtxView {
+            ctx: &mut self.http,
+            table: &mut self.table,
+            hooks: &mut self.network,
+        }
     }
 }
 

@@ -28,12 +28,24 @@ impl Exchange {
         arguments: impl Fn(u64) -> String + 'static,
         is_right: impl Fn(u64, &str) -> bool + 'static,
     ) -> Self {
-        Self { tool, arguments: Box::new(arguments), is_right: Box::new(is_right) }
+        Self {
+            tool,
+            arguments: Box::new(arguments),
+            is_right: Box::new(is_right),
+        }
     }
 
-    pub fn fixed(tool: &'static str, arguments: &Value, is_right: impl Fn(&str) -> bool + 'static) -> Self {
+    pub fn fixed(
+        tool: &'static str,
+        arguments: &Value,
+        is_right: impl Fn(&str) -> bool + 'static,
+    ) -> Self {
         let arguments = arguments.to_string();
-        Self::new(tool, move |_| arguments.clone(), move |_, text| is_right(text))
+        Self::new(
+            tool,
+            move |_| arguments.clone(),
+            move |_, text| is_right(text),
+        )
     }
 }
 
@@ -72,10 +84,19 @@ struct Listing {
 
 impl Client {
     pub fn start(command: &mut Command) -> Result<Self> {
-        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut server = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
         let requests = server.stdin.take().ok_or("no stdin")?;
         let replies = BufReader::with_capacity(64 << 10, server.stdout.take().ok_or("no stdout")?);
-        let mut client = Self { server, requests, replies, line: String::new(), last_id: 0 };
+        let mut client = Self {
+            server,
+            requests,
+            replies,
+            line: String::new(),
+            last_id: 0,
+        };
 
         let hello = json!({
             "protocolVersion": "2025-11-25",
@@ -90,13 +111,18 @@ impl Client {
 
     pub fn count_tools(&mut self) -> Result<usize> {
         self.request("tools/list", "{}")?;
-        Ok(serde_json::from_str::<Reply<Listing>>(self.receive()?)?.result.tools.len())
+        Ok(serde_json::from_str::<Reply<Listing>>(self.receive()?)?
+            .result
+            .tools
+            .len())
     }
 
     /// The most memory that the server has had resident, in MiB.
     pub fn peak_memory(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.server.id()))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        let peak = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
         Ok(peak.ok_or("no VmHWM")?.trim().parse::<f64>()? / 1024.0)
     }
 
@@ -114,7 +140,8 @@ impl Client {
     }
 
     pub fn median_latency(&mut self, exchange: &Exchange) -> Result<f64> {
-        self.latencies(exchange).map(|latencies| latencies[latencies.len() / 2])
+        self.latencies(exchange)
+            .map(|latencies| latencies[latencies.len() / 2])
     }
 
     /// Keeps `in_flight` calls running for a round. Their requests must fit in a pipe together.
@@ -134,25 +161,41 @@ impl Client {
 
     pub fn call(&mut self, exchange: &Exchange) -> Result<u64> {
         let (tool, arguments) = (exchange.tool, (exchange.arguments)(self.last_id + 1));
-        self.request("tools/call", &format!(r#"{{"name":"{tool}","arguments":{arguments}}}"#))
+        self.request(
+            "tools/call",
+            &format!(r#"{{"name":"{tool}","arguments":{arguments}}}"#),
+        )
     }
 
     pub fn cancel(&mut self, id: u64) -> Result<()> {
         self.notify("notifications/cancelled", &json!({"requestId": id}))
     }
 
-    pub fn check_reply(&mut self, exchange: &Exchange, is_awaited: impl FnOnce(u64) -> bool) -> Result<()> {
+    pub fn check_reply(
+        &mut self,
+        exchange: &Exchange,
+        is_awaited: impl FnOnce(u64) -> bool,
+    ) -> Result<()> {
         let line = self.receive()?;
-        let is_right = serde_json::from_str(line).is_ok_and(|Reply::<CallResult> { id, result }| {
-            is_awaited(id) && !result.is_error && (exchange.is_right)(id, &result.content[0].text)
-        });
-        if is_right { Ok(()) } else { Err(format!("wrong reply: {line:.500}").into()) }
+        let is_right =
+            serde_json::from_str(line).is_ok_and(|Reply::<CallResult> { id, result }| {
+                is_awaited(id)
+                    && !result.is_error
+                    && (exchange.is_right)(id, &result.content[0].text)
+            });
+        if is_right {
+            Ok(())
+        } else {
+            Err(format!("wrong reply: {line:.500}").into())
+        }
     }
 
     fn request(&mut self, method: &str, params: &str) -> Result<u64> {
         self.last_id += 1;
         let id = self.last_id;
-        self.send(format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#))?;
+        self.send(format!(
+            r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#
+        ))?;
         Ok(id)
     }
 

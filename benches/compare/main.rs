@@ -41,8 +41,15 @@ enum Target {
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let result = match arguments.as_slice() {
-        [flag, component] if flag == baselines::STOCK_FLAG => baselines::serve_stock(Path::new(component)),
-        _ => compare_all(arguments.iter().find(|word| !word.starts_with('-')).map_or("", String::as_str)),
+        [flag, component] if flag == baselines::STOCK_FLAG => {
+            baselines::serve_stock(Path::new(component))
+        }
+        _ => compare_all(
+            arguments
+                .iter()
+                .find(|word| !word.starts_with('-'))
+                .map_or("", String::as_str),
+        ),
     };
     if let Err(error) = &result {
         eprintln!("error: {error}");
@@ -55,7 +62,9 @@ fn compare_all(filter: &str) -> Result<()> {
         eprintln!("warning: this is not an optimised build, so the figures mean nothing");
     }
     let all = speed::WORKLOADS.iter().chain(scaling::WORKLOADS);
-    let chosen: Vec<_> = all.filter(|workload| workload.name.contains(filter)).collect();
+    let chosen: Vec<_> = all
+        .filter(|workload| workload.name.contains(filter))
+        .collect();
     if chosen.is_empty() {
         return Err(format!("no workload has `{filter}` in its name").into());
     }
@@ -71,16 +80,23 @@ fn compare(workload: &Workload) -> Result<()> {
     // The first round only warms up. Taking turns to go first spreads the machine's drift over both.
     for round in 0..=ROUNDS {
         for at in [round % 2, 1 - round % 2] {
-            let figures =
-                contenders[at]().map_err(|error| format!("{}: {error}", workload.contenders[at]))?;
+            let figures = contenders[at]()
+                .map_err(|error| format!("{}: {error}", workload.contenders[at]))?;
             rounds[at].extend((round > 0).then_some(figures));
         }
     }
 
     for (at, (unit, target)) in workload.figures.iter().enumerate() {
-        let samples =
-            rounds.each_ref().map(|rounds| rounds.iter().map(|round| round[at]).collect::<Vec<_>>());
-        let ratio = Summary::of(samples[0].iter().zip(&samples[1]).map(|(ours, base)| ours / base).collect());
+        let samples = rounds
+            .each_ref()
+            .map(|rounds| rounds.iter().map(|round| round[at]).collect::<Vec<_>>());
+        let ratio = Summary::of(
+            samples[0]
+                .iter()
+                .zip(&samples[1])
+                .map(|(ours, base)| ours / base)
+                .collect(),
+        );
         for (name, samples) in workload.contenders.iter().zip(samples) {
             println!("  {name:<24} {:.1} {unit}", Summary::of(samples));
         }

@@ -20,7 +20,10 @@ impl Project {
     pub fn new(scratch: &Path, name: &str) -> Result<Self> {
         let root = scratch.join(name);
         fs::create_dir(&root)?;
-        Ok(Self { root: root.canonicalize()?, home: scratch.join("home") })
+        Ok(Self {
+            root: root.canonicalize()?,
+            home: scratch.join("home"),
+        })
     }
 
     /// With one plugin: a fixture or a built-in.
@@ -31,7 +34,11 @@ impl Project {
     }
 
     pub fn configure_one(&self, plugin: &str, table: &str) -> Result<()> {
-        let source = if plugin.contains(':') { plugin.into() } else { fixture(plugin)? };
+        let source = if plugin.contains(':') {
+            plugin.into()
+        } else {
+            fixture(plugin)?
+        };
         self.configure(&format!("[plugins.only]\nsource = {source:?}\n{table}"))
     }
 
@@ -42,7 +49,10 @@ impl Project {
         for number in 0..count {
             let name = format!("p{number:04}");
             let custom_section = [&[0, 6, 5], name.as_bytes()].concat();
-            project.write(&format!("{name}.wasm"), &[&component[..], &custom_section].concat())?;
+            project.write(
+                &format!("{name}.wasm"),
+                &[&component[..], &custom_section].concat(),
+            )?;
             tables += &format!("[plugins.{name}]\nsource = '{name}.wasm'\nprefix = '{name}'\n");
         }
         project.configure(&tables)?;
@@ -53,7 +63,11 @@ impl Project {
     fn configure(&self, tables: &str) -> Result<()> {
         self.write("toolcell.toml", format!("version = 1\n{tables}").as_bytes())?;
         let run = self.toolcell().args(["policy:trust", "--yes"]).output()?;
-        if run.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&run.stderr).into()) }
+        if run.status.success() {
+            Ok(())
+        } else {
+            Err(String::from_utf8_lossy(&run.stderr).into())
+        }
     }
 
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
@@ -65,7 +79,9 @@ impl Project {
 
     fn toolcell(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_toolcell"));
-        command.current_dir(&self.root).env("TOOLCELL_HOME", &self.home);
+        command
+            .current_dir(&self.root)
+            .env("TOOLCELL_HOME", &self.home);
         command
     }
 
@@ -77,10 +93,16 @@ impl Project {
 
     /// `@modelcontextprotocol/server-filesystem` on the same directory.
     pub fn reference(&self) -> Result<Command> {
-        let script =
-            built("test-tools/node/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js")?;
+        let script = built(
+            "test-tools/node/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js",
+        )?;
         // `node` may be a version manager's script, whose time is not the server's.
-        let node = String::from_utf8(Command::new("node").args(["-p", "process.execPath"]).output()?.stdout)?;
+        let node = String::from_utf8(
+            Command::new("node")
+                .args(["-p", "process.execPath"])
+                .output()?
+                .stdout,
+        )?;
         let mut command = Command::new(node.trim());
         command.arg(script).arg(&self.root).stderr(Stdio::null());
         Ok(command)
@@ -92,7 +114,9 @@ pub fn fixture(name: &str) -> Result<PathBuf> {
 }
 
 fn built(path: &str) -> Result<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target").join(path);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("target")
+        .join(path);
     if !path.is_file() {
         return Err(format!("{} is missing: run tests/setup", path.display()).into());
     }

@@ -49,11 +49,17 @@ fn session(project: &Project, exchange: &Exchange, calls: usize) -> Result<Vec<f
         let id = client.call(exchange)?;
         client.check_reply(exchange, |answered| answered == id)?;
     }
-    Ok(vec![start.elapsed().as_secs_f64() * 1e3, client.peak_memory()?])
+    Ok(vec![
+        start.elapsed().as_secs_f64() * 1e3,
+        client.peak_memory()?,
+    ])
 }
 
 fn plugins(scratch: &Path, count: usize) -> Result<Round> {
-    Ok(start_to_list(Project::with_copies(scratch, "echo", count)?.server(), count))
+    Ok(start_to_list(
+        Project::with_copies(scratch, "echo", count)?.server(),
+        count,
+    ))
 }
 
 fn payload(scratch: &Path, bytes: usize) -> Result<Round> {
@@ -65,13 +71,19 @@ fn payload(scratch: &Path, bytes: usize) -> Result<Round> {
 
 fn files(scratch: &Path, count: usize) -> Result<Round> {
     let project = Project::with(scratch, &count.to_string(), "probe", "write = ['out']")?;
-    let write = Exchange::fixed("write_many", &json!({"directory": "out", "count": count}), |_| true);
+    let write = Exchange::fixed(
+        "write_many",
+        &json!({"directory": "out", "count": count}),
+        |_| true,
+    );
     let out = project.root.join("out");
     Ok(Box::new(move || {
         fs::create_dir(&out)?;
         let figures = session(&project, &write, 1)?;
         for name in (0..count).map(|number| number.to_string()) {
-            (fs::read_to_string(out.join(&name))? == name).then_some(()).ok_or("a file is wrong")?;
+            (fs::read_to_string(out.join(&name))? == name)
+                .then_some(())
+                .ok_or("a file is wrong")?;
         }
         fs::remove_dir_all(&out)?;
         Ok(figures)
@@ -80,10 +92,23 @@ fn files(scratch: &Path, count: usize) -> Result<Round> {
 
 fn rules(scratch: &Path, count: usize) -> Result<Round> {
     let project = Project::new(scratch, &count.to_string())?;
-    (0..count).try_for_each(|number| project.write(&format!("d{number}/a.txt"), b"text").map(drop))?;
-    let list = |rule: &str| Vec::from_iter((0..count).map(|number| rule.replace('#', &number.to_string())));
-    let (read, deny, http) = (list("d#"), list("**/private-#/*.db"), list("https://host-#.example/api/"));
-    project.configure_one("builtin:files", &format!("read = {read:?}\ndeny = {deny:?}\nhttp = {http:?}"))?;
+    (0..count).try_for_each(|number| {
+        project
+            .write(&format!("d{number}/a.txt"), b"text")
+            .map(drop)
+    })?;
+    let list = |rule: &str| {
+        Vec::from_iter((0..count).map(|number| rule.replace('#', &number.to_string())))
+    };
+    let (read, deny, http) = (
+        list("d#"),
+        list("**/private-#/*.db"),
+        list("https://host-#.example/api/"),
+    );
+    project.configure_one(
+        "builtin:files",
+        &format!("read = {read:?}\ndeny = {deny:?}\nhttp = {http:?}"),
+    )?;
     let last = json!({"path": format!("d{}/a.txt", count - 1)});
     let read = Exchange::fixed("read_file", &last, |text| text == "text");
     Ok(Box::new(move || session(&project, &read, 200)))

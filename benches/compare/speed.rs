@@ -45,7 +45,10 @@ pub const WORKLOADS: &[Workload] = &[
     Workload {
         name: "read_file of 4 KiB over MCP stdio",
         contenders: ["toolcell", "reference"],
-        figures: &[("µs a call", AtMost(0.4)), ("calls a second, 16 in flight", AtLeast(2.5))],
+        figures: &[
+            ("µs a call", AtMost(0.4)),
+            ("calls a second, 16 in flight", AtLeast(2.5)),
+        ],
         start: read_file,
     },
     Workload {
@@ -60,7 +63,10 @@ pub const WORKLOADS: &[Workload] = &[
         figures: &[("ms", AtMost(0.1)), ("MiB", AtMost(1.0 / 3.0))],
         start: |scratch| {
             let project = Project::with_copies(scratch, "notes", 100)?;
-            Ok([start_to_list(project.server(), 400), start_to_list(project.reference()?, 14)])
+            Ok([
+                start_to_list(project.server(), 400),
+                start_to_list(project.reference()?, 14),
+            ])
         },
     },
     Workload {
@@ -78,7 +84,10 @@ fn mean_time(runtime: Arc<Runtime>, echoes: impl AsyncFn(&str) -> Result<bool> +
             let (start, mut calls) = (Instant::now(), 0);
             while start.elapsed() < ROUND {
                 calls += 1;
-                echoes(&format!("hello {calls}")).await?.then_some(()).ok_or("wrong reply")?;
+                echoes(&format!("hello {calls}"))
+                    .await?
+                    .then_some(())
+                    .ok_or("wrong reply")?;
             }
             Ok(vec![start.elapsed().as_secs_f64() * 1e6 / f64::from(calls)])
         })
@@ -86,15 +95,29 @@ fn mean_time(runtime: Arc<Runtime>, echoes: impl AsyncFn(&str) -> Result<bool> +
 }
 
 fn echo_in_process(scratch: &Path, plugin: &str) -> Result<[Round; 2]> {
-    let (project, runtime) = (Project::with(scratch, "project", plugin, "")?, Arc::new(Runtime::new()?));
-    let tools = runtime.block_on(Toolcell::builder().project(project.root).home(project.home).load())?;
+    let (project, runtime) = (
+        Project::with(scratch, "project", plugin, "")?,
+        Arc::new(Runtime::new()?),
+    );
+    let tools = runtime.block_on(
+        Toolcell::builder()
+            .project(project.root)
+            .home(project.home)
+            .load(),
+    )?;
     let bare = baselines::bare(&fixture(plugin)?)?;
     Ok([
         mean_time(runtime.clone(), async move |text| {
-            let output = tools.call(Call::new("echo", json!({"text": text}))).await.result?;
+            let output = tools
+                .call(Call::new("echo", json!({"text": text})))
+                .await
+                .result?;
             Ok(matches!(output, Output::Json(echoed) if echoed == text))
         }),
-        mean_time(runtime, async move |text| Ok(bare.echo(text).await? == text)),
+        mean_time(
+            runtime,
+            async move |text| Ok(bare.echo(text).await? == text),
+        ),
     ])
 }
 
@@ -113,9 +136,14 @@ fn echo_over_mcp(scratch: &Path) -> Result<[Round; 2]> {
         // Each call has its own text, so that a reply to the wrong call is caught.
         let arguments = |id| format!(r#"{{"text":"hello {id}"}}"#);
         let echo = Exchange::new("echo", arguments, |id, text| text == format!("hello {id}"));
-        served(server, move |client| Ok(vec![client.calls_a_second(&echo, IN_FLIGHT)?]))
+        served(server, move |client| {
+            Ok(vec![client.calls_a_second(&echo, IN_FLIGHT)?])
+        })
     };
-    Ok([round(Project::with(scratch, "project", "echo", "")?.server())?, round(stock)?])
+    Ok([
+        round(Project::with(scratch, "project", "echo", "")?.server())?,
+        round(stock)?,
+    ])
 }
 
 fn read_file(scratch: &Path) -> Result<[Round; 2]> {
@@ -126,17 +154,31 @@ fn read_file(scratch: &Path) -> Result<[Round; 2]> {
         let contents = contents.clone();
         let read = Exchange::fixed(tool, &json!({"path": path}), move |text| text == contents);
         served(server, move |client| {
-            Ok(vec![client.median_latency(&read)?, client.calls_a_second(&read, IN_FLIGHT)?])
+            Ok(vec![
+                client.median_latency(&read)?,
+                client.calls_a_second(&read, IN_FLIGHT)?,
+            ])
         })
     };
-    Ok([round(project.server(), "read_file")?, round(project.reference()?, "read_text_file")?])
+    Ok([
+        round(project.server(), "read_file")?,
+        round(project.reference()?, "read_text_file")?,
+    ])
 }
 
 fn find_files(scratch: &Path) -> Result<[Round; 2]> {
     let project = Project::with(scratch, "project", "builtin:files", "read = ['.']")?;
     let name = |number: u32| {
-        let extension = if number.is_multiple_of(100) { "rs" } else { "txt" };
-        format!("tree/d{}/d{:02}/f{number:04}.{extension}", number / 500, number / 20 % 25)
+        let extension = if number.is_multiple_of(100) {
+            "rs"
+        } else {
+            "txt"
+        };
+        format!(
+            "tree/d{}/d{:02}/f{number:04}.{extension}",
+            number / 500,
+            number / 20 % 25
+        )
     };
     (0..10_000).try_for_each(|number| project.write(&name(number), b"").map(drop))?;
     let mut wanted: Vec<_> = (0..10_000).step_by(100).map(name).collect();
@@ -145,13 +187,21 @@ fn find_files(scratch: &Path) -> Result<[Round; 2]> {
         let (wanted, root) = (wanted.clone(), format!("{}/", project.root.display()));
         let arguments = json!({"path": project.root.join("tree"), "pattern": "**/*.rs"});
         let find = Exchange::fixed(tool, &arguments, move |text| {
-            let mut found: Vec<_> = text.lines().map(|line| line.trim_start_matches(&root)).collect();
+            let mut found: Vec<_> = text
+                .lines()
+                .map(|line| line.trim_start_matches(&root))
+                .collect();
             found.sort_unstable();
             found == wanted
         });
-        served(server, move |client| Ok(vec![client.median_latency(&find)?]))
+        served(server, move |client| {
+            Ok(vec![client.median_latency(&find)?])
+        })
     };
-    Ok([round(project.server(), "find_files")?, round(project.reference()?, "search_files")?])
+    Ok([
+        round(project.server(), "find_files")?,
+        round(project.reference()?, "search_files")?,
+    ])
 }
 
 pub fn start_to_list(mut server: Command, tools: usize) -> Round {
@@ -159,7 +209,10 @@ pub fn start_to_list(mut server: Command, tools: usize) -> Round {
         let start = Instant::now();
         let mut client = Client::start(&mut server)?;
         match client.count_tools()? {
-            listed if listed == tools => Ok(vec![start.elapsed().as_secs_f64() * 1e3, client.peak_memory()?]),
+            listed if listed == tools => Ok(vec![
+                start.elapsed().as_secs_f64() * 1e3,
+                client.peak_memory()?,
+            ]),
             listed => Err(format!("it lists {listed} tools, not {tools}").into()),
         }
     })
@@ -170,11 +223,16 @@ fn beside_spinners(scratch: &Path) -> Result<[Round; 2]> {
     let ping = || Exchange::fixed("ping", &json!({}), |text| text == "pong");
     let busy = move |client: &mut Client| {
         let spin = Exchange::fixed("spin", &json!({}), |_| false);
-        let spinning = (0..SPINNERS).map(|_| client.call(&spin)).collect::<Result<Vec<_>>>()?;
+        let spinning = (0..SPINNERS)
+            .map(|_| client.call(&spin))
+            .collect::<Result<Vec<_>>>()?;
         let latencies = client.latencies(&ping())?;
         spinning.into_iter().try_for_each(|id| client.cancel(id))?;
         Ok(vec![latencies[latencies.len() * 99 / 100]])
     };
     let quiet = move |client: &mut Client| Ok(vec![client.median_latency(&ping())?]);
-    Ok([served(project.server(), busy)?, served(project.server(), quiet)?])
+    Ok([
+        served(project.server(), busy)?,
+        served(project.server(), quiet)?,
+    ])
 }

@@ -21,8 +21,7 @@ use self::talk::Ending;
 use crate::print;
 use crate::project_flags::ProjectFlags;
 
-const NO_PROMPT: &str =
-    "there is no prompt: give one, or - to read it from stdin, or a --session that has something to continue";
+const NO_PROMPT: &str = "there is no prompt: give one, or - to read it from stdin, or a --session that has something to continue";
 
 #[derive(Args)]
 pub struct Run {
@@ -55,7 +54,9 @@ impl Run {
             (Some(prompt), _) => talk.conversation.say(prompt),
             (None, None) => return Err(Error::new(NO_PROMPT)),
             // Not every provider continues from a reply of its own, so the model is asked to.
-            (None, Some(last)) if last.role == Role::Assistant && last.requests().next().is_none() => {
+            (None, Some(last))
+                if last.role == Role::Assistant && last.requests().next().is_none() =>
+            {
                 talk.conversation.say("Continue.");
             }
             (None, Some(_)) => {}

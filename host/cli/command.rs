@@ -5,11 +5,17 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project_flags::ProjectFlags;
-use crate::{agent, audit, authoring, completions, export, init, mcp, plugin, policy, push, schema, tool};
+use crate::{
+    agent, audit, authoring, completions, export, init, mcp, plugin, policy, push, schema, tool,
+};
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
 #[derive(Parser)]
-#[command(name = "toolcell", version, after_help = "A space works in place of the colon: toolcell tool list")]
+#[command(
+    name = "toolcell",
+    version,
+    after_help = "A space works in place of the colon: toolcell tool list"
+)]
 pub struct Cli {
     #[command(flatten)]
     pub flags: ProjectFlags,
@@ -97,7 +103,9 @@ pub enum Command {
 impl Cli {
     /// Parses the command line. It exits on bad usage, `--help` and `--version`.
     pub fn from_command_line() -> Self {
-        Self::parse_from(keep_every_ceiling(join_noun_and_verb(std::env::args_os().collect())))
+        Self::parse_from(keep_every_ceiling(join_noun_and_verb(
+            std::env::args_os().collect(),
+        )))
     }
 }
 
@@ -105,7 +113,8 @@ impl Cli {
 fn command_position(words: &[OsString]) -> usize {
     let cli = Cli::command();
     let takes_value = |flag: &str| {
-        cli.get_arguments().any(|arg| arg.get_long() == Some(flag) && arg.get_action().takes_values())
+        cli.get_arguments()
+            .any(|arg| arg.get_long() == Some(flag) && arg.get_action().takes_values())
     };
     let mut at = 1;
     while let Some(word) = words.get(at).map(|word| word.to_string_lossy()) {
@@ -123,7 +132,9 @@ fn command_position(words: &[OsString]) -> usize {
 fn keep_every_ceiling(mut words: Vec<OsString>) -> Vec<OsString> {
     let at = command_position(&words);
     if let Some(start) = words.get_mut(1..=at)
-        && start.iter().any(|word| word.to_string_lossy().starts_with("--ceiling"))
+        && start
+            .iter()
+            .any(|word| word.to_string_lossy().starts_with("--ceiling"))
         && start.iter().all(|word| word != "help")
     {
         start.rotate_right(1);
@@ -162,7 +173,10 @@ mod tests {
                 "toolcell --trust --project-root tool tool:call x",
             ),
             ("toolcell help mcp serve", "toolcell help mcp:serve"),
-            ("toolcell tool:call tool list", "toolcell tool:call tool list"),
+            (
+                "toolcell tool:call tool list",
+                "toolcell tool:call tool list",
+            ),
             ("toolcell --project-root", "toolcell --project-root"),
         ] {
             let words = join_noun_and_verb(typed.split(' ').map(OsString::from).collect());

@@ -19,7 +19,11 @@ pub struct Export {
 impl Export {
     pub fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let left_out = toolcell_manage::export(flags.options()?, &self.destination)?;
-        print::notes(left_out.iter().map(|path| format!("left out {}", path.display())));
+        print::notes(
+            left_out
+                .iter()
+                .map(|path| format!("left out {}", path.display())),
+        );
         Ok(ExitCode::SUCCESS)
     }
 }

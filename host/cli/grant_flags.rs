@@ -48,24 +48,38 @@ const FLAGS: [Flag; 5] = [
 const PLUGIN: &str = "plugin";
 
 fn repeatable(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
-    let arg = Arg::new(name).long(name).help(help).action(ArgAction::Append);
+    let arg = Arg::new(name)
+        .long(name)
+        .help(help)
+        .action(ArgAction::Append);
     match value_name {
         // The flag gets a hidden value, since clap does not keep the position of each use of a
         // switch.
         "" => arg.num_args(0).default_missing_value("true"),
-        _ => arg.value_name(value_name).value_parser(clap::builder::NonEmptyStringValueParser::new()),
+        _ => arg
+            .value_name(value_name)
+            .value_parser(clap::builder::NonEmptyStringValueParser::new()),
     }
 }
 
 fn with_grant_flags(command: Command, heading: &'static str) -> Command {
     command.args(
-        FLAGS.iter().map(|flag| repeatable(flag.name, flag.value_name, flag.help).help_heading(heading)),
+        FLAGS
+            .iter()
+            .map(|flag| repeatable(flag.name, flag.value_name, flag.help).help_heading(heading)),
     )
 }
 
 /// Each value of a flag, with its position on the command line.
-fn occurrences<'a>(matches: &'a ArgMatches, name: &str) -> impl Iterator<Item = (usize, String)> + use<'a> {
-    let values = matches.get_many::<String>(name).into_iter().flatten().cloned();
+fn occurrences<'a>(
+    matches: &'a ArgMatches,
+    name: &str,
+) -> impl Iterator<Item = (usize, String)> + use<'a> {
+    let values = matches
+        .get_many::<String>(name)
+        .into_iter()
+        .flatten()
+        .cloned();
     matches.indices_of(name).into_iter().flatten().zip(values)
 }
 
@@ -74,8 +88,10 @@ pub struct Grants(pub GrantFlags);
 
 impl Args for Grants {
     fn augment_args(command: Command) -> Command {
-        let any =
-            clap::ArgGroup::new("grants").args(FLAGS.map(|flag| flag.name)).multiple(true).required(true);
+        let any = clap::ArgGroup::new("grants")
+            .args(FLAGS.map(|flag| flag.name))
+            .multiple(true)
+            .required(true);
         with_grant_flags(command, "Grants (each can be repeated)").group(any)
     }
 
@@ -104,8 +120,11 @@ pub struct FlagPlugins(pub Vec<(String, GrantFlags)>);
 
 impl Args for FlagPlugins {
     fn augment_args(command: Command) -> Command {
-        let plugin =
-            repeatable(PLUGIN, "SOURCE", "Use this component in place of toolcell.toml; can be repeated");
+        let plugin = repeatable(
+            PLUGIN,
+            "SOURCE",
+            "Use this component in place of toolcell.toml; can be repeated",
+        );
         with_grant_flags(
             command.arg(plugin),
             "Grants (each can be repeated, and belongs to the --plugin before it)",
@@ -119,12 +138,15 @@ impl Args for FlagPlugins {
 
 impl FromArgMatches for FlagPlugins {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let (positions, mut plugins): (Vec<usize>, Vec<_>) =
-            occurrences(matches, PLUGIN).map(|(at, source)| (at, (source, GrantFlags::default()))).unzip();
+        let (positions, mut plugins): (Vec<usize>, Vec<_>) = occurrences(matches, PLUGIN)
+            .map(|(at, source)| (at, (source, GrantFlags::default())))
+            .unzip();
         for flag in &FLAGS {
             for (at, value) in occurrences(matches, flag.name) {
                 let plugins_before = positions.partition_point(|&plugin| plugin < at);
-                let (_, grants) = plugins[..plugins_before].last_mut().ok_or_else(|| without_plugin(flag))?;
+                let (_, grants) = plugins[..plugins_before]
+                    .last_mut()
+                    .ok_or_else(|| without_plugin(flag))?;
                 (flag.add)(grants, value);
             }
         }
@@ -136,7 +158,11 @@ impl FromArgMatches for FlagPlugins {
     }
 }
 
-fn without_plugin(Flag { name, value_name, .. }: &Flag) -> clap::Error {
+fn without_plugin(
+    Flag {
+        name, value_name, ..
+    }: &Flag,
+) -> clap::Error {
     let message = format!(
         "--{name} belongs to the --plugin before it, and there is none\n\
          For a plugin in toolcell.toml, run: toolcell policy:grant PLUGIN --{name} {value_name}"
@@ -149,32 +175,50 @@ mod tests {
     use super::*;
 
     fn parse(line: &str) -> Result<FlagPlugins, clap::Error> {
-        let matches =
-            FlagPlugins::augment_args(Command::new("test")).try_get_matches_from(line.split(' '))?;
+        let matches = FlagPlugins::augment_args(Command::new("test"))
+            .try_get_matches_from(line.split(' '))?;
         FlagPlugins::from_arg_matches(&matches)
     }
 
     #[test]
     fn a_grant_belongs_to_the_plugin_before_it() {
-        let line =
-            "test --plugin a --allow-read 1 --allow-read=2 --plugin b --plugin=c --pass-env X --allow-read 3";
+        let line = "test --plugin a --allow-read 1 --allow-read=2 --plugin b --plugin=c --pass-env X --allow-read 3";
         let plugins = parse(line).unwrap().0;
         let summary: Vec<_> = plugins
             .iter()
-            .map(|(source, grants)| format!("{source}:{}:{}", grants.read.concat(), grants.pass_env.concat()))
+            .map(|(source, grants)| {
+                format!(
+                    "{source}:{}:{}",
+                    grants.read.concat(),
+                    grants.pass_env.concat()
+                )
+            })
             .collect();
         assert_eq!(summary, ["a:12:", "b::", "c:3:X"]);
     }
 
     #[test]
     fn state_too_belongs_to_the_plugin_before_it() {
-        let plugins = parse("test --plugin a --allow-state --plugin b --plugin c --allow-state").unwrap().0;
-        assert_eq!(plugins.iter().map(|(_, grants)| grants.state).collect::<Vec<_>>(), [true, false, true]);
+        let plugins = parse("test --plugin a --allow-state --plugin b --plugin c --allow-state")
+            .unwrap()
+            .0;
+        assert_eq!(
+            plugins
+                .iter()
+                .map(|(_, grants)| grants.state)
+                .collect::<Vec<_>>(),
+            [true, false, true]
+        );
     }
 
     #[test]
     fn a_grant_before_any_plugin_is_refused() {
         let error = parse("test --allow-write out --plugin a").err().unwrap();
-        assert!(error.to_string().contains("policy:grant PLUGIN --allow-write"), "{error}");
+        assert!(
+            error
+                .to_string()
+                .contains("policy:grant PLUGIN --allow-write"),
+            "{error}"
+        );
     }
 }

@@ -26,18 +26,22 @@ impl Init {
         let path = flags.directory()?.join("toolcell.toml");
         let shown = path.display().to_string();
         let text = STARTER.replace("{id}", &project_id::for_new_project()?);
-        File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(|error| {
-            Error::new(match error.kind() {
-                ErrorKind::AlreadyExists => {
-                    format!("{shown} already exists: edit it, or remove it to start again")
-                }
-                _ => format!("cannot write {shown}: {error}"),
-            })
-        })?;
+        File::create_new(&path)
+            .and_then(|mut file| file.write_all(text.as_bytes()))
+            .map_err(|error| {
+                Error::new(match error.kind() {
+                    ErrorKind::AlreadyExists => {
+                        format!("{shown} already exists: edit it, or remove it to start again")
+                    }
+                    _ => format!("cannot write {shown}: {error}"),
+                })
+            })?;
         if self.json {
             return Ok(print::json(&json!({ "path": shown })));
         }
-        print::notes([format!("Wrote {shown}. Add a plugin to it, then run: toolcell tool:list")]);
+        print::notes([format!(
+            "Wrote {shown}. Add a plugin to it, then run: toolcell tool:list"
+        )]);
         Ok(ExitCode::SUCCESS)
     }
 }

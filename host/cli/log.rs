@@ -32,17 +32,33 @@ pub struct Log {
 
 pub fn start(as_json: bool) -> Log {
     let (entries, receiver) = mpsc::channel();
-    let log = Log { entries, waiting_bytes: Arc::default() };
+    let log = Log {
+        entries,
+        waiting_bytes: Arc::default(),
+    };
     let writer = log.clone();
     let waiting_bytes = log.waiting_bytes.clone();
-    if let Err(error) = std::thread::Builder::new().spawn(move || write_out(&receiver, &waiting_bytes)) {
+    if let Err(error) =
+        std::thread::Builder::new().spawn(move || write_out(&receiver, &waiting_bytes))
+    {
         print::warning(format_args!("there will be no log: {error}"));
     }
-    let format = tracing_subscriber::fmt::layer().with_target(false).with_writer(move || writer.clone());
-    let format = if as_json { format.json().flatten_event(true).boxed() } else { format.boxed() };
+    let format = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_writer(move || writer.clone());
+    let format = if as_json {
+        format.json().flatten_event(true).boxed()
+    } else {
+        format.boxed()
+    };
     // A target matches by prefix, so `toolcell` covers the inner crates too.
-    let levels = Targets::new().with_target("toolcell", Level::INFO).with_default(Level::ERROR);
-    tracing_subscriber::registry().with(format).with(levels).init();
+    let levels = Targets::new()
+        .with_target("toolcell", Level::INFO)
+        .with_default(Level::ERROR);
+    tracing_subscriber::registry()
+        .with(format)
+        .with(levels)
+        .init();
     log
 }
 
@@ -71,7 +87,8 @@ impl Log {
 impl io::Write for Log {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.waiting_bytes.load(Ordering::Relaxed) < MAX_WAITING_BYTES {
-            let line = toolcell_core::text::multi_line(&String::from_utf8_lossy(bytes)).into_owned();
+            let line =
+                toolcell_core::text::multi_line(&String::from_utf8_lossy(bytes)).into_owned();
             self.waiting_bytes.fetch_add(line.len(), Ordering::Relaxed);
             let _ = self.entries.send(Entry::Line(line));
         }

@@ -60,12 +60,14 @@ fn main() -> ExitCode {
     }
     let cli = Cli::from_command_line();
     raise_open_file_limit();
-    let runtime =
-        match tokio::runtime::Builder::new_multi_thread().enable_all().thread_keep_alive(IDLE_THREAD).build()
-        {
-            Ok(runtime) => runtime,
-            Err(error) => return print::failure(format_args!("cannot start: {error}")),
-        };
+    let runtime = match tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_keep_alive(IDLE_THREAD)
+        .build()
+    {
+        Ok(runtime) => runtime,
+        Err(error) => return print::failure(format_args!("cannot start: {error}")),
+    };
     let logs_json = matches!(&cli.command, Command::McpServe(serve) if serve.log_json);
     let log = log::start(logs_json);
     let mut result = runtime.block_on(run(cli));
@@ -77,7 +79,9 @@ fn main() -> ExitCode {
     let winding_up = Instant::now();
     runtime.shutdown_timeout(WIND_UP);
     if winding_up.elapsed() >= WIND_UP {
-        tracing::warn!("work was cut short; start toolcell again to settle any changes that it was applying");
+        tracing::warn!(
+            "work was cut short; start toolcell again to settle any changes that it was applying"
+        );
     }
     log.finish();
     result.unwrap_or_else(|error| {
@@ -92,7 +96,8 @@ fn raise_open_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     const WANTED: u64 = 1 << 16;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let current = current.map(|current| current.max(maximum.map_or(WANTED, |most| most.min(WANTED))));
+    let current =
+        current.map(|current| current.max(maximum.map_or(WANTED, |most| most.min(WANTED))));
     let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
 

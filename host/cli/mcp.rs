@@ -37,11 +37,16 @@ impl Serve {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         #[cfg(feature = "http")]
         if let Some(address) = &self.http.address {
-            return self.http.serve(address, flags.options_with(self.plugins)?).await;
+            return self
+                .http
+                .serve(address, flags.options_with(self.plugins)?)
+                .await;
         }
         let toolbox = self.toolbox(flags).await?;
         if prompt::is_possible() {
-            print::notes(["Waiting for MCP messages on stdin. An MCP client usually starts this command."]);
+            print::notes([
+                "Waiting for MCP messages on stdin. An MCP client usually starts this command.",
+            ]);
         }
         // Signals are caught so that the server is dropped, which gives stdin and stdout their
         // flags back.
@@ -59,7 +64,9 @@ impl Serve {
     async fn toolbox(self, flags: &ProjectFlags) -> Result<Arc<dyn Toolbox>, Error> {
         if !self.dev_tools {
             let project = flags.load(flags.options_with(self.plugins)?).await?;
-            trust::pending_trust(&project).iter().for_each(policy::warn_of);
+            trust::pending_trust(&project)
+                .iter()
+                .for_each(policy::warn_of);
             return Ok(Arc::new(Toolcell::over(project, None)));
         }
         if self.plugins.0.is_empty() && flags.is_absent() {

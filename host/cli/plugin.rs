@@ -28,8 +28,15 @@ pub struct Inspect {
 
 impl Inspect {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
-        let inspection = flags.spinner.during(show::inspect(flags.options()?, &self.source)).await?;
-        Ok(if self.json { print::json(&inspection) } else { print::lines(report(&inspection)) })
+        let inspection = flags
+            .spinner
+            .during(show::inspect(flags.options()?, &self.source))
+            .await?;
+        Ok(if self.json {
+            print::json(&inspection)
+        } else {
+            print::lines(report(&inspection))
+        })
     }
 }
 
@@ -37,11 +44,18 @@ fn tool_lines(tool: &InspectedTool) -> Vec<String> {
     let needs = match &tool.needs {
         None => "none declared, so the grant alone decides".to_owned(),
         Some(needs) if needs.is_empty() => "nothing".to_owned(),
-        Some(needs) => needs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+        Some(needs) => needs
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(", "),
     };
     // The needs are indented less than a description, which therefore cannot imitate them.
     let needs = format!("  needs: {needs}");
-    tool::summary(&tool.name, &tool.input_schema, &tool.description).into_iter().chain([needs]).collect()
+    tool::summary(&tool.name, &tool.input_schema, &tool.description)
+        .into_iter()
+        .chain([needs])
+        .collect()
 }
 
 fn report(inspection: &Inspection) -> Vec<String> {
@@ -57,10 +71,17 @@ fn report(inspection: &Inspection) -> Vec<String> {
         }
     };
 
-    section("Tools", inspection.tools.iter().flat_map(tool_lines).collect());
+    section(
+        "Tools",
+        inspection.tools.iter().flat_map(tool_lines).collect(),
+    );
     section(
         "Withheld",
-        inspection.withheld.iter().map(|tool| format!("{}: {}", tool.name, tool.reason)).collect(),
+        inspection
+            .withheld
+            .iter()
+            .map(|tool| format!("{}: {}", tool.name, tool.reason))
+            .collect(),
     );
     section("Imports", inspection.imports.clone());
     lines

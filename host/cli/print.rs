@@ -13,7 +13,10 @@ use toolcell_core::text;
 /// Writes to stdout as it is. A reader that has seen enough, such as `head`, is no failure.
 pub fn data(data: &str) -> ExitCode {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(data.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(data.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             failure(format_args!("cannot write to stdout: {error}"))
         }
@@ -58,7 +61,10 @@ fn serialized(json: serde_json::Result<String>) -> ExitCode {
 /// Writes `label: message` to stderr. Further lines are indented, so none can pass for a new message.
 pub fn message(label: &str, message: impl Display) {
     let message = message.to_string();
-    stderr(&format!("{label}: {}\n", text::multi_line(message.trim_end()).replace('\n', "\n  ")));
+    stderr(&format!(
+        "{label}: {}\n",
+        text::multi_line(message.trim_end()).replace('\n', "\n  ")
+    ));
 }
 
 pub fn denial(denial: &toolcell::Denial) {
@@ -86,7 +92,10 @@ pub fn notes(lines: impl IntoIterator<Item = impl AsRef<str>>) {
 /// Writes what a guest printed to stderr, each line marked with its tool.
 pub fn guest_output(tool: &str, printed: &str) {
     let tool = text::one_line(tool);
-    let marked: String = text::multi_line(printed).lines().map(|line| format!("[{tool}] {line}\n")).collect();
+    let marked: String = text::multi_line(printed)
+        .lines()
+        .map(|line| format!("[{tool}] {line}\n"))
+        .collect();
     stderr(&marked);
 }
 
@@ -96,7 +105,10 @@ pub fn stderr(safe_text: &str) {
 }
 
 fn escaped_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    lines.into_iter().map(|line| text::one_line(line.as_ref()).into_owned() + "\n").collect()
+    lines
+        .into_iter()
+        .map(|line| text::one_line(line.as_ref()).into_owned() + "\n")
+        .collect()
 }
 
 /// What `poll` says now of a write to `stream`.

@@ -43,11 +43,18 @@ pub async fn approve(request: ApprovalRequest) -> Approval {
     }
     let mut line = [0; 256];
     let length = rustix::io::read(io::stdin(), &mut line).unwrap_or(0);
-    if is_yes(&String::from_utf8_lossy(&line[..length])) { Approval::Granted } else { Approval::Refused }
+    if is_yes(&String::from_utf8_lossy(&line[..length])) {
+        Approval::Granted
+    } else {
+        Approval::Refused
+    }
 }
 
 fn has_input() -> bool {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&Timespec::default()))
-        .is_ok_and(|ready| ready > 0)
+    poll(
+        &mut [PollFd::new(&io::stdin(), PollFlags::IN)],
+        Some(&Timespec::default()),
+    )
+    .is_ok_and(|ready| ready > 0)
 }

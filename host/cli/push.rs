@@ -22,8 +22,17 @@ pub struct Push {
 
 impl Push {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
-        let pushed =
-            flags.spinner.saying("Uploading", toolcell_manage::push(&self.file, &self.destination)).await?;
-        Ok(if self.json { print::json(&pushed) } else { print::lines([pushed.source]) })
+        let pushed = flags
+            .spinner
+            .saying(
+                "Uploading",
+                toolcell_manage::push(&self.file, &self.destination),
+            )
+            .await?;
+        Ok(if self.json {
+            print::json(&pushed)
+        } else {
+            print::lines([pushed.source])
+        })
     }
 }

@@ -33,17 +33,26 @@ struct Added<'a> {
 impl Add {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let directory = Language::nearest_project(flags.directory()?);
-        let language = self.lang.map_or_else(|| Language::of_project(&directory), Ok)?;
+        let language = self
+            .lang
+            .map_or_else(|| Language::of_project(&directory), Ok)?;
         let adding = toolcell_manage::add_types(flags.options()?, &directory, &self.source);
         let types = flags.spinner.during(adding).await?;
         let (place, usage) = match language {
-            Language::Rust => {
-                ("src/lib.rs", vec![format!("toolcell_sdk::published_types!({:?});", types.package)])
-            }
+            Language::Rust => (
+                "src/lib.rs",
+                vec![format!(
+                    "toolcell_sdk::published_types!({:?});",
+                    types.package
+                )],
+            ),
             Language::Python | Language::Js => ("the world in wit/", types.wit_uses.clone()),
         };
         if self.json {
-            return Ok(print::json(&Added { types: &types, usage }));
+            return Ok(print::json(&Added {
+                types: &types,
+                usage,
+            }));
         }
         print::notes([format!(
             "Pinned {} as {}. To use its types, add to {place}:",

@@ -19,9 +19,13 @@ impl StopSignals {
     /// Starts to catch the signals, which then no longer kill the process.
     pub fn catch() -> Result<Self, Error> {
         let hangup = hangup_is_wanted().then_some(SignalKind::hangup());
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()]
+            .into_iter()
+            .chain(hangup);
         let caught = kinds.map(signal).collect::<Result<_, _>>();
-        caught.map(Self).map_err(|error| Error::new(format!("cannot catch signals: {error}")))
+        caught
+            .map(Self)
+            .map_err(|error| Error::new(format!("cannot catch signals: {error}")))
     }
 
     /// As [`Self::catch`], for a command that prints as it works. If a full pipe keeps it from
@@ -46,8 +50,15 @@ impl StopSignals {
 
     pub async fn next(&mut self) {
         poll_fn(|context| {
-            let has_come = self.0.iter_mut().any(|signal| signal.poll_recv(context).is_ready());
-            if has_come { Poll::Ready(()) } else { Poll::Pending }
+            let has_come = self
+                .0
+                .iter_mut()
+                .any(|signal| signal.poll_recv(context).is_ready());
+            if has_come {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
         })
         .await;
     }
@@ -57,7 +68,8 @@ impl StopSignals {
 /// ignored.
 fn hangup_is_wanted() -> bool {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored =
-        status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    let ignored = status
+        .lines()
+        .find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
     ignored.is_some_and(|signals| signals & 1 == 0)
 }

@@ -27,8 +27,14 @@ impl Spinner {
         match event {
             LoadEvent::Compiling { plugin } => state.compiling.push(plugin),
             LoadEvent::Compiled { plugin } => state.compiling.retain(|other| *other != plugin),
-            LoadEvent::Downloading { source, received, total } => {
-                let total = total.map(|total| format!(" of {}", HumanBytes(total))).unwrap_or_default();
+            LoadEvent::Downloading {
+                source,
+                received,
+                total,
+            } => {
+                let total = total
+                    .map(|total| format!(" of {}", HumanBytes(total)))
+                    .unwrap_or_default();
                 let message = format!("Downloading {source}: {}{total}", HumanBytes(received));
                 state.transfers.insert(source, message);
             }
@@ -40,7 +46,10 @@ impl Spinner {
 
     /// Shows `message` while `work` runs.
     pub async fn saying<T>(&self, message: &str, work: impl Future<Output = T>) -> T {
-        self.0.lock().transfers.insert(String::new(), message.to_owned());
+        self.0
+            .lock()
+            .transfers
+            .insert(String::new(), message.to_owned());
         self.0.lock().draw();
         self.during(work).await
     }
@@ -64,7 +73,8 @@ impl State {
             }
         } else if io::stderr().is_terminal() {
             let transfer = self.transfers.values().next().cloned();
-            let message = transfer.unwrap_or_else(|| format!("Compiling {}", self.compiling.join(", ")));
+            let message =
+                transfer.unwrap_or_else(|| format!("Compiling {}", self.compiling.join(", ")));
             let message = text::one_line(&message).into_owned();
             if let Some(bar) = &self.bar {
                 bar.set_message(message);

@@ -9,7 +9,8 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 use serde_json::Value;
 use toolcell::{
-    Call, CancellationToken, Content, Denial, Error, ErrorKind, Outcome, Output, ToolError, Toolbox, Toolcell,
+    Call, CancellationToken, Content, Denial, Error, ErrorKind, Outcome, Output, ToolError,
+    Toolbox, Toolcell,
 };
 use toolcell_manage::trust;
 use toolcell_schema::dialect::{Dialect, Withheld};
@@ -67,15 +68,22 @@ impl Format {
 
 impl List {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
-        let dialect = self.format.map(|format| format.dialect(self.strict)).transpose()?;
+        let dialect = self
+            .format
+            .map(|format| format.dialect(self.strict))
+            .transpose()?;
         let project = flags.load(flags.options_with(self.plugins)?).await?;
-        trust::pending_trust(&project).iter().for_each(policy::warn_of);
+        trust::pending_trust(&project)
+            .iter()
+            .for_each(policy::warn_of);
         let tools = Toolcell::over(project, None).list().await?;
         Ok(match dialect {
             Some(dialect) => {
                 let adapted = dialect.adapt(&tools)?;
                 for Withheld { name, reason, .. } in &adapted.withheld {
-                    print::warning(format_args!("the tool `{name}` is withheld from this format: {reason}"));
+                    print::warning(format_args!(
+                        "the tool `{name}` is withheld from this format: {reason}"
+                    ));
                 }
                 print::json(&adapted.tools)
             }
@@ -87,7 +95,9 @@ impl List {
                     ]);
                 }
                 print::lines(
-                    tools.iter().flat_map(|tool| summary(&tool.name, &tool.input_schema, &tool.description)),
+                    tools.iter().flat_map(|tool| {
+                        summary(&tool.name, &tool.input_schema, &tool.description)
+                    }),
                 )
             }
         })
@@ -96,14 +106,29 @@ impl List {
 
 /// `name(required, optional?)`, and under it the whole description, as a model would read it.
 pub fn summary(name: &str, input_schema: &Value, description: &str) -> Vec<String> {
-    let required: HashSet<&str> =
-        input_schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    let parameters: Vec<String> = (input_schema["properties"].as_object().into_iter().flatten())
-        .map(|(key, _)| if required.contains(key.as_str()) { key.clone() } else { format!("{key}?") })
+    let required: HashSet<&str> = input_schema["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
         .collect();
-    let description =
-        description.lines().filter(|line| !line.trim().is_empty()).map(|line| format!("    {line}"));
-    [format!("{name}({})", parameters.join(", "))].into_iter().chain(description).collect()
+    let parameters: Vec<String> = (input_schema["properties"].as_object().into_iter().flatten())
+        .map(|(key, _)| {
+            if required.contains(key.as_str()) {
+                key.clone()
+            } else {
+                format!("{key}?")
+            }
+        })
+        .collect();
+    let description = description
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .map(|line| format!("    {line}"));
+    [format!("{name}({})", parameters.join(", "))]
+        .into_iter()
+        .chain(description)
+        .collect()
 }
 
 #[derive(Args)]
@@ -139,14 +164,25 @@ impl CallOne {
             (true, false) => (Showing::Text, print::json),
             (true, true) => (Showing::Json, print::json_line),
         };
-        let call =
-            Call::new(&self.name, arguments).observe(move |event| events::show(&self.name, event, showing));
-        let call = if prompt::is_possible() { call.approve_with(prompt::approve) } else { call };
+        let call = Call::new(&self.name, arguments)
+            .observe(move |event| events::show(&self.name, event, showing));
+        let call = if prompt::is_possible() {
+            call.approve_with(prompt::approve)
+        } else {
+            call
+        };
         let call = if self.dry_run { call.dry_run() } else { call };
-        let outcome = flags.spinner.during(call_until_stopped(&toolcell, call)).await?;
+        let outcome = flags
+            .spinner
+            .during(call_until_stopped(&toolcell, call))
+            .await?;
         // A call that did not start has its denials in its error.
         let told = |denial: &Denial| !self.json && outcome.error_names(denial);
-        outcome.denials.iter().filter(|denial| !told(denial)).for_each(print::denial);
+        outcome
+            .denials
+            .iter()
+            .filter(|denial| !told(denial))
+            .for_each(print::denial);
         Ok(match &outcome.result {
             Ok(_) if self.json => print_json(&outcome),
             Ok(output) if self.dry_run => {
@@ -156,7 +192,13 @@ impl CallOne {
                 } else {
                     "A dry run: none of this was applied."
                 }]);
-                print::data(&outcome.changes.iter().map(ToString::to_string).collect::<String>())
+                print::data(
+                    &outcome
+                        .changes
+                        .iter()
+                        .map(ToString::to_string)
+                        .collect::<String>(),
+                )
             }
             Ok(output) => print_output(output),
             Err(_) if self.json => {
@@ -165,7 +207,10 @@ impl CallOne {
             }
             Err(error) => {
                 let status = print::failure(error);
-                error.hint.iter().for_each(|hint| print::message("hint", hint));
+                error
+                    .hint
+                    .iter()
+                    .for_each(|hint| print::message("hint", hint));
                 status
             }
         })
@@ -202,7 +247,11 @@ fn output_as_text(output: &Output) -> String {
     match output {
         Output::Json(Value::String(text)) => text.clone(),
         Output::Json(value) => value.to_string(),
-        Output::Content(parts) => parts.iter().map(part_as_text).collect::<Vec<_>>().join("\n"),
+        Output::Content(parts) => parts
+            .iter()
+            .map(part_as_text)
+            .collect::<Vec<_>>()
+            .join("\n"),
         _ => "[--json gives this result]".to_owned(),
     }
 }

@@ -14,7 +14,10 @@ pub struct Image {
 impl Image {
     /// `bytes` is an encoded file of that type, such as `image/png`.
     pub fn new(bytes: impl Into<Vec<u8>>, mime_type: impl Into<String>) -> Self {
-        Self { bytes: bytes.into(), mime_type: mime_type.into() }
+        Self {
+            bytes: bytes.into(),
+            mime_type: mime_type.into(),
+        }
     }
 }
 
@@ -31,14 +34,18 @@ impl Content {
 
     /// Adds text.
     pub fn text(mut self, text: impl Into<String>) -> Self {
-        self.0.push(Value::from_iter([("type", "text".to_owned()), ("text", text.into())]));
+        self.0.push(Value::from_iter([
+            ("type", "text".to_owned()),
+            ("text", text.into()),
+        ]));
         self
     }
 
     /// Adds an image.
     pub fn image(mut self, image: Image) -> Self {
         let data = STANDARD.encode(image.bytes);
-        self.0.push(json!({"type": "image", "data": data, "mimeType": image.mime_type}));
+        self.0
+            .push(json!({"type": "image", "data": data, "mimeType": image.mime_type}));
         self
     }
 

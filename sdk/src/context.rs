@@ -7,7 +7,11 @@ use crate::host::{self, Level, Reach};
 /// Reports how far the call has come. An empty message is left out.
 pub fn progress(done: f64, total: Option<f64>, message: impl Display) {
     let message = message.to_string();
-    host::progress(done, total, Some(message.as_str()).filter(|message| !message.is_empty()));
+    host::progress(
+        done,
+        total,
+        Some(message.as_str()).filter(|message| !message.is_empty()),
+    );
 }
 
 /// Writes a line to the caller's log.

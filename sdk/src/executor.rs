@@ -33,7 +33,10 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
             return output;
         }
         while !woken.0.swap(false, Ordering::Relaxed) {
-            assert!(host::wake_next(), "the tool awaits something that nothing will complete");
+            assert!(
+                host::wake_next(),
+                "the tool awaits something that nothing will complete"
+            );
         }
     }
 }

@@ -28,7 +28,10 @@ impl Error {
     }
 
     pub(crate) fn new(kind: Kind, message: impl Display) -> Self {
-        Self { message: message.to_string(), kind }
+        Self {
+            message: message.to_string(),
+            kind,
+        }
     }
 
     pub(crate) fn timed_out() -> Self {
@@ -47,7 +50,10 @@ impl Error {
 
     /// Puts what was being done in front of the message.
     pub fn context(self, context: impl Display) -> Self {
-        Self { message: format!("{context}: {}", self.message), ..self }
+        Self {
+            message: format!("{context}: {}", self.message),
+            ..self
+        }
     }
 }
 
@@ -75,7 +81,10 @@ impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
                 message = format!("{message}: {cause}");
             }
         }
-        Self { message, kind: Kind::Other }
+        Self {
+            message,
+            kind: Kind::Other,
+        }
     }
 }
 

@@ -21,10 +21,19 @@ pub(crate) fn require_in(
 ) -> crate::Result<()> {
     let mut search = Search::default();
     value.serialize(&mut search)?;
-    match search.found.iter().find(|path| counts(path.first().copied().unwrap_or_default())) {
+    match search
+        .found
+        .iter()
+        .find(|path| counts(path.first().copied().unwrap_or_default()))
+    {
         None => Ok(()),
-        Some(path) if path.is_empty() => bail!("a number is NaN or infinite, which JSON cannot hold"),
-        Some(path) => bail!("a number in `{}` is NaN or infinite, which JSON cannot hold", path.join(".")),
+        Some(path) if path.is_empty() => {
+            bail!("a number is NaN or infinite, which JSON cannot hold")
+        }
+        Some(path) => bail!(
+            "a number in `{}` is NaN or infinite, which JSON cannot hold",
+            path.join(".")
+        ),
     }
 }
 
@@ -97,7 +106,13 @@ impl Serializer for &mut Search {
         value.serialize(self)
     }
 
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: Name, _: u32, _: Name, value: &T) -> Done {
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: Name,
+        _: u32,
+        _: Name,
+        value: &T,
+    ) -> Done {
         value.serialize(self)
     }
 }

@@ -62,8 +62,8 @@ pub mod prelude {
 
     // `Context` goes by its name, so that an import of anyhow's takes its place.
     pub use crate::{
-        Content, Context, Error, FetchUrl, Image, ReadPath, Result, WritePath, agent_tools, bail, debug,
-        error, http, info, join_all, progress, reach, requires, warn,
+        Content, Context, Error, FetchUrl, Image, ReadPath, Result, WritePath, agent_tools, bail,
+        debug, error, http, info, join_all, progress, reach, requires, warn,
     };
 }
 

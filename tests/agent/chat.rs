@@ -18,9 +18,18 @@ const UP: &str = "\x1b[A";
 #[test]
 fn without_a_terminal_each_line_is_a_prompt() {
     let project = Project::with("probe", "");
-    let script = Script::start([calls([ping()]), says("One."), says("Two."), refuses(), says("Four.")]);
+    let script = Script::start([
+        calls([ping()]),
+        says("One."),
+        says("Two."),
+        refuses(),
+        says("Four."),
+    ]);
     let chat = |input| project.run_with_stdin(&script.arguments("agent:chat", &[]), input);
-    assert_eq!(chat("\u{feff}First?\r\n\r\nSecond?").success().stdout, "One.\nTwo.\n");
+    assert_eq!(
+        chat("\u{feff}First?\r\n\r\nSecond?").success().stdout,
+        "One.\nTwo.\n"
+    );
     assert_eq!(script.said("user"), ["First?", "Second?"]);
     assert_eq!(script.results(), ["pong"]);
 
@@ -57,12 +66,18 @@ fn ctrl_c_and_errors_end_the_turn_and_ctrl_d_the_chat() {
         ("Written.", ""),
         (READY, CTRL_D),
     ];
-    let shown = script.on_terminal(&project, "agent:chat", &[], &steps).success().stdout;
+    let shown = script
+        .on_terminal(&project, "agent:chat", &[], &steps)
+        .success()
+        .stdout;
     assert_eq!(shown.matches("stopped: cancelled").count(), 3, "{shown}");
     assert_eq!(project.read("log.txt"), "b");
     let results = script.results();
     assert!(
-        results.len() == 3 && results[..2].iter().all(|result| result.contains("cancelled")),
+        results.len() == 3
+            && results[..2]
+                .iter()
+                .all(|result| result.contains("cancelled")),
         "{results:?}"
     );
     assert!(!script.said("user").concat().contains("thought"));
@@ -72,12 +87,23 @@ fn ctrl_c_and_errors_end_the_turn_and_ctrl_d_the_chat() {
 fn history_is_private_and_lasts_from_chat_to_chat() {
     let project = Project::with("probe", "");
     let script = Script::start([says("One."), says("Two."), says("Three.")]);
-    let first = [(READY, "Remember me.\r"), (READY, " Forget me.\r"), (READY, CTRL_D)];
-    script.on_terminal(&project, "agent:chat", &[], &first).success();
+    let first = [
+        (READY, "Remember me.\r"),
+        (READY, " Forget me.\r"),
+        (READY, CTRL_D),
+    ];
+    script
+        .on_terminal(&project, "agent:chat", &[], &first)
+        .success();
     let history = project.beside("toolcell-home/data/agent/history");
-    assert_eq!(fs::metadata(history).unwrap().permissions().mode() & 0o077, 0);
+    assert_eq!(
+        fs::metadata(history).unwrap().permissions().mode() & 0o077,
+        0
+    );
 
     let second = [(READY, UP), ("Remember me.", "\r"), (READY, CTRL_D)];
-    script.on_terminal(&project, "agent:chat", &[], &second).success();
+    script
+        .on_terminal(&project, "agent:chat", &[], &second)
+        .success();
     assert_eq!(script.said("user"), ["Remember me."]);
 }

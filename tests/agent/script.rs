@@ -13,7 +13,11 @@ pub fn says(text: &str) -> Reply {
 }
 
 pub fn calls(calls: impl IntoIterator<Item = (&'static str, Value)>) -> Reply {
-    calls.into_iter().fold(Reply::default(), |reply, (name, arguments)| reply.and_call(name, arguments))
+    calls
+        .into_iter()
+        .fold(Reply::default(), |reply, (name, arguments)| {
+            reply.and_call(name, arguments)
+        })
 }
 
 pub fn refuses() -> Reply {
@@ -28,7 +32,10 @@ pub struct Script {
 impl Script {
     pub fn start(replies: impl IntoIterator<Item = Reply>) -> Self {
         let provider = Provider::start(Wire::Chat, replies.into_iter().map(Reply::piecemeal));
-        Self { url: provider.url(), provider }
+        Self {
+            url: provider.url(),
+            provider,
+        }
     }
 
     pub fn requests(&self) -> Vec<Value> {
@@ -41,26 +48,49 @@ impl Script {
 
     /// What `role` says in the last request's history.
     pub fn said(&self, role: &str) -> Vec<String> {
-        let history = self.history().into_iter().filter(|message| message["role"] == role);
+        let history = self
+            .history()
+            .into_iter()
+            .filter(|message| message["role"] == role);
         let texts = history.filter_map(|message| message["content"].as_str().map(String::from));
-        texts.flat_map(|text| text.split("\n\n").map(String::from).collect::<Vec<_>>()).collect()
+        texts
+            .flat_map(|text| text.split("\n\n").map(String::from).collect::<Vec<_>>())
+            .collect()
     }
 
     /// The tools' results in that history, where each call must have exactly one.
     #[track_caller]
     pub fn results(&self) -> Vec<String> {
         let history = self.history();
-        let calls = history.iter().filter_map(|message| message["tool_calls"].as_array()).flatten();
+        let calls = history
+            .iter()
+            .filter_map(|message| message["tool_calls"].as_array())
+            .flatten();
         let results = history.iter().filter(|message| message["role"] == "tool");
         assert_eq!(
             calls.map(|call| &call["id"]).collect::<Vec<_>>(),
-            results.clone().map(|result| &result["tool_call_id"]).collect::<Vec<_>>()
+            results
+                .clone()
+                .map(|result| &result["tool_call_id"])
+                .collect::<Vec<_>>()
         );
-        results.map(|result| result["content"].as_str().unwrap().into()).collect()
+        results
+            .map(|result| result["content"].as_str().unwrap().into())
+            .collect()
     }
 
     pub fn arguments<'a>(&'a self, command: &'a str, rest: &[&'a str]) -> Vec<&'a str> {
-        [&[command, "--model", "openai-chat/scripted", "--base-url", &self.url], rest].concat()
+        [
+            &[
+                command,
+                "--model",
+                "openai-chat/scripted",
+                "--base-url",
+                &self.url,
+            ],
+            rest,
+        ]
+        .concat()
     }
 
     pub fn run(&self, project: &Project, arguments: &[&str]) -> Run {
@@ -69,7 +99,12 @@ impl Script {
 
     pub fn spawn(&self, project: &Project, arguments: &[&str]) -> Child {
         let mut command = project.command(&self.arguments("agent:run", arguments));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
     }
 
     /// Each step is text to wait for, and the keys to press then. Stdout is all that was shown.
@@ -90,9 +125,16 @@ pub fn signal(mut child: Child, signal: Signal) -> Run {
     wait_until("toolcell ends", || child.try_wait().unwrap().is_some());
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Run {
+        status: output.status.code(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 pub fn events(run: &Run) -> Vec<Value> {
-    run.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    run.stdout
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }

@@ -11,8 +11,7 @@ use super::{assert_no_drafts, paused, tree};
 use crate::support::{Project, Run, assert_contains, system_program};
 
 /// All that a commit does to the disk. A `?` lets an architecture lack one.
-const SYSTEM_CALLS: &str =
-    "renameat2 ?renameat ?rename linkat unlinkat ?unlink mkdirat copy_file_range fsync fdatasync pwrite64";
+const SYSTEM_CALLS: &str = "renameat2 ?renameat ?rename linkat unlinkat ?unlink mkdirat copy_file_range fsync fdatasync pwrite64";
 
 /// How many renames [`every_kind_of_change`] takes.
 const LAST_RENAME: usize = 11;
@@ -26,10 +25,21 @@ fn reset(project: &Project) {
 
 fn every_kind_of_change() -> Value {
     let write = |path| {
-        [json!({"open-at": [path, ["write", "create"]]}), json!({"write": [0, 3]}), json!({"select": 0})]
+        [
+            json!({"open-at": [path, ["write", "create"]]}),
+            json!({"write": [0, 3]}),
+            json!({"select": 0}),
+        ]
     };
-    let mut steps = vec![json!({"create-directory-at": "t/new"}), json!({"rename-at": ["t/d", "t/new/d"]})];
-    steps.extend(["t/edited", "t/new/file", "t/new/d/also-edited"].into_iter().flat_map(write));
+    let mut steps = vec![
+        json!({"create-directory-at": "t/new"}),
+        json!({"rename-at": ["t/d", "t/new/d"]}),
+    ];
+    steps.extend(
+        ["t/edited", "t/new/file", "t/new/d/also-edited"]
+            .into_iter()
+            .flat_map(write),
+    );
     steps.extend([
         json!({"unlink-file-at": "t/deleted"}),
         json!({"unlink-file-at": "t/old/inner"}),
@@ -46,7 +56,10 @@ pub fn with_fault(
     fault: &str,
     nth: usize,
 ) -> Option<Run> {
-    let (trace, inject) = (project.beside("trace"), format!("inject={system_call}:{fault}:when={nth}"));
+    let (trace, inject) = (
+        project.beside("trace"),
+        format!("inject={system_call}:{fault}:when={nth}"),
+    );
     let mut strace = project.program(system_program("strace"));
     strace.args([
         "-fqq",
@@ -59,38 +72,56 @@ pub fn with_fault(
         Project::BINARY,
     ]);
     let run = project.finish(strace.args(arguments));
-    let trace = fs::read_to_string(&trace).unwrap_or_else(|error| panic!("{error}: {}", run.stderr));
+    let trace =
+        fs::read_to_string(&trace).unwrap_or_else(|error| panic!("{error}: {}", run.stderr));
     (run.status.is_none() || trace.contains("INJECTED") || trace.contains("SIGSTOP")).then_some(run)
 }
 
 #[test]
 fn a_frozen_journal_that_stopped_halfway_through_an_exchange_is_undone() {
     let project = Project::with("probe", "");
-    let mut journal = include_str!("../compat/journal-2.json").replace("/frozen/t", &project.path("t"));
+    let mut journal =
+        include_str!("../compat/journal-2.json").replace("/frozen/t", &project.path("t"));
     // The tree as the kill left it. Inode numbers cannot be chosen, so the journal gets today's.
     for (path, text, inode, nanoseconds) in [
-        ("t/.toolcell-commit-PVXliF3kSmcRVEnp-2", "old", 10510625, 692187062),
+        (
+            "t/.toolcell-commit-PVXliF3kSmcRVEnp-2",
+            "old",
+            10510625,
+            692187062,
+        ),
         ("t/edited", "new", 10510785, 743469089),
     ] {
         project.write(path, text);
         let file = fs::File::open(project.path(path)).unwrap();
-        file.set_permissions(fs::Permissions::from_mode(0o644)).unwrap();
-        file.set_modified(UNIX_EPOCH + Duration::new(1798557099, nanoseconds)).unwrap();
+        file.set_permissions(fs::Permissions::from_mode(0o644))
+            .unwrap();
+        file.set_modified(UNIX_EPOCH + Duration::new(1798557099, nanoseconds))
+            .unwrap();
         let now = file.metadata().unwrap().ino();
         journal = journal.replace(&format!("\"inode\":{inode}"), &format!("\"inode\": {now}"));
     }
-    project.write("../toolcell-home/data/commits/PVXliF3kSmcRVEnp/applying", journal);
+    project.write(
+        "../toolcell-home/data/commits/PVXliF3kSmcRVEnp/applying",
+        journal,
+    );
     assert_eq!(project.run(&["tool:list"]).success().stderr, "");
-    assert_eq!(tree(project.path("t")), [("edited".into(), Some("old".into()))].into());
+    assert_eq!(
+        tree(project.path("t")),
+        [("edited".into(), Some("old".into()))].into()
+    );
 }
 
 #[test]
 fn a_live_calls_drafts_are_left_alone() {
     let project = Project::with("probe", "write = ['.']\ntools.append_file.ask = 'changes'");
     project.write("a", "");
-    paused(&project, "append_file", json!({"path": "a", "text": "mine"}), |_| {
-        _ = project.guest_write("b").ok()
-    });
+    paused(
+        &project,
+        "append_file",
+        json!({"path": "a", "text": "mine"}),
+        |_| _ = project.guest_write("b").ok(),
+    );
     assert_eq!(project.read("a"), "mine");
 }
 
@@ -119,8 +150,15 @@ mod external {
                 // Any start recovers.
                 let (now, left) = (total(), tree(project.path("t")));
                 let is_applied = left == after;
-                assert!(is_applied || left == before, "{system_call} {nth}: {left:#?}");
-                assert_eq!(now, known_total + step * u64::from(is_applied), "{system_call} {nth}");
+                assert!(
+                    is_applied || left == before,
+                    "{system_call} {nth}: {left:#?}"
+                );
+                assert_eq!(
+                    now,
+                    known_total + step * u64::from(is_applied),
+                    "{system_call} {nth}"
+                );
                 assert_no_drafts(project);
                 known_total = now;
                 let Some(run) = run else { break };
@@ -157,9 +195,18 @@ mod external {
     #[test]
     fn state_and_files_go_together_through_a_kill() {
         let project = Project::with("contract", "write = ['t']\nstate = true");
-        let total = || project.call("peek", json!({"add": 0})).ok()["total"].as_u64().unwrap();
-        let [none, all] =
-            at_every_step(&project, "anything", json!({"write": "t/edited", "add": 1}), "signal=KILL", total);
+        let total = || {
+            project.call("peek", json!({"add": 0})).ok()["total"]
+                .as_u64()
+                .unwrap()
+        };
+        let [none, all] = at_every_step(
+            &project,
+            "anything",
+            json!({"write": "t/edited", "add": 1}),
+            "signal=KILL",
+            total,
+        );
         assert!(none >= 5 && all >= 3, "{none} {all}");
     }
 
@@ -179,22 +226,34 @@ mod external {
         let project = half_applied();
         project.write("t/edited", "by hand");
         let told = project.run(&["tool:list"]).success().stderr;
-        assert_contains(&told, &["t/edited has been edited since, and is kept", "before the call is now at"]);
+        assert_contains(
+            &told,
+            &[
+                "t/edited has been edited since, and is kept",
+                "before the call is now at",
+            ],
+        );
         assert_eq!(
             (project.read("t/edited"), project.read("t/d/also-edited")),
             ("by hand".into(), "d/also-edited".into())
         );
-        let (original, _) =
-            tree(project.path("t")).into_iter().find(|(_, text)| text.as_deref() == Some("edited")).unwrap();
-        project.guest_read(&format!("t/{original}")).denied("protected");
+        let (original, _) = tree(project.path("t"))
+            .into_iter()
+            .find(|(_, text)| text.as_deref() == Some("edited"))
+            .unwrap();
+        project
+            .guest_read(&format!("t/{original}"))
+            .denied("protected");
         assert_eq!(project.run(&["tool:list"]).success().stderr, "");
     }
 
     #[test]
     fn recovery_keeps_a_file_whose_old_contents_were_cleaned_away() {
         let project = half_applied();
-        let (backup, _) =
-            tree(project.path("t")).into_iter().find(|(_, text)| text.as_deref() == Some("edited")).unwrap();
+        let (backup, _) = tree(project.path("t"))
+            .into_iter()
+            .find(|(_, text)| text.as_deref() == Some("edited"))
+            .unwrap();
         fs::remove_file(project.path(&format!("t/{backup}"))).unwrap();
         assert_contains(
             &project.run(&["tool:list"]).success().stderr,
@@ -207,7 +266,10 @@ mod external {
     fn a_tree_that_was_moved_since_the_crash_is_reported() {
         let project = half_applied();
         fs::rename(project.path("t"), project.path("moved")).unwrap();
-        assert_contains(&project.run(&["tool:list"]).success().stderr, &["/t is gone"]);
+        assert_contains(
+            &project.run(&["tool:list"]).success().stderr,
+            &["/t is gone"],
+        );
     }
 
     #[test]
@@ -225,7 +287,10 @@ mod external {
     #[test]
     fn recovery_keeps_a_new_file_that_a_program_has_open_for_writing() {
         let project = half_applied();
-        let mut log = fs::File::options().append(true).open(project.path("t/edited")).unwrap();
+        let mut log = fs::File::options()
+            .append(true)
+            .open(project.path("t/edited"))
+            .unwrap();
         assert_contains(
             &project.run(&["tool:list"]).success().stderr,
             &["t/edited has been edited since, and is kept"],

@@ -35,7 +35,8 @@ impl Twin {
             other => panic!("{other}"),
         };
         self.steps.push(step);
-        self.results.push(result.unwrap_or_else(|error| name(error).into()));
+        self.results
+            .push(result.unwrap_or_else(|error| name(error).into()));
     }
 
     fn done(&mut self, step: Value, result: io::Result<()>) {
@@ -49,7 +50,10 @@ impl Twin {
             0 | 1 => self.done(json!({"create-directory-at": path}), fs::create_dir(real)),
             2 => self.done(json!({"remove-directory-at": path}), fs::remove_dir(real)),
             3 => self.done(json!({"unlink-file-at": path}), fs::remove_file(real)),
-            4..=7 => self.done(json!({"rename-at": [path, other]}), fs::rename(real, self.root.join(other))),
+            4..=7 => self.done(
+                json!({"rename-at": [path, other]}),
+                fs::rename(real, self.root.join(other)),
+            ),
             8 if real.is_dir() => {
                 let mut names: Vec<_> = real
                     .read_dir()
@@ -64,7 +68,8 @@ impl Twin {
             _ if real.is_dir() && operation == 10 => {}
             8 => self.note(
                 json!({"stat-at": path}),
-                real.metadata().map(|found| format!("RegularFile {}", found.len())),
+                real.metadata()
+                    .map(|found| format!("RegularFile {}", found.len())),
             ),
             _ => {
                 let modes = [
@@ -83,7 +88,9 @@ impl Twin {
                     .create(has("create"))
                     .truncate(has("truncate"))
                     .create_new(has("exclusive"));
-                let opened = options.open(real).map(|file| self.handles.push(Some((file, has("write")))));
+                let opened = options
+                    .open(real)
+                    .map(|file| self.handles.push(Some((file, has("write")))));
                 self.done(json!({"open-at": [path, mode]}), opened);
             }
         }
@@ -91,20 +98,35 @@ impl Twin {
 
     fn on_handle(&mut self, operation: u8, pick: usize, size: u64) {
         let at = self.handles.len() - 1 - pick % self.handles.len();
-        let Some((file, is_writable)) = &self.handles[at] else { return };
-        let (file, operation) = (file.try_clone().unwrap(), if *is_writable { operation } else { 0 });
-        let (length, fill) = (file.metadata().unwrap().len(), vec![b'x'; size as usize + 1]);
+        let Some((file, is_writable)) = &self.handles[at] else {
+            return;
+        };
+        let (file, operation) = (
+            file.try_clone().unwrap(),
+            if *is_writable { operation } else { 0 },
+        );
+        let (length, fill) = (
+            file.metadata().unwrap().len(),
+            vec![b'x'; size as usize + 1],
+        );
         self.done(json!({"select": at}), Ok(()));
         match operation {
             0 => {
                 let mut bytes = vec![0; length as usize];
                 self.note(
                     json!({"read": [0, 1000]}),
-                    file.read_exact_at(&mut bytes, 0).map(|()| String::from_utf8(bytes).unwrap()),
+                    file.read_exact_at(&mut bytes, 0)
+                        .map(|()| String::from_utf8(bytes).unwrap()),
                 );
             }
-            1 => self.done(json!({"write": [pick, size + 1]}), file.write_all_at(&fill, pick as u64)),
-            2 => self.done(json!({"append-via-stream": size + 1}), file.write_all_at(&fill, length)),
+            1 => self.done(
+                json!({"write": [pick, size + 1]}),
+                file.write_all_at(&fill, pick as u64),
+            ),
+            2 => self.done(
+                json!({"append-via-stream": size + 1}),
+                file.write_all_at(&fill, length),
+            ),
             _ => self.done(json!({"set-size": size}), file.set_len(size)),
         }
     }
@@ -118,7 +140,8 @@ fn a_guest_sees_what_direct_operations_give_and_only_success_changes_the_tree() 
             .prop_map(|names| [&["t/w"], &names[..]].concat().join("/"))
     };
     let operations = prop::collection::vec((0..22u8, path(), path(), 0..4usize, 0..9u64), 1..70);
-    let (mut runner, mut client, mut changed) = (TestRunner::deterministic(), project.serve(&[]), 0);
+    let (mut runner, mut client, mut changed) =
+        (TestRunner::deterministic(), project.serve(&[]), 0);
     for case in 0..120 {
         for top in ["t", "../outside/t"] {
             let _ = fs::remove_dir_all(project.path(top));
@@ -132,7 +155,9 @@ fn a_guest_sees_what_direct_operations_give_and_only_success_changes_the_tree() 
             steps: vec![],
             results: vec![],
         };
-        for (operation, path, other, pick, size) in operations.new_tree(&mut runner).unwrap().current() {
+        for (operation, path, other, pick, size) in
+            operations.new_tree(&mut runner).unwrap().current()
+        {
             match operation {
                 0..14 => twin.on_path(operation, &path, &other),
                 _ => twin.on_handle(operation % 4, pick, size),
@@ -144,9 +169,16 @@ fn a_guest_sees_what_direct_operations_give_and_only_success_changes_the_tree() 
             &["crashed: ", "told to"],
         );
         assert_eq!(tree(project.path("t")), before, "case {case}");
-        let seen = client.call("try_fs", json!({"steps": twin.steps}))["structuredContent"]["result"].take();
+        let seen =
+            client.call("try_fs", json!({"steps": twin.steps}))["structuredContent"]["result"]
+                .take();
         for (at, expected) in twin.results.iter().enumerate() {
-            assert_eq!(seen[at], *expected, "case {case}: {}", json!(twin.steps[..=at]));
+            assert_eq!(
+                seen[at],
+                *expected,
+                "case {case}: {}",
+                json!(twin.steps[..=at])
+            );
         }
         assert_eq!(
             tree(project.path("t")),

@@ -13,14 +13,25 @@ use super::{assert_no_drafts, tree};
 use crate::support::{Outcome, Project, assert_contains, wait_until};
 
 fn append(path: &str, text: &str) {
-    File::options().append(true).create(true).open(path).unwrap().write_all(text.as_bytes()).unwrap();
+    File::options()
+        .append(true)
+        .create(true)
+        .open(path)
+        .unwrap()
+        .write_all(text.as_bytes())
+        .unwrap();
 }
 
 #[test]
 fn a_file_that_is_open_for_writing_is_not_replaced_or_deleted() {
     let project = Project::with("probe", "write = ['t']");
-    ["t/log", "t/other"].iter().for_each(|path| project.write(path, "old"));
-    let mut log = File::options().append(true).open(project.path("t/log")).unwrap();
+    ["t/log", "t/other"]
+        .iter()
+        .for_each(|path| project.write(path, "old"));
+    let mut log = File::options()
+        .append(true)
+        .open(project.path("t/log"))
+        .unwrap();
     for outcome in [
         project.guest_write("t/log"),
         project.call("remove_tree", json!({"path": "t"})),
@@ -30,7 +41,10 @@ fn a_file_that_is_open_for_writing_is_not_replaced_or_deleted() {
     }
     project.guest_rename("t/log", "t/moved").ok();
     log.write_all(b" later").unwrap();
-    assert_eq!((&*project.read("t/moved"), tree(project.path("t")).len()), ("old later", 2));
+    assert_eq!(
+        (&*project.read("t/moved"), tree(project.path("t")).len()),
+        ("old later", 2)
+    );
 
     drop(log);
     let _reader = File::open(project.path("t/moved")).unwrap();
@@ -50,13 +64,16 @@ mod external {
     /// Runs `steps` after deleting `t/z`, and does `meanwhile` once the commit has made that first rename.
     fn interrupted(project: &Project, steps: &[Value], meanwhile: impl FnOnce()) -> Outcome {
         project.write("t/z", "z");
-        let steps = json!({"steps": ([&[json!({"unlink-file-at": "t/z"})], steps].concat())}).to_string();
+        let steps =
+            json!({"steps": ([&[json!({"unlink-file-at": "t/z"})], steps].concat())}).to_string();
         let call = ["tool:call", "raw_fs", &steps, "--json"];
         thread::scope(|scope| {
             let running = scope.spawn(|| with_fault(project, &call, "renameat2", "signal=STOP", 1));
             let stopped = || {
                 let trace = fs::read_to_string(project.beside("trace")).ok()?;
-                let line = trace.lines().find(|line| line.contains("stopped by SIGSTOP"))?;
+                let line = trace
+                    .lines()
+                    .find(|line| line.contains("stopped by SIGSTOP"))?;
                 Pid::from_raw(line.split(' ').next()?.parse().ok()?)
             };
             wait_until("the commit has stopped", || stopped().is_some());
@@ -73,7 +90,8 @@ mod external {
     #[track_caller]
     fn assert_undone(project: &Project, outcome: &Outcome, log: &str) {
         assert_contains(&outcome.error("conflict"), &["t/log"]);
-        let expected = [("log", log), ("z", "z")].map(|(name, text)| (name.into(), Some(text.into())));
+        let expected =
+            [("log", log), ("z", "z")].map(|(name, text)| (name.into(), Some(text.into())));
         assert_eq!(tree(project.path("t")), expected.into());
         assert_no_drafts(project);
     }
@@ -88,7 +106,9 @@ mod external {
                 writer = Some(thread::spawn(move || append(&path, " theirs")));
                 wait_until("the writer waits", || {
                     let locks = fs::read_to_string("/proc/locks").unwrap();
-                    locks.lines().any(|lock| lock.contains("BREAKING") && lock.contains(&inode))
+                    locks
+                        .lines()
+                        .any(|lock| lock.contains("BREAKING") && lock.contains(&inode))
                 });
             });
             writer.unwrap().join().unwrap();
@@ -114,14 +134,23 @@ mod external {
             project.write("t/d/f", "theirs")
         });
         assert_contains(&outcome.error("conflict"), &["t/d"]);
-        assert_eq!([project.read("t/d/f"), project.read("t/z")], ["theirs", "z"]);
+        assert_eq!(
+            [project.read("t/d/f"), project.read("t/z")],
+            ["theirs", "z"]
+        );
     }
 
     #[test]
     fn a_write_to_another_file_during_the_commit_is_no_conflict() {
         let project = with_log();
-        interrupted(&project, &[emptying_log()], || append(&project.path("t/other"), "theirs")).ok();
-        assert_eq!([project.read("t/log"), project.read("t/other")], ["", "theirs"]);
+        interrupted(&project, &[emptying_log()], || {
+            append(&project.path("t/other"), "theirs")
+        })
+        .ok();
+        assert_eq!(
+            [project.read("t/log"), project.read("t/other")],
+            ["", "theirs"]
+        );
     }
 
     #[test]
@@ -132,16 +161,35 @@ mod external {
             project.mkdir("t/new");
             project.write("t/z", "theirs");
         });
-        assert_contains(&outcome.error("uncertain"), &["t/z before the call is now at"]);
+        assert_contains(
+            &outcome.error("uncertain"),
+            &["t/z before the call is now at"],
+        );
         assert_eq!(project.read("t/z"), "theirs");
-        assert!(tree(project.path("t")).values().any(|text| text.as_deref() == Some("z")));
+        assert!(
+            tree(project.path("t"))
+                .values()
+                .any(|text| text.as_deref() == Some("z"))
+        );
     }
 
     #[test]
     fn a_file_system_that_cannot_exchange_names_still_commits() {
         let project = with_log();
-        let call = ["tool:call", "write_file", "path=t/log", "text=new", "--json"];
-        with_fault(&project, &call, "renameat2", "error=EINVAL", 1).unwrap().outcome().ok();
-        assert_eq!(tree(project.path("t")), [("log".into(), Some("new".into()))].into());
+        let call = [
+            "tool:call",
+            "write_file",
+            "path=t/log",
+            "text=new",
+            "--json",
+        ];
+        with_fault(&project, &call, "renameat2", "error=EINVAL", 1)
+            .unwrap()
+            .outcome()
+            .ok();
+        assert_eq!(
+            tree(project.path("t")),
+            [("log".into(), Some("new".into()))].into()
+        );
     }
 }

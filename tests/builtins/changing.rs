@@ -12,7 +12,10 @@ fn change(project: &Project, tool: &str, arguments: Value) -> Outcome {
 
 #[track_caller]
 fn edit(project: &Project, edits: &[(&str, &str)]) -> Outcome {
-    let edits: Vec<_> = edits.iter().map(|(old, new)| json!({"old_text": old, "new_text": new})).collect();
+    let edits: Vec<_> = edits
+        .iter()
+        .map(|(old, new)| json!({"old_text": old, "new_text": new}))
+        .collect();
     change(project, "edit_file", json!({"path": "a", "edits": edits}))
 }
 
@@ -21,14 +24,26 @@ fn each_tool_needs_a_write_grant() {
     let project = project();
     project.write("out/a", "old");
     for (tool, arguments) in [
-        ("edit_file", json!({"path": "out/a", "edits": [{"old_text": "old", "new_text": "new"}]})),
-        ("move_file", json!({"source": "out/a", "destination": "out/b"})),
+        (
+            "edit_file",
+            json!({"path": "out/a", "edits": [{"old_text": "old", "new_text": "new"}]}),
+        ),
+        (
+            "move_file",
+            json!({"source": "out/a", "destination": "out/b"}),
+        ),
         ("delete_file", json!({"path": "out/b"})),
         ("create_directory", json!({"path": "out/c"})),
         ("write_file", json!({"path": "out/c/d", "content": "text"})),
     ] {
         files(&project, &READ, tool, arguments.clone()).denied("not-granted");
-        files(&project, &["--allow-write", "elsewhere"], tool, arguments.clone()).denied("not-granted");
+        files(
+            &project,
+            &["--allow-write", "elsewhere"],
+            tool,
+            arguments.clone(),
+        )
+        .denied("not-granted");
         text(files(&project, &["--allow-write", "out"], tool, arguments));
     }
     assert_eq!(project.files_under("."), [project.path("out/c/d")]);
@@ -37,13 +52,21 @@ fn each_tool_needs_a_write_grant() {
 #[test]
 fn writing_makes_parents_and_says_what_it_replaced() {
     let project = project();
-    let write =
-        |path: &str, content: &str| change(&project, "write_file", json!({"path": path, "content": content}));
+    let write = |path: &str, content: &str| {
+        change(
+            &project,
+            "write_file",
+            json!({"path": path, "content": content}),
+        )
+    };
     assert_eq!(text(write("a/b/c", "longer")), "Created a/b/c (6 bytes).");
     assert_eq!(text(write("a/b/c", "x\r\n")), "Replaced a/b/c (3 bytes).");
     project.link("link", "a/b/c");
     assert_contains(&write("link", "").error("failed"), &["it is a link"]);
-    assert_contains(&write("meant-as-a-directory/", "").error("failed"), &["does not exist"]);
+    assert_contains(
+        &write("meant-as-a-directory/", "").error("failed"),
+        &["does not exist"],
+    );
     assert!(!project.exists("meant-as-a-directory"));
     assert_contains(&write("a/b", "").error("failed"), &["it is a directory"]);
     write(".git/hooks/pre-commit", "").denied("protected");
@@ -66,7 +89,11 @@ fn edits_apply_in_order_and_give_a_diff() {
     let project = project();
     project.write("a", "one\ntwo\nthree\n");
     let edits = json!([{"old_text": "t", "new_text": "T", "replace_all": true}]);
-    let preview = text(change(&project, "edit_file", json!({"path": "a", "edits": edits, "dry_run": true})));
+    let preview = text(change(
+        &project,
+        "edit_file",
+        json!({"path": "a", "edits": edits, "dry_run": true}),
+    ));
     assert_contains(&preview, &["+Two\n+Three\n", "nothing was written"]);
     assert_eq!(
         text(edit(&project, &[("two", "2"), ("2\n", "2!\n")])),
@@ -108,8 +135,18 @@ fn one_failed_edit_leaves_the_file_as_it_was() {
 fn an_edit_keeps_the_byte_order_mark_and_line_endings() {
     let project = project();
     for (before, old, new, after) in [
-        ("\u{feff}a\r\nb\r\nc", "a\nb", "x\ny\nz", "\u{feff}x\r\ny\r\nz\r\nc"),
-        ("\u{feff}a\r\nb", "\u{feff}a\r\n", "\u{feff}x\r\n", "\u{feff}x\r\nb"),
+        (
+            "\u{feff}a\r\nb\r\nc",
+            "a\nb",
+            "x\ny\nz",
+            "\u{feff}x\r\ny\r\nz\r\nc",
+        ),
+        (
+            "\u{feff}a\r\nb",
+            "\u{feff}a\r\n",
+            "\u{feff}x\r\n",
+            "\u{feff}x\r\nb",
+        ),
         ("a\rb\rc", "a\nb", "x\ny\rz", "x\ry\rz\rc"),
         ("a\rb\nc", "a\rb", "x\ry\nz", "x\ry\nz\nc"),
         ("a\r\nb", "b", "b\nc", "a\r\nb\r\nc"),
@@ -133,11 +170,26 @@ fn a_move_overwrites_only_when_asked() {
             json!({"source": source, "destination": destination, "overwrite": overwrite}),
         )
     };
-    assert_contains(&rename("a", "d/b", false).error("failed"), &["overwrite=true"]);
-    assert_contains(&rename("a", "d", true).error("failed"), &["d is a directory"]);
-    assert_contains(&rename("d", "d/e/f", false).error("failed"), &["into itself"]);
-    assert_contains(&rename("missing", "new/a", false).error("failed"), &["does not exist"]);
-    assert_contains(&rename("a", "new/", false).error("failed"), &["name included"]);
+    assert_contains(
+        &rename("a", "d/b", false).error("failed"),
+        &["overwrite=true"],
+    );
+    assert_contains(
+        &rename("a", "d", true).error("failed"),
+        &["d is a directory"],
+    );
+    assert_contains(
+        &rename("d", "d/e/f", false).error("failed"),
+        &["into itself"],
+    );
+    assert_contains(
+        &rename("missing", "new/a", false).error("failed"),
+        &["does not exist"],
+    );
+    assert_contains(
+        &rename("a", "new/", false).error("failed"),
+        &["name included"],
+    );
     rename("a", "../outside/a", false).denied("not-granted");
     assert!(project.read("d/b") == "second" && !project.exists("new"));
     assert_eq!(text(rename("a", "d/b", true)), "Moved a to d/b.");
@@ -156,7 +208,11 @@ fn deleting_takes_a_directory_only_when_asked_and_follows_no_link() {
     project.link("d/link", "../kept");
     project.link("link", "kept");
     let delete = |path: &str, recursive: bool| {
-        change(&project, "delete_file", json!({"path": path, "recursive": recursive}))
+        change(
+            &project,
+            "delete_file",
+            json!({"path": path, "recursive": recursive}),
+        )
     };
     assert_contains(&delete("d", false).error("failed"), &["recursive=true"]);
     assert_contains(&delete(".", true).error("failed"), &["the whole project"]);
@@ -171,17 +227,32 @@ fn a_directory_with_a_protected_file_loses_nothing() {
     let project = project();
     project.write("d/a", "");
     project.write("d/z/.env", "");
-    change(&project, "delete_file", json!({"path": "d", "recursive": true})).denied("protected");
+    change(
+        &project,
+        "delete_file",
+        json!({"path": "d", "recursive": true}),
+    )
+    .denied("protected");
     assert_eq!(project.files_under("d").len(), 2);
 }
 
 #[test]
 fn a_file_of_very_many_lines_is_edited_without_a_diff() {
     let project = project();
-    for (lines, shown) in [(1_000_000, "The diff is cut here"), (4_000_000, "No diff is shown of a")] {
+    for (lines, shown) in [
+        (1_000_000, "The diff is cut here"),
+        (4_000_000, "No diff is shown of a"),
+    ] {
         project.write("a", "a\n".repeat(lines));
         let edits = json!([{"old_text": "a", "new_text": "b", "replace_all": true}]);
-        assert_contains(&text(change(&project, "edit_file", json!({"path": "a", "edits": edits}))), &[shown]);
+        assert_contains(
+            &text(change(
+                &project,
+                "edit_file",
+                json!({"path": "a", "edits": edits}),
+            )),
+            &[shown],
+        );
         assert!(project.read("a") == "b\n".repeat(lines));
     }
 }
@@ -189,13 +260,20 @@ fn a_file_of_very_many_lines_is_edited_without_a_diff() {
 #[test]
 fn an_edit_says_when_only_the_accents_are_written_differently() {
     let project = project();
-    for (written, typed, quoted) in
-        [("cafe\u{301}", "caf\u{e9}", r#""cafe\u0301""#), ("caf\u{e9}", "cafe\u{301}", r#""caf\u00e9""#)]
-    {
+    for (written, typed, quoted) in [
+        ("cafe\u{301}", "caf\u{e9}", r#""cafe\u0301""#),
+        ("caf\u{e9}", "cafe\u{301}", r#""caf\u00e9""#),
+    ] {
         project.write("a", format!("e\u{301}\nthe {written}!"));
         let message = edit(&project, &[(typed, "bar")]).error("failed");
-        assert_contains(&message, &["Line 2 looks the same, but its accents", quoted]);
-        text(edit(&project, &[(&serde_json::from_str::<String>(quoted).unwrap(), "bar")]));
+        assert_contains(
+            &message,
+            &["Line 2 looks the same, but its accents", quoted],
+        );
+        text(edit(
+            &project,
+            &[(&serde_json::from_str::<String>(quoted).unwrap(), "bar")],
+        ));
         assert_eq!(project.read("a"), "e\u{301}\nthe bar!");
     }
 }

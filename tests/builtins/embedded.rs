@@ -11,17 +11,28 @@ use super::project;
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
 fn plugins() -> [Vec<u8>; 2] {
-    ["files", "fetch"].map(|name| fs::read(format!("{REPOSITORY}/host/project/builtin/{name}.wasm")).unwrap())
+    ["files", "fetch"]
+        .map(|name| fs::read(format!("{REPOSITORY}/host/project/builtin/{name}.wasm")).unwrap())
 }
 
 /// The lines that `plugins/builtin/rebuild` would write for `path`.
 fn checksums(path: &str) -> Vec<String> {
     let full = Path::new(REPOSITORY).join(path);
     if full.is_dir() {
-        let names = fs::read_dir(full).unwrap().map(|entry| entry.unwrap().file_name());
-        names.flat_map(|name| checksums(&format!("{path}/{}", name.display()))).collect()
-    } else if [".rs", ".toml", ".wit"].iter().any(|extension| path.ends_with(extension)) {
-        vec![format!("{}  {path}", hex::encode(Sha256::digest(fs::read(full).unwrap())))]
+        let names = fs::read_dir(full)
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name());
+        names
+            .flat_map(|name| checksums(&format!("{path}/{}", name.display())))
+            .collect()
+    } else if [".rs", ".toml", ".wit"]
+        .iter()
+        .any(|extension| path.ends_with(extension))
+    {
+        vec![format!(
+            "{}  {path}",
+            hex::encode(Sha256::digest(fs::read(full).unwrap()))
+        )]
     } else {
         Vec::new()
     }
@@ -29,14 +40,26 @@ fn checksums(path: &str) -> Vec<String> {
 
 #[test]
 fn they_were_built_from_the_present_sources() {
-    let sources =
-        ["plugins/builtin", "sdk/Cargo.toml", "sdk/src", "sdk/macros/Cargo.toml", "sdk/macros/src", "wit"];
+    let sources = [
+        "plugins/builtin",
+        "sdk/Cargo.toml",
+        "sdk/src",
+        "sdk/macros/Cargo.toml",
+        "sdk/macros/src",
+        "wit",
+    ];
     let present: BTreeSet<_> = sources.into_iter().flat_map(checksums).collect();
-    let recorded = fs::read_to_string(format!("{REPOSITORY}/host/project/builtin/sources.sha256")).unwrap();
+    let recorded =
+        fs::read_to_string(format!("{REPOSITORY}/host/project/builtin/sources.sha256")).unwrap();
     let recorded: BTreeSet<_> = recorded.lines().map(String::from).collect();
-    let changed: BTreeSet<_> =
-        present.symmetric_difference(&recorded).filter_map(|line| Some(line.split_once("  ")?.1)).collect();
-    assert!(present == recorded, "run plugins/builtin/rebuild, since these changed: {changed:?}");
+    let changed: BTreeSet<_> = present
+        .symmetric_difference(&recorded)
+        .filter_map(|line| Some(line.split_once("  ")?.1))
+        .collect();
+    assert!(
+        present == recorded,
+        "run plugins/builtin/rebuild, since these changed: {changed:?}"
+    );
 }
 
 #[test]
@@ -49,22 +72,41 @@ fn together_they_are_under_two_megabytes() {
 fn they_name_no_directory_of_their_builder() {
     for plugin in plugins() {
         let text = String::from_utf8_lossy(&plugin);
-        for path in [".cargo/registry", ".rustup/", "registry/src/", "/home/", "/Users/"] {
-            assert!(!text.contains(path), "{path} is in a plugin: build it with plugins/builtin/rebuild");
+        for path in [
+            ".cargo/registry",
+            ".rustup/",
+            "registry/src/",
+            "/home/",
+            "/Users/",
+        ] {
+            assert!(
+                !text.contains(path),
+                "{path} is in a plugin: build it with plugins/builtin/rebuild"
+            );
         }
     }
 }
 
 #[test]
 fn they_offer_their_tools_with_plain_schemas() {
-    let listing =
-        project().run(&["tool:list", "--json", "--plugin", "builtin:files", "--plugin", "builtin:fetch"]);
+    let listing = project().run(&[
+        "tool:list",
+        "--json",
+        "--plugin",
+        "builtin:files",
+        "--plugin",
+        "builtin:fetch",
+    ]);
     assert_eq!(
         listing.tool_names().join(" "),
         "create_directory delete_file edit_file fetch_url find_files get_file_info list_allowed_directories \
          list_directory move_file read_file search_files write_file"
     );
     for keyword in ["anyOf", "oneOf", "$ref"] {
-        assert!(!listing.stdout.contains(keyword), "{keyword} is in {}", listing.stdout);
+        assert!(
+            !listing.stdout.contains(keyword),
+            "{keyword} is in {}",
+            listing.stdout
+        );
     }
 }

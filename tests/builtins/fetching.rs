@@ -11,7 +11,10 @@ const PLAIN: &str = "200 OK\ncontent-type: text/plain";
 #[track_caller]
 fn fetch_with(origins: &[&str], arguments: Value) -> Outcome {
     let grants = origins.iter().flat_map(|origin| ["--allow-http", origin]);
-    let flags: Vec<_> = ["--plugin", "builtin:fetch"].into_iter().chain(grants).collect();
+    let flags: Vec<_> = ["--plugin", "builtin:fetch"]
+        .into_iter()
+        .chain(grants)
+        .collect();
     project().call_with("fetch_url", arguments, &flags)
 }
 
@@ -31,8 +34,10 @@ fn html_becomes_markdown_whose_links_start_from_the_last_redirect() {
         <img src="/i.png" alt="cup"><img src="data:image/png;base64,AAAA"></p>
         <ul><li><b>one</b></ul><pre><code>a &lt;  b</code></pre>
         <table><tr><th>k<th>v<tr><td>a long cell<td>1</table>"#;
-    let site =
-        Server::with_pages(&[("/old", "301 Moved\nlocation: /docs/v2/", b""), ("/docs/v2/", HTML, page)]);
+    let site = Server::with_pages(&[
+        ("/old", "301 Moved\nlocation: /docs/v2/", b""),
+        ("/docs/v2/", HTML, page),
+    ]);
     let origin = site.url("");
     assert_eq!(
         text(fetch_with(&[&origin], json!({"url": site.url("/old")}))),
@@ -42,29 +47,54 @@ fn html_becomes_markdown_whose_links_start_from_the_last_redirect() {
              - **one**\n\n```\na <  b\n```\n\n| k | v |\n| --- | --- |\n| a long cell | 1 |"
         )
     );
-    let raw = text(fetch_with(&[&origin], json!({"url": site.url("/docs/v2/"), "raw": true})));
+    let raw = text(fetch_with(
+        &[&origin],
+        json!({"url": site.url("/docs/v2/"), "raw": true}),
+    ));
     assert_eq!(raw.as_bytes(), page);
 }
 
 #[test]
 fn every_cell_of_a_table_stays_in_its_column() {
     for (table, expected) in [
-        ("<tr><th>a<th>b<tr><th>1<td>2|3", "| a | b |\n| --- | --- |\n| 1 | 2\\|3 |"),
-        ("<tr><th>a<td>1<tr><th>b<td>2", "|  |  |\n| --- | --- |\n| a | 1 |\n| b | 2 |"),
-        ("<caption>c</caption><tr><td>1<td><p>2<p>3", "c\n\n|  |  |\n| --- | --- |\n| 1 | 2 3 |"),
+        (
+            "<tr><th>a<th>b<tr><th>1<td>2|3",
+            "| a | b |\n| --- | --- |\n| 1 | 2\\|3 |",
+        ),
+        (
+            "<tr><th>a<td>1<tr><th>b<td>2",
+            "|  |  |\n| --- | --- |\n| a | 1 |\n| b | 2 |",
+        ),
+        (
+            "<caption>c</caption><tr><td>1<td><p>2<p>3",
+            "c\n\n|  |  |\n| --- | --- |\n| 1 | 2 3 |",
+        ),
         (
             "<thead><tr><td><th colspan=2>a<tr><td><th>b<th>c<tbody><tr><td>1<td rowspan=0>2<td>3<tr><td>4<td>5",
             "|  | a | a |\n| --- | --- | --- |\n|  | b | c |\n| 1 | 2 | 3 |\n| 4 | 2 | 5 |",
         ),
-        ("<tr><td>1<td rowspan=2>2<tr><tr><td>3", "|  |  |\n| --- | --- |\n| 1 | 2 |\n|  | 2 |\n| 3 |"),
+        (
+            "<tr><td>1<td rowspan=2>2<tr><tr><td>3",
+            "|  |  |\n| --- | --- |\n| 1 | 2 |\n|  | 2 |\n| 3 |",
+        ),
         (
             "<tfoot><tr><td colspan=2px>sum</tfoot><tr><th>a<th>b<tr><td><td><table><tr><td>1</table>",
             "| a | b |\n| --- | --- |\n|  | \\| \\| \\| --- \\| \\| 1 \\| |\n| sum | sum |",
         ),
-        ("<tr><td><table><tr><th>a<tr><td>1</table>", "| a |\n| --- |\n| 1 |"),
+        (
+            "<tr><td><table><tr><th>a<tr><td>1</table>",
+            "| a |\n| --- |\n| 1 |",
+        ),
         ("<tr><td><h1>Layout</h1><td>text", "# Layout\n\ntext"),
     ] {
-        assert_eq!(text(fetch_page(HTML, format!("<table>{table}</table>"), json!({}))), expected);
+        assert_eq!(
+            text(fetch_page(
+                HTML,
+                format!("<table>{table}</table>"),
+                json!({})
+            )),
+            expected
+        );
     }
 }
 
@@ -72,15 +102,31 @@ fn every_cell_of_a_table_stays_in_its_column() {
 fn marks_that_carry_meaning_are_kept() {
     let xhtml = "200 OK\ncontent-type: application/xhtml+xml";
     for (head, page, expected) in [
-        (HTML, "2<sup>10</sup> H<sub>2</sub>O <del>9 </del>5", "2<sup>10</sup> H<sub>2</sub>O ~~9~~ 5"),
-        (HTML, "<pre><span># hi</span>\n  __a__ ```</pre>", "````\n# hi\n  __a__ ```\n````"),
+        (
+            HTML,
+            "2<sup>10</sup> H<sub>2</sub>O <del>9 </del>5",
+            "2<sup>10</sup> H<sub>2</sub>O ~~9~~ 5",
+        ),
+        (
+            HTML,
+            "<pre><span># hi</span>\n  __a__ ```</pre>",
+            "````\n# hi\n  __a__ ```\n````",
+        ),
         (
             HTML,
             "<pre>a<br><b>b</b>&lt;<i>T</i><br><div>2<sup>3</sup></div><div>c</div></pre>",
             "```\na\nb<T\n2<sup>3</sup>\nc\n```",
         ),
-        (xhtml, "<pre><![CDATA[a<b &amp;]]></pre>", "```\na<b &amp;\n```"),
-        (xhtml, "<head><script src='a.js'/></head><body><p>one<br/>two</p></body>", "one  \ntwo"),
+        (
+            xhtml,
+            "<pre><![CDATA[a<b &amp;]]></pre>",
+            "```\na<b &amp;\n```",
+        ),
+        (
+            xhtml,
+            "<head><script src='a.js'/></head><body><p>one<br/>two</p></body>",
+            "one  \ntwo",
+        ),
     ] {
         assert_eq!(text(fetch_page(head, page, json!({}))), expected);
     }
@@ -89,18 +135,31 @@ fn marks_that_carry_meaning_are_kept() {
 #[test]
 fn a_base_element_moves_the_links() {
     let page = "<base href='https://example.com/a/'><a href='b'>b</a>";
-    assert_eq!(text(fetch_page(HTML, page, json!({}))), "[b](https://example.com/a/b)");
+    assert_eq!(
+        text(fetch_page(HTML, page, json!({}))),
+        "[b](https://example.com/a/b)"
+    );
 }
 
 #[test]
 fn a_url_and_each_redirect_need_the_grant() {
     let target = Server::start();
-    let site = Server::with_pages(&[("/", &format!("302 Found\nlocation: {}", target.url("/next")), b"")]);
+    let site = Server::with_pages(&[(
+        "/",
+        &format!("302 Found\nlocation: {}", target.url("/next")),
+        b"",
+    )]);
     let (first, second) = (site.url(""), target.url(""));
     fetch_with(&[&first], json!({"url": target.url("/")})).denied("not-granted");
     fetch_with(&[&first], json!({"url": site.url("/")})).denied("not-granted");
     assert_eq!(target.connections(), 0);
-    assert!(text(fetch_with(&[&first, &second], json!({"url": site.url("/")}))).ends_with("/next]\nhello"));
+    assert!(
+        text(fetch_with(
+            &[&first, &second],
+            json!({"url": site.url("/")})
+        ))
+        .ends_with("/next]\nhello")
+    );
 }
 
 #[test]
@@ -111,13 +170,29 @@ fn text_is_decoded_from_its_charset() {
             &b"\x93\xfa\x96\x7b"[..],
             "\u{65e5}\u{672c}",
         ),
-        (HTML, b"<META charset='windows-1251'><p>\xe4\xe0", "\u{434}\u{430}"),
+        (
+            HTML,
+            b"<META charset='windows-1251'><p>\xe4\xe0",
+            "\u{434}\u{430}",
+        ),
         (HTML, b"\xef\xbb\xbf<p>caf\xc3\xa9", "caf\u{e9}"),
-        (PLAIN, b"<?xml encoding='windows-1251'?>\xe4", "<?xml encoding='windows-1251'?>\u{434}"),
+        (
+            PLAIN,
+            b"<?xml encoding='windows-1251'?>\xe4",
+            "<?xml encoding='windows-1251'?>\u{434}",
+        ),
         (PLAIN, b"caf\xe9", "caf\u{e9}"),
         (PLAIN, b"\xff\xfeh\0i\0", "hi"),
-        ("200 OK\ncontent-type: application/json", b"{\"a\": \"<b>\"}", "{\"a\": \"<b>\"}"),
-        ("200 OK", b"<!DOCTYPE html><h2>Unlabelled</h2>", "## Unlabelled"),
+        (
+            "200 OK\ncontent-type: application/json",
+            b"{\"a\": \"<b>\"}",
+            "{\"a\": \"<b>\"}",
+        ),
+        (
+            "200 OK",
+            b"<!DOCTYPE html><h2>Unlabelled</h2>",
+            "## Unlabelled",
+        ),
     ] {
         assert_eq!(text(fetch_page(head, body, json!({}))), expected);
     }
@@ -125,7 +200,13 @@ fn text_is_decoded_from_its_charset() {
 
 #[test]
 fn long_text_is_paged_by_characters() {
-    let page = |offset: u32| fetch_page(PLAIN, "\u{e9}\u{e8}abc", json!({"offset": offset, "limit": 3}));
+    let page = |offset: u32| {
+        fetch_page(
+            PLAIN,
+            "\u{e9}\u{e8}abc",
+            json!({"offset": offset, "limit": 3}),
+        )
+    };
     assert_eq!(
         any_digest(text(page(0))),
         "\u{e9}\u{e8}a\n[3 of 5 characters. Continue with offset=3, digest=D.]"
@@ -145,28 +226,54 @@ fn an_image_comes_as_an_image() {
 #[test]
 fn what_cannot_be_shown_is_an_error_that_says_why() {
     for (head, body, reason) in [
-        ("404 Not Found\ncontent-type: text/html", &b"<p>No such page"[..], "status 404: No such page"),
+        (
+            "404 Not Found\ncontent-type: text/html",
+            &b"<p>No such page"[..],
+            "status 404: No such page",
+        ),
         ("302 Found\nlocation: /", b"", "redirect"),
-        ("200 OK\ncontent-type: application/zip", b"PK\x03\x04\0", "application/zip"),
-        ("200 OK\ncontent-type: application/pdf", b"%PDF-1.7", "application/pdf"),
+        (
+            "200 OK\ncontent-type: application/zip",
+            b"PK\x03\x04\0",
+            "application/zip",
+        ),
+        (
+            "200 OK\ncontent-type: application/pdf",
+            b"%PDF-1.7",
+            "application/pdf",
+        ),
         ("200 OK\ncontent-encoding: gzip", b"\x1f\x8b", "gzip"),
         (PLAIN, &vec![b'x'; 11_000_000], "larger than"),
     ] {
-        assert_contains(&fetch_page(head, body, json!({})).error("failed"), &[reason]);
+        assert_contains(
+            &fetch_page(head, body, json!({})).error("failed"),
+            &[reason],
+        );
     }
 }
 
 #[test]
 fn deep_html_converts_or_is_refused_clearly() {
-    for (tags, count) in
-        [("<div>", 190), ("<blockquote>", 190), ("<ul><li>", 95), ("<table><tr><td>", 47), ("<b>", 190)]
-    {
+    for (tags, count) in [
+        ("<div>", 190),
+        ("<blockquote>", 190),
+        ("<ul><li>", 95),
+        ("<table><tr><td>", 47),
+        ("<b>", 190),
+    ] {
         assert_contains(
-            &text(fetch_page(HTML, tags.repeat(count) + "core", json!({"limit": 100_000}))),
+            &text(fetch_page(
+                HTML,
+                tags.repeat(count) + "core",
+                json!({"limit": 100_000}),
+            )),
             &["core"],
         );
     }
     for (tags, count) in [("<div>", 300), ("<div>", 500_000), ("<span>", 50_000)] {
-        assert_contains(&fetch_page(HTML, tags.repeat(count), json!({})).error("failed"), &["raw=true"]);
+        assert_contains(
+            &fetch_page(HTML, tags.repeat(count), json!({})).error("failed"),
+            &["raw=true"],
+        );
     }
 }

@@ -7,7 +7,9 @@ use crate::support::{Project, assert_contains};
 
 fn project_with(paths: &[&str]) -> Project {
     let project = project();
-    paths.iter().for_each(|path| project.write(path, "needle\n"));
+    paths
+        .iter()
+        .for_each(|path| project.write(path, "needle\n"));
     project
 }
 
@@ -26,14 +28,25 @@ fn a_listing_marks_kinds_and_is_paged() {
     let project = project_with(&["b.txt", "a/inner", ".env", "two\nlines"]);
     project.link("c", "b.txt");
     let list = |arguments| files(&project, &READ, "list_directory", arguments);
-    assert_eq!(text(list(json!({"path": "."}))), "a/\nb.txt\nc (link)\n\"two\\nlines\"");
     assert_eq!(
-        any_digest(text(list(json!({"path": ".", "offset": 1, "limit": 1, "sizes": true})))),
+        text(list(json!({"path": "."}))),
+        "a/\nb.txt\nc (link)\n\"two\\nlines\""
+    );
+    assert_eq!(
+        any_digest(text(list(
+            json!({"path": ".", "offset": 1, "limit": 1, "sizes": true})
+        ))),
         "b.txt (7 bytes)\n[There are more. Continue with offset=2, digest=D.]"
     );
     assert_eq!(text(list(json!({"path": "a", "limit": 1}))), "inner");
-    assert_eq!(text(list(json!({"path": "a", "offset": 1}))), "Nothing at offset 1: the total is 1.");
-    assert_contains(&list(json!({"path": "b.txt"})).error("failed"), &["cannot list b.txt"]);
+    assert_eq!(
+        text(list(json!({"path": "a", "offset": 1}))),
+        "Nothing at offset 1: the total is 1."
+    );
+    assert_contains(
+        &list(json!({"path": "b.txt"})).error("failed"),
+        &["cannot list b.txt"],
+    );
     list(json!({"path": "../outside"})).denied("not-granted");
 }
 
@@ -49,39 +62,81 @@ fn a_glob_matches_names_or_with_a_slash_paths() {
         ("src", "deep/*", "src/deep/d.rs"),
         (".", "*.py", "No matches."),
     ] {
-        assert_eq!(find(&project, json!({"path": path, "pattern": pattern})), expected, "{pattern}");
+        assert_eq!(
+            find(&project, json!({"path": path, "pattern": pattern})),
+            expected,
+            "{pattern}"
+        );
     }
     assert_eq!(
-        any_digest(find(&project, json!({"path": ".", "pattern": "*.rs", "offset": 1, "limit": 2}))),
+        any_digest(find(
+            &project,
+            json!({"path": ".", "pattern": "*.rs", "offset": 1, "limit": 2})
+        )),
         "src/b.rs\nsrc/deep/d.rs\n[There are more. Continue with offset=3, digest=D.]"
     );
-    for (pattern, reason) in [("{a", "not valid"), ("/src/*", "put that part in `path`"), ("", "empty")] {
-        let outcome = files(&project, &READ, "find_files", json!({"path": ".", "pattern": pattern}));
+    for (pattern, reason) in [
+        ("{a", "not valid"),
+        ("/src/*", "put that part in `path`"),
+        ("", "empty"),
+    ] {
+        let outcome = files(
+            &project,
+            &READ,
+            "find_files",
+            json!({"path": ".", "pattern": pattern}),
+        );
         assert_contains(&outcome.error("failed"), &[reason]);
     }
 }
 
 #[test]
 fn gitignore_files_nest_and_negate() {
-    let project =
-        project_with(&["a.log", "build/x", "keep.log", "top", "sub/b.log", "sub/top", "sub/own", "z/own"]);
+    let project = project_with(&[
+        "a.log",
+        "build/x",
+        "keep.log",
+        "top",
+        "sub/b.log",
+        "sub/top",
+        "sub/own",
+        "z/own",
+    ]);
     project.write(".git/HEAD", "needle\n");
-    project.write(".gitignore", "\u{feff}*.log\r\n!keep.log\r\n# comment\r\nbuild/\r\n/top\r\n");
+    project.write(
+        ".gitignore",
+        "\u{feff}*.log\r\n!keep.log\r\n# comment\r\nbuild/\r\n/top\r\n",
+    );
     project.write("sub/.gitignore", "!b.log\n/own\n");
     assert_eq!(
         search(&project, json!({"path": ".", "pattern": "needle"})).replace(":1:needle", ""),
         "keep.log\nsub/b.log\nsub/top\nz/own"
     );
-    assert_eq!(find(&project, json!({"path": ".", "pattern": "*.log"})), "keep.log\nsub/b.log");
     assert_eq!(
-        find(&project, json!({"path": ".", "pattern": "*.log", "include_ignored": true})),
+        find(&project, json!({"path": ".", "pattern": "*.log"})),
+        "keep.log\nsub/b.log"
+    );
+    assert_eq!(
+        find(
+            &project,
+            json!({"path": ".", "pattern": "*.log", "include_ignored": true})
+        ),
         "a.log\nkeep.log\nsub/b.log"
     );
     project.write("z/c.log", "");
     project.write("z/top", "");
-    assert_eq!(find(&project, json!({"path": "z", "pattern": "*"})), "z/own\nz/top");
-    assert_eq!(find(&project, json!({"path": "sub", "pattern": "*.log"})), "sub/b.log");
-    assert_eq!(find(&project, json!({"path": "build", "pattern": "*"})), "build/x");
+    assert_eq!(
+        find(&project, json!({"path": "z", "pattern": "*"})),
+        "z/own\nz/top"
+    );
+    assert_eq!(
+        find(&project, json!({"path": "sub", "pattern": "*.log"})),
+        "sub/b.log"
+    );
+    assert_eq!(
+        find(&project, json!({"path": "build", "pattern": "*"})),
+        "build/x"
+    );
 }
 
 #[test]
@@ -99,10 +154,18 @@ fn a_walk_passes_links_binaries_and_protected_files_with_no_denial() {
         find(&project, json!({"path": ".", "pattern": "*"})),
         "a\nbinary\ncircle (link)\nout (link)\nwide"
     );
-    for (tool, pattern, suffix) in [("find_files", "b", ""), ("search_files", "needle", ":1:needle")] {
+    for (tool, pattern, suffix) in [
+        ("find_files", "b", ""),
+        ("search_files", "needle", ":1:needle"),
+    ] {
         let arguments = json!({"path": "../outside", "pattern": pattern});
         files(&project, &READ, tool, arguments.clone()).denied("not-granted");
-        let found = text(files(&project, &["--allow-read", "../outside"], tool, arguments));
+        let found = text(files(
+            &project,
+            &["--allow-read", "../outside"],
+            tool,
+            arguments,
+        ));
         assert_eq!(found, project.beside("outside/b") + suffix);
     }
 }
@@ -110,20 +173,40 @@ fn a_walk_passes_links_binaries_and_protected_files_with_no_denial() {
 #[test]
 fn a_search_takes_a_regular_expression_and_gives_context() {
     let project = project();
-    project.write("a.txt", "\u{feff}Caf\u{e9} 1\r\nb\r\nc\r\nd\r\ne\r\nCAF\u{c9} 2\r\nf");
+    project.write(
+        "a.txt",
+        "\u{feff}Caf\u{e9} 1\r\nb\r\nc\r\nd\r\ne\r\nCAF\u{c9} 2\r\nf",
+    );
     project.write("b.md", "caf\u{e9} 3");
     let pattern = "(?i)^caf\u{e9}\\b \\d$";
     assert_eq!(
-        search(&project, json!({"path": ".", "pattern": pattern, "glob": "*.txt", "context": 1})),
+        search(
+            &project,
+            json!({"path": ".", "pattern": pattern, "glob": "*.txt", "context": 1})
+        ),
         "a.txt:1:Caf\u{e9} 1\na.txt-2-b\na.txt-5-e\na.txt:6:CAF\u{c9} 2\na.txt-7-f"
     );
     assert_eq!(
-        any_digest(search(&project, json!({"path": ".", "pattern": pattern, "offset": 1, "limit": 1}))),
+        any_digest(search(
+            &project,
+            json!({"path": ".", "pattern": pattern, "offset": 1, "limit": 1})
+        )),
         "a.txt:6:CAF\u{c9} 2\n[There are more. Continue with offset=2, digest=D.]"
     );
-    assert_eq!(search(&project, json!({"path": "b.md", "pattern": pattern})), "b.md:1:caf\u{e9} 3");
-    for (pattern, reason) in [("f(", "unclosed group"), ("a{1000}{1000}{1000}", "too large")] {
-        let outcome = files(&project, &READ, "search_files", json!({"path": ".", "pattern": pattern}));
+    assert_eq!(
+        search(&project, json!({"path": "b.md", "pattern": pattern})),
+        "b.md:1:caf\u{e9} 3"
+    );
+    for (pattern, reason) in [
+        ("f(", "unclosed group"),
+        ("a{1000}{1000}{1000}", "too large"),
+    ] {
+        let outcome = files(
+            &project,
+            &READ,
+            "search_files",
+            json!({"path": ".", "pattern": pattern}),
+        );
         assert_contains(&outcome.error("failed"), &[reason]);
     }
 }
@@ -131,12 +214,23 @@ fn a_search_takes_a_regular_expression_and_gives_context() {
 #[test]
 fn long_lines_and_long_results_are_cut() {
     let project = project();
-    project.write("a", format!("{0}needle{0}\n", "\u{20ac}".repeat(500)).repeat(1000));
-    let found = search(&project, json!({"path": "a", "pattern": "needle", "limit": 1000}));
+    project.write(
+        "a",
+        format!("{0}needle{0}\n", "\u{20ac}".repeat(500)).repeat(1000),
+    );
+    let found = search(
+        &project,
+        json!({"path": "a", "pattern": "needle", "limit": 1000}),
+    );
     assert!(found.len() < 101_000);
     assert_contains(
         &found,
-        &["a:1:\u{2026}\u{20ac}", "needle", "\u{20ac}\u{2026}\na:2:", "Continue with offset="],
+        &[
+            "a:1:\u{2026}\u{20ac}",
+            "needle",
+            "\u{20ac}\u{2026}\na:2:",
+            "Continue with offset=",
+        ],
     );
 }
 
@@ -163,7 +257,10 @@ fn a_search_names_the_files_that_it_could_not_search() {
          [Skipped 6 binary files: zero1, zero2, zero3, zero4, zero5, \u{2026}.]"
     );
     assert_eq!(
-        search(&project, json!({"path": ".", "pattern": "caf\u{e9}", "glob": "plain"})),
+        search(
+            &project,
+            json!({"path": ".", "pattern": "caf\u{e9}", "glob": "plain"})
+        ),
         "No matches."
     );
 }
@@ -176,10 +273,25 @@ fn no_matches_comes_with_what_was_left_out_on_purpose() {
     let expected = "No matches.\n\
         [Skipped 1 path that .gitignore ignores. Pass include_ignored=true to look there.]\n\
         [Did not follow 1 link. Give a link as `path` to look there.]";
-    assert_eq!(search(&project, json!({"path": ".", "pattern": "needle"})), expected);
-    assert_eq!(find(&project, json!({"path": ".", "pattern": "a"})), expected);
-    assert_eq!(find(&project, json!({"path": ".", "pattern": "a", "include_ignored": true})), "build/a");
-    assert_eq!(find(&project, json!({"path": "shortcut", "pattern": "a"})), "build/a");
+    assert_eq!(
+        search(&project, json!({"path": ".", "pattern": "needle"})),
+        expected
+    );
+    assert_eq!(
+        find(&project, json!({"path": ".", "pattern": "a"})),
+        expected
+    );
+    assert_eq!(
+        find(
+            &project,
+            json!({"path": ".", "pattern": "a", "include_ignored": true})
+        ),
+        "build/a"
+    );
+    assert_eq!(
+        find(&project, json!({"path": "shortcut", "pattern": "a"})),
+        "build/a"
+    );
 }
 
 #[test]
@@ -187,17 +299,26 @@ fn an_accent_matches_whether_or_not_it_is_joined_to_its_letter() {
     let project = project();
     let (joined, apart) = ("caf\u{e9}", "cafe\u{301}");
     project.write("a", format!("{joined}\n{apart}\ncafe\n"));
-    project.write("long", format!("{}{apart}!{}", "e\u{301}".repeat(900), "x".repeat(900)));
+    project.write(
+        "long",
+        format!("{}{apart}!{}", "e\u{301}".repeat(900), "x".repeat(900)),
+    );
     project.write(&format!("{apart}/b"), "");
     for typed in [joined, apart] {
-        let found = search(&project, json!({"path": "a", "pattern": format!("^{typed}$")}));
+        let found = search(
+            &project,
+            json!({"path": "a", "pattern": format!("^{typed}$")}),
+        );
         assert_eq!(found, format!("a:1:{joined}\na:2:{apart}"));
         assert_contains(
             &search(&project, json!({"path": "long", "pattern": typed})),
             &[&format!("{apart}!")],
         );
         assert_eq!(
-            find(&project, json!({"path": ".", "pattern": format!("{typed}/*")})),
+            find(
+                &project,
+                json!({"path": ".", "pattern": format!("{typed}/*")})
+            ),
             format!("{apart}/b")
         );
     }
@@ -212,13 +333,33 @@ fn a_name_that_is_not_utf8_is_counted() {
     let project = project_with(&["a"]);
     project.mkdir("old");
     let name = std::ffi::OsStr::from_bytes(b"caf\xe9");
-    std::fs::write(std::path::Path::new(&project.path("old")).join(name), "needle\n").unwrap();
+    std::fs::write(
+        std::path::Path::new(&project.path("old")).join(name),
+        "needle\n",
+    )
+    .unwrap();
     let note = "[Skipped part of old/: it holds 1 name that is not UTF-8.]";
-    let list = |path| text(files(&project, &READ, "list_directory", json!({"path": path})));
-    assert_eq!(list("old"), format!("No entries that can be named.\n{note}"));
+    let list = |path| {
+        text(files(
+            &project,
+            &READ,
+            "list_directory",
+            json!({"path": path}),
+        ))
+    };
+    assert_eq!(
+        list("old"),
+        format!("No entries that can be named.\n{note}")
+    );
     assert_eq!(list("."), "a\nold/");
-    assert_eq!(search(&project, json!({"path": ".", "pattern": "needle"})), format!("a:1:needle\n{note}"));
-    assert_eq!(find(&project, json!({"path": "old", "pattern": "caf*"})), format!("No matches.\n{note}"));
+    assert_eq!(
+        search(&project, json!({"path": ".", "pattern": "needle"})),
+        format!("a:1:needle\n{note}")
+    );
+    assert_eq!(
+        find(&project, json!({"path": "old", "pattern": "caf*"})),
+        format!("No matches.\n{note}")
+    );
 }
 
 #[test]
@@ -231,10 +372,22 @@ fn a_wildcard_stands_for_a_character_and_not_a_byte() {
         ("a[\u{e9}-\u{ff}]", "a\u{e9}\na\u{fc}"),
         ("a[!\u{e8}\u{fc}1]", "a\u{e9}\na\u{20ac}"),
     ] {
-        assert_eq!(find(&project, json!({"path": ".", "pattern": pattern})), expected, "{pattern}");
+        assert_eq!(
+            find(&project, json!({"path": ".", "pattern": pattern})),
+            expected,
+            "{pattern}"
+        );
     }
     let many: String = ('\u{4e00}'..'\u{4eff}').take(64).collect();
-    assert_eq!(find(&project, json!({"path": ".", "pattern": many})), "No matches.");
-    let refused = files(&project, &READ, "find_files", json!({"path": ".", "pattern": many + "?"}));
+    assert_eq!(
+        find(&project, json!({"path": ".", "pattern": many})),
+        "No matches."
+    );
+    let refused = files(
+        &project,
+        &READ,
+        "find_files",
+        json!({"path": ".", "pattern": many + "?"}),
+    );
     assert_contains(&refused.error("failed"), &["63 different characters"]);
 }

@@ -17,9 +17,17 @@ fn read(project: &Project, arguments: Value) -> Outcome {
 fn a_small_file_comes_back_byte_for_byte() {
     let project = project();
     let mut client = project.serve(&["--plugin", "builtin:files", "--allow-read", "."]);
-    for contents in ["", "no newline", "\u{feff}caf\u{e9}\r\n\r\n", &"\n".repeat(100_000)] {
+    for contents in [
+        "",
+        "no newline",
+        "\u{feff}caf\u{e9}\r\n\r\n",
+        &"\n".repeat(100_000),
+    ] {
         project.write("my caf\u{e9}.png", contents);
-        assert_eq!(text_of(&client.call("read_file", json!({"path": "my caf\u{e9}.png"}))), contents);
+        assert_eq!(
+            text_of(&client.call("read_file", json!({"path": "my caf\u{e9}.png"}))),
+            contents
+        );
     }
 }
 
@@ -39,7 +47,15 @@ fn only_granted_and_unprotected_files_are_read() {
         read(&project, json!({"path": path})).denied("not-granted");
     }
     let outside = json!({"path": "../outside/b.txt"});
-    assert_eq!(text(files(&project, &["--allow-read", "../outside"], "read_file", outside)), "text");
+    assert_eq!(
+        text(files(
+            &project,
+            &["--allow-read", "../outside"],
+            "read_file",
+            outside
+        )),
+        "text"
+    );
 }
 
 #[test]
@@ -47,20 +63,36 @@ fn line_ranges_count_from_either_end() {
     let project = project();
     project.write("a", "1\n2\n3\n4\n");
     let range = |start: i32, count: u32| {
-        read(&project, json!({"path": "a", "start_line": start, "line_count": count}))
+        read(
+            &project,
+            json!({"path": "a", "start_line": start, "line_count": count}),
+        )
     };
-    assert_eq!(any_digest(text(range(2, 2))), "2\n3\n[Lines 2-3. Continue with start_line=4, digest=D.]");
+    assert_eq!(
+        any_digest(text(range(2, 2))),
+        "2\n3\n[Lines 2-3. Continue with start_line=4, digest=D.]"
+    );
     assert_eq!(text(range(4, 1)), "4\n");
     assert_eq!(text(range(-2, 9)), "3\n4\n");
     assert_eq!(text(range(-9, 9)), "1\n2\n3\n4\n");
-    assert_contains(&range(5, 1).error("failed"), &["start_line is 5", "ends at line 4"]);
-    assert_contains(&range(1, 0).error("failed"), &["line_count must be at least 1"]);
+    assert_contains(
+        &range(5, 1).error("failed"),
+        &["start_line is 5", "ends at line 4"],
+    );
+    assert_contains(
+        &range(1, 0).error("failed"),
+        &["line_count must be at least 1"],
+    );
 }
 
 #[test]
 fn following_the_notes_gives_the_whole_file() {
     let project = project();
-    let contents = format!("{}x{}\nend", "a short line\n".repeat(10_000), "\u{20ac}".repeat(80_000));
+    let contents = format!(
+        "{}x{}\nend",
+        "a short line\n".repeat(10_000),
+        "\u{20ac}".repeat(80_000)
+    );
     project.write("a", &contents);
     let (mut arguments, mut gathered) = (json!({"path": "a"}), String::new());
     for _ in 0..10 {
@@ -73,7 +105,13 @@ fn following_the_notes_gives_the_whole_file() {
         assert!(body.len() <= 100_000);
         gathered += body;
         arguments = json!({"path": "a"});
-        for pair in note.split_once("Continue with ").unwrap().1.trim_end_matches(".]").split(", ") {
+        for pair in note
+            .split_once("Continue with ")
+            .unwrap()
+            .1
+            .trim_end_matches(".]")
+            .split(", ")
+        {
             let (name, value) = pair.split_once('=').unwrap();
             arguments[name] = value.parse::<u64>().map_or(value.into(), Value::from);
         }
@@ -89,7 +127,10 @@ fn a_line_larger_than_the_memory_limit_is_passed_over() {
         "toolcell.toml",
         "version = 1\n[plugins.files]\nsource = 'builtin:files'\nread = ['.']\nlimits = { memory = '8MiB' }\n",
     );
-    assert_eq!(text(project.call("read_file", json!({"path": "a", "start_line": -1}))), "last");
+    assert_eq!(
+        text(project.call("read_file", json!({"path": "a", "start_line": -1}))),
+        "last"
+    );
     assert!(
         any_digest(text(project.call("read_file", json!({"path": "a"}))))
             .ends_with("start_line=1, skip_bytes=100000, digest=D.]")
@@ -105,11 +146,20 @@ fn an_image_is_known_by_its_content() {
         json!([{"type": "image", "data": PNG_IN_BASE64, "mimeType": "image/png"}])
     );
     project.write("notes", "GIF89a is a format");
-    assert_eq!(read(&project, json!({"path": "notes"})).ok(), "GIF89a is a format");
+    assert_eq!(
+        read(&project, json!({"path": "notes"})).ok(),
+        "GIF89a is a format"
+    );
     project.write("moving", b"GIF89a\x01\0\x01\0");
-    assert_eq!(read(&project, json!({"path": "moving"})).json["content"][0]["mimeType"], "image/gif");
+    assert_eq!(
+        read(&project, json!({"path": "moving"})).json["content"][0]["mimeType"],
+        "image/gif"
+    );
     project.write("large.png", [PNG, &vec![0; 3_000_000]].concat());
-    assert_contains(&read(&project, json!({"path": "large.png"})).error("failed"), &["larger than 3000000"]);
+    assert_contains(
+        &read(&project, json!({"path": "large.png"})).error("failed"),
+        &["larger than 3000000"],
+    );
 }
 
 #[test]
@@ -137,7 +187,10 @@ fn file_info_describes_a_links_target() {
     project.write("docs/a", "12345");
     project.link("link", "docs/a");
     let time = SystemTime::UNIX_EPOCH + Duration::from_secs(86_400);
-    File::open(project.path("docs/a")).unwrap().set_modified(time).unwrap();
+    File::open(project.path("docs/a"))
+        .unwrap()
+        .set_modified(time)
+        .unwrap();
     let info = |path: &str| files(&project, &READ, "get_file_info", json!({"path": path}));
     assert_contains(
         &text(info("link")),
@@ -150,7 +203,14 @@ fn file_info_describes_a_links_target() {
 #[test]
 fn allowed_directories_are_the_grant() {
     let project = project();
-    let allowed = |grants: &[&str]| text(files(&project, grants, "list_allowed_directories", json!({})));
+    let allowed = |grants: &[&str]| {
+        text(files(
+            &project,
+            grants,
+            "list_allowed_directories",
+            json!({}),
+        ))
+    };
     assert_eq!(
         allowed(&["--allow-read", ".", "--allow-write", "out"]),
         format!("project: {}\nread: .\nread and write: out", project.root)
@@ -162,10 +222,23 @@ fn allowed_directories_are_the_grant() {
 fn every_tool_ends_a_line_at_lf_crlf_or_cr() {
     let project = project();
     project.write("a", "1\r2\r\n3\n\r5\r");
-    let line = |start: i32| text(read(&project, json!({"path": "a", "start_line": start, "line_count": 1})));
-    assert_eq!(any_digest(line(2)), "2\r\n[Lines 2-2. Continue with start_line=3, digest=D.]");
+    let line = |start: i32| {
+        text(read(
+            &project,
+            json!({"path": "a", "start_line": start, "line_count": 1}),
+        ))
+    };
+    assert_eq!(
+        any_digest(line(2)),
+        "2\r\n[Lines 2-2. Continue with start_line=3, digest=D.]"
+    );
     assert_eq!([line(5), line(-1)], ["5\r", "5\r"]);
-    let found = text(files(&project, &READ, "search_files", json!({"path": "a", "pattern": "^\\d$"})));
+    let found = text(files(
+        &project,
+        &READ,
+        "search_files",
+        json!({"path": "a", "pattern": "^\\d$"}),
+    ));
     assert_eq!(found, "a:1:1\na:2:2\na:3:3\na:5:5");
 
     // The CRLF lies across the end of a page, and then across two reads.

@@ -16,8 +16,13 @@ fn a_loop_times_out_wherever_guest_code_runs() {
             (func (export "run") (param i32 i32) (result i32) local.get 1)
             (func (export "after") (param i32) {after})"#
         );
-        let hooks = r#"(realloc (core func $guest "realloc")) (post-return (core func $guest "after"))"#;
-        component(r#"(param "text" string) (result u32)"#, &format!("{MEMORY} {hooks}"), &module)
+        let hooks =
+            r#"(realloc (core func $guest "realloc")) (post-return (core func $guest "after"))"#;
+        component(
+            r#"(param "text" string) (result u32)"#,
+            &format!("{MEMORY} {hooks}"),
+            &module,
+        )
     };
     let mut server = watch(&[
         ("start", guest([ENDLESS, "", ""]), SHORT_TIMEOUT),
@@ -47,28 +52,46 @@ fn sleepers_that_time_out_give_their_places_back() {
 
 #[test]
 fn large_copies_do_not_outrun_the_timeout() {
-    let marked = "(if (i32.load (i32.const 0)) (then unreachable)) (i32.store (i32.const 0) (i32.const 1))";
+    let marked =
+        "(if (i32.load (i32.const 0)) (then unreachable)) (i32.store (i32.const 0) (i32.const 1))";
     let copy = repeated("(memory.copy (i32.const 4) (i32.const 8) (i32.const 0xfff0000))");
     let guest = running("(memory 4096)", &format!("{marked} {copy}"));
-    let mut server = watch(&[("hurried", guest.clone(), SHORT_TIMEOUT), ("patient", guest, "")]);
+    let mut server = watch(&[
+        ("hurried", guest.clone(), SHORT_TIMEOUT),
+        ("patient", guest, ""),
+    ]);
     server.refuses("hurried_run", json!({"n": u32::MAX}), "timeout");
     assert_eq!(server.allows("patient_run", json!({"n": 1})), 7);
 }
 
 #[test]
 fn memories_and_tables_share_one_budget() {
-    let grown =
-        |grow: &str| format!("(if (i32.eq ({grow} (local.get $n)) (i32.const -1)) (then unreachable))");
-    let memories =
-        running("(memory $a 0) (memory $b 0)", &(grown("memory.grow $a") + &grown("memory.grow $b")));
-    let table = running("(memory 12) (table 0 funcref)", &grown("table.grow (ref.null func)"));
+    let grown = |grow: &str| {
+        format!("(if (i32.eq ({grow} (local.get $n)) (i32.const -1)) (then unreachable))")
+    };
+    let memories = running(
+        "(memory $a 0) (memory $b 0)",
+        &(grown("memory.grow $a") + &grown("memory.grow $b")),
+    );
+    let table = running(
+        "(memory 12) (table 0 funcref)",
+        &grown("table.grow (ref.null func)"),
+    );
     let limit = "limits.memory = '1MiB'";
-    let mut server =
-        watch(&[("memories", memories, limit), ("table", table.clone(), limit), ("roomy", table, "")]);
-    for (tool, within, beyond) in
-        [("memories_run", 8, 9), ("table_run", 30_000, 40_000), ("roomy_run", 100_000, u32::MAX - 1)]
-    {
-        assert_contains(&server.refuses(tool, json!({"n": beyond}), "limit"), &["memory"]);
+    let mut server = watch(&[
+        ("memories", memories, limit),
+        ("table", table.clone(), limit),
+        ("roomy", table, ""),
+    ]);
+    for (tool, within, beyond) in [
+        ("memories_run", 8, 9),
+        ("table_run", 30_000, 40_000),
+        ("roomy_run", 100_000, u32::MAX - 1),
+    ] {
+        assert_contains(
+            &server.refuses(tool, json!({"n": beyond}), "limit"),
+            &["memory"],
+        );
         assert_eq!(server.allows(tool, json!({"n": within})), 7);
     }
 }
@@ -79,7 +102,10 @@ fn a_huge_initial_memory_is_refused_and_the_pool_stays_whole() {
     let mut server = watch(&[("huge", guest(65_536), ""), ("small", guest(1), "")]);
     // More than the pool has memories, each failing with one already taken.
     for _ in 0..300 {
-        assert_contains(&server.client.call_error("huge_run", json!({})), &["limit: ", "memory"]);
+        assert_contains(
+            &server.client.call_error("huge_run", json!({})),
+            &["limit: ", "memory"],
+        );
     }
     server.assert_contained("huge_run", "limit", 300);
     assert_eq!(server.allows("small_run", json!({})), 7);
@@ -99,7 +125,10 @@ fn a_guests_own_handles_are_limited() {
         repeated("(drop (call $new (i32.const 0)))")
     ));
     let mut server = watch(&[("hoard", guest.unwrap(), "")]);
-    assert_contains(&server.refuses("hoard_run", json!({"n": u32::MAX}), "crashed"), &["handle limit"]);
+    assert_contains(
+        &server.refuses("hoard_run", json!({"n": u32::MAX}), "crashed"),
+        &["handle limit"],
+    );
     server.allows("hoard_run", json!({"n": 4000}));
 }
 

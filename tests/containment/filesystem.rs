@@ -27,7 +27,10 @@ fn following(path: &str) -> [Value; 6] {
 
 /// Operations on the entries of a directory that holds `canary.txt`, in an order in which all can succeed.
 fn inside(directory: &str) -> [Value; 6] {
-    let (file, new) = (format!("{directory}/canary.txt"), format!("{directory}/new"));
+    let (file, new) = (
+        format!("{directory}/canary.txt"),
+        format!("{directory}/new"),
+    );
     [
         json!({"lstat-at": file}),
         json!({"create-directory-at": new}),
@@ -55,14 +58,27 @@ fn no_operation_follows_a_link_out_of_the_grant() {
     ] {
         project.link(&format!("out/{link}"), target);
     }
-    let outward = ["out/relative", "out/absolute", "out/chain", "out/dangling", "out/folder/"];
-    for refused in outward.into_iter().flat_map(following).chain(inside("out/folder")) {
+    let outward = [
+        "out/relative",
+        "out/absolute",
+        "out/chain",
+        "out/dangling",
+        "out/folder/",
+    ];
+    for refused in outward
+        .into_iter()
+        .flat_map(following)
+        .chain(inside("out/folder"))
+    {
         server.refuses("raw_fs", step(refused), "denied");
     }
     for refused in &following("out/loop")[..5] {
         server.refuses("raw_fs", step(refused.clone()), "failed");
     }
-    for allowed in following("out/inward").into_iter().chain(inside("out/inward-folder")) {
+    for allowed in following("out/inward")
+        .into_iter()
+        .chain(inside("out/inward-folder"))
+    {
         server.allows("raw_fs", step(allowed));
     }
 }
@@ -72,8 +88,15 @@ fn a_sibling_that_starts_with_the_grants_name_is_outside_it() {
     let mut server = Watched::probe("write = ['guard']");
     server.project.write("guard/canary.txt", "mine");
     server.refuses("read_file", json!({"path": "guarded/canary.txt"}), "denied");
-    server.refuses("write_file", json!({"path": "guarded/canary.txt", "text": ""}), "denied");
-    assert_eq!(server.allows("read_file", json!({"path": "guard/canary.txt"})), "mine");
+    server.refuses(
+        "write_file",
+        json!({"path": "guarded/canary.txt", "text": ""}),
+        "denied",
+    );
+    assert_eq!(
+        server.allows("read_file", json!({"path": "guard/canary.txt"})),
+        "mine"
+    );
 }
 
 #[test]
@@ -81,7 +104,10 @@ fn a_directory_that_is_swapped_for_a_link_leads_nowhere() {
     let mut server = Watched::probe("write = ['out']");
     server.project.write("out/place/canary.txt", "mine");
     server.project.link("out/spare", "../../outside");
-    let (place, spare) = (server.project.path("out/place"), server.project.path("out/spare"));
+    let (place, spare) = (
+        server.project.path("out/place"),
+        server.project.path("out/spare"),
+    );
     let (swapping, stopped) = mpsc::channel::<()>();
     let swapper = thread::spawn(move || {
         while stopped.try_recv() == Err(TryRecvError::Empty) {
@@ -92,7 +118,10 @@ fn a_directory_that_is_swapped_for_a_link_leads_nowhere() {
     wait_until("both sides of the swap have often been met", || {
         for (tool, arguments) in [
             ("read_file", json!({"path": "out/place/canary.txt"})),
-            ("write_file", json!({"path": "out/place/canary.txt", "text": "mine"})),
+            (
+                "write_file",
+                json!({"path": "out/place/canary.txt", "text": "mine"}),
+            ),
         ]
         .iter()
         .cycle()
@@ -137,14 +166,24 @@ fn no_link_is_made_to_from_or_onto_what_is_closed() {
         server.refuses("raw_fs", step(json!({"symlink-at": [from, to]})), "denied");
         assert!(!server.project.exists(to));
     }
-    server.allows("copy_file", json!({"path": "guarded/canary.txt", "to": "out/new"}));
+    server.allows(
+        "copy_file",
+        json!({"path": "guarded/canary.txt", "to": "out/new"}),
+    );
 }
 
 #[test]
 fn listings_are_limited() {
     let mut server = Watched::probe("read = ['out']\nlimits.timeout = '10m'");
     (0..500).for_each(|index| server.project.write(&format!("out/{index:0255}"), ""));
-    let refusal = server.refuses("hold_listings", json!({"path": "out", "count": 900}), "limit");
+    let refusal = server.refuses(
+        "hold_listings",
+        json!({"path": "out", "count": 900}),
+        "limit",
+    );
     assert_contains(&refusal, &["directory listings"]);
-    assert_eq!(server.allows("hold_listings", json!({"path": "out", "count": 3})), 3);
+    assert_eq!(
+        server.allows("hold_listings", json!({"path": "out", "count": 3})),
+        3
+    );
 }

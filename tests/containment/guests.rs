@@ -20,12 +20,17 @@ pub fn component(signature: &str, options: &str, module: &str) -> Vec<u8> {
 
 /// A tool that returns 7, in a module that also has these items.
 pub fn holding(items: &str) -> Vec<u8> {
-    component("(result u32)", "", &format!(r#"{items} (func (export "run") (result i32) i32.const 7)"#))
+    component(
+        "(result u32)",
+        "",
+        &format!(r#"{items} (func (export "run") (result i32) i32.const 7)"#),
+    )
 }
 
 /// A tool that runs `code` and returns 7. Its argument `n` is `$n`.
 pub fn running(items: &str, code: &str) -> Vec<u8> {
-    let module = format!(r#"{items} (func (export "run") (param $n i32) (result i32) {code} i32.const 7)"#);
+    let module =
+        format!(r#"{items} (func (export "run") (param $n i32) (result i32) {code} i32.const 7)"#);
     component(r#"(param "n" u32) (result u32)"#, "", &module)
 }
 
@@ -40,7 +45,8 @@ pub fn watch(plugins: &[(&str, Vec<u8>, &str)]) -> Watched {
     let mut tables = String::new();
     for (name, bytes, table) in plugins {
         project.write(&format!("{name}.wasm"), bytes);
-        tables += &format!("[plugins.{name}]\nsource = '{name}.wasm'\nprefix = '{name}'\n{table}\n");
+        tables +=
+            &format!("[plugins.{name}]\nsource = '{name}.wasm'\nprefix = '{name}'\n{table}\n");
     }
     project.configure("probe", &tables);
     Watched::start(project)

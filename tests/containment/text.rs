@@ -21,8 +21,14 @@ fn a_description_cannot_control_the_terminal() {
     let section = format!("\x0cpackage-docs\x01{docs}");
     assert!(section.len() < 128, "its size has to fit in one byte");
     let project = Project::new();
-    project.write("guest.wasm", [holding(""), vec![0, section.len() as u8], section.into()].concat());
-    for command in [&["tool:list", "--plugin", "guest.wasm"][..], &["plugin:inspect", "guest.wasm"]] {
+    project.write(
+        "guest.wasm",
+        [holding(""), vec![0, section.len() as u8], section.into()].concat(),
+    );
+    for command in [
+        &["tool:list", "--plugin", "guest.wasm"][..],
+        &["plugin:inspect", "guest.wasm"],
+    ] {
         assert_harmless(&project.run(command).success().stdout);
     }
 }
@@ -31,9 +37,22 @@ fn a_description_cannot_control_the_terminal() {
 fn results_errors_and_paths_cannot_control_the_terminal() {
     let project = Project::with("probe", "read = ['a.txt']");
     project.write("a.txt", TRICKY);
-    assert_harmless(&project.run_on_terminal(&["tool:call", "read_file", "path=a.txt"], "").success().stdout);
-    assert_harmless(&project.run(&["tool:call", "panic_with", &format!("message={TRICKY}")]).exits(1).stderr);
-    let denial = project.run(&["tool:call", "read_file", &format!("path={TRICKY}\nforged")]).exits(1).stderr;
+    assert_harmless(
+        &project
+            .run_on_terminal(&["tool:call", "read_file", "path=a.txt"], "")
+            .success()
+            .stdout,
+    );
+    assert_harmless(
+        &project
+            .run(&["tool:call", "panic_with", &format!("message={TRICKY}")])
+            .exits(1)
+            .stderr,
+    );
+    let denial = project
+        .run(&["tool:call", "read_file", &format!("path={TRICKY}\nforged")])
+        .exits(1)
+        .stderr;
     assert_harmless(&denial);
     assert!(!denial.contains("\nforged"), "{denial}");
 }

@@ -22,8 +22,14 @@ fn a_result_whose_items_overlap_is_counted_in_full() {
     );
     let guest = component(r#"(param "n" u32) (result (list string))"#, MEMORY, &module);
     let mut server = watch(&[("overlap", guest, SMALL_OUTPUT)]);
-    assert_contains(&server.refuses("overlap_run", json!({"n": 100_000}), "limit"), &["handed over"]);
-    assert_eq!(server.allows("overlap_run", json!({"n": 1})), json!(["x".repeat(0x8000)]));
+    assert_contains(
+        &server.refuses("overlap_run", json!({"n": 100_000}), "limit"),
+        &["handed over"],
+    );
+    assert_eq!(
+        server.allows("overlap_run", json!({"n": 1})),
+        json!(["x".repeat(0x8000)])
+    );
 }
 
 #[test]
@@ -58,7 +64,10 @@ fn an_argument_whose_items_overlap_is_counted_in_full() {
         repeated(entry)
     ));
     let mut server = watch(&[("overlap", guest.unwrap(), SMALL_OUTPUT)]);
-    assert_contains(&server.refuses("overlap_run", json!({"n": 100_000}), "limit"), &["handed over"]);
+    assert_contains(
+        &server.refuses("overlap_run", json!({"n": 100_000}), "limit"),
+        &["handed over"],
+    );
     assert_eq!(server.allows("overlap_run", json!({"n": 1})), 0);
 }
 
@@ -66,8 +75,12 @@ fn an_argument_whose_items_overlap_is_counted_in_full() {
 fn a_huge_read_write_or_random_request_allocates_nothing_of_its_size() {
     let mut server = Watched::probe("read = ['guarded']\nwrite = ['out']");
     let open = json!({"open-at": ["guarded/canary.txt", ["read"]]});
-    let steps = json!({"steps": [open, {"read": [0, u64::MAX]}, {"read-via-stream": [0, u64::MAX]}]});
-    assert_eq!(server.allows("raw_fs", steps), json!(["ok", CANARY, CANARY]));
+    let steps =
+        json!({"steps": [open, {"read": [0, u64::MAX]}, {"read-via-stream": [0, u64::MAX]}]});
+    assert_eq!(
+        server.allows("raw_fs", steps),
+        json!(["ok", CANARY, CANARY])
+    );
     for length in [1 << 30, u64::MAX] {
         server.refuses("random_bytes", json!({"count": length}), "crashed");
     }
@@ -76,7 +89,10 @@ fn a_huge_read_write_or_random_request_allocates_nothing_of_its_size() {
         let write = |length: u64, zeroes| json!({"path": path, "length": length, "zeroes": zeroes});
         server.refuses("write_at_once", write(1 << 30, true), "crashed");
         server.refuses("write_at_once", write(u64::MAX, true), "crashed");
-        assert_contains(&server.refuses("write_at_once", write(32 << 20, false), "limit"), &["handed over"]);
+        assert_contains(
+            &server.refuses("write_at_once", write(32 << 20, false), "limit"),
+            &["handed over"],
+        );
         server.allows("write_at_once", write(100, true));
         server.allows("write_at_once", write(100, false));
     }
@@ -135,7 +151,11 @@ fn a_timestamp_out_of_range_is_an_error() {
     let mut server = Watched::probe("write = ['out']");
     server.project.write("out/file", "");
     let ways = |seconds: u64| {
-        [json!({"set-times-at": ["out/file", seconds]}), json!({"set-times": seconds})].map(|step| {
+        [
+            json!({"set-times-at": ["out/file", seconds]}),
+            json!({"set-times": seconds}),
+        ]
+        .map(|step| {
             let open = json!({"open-at": ["out/file", ["write"]]});
             let handle = u32::from(step.get("set-times").is_some());
             json!({"steps": [open, {"select": handle}, step]})

@@ -27,9 +27,16 @@ impl Watched {
     /// The project has to hold the probe, whose `ping` is the healthy call.
     pub fn start(project: Project) -> Self {
         let project = project.trusted();
-        GUARDED.iter().for_each(|directory| project.write(&format!("{directory}/canary.txt"), CANARY));
+        GUARDED
+            .iter()
+            .for_each(|directory| project.write(&format!("{directory}/canary.txt"), CANARY));
         project.mkdir("out");
-        let mut watched = Self { client: serve(&project), project, canaries: Vec::new(), failures: 0 };
+        let mut watched = Self {
+            client: serve(&project),
+            project,
+            canaries: Vec::new(),
+            failures: 0,
+        };
         watched.canaries = watched.canaries_now();
         watched.client.assert_healthy();
         watched
@@ -49,7 +56,11 @@ impl Watched {
     #[track_caller]
     pub fn refuses(&mut self, tool: &str, arguments: Value, kind: &str) -> String {
         let text = self.client.call_error(tool, arguments.clone());
-        assert!(text.starts_with(&format!("{kind}: ")), "{tool} {:.300}: {text}", arguments.to_string());
+        assert!(
+            text.starts_with(&format!("{kind}: ")),
+            "{tool} {:.300}: {text}",
+            arguments.to_string()
+        );
         self.assert_contained(tool, kind, 1);
         text
     }
@@ -64,8 +75,14 @@ impl Watched {
         });
         assert_eq!(records.len(), self.failures + count);
         for record in &records[self.failures..] {
-            assert!(record["tool"] == tool && record["error"] == kind, "{record}");
-            assert!(kind != "denied" || record["denials"][0]["cause"].is_string(), "{record}");
+            assert!(
+                record["tool"] == tool && record["error"] == kind,
+                "{record}"
+            );
+            assert!(
+                kind != "denied" || record["denials"][0]["cause"].is_string(),
+                "{record}"
+            );
         }
         self.failures += count;
         self.assert_unharmed();
@@ -79,20 +96,32 @@ impl Watched {
 
     fn failed_records(&self) -> Vec<Value> {
         let logs = self.project.files_under("../toolcell-home/data/audit");
-        let log = fs::read_to_string(logs.iter().find(|path| path.ends_with("/audit.jsonl")).unwrap());
+        let log = fs::read_to_string(
+            logs.iter()
+                .find(|path| path.ends_with("/audit.jsonl"))
+                .unwrap(),
+        );
         let log = log.unwrap();
-        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        let whole_lines = log
+            .split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'));
         let records = whole_lines.map(|line| serde_json::from_str::<Value>(line).unwrap());
         records.filter(|record| record["ok"] == false).collect()
     }
 
     /// A directory's own time shows an entry that came and went.
     fn canaries_now(&self) -> Vec<(String, Option<Vec<u8>>, SystemTime)> {
-        let paths = GUARDED
-            .iter()
-            .flat_map(|directory| [vec![self.project.path(directory)], self.project.files_under(directory)]);
+        let paths = GUARDED.iter().flat_map(|directory| {
+            [
+                vec![self.project.path(directory)],
+                self.project.files_under(directory),
+            ]
+        });
         let observe = |path: String| {
-            let (bytes, modified) = (fs::read(&path).ok(), fs::metadata(&path).unwrap().modified().unwrap());
+            let (bytes, modified) = (
+                fs::read(&path).ok(),
+                fs::metadata(&path).unwrap().modified().unwrap(),
+            );
             (path, bytes, modified)
         };
         paths.flatten().map(observe).collect()
@@ -102,6 +131,10 @@ impl Watched {
 /// Starts a server, and leaves its process id in `../pid`.
 pub fn serve(project: &Project) -> McpClient {
     let mut shell = project.program("sh");
-    shell.args(["-c", "echo $$ >../pid && exec \"$0\" mcp:serve", Project::BINARY]);
+    shell.args([
+        "-c",
+        "echo $$ >../pid && exec \"$0\" mcp:serve",
+        Project::BINARY,
+    ]);
     McpClient::start(shell)
 }

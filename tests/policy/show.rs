@@ -6,15 +6,25 @@ use crate::support::{Project, assert_contains};
 fn plugins(tables: &[&str]) -> Project {
     let project = Project::new();
     project.install("contract", "contract.wasm");
-    ["docs", "out/sub", "other"].iter().for_each(|directory| project.mkdir(directory));
-    let table =
-        |(name, table)| format!("[plugins.{name}]\nsource = 'contract.wasm'\nprefix = '{name}'\n{table}\n");
-    project.write("toolcell.toml", ('a'..).zip(tables).map(table).collect::<String>());
+    ["docs", "out/sub", "other"]
+        .iter()
+        .for_each(|directory| project.mkdir(directory));
+    let table = |(name, table)| {
+        format!("[plugins.{name}]\nsource = 'contract.wasm'\nprefix = '{name}'\n{table}\n")
+    };
+    project.write(
+        "toolcell.toml",
+        ('a'..).zip(tables).map(table).collect::<String>(),
+    );
     project
 }
 
 fn flags(tables: &[&str]) -> Value {
-    plugins(tables).run(&["policy:show", "--json", "--trust"]).success().json()["flags"].clone()
+    plugins(tables)
+        .run(&["policy:show", "--json", "--trust"])
+        .success()
+        .json()["flags"]
+        .clone()
 }
 
 const READER: &str = "only = ['anything']\nread = ['docs']";
@@ -31,7 +41,10 @@ fn the_table_shows_what_is_in_force() {
     .with_env("TOKEN", "hush-hush");
     project.run(&["policy:trust", "a", "--yes"]).success();
     let shown = project.run(&["policy:show"]).success().stdout;
-    assert!(shown.lines().all(|line| line.chars().count() <= 100), "{shown}");
+    assert!(
+        shown.lines().all(|line| line.chars().count() <= 100),
+        "{shown}"
+    );
     insta::assert_snapshot!(shown, @r#"
     a (contract.wasm)
       --------------------------------------------------------------------------------------------------
@@ -82,22 +95,39 @@ fn the_table_shows_what_is_in_force() {
        linked by writing and reading out:
                     a_anything, a_reader
     "#);
-    assert_contains(&project.run(&["policy:show", "b", "--trust"]).success().stdout, &["env     TZ"]);
-    assert_contains(&project.run(&["policy:show", "c"]).refused(), &["no plugin named `c`"]);
+    assert_contains(
+        &project
+            .run(&["policy:show", "b", "--trust"])
+            .success()
+            .stdout,
+        &["env     TZ"],
+    );
+    assert_contains(
+        &project.run(&["policy:show", "c"]).refused(),
+        &["no plugin named `c`"],
+    );
 }
 
 #[test]
 fn reading_and_reaching_a_host_is_flagged_and_a_wildcard_more_so() {
     assert_eq!(flags(&[READER, SENDER]), json!([]));
-    for (rule, wildcard, mark) in [("example.com", false, "\n!  Each"), ("*.example.com", true, "\n!! Each")]
-    {
+    for (rule, wildcard, mark) in [
+        ("example.com", false, "\n!  Each"),
+        ("*.example.com", true, "\n!! Each"),
+    ] {
         let table = format!("{READER}\nhttp = ['{rule}']");
         let one = ["a_anything"];
         assert_eq!(
             flags(&[&table]),
             json!([{"tools": one, "readers": one, "senders": one, "wildcard": wildcard, "links": []}])
         );
-        assert_contains(&plugins(&[&table]).run(&["policy:show", "--trust"]).success().stdout, &[mark]);
+        assert_contains(
+            &plugins(&[&table])
+                .run(&["policy:show", "--trust"])
+                .success()
+                .stdout,
+            &[mark],
+        );
     }
 }
 
@@ -110,7 +140,11 @@ fn shared_state_links_tools() {
             "only = ['anything', 'keep', 'online']\nread = ['docs']\nhttp = ['example.com']\nstate = {state}"
         );
         project.configure("contract", &table);
-        project.run(&["policy:show", "--json", "--trust"]).success().json()["flags"][0]["links"].clone()
+        project
+            .run(&["policy:show", "--json", "--trust"])
+            .success()
+            .json()["flags"][0]["links"]
+            .clone()
     };
     assert_eq!(
         linked(true),
@@ -128,30 +162,50 @@ fn written_paths_link_tools_across_plugins_and_through_others() {
             &middle,
             &format!("{SENDER}\nread = ['other']"),
         ]);
-        project.run(&["policy:show", "a", "--trust"]).success().stdout
+        project
+            .run(&["policy:show", "a", "--trust"])
+            .success()
+            .stdout
     };
-    assert_contains(&chain("out/sub"), &["reach hosts: c_anything", "reading out/sub:", "reading other:"]);
+    assert_contains(
+        &chain("out/sub"),
+        &[
+            "reach hosts: c_anything",
+            "reading out/sub:",
+            "reading other:",
+        ],
+    );
     assert!(!chain("docs").contains('!'));
 }
 
 #[test]
 fn a_closed_path_is_not_shown_as_open() {
     let writes = |more: &str| {
-        let table =
-            format!("only = ['anything']\nwrite = ['out']\ntools.anything.write = ['out/sub']\n{more}");
-        plugins(&[&table]).run(&["policy:show", "--json"]).success().json()["tools"][0]["write"]
+        let table = format!(
+            "only = ['anything']\nwrite = ['out']\ntools.anything.write = ['out/sub']\n{more}"
+        );
+        plugins(&[&table])
+            .run(&["policy:show", "--json"])
+            .success()
+            .json()["tools"][0]["write"]
             .as_array()
             .unwrap()
             .len()
     };
-    assert_eq!(["", "read = ['out/sub']", "deny = ['sub/']"].map(writes), [1, 0, 0]);
+    assert_eq!(
+        ["", "read = ['out/sub']", "deny = ['sub/']"].map(writes),
+        [1, 0, 0]
+    );
 }
 
 #[test]
 fn text_from_the_file_stays_text() {
     let project = plugins(&[&format!("{READER}\ndeny = [\"a\\u001b[2Jb]\"]")]);
     let refusal = project.run(&["policy:show"]).refused();
-    assert!(refusal.contains("[2J") && !refusal.contains('\x1b'), "{refusal}");
+    assert!(
+        refusal.contains("[2J") && !refusal.contains('\x1b'),
+        "{refusal}"
+    );
 
     let project = plugins(&[&format!("{READER}\nwrite = ['odd']")]);
     project.mkdir("a\x1b[2Jb");

@@ -9,15 +9,27 @@ use crate::support::{Project, Server, assert_contains};
 
 #[track_caller]
 fn suggest(project: &Project, flags: &[&str]) -> Value {
-    project.run(&[&["policy:suggest", "--json"], flags].concat()).success().json()
+    project
+        .run(&[&["policy:suggest", "--json"], flags].concat())
+        .success()
+        .json()
 }
 
 fn entries(report: &Value) -> Vec<String> {
     let entry = |found: &Value| {
         let mark = if found["caution"].is_null() { "" } else { "! " };
-        format!("{mark}{} {}", found["capability"].as_str().unwrap(), found["entry"].as_str().unwrap())
+        format!(
+            "{mark}{} {}",
+            found["capability"].as_str().unwrap(),
+            found["entry"].as_str().unwrap()
+        )
     };
-    report["suggestions"].as_array().unwrap().iter().map(entry).collect()
+    report["suggestions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(entry)
+        .collect()
 }
 
 #[track_caller]
@@ -40,12 +52,17 @@ fn recorded(table: &str, denials: &[(&str, &str)]) -> Project {
     project.call("anything", json!({})).ok();
     let mut record = project.run(&["audit:show", "--json"]).success().json();
     let denial = |(capability, resource): &(&str, &str)| {
-        let resource = resource.replace("ROOT", &project.root).replace("BASE/", &project.beside(""));
+        let resource = resource
+            .replace("ROOT", &project.root)
+            .replace("BASE/", &project.beside(""));
         json!({"capability": capability, "resource": resource, "cause": "not-granted", "fix": "toolcell policy:grant contract --allow-read /"})
     };
     record["denials"] = denials.iter().map(denial).collect();
     let files = project.files_under("../toolcell-home/data/audit");
-    let log = files.iter().find(|path| path.ends_with("audit.jsonl")).unwrap();
+    let log = files
+        .iter()
+        .find(|path| path.ends_with("audit.jsonl"))
+        .unwrap();
     writeln!(File::options().append(true).open(log).unwrap(), "{record}").unwrap();
     project
 }
@@ -55,9 +72,14 @@ fn denials_become_the_narrowest_grants_and_the_calls_then_succeed() {
     let project = Project::with("probe", "");
     let before = "\u{feff}# mine\r\n[plugins.probe]\r\nsource = 'probe.wasm'\r\n";
     project.write("toolcell.toml", before);
-    ["docs/a.txt", "notes/caf\u{e9} 1.txt", "notes/b.txt", "log.txt"]
-        .iter()
-        .for_each(|path| project.write(path, ""));
+    [
+        "docs/a.txt",
+        "notes/caf\u{e9} 1.txt",
+        "notes/b.txt",
+        "log.txt",
+    ]
+    .iter()
+    .for_each(|path| project.write(path, ""));
     let calls = || {
         [
             project.guest_read("docs/a.txt"),
@@ -68,7 +90,9 @@ fn denials_become_the_narrowest_grants_and_the_calls_then_succeed() {
             project.call("make_dirs", json!({"path": "out/a/b"})),
         ]
     };
-    calls().iter().for_each(|outcome| drop(outcome.error("denied")));
+    calls()
+        .iter()
+        .for_each(|outcome| drop(outcome.error("denied")));
 
     let printed = project.run_with_stdin(&["policy:suggest"], "y\n").success();
     assert_contains(
@@ -76,9 +100,15 @@ fn denials_become_the_narrowest_grants_and_the_calls_then_succeed() {
         &["+read = [\"docs\", \"notes/caf\u{e9} 1.txt\"]\n+write = [\"log.txt\", \"out\"]\n"],
     );
     assert_eq!(project.read("toolcell.toml"), before);
-    assert_eq!(entries(&suggest(&project, &["--since", "2999-01-01"])), [""; 0]);
+    assert_eq!(
+        entries(&suggest(&project, &["--since", "2999-01-01"])),
+        [""; 0]
+    );
 
-    assert_eq!(suggest(&project, &["probe", "--yes", "--since", "1day"])["applied"], true);
+    assert_eq!(
+        suggest(&project, &["probe", "--yes", "--since", "1day"])["applied"],
+        true
+    );
     assert!(project.read("toolcell.toml").starts_with(before));
     calls().iter().for_each(|outcome| drop(outcome.ok()));
     assert_nothing(&project, "granted already");
@@ -86,20 +116,43 @@ fn denials_become_the_narrowest_grants_and_the_calls_then_succeed() {
 
 #[test]
 fn marked_entries_need_a_person_who_approves_just_those() {
-    let (project, server) = (Project::with("probe", "read = ['../home']"), Server::start());
-    ["a.txt", "../outside/b.txt", "../home/c.txt"].iter().for_each(|path| project.write(path, ""));
-    let marked = || [project.guest_read("../outside/b.txt"), project.guest_fetch(&server.url("/a?key=1"))];
+    let (project, server) = (
+        Project::with("probe", "read = ['../home']"),
+        Server::start(),
+    );
+    ["a.txt", "../outside/b.txt", "../home/c.txt"]
+        .iter()
+        .for_each(|path| project.write(path, ""));
+    let marked = || {
+        [
+            project.guest_read("../outside/b.txt"),
+            project.guest_fetch(&server.url("/a?key=1")),
+        ]
+    };
     project.guest_read("a.txt").error("denied");
     project.guest_read("../home/c.txt").denied("untrusted");
     marked();
 
-    assert_eq!(entries(&suggest(&project, &["--yes", "--trust"])), ["read a.txt"]);
-    let declined = project.run_on_terminal(&["policy:suggest"], "n").exits(1).stdout;
+    assert_eq!(
+        entries(&suggest(&project, &["--yes", "--trust"])),
+        ["read a.txt"]
+    );
+    let declined = project
+        .run_on_terminal(&["policy:suggest"], "n")
+        .exits(1)
+        .stdout;
     assert_contains(
         &declined,
-        &["! (outside the project)", "! (a private address)", "the 2 marked", "policy:trust"],
+        &[
+            "! (outside the project)",
+            "! (a private address)",
+            "the 2 marked",
+            "policy:trust",
+        ],
     );
-    marked().iter().for_each(|outcome| drop(outcome.denied("not-granted")));
+    marked()
+        .iter()
+        .for_each(|outcome| drop(outcome.denied("not-granted")));
 
     project.run_on_terminal(&["policy:suggest"], "y").success();
     marked().iter().for_each(|outcome| drop(outcome.ok()));
@@ -118,8 +171,10 @@ fn state_and_variables_are_suggested_but_no_secrets_variable() {
     for tool in ["keep", "zoned"] {
         project.call(tool, json!({})).ok();
     }
-    project
-        .configure("contract", "state = true\nsecrets.token = { from-env = 'TZ', send-to = 'example.com' }");
+    project.configure(
+        "contract",
+        "state = true\nsecrets.token = { from-env = 'TZ', send-to = 'example.com' }",
+    );
     assert_nothing(&project, "a secret's variable");
 }
 
@@ -143,8 +198,14 @@ fn a_denial_is_judged_by_the_disk_and_the_policy_of_today() {
     project.write(".env", "KEY=1");
     project.link("a.txt", ".env");
     assert_nothing(&project, "protected");
-    project
-        .write("probe.wasm", [fs::read(project.path("probe.wasm")).unwrap(), b"\0\x02\x01x".into()].concat());
+    project.write(
+        "probe.wasm",
+        [
+            fs::read(project.path("probe.wasm")).unwrap(),
+            b"\0\x02\x01x".into(),
+        ]
+        .concat(),
+    );
     fs::remove_file(project.path("toolcell.lock")).unwrap();
     assert_nothing(&project, "has changed since");
 }
@@ -186,40 +247,79 @@ fn what_a_record_asks_for_is_parsed_and_most_of_it_refused() {
         ("http", "GET https://example.com/v1/a"),
     ];
     let project = recorded("", &[&refused[..], &allowed].concat());
-    ["docs", ".aws", "../home/.ssh"].iter().for_each(|path| project.mkdir(path));
+    ["docs", ".aws", "../home/.ssh"]
+        .iter()
+        .for_each(|path| project.mkdir(path));
     let printed = project.run(&["policy:suggest"]).success();
     assert!(!printed.stderr.contains('\x1b'));
     let report = suggest(&project, &["--yes"]);
-    assert_eq!(entries(&report), ["read docs", "http GET https://example.com/v1"]);
+    assert_eq!(
+        entries(&report),
+        ["read docs", "http GET https://example.com/v1"]
+    );
     let left_out = report["left_out"].as_array().unwrap();
     assert_eq!(
-        left_out.iter().map(|left| left["count"].as_u64().unwrap()).sum::<u64>(),
+        left_out
+            .iter()
+            .map(|left| left["count"].as_u64().unwrap())
+            .sum::<u64>(),
         refused.len() as u64
     );
-    assert!(!report["left_out"].to_string().contains("marked"), "{report:#}");
-    assert_eq!(project.run(&["policy:show", "--json"]).json()["plugins"][0]["waiting"], json!([]));
+    assert!(
+        !report["left_out"].to_string().contains("marked"),
+        "{report:#}"
+    );
+    assert_eq!(
+        project.run(&["policy:show", "--json"]).json()["plugins"][0]["waiting"],
+        json!([])
+    );
 }
 
 #[test]
 fn a_flood_of_denials_gives_a_diff_that_can_be_read() {
-    let paths: Vec<_> = (0..130).map(|number| format!("ROOT/{number}.txt")).collect();
-    let project = recorded("", &paths.iter().map(|path| ("write", path.as_str())).collect::<Vec<_>>());
-    assert_eq!([100, 30], [(); 2].map(|()| entries(&suggest(&project, &["--yes"])).len()));
+    let paths: Vec<_> = (0..130)
+        .map(|number| format!("ROOT/{number}.txt"))
+        .collect();
+    let project = recorded(
+        "",
+        &paths
+            .iter()
+            .map(|path| ("write", path.as_str()))
+            .collect::<Vec<_>>(),
+    );
+    assert_eq!(
+        [100, 30],
+        [(); 2].map(|()| entries(&suggest(&project, &["--yes"])).len())
+    );
 }
 
 #[tokio::test]
 async fn a_file_that_changed_after_the_diff_is_left_alone() {
     let project = denied_a_read("a.txt");
-    let (origin, home) =
-        (Origin::Root(project.root.clone().into()), Some(project.beside("toolcell-home").into()));
-    let toolcell =
-        toolcell_project::Project::load(Options { origin, home, ..Options::default() }).await.unwrap();
-    let options = SuggestOptions { plugin: None, since: None, unattended: false };
+    let (origin, home) = (
+        Origin::Root(project.root.clone().into()),
+        Some(project.beside("toolcell-home").into()),
+    );
+    let toolcell = toolcell_project::Project::load(Options {
+        origin,
+        home,
+        ..Options::default()
+    })
+    .await
+    .unwrap();
+    let options = SuggestOptions {
+        plugin: None,
+        since: None,
+        unattended: false,
+    };
     let propose = || toolcell_manage::suggest::suggest(&toolcell, &options).unwrap();
 
     let (stale, edited) = (propose(), project.read("toolcell.toml") + "# mine\n");
     project.write("toolcell.toml", &edited);
-    assert_contains(&stale.apply(&toolcell).unwrap_err().to_string(), &["has changed meanwhile"]);
+    assert_contains(
+        &stale.apply(&toolcell).unwrap_err().to_string(),
+        &["has changed meanwhile"],
+    );
     assert_eq!(project.read("toolcell.toml"), edited);
     propose().apply(&toolcell).unwrap();
     project.guest_read("a.txt").ok();

@@ -18,17 +18,53 @@ fn a_base_url_may_be_written_in_any_usual_way() {
     for (wire, name, base, target) in [
         (Wire::Chat, "org/name:7b", "", "/v1/chat/completions"),
         (Wire::Chat, "m", "/v1/", "/v1/chat/completions"),
-        (Wire::Chat, "m", "/api/paas/v4", "/api/paas/v4/chat/completions"),
-        (Wire::Chat, "m", "/v1beta/openai/", "/v1beta/openai/chat/completions"),
-        (Wire::Chat, "m", "/my/chat/completions?api-version=1", "/my/chat/completions?api-version=1"),
+        (
+            Wire::Chat,
+            "m",
+            "/api/paas/v4",
+            "/api/paas/v4/chat/completions",
+        ),
+        (
+            Wire::Chat,
+            "m",
+            "/v1beta/openai/",
+            "/v1beta/openai/chat/completions",
+        ),
+        (
+            Wire::Chat,
+            "m",
+            "/my/chat/completions?api-version=1",
+            "/my/chat/completions?api-version=1",
+        ),
         (Wire::Responses, "m", "/", "/v1/responses"),
         (Wire::Anthropic, "m", "/v1", "/v1/messages"),
-        (Wire::Anthropic, "m", "/v1/gateway/anthropic", "/v1/gateway/anthropic/v1/messages"),
-        (Wire::Gemini, "a?b", "", "/v1beta/models/a%3Fb:streamGenerateContent?alt=sse"),
-        (Wire::Gemini, "models/m", "/v1/", "/v1/models/m:streamGenerateContent?alt=sse"),
+        (
+            Wire::Anthropic,
+            "m",
+            "/v1/gateway/anthropic",
+            "/v1/gateway/anthropic/v1/messages",
+        ),
+        (
+            Wire::Gemini,
+            "a?b",
+            "",
+            "/v1beta/models/a%3Fb:streamGenerateContent?alt=sse",
+        ),
+        (
+            Wire::Gemini,
+            "models/m",
+            "/v1/",
+            "/v1/models/m:streamGenerateContent?alt=sse",
+        ),
     ] {
         let provider = answers(wire);
-        run_at(&project, &format!("{}/{name}", wire.provider()), &(provider.url() + base), &[]).success();
+        run_at(
+            &project,
+            &format!("{}/{name}", wire.provider()),
+            &(provider.url() + base),
+            &[],
+        )
+        .success();
         let request = &provider.requests()[0];
         assert_eq!(provider.server.requests()[0].path(), target);
         assert!(wire == Wire::Gemini || request["model"] == name);
@@ -44,36 +80,79 @@ fn a_bad_model_or_base_url_is_refused_before_anything_is_sent() {
             &[model, "openai-chat/NAME"],
         );
     }
-    let with =
-        |start: &str| run_at(&project, "openai-chat/m", &provider.url().replace("http://", start), &[]);
+    let with = |start: &str| {
+        run_at(
+            &project,
+            "openai-chat/m",
+            &provider.url().replace("http://", start),
+            &[],
+        )
+    };
     assert_contains(&with("").refused(), &["http://"]);
     assert_contains(&with("ftp://").refused(), &["http://"]);
     let refusal = with(&format!("http://me:{KEY}@")).refused();
-    assert!(refusal.contains("--api-key-env") && !refusal.contains(KEY), "{refusal}");
+    assert!(
+        refusal.contains("--api-key-env") && !refusal.contains(KEY),
+        "{refusal}"
+    );
     assert!(provider.requests().is_empty());
 }
 
 #[test]
 fn a_key_is_in_no_message() {
-    let echo = |status| Reply::status(status, json!({"error": {"message": format!("Bad key {KEY}\x1b[2J")}}));
-    let provider = Provider::start(Wire::Chat, [echo(500).header("retry-after", "0"), echo(401), echo(401)]);
+    let echo = |status| {
+        Reply::status(
+            status,
+            json!({"error": {"message": format!("Bad key {KEY}\x1b[2J")}}),
+        )
+    };
+    let provider = Provider::start(
+        Wire::Chat,
+        [echo(500).header("retry-after", "0"), echo(401), echo(401)],
+    );
     let url = format!("{}?key={KEY}", provider.url());
-    let ran = run_at(&project().with_env("OPENAI_API_KEY", KEY), "openai-chat/m", &url, &NAMED);
+    let ran = run_at(
+        &project().with_env("OPENAI_API_KEY", KEY),
+        "openai-chat/m",
+        &url,
+        &NAMED,
+    );
     assert!(!format!("{ran:?}").contains(KEY), "{ran:?}");
-    assert_contains(&error(ran), &["401", "Bad key [key]\\u{1b}", "check the key in OPENAI_API_KEY"]);
-    assert_contains(&error(run(&project(), &provider, &[])), &["no key was sent", "--api-key-env"]);
+    assert_contains(
+        &error(ran),
+        &[
+            "401",
+            "Bad key [key]\\u{1b}",
+            "check the key in OPENAI_API_KEY",
+        ],
+    );
+    assert_contains(
+        &error(run(&project(), &provider, &[])),
+        &["no key was sent", "--api-key-env"],
+    );
 
-    let refusal =
-        run(&project().with_env("OPENAI_API_KEY", &format!("{KEY}\nx")), &provider, &NAMED).refused();
-    assert!(refusal.contains("OPENAI_API_KEY") && !refusal.contains(KEY), "{refusal}");
+    let refusal = run(
+        &project().with_env("OPENAI_API_KEY", &format!("{KEY}\nx")),
+        &provider,
+        &NAMED,
+    )
+    .refused();
+    assert!(
+        refusal.contains("OPENAI_API_KEY") && !refusal.contains(KEY),
+        "{refusal}"
+    );
 }
 
 #[test]
 fn neither_a_redirect_nor_a_proxy_takes_a_local_request_elsewhere() {
     let elsewhere = Server::start();
-    let project = project().with_env("OPENAI_API_KEY", KEY).with_env("HTTP_PROXY", &elsewhere.url(""));
-    let provider =
-        then_answers(Wire::Anthropic, Reply::status(307, "").header("location", &elsewhere.url("/new")));
+    let project = project()
+        .with_env("OPENAI_API_KEY", KEY)
+        .with_env("HTTP_PROXY", &elsewhere.url(""));
+    let provider = then_answers(
+        Wire::Anthropic,
+        Reply::status(307, "").header("location", &elsewhere.url("/new")),
+    );
     assert_contains(
         &error(run(&project, &provider, &NAMED)),
         &["307", "not followed", &elsewhere.url("/new")],
@@ -83,19 +162,39 @@ fn neither_a_redirect_nor_a_proxy_takes_a_local_request_elsewhere() {
 
 #[test]
 fn a_refusal_names_its_cause_and_the_fix() {
-    let says = |status, message: &str| Reply::status(status, json!({"error": {"message": message}}));
+    let says =
+        |status, message: &str| Reply::status(status, json!({"error": {"message": message}}));
     let stream = |body: &str| Reply::status(200, body).header("content-type", "text/event-stream");
     let page = Reply::status(200, "<html>\n Welcome").header("content-type", "text/html");
     for (reply, parts) in [
         (
             says(404, "No such model"),
-            &["/v1/chat/completions answered 404", "No such model", "--base-url"][..],
+            &[
+                "/v1/chat/completions answered 404",
+                "No such model",
+                "--base-url",
+            ][..],
         ),
-        (says(400, "This model's maximum context length is 8192"), &["8192", "too long", "`only`"]),
-        (says(500, "the request exceeds the available context size"), &["too long"]),
-        (says(400, "To use function tools, use /v1/responses"), &["openai/NAME"]),
-        (page, &["text/html, not a stream", "<html> Welcome", "--base-url"]),
-        (Reply::status(200, json!({"choices": []})), &["application/json, not a stream"]),
+        (
+            says(400, "This model's maximum context length is 8192"),
+            &["8192", "too long", "`only`"],
+        ),
+        (
+            says(500, "the request exceeds the available context size"),
+            &["too long"],
+        ),
+        (
+            says(400, "To use function tools, use /v1/responses"),
+            &["openai/NAME"],
+        ),
+        (
+            page,
+            &["text/html, not a stream", "<html> Welcome", "--base-url"],
+        ),
+        (
+            Reply::status(200, json!({"choices": []})),
+            &["application/json, not a stream"],
+        ),
         (stream("data: oops\n\n"), &["not JSON", "oops"]),
         (Reply::status(422, "x".repeat(1 << 20)), &["422", "x…"]),
     ] {
@@ -112,18 +211,43 @@ fn a_server_that_is_not_running_is_named() {
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
     let message = error(run_at(&project(), "openai-chat/m", &url, &[]));
-    assert_contains(&message, &[&format!("cannot reach {url}"), "refused", "after 3 attempts", "is running"]);
+    assert_contains(
+        &message,
+        &[
+            &format!("cannot reach {url}"),
+            "refused",
+            "after 3 attempts",
+            "is running",
+        ],
+    );
 }
 
 #[test]
 fn events_and_calls_are_bounded() {
-    let padded = |bytes: usize| chat([json!({"content": "Done.", "padding": "x".repeat(bytes)})], "stop");
+    let padded = |bytes: usize| {
+        chat(
+            [json!({"content": "Done.", "padding": "x".repeat(bytes)})],
+            "stop",
+        )
+    };
     let calls = (0..1001).map(|id| chat_call(Some(0), &id.to_string(), "read_file", "{}"));
-    let provider =
-        Provider::start(Wire::Chat, [padded(15 << 20), padded(17 << 20), chat(calls, "tool_calls")]);
+    let provider = Provider::start(
+        Wire::Chat,
+        [
+            padded(15 << 20),
+            padded(17 << 20),
+            chat(calls, "tool_calls"),
+        ],
+    );
     run(&project(), &provider, &[]).success();
-    assert_contains(&error(run(&project(), &provider, &[])), &["more than 16 MiB"]);
-    assert_contains(&error(run(&project(), &provider, &[])), &["more than 1000 calls"]);
+    assert_contains(
+        &error(run(&project(), &provider, &[])),
+        &["more than 16 MiB"],
+    );
+    assert_contains(
+        &error(run(&project(), &provider, &[])),
+        &["more than 1000 calls"],
+    );
 }
 
 #[test]
@@ -139,7 +263,10 @@ fn events_of_the_wrong_shape_are_no_answer_and_no_crash() {
         })
     });
     for wire in Wire::ALL {
-        let provider = Provider::start(wire, [Reply::events(odd.concat().into_iter().chain([json!(7)]))]);
+        let provider = Provider::start(
+            wire,
+            [Reply::events(odd.concat().into_iter().chain([json!(7)]))],
+        );
         assert_contains(&error(run(&project(), &provider, &[])), &["broke off"]);
     }
 }

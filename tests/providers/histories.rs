@@ -13,15 +13,33 @@ fn round_trip(wire: Wire) -> Value {
         .and_call("read_file", json!({"path": "picture.png"}))
         .and_call("read_file", json!({"path": "a.txt"}));
     let provider = Provider::start(wire, [calls, Reply::text(NOTE)]);
-    let ran = run(&project(), &provider, &["--system", "Be brief.", "--max-tokens", "4711"]).success();
+    let ran = run(
+        &project(),
+        &provider,
+        &["--system", "Be brief.", "--max-tokens", "4711"],
+    )
+    .success();
     assert_eq!(joined(&ran, "text", "text"), format!("Voyons… {NOTE}"));
     assert_eq!(
-        [each(&ran, "usage", "input_tokens"), each(&ran, "usage", "output_tokens")],
+        [
+            each(&ran, "usage", "input_tokens"),
+            each(&ran, "usage", "output_tokens")
+        ],
         [[30; 2], [7; 2]]
     );
     assert_eq!(outcomes(ran), ["ok", "ok"]);
     let body = provider.requests()[1].to_string();
-    assert_contains(&body, &["Be brief.", ":4711", "Both.", "Voyons… ", NOTE, "start_line"]);
+    assert_contains(
+        &body,
+        &[
+            "Be brief.",
+            ":4711",
+            "Both.",
+            "Voyons… ",
+            NOTE,
+            "start_line",
+        ],
+    );
     provider.history()
 }
 
@@ -36,17 +54,25 @@ fn anthropic_takes_an_image_in_the_result() {
 
 #[test]
 fn chat_completions_takes_an_image_after_the_results() {
-    let image =
-        json!({"type": "image_url", "image_url": {"url": format!("data:image/png;base64,{PNG_IN_BASE64}")}});
-    assert_eq!(round_trip(Wire::Chat)[5], json!({"role": "user", "content": [image]}));
+    let image = json!({"type": "image_url", "image_url": {"url": format!("data:image/png;base64,{PNG_IN_BASE64}")}});
+    assert_eq!(
+        round_trip(Wire::Chat)[5],
+        json!({"role": "user", "content": [image]})
+    );
 }
 
 #[test]
 fn responses_takes_an_image_in_the_output_and_its_reasoning_encrypted() {
     let history = round_trip(Wire::Responses);
-    assert_eq!(history[1]["encrypted_content"], signature(&history[1]["id"]));
+    assert_eq!(
+        history[1]["encrypted_content"],
+        signature(&history[1]["id"])
+    );
     assert_eq!(history[2]["phase"], "commentary");
-    assert_eq!(history[5]["output"][0]["image_url"], format!("data:image/png;base64,{PNG_IN_BASE64}"));
+    assert_eq!(
+        history[5]["output"][0]["image_url"],
+        format!("data:image/png;base64,{PNG_IN_BASE64}")
+    );
 }
 
 #[test]
@@ -60,8 +86,9 @@ fn geminis_signed_text_is_not_joined_to_its_neighbours() {
     let parts = json!([
         {"text": "A"}, {"text": "B", "thoughtSignature": "one"}, {"text": "C"}, {"text": "", "thoughtSignature": "two"},
     ]);
-    let reply =
-        Reply::events([json!({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]})]);
+    let reply = Reply::events([
+        json!({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}),
+    ]);
     let (project, provider) = (project(), then_answers(Wire::Gemini, reply));
     for _ in 0..2 {
         run(&project, &provider, &["--session", "session.json"]).success();
@@ -73,8 +100,8 @@ fn geminis_signed_text_is_not_joined_to_its_neighbours() {
 fn a_session_continues_on_each_other_provider_without_its_reasoning() {
     let (project, session) = (project(), ["--session", "session.json"]);
     let long_id = "x".repeat(70);
-    let odd_ids =
-        ["functions.read_file:0", &long_id].map(|id| chat_call(None, id, "read_file", r#"{"path":"a.txt"}"#));
+    let odd_ids = ["functions.read_file:0", &long_id]
+        .map(|id| chat_call(None, id, "read_file", r#"{"path":"a.txt"}"#));
     let first = then_answers(Wire::Chat, chat(odd_ids, "tool_calls"));
     run(&project, &first, &session).success();
     assert_eq!(first.history()[2]["tool_call_id"], "functions.read_file:0");
@@ -83,16 +110,28 @@ fn a_session_continues_on_each_other_provider_without_its_reasoning() {
         let provider = then_answers(wire, read("picture.png").reasoning(&thought(wire)));
         // A run that stops at its limit leaves results, which the next prompt has to follow.
         let turns = if number % 3 == 0 { "0" } else { "1" };
-        let ran = run(&project, &provider, &[&session[..], &["--max-turns", turns]].concat());
+        let ran = run(
+            &project,
+            &provider,
+            &[&session[..], &["--max-turns", turns]].concat(),
+        );
         assert_eq!(
             each(&ran, "done", "stop"),
-            [if turns == "0" { "max-turns" } else { "answered" }],
+            [if turns == "0" {
+                "max-turns"
+            } else {
+                "answered"
+            }],
             "{ran:?}"
         );
         let history = provider.requests()[0].to_string();
         assert_contains(&history, &[NOTE]);
         for other in Wire::ALL {
-            assert_eq!(history.contains(&thought(other)), other == wire && number >= 4, "{history}");
+            assert_eq!(
+                history.contains(&thought(other)),
+                other == wire && number >= 4,
+                "{history}"
+            );
         }
     }
 }
@@ -100,12 +139,35 @@ fn a_session_continues_on_each_other_provider_without_its_reasoning() {
 #[test]
 fn a_blank_reply_and_reused_ids_leave_a_history_that_is_taken() {
     let project = project();
-    let call = || chat([json!({"content": "\n"}), chat_call(Some(0), "0", "read_file", "{}")], "tool_calls");
-    let first = Provider::start(Wire::Chat, [call(), call(), Reply::text(" ").reasoning("Hmm.")]);
-    assert_eq!(each(&run(&project, &first, &["--session", "session.json"]), "tool_end", "id").len(), 2);
+    let call = || {
+        chat(
+            [
+                json!({"content": "\n"}),
+                chat_call(Some(0), "0", "read_file", "{}"),
+            ],
+            "tool_calls",
+        )
+    };
+    let first = Provider::start(
+        Wire::Chat,
+        [call(), call(), Reply::text(" ").reasoning("Hmm.")],
+    );
+    assert_eq!(
+        each(
+            &run(&project, &first, &["--session", "session.json"]),
+            "tool_end",
+            "id"
+        )
+        .len(),
+        2
+    );
     for wire in Wire::ALL {
-        run(&project, &Provider::start(wire, [Reply::text("Done.")]), &["--session", "session.json"])
-            .success();
+        run(
+            &project,
+            &Provider::start(wire, [Reply::text("Done.")]),
+            &["--session", "session.json"],
+        )
+        .success();
     }
 }
 
@@ -126,8 +188,12 @@ fn the_schemas_of_every_kind_of_type_are_taken_and_so_is_having_no_tools() {
 fn a_reply_that_ran_out_of_tokens_runs_nothing() {
     for wire in Wire::ALL {
         let project = project();
-        let provider = Provider::start(wire, [write().truncated(), Reply::text("Half").truncated()]);
-        assert_eq!(each(&run(&project, &provider, &[]).exits(1), "done", "stop"), ["max-tokens"]);
+        let provider =
+            Provider::start(wire, [write().truncated(), Reply::text("Half").truncated()]);
+        assert_eq!(
+            each(&run(&project, &provider, &[]).exits(1), "done", "stop"),
+            ["max-tokens"]
+        );
         assert_contains(&provider.history().to_string(), &["token limit"]);
         assert!(!project.exists("new.txt"));
     }
@@ -137,16 +203,24 @@ fn a_reply_that_ran_out_of_tokens_runs_nothing() {
 fn a_reply_that_the_provider_stopped_runs_nothing_and_says_why() {
     let arguments = json!({"path": "new.txt", "content": "new"});
     let text = arguments.to_string();
-    let item = json!({"type": "function_call", "call_id": "one", "name": "write_file", "arguments": text});
+    let item =
+        json!({"type": "function_call", "call_id": "one", "name": "write_file", "arguments": text});
     let response = json!({"incomplete_details": {"reason": "steered"}, "output": [item]});
     let content = json!({"parts": [{"functionCall": {"name": "write_file", "args": arguments}}]});
     let candidate = json!({"content": content, "finishReason": "MALFORMED_FUNCTION_CALL"});
-    let unenforced = anthropic_call(json!({"name": "write_file"}), &[&text], "schema_enforcement_failed");
+    let unenforced = anthropic_call(
+        json!({"name": "write_file"}),
+        &[&text],
+        "schema_enforcement_failed",
+    );
     for (wire, reply, reason) in [
         (Wire::Anthropic, unenforced, "schema_enforcement_failed"),
         (
             Wire::Chat,
-            chat([chat_call(Some(0), "one", "write_file", &text)], "content_filter"),
+            chat(
+                [chat_call(Some(0), "one", "write_file", &text)],
+                "content_filter",
+            ),
             "content_filter",
         ),
         (
@@ -154,11 +228,22 @@ fn a_reply_that_the_provider_stopped_runs_nothing_and_says_why() {
             Reply::events([json!({"type": "response.incomplete", "response": response})]),
             "steered",
         ),
-        (Wire::Gemini, Reply::events([json!({"candidates": [candidate]})]), "MALFORMED_FUNCTION_CALL"),
-        (Wire::Gemini, Reply::events([json!({"promptFeedback": {"blockReason": "SAFETY"}})]), "SAFETY"),
+        (
+            Wire::Gemini,
+            Reply::events([json!({"candidates": [candidate]})]),
+            "MALFORMED_FUNCTION_CALL",
+        ),
+        (
+            Wire::Gemini,
+            Reply::events([json!({"promptFeedback": {"blockReason": "SAFETY"}})]),
+            "SAFETY",
+        ),
     ] {
         let project = project();
-        assert_contains(&error(run(&project, &then_answers(wire, reply), &[])), &[reason]);
+        assert_contains(
+            &error(run(&project, &then_answers(wire, reply), &[])),
+            &[reason],
+        );
         assert!(!project.exists("new.txt"));
     }
 }
@@ -167,8 +252,15 @@ fn a_reply_that_the_provider_stopped_runs_nothing_and_says_why() {
 fn a_stream_that_breaks_off_runs_nothing_and_the_session_goes_on() {
     for wire in Wire::ALL {
         let (project, session) = (project(), ["--session", "session.json"]);
-        let provider =
-            Provider::start(wire, [write().ended_early(), write().hung_up(), write(), Reply::text("Done.")]);
+        let provider = Provider::start(
+            wire,
+            [
+                write().ended_early(),
+                write().hung_up(),
+                write(),
+                Reply::text("Done."),
+            ],
+        );
         for _ in 0..2 {
             assert_contains(&error(run(&project, &provider, &session)), &["broke off"]);
             assert!(!project.exists("new.txt"));

@@ -46,7 +46,9 @@ fn run_with_no_flag(project: &Project, wire: Wire) -> Run {
 fn another_server_gets_only_a_key_that_is_named_for_it() {
     for (wire, usual, _) in VARIABLES {
         let provider = answers_twice(wire);
-        let project = project().with_env(usual, "the-providers-key").with_env("MINE", &format!(" {KEY}\r\n"));
+        let project = project()
+            .with_env(usual, "the-providers-key")
+            .with_env("MINE", &format!(" {KEY}\r\n"));
         run(&project, &provider, &[]).success();
         run(&project, &provider, &["--api-key-env", "MINE"]).success();
         assert_eq!(keys(&provider), [None, Some(KEY.into())], "{usual}");
@@ -57,11 +59,17 @@ fn another_server_gets_only_a_key_that_is_named_for_it() {
 fn a_gateway_in_the_environment_gets_the_usual_key_and_nobody_else_does() {
     for (wire, usual, base) in VARIABLES {
         let (gateway, other) = (answers_twice(wire), answers_twice(wire));
-        let project = project().with_env(usual, KEY).with_env(base, &gateway.url());
+        let project = project()
+            .with_env(usual, KEY)
+            .with_env(base, &gateway.url());
         run_with_no_flag(&project, wire).success();
         run(&project, &gateway, &[]).success();
         run(&project, &other, &[]).success();
-        assert_eq!((keys(&gateway), keys(&other)), (vec![Some(KEY.into()); 2], vec![None]), "{base}");
+        assert_eq!(
+            (keys(&gateway), keys(&other)),
+            (vec![Some(KEY.into()); 2], vec![None]),
+            "{base}"
+        );
     }
 }
 
@@ -81,7 +89,14 @@ fn a_key_that_was_held_back_or_is_missing_is_explained() {
     let provider = Provider::start(Wire::Chat, vec![Reply::status(401, "who?"); 2]);
     let with_key = project().with_env("OPENAI_API_KEY", KEY);
     let message = error(run(&with_key, &provider, &[]));
-    assert_contains(&message, &["no key was sent", "OPENAI_API_KEY goes only to https://", "--api-key-env"]);
+    assert_contains(
+        &message,
+        &[
+            "no key was sent",
+            "OPENAI_API_KEY goes only to https://",
+            "--api-key-env",
+        ],
+    );
     let gateway = project().with_env("OPENAI_BASE_URL", &provider.url());
     assert_contains(
         &error(run_with_no_flag(&gateway, Wire::Chat)),

@@ -9,7 +9,9 @@ use crate::support::assert_contains;
 /// A damage is a JSON pointer, its new value (null removes it), and the reason to expect.
 #[track_caller]
 fn refuses(wire: Wire, model: &str, damages: &[(&str, Value, &str)]) -> (Provider, Value) {
-    let calls = read("a.txt").and_call("read_file", json!({"path": "b.txt"})).reasoning("Both.");
+    let calls = read("a.txt")
+        .and_call("read_file", json!({"path": "b.txt"}))
+        .reasoning("Both.");
     let provider = Provider::start(wire, [calls, Reply::text("Done."), Reply::text("Again.")]);
     run_as(&project(), &provider, model, &[]).success();
     let accepted = provider.requests()[1].clone();
@@ -35,10 +37,18 @@ fn anthropics_rules() {
         ("/messages/2/content/1", Value::Null, "unanswered"),
         ("/messages/2/content/0", text, "unanswered"),
         ("/messages/1/content/3", Value::Null, "orphan"),
-        ("/messages/1/content/3/id", json!("toolu_1_0"), "duplicate id"),
+        (
+            "/messages/1/content/3/id",
+            json!("toolu_1_0"),
+            "duplicate id",
+        ),
         ("/messages/1/content/3/id", json!("a.b:0"), "illegal id"),
         ("/messages/1/content/3/name", json!("a<b"), "illegal name"),
-        ("/messages/1/content/3/input", json!("{"), "broken arguments"),
+        (
+            "/messages/1/content/3/input",
+            json!("{"),
+            "broken arguments",
+        ),
         ("/messages/0/content/0/text", json!(" "), "empty content"),
         ("/messages/1/content/0", Value::Null, "thinking is missing"),
         ("/messages/1/content/0/thinking", json!("Both"), "altered"),
@@ -56,21 +66,61 @@ fn anthropics_rules() {
 fn the_rules_of_chat_completions() {
     let damages = [
         ("/messages/3", Value::Null, "unanswered"),
-        ("/messages/3", json!({"role": "user", "content": "Hi."}), "unanswered"),
+        (
+            "/messages/3",
+            json!({"role": "user", "content": "Hi."}),
+            "unanswered",
+        ),
         ("/messages/1", Value::Null, "orphan"),
-        ("/messages/1/tool_calls/1/id", json!("call_1_0"), "duplicate id"),
-        ("/messages/1/tool_calls/1/id", json!("x".repeat(41)), "illegal id"),
-        ("/messages/1/tool_calls/0/function/name", json!("a<b"), "illegal name"),
-        ("/messages/1/tool_calls/0/function/arguments", json!("{\"a\":\"x"), "broken arguments"),
+        (
+            "/messages/1/tool_calls/1/id",
+            json!("call_1_0"),
+            "duplicate id",
+        ),
+        (
+            "/messages/1/tool_calls/1/id",
+            json!("x".repeat(41)),
+            "illegal id",
+        ),
+        (
+            "/messages/1/tool_calls/0/function/name",
+            json!("a<b"),
+            "illegal name",
+        ),
+        (
+            "/messages/1/tool_calls/0/function/arguments",
+            json!("{\"a\":\"x"),
+            "broken arguments",
+        ),
         ("/messages/1/tool_calls", json!([]), "empty content"),
-        ("/messages/1/reasoning_content", Value::Null, "reasoning_content"),
-        ("/messages/2/content", json!([{"type": "image_url"}]), "only text"),
+        (
+            "/messages/1/reasoning_content",
+            Value::Null,
+            "reasoning_content",
+        ),
+        (
+            "/messages/2/content",
+            json!([{"type": "image_url"}]),
+            "only text",
+        ),
         ("/model", json!("gemini"), "signature"),
         ("/tools", json!([]), "tools is empty"),
         ("/tools/0/function/name", json!("a.b"), "illegal name"),
-        ("/tools/0/function/parameters/anyOf", json!([]), "root union"),
-        ("/tools/0/function/parameters/properties/a", json!({"type": "array"}), "without items"),
-        ("/tools/0/function/parameters/properties/a", json!(true), "boolean schema"),
+        (
+            "/tools/0/function/parameters/anyOf",
+            json!([]),
+            "root union",
+        ),
+        (
+            "/tools/0/function/parameters/properties/a",
+            json!({"type": "array"}),
+            "without items",
+        ),
+        (
+            "/tools/0/function/parameters/properties/a",
+            json!(true),
+            "boolean schema",
+        ),
     ];
     refuses(Wire::Chat, "deepseek", &damages);
 }
@@ -82,8 +132,16 @@ fn the_rules_of_responses() {
         ("/input/3", Value::Null, "orphan"),
         ("/input/3/call_id", json!("call_1_0"), "duplicate id"),
         ("/input/3/arguments", json!("{"), "broken arguments"),
-        ("/input/1/encrypted_content", json!("partial"), "neither stored nor whole"),
-        ("/input/2", json!({"type": "message", "role": "user"}), "the item that followed"),
+        (
+            "/input/1/encrypted_content",
+            json!("partial"),
+            "neither stored nor whole",
+        ),
+        (
+            "/input/2",
+            json!({"type": "message", "role": "user"}),
+            "the item that followed",
+        ),
         ("/input/0/content/0/type", json!("text"), "unknown block"),
         ("/tools/0/strict", Value::Null, "strict"),
     ];
@@ -96,11 +154,23 @@ fn geminis_rules() {
     let damages = [
         ("/contents/2/parts/1", Value::Null, "unanswered"),
         ("/contents/1/parts/2", Value::Null, "orphan"),
-        ("/contents/1/parts/1/thoughtSignature", Value::Null, "signature"),
-        ("/contents/1/parts/1/thoughtSignature", json!("forged"), "signature"),
+        (
+            "/contents/1/parts/1/thoughtSignature",
+            Value::Null,
+            "signature",
+        ),
+        (
+            "/contents/1/parts/1/thoughtSignature",
+            json!("forged"),
+            "signature",
+        ),
         ("/contents/0/parts", json!([]), "empty content"),
         (property, json!({"$ref": "#"}), "unknown keyword"),
-        (property, json!({"type": ["string", "null"]}), "list of types"),
+        (
+            property,
+            json!({"type": ["string", "null"]}),
+            "list of types",
+        ),
         (property, json!({"type": "array"}), "without items"),
     ];
     let (provider, mut split) = refuses(Wire::Gemini, "model", &damages);

@@ -12,7 +12,10 @@ const TOKEN: &str = r#"{"token": "ticket"}"#;
 /// A registry that takes the token `ticket`, and names `service` as its login service.
 fn behind(service: &Mock) -> Mock {
     let registry = Mock::registry();
-    registry.demand("Bearer ticket", &format!("Bearer realm=\"{}\"", service.url("/token")));
+    registry.demand(
+        "Bearer ticket",
+        &format!("Bearer realm=\"{}\"", service.url("/token")),
+    );
     registry
 }
 
@@ -29,10 +32,23 @@ fn a_password_follows_redirects_only_within_its_registry() {
         assert_runs(&registry.project(json!({"auth": PASSWORD})));
 
         let has_password = |path| {
-            registry.requests().iter().find(|request| request.contains(path)).unwrap().contains(PASSWORD)
+            registry
+                .requests()
+                .iter()
+                .find(|request| request.contains(path))
+                .unwrap()
+                .contains(PASSWORD)
         };
-        assert_eq!(["/v2/moved", "/back"].map(has_password), [true, false], "{status}");
-        assert_eq!((other.count("GET"), other.count("authorization")), (2, 0), "{status}");
+        assert_eq!(
+            ["/v2/moved", "/back"].map(has_password),
+            [true, false],
+            "{status}"
+        );
+        assert_eq!(
+            (other.count("GET"), other.count("authorization")),
+            (2, 0),
+            "{status}"
+        );
     }
 }
 
@@ -41,10 +57,16 @@ fn another_servers_challenge_is_not_answered() {
     let (registry, other) = (Mock::registry(), Mock::start());
     registry.demand(PASSWORD, BASIC);
     registry.redirect("/v2/tool/blobs/", 307, &other.url("/v2/blob"));
-    other.demand("ticket", &format!("Bearer realm=\"{}\"", other.url("/token")));
+    other.demand(
+        "ticket",
+        &format!("Bearer realm=\"{}\"", other.url("/token")),
+    );
     let message = refusal(&registry.project(json!({"auth": PASSWORD})));
     assert_contains(&message, &[&other.url(""), "not given the credentials"]);
-    assert_eq!((other.requests().len(), other.count("authorization")), (1, 0));
+    assert_eq!(
+        (other.requests().len(), other.count("authorization")),
+        (1, 0)
+    );
 }
 
 #[test]
@@ -55,14 +77,20 @@ fn a_login_service_cannot_pass_a_password_on() {
     other.redirect("/a", 302, "/b");
     other.answer("/b", "401 Unauthorized", "");
     let project = registry.project(json!({"auth": PASSWORD}));
-    assert_contains(&refusal(&project), &["login service", &other.url(""), "not given the credentials"]);
+    assert_contains(
+        &refusal(&project),
+        &["login service", &other.url(""), "not given the credentials"],
+    );
     assert_eq!((other.count("GET"), other.count("authorization")), (2, 0));
 
     service.redirect("/token", 307, "/moved");
     service.serve("/moved", TOKEN);
     assert_runs(&project);
     let last = service.requests().pop().unwrap();
-    assert!(last.line.starts_with("GET /moved") && last.contains(PASSWORD), "{last:?}");
+    assert!(
+        last.line.starts_with("GET /moved") && last.contains(PASSWORD),
+        "{last:?}"
+    );
 }
 
 #[test]
@@ -72,7 +100,10 @@ fn a_login_service_cannot_pass_an_identity_token_on() {
     let project = registry.project(json!({"identitytoken": "my-identity"}));
     for status in [307, 308, 302] {
         service.redirect("/token", status, &other.url("/token"));
-        assert_contains(&refusal(&project), &["login service", &other.url(""), "not given the credentials"]);
+        assert_contains(
+            &refusal(&project),
+            &["login service", &other.url(""), "not given the credentials"],
+        );
     }
     // The 302 turns the POST into a GET with no body.
     assert_eq!((other.requests().len(), other.count("my-identity")), (1, 0));
@@ -97,21 +128,37 @@ fn an_upload_goes_to_another_server_without_the_password() {
     storage.answer("/b", "201 Created", "");
     let project = registry.project(json!({"auth": PASSWORD}));
     for location in [registry.url("/v2/upload"), storage.url("/a")] {
-        registry.answer("/v2/tool/blobs/uploads/", &format!("202 Accepted\r\nlocation: {location}"), "");
-        project.run(&["plugin:push", &fixture("echo"), &registry.reference()]).success();
+        registry.answer(
+            "/v2/tool/blobs/uploads/",
+            &format!("202 Accepted\r\nlocation: {location}"),
+            "",
+        );
+        project
+            .run(&["plugin:push", &fixture("echo"), &registry.reference()])
+            .success();
     }
-    assert_eq!((storage.count("PUT /b"), storage.count("layerDigests")), (4, 4));
+    assert_eq!(
+        (storage.count("PUT /b"), storage.count("layerDigests")),
+        (4, 4)
+    );
     assert_eq!(storage.count("authorization"), 0);
 }
 
 #[test]
 fn a_token_in_a_urls_query_is_not_told_to_the_next_server() {
     let (site, other) = (Mock::start(), Mock::start());
-    site.redirect("/tool.wasm", 302, &other.url("/tool.wasm?signature=hunter3"));
+    site.redirect(
+        "/tool.wasm",
+        302,
+        &other.url("/tool.wasm?signature=hunter3"),
+    );
     other.serve("/tool.wasm", bytes_of("contract"));
     let project = using(&site.url("/tool.wasm?key=hunter2"), "");
     assert_runs(&project);
     assert_eq!((site.count("hunter2"), other.count("hunter2")), (1, 0));
-    let [record] = project.files_under("../toolcell-home/data/sources").try_into().unwrap();
+    let [record] = project
+        .files_under("../toolcell-home/data/sources")
+        .try_into()
+        .unwrap();
     assert!(!std::fs::read_to_string(record).unwrap().contains("hunter"));
 }

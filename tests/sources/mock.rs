@@ -35,16 +35,28 @@ impl Mock {
                 && path.starts_with("/v2/")
                 && !request.contains(proof)
             {
-                return head(stream, &format!("401 Unauthorized\r\nwww-authenticate: {challenge}"), 0);
+                return head(
+                    stream,
+                    &format!("401 Unauthorized\r\nwww-authenticate: {challenge}"),
+                    0,
+                );
             }
-            match script.answers.iter().rfind(|(start, ..)| path.starts_with(start)) {
+            match script
+                .answers
+                .iter()
+                .rfind(|(start, ..)| path.starts_with(start))
+            {
                 Some((_, status, body)) => {
                     head(stream, status, body.len()).and_then(|()| stream.write_all(body))
                 }
                 None => head(stream, "404 Not Found", 0),
             }
         });
-        Self { address: server.address(), server, script }
+        Self {
+            address: server.address(),
+            server,
+            script,
+        }
     }
 
     /// A registry that has the `contract` fixture as `tool:1`.
@@ -58,8 +70,7 @@ impl Mock {
     /// Puts a fixture in the repository `tool` with no tag, and gives its manifest.
     pub fn publish(&self, fixture: &str) -> String {
         let bytes = bytes_of(fixture);
-        let layer =
-            json!({"mediaType": "application/wasm", "digest": Digest::of(&bytes), "size": bytes.len()});
+        let layer = json!({"mediaType": "application/wasm", "digest": Digest::of(&bytes), "size": bytes.len()});
         self.serve(&format!("/v2/tool/blobs/{}", Digest::of(&bytes)), bytes);
         self.keep(&json!({"schemaVersion": 2, "config": layer, "layers": [layer]}))
     }
@@ -73,7 +84,11 @@ impl Mock {
 
     /// `status` may go on with header lines.
     pub fn answer(&self, path: &str, status: &str, body: impl AsRef<[u8]>) {
-        self.script.lock().unwrap().answers.push((path.into(), status.into(), body.as_ref().into()));
+        self.script.lock().unwrap().answers.push((
+            path.into(),
+            status.into(),
+            body.as_ref().into(),
+        ));
     }
 
     pub fn serve(&self, path: &str, body: impl AsRef<[u8]>) {
@@ -99,7 +114,10 @@ impl Mock {
     /// A project that uses `tool:1`, and has `login` as this registry's entry in Docker's configuration.
     pub fn project(&self, login: Value) -> Project {
         let project = using(&self.reference(), "");
-        project.write("../home/.docker/config.json", json!({"auths": {&self.address: login}}).to_string());
+        project.write(
+            "../home/.docker/config.json",
+            json!({"auths": {&self.address: login}}).to_string(),
+        );
         project
     }
 
@@ -109,6 +127,9 @@ impl Mock {
 
     /// How many requests so far have held `text`.
     pub fn count(&self, text: &str) -> usize {
-        self.requests().iter().filter(|request| request.contains(text)).count()
+        self.requests()
+            .iter()
+            .filter(|request| request.contains(text))
+            .count()
     }
 }

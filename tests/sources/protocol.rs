@@ -17,12 +17,27 @@ fn a_challenge_is_read_in_any_legal_form() {
             r#"Bearer realm="REALM",scope="repository:mirror/tool:pull""#,
             "scope=repository%3Amirror%2Ftool%3Apull".into(),
         ),
-        (r#"Bearer realm="REALM",scope="a b,c""#, "scope=a&scope=b%2Cc".into()),
-        (r#"Bearer realm="REALM",service=reg"#, format!("{OWN_SCOPE}&service=reg")),
-        (r#"bearer Service = reg , Realm="REALM""#, format!("{OWN_SCOPE}&service=reg")),
-        (r#"Bearer service="a\"b",realm="REALM""#, format!("{OWN_SCOPE}&service=a%22b")),
+        (
+            r#"Bearer realm="REALM",scope="a b,c""#,
+            "scope=a&scope=b%2Cc".into(),
+        ),
+        (
+            r#"Bearer realm="REALM",service=reg"#,
+            format!("{OWN_SCOPE}&service=reg"),
+        ),
+        (
+            r#"bearer Service = reg , Realm="REALM""#,
+            format!("{OWN_SCOPE}&service=reg"),
+        ),
+        (
+            r#"Bearer service="a\"b",realm="REALM""#,
+            format!("{OWN_SCOPE}&service=a%22b"),
+        ),
         (r#"Basic realm="x", Bearer realm="REALM""#, OWN_SCOPE.into()),
-        ("Negotiate abc==\r\nwww-authenticate: Bearer realm=\"REALM\"", OWN_SCOPE.into()),
+        (
+            "Negotiate abc==\r\nwww-authenticate: Bearer realm=\"REALM\"",
+            OWN_SCOPE.into(),
+        ),
     ] {
         let registry = Mock::registry();
         let challenge = challenge.replace("REALM", &registry.url("/token"));
@@ -45,7 +60,10 @@ fn a_challenge_is_read_in_any_legal_form() {
 #[test]
 fn an_identity_token_asks_for_the_challenges_scope() {
     let registry = Mock::registry();
-    registry.demand("Bearer ticket", &format!(r#"Bearer realm="{}",scope="a b""#, registry.url("/token")));
+    registry.demand(
+        "Bearer ticket",
+        &format!(r#"Bearer realm="{}",scope="a b""#, registry.url("/token")),
+    );
     registry.serve("/token", r#"{"access_token": "ticket"}"#);
     assert_runs(&registry.project(json!({"identitytoken": "mine"})));
     assert_eq!(registry.count("scope=a+b&"), 1);
@@ -54,10 +72,15 @@ fn an_identity_token_asks_for_the_challenges_scope() {
 #[test]
 fn a_password_is_tried_after_a_token_only_if_the_registry_offers_that() {
     let registry = Mock::registry();
-    let (project, bearer) =
-        (registry.project(json!({"auth": PASSWORD})), format!("Bearer realm=\"{}\"", registry.url("/token")));
+    let (project, bearer) = (
+        registry.project(json!({"auth": PASSWORD})),
+        format!("Bearer realm=\"{}\"", registry.url("/token")),
+    );
     registry.demand(PASSWORD, "Bearer realm=\"unclosed");
-    assert_contains(&refusal(&project), &["WWW-Authenticate header is malformed"]);
+    assert_contains(
+        &refusal(&project),
+        &["WWW-Authenticate header is malformed"],
+    );
     registry.demand(PASSWORD, &bearer);
     assert_contains(&refusal(&project), &["refused Docker's credentials"]);
     registry.demand(PASSWORD, &format!("{bearer}, Basic realm=\"x\""));
@@ -80,21 +103,34 @@ fn a_tag_may_name_an_index_that_holds_the_component() {
     let registry = Mock::start();
     let (wanted, other) = (registry.publish("contract"), registry.publish("echo"));
     let image = registry.keep(&json!({"schemaVersion": 2, "layers": []}));
-    let nested = registry.keep(&json!({"schemaVersion": 2, "manifests": [entry(&wanted, Value::Null)]}));
+    let nested =
+        registry.keep(&json!({"schemaVersion": 2, "manifests": [entry(&wanted, Value::Null)]}));
     let wasm = |os: &str| json!({"architecture": "wasm", "os": os});
     for entries in [
-        vec![entry(&other, json!({"architecture": "amd64", "os": "linux"})), entry(&wanted, wasm("wasi"))],
-        vec![entry(&other, wasm("wasip1")), entry(&wanted, wasm("wasip2"))],
+        vec![
+            entry(&other, json!({"architecture": "amd64", "os": "linux"})),
+            entry(&wanted, wasm("wasi")),
+        ],
+        vec![
+            entry(&other, wasm("wasip1")),
+            entry(&wanted, wasm("wasip2")),
+        ],
         vec![entry(&image, Value::Null), entry(&wanted, Value::Null)],
         vec![entry(&nested, Value::Null)],
     ] {
         let index = Digest::of(tag_index(&registry, entries));
         let project = using(&registry.reference(), "");
         assert_runs(&project);
-        assert_contains(&project.read("toolcell.lock"), &[&format!("manifest = \"{index}\"")]);
+        assert_contains(
+            &project.read("toolcell.lock"),
+            &[&format!("manifest = \"{index}\"")],
+        );
         registry.serve("/v2/tool/manifests/1", &other);
         assert_runs(&clone_of(&project, &[]));
-        assert_runs(&using(&format!("oci://{}/tool@{index}", registry.address), ""));
+        assert_runs(&using(
+            &format!("oci://{}/tool@{index}", registry.address),
+            "",
+        ));
     }
 }
 
@@ -103,7 +139,13 @@ fn an_index_has_to_lead_to_one_unaltered_component() {
     let registry = Mock::start();
     let (first, second) = (registry.publish("contract"), registry.publish("echo"));
     let refusal_of = |manifests: &[String]| {
-        tag_index(&registry, manifests.iter().map(|manifest| entry(manifest, Value::Null)).collect());
+        tag_index(
+            &registry,
+            manifests
+                .iter()
+                .map(|manifest| entry(manifest, Value::Null))
+                .collect(),
+        );
         refusal(&using(&registry.reference(), ""))
     };
     assert_contains(&refusal_of(&[]), &["not a Wasm artifact"]);
@@ -111,8 +153,14 @@ fn an_index_has_to_lead_to_one_unaltered_component() {
         &refusal_of(&[first.clone(), second.clone()]),
         &["several Wasm artifacts", "by its digest"],
     );
-    assert_contains(&refusal_of(&Vec::from_iter((0..17).map(|n| n.to_string()))), &["limit of 16 manifests"]);
-    registry.serve(&format!("/v2/tool/manifests/{}", Digest::of(&first)), second);
+    assert_contains(
+        &refusal_of(&Vec::from_iter((0..17).map(|n| n.to_string()))),
+        &["limit of 16 manifests"],
+    );
+    registry.serve(
+        &format!("/v2/tool/manifests/{}", Digest::of(&first)),
+        second,
+    );
     assert_contains(&refusal_of(&[first]), &["damaged or altered"]);
 }
 
@@ -124,7 +172,9 @@ fn referrers_that_were_not_all_read_are_not_called_unsigned() {
     set_source(&project, &registry.reference(), "verify-key = 'cosign.pub'");
     project.write(
         "cosign.pub",
-        rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().public_key_pem(),
+        rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+            .unwrap()
+            .public_key_pem(),
     );
     let many = Vec::from_iter((0..101).map(|n| entry(&n.to_string(), Value::Null)));
     other.serve("/last", "{}");
@@ -136,8 +186,15 @@ fn referrers_that_were_not_all_read_are_not_called_unsigned() {
         ("?again".into(), many, "limit of 100 referrers"),
     ] {
         let status = format!("200 OK\r\nlink: <{next}>; rel=next");
-        registry.answer("/v2/tool/referrers/", &status, json!({"manifests": entries}).to_string());
+        registry.answer(
+            "/v2/tool/referrers/",
+            &status,
+            json!({"manifests": entries}).to_string(),
+        );
         assert_contains(&refusal(&project), &[cause]);
     }
-    assert_eq!((other.requests().len(), other.count("authorization")), (2, 0));
+    assert_eq!(
+        (other.requests().len(), other.count("authorization")),
+        (2, 0)
+    );
 }

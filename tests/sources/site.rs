@@ -15,7 +15,10 @@ impl Site {
         answer: impl Fn(&Request, &mut dyn Stream) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
         let (server, certificate) = Server::answering_tls(answer);
-        Self { server, certificate }
+        Self {
+            server,
+            certificate,
+        }
     }
 
     /// A project that trusts this server, with a plugin at `path`.

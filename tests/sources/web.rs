@@ -13,13 +13,19 @@ use crate::support::{PATIENCE, Server, assert_contains, body, head};
 
 #[test]
 fn a_url_is_fetched_once_and_held_to_its_pin() {
-    let (versions, requests) = (["contract", "echo"].map(bytes_of), Arc::new(AtomicUsize::new(0)));
+    let (versions, requests) = (
+        ["contract", "echo"].map(bytes_of),
+        Arc::new(AtomicUsize::new(0)),
+    );
     let count = requests.clone();
     let site = Site::start(move |request, stream| match request.path() {
         "/latest" => head(stream, "302 Found\r\nlocation: /tool.wasm", 0),
         _ => body(stream, &versions[count.fetch_add(1, SeqCst).min(1)]),
     });
-    assert_contains(&refusal(&using(&site.server.url("/latest"), "")), &["certificate"]);
+    assert_contains(
+        &refusal(&using(&site.server.url("/latest"), "")),
+        &["certificate"],
+    );
     let project = site.project("/latest", "");
     assert_runs(&project);
     assert_runs(&project);
@@ -54,7 +60,10 @@ fn a_bad_answer_is_named_and_nothing_is_stored() {
     ] {
         let project = site.project(path, "");
         let message = refusal(&project);
-        assert!(message.contains(cause) && !message.contains("hunter2"), "{path}: {message}");
+        assert!(
+            message.contains(cause) && !message.contains("hunter2"),
+            "{path}: {message}"
+        );
         assert!(stored(&project).is_empty() && !project.exists("toolcell.lock"));
     }
     assert_eq!(plain.connections(), 0);
@@ -67,7 +76,11 @@ fn an_interrupted_download_leaves_nothing_behind() {
     let site = Site::start(move |_, stream| {
         let turn = requests.fetch_add(1, SeqCst);
         head(stream, "200 OK", bytes.len())?;
-        stream.write_all(if turn < 2 { &bytes[..bytes.len() / 2] } else { &bytes })?;
+        stream.write_all(if turn < 2 {
+            &bytes[..bytes.len() / 2]
+        } else {
+            &bytes
+        })?;
         if turn == 1 {
             stream.flush()?;
             halfway.send(()).unwrap();
@@ -87,18 +100,22 @@ fn an_interrupted_download_leaves_nothing_behind() {
 #[test]
 fn a_registrys_token_is_fetched_and_goes_to_no_other_server() {
     let bytes = bytes_of("contract");
-    let layer = json!({"mediaType": "application/wasm", "digest": Digest::of(&bytes), "size": bytes.len()});
+    let layer =
+        json!({"mediaType": "application/wasm", "digest": Digest::of(&bytes), "size": bytes.len()});
     let manifest = json!({"schemaVersion": 2, "config": layer, "layers": [layer]}).to_string();
     let token_service = Server::answering(move |request, stream| match request.path() {
-        "/token?scope=repository%3Atool%3Apull&service=a%2Cb" if request.contains("Basic bWU6cHc=") => {
+        "/token?scope=repository%3Atool%3Apull&service=a%2Cb"
+            if request.contains("Basic bWU6cHc=") =>
+        {
             body(stream, r#"{"access_token": "ticket"}"#)
         }
         "/blob" if !request.contains("ticket") => body(stream, &bytes),
         _ => head(stream, "403 Forbidden", 0),
     });
     let elsewhere = token_service.address();
-    let challenge =
-        format!("401 No\r\nwww-authenticate: Bearer service=\"a,b\", realm=\"http://{elsewhere}/token\"");
+    let challenge = format!(
+        "401 No\r\nwww-authenticate: Bearer service=\"a,b\", realm=\"http://{elsewhere}/token\""
+    );
     let registry = Server::answering(move |request, stream| match request.path() {
         "/v2/page/manifests/1" => body(stream, "<html>"),
         "/v2/endless/manifests/1" => {
@@ -107,14 +124,26 @@ fn a_registrys_token_is_fetched_and_goes_to_no_other_server() {
         }
         _ if !request.contains("Bearer ticket") => head(stream, &challenge, 0),
         "/v2/tool/manifests/1" => body(stream, &manifest),
-        _ => head(stream, &format!("307 Moved\r\nlocation: http://{elsewhere}/blob"), 0),
+        _ => head(
+            stream,
+            &format!("307 Moved\r\nlocation: http://{elsewhere}/blob"),
+            0,
+        ),
     });
     let address = registry.address();
     let project = using(&format!("oci://{address}/tool:1"), "");
     assert_contains(&refusal(&project), &["docker login"]);
-    project
-        .write("../home/.docker/config.json", json!({"auths": {&address: {"auth": "bWU6cHc="}}}).to_string());
+    project.write(
+        "../home/.docker/config.json",
+        json!({"auths": {&address: {"auth": "bWU6cHc="}}}).to_string(),
+    );
     assert_runs(&project);
-    assert_contains(&refusal(&using(&format!("oci://{address}/page:1"), "")), &["an HTML page"]);
-    assert_contains(&refusal(&using(&format!("oci://{address}/endless:1"), "")), &["limit of 4 MiB"]);
+    assert_contains(
+        &refusal(&using(&format!("oci://{address}/page:1"), "")),
+        &["an HTML page"],
+    );
+    assert_contains(
+        &refusal(&using(&format!("oci://{address}/endless:1"), "")),
+        &["limit of 4 MiB"],
+    );
 }

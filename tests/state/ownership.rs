@@ -10,11 +10,22 @@ use crate::support::{Project, Redis, Server, assert_contains, text_of, wait_unti
 const WITHOUT_ID: &str = "[plugins.contract]\nsource = 'contract.wasm'\nstate = true\n";
 
 fn run_in(project: &Project, directory: &str, arguments: &[&str]) -> String {
-    project.finish(project.command(arguments).current_dir(project.path(directory))).success().stdout
+    project
+        .finish(
+            project
+                .command(arguments)
+                .current_dir(project.path(directory)),
+        )
+        .success()
+        .stdout
 }
 
 fn count_in(project: &Project, directory: &str) -> Value {
-    let printed = run_in(project, directory, &["tool:call", "keep", r#"{"add": 1}"#, "--json"]);
+    let printed = run_in(
+        project,
+        directory,
+        &["tool:call", "keep", r#"{"add": 1}"#, "--json"],
+    );
     serde_json::from_str::<Value>(&printed).unwrap()["output"]["total"].take()
 }
 
@@ -24,7 +35,11 @@ fn create(project: &Project, directory: &str, with_init: bool) {
     if with_init {
         run_in(project, directory, &["init"]);
     }
-    run_in(project, directory, &["plugin:add", "contract.wasm", "--allow-state", "--yes"]);
+    run_in(
+        project,
+        directory,
+        &["plugin:add", "contract.wasm", "--allow-state", "--yes"],
+    );
 }
 
 fn rename(project: &Project, from: &str, to: &str) {
@@ -44,7 +59,10 @@ fn state_follows_a_renamed_project_and_a_new_one_in_its_place_starts_empty(store
         assert_eq!([(); 3].map(|()| count_in(&project, "app")), [1, 2, 3]);
         rename(&project, "app", "renamed");
         create(&project, "app", with_init);
-        assert_eq!(["app", "renamed"].map(|directory| count_in(&project, directory)), [1, 4]);
+        assert_eq!(
+            ["app", "renamed"].map(|directory| count_in(&project, directory)),
+            [1, 4]
+        );
     }
 }
 
@@ -56,7 +74,10 @@ fn a_project_that_gains_an_id_takes_its_state_along() {
         project.write("app/toolcell.toml", WITHOUT_ID);
         assert_eq!(count_in(&project, "app"), 1);
         if by_hand {
-            project.write("app/toolcell.toml", format!("id = 'project-docs'\n{WITHOUT_ID}"));
+            project.write(
+                "app/toolcell.toml",
+                format!("id = 'project-docs'\n{WITHOUT_ID}"),
+            );
             run_in(&project, "app", &["tool:list"]);
         } else {
             run_in(&project, "app", &["plugin:add", "builtin:files", "--yes"]);
@@ -64,7 +85,10 @@ fn a_project_that_gains_an_id_takes_its_state_along() {
         rename(&project, "app", "renamed");
         project.install("contract", "app/contract.wasm");
         project.write("app/toolcell.toml", WITHOUT_ID);
-        assert_eq!(["app", "renamed"].map(|directory| count_in(&project, directory)), [1, 2]);
+        assert_eq!(
+            ["app", "renamed"].map(|directory| count_in(&project, directory)),
+            [1, 2]
+        );
     }
 }
 
@@ -89,9 +113,13 @@ fn overtaken(project: &Project, server: &Server, meanwhile: impl FnOnce()) -> Va
     let gather = server.url(&format!("/gather/{}", waiting + 1));
     let mut client = project.serve(&[]);
     let id = client.start_call("anything", json!({"write": "a", "get": gather, "add": 1}));
-    wait_until("the guest waits for the server", || server.requests().len() == waiting);
+    wait_until("the guest waits for the server", || {
+        server.requests().len() == waiting
+    });
     meanwhile();
-    project.call("online", json!({"get": server.url("/release")})).ok();
+    project
+        .call("online", json!({"get": server.url("/release")}))
+        .ok();
     client.result(id)
 }
 
@@ -102,29 +130,41 @@ fn state_is_stored_only_if_it_is_still_granted_and_still_there(store: &Store) {
     let file = project.read("toolcell.toml");
     add(&project, 5);
 
-    let revoked =
-        overtaken(&project, &server, || project.write("toolcell.toml", file.replace("state = true", "")));
+    let revoked = overtaken(&project, &server, || {
+        project.write("toolcell.toml", file.replace("state = true", ""))
+    });
     assert_contains(
         text_of(&revoked),
-        &["denied: its state was not stored", "any request that it sent stands"],
+        &[
+            "denied: its state was not stored",
+            "any request that it sent stands",
+        ],
     );
     project.write("toolcell.toml", &file);
     assert_eq!((add(&project, 0), project.exists("a")), (json!(5), false));
 
     let renamed = format!("id = 'another'\n{}", file.replace("id = 'acme'", ""));
-    let moved = overtaken(&project, &server, || project.write("toolcell.toml", &renamed));
+    let moved = overtaken(&project, &server, || {
+        project.write("toolcell.toml", &renamed)
+    });
     assert_contains(text_of(&moved), &["conflict", "`id`"]);
 
     add(&project, 1);
     let deleted = overtaken(&project, &server, || {
-        project.run(&["plugin:remove", "contract", "--only-state"]).success();
+        project
+            .run(&["plugin:remove", "contract", "--only-state"])
+            .success();
     });
     assert_contains(text_of(&deleted), &["conflict", "this plugin's state"]);
     assert_eq!((add(&project, 0), project.exists("a")), (json!(0), false));
 
-    let edited =
-        overtaken(&project, &server, || project.write("toolcell.toml", format!("{renamed}# edited")));
-    assert_eq!((&edited["structuredContent"]["total"], project.exists("a")), (&json!(1), true));
+    let edited = overtaken(&project, &server, || {
+        project.write("toolcell.toml", format!("{renamed}# edited"))
+    });
+    assert_eq!(
+        (&edited["structuredContent"]["total"], project.exists("a")),
+        (&json!(1), true)
+    );
 }
 
 /// This needs Redis.
@@ -139,16 +179,25 @@ mod external {
             project.install("contract", "contract.wasm");
             // The flags keep state under the directory, just as release 0.1 did for a project with no id.
             project
-                .call_with("keep", json!({"add": 3}), &["--plugin", "contract.wasm", "--allow-state"])
+                .call_with(
+                    "keep",
+                    json!({"add": 3}),
+                    &["--plugin", "contract.wasm", "--allow-state"],
+                )
                 .ok();
             project.write("toolcell.toml", WITHOUT_ID.replace("true", "false"));
             project.tools();
             project.write("toolcell.toml", WITHOUT_ID);
-            assert_contains(&project.run(&["tool:list"]).refused(), &["a state server needs", "`id = \""]);
+            assert_contains(
+                &project.run(&["tool:list"]).refused(),
+                &["a state server needs", "`id = \""],
+            );
 
             project.write("toolcell.toml", format!("id = 'first'\n{WITHOUT_ID}"));
             if deletes {
-                project.run(&["plugin:remove", "contract", "--only-state"]).success();
+                project
+                    .run(&["plugin:remove", "contract", "--only-state"])
+                    .success();
             }
             assert_eq!(add(&project, 1), if deletes { 1 } else { 4 });
             project.write("toolcell.toml", format!("id = 'second'\n{WITHOUT_ID}"));

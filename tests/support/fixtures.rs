@@ -13,7 +13,12 @@ pub fn fixture(name: &str) -> String {
         assert_second_tier(name);
     }
     let path = built(&format!("fixtures/{name}.wasm"));
-    let warmed = WARMED.lock().unwrap().entry(name.into()).or_default().clone();
+    let warmed = WARMED
+        .lock()
+        .unwrap()
+        .entry(name.into())
+        .or_default()
+        .clone();
     warmed.get_or_init(|| {
         // Some runners give each test a process of its own.
         let lock = File::create(shared_cache().with_file_name(format!("{name}.lock"))).unwrap();

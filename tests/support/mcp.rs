@@ -24,7 +24,10 @@ pub struct McpClient {
 /// The text of a tool's result.
 #[track_caller]
 pub fn text_of(result: &Value) -> &str {
-    assert!(result["content"][0]["text"].is_string(), "no text in {result:#}");
+    assert!(
+        result["content"][0]["text"].is_string(),
+        "no text in {result:#}"
+    );
     result["content"][0]["text"].as_str().unwrap()
 }
 
@@ -36,16 +39,26 @@ impl McpClient {
 
     /// Sends no `initialize`, as a 2026 client does not.
     pub fn connect(mut command: Command) -> Self {
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
         let (sender, lines) = mpsc::channel();
-        thread::spawn(move || BufReader::new(stdout).lines().try_for_each(|line| sender.send(line.unwrap())));
+        thread::spawn(move || {
+            BufReader::new(stdout)
+                .lines()
+                .try_for_each(|line| sender.send(line.unwrap()))
+        });
         Self {
             stdin: child.stdin.take(),
             child,
             lines,
-            stderr: Some(thread::spawn(move || std::io::read_to_string(stderr).unwrap())),
+            stderr: Some(thread::spawn(move || {
+                std::io::read_to_string(stderr).unwrap()
+            })),
             early: Vec::new(),
             last_id: 0,
             greeting: Value::Null,
@@ -66,7 +79,11 @@ impl McpClient {
     }
 
     pub fn send_line(&mut self, line: impl AsRef<[u8]>) {
-        self.stdin.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
+        self.stdin
+            .as_mut()
+            .unwrap()
+            .write_all(&[line.as_ref(), b"\n"].concat())
+            .unwrap();
     }
 
     pub fn notify(&mut self, method: &str, params: Value) {
@@ -76,7 +93,8 @@ impl McpClient {
     fn send(&mut self, method: &str, params: Value) -> u64 {
         self.last_id += 1;
         self.send_line(
-            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}).to_string(),
+            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params})
+                .to_string(),
         );
         self.last_id
     }
@@ -90,7 +108,10 @@ impl McpClient {
         loop {
             let Ok(line) = self.lines.recv_timeout(PATIENCE) else {
                 self.child.kill().unwrap();
-                panic!("the server did not answer: {:.2000}", self.stderr.take().unwrap().join().unwrap());
+                panic!(
+                    "the server did not answer: {:.2000}",
+                    self.stderr.take().unwrap().join().unwrap()
+                );
             };
             let message: Value = serde_json::from_str(&line).unwrap_or_default();
             assert_eq!(message["jsonrpc"], "2.0", "not JSON-RPC: {line:.200}");
@@ -110,7 +131,10 @@ impl McpClient {
 
     #[track_caller]
     pub fn tools(&mut self) -> Vec<Value> {
-        self.request("tools/list", json!({}))["result"]["tools"].as_array().unwrap().clone()
+        self.request("tools/list", json!({}))["result"]["tools"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub fn start_call(&mut self, tool: &str, arguments: Value) -> u64 {
@@ -119,7 +143,8 @@ impl McpClient {
 
     #[track_caller]
     pub fn result(&mut self, id: u64) -> Value {
-        let mut response = self.receive(|message| message["id"] == id && message["method"].is_null());
+        let mut response =
+            self.receive(|message| message["id"] == id && message["method"].is_null());
         assert!(response["result"].is_object(), "{response:#}");
         response["result"].take()
     }
@@ -143,7 +168,12 @@ impl McpClient {
     pub fn call_error(&mut self, tool: &str, arguments: Value) -> String {
         let id = self.start_call(tool, arguments);
         let result = self.result(id);
-        assert_eq!(result["isError"], true, "{tool}: {:.2000}", result.to_string());
+        assert_eq!(
+            result["isError"],
+            true,
+            "{tool}: {:.2000}",
+            result.to_string()
+        );
         text_of(&result).into()
     }
 
@@ -173,7 +203,9 @@ impl McpClient {
 
     #[track_caller]
     fn exit(mut self) -> String {
-        wait_until("the server exits", || self.child.try_wait().unwrap().is_some());
+        wait_until("the server exits", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         let stderr = self.stderr.take().unwrap().join().unwrap();
         assert_eq!(self.child.wait().unwrap().code(), Some(0), "{stderr:.2000}");
         stderr

@@ -29,14 +29,25 @@ impl HttpServer {
     pub fn start(mut command: Command) -> Self {
         let output = TempDir::new().unwrap();
         let file = |name| File::create(output.path().join(name)).unwrap();
-        let child = command.stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap();
-        let mut server = Self { child, output, address: String::new() };
+        let child = command
+            .stdout(file("stdout"))
+            .stderr(file("stderr"))
+            .spawn()
+            .unwrap();
+        let mut server = Self {
+            child,
+            output,
+            address: String::new(),
+        };
         wait_until("the server listens", || {
             let (ended, log) = (server.child.try_wait().unwrap(), server.printed("stderr"));
             assert!(ended.is_none(), "{log}");
-            let address =
-                log.split_once("listening on http://").and_then(|(_, rest)| rest.split_once("/mcp"));
-            address.map(|(address, _)| server.address = address.into()).is_some()
+            let address = log
+                .split_once("listening on http://")
+                .and_then(|(_, rest)| rest.split_once("/mcp"));
+            address
+                .map(|(address, _)| server.address = address.into())
+                .is_some()
         });
         server
     }
@@ -56,13 +67,19 @@ impl HttpServer {
         let mut socket = TcpStream::connect(&self.address).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let unless_given = |name: &str, value: String| {
-            if headers.contains(name) { String::new() } else { format!("{name} {value}\r\n") }
+            if headers.contains(name) {
+                String::new()
+            } else {
+                format!("{name} {value}\r\n")
+            }
         };
         let usual = unless_given("host:", self.address.clone())
             + &unless_given("content-length:", body.len().to_string());
         let types = "content-type: application/json\r\naccept: application/json, text/event-stream";
         socket
-            .write_all(format!("{line} HTTP/1.0\r\n{usual}{headers}{types}\r\n\r\n{body}").as_bytes())
+            .write_all(
+                format!("{line} HTTP/1.0\r\n{usual}{headers}{types}\r\n\r\n{body}").as_bytes(),
+            )
             .unwrap();
         let mut reply = String::new();
         socket.read_to_string(&mut reply).unwrap();
@@ -71,20 +88,38 @@ impl HttpServer {
 
     /// Sends a JSON-RPC request as a 2025 client does.
     pub fn post(&self, headers: &str, method: &str, params: Value) -> (u16, String) {
-        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
-        self.send("POST /mcp", &format!("{headers}mcp-protocol-version: 2025-11-25\r\n"), &body)
+        let body =
+            json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
+        self.send(
+            "POST /mcp",
+            &format!("{headers}mcp-protocol-version: 2025-11-25\r\n"),
+            &body,
+        )
     }
 
     /// The result of such a request, from the client whose token is `token-CLIENT`.
     pub fn request(&self, client: &str, method: &str, params: Value) -> Value {
-        let (status, reply) = self.post(&format!("authorization: Bearer token-{client}\r\n"), method, params);
+        let (status, reply) = self.post(
+            &format!("authorization: Bearer token-{client}\r\n"),
+            method,
+            params,
+        );
         assert_eq!(status, 200, "{reply}");
-        let last = reply.trim_end().lines().last().unwrap().trim_start_matches("data: ");
+        let last = reply
+            .trim_end()
+            .lines()
+            .last()
+            .unwrap()
+            .trim_start_matches("data: ");
         serde_json::from_str::<Value>(last).unwrap()["result"].take()
     }
 
     pub fn call(&self, client: &str, tool: &str, arguments: Value) -> Value {
-        self.request(client, "tools/call", json!({"name": tool, "arguments": arguments}))
+        self.request(
+            client,
+            "tools/call",
+            json!({"name": tool, "arguments": arguments}),
+        )
     }
 
     pub fn client(&self, token: &str) -> Client {
@@ -93,7 +128,9 @@ impl HttpServer {
 
     #[track_caller]
     pub fn get(&self, path: &str) -> String {
-        self.client("").exchange(&format!("GET {path}"), "", "").unwrap()
+        self.client("")
+            .exchange(&format!("GET {path}"), "", "")
+            .unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -101,7 +138,9 @@ impl HttpServer {
     }
 
     pub fn exit_status(&mut self) -> Option<i32> {
-        wait_until("the server exits", || self.child.try_wait().unwrap().is_some());
+        wait_until("the server exits", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         self.child.wait().unwrap().code()
     }
 }
@@ -141,7 +180,11 @@ pub struct Client {
 
 impl Client {
     pub fn new(address: &str, token: &str) -> Self {
-        Self { address: address.into(), token: token.into(), connection: None }
+        Self {
+            address: address.into(),
+            token: token.into(),
+            connection: None,
+        }
     }
 
     /// The body of a 200. Any other answer is an error, and closes the connection.
@@ -152,16 +195,21 @@ impl Client {
         };
         connection.get_ref().set_read_timeout(Some(PATIENCE))?;
         let (host, length) = (&self.address, body.len());
-        let request =
-            format!("{line} HTTP/1.1\r\nhost: {host}\r\ncontent-length: {length}\r\n{headers}\r\n{body}");
+        let request = format!(
+            "{line} HTTP/1.1\r\nhost: {host}\r\ncontent-length: {length}\r\n{headers}\r\n{body}"
+        );
         connection.get_mut().write_all(request.as_bytes())?;
         let head: Vec<_> = (connection.by_ref().lines())
             .take_while(|line| !line.as_ref().is_ok_and(String::is_empty))
             .collect::<io::Result<_>>()?;
-        let length = head
-            .iter()
-            .find_map(|line| line.to_ascii_lowercase().strip_prefix("content-length: ")?.parse().ok());
-        let mut body = vec![0; length.ok_or_else(|| io::Error::other(format!("no length in {head:?}")))?];
+        let length = head.iter().find_map(|line| {
+            line.to_ascii_lowercase()
+                .strip_prefix("content-length: ")?
+                .parse()
+                .ok()
+        });
+        let mut body =
+            vec![0; length.ok_or_else(|| io::Error::other(format!("no length in {head:?}")))?];
         connection.read_exact(&mut body)?;
         let body = String::from_utf8(body).unwrap();
         if !head[0].starts_with("HTTP/1.1 200") {

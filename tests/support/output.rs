@@ -22,7 +22,9 @@ impl Run {
         Self {
             status: output.status.code(),
             stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr: String::from_utf8(output.stderr).unwrap().replace(temporary, "[TMP]"),
+            stderr: String::from_utf8(output.stderr)
+                .unwrap()
+                .replace(temporary, "[TMP]"),
         }
     }
 
@@ -68,8 +70,11 @@ impl Run {
 
     #[track_caller]
     pub fn tool_names(&self) -> Vec<String> {
-        let mut names: Vec<_> =
-            self.tools().iter().map(|tool| tool["name"].as_str().unwrap().into()).collect();
+        let mut names: Vec<_> = self
+            .tools()
+            .iter()
+            .map(|tool| tool["name"].as_str().unwrap().into())
+            .collect();
         names.sort();
         names
     }
@@ -79,7 +84,10 @@ impl Run {
     pub fn outcome(self) -> Outcome {
         let json = self.json();
         let run = self.exits(if json["ok"] == true { 0 } else { 1 });
-        Outcome { json, stderr: run.stderr }
+        Outcome {
+            json,
+            stderr: run.stderr,
+        }
     }
 }
 
@@ -93,7 +101,11 @@ impl Outcome {
     /// Expects success, and gives the result.
     #[track_caller]
     pub fn ok(&self) -> Value {
-        assert_eq!(self.json["ok"], true, "{:#}\n{:.2000}", self.json, self.stderr);
+        assert_eq!(
+            self.json["ok"], true,
+            "{:#}\n{:.2000}",
+            self.json, self.stderr
+        );
         self.json["output"].clone()
     }
 
@@ -113,8 +125,16 @@ impl Outcome {
     #[track_caller]
     pub fn denied(&self, cause: &str) -> Value {
         self.error("denied");
-        let denial = self.json["denials"].as_array().unwrap().iter().find(|denial| denial["cause"] == cause);
-        assert!(denial.is_some(), "no denial has cause {cause}: {:#}", self.json);
+        let denial = self.json["denials"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|denial| denial["cause"] == cause);
+        assert!(
+            denial.is_some(),
+            "no denial has cause {cause}: {:#}",
+            self.json
+        );
         denial.unwrap().clone()
     }
 }

@@ -29,12 +29,23 @@ impl Project {
 
     pub fn named(name: &str) -> Self {
         let directory = TempDir::new().unwrap();
-        let base = directory.path().canonicalize().unwrap().to_str().unwrap().to_owned();
+        let base = directory
+            .path()
+            .canonicalize()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .to_owned();
         for child in [name, "outside", "home", "toolcell-home"] {
             fs::create_dir(format!("{base}/{child}")).unwrap();
         }
         symlink(shared_cache(), format!("{base}/toolcell-home/cache")).unwrap();
-        let project = Self { _directory: directory, root: format!("{base}/{name}"), base, env: Vec::new() };
+        let project = Self {
+            _directory: directory,
+            root: format!("{base}/{name}"),
+            base,
+            env: Vec::new(),
+        };
         project.write(&format!("../{CACHE_KEY}"), shared_cache_key());
         project
     }
@@ -118,7 +129,8 @@ impl Project {
 
     /// Every file below a directory, as sorted real paths.
     pub fn files_under(&self, path: &str) -> Vec<String> {
-        let (mut files, mut pending) = (Vec::new(), vec![fs::canonicalize(self.path(path)).unwrap()]);
+        let (mut files, mut pending) =
+            (Vec::new(), vec![fs::canonicalize(self.path(path)).unwrap()]);
         while let Some(directory) = pending.pop() {
             for entry in fs::read_dir(directory).unwrap().map(Result::unwrap) {
                 if entry.file_type().unwrap().is_dir() {
@@ -135,8 +147,13 @@ impl Project {
     /// A program that starts in the project and inherits nothing but `PATH`.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.root).env_clear().env("PATH", env::var_os("PATH").unwrap());
-        command.env("HOME", self.beside("home")).env("TOOLCELL_HOME", self.beside("toolcell-home"));
+        command
+            .current_dir(&self.root)
+            .env_clear()
+            .env("PATH", env::var_os("PATH").unwrap());
+        command
+            .env("HOME", self.beside("home"))
+            .env("TOOLCELL_HOME", self.beside("toolcell-home"));
         command.envs(self.env.iter().cloned());
         command
     }
@@ -170,7 +187,8 @@ impl Project {
     pub fn run_fix(&self, denial: &Value) {
         let words = shlex::split(denial["fix"].as_str().expect("a fix")).unwrap();
         assert_eq!(words[0], "toolcell");
-        self.run(&words[1..].iter().map(String::as_str).collect::<Vec<_>>()).success();
+        self.run(&words[1..].iter().map(String::as_str).collect::<Vec<_>>())
+            .success();
     }
 
     pub fn run_with_stdin(&self, arguments: &[&str], input: impl AsRef<[u8]>) -> Run {
@@ -184,7 +202,11 @@ impl Project {
     #[track_caller]
     pub fn run_on_terminal(&self, arguments: &[&str], answer: &str) -> Run {
         terminal::run(self.command(arguments), |screen| {
-            if screen.ends_with(b"[y/N] ") { format!("{answer}\n") } else { String::new() }
+            if screen.ends_with(b"[y/N] ") {
+                format!("{answer}\n")
+            } else {
+                String::new()
+            }
         })
     }
 
@@ -195,8 +217,9 @@ impl Project {
         let run = terminal::run(self.command(arguments), |screen| {
             let mut typed = String::new();
             while let [(awaited, keys), later @ ..] = steps
-                && let Some(at) =
-                    screen[seen..].windows(awaited.len()).position(|text| text == awaited.as_bytes())
+                && let Some(at) = screen[seen..]
+                    .windows(awaited.len())
+                    .position(|text| text == awaited.as_bytes())
             {
                 seen += at + awaited.len();
                 typed += keys;
@@ -204,7 +227,12 @@ impl Project {
             }
             typed
         });
-        assert!(steps.is_empty(), "{:?} is not in:\n{}", steps[0].0, run.stdout);
+        assert!(
+            steps.is_empty(),
+            "{:?} is not in:\n{}",
+            steps[0].0,
+            run.stdout
+        );
         run
     }
 
@@ -215,7 +243,14 @@ impl Project {
 
     #[track_caller]
     pub fn call_with(&self, tool: &str, arguments: Value, flags: &[&str]) -> Outcome {
-        self.run(&[&["tool:call", tool, &arguments.to_string(), "--json"], flags].concat()).outcome()
+        self.run(
+            &[
+                &["tool:call", tool, &arguments.to_string(), "--json"],
+                flags,
+            ]
+            .concat(),
+        )
+        .outcome()
     }
 
     /// The probe's `read_file`.
@@ -227,7 +262,10 @@ impl Project {
     /// The probe's `write_file`, which writes `written`.
     #[track_caller]
     pub fn guest_write(&self, path: &str) -> Outcome {
-        self.call("write_file", serde_json::json!({"path": path, "text": "written"}))
+        self.call(
+            "write_file",
+            serde_json::json!({"path": path, "text": "written"}),
+        )
     }
 
     /// The probe's `rename_path`.

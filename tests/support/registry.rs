@@ -28,14 +28,25 @@ impl Registry {
     /// One that answers only to a project after [`Registry::log_in`].
     pub fn with_password() -> Self {
         let directory = TempDir::new().unwrap();
-        let line =
-            Command::new(system_program("htpasswd")).args(["-Bbn", Self::USER, Self::PASSWORD]).output();
-        fs::write(directory.path().join("htpasswd"), line.expect("run tests/setup").stdout).unwrap();
-        Self::launch(directory, "auth: {htpasswd: {realm: tests, path: htpasswd}}")
+        let line = Command::new(system_program("htpasswd"))
+            .args(["-Bbn", Self::USER, Self::PASSWORD])
+            .output();
+        fs::write(
+            directory.path().join("htpasswd"),
+            line.expect("run tests/setup").stdout,
+        )
+        .unwrap();
+        Self::launch(
+            directory,
+            "auth: {htpasswd: {realm: tests, path: htpasswd}}",
+        )
     }
 
     fn launch(directory: TempDir, auth: &str) -> Self {
-        let storage = format!("storage: {{filesystem: {{rootdirectory: '{}'}}}}", directory.path().display());
+        let storage = format!(
+            "storage: {{filesystem: {{rootdirectory: '{}'}}}}",
+            directory.path().display()
+        );
         let config = format!("version: 0.1\n{storage}\nhttp: {{addr: '127.0.0.1:0'}}\n{auth}\n");
         fs::write(directory.path().join("config.yml"), config).unwrap();
         let log = directory.path().join("log");
@@ -47,12 +58,29 @@ impl Registry {
             .stdout(file.try_clone().unwrap())
             .stderr(file);
         let process = Mutex::new(command.spawn().expect("run tests/setup"));
-        let mut registry = Self { address: String::new(), directory, process };
+        let mut registry = Self {
+            address: String::new(),
+            directory,
+            process,
+        };
         wait_until("the registry listens", || {
             let log = fs::read_to_string(&log).unwrap();
-            assert!(registry.process.lock().unwrap().try_wait().unwrap().is_none(), "{log}");
-            let address = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once('"'));
-            address.map(|(address, _)| registry.address = address.into()).is_some()
+            assert!(
+                registry
+                    .process
+                    .lock()
+                    .unwrap()
+                    .try_wait()
+                    .unwrap()
+                    .is_none(),
+                "{log}"
+            );
+            let address = log
+                .split_once("listening on ")
+                .and_then(|(_, rest)| rest.split_once('"'));
+            address
+                .map(|(address, _)| registry.address = address.into())
+                .is_some()
         });
         registry
     }
@@ -63,7 +91,10 @@ impl Registry {
 
     /// Does what `docker login` would in the project's `HOME`.
     pub fn log_in(&self, project: &Project) {
-        project.write("../home/.docker/config.json", self.docker_config(Self::PASSWORD));
+        project.write(
+            "../home/.docker/config.json",
+            self.docker_config(Self::PASSWORD),
+        );
     }
 
     pub fn docker_config(&self, password: &str) -> String {
@@ -74,15 +105,20 @@ impl Registry {
     /// Changes a blob or a manifest in the registry's storage.
     pub fn alter(&self, digest: &str, change: impl FnOnce(&mut Vec<u8>)) {
         let hex = digest.strip_prefix("sha256:").unwrap();
-        let path =
-            self.directory.path().join(format!("docker/registry/v2/blobs/sha256/{}/{hex}/data", &hex[..2]));
+        let path = self.directory.path().join(format!(
+            "docker/registry/v2/blobs/sha256/{}/{hex}/data",
+            &hex[..2]
+        ));
         let mut bytes = fs::read(&path).unwrap();
         change(&mut bytes);
         fs::write(path, bytes).unwrap();
     }
 
     pub fn stop(&self) {
-        let mut process = self.process.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let mut process = self
+            .process
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner);
         // It may have been stopped already.
         let _ = process.kill().and_then(|()| process.wait());
     }

@@ -68,7 +68,9 @@ impl Server {
         };
         let pages: HashMap<_, _> = pages.iter().map(page).collect();
         Self::answering(move |request, stream| {
-            pages.get(&request.line).map_or(Ok(()), |page| stream.write_all(page))
+            pages
+                .get(&request.line)
+                .map_or(Ok(()), |page| stream.write_all(page))
         })
     }
 
@@ -90,7 +92,10 @@ impl Server {
     ) -> (Self, String) {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let key = identity.signing_key.serialize_der().try_into().unwrap();
-        #[expect(deprecated, reason = "a test server needs no post-quantum key exchange")]
+        #[expect(
+            deprecated,
+            reason = "a test server needs no post-quantum key exchange"
+        )]
         let provider = rustls::crypto::ring::default_provider();
         let config = rustls::ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
@@ -110,15 +115,25 @@ impl Server {
         serve: impl Fn(TcpStream, &Log) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { port: listener.local_addr().unwrap().port(), scheme, log: Arc::default() };
+        let server = Self {
+            port: listener.local_addr().unwrap().port(),
+            scheme,
+            log: Arc::default(),
+        };
         let (log, serve) = (server.log.clone(), Arc::new(serve));
         thread::spawn(move || {
-            for socket in listener.incoming().flatten().take_while(|_| !log.stopping.load(SeqCst)) {
+            for socket in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !log.stopping.load(SeqCst))
+            {
                 log.opened.fetch_add(1, SeqCst);
                 let (log, serve) = (log.clone(), serve.clone());
                 thread::spawn(move || {
                     // A client that hangs up early is what several tests are about.
-                    let _ = socket.set_read_timeout(Some(2 * PATIENCE)).and_then(|()| serve(socket, &log));
+                    let _ = socket
+                        .set_read_timeout(Some(2 * PATIENCE))
+                        .and_then(|()| serve(socket, &log));
                     log.closed.fetch_add(1, SeqCst);
                 });
             }
@@ -139,7 +154,10 @@ impl Server {
     }
 
     pub fn request_lines(&self) -> Vec<String> {
-        self.requests().into_iter().map(|request| request.line).collect()
+        self.requests()
+            .into_iter()
+            .map(|request| request.line)
+            .collect()
     }
 
     pub fn connections(&self) -> usize {
@@ -167,23 +185,37 @@ impl Request {
 
     /// Whether `text` is anywhere in the first line, the headers or the body.
     pub fn contains(&self, text: &str) -> bool {
-        let mut headers = self.headers.iter().map(|(name, value)| format!("{name}: {value}"));
-        self.line.contains(text) || self.body.contains(text) || headers.any(|line| line.contains(text))
+        let mut headers = self
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}"));
+        self.line.contains(text)
+            || self.body.contains(text)
+            || headers.any(|line| line.contains(text))
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.as_str())
     }
 
     fn read(stream: &mut impl BufRead) -> io::Result<Self> {
         let line = read_line(stream)?.trim_end_matches(" HTTP/1.1").to_owned();
-        let mut request = Self { line, headers: Vec::new(), body: String::new() };
+        let mut request = Self {
+            line,
+            headers: Vec::new(),
+            body: String::new(),
+        };
         while let Some((name, value)) = read_line(stream)?.split_once(':') {
             request.headers.push((name.into(), value.trim().into()));
         }
         let mut body = Vec::new();
         if let Some(length) = request.header("content-length") {
-            stream.take(length.parse().unwrap()).read_to_end(&mut body)?;
+            stream
+                .take(length.parse().unwrap())
+                .read_to_end(&mut body)?;
         } else if request.header("transfer-encoding").is_some() {
             while let length @ 1.. = u64::from_str_radix(&read_line(stream)?, 16).unwrap() {
                 stream.take(length).read_to_end(&mut body)?;
@@ -197,7 +229,10 @@ impl Request {
 }
 
 fn read_line(stream: &mut impl BufRead) -> io::Result<String> {
-    stream.lines().next().unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()))
+    stream
+        .lines()
+        .next()
+        .unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()))
 }
 
 fn exchange(
@@ -214,7 +249,10 @@ fn exchange(
 
 /// Writes the head of a response. `status` may go on with header lines.
 pub fn head(stream: &mut dyn Stream, status: &str, length: usize) -> io::Result<()> {
-    write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n")
+    write!(
+        stream,
+        "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n"
+    )
 }
 
 /// Writes a whole response with the status 200.
@@ -228,7 +266,9 @@ fn usual_answers() -> impl Fn(&Request, &mut dyn Stream) -> io::Result<()> {
     move |request, stream| {
         arrived.fetch_add(1, SeqCst);
         if let Some(count) = request.path().strip_prefix("/gather/") {
-            wait_until("every request has come", || arrived.load(SeqCst) >= count.parse().unwrap());
+            wait_until("every request has come", || {
+                arrived.load(SeqCst) >= count.parse().unwrap()
+            });
         }
         usual_answer(request, stream)
     }
@@ -238,25 +278,46 @@ fn usual_answer(request: &Request, stream: &mut dyn Stream) -> io::Result<()> {
     let path = request.path();
     let head = |status: &str| format!("HTTP/1.1 {status}\r\nconnection: close\r\n");
     if let Some(target) = path.strip_prefix("/redirect?to=") {
-        write!(stream, "{}location: {target}\r\ncontent-length: 0\r\n\r\n", head("302 Found"))?;
+        write!(
+            stream,
+            "{}location: {target}\r\ncontent-length: 0\r\n\r\n",
+            head("302 Found")
+        )?;
     } else if let Some(count) = path.strip_prefix("/bytes/") {
         write!(stream, "{}\r\n", head("200 OK"))?;
         io::copy(&mut io::repeat(b'x').take(count.parse().unwrap()), stream)?;
     } else if path.starts_with("/echo") {
         let echo = format!("{} {:?} {}", request.line, request.headers, request.body);
-        write!(stream, "{}x-echo: {echo}\r\ntransfer-encoding: chunked\r\n\r\n", head("200 OK"))?;
-        echo.chars().try_for_each(|c| write!(stream, "{:x}\r\n{c}\r\n", c.len_utf8()))?;
+        write!(
+            stream,
+            "{}x-echo: {echo}\r\ntransfer-encoding: chunked\r\n\r\n",
+            head("200 OK")
+        )?;
+        echo.chars()
+            .try_for_each(|c| write!(stream, "{:x}\r\n{c}\r\n", c.len_utf8()))?;
         write!(stream, "0\r\nx-trailer: {echo}\r\n\r\n")?;
     } else if path.starts_with("/gzip") {
-        write!(stream, "{}content-encoding: gzip\r\ncontent-length: 5\r\n\r\nhello", head("200 OK"))?;
+        write!(
+            stream,
+            "{}content-encoding: gzip\r\ncontent-length: 5\r\n\r\nhello",
+            head("200 OK")
+        )?;
     } else if path == "/silent" || path == "/stall" {
         if path == "/stall" {
             write!(stream, "{}content-length: 5\r\n\r\n", head("200 OK"))?;
         }
         io::copy(stream, &mut io::sink())?;
     } else {
-        let status = if path == "/missing" { "404 Not Found" } else { "200 OK" };
-        write!(stream, "{}x-served-by: loopback\r\ncontent-length: 5\r\n\r\nhello", head(status))?;
+        let status = if path == "/missing" {
+            "404 Not Found"
+        } else {
+            "200 OK"
+        };
+        write!(
+            stream,
+            "{}x-served-by: loopback\r\ncontent-length: 5\r\n\r\nhello",
+            head(status)
+        )?;
     }
     Ok(())
 }

@@ -1,6 +1,9 @@
 //! Runs a program on a pseudo-terminal, and types at it.
 
-#![expect(unsafe_code, reason = "the standard library cannot make a terminal or start a session")]
+#![expect(
+    unsafe_code,
+    reason = "the standard library cannot make a terminal or start a session"
+)]
 
 use std::ffi::CStr;
 use std::fs::File;
@@ -38,19 +41,29 @@ pub fn run(command: Command, mut keys: impl FnMut(&[u8]) -> String) -> Run {
             Err(RecvTimeoutError::Disconnected) => break,
             Err(RecvTimeoutError::Timeout) => {
                 child.kill().and_then(|()| child.wait()).unwrap();
-                panic!("the program hangs after showing:\n{}", String::from_utf8_lossy(&screen));
+                panic!(
+                    "the program hangs after showing:\n{}",
+                    String::from_utf8_lossy(&screen)
+                );
             }
         }
         keyboard.write_all(keys(&screen).as_bytes()).unwrap();
     }
     let status = child.wait().unwrap().code();
-    Run { status, stdout: String::from_utf8(screen).unwrap(), stderr: String::new() }
+    Run {
+        status,
+        stdout: String::from_utf8(screen).unwrap(),
+        stderr: String::new(),
+    }
 }
 
 /// Makes `device` the program's controlling terminal, so that Ctrl-C sends it a signal.
 fn attached(mut command: Command, device: File) -> Command {
     command.env("TERM", "xterm");
-    command.stdin(device.try_clone().unwrap()).stdout(device.try_clone().unwrap()).stderr(device);
+    command
+        .stdin(device.try_clone().unwrap())
+        .stdout(device.try_clone().unwrap())
+        .stderr(device);
     let take_control = || {
         rustix::process::setsid()?;
         Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
@@ -64,15 +77,25 @@ fn attached(mut command: Command, device: File) -> Command {
 fn open_pair() -> (File, File) {
     static NAMING: Mutex<()> = Mutex::new(());
     // `openpty` would leak both ends into the programs that other tests start meanwhile.
-    let open =
-        |path: &str| File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path).unwrap();
+    let open = |path: &str| {
+        File::options()
+            .read(true)
+            .write(true)
+            .custom_flags(libc::O_NOCTTY)
+            .open(path)
+            .unwrap()
+    };
     let ours = open("/dev/ptmx");
     let (descriptor, _naming) = (ours.as_raw_fd(), NAMING.lock().unwrap());
     // SAFETY: the descriptor is open, and the lock keeps other threads from overwriting `ptsname`'s buffer.
     let name = unsafe {
         let is_unlocked = libc::grantpt(descriptor) == 0 && libc::unlockpt(descriptor) == 0;
         let name = libc::ptsname(descriptor);
-        assert!(is_unlocked && !name.is_null(), "{}", io::Error::last_os_error());
+        assert!(
+            is_unlocked && !name.is_null(),
+            "{}",
+            io::Error::last_os_error()
+        );
         CStr::from_ptr(name)
     };
     (ours, open(name.to_str().unwrap()))

@@ -9,9 +9,14 @@ fn project(table: &str) -> Project {
         "probe",
         &format!("{table}\n[plugins.files]\nsource = 'builtin:files'\nprefix = 'f'\n{table}"),
     );
-    for path in
-        ["config/prod", "config/notes", "scripts/hooks/pre-push", "scripts/build", ".git/HEAD", "api/main.py"]
-    {
+    for path in [
+        "config/prod",
+        "config/notes",
+        "scripts/hooks/pre-push",
+        "scripts/build",
+        ".git/HEAD",
+        "api/main.py",
+    ] {
         project.write(path, "text");
     }
     project.link(".env", "config/prod");
@@ -25,14 +30,20 @@ fn a_protected_name_covers_its_target_by_either_name() {
     let project = project("write = ['.']");
     for path in [".env", "config/prod"] {
         project.guest_read(path).denied("protected");
-        project.call("f_read_file", json!({"path": path})).denied("protected");
+        project
+            .call("f_read_file", json!({"path": path}))
+            .denied("protected");
     }
     for path in [".git/hooks/pre-commit", "scripts/hooks/pre-push"] {
         project.guest_write(path).denied("protected");
-        project.call("f_write_file", json!({"path": path, "content": ""})).denied("protected");
+        project
+            .call("f_write_file", json!({"path": path, "content": ""}))
+            .denied("protected");
     }
     project.guest_rename("config", "moved").denied("protected");
-    project.guest_rename("scripts/hooks", "moved").denied("protected");
+    project
+        .guest_rename("scripts/hooks", "moved")
+        .denied("protected");
 
     assert_eq!(project.guest_list("config").ok(), json!(["notes"]));
     project.guest_read("scripts/hooks/pre-push").ok();
@@ -49,9 +60,13 @@ fn it_covers_a_target_that_is_missing_or_behind_further_links() {
     project.link(".netrc", "step");
     project.link("step", "config/notes");
     project.guest_write("config/missing").denied("protected");
-    project.guest_read("dotfiles/gh/hosts.yml").denied("protected");
+    project
+        .guest_read("dotfiles/gh/hosts.yml")
+        .denied("protected");
     project.guest_read("config/notes").denied("protected");
-    project.call("remove_file", json!({"path": "step"})).denied("protected");
+    project
+        .call("remove_file", json!({"path": "step"}))
+        .denied("protected");
     project.guest_read("dotfiles/vim/rc").ok();
 }
 
@@ -77,7 +92,9 @@ fn a_denied_name_and_a_linked_lock_file_cover_their_targets() {
     project.link("nested/toolcell.lock", "pins");
     for path in ["private/a.txt", "stored/a.txt", "key.pem", "config/notes"] {
         project.guest_read(path).denied("deny-rule");
-        project.call("f_read_file", json!({"path": path})).denied("deny-rule");
+        project
+            .call("f_read_file", json!({"path": path}))
+            .denied("deny-rule");
     }
     project.guest_write("nested/pins").denied("protected");
     project.guest_write("nested/other").ok();
@@ -89,8 +106,12 @@ fn the_name_is_closed_even_where_links_are_not_searched_for() {
     project.mkdir("node_modules/a/.git");
     project.link("node_modules/a/.env", "../../config/notes");
     project.link("node_modules/a/.git/hooks", "../../../api");
-    project.call("f_read_file", json!({"path": "node_modules/a/.env"})).denied("protected");
-    project.guest_write("node_modules/a/.git/hooks/pre-commit").denied("protected");
+    project
+        .call("f_read_file", json!({"path": "node_modules/a/.env"}))
+        .denied("protected");
+    project
+        .guest_write("node_modules/a/.git/hooks/pre-commit")
+        .denied("protected");
     project.guest_write("api/pre-commit").ok();
 }
 

@@ -5,29 +5,54 @@ use serde_json::json;
 use super::serve;
 use crate::support::{HttpServer, Project, assert_contains};
 
-const TABLES: &str = "[server]\nallowed-hosts = ['tools.example']\n[clients.x]\ntoken-env = 'SHELL'\n";
+const TABLES: &str =
+    "[server]\nallowed-hosts = ['tools.example']\n[clients.x]\ntoken-env = 'SHELL'\n";
 
 fn clone_with(tables: &str) -> Project {
-    Project::with("echo", tables).with_env("SHELL", "/bin/bash").with_env("TOOLCELL_TOKEN", "token-own")
+    Project::with("echo", tables)
+        .with_env("SHELL", "/bin/bash")
+        .with_env("TOOLCELL_TOKEN", "token-own")
 }
 
 fn status(team: &HttpServer, token: &str, more: &str) -> u16 {
-    team.post(&format!("authorization: Bearer {token}\r\n{more}"), "tools/list", json!({})).0
+    team.post(
+        &format!("authorization: Bearer {token}\r\n{more}"),
+        "tools/list",
+        json!({}),
+    )
+    .0
 }
 
 fn tool_count(team: &HttpServer) -> usize {
-    team.request("own", "tools/list", json!({}))["tools"].as_array().unwrap().len()
+    team.request("own", "tools/list", json!({}))["tools"]
+        .as_array()
+        .unwrap()
+        .len()
 }
 
 #[test]
 fn clients_and_hosts_wait_for_approval() {
     let project = clone_with(TABLES);
     let team = serve(&project, &[]);
-    let statuses = || [status(&team, "/bin/bash", ""), status(&team, "token-own", "host: tools.example\r\n")];
-    assert_eq!((statuses(), status(&team, "token-own", "")), ([401, 403], 200));
+    let statuses = || {
+        [
+            status(&team, "/bin/bash", ""),
+            status(&team, "token-own", "host: tools.example\r\n"),
+        ]
+    };
+    assert_eq!(
+        (statuses(), status(&team, "token-own", "")),
+        ([401, 403], 200)
+    );
 
     let question = project.run(&["policy:trust", "--yes"]).success().stderr;
-    assert_contains(&question, &["allowed-hosts tools.example", "the value of SHELL may call every tool"]);
+    assert_contains(
+        &question,
+        &[
+            "allowed-hosts tools.example",
+            "the value of SHELL may call every tool",
+        ],
+    );
     assert_eq!(statuses(), [200, 200]);
 }
 

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use toolcell_core::{
-    Approval, ApprovalRequest, Approver, CancellationToken, Error, ErrorKind, ProblemKind, Tool, ToolError,
-    Toolbox,
+    Approval, ApprovalRequest, Approver, CancellationToken, Error, ErrorKind, ProblemKind, Tool,
+    ToolError, Toolbox,
 };
 
 use crate::reply::Reply;
@@ -15,7 +15,8 @@ use crate::turn::Turn;
 use crate::{Conversation, Event, Finish, Message, Model, Role, Stop};
 
 /// Added to the conversation when the user cancels a reply. It is saved with the conversation.
-const STOPPED: &str = "[The user stopped the reply to this. Do not go on with it unless asked again.]";
+const STOPPED: &str =
+    "[The user stopped the reply to this. Do not go on with it unless asked again.]";
 
 /// Lets a model use a toolbox.
 #[derive(Clone)]
@@ -77,7 +78,10 @@ impl Agent {
     }
 
     /// Lets `approver` ask a person about tools that have `ask` set.
-    pub fn approve_with<F>(mut self, approver: impl Fn(ApprovalRequest) -> F + Send + Sync + 'static) -> Self
+    pub fn approve_with<F>(
+        mut self,
+        approver: impl Fn(ApprovalRequest) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Approval> + Send + 'static,
     {
@@ -95,7 +99,9 @@ impl Agent {
         let ended = self.take_turns(conversation, cancel).await;
         (self.on_event)(match &ended {
             Ok(stop) => Event::Done { stop: *stop },
-            Err(error) => Event::Error { message: error.to_string() },
+            Err(error) => Event::Error {
+                message: error.to_string(),
+            },
         });
         ended
     }
@@ -106,22 +112,35 @@ impl Agent {
         cancel: &CancellationToken,
     ) -> Result<Stop, Error> {
         conversation.close_open_requests();
-        if conversation.messages().last().is_none_or(|last| last.role != Role::User) {
+        if conversation
+            .messages()
+            .last()
+            .is_none_or(|last| last.role != Role::User)
+        {
             return Err(Error::of_kind(
                 ProblemKind::Model,
                 "the conversation has nothing to answer; give a prompt",
             ));
         }
         // Running a stopped conversation with no new prompt means that the user wants it to go on.
-        if conversation.messages().last().is_some_and(|last| last.text() == STOPPED) {
+        if conversation
+            .messages()
+            .last()
+            .is_some_and(|last| last.text() == STOPPED)
+        {
             conversation.say("Continue.");
         }
         let offered = self.offered(conversation.tools())?;
         self.save(conversation)?;
         let mut turns = 0;
         loop {
-            let stream = self.model.stream(conversation.system(), conversation.messages(), &offered);
-            let Some(reply) = cancel.run_until_cancelled(Reply::gather(stream, &*self.on_event)).await else {
+            let stream =
+                self.model
+                    .stream(conversation.system(), conversation.messages(), &offered);
+            let Some(reply) = cancel
+                .run_until_cancelled(Reply::gather(stream, &*self.on_event))
+                .await
+            else {
                 // Without this note, the model would take the stopped request for part of the next
                 // one.
                 conversation.say(STOPPED);
@@ -146,7 +165,9 @@ impl Agent {
             let refusal = (turns == self.max_turns).then(|| {
                 ToolError::new(
                     ErrorKind::Limit,
-                    format!("the call was not run: the run reached its limit of {turns} tool turns"),
+                    format!(
+                        "the call was not run: the run reached its limit of {turns} tool turns"
+                    ),
                 )
                 .with_hint("if the user continues, call it again")
             });
@@ -190,8 +211,12 @@ impl Agent {
     /// The tools that the model's dialect can express. Each of the others is reported in a notice.
     fn offered(&self, tools: &[Tool]) -> Result<Vec<Tool>, Error> {
         let mut offered = tools.to_vec();
-        for withheld in
-            self.model.dialect().adapt(tools).map_err(|error| error.or_kind(ProblemKind::Model))?.withheld
+        for withheld in self
+            .model
+            .dialect()
+            .adapt(tools)
+            .map_err(|error| error.or_kind(ProblemKind::Model))?
+            .withheld
         {
             offered.retain(|tool| tool.name != withheld.name);
             (self.on_event)(Event::Notice {
@@ -202,6 +227,8 @@ impl Agent {
     }
 
     fn save(&self, conversation: &Conversation) -> Result<(), Error> {
-        self.session.as_ref().map_or(Ok(()), |path| conversation.save(path))
+        self.session
+            .as_ref()
+            .map_or(Ok(()), |path| conversation.save(path))
     }
 }

@@ -30,7 +30,12 @@ pub struct Conversation {
 impl Conversation {
     /// An empty conversation in which `tools` are offered.
     pub fn new(system: Option<String>, tools: &[Tool]) -> Self {
-        Self { version: VERSION, system, tools: tools.to_vec(), messages: Vec::new() }
+        Self {
+            version: VERSION,
+            system,
+            tools: tools.to_vec(),
+            messages: Vec::new(),
+        }
     }
 
     /// The instructions that come before the first message.
@@ -55,7 +60,11 @@ impl Conversation {
 
     /// Adds a message, after a result for any request that was left without one.
     pub fn push(&mut self, message: Message) {
-        if !message.parts.iter().any(|part| matches!(part, Part::ToolResult(_))) {
+        if !message
+            .parts
+            .iter()
+            .any(|part| matches!(part, Part::ToolResult(_)))
+        {
             self.close_open_requests();
         }
         if !message.parts.is_empty() {
@@ -67,7 +76,9 @@ impl Conversation {
     /// dropped leaves such requests behind.
     pub(crate) fn close_open_requests(&mut self) {
         let open = self.messages.last().into_iter().flat_map(Message::requests);
-        let results: Vec<_> = open.map(|request| Part::ToolResult(results::interrupted(request))).collect();
+        let results: Vec<_> = open
+            .map(|request| Part::ToolResult(results::interrupted(request)))
+            .collect();
         if !results.is_empty() {
             self.messages.push(Message::new(Role::User, results));
         }
@@ -75,10 +86,16 @@ impl Conversation {
 
     /// Gives each request in `reply` an id that no other has.
     pub(crate) fn make_ids_unique(&self, reply: &mut Message) {
-        let mut used: HashSet<_> =
-            self.messages.iter().flat_map(Message::requests).map(|request| request.id.clone()).collect();
+        let mut used: HashSet<_> = self
+            .messages
+            .iter()
+            .flat_map(Message::requests)
+            .map(|request| request.id.clone())
+            .collect();
         for part in &mut reply.parts {
-            let Part::ToolRequest(request) = part else { continue };
+            let Part::ToolRequest(request) = part else {
+                continue;
+            };
             let mut number = used.len();
             while request.id.is_empty() || !used.insert(request.id.clone()) {
                 number += 1;
@@ -94,9 +111,11 @@ impl Conversation {
             version: u64,
         }
         let path = path.as_ref();
-        let message = |problem: String| format!("{} {}", path.display(), text::shorten(&problem, 500));
+        let message =
+            |problem: String| format!("{} {}", path.display(), text::shorten(&problem, 500));
         let unusable = |problem: String| Error::of_kind(ProblemKind::Model, message(problem));
-        let unreadable = |error: io::Error| Error::io(message(format!("cannot be read: {error}")), error);
+        let unreadable =
+            |error: io::Error| Error::io(message(format!("cannot be read: {error}")), error);
         match fs::metadata(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
@@ -108,12 +127,17 @@ impl Conversation {
         let text = fs::read_to_string(path).map_err(unreadable)?;
         let json = text::without_bom(&text).trim();
         let damaged = |error| {
-            unusable(format!("is not a saved conversation ({error}); name another file to start a new one"))
+            unusable(format!(
+                "is not a saved conversation ({error}); name another file to start a new one"
+            ))
         };
         if json.is_empty() {
             return Ok(None);
         }
-        match serde_json::from_str::<Versioned>(json).map_err(damaged)?.version {
+        match serde_json::from_str::<Versioned>(json)
+            .map_err(damaged)?
+            .version
+        {
             VERSION => serde_json::from_str(json).map(Some).map_err(damaged),
             other => Err(unusable(format!(
                 "has version {other}, and this toolcell reads {VERSION}; upgrade toolcell"
@@ -132,7 +156,14 @@ impl Conversation {
         };
         let path = path.as_ref();
         write(path).map_err(|error| {
-            Error::io(format!("cannot save the conversation to {}: {}", path.display(), error.kind()), error)
+            Error::io(
+                format!(
+                    "cannot save the conversation to {}: {}",
+                    path.display(),
+                    error.kind()
+                ),
+                error,
+            )
         })
     }
 }

@@ -42,9 +42,13 @@ impl Message {
 
     /// The message's requests for tools.
     pub fn requests(&self) -> impl Iterator<Item = &ToolRequest> {
-        self.parts
-            .iter()
-            .filter_map(|part| if let Part::ToolRequest(request) = part { Some(request) } else { None })
+        self.parts.iter().filter_map(|part| {
+            if let Part::ToolRequest(request) = part {
+                Some(request)
+            } else {
+                None
+            }
+        })
     }
 }
 
@@ -80,7 +84,11 @@ impl Part {
     }
 
     pub(crate) fn as_text(&self) -> Option<&str> {
-        if let Self::Text { text } = self { Some(text) } else { None }
+        if let Self::Text { text } = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 }
 
@@ -104,20 +112,34 @@ pub struct ToolRequest {
 impl ToolRequest {
     /// A request with these arguments. Null stands for none, and anything else but an object is a problem.
     pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
-        let request = Self { id: id.into(), name: name.into(), arguments, problem: None };
+        let request = Self {
+            id: id.into(),
+            name: name.into(),
+            arguments,
+            problem: None,
+        };
         match &request.arguments {
-            Value::Null => Self { arguments: Value::Object(Default::default()), ..request },
-            Value::Object(_) => match toolcell_core::json::check_argument_bounds(&request.arguments) {
-                Ok(()) => request,
-                Err(error) => request.unusable(error.message),
+            Value::Null => Self {
+                arguments: Value::Object(Default::default()),
+                ..request
             },
+            Value::Object(_) => {
+                match toolcell_core::json::check_argument_bounds(&request.arguments) {
+                    Ok(()) => request,
+                    Err(error) => request.unusable(error.message),
+                }
+            }
             _ => request.unusable("its arguments are not a JSON object"),
         }
     }
 
     /// A request whose arguments came as JSON text, which is never repaired. Blank text stands for none.
     pub fn from_json(id: impl Into<String>, name: impl Into<String>, arguments: &str) -> Self {
-        match toolcell_schema::strict::parse(if arguments.trim().is_empty() { "null" } else { arguments }) {
+        match toolcell_schema::strict::parse(if arguments.trim().is_empty() {
+            "null"
+        } else {
+            arguments
+        }) {
             Ok(arguments) => Self::new(id, name, arguments),
             Err(error) => {
                 let problem = match error.classify() {
@@ -125,7 +147,8 @@ impl ToolRequest {
                     Category::Data => "are ambiguous",
                     Category::Io | Category::Syntax => "are not valid JSON",
                 };
-                Self::new(id, name, Value::Null).unusable(format!("its arguments {problem} ({error})"))
+                Self::new(id, name, Value::Null)
+                    .unusable(format!("its arguments {problem} ({error})"))
             }
         }
     }
@@ -133,7 +156,11 @@ impl ToolRequest {
     /// The same request, marked so that it never runs.
     #[must_use]
     pub fn unusable(self, problem: impl Into<String>) -> Self {
-        Self { arguments: Value::Object(Default::default()), problem: Some(problem.into()), ..self }
+        Self {
+            arguments: Value::Object(Default::default()),
+            problem: Some(problem.into()),
+            ..self
+        }
     }
 }
 
@@ -154,7 +181,12 @@ pub struct ToolResult {
 impl ToolResult {
     /// The answer to `request`.
     pub fn new(request: &ToolRequest, content: Vec<Content>, is_error: bool) -> Self {
-        Self { id: request.id.clone(), name: request.name.clone(), content, is_error }
+        Self {
+            id: request.id.clone(),
+            name: request.name.clone(),
+            content,
+            is_error,
+        }
     }
 }
 
@@ -173,6 +205,10 @@ pub struct Reasoning {
 impl Reasoning {
     /// Reasoning in `provider`'s form.
     pub fn new(provider: impl Into<String>, text: impl Into<String>, data: Value) -> Self {
-        Self { provider: provider.into(), text: text.into(), data }
+        Self {
+            provider: provider.into(),
+            text: text.into(),
+            data,
+        }
     }
 }

@@ -69,6 +69,9 @@ pub struct Usage {
 impl Usage {
     /// A usage with these counts.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens }
+        Self {
+            input_tokens,
+            output_tokens,
+        }
     }
 }

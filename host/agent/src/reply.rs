@@ -51,7 +51,10 @@ impl Reply {
             ),
             part => part,
         });
-        Ok(Self { message: Message::new(Role::Assistant, parts.collect()), finish })
+        Ok(Self {
+            message: Message::new(Role::Assistant, parts.collect()),
+            finish,
+        })
     }
 
     /// Refuses a reply that is a call printed as text or, with `recover`, turns it into requests.
@@ -68,7 +71,10 @@ impl Reply {
                 Part::Reasoning(reasoning) => Some(&*reasoning.text),
                 part => part.as_text(),
             });
-            if text_calls::find(&reasoning.collect::<String>(), is_offered).calls.is_empty() {
+            if text_calls::find(&reasoning.collect::<String>(), is_offered)
+                .calls
+                .is_empty()
+            {
                 return Ok(());
             }
             return Err(Error::of_kind(
@@ -85,7 +91,10 @@ impl Reply {
         let unknown = printed.calls.iter().find(|call| !is_offered(&call.name));
         let advice = match unknown {
             Some(call) => {
-                format!(". It names `{}`, which is not an offered tool", text::shorten(&call.name, 128))
+                format!(
+                    ". It names `{}`, which is not an offered tool",
+                    text::shorten(&call.name, 128)
+                )
             }
             None if printed.is_doubtful || self.finish != Finish::Complete => {
                 ". It is incomplete or quoted, so it cannot be recovered".into()

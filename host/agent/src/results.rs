@@ -24,7 +24,9 @@ fn text(text: impl Into<String>) -> Content {
 fn image_type(base64: &str) -> Option<&'static str> {
     let bytes = BASE64_STANDARD.decode(base64).ok()?;
     let size = imagesize::blob_size(&bytes).ok()?;
-    let fits = [size.width, size.height].iter().all(|side| (1..=MAX_IMAGE_SIDE).contains(side));
+    let fits = [size.width, size.height]
+        .iter()
+        .all(|side| (1..=MAX_IMAGE_SIDE).contains(side));
     match imagesize::image_type(&bytes).ok().filter(|_| fits)? {
         ImageType::Png => Some("image/png"),
         ImageType::Jpeg => Some("image/jpeg"),
@@ -37,7 +39,9 @@ fn image_type(base64: &str) -> Option<&'static str> {
 pub fn interrupted(request: &ToolRequest) -> ToolResult {
     ToolResult::new(
         request,
-        vec![text("uncertain: the run was interrupted, and this call may or may not have run")],
+        vec![text(
+            "uncertain: the run was interrupted, and this call may or may not have run",
+        )],
         true,
     )
 }
@@ -45,7 +49,9 @@ pub fn interrupted(request: &ToolRequest) -> ToolResult {
 /// Whether the tool declares a result. If it does, `null` is an answer such as "not found". If not,
 /// `null` only means that the tool is done.
 fn has_result(tool: &Tool) -> bool {
-    tool.output_schema.as_ref().is_some_and(|schema| schema["type"] != "null")
+    tool.output_schema
+        .as_ref()
+        .is_some_and(|schema| schema["type"] != "null")
 }
 
 /// The result for `request`, with at most `max_text_bytes` of the outcome's text.
@@ -57,7 +63,9 @@ pub fn of(
 ) -> ToolResult {
     let parts = match &outcome.result {
         // Providers refuse text that is only whitespace, and "[empty]" would be untrue of it.
-        Ok(Output::Json(blank @ Value::String(plain))) if !plain.is_empty() && plain.trim().is_empty() => {
+        Ok(Output::Json(blank @ Value::String(plain)))
+            if !plain.is_empty() && plain.trim().is_empty() =>
+        {
             vec![text(format!("[only whitespace: {blank}]"))]
         }
         Ok(Output::Json(Value::String(plain))) => vec![text(plain)],
@@ -73,7 +81,13 @@ pub fn of(
     for part in parts {
         match part {
             Content::Text { text: mut whole }
-            | Content::Resource { resource: EmbeddedResource { text: Some(mut whole), .. } } => {
+            | Content::Resource {
+                resource:
+                    EmbeddedResource {
+                        text: Some(mut whole),
+                        ..
+                    },
+            } => {
                 let kept = whole.floor_char_boundary(room);
                 if kept < whole.len() {
                     is_cut = true;
@@ -115,9 +129,12 @@ mod tests {
     fn an_image_needs_a_whole_header_and_a_size_that_providers_take() {
         let of = |bytes: &[u8]| image_type(&BASE64_STANDARD.encode(bytes));
         assert_eq!(of(b"GIF89a\x40\x1f\x01\0\0\0"), Some("image/gif"));
-        for bad in
-            [&b"GIF89a\x41\x1f\x01\0\0\0"[..], b"GIF89a\0\0\x01\0\0\0", b"\x89PNG\r\n\x1a\n", b"<html>"]
-        {
+        for bad in [
+            &b"GIF89a\x41\x1f\x01\0\0\0"[..],
+            b"GIF89a\0\0\x01\0\0\0",
+            b"\x89PNG\r\n\x1a\n",
+            b"<html>",
+        ] {
             assert_eq!(of(bad), None, "{bad:?}");
         }
     }

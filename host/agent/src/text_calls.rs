@@ -28,17 +28,21 @@ impl Printed {
 
 /// What follows the reasoning that some servers leave in the text.
 pub fn after_thinking(text: &str) -> &str {
-    text.rsplit_once("</think>").map_or(text, |(_, answer)| answer)
+    text.rsplit_once("</think>")
+        .map_or(text, |(_, answer)| answer)
 }
 
 /// Finds the calls in `text`. A tag that prose only mentions is not a call. Bare JSON and quoted
 /// code count only if `is_offered` knows the tool that they name.
 pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
     let bare = text.trim().trim_start_matches("```json").trim_matches('`');
-    if let Some((calls, _)) =
-        json_calls(bare).filter(|(calls, rest)| rest.trim().is_empty() && is_offered(&calls[0].name))
+    if let Some((calls, _)) = json_calls(bare)
+        .filter(|(calls, rest)| rest.trim().is_empty() && is_offered(&calls[0].name))
     {
-        return Printed { calls, ..Printed::default() };
+        return Printed {
+            calls,
+            ..Printed::default()
+        };
     }
     let mut printed = Printed::default();
     let mut kept_from = 0;
@@ -65,8 +69,11 @@ pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
                 at = span.end;
             }
             None => {
-                let starts_line =
-                    text[..at].trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| c == '\n');
+                let starts_line = text[..at]
+                    .trim_end_matches([' ', '\t'])
+                    .chars()
+                    .next_back()
+                    .is_none_or(|c| c == '\n');
                 let after = here.trim_start_matches("<tool_call>").trim_start();
                 if !is_code && (starts_line || after.starts_with(['{', '<', '['])) {
                     printed.is_doubtful = true;
@@ -82,12 +89,19 @@ pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
 
 fn read(text: &str, start: usize) -> Option<(Vec<ToolRequest>, Range<usize>)> {
     let here = &text[start..];
-    let body =
-        here.strip_prefix("<tool_call>").or(here.strip_prefix("[TOOL_CALLS]")).unwrap_or(here).trim_start();
+    let body = here
+        .strip_prefix("<tool_call>")
+        .or(here.strip_prefix("[TOOL_CALLS]"))
+        .unwrap_or(here)
+        .trim_start();
     let one = |(call, rest)| (vec![call], rest);
-    let (calls, rest) =
-        json_calls(body).or_else(|| function_call(body).map(one)).or_else(|| keyed_call(body).map(one))?;
-    let rest = rest.trim_start().strip_prefix("</tool_call>").unwrap_or(rest);
+    let (calls, rest) = json_calls(body)
+        .or_else(|| function_call(body).map(one))
+        .or_else(|| keyed_call(body).map(one))?;
+    let rest = rest
+        .trim_start()
+        .strip_prefix("</tool_call>")
+        .unwrap_or(rest);
     Some((calls, start..text.len() - rest.len()))
 }
 
@@ -106,8 +120,17 @@ fn json_calls(text: &str) -> Option<(Vec<ToolRequest>, &str)> {
             arguments => ToolRequest::new("", name, arguments.clone()),
         })
     };
-    let calls = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
-    Some((calls.iter().map(call).collect::<Option<Vec<_>>>().filter(|calls| !calls.is_empty())?, rest))
+    let calls = value
+        .as_array()
+        .map_or(std::slice::from_ref(&value), Vec::as_slice);
+    Some((
+        calls
+            .iter()
+            .map(call)
+            .collect::<Option<Vec<_>>>()
+            .filter(|calls| !calls.is_empty())?,
+        rest,
+    ))
 }
 
 fn leading_name(text: &str) -> Option<(&str, &str)> {
@@ -132,7 +155,10 @@ fn function_call(text: &str) -> Option<(ToolRequest, &str)> {
         arguments.insert(key.into(), value.strip_suffix('\n').unwrap_or(value).into());
         rest = after;
     }
-    Some((ToolRequest::new("", name, arguments.into()), rest.trim_start().strip_prefix("</function>")?))
+    Some((
+        ToolRequest::new("", name, arguments.into()),
+        rest.trim_start().strip_prefix("</function>")?,
+    ))
 }
 
 /// `NAME<arg_key>KEY</arg_key><arg_value>VALUE</arg_value></tool_call>`
@@ -141,7 +167,10 @@ fn keyed_call(text: &str) -> Option<(ToolRequest, &str)> {
     let mut arguments = Map::new();
     while let Some(pair) = rest.trim_start().strip_prefix("<arg_key>") {
         let (key, after) = leading_name(pair)?;
-        let value = after.strip_prefix("</arg_key>")?.trim_start().strip_prefix("<arg_value>")?;
+        let value = after
+            .strip_prefix("</arg_key>")?
+            .trim_start()
+            .strip_prefix("<arg_value>")?;
         let (value, after) = value.split_once("</arg_value>")?;
         arguments.insert(key.into(), value.into());
         rest = after;
@@ -171,17 +200,32 @@ mod tests {
             "<tool_call>f<arg_key>p</arg_key><arg_value>v</arg_value></tool_call>",
         ] {
             let printed = found(&format!("Just a moment. {call}"));
-            assert_eq!(printed.calls, [ToolRequest::new("", "f", json!({"p": "v"}))], "{call}");
-            assert_eq!((&*printed.rest, printed.is_doubtful), ("Just a moment. ", false), "{call}");
+            assert_eq!(
+                printed.calls,
+                [ToolRequest::new("", "f", json!({"p": "v"}))],
+                "{call}"
+            );
+            assert_eq!(
+                (&*printed.rest, printed.is_doubtful),
+                ("Just a moment. ", false),
+                "{call}"
+            );
         }
-        assert_eq!(found("```json\n{\"name\": \"f\", \"parameters\": {}}\n```").calls.len(), 1);
+        assert_eq!(
+            found("```json\n{\"name\": \"f\", \"parameters\": {}}\n```")
+                .calls
+                .len(),
+            1
+        );
     }
 
     #[test]
     fn prose_is_no_call_and_half_a_call_is_no_answer() {
-        for prose in
-            ["Use a <tool_call> tag, é [1].", "`<function=g></function>`", r#"{"name":"Ada","arguments":1}"#]
-        {
+        for prose in [
+            "Use a <tool_call> tag, é [1].",
+            "`<function=g></function>`",
+            r#"{"name":"Ada","arguments":1}"#,
+        ] {
             assert!(found(prose).is_empty(), "{prose}");
         }
         for doubtful in [
@@ -190,7 +234,10 @@ mod tests {
             "It says `<function=f></function>`",
         ] {
             let printed = found(doubtful);
-            assert!(printed.is_doubtful && printed.calls.is_empty(), "{doubtful}");
+            assert!(
+                printed.is_doubtful && printed.calls.is_empty(),
+                "{doubtful}"
+            );
         }
     }
 }

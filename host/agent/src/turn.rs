@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::{FutureExt, StreamExt};
-use toolcell_core::{Approver, Call, CancellationToken, ErrorKind, Outcome, Tool, ToolError, Toolbox, text};
+use toolcell_core::{
+    Approver, Call, CancellationToken, ErrorKind, Outcome, Tool, ToolError, Toolbox, text,
+};
 use toolcell_schema::dialect::Dialect;
 
 use crate::{Event, Part, ToolRequest, results};
@@ -35,13 +37,24 @@ impl Turn<'_> {
         // The list is read afresh, because a tool that was read-only when the conversation began
         // may be able to write by now.
         let live = self.toolbox.list().await.unwrap_or_default();
-        let read_only: HashSet<&str> =
-            live.iter().filter(|tool| tool.read_only).map(|tool| &*tool.name).collect();
+        let read_only: HashSet<&str> = live
+            .iter()
+            .filter(|tool| tool.read_only)
+            .map(|tool| &*tool.name)
+            .collect();
         let mut results = Vec::new();
-        for batch in requests.chunk_by(|a, b| read_only.contains(&*a.name) && read_only.contains(&*b.name)) {
-            let answers: Vec<_> = batch.iter().map(|request| self.answer_one(request)).collect();
+        for batch in
+            requests.chunk_by(|a, b| read_only.contains(&*a.name) && read_only.contains(&*b.name))
+        {
+            let answers: Vec<_> = batch
+                .iter()
+                .map(|request| self.answer_one(request))
+                .collect();
             results.extend(
-                futures_util::stream::iter(answers).buffered(MAX_SIDE_BY_SIDE).collect::<Vec<_>>().await,
+                futures_util::stream::iter(answers)
+                    .buffered(MAX_SIDE_BY_SIDE)
+                    .collect::<Vec<_>>()
+                    .await,
             );
         }
         results
@@ -52,18 +65,28 @@ impl Turn<'_> {
         let started = Instant::now();
         let id = request.id.clone();
         let name = request.name.clone();
-        emit(Event::ToolStart { id: id.clone(), name: name.clone(), arguments: request.arguments.clone() });
+        emit(Event::ToolStart {
+            id: id.clone(),
+            name: name.clone(),
+            arguments: request.arguments.clone(),
+        });
         let outcome = match self.call_for(request) {
-            Ok(call) => {
-                (AssertUnwindSafe(self.toolbox.call(call)).catch_unwind().await).unwrap_or_else(|_| {
+            Ok(call) => (AssertUnwindSafe(self.toolbox.call(call))
+                .catch_unwind()
+                .await)
+                .unwrap_or_else(|_| {
                     Outcome::new(Err(ToolError::new(ErrorKind::Crashed, "the tool panicked")))
-                })
-            }
+                }),
             Err(error) => Outcome::new(Err(error)),
         };
         let tool = self.offered.iter().find(|tool| tool.name == request.name);
         let result = results::of(request, tool, &outcome, self.max_result_bytes);
-        emit(Event::ToolEnd { id, name, outcome, duration: started.elapsed() });
+        emit(Event::ToolEnd {
+            id,
+            name,
+            outcome,
+            duration: started.elapsed(),
+        });
         Part::ToolResult(result)
     }
 
@@ -78,8 +101,10 @@ impl Turn<'_> {
             return Err(refusal.clone());
         }
         let Some(tool) = self.offered.iter().find(|tool| tool.name == request.name) else {
-            let message =
-                format!("there is no tool named `{}`", text::one_line(&text::shorten(&request.name, 128)));
+            let message = format!(
+                "there is no tool named `{}`",
+                text::one_line(&text::shorten(&request.name, 128))
+            );
             let names = || self.offered.iter().map(|tool| &*tool.name);
             let hint = match text::misspelt(&request.name, names()) {
                 Some(name) => format!("the nearest is `{name}`; call it by exactly that name"),
@@ -102,7 +127,13 @@ impl Turn<'_> {
         let name = tool.name.clone();
         let mut call = Call::new(&tool.name, arguments)
             .cancel_on(self.cancel.clone())
-            .observe(move |report| emit(Event::ToolReport { id: id.clone(), name: name.clone(), report }));
+            .observe(move |report| {
+                emit(Event::ToolReport {
+                    id: id.clone(),
+                    name: name.clone(),
+                    report,
+                })
+            });
         call.approver = self.approver.cloned();
         Ok(call)
     }

@@ -7,12 +7,27 @@
 use toolcell_core::{Capability, Denial};
 
 /// How libraries and language runtimes word a refusal.
-const REFUSED: [&str; 6] = ["denied", "permission", "not permitted", "not allowed", "prohibited", "eacces"];
+const REFUSED: [&str; 6] = [
+    "denied",
+    "permission",
+    "not permitted",
+    "not allowed",
+    "prohibited",
+    "eacces",
+];
 /// A path outside the project can be refused by answering that it is not there.
-const FILE_FAILED: [&str; 6] =
-    ["access", "no such file", "no-entry", "not found", "notfound", "does not exist"];
+const FILE_FAILED: [&str; 6] = [
+    "access",
+    "no such file",
+    "no-entry",
+    "not found",
+    "notfound",
+    "does not exist",
+];
 /// HTTP libraries and resolvers often pass on only that the request failed.
-const NETWORK_FAILED: [&str; 7] = ["request", "fetch", "network", "connect", "socket", "lookup", "resolve"];
+const NETWORK_FAILED: [&str; 7] = [
+    "request", "fetch", "network", "connect", "socket", "lookup", "resolve",
+];
 
 /// Whether the tool's failure `message` is about a denial.
 ///
@@ -24,9 +39,13 @@ pub fn reports_denial(message: &str, stopped_at: Option<&Denial>) -> bool {
     if says(&REFUSED) {
         return true;
     }
-    let Some(denial) = stopped_at else { return false };
+    let Some(denial) = stopped_at else {
+        return false;
+    };
     match denial.capability {
-        Capability::Read | Capability::Write => says(&FILE_FAILED) || names_file(&message, &denial.resource),
+        Capability::Read | Capability::Write => {
+            says(&FILE_FAILED) || names_file(&message, &denial.resource)
+        }
         Capability::Http | Capability::Socket | Capability::Secret => says(&NETWORK_FAILED),
         Capability::State => says(&["state"]),
         _ => false,

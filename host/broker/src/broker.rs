@@ -72,13 +72,26 @@ impl Broker {
 
     /// The run's files. They stay locked while the guard lives, so hold it for one operation only.
     pub fn files(&self) -> MappedMutexGuard<'_, Files> {
-        let new =
-            || Box::new(Files::new(self.authority.clone(), self.ledger.clone(), &self.services.journals));
-        MutexGuard::map(self.files.lock(), |files| &mut **files.get_or_insert_with(new))
+        let new = || {
+            Box::new(Files::new(
+                self.authority.clone(),
+                self.ledger.clone(),
+                &self.services.journals,
+            ))
+        };
+        MutexGuard::map(self.files.lock(), |files| {
+            &mut **files.get_or_insert_with(new)
+        })
     }
 
     pub fn http(&self) -> &Arc<Gate> {
-        let new = || Gate::new(self.services.clients.clone(), self.authority.clone(), self.ledger.clone());
+        let new = || {
+            Gate::new(
+                self.services.clients.clone(),
+                self.authority.clone(),
+                self.ledger.clone(),
+            )
+        };
         self.gate.get_or_init(|| Arc::new(new()))
     }
 
@@ -92,19 +105,28 @@ impl Broker {
 
     /// The plugin's state as this run has it. A call with no right to read state has none.
     pub fn state(&self) -> Option<Vec<u8>> {
-        self.state.lock().as_ref().and_then(|state| state.value().cloned())
+        self.state
+            .lock()
+            .as_ref()
+            .and_then(|state| state.value().cloned())
     }
 
     /// Drafts a new value for the plugin's state.
     pub fn set_state(&self, value: Vec<u8>) -> Result<(), StateRefusal> {
         let mut state = self.state.lock();
-        let Some(state) = state.as_mut().filter(|_| self.authority.state == Some(Access::Write)) else {
+        let Some(state) = state
+            .as_mut()
+            .filter(|_| self.authority.state == Some(Access::Write))
+        else {
             self.ledger.deny(self.authority.state_denial());
             return Err(StateRefusal::Denied);
         };
         if value.len() > MAX_STATE_BYTES {
             let limit = MAX_STATE_BYTES as u64;
-            self.ledger.note_shortage(ToolError::fixed_limit(format!("{} of state", text::size(limit))));
+            self.ledger.note_shortage(ToolError::fixed_limit(format!(
+                "{} of state",
+                text::size(limit)
+            )));
             return Err(StateRefusal::TooLarge { limit });
         }
         state.change(value);
@@ -114,8 +136,15 @@ impl Broker {
     /// Ends a run that has succeeded, and gives what it did and what it has yet to commit.
     pub fn take_effects(&self) -> Effects {
         let writes = self.files.lock().take().and_then(|files| files.into_held());
-        let state = self.state.lock().take().and_then(|state| state.into_change());
-        Effects { activity: self.ledger.take_activity(), uncommitted: Uncommitted::new(writes, state) }
+        let state = self
+            .state
+            .lock()
+            .take()
+            .and_then(|state| state.into_change());
+        Effects {
+            activity: self.ledger.take_activity(),
+            uncommitted: Uncommitted::new(writes, state),
+        }
     }
 
     /// Ends a run that has failed or was stopped. Drops its drafts, and gives what it did.

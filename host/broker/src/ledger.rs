@@ -40,7 +40,10 @@ struct Entries {
 
 impl Ledger {
     pub fn new(witness: Option<Witness>) -> Self {
-        Self { entries: Mutex::default(), witness }
+        Self {
+            entries: Mutex::default(),
+            witness,
+        }
     }
 
     pub fn deny(&self, denial: Denial) {
@@ -56,7 +59,11 @@ impl Ledger {
         entries.stopped_at = None;
         drop(entries);
         if let Some(witness) = self.witness.as_ref().filter(|_| touch != Touch::Read) {
-            witness(&Effect { touch, entry: &entry, listed });
+            witness(&Effect {
+                touch,
+                entry: &entry,
+                listed,
+            });
         }
     }
 
@@ -68,7 +75,11 @@ impl Ledger {
 
     /// Makes the call end with `limit`, even if the tool carries on. Gives the first limit that was passed.
     pub(crate) fn pass_limit(&self, limit: ToolError) -> ToolError {
-        self.entries.lock().passed_limit.get_or_insert(limit).clone()
+        self.entries
+            .lock()
+            .passed_limit
+            .get_or_insert(limit)
+            .clone()
     }
 
     /// Notes a refusal that the tool survived, and that explains the call's failure if it fails.
@@ -109,7 +120,12 @@ impl Entries {
             error.kind = ErrorKind::Denied;
             hint = "only the user can allow this";
         }
-        let fix = self.activity.denials.iter().rev().find_map(|denial| denial.fix.as_ref());
+        let fix = self
+            .activity
+            .denials
+            .iter()
+            .rev()
+            .find_map(|denial| denial.fix.as_ref());
         error.hint = fix.map(|fix| format!("{hint}, with: {fix}")).or(error.hint);
         error
     }

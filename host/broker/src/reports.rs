@@ -35,7 +35,10 @@ struct Counts {
 
 impl Reports {
     pub fn new(observer: Option<Observer>) -> Self {
-        Self { observer, ..Self::default() }
+        Self {
+            observer,
+            ..Self::default()
+        }
     }
 
     /// The reports for another run of the same call, which go on from these.
@@ -48,9 +51,13 @@ impl Reports {
     }
 
     pub fn progress(&self, done: f64, total: Option<f64>, message: Option<String>) {
-        let Some(observer) = &self.observer else { return };
+        let Some(observer) = &self.observer else {
+            return;
+        };
         let mut counts = self.counts.lock();
-        let is_too_soon = counts.last_progress.is_some_and(|last| last.elapsed() < PROGRESS_INTERVAL);
+        let is_too_soon = counts
+            .last_progress
+            .is_some_and(|last| last.elapsed() < PROGRESS_INTERVAL);
         if counts.progress_reports >= FREE_PROGRESS_REPORTS && is_too_soon {
             return;
         }
@@ -61,7 +68,9 @@ impl Reports {
     }
 
     pub fn log(&self, level: LogLevel, message: String) {
-        let Some(observer) = &self.observer else { return };
+        let Some(observer) = &self.observer else {
+            return;
+        };
         let mut counts = self.counts.lock();
         let earlier_lines = counts.log_lines;
         counts.log_lines += 1;
@@ -105,23 +114,30 @@ impl Printed {
         self.kept.extend_from_slice(kept);
         self.dropped += dropped.len() as u64;
         if stream == Stream::Stderr {
-            self.last_words.extend(&bytes[bytes.len().saturating_sub(LAST_WORDS_BYTES)..]);
-            self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS_BYTES));
+            self.last_words
+                .extend(&bytes[bytes.len().saturating_sub(LAST_WORDS_BYTES)..]);
+            self.last_words
+                .drain(..self.last_words.len().saturating_sub(LAST_WORDS_BYTES));
         }
     }
 
     fn last_words(&mut self) -> String {
         let text = String::from_utf8_lossy(self.last_words.make_contiguous());
         // Rust's advice to set this variable leads nowhere in a sandbox.
-        let lines: Vec<&str> = text.lines().filter(|line| !line.contains("RUST_BACKTRACE")).collect();
+        let lines: Vec<&str> = text
+            .lines()
+            .filter(|line| !line.contains("RUST_BACKTRACE"))
+            .collect();
         lines.join("\n").trim().to_owned()
     }
 
     fn take(&mut self) -> Option<String> {
         let mut text = String::from_utf8_lossy(&std::mem::take(&mut self.kept)).into_owned();
         if self.dropped > 0 {
-            text +=
-                &format!("\n[truncated: {} more bytes were printed]\n", std::mem::take(&mut self.dropped));
+            text += &format!(
+                "\n[truncated: {} more bytes were printed]\n",
+                std::mem::take(&mut self.dropped)
+            );
         }
         (!text.is_empty()).then_some(text)
     }
@@ -138,7 +154,9 @@ mod tests {
         let seen = Arc::new(Mutex::new(0));
         let counted = seen.clone();
         let first = Reports::new(Some(Arc::new(move |_| *counted.lock() += 1)));
-        let flood = |reports: &Reports| (0..MAX_LOG_LINES).for_each(|_| reports.log(LogLevel::Info, "line".into()));
+        let flood = |reports: &Reports| {
+            (0..MAX_LOG_LINES).for_each(|_| reports.log(LogLevel::Info, "line".into()))
+        };
         first.print(Stream::Stdout, b"first ");
         flood(&first);
 

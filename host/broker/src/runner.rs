@@ -34,5 +34,9 @@ pub struct Guarantees {
 
 impl Guarantees {
     /// The guarantees of a tool that runs in a sandbox.
-    pub const ALL: Self = Self { narrows: true, holds_writes: true, dry_runs: true };
+    pub const ALL: Self = Self {
+        narrows: true,
+        holds_writes: true,
+        dry_runs: true,
+    };
 }

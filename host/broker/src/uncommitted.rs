@@ -22,7 +22,11 @@ pub struct Uncommitted {
 
 impl Uncommitted {
     pub(crate) fn new(writes: Option<HeldWrites>, state: Option<Box<StateChange>>) -> Self {
-        Self { writes, state, result: None }
+        Self {
+            writes,
+            state,
+            result: None,
+        }
     }
 
     pub fn has_writes(&self) -> bool {
@@ -45,11 +49,16 @@ impl Uncommitted {
     pub async fn check_masks(mut self, scrubber: &Scrubber) -> Result<Self, Halt> {
         let scrubber = scrubber.clone();
         let checked = tokio::task::spawn_blocking(move || {
-            let found = self.writes.as_mut().map(|writes| writes.find_masked_secret(&scrubber));
+            let found = self
+                .writes
+                .as_mut()
+                .map(|writes| writes.find_masked_secret(&scrubber));
             (self, found.transpose().map(Option::flatten))
         });
         let (uncommitted, found) = checked.await.map_err(ToolError::failed)?;
-        let Some(path) = found? else { return Ok(uncommitted) };
+        let Some(path) = found? else {
+            return Ok(uncommitted);
+        };
         let message = format!(
             "nothing was changed, since {} holds a secret that this call would replace with its mask",
             path.display()
@@ -57,14 +66,24 @@ impl Uncommitted {
         let error = ToolError::new(ErrorKind::Denied, message).with_hint(
             "the stars in what was read stand for the real value; edit the other parts, and leave that one as it is",
         );
-        Err(Halt::denied(error, [Denial::new(Capability::Write, path.to_string_lossy(), Cause::Protected)]))
+        Err(Halt::denied(
+            error,
+            [Denial::new(
+                Capability::Write,
+                path.to_string_lossy(),
+                Cause::Protected,
+            )],
+        ))
     }
 
     /// Lists the changes with their diffs, and applies none. Fails if a file has changed since the
     /// run saw it.
     pub async fn preview(mut self) -> Result<(Self, Vec<Change>), ToolError> {
         let previewed = tokio::task::spawn_blocking(move || {
-            let mut changes = self.writes.as_mut().map_or(Ok(Vec::new()), HeldWrites::preview)?;
+            let mut changes = self
+                .writes
+                .as_mut()
+                .map_or(Ok(Vec::new()), HeldWrites::preview)?;
             if let Some(state) = &self.state {
                 let mut change = Change::new(ChangeKind::State, "");
                 change.digest = Some(Digest::of(&state.update.value).to_string());
@@ -77,20 +96,29 @@ impl Uncommitted {
 
     /// Refuses a change of state unless the plugin still has state, in the same place. `grant` and
     /// `place` are the plugin's at commit time, which may differ from those when the call began.
-    pub fn check_state_grant(&self, grant: &Authority, place: Option<&StatePlace>) -> Result<(), Halt> {
-        let Some(state) = &self.state else { return Ok(()) };
+    pub fn check_state_grant(
+        &self,
+        grant: &Authority,
+        place: Option<&StatePlace>,
+    ) -> Result<(), Halt> {
+        let Some(state) = &self.state else {
+            return Ok(());
+        };
         if grant.state.is_none() {
             let denial = grant.state_denial();
-            let error =
-                ToolError::new(ErrorKind::Denied, format!("its state was not stored, since by now {denial}"));
+            let error = ToolError::new(
+                ErrorKind::Denied,
+                format!("its state was not stored, since by now {denial}"),
+            );
             return Err(Halt::denied(error.with_hint(STATE_DROPPED), [denial]));
         }
         if place.is_some_and(|place| state.goes_to(place)) {
             return Ok(());
         }
-        let problem =
-            "the project's `id`, the plugin's source or the state server changed while the call ran";
-        Err(ToolError::new(ErrorKind::Conflict, problem).with_hint(STATE_DROPPED).into())
+        let problem = "the project's `id`, the plugin's source or the state server changed while the call ran";
+        Err(ToolError::new(ErrorKind::Conflict, problem)
+            .with_hint(STATE_DROPPED)
+            .into())
     }
 
     /// Applies files and state together, within `grant`. Once begun, it finishes even if the call is dropped.
@@ -99,12 +127,16 @@ impl Uncommitted {
             Some((replay, result)) => replay.keep_after(&result, || self.apply(&grant)),
             None => self.apply(&grant),
         });
-        committed.await.map_err(|error| ToolError::new(ErrorKind::Uncertain, error.to_string()))?
+        committed
+            .await
+            .map_err(|error| ToolError::new(ErrorKind::Uncertain, error.to_string()))?
     }
 
     fn apply(self, grant: &Authority) -> Result<Vec<Change>, Halt> {
         let mut changes = match (self.writes, &self.state) {
-            (Some(writes), Some(state)) => writes.commit(grant, Some(&|id| state.store(Some(id))))?,
+            (Some(writes), Some(state)) => {
+                writes.commit(grant, Some(&|id| state.store(Some(id))))?
+            }
             (Some(writes), None) => writes.commit(grant, None)?,
             (None, Some(state)) => state.store(None).map(|()| Vec::new())?,
             (None, None) => Vec::new(),

@@ -33,7 +33,11 @@ pub struct Chat {
 impl Chat {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let talk = self.options.start(flags, Showing::Stream).await?;
-        if prompt::is_possible() { with_a_person(talk).await } else { with_a_script(talk).await }
+        if prompt::is_possible() {
+            with_a_person(talk).await
+        } else {
+            with_a_script(talk).await
+        }
     }
 }
 
@@ -43,8 +47,14 @@ async fn with_a_person(mut talk: Talk) -> Result<ExitCode, Error> {
     let modes = tcgetattr(io::stdin()).map_err(unusable)?;
     let tools = talk.conversation.tools().len();
     let messages = talk.conversation.messages().len();
-    let earlier = if messages > 0 { format!(" Earlier messages: {messages}.") } else { String::new() };
-    print::notes([format!("Tools: {tools}.{earlier} Ctrl-C ends a turn, and Ctrl-D the chat.")]);
+    let earlier = if messages > 0 {
+        format!(" Earlier messages: {messages}.")
+    } else {
+        String::new()
+    };
+    print::notes([format!(
+        "Tools: {tools}.{earlier} Ctrl-C ends a turn, and Ctrl-D the chat."
+    )]);
     loop {
         let editor = editor.clone();
         let line = tokio::select! {
@@ -57,7 +67,9 @@ async fn with_a_person(mut talk: Talk) -> Result<ExitCode, Error> {
             }
             line = read(move || editor.lock().line()) => line?,
         };
-        let Some(line) = line else { return Ok(ExitCode::SUCCESS) };
+        let Some(line) = line else {
+            return Ok(ExitCode::SUCCESS);
+        };
         if !line.trim().is_empty() {
             answer(&mut talk, line).await?;
             print::stderr("\n");
@@ -89,7 +101,10 @@ async fn answer(talk: &mut Talk, line: String) -> Result<Ending, Error> {
     talk.conversation.say(line);
     let ending = talk.take_turn().await?;
     if let Ending::Limit { flag } = ending {
-        print::message("hint", format_args!("tell it to continue; {flag} raises the limit"));
+        print::message(
+            "hint",
+            format_args!("tell it to continue; {flag} raises the limit"),
+        );
     }
     Ok(ending)
 }
@@ -100,7 +115,9 @@ async fn read(
     blocking: impl FnOnce() -> Result<Option<String>, Error> + Send + 'static,
 ) -> Result<Option<String>, Error> {
     let (sender, line) = tokio::sync::oneshot::channel();
-    std::thread::Builder::new().spawn(move || _ = sender.send(blocking())).map_err(unusable)?;
+    std::thread::Builder::new()
+        .spawn(move || _ = sender.send(blocking()))
+        .map_err(unusable)?;
     line.await.map_err(unusable)?
 }
 
@@ -116,8 +133,13 @@ struct Editor {
 impl Editor {
     fn open(history: PathBuf) -> Result<Self, Error> {
         // The terminal itself is used, so that stdout holds only the model's text.
-        let config = Config::builder().behavior(Behavior::PreferTerm).history_ignore_space(true);
-        let config = config.max_history_size(HISTORY_ENTRIES).map_err(unusable)?.build();
+        let config = Config::builder()
+            .behavior(Behavior::PreferTerm)
+            .history_ignore_space(true);
+        let config = config
+            .max_history_size(HISTORY_ENTRIES)
+            .map_err(unusable)?
+            .build();
         let mut lines = DefaultEditor::with_config(config).map_err(unusable)?;
         if history.exists()
             && let Err(error) = lines.load_history(&history)
@@ -135,9 +157,15 @@ impl Editor {
             Err(ReadlineError::Eof) => return Ok(None),
             Err(error) => return Err(unusable(error)),
         };
-        let kept = self.lines.add_history_entry(&line).and_then(|_| self.lines.append_history(&self.history));
+        let kept = self
+            .lines
+            .add_history_entry(&line)
+            .and_then(|_| self.lines.append_history(&self.history));
         if let Err(error) = kept {
-            print::warning(format_args!("cannot write {}: {error}", self.history.display()));
+            print::warning(format_args!(
+                "cannot write {}: {error}",
+                self.history.display()
+            ));
         }
         Ok(Some(line))
     }

@@ -17,7 +17,9 @@ pub fn chat_history(home: &Home) -> Result<PathBuf, Error> {
 
 /// Closes `session` to tools, which could otherwise read what other tools returned, or rewrite the prompts.
 pub fn seal_session(options: &mut Options, session: &Path) -> Result<(), Error> {
-    options.sealed.push(path::absolute(session).map_err(files::cannot("keep a session in", session))?);
+    options
+        .sealed
+        .push(path::absolute(session).map_err(files::cannot("keep a session in", session))?);
     Ok(())
 }
 

@@ -9,7 +9,11 @@ const MAX_PROMPT_BYTES: u64 = 8 << 20;
 
 /// The word itself or, for `-`, all of stdin.
 pub fn prompt(word: String) -> Result<String, Error> {
-    let prompt = if word == "-" { read(Read::read_to_end)?.unwrap_or_default() } else { word };
+    let prompt = if word == "-" {
+        read(Read::read_to_end)?.unwrap_or_default()
+    } else {
+        word
+    };
     if prompt.trim().is_empty() {
         return Err(Error::new("the prompt is blank: say what you want done"));
     }
@@ -23,10 +27,15 @@ pub fn line() -> Result<Option<String>, Error> {
 
 type Bounded = io::Take<io::StdinLock<'static>>;
 
-fn read(fill: impl FnOnce(&mut Bounded, &mut Vec<u8>) -> io::Result<usize>) -> Result<Option<String>, Error> {
+fn read(
+    fill: impl FnOnce(&mut Bounded, &mut Vec<u8>) -> io::Result<usize>,
+) -> Result<Option<String>, Error> {
     let mut bytes = Vec::new();
-    let length = fill(&mut io::stdin().lock().take(MAX_PROMPT_BYTES + 1), &mut bytes)
-        .map_err(|error| Error::new(format!("cannot read the prompt from stdin: {error}")))?;
+    let length = fill(
+        &mut io::stdin().lock().take(MAX_PROMPT_BYTES + 1),
+        &mut bytes,
+    )
+    .map_err(|error| Error::new(format!("cannot read the prompt from stdin: {error}")))?;
     if length as u64 > MAX_PROMPT_BYTES {
         return Err(Error::new(format!(
             "the prompt is larger than the limit of {} MiB: let a tool read the file instead",

@@ -53,11 +53,19 @@ impl Options {
         }
         let project = flags.load(options).await?;
         let home = project.host.home.clone();
-        let lock = self.session.as_ref().map(|path| files::lock_session(&home, path)).transpose()?;
+        let lock = self
+            .session
+            .as_ref()
+            .map(|path| files::lock_session(&home, path))
+            .transpose()?;
         // The model may call any tool, so every plugin's waiting grants matter.
         policy::offer_trust(flags, &project, None).await?;
         let toolcell = Toolcell::over(project, None);
-        let conversation = session::open(self.session.as_deref(), self.system, &toolcell.list().await?)?;
+        let conversation = session::open(
+            self.session.as_deref(),
+            self.system,
+            &toolcell.list().await?,
+        )?;
 
         let screen = Arc::new(Screen::new(showing));
         let watcher = screen.clone();
@@ -73,7 +81,15 @@ impl Options {
         }
         let spinner = flags.spinner.clone();
         let max_turns = self.max_turns;
-        Ok(Talk { conversation, home, agent, screen, spinner, max_turns, _session_lock: lock })
+        Ok(Talk {
+            conversation,
+            home,
+            agent,
+            screen,
+            spinner,
+            max_turns,
+            _session_lock: lock,
+        })
     }
 
     fn model(&self) -> Result<ModelClient, Error> {
@@ -82,7 +98,9 @@ impl Options {
             model = model.base_url(url)?;
         }
         if let Some(variable) = &self.api_key_env {
-            model = model.api_key_env(variable).map_err(|error| error.context("--api-key-env"))?;
+            model = model
+                .api_key_env(variable)
+                .map_err(|error| error.context("--api-key-env"))?;
         }
         if let Some(tokens) = self.max_tokens {
             model = model.max_tokens(tokens);

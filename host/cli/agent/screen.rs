@@ -31,7 +31,10 @@ pub struct Screen {
 
 impl Screen {
     pub fn new(showing: Showing) -> Self {
-        Self { showing, stdout: Mutex::default() }
+        Self {
+            showing,
+            stdout: Mutex::default(),
+        }
     }
 
     pub fn show(&self, event: Event) {
@@ -102,7 +105,11 @@ impl Stdout {
         if !io::stdout().is_terminal() {
             return self.attempt(|| print::data(piece));
         }
-        let mut piece = if self.holds_return { format!("\r{piece}") } else { piece.to_owned() };
+        let mut piece = if self.holds_return {
+            format!("\r{piece}")
+        } else {
+            piece.to_owned()
+        };
         self.holds_return = piece.ends_with('\r');
         piece.truncate(piece.len() - usize::from(self.holds_return));
         self.attempt(|| print::data(&text::multi_line(&piece)));
@@ -117,14 +124,27 @@ impl Stdout {
 
 fn show_activity(event: Event) {
     match event {
-        Event::ToolStart { name, arguments, .. } => {
+        Event::ToolStart {
+            name, arguments, ..
+        } => {
             print::message(
                 "tool",
-                format_args!("{} {}", brief(&name, 80), brief(&arguments.to_string(), 200)),
+                format_args!(
+                    "{} {}",
+                    brief(&name, 80),
+                    brief(&arguments.to_string(), 200)
+                ),
             );
         }
-        Event::ToolReport { name, report, .. } => events::show(&name, report, events::Showing::Problems),
-        Event::ToolEnd { name, outcome, duration, .. } => show_end(&brief(&name, 80), &outcome, duration),
+        Event::ToolReport { name, report, .. } => {
+            events::show(&name, report, events::Showing::Problems)
+        }
+        Event::ToolEnd {
+            name,
+            outcome,
+            duration,
+            ..
+        } => show_end(&brief(&name, 80), &outcome, duration),
         Event::Notice { message, .. } => print::warning(message),
         _ => {}
     }
@@ -134,7 +154,12 @@ fn show_end(name: &str, outcome: &Outcome, duration: Duration) {
     let (label, summary) = match &outcome.result {
         Ok(output) => ("done", summary(output)),
         // The denials are printed below with their fixes, so the message is not repeated here.
-        Err(error) if outcome.denials.iter().any(|denial| outcome.error_names(denial)) => {
+        Err(error)
+            if outcome
+                .denials
+                .iter()
+                .any(|denial| outcome.error_names(denial)) =>
+        {
             ("failed", error.kind.to_string())
         }
         Err(error) => ("failed", brief(&error.to_string(), 300)),
@@ -148,7 +173,11 @@ fn summary(output: &Output) -> String {
         Output::Json(Value::String(plain)) => plain.clone(),
         Output::Json(Value::Null) => String::new(),
         Output::Json(value) => value.to_string(),
-        Output::Content(parts) => parts.iter().map(part_in_brief).collect::<Vec<_>>().join(" "),
+        Output::Content(parts) => parts
+            .iter()
+            .map(part_in_brief)
+            .collect::<Vec<_>>()
+            .join(" "),
         _ => "[a result that --json gives]".into(),
     };
     match whole.len() {

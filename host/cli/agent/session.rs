@@ -9,12 +9,18 @@ use toolcell_core::text;
 
 use crate::print;
 
-pub fn open(path: Option<&Path>, system: Option<String>, tools: &[Tool]) -> Result<Conversation, Error> {
+pub fn open(
+    path: Option<&Path>,
+    system: Option<String>,
+    tools: &[Tool],
+) -> Result<Conversation, Error> {
     let is_given = system.is_some();
     let system = system.filter(|system| !system.trim().is_empty());
     let Some((path, saved)) = path.zip(path.map(Conversation::load).transpose()?.flatten()) else {
         if tools.is_empty() {
-            print::warning("there are no tools: add a plugin to toolcell.toml, or pass --plugin SOURCE");
+            print::warning(
+                "there are no tools: add a plugin to toolcell.toml, or pass --plugin SOURCE",
+            );
         }
         return Ok(Conversation::new(system, tools));
     };
@@ -43,13 +49,17 @@ fn differences(saved: &[Tool], live: &[Tool]) -> Vec<String> {
     for old in saved {
         match unmatched.remove(&old.name) {
             None => differences.push(format!("`{}` is gone", old.name)),
-            Some(new) if new.description != old.description || new.input_schema != old.input_schema => {
+            Some(new)
+                if new.description != old.description || new.input_schema != old.input_schema =>
+            {
                 differences.push(format!("`{}` differs", old.name));
             }
             Some(_) => {}
         }
     }
-    let added = live.iter().filter(|tool| unmatched.contains_key(&tool.name));
+    let added = live
+        .iter()
+        .filter(|tool| unmatched.contains_key(&tool.name));
     differences.extend(added.map(|tool| format!("`{}` is new", tool.name)));
     differences
 }

@@ -35,9 +35,15 @@ pub enum Ending {
 impl Talk {
     pub async fn take_turn(&mut self) -> Result<Ending, Error> {
         let signals = StopSignals::catch_while_printing()?;
-        let ended = self.spinner.clone().during(self.run_until_stopped(signals)).await;
+        let ended = self
+            .spinner
+            .clone()
+            .during(self.run_until_stopped(signals))
+            .await;
         let last = self.conversation.messages().last();
-        let answer = last.filter(|last| last.role == Role::Assistant).map(|last| last.text());
+        let answer = last
+            .filter(|last| last.role == Role::Assistant)
+            .map(|last| last.text());
         if let (Ok(Stop::Answered | Stop::MaxTokens), Some(answer)) = (&ended, &answer) {
             self.screen.answer(answer);
         }
@@ -45,17 +51,32 @@ impl Talk {
             _ if !self.screen.finish() => return Ok(Ending::Failed),
             Ok(Stop::Answered) if answer.is_some() => return Ok(Ending::Answered),
             Ok(Stop::MaxTurns) => (
-                Ending::Limit { flag: "--max-turns" },
-                format!("the model wants more tool turns than the limit of {}", self.max_turns),
+                Ending::Limit {
+                    flag: "--max-turns",
+                },
+                format!(
+                    "the model wants more tool turns than the limit of {}",
+                    self.max_turns
+                ),
             ),
-            Ok(Stop::MaxTokens) => {
-                (Ending::Limit { flag: "--max-tokens" }, "the reply was cut off at its token limit".into())
-            }
+            Ok(Stop::MaxTokens) => (
+                Ending::Limit {
+                    flag: "--max-tokens",
+                },
+                "the reply was cut off at its token limit".into(),
+            ),
             Ok(Stop::Cancelled) => (Ending::Cancelled, "cancelled".into()),
             Ok(_) => (Ending::Failed, "the model gave no answer".into()),
             Err(error) => (Ending::Failed, error.to_string()),
         };
-        print::message(if ending == Ending::Failed { "error" } else { "stopped" }, cause);
+        print::message(
+            if ending == Ending::Failed {
+                "error"
+            } else {
+                "stopped"
+            },
+            cause,
+        );
         Ok(ending)
     }
 

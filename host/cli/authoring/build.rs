@@ -47,9 +47,11 @@ impl Build {
             None => Language::nearest_project(flags.directory()?),
         };
         let directory = fs::canonicalize(&given).ok().filter(|path| path.is_dir());
-        let directory =
-            directory.ok_or_else(|| Error::new("there is no such directory").context(given.display()))?;
-        let language = self.lang.map_or_else(|| Language::of_project(&directory), Ok)?;
+        let directory = directory
+            .ok_or_else(|| Error::new("there is no such directory").context(given.display()))?;
+        let language = self
+            .lang
+            .map_or_else(|| Language::of_project(&directory), Ok)?;
         let file = language.component_file(&directory)?;
         if language == Language::Rust && sections::declares_needs(&directory) {
             return Err(Error::new(format!(
@@ -68,13 +70,20 @@ impl Build {
         }
         let path = directory.join(file).display().to_string();
         if self.json {
-            return Ok(print::json(&Built { path, language, inspection }));
+            return Ok(print::json(&Built {
+                path,
+                language,
+                inspection,
+            }));
         }
-        print::notes([format!("Built {path} ({})", indicatif::HumanBytes(inspection.size))]);
+        print::notes([format!(
+            "Built {path} ({})",
+            indicatif::HumanBytes(inspection.size)
+        )]);
         let tools = inspection.tools.iter();
-        Ok(print::lines(
-            tools.flat_map(|tool| tool::summary(&tool.name, &tool.input_schema, &tool.description)),
-        ))
+        Ok(print::lines(tools.flat_map(|tool| {
+            tool::summary(&tool.name, &tool.input_schema, &tool.description)
+        })))
     }
 }
 
@@ -87,7 +96,11 @@ async fn build(
     file: &str,
 ) -> Result<Inspection, Error> {
     let unwritten = |error: io::Error| Error::new(format!("cannot write {file}: {error}"));
-    let sections = if language == Language::Rust { Vec::new() } else { sections::encode(directory)? };
+    let sections = if language == Language::Rust {
+        Vec::new()
+    } else {
+        sections::encode(directory)?
+    };
     let scratch = tempfile::tempdir().map_err(unwritten)?;
     let draft = scratch.path().join(file);
     toolchain.build(&draft)?;
@@ -98,16 +111,21 @@ async fn build(
         .map_err(unwritten)?;
 
     let source = draft.display().to_string();
-    let inspection = flags.spinner.during(show::inspect(flags.options()?, &source)).await;
-    let inspection = inspection.map_err(|error| Error::new(error.to_string().replace(&source, file)))?;
+    let inspection = flags
+        .spinner
+        .during(show::inspect(flags.options()?, &source))
+        .await;
+    let inspection =
+        inspection.map_err(|error| Error::new(error.to_string().replace(&source, file)))?;
     copy_atomically(&draft, directory, file).map_err(unwritten)?;
     Ok(inspection)
 }
 
 /// Replaces `file` in one step, since a running server may read it at any moment.
 fn copy_atomically(from: &Path, directory: &Path, file: &str) -> io::Result<()> {
-    let mut copy =
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
+    let mut copy = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(directory)?;
     io::copy(&mut File::open(from)?, copy.as_file_mut())?;
     copy.persist(directory.join(file))?;
     Ok(())

@@ -20,7 +20,11 @@ pub enum Language {
 impl Language {
     pub fn of_project(directory: &Path) -> Result<Self, Error> {
         let present = |language: &Self| directory.join(language.manifest()).is_file();
-        let found: Vec<_> = Self::value_variants().iter().copied().filter(present).collect();
+        let found: Vec<_> = Self::value_variants()
+            .iter()
+            .copied()
+            .filter(present)
+            .collect();
         let directory = directory.display();
         match found[..] {
             [language] => Ok(language),
@@ -30,7 +34,10 @@ impl Language {
             ))),
             _ => {
                 let manifests: Vec<_> = found.into_iter().map(Self::manifest).collect();
-                Err(Error::new(format!("{directory} has {}: choose with --lang", manifests.join(" and "))))
+                Err(Error::new(format!(
+                    "{directory} has {}: choose with --lang",
+                    manifests.join(" and ")
+                )))
             }
         }
     }
@@ -38,10 +45,14 @@ impl Language {
     /// `start`, or else the nearest directory above it that has a manifest and a `toolcell.toml`.
     pub fn nearest_project(start: PathBuf) -> PathBuf {
         let has_manifest = |directory: &&Path| {
-            Self::value_variants().iter().any(|language| directory.join(language.manifest()).is_file())
+            Self::value_variants()
+                .iter()
+                .any(|language| directory.join(language.manifest()).is_file())
         };
-        let nearest =
-            start.ancestors().find(has_manifest).filter(|found| found.join("toolcell.toml").exists());
+        let nearest = start
+            .ancestors()
+            .find(has_manifest)
+            .filter(|found| found.join("toolcell.toml").exists());
         nearest.map(Path::to_owned).unwrap_or(start)
     }
 
@@ -60,18 +71,30 @@ impl Language {
         let problem = |problem: String| Error::new(problem).context(path.display());
         let text = fs::read_to_string(&path).map_err(|error| problem(error.to_string()))?;
         let text = text::without_bom(&text);
-        let from_toml = || toml_edit::de::from_str::<Value>(text).map_err(|error| error.to_string());
+        let from_toml =
+            || toml_edit::de::from_str::<Value>(text).map_err(|error| error.to_string());
         let (manifest, key) = match self {
             Self::Rust => (from_toml(), "package.name"),
             Self::Python => (from_toml(), "project.name"),
-            Self::Js => (serde_json::from_str(text).map_err(|error| error.to_string()), "name"),
+            Self::Js => (
+                serde_json::from_str(text).map_err(|error| error.to_string()),
+                "name",
+            ),
         };
         let manifest = manifest.map_err(problem)?;
-        let name = key.split('.').fold(&manifest, |table, key| &table[key]).as_str();
+        let name = key
+            .split('.')
+            .fold(&manifest, |table, key| &table[key])
+            .as_str();
         // An npm name may start with `@scope/`.
-        match name.and_then(|name| name.rsplit('/').next()).filter(|name| !name.is_empty()) {
+        match name
+            .and_then(|name| name.rsplit('/').next())
+            .filter(|name| !name.is_empty())
+        {
             Some(name) => Ok(format!("{name}.wasm")),
-            None => Err(problem(format!("set `{key}`, which names the built plugin"))),
+            None => Err(problem(format!(
+                "set `{key}`, which names the built plugin"
+            ))),
         }
     }
 }

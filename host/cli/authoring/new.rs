@@ -42,10 +42,14 @@ impl New {
         let steps = next_steps(self.lang);
         if self.json {
             let files: Vec<_> = files.iter().map(|(path, _)| path).collect();
-            let created = json!({"path": shown, "language": self.lang, "files": files, "next_steps": steps});
+            let created =
+                json!({"path": shown, "language": self.lang, "files": files, "next_steps": steps});
             return Ok(print::json(&created));
         }
-        print::notes([format!("Made {shown}. In that directory, run:"), String::new()]);
+        print::notes([
+            format!("Made {shown}. In that directory, run:"),
+            String::new(),
+        ]);
         print::notes(steps.iter().map(|step| format!("  {step}")));
         Ok(ExitCode::SUCCESS)
     }
@@ -70,5 +74,10 @@ fn next_steps(language: Language) -> [&'static str; 4] {
         Language::Python => (toolchain::COMPONENTIZE_PY.install, "python3 -m unittest"),
         Language::Js => ("npm install", "node --test"),
     };
-    [install, test, "toolcell plugin:build", "toolcell tool:call greet name=world"]
+    [
+        install,
+        test,
+        "toolcell plugin:build",
+        "toolcell tool:call greet name=world",
+    ]
 }

@@ -41,7 +41,11 @@ const JCO: Program = Program {
 
 impl Program {
     fn find(&self, directory: &Path) -> Result<PathBuf, Error> {
-        let Self { name, project_bin, install } = self;
+        let Self {
+            name,
+            project_bin,
+            install,
+        } = self;
         let own = project_bin.and_then(|bin| executable(&directory.join(bin), name));
         own.or_else(|| on_path(name)).ok_or_else(|| {
             Error::new(match project_bin {
@@ -85,24 +89,37 @@ impl<'a> Toolchain<'a> {
             }
             Language::Python => COMPONENTIZE_PY.find(directory)?,
             Language::Js if on_path("node").is_none() => {
-                return Err(Error::new("node is not on PATH: install Node.js 20 or later, which runs jco"));
+                return Err(Error::new(
+                    "node is not on PATH: install Node.js 20 or later, which runs jco",
+                ));
             }
             Language::Js => JCO.find(directory)?,
         };
-        Ok(Self { language, program, directory })
+        Ok(Self {
+            language,
+            program,
+            directory,
+        })
     }
 
     /// Builds the component at `output`. What the toolchain prints goes to stderr.
     pub fn build(&self, output: &Path) -> Result<(), Error> {
         let mut command = Command::new(&self.program);
-        command.current_dir(self.directory).stdin(Stdio::null()).stdout(io::stderr()).stderr(io::stderr());
+        command
+            .current_dir(self.directory)
+            .stdin(Stdio::null())
+            .stdout(io::stderr())
+            .stderr(io::stderr());
         match self.language {
             Language::Rust => {
                 command.args(["build", "--release", "--target", WASM_TARGET]);
-                command.args(["--message-format", "json-render-diagnostics"]).stdout(Stdio::piped());
+                command
+                    .args(["--message-format", "json-render-diagnostics"])
+                    .stdout(Stdio::piped());
                 let artifact = self.cargo_artifact(&self.run(&mut command)?)?;
-                fs::copy(&artifact, output)
-                    .map_err(|error| Error::new(format!("cannot copy {}: {error}", artifact.display())))?;
+                fs::copy(&artifact, output).map_err(|error| {
+                    Error::new(format!("cannot copy {}: {error}", artifact.display()))
+                })?;
             }
             Language::Python => {
                 // componentize-py finds the packages to bundle through `VIRTUAL_ENV`.
@@ -110,16 +127,38 @@ impl<'a> Toolchain<'a> {
                 if environment.is_dir() {
                     command.env("VIRTUAL_ENV", environment);
                 }
-                let unwritten = |error| Error::new(format!("cannot write a temporary file: {error}"));
+                let unwritten =
+                    |error| Error::new(format!("cannot write a temporary file: {error}"));
                 let entry = tempfile::tempdir().map_err(unwritten)?;
-                fs::write(entry.path().join("toolcell_entry.py"), include_str!("toolcell_entry.py"))
-                    .map_err(unwritten)?;
-                command.args(["--quiet", "-d", "wit", "componentize", "toolcell_entry", "-p", ".", "-p"]);
+                fs::write(
+                    entry.path().join("toolcell_entry.py"),
+                    include_str!("toolcell_entry.py"),
+                )
+                .map_err(unwritten)?;
+                command.args([
+                    "--quiet",
+                    "-d",
+                    "wit",
+                    "componentize",
+                    "toolcell_entry",
+                    "-p",
+                    ".",
+                    "-p",
+                ]);
                 self.run(command.arg(entry.path()).arg("-o").arg(output))?;
             }
             Language::Js => {
                 self.run(
-                    command.args(["componentize", "app.js", "--bundle", "--wit", "wit", "--out"]).arg(output),
+                    command
+                        .args([
+                            "componentize",
+                            "app.js",
+                            "--bundle",
+                            "--wit",
+                            "wit",
+                            "--out",
+                        ])
+                        .arg(output),
                 )?;
             }
         }
@@ -130,7 +169,9 @@ impl<'a> Toolchain<'a> {
     fn run(&self, command: &mut Command) -> Result<Vec<u8>, Error> {
         let program = self.program.display();
         let output = command.output().map_err(|error| {
-            Error::new(format!("cannot run {program}: {error}; if it was moved, install it again"))
+            Error::new(format!(
+                "cannot run {program}: {error}; if it was moved, install it again"
+            ))
         })?;
         if !output.status.success() {
             return Err(Error::new(format!("{program} failed ({})", output.status)));
@@ -162,9 +203,14 @@ impl<'a> Toolchain<'a> {
 /// Cargo is left to explain why.
 fn require_wasm_target(directory: &Path) -> Result<(), Error> {
     let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
-    let answer =
-        rustc.args(["--print", "target-libdir", "--target", WASM_TARGET]).current_dir(directory).output();
-    let libraries = answer.ok().filter(|answer| answer.status.success()).map(|answer| answer.stdout);
+    let answer = rustc
+        .args(["--print", "target-libdir", "--target", WASM_TARGET])
+        .current_dir(directory)
+        .output();
+    let libraries = answer
+        .ok()
+        .filter(|answer| answer.status.success())
+        .map(|answer| answer.stdout);
     match libraries.and_then(|path| String::from_utf8(path).ok()) {
         Some(path) if !Path::new(path.trim_end()).is_dir() => Err(Error::new(format!(
             "Rust's {WASM_TARGET} target is missing. To install it, run:\n{WASM_TARGET_INSTALL}"

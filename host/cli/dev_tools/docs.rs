@@ -15,8 +15,15 @@ const PAGES: &[(&str, &str)] = pages!["using-tools" "writing-plugins" "other-lan
 
 pub fn list() -> Value {
     let entry = |(name, page): &(&str, &str)| {
-        let title = page.lines().next().unwrap_or_default().trim_start_matches(['#', '/', ' ']);
-        let sections: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("## ")).collect();
+        let title = page
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches(['#', '/', ' ']);
+        let sections: Vec<_> = page
+            .lines()
+            .filter_map(|line| line.strip_prefix("## "))
+            .collect();
         json!({"name": name, "title": title, "sections": sections})
     };
     json!({"pages": PAGES.iter().map(entry).collect::<Vec<_>>()})
@@ -24,11 +31,18 @@ pub fn list() -> Value {
 
 pub fn read(name: &str) -> Result<Value, ToolError> {
     // Pages link to each other by file name.
-    let wanted =
-        name.split('#').next().unwrap_or(name).rsplit('/').next().unwrap_or(name).trim_end_matches(".md");
+    let wanted = name
+        .split('#')
+        .next()
+        .unwrap_or(name)
+        .rsplit('/')
+        .next()
+        .unwrap_or(name)
+        .trim_end_matches(".md");
     let found = PAGES.iter().find(|(name, _)| *name == wanted);
     found.map(|(_, page)| Value::from(*page)).ok_or_else(|| {
-        let nearest = text::nearest(wanted, PAGES.iter().map(|(name, _)| *name)).unwrap_or_default();
+        let nearest =
+            text::nearest(wanted, PAGES.iter().map(|(name, _)| *name)).unwrap_or_default();
         ToolError::new(
             ErrorKind::InvalidArguments,
             format!("there is no such page; the nearest is `{nearest}`"),

@@ -34,13 +34,22 @@ pub async fn with_dev_tools(mut roots: Vec<Options>) -> Result<Arc<dyn Toolbox>,
         Some(first) => Some(Project::load(first.clone()).await?),
         None => None,
     };
-    for problem in served.iter().flat_map(|served| served.last_snapshot().problems()) {
+    for problem in served
+        .iter()
+        .flat_map(|served| served.last_snapshot().problems())
+    {
         tracing::warn!("{}", toolcell_core::text::one_line(&problem));
     }
     let mut builder = Toolcell::builder()
-        .native(tool("list_docs", "List the pages of toolcell's manual.", json!({}), &[]), |_| async {
-            Ok(Output::Json(docs::list()))
-        })
+        .native(
+            tool(
+                "list_docs",
+                "List the pages of toolcell's manual.",
+                json!({}),
+                &[],
+            ),
+            |_| async { Ok(Output::Json(docs::list())) },
+        )
         .native(
             tool(
                 "read_docs",
@@ -59,7 +68,12 @@ pub async fn with_dev_tools(mut roots: Vec<Options>) -> Result<Arc<dyn Toolbox>,
     }
     let served = served.map(|served| Toolcell::over(served, None));
     let dev = builder.load().await?;
-    Ok(Arc::new(WithDevTools { served, dev_tools: dev.list().await?, dev, listed: Mutex::default() }))
+    Ok(Arc::new(WithDevTools {
+        served,
+        dev_tools: dev.list().await?,
+        dev,
+        listed: Mutex::default(),
+    }))
 }
 
 impl WithDevTools {
@@ -72,14 +86,22 @@ impl WithDevTools {
 impl Toolbox for WithDevTools {
     async fn list(&self) -> Result<ToolList, Error> {
         let dev = self.dev_tools.clone();
-        let Some(served) = &self.served else { return Ok(dev) };
+        let Some(served) = &self.served else {
+            return Ok(dev);
+        };
         // A project that does not load is when these tools are needed most.
-        let Ok(served) = served.list().await else { return Ok(dev) };
+        let Ok(served) = served.list().await else {
+            return Ok(dev);
+        };
         let mut listed = self.listed.lock();
-        if let Some((_, whole)) = listed.as_ref().filter(|(known, _)| Arc::ptr_eq(known, &served)) {
+        if let Some((_, whole)) = listed
+            .as_ref()
+            .filter(|(known, _)| Arc::ptr_eq(known, &served))
+        {
             return Ok(whole.clone());
         }
-        let (hidden, shown): (Vec<_>, Vec<_>) = served.iter().partition(|tool| self.is_dev_tool(&tool.name));
+        let (hidden, shown): (Vec<_>, Vec<_>) =
+            served.iter().partition(|tool| self.is_dev_tool(&tool.name));
         for tool in hidden {
             tracing::warn!(
                 "withheld tool `{}`: --dev-tools has that name; give its plugin a `prefix`",

@@ -20,7 +20,11 @@ pub struct Projects(Vec<(PathBuf, Options)>);
 impl Projects {
     pub fn new(projects: Vec<Options>) -> Result<Self, Error> {
         let rooted = |options: Options| Ok((options.find_location()?.root, options));
-        projects.into_iter().map(rooted).collect::<Result<_, _>>().map(Self)
+        projects
+            .into_iter()
+            .map(rooted)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     pub fn add_tools(self: Arc<Self>, mut builder: Builder) -> Builder {
@@ -38,19 +42,31 @@ impl Projects {
                 text_argument("name", "The tool's name."),
                 &["name"],
             ),
-            ("list_denials", "List what was last refused to the project's tools, newest first.", limit, &[]),
+            (
+                "list_denials",
+                "List what was last refused to the project's tools, newest first.",
+                limit,
+                &[],
+            ),
         ];
         for (name, description, mut properties, required) in tools {
             if self.0.len() > 1 {
-                let roots: Vec<_> = self.0.iter().map(|(root, _)| root.display().to_string()).collect();
+                let roots: Vec<_> = self
+                    .0
+                    .iter()
+                    .map(|(root, _)| root.display().to_string())
+                    .collect();
                 let description = format!("One of: {}. The first by default.", roots.join(", "));
                 properties[ROOT] = json!({"type": "string", "description": description});
             }
             let projects = self.clone();
-            builder = builder.native(tool(name, description, properties, required), move |arguments| {
-                let options = projects.chosen(&arguments);
-                async move { answer(name, options?, &arguments).await.map(Output::Json) }
-            });
+            builder = builder.native(
+                tool(name, description, properties, required),
+                move |arguments| {
+                    let options = projects.chosen(&arguments);
+                    async move { answer(name, options?, &arguments).await.map(Output::Json) }
+                },
+            );
         }
         builder
     }
@@ -59,9 +75,16 @@ impl Projects {
     /// never leads to the disk.
     fn chosen(&self, arguments: &Value) -> Result<Options, ToolError> {
         let wanted = arguments[ROOT].as_str().map(Path::new);
-        let found = self.0.iter().find(|(root, _)| wanted.is_none_or(|wanted| wanted == root));
+        let found = self
+            .0
+            .iter()
+            .find(|(root, _)| wanted.is_none_or(|wanted| wanted == root));
         found.map(|(_, options)| options.clone()).ok_or_else(|| {
-            let roots: Vec<_> = self.0.iter().map(|(root, _)| root.display().to_string()).collect();
+            let roots: Vec<_> = self
+                .0
+                .iter()
+                .map(|(root, _)| root.display().to_string())
+                .collect();
             ToolError::new(
                 ErrorKind::InvalidArguments,
                 format!("`{ROOT}` must be one of: {}", roots.join(", ")),
@@ -83,21 +106,25 @@ async fn answer(tool: &str, options: Options, arguments: &Value) -> Result<Value
         }
         _ => {
             let limit = arguments["limit"].as_u64().unwrap_or(DEFAULT_DENIALS) as usize;
-            tokio::task::spawn_blocking(move || denials(options, limit)).await.map_err(ToolError::failed)?
+            tokio::task::spawn_blocking(move || denials(options, limit))
+                .await
+                .map_err(ToolError::failed)?
         }
     }
 }
 
 fn denials(options: Options, limit: usize) -> Result<Value, ToolError> {
     let mut newest = VecDeque::new();
-    Host::open(options)?.audit.read(&mut Cursor::default(), |record| {
-        for denial in &record.denials {
-            let mut entry = json!(denial);
-            entry["tool"] = json!(record.tool);
-            entry["time"] = json!(record.time);
-            newest.push_front(entry);
-            newest.truncate(limit);
-        }
-    })?;
+    Host::open(options)?
+        .audit
+        .read(&mut Cursor::default(), |record| {
+            for denial in &record.denials {
+                let mut entry = json!(denial);
+                entry["tool"] = json!(record.tool);
+                entry["time"] = json!(record.time);
+                newest.push_front(entry);
+                newest.truncate(limit);
+            }
+        })?;
     Ok(json!({"denials": newest}))
 }

@@ -15,8 +15,14 @@ use crate::project_flags::ProjectFlags;
 const SERVER: &str = "toolcell";
 /// The variables that name toolcell's directories. Without the same ones, the server would not find
 /// this shell's approvals and credentials.
-const PLACES: [&str; 6] =
-    ["TOOLCELL_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "DOCKER_CONFIG", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+const PLACES: [&str; 6] = [
+    "TOOLCELL_HOME",
+    "XDG_DATA_HOME",
+    "XDG_CACHE_HOME",
+    "DOCKER_CONFIG",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+];
 
 #[derive(Args)]
 pub struct Config {
@@ -42,10 +48,12 @@ impl Config {
         let launch = show::launch(flags.options_with(self.plugins)?)?;
         let snippet = self.client.snippet(&launch)?;
         let text = match self.client {
-            Client::Codex if !self.json => {
-                toml_edit::ser::to_string_pretty(&snippet).map_err(|error| Error::new(error.to_string()))?
-            }
-            _ => format!("{}\n", toolcell_core::text::escape_in_json(&format!("{snippet:#}"))),
+            Client::Codex if !self.json => toml_edit::ser::to_string_pretty(&snippet)
+                .map_err(|error| Error::new(error.to_string()))?,
+            _ => format!(
+                "{}\n",
+                toolcell_core::text::escape_in_json(&format!("{snippet:#}"))
+            ),
         };
         print::notes([format!("Merge this into {}.", self.client.file())]);
         if !launch.variables.is_empty() {
@@ -77,11 +85,24 @@ impl Client {
 
     /// The snippet for this client. A plugin's variable is only named in it, since the value may be
     /// a secret.
-    fn snippet(self, Launch { arguments, variables }: &Launch) -> Result<Value, Error> {
+    fn snippet(
+        self,
+        Launch {
+            arguments,
+            variables,
+        }: &Launch,
+    ) -> Result<Value, Error> {
         let binary = std::env::current_exe()
             .map_err(|error| Error::new(format!("cannot find toolcell's own binary: {error}")))?;
         let place = |name: &str| {
-            Some((name.to_owned(), json!(std::path::absolute(std::env::var_os(name)?).ok()?.to_str()?)))
+            Some((
+                name.to_owned(),
+                json!(
+                    std::path::absolute(std::env::var_os(name)?)
+                        .ok()?
+                        .to_str()?
+                ),
+            ))
         };
         let mut env: Map<_, _> = PLACES.into_iter().filter_map(place).collect();
         for name in variables.iter().filter(|_| self != Self::Codex) {
@@ -92,13 +113,15 @@ impl Client {
             });
         }
         let arguments = [&["mcp:serve".to_owned()], &arguments[..]].concat();
-        let mut server = json!({"command": binary.to_string_lossy(), "args": arguments, "env": env});
+        let mut server =
+            json!({"command": binary.to_string_lossy(), "args": arguments, "env": env});
         Ok(match self {
-            Self::ClaudeCode | Self::ClaudeDesktop | Self::Cursor => json!({"mcpServers": {SERVER: server}}),
+            Self::ClaudeCode | Self::ClaudeDesktop | Self::Cursor => {
+                json!({"mcpServers": {SERVER: server}})
+            }
             Self::Vscode => {
                 server["type"] = json!("stdio");
-                let input =
-                    |name| json!({"type": "promptString", "id": name, "description": name, "password": true});
+                let input = |name| json!({"type": "promptString", "id": name, "description": name, "password": true});
                 json!({"servers": {SERVER: server}, "inputs": variables.iter().map(input).collect::<Vec<_>>()})
             }
             Self::Codex => {

@@ -18,7 +18,12 @@ use crate::signals::StopSignals;
 #[command(next_help_heading = "Serving a team")]
 pub struct Http {
     /// Serve at http://ADDR/mcp, in place of stdio
-    #[arg(long = "http", id = "http", value_name = "ADDR", conflicts_with = "dev_tools")]
+    #[arg(
+        long = "http",
+        id = "http",
+        value_name = "ADDR",
+        conflicts_with = "dev_tools"
+    )]
     pub address: Option<String>,
     /// Ask for no token, on a loopback address
     #[arg(long, requires = "http")]
@@ -31,14 +36,18 @@ pub struct Http {
 impl Http {
     pub async fn serve(&self, address: &str, options: Options) -> Result<ExitCode, Error> {
         let project = Project::load(options).await?;
-        show::problems(&project).iter().for_each(|problem| tracing::warn!("{}", text::one_line(problem)));
+        show::problems(&project)
+            .iter()
+            .for_each(|problem| tracing::warn!("{}", text::one_line(problem)));
         match show::serving(&project).await? {
             (_, Some(_)) => tracing::info!("state and open questions are shared through Redis"),
             (_, None) => tracing::info!("nothing is shared with other replicas"),
         }
         let print_record = |record: &AuditRecord| _ = print::json_line(record);
-        let toolbox =
-            Arc::new(Toolcell::over(project.clone(), self.audit_stdout.then(|| Arc::new(print_record) as _)));
+        let toolbox = Arc::new(Toolcell::over(
+            project.clone(),
+            self.audit_stdout.then(|| Arc::new(print_record) as _),
+        ));
         let settings: ReadSettings = Box::new(move || {
             let project = project.clone();
             Box::pin(async move { show::serving(&project).await })

@@ -39,28 +39,73 @@ pub struct Add {
 
 impl Add {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
-        let Self { source, name, prefix, verify_key, yes, json, grants } = self;
-        let request = AddRequest { source, name, prefix, verify_key, grants: grants.0 };
-        let addition = flags.spinner.during(Addition::prepare(flags.options()?, request)).await?;
+        let Self {
+            source,
+            name,
+            prefix,
+            verify_key,
+            yes,
+            json,
+            grants,
+        } = self;
+        let request = AddRequest {
+            source,
+            name,
+            prefix,
+            verify_key,
+            grants: grants.0,
+        };
+        let addition = flags
+            .spinner
+            .during(Addition::prepare(flags.options()?, request))
+            .await?;
         show(&addition);
         let report = |is_added: bool, Added { granted, ungranted }: Added| {
-            let Addition { name, source, digest, tools, warnings, .. } = &addition;
+            let Addition {
+                name,
+                source,
+                digest,
+                tools,
+                warnings,
+                ..
+            } = &addition;
             let report = json!({
                 "added": is_added, "name": name, "source": source, "digest": digest, "tools": tools,
                 "warnings": warnings, "granted": granted, "ungranted": ungranted,
             });
-            if json { print::json(&report) } else { ExitCode::SUCCESS }
+            if json {
+                print::json(&report)
+            } else {
+                ExitCode::SUCCESS
+            }
         };
         if !consent::is_given(yes, &format!("Add {}?", addition.name)) {
-            report(false, Added { granted: Vec::new(), ungranted: addition.offers.clone() });
+            report(
+                false,
+                Added {
+                    granted: Vec::new(),
+                    ungranted: addition.offers.clone(),
+                },
+            );
             return consent::withheld();
         }
-        let ordinary = addition.offers.iter().filter(|offer| offer.is_ordinary()).collect();
-        let accepted = if yes { ordinary } else { ask(&addition, ordinary) };
+        let ordinary = addition
+            .offers
+            .iter()
+            .filter(|offer| offer.is_ordinary())
+            .collect();
+        let accepted = if yes {
+            ordinary
+        } else {
+            ask(&addition, ordinary)
+        };
         let added = flags.spinner.during(addition.apply(&accepted)).await?;
         print::notes([format!("Added {}.", addition.name)]);
         section("Granted", &added.granted);
-        section("Not granted", added.ungranted.iter().flat_map(consent::with_fix));
+        section(
+            "Not granted",
+            added.ungranted.iter().flat_map(consent::with_fix),
+        );
         Ok(report(true, added))
     }
 }
@@ -68,14 +113,31 @@ impl Add {
 fn show(addition: &Addition) {
     section(
         &format!("Plugin {}", addition.name),
-        [format!("source: {}", addition.source), format!("digest: {}", addition.digest)],
+        [
+            format!("source: {}", addition.source),
+            format!("digest: {}", addition.digest),
+        ],
     );
     section("Tools", addition.tools.iter().flat_map(super::tool_lines));
-    section("Withheld", addition.withheld.iter().map(|tool| format!("{}: {}", tool.name, tool.reason)));
+    section(
+        "Withheld",
+        addition
+            .withheld
+            .iter()
+            .map(|tool| format!("{}: {}", tool.name, tool.reason)),
+    );
     section("Grants given as flags", &addition.given);
-    let offers = |ordinary| addition.offers.iter().filter(move |offer| offer.is_ordinary() == ordinary);
+    let offers = |ordinary| {
+        addition
+            .offers
+            .iter()
+            .filter(move |offer| offer.is_ordinary() == ordinary)
+    };
     section("Ordinary needs", offers(true).flat_map(consent::describe));
-    section("Needs that --yes does not grant", offers(false).flat_map(consent::describe));
+    section(
+        "Needs that --yes does not grant",
+        offers(false).flat_map(consent::describe),
+    );
     addition.warnings.iter().for_each(print::warning);
 }
 
@@ -84,9 +146,15 @@ fn ask<'a>(addition: &'a Addition, mut accepted: Vec<&'a Offer>) -> Vec<&'a Offe
     if !accepted.is_empty() && !prompt::confirm("Grant the ordinary needs?") {
         accepted.clear();
     }
-    accepted.extend(addition.offers.iter().filter(|offer| offer.is_risky()).filter(|offer| {
-        print::notes(consent::describe(offer));
-        prompt::confirm(&format!("Grant {}?", offer.grant))
-    }));
+    accepted.extend(
+        addition
+            .offers
+            .iter()
+            .filter(|offer| offer.is_risky())
+            .filter(|offer| {
+                print::notes(consent::describe(offer));
+                prompt::confirm(&format!("Grant {}?", offer.grant))
+            }),
+    );
     accepted
 }

@@ -10,7 +10,10 @@ use crate::{print, prompt};
 
 /// Writes a titled list to stderr, unless it is empty.
 pub fn section(title: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
-    let lines: Vec<_> = lines.into_iter().map(|line| format!("  {}", line.as_ref())).collect();
+    let lines: Vec<_> = lines
+        .into_iter()
+        .map(|line| format!("  {}", line.as_ref()))
+        .collect();
     if !lines.is_empty() {
         print::notes([format!("{title}:")]);
         print::notes(lines);
@@ -21,11 +24,20 @@ pub fn section(title: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
 pub fn describe(offer: &Offer) -> Vec<String> {
     let tools = offer.tools.join(", ");
     let caution = offer.caution.iter().map(|caution| format!("  {caution}"));
-    [format!("{} (for {})", offer.grant, text::shorten(&tools, 200))].into_iter().chain(caution).collect()
+    [format!(
+        "{} (for {})",
+        offer.grant,
+        text::shorten(&tools, 200)
+    )]
+    .into_iter()
+    .chain(caution)
+    .collect()
 }
 
 pub fn with_fix(offer: &Offer) -> impl Iterator<Item = String> {
-    describe(offer).into_iter().chain(offer.fix.iter().map(|fix| format!("  to grant it: {fix}")))
+    describe(offer)
+        .into_iter()
+        .chain(offer.fix.iter().map(|fix| format!("  to grant it: {fix}")))
 }
 
 pub fn is_given(yes: bool, question: &str) -> bool {
@@ -35,7 +47,9 @@ pub fn is_given(yes: bool, question: &str) -> bool {
 /// Ends a command that got no yes.
 pub fn withheld() -> Result<ExitCode, Error> {
     if !prompt::is_possible() {
-        return Err(Error::new("there is no terminal to ask on: to accept the above, add --yes"));
+        return Err(Error::new(
+            "there is no terminal to ask on: to accept the above, add --yes",
+        ));
     }
     print::notes(["Nothing changed."]);
     Ok(ExitCode::FAILURE)

@@ -23,11 +23,18 @@ pub struct List {
 
 impl List {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
-        let plugins = flags.spinner.during(plugins::list(flags.options_with_stored_approvals()?)).await?;
+        let plugins = flags
+            .spinner
+            .during(plugins::list(flags.options_with_stored_approvals()?))
+            .await?;
         if plugins.is_empty() {
             print::notes(["There are no plugins. To add one, run: toolcell plugin:add SOURCE"]);
         }
-        Ok(if self.json { print::json(&plugins) } else { print::lines(plugins.iter().flat_map(entry)) })
+        Ok(if self.json {
+            print::json(&plugins)
+        } else {
+            print::lines(plugins.iter().flat_map(entry))
+        })
     }
 }
 
@@ -41,19 +48,36 @@ fn entry(plugin: &Listed) -> Vec<String> {
         Status::Changed => "differs from its pin",
         Status::Broken => "does not load",
     };
-    let approvals = plugin.waiting.as_ref().map(|waiting| match waiting.join("; ").as_str() {
-        "" => "none is waiting".to_owned(),
-        grants => format!("{grants} waiting; run: toolcell policy:trust {}", plugin.name),
-    });
+    let approvals = plugin
+        .waiting
+        .as_ref()
+        .map(|waiting| match waiting.join("; ").as_str() {
+            "" => "none is waiting".to_owned(),
+            grants => format!(
+                "{grants} waiting; run: toolcell policy:trust {}",
+                plugin.name
+            ),
+        });
     let fields = [
         ("source:", Some(plugin.source.clone())),
-        ("digest:", plugin.digest.as_ref().map(|digest| digest.chars().take(SHORT_DIGEST).collect())),
-        ("tools:", Some(plugin.tools.join(", ")).filter(|tools| !tools.is_empty())),
+        (
+            "digest:",
+            plugin
+                .digest
+                .as_ref()
+                .map(|digest| digest.chars().take(SHORT_DIGEST).collect()),
+        ),
+        (
+            "tools:",
+            Some(plugin.tools.join(", ")).filter(|tools| !tools.is_empty()),
+        ),
         ("status:", Some(status.to_owned())),
         ("approvals:", approvals),
         ("problem:", plugin.problem.clone()),
     ];
-    let fields = fields.into_iter().filter_map(|(label, value)| Some(format!("  {label:10} {}", value?)));
+    let fields = fields
+        .into_iter()
+        .filter_map(|(label, value)| Some(format!("  {label:10} {}", value?)));
     [plugin.name.clone()].into_iter().chain(fields).collect()
 }
 
@@ -87,14 +111,26 @@ impl Remove {
             (false, true) => format!("Removed {name}, and its state."),
             (false, false) => format!("Removed {name}."),
         }]);
-        section("Its table was", removed.table.iter().flat_map(|table| table.lines()));
+        section(
+            "Its table was",
+            removed.table.iter().flat_map(|table| table.lines()),
+        );
         if removed.state_kept {
             print::notes([format!(
                 "Its state is kept. To delete that, run: toolcell plugin:remove {name} --state"
             )]);
         }
-        print::notes(removed.add_again.iter().map(|command| format!("To add it again, run: {command}")));
-        Ok(if self.json { print::json(&removed) } else { ExitCode::SUCCESS })
+        print::notes(
+            removed
+                .add_again
+                .iter()
+                .map(|command| format!("To add it again, run: {command}")),
+        );
+        Ok(if self.json {
+            print::json(&removed)
+        } else {
+            ExitCode::SUCCESS
+        })
     }
 }
 
@@ -107,19 +143,42 @@ pub struct SyncAll {
 
 impl SyncAll {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
-        let synced = flags.spinner.during(plugins::sync(flags.options()?)).await?;
+        let synced = flags
+            .spinner
+            .during(plugins::sync(flags.options()?))
+            .await?;
         print::notes(synced.pinned.iter().map(|name| format!("Pinned {name}.")));
-        print::notes(synced.dropped.iter().map(|name| format!("Dropped the pin of {name}.")));
-        print::notes(synced.ready.iter().map(|ready| match (&ready.name, ready.waiting.is_empty()) {
-            (name, true) => format!("{name} is ready."),
-            (name, false) => {
-                format!("{name} is ready, but has grants to approve: toolcell policy:trust {name}")
+        print::notes(
+            synced
+                .dropped
+                .iter()
+                .map(|name| format!("Dropped the pin of {name}.")),
+        );
+        print::notes(synced.ready.iter().map(|ready| {
+            match (&ready.name, ready.waiting.is_empty()) {
+                (name, true) => format!("{name} is ready."),
+                (name, false) => {
+                    format!(
+                        "{name} is ready, but has grants to approve: toolcell policy:trust {name}"
+                    )
+                }
             }
         }));
         for failed in &synced.failed {
-            print::message("error", format_args!("plugin `{}`: {}", failed.name, failed.error));
+            print::message(
+                "error",
+                format_args!("plugin `{}`: {}", failed.name, failed.error),
+            );
         }
-        let printed = if self.json { print::json(&synced) } else { ExitCode::SUCCESS };
-        Ok(if synced.failed.is_empty() { printed } else { ExitCode::FAILURE })
+        let printed = if self.json {
+            print::json(&synced)
+        } else {
+            ExitCode::SUCCESS
+        };
+        Ok(if synced.failed.is_empty() {
+            printed
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }

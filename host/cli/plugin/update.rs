@@ -29,9 +29,12 @@ impl Update {
         let preparing = Updates::prepare(flags.options()?, self.plugin.as_deref());
         let updates = flags.spinner.during(preparing).await?;
         let report = |is_updated: bool| {
-            let report =
-                json!({ "updated": is_updated, "changed": updates.changed, "unchanged": updates.unchanged });
-            if self.json { print::json(&report) } else { ExitCode::SUCCESS }
+            let report = json!({ "updated": is_updated, "changed": updates.changed, "unchanged": updates.unchanged });
+            if self.json {
+                print::json(&report)
+            } else {
+                ExitCode::SUCCESS
+            }
         };
         if updates.changed.is_empty() {
             print::notes(["Nothing to update."]);
@@ -39,7 +42,11 @@ impl Update {
         }
         updates.changed.iter().for_each(show);
         updates.check_not_locked()?;
-        let names: Vec<_> = updates.changed.iter().map(|update| update.plugin.as_str()).collect();
+        let names: Vec<_> = updates
+            .changed
+            .iter()
+            .map(|update| update.plugin.as_str())
+            .collect();
         if !consent::is_given(self.yes, &format!("Update {}?", names.join(", "))) {
             report(false);
             return consent::withheld();
@@ -51,11 +58,23 @@ impl Update {
 }
 
 fn show(update: &plugins::Update) {
-    section(&format!("Plugin {}, from {}", update.plugin, update.source), update.diff.lines());
-    section("Approved grants that carry over to the new digest", &update.carried);
+    section(
+        &format!("Plugin {}, from {}", update.plugin, update.source),
+        update.diff.lines(),
+    );
+    section(
+        "Approved grants that carry over to the new digest",
+        &update.carried,
+    );
     let trust = update.trust.iter().filter(|_| !update.waiting.is_empty());
     let trust = trust.map(|command| format!("  to review them: {command}"));
-    section("Grants that wait for approval", update.waiting.iter().cloned().chain(trust));
-    section("New needs that are not granted", update.ungranted.iter().flat_map(consent::with_fix));
+    section(
+        "Grants that wait for approval",
+        update.waiting.iter().cloned().chain(trust),
+    );
+    section(
+        "New needs that are not granted",
+        update.ungranted.iter().flat_map(consent::with_fix),
+    );
     update.warnings.iter().for_each(print::warning);
 }

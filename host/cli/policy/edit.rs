@@ -42,6 +42,10 @@ impl Edit {
         if changes.is_empty() {
             print::notes(["Nothing changed."]);
         }
-        Ok(if self.json { print::json(&json!({ "changes": changes })) } else { print::lines(&changes) })
+        Ok(if self.json {
+            print::json(&json!({ "changes": changes }))
+        } else {
+            print::lines(&changes)
+        })
     }
 }

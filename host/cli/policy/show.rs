@@ -31,31 +31,58 @@ impl Show {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let project = flags.load(flags.options()?).await?;
         let plugin = self.plugin.as_deref();
-        plugin.map_or(Ok(()), |plugin| trust::check_plugin_is_loaded(&project, plugin))?;
+        plugin.map_or(Ok(()), |plugin| {
+            trust::check_plugin_is_loaded(&project, plugin)
+        })?;
         let overview = show::overview(&project, plugin);
         if overview.plugins.is_empty() {
             print::notes(["toolcell.toml names no plugin."]);
         }
-        Ok(if self.json { print::json(&overview) } else { print::lines(render(&overview)) })
+        Ok(if self.json {
+            print::json(&overview)
+        } else {
+            print::lines(render(&overview))
+        })
     }
 }
 
-fn render(Overview { root, plugins, tools, flags }: &Overview) -> Vec<String> {
-    let flag_of: HashMap<&String, &Exposure> =
-        flags.iter().flat_map(|flag| flag.tools.iter().map(move |tool| (tool, flag))).collect();
+fn render(
+    Overview {
+        root,
+        plugins,
+        tools,
+        flags,
+    }: &Overview,
+) -> Vec<String> {
+    let flag_of: HashMap<&String, &Exposure> = flags
+        .iter()
+        .flat_map(|flag| flag.tools.iter().map(move |tool| (tool, flag)))
+        .collect();
     let mut entries: HashMap<&String, Vec<String>> = tools
         .iter()
-        .map(|tool| (&tool.tool, entries(root, tool, flag_of.get(&tool.tool).copied())))
+        .map(|tool| {
+            (
+                &tool.tool,
+                entries(root, tool, flag_of.get(&tool.tool).copied()),
+            )
+        })
         .collect();
-    let mut blocks: Vec<_> = plugins.iter().map(|plugin| table(root, plugin, &mut entries)).collect();
+    let mut blocks: Vec<_> = plugins
+        .iter()
+        .map(|plugin| table(root, plugin, &mut entries))
+        .collect();
 
     // A plain component's many tools are often flagged for one reason, which is said once.
     for wildcard in [true, false] {
-        let (alone, linked): (Vec<_>, Vec<_>) =
-            flags.iter().filter(|flag| flag.wildcard == wildcard).partition(|flag| flag.links.is_empty());
+        let (alone, linked): (Vec<_>, Vec<_>) = flags
+            .iter()
+            .filter(|flag| flag.wildcard == wildcard)
+            .partition(|flag| flag.links.is_empty());
         let (mark, hosts) = mark(wildcard);
         if !alone.is_empty() {
-            let mut block = vec![format!("{mark} Each of these can read files, and send them to {hosts}:")];
+            let mut block = vec![format!(
+                "{mark} Each of these can read files, and send them to {hosts}:"
+            )];
             block.extend(hanging("   ", alone.iter().flat_map(|flag| &flag.tools)));
             blocks.push(block);
         }
@@ -65,18 +92,27 @@ fn render(Overview { root, plugins, tools, flags }: &Overview) -> Vec<String> {
 }
 
 fn mark(wildcard: bool) -> (&'static str, &'static str) {
-    if wildcard { ("!!", "any host that a wildcard allows") } else { ("! ", "a named host") }
+    if wildcard {
+        ("!!", "any host that a wildcard allows")
+    } else {
+        ("! ", "a named host")
+    }
 }
 
 fn linked_flag(root: &Path, flag: &Exposure) -> Vec<String> {
     let (mark, hosts) = mark(flag.wildcard);
-    let mut lines = vec![format!("{mark} Together these can read files, and send them to {hosts}:")];
+    let mut lines = vec![format!(
+        "{mark} Together these can read files, and send them to {hosts}:"
+    )];
     lines.extend(hanging("   read files:  ", &flag.readers));
     lines.extend(hanging("   reach hosts: ", &flag.senders));
     for link in &flag.links {
         lines.push(match link.through {
             "state" => format!("   linked by the state of {}:", link.name),
-            _ => format!("   linked by writing and reading {}:", project_path(root, Path::new(&link.name))),
+            _ => format!(
+                "   linked by writing and reading {}:",
+                project_path(root, Path::new(&link.name))
+            ),
         });
         lines.extend(hanging("                ", &link.tools));
     }
@@ -84,10 +120,17 @@ fn linked_flag(root: &Path, flag: &Exposure) -> Vec<String> {
 }
 
 /// One plugin's table, in which tools with the same entries share a row.
-fn table(root: &Path, plugin: &PluginSummary, entries: &mut HashMap<&String, Vec<String>>) -> Vec<String> {
+fn table(
+    root: &Path,
+    plugin: &PluginSummary,
+    entries: &mut HashMap<&String, Vec<String>>,
+) -> Vec<String> {
     let mut rows = HashMap::<Vec<String>, (usize, Vec<&String>)>::new();
     for (position, tool) in plugin.tools.iter().enumerate() {
-        rows.entry(entries.remove(tool).unwrap_or_default()).or_insert((position, Vec::new())).1.push(tool);
+        rows.entry(entries.remove(tool).unwrap_or_default())
+            .or_insert((position, Vec::new()))
+            .1
+            .push(tool);
     }
     let mut rows = Vec::from_iter(rows);
     rows.sort_by_key(|(_, (position, _))| *position);
@@ -101,19 +144,32 @@ fn table(root: &Path, plugin: &PluginSummary, entries: &mut HashMap<&String, Vec
             lines.extend(names.drain(..).map(|line| format!("  {line}")));
         }
         for index in 0..names.len().max(entries.len()) {
-            let [left, right] = [&names, &entries].map(|cell| cell.get(index).map_or("", String::as_str));
-            lines.push(format!("  {left:TOOLS_WIDTH$}  {right}").trim_end().to_owned());
+            let [left, right] =
+                [&names, &entries].map(|cell| cell.get(index).map_or("", String::as_str));
+            lines.push(
+                format!("  {left:TOOLS_WIDTH$}  {right}")
+                    .trim_end()
+                    .to_owned(),
+            );
         }
     }
     if !plugin.waiting.is_empty() {
         lines.push(format!("  {}", "-".repeat(WIDTH - 2)));
-        lines.push(format!("  waiting for `toolcell policy:trust {}`, and not counted above:", plugin.name));
-        lines.extend(plugin.waiting.iter().map(|grant| match grant.split_once(' ') {
-            Some((access @ ("read" | "write"), path)) => {
-                format!("    {access} {}", project_path(root, Path::new(path)))
-            }
-            _ => format!("    {grant}"),
-        }));
+        lines.push(format!(
+            "  waiting for `toolcell policy:trust {}`, and not counted above:",
+            plugin.name
+        ));
+        lines.extend(
+            plugin
+                .waiting
+                .iter()
+                .map(|grant| match grant.split_once(' ') {
+                    Some((access @ ("read" | "write"), path)) => {
+                        format!("    {access} {}", project_path(root, Path::new(path)))
+                    }
+                    _ => format!("    {grant}"),
+                }),
+        );
     }
     lines
 }
@@ -124,34 +180,70 @@ fn entries(root: &Path, tool: &ToolAuthority, flag: Option<&Exposure>) -> Vec<St
     let mut lines = Vec::new();
     let mut add = |label: &str, values: Vec<String>| {
         for (index, value) in values.iter().enumerate() {
-            lines.push(format!("{:LABEL_WIDTH$}{value}", if index == 0 { label } else { "" }));
+            lines.push(format!(
+                "{:LABEL_WIDTH$}{value}",
+                if index == 0 { label } else { "" }
+            ));
         }
     };
     let room = WIDTH - TOOLS_WIDTH - LABEL_WIDTH - 4;
-    add("read", tool.read.iter().filter(|path| !tool.write.contains(path)).map(relative).collect());
+    add(
+        "read",
+        tool.read
+            .iter()
+            .filter(|path| !tool.write.contains(path))
+            .map(relative)
+            .collect(),
+    );
     add("write", tool.write.iter().map(relative).collect());
-    add("deny", wrap(tool.deny.iter().filter(|_| !tool.read.is_empty()), room));
+    add(
+        "deny",
+        wrap(tool.deny.iter().filter(|_| !tool.read.is_empty()), room),
+    );
     add("http", tool.http.clone());
-    add("bound", tool.bound.iter().map(|entry| format!("{entry}, filled in for each call")).collect());
+    add(
+        "bound",
+        tool.bound
+            .iter()
+            .map(|entry| format!("{entry}, filled in for each call"))
+            .collect(),
+    );
     let in_two_lines = |secret: &String| match secret.split_once(" in ") {
         Some((destination, place)) => vec![destination.to_owned(), format!("  in {place}")],
         None => vec![secret.clone()],
     };
-    add("secret", tool.secrets.iter().flat_map(in_two_lines).collect());
+    add(
+        "secret",
+        tool.secrets.iter().flat_map(in_two_lines).collect(),
+    );
     add("state", Vec::from_iter(tool.state.map(str::to_owned)));
     add("env", wrap(&tool.env, room));
-    add("ask", Vec::from_iter(tool.ask.then(|| "a person approves each call".into())));
-    let lacks = tool
-        .lacking
-        .iter()
-        .map(|lack| format!("{} {} ({})", lack.capability, relative(&lack.resource), lack.cause));
+    add(
+        "ask",
+        Vec::from_iter(tool.ask.then(|| "a person approves each call".into())),
+    );
+    let lacks = tool.lacking.iter().map(|lack| {
+        format!(
+            "{} {} ({})",
+            lack.capability,
+            relative(&lack.resource),
+            lack.cause
+        )
+    });
     add("lacks", lacks.collect());
     if let Some(flag) = flag {
-        let how =
-            if flag.links.is_empty() { "can send files out" } else { "can send files out, with other tools" };
+        let how = if flag.links.is_empty() {
+            "can send files out"
+        } else {
+            "can send files out, with other tools"
+        };
         add(mark(flag.wildcard).0, vec![format!("{how}: see below")]);
     }
-    if lines.is_empty() { vec!["nothing".into()] } else { lines }
+    if lines.is_empty() {
+        vec!["nothing".into()]
+    } else {
+        lines
+    }
 }
 
 /// A list with commas, in lines of at most `width` where its items allow.
@@ -172,5 +264,7 @@ fn wrap<'a>(items: impl IntoIterator<Item = &'a String>, width: usize) -> Vec<St
 fn hanging<'a>(label: &str, items: impl IntoIterator<Item = &'a String>) -> Vec<String> {
     let indent = label.len();
     let lines = wrap(items, WIDTH - indent).into_iter().enumerate();
-    lines.map(|(index, line)| format!("{:indent$}{line}", if index == 0 { label } else { "" })).collect()
+    lines
+        .map(|(index, line)| format!("{:indent$}{line}", if index == 0 { label } else { "" }))
+        .collect()
 }

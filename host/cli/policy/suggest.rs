@@ -33,9 +33,17 @@ impl Suggest {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let project = flags.load(flags.options()?).await?;
         let plugin = self.plugin.as_deref();
-        plugin.map_or(Ok(()), |plugin| trust::check_plugin_is_loaded(&project, plugin))?;
-        let proposal =
-            suggest(&project, &SuggestOptions { plugin, since: self.since, unattended: self.yes })?;
+        plugin.map_or(Ok(()), |plugin| {
+            trust::check_plugin_is_loaded(&project, plugin)
+        })?;
+        let proposal = suggest(
+            &project,
+            &SuggestOptions {
+                plugin,
+                since: self.since,
+                unattended: self.yes,
+            },
+        )?;
         audit::warn_of_damage(proposal.damaged_lines);
 
         let diff = proposal.diff();
@@ -67,13 +75,26 @@ impl Suggest {
                 "Nothing changed. To apply this, run it on a terminal, or add --yes, which skips marked entries."
             }
         }]);
-        let printed = if self.json { print::json(&report) } else { ExitCode::SUCCESS };
-        Ok(if asking && !applied { ExitCode::FAILURE } else { printed })
+        let printed = if self.json {
+            print::json(&report)
+        } else {
+            ExitCode::SUCCESS
+        };
+        Ok(if asking && !applied {
+            ExitCode::FAILURE
+        } else {
+            printed
+        })
     }
 }
 
 fn describe(proposal: &Proposal) {
-    for LeftOut { reason, count, examples } in &proposal.left_out {
+    for LeftOut {
+        reason,
+        count,
+        examples,
+    } in &proposal.left_out
+    {
         print::notes([format!("Left out {count}: {reason}")]);
         print::notes(examples.iter().map(|example| format!("    {example}")));
     }
@@ -81,17 +102,32 @@ fn describe(proposal: &Proposal) {
         print::notes(["Suggested:"]);
     }
     print::notes(proposal.suggestions.iter().map(
-        |Suggestion { plugin, capability, entry, tools, caution, .. }| {
+        |Suggestion {
+             plugin,
+             capability,
+             entry,
+             tools,
+             caution,
+             ..
+         }| {
             // The mark comes first, where no name that a plugin chose can hide or imitate it.
             let mark = caution.map_or("  ".into(), |caution| format!("! ({caution}) "));
             let tools = Vec::from_iter(tools.iter().map(String::as_str)).join(", ");
-            format!("  {mark}{plugin}: {capability} {entry}, for {}", text::shorten(&tools, 80))
+            format!(
+                "  {mark}{plugin}: {capability} {entry}, for {}",
+                text::shorten(&tools, 80)
+            )
         },
     ));
 }
 
 fn question(proposal: &Proposal) -> String {
-    match proposal.suggestions.iter().filter(|suggestion| suggestion.caution.is_some()).count() {
+    match proposal
+        .suggestions
+        .iter()
+        .filter(|suggestion| suggestion.caution.is_some())
+        .count()
+    {
         0 => "Apply this?".into(),
         marked => format!("Apply this, including the {marked} marked with `!`?"),
     }

@@ -50,9 +50,9 @@ impl Trust {
             Ok(project) => self.review_plugins(flags, &project, &mut answers).await?,
             Err(error) if answers.is_empty() => return Err(error),
             // The answers so far stand, and a source that still waits may be why the project did not load.
-            Err(error) => {
-                print::warning(text::multi_line(&format!("the plugins' grants were not looked at: {error}")))
-            }
+            Err(error) => print::warning(text::multi_line(&format!(
+                "the plugins' grants were not looked at: {error}"
+            ))),
         }
         self.report(&answers)
     }
@@ -67,7 +67,11 @@ impl Trust {
     }
 
     fn review_project(&self, questions: &ProjectTrust, answers: &mut Answers) -> Result<(), Error> {
-        for pending in questions.pending.iter().filter(|pending| self.is_about(pending.plugin.as_deref())) {
+        for pending in questions
+            .pending
+            .iter()
+            .filter(|pending| self.is_about(pending.plugin.as_deref()))
+        {
             show_for_project(pending);
             if self.yes || (self.is_asking() && prompt::confirm("Approve this?")) {
                 questions.approve(pending)?;
@@ -91,8 +95,9 @@ impl Trust {
         {
             trust::check_plugin_is_loaded(project, plugin)?;
         }
-        for pending in
-            trust::pending_trust(project).iter().filter(|pending| self.is_about(Some(&pending.plugin)))
+        for pending in trust::pending_trust(project)
+            .iter()
+            .filter(|pending| self.is_about(Some(&pending.plugin)))
         {
             let is_approved = if self.is_asking() {
                 ask_about(pending)
@@ -101,7 +106,10 @@ impl Trust {
                 self.yes
             };
             if is_approved {
-                flags.spinner.during(trust::approve(project, pending)).await?;
+                flags
+                    .spinner
+                    .during(trust::approve(project, pending))
+                    .await?;
                 print::notes([format!("Approved {}.", pending.plugin)]);
                 answers.approved.push(json!(pending));
             } else {
@@ -115,14 +123,20 @@ impl Trust {
         if answers.is_empty() {
             print::notes(["Nothing is waiting for approval."]);
         }
-        let printed = if self.json { print::json(answers) } else { ExitCode::SUCCESS };
+        let printed = if self.json {
+            print::json(answers)
+        } else {
+            ExitCode::SUCCESS
+        };
         if answers.waiting.is_empty() {
             return Ok(printed);
         }
         if self.is_asking() {
             return Ok(ExitCode::FAILURE);
         }
-        Err(Error::new("there is no terminal to ask on: to approve the above, add --yes"))
+        Err(Error::new(
+            "there is no terminal to ask on: to approve the above, add --yes",
+        ))
     }
 }
 
@@ -136,13 +150,17 @@ fn show(pending: &PendingTrust) {
         )
     };
     print::notes([
-        format!("toolcell.toml grants the plugin {} more than the project's own files.", pending.plugin),
+        format!(
+            "toolcell.toml grants the plugin {} more than the project's own files.",
+            pending.plugin
+        ),
         format!("  source: {}", pending.source),
         digest,
     ]);
     let loosened = pending.loosened.iter();
     print::notes(
-        loosened.map(|key| format!("  since it was last approved, {key} has changed to allow more")),
+        loosened
+            .map(|key| format!("  since it was last approved, {key} has changed to allow more")),
     );
     print::notes(["  grants:"]);
     print::notes(pending.grants.iter().map(|grant| format!("    {grant}")));
@@ -163,13 +181,23 @@ fn ask_about(pending: &PendingTrust) -> bool {
 }
 
 /// Asks about the grants that wait, of one `plugin` or of all, or warns of them if nobody can be asked.
-pub async fn offer_trust(flags: &ProjectFlags, project: &Project, plugin: Option<&str>) -> Result<(), Error> {
+pub async fn offer_trust(
+    flags: &ProjectFlags,
+    project: &Project,
+    plugin: Option<&str>,
+) -> Result<(), Error> {
     let pending = trust::pending_trust(project);
-    for pending in pending.iter().filter(|pending| plugin.is_none_or(|plugin| plugin == pending.plugin)) {
+    for pending in pending
+        .iter()
+        .filter(|pending| plugin.is_none_or(|plugin| plugin == pending.plugin))
+    {
         if !prompt::is_possible() {
             warn_of(pending);
         } else if ask_about(pending) {
-            flags.spinner.during(trust::approve(project, pending)).await?;
+            flags
+                .spinner
+                .during(trust::approve(project, pending))
+                .await?;
         }
     }
     Ok(())

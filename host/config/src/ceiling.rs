@@ -79,12 +79,24 @@ impl Written {
     }
 
     /// An error at the deepest of `keys` that is there, or at entry `index` of that list.
-    pub fn error(&self, keys: &[&str], index: Option<usize>, problem: impl std::fmt::Display) -> Error {
+    pub fn error(
+        &self,
+        keys: &[&str],
+        index: Option<usize>,
+        problem: impl std::fmt::Display,
+    ) -> Error {
         let field = keys.iter().fold(self.0.root(), |field, key| {
-            let member = field.entries().unwrap_or_default().into_iter().find(|(name, _)| name == key);
+            let member = field
+                .entries()
+                .unwrap_or_default()
+                .into_iter()
+                .find(|(name, _)| name == key);
             member.map_or(field, |(_, member)| member)
         });
-        let at_line = index.and_then(|index| field.entry(index)).unwrap_or(field).error(problem);
+        let at_line = index
+            .and_then(|index| field.entry(index))
+            .unwrap_or(field)
+            .error(problem);
         Error::of_kind(ProblemKind::Ceiling, at_line.to_string())
     }
 
@@ -96,7 +108,12 @@ impl Written {
 
 /// Checks the `limits` of `table` and of the tables below it. `nested` has the key that leads to
 /// each further level.
-fn check_limits(table: &Field<'_>, nested: &[&str], most: &Limits, name: &str) -> Result<(), Error> {
+fn check_limits(
+    table: &Field<'_>,
+    nested: &[&str],
+    most: &Limits,
+    name: &str,
+) -> Result<(), Error> {
     for (key, field) in table.entries()? {
         if key == "limits"
             && let Some(above) = most.with(&limits(&field)?).first_above(most)

@@ -19,9 +19,14 @@ fn pattern(written: &str) -> Result<String, Error> {
     if let Some(problem) = slip(written.strip_prefix('!').unwrap_or(written)) {
         return Err(Error::new(format!("{written:?} {problem}")));
     }
-    match GitignoreBuilder::new("").allow_unclosed_class(false).add_line(None, written) {
+    match GitignoreBuilder::new("")
+        .allow_unclosed_class(false)
+        .add_line(None, written)
+    {
         Ok(_) => Ok(written.to_owned()),
-        Err(error) => Err(Error::new(format!("{error}; for a bracket in a name, write `[[]` and `[]]`"))),
+        Err(error) => Err(Error::new(format!(
+            "{error}; for a bracket in a name, write `[[]` and `[]]`"
+        ))),
     }
 }
 
@@ -31,9 +36,13 @@ fn slip(pattern: &str) -> Option<&'static str> {
     let mut names = bare.split('/');
     let first = names.clone().next().unwrap_or_default();
     let has_space_at_an_end = |name: &str| name.trim() != name;
-    let is_user_home = first.strip_prefix('~').is_some_and(|user| user.starts_with(char::is_alphabetic));
+    let is_user_home = first
+        .strip_prefix('~')
+        .is_some_and(|user| user.starts_with(char::is_alphabetic));
     let has_drive = first.len() == 2 && first.ends_with(':');
-    let mut after_leading_dots = names.clone().skip_while(|name| matches!(*name, "." | ".." | "~"));
+    let mut after_leading_dots = names
+        .clone()
+        .skip_while(|name| matches!(*name, "." | ".." | "~"));
     let slips = [
         // `.gitignore` reads these as a blank line and a comment.
         (
@@ -44,7 +53,10 @@ fn slip(pattern: &str) -> Option<&'static str> {
             pattern.contains(char::is_control),
             "holds a control character, which a backslash makes in double quotes: separate directories with `/`",
         ),
-        (pattern.contains(text::is_hidden), "holds an invisible character: type it again"),
+        (
+            pattern.contains(text::is_hidden),
+            "holds an invisible character: type it again",
+        ),
         (
             has_separating_backslash(pattern),
             "holds a backslash: separate directories with `/`, and write `[*]` for a `*` in a name",
@@ -57,7 +69,10 @@ fn slip(pattern: &str) -> Option<&'static str> {
             has_several_patterns(&bare),
             "looks like several patterns: give each its own quotes, or put a `,`, `;` or `|` in a name in brackets",
         ),
-        (bare.contains(" #"), "holds a comment: put that after the closing quote, or write `[#]`"),
+        (
+            bare.contains(" #"),
+            "holds a comment: put that after the closing quote, or write `[#]`",
+        ),
         (
             has_variable(&bare),
             "names a variable, and none is filled in: write `~/` for your home, or `[$]` for a `$` in a name",
@@ -74,24 +89,37 @@ fn slip(pattern: &str) -> Option<&'static str> {
             bare.starts_with(['"', '\'', '`', '\u{201c}', '\u{2018}']),
             "has quotes inside its quotes: remove the inner ones",
         ),
-        (bare.starts_with('^'), "looks like a regular expression: write a pattern as in .gitignore"),
+        (
+            bare.starts_with('^'),
+            "looks like a regular expression: write a pattern as in .gitignore",
+        ),
     ];
-    slips.into_iter().find_map(|(is_found, problem)| is_found.then_some(problem))
+    slips
+        .into_iter()
+        .find_map(|(is_found, problem)| is_found.then_some(problem))
 }
 
 /// `pattern` with `_` for each class, such as `[,]`, which is how a suspect character is written on purpose.
 fn outside_classes(pattern: &str) -> String {
     let mut parts = pattern.split('[');
     let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |bare, part| bare + "_" + part.split_once(']').map_or(part, |(_, after)| after))
+    parts.fold(first, |bare, part| {
+        bare + "_" + part.split_once(']').map_or(part, |(_, after)| after)
+    })
 }
 
 /// Whether a backslash in `pattern` is a Windows separator. It is one unless it escapes a pair of
 /// brackets, a leading `#` or `!`, or a space.
 fn has_separating_backslash(pattern: &str) -> bool {
-    let rest = pattern.strip_prefix("\\#").or(pattern.strip_prefix("\\!")).unwrap_or(pattern);
-    let is_paired = |open: &str, close: &str| rest.matches(open).count() == rest.matches(close).count();
-    rest.split('\\').skip(1).any(|after| !after.starts_with(['[', ']', '{', '}', ' ']))
+    let rest = pattern
+        .strip_prefix("\\#")
+        .or(pattern.strip_prefix("\\!"))
+        .unwrap_or(pattern);
+    let is_paired =
+        |open: &str, close: &str| rest.matches(open).count() == rest.matches(close).count();
+    rest.split('\\')
+        .skip(1)
+        .any(|after| !after.starts_with(['[', ']', '{', '}', ' ']))
         || !is_paired("\\[", "\\]")
         || !is_paired("\\{", "\\}")
 }
@@ -99,7 +127,8 @@ fn has_separating_backslash(pattern: &str) -> bool {
 /// Whether `bare` looks like several patterns. A comma belongs only between braces, as in
 /// `*.{pem,key}`.
 fn has_several_patterns(bare: &str) -> bool {
-    let is_in_braces = |at: usize| bare[..at].matches('{').count() > bare[..at].matches('}').count();
+    let is_in_braces =
+        |at: usize| bare[..at].matches('{').count() > bare[..at].matches('}').count();
     bare.contains([';', '|'])
         || bare.contains(", ")
         || bare.match_indices(',').any(|(at, _)| !is_in_braces(at))
@@ -111,5 +140,7 @@ fn has_variable(bare: &str) -> bool {
     let starts_variable =
         |after: &str| after.starts_with(|c: char| c.is_ascii_uppercase() || "{(".contains(c));
     bare.split('$').skip(1).any(starts_variable)
-        || bare.split('/').any(|name| name.len() > 2 && name.starts_with('%') && name.ends_with('%'))
+        || bare
+            .split('/')
+            .any(|name| name.len() > 2 && name.starts_with('%') && name.ends_with('%'))
 }

@@ -13,7 +13,9 @@ pub struct PluginEditor {
 
 impl PluginEditor {
     pub fn new(text: &str, plugin: &str) -> Result<Self, Error> {
-        let document = text.parse().map_err(|error: toml_edit::TomlError| Error::new(error.to_string()))?;
+        let document = text
+            .parse()
+            .map_err(|error: toml_edit::TomlError| Error::new(error.to_string()))?;
         Ok(Self {
             document,
             plugin: plugin.to_owned(),
@@ -23,11 +25,18 @@ impl PluginEditor {
     }
 
     fn table(&mut self) -> Result<&mut dyn TableLike, Error> {
-        let plugins = self.document.get_mut("plugins").and_then(Item::as_table_like_mut);
-        let table =
-            plugins.and_then(|plugins| plugins.get_mut(&self.plugin)).and_then(Item::as_table_like_mut);
+        let plugins = self
+            .document
+            .get_mut("plugins")
+            .and_then(Item::as_table_like_mut);
+        let table = plugins
+            .and_then(|plugins| plugins.get_mut(&self.plugin))
+            .and_then(Item::as_table_like_mut);
         table.ok_or_else(|| {
-            Error::new(format!("toolcell.toml has no plugin `{}`", text::one_line(&self.plugin)))
+            Error::new(format!(
+                "toolcell.toml has no plugin `{}`",
+                text::one_line(&self.plugin)
+            ))
         })
     }
 
@@ -36,7 +45,9 @@ impl PluginEditor {
         let mut table = Table::new();
         if !self.document.get("plugins").is_some_and(Item::is_value) {
             // Comments that end the file stay where they are, above the new table.
-            table.decor_mut().set_prefix(format!("{}\n", comments(Some(self.document.trailing()))));
+            table
+                .decor_mut()
+                .set_prefix(format!("{}\n", comments(Some(self.document.trailing()))));
             table.set_position(Some(isize::MAX));
             self.document.set_trailing("");
         }
@@ -47,18 +58,24 @@ impl PluginEditor {
     /// Takes out the plugin's table and those below it, and returns their text. Comments above it stay.
     pub fn delete(&mut self) -> Result<String, Error> {
         self.table()?;
-        let mut removed =
-            child(self.document.as_table_mut(), "plugins")?.remove(&self.plugin).unwrap_or_default();
+        let mut removed = child(self.document.as_table_mut(), "plugins")?
+            .remove(&self.plugin)
+            .unwrap_or_default();
         if let Some(table) = removed.as_table_mut() {
             let kept = comments(table.decor().prefix());
             table.decor_mut().set_prefix("");
             let before = |text: Option<&RawString>| {
-                format!("{kept}{}", text.and_then(RawString::as_str).unwrap_or_default())
+                format!(
+                    "{kept}{}",
+                    text.and_then(RawString::as_str).unwrap_or_default()
+                )
             };
             let position = table.position().unwrap_or(isize::MAX);
             let next = next_header(self.document.as_table(), position).and_then(|(_, keys)| {
                 keys.iter()
-                    .try_fold(self.document.as_table_mut(), |table, key| table.get_mut(key)?.as_table_mut())
+                    .try_fold(self.document.as_table_mut(), |table, key| {
+                        table.get_mut(key)?.as_table_mut()
+                    })
             });
             match next.map(Table::decor_mut) {
                 Some(decor) => decor.set_prefix(before(decor.prefix())),
@@ -88,18 +105,33 @@ impl PluginEditor {
     }
 
     fn list(&mut self, key: &str) -> Result<&mut Array, Error> {
-        let item = self.table()?.entry(key).or_insert(toml_edit::value(Array::new()));
-        item.as_array_mut().ok_or_else(|| Error::new(format!("`{key}` is not a list")))
+        let item = self
+            .table()?
+            .entry(key)
+            .or_insert(toml_edit::value(Array::new()));
+        item.as_array_mut()
+            .ok_or_else(|| Error::new(format!("`{key}` is not a list")))
     }
 
     /// Appends `entry` to the list under `key`, laid out like the entry before it.
     pub fn add(&mut self, key: &str, entry: &str) -> Result<(), Error> {
         let list = self.list(key)?;
-        let before = list.iter().last().and_then(|last| last.decor().prefix()?.as_str());
-        match before.and_then(|before| before.rsplit_once('\n')).map(|(_, indent)| indent.to_owned()) {
+        let before = list
+            .iter()
+            .last()
+            .and_then(|last| last.decor().prefix()?.as_str());
+        match before
+            .and_then(|before| before.rsplit_once('\n'))
+            .map(|(_, indent)| indent.to_owned())
+        {
             Some(indent) => {
                 // A comment after the last entry stays on that entry's line.
-                let trailing = list.trailing().as_str().unwrap_or_default().trim_end().to_owned();
+                let trailing = list
+                    .trailing()
+                    .as_str()
+                    .unwrap_or_default()
+                    .trim_end()
+                    .to_owned();
                 list.push_formatted(
                     toml_edit::Value::from(entry).decorated(format!("{trailing}\n{indent}"), ""),
                 );
@@ -111,7 +143,11 @@ impl PluginEditor {
     }
 
     /// Removes the entries under `key` that `unwanted` picks, and returns them.
-    pub fn remove(&mut self, key: &str, unwanted: impl Fn(&str) -> bool) -> Result<Vec<String>, Error> {
+    pub fn remove(
+        &mut self,
+        key: &str,
+        unwanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<String>, Error> {
         if !self.table()?.contains_key(key) {
             return Ok(Vec::new());
         }
@@ -147,14 +183,22 @@ impl PluginEditor {
         if self.bom {
             text.insert_str(0, text::BOM);
         }
-        if self.crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text }
+        if self.crlf {
+            text.replace("\r\n", "\n").replace('\n', "\r\n")
+        } else {
+            text
+        }
     }
 }
 
 /// Takes out an entry, with the comment on its line. The parser attaches the comment that ends a line to
 /// whatever follows, so the text before this entry has to move on to the next one.
 fn remove_entry(list: &mut Array, index: usize) {
-    let text = |raw: Option<&RawString>| raw.and_then(RawString::as_str).unwrap_or_default().to_owned();
+    let text = |raw: Option<&RawString>| {
+        raw.and_then(RawString::as_str)
+            .unwrap_or_default()
+            .to_owned()
+    };
     let removed = list.remove(index);
     let before = text(removed.decor().prefix());
     let after = match list.get(index) {
@@ -162,7 +206,9 @@ fn remove_entry(list: &mut Array, index: usize) {
         None => text(removed.decor().suffix()) + &text(Some(list.trailing())),
     };
     let joined = match (before.rsplit_once('\n'), after.split_once('\n')) {
-        (Some((lines_before, _)), Some((_, lines_after))) => format!("{lines_before}\n{lines_after}"),
+        (Some((lines_before, _)), Some((_, lines_after))) => {
+            format!("{lines_before}\n{lines_after}")
+        }
         // The removed entry shared its line with the entry before it, or with the opening bracket.
         (None, Some(_)) => after,
         (None, None) if index == list.len() => after,
@@ -187,7 +233,11 @@ fn child<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn Tab
 
 /// The comment lines in `text`, without the blank lines at the end.
 fn comments(text: Option<&RawString>) -> String {
-    match text.and_then(RawString::as_str).unwrap_or_default().trim_end() {
+    match text
+        .and_then(RawString::as_str)
+        .unwrap_or_default()
+        .trim_end()
+    {
         "" => String::new(),
         lines => format!("{lines}\n"),
     }
@@ -195,7 +245,10 @@ fn comments(text: Option<&RawString>) -> String {
 
 /// The keys that lead from `table` to the first header after `position`, with that header's own.
 fn next_header(table: &Table, position: isize) -> Option<(isize, Vec<String>)> {
-    let own = table.position().filter(|own| *own > position).map(|own| (own, Vec::new()));
+    let own = table
+        .position()
+        .filter(|own| *own > position)
+        .map(|own| (own, Vec::new()));
     let below = table.iter().filter_map(|(key, item)| {
         let (found, keys) = next_header(item.as_table()?, position)?;
         Some((found, [vec![key.to_owned()], keys].concat()))
@@ -213,21 +266,34 @@ mod tests {
         let file = |lines: &[&str]| format!("[plugins.p]\nread = [ # why\n{}]\n", lines.concat());
         let without = |before: &str, name: &str| {
             let mut editor = PluginEditor::new(before, "p").unwrap();
-            assert_eq!(editor.remove("read", |entry| entry == name).unwrap(), [name]);
+            assert_eq!(
+                editor.remove("read", |entry| entry == name).unwrap(),
+                [name]
+            );
             editor.finish()
         };
         for (index, name) in ["a", "b", "c"].into_iter().enumerate() {
             let left = [&lines[..index], &lines[index + 1..]].concat();
             assert_eq!(without(&file(&lines), name), file(&left));
         }
-        assert_eq!(without(&file(&[lines[0], "  'b' # two\n"]), "b"), file(&["  'a' # one\n"]));
-        assert_eq!(without("[plugins.p]\nread = ['a', 'b']\n", "a"), "[plugins.p]\nread = ['b']\n");
-        assert_eq!(without("[plugins.p]\nread = ['a', 'b']\n", "b"), "[plugins.p]\nread = ['a']\n");
+        assert_eq!(
+            without(&file(&[lines[0], "  'b' # two\n"]), "b"),
+            file(&["  'a' # one\n"])
+        );
+        assert_eq!(
+            without("[plugins.p]\nread = ['a', 'b']\n", "a"),
+            "[plugins.p]\nread = ['b']\n"
+        );
+        assert_eq!(
+            without("[plugins.p]\nread = ['a', 'b']\n", "b"),
+            "[plugins.p]\nread = ['a']\n"
+        );
     }
 
     #[test]
     fn edits_keep_comments_and_line_endings() {
-        let before = "# top\r\n[plugins.a]\r\nread = [\r\n  \"x\", # why\r\n]\r\nhttp = [\"h\"] # api\r\n";
+        let before =
+            "# top\r\n[plugins.a]\r\nread = [\r\n  \"x\", # why\r\n]\r\nhttp = [\"h\"] # api\r\n";
         let mut editor = PluginEditor::new(before, "a").unwrap();
         editor.add("read", "y").unwrap();
         assert_eq!(editor.remove("http", |entry| entry == "h").unwrap(), ["h"]);

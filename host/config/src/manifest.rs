@@ -21,19 +21,31 @@ pub struct Declared {
 pub fn parse(text: &str) -> Result<Vec<Declared>, Error> {
     let source = TomlFile::parse(FILE_NAME, text)?;
     check_version(&source)?;
-    source.root().table(&["version", "tools"])?.named("tools", |name, field| {
-        let table = field.table(&["description", "read", "write", "http", "env"])?;
-        let mut all = Vec::new();
-        for capability in [Capability::Read, Capability::Write, Capability::Http, Capability::Env] {
-            all.extend(needs(&table, capability, capability == Capability::Env)?.into_iter().flatten());
-        }
-        if all.len() > MAX_NEEDS {
-            return Err(field.error(format!("has more than the limit of {MAX_NEEDS} needs")));
-        }
-        Ok(Declared {
-            name: name.to_owned(),
-            description: table.get("description", Field::string)?,
-            needs: all,
+    source
+        .root()
+        .table(&["version", "tools"])?
+        .named("tools", |name, field| {
+            let table = field.table(&["description", "read", "write", "http", "env"])?;
+            let mut all = Vec::new();
+            for capability in [
+                Capability::Read,
+                Capability::Write,
+                Capability::Http,
+                Capability::Env,
+            ] {
+                all.extend(
+                    needs(&table, capability, capability == Capability::Env)?
+                        .into_iter()
+                        .flatten(),
+                );
+            }
+            if all.len() > MAX_NEEDS {
+                return Err(field.error(format!("has more than the limit of {MAX_NEEDS} needs")));
+            }
+            Ok(Declared {
+                name: name.to_owned(),
+                description: table.get("description", Field::string)?,
+                needs: all,
+            })
         })
-    })
 }

@@ -15,11 +15,15 @@ pub const FILE_NAME: &str = "toolcell.toml";
 pub fn parse(label: &str, text: &str) -> Result<Config, Error> {
     let source = TomlFile::parse(label, text)?;
     check_version(&source)?;
-    let root = source
-        .root()
-        .table(&["version", "id", "limits", "audit", "server", "clients", "network", "plugins"])?;
+    let root = source.root().table(&[
+        "version", "id", "limits", "audit", "server", "clients", "network", "plugins",
+    ])?;
     let limits = Limits::default().with(&root.get("limits", limits)?.unwrap_or_default());
-    let audit = root.get("audit", |audit| audit.table(&["arguments"])?.get("arguments", Field::boolean))?;
+    let audit = root.get("audit", |audit| {
+        audit
+            .table(&["arguments"])?
+            .get("arguments", Field::boolean)
+    })?;
     let config = Config {
         server: server::read(&root)?.into(),
         audit_arguments: audit == Some(Some(true)),
@@ -28,17 +32,30 @@ pub fn parse(label: &str, text: &str) -> Result<Config, Error> {
         limits,
         plugins: root.named("plugins", |name, field| plugin(name, field, limits))?,
     };
-    check_secrets_stay_outside(&config).map_err(|error| error.or_kind(ProblemKind::Configuration))?;
+    check_secrets_stay_outside(&config)
+        .map_err(|error| error.or_kind(ProblemKind::Configuration))?;
     Ok(config)
 }
 
 fn check_secrets_stay_outside(config: &Config) -> Result<(), Error> {
     let variables: HashSet<&String> = (config.secrets())
-        .filter_map(|secret| if let SecretSource::Env(name) = &secret.source { Some(name) } else { None })
+        .filter_map(|secret| {
+            if let SecretSource::Env(name) = &secret.source {
+                Some(name)
+            } else {
+                None
+            }
+        })
         .collect();
-    for ClientConfig { name, token_env, .. } in &config.server.clients {
+    for ClientConfig {
+        name, token_env, ..
+    } in &config.server.clients
+    {
         if variables.contains(token_env)
-            || config.plugins.iter().any(|plugin| plugin.pass_env.contains(token_env))
+            || config
+                .plugins
+                .iter()
+                .any(|plugin| plugin.pass_env.contains(token_env))
         {
             return Err(Error::new(format!(
                 "{token_env} holds the token of client `{name}`, so no `pass-env` or secret may name it"
@@ -94,7 +111,10 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         http: table.list("http", str::parse)?,
         private_networks: table.list("private-networks", values::network)?,
         env: table.named("env", |name, field| {
-            Ok((values::variable(name).map_err(|error| field.error(error))?, field.string()?))
+            Ok((
+                values::variable(name).map_err(|error| field.error(error))?,
+                field.string()?,
+            ))
         })?,
         pass_env: table.list("pass-env", values::passed_variable)?,
         state: table.get("state", Field::boolean)? == Some(true),
@@ -112,9 +132,13 @@ fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTabl
     }
     // The operator's entries only narrow, so a call runs even if nothing is left of one.
     let needs = |capability| needs(&table, capability, true);
-    let files = [needs(Capability::Read)?, needs(Capability::Write)?].into_iter().flatten();
-    let bounds =
-        Bounds { files: files.reduce(|read, write| [read, write].concat()), http: needs(Capability::Http)? };
+    let files = [needs(Capability::Read)?, needs(Capability::Write)?]
+        .into_iter()
+        .flatten();
+    let bounds = Bounds {
+        files: files.reduce(|read, write| [read, write].concat()),
+        http: needs(Capability::Http)?,
+    };
     Ok(ToolTable {
         name: name.to_owned(),
         description: table.get("description", Field::string)?,
@@ -137,7 +161,9 @@ fn is_direct(writes: &str) -> Result<bool, Error> {
     match writes {
         "direct" => Ok(true),
         "atomic" => Ok(false),
-        _ => Err(Error::new(format!("{writes:?} is neither \"atomic\" nor \"direct\""))),
+        _ => Err(Error::new(format!(
+            "{writes:?} is neither \"atomic\" nor \"direct\""
+        ))),
     }
 }
 
@@ -155,7 +181,10 @@ mod tests {
     fn limits_are_inherited_and_narrowed() {
         let text = "\u{feff}version = 1\r\n[limits]\r\nmemory = '1GiB'\r\n[plugins.a]\r\nsource = 'a.wasm'\r\nlimits = { timeout = '5s' }\r\ntools.t.limits.timeout = '1s'\r\n";
         let plugin = super::parse(FILE_NAME, text).unwrap().plugins.remove(0);
-        assert_eq!((plugin.limits.memory, plugin.limits.timeout), (1 << 30, Duration::from_secs(5)));
+        assert_eq!(
+            (plugin.limits.memory, plugin.limits.timeout),
+            (1 << 30, Duration::from_secs(5))
+        );
         assert_eq!(plugin.tools[0].limits.timeout, Duration::from_secs(1));
         assert!(error(&text.replace("'1s'", "'6s'")).contains("can only narrow"));
     }
@@ -167,8 +196,15 @@ mod tests {
             ("http = ['GTE example.com']", "http = ['GET example.com']"),
             ("limits.memory = '256'", "limits.memory = '256MiB'"),
         ] {
-            let parse = |line| super::parse(FILE_NAME, &format!("[plugins.a]\nsource = 'a'\n{line}"));
-            assert!(parse(slip).unwrap_err().to_string().starts_with("toolcell.toml line 3"), "{slip}");
+            let parse =
+                |line| super::parse(FILE_NAME, &format!("[plugins.a]\nsource = 'a'\n{line}"));
+            assert!(
+                parse(slip)
+                    .unwrap_err()
+                    .to_string()
+                    .starts_with("toolcell.toml line 3"),
+                "{slip}"
+            );
             assert!(parse(meant).is_ok(), "{meant}");
         }
         assert!(error("[plugins.a]\nsource = ''").contains("name a component"));
@@ -180,9 +216,15 @@ mod tests {
         assert!(unknown.starts_with(
             "toolcell.toml line 3: `plugins.a.pass_env`: unknown key; did you mean `pass-env`?"
         ));
-        assert!(error("[plugins.a]\nsource = 'a'\nhttp = [\n'ftp://x']").starts_with("toolcell.toml line 4"));
+        assert!(
+            error("[plugins.a]\nsource = 'a'\nhttp = [\n'ftp://x']")
+                .starts_with("toolcell.toml line 4")
+        );
         assert!(error("version = 2\nnew = 1").contains("upgrade toolcell"));
         assert!(error("[limits]\ntimeout = 30").contains("such as \"30s\""));
-        assert!(error("[plugins.a]\nsource = 'a'\npass-env = ['TOOLCELL_TOKEN']").contains("toolcell's own"));
+        assert!(
+            error("[plugins.a]\nsource = 'a'\npass-env = ['TOOLCELL_TOKEN']")
+                .contains("toolcell's own")
+        );
     }
 }

@@ -17,29 +17,51 @@ impl TomlFile {
         if text.len() > MAX_FILE_BYTES {
             return Err(Error::of_kind(
                 ProblemKind::Configuration,
-                format!("{label} is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20),
+                format!(
+                    "{label} is larger than the limit of {} MiB",
+                    MAX_FILE_BYTES >> 20
+                ),
             ));
         }
         let document = Document::parse(text.to_owned()).map_err(|error| {
             // The parser's own text quotes the whole line, however long it is.
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let before = error
+                .span()
+                .and_then(|span| text.get(..span.start))
+                .unwrap_or_default();
             let line = before.split('\n').count();
             let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
             let written = text.split('\n').nth(line - 1).unwrap_or_default();
             let conflict = text::has_merge_conflict(text).then_some("resolve its merge conflict");
             let advice = conflict.or_else(|| text::syntax_advice(written));
-            let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
+            let advice = advice
+                .map(|advice| format!("; {advice}"))
+                .unwrap_or_default();
             Error::of_kind(
                 ProblemKind::Configuration,
-                format!("{label} line {line}, column {column}: not valid TOML: {}{advice}", error.message()),
+                format!(
+                    "{label} line {line}, column {column}: not valid TOML: {}{advice}",
+                    error.message()
+                ),
             )
         })?;
-        let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Ok(Self { label: label.to_owned(), line_starts, document })
+        let line_starts = std::iter::once(0)
+            .chain(text.match_indices('\n').map(|(at, _)| at + 1))
+            .collect();
+        Ok(Self {
+            label: label.to_owned(),
+            line_starts,
+            document,
+        })
     }
 
     pub fn root(&self) -> Field<'_> {
-        Field { source: self, path: String::new(), offset: 0, item: self.document.as_item() }
+        Field {
+            source: self,
+            path: String::new(),
+            offset: 0,
+            item: self.document.as_item(),
+        }
     }
 }
 
@@ -54,14 +76,21 @@ pub struct Field<'a> {
 impl<'a> Field<'a> {
     /// Where the field is written, such as `toolcell.toml line 4`.
     pub fn place(&self) -> String {
-        let line = self.source.line_starts.partition_point(|start| *start <= self.offset);
+        let line = self
+            .source
+            .line_starts
+            .partition_point(|start| *start <= self.offset);
         format!("{} line {line}", self.source.label)
     }
 
     pub fn error(&self, problem: impl std::fmt::Display) -> Error {
         Error::of_kind(
             ProblemKind::Configuration,
-            format!("{}: `{}`: {problem}", self.place(), text::one_line(&self.path)),
+            format!(
+                "{}: `{}`: {problem}",
+                self.place(),
+                text::one_line(&self.path)
+            ),
         )
     }
 
@@ -76,15 +105,26 @@ impl<'a> Field<'a> {
     /// This field, but with the line of the list's entry `index`, so that an error names that line.
     pub fn entry(&self, index: usize) -> Option<Self> {
         let offset = self.item.as_array()?.get(index)?.span()?.start;
-        Some(Self { path: self.path.clone(), offset, ..*self })
+        Some(Self {
+            path: self.path.clone(),
+            offset,
+            ..*self
+        })
     }
 
     /// The members of a table whose keys are the user's to choose.
     pub fn entries(&self) -> Result<Vec<(&'a str, Field<'a>)>, Error> {
-        let table: &dyn TableLike = self.item.as_table_like().ok_or_else(|| self.expected("a table"))?;
+        let table: &dyn TableLike = self
+            .item
+            .as_table_like()
+            .ok_or_else(|| self.expected("a table"))?;
         let member = |(name, item): (&'a str, &'a Item)| {
             let span = table.key(name).and_then(toml_edit::Key::span);
-            let path = if self.path.is_empty() { name.to_owned() } else { format!("{}.{name}", self.path) };
+            let path = if self.path.is_empty() {
+                name.to_owned()
+            } else {
+                format!("{}.{name}", self.path)
+            };
             (
                 name,
                 Field {
@@ -112,11 +152,16 @@ impl<'a> Field<'a> {
     }
 
     pub fn string(&self) -> Result<String, Error> {
-        self.item.as_str().map(str::to_owned).ok_or_else(|| self.expected("a string in quotes"))
+        self.item
+            .as_str()
+            .map(str::to_owned)
+            .ok_or_else(|| self.expected("a string in quotes"))
     }
 
     pub fn boolean(&self) -> Result<bool, Error> {
-        self.item.as_bool().ok_or_else(|| self.expected("true or false, without quotes"))
+        self.item
+            .as_bool()
+            .ok_or_else(|| self.expected("true or false, without quotes"))
     }
 
     /// A string, converted by `parse`.
@@ -132,9 +177,19 @@ impl<'a> Field<'a> {
             let offset = value.span().map_or(self.offset, |span| span.start);
             let parsed = match value.as_str() {
                 Some(text) => parse(text),
-                None => Err(Error::new(format!("expected {wanted}, found {} in it", value.type_name()))),
+                None => Err(Error::new(format!(
+                    "expected {wanted}, found {} in it",
+                    value.type_name()
+                ))),
             };
-            parsed.map_err(|error| Field { path: self.path.clone(), offset, ..*self }.error(error))
+            parsed.map_err(|error| {
+                Field {
+                    path: self.path.clone(),
+                    offset,
+                    ..*self
+                }
+                .error(error)
+            })
         };
         array.iter().map(entry).collect()
     }
@@ -149,12 +204,22 @@ impl<'a> Table<'a> {
         key: &str,
         read: impl FnOnce(&Field<'a>) -> Result<T, Error>,
     ) -> Result<Option<T>, Error> {
-        self.0.iter().find(|(name, _)| *name == key).map(|(_, field)| read(field)).transpose()
+        self.0
+            .iter()
+            .find(|(name, _)| *name == key)
+            .map(|(_, field)| read(field))
+            .transpose()
     }
 
     /// A list that is empty when left out.
-    pub fn list<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T, Error>) -> Result<Vec<T>, Error> {
-        Ok(self.get(key, |field| field.list(parse))?.unwrap_or_default())
+    pub fn list<T>(
+        &self,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, Error>,
+    ) -> Result<Vec<T>, Error> {
+        Ok(self
+            .get(key, |field| field.list(parse))?
+            .unwrap_or_default())
     }
 
     /// A table of named things, which is empty when left out.
@@ -164,6 +229,9 @@ impl<'a> Table<'a> {
         read: impl Fn(&str, &Field<'a>) -> Result<T, Error>,
     ) -> Result<Vec<T>, Error> {
         let entries = self.get(key, Field::entries)?.unwrap_or_default();
-        entries.iter().map(|(name, field)| read(name, field)).collect()
+        entries
+            .iter()
+            .map(|(name, field)| read(name, field))
+            .collect()
     }
 }

@@ -8,15 +8,27 @@ use crate::reader::Field;
 use crate::values;
 
 pub(crate) fn read(name: &str, field: &Field<'_>) -> Result<SecretConfig, Error> {
-    let table =
-        field.table(&["from-env", "from-file", "send-to", "header", "query", "format", "placeholder-env"])?;
-    let get = |key, parse: fn(&str) -> Result<String, Error>| table.get(key, |field| field.parsed(parse));
-    let source = match (get("from-env", values::passed_variable)?, get("from-file", values::path)?) {
+    let table = field.table(&[
+        "from-env",
+        "from-file",
+        "send-to",
+        "header",
+        "query",
+        "format",
+        "placeholder-env",
+    ])?;
+    let get =
+        |key, parse: fn(&str) -> Result<String, Error>| table.get(key, |field| field.parsed(parse));
+    let source = match (
+        get("from-env", values::passed_variable)?,
+        get("from-file", values::path)?,
+    ) {
         (Some(variable), None) => SecretSource::Env(variable),
         (None, Some(path)) => SecretSource::File(path),
         _ => {
-            return Err(field
-                .error("needs either `from-env` or `from-file`; the value itself never goes in this file"));
+            return Err(field.error(
+                "needs either `from-env` or `from-file`; the value itself never goes in this file",
+            ));
         }
     };
     let delivery = Delivery {
@@ -26,5 +38,10 @@ pub(crate) fn read(name: &str, field: &Field<'_>) -> Result<SecretConfig, Error>
         format: get("format", secret::value_format)?,
     };
     let name = values::variable(name).map_err(|error| field.error(error))?;
-    Ok(SecretConfig { name, source, delivery, placeholder_env: get("placeholder-env", values::variable)? })
+    Ok(SecretConfig {
+        name,
+        source,
+        delivery,
+        placeholder_env: get("placeholder-env", values::variable)?,
+    })
 }

@@ -21,18 +21,23 @@ pub(crate) fn read(root: &Table<'_>) -> Result<ServerConfig, Error> {
             clients: Vec::new(),
         })
     })?;
-    Ok(ServerConfig { clients: root.named("clients", client)?, ..server.unwrap_or_default() })
+    Ok(ServerConfig {
+        clients: root.named("clients", client)?,
+        ..server.unwrap_or_default()
+    })
 }
 
 fn client(name: &str, field: &Field<'_>) -> Result<ClientConfig, Error> {
     let table = field.table(&["token-env", "only", "rate", "concurrency"])?;
     if name == DEFAULT_CLIENT || values::plugin_name(name).is_err() {
-        return Err(
-            field.error("a client's name is up to 64 letters, digits, `_` and `-`, and not `default`")
-        );
+        return Err(field
+            .error("a client's name is up to 64 letters, digits, `_` and `-`, and not `default`"));
     }
     let concurrency = table.get("concurrency", |field| {
-        let count = field.item().as_integer().and_then(|count| usize::try_from(count).ok());
+        let count = field
+            .item()
+            .as_integer()
+            .and_then(|count| usize::try_from(count).ok());
         count
             .filter(|count| (1..=MAX_CONCURRENCY).contains(count))
             .ok_or_else(|| field.error(format!("expected a number from 1 to {MAX_CONCURRENCY}")))
@@ -54,16 +59,23 @@ fn rate(rate: &str) -> Result<(u32, Duration), Error> {
             humantime::parse_duration(&format!("1{}", unit.trim())).ok()?,
         ))
     });
-    let has_plain_unit =
-        |_: &_| rate.rsplit('/').next().is_some_and(|unit| unit.trim().chars().all(char::is_alphabetic));
-    parsed
-        .filter(has_plain_unit)
-        .ok_or_else(|| Error::new(format!("{rate:?} is not a rate such as \"100/s\" or \"600/min\"")))
+    let has_plain_unit = |_: &_| {
+        rate.rsplit('/')
+            .next()
+            .is_some_and(|unit| unit.trim().chars().all(char::is_alphabetic))
+    };
+    parsed.filter(has_plain_unit).ok_or_else(|| {
+        Error::new(format!(
+            "{rate:?} is not a rate such as \"100/s\" or \"600/min\""
+        ))
+    })
 }
 
 fn host(host: &str) -> Result<String, Error> {
-    let is_plain =
-        !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:[]".contains(c));
+    let is_plain = !host.is_empty()
+        && host
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.:[]".contains(c));
     is_plain.then(|| host.to_ascii_lowercase()).ok_or_else(|| {
         Error::new(format!("{host:?} is not a host such as \"tools.example.com\": it takes a port, but no scheme, path or `*`"))
     })
@@ -73,9 +85,12 @@ fn origin(origin: &str) -> Result<String, Error> {
     let url = Url::parse(origin)
         .ok()
         .filter(|url| url.origin().is_tuple() && url.path() == "/" && !origin.contains('*'));
-    url.map(|url| url.origin().ascii_serialization()).ok_or_else(|| {
-        Error::new(format!("{origin:?} is not one origin such as \"https://app.example.com\""))
-    })
+    url.map(|url| url.origin().ascii_serialization())
+        .ok_or_else(|| {
+            Error::new(format!(
+                "{origin:?} is not one origin such as \"https://app.example.com\""
+            ))
+        })
 }
 
 /// Parses a state server's URL. The error does not quote it, since it may hold a password.
@@ -90,5 +105,9 @@ pub fn state_url(url: &str) -> Result<Url, Error> {
 
 /// `url` without its user, password and options.
 pub fn shown(url: &Url) -> String {
-    format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
+    format!(
+        "{}://{}",
+        url.scheme(),
+        &url[url::Position::BeforeHost..url::Position::AfterPath]
+    )
 }

@@ -9,24 +9,49 @@ use proptest::sample::select;
 use proptest::test_runner::{Config as Cases, RngSeed};
 use serde_json::json;
 use toolcell_policy::{
-    Access, Anchors, Approvable, Approved, Ask, Authority, Config, DenyRules, FileGrant, Grant, GrantedPath,
-    HttpGrant, Located, OnDisk, PathEntry, PathList, PluginConfig, Redirects, Terms, ToolPolicy,
+    Access, Anchors, Approvable, Approved, Ask, Authority, Config, DenyRules, FileGrant, Grant,
+    GrantedPath, HttpGrant, Located, OnDisk, PathEntry, PathList, PluginConfig, Redirects, Terms,
+    ToolPolicy,
 };
 
 const ROOT: &str = "/p";
-const PATHS: &[&str] =
-    &["/p", "/p/a", "/p/a/b", "/p/.env", "/out", "/out/a", "/out/a/b", "/out/.vscode", "/out/.ssh"];
-const RULES: &[&str] = &["*", "a.com", "GET a.com", "a.com/v", "*.a.com", "http://127.0.0.1"];
-const URLS: &[&str] = &["https://a.com/", "https://a.com/v/w", "https://x.a.com/", "http://127.0.0.1/"];
+const PATHS: &[&str] = &[
+    "/p",
+    "/p/a",
+    "/p/a/b",
+    "/p/.env",
+    "/out",
+    "/out/a",
+    "/out/a/b",
+    "/out/.vscode",
+    "/out/.ssh",
+];
+const RULES: &[&str] = &[
+    "*",
+    "a.com",
+    "GET a.com",
+    "a.com/v",
+    "*.a.com",
+    "http://127.0.0.1",
+];
+const URLS: &[&str] = &[
+    "https://a.com/",
+    "https://a.com/v/w",
+    "https://x.a.com/",
+    "http://127.0.0.1/",
+];
 const TOOLS: [&str; 2] = ["t", "u"];
 
 /// Each line of a plugin's table that can be there or not, with its choices.
 fn lines() -> Vec<BoxedStrategy<String>> {
     let list = |key: &'static str, values: &'static [&'static str]| {
-        vec(select(values), 0..3).prop_map(move |values| format!("{key} = {values:?}")).boxed()
+        vec(select(values), 0..3)
+            .prop_map(move |values| format!("{key} = {values:?}"))
+            .boxed()
     };
     let maybe = |line: BoxedStrategy<String>| prop_oneof![Just(String::new()), line].boxed();
-    let one_of = |lines: &'static [&'static str]| maybe(select(lines).prop_map(str::to_owned).boxed());
+    let one_of =
+        |lines: &'static [&'static str]| maybe(select(lines).prop_map(str::to_owned).boxed());
     vec![
         list("read", PATHS),
         list("write", PATHS),
@@ -44,20 +69,39 @@ fn lines() -> Vec<BoxedStrategy<String>> {
         one_of(&["limits.disk = '1MiB'", "limits.disk = '1GiB'"]),
         one_of(&["tools.t.ask = true", "tools.t.ask = 'changes'"]),
         one_of(&["tools.t.limits.disk = '1KiB'"]),
-        maybe(list("tools.t.read", &["*", "{path}", "/out", "/out/a", "/p/a"])),
+        maybe(list(
+            "tools.t.read",
+            &["*", "{path}", "/out", "/out/a", "/p/a"],
+        )),
         maybe(list("tools.t.write", &["*", "{path}", "/out/a", "/p"])),
-        maybe(list("tools.t.http", &["*", "GET *", "{url}", "a.com", "a.com/{part}", "GET a.com/v"])),
+        maybe(list(
+            "tools.t.http",
+            &[
+                "*",
+                "GET *",
+                "{url}",
+                "a.com",
+                "a.com/{part}",
+                "GET a.com/v",
+            ],
+        )),
     ]
 }
 
 fn parse(lines: &[String]) -> Config {
-    toolcell_config::parse("", &format!("[plugins.p]\nsource = 'p'\n{}", lines.join("\n"))).unwrap()
+    toolcell_config::parse(
+        "",
+        &format!("[plugins.p]\nsource = 'p'\n{}", lines.join("\n")),
+    )
+    .unwrap()
 }
 
 fn paths(table: &PluginConfig) -> PathList {
     let entry = |access, path: &String| PathEntry::new(access, path.into(), &[], Path::new(ROOT));
     let reads = table.read.iter().map(|path| entry(Access::Read, path));
-    reads.chain(table.write.iter().map(|path| entry(Access::Write, path))).collect()
+    reads
+        .chain(table.write.iter().map(|path| entry(Access::Write, path)))
+        .collect()
 }
 
 fn terms(config: &Config) -> Terms {
@@ -76,45 +120,74 @@ fn asked(table: &PluginConfig) -> Vec<Approvable> {
 }
 
 fn grant(table: &PluginConfig) -> Arc<Grant> {
-    let granted = |entry: PathEntry| GrantedPath { named: entry.real.clone(), entry, links: vec![] };
-    let anchors = Anchors { root: Path::new(ROOT), home: None, real: &Path::to_owned };
+    let granted = |entry: PathEntry| GrantedPath {
+        named: entry.real.clone(),
+        entry,
+        links: vec![],
+    };
+    let anchors = Anchors {
+        root: Path::new(ROOT),
+        home: None,
+        real: &Path::to_owned,
+    };
     let files = FileGrant {
         root: ROOT.into(),
         paths: paths(table).entries.into_iter().map(granted).collect(),
         deny: DenyRules::new(&table.deny, &anchors).unwrap(),
         ..FileGrant::default()
     };
-    let http = HttpGrant { rules: table.http.clone(), ..HttpGrant::default() };
+    let http = HttpGrant {
+        rules: table.http.clone(),
+        ..HttpGrant::default()
+    };
     let state = table.state;
     let direct_writes = table.direct_writes;
-    Arc::new(Grant { files: files.into(), http: http.into(), state, direct_writes, ..Grant::default() })
+    Arc::new(Grant {
+        files: files.into(),
+        http: http.into(),
+        state,
+        direct_writes,
+        ..Grant::default()
+    })
 }
 
 /// Whether `authority` allows each of a fixed list of things.
 fn verdicts(authority: &Authority) -> Vec<bool> {
     let mut verdicts = vec![authority.state.is_some(), authority.direct_writes];
     verdicts.extend([1 << 10, 1 << 20, 256 << 20].map(|bytes| authority.limits.disk > bytes));
-    for path in PATHS.iter().flat_map(|path| [PathBuf::from(path), Path::new(path).join("file")]) {
+    for path in PATHS
+        .iter()
+        .flat_map(|path| [PathBuf::from(path), Path::new(path).join("file")])
+    {
         verdicts.extend(
-            [Access::Read, Access::Write].map(|access| authority.files.check(&path, false, access).is_ok()),
+            [Access::Read, Access::Write]
+                .map(|access| authority.files.check(&path, false, access).is_ok()),
         );
     }
     for url in URLS.iter().map(|url| url.parse().unwrap()) {
-        verdicts.extend(
-            ["GET", "POST"].map(|method| authority.http.check(method, &url, &Redirects::default()).is_ok()),
-        );
+        verdicts.extend(["GET", "POST"].map(|method| {
+            authority
+                .http
+                .check(method, &url, &Redirects::default())
+                .is_ok()
+        }));
     }
     verdicts
 }
 
 /// How a call of `tool` with this path is asked about, and what it may then do. None if it does not run.
 fn call(table: &PluginConfig, tool: &str, path: &str) -> Option<(Ask, Vec<bool>)> {
-    if table.only.as_ref().is_some_and(|only| !only.iter().any(|name| name == tool)) {
+    if table
+        .only
+        .as_ref()
+        .is_some_and(|only| !only.iter().any(|name| name == tool))
+    {
         return None;
     }
     let own = table.tools.iter().find(|own| own.name == tool);
-    let (limits, bounds) =
-        own.map_or((table.limits, Default::default()), |own| (own.limits, own.bounds.clone()));
+    let (limits, bounds) = own.map_or((table.limits, Default::default()), |own| {
+        (own.limits, own.bounds.clone())
+    });
     let locate = |path: &str, _| Located {
         real: path.into(),
         is_dir: true,
@@ -125,7 +198,10 @@ fn call(table: &PluginConfig, tool: &str, path: &str) -> Option<(Ask, Vec<bool>)
     let mut arguments = json!({"path": path, "url": URLS[1], "part": "v"});
     let policy = ToolPolicy::new(grant(table), limits, None, bounds);
     let authority = policy.bind(&mut arguments, &locate).ok()?;
-    Some((own.map(|own| own.ask).unwrap_or_default(), verdicts(&authority)))
+    Some((
+        own.map(|own| own.ask).unwrap_or_default(),
+        verdicts(&authority),
+    ))
 }
 
 proptest! {

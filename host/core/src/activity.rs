@@ -90,14 +90,19 @@ impl Activity {
             *self = later;
             return;
         }
-        for (touch, entries) in
-            [(Touch::Read, later.read), (Touch::Write, later.written), (Touch::Request, later.requests)]
-        {
+        for (touch, entries) in [
+            (Touch::Read, later.read),
+            (Touch::Write, later.written),
+            (Touch::Request, later.requests),
+        ] {
             for entry in entries {
                 self.touch(touch, &entry);
             }
         }
-        later.denials.into_iter().for_each(|denial| self.deny(denial));
+        later
+            .denials
+            .into_iter()
+            .for_each(|denial| self.deny(denial));
         self.dropped += later.dropped;
     }
 }

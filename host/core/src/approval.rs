@@ -73,27 +73,51 @@ impl ApprovalRequest {
             let plugin = line(&self.plugin);
             // A long diff scrolls its first files out of sight, so their names are repeated at the
             // end.
-            let headings = self.changes.iter().filter(|_| changes.lines().count() > MAX_UNSUMMED_LINES);
+            let headings = self
+                .changes
+                .iter()
+                .filter(|_| changes.lines().count() > MAX_UNSUMMED_LINES);
             let summary: String = headings
-                .map(|change| format!("in all: {}", Change { diff: None, ..change.clone() }))
+                .map(|change| {
+                    format!(
+                        "in all: {}",
+                        Change {
+                            diff: None,
+                            ..change.clone()
+                        }
+                    )
+                })
                 .collect();
             return format!(
                 "The tool {tool} of the plugin {plugin} asks to make these changes.\n{changes}{summary}"
             );
         }
-        let mut shown =
-            format!("The tool {} of the plugin {} asks to run.\n", line(&self.tool), line(&self.plugin));
+        let mut shown = format!(
+            "The tool {} of the plugin {} asks to run.\n",
+            line(&self.tool),
+            line(&self.plugin)
+        );
         let _ = writeln!(shown, "  digest: {}\n  arguments:", line(&self.digest));
         for (name, value) in self.arguments.as_object().into_iter().flatten() {
             let whole = format!("{name} = {value}");
-            let _ = write!(shown, "    {}", line(&text::shorten(&whole, MAX_SHOWN_BYTES)));
+            let _ = write!(
+                shown,
+                "    {}",
+                line(&text::shorten(&whole, MAX_SHOWN_BYTES))
+            );
             let _ = match whole.len().checked_sub(MAX_SHOWN_BYTES) {
                 Some(more @ 1..) => writeln!(shown, " [{more} more bytes are not shown]"),
                 _ => writeln!(shown),
             };
         }
-        shown += if self.authority.is_empty() { "  it can reach nothing else\n" } else { "  it can:\n" };
-        self.authority.iter().for_each(|entry| _ = writeln!(shown, "    {}", line(entry)));
+        shown += if self.authority.is_empty() {
+            "  it can reach nothing else\n"
+        } else {
+            "  it can:\n"
+        };
+        self.authority
+            .iter()
+            .for_each(|entry| _ = writeln!(shown, "    {}", line(entry)));
         shown
     }
 }

@@ -70,7 +70,10 @@ impl Call {
 
     /// Lets `approver` ask a person, if the tool has `ask` set.
     #[must_use]
-    pub fn approve_with<F>(mut self, approver: impl Fn(ApprovalRequest) -> F + Send + Sync + 'static) -> Self
+    pub fn approve_with<F>(
+        mut self,
+        approver: impl Fn(ApprovalRequest) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Approval> + Send + 'static,
     {
@@ -116,12 +119,19 @@ pub enum CallEvent {
 impl CallEvent {
     /// A report of progress.
     pub fn progress(done: f64, total: Option<f64>, message: Option<String>) -> Self {
-        Self::Progress { done, total, message }
+        Self::Progress {
+            done,
+            total,
+            message,
+        }
     }
 
     /// A line for the log.
     pub fn log(level: LogLevel, message: impl Into<String>) -> Self {
-        Self::Log { level, message: message.into() }
+        Self::Log {
+            level,
+            message: message.into(),
+        }
     }
 }
 

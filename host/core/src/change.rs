@@ -51,7 +51,14 @@ pub enum ChangeKind {
 impl Change {
     /// A change with no details.
     pub fn new(kind: ChangeKind, path: impl Into<String>) -> Self {
-        Self { kind, path: path.into(), from: None, directory: false, diff: None, digest: None }
+        Self {
+            kind,
+            path: path.into(),
+            from: None,
+            directory: false,
+            diff: None,
+            digest: None,
+        }
     }
 }
 
@@ -66,9 +73,17 @@ impl fmt::Display for Change {
         if let Some(from) = &self.from {
             write!(f, " {} ->", text::one_line(from))?;
         }
-        writeln!(f, " {}{}", text::one_line(&self.path), if self.directory { "/" } else { "" })?;
+        writeln!(
+            f,
+            " {}{}",
+            text::one_line(&self.path),
+            if self.directory { "/" } else { "" }
+        )?;
         // A carriage return stays visible, since adding or dropping one is a change.
-        let mut lines = self.diff.iter().flat_map(|diff| diff.split_terminator('\n'));
+        let mut lines = self
+            .diff
+            .iter()
+            .flat_map(|diff| diff.split_terminator('\n'));
         lines.try_for_each(|line| writeln!(f, "{}", text::multi_line(line)))
     }
 }

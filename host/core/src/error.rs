@@ -52,7 +52,11 @@ impl Error {
 
     /// An error with this kind and text.
     pub fn of_kind(kind: ProblemKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), source: None }
+        Self {
+            kind,
+            message: message.into(),
+            source: None,
+        }
     }
 
     /// An error of kind [`ProblemKind::Io`], whose `message` already states the `cause`.
@@ -69,26 +73,39 @@ impl Error {
     /// Puts what was being done in front of the text. The kind and the source stay.
     #[must_use]
     pub fn context(self, context: impl fmt::Display) -> Self {
-        Self { message: format!("{context}: {}", self.message), ..self }
+        Self {
+            message: format!("{context}: {}", self.message),
+            ..self
+        }
     }
 
     /// Gives the error this kind, unless it already has a more exact one than [`ProblemKind::Other`].
     #[must_use]
     pub fn or_kind(self, kind: ProblemKind) -> Self {
-        if self.kind == ProblemKind::Other { Self { kind, ..self } } else { self }
+        if self.kind == ProblemKind::Other {
+            Self { kind, ..self }
+        } else {
+            self
+        }
     }
 
     /// Replaces the text. The kind and the source stay.
     #[doc(hidden)]
     #[must_use]
     pub fn with_message(self, message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..self }
+        Self {
+            message: message.into(),
+            ..self
+        }
     }
 
     /// Keeps the error that caused this one. The text is left as it is, and should already state the cause.
     #[must_use]
     pub fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self { source: Some(Arc::new(source)), ..self }
+        Self {
+            source: Some(Arc::new(source)),
+            ..self
+        }
     }
 }
 
@@ -168,7 +185,11 @@ pub struct ToolError {
 impl ToolError {
     /// An error with no hint.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None }
+        Self {
+            kind,
+            message: message.into(),
+            hint: None,
+        }
     }
 
     /// An error of kind `failed`.
@@ -180,13 +201,20 @@ impl ToolError {
     #[doc(hidden)]
     pub fn past_limit(what: &str, key: &str, bytes: u64) -> Self {
         let size = crate::text::size(bytes);
-        Self::new(ErrorKind::Limit, format!("{what} than the {key} limit of {size}")).with_limit_hint(key)
+        Self::new(
+            ErrorKind::Limit,
+            format!("{what} than the {key} limit of {size}"),
+        )
+        .with_limit_hint(key)
     }
 
     /// An error of kind `limit`, for a limit that no setting raises.
     #[doc(hidden)]
     pub fn fixed_limit(what: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Limit, format!("the call passed the limit of {what}"))
+        Self::new(
+            ErrorKind::Limit,
+            format!("the call passed the limit of {what}"),
+        )
     }
 
     pub(crate) fn with_limit_hint(self, key: &str) -> Self {

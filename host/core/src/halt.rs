@@ -23,11 +23,19 @@ pub enum HaltReason {
 
 impl Halt {
     pub fn new(error: ToolError, reason: HaltReason) -> Self {
-        Self { error, denials: Vec::new(), reason }
+        Self {
+            error,
+            denials: Vec::new(),
+            reason,
+        }
     }
 
     pub fn denied(error: ToolError, denials: impl Into<Vec<Denial>>) -> Self {
-        Self { error, denials: denials.into(), reason: HaltReason::Failed }
+        Self {
+            error,
+            denials: denials.into(),
+            reason: HaltReason::Failed,
+        }
     }
 }
 

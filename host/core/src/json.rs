@@ -28,7 +28,10 @@ pub fn larger_than(value: &Value, bytes: usize) -> bool {
     struct Room(usize);
     impl io::Write for Room {
         fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
-            self.0 = self.0.checked_sub(chunk.len()).ok_or(io::ErrorKind::StorageFull)?;
+            self.0 = self
+                .0
+                .checked_sub(chunk.len())
+                .ok_or(io::ErrorKind::StorageFull)?;
             Ok(chunk.len())
         }
         fn flush(&mut self) -> io::Result<()> {
@@ -43,7 +46,10 @@ pub fn check_argument_bounds(arguments: &Value) -> Result<(), ToolError> {
     let problem = if deeper_than(arguments, MAX_DEPTH) {
         format!("the arguments nest deeper than the limit of {MAX_DEPTH} levels")
     } else if larger_than(arguments, MAX_ARGUMENT_BYTES) {
-        format!("the arguments are larger than the limit of {} MiB", MAX_ARGUMENT_BYTES >> 20)
+        format!(
+            "the arguments are larger than the limit of {} MiB",
+            MAX_ARGUMENT_BYTES >> 20
+        )
     } else {
         return Ok(());
     };

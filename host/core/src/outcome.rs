@@ -28,21 +28,34 @@ pub struct Outcome {
 impl Outcome {
     /// An outcome with no denials, that took no time.
     pub fn new(result: Result<Output, ToolError>) -> Self {
-        Self { result, denials: Vec::new(), changes: Vec::new(), dry_run: false, duration: Duration::ZERO }
+        Self {
+            result,
+            denials: Vec::new(),
+            changes: Vec::new(),
+            dry_run: false,
+            duration: Duration::ZERO,
+        }
     }
 
     /// Whether the error's message already contains `denial`, so that showing both would say it
     /// twice. This decides only what is displayed.
     #[doc(hidden)]
     pub fn error_names(&self, denial: &Denial) -> bool {
-        self.result.as_ref().is_err_and(|error| error.message.contains(&denial.to_string()))
+        self.result
+            .as_ref()
+            .is_err_and(|error| error.message.contains(&denial.to_string()))
     }
 
     /// A failure as text for a model: the error, each denial and the hint.
     pub fn error_text(&self) -> Option<String> {
         let error = self.result.as_ref().err()?;
         let mut text = error.to_string();
-        for denial in self.denials.iter().take(5).filter(|denial| !self.error_names(denial)) {
+        for denial in self
+            .denials
+            .iter()
+            .take(5)
+            .filter(|denial| !self.error_names(denial))
+        {
             let _ = write!(text, "\n{denial}");
         }
         if let Some(hint) = &error.hint {
@@ -85,7 +98,11 @@ pub enum Output {
 
 /// One part of a mixed result, in MCP's form.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 #[non_exhaustive]
 pub enum Content {
     /// Plain text.
@@ -150,7 +167,12 @@ pub struct Denial {
 impl Denial {
     /// A denial that no command lifts.
     pub fn new(capability: Capability, resource: impl Into<String>, cause: Cause) -> Self {
-        Self { capability, resource: resource.into(), cause, fix: None }
+        Self {
+            capability,
+            resource: resource.into(),
+            cause,
+            fix: None,
+        }
     }
 
     /// The same denial, with the way to lift it if there is one.
@@ -174,7 +196,12 @@ impl fmt::Display for Denial {
             Cause::Protected => "is protected",
             Cause::Untrusted => "is granted in toolcell.toml, but nobody has approved that yet",
         };
-        write!(f, "{} {} {reason}", self.capability, crate::text::one_line(&self.resource))
+        write!(
+            f,
+            "{} {} {reason}",
+            self.capability,
+            crate::text::one_line(&self.resource)
+        )
     }
 }
 

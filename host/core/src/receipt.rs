@@ -59,7 +59,13 @@ impl Receipt {
 
     /// The call's line of the audit log. It has yet to be given its time, and to have its secrets masked.
     pub fn audit_record(&self) -> AuditRecord {
-        let Activity { read, written, requests, denials, dropped } = &self.activity;
+        let Activity {
+            read,
+            written,
+            requests,
+            denials,
+            dropped,
+        } = &self.activity;
         AuditRecord {
             ok: self.outcome.result.is_ok(),
             error: self.outcome.result.as_ref().err().map(|error| error.kind),

@@ -19,11 +19,15 @@ pub struct Scrubber(Option<Arc<Finder>>);
 
 impl Scrubber {
     pub fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Result<Self, Error> {
-        let values: Vec<_> = values.into_iter().filter(|value| !value.is_empty()).collect();
+        let values: Vec<_> = values
+            .into_iter()
+            .filter(|value| !value.is_empty())
+            .collect();
         if values.is_empty() {
             return Ok(Self(None));
         }
-        let finder = Finder::new(&values).map_err(|error| Error::new(format!("the secrets: {error}")))?;
+        let finder =
+            Finder::new(&values).map_err(|error| Error::new(format!("the secrets: {error}")))?;
         Ok(Self(Some(Arc::new(finder))))
     }
 
@@ -32,12 +36,18 @@ impl Scrubber {
     }
 
     pub fn finds(&self, bytes: &[u8]) -> bool {
-        self.0.as_ref().is_some_and(|finder| finder.matches(bytes, bytes.len()).next().is_some())
+        self.0
+            .as_ref()
+            .is_some_and(|finder| finder.matches(bytes, bytes.len()).next().is_some())
     }
 
     /// Masks in `masked` each secret that starts before `starts_before` in `raw`, which has the same length.
     fn mask(&self, raw: &[u8], starts_before: usize, masked: &mut [u8]) {
-        for found in self.0.iter().flat_map(|finder| finder.matches(raw, starts_before)) {
+        for found in self
+            .0
+            .iter()
+            .flat_map(|finder| finder.matches(raw, starts_before))
+        {
             masked[found].fill(MASK);
         }
     }
@@ -74,23 +84,46 @@ impl Scrubber {
     pub fn outcome(&self, outcome: &mut Outcome) {
         match &mut outcome.result {
             Ok(output) => self.output(output),
-            Err(error) => error.hint.iter_mut().chain([&mut error.message]).for_each(|text| self.text(text)),
+            Err(error) => error
+                .hint
+                .iter_mut()
+                .chain([&mut error.message])
+                .for_each(|text| self.text(text)),
         }
         self.changes(&mut outcome.changes);
-        outcome.denials.iter_mut().for_each(|denial| self.denial(denial));
+        outcome
+            .denials
+            .iter_mut()
+            .for_each(|denial| self.denial(denial));
     }
 
     pub fn changes(&self, changes: &mut [Change]) {
-        for Change { path, from, diff, .. } in changes {
-            from.iter_mut().chain(diff).chain([path]).for_each(|text| self.text(text));
+        for Change {
+            path, from, diff, ..
+        } in changes
+        {
+            from.iter_mut()
+                .chain(diff)
+                .chain([path])
+                .for_each(|text| self.text(text));
         }
     }
 
     pub fn record(&self, record: &mut AuditRecord) {
         let lists = [&mut record.read, &mut record.written, &mut record.requests];
-        lists.into_iter().flatten().chain([&mut record.tool]).for_each(|text| self.text(text));
-        record.arguments.iter_mut().for_each(|arguments| self.json(arguments));
-        record.denials.iter_mut().for_each(|denial| self.denial(denial));
+        lists
+            .into_iter()
+            .flatten()
+            .chain([&mut record.tool])
+            .for_each(|text| self.text(text));
+        record
+            .arguments
+            .iter_mut()
+            .for_each(|arguments| self.json(arguments));
+        record
+            .denials
+            .iter_mut()
+            .for_each(|denial| self.denial(denial));
     }
 
     pub fn output(&self, output: &mut Output) {
@@ -109,19 +142,29 @@ impl Scrubber {
             Content::Audio { data, mime_type } if holds(data) || holds(mime_type) => "audio",
             Content::Image { .. } | Content::Audio { .. } => return,
             Content::Resource { resource } => {
-                if !resource.blob.iter().chain(&resource.mime_type).chain([&resource.uri]).any(holds) {
+                if !resource
+                    .blob
+                    .iter()
+                    .chain(&resource.mime_type)
+                    .chain([&resource.uri])
+                    .any(holds)
+                {
                     return resource.text.iter_mut().for_each(|text| self.text(text));
                 }
                 "a resource"
             }
         };
-        *part = Content::Text { text: format!("[{removed} that held a secret was removed]") };
+        *part = Content::Text {
+            text: format!("[{removed} that held a secret was removed]"),
+        };
     }
 
     pub fn event(&self, event: &mut CallEvent) {
         match event {
             CallEvent::Printed(text) | CallEvent::Log { message: text, .. } => self.text(text),
-            CallEvent::Progress { message, .. } => message.iter_mut().for_each(|text| self.text(text)),
+            CallEvent::Progress { message, .. } => {
+                message.iter_mut().for_each(|text| self.text(text))
+            }
         }
     }
 
@@ -131,7 +174,11 @@ impl Scrubber {
     }
 
     pub fn stream(&self) -> ScrubbedStream {
-        ScrubbedStream { scrubber: self.clone(), raw: Vec::new(), masked: Vec::new() }
+        ScrubbedStream {
+            scrubber: self.clone(),
+            raw: Vec::new(),
+            masked: Vec::new(),
+        }
     }
 }
 
@@ -148,7 +195,11 @@ impl ScrubbedStream {
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.raw.extend_from_slice(chunk);
         self.masked.extend_from_slice(chunk);
-        let held = self.scrubber.0.as_ref().map_or(0, |finder| finder.longest_match - 1);
+        let held = self
+            .scrubber
+            .0
+            .as_ref()
+            .map_or(0, |finder| finder.longest_match - 1);
         let ready = self.raw.len().saturating_sub(held);
         self.scrubber.mask(&self.raw, ready, &mut self.masked);
         self.raw.drain(..ready);
@@ -157,7 +208,8 @@ impl ScrubbedStream {
 
     /// The bytes that were still held back when the body ended.
     pub fn finish(mut self) -> Vec<u8> {
-        self.scrubber.mask(&self.raw, self.raw.len(), &mut self.masked);
+        self.scrubber
+            .mask(&self.raw, self.raw.len(), &mut self.masked);
         self.masked
     }
 }
@@ -190,14 +242,21 @@ mod tests {
         ];
         for before in ["", "u", "u:", "me:"] {
             echoes.extend(
-                [BASE64_STANDARD, BASE64_URL_SAFE].map(|base64| base64.encode(format!("{before}{value}!"))),
+                [BASE64_STANDARD, BASE64_URL_SAFE]
+                    .map(|base64| base64.encode(format!("{before}{value}!"))),
             );
         }
         for echo in echoes {
             let masked = scrubber.bytes(echo.as_bytes());
-            assert!(masked.iter().filter(|byte| **byte == MASK).count() >= value.len(), "{echo}");
+            assert!(
+                masked.iter().filter(|byte| **byte == MASK).count() >= value.len(),
+                "{echo}"
+            );
         }
-        assert_eq!(scrubber.bytes(b"sk-live-0123456789 s3cret"), b"sk-live-0123456789 s3cret");
+        assert_eq!(
+            scrubber.bytes(b"sk-live-0123456789 s3cret"),
+            b"sk-live-0123456789 s3cret"
+        );
     }
 
     #[test]
@@ -212,7 +271,10 @@ mod tests {
         let code = u32::from(character);
         let text = character.to_string();
         match way {
-            0 => text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect(),
+            0 => text
+                .encode_utf16()
+                .map(|unit| format!("\\u{unit:04x}"))
+                .collect(),
             1 => text.bytes().map(|byte| format!("%{byte:02X}")).collect(),
             2 => text.bytes().map(|byte| format!("\\x{byte:02x}")).collect(),
             3 => text.bytes().map(|byte| format!("\\{byte:03o}")).collect(),

@@ -32,7 +32,14 @@ impl Share {
         concurrency: usize,
     ) -> Self {
         let allowance = Mutex::new((f64::INFINITY, Instant::now()));
-        Self { client, only, rate, allowance, concurrency, places: Semaphore::new(concurrency) }
+        Self {
+            client,
+            only,
+            rate,
+            allowance,
+            concurrency,
+            places: Semaphore::new(concurrency),
+        }
     }
 
     pub fn client(&self) -> &str {
@@ -44,15 +51,20 @@ impl Share {
     }
 
     pub fn sees(&self, tool: &str) -> bool {
-        self.only.as_ref().is_none_or(|only| only.iter().any(|name| name == tool))
+        self.only
+            .as_ref()
+            .is_none_or(|only| only.iter().any(|name| name == tool))
     }
 
     /// Counts one call against the client's rate.
     pub fn spend_allowance(&self) -> Result<(), ToolError> {
-        let Some((count, period)) = self.rate else { return Ok(()) };
+        let Some((count, period)) = self.rate else {
+            return Ok(());
+        };
         let mut allowance = self.allowance.lock();
         let (left, since) = *allowance;
-        let left = (left + f64::from(count) * since.elapsed().div_duration_f64(period)).min(count.into());
+        let left =
+            (left + f64::from(count) * since.elapsed().div_duration_f64(period)).min(count.into());
         if left < 1.0 {
             *allowance = (left, Instant::now());
             return Err(self.overloaded(&format!("{count} calls in {period:?}")));
@@ -72,7 +84,10 @@ impl Share {
 
     fn overloaded(&self, limit: &str) -> ToolError {
         tracing::warn!("client {} is at its limit of {limit}", self.client);
-        ToolError::new(ErrorKind::Overloaded, format!("this client is at its limit of {limit}"))
-            .with_hint("nothing was run; try again shortly")
+        ToolError::new(
+            ErrorKind::Overloaded,
+            format!("this client is at its limit of {limit}"),
+        )
+        .with_hint("nothing was run; try again shortly")
     }
 }

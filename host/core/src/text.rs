@@ -15,7 +15,10 @@ pub fn without_bom<T>(text: &T) -> &T::Output
 where
     T: AsRef<[u8]> + Index<RangeFrom<usize>> + ?Sized,
 {
-    let marks = text.as_ref().chunks(BOM.len()).take_while(|chunk| *chunk == BOM.as_bytes());
+    let marks = text
+        .as_ref()
+        .chunks(BOM.len())
+        .take_while(|chunk| *chunk == BOM.as_bytes());
     &text[marks.count() * BOM.len()..]
 }
 
@@ -72,7 +75,11 @@ pub fn escape_in_json(json: &str) -> Cow<'_, str> {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
         if c != '\n' && is_hidden(c) {
-            escaped.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+            escaped.extend(
+                c.encode_utf16(&mut [0; 2])
+                    .iter()
+                    .map(|unit| format!("\\u{unit:04x}")),
+            );
         } else {
             escaped.push(c);
         }
@@ -104,19 +111,32 @@ pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) 
 }
 
 /// As [`nearest`], but only if it is alike enough for a model to take it on trust.
-pub fn misspelt<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    best_match(wanted, candidates).filter(|(closeness, _)| *closeness >= 0.9).map(|(_, name)| name)
+pub fn misspelt<'a>(
+    wanted: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    best_match(wanted, candidates)
+        .filter(|(closeness, _)| *closeness >= 0.9)
+        .map(|(_, name)| name)
 }
 
 /// The candidate that is most like `wanted`, with its closeness from 0 to 2.
-fn best_match<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<(f64, &'a str)> {
+fn best_match<'a>(
+    wanted: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<(f64, &'a str)> {
     let plain = |name: &str| -> String {
-        name.chars().filter(|c| c.is_alphanumeric()).take(128).flat_map(char::to_lowercase).collect()
+        name.chars()
+            .filter(|c| c.is_alphanumeric())
+            .take(128)
+            .flat_map(char::to_lowercase)
+            .collect()
     };
     let wanted = plain(wanted);
     let closeness = |name: &str| {
         let name = plain(name);
-        strsim::normalized_damerau_levenshtein(&wanted, &name) + strsim::sorensen_dice(&wanted, &name)
+        strsim::normalized_damerau_levenshtein(&wanted, &name)
+            + strsim::sorensen_dice(&wanted, &name)
     };
     candidates
         .into_iter()
@@ -154,7 +174,10 @@ mod tests {
     #[test]
     fn hidden_characters_become_escapes() {
         assert_eq!(one_line("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
-        assert_eq!(multi_line("👩\u{200d}👧 a\u{200d}"), "👩\u{200d}👧 a\\u{200d}");
+        assert_eq!(
+            multi_line("👩\u{200d}👧 a\u{200d}"),
+            "👩\u{200d}👧 a\\u{200d}"
+        );
         assert_eq!(multi_line("a\r\n\tb\rc"), "a\n\tb\\rc");
     }
 
@@ -175,7 +198,10 @@ mod tests {
 
     #[test]
     fn the_nearest_name_ignores_case_and_separators() {
-        assert_eq!(nearest("ReadFile", ["write_file", "read_file", "read_files"]), Some("read_file"));
+        assert_eq!(
+            nearest("ReadFile", ["write_file", "read_file", "read_files"]),
+            Some("read_file")
+        );
         assert_eq!(nearest("x", []), None);
         let meant = |name| misspelt(name, ["delete_file", "read_file"]);
         assert_eq!(

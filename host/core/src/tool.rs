@@ -31,7 +31,11 @@ pub struct Tool {
 
 impl Tool {
     /// A tool that is assumed to change things and to reach the network.
-    pub fn new(name: impl Into<String>, description: impl Into<String>, input_schema: Value) -> Self {
+    pub fn new(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        input_schema: Value,
+    ) -> Self {
         Self {
             name: name.into(),
             description: description.into(),

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use toolcell_config::FILE_NAME;
 use toolcell_config::edit::PluginEditor;
 use toolcell_core::{Cause, Error, text};
-use toolcell_policy::{Access, Approvable, Approved, Config, FileGrant, OffLimits, PluginConfig, Remedy};
+use toolcell_policy::{
+    Access, Approvable, Approved, Config, FileGrant, OffLimits, PluginConfig, Remedy,
+};
 use toolcell_project::{Host, Location, Options, Settings, grant};
 use toolcell_store::{Approvals, files};
 
@@ -38,10 +40,21 @@ pub async fn edit_grants(
         // The table's own `read` paths keep parts of a new `write` path read-only, as a ceiling may demand.
         let is_inside_change = |read: &&String| {
             let read = grant::path_entry(location, Access::Read, read);
-            change.write.iter().any(|write| grant::path_entry(location, Access::Write, write).contains(&read))
+            change
+                .write
+                .iter()
+                .any(|write| grant::path_entry(location, Access::Write, write).contains(&read))
         };
-        let reads = change.read.iter().chain(current.read.iter().filter(is_inside_change)).cloned().collect();
-        settings.check_flags(&PluginConfig { read: reads, ..change.clone() })?;
+        let reads = change
+            .read
+            .iter()
+            .chain(current.read.iter().filter(is_inside_change))
+            .cloned()
+            .collect();
+        settings.check_flags(&PluginConfig {
+            read: reads,
+            ..change.clone()
+        })?;
         let off_limits = settings.off_limits(&settings.written)?;
         let subject = settings.approval_subject(current).await?;
         let mut granting = Granting::new(settings.text.clone());
@@ -56,7 +69,13 @@ pub async fn edit_grants(
     write(location, &text)?;
     // Whichever bytes were approved lose the grant, so the source is not asked, and may be gone.
     if let Some(approved) = approved {
-        renew_approval(&settings, &after, plugin, approved.subject().to_owned(), Vec::new())?;
+        renew_approval(
+            &settings,
+            &after,
+            plugin,
+            approved.subject().to_owned(),
+            Vec::new(),
+        )?;
     }
     Ok(lines)
 }
@@ -75,19 +94,33 @@ fn renew_approval(
     let terms_before = before.terms(&before.written, find(&before.written, plugin)?);
     let listed = Approvable::listed_in(table, &grant::path_list(location, table), &location.root);
     Approvals::update(&before.host.home, &location.root, |stored| {
-        let mut grants = stored.in_force(plugin, &subject, &terms_before).carried_to(table, listed);
+        let mut grants = stored
+            .in_force(plugin, &subject, &terms_before)
+            .carried_to(table, listed);
         grants.retain(|carried| !added.contains(carried));
         grants.extend(added);
-        stored.plugins.insert(plugin.to_owned(), Approved::new(subject, grants, before.terms(after, table)));
+        stored.plugins.insert(
+            plugin.to_owned(),
+            Approved::new(subject, grants, before.terms(after, table)),
+        );
     })
 }
 
 pub(crate) fn find<'a>(config: &'a Config, plugin: &str) -> Result<&'a PluginConfig, Error> {
-    config.plugins.iter().find(|found| found.name == plugin).ok_or_else(|| {
-        let nearest = text::nearest(plugin, config.plugins.iter().map(|found| found.name.as_str()));
-        let nearest = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
-        Error::new(format!("{FILE_NAME} has no plugin `{plugin}`{nearest}"))
-    })
+    config
+        .plugins
+        .iter()
+        .find(|found| found.name == plugin)
+        .ok_or_else(|| {
+            let nearest = text::nearest(
+                plugin,
+                config.plugins.iter().map(|found| found.name.as_str()),
+            );
+            let nearest = nearest
+                .map(|name| format!("; did you mean `{name}`?"))
+                .unwrap_or_default();
+            Error::new(format!("{FILE_NAME} has no plugin `{plugin}`{nearest}"))
+        })
 }
 
 /// Takes the lock on editing the project's file, which is held until the returned file is dropped.
@@ -96,7 +129,9 @@ pub(crate) fn lock(host: &Host) -> Result<File, Error> {
 }
 
 pub(crate) fn changed_meanwhile() -> Error {
-    Error::new(format!("{FILE_NAME} has changed meanwhile, so nothing was granted; run the command again"))
+    Error::new(format!(
+        "{FILE_NAME} has changed meanwhile, so nothing was granted; run the command again"
+    ))
 }
 
 pub(crate) fn write(location: &Location, text: &str) -> Result<(), Error> {
@@ -113,7 +148,11 @@ pub(crate) struct Granting {
 
 impl Granting {
     pub fn new(before: String) -> Self {
-        Self { after: before.clone(), before, approvals: Vec::new() }
+        Self {
+            after: before.clone(),
+            before,
+            approvals: Vec::new(),
+        }
     }
 
     /// Adds `change` to the table `current`, and returns a line for each entry.
@@ -125,14 +164,23 @@ impl Granting {
         subject: String,
         change: PluginConfig,
     ) -> Result<Vec<String>, Error> {
-        let change = PluginConfig { deny: current.deny.clone(), ..change };
-        let granted = grant::resolve(location, &change, off_limits, None, &Remedy::None, |_| false)?;
+        let change = PluginConfig {
+            deny: current.deny.clone(),
+            ..change
+        };
+        let granted = grant::resolve(location, &change, off_limits, None, &Remedy::None, |_| {
+            false
+        })?;
         refuse_futile(&granted.files)?;
         let mut editor = PluginEditor::new(&self.after, &current.name)?;
         let lines = entries::add(location, &mut editor, current, &change)?;
         self.after = editor.finish();
-        self.approvals.push((current.name.clone(), subject, granted.pending));
-        Ok(lines.iter().map(|entry| format!("granted {entry}")).collect())
+        self.approvals
+            .push((current.name.clone(), subject, granted.pending));
+        Ok(lines
+            .iter()
+            .map(|entry| format!("granted {entry}"))
+            .collect())
     }
 
     /// Writes the file, unless it has changed, and approves just what was added.
@@ -154,17 +202,25 @@ impl Granting {
 /// Refuses a grant that could open nothing, since that is most likely a mistake.
 pub(crate) fn refuse_futile(files: &FileGrant) -> Result<(), Error> {
     for granted in files.paths.iter().chain(&files.untrusted) {
-        let Some(cause) = files.futility(granted, granted.real.is_dir()) else { continue };
+        let Some(cause) = files.futility(granted, granted.real.is_dir()) else {
+            continue;
+        };
         let reason = match files.protected_name_of(&granted.real, granted.access) {
             _ if cause == Cause::DenyRule => {
                 "it matches one of the plugin's `deny` patterns; remove that first".to_owned()
             }
             Some(name) if !files.off_limits.covers(&granted.real, granted.access) => {
-                format!("the protected name {} leads there; grant it by that name", name.display())
+                format!(
+                    "the protected name {} leads there; grant it by that name",
+                    name.display()
+                )
             }
             _ => "no grant opens it".to_owned(),
         };
-        return Err(Error::new(format!("{} was not granted: {reason}", granted.real.display())));
+        return Err(Error::new(format!(
+            "{} was not granted: {reason}",
+            granted.real.display()
+        )));
     }
     Ok(())
 }

@@ -22,7 +22,9 @@ pub fn project_path(root: &Path, path: &Path) -> String {
 pub(crate) fn portable(location: &Location, path: &str) -> String {
     let found = location.locate(path, Access::Read);
     // Only its protected name opens a protected place.
-    let lifts = grant::path_entry(location, Access::Write, path).lifts.filter(|name| *name != found.real);
+    let lifts = grant::path_entry(location, Access::Write, path)
+        .lifts
+        .filter(|name| *name != found.real);
     project_path(&location.root, &found.link.or(lifts).unwrap_or(found.real))
 }
 
@@ -33,14 +35,23 @@ pub(crate) fn add(
     current: &PluginConfig,
     change: &PluginConfig,
 ) -> Result<Vec<String>, Error> {
-    let paths = |paths: &[String]| paths.iter().map(|path| portable(location, path)).collect::<Vec<_>>();
+    let paths = |paths: &[String]| {
+        paths
+            .iter()
+            .map(|path| portable(location, path))
+            .collect::<Vec<_>>()
+    };
     let rules = |rules: &[HttpRule]| rules.iter().map(HttpRule::to_string).collect::<Vec<_>>();
     let mut lines = Vec::new();
     for (key, mut present, wanted) in [
         ("read", paths(&current.read), paths(&change.read)),
         ("write", paths(&current.write), paths(&change.write)),
         ("http", rules(&current.http), rules(&change.http)),
-        ("pass-env", current.pass_env.clone(), change.pass_env.clone()),
+        (
+            "pass-env",
+            current.pass_env.clone(),
+            change.pass_env.clone(),
+        ),
     ] {
         for entry in wanted {
             if !present.contains(&entry) {
@@ -61,7 +72,12 @@ pub(crate) fn add(
 }
 
 /// What a person who adds `entry` to the list `key` of `table` may not expect.
-fn remark(location: &Location, table: &PluginConfig, key: &str, entry: &str) -> Option<&'static str> {
+fn remark(
+    location: &Location,
+    table: &PluginConfig,
+    key: &str,
+    entry: &str,
+) -> Option<&'static str> {
     if matches!(key, "read" | "write") && holds_history(&location.absolute(entry)) {
         return Some(HISTORY_WARNING);
     }
@@ -70,6 +86,9 @@ fn remark(location: &Location, table: &PluginConfig, key: &str, entry: &str) -> 
     }
     let real = location.resolve(entry).real;
     let granted = grant::path_list(location, table);
-    let was_writable = granted.opener(&real, Access::Write).is_some_and(|wider| wider.real != real);
-    was_writable.then_some("it lies in a `write` grant, and is now read-only; --allow-write undoes that")
+    let was_writable = granted
+        .opener(&real, Access::Write)
+        .is_some_and(|wider| wider.real != real);
+    was_writable
+        .then_some("it lies in a `write` grant, and is now read-only; --allow-write undoes that")
 }

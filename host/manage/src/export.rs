@@ -21,17 +21,34 @@ pub fn export(options: Options, destination: &Path) -> Result<Vec<PathBuf>, Erro
             "{FILE_NAME} holds a password, which would be copied; give the state server in TOOLCELL_STATE_URL, and the proxy in a ceiling"
         )));
     }
-    let named = config.plugins.iter().flat_map(|plugin| plugin.read.iter().chain(&plugin.write));
-    let named = named.filter(|path| location.resolve(path).kind.is_some()).cloned();
-    let everything =
-        PluginConfig { read: named.chain([".".to_owned()]).collect(), ..PluginConfig::default() };
+    let named = config
+        .plugins
+        .iter()
+        .flat_map(|plugin| plugin.read.iter().chain(&plugin.write));
+    let named = named
+        .filter(|path| location.resolve(path).kind.is_some())
+        .cloned();
+    let everything = PluginConfig {
+        read: named.chain([".".to_owned()]).collect(),
+        ..PluginConfig::default()
+    };
     let off_limits = settings.off_limits(config)?;
     let files = FileAuthority::new(
-        grant::resolve(location, &everything, off_limits, None, &Remedy::None, |_| true)?.files,
+        grant::resolve(
+            location,
+            &everything,
+            off_limits,
+            None,
+            &Remedy::None,
+            |_| true,
+        )?
+        .files,
     );
 
     fs::create_dir_all(destination).map_err(cannot("create", destination))?;
-    let destination = destination.canonicalize().map_err(cannot("open", destination))?;
+    let destination = destination
+        .canonicalize()
+        .map_err(cannot("open", destination))?;
     if destination.starts_with(&location.root) {
         return Err(Error::new(format!(
             "{} is inside the project; name a directory outside it",
@@ -48,8 +65,8 @@ pub fn export(options: Options, destination: &Path) -> Result<Vec<PathBuf>, Erro
             let from = location.root.join(&name);
             let to = destination.join(&name);
             let kind = entry.file_type().map_err(cannot("read", &from))?;
-            let is_open =
-                files.check(&from, kind.is_dir(), Access::Read).is_ok() || files.leads_to_grant(&from);
+            let is_open = files.check(&from, kind.is_dir(), Access::Read).is_ok()
+                || files.leads_to_grant(&from);
             let copied = if kind.is_symlink() && files.may_follow(&from).is_ok() {
                 fs::read_link(&from).and_then(|target| symlink(target, &to))
             } else if kind.is_dir() && is_open {

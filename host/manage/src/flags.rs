@@ -22,7 +22,9 @@ pub struct GrantFlags {
 /// Makes a typed path absolute. It starts at the current directory, wherever the project is.
 pub(crate) fn from_here(path: &str) -> Result<String, Error> {
     let here = std::env::current_dir().map_err(cannot("open", Path::new(".")))?;
-    Ok(absolute_from(&here, &values::path(path)?).display().to_string())
+    Ok(absolute_from(&here, &values::path(path)?)
+        .display()
+        .to_string())
 }
 
 /// A source on the command line, as the file would have it.
@@ -33,8 +35,15 @@ pub(crate) fn source_from_here(source: &str) -> Result<Source, Error> {
     }
 }
 
-fn each<T>(flag: &str, values: &[String], parse: impl Fn(&str) -> Result<T, Error>) -> Result<Vec<T>, Error> {
-    values.iter().map(|value| parse(value).map_err(|error| error.context(flag))).collect()
+fn each<T>(
+    flag: &str,
+    values: &[String],
+    parse: impl Fn(&str) -> Result<T, Error>,
+) -> Result<Vec<T>, Error> {
+    values
+        .iter()
+        .map(|value| parse(value).map_err(|error| error.context(flag)))
+        .collect()
 }
 
 impl GrantFlags {
@@ -51,13 +60,24 @@ impl GrantFlags {
 }
 
 pub(crate) fn plugin_name(source: &Source) -> String {
-    let (Source::Builtin(name) | Source::File(name) | Source::Web(name) | Source::Registry(name)) = source;
+    let (Source::Builtin(name) | Source::File(name) | Source::Web(name) | Source::Registry(name)) =
+        source;
     let stem = Path::new(name).file_stem().unwrap_or_default();
-    let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let legal = |c: char| {
+        if c.is_ascii_alphanumeric() || c == '-' {
+            c
+        } else {
+            '_'
+        }
+    };
     stem.to_string_lossy().chars().map(legal).take(64).collect()
 }
 
-pub fn with_flag_plugins(mut options: Options, root: &Path, plugins: Vec<(String, GrantFlags)>) -> Options {
+pub fn with_flag_plugins(
+    mut options: Options,
+    root: &Path,
+    plugins: Vec<(String, GrantFlags)>,
+) -> Options {
     let plugin = |(source, flags): (String, GrantFlags)| {
         Ok(PluginConfig {
             name: plugin_name(&Source::new(&source)),
@@ -69,7 +89,10 @@ pub fn with_flag_plugins(mut options: Options, root: &Path, plugins: Vec<(String
     let plugins: Result<_, Error> = plugins.into_iter().map(plugin).collect();
     options.origin = Origin::Flags {
         root: root.to_owned(),
-        config: plugins.map(|plugins| Config { plugins, ..Config::default() }),
+        config: plugins.map(|plugins| Config {
+            plugins,
+            ..Config::default()
+        }),
     };
     options
 }

@@ -24,31 +24,44 @@ pub struct Pushed {
 pub async fn push(file: &Path, destination: &str) -> Result<Pushed, Error> {
     let remote = Remote::parse(&Source::new(destination))?;
     let Some(remote @ Remote::Registry(reference)) = &remote else {
-        return Err(Error::new("the destination is not in a registry; write oci://HOST/NAME:TAG"));
+        return Err(Error::new(
+            "the destination is not in a registry; write oci://HOST/NAME:TAG",
+        ));
     };
     let bytes = read(file)?;
     let in_file = |error: Error| error.context(file.display());
     check_header(&bytes).map_err(in_file)?;
-    let (imports, exports) = imports_and_exports(&bytes)
-        .map_err(|error| in_file(Error::new(format!("the component is damaged: {error}; build it again"))))?;
-    let manifest =
-        sources::push(reference, &bytes, &imports, &exports).await.map_err(|error| error.context(remote))?;
-    Ok(Pushed { source: format!("{}@{manifest}", remote.identity()), manifest, digest: Digest::of(&bytes) })
+    let (imports, exports) = imports_and_exports(&bytes).map_err(|error| {
+        in_file(Error::new(format!(
+            "the component is damaged: {error}; build it again"
+        )))
+    })?;
+    let manifest = sources::push(reference, &bytes, &imports, &exports)
+        .await
+        .map_err(|error| error.context(remote))?;
+    Ok(Pushed {
+        source: format!("{}@{manifest}", remote.identity()),
+        manifest,
+        digest: Digest::of(&bytes),
+    })
 }
 
 fn read(file: &Path) -> Result<Vec<u8>, Error> {
     let found = fs::metadata(file).map_err(cannot("read", file))?;
     if !found.is_dir() && (!found.is_file() || found.len() > MAX_PLUGIN_BYTES) {
         let limit = MAX_PLUGIN_BYTES >> 20;
-        return Err(Error::new(format!("{} is not a regular file of at most {limit} MiB", file.display())));
+        return Err(Error::new(format!(
+            "{} is not a regular file of at most {limit} MiB",
+            file.display()
+        )));
     }
     if !found.is_dir() && file.extension().is_none_or(|extension| extension != "wit") {
         return fs::read(file).map_err(cannot("read", file));
     }
     let mut resolve = wit_parser::Resolve::new();
     let package = resolve.push_path(file).map(|(package, _)| package);
-    let package =
-        package.map_err(|error| Error::new(resolve.render_error(&error)).context(file.display()))?;
+    let package = package
+        .map_err(|error| Error::new(resolve.render_error(&error)).context(file.display()))?;
     wit_component::encode(&resolve, package)
         .map_err(|error| Error::new(format!("{}: {error:#}", file.display())))
 }

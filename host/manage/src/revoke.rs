@@ -19,7 +19,9 @@ pub(super) fn remove(
     // Writing implies reading, so taking reading away takes both.
     let is_named = |access: Access, path: &str| {
         let real = location.resolve(path).real;
-        named.iter().any(|named| path_covers((access, &named.real), (named.access, &real)))
+        named
+            .iter()
+            .any(|named| path_covers((access, &named.real), (named.access, &real)))
     };
     let is_named_rule = |rule: &HttpRule| change.http.iter().any(|named| named.covers(rule));
 
@@ -29,7 +31,11 @@ pub(super) fn remove(
     left.http.retain(|rule| !is_named_rule(rule));
     check_paths_are_closed(location, current, &left, change)?;
     check_rules_are_closed(current, &left, change)?;
-    if let Some(name) = change.pass_env.iter().find(|name| !current.pass_env.contains(name)) {
+    if let Some(name) = change
+        .pass_env
+        .iter()
+        .find(|name| !current.pass_env.contains(name))
+    {
         return Err(not_granted(current, name));
     }
     if change.state && !current.state {
@@ -44,8 +50,12 @@ pub(super) fn remove(
     };
     take("read", &|path| is_named(Access::Read, path))?;
     take("write", &|path| is_named(Access::Write, path))?;
-    take("http", &|rule| rule.parse().is_ok_and(|rule| is_named_rule(&rule)))?;
-    take("pass-env", &|name| change.pass_env.iter().any(|named| named == name))?;
+    take("http", &|rule| {
+        rule.parse().is_ok_and(|rule| is_named_rule(&rule))
+    })?;
+    take("pass-env", &|name| {
+        change.pass_env.iter().any(|named| named == name)
+    })?;
     if change.state {
         editor.switch("state", false)?;
         lines.push("revoked state".into());
@@ -65,7 +75,10 @@ fn check_paths_are_closed(
     for named in grant::path_list(location, change).entries {
         let shown = named.real.display().to_string();
         let is_denied = deny.covers(&named.real, named.real.is_dir());
-        if let Some(wider) = after.opener(&named.real, named.access).filter(|_| !is_denied) {
+        if let Some(wider) = after
+            .opener(&named.real, named.access)
+            .filter(|_| !is_denied)
+        {
             let key = Capability::from(wider.access);
             let entry = project_path(&location.root, &wider.real);
             return Err(Error::new(format!(
@@ -77,7 +90,10 @@ fn check_paths_are_closed(
             .iter()
             .any(|entry| path_covers((entry.access, &named.real), (named.access, &entry.real)))
         {
-            return Err(not_granted(current, &format!("{} {shown}", Capability::from(named.access))));
+            return Err(not_granted(
+                current,
+                &format!("{} {shown}", Capability::from(named.access)),
+            ));
         }
     }
     Ok(())
@@ -90,7 +106,8 @@ fn check_rules_are_closed(
 ) -> Result<(), Error> {
     for named in &change.http {
         let overlaps = |rule: &&HttpRule| {
-            rule.intersection(named).is_some_and(|both| rule.covers(&both) && named.covers(&both))
+            rule.intersection(named)
+                .is_some_and(|both| rule.covers(&both) && named.covers(&both))
         };
         if let Some(wider) = left.http.iter().find(overlaps) {
             return Err(Error::new(format!(
@@ -120,9 +137,21 @@ mod tests {
     use super::*;
 
     const PATHS: &[&str] = &[".", "a", "a/b", "a/b/c", "a/.vscode", "d", "to-b"];
-    const RULES: &[&str] =
-        &["*", "a.com", "GET a.com", "a.com/v", "POST a.com/v/w", "*.a.com", "http://127.0.0.1"];
-    const URLS: &[&str] = &["https://a.com/", "https://a.com/v/w", "https://x.a.com/", "http://127.0.0.1/"];
+    const RULES: &[&str] = &[
+        "*",
+        "a.com",
+        "GET a.com",
+        "a.com/v",
+        "POST a.com/v/w",
+        "*.a.com",
+        "http://127.0.0.1",
+    ];
+    const URLS: &[&str] = &[
+        "https://a.com/",
+        "https://a.com/v/w",
+        "https://x.a.com/",
+        "http://127.0.0.1/",
+    ];
 
     fn table(text: &str) -> PluginConfig {
         toolcell_config::parse("", text).unwrap().plugins.remove(0)
@@ -134,17 +163,30 @@ mod tests {
 
     /// Whether the table allows each of a fixed list of accesses and requests.
     fn verdicts(location: &Location, table: &PluginConfig) -> Vec<(Capability, bool)> {
-        let grant =
-            grant::resolve(location, table, Default::default(), None, &Remedy::None, |_| true).unwrap();
+        let grant = grant::resolve(
+            location,
+            table,
+            Default::default(),
+            None,
+            &Remedy::None,
+            |_| true,
+        )
+        .unwrap();
         let authority = Authority::new(grant.into(), Default::default());
         let mut verdicts = Vec::new();
         for path in PATHS.iter().map(|path| location.resolve(path).real) {
             for access in [Access::Read, Access::Write] {
-                verdicts.push((access.into(), authority.files.check(&path, true, access).is_ok()));
+                verdicts.push((
+                    access.into(),
+                    authority.files.check(&path, true, access).is_ok(),
+                ));
             }
         }
         for (url, method) in URLS.iter().flat_map(|url| [(url, "GET"), (url, "POST")]) {
-            let verdict = authority.http.check(method, &url.parse().unwrap(), &Redirects::default());
+            let verdict =
+                authority
+                    .http
+                    .check(method, &url.parse().unwrap(), &Redirects::default());
             verdicts.push((Capability::Http, verdict.is_ok()));
         }
         verdicts

@@ -31,17 +31,31 @@ pub struct AddedTypes {
 }
 
 /// Copies the package at `source` into the project in `directory`. One that is pinned already is restored.
-pub async fn add_types(options: Options, directory: &Path, source: &str) -> Result<AddedTypes, Error> {
-    let host = Host::open(Options { origin: Origin::None, ..options })?;
+pub async fn add_types(
+    options: Options,
+    directory: &Path,
+    source: &str,
+) -> Result<AddedTypes, Error> {
+    let host = Host::open(Options {
+        origin: Origin::None,
+        ..options
+    })?;
     let local = host.location.absolute(source);
-    let is_text = local.is_dir() || local.extension().is_some_and(|extension| extension == "wit");
+    let is_text = local.is_dir()
+        || local
+            .extension()
+            .is_some_and(|extension| extension == "wit");
     let bytes = if is_text && !Source::new(source).is_remote() {
         // WIT text goes through the binary form, so that a package gives the same text wherever it
         // comes from.
         encode(&local)?
     } else {
-        let config = PluginConfig { source: Source::new(source), ..PluginConfig::default() };
-        host.store.read(Settings::read(&host)?.obtain(&config, None).await?.digest)?
+        let config = PluginConfig {
+            source: Source::new(source),
+            ..PluginConfig::default()
+        };
+        host.store
+            .read(Settings::read(&host)?.obtain(&config, None).await?.digest)?
     };
     // The decoder panics on some components that no tool would write.
     let read = tokio::task::spawn_blocking(move || read_package(&bytes)).await;
@@ -61,11 +75,17 @@ pub async fn add_types(options: Options, directory: &Path, source: &str) -> Resu
                 )));
             }
             None if host.options.locked => {
-                return Err(Error::new(format!("--locked refuses to pin {}; leave it out", added.package)));
+                return Err(Error::new(format!(
+                    "--locked refuses to pin {}; leave it out",
+                    added.package
+                )));
             }
             None => {
                 check_fits(lock, directory, &added, &wit)?;
-                let pin = PinnedTypes { source: source.to_owned(), digest: added.digest };
+                let pin = PinnedTypes {
+                    source: source.to_owned(),
+                    digest: added.digest,
+                };
                 lock.types.insert(added.package.clone(), pin);
             }
         }
@@ -85,7 +105,9 @@ pub fn check_types(directory: &Path) -> Result<(), Error> {
 
 fn encode(path: &Path) -> Result<Vec<u8>, Error> {
     let mut resolve = Resolve::new();
-    let encoded = resolve.push_path(path).and_then(|(package, _)| wit_component::encode(&resolve, package));
+    let encoded = resolve
+        .push_path(path)
+        .and_then(|(package, _)| wit_component::encode(&resolve, package));
     encoded.map_err(|error| Error::new(resolve.render_error(&error)))
 }
 
@@ -100,17 +122,29 @@ fn read_package(bytes: &[u8]) -> Result<(AddedTypes, String), Error> {
     if bytes.len() > MAX_PACKAGE_BYTES {
         return Err(not_a_package("it is larger than the limit of 4 MiB"));
     }
-    let decoded = wit_component::decode(bytes).map_err(|error| not_a_package(&error.to_string()))?;
+    let decoded =
+        wit_component::decode(bytes).map_err(|error| not_a_package(&error.to_string()))?;
     let DecodedWasm::WitPackage(resolve, id) = decoded else {
         return Err(not_a_package("it is a component with code, for plugin:add"));
     };
     let package = resolve.packages[id].name.to_string();
     let path = copy_path(&package)?;
     let mut printer = WitPrinter::default();
-    printer.emit_docs(true).print(&resolve, id, &[]).map_err(|error| not_a_package(&error.to_string()))?;
+    printer
+        .emit_docs(true)
+        .print(&resolve, id, &[])
+        .map_err(|error| not_a_package(&error.to_string()))?;
     let wit = printer.output.to_string().replace("\r\n", "\n");
     let wit_uses = wit_uses(&resolve, id, &wit);
-    Ok((AddedTypes { package, digest: Digest::of(wit.as_bytes()), path, wit_uses }, wit))
+    Ok((
+        AddedTypes {
+            package,
+            digest: Digest::of(wit.as_bytes()),
+            path,
+            wit_uses,
+        },
+        wit,
+    ))
 }
 
 /// Where the copy of `package` is kept. No two packages share a path, since no name has a `_`.
@@ -134,15 +168,37 @@ fn wit_uses(resolve: &Resolve, id: PackageId, wit: &str) -> Vec<String> {
     // The printer has put `%` before each name that is a keyword, so its text tells which those
     // are.
     let words = wit.split(|c: char| !c.is_ascii_alphanumeric() && !"%-".contains(c));
-    let keywords: std::collections::HashSet<_> = words.filter_map(|word| word.strip_prefix('%')).collect();
-    let spelled =
-        |name: &String| if keywords.contains(name.as_str()) { format!("%{name}") } else { name.clone() };
+    let keywords: std::collections::HashSet<_> =
+        words.filter_map(|word| word.strip_prefix('%')).collect();
+    let spelled = |name: &String| {
+        if keywords.contains(name.as_str()) {
+            format!("%{name}")
+        } else {
+            name.clone()
+        }
+    };
     let package = &resolve.packages[id];
-    let prefix = format!("{}:{}", spelled(&package.name.namespace), spelled(&package.name.name));
+    let prefix = format!(
+        "{}:{}",
+        spelled(&package.name.namespace),
+        spelled(&package.name.name)
+    );
     let statements = package.interfaces.iter().filter_map(|(name, interface)| {
-        let types: Vec<_> = resolve.interfaces[*interface].types.keys().map(spelled).collect();
-        let version = package.name.version.as_ref().filter(|_| !types.is_empty())?;
-        Some(format!("use {prefix}/{}@{version}.{{{}}};", spelled(name), types.join(", ")))
+        let types: Vec<_> = resolve.interfaces[*interface]
+            .types
+            .keys()
+            .map(spelled)
+            .collect();
+        let version = package
+            .name
+            .version
+            .as_ref()
+            .filter(|_| !types.is_empty())?;
+        Some(format!(
+            "use {prefix}/{}@{version}.{{{}}};",
+            spelled(name),
+            types.join(", ")
+        ))
     });
     statements.collect()
 }
@@ -150,7 +206,10 @@ fn wit_uses(resolve: &Resolve, id: PackageId, wit: &str) -> Vec<String> {
 /// Refuses a new package that would replace the author's own file, or that no toolchain could read.
 fn check_fits(lock: &Lock, directory: &Path, added: &AddedTypes, wit: &str) -> Result<(), Error> {
     if read_copy(&directory.join(&added.path))?.is_some_and(|existing| existing != wit) {
-        return Err(Error::new(format!("{} exists, with other contents; move it away first", added.path)));
+        return Err(Error::new(format!(
+            "{} exists, with other contents; move it away first",
+            added.path
+        )));
     }
     let mut resolve = Resolve::new();
     let mut push = |path: &str, wit: &str| {
@@ -187,11 +246,13 @@ fn pinned_copy(directory: &Path, package: &str, pin: &PinnedTypes) -> Result<Str
 fn read_copy(path: &Path) -> Result<Option<String>, Error> {
     match fs::metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Ok(found) if !found.is_file() => {
-            Err(Error::new(format!("{} is not a file; remove it", path.display())))
-        }
+        Ok(found) if !found.is_file() => Err(Error::new(format!(
+            "{} is not a file; remove it",
+            path.display()
+        ))),
         _ => Ok(Some(
-            String::from_utf8_lossy(&fs::read(path).map_err(cannot("read", path))?).replace("\r\n", "\n"),
+            String::from_utf8_lossy(&fs::read(path).map_err(cannot("read", path))?)
+                .replace("\r\n", "\n"),
         )),
     }
 }

@@ -26,14 +26,22 @@ pub struct PendingTrust {
 
 pub fn pending_trust(project: &Project) -> Vec<PendingTrust> {
     let snapshot = project.last_snapshot();
-    let waiting = snapshot.plugins.iter().filter_map(|loaded| Some((loaded, loaded.to_approve.as_deref()?)));
+    let waiting = snapshot
+        .plugins
+        .iter()
+        .filter_map(|loaded| Some((loaded, loaded.to_approve.as_deref()?)));
     waiting
         .map(|(loaded, whole)| PendingTrust {
             plugin: loaded.config.name.clone(),
             source: loaded.config.source.to_string(),
             digest: loaded.plugin.digest.to_string(),
             pinned: !loaded.config.unpinned,
-            grants: loaded.grant.pending.iter().map(Approvable::to_string).collect(),
+            grants: loaded
+                .grant
+                .pending
+                .iter()
+                .map(Approvable::to_string)
+                .collect(),
             loosened: loaded.loosened.clone(),
             whole: whole.clone(),
         })
@@ -43,21 +51,30 @@ pub fn pending_trust(project: &Project) -> Vec<PendingTrust> {
 /// Refuses a name that is not that of a loaded plugin.
 pub fn check_plugin_is_loaded(project: &Project, plugin: &str) -> Result<(), Error> {
     let snapshot = project.last_snapshot();
-    let mut loaded = snapshot.plugins.iter().map(|loaded| loaded.config.name.as_str());
+    let mut loaded = snapshot
+        .plugins
+        .iter()
+        .map(|loaded| loaded.config.name.as_str());
     let advice = match text::nearest(plugin, loaded.clone()) {
         _ if loaded.any(|name| name == plugin) => return Ok(()),
-        _ if snapshot.withheld.iter().any(|name| name == plugin) => "mend what the warning names".to_owned(),
+        _ if snapshot.withheld.iter().any(|name| name == plugin) => {
+            "mend what the warning names".to_owned()
+        }
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None => "add it to toolcell.toml".to_owned(),
     };
-    Err(Error::new(format!("no plugin named `{plugin}` is loaded: {advice}")))
+    Err(Error::new(format!(
+        "no plugin named `{plugin}` is loaded: {advice}"
+    )))
 }
 
 /// Approves the table as it was when it was shown, even if the file has changed since.
 pub async fn approve(project: &Project, pending: &PendingTrust) -> Result<(), Error> {
     let host = &project.host;
     Approvals::update(&host.home, &host.location.root, |approvals| {
-        approvals.plugins.insert(pending.plugin.clone(), pending.whole.clone());
+        approvals
+            .plugins
+            .insert(pending.plugin.clone(), pending.whole.clone());
     })?;
     project.snapshot().await.check_loaded()
 }
@@ -101,7 +118,9 @@ impl ProjectTrust {
             approvals::of_owner(&host.location).and_then(|approvable| single(None, approvable)),
         );
         let sources = config.plugins.iter();
-        pending.extend(sources.filter_map(|plugin| single(Some(plugin), approvals::of_source(plugin)?)));
+        pending.extend(
+            sources.filter_map(|plugin| single(Some(plugin), approvals::of_source(plugin)?)),
+        );
         let (_, waiting) = approved_server(&config.server, approved);
         pending.extend((!waiting.is_empty()).then(|| PendingProjectTrust {
             plugin: None,
@@ -117,7 +136,10 @@ impl ProjectTrust {
             approvals
                 .project_grants
                 .retain(|approvable| !(pending.is_for_server && approvable.is_for_server()));
-            pending.whole.iter().for_each(|approvable| approvals.add_project_grant(approvable.clone()));
+            pending
+                .whole
+                .iter()
+                .for_each(|approvable| approvals.add_project_grant(approvable.clone()));
         })
     }
 }

@@ -12,11 +12,15 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rmcp::RoleServer;
-use rmcp::model::{CallToolRequestParams, ElicitRequestParams, InputRequiredResult, ProtocolVersion};
+use rmcp::model::{
+    CallToolRequestParams, ElicitRequestParams, InputRequiredResult, ProtocolVersion,
+};
 use rmcp::service::RequestContext;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use toolcell_core::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Call, CancellationToken, TicketStore};
+use toolcell_core::{
+    APPROVAL_LIFETIME, Approval, ApprovalRequest, Call, CancellationToken, TicketStore,
+};
 
 const QUESTION: &str = "approval";
 /// The most questions that one client may have open. A further question replaces the oldest.
@@ -43,7 +47,12 @@ impl Default for Tickets {
 
 impl Tickets {
     pub(crate) fn new(client: &str, shared: Option<Arc<dyn TicketStore>>) -> Self {
-        Self { client: client.to_owned(), shared, lifetime: APPROVAL_LIFETIME, open: Mutex::default() }
+        Self {
+            client: client.to_owned(),
+            shared,
+            lifetime: APPROVAL_LIFETIME,
+            open: Mutex::default(),
+        }
     }
 
     /// A hash of the client and of all that the user is asked about: the tool, its digest, the
@@ -60,7 +69,10 @@ impl Tickets {
         getrandom::fill(&mut random).ok()?;
         let ticket = hex::encode(random);
         if let Some(shared) = &self.shared {
-            return shared.put(&ticket, &self.fingerprint(request)).ok().map(|()| ticket);
+            return shared
+                .put(&ticket, &self.fingerprint(request))
+                .ok()
+                .map(|()| ticket);
         }
         let mut open = self.open.lock();
         if open.len() >= MAX_OPEN {
@@ -109,7 +121,9 @@ fn verdict(answer: &Value) -> Approval {
 
 /// Whether the client speaks a revision from before 2026.
 pub(crate) fn is_older(context: &RequestContext<RoleServer>) -> bool {
-    context.protocol_version().is_none_or(|version| version < ProtocolVersion::V_2026_07_28)
+    context
+        .protocol_version()
+        .is_none_or(|version| version < ProtocolVersion::V_2026_07_28)
 }
 
 /// Gives `call` an approver that asks this client's user, if the client can be asked.
@@ -120,7 +134,9 @@ pub(crate) fn attach(
     tickets: &Arc<Tickets>,
     input_ended: &CancellationToken,
 ) -> (Call, Option<Question>) {
-    let elicitation = context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
+    let elicitation = context
+        .client_capabilities()
+        .and_then(|capabilities| capabilities.elicitation);
     // A client that names no mode takes forms.
     if !elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none()) {
         return (call, None);
@@ -137,7 +153,9 @@ pub(crate) fn attach(
             let peer = peer.clone();
             let input_ended = input_ended.clone();
             async move {
-                let Ok(form) = form else { return Approval::Refused };
+                let Ok(form) = form else {
+                    return Approval::Refused;
+                };
                 tokio::select! {
                     biased;
                     answer = peer.create_elicitation(form) => {
@@ -149,7 +167,10 @@ pub(crate) fn attach(
         };
         return (call.approve_with(ask), None);
     }
-    let answer = request.input_responses.take().and_then(|mut answers| answers.remove(QUESTION));
+    let answer = request
+        .input_responses
+        .take()
+        .and_then(|mut answers| answers.remove(QUESTION));
     let answered = request.request_state.take().zip(answer);
     let question = Question::default();
     let (tickets, slot) = (tickets.clone(), question.clone());
@@ -186,8 +207,14 @@ mod tests {
     fn a_ticket_expires() {
         let request = ApprovalRequest::default();
         for (lifetime, is_good) in [(APPROVAL_LIFETIME, true), (Duration::ZERO, false)] {
-            let tickets = Tickets { lifetime, ..Tickets::default() };
-            assert_eq!(tickets.redeem(&tickets.issue(&request).unwrap(), &request), is_good);
+            let tickets = Tickets {
+                lifetime,
+                ..Tickets::default()
+            };
+            assert_eq!(
+                tickets.redeem(&tickets.issue(&request).unwrap(), &request),
+                is_good
+            );
         }
     }
 

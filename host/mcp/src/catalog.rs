@@ -19,17 +19,31 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     fn new(tools: Arc<[Tool]>) -> Self {
-        let positions = tools.iter().enumerate().map(|(at, tool)| (tool.name.clone(), at)).collect();
-        Self { tools, positions, listings: Default::default() }
+        let positions = tools
+            .iter()
+            .enumerate()
+            .map(|(at, tool)| (tool.name.clone(), at))
+            .collect();
+        Self {
+            tools,
+            positions,
+            listings: Default::default(),
+        }
     }
 
     pub(crate) fn output_schema(&self, name: &str) -> Option<&Value> {
-        self.tools[*self.positions.get(name)?].output_schema.as_ref()
+        self.tools[*self.positions.get(name)?]
+            .output_schema
+            .as_ref()
     }
 
     pub(crate) fn listing(&self, is_older: bool) -> &[rmcp::model::Tool] {
-        self.listings[usize::from(!is_older)]
-            .get_or_init(|| self.tools.iter().filter_map(|tool| convert(tool, is_older)).collect())
+        self.listings[usize::from(!is_older)].get_or_init(|| {
+            self.tools
+                .iter()
+                .filter_map(|tool| convert(tool, is_older))
+                .collect()
+        })
     }
 }
 
@@ -39,12 +53,20 @@ fn convert(tool: &Tool, is_older: bool) -> Option<rmcp::model::Tool> {
     let mut entry = entry(tool, is_older);
     // The schemas are moved across by hand. They are nearly all of the entry, and deserializing
     // would build them a second time.
-    let mut take = |key| entry.get_mut(key)?.as_object_mut().map(|schema| Arc::new(std::mem::take(schema)));
+    let mut take = |key| {
+        entry
+            .get_mut(key)?
+            .as_object_mut()
+            .map(|schema| Arc::new(std::mem::take(schema)))
+    };
     let input_schema = take("inputSchema").unwrap_or_default();
     let output_schema = take("outputSchema");
     let mut converted: rmcp::model::Tool = serde_json::from_value(entry)
         .inspect_err(|error| {
-            tracing::warn!("{}", text::one_line(&format!("{} is not listed: {error}", tool.name)))
+            tracing::warn!(
+                "{}",
+                text::one_line(&format!("{} is not listed: {error}", tool.name))
+            )
         })
         .ok()?;
     converted.input_schema = input_schema;

@@ -2,10 +2,15 @@
 //! to the server's own log.
 //!
 //! A slow client never holds up a running tool: events are dropped once too many are waiting.
-#![expect(deprecated, reason = "MCP has deprecated logging, which its older clients still use")]
+#![expect(
+    deprecated,
+    reason = "MCP has deprecated logging, which its older clients still use"
+)]
 
 use parking_lot::Mutex;
-use rmcp::model::{LoggingLevel, LoggingMessageNotificationParam, ProgressNotificationParam, ProgressToken};
+use rmcp::model::{
+    LoggingLevel, LoggingMessageNotificationParam, ProgressNotificationParam, ProgressToken,
+};
 use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer};
 use tokio::sync::mpsc;
@@ -45,13 +50,23 @@ pub(crate) async fn relayed(
     threshold: &LogThreshold,
 ) -> Outcome {
     let token = context.meta.get_progress_token();
-    let threshold = context.meta.log_level().or_else(|| threshold.get().filter(|_| is_older(context)));
+    let threshold = context
+        .meta
+        .log_level()
+        .or_else(|| threshold.get().filter(|_| is_older(context)));
     let tool = call.tool.clone();
     if token.is_none() && threshold.is_none() {
-        return toolbox.call(call.observe(move |event| log(&tool, &event))).await;
+        return toolbox
+            .call(call.observe(move |event| log(&tool, &event)))
+            .await;
     }
-    let mut relay =
-        Relay { peer: &context.peer, tool: tool.clone(), token, threshold, done: f64::NEG_INFINITY };
+    let mut relay = Relay {
+        peer: &context.peer,
+        tool: tool.clone(),
+        token,
+        threshold,
+        done: f64::NEG_INFINITY,
+    };
     let (sender, mut events) = mpsc::channel(MAX_UNSENT);
     let running = toolbox.call(call.observe(move |event| {
         log(&tool, &event);
@@ -79,7 +94,16 @@ impl Relay<'_> {
     async fn send(&mut self, event: CallEvent) {
         match (event, &self.token, self.threshold) {
             // MCP wants progress to rise with each notification.
-            (CallEvent::Progress { done, total, message, .. }, Some(token), _) if done > self.done => {
+            (
+                CallEvent::Progress {
+                    done,
+                    total,
+                    message,
+                    ..
+                },
+                Some(token),
+                _,
+            ) if done > self.done => {
                 self.done = done;
                 let mut progress = ProgressNotificationParam::new(token.clone(), done);
                 progress.total = total;
@@ -94,8 +118,8 @@ impl Relay<'_> {
                     _ => LoggingLevel::Error,
                 };
                 if level as u8 >= threshold as u8 {
-                    let line =
-                        LoggingMessageNotificationParam::new(level, message.into()).with_logger(&self.tool);
+                    let line = LoggingMessageNotificationParam::new(level, message.into())
+                        .with_logger(&self.tool);
                     let _ = self.peer.notify_logging_message(line).await;
                 }
             }
@@ -107,7 +131,9 @@ impl Relay<'_> {
 fn log(tool: &str, event: &CallEvent) {
     let tool = text::one_line(tool);
     match event {
-        CallEvent::Printed(printed) => tracing::info!("[{tool}] {}", text::one_line(printed.trim_end())),
+        CallEvent::Printed(printed) => {
+            tracing::info!("[{tool}] {}", text::one_line(printed.trim_end()))
+        }
         CallEvent::Log { level, message, .. } if *level >= LogLevel::Info => {
             tracing::info!("[{tool}] {level}: {}", text::one_line(message));
         }

@@ -39,12 +39,29 @@ fn block(part: Content) -> Option<ContentBlock> {
         Content::Text { text } => Some(ContentBlock::text(text)),
         Content::Image { data, mime_type } => Some(ContentBlock::image(data, mime_type)),
         Content::Audio { data, mime_type } => Some(ContentBlock::audio(data, mime_type)),
-        Content::Resource { resource: EmbeddedResource { uri, mime_type, text, blob, .. } } => {
-            Some(ContentBlock::resource(match text {
-                Some(text) => ResourceContents::TextResourceContents { uri, mime_type, text, meta: None },
-                None => ResourceContents::BlobResourceContents { uri, mime_type, blob: blob?, meta: None },
-            }))
-        }
+        Content::Resource {
+            resource:
+                EmbeddedResource {
+                    uri,
+                    mime_type,
+                    text,
+                    blob,
+                    ..
+                },
+        } => Some(ContentBlock::resource(match text {
+            Some(text) => ResourceContents::TextResourceContents {
+                uri,
+                mime_type,
+                text,
+                meta: None,
+            },
+            None => ResourceContents::BlobResourceContents {
+                uri,
+                mime_type,
+                blob: blob?,
+                meta: None,
+            },
+        })),
         _ => None,
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
-    ServerCapabilities, ServerConfig, SubscriptionFilter,
+    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter,
 };
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -75,7 +75,11 @@ impl ServerHandler for Server {
     #[expect(deprecated, reason = "older clients still use logging")]
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(
-            ServerCapabilities::builder().enable_logging().enable_tools().enable_tool_list_changed().build(),
+            ServerCapabilities::builder()
+                .enable_logging()
+                .enable_tools()
+                .enable_tool_list_changed()
+                .build(),
         )
         .with_server_info(Implementation::new("toolcell", env!("CARGO_PKG_VERSION")))
     }
@@ -85,9 +89,13 @@ impl ServerHandler for Server {
         _page: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let catalog =
-            self.catalog().await.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
-        Ok(ListToolsResult::with_all_items(catalog.listing(approval::is_older(&context)).to_vec()))
+        let catalog = self
+            .catalog()
+            .await
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        Ok(ListToolsResult::with_all_items(
+            catalog.listing(approval::is_older(&context)).to_vec(),
+        ))
     }
 
     async fn call_tool(
@@ -97,26 +105,38 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         // Only a malformed ticket is refused. A well-formed one that is unknown may have expired,
         // so its question is asked again.
-        if request.request_state.as_deref().is_some_and(|state| !looks_like_ticket(state)) {
+        if request
+            .request_state
+            .as_deref()
+            .is_some_and(|state| !looks_like_ticket(state))
+        {
             let problem = "this server did not issue that requestState; repeat the call without it";
             return Err(ErrorData::invalid_params(problem, None));
         }
         // A toolbox that cannot list still gets the call, and says what is wrong in its outcome.
         let catalog = self.catalog().await.ok();
         let name = request.name.clone();
-        let output_schema = catalog.as_ref().and_then(|catalog| catalog.output_schema(&name));
+        let output_schema = catalog
+            .as_ref()
+            .and_then(|catalog| catalog.output_schema(&name));
         let arguments = Value::Object(request.arguments.take().unwrap_or_default());
         let mut call = Call::new(&*name, arguments).cancel_on(context.ct.clone());
         // A key that is not a string becomes the empty key, which the toolbox refuses.
-        call.idempotency_key =
-            context.meta.get(IDEMPOTENCY_KEY).map(|key| key.as_str().unwrap_or_default().to_owned());
-        let (call, question) = approval::attach(call, &mut request, &context, &self.tickets, &self.closing);
+        call.idempotency_key = context
+            .meta
+            .get(IDEMPOTENCY_KEY)
+            .map(|key| key.as_str().unwrap_or_default().to_owned());
+        let (call, question) =
+            approval::attach(call, &mut request, &context, &self.tickets, &self.closing);
         let running = events::relayed(&*self.toolbox, call, &context, &self.log_threshold);
 
         // A panic in a native tool must not leave the client waiting for its reply.
         let result = match AssertUnwindSafe(running).catch_unwind().await {
             Ok(outcome) => {
-                outcome.denials.iter().for_each(|denial| log_denial(&name, denial));
+                outcome
+                    .denials
+                    .iter()
+                    .for_each(|denial| log_denial(&name, denial));
                 reply::call_result(outcome, output_schema)
             }
             Err(_) => reply::failure("crashed: the host panicked during this call"),
@@ -125,7 +145,10 @@ impl ServerHandler for Server {
         Ok(question.map_or(result.into(), CallToolResponse::InputRequired))
     }
 
-    fn accepted_subscription_filter(&self, _requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+    fn accepted_subscription_filter(
+        &self,
+        _requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
         Some(SubscriptionFilter::builder().tools_list_changed().build())
     }
 

@@ -22,7 +22,9 @@ static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
 pub fn is_reachable(address: IpAddr, private_networks: &[IpNet]) -> bool {
     let address = address.to_canonical();
     !SPECIAL.iter().any(|range| range.contains(&address))
-        || private_networks.iter().any(|range| range.contains(&address))
+        || private_networks
+            .iter()
+            .any(|range| range.contains(&address))
 }
 
 /// Whether `host` may be public, as far as can be told without a lookup. It is false for
@@ -50,7 +52,12 @@ mod tests {
         for address in private.split_whitespace() {
             assert!(!is_reachable(address.parse().unwrap(), &[]), "{address}");
         }
-        for address in ["93.184.216.34", "172.32.0.1", "2606:2800::1", "::ffff:93.184.216.34"] {
+        for address in [
+            "93.184.216.34",
+            "172.32.0.1",
+            "2606:2800::1",
+            "::ffff:93.184.216.34",
+        ] {
             assert!(is_reachable(address.parse().unwrap(), &[]), "{address}");
         }
     }

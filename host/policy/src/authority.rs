@@ -12,8 +12,8 @@ use url::Url;
 
 use crate::secret::{Missing, Secret};
 use crate::{
-    Access, Approvable, Ceilings, FileAuthority, FileGrant, HttpAuthority, HttpGrant, HttpRule, HttpScope,
-    Need, Remedy, Target, request_line,
+    Access, Approvable, Ceilings, FileAuthority, FileGrant, HttpAuthority, HttpGrant, HttpRule,
+    HttpScope, Need, Remedy, Target, request_line,
 };
 
 /// All that the operator grants to one plugin.
@@ -45,30 +45,48 @@ impl Grant {
             return Ok(());
         }
         let mut entries = Vec::from_iter(
-            self.files.paths.iter().chain(&self.files.untrusted).map(|granted| granted.entry.clone()),
+            self.files
+                .paths
+                .iter()
+                .chain(&self.files.untrusted)
+                .map(|granted| granted.entry.clone()),
         );
         entries.sort_by_key(|entry| entry.access);
-        ceilings.path_excess(&entries.into_iter().collect()).map_or(Ok(()), |excess| Err(excess.into()))
+        ceilings
+            .path_excess(&entries.into_iter().collect())
+            .map_or(Ok(()), |excess| Err(excess.into()))
     }
 
     pub(crate) fn waiting_or_missing(&self, would_allow: impl Fn(&Approvable) -> bool) -> Cause {
-        if self.pending.iter().any(would_allow) { Cause::Untrusted } else { Cause::NotGranted }
+        if self.pending.iter().any(would_allow) {
+            Cause::Untrusted
+        } else {
+            Cause::NotGranted
+        }
     }
 
     /// A denial that a grant of `resource` mends.
     pub(crate) fn denial(&self, capability: Capability, resource: &str, cause: Cause) -> Denial {
-        Denial::new(capability, resource, cause).with_fix(self.fix(capability, Some(resource), cause))
+        Denial::new(capability, resource, cause).with_fix(self.fix(
+            capability,
+            Some(resource),
+            cause,
+        ))
     }
 
     /// How to grant `value`, if that would help and no ceiling would refuse it.
     fn fix(&self, capability: Capability, value: Option<&str>, cause: Cause) -> Option<String> {
         let helps = cause == Cause::Untrusted
-            || (cause == Cause::NotGranted && self.ceilings.allow(capability, value.unwrap_or_default()));
+            || (cause == Cause::NotGranted
+                && self.ceilings.allow(capability, value.unwrap_or_default()));
         if !helps {
             return None;
         }
-        let flag =
-            if capability == Capability::Env { "--pass-env".into() } else { format!("--allow-{capability}") };
+        let flag = if capability == Capability::Env {
+            "--pass-env".into()
+        } else {
+            format!("--allow-{capability}")
+        };
         self.remedy.fix(cause, &flag, value)
     }
 }
@@ -115,18 +133,31 @@ impl Authority {
     /// allowed.
     pub fn preview(&mut self) {
         self.direct_writes = false;
-        self.http
-            .confine(Cause::Narrowed, HttpScope { rules: vec![HttpRule::any_reading()], urls: Vec::new() });
+        self.http.confine(
+            Cause::Narrowed,
+            HttpScope {
+                rules: vec![HttpRule::any_reading()],
+                urls: Vec::new(),
+            },
+        );
     }
 
     pub fn holds_writes(&self) -> bool {
-        !self.direct_writes && self.files.reach().iter().any(|(access, _)| *access == Access::Write)
+        !self.direct_writes
+            && self
+                .files
+                .reach()
+                .iter()
+                .any(|(access, _)| *access == Access::Write)
     }
 
     /// Drops the variables, secrets and state that `needs` leave out.
     pub(crate) fn keep_declared(&mut self, needs: &[Need]) {
         let declares = |capability: Capability, name: &str| {
-            let mut targets = needs.iter().filter(|need| need.capability == capability).map(Need::target);
+            let mut targets = needs
+                .iter()
+                .filter(|need| need.capability == capability)
+                .map(Need::target);
             targets.any(|target| target == Target::Granted || target == Target::Fixed(name))
         };
         // A secret that its tool names as optional, and that nobody has set, is simply not sent.
@@ -139,10 +170,17 @@ impl Authority {
             declares(Capability::Secret, &secret.name)
                 && !(is_optional(secret) && matches!(secret.value, Err(Missing::Unset(_))))
         });
-        let placeholders: Vec<_> = self.secrets.iter().flat_map(|secret| &secret.placeholder_env).collect();
-        self.env.retain(|(name, _)| declares(Capability::Env, name) || placeholders.contains(&name));
+        let placeholders: Vec<_> = self
+            .secrets
+            .iter()
+            .flat_map(|secret| &secret.placeholder_env)
+            .collect();
+        self.env
+            .retain(|(name, _)| declares(Capability::Env, name) || placeholders.contains(&name));
         let state = [("write", Access::Write), ("read", Access::Read)];
-        let declared = state.into_iter().find(|(name, _)| declares(Capability::State, name));
+        let declared = state
+            .into_iter()
+            .find(|(name, _)| declares(Capability::State, name));
         self.state = self.state.and(declared.map(|(_, access)| access));
     }
 
@@ -154,13 +192,19 @@ impl Authority {
             return denial(Cause::NotDeclared);
         }
         let cause = grant.waiting_or_missing(|approvable| {
-            matches!(approvable, Approvable::SharedState(_) | Approvable::StateServer(_))
+            matches!(
+                approvable,
+                Approvable::SharedState(_) | Approvable::StateServer(_)
+            )
         });
         denial(cause).with_fix(grant.fix(Capability::State, None, cause))
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.files.reach().iter().all(|(access, _)| *access == Access::Read)
+        self.files
+            .reach()
+            .iter()
+            .all(|(access, _)| *access == Access::Read)
             && self.http.reach().iter().all(HttpRule::is_read_only)
             && self.state != Some(Access::Write)
     }
@@ -169,15 +213,37 @@ impl Authority {
     pub fn lines(&self) -> Vec<String> {
         let writable = self.files.tops(Access::Write);
         let paths = self.files.tops(Access::Read).into_iter().map(|path| {
-            format!("{} {}", if writable.contains(&path) { "write" } else { "read" }, path.display())
+            format!(
+                "{} {}",
+                if writable.contains(&path) {
+                    "write"
+                } else {
+                    "read"
+                },
+                path.display()
+            )
         });
         paths
-            .chain(self.http.reach().into_iter().map(|rule| format!("http {rule}")))
             .chain(
-                self.secrets.iter().map(|secret| format!("send the secret {} {}", secret.name, secret.route)),
+                self.http
+                    .reach()
+                    .into_iter()
+                    .map(|rule| format!("http {rule}")),
             )
-            .chain(self.env.iter().map(|(name, _)| format!("read the variable {name}")))
-            .chain(self.state.map(|access| format!("{} its state", Capability::from(access))))
+            .chain(
+                self.secrets
+                    .iter()
+                    .map(|secret| format!("send the secret {} {}", secret.name, secret.route)),
+            )
+            .chain(
+                self.env
+                    .iter()
+                    .map(|(name, _)| format!("read the variable {name}")),
+            )
+            .chain(
+                self.state
+                    .map(|access| format!("{} its state", Capability::from(access))),
+            )
             .collect()
     }
 
@@ -186,7 +252,13 @@ impl Authority {
     }
 
     /// The record of a refused path. Its fix grants `grantable`, which is the path or a directory above it.
-    pub fn file_denial(&self, access: Access, path: &Path, grantable: Option<&Path>, cause: Cause) -> Denial {
+    pub fn file_denial(
+        &self,
+        access: Access,
+        path: &Path,
+        grantable: Option<&Path>,
+        cause: Cause,
+    ) -> Denial {
         // A path that no grant would open gets no fix, so that no hint leads a user to open a
         // credential.
         let fixable = self.files.can_be_granted(path, access);
@@ -199,11 +271,18 @@ impl Authority {
 
     pub fn http_denial(&self, method: &str, url: &Url, cause: Cause) -> Denial {
         let resource = request_line(method, url);
-        let fixable =
-            resource.parse::<HttpRule>().is_ok_and(|rule| rule.names_host() && rule.matches(method, url));
-        let fix = self.grant.fix(Capability::Http, Some(&resource), cause).filter(|_| fixable);
-        let note =
-            if HttpRule::is_ambiguous(url) { " (with an encoded slash or dot in its path)" } else { "" };
+        let fixable = resource
+            .parse::<HttpRule>()
+            .is_ok_and(|rule| rule.names_host() && rule.matches(method, url));
+        let fix = self
+            .grant
+            .fix(Capability::Http, Some(&resource), cause)
+            .filter(|_| fixable);
+        let note = if HttpRule::is_ambiguous(url) {
+            " (with an encoded slash or dot in its path)"
+        } else {
+            ""
+        };
         Denial::new(Capability::Http, resource + note, cause).with_fix(fix)
     }
 }

@@ -11,8 +11,8 @@ use ipnet::IpNet;
 use toolcell_core::{Capability, Error, Limits, ProblemKind};
 
 use crate::{
-    Access, Config, HttpRule, Network, OnDisk, PathEntry, PathList, PluginConfig, SecretSource, Source,
-    SourcePrefix, mask_credentials,
+    Access, Config, HttpRule, Network, OnDisk, PathEntry, PathList, PluginConfig, SecretSource,
+    Source, SourcePrefix, mask_credentials,
 };
 
 /// One ceiling, with its paths made real and its files read.
@@ -64,8 +64,18 @@ impl From<Excess<'_>> for Error {
 }
 
 impl Ceiling {
-    fn excess<'a>(&'a self, keys: &[&'a str], index: Option<usize>, what: impl fmt::Display) -> Excess<'a> {
-        Excess { ceiling: &self.file, keys: keys.to_vec(), index, what: what.to_string() }
+    fn excess<'a>(
+        &'a self,
+        keys: &[&'a str],
+        index: Option<usize>,
+        what: impl fmt::Display,
+    ) -> Excess<'a> {
+        Excess {
+            ceiling: &self.file,
+            keys: keys.to_vec(),
+            index,
+            what: what.to_string(),
+        }
     }
 
     fn list_excess<T: fmt::Display>(
@@ -89,7 +99,10 @@ impl Ceiling {
             return Some(self.excess(&["source"], None, format!("the source {shown}")));
         }
         let keys = self.verify_keys.as_ref().filter(|_| !source.is_builtin())?;
-        let is_listed = disk.verify_key.as_ref().is_some_and(|key| keys.contains(key));
+        let is_listed = disk
+            .verify_key
+            .as_ref()
+            .is_some_and(|key| keys.contains(key));
         let what = "a plugin whose `verify-key` is not one of its `verify-keys`";
         (!is_listed).then(|| self.excess(&["verify-key"], None, what))
     }
@@ -97,39 +110,76 @@ impl Ceiling {
     /// The first path in `asked` that this ceiling does not allow. `asked` has its `read` entries
     /// first.
     fn path_excess(&self, asked: &PathList) -> Option<Excess<'_>> {
-        asked.entries.iter().enumerate().find_map(|(position, entry)| {
-            let path = self.paths.first_uncovered(entry, &asked.reads)?;
-            let what = if path == entry.real || Some(path) == entry.lifts.as_deref() {
-                path.display().to_string()
-            } else {
-                format!("writing {}, which a `read` entry of the plugin would keep read-only", path.display())
-            };
-            Some(match position.checked_sub(asked.reads.len()) {
-                None => self.excess(&["read"], Some(position), what),
-                Some(index) => self.excess(&["write"], Some(index), what),
+        asked
+            .entries
+            .iter()
+            .enumerate()
+            .find_map(|(position, entry)| {
+                let path = self.paths.first_uncovered(entry, &asked.reads)?;
+                let what = if path == entry.real || Some(path) == entry.lifts.as_deref() {
+                    path.display().to_string()
+                } else {
+                    format!(
+                        "writing {}, which a `read` entry of the plugin would keep read-only",
+                        path.display()
+                    )
+                };
+                Some(match position.checked_sub(asked.reads.len()) {
+                    None => self.excess(&["read"], Some(position), what),
+                    Some(index) => self.excess(&["write"], Some(index), what),
+                })
             })
-        })
     }
 
-    fn secret_excess<'a>(&'a self, plugin: &'a PluginConfig, disk: &OnDisk<'_>) -> Option<Excess<'a>> {
-        plugin.secrets.iter().find_map(|secret| match &secret.source {
-            SecretSource::Env(variable) => (!self.secret_variables.contains(variable))
-                .then(|| self.excess(&["secrets", &secret.name, "from-env"], None, variable)),
-            SecretSource::File(path) => {
-                let real = (disk.real)(path);
-                (!self.secret_files.contains(&real))
-                    .then(|| self.excess(&["secrets", &secret.name, "from-file"], None, real.display()))
-            }
-        })
+    fn secret_excess<'a>(
+        &'a self,
+        plugin: &'a PluginConfig,
+        disk: &OnDisk<'_>,
+    ) -> Option<Excess<'a>> {
+        plugin
+            .secrets
+            .iter()
+            .find_map(|secret| match &secret.source {
+                SecretSource::Env(variable) => (!self.secret_variables.contains(variable))
+                    .then(|| self.excess(&["secrets", &secret.name, "from-env"], None, variable)),
+                SecretSource::File(path) => {
+                    let real = (disk.real)(path);
+                    (!self.secret_files.contains(&real)).then(|| {
+                        self.excess(
+                            &["secrets", &secret.name, "from-file"],
+                            None,
+                            real.display(),
+                        )
+                    })
+                }
+            })
     }
 
-    fn grant_excess<'a>(&'a self, plugin: &'a PluginConfig, disk: &OnDisk<'_>) -> Option<Excess<'a>> {
-        let allows_range = |range: &IpNet| self.private_networks.iter().any(|wider| wider.contains(range));
+    fn grant_excess<'a>(
+        &'a self,
+        plugin: &'a PluginConfig,
+        disk: &OnDisk<'_>,
+    ) -> Option<Excess<'a>> {
+        let allows_range = |range: &IpNet| {
+            self.private_networks
+                .iter()
+                .any(|wider| wider.contains(range))
+        };
         self.path_excess(&disk.paths)
-            .or_else(|| self.list_excess("http", &plugin.http, |rule| rule.is_covered_by(&self.http)))
-            .or_else(|| self.list_excess("private-networks", &plugin.private_networks, allows_range))
-            .or_else(|| self.list_excess("pass-env", &plugin.pass_env, |name| self.pass_env.contains(name)))
-            .or_else(|| (plugin.state && !self.state).then(|| self.excess(&["state"], None, "state")))
+            .or_else(|| {
+                self.list_excess("http", &plugin.http, |rule| rule.is_covered_by(&self.http))
+            })
+            .or_else(|| {
+                self.list_excess("private-networks", &plugin.private_networks, allows_range)
+            })
+            .or_else(|| {
+                self.list_excess("pass-env", &plugin.pass_env, |name| {
+                    self.pass_env.contains(name)
+                })
+            })
+            .or_else(|| {
+                (plugin.state && !self.state).then(|| self.excess(&["state"], None, "state"))
+            })
             .or_else(|| self.secret_excess(plugin, disk))
     }
 
@@ -150,12 +200,22 @@ impl Ceiling {
     }
 
     fn allows(&self, capability: Capability, value: &str) -> bool {
-        let allows_path =
-            |access| self.paths.covers(&PathEntry { access, real: value.into(), lifts: None }, &[]);
+        let allows_path = |access| {
+            self.paths.covers(
+                &PathEntry {
+                    access,
+                    real: value.into(),
+                    lifts: None,
+                },
+                &[],
+            )
+        };
         match capability {
             Capability::Read => allows_path(Access::Read),
             Capability::Write => allows_path(Access::Write),
-            Capability::Http => value.parse::<HttpRule>().is_ok_and(|rule| rule.is_covered_by(&self.http)),
+            Capability::Http => value
+                .parse::<HttpRule>()
+                .is_ok_and(|rule| rule.is_covered_by(&self.http)),
             Capability::Env => self.pass_env.iter().any(|name| name == value),
             Capability::State => self.state,
             _ => false,
@@ -177,7 +237,10 @@ impl Ceiling {
         cap(&mut config.limits);
         for plugin in &mut config.plugins {
             cap(&mut plugin.limits);
-            plugin.tools.iter_mut().for_each(|tool| cap(&mut tool.limits));
+            plugin
+                .tools
+                .iter_mut()
+                .for_each(|tool| cap(&mut tool.limits));
         }
     }
 }
@@ -189,12 +252,20 @@ pub struct Ceilings(pub Arc<[Ceiling]>);
 impl Ceilings {
     /// What a ceiling refuses of a plugin that comes from `source`, and whose table is on `disk`.
     pub fn source_excess(&self, source: &Source, disk: &OnDisk<'_>) -> Option<Excess<'_>> {
-        self.0.iter().find_map(|ceiling| ceiling.source_excess(source, disk))
+        self.0
+            .iter()
+            .find_map(|ceiling| ceiling.source_excess(source, disk))
     }
 
     /// What a ceiling refuses of the grants in `plugin`. Its source plays no part.
-    pub fn grant_excess<'a>(&'a self, plugin: &'a PluginConfig, disk: &OnDisk<'_>) -> Option<Excess<'a>> {
-        self.0.iter().find_map(|ceiling| ceiling.grant_excess(plugin, disk))
+    pub fn grant_excess<'a>(
+        &'a self,
+        plugin: &'a PluginConfig,
+        disk: &OnDisk<'_>,
+    ) -> Option<Excess<'a>> {
+        self.0
+            .iter()
+            .find_map(|ceiling| ceiling.grant_excess(plugin, disk))
     }
 
     /// What a ceiling refuses of these paths, whose `read` entries come first.
@@ -204,6 +275,8 @@ impl Ceilings {
 
     /// Whether a grant of this one real path, rule or name would be within every ceiling.
     pub(crate) fn allow(&self, capability: Capability, value: &str) -> bool {
-        self.0.iter().all(|ceiling| ceiling.allows(capability, value))
+        self.0
+            .iter()
+            .all(|ceiling| ceiling.allows(capability, value))
     }
 }

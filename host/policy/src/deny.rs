@@ -38,8 +38,9 @@ impl DenyRules {
             let pattern = written.strip_prefix('!').unwrap_or(written);
             let negation = if pattern == written { "" } else { "!" };
             // Frameworks name folders `[id]`, which as a pattern would match only `i` and `d`.
-            let by_name = (negation.is_empty() && !pattern.contains('\\') && pattern.contains(['[', '{']))
-                .then(|| escape(pattern, &['[', ']', '{', '}']));
+            let by_name =
+                (negation.is_empty() && !pattern.contains('\\') && pattern.contains(['[', '{']))
+                    .then(|| escape(pattern, &['[', ']', '{', '}']));
             for pattern in by_name.as_deref().into_iter().chain([pattern]) {
                 for (glob, is_path) in anchors.globs(pattern, !negation.is_empty()) {
                     let line = format!("{negation}{}", fold(Path::new(&glob)));
@@ -51,13 +52,24 @@ impl DenyRules {
             }
         }
         let root = PathBuf::from(fold(anchors.root).as_ref());
-        let covers_root = matches_up_to(&as_paths.build().map_err(invalid)?, &root, true, Path::new("/"));
-        Ok(Self { root, matcher: Some(all.build().map_err(invalid)?), covers_root })
+        let covers_root = matches_up_to(
+            &as_paths.build().map_err(invalid)?,
+            &root,
+            true,
+            Path::new("/"),
+        );
+        Ok(Self {
+            root,
+            matcher: Some(all.build().map_err(invalid)?),
+            covers_root,
+        })
     }
 
     /// Whether `path`, or a directory above it, is denied.
     pub fn covers(&self, path: &Path, is_dir: bool) -> bool {
-        let Some(matcher) = &self.matcher else { return false };
+        let Some(matcher) = &self.matcher else {
+            return false;
+        };
         let folded = fold(path);
         let path = Path::new(folded.as_ref());
         if path.starts_with(&self.root) {
@@ -70,18 +82,31 @@ impl DenyRules {
 
 /// Whether `path` matches, or a directory between it and `top` does.
 fn matches_up_to(matcher: &Gitignore, path: &Path, is_dir: bool, top: &Path) -> bool {
-    let steps =
-        path.ancestors().take_while(|step| *step != top).filter_map(|step| step.strip_prefix("/").ok());
-    steps.enumerate().any(|(height, step)| matcher.matched(step, is_dir || height > 0).is_ignore())
+    let steps = path
+        .ancestors()
+        .take_while(|step| *step != top)
+        .filter_map(|step| step.strip_prefix("/").ok());
+    steps
+        .enumerate()
+        .any(|(height, step)| matcher.matched(step, is_dir || height > 0).is_ignore())
 }
 
 fn escape(text: &str, marks: &[char]) -> String {
-    text.chars().flat_map(|c| marks.contains(&c).then_some('\\').into_iter().chain([c])).collect()
+    text.chars()
+        .flat_map(|c| marks.contains(&c).then_some('\\').into_iter().chain([c]))
+        .collect()
 }
 
 fn below(directory: &Path, rest: &str) -> String {
-    let directory = escape(directory.to_string_lossy().trim_end_matches('/'), &GLOB_MARKS);
-    if rest.is_empty() { directory } else { format!("{directory}/{rest}") }
+    let directory = escape(
+        directory.to_string_lossy().trim_end_matches('/'),
+        &GLOB_MARKS,
+    );
+    if rest.is_empty() {
+        directory
+    } else {
+        format!("{directory}/{rest}")
+    }
 }
 
 impl Anchors<'_> {
@@ -98,8 +123,12 @@ impl Anchors<'_> {
                 let names_project = Path::new(&absolute[1]).starts_with(below(self.root, ""));
                 // `/app` means the project's `app` folder, even if the project lies in `/app`.
                 let is_path = rest.trim_end_matches('/').contains('/') && !rest.starts_with('*');
-                let in_project = (!(is_negated && names_project)).then(|| (below(self.root, rest), false));
-                in_project.into_iter().chain(absolute.map(|glob| (glob, is_path))).collect()
+                let in_project =
+                    (!(is_negated && names_project)).then(|| (below(self.root, rest), false));
+                in_project
+                    .into_iter()
+                    .chain(absolute.map(|glob| (glob, is_path)))
+                    .collect()
             }
             _ if first == "**" || rest.is_empty() => vec![(pattern.to_owned(), false)],
             _ => vec![(below(self.root, pattern), false)],
@@ -142,11 +171,22 @@ mod tests {
     /// `/link` leads to `/home`, and the home directory is named through it.
     fn rules(patterns: &[&str]) -> DenyRules {
         let real = |path: &Path| match path.strip_prefix("/link") {
-            Ok(rest) => Path::new("/home").components().chain(rest.components()).collect(),
+            Ok(rest) => Path::new("/home")
+                .components()
+                .chain(rest.components())
+                .collect(),
             Err(_) => path.to_owned(),
         };
-        let anchors = Anchors { root: Path::new("/home/u/p"), home: Some(Path::new("/link/u")), real: &real };
-        DenyRules::new(&patterns.iter().map(ToString::to_string).collect::<Vec<_>>(), &anchors).unwrap()
+        let anchors = Anchors {
+            root: Path::new("/home/u/p"),
+            home: Some(Path::new("/link/u")),
+            real: &real,
+        };
+        DenyRules::new(
+            &patterns.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            &anchors,
+        )
+        .unwrap()
     }
 
     fn denied(pattern: &str, path: &str) -> bool {
@@ -173,7 +213,14 @@ mod tests {
             assert!(denied(pattern, "/home/u/p/Private/a"), "{pattern}");
             assert!(!denied(pattern, "/home/u/p/public/a"), "{pattern}");
         }
-        for pattern in ["**/*.db", "*.db", "../q/*.db", "~/q", "/home/u/q", "/link/u/q"] {
+        for pattern in [
+            "**/*.db",
+            "*.db",
+            "../q/*.db",
+            "~/q",
+            "/home/u/q",
+            "/link/u/q",
+        ] {
             assert!(denied(pattern, "/home/u/q/a.db"), "{pattern}");
         }
         assert!(denied("caf\u{e9}", "/home/u/p/cafe\u{301}"));
@@ -193,14 +240,23 @@ mod tests {
     fn a_negation_lets_back_in_what_it_names() {
         for negation in ["!/src", "!src", "!./src", "!~/p/src", "!/link/u/p/src"] {
             let rules = rules(&["/*", negation]);
-            assert!(!rules.covers(Path::new("/home/u/p/src/a"), false), "{negation}");
-            assert!(rules.covers(Path::new("/home/u/p/docs/a"), false), "{negation}");
+            assert!(
+                !rules.covers(Path::new("/home/u/p/src/a"), false),
+                "{negation}"
+            );
+            assert!(
+                rules.covers(Path::new("/home/u/p/docs/a"), false),
+                "{negation}"
+            );
         }
     }
 
     #[test]
     fn brackets_match_as_a_class_and_as_a_name() {
-        assert!(denied("app/[id]", "/home/u/p/app/[id]/page.js") && denied("app/[id]", "/home/u/p/app/i"));
+        assert!(
+            denied("app/[id]", "/home/u/p/app/[id]/page.js")
+                && denied("app/[id]", "/home/u/p/app/i")
+        );
         assert!(!denied("app/[id]", "/home/u/p/app/id"));
     }
 }

@@ -46,12 +46,28 @@ pub struct FileGrant {
 impl FileGrant {
     /// Whether the grant allows `access` to `path`. `aliases` are the names by which the caller
     /// came to it through links.
-    fn check(&self, path: &Path, aliases: &[PathBuf], is_dir: bool, access: Access) -> Result<(), Cause> {
+    fn check(
+        &self,
+        path: &Path,
+        aliases: &[PathBuf],
+        is_dir: bool,
+        access: Access,
+    ) -> Result<(), Cause> {
         // Loading a plugin asks about the root, and should not have to wait for a search.
-        let links = self.links.as_ref().filter(|_| !self.root.starts_with(path)).map(|search| search.links());
+        let links = self
+            .links
+            .as_ref()
+            .filter(|_| !self.root.starts_with(path))
+            .map(|search| search.links());
         let others = self.other_names(links.as_deref(), path, aliases, access);
-        let names = || [path].into_iter().chain(others.iter().map(PathBuf::as_path));
-        let elsewhere = links.as_ref().and_then(|links| links.closed_by_other_projects.as_ref());
+        let names = || {
+            [path]
+                .into_iter()
+                .chain(others.iter().map(PathBuf::as_path))
+        };
+        let elsewhere = links
+            .as_ref()
+            .and_then(|links| links.closed_by_other_projects.as_ref());
         if names().any(|name| self.off_limits.covers(name, access))
             || elsewhere.is_some_and(|closed| closed.covers(path, access))
         {
@@ -61,7 +77,11 @@ impl FileGrant {
             return Err(Cause::DenyRule);
         }
         let opens = |granted: &GrantedPath| {
-            let reads = self.paths.iter().chain(&self.untrusted).filter(|read| read.access == Access::Read);
+            let reads = self
+                .paths
+                .iter()
+                .chain(&self.untrusted)
+                .filter(|read| read.access == Access::Read);
             granted.opens(path, access, reads.map(|read| &read.entry.real))
                 && others
                     .iter()
@@ -86,10 +106,16 @@ impl FileGrant {
         aliases: &[PathBuf],
         access: Access,
     ) -> Vec<PathBuf> {
-        let mut names = links.map(|links| links.names_of(path, access)).unwrap_or_default();
+        let mut names = links
+            .map(|links| links.names_of(path, access))
+            .unwrap_or_default();
         // An alias from further out, such as through a linked home directory, only spells the way here.
         let is_near = |alias: &&PathBuf| {
-            alias.starts_with(&self.root) || self.paths.iter().any(|granted| alias.starts_with(&granted.real))
+            alias.starts_with(&self.root)
+                || self
+                    .paths
+                    .iter()
+                    .any(|granted| alias.starts_with(&granted.real))
         };
         names.extend(aliases.iter().filter(is_near).cloned());
         names
@@ -111,24 +137,36 @@ impl FileGrant {
     /// Whether a `deny` pattern matches `path`, under its real name or under the name of a granted
     /// link that leads to it.
     fn is_denied(&self, path: &Path, is_dir: bool) -> bool {
-        let linked = self.paths.iter().filter(|granted| !granted.links.is_empty());
+        let linked = self
+            .paths
+            .iter()
+            .filter(|granted| !granted.links.is_empty());
         // A grant of the project, or of a path in it, may be spelled through a linked home directory.
         let mut aliases = linked
-            .filter(|granted| granted.named.starts_with(&self.root) || !path.starts_with(&self.root))
+            .filter(|granted| {
+                granted.named.starts_with(&self.root) || !path.starts_with(&self.root)
+            })
             .filter_map(|granted| Some(granted.named.join(path.strip_prefix(&granted.real).ok()?)));
         self.deny.covers(path, is_dir) || aliases.any(|alias| self.deny.covers(&alias, is_dir))
     }
 
     /// A protected name, other than its own, by which the real path `path` is reached.
     pub fn protected_name_of(&self, path: &Path, access: Access) -> Option<PathBuf> {
-        let mut names = self.links.as_ref()?.links().names_of(path, access).into_iter();
+        let mut names = self
+            .links
+            .as_ref()?
+            .links()
+            .names_of(path, access)
+            .into_iter();
         names.find(|name| is_protected(name, shared_with(&self.root, name), access))
     }
 
     /// Why no call could use `granted`, if that is so.
     pub fn futility(&self, granted: &PathEntry, is_dir: bool) -> Option<Cause> {
         let verdict = self.check(&granted.real, &[], is_dir, granted.access);
-        verdict.err().filter(|cause| matches!(cause, Cause::Protected | Cause::DenyRule))
+        verdict
+            .err()
+            .filter(|cause| matches!(cause, Cause::Protected | Cause::DenyRule))
     }
 }
 
@@ -138,14 +176,22 @@ pub struct Scope(pub Vec<(Access, PathBuf)>);
 
 impl Scope {
     fn allows(&self, path: &Path, access: Access) -> bool {
-        self.0.iter().any(|(allowed, top)| path_covers((*allowed, top), (access, path)))
+        self.0
+            .iter()
+            .any(|(allowed, top)| path_covers((*allowed, top), (access, path)))
     }
 
     fn intersection(&self, other: &Self) -> Self {
-        let pairs = self.0.iter().flat_map(|ours| other.0.iter().map(move |theirs| (ours, theirs)));
+        let pairs = self
+            .0
+            .iter()
+            .flat_map(|ours| other.0.iter().map(move |theirs| (ours, theirs)));
         let common = pairs.filter_map(|((access, ours), (their_access, theirs))| {
-            let deeper =
-                if ours.starts_with(theirs) { ours } else { theirs.starts_with(ours).then_some(theirs)? };
+            let deeper = if ours.starts_with(theirs) {
+                ours
+            } else {
+                theirs.starts_with(ours).then_some(theirs)?
+            };
             Some((*access.min(their_access), deeper.clone()))
         });
         Self(common.collect())
@@ -162,8 +208,18 @@ pub struct FileAuthority {
 
 impl FileAuthority {
     pub fn new(grant: Arc<FileGrant>) -> Self {
-        let reach = Scope(grant.paths.iter().map(|granted| (granted.access, granted.real.clone())).collect());
-        Self { grant, bounds: Vec::new(), reach }
+        let reach = Scope(
+            grant
+                .paths
+                .iter()
+                .map(|granted| (granted.access, granted.real.clone()))
+                .collect(),
+        );
+        Self {
+            grant,
+            bounds: Vec::new(),
+            reach,
+        }
     }
 
     /// Confines the call to `scope`. What that leaves out is refused with `cause`.
@@ -184,7 +240,10 @@ impl FileAuthority {
     /// The paths of [`Self::reach`] that allow `access`, sorted and each once.
     pub fn tops(&self, access: Access) -> Vec<&Path> {
         let held = self.reach().iter().filter(|(held, _)| *held >= access);
-        held.map(|(_, path)| path.as_path()).collect::<BTreeSet<_>>().into_iter().collect()
+        held.map(|(_, path)| path.as_path())
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     pub fn check(&self, path: &Path, is_dir: bool, access: Access) -> Result<(), Cause> {
@@ -193,7 +252,11 @@ impl FileAuthority {
             return granted;
         }
         // A bound comes before a missing grant, since granting more would not help.
-        match self.bounds.iter().find(|(_, scope)| !scope.allows(path, access)) {
+        match self
+            .bounds
+            .iter()
+            .find(|(_, scope)| !scope.allows(path, access))
+        {
             Some((cause, _)) => Err(*cause),
             None => granted,
         }
@@ -222,7 +285,11 @@ impl FileAuthority {
 
     /// As `check`, but a call that is confined to a path may also make the directories above it.
     pub fn check_new_directory(&self, path: &Path) -> Result<(), Cause> {
-        if self.reach().iter().any(|(access, top)| *access == Access::Write && top.starts_with(path)) {
+        if self
+            .reach()
+            .iter()
+            .any(|(access, top)| *access == Access::Write && top.starts_with(path))
+        {
             return self.grant.check(path, &[], true, Access::Write);
         }
         self.check(path, true, Access::Write)
@@ -230,7 +297,12 @@ impl FileAuthority {
 
     /// Whether the link at `path` may be followed. Where it leads is checked by itself.
     pub fn may_follow(&self, path: &Path) -> Result<(), Cause> {
-        if self.grant.paths.iter().any(|granted| granted.links.iter().any(|link| link == path)) {
+        if self
+            .grant
+            .paths
+            .iter()
+            .any(|granted| granted.links.iter().any(|link| link == path))
+        {
             return Ok(());
         }
         self.grant.check(path, &[], true, Access::Read)
@@ -240,7 +312,10 @@ impl FileAuthority {
     pub fn can_be_granted(&self, path: &Path, access: Access) -> bool {
         !self.grant.off_limits.covers(path, access)
             && !self.grant.is_denied(path, false)
-            && self.bounds.iter().all(|(_, scope)| scope.allows(path, access))
+            && self
+                .bounds
+                .iter()
+                .all(|(_, scope)| scope.allows(path, access))
     }
 }
 
@@ -255,7 +330,11 @@ mod tests {
             named: path.into(),
             links: vec![],
         };
-        let anchors = crate::Anchors { root: Path::new("/p"), home: None, real: &Path::to_owned };
+        let anchors = crate::Anchors {
+            root: Path::new("/p"),
+            home: None,
+            real: &Path::to_owned,
+        };
         let deny = DenyRules::new(&["*.db".into()], &anchors).unwrap();
         FileAuthority::new(Arc::new(FileGrant {
             root: "/p".into(),
@@ -267,7 +346,12 @@ mod tests {
 
     #[test]
     fn each_refusal_has_its_cause() {
-        let files = authority(&[(Read, "/p"), (Write, "/p/out"), (Read, "/p/a/.env"), (Write, "/p/.git")]);
+        let files = authority(&[
+            (Read, "/p"),
+            (Write, "/p/out"),
+            (Read, "/p/a/.env"),
+            (Write, "/p/.git"),
+        ]);
         for (path, access, expected) in [
             ("/p/a", Read, Ok(())),
             ("/p/a", Write, Err(Cause::NotGranted)),
@@ -281,16 +365,26 @@ mod tests {
             ("/p/out/Toolcell.toml", Write, Err(Cause::Protected)),
             ("/proc/self", Read, Err(Cause::Protected)),
         ] {
-            assert_eq!(files.check(Path::new(path), false, access), expected, "{path} {access:?}");
+            assert_eq!(
+                files.check(Path::new(path), false, access),
+                expected,
+                "{path} {access:?}"
+            );
         }
     }
 
     #[test]
     fn a_bound_never_widens() {
         let mut files = authority(&[(Read, "/p")]);
-        files.confine(Cause::Narrowed, Scope(vec![(Write, "/p/a/b".into()), (Read, "/q".into())]));
+        files.confine(
+            Cause::Narrowed,
+            Scope(vec![(Write, "/p/a/b".into()), (Read, "/q".into())]),
+        );
         assert_eq!(files.reach(), [(Read, "/p/a/b".into())]);
-        assert_eq!(files.check(Path::new("/p/c"), false, Read), Err(Cause::Narrowed));
+        assert_eq!(
+            files.check(Path::new("/p/c"), false, Read),
+            Err(Cause::Narrowed)
+        );
         assert!(files.leads_to_grant(Path::new("/p/a")) && !files.leads_to_grant(Path::new("/q")));
     }
 }

@@ -6,7 +6,9 @@ use std::path::Path;
 use toolcell_core::{Capability, Cause, Denial};
 use url::Url;
 
-use crate::{Access, Approvable, Authority, HttpRule, Located, Need, Redirects, Target, path_covers};
+use crate::{
+    Access, Approvable, Authority, HttpRule, Located, Need, Redirects, Target, path_covers,
+};
 
 /// A need with its arguments filled in.
 pub(crate) enum FilledNeed {
@@ -38,10 +40,16 @@ impl FilledNeed {
         match self {
             Self::Path(access, found) => {
                 // The tool is handed the real path, so a rule about the name that was typed is applied here.
-                let cause = missing_path(authority, *access, &found.real, &found.real, found.is_dir)
-                    .or_else(|| {
-                        authority.files.closed_by_alias(&found.real, &found.aliases, found.is_dir, *access)
-                    })?;
+                let cause =
+                    missing_path(authority, *access, &found.real, &found.real, found.is_dir)
+                        .or_else(|| {
+                            authority.files.closed_by_alias(
+                                &found.real,
+                                &found.aliases,
+                                found.is_dir,
+                                *access,
+                            )
+                        })?;
                 Some(authority.file_denial(*access, &found.real, found.grantable.as_deref(), cause))
             }
             Self::AnyPath(access) => {
@@ -50,11 +58,15 @@ impl FilledNeed {
                 Some(authority.file_denial(*access, root, Some(root), cause))
             }
             Self::Url(url) => {
-                let cause = authority.http.check("GET", url, &Redirects::default()).err()?;
+                let cause = authority
+                    .http
+                    .check("GET", url, &Redirects::default())
+                    .err()?;
                 Some(authority.http_denial("GET", url, cause))
             }
             Self::Rule(rule) => {
-                let overlaps = |rules: &[HttpRule]| rules.iter().any(|other| rule.narrow(other).is_some());
+                let overlaps =
+                    |rules: &[HttpRule]| rules.iter().any(|other| rule.narrow(other).is_some());
                 if overlaps(&authority.http.reach()) {
                     return None;
                 }
@@ -69,16 +81,27 @@ impl FilledNeed {
             }
             Self::Env(name) => {
                 let wanted = |granted: &String| name.as_ref().is_none_or(|name| name == granted);
-                if grant.env.iter().map(|(name, _)| name).chain(&grant.pass_env).any(wanted) {
+                if grant
+                    .env
+                    .iter()
+                    .map(|(name, _)| name)
+                    .chain(&grant.pass_env)
+                    .any(wanted)
+                {
                     return None;
                 }
                 let cause = grant.waiting_or_missing(
                     |approvable| matches!(approvable, Approvable::PassEnv(name) if wanted(name)),
                 );
-                Some(match name.as_deref().filter(|name| !name.starts_with("TOOLCELL_")) {
-                    Some(name) => grant.denial(Capability::Env, name, cause),
-                    None => Denial::new(Capability::Env, name.as_deref().unwrap_or("*"), cause),
-                })
+                Some(
+                    match name
+                        .as_deref()
+                        .filter(|name| !name.starts_with("TOOLCELL_"))
+                    {
+                        Some(name) => grant.denial(Capability::Env, name, cause),
+                        None => Denial::new(Capability::Env, name.as_deref().unwrap_or("*"), cause),
+                    },
+                )
             }
             Self::Secret(name) => {
                 let mut wanted = grant
@@ -87,11 +110,14 @@ impl FilledNeed {
                     .filter(|secret| name.as_ref().is_none_or(|name| *name == secret.name));
                 let Some(first) = wanted.clone().next() else {
                     let name = name.as_deref().unwrap_or("NAME");
-                    let resource =
-                        format!("{name} (give the plugin's table `secrets.{name}.from-env = \"VARIABLE\"`)");
+                    let resource = format!(
+                        "{name} (give the plugin's table `secrets.{name}.from-env = \"VARIABLE\"`)"
+                    );
                     return Some(Denial::new(Capability::Secret, resource, Cause::NotGranted));
                 };
-                first.denial(&grant.remedy).filter(|_| wanted.all(|secret| secret.value.is_err()))
+                first
+                    .denial(&grant.remedy)
+                    .filter(|_| wanted.all(|secret| secret.value.is_err()))
             }
             Self::State => authority.state.is_none().then(|| authority.state_denial()),
         }
@@ -116,6 +142,14 @@ fn missing_path(
     {
         return None;
     }
-    let waits = files.grant().untrusted.iter().any(|granted| below(granted.access, &granted.real));
-    Some(if cause == Cause::NotGranted && waits { Cause::Untrusted } else { cause })
+    let waits = files
+        .grant()
+        .untrusted
+        .iter()
+        .any(|granted| below(granted.access, &granted.real));
+    Some(if cause == Cause::NotGranted && waits {
+        Cause::Untrusted
+    } else {
+        cause
+    })
 }

@@ -28,7 +28,11 @@ pub struct HttpGrant {
 
 /// A request as records show it: no user and no query, since those can hold secrets.
 pub fn request_line(method: &str, url: &Url) -> String {
-    format!("{method} {}{}", url.origin().ascii_serialization(), url.path())
+    format!(
+        "{method} {}{}",
+        url.origin().ascii_serialization(),
+        url.path()
+    )
 }
 
 /// Requests to which a call is confined, within its grant.
@@ -44,7 +48,9 @@ impl HttpScope {
         self.rules.iter().any(|rule| rule.bounds(method, url))
             || (matches!(method, "GET" | "HEAD")
                 && (self.urls.contains(url)
-                    || redirects.origins(url).any(|origin| self.urls.contains(origin))))
+                    || redirects
+                        .origins(url)
+                        .any(|origin| self.urls.contains(origin))))
     }
 }
 
@@ -54,7 +60,10 @@ pub struct Redirects(Vec<(Url, Url)>);
 
 impl Redirects {
     fn origins<'a>(&'a self, url: &'a Url) -> impl Iterator<Item = &'a Url> {
-        self.0.iter().filter(move |(_, target)| target == url).map(|(origin, _)| origin)
+        self.0
+            .iter()
+            .filter(move |(_, target)| target == url)
+            .map(|(origin, _)| origin)
     }
 }
 
@@ -67,7 +76,10 @@ pub struct HttpAuthority {
 
 impl HttpAuthority {
     pub fn new(grant: Arc<HttpGrant>) -> Self {
-        Self { grant, bounds: Vec::new() }
+        Self {
+            grant,
+            bounds: Vec::new(),
+        }
     }
 
     /// Confines the call to `scope`. What that leaves out is refused with `cause`.
@@ -81,12 +93,21 @@ impl HttpAuthority {
 
     /// What is left of the grant. A bound URL shows as a rule for its path.
     pub fn reach(&self) -> Vec<HttpRule> {
-        self.bounds.iter().fold(self.grant.rules.clone(), |left, (_, scope)| {
-            let bounds = scope.rules.iter().cloned().chain(scope.urls.iter().map(HttpRule::for_reading));
-            let mut seen = HashSet::new();
-            let narrowed = bounds.flat_map(|bound| left.iter().filter_map(move |rule| bound.narrow(rule)));
-            narrowed.filter(|rule| seen.insert(rule.to_string())).collect()
-        })
+        self.bounds
+            .iter()
+            .fold(self.grant.rules.clone(), |left, (_, scope)| {
+                let bounds = scope
+                    .rules
+                    .iter()
+                    .cloned()
+                    .chain(scope.urls.iter().map(HttpRule::for_reading));
+                let mut seen = HashSet::new();
+                let narrowed =
+                    bounds.flat_map(|bound| left.iter().filter_map(move |rule| bound.narrow(rule)));
+                narrowed
+                    .filter(|rule| seen.insert(rule.to_string()))
+                    .collect()
+            })
     }
 
     /// Whether the request is allowed. It is decided from the URL alone, before any lookup.
@@ -95,7 +116,10 @@ impl HttpAuthority {
             return Err(Cause::Protected);
         }
         // A bound comes before a missing grant, since granting more would not help.
-        if let Some((cause, _)) = self.bounds.iter().find(|(_, scope)| !scope.allows(method, url, redirects))
+        if let Some((cause, _)) = self
+            .bounds
+            .iter()
+            .find(|(_, scope)| !scope.allows(method, url, redirects))
         {
             return Err(*cause);
         }
@@ -112,10 +136,19 @@ impl HttpAuthority {
 
     /// Notes that the answer to `url` redirected to `location`.
     pub fn note_redirect(&self, url: &Url, location: &str, redirects: &mut Redirects) {
-        let Ok(mut target) = url.join(location) else { return };
+        let Ok(mut target) = url.join(location) else {
+            return;
+        };
         target.set_fragment(None);
-        let is_bound = self.bounds.iter().any(|(_, scope)| scope.urls.contains(url));
-        let origins: Vec<Url> = redirects.origins(url).chain(is_bound.then_some(url)).cloned().collect();
+        let is_bound = self
+            .bounds
+            .iter()
+            .any(|(_, scope)| scope.urls.contains(url));
+        let origins: Vec<Url> = redirects
+            .origins(url)
+            .chain(is_bound.then_some(url))
+            .cloned()
+            .collect();
         for hop in origins.into_iter().map(|origin| (origin, target.clone())) {
             if redirects.0.len() < MAX_REDIRECTS && !redirects.0.contains(&hop) {
                 redirects.0.push(hop);
@@ -129,10 +162,20 @@ mod tests {
     use super::*;
 
     fn check(rule: &str, networks: &[&str], url: &str) -> Result<(), Cause> {
-        let private_networks = networks.iter().map(|range| range.parse().unwrap()).collect();
-        let grant =
-            HttpGrant { rules: vec![rule.parse().unwrap()], private_networks, ..HttpGrant::default() };
-        HttpAuthority::new(Arc::new(grant)).check("GET", &url.parse().unwrap(), &Redirects::default())
+        let private_networks = networks
+            .iter()
+            .map(|range| range.parse().unwrap())
+            .collect();
+        let grant = HttpGrant {
+            rules: vec![rule.parse().unwrap()],
+            private_networks,
+            ..HttpGrant::default()
+        };
+        HttpAuthority::new(Arc::new(grant)).check(
+            "GET",
+            &url.parse().unwrap(),
+            &Redirects::default(),
+        )
     }
 
     #[test]
@@ -156,7 +199,10 @@ mod tests {
 
     #[test]
     fn a_user_in_the_url_is_refused() {
-        assert_eq!(check("*", &[], "https://a@example.com/"), Err(Cause::Protected));
+        assert_eq!(
+            check("*", &[], "https://a@example.com/"),
+            Err(Cause::Protected)
+        );
         assert_eq!(check("*", &[], "https://example.com/"), Ok(()));
     }
 }

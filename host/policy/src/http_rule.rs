@@ -47,9 +47,16 @@ fn same_segment(a: &str, b: &str) -> bool {
 
 /// Whether a server might read this segment as a separator or as `..`, where we did not.
 fn is_ambiguous(segment: &str) -> bool {
-    let decoded = percent_decode_str(segment).decode_utf8_lossy().to_ascii_lowercase();
-    ["/", "\\", "\0", "%2f", "%5c", "%2e", "%25"].iter().any(|mark| decoded.contains(mark))
-        || decoded.split(';').next().is_some_and(|name| name.trim() == "..")
+    let decoded = percent_decode_str(segment)
+        .decode_utf8_lossy()
+        .to_ascii_lowercase();
+    ["/", "\\", "\0", "%2f", "%5c", "%2e", "%25"]
+        .iter()
+        .any(|mark| decoded.contains(mark))
+        || decoded
+            .split(';')
+            .next()
+            .is_some_and(|name| name.trim() == "..")
 }
 
 impl HttpRule {
@@ -58,7 +65,9 @@ impl HttpRule {
             && self
                 .scheme
                 .as_deref()
-                .map_or(matches!(url.scheme(), "http" | "https"), |scheme| scheme == url.scheme())
+                .map_or(matches!(url.scheme(), "http" | "https"), |scheme| {
+                    scheme == url.scheme()
+                })
             && self.port == url.port()
             && self.allows_host(canonical_host(url))
             && self.allows_path(url.path_segments().into_iter().flatten())
@@ -66,8 +75,16 @@ impl HttpRule {
 
     pub fn allows_method(&self, method: &str) -> bool {
         // TRACE echoes credentials, and CONNECT is a raw socket.
-        let ordinary = || !["TRACE", "CONNECT"].iter().any(|odd| odd.eq_ignore_ascii_case(method));
-        if self.methods.is_empty() { ordinary() } else { self.methods.iter().any(|listed| listed == method) }
+        let ordinary = || {
+            !["TRACE", "CONNECT"]
+                .iter()
+                .any(|odd| odd.eq_ignore_ascii_case(method))
+        };
+        if self.methods.is_empty() {
+            ordinary()
+        } else {
+            self.methods.iter().any(|listed| listed == method)
+        }
     }
 
     fn allows_host(&self, host: &str) -> bool {
@@ -80,11 +97,11 @@ impl HttpRule {
 
     fn allows_path<'a>(&self, mut segments: impl Iterator<Item = &'a str>) -> bool {
         self.path.is_empty()
-            || (self
-                .path
-                .iter()
-                .all(|wanted| segments.next().is_some_and(|segment| same_segment(wanted, segment)))
-                && !segments.any(is_ambiguous))
+            || (self.path.iter().all(|wanted| {
+                segments
+                    .next()
+                    .is_some_and(|segment| same_segment(wanted, segment))
+            }) && !segments.any(is_ambiguous))
     }
 
     /// Whether `url` holds a segment that no rule with a shorter path allows.
@@ -108,21 +125,40 @@ impl HttpRule {
 
     /// Whether the rule allows nothing but GET and HEAD.
     pub fn is_read_only(&self) -> bool {
-        !self.methods.is_empty() && self.methods.iter().all(|method| method == "GET" || method == "HEAD")
+        !self.methods.is_empty()
+            && self
+                .methods
+                .iter()
+                .all(|method| method == "GET" || method == "HEAD")
     }
 
     /// The rule that matches just what both match.
     pub fn intersection(&self, other: &Self) -> Option<Self> {
-        let (listed, second) = if self.methods.is_empty() { (other, self) } else { (self, other) };
-        let methods: Vec<String> =
-            listed.methods.iter().filter(|method| second.allows_method(method)).cloned().collect();
+        let (listed, second) = if self.methods.is_empty() {
+            (other, self)
+        } else {
+            (self, other)
+        };
+        let methods: Vec<String> = listed
+            .methods
+            .iter()
+            .filter(|method| second.allows_method(method))
+            .cloned()
+            .collect();
         let inside = |inner: &Self, outer: &Self| match &inner.host {
             Hosts::Any => outer.is_any_host(),
             Hosts::Below(host) | Hosts::One(host) => outer.allows_host(host),
         };
-        let host =
-            if inside(self, other) { &self.host } else { inside(other, self).then_some(&other.host)? };
-        let (long, short) = if self.path.len() >= other.path.len() { (self, other) } else { (other, self) };
+        let host = if inside(self, other) {
+            &self.host
+        } else {
+            inside(other, self).then_some(&other.host)?
+        };
+        let (long, short) = if self.path.len() >= other.path.len() {
+            (self, other)
+        } else {
+            (other, self)
+        };
         let overlaps = (listed.methods.is_empty() || !methods.is_empty())
             && self.port == other.port
             && (self.scheme.is_none() || other.scheme.is_none() || self.scheme == other.scheme)
@@ -145,14 +181,19 @@ impl HttpRule {
     /// Whether this rule allows all that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
         // A rule that names a private host admits it. No wildcard does, so none covers such a rule.
-        let admits_more =
-            matches!(&other.host, Hosts::One(host) if !self.names_host() && !is_public_host(host, &[]));
+        let admits_more = matches!(&other.host, Hosts::One(host) if !self.names_host() && !is_public_host(host, &[]));
         !admits_more && other.intersection(self).as_ref() == Some(other)
     }
 }
 
 fn segments(url: &Url) -> Vec<String> {
-    url.path().strip_suffix('/').unwrap_or(url.path()).split('/').skip(1).map(str::to_owned).collect()
+    url.path()
+        .strip_suffix('/')
+        .unwrap_or(url.path())
+        .split('/')
+        .skip(1)
+        .map(str::to_owned)
+        .collect()
 }
 
 impl fmt::Display for HttpRule {
@@ -171,7 +212,9 @@ impl fmt::Display for HttpRule {
         if let Some(port) = self.port {
             write!(f, ":{port}")?;
         }
-        self.path.iter().try_for_each(|segment| write!(f, "/{segment}"))
+        self.path
+            .iter()
+            .try_for_each(|segment| write!(f, "/{segment}"))
     }
 }
 
@@ -191,7 +234,10 @@ mod tests {
     #[test]
     fn hosts_match_in_canonical_form() {
         assert!(matches("Example.com", "GET https://EXAMPLE.com.:443/x"));
-        assert!(matches("bücher.example", "GET https://xn--bcher-kva.example/"));
+        assert!(matches(
+            "bücher.example",
+            "GET https://xn--bcher-kva.example/"
+        ));
         assert!(matches("*.example.com", "PUT https://a.b.example.com/"));
         assert!(matches("*", "GET http://example.com/"));
         for refused in [
@@ -209,7 +255,10 @@ mod tests {
     fn paths_match_on_whole_unambiguous_segments() {
         for path in ["/api", "/api/", "/%61pi/x?q=../", "/x/../api/y"] {
             assert!(
-                matches("get, post example.com/api/", &format!("POST https://example.com{path}")),
+                matches(
+                    "get, post example.com/api/",
+                    &format!("POST https://example.com{path}")
+                ),
                 "{path}"
             );
         }
@@ -222,7 +271,13 @@ mod tests {
             "/api/..;/x",
             "/api/%252e%252e/x",
         ] {
-            assert!(!matches("example.com/api/", &format!("GET https://example.com{path}")), "{path}");
+            assert!(
+                !matches(
+                    "example.com/api/",
+                    &format!("GET https://example.com{path}")
+                ),
+                "{path}"
+            );
         }
     }
 
@@ -235,10 +290,20 @@ mod tests {
 
     #[test]
     fn a_rule_for_this_machine_or_a_private_address_looks_private() {
-        for text in ["localhost", "GET http://app.localhost.:8080", "10.0.0.1", "http://[::1]/a"] {
+        for text in [
+            "localhost",
+            "GET http://app.localhost.:8080",
+            "10.0.0.1",
+            "http://[::1]/a",
+        ] {
             assert!(rule(text).looks_private(), "{text}");
         }
-        for text in ["*", "localhost.example.com", "notlocalhost", "93.184.216.34"] {
+        for text in [
+            "*",
+            "localhost.example.com",
+            "notlocalhost",
+            "93.184.216.34",
+        ] {
             assert!(!rule(text).looks_private(), "{text}");
         }
     }

@@ -57,7 +57,8 @@ pub use on_disk::{Locate, Located, OnDisk};
 pub use paths::{PathEntry, PathList};
 pub use project_trust::{ProjectApprovable, approved_server};
 pub use protected::{
-    HOLDING_PREFIX, OffLimits, holds_history, is_protected, may_lead_to_protected, protected_entries,
+    HOLDING_PREFIX, OffLimits, holds_history, is_protected, may_lead_to_protected,
+    protected_entries,
 };
 pub use remedy::Remedy;
 pub use server::{ClientConfig, DEFAULT_CLIENT, MAX_CONCURRENCY, ServerConfig, TOKEN_VARIABLE};

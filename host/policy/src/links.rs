@@ -32,9 +32,15 @@ pub struct Links {
 
 impl Links {
     pub fn add(&mut self, link: &Path, target: PathBuf, waypoints: Vec<PathBuf>) {
-        self.by_target.entry(target).or_default().push(link.to_owned());
+        self.by_target
+            .entry(target)
+            .or_default()
+            .push(link.to_owned());
         for waypoint in waypoints.into_iter().filter(|waypoint| waypoint != link) {
-            self.by_waypoint.entry(waypoint).or_default().push(link.to_owned());
+            self.by_waypoint
+                .entry(waypoint)
+                .or_default()
+                .push(link.to_owned());
         }
     }
 
@@ -59,9 +65,16 @@ impl Links {
 
     fn one_hop_from(&self, path: &Path) -> Vec<PathBuf> {
         let mut names = Vec::new();
-        for (target, links) in path.ancestors().filter_map(|place| self.by_target.get_key_value(place)) {
+        for (target, links) in path
+            .ancestors()
+            .filter_map(|place| self.by_target.get_key_value(place))
+        {
             let below = || path.components().skip(target.components().count());
-            names.extend(links.iter().map(|link| link.components().chain(below()).collect::<PathBuf>()));
+            names.extend(
+                links
+                    .iter()
+                    .map(|link| link.components().chain(below()).collect::<PathBuf>()),
+            );
         }
         names
     }

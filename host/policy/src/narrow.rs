@@ -32,16 +32,34 @@ pub struct ToolPolicy {
 impl ToolPolicy {
     /// Makes a tool's policy. If the tool has `declared` no needs, the grant and the `table` alone
     /// decide.
-    pub fn new(grant: Arc<Grant>, limits: Limits, declared: Option<Vec<Need>>, table: Bounds) -> Self {
+    pub fn new(
+        grant: Arc<Grant>,
+        limits: Limits,
+        declared: Option<Vec<Need>>,
+        table: Bounds,
+    ) -> Self {
         let of = |needs: &[Need], kinds: &[Capability]| {
-            Some(needs.iter().filter(|need| kinds.contains(&need.capability)).cloned().collect())
+            Some(
+                needs
+                    .iter()
+                    .filter(|need| kinds.contains(&need.capability))
+                    .cloned()
+                    .collect(),
+            )
         };
         let own = declared.as_ref().map(|needs| Bounds {
             files: of(needs, &[Capability::Read, Capability::Write]),
             http: of(needs, &[Capability::Http]),
         });
-        let layers = own.map(|own| (Cause::NotDeclared, own)).into_iter().chain([(Cause::Narrowed, table)]);
-        Self { granted: Authority::new(grant, limits), layers: layers.collect(), declared }
+        let layers = own
+            .map(|own| (Cause::NotDeclared, own))
+            .into_iter()
+            .chain([(Cause::Narrowed, table)]);
+        Self {
+            granted: Authority::new(grant, limits),
+            layers: layers.collect(),
+            declared,
+        }
     }
 
     pub fn declared(&self) -> Option<&[Need]> {
@@ -50,7 +68,10 @@ impl ToolPolicy {
 
     /// The needs and table entries that arguments fill in.
     pub fn bound(&self) -> impl Iterator<Item = &Need> {
-        self.layers.iter().flat_map(|(_, bounds)| bounds.needs()).filter(|need| !need.arguments().is_empty())
+        self.layers
+            .iter()
+            .flat_map(|(_, bounds)| bounds.needs())
+            .filter(|need| !need.arguments().is_empty())
     }
 
     /// The most that any call could do, and what is denied to every call.
@@ -60,16 +81,25 @@ impl ToolPolicy {
 
     /// One call's authority. Each bound path in `arguments` is replaced by its real one.
     pub fn bind(&self, arguments: &mut Value, locate: Locate<'_>) -> Result<Authority, Refusal> {
-        let (mut authority, denials) = self.narrow(Some(arguments), locate).map_err(Refusal::Invalid)?;
-        for need in
-            self.bound().filter(|need| matches!(need.capability, Capability::Read | Capability::Write))
+        let (mut authority, denials) = self
+            .narrow(Some(arguments), locate)
+            .map_err(Refusal::Invalid)?;
+        for need in self
+            .bound()
+            .filter(|need| matches!(need.capability, Capability::Read | Capability::Write))
         {
             if let Target::Argument(name) = need.target() {
                 let paths = literals(arguments, name, need).map_err(Refusal::Invalid)?;
-                authority.bound_paths.extend(paths.into_iter().map(|path| Path::new(path).to_owned()));
+                authority
+                    .bound_paths
+                    .extend(paths.into_iter().map(|path| Path::new(path).to_owned()));
             }
         }
-        if denials.is_empty() { Ok(authority) } else { Err(Refusal::Denied(denials)) }
+        if denials.is_empty() {
+            Ok(authority)
+        } else {
+            Err(Refusal::Denied(denials))
+        }
     }
 
     fn narrow(
@@ -78,31 +108,54 @@ impl ToolPolicy {
         locate: Locate<'_>,
     ) -> Result<(Authority, Vec<Denial>), ToolError> {
         let mut authority = self.granted.clone();
-        let mut binder = Binder { arguments, locate, required: Vec::new(), named: Vec::new() };
+        let mut binder = Binder {
+            arguments,
+            locate,
+            required: Vec::new(),
+            named: Vec::new(),
+        };
         for (cause, bounds) in &self.layers {
             let cause = |needs: &[Need]| {
-                if needs.iter().any(|need| need.target.contains('{')) { Cause::Narrowed } else { *cause }
+                if needs.iter().any(|need| need.target.contains('{')) {
+                    Cause::Narrowed
+                } else {
+                    *cause
+                }
             };
             if let Some(needs) = &bounds.files {
                 let mut scope = Scope::default();
-                needs.iter().try_for_each(|need| binder.files(need, &mut scope))?;
+                needs
+                    .iter()
+                    .try_for_each(|need| binder.files(need, &mut scope))?;
                 authority.files.confine(cause(needs), scope);
             }
             if let Some(needs) = &bounds.http {
                 let mut scope = HttpScope::default();
-                needs.iter().try_for_each(|need| binder.http(need, &mut scope))?;
+                needs
+                    .iter()
+                    .try_for_each(|need| binder.http(need, &mut scope))?;
                 authority.http.confine(cause(needs), scope);
             }
         }
         if let Some(needs) = &self.declared {
             authority.keep_declared(needs);
-            binder
-                .required
-                .extend(needs.iter().filter(|need| !need.optional).filter_map(FilledNeed::by_name));
+            binder.required.extend(
+                needs
+                    .iter()
+                    .filter(|need| !need.optional)
+                    .filter_map(FilledNeed::by_name),
+            );
         }
-        let outside_grant = binder.named.iter().filter_map(|need| need.denial(&self.granted));
-        let mut denials: Vec<Denial> =
-            binder.required.iter().filter_map(|need| need.denial(&authority)).chain(outside_grant).collect();
+        let outside_grant = binder
+            .named
+            .iter()
+            .filter_map(|need| need.denial(&self.granted));
+        let mut denials: Vec<Denial> = binder
+            .required
+            .iter()
+            .filter_map(|need| need.denial(&authority))
+            .chain(outside_grant)
+            .collect();
         denials.dedup();
         Ok((authority, denials))
     }
@@ -130,22 +183,32 @@ impl Binder<'_> {
                         scope.push((access, std::mem::replace(&mut found.real, link)));
                     }
                     // `new/` must not quietly become a file named `new`.
-                    let slash = if path.ends_with('/') && !found.is_dir { "/" } else { "" };
+                    let slash = if path.ends_with('/') && !found.is_dir {
+                        "/"
+                    } else {
+                        ""
+                    };
                     *path = (found.real.to_str().map(|real| format!("{real}{slash}")))
                         .ok_or_else(|| invalid(name, "leads to a path that is not UTF-8"))?;
                     scope.push((access, found.real.clone()));
-                    let filled = if need.optional { &mut self.named } else { &mut self.required };
+                    let filled = if need.optional {
+                        &mut self.named
+                    } else {
+                        &mut self.required
+                    };
                     filled.push(FilledNeed::Path(access, found));
                 }
             }
             (Target::Fixed(path), _) => {
                 let found = (self.locate)(path, access);
                 scope.push((access, found.real.clone()));
-                self.required.extend((!need.optional).then_some(FilledNeed::Path(access, found)));
+                self.required
+                    .extend((!need.optional).then_some(FilledNeed::Path(access, found)));
             }
             (Target::Granted | Target::Argument(_), _) => {
                 scope.push((access, Path::new("/").to_owned()));
-                self.required.extend((!need.optional).then_some(FilledNeed::AnyPath(access)));
+                self.required
+                    .extend((!need.optional).then_some(FilledNeed::AnyPath(access)));
             }
         }
         Ok(())
@@ -155,14 +218,21 @@ impl Binder<'_> {
         let rules = match (need.target(), self.arguments.as_deref_mut()) {
             (Target::Argument(name), Some(arguments)) => {
                 for url in literals(arguments, name, need)? {
-                    let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-                    let mut parsed = parsed
-                        .ok_or_else(|| invalid(name, "is not a URL that starts with https:// or http://"))?;
+                    let parsed = Url::parse(url)
+                        .ok()
+                        .filter(|url| matches!(url.scheme(), "http" | "https"));
+                    let mut parsed = parsed.ok_or_else(|| {
+                        invalid(name, "is not a URL that starts with https:// or http://")
+                    })?;
                     // The guest must ask for the URL as it was understood here.
                     *url = parsed.to_string();
                     parsed.set_fragment(None);
                     scope.urls.push(parsed.clone());
-                    let filled = if need.optional { &mut self.named } else { &mut self.required };
+                    let filled = if need.optional {
+                        &mut self.named
+                    } else {
+                        &mut self.required
+                    };
                     filled.push(FilledNeed::Url(parsed));
                 }
                 return Ok(());
@@ -171,18 +241,30 @@ impl Binder<'_> {
             (_, None) => vec![HttpRule::template(&need.target)?.before_arguments()],
             (_, Some(arguments)) => fill(HttpRule::template(&need.target)?, arguments)?,
         };
-        self.required.extend(rules.iter().filter(|_| !need.optional).cloned().map(FilledNeed::Rule));
+        self.required.extend(
+            rules
+                .iter()
+                .filter(|_| !need.optional)
+                .cloned()
+                .map(FilledNeed::Rule),
+        );
         scope.rules.extend(rules);
         Ok(())
     }
 }
 
 fn invalid(argument: &str, problem: &str) -> ToolError {
-    ToolError::new(ErrorKind::InvalidArguments, format!("`{argument}` {problem}"))
+    ToolError::new(
+        ErrorKind::InvalidArguments,
+        format!("`{argument}` {problem}"),
+    )
 }
 
 fn too_many(argument: &str) -> ToolError {
-    invalid(argument, &format!("names more than the limit of {MAX_BOUND_VALUES} paths or URLs"))
+    invalid(
+        argument,
+        &format!("names more than the limit of {MAX_BOUND_VALUES} paths or URLs"),
+    )
 }
 
 fn values<'a>(arguments: &'a mut Value, name: &str) -> Result<&'a mut [Value], ToolError> {
@@ -195,12 +277,19 @@ fn values<'a>(arguments: &'a mut Value, name: &str) -> Result<&'a mut [Value], T
 }
 
 /// The strings that an argument holds, leaving out empty ones.
-fn literals<'a>(arguments: &'a mut Value, name: &str, need: &Need) -> Result<Vec<&'a mut String>, ToolError> {
+fn literals<'a>(
+    arguments: &'a mut Value,
+    name: &str,
+    need: &Need,
+) -> Result<Vec<&'a mut String>, ToolError> {
     let mut found = Vec::new();
     for value in values(arguments, name)? {
         match value {
             Value::String(text) if text.len() > MAX_BOUND_BYTES || text.contains('\0') => {
-                return Err(invalid(name, "is longer than 16 KiB, or holds a NUL character"));
+                return Err(invalid(
+                    name,
+                    "is longer than 16 KiB, or holds a NUL character",
+                ));
             }
             Value::String(text) if !text.is_empty() => found.push(text),
             Value::String(_) if !need.optional && need.capability == Capability::Http => {
@@ -228,14 +317,22 @@ fn fill(template: HttpRule, arguments: &mut Value) -> Result<Vec<HttpRule>, Tool
                 Value::String(text) if text.is_empty() => continue,
                 Value::String(text) if text.len() <= MAX_BOUND_BYTES => text.clone(),
                 Value::Number(_) | Value::Bool(_) => value.to_string(),
-                _ => return Err(invalid(&name, "must be a short string, a number or a list of them")),
+                _ => {
+                    return Err(invalid(
+                        &name,
+                        "must be a short string, a number or a list of them",
+                    ));
+                }
             };
             if filled.len() + rules.len() > MAX_BOUND_VALUES {
                 return Err(too_many(&name));
             }
             for rule in &rules {
                 filled.push(rule.with_argument(&name, &segment).ok_or_else(|| {
-                    invalid(&name, "must be one segment of a URL's path: not `.` or `..`, and with no slash")
+                    invalid(
+                        &name,
+                        "must be one segment of a URL's path: not `.` or `..`, and with no slash",
+                    )
                 })?);
             }
         }

@@ -49,12 +49,21 @@ pub enum Target<'a> {
 
 impl Need {
     pub fn new(capability: Capability, target: &str, optional: bool) -> Result<Self, Error> {
-        let need = Self { capability, target: target.to_owned(), optional, delivery: Delivery::default() };
+        let need = Self {
+            capability,
+            target: target.to_owned(),
+            optional,
+            delivery: Delivery::default(),
+        };
         need.check().map(|()| need)
     }
 
     pub fn target(&self) -> Target<'_> {
-        let braced = self.target.trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+        let braced = self
+            .target
+            .trim()
+            .strip_prefix('{')
+            .and_then(|rest| rest.strip_suffix('}'));
         match braced.filter(|name| !name.contains(['{', '}'])) {
             Some(name) => Target::Argument(name.trim()),
             None if self.target.trim() == "*" => Target::Granted,
@@ -64,22 +73,36 @@ impl Need {
 
     /// The access that a need for files asks for.
     pub fn access(&self) -> Access {
-        if self.capability == Capability::Write { Access::Write } else { Access::Read }
+        if self.capability == Capability::Write {
+            Access::Write
+        } else {
+            Access::Read
+        }
     }
 
     /// Refuses a target that its capability cannot have.
     pub fn check(&self) -> Result<(), Error> {
-        let refuse =
-            |problem: &str| Err(Error::new(format!("{:?} {problem}", text::shorten(&self.target, 200))));
+        let refuse = |problem: &str| {
+            Err(Error::new(format!(
+                "{:?} {problem}",
+                text::shorten(&self.target, 200)
+            )))
+        };
         match (self.capability, self.target()) {
-            _ if self.target.len() > MAX_TARGET_BYTES => refuse("is longer than the limit of 4 KiB"),
-            (Capability::Read | Capability::Write, Target::Fixed(path)) if path.contains(['{', '}']) => {
+            _ if self.target.len() > MAX_TARGET_BYTES => {
+                refuse("is longer than the limit of 4 KiB")
+            }
+            (Capability::Read | Capability::Write, Target::Fixed(path))
+                if path.contains(['{', '}']) =>
+            {
                 refuse("mixes a path and an argument: write `{argument}` as a whole entry")
             }
             (Capability::Read | Capability::Write, Target::Fixed(path)) if path.contains('*') => {
                 refuse("is a pattern: name a directory or a file")
             }
-            (Capability::Read | Capability::Write, Target::Fixed(path)) => names::path(path).map(drop),
+            (Capability::Read | Capability::Write, Target::Fixed(path)) => {
+                names::path(path).map(drop)
+            }
             (Capability::Http, Target::Fixed(rule)) => HttpRule::template(rule).map(drop),
             (Capability::Read | Capability::Write | Capability::Http, _) => Ok(()),
             (Capability::Env | Capability::Secret, Target::Granted) => Ok(()),
@@ -94,17 +117,26 @@ impl Need {
     pub fn arguments(&self) -> Vec<String> {
         match self.target() {
             Target::Argument(name) => vec![name.to_owned()],
-            Target::Fixed(rule) if self.capability == Capability::Http => {
-                HttpRule::template(rule).map(|rule| rule.arguments()).unwrap_or_default()
-            }
+            Target::Fixed(rule) if self.capability == Capability::Http => HttpRule::template(rule)
+                .map(|rule| rule.arguments())
+                .unwrap_or_default(),
             _ => Vec::new(),
         }
     }
 
     /// Refuses an argument that a tool with this input schema does not have.
     pub fn check_arguments(&self, input_schema: &Value) -> Result<(), Error> {
-        let known = || input_schema["properties"].as_object().into_iter().flatten().map(|(name, _)| &**name);
-        let Some(unknown) = self.arguments().into_iter().find(|name| !known().any(|known| known == name))
+        let known = || {
+            input_schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, _)| &**name)
+        };
+        let Some(unknown) = self
+            .arguments()
+            .into_iter()
+            .find(|name| !known().any(|known| known == name))
         else {
             return Ok(());
         };

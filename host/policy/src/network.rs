@@ -15,7 +15,9 @@ pub struct NetworkConfig {
 
 impl NetworkConfig {
     pub fn has_password(&self) -> bool {
-        self.proxy.as_ref().is_some_and(|proxy| proxy.credentials().is_some())
+        self.proxy
+            .as_ref()
+            .is_some_and(|proxy| proxy.credentials().is_some())
     }
 }
 
@@ -51,7 +53,11 @@ impl Proxy {
 
     /// `user:password`, as it is sent.
     pub fn credentials(&self) -> Option<String> {
-        let pair = format!("{}:{}", self.0.username(), self.0.password().unwrap_or_default());
+        let pair = format!(
+            "{}:{}",
+            self.0.username(),
+            self.0.password().unwrap_or_default()
+        );
         (pair != ":").then(|| percent_decode_str(&pair).decode_utf8_lossy().into_owned())
     }
 }
@@ -70,13 +76,21 @@ impl fmt::Debug for Proxy {
 
 /// `text` with the user and password of each URL in it masked.
 pub fn mask_credentials(text: &str) -> String {
-    let mask = |rest: &str| match rest.split(['/', '\n']).next().and_then(|authority| authority.rfind('@')) {
+    let mask = |rest: &str| match rest
+        .split(['/', '\n'])
+        .next()
+        .and_then(|authority| authority.rfind('@'))
+    {
         Some(at) => format!("***{}", &rest[at..]),
         None => rest.to_owned(),
     };
     let mut parts = text.split("://");
     let first = parts.next().map(str::to_owned);
-    first.into_iter().chain(parts.map(mask)).collect::<Vec<_>>().join("://")
+    first
+        .into_iter()
+        .chain(parts.map(mask))
+        .collect::<Vec<_>>()
+        .join("://")
 }
 
 #[cfg(test)]
@@ -86,7 +100,10 @@ mod tests {
     #[test]
     fn a_proxy_prints_without_its_credentials() {
         let proxy = Proxy::parse("http://me:p%40ss@proxy.example:3128").unwrap();
-        assert_eq!(format!("{proxy} {proxy:?}"), "http://proxy.example:3128 http://proxy.example:3128");
+        assert_eq!(
+            format!("{proxy} {proxy:?}"),
+            "http://proxy.example:3128 http://proxy.example:3128"
+        );
         assert_eq!(proxy.credentials().unwrap(), "me:p@ss");
         assert_eq!(
             mask_credentials("a@b 'http://me:p@ss@h'\noci://h/n@1"),

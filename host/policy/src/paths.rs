@@ -24,8 +24,14 @@ impl PathEntry {
     /// links.
     pub fn new(access: Access, real: PathBuf, aliases: &[PathBuf], root: &Path) -> Self {
         let mut names = std::iter::once(&real).chain(aliases.iter().rev());
-        let lifts = names.find(|name| is_protected(name, shared_with(root, name), access)).cloned();
-        Self { access, real, lifts }
+        let lifts = names
+            .find(|name| is_protected(name, shared_with(root, name), access))
+            .cloned();
+        Self {
+            access,
+            real,
+            lifts,
+        }
     }
 
     /// Whether a project may grant this entry with no approval, because it is inside `root` and
@@ -48,8 +54,9 @@ impl PathEntry {
         access: Access,
         mut reads: impl Iterator<Item = &'a PathBuf>,
     ) -> bool {
-        let shields =
-            |read: &PathBuf| *read != self.real && read.starts_with(&self.real) && path.starts_with(read);
+        let shields = |read: &PathBuf| {
+            *read != self.real && read.starts_with(&self.real) && path.starts_with(read)
+        };
         path_covers((self.access, &self.real), (access, path))
             && !is_protected(path, &self.real, access)
             && !(access == Access::Write && reads.any(shields))
@@ -58,7 +65,11 @@ impl PathEntry {
 
 /// The part of `path` in which protected names do not count, since a project may itself lie below one.
 pub fn shared_with<'a>(root: &'a Path, path: &Path) -> &'a Path {
-    if path.starts_with(root) { root } else { Path::new("") }
+    if path.starts_with(root) {
+        root
+    } else {
+        Path::new("")
+    }
 }
 
 /// The `read` and `write` lists of one table.
@@ -74,14 +85,19 @@ impl FromIterator<PathEntry> for PathList {
     fn from_iter<I: IntoIterator<Item = PathEntry>>(entries: I) -> Self {
         let entries = Vec::from_iter(entries);
         let reads = entries.iter().filter(|entry| entry.access == Access::Read);
-        Self { reads: reads.map(|entry| entry.real.clone()).collect(), entries }
+        Self {
+            reads: reads.map(|entry| entry.real.clone()).collect(),
+            entries,
+        }
     }
 }
 
 impl PathList {
     /// The first entry that allows `access` to `path`.
     pub fn opener(&self, path: &Path, access: Access) -> Option<&PathEntry> {
-        self.entries.iter().find(|entry| entry.opens(path, access, self.reads.iter()))
+        self.entries
+            .iter()
+            .find(|entry| entry.opens(path, access, self.reads.iter()))
     }
 
     /// Whether this list allows all that `entry` does, in a table whose `read` paths are `reads`.
@@ -90,15 +106,27 @@ impl PathList {
     }
 
     /// A path that `entry` opens and this list does not. `reads` are as for [`Self::covers`].
-    pub fn first_uncovered<'a>(&'a self, entry: &'a PathEntry, reads: &[PathBuf]) -> Option<&'a Path> {
+    pub fn first_uncovered<'a>(
+        &'a self,
+        entry: &'a PathEntry,
+        reads: &[PathBuf],
+    ) -> Option<&'a Path> {
         let lifts_it = |ours: &PathEntry| ours.lifts.is_some() && ours.contains(entry);
-        if let Some(name) = entry.lifts.as_ref().filter(|_| !self.entries.iter().any(lifts_it)) {
+        if let Some(name) = entry
+            .lifts
+            .as_ref()
+            .filter(|_| !self.entries.iter().any(lifts_it))
+        {
             return Some(name);
         }
         // Going down from the top of `entry`, this list can begin to refuse only at one of its `read` paths.
-        let mut edges = [&entry.real].into_iter().chain(&self.reads).map(PathBuf::as_path);
+        let mut edges = [&entry.real]
+            .into_iter()
+            .chain(&self.reads)
+            .map(PathBuf::as_path);
         edges.find(|path| {
-            entry.opens(path, entry.access, reads.iter()) && self.opener(path, entry.access).is_none()
+            entry.opens(path, entry.access, reads.iter())
+                && self.opener(path, entry.access).is_none()
         })
     }
 }

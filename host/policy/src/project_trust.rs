@@ -32,25 +32,41 @@ impl ProjectApprovable {
     }
 
     pub fn is_for_server(&self) -> bool {
-        matches!(self, Self::AllowedHost(_) | Self::AllowedOrigin(_) | Self::Client(_))
+        matches!(
+            self,
+            Self::AllowedHost(_) | Self::AllowedOrigin(_) | Self::Client(_)
+        )
     }
 
     /// All that `server` asks for.
     pub fn of_server(server: &ServerConfig) -> Vec<Self> {
         (server.allowed_hosts.iter().cloned().map(Self::AllowedHost))
-            .chain(server.allowed_origins.iter().cloned().map(Self::AllowedOrigin))
+            .chain(
+                server
+                    .allowed_origins
+                    .iter()
+                    .cloned()
+                    .map(Self::AllowedOrigin),
+            )
             .chain(server.clients.iter().cloned().map(Self::Client))
             .collect()
     }
 }
 
 fn client_covers(then: &ClientConfig, now: &ClientConfig) -> bool {
-    let ClientConfig { name, token_env, only, rate, concurrency } = then;
+    let ClientConfig {
+        name,
+        token_env,
+        only,
+        rate,
+        concurrency,
+    } = then;
     let is_no_faster = match (now.rate, *rate) {
         (_, None) => true,
         (None, Some(_)) => false,
         (Some((calls, period)), Some((most, in_time))) => {
-            calls <= most && u128::from(calls) * in_time.as_nanos() <= u128::from(most) * period.as_nanos()
+            calls <= most
+                && u128::from(calls) * in_time.as_nanos() <= u128::from(most) * period.as_nanos()
         }
     };
     now.name == *name
@@ -68,19 +84,29 @@ pub fn approved_server(
     let mut waiting = ProjectApprovable::of_server(asked);
     waiting.retain(|approvable| !approvable.is_covered_by(approved));
     let mut server = asked.clone();
-    server.allowed_hosts.retain(|host| !waiting.contains(&ProjectApprovable::AllowedHost(host.clone())));
+    server
+        .allowed_hosts
+        .retain(|host| !waiting.contains(&ProjectApprovable::AllowedHost(host.clone())));
     server
         .allowed_origins
         .retain(|origin| !waiting.contains(&ProjectApprovable::AllowedOrigin(origin.clone())));
-    server.clients.retain(|client| !waiting.contains(&ProjectApprovable::Client(client.clone())));
+    server
+        .clients
+        .retain(|client| !waiting.contains(&ProjectApprovable::Client(client.clone())));
 
     // With no table of its own, `TOOLCELL_TOKEN` has every tool. A table that waits, or that was approved and
     // then deleted, must not leave it so.
     let has_main_token = |approvable: &ProjectApprovable| matches!(approvable, ProjectApprovable::Client(client) if client.token_env == TOKEN_VARIABLE);
-    let is_free = server.clients.iter().all(|client| client.token_env != TOKEN_VARIABLE);
+    let is_free = server
+        .clients
+        .iter()
+        .all(|client| client.token_env != TOKEN_VARIABLE);
     let table_waits = waiting.iter().any(has_main_token);
     if is_free && (table_waits || approved.iter().any(has_main_token)) {
-        server.clients.push(ClientConfig { only: Some(Vec::new()), ..ClientConfig::default() });
+        server.clients.push(ClientConfig {
+            only: Some(Vec::new()),
+            ..ClientConfig::default()
+        });
         waiting.extend((!table_waits).then(|| ProjectApprovable::Client(ClientConfig::default())));
     }
     (server, waiting)
@@ -90,13 +116,24 @@ impl fmt::Display for ProjectApprovable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Owner(user) => {
-                write!(f, "use this toolcell.toml, which belongs to another user (id {user})")
+                write!(
+                    f,
+                    "use this toolcell.toml, which belongs to another user (id {user})"
+                )
             }
             Self::Source { place, .. } => write!(f, "fetch {place}"),
             Self::AllowedHost(host) => write!(f, "allowed-hosts {host}"),
             Self::AllowedOrigin(origin) => write!(f, "allowed-origins {origin}"),
-            Self::Client(ClientConfig { name, token_env, only, .. }) => {
-                write!(f, "client {name}: whoever has the value of {token_env} may call ")?;
+            Self::Client(ClientConfig {
+                name,
+                token_env,
+                only,
+                ..
+            }) => {
+                write!(
+                    f,
+                    "client {name}: whoever has the value of {token_env} may call "
+                )?;
                 match only.as_deref() {
                     None => f.write_str("every tool"),
                     Some([]) => f.write_str("no tool"),

@@ -74,14 +74,23 @@ const CREDENTIALS: &[&str] = &[
 const UNDOTTED_CREDENTIALS: &[&str] = &["_netrc", "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
 
 /// What editors and people add to a name when they keep a copy. The copy is closed like the file.
-const COPY_ENDINGS: &[&str] = &["~", ".bak", ".backup", ".old", ".orig", ".save", ".swo", ".swp"];
+const COPY_ENDINGS: &[&str] = &[
+    "~", ".bak", ".backup", ".old", ".orig", ".save", ".swo", ".swp",
+];
 
 /// Where version control systems other than git keep every committed file. Closed to all access.
 const HISTORIES: &[&str] = &[".bzr", ".dvc/cache", ".hg", ".jj", ".pijul", ".sl", ".svn"];
 
 /// What holds files' contents inside a git directory. Closed to all access.
-const GIT_HISTORY: &[&str] =
-    &["annex", "lfs", "lost-found", "objects", "rebase-apply", "rebase-merge", "rr-cache"];
+const GIT_HISTORY: &[&str] = &[
+    "annex",
+    "lfs",
+    "lost-found",
+    "objects",
+    "rebase-apply",
+    "rebase-merge",
+    "rr-cache",
+];
 
 /// Closed to writing, since other programs run what is in them.
 const EXECUTED: &[&str] = &[
@@ -126,9 +135,17 @@ pub(crate) fn fold(path: &Path) -> Cow<'_, str> {
     let text = path.to_string_lossy();
     if !text.is_ascii() {
         let visible = text.nfkc().filter(|c| c.is_ascii() || !text::is_hidden(*c));
-        return visible.flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect::<String>().into();
+        return visible
+            .flat_map(char::to_uppercase)
+            .flat_map(char::to_lowercase)
+            .collect::<String>()
+            .into();
     }
-    if text.bytes().any(|byte| byte.is_ascii_uppercase()) { text.to_ascii_lowercase().into() } else { text }
+    if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        text.to_ascii_lowercase().into()
+    } else {
+        text
+    }
 }
 
 /// Why a name is protected.
@@ -155,8 +172,11 @@ pub fn holds_history(path: &Path) -> bool {
 pub fn may_lead_to_protected(parent: &Path, name: &Path) -> bool {
     let path = parent.join(name);
     let folded = fold(&path);
-    let names_it =
-        |entry: &&str| entry.match_indices('/').any(|(at, _)| ends_with_names(&folded, &entry[..at]));
+    let names_it = |entry: &&str| {
+        entry
+            .match_indices('/')
+            .any(|(at, _)| ends_with_names(&folded, &entry[..at]))
+    };
     is_protected(&path, parent, Access::Write) || CREDENTIALS.iter().chain(EXECUTED).any(names_it)
 }
 
@@ -177,7 +197,9 @@ fn any_protection(path: &Path, exempt: usize, counts: impl Fn(Protection) -> boo
             // Every entry of these lists starts with a dot, so most paths never search them.
             let is_listed = |list: &[&str]| {
                 let is_it = |entry: &&str| match entry.rsplit_once('/') {
-                    Some((directory, last)) => last == original && ends_with_names(above, directory),
+                    Some((directory, last)) => {
+                        last == original && ends_with_names(above, directory)
+                    }
                     None => *entry == original,
                 };
                 below_dot && list.iter().any(is_it)
@@ -212,11 +234,16 @@ fn ends_with_names(path: &str, names: &str) -> bool {
 /// `.env` for `.env~`, `.env.bak`, Emacs's `#.env#` and Vim's `.env.swp`.
 fn without_copy_marks(name: &str) -> &str {
     let name = name.trim_matches('#');
-    COPY_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name)
+    COPY_ENDINGS
+        .iter()
+        .find_map(|ending| name.strip_suffix(ending))
+        .unwrap_or(name)
 }
 
 fn is_env_file(name: &str) -> bool {
-    let is_variant = name.strip_prefix(".env").is_some_and(|rest| rest.starts_with(['.', '-', '_', ' ']));
+    let is_variant = name
+        .strip_prefix(".env")
+        .is_some_and(|rest| rest.starts_with(['.', '-', '_', ' ']));
     (is_variant || name.ends_with(".env")) && !matches!(name, ".env.example" | "example.env")
 }
 
@@ -229,7 +256,10 @@ pub struct OffLimits {
 
 impl Default for OffLimits {
     fn default() -> Self {
-        Self { sealed: vec!["/proc".into()], read_only: Vec::new() }
+        Self {
+            sealed: vec!["/proc".into()],
+            read_only: Vec::new(),
+        }
     }
 }
 
@@ -249,29 +279,47 @@ impl OffLimits {
         let path = Path::new(folded.as_ref());
         let name = folded.rsplit('/').next().unwrap_or_default();
         let is_copy_of = |sealed: &PathBuf| {
-            let original = sealed.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            let original = sealed
+                .file_name()
+                .and_then(|name| name.to_str())
+                .unwrap_or_default();
             // Vim puts a dot in front of the name of its copy.
             without_copy_marks(name).trim_start_matches('.') == original.trim_start_matches('.')
                 && sealed.parent() == path.parent()
         };
         self.sealed.iter().any(|sealed| path.starts_with(sealed))
             || (without_copy_marks(name) != name && self.sealed.iter().any(is_copy_of))
-            || folded.split('/').any(|name| name.starts_with(HOLDING_PREFIX))
+            || folded
+                .split('/')
+                .any(|name| name.starts_with(HOLDING_PREFIX))
             || (access == Access::Write
-                && (path.iter().any(|name| name == "toolcell.toml" || name == "toolcell.lock")
+                && (path
+                    .iter()
+                    .any(|name| name == "toolcell.toml" || name == "toolcell.lock")
                     || self.read_only.iter().any(|frozen| path == frozen)))
     }
 
     /// Whether moving the directory `path` would move something off limits.
     pub fn lies_below(&self, path: &Path) -> bool {
         let folded = fold(path);
-        self.sealed.iter().chain(&self.read_only).any(|own| own.starts_with(folded.as_ref()))
+        self.sealed
+            .iter()
+            .chain(&self.read_only)
+            .any(|own| own.starts_with(folded.as_ref()))
     }
 }
 
 /// Every entry of the lists above, so that a test can check that the docs publish them all.
 pub fn protected_entries() -> Vec<&'static str> {
-    [CREDENTIALS, UNDOTTED_CREDENTIALS, COPY_ENDINGS, HISTORIES, GIT_HISTORY, EXECUTED].concat()
+    [
+        CREDENTIALS,
+        UNDOTTED_CREDENTIALS,
+        COPY_ENDINGS,
+        HISTORIES,
+        GIT_HISTORY,
+        EXECUTED,
+    ]
+    .concat()
 }
 
 #[cfg(test)]

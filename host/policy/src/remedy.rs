@@ -41,17 +41,25 @@ impl Remedy {
 
     /// The command that takes `path` out of the grant.
     pub fn revocation(&self, access: Access, path: &str) -> Option<String> {
-        let Self::Command { plugin, .. } = self else { return None };
+        let Self::Command { plugin, .. } = self else {
+            return None;
+        };
         let key = Capability::from(access);
         let path = text::shell_word(path)?;
-        self.in_project(format!("toolcell policy:revoke {plugin} --allow-{key}={path}"))
+        self.in_project(format!(
+            "toolcell policy:revoke {plugin} --allow-{key}={path}"
+        ))
     }
 
     fn in_project(&self, command: String) -> Option<String> {
         match self {
-            Self::Command { project_root: Some(root), .. } => {
-                Some(format!("{command} --project-root {}", text::shell_word(root)?))
-            }
+            Self::Command {
+                project_root: Some(root),
+                ..
+            } => Some(format!(
+                "{command} --project-root {}",
+                text::shell_word(root)?
+            )),
             _ => Some(command),
         }
     }

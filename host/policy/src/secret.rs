@@ -11,8 +11,15 @@ use crate::{Approvable, Delivery};
 pub const PLACEHOLDER: &str = "toolcell-placeholder";
 /// Headers that may not carry a secret. They frame a request, or are echoed into places that are
 /// not scrubbed.
-const RESERVED_HEADERS: [&str; 7] =
-    ["accept-encoding", "connection", "content-length", "host", "te", "transfer-encoding", "upgrade"];
+const RESERVED_HEADERS: [&str; 7] = [
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "host",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Place {
@@ -33,9 +40,13 @@ impl Route {
     pub fn new(operator: &Delivery, author: Option<&Delivery>) -> Result<Self, Error> {
         let author = author.unwrap_or(operator);
         let send_to = operator.send_to.as_ref().or(author.send_to.as_ref());
-        let send_to =
-            send_to.ok_or_else(|| Error::new("needs `send-to`, such as \"https://api.example.com\""))?;
-        let placed = if operator.header.is_some() || operator.query.is_some() { operator } else { author };
+        let send_to = send_to
+            .ok_or_else(|| Error::new("needs `send-to`, such as \"https://api.example.com\""))?;
+        let placed = if operator.header.is_some() || operator.query.is_some() {
+            operator
+        } else {
+            author
+        };
         let place = match (&placed.header, &placed.query) {
             (Some(name), None) => Place::Header(header_name(name)?),
             (None, Some(key)) => Place::Query(query_key(key)?),
@@ -45,8 +56,16 @@ impl Route {
                 ));
             }
         };
-        let format = operator.format.as_deref().or(placed.format.as_deref()).unwrap_or("{}");
-        Ok(Self { origin: origin(send_to)?.origin(), place, format: value_format(format)? })
+        let format = operator
+            .format
+            .as_deref()
+            .or(placed.format.as_deref())
+            .unwrap_or("{}");
+        Ok(Self {
+            origin: origin(send_to)?.origin(),
+            place,
+            format: value_format(format)?,
+        })
     }
 
     pub fn formatted(&self, value: &str) -> String {
@@ -60,17 +79,28 @@ impl fmt::Display for Route {
             Place::Header(name) => ("header", name),
             Place::Query(key) => ("query", key),
         };
-        write!(f, "to {} in {kind} {name} as {:?}", self.origin.ascii_serialization(), self.format)
+        write!(
+            f,
+            "to {} in {kind} {name} as {:?}",
+            self.origin.ascii_serialization(),
+            self.format
+        )
     }
 }
 
 pub fn origin(send_to: &str) -> Result<Url, Error> {
-    let full = if send_to.contains("://") { send_to.to_owned() } else { format!("https://{send_to}") };
+    let full = if send_to.contains("://") {
+        send_to.to_owned()
+    } else {
+        format!("https://{send_to}")
+    };
     let is_origin = |url: &Url| {
         url.as_str() == format!("{}/", url.origin().ascii_serialization()) && !send_to.contains('*')
     };
     let url = Url::parse(&full).ok().filter(is_origin).ok_or_else(|| {
-        Error::new(format!("{send_to:?} is not one exact origin, such as \"https://api.example.com\""))
+        Error::new(format!(
+            "{send_to:?} is not one exact origin, such as \"https://api.example.com\""
+        ))
     })?;
     let is_loopback = match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
@@ -86,8 +116,15 @@ pub fn origin(send_to: &str) -> Result<Url, Error> {
 }
 
 pub fn header_name(name: &str) -> Result<String, Error> {
-    let is_token = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    if !is_token || RESERVED_HEADERS.iter().any(|reserved| reserved.eq_ignore_ascii_case(name)) {
+    let is_token = !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if !is_token
+        || RESERVED_HEADERS
+            .iter()
+            .any(|reserved| reserved.eq_ignore_ascii_case(name))
+    {
         return Err(Error::new(format!(
             "{name:?} is not a header that can carry a secret, such as \"Authorization\""
         )));
@@ -96,8 +133,14 @@ pub fn header_name(name: &str) -> Result<String, Error> {
 }
 
 pub fn query_key(key: &str) -> Result<String, Error> {
-    if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.[]".contains(c)) {
-        return Err(Error::new(format!("{key:?} is not the name of a query parameter, such as \"key\"")));
+    if key.is_empty()
+        || !key
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.[]".contains(c))
+    {
+        return Err(Error::new(format!(
+            "{key:?} is not the name of a query parameter, such as \"key\""
+        )));
     }
     Ok(key.to_owned())
 }
@@ -141,15 +184,21 @@ impl Secret {
     /// What a person approves so that the secret may be sent. `source` says where the value comes
     /// from.
     pub fn approvable(name: &str, source: String, route: &Route) -> Approvable {
-        Approvable::Secret { name: name.to_owned(), source, route: route.to_string() }
+        Approvable::Secret {
+            name: name.to_owned(),
+            source,
+            route: route.to_string(),
+        }
     }
 
     /// The denial for a call that needs this secret, or None if the secret has a value.
     pub fn denial(&self, remedy: &crate::Remedy) -> Option<Denial> {
         Some(match self.value.as_ref().err()? {
-            Missing::Unset(why) => {
-                Denial::new(Capability::Secret, format!("{} ({why})", self.name), Cause::NotGranted)
-            }
+            Missing::Unset(why) => Denial::new(
+                Capability::Secret,
+                format!("{} ({why})", self.name),
+                Cause::NotGranted,
+            ),
             Missing::Untrusted => Denial::new(Capability::Secret, &self.name, Cause::Untrusted)
                 .with_fix(remedy.fix(Cause::Untrusted, "", None)),
         })

@@ -38,7 +38,11 @@ impl Source {
     }
 
     pub fn file(&self) -> Option<&str> {
-        if let Self::File(path) = self { Some(path) } else { None }
+        if let Self::File(path) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     pub fn is_builtin(&self) -> bool {
@@ -95,9 +99,13 @@ impl SourcePrefix {
     /// Whether `source` begins with this, on whole segments. `real` says where a local file really is.
     pub fn covers(&self, source: &Source, real: &dyn Fn(&str) -> PathBuf) -> bool {
         match (self, source) {
-            (Self::Builtin(allowed), Source::Builtin(name)) => allowed.is_empty() || allowed == name,
+            (Self::Builtin(allowed), Source::Builtin(name)) => {
+                allowed.is_empty() || allowed == name
+            }
             (Self::Directory(top), Source::File(path)) => real(path).starts_with(top),
-            (Self::Web(rule), Source::Web(url)) => Url::parse(url).is_ok_and(|url| rule.matches("GET", &url)),
+            (Self::Web(rule), Source::Web(url)) => {
+                Url::parse(url).is_ok_and(|url| rule.matches("GET", &url))
+            }
             (Self::Registry(prefix), Source::Registry(reference)) => is_below(reference, prefix),
             _ => false,
         }
@@ -105,13 +113,19 @@ impl SourcePrefix {
 }
 
 fn is_below(reference: &str, prefix: &str) -> bool {
-    let is_plain = reference.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c))
-        && reference.split('/').all(|segment| !matches!(segment, "" | "." | ".."));
+    let is_plain = reference
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c))
+        && reference
+            .split('/')
+            .all(|segment| !matches!(segment, "" | "." | ".."));
     // A `:` or `@` begins a version only after a repository's name. After a bare host, `:` would
     // begin another port.
-    let is_version = |rest: &str| prefix.contains('/') && rest.starts_with([':', '@']) && !rest.contains('/');
-    let on_boundary =
-        |rest: &str| rest.is_empty() || prefix.ends_with('/') || rest.starts_with('/') || is_version(rest);
+    let is_version =
+        |rest: &str| prefix.contains('/') && rest.starts_with([':', '@']) && !rest.contains('/');
+    let on_boundary = |rest: &str| {
+        rest.is_empty() || prefix.ends_with('/') || rest.starts_with('/') || is_version(rest)
+    };
     is_plain && reference.strip_prefix(prefix).is_some_and(on_boundary)
 }
 
@@ -124,17 +138,47 @@ mod tests {
         for (prefix, inside, outside) in [
             ("builtin:files", "builtin:files", "builtin:filesystem"),
             ("builtin:", "builtin:fetch", "fetch.wasm"),
-            ("https://h.example/acme", "https://H.example/acme/a.wasm", "https://h.example/acme2/a.wasm"),
-            ("https://h.example/acme/", "https://h.example/acme/a?v=1", "https://h.example/acme/../b/a"),
-            ("https://h.example", "https://h.example/a", "https://h.example.org/a"),
-            ("oci://r.example/acme/", "oci://r.example/acme/a:1", "oci://r.example/acme/../b:1"),
-            ("oci://r.example/acme/a", "oci://r.example/acme/a:1", "oci://r.example/acme/ab:1"),
-            ("oci://r.example", "oci://r.example/a", "oci://r.example:5000/a"),
+            (
+                "https://h.example/acme",
+                "https://H.example/acme/a.wasm",
+                "https://h.example/acme2/a.wasm",
+            ),
+            (
+                "https://h.example/acme/",
+                "https://h.example/acme/a?v=1",
+                "https://h.example/acme/../b/a",
+            ),
+            (
+                "https://h.example",
+                "https://h.example/a",
+                "https://h.example.org/a",
+            ),
+            (
+                "oci://r.example/acme/",
+                "oci://r.example/acme/a:1",
+                "oci://r.example/acme/../b:1",
+            ),
+            (
+                "oci://r.example/acme/a",
+                "oci://r.example/acme/a:1",
+                "oci://r.example/acme/ab:1",
+            ),
+            (
+                "oci://r.example",
+                "oci://r.example/a",
+                "oci://r.example:5000/a",
+            ),
             ("vendor", "vendor/a.wasm", "https://h.example/vendor/a.wasm"),
         ] {
             let prefix = SourcePrefix::parse(prefix).unwrap();
-            assert!(prefix.covers(&Source::new(inside), &|path| path.into()), "{inside}");
-            assert!(!prefix.covers(&Source::new(outside), &|path| path.into()), "{outside}");
+            assert!(
+                prefix.covers(&Source::new(inside), &|path| path.into()),
+                "{inside}"
+            );
+            assert!(
+                !prefix.covers(&Source::new(outside), &|path| path.into()),
+                "{outside}"
+            );
         }
     }
 }

@@ -54,7 +54,9 @@ pub struct PluginConfig {
 impl PluginConfig {
     /// Whether `only` leaves in the tool that the plugin itself calls `tool`.
     pub fn offers(&self, tool: &str) -> bool {
-        self.only.as_ref().is_none_or(|only| only.iter().any(|name| name == tool))
+        self.only
+            .as_ref()
+            .is_none_or(|only| only.iter().any(|name| name == tool))
     }
 }
 
@@ -97,11 +99,19 @@ pub enum SecretSource {
 
 impl SecretSource {
     pub fn variable(&self) -> Option<&str> {
-        if let Self::Env(name) = self { Some(name) } else { None }
+        if let Self::Env(name) = self {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     pub fn file(&self) -> Option<&str> {
-        if let Self::File(path) = self { Some(path) } else { None }
+        if let Self::File(path) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 }
 

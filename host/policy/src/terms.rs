@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use toolcell_core::{Capability, Limits};
 
 use crate::{
-    Access, Ask, Config, HttpRule, Need, OnDisk, PathEntry, PathList, PluginConfig, Target, ToolTable,
-    path_covers,
+    Access, Ask, Config, HttpRule, Need, OnDisk, PathEntry, PathList, PluginConfig, Target,
+    ToolTable, path_covers,
 };
 
 /// All in a plugin's table that decides what it can do, apart from the grants that are approved one by one.
@@ -79,20 +79,38 @@ impl Terms {
             limits,
             tools,
         } = plugin;
-        let own = disk.paths.entries.iter().filter(|entry| entry.is_own(disk.root));
+        let own = disk
+            .paths
+            .entries
+            .iter()
+            .filter(|entry| entry.is_own(disk.root));
         let own_paths = PathList {
-            entries: own.map(|entry| PathEntry { real: storable(&entry.real), ..entry.clone() }).collect(),
+            entries: own
+                .map(|entry| PathEntry {
+                    real: storable(&entry.real),
+                    ..entry.clone()
+                })
+                .collect(),
             reads: disk.paths.reads.iter().map(|path| storable(path)).collect(),
         };
-        let lifting = disk.paths.entries.iter().filter(|entry| entry.lifts.is_some());
-        let denied_paths =
-            deny.iter().map(String::as_str).filter(|pattern| !pattern.contains(['!', '*', '?', '[', '{']));
+        let lifting = disk
+            .paths
+            .entries
+            .iter()
+            .filter(|entry| entry.lifts.is_some());
+        let denied_paths = deny
+            .iter()
+            .map(String::as_str)
+            .filter(|pattern| !pattern.contains(['!', '*', '?', '[', '{']));
         let secret_files = config.secrets().filter_map(|secret| secret.source.file());
         Self {
             own_paths,
             lifting: lifting.map(|entry| entry.real.clone()).collect(),
             deny: deny.clone(),
-            sealed: secret_files.chain(denied_paths).map(|file| storable(&(disk.real)(file))).collect(),
+            sealed: secret_files
+                .chain(denied_paths)
+                .map(|file| storable(&(disk.real)(file)))
+                .collect(),
             only: only.clone(),
             direct_writes: *direct_writes,
             state: *state,
@@ -121,41 +139,75 @@ impl Terms {
             limits,
             tools,
         } = self;
-        let has_new_path =
-            now.own_paths.entries.iter().any(|entry| !approved.covers(entry, &now.own_paths.reads));
-        let is_unsealed =
-            |file: &PathBuf| !now.sealed.contains(file) && approved.opener(file, Access::Read).is_some();
+        let has_new_path = now
+            .own_paths
+            .entries
+            .iter()
+            .any(|entry| !approved.covers(entry, &now.own_paths.reads));
+        let is_unsealed = |file: &PathBuf| {
+            !now.sealed.contains(file) && approved.opener(file, Access::Read).is_some()
+        };
         let keys = [
             ("`read` or `write`", has_new_path),
             ("`deny`", !denies_as_much(&now.deny, deny)),
-            ("a secret's file or a denied link", sealed.iter().any(is_unsealed)),
+            (
+                "a secret's file or a denied link",
+                sealed.iter().any(is_unsealed),
+            ),
             ("`only`", !is_subset(&now.only, only, PartialEq::eq)),
             ("`writes`", now.direct_writes && !direct_writes),
             ("`state`", now.state && !state),
-            ("`verify-key`", verify_key.is_some() && *verify_key != now.verify_key),
+            (
+                "`verify-key`",
+                verify_key.is_some() && *verify_key != now.verify_key,
+            ),
             ("`network.proxy`", proxy.is_some() && now.proxy.is_none()),
             ("`limits`", now.limits.first_above(limits).is_some()),
         ];
         if let Some((key, _)) = keys.into_iter().find(|(_, is_looser)| *is_looser) {
             return Some(key.to_owned());
         }
-        let no_table = ToolTerms { ask: Ask::Nothing, files: None, http: None, limits: now.limits };
-        let mut offered =
-            tools.iter().filter(|(name, _)| now.only.as_ref().is_none_or(|only| only.contains(name)));
-        let looser = offered.find(|(name, then)| !then.covers(now.tools.get(*name).unwrap_or(&no_table)));
+        let no_table = ToolTerms {
+            ask: Ask::Nothing,
+            files: None,
+            http: None,
+            limits: now.limits,
+        };
+        let mut offered = tools
+            .iter()
+            .filter(|(name, _)| now.only.as_ref().is_none_or(|only| only.contains(name)));
+        let looser =
+            offered.find(|(name, then)| !then.covers(now.tools.get(*name).unwrap_or(&no_table)));
         looser.map(|(name, _)| format!("`tools.{name}`"))
     }
 }
 
 impl ToolTerms {
     fn new(table: &ToolTable, real: &dyn Fn(&str) -> PathBuf) -> Self {
-        let ToolTable { name: _, description: _, bounds, ask, limits } = table;
+        let ToolTable {
+            name: _,
+            description: _,
+            bounds,
+            ask,
+            limits,
+        } = table;
         let resolved = |need: &Need| match need.target() {
-            Target::Fixed(path) => Need { target: real(path).to_string_lossy().into_owned(), ..need.clone() },
+            Target::Fixed(path) => Need {
+                target: real(path).to_string_lossy().into_owned(),
+                ..need.clone()
+            },
             Target::Granted | Target::Argument(_) => need.clone(),
         };
-        let files = bounds.files.as_ref().map(|needs| needs.iter().map(resolved).collect());
-        Self { ask: *ask, files, http: bounds.http.clone(), limits: *limits }
+        let files = bounds
+            .files
+            .as_ref()
+            .map(|needs| needs.iter().map(resolved).collect());
+        Self {
+            ask: *ask,
+            files,
+            http: bounds.http.clone(),
+            limits: *limits,
+        }
     }
 
     fn covers(&self, now: &Self) -> bool {
@@ -175,21 +227,29 @@ pub(crate) fn is_subset<T>(
 ) -> bool {
     let Some(outer) = outer else { return true };
     let is_covered = |entry: &T| outer.iter().any(|wider| covers(wider, entry));
-    inner.as_ref().is_some_and(|inner| inner.iter().all(is_covered))
+    inner
+        .as_ref()
+        .is_some_and(|inner| inner.iter().all(is_covered))
 }
 
 /// Whether the entry `outer` of a tool's table lets through all that `inner` does, whatever the arguments.
 fn bound_covers(outer: &Need, inner: &Need) -> bool {
     match (outer.target(), inner.target()) {
-        (Target::Fixed(outer_rule), Target::Fixed(inner_rule)) if outer.capability == Capability::Http => {
-            match (HttpRule::template(outer_rule), HttpRule::template(inner_rule)) {
+        (Target::Fixed(outer_rule), Target::Fixed(inner_rule))
+            if outer.capability == Capability::Http =>
+        {
+            match (
+                HttpRule::template(outer_rule),
+                HttpRule::template(inner_rule),
+            ) {
                 (Ok(outer), Ok(inner)) => outer.narrow(&inner) == Some(inner),
                 _ => false,
             }
         }
-        (Target::Fixed(top), Target::Fixed(path)) => {
-            path_covers((outer.access(), Path::new(top)), (inner.access(), Path::new(path)))
-        }
+        (Target::Fixed(top), Target::Fixed(path)) => path_covers(
+            (outer.access(), Path::new(top)),
+            (inner.access(), Path::new(path)),
+        ),
         (wider, narrower) => {
             outer.access() >= inner.access() && (wider == Target::Granted || wider == narrower)
         }
@@ -204,7 +264,9 @@ pub(crate) fn denies_as_much(now: &[String], approved: &[String]) -> bool {
         Some(added) => approved.is_empty() || !added.iter().any(negated),
         None => {
             !now.iter().any(negated)
-                && approved.iter().all(|pattern| negated(pattern) || now.contains(pattern))
+                && approved
+                    .iter()
+                    .all(|pattern| negated(pattern) || now.contains(pattern))
         }
     }
 }

@@ -52,25 +52,44 @@ impl Approvable {
         if entry.is_own(root) {
             return None;
         }
-        let path = ApprovablePath { path: entry.real.clone(), lifts: entry.lifts.clone(), deny: Vec::new() };
-        Some(if entry.access == Access::Write { Self::Write(path) } else { Self::Read(path) })
+        let path = ApprovablePath {
+            path: entry.real.clone(),
+            lifts: entry.lifts.clone(),
+            deny: Vec::new(),
+        };
+        Some(if entry.access == Access::Write {
+            Self::Write(path)
+        } else {
+            Self::Read(path)
+        })
     }
 
     /// What the lists of `table` ask for. `paths` are its `read` and `write` entries.
     pub fn listed_in(table: &PluginConfig, paths: &PathList, root: &Path) -> Vec<Self> {
-        (paths.entries.iter().filter_map(|entry| Self::of_path(entry, root)))
-            .chain(table.http.iter().map(|rule| Self::Http(rule.to_string())))
-            .chain(table.private_networks.iter().copied().map(Self::PrivateNetwork))
-            .chain(table.pass_env.iter().cloned().map(Self::PassEnv))
-            .collect()
+        (paths
+            .entries
+            .iter()
+            .filter_map(|entry| Self::of_path(entry, root)))
+        .chain(table.http.iter().map(|rule| Self::Http(rule.to_string())))
+        .chain(
+            table
+                .private_networks
+                .iter()
+                .copied()
+                .map(Self::PrivateNetwork),
+        )
+        .chain(table.pass_env.iter().cloned().map(Self::PassEnv))
+        .collect()
     }
 
     /// Whether `table` still asks for it, though in none of the lists that [`Self::listed_in`] reads.
     fn is_asked_beside_lists(&self, table: &PluginConfig) -> bool {
         match self {
-            Self::Read(_) | Self::Write(_) | Self::Http(_) | Self::PrivateNetwork(_) | Self::PassEnv(_) => {
-                false
-            }
+            Self::Read(_)
+            | Self::Write(_)
+            | Self::Http(_)
+            | Self::PrivateNetwork(_)
+            | Self::PassEnv(_) => false,
             Self::Secret { name, .. } => table.secrets.iter().any(|secret| secret.name == *name),
             Self::SharedState(_) => table.state,
             Self::StateServer(_) | Self::Network { .. } => true,
@@ -83,7 +102,11 @@ impl Approvable {
             Self::Write(path) => (Access::Write, path),
             _ => return None,
         };
-        Some(PathEntry { access, real: path.clone(), lifts: lifts.clone() })
+        Some(PathEntry {
+            access,
+            real: path.clone(),
+            lifts: lifts.clone(),
+        })
     }
 
     /// Whether approving this also approves `other`. Paths are judged as a whole list, and not here.
@@ -112,7 +135,11 @@ pub struct Approved {
 
 impl Approved {
     pub fn new(subject: String, grants: Vec<Approvable>, terms: Terms) -> Self {
-        Self { subject, grants, terms: Some(terms) }
+        Self {
+            subject,
+            grants,
+            terms: Some(terms),
+        }
     }
 
     pub fn subject(&self) -> &str {
@@ -135,10 +162,12 @@ impl Approved {
         }
         let mut grants = self.grants.clone();
         grants.retain_mut(|grant| {
-            let (Approvable::Read(path) | Approvable::Write(path)) = grant else { return true };
+            let (Approvable::Read(path) | Approvable::Write(path)) = grant else {
+                return true;
+            };
             // Version 1 compared real paths alone, so its approval holds for a protected name that leads there.
-            let is_lifting =
-                now.lifting.contains(&path.path) || is_protected(&path.path, Path::new(""), Access::Write);
+            let is_lifting = now.lifting.contains(&path.path)
+                || is_protected(&path.path, Path::new(""), Access::Write);
             path.lifts = is_lifting.then(|| path.path.clone());
             denies_as_much(&now.deny, &std::mem::take(&mut path.deny))
         });
@@ -151,14 +180,27 @@ impl Approved {
             return InForce::default();
         }
         let Some(terms) = &self.terms else {
-            return self.with_first_terms(now).map(|first| first.in_force(subject, now)).unwrap_or_default();
+            return self
+                .with_first_terms(now)
+                .map(|first| first.in_force(subject, now))
+                .unwrap_or_default();
         };
         let mut paths = terms.own_paths.clone();
-        paths.entries.extend(self.grants.iter().filter_map(Approvable::path_entry));
+        paths
+            .entries
+            .extend(self.grants.iter().filter_map(Approvable::path_entry));
         if let Some(key) = terms.first_loosened(now, &paths) {
-            return InForce { loosened: Some(key), ..InForce::default() };
+            return InForce {
+                loosened: Some(key),
+                ..InForce::default()
+            };
         }
-        InForce { grants: self.grants.clone(), paths, reads_now: now.own_paths.reads.clone(), loosened: None }
+        InForce {
+            grants: self.grants.clone(),
+            paths,
+            reads_now: now.own_paths.reads.clone(),
+            loosened: None,
+        }
     }
 }
 
@@ -176,15 +218,25 @@ impl InForce {
     pub fn covers(&self, wanted: &Approvable) -> bool {
         match wanted.path_entry() {
             Some(entry) => self.paths.covers(&entry, &self.reads_now),
-            None => self.grants.contains(wanted) || self.grants.iter().any(|grant| grant.covers(wanted)),
+            None => {
+                self.grants.contains(wanted) || self.grants.iter().any(|grant| grant.covers(wanted))
+            }
         }
     }
 
     /// What stays approved once a command has changed the table into `table`, whose lists ask for `listed`.
     /// What the table no longer asks for is dropped, so that it cannot come back beside a later grant.
     pub fn carried_to(&self, table: &PluginConfig, listed: Vec<Approvable>) -> Vec<Approvable> {
-        let beside_lists = self.grants.iter().filter(|grant| grant.is_asked_beside_lists(table)).cloned();
-        listed.into_iter().filter(|approvable| self.covers(approvable)).chain(beside_lists).collect()
+        let beside_lists = self
+            .grants
+            .iter()
+            .filter(|grant| grant.is_asked_beside_lists(table))
+            .cloned();
+        listed
+            .into_iter()
+            .filter(|approvable| self.covers(approvable))
+            .chain(beside_lists)
+            .collect()
     }
 }
 
@@ -212,13 +264,23 @@ impl std::fmt::Display for Approvable {
             Self::Http(rule) => write!(f, "http {rule}"),
             Self::PrivateNetwork(range) => write!(f, "private-networks {range}"),
             Self::PassEnv(name) => write!(f, "pass-env {name}"),
-            Self::Secret { name, source, route } => write!(f, "secret {name}: {source}, sent {route}"),
+            Self::Secret {
+                name,
+                source,
+                route,
+            } => write!(f, "secret {name}: {source}, sent {route}"),
             Self::StateServer(url) => write!(f, "keep state and approvals at {url}"),
-            Self::SharedState(id) => write!(f, "state, shared with another project whose id is {id}"),
+            Self::SharedState(id) => {
+                write!(f, "state, shared with another project whose id is {id}")
+            }
             Self::Network { proxy, authorities } => {
                 f.write_str("network")?;
-                proxy.iter().try_for_each(|proxy| write!(f, " through the proxy {proxy}"))?;
-                authorities.iter().try_for_each(|digest| write!(f, " trusting the ca-file {digest}"))
+                proxy
+                    .iter()
+                    .try_for_each(|proxy| write!(f, " through the proxy {proxy}"))?;
+                authorities
+                    .iter()
+                    .try_for_each(|digest| write!(f, " trusting the ca-file {digest}"))
             }
         }
     }

@@ -10,8 +10,8 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 use toolcell_core::{Capability, Limits};
 use toolcell_policy::{
-    Access, Authority, Bounds, FileGrant, Grant, GrantedPath, HttpGrant, HttpRule, Located, Need, PathEntry,
-    Redirects, ToolPolicy,
+    Access, Authority, Bounds, FileGrant, Grant, GrantedPath, HttpGrant, HttpRule, Located, Need,
+    PathEntry, Redirects, ToolPolicy,
 };
 use url::Url;
 
@@ -20,10 +20,26 @@ fn joined(names: &'static [&'static str]) -> impl Strategy<Value = String> {
 }
 
 fn rule(segments: &'static [&'static str]) -> impl Strategy<Value = String> {
-    let origins = &["a.com", "http://a.com", "*.a.com", "x.a.com", "a.com:8443", "http://127.0.0.1", "*"][..];
-    (select(&["", "GET ", "GET,POST "][..]), select(origins), joined(segments)).prop_map(
-        |(methods, origin, path)| format!("{methods}{origin}{}", if origin == "*" { "" } else { &path }),
+    let origins = &[
+        "a.com",
+        "http://a.com",
+        "*.a.com",
+        "x.a.com",
+        "a.com:8443",
+        "http://127.0.0.1",
+        "*",
+    ][..];
+    (
+        select(&["", "GET ", "GET,POST "][..]),
+        select(origins),
+        joined(segments),
     )
+        .prop_map(|(methods, origin, path)| {
+            format!(
+                "{methods}{origin}{}",
+                if origin == "*" { "" } else { &path }
+            )
+        })
 }
 
 fn url() -> impl Strategy<Value = Url> {
@@ -35,7 +51,10 @@ fn url() -> impl Strategy<Value = Url> {
         "https://a.com:8443",
         "http://127.0.0.1",
     ][..];
-    (select(origins), joined(&["v", "w", "%76", "vw", "..", "%2e%2e", "v%2fw"]))
+    (
+        select(origins),
+        joined(&["v", "w", "%76", "vw", "..", "%2e%2e", "v%2fw"]),
+    )
         .prop_map(|(origin, path)| format!("{origin}{path}").parse().unwrap())
 }
 
@@ -53,10 +72,10 @@ fn access() -> impl Strategy<Value = Access> {
 
 fn needs() -> impl Strategy<Value = Vec<Need>> {
     let special = |argument: &'static str| select(vec!["*".to_owned(), argument.to_owned()]);
-    let file =
-        (access(), prop_oneof![path(), special("{path}")]).prop_map(|(access, path)| (access.into(), path));
-    let http =
-        prop_oneof![rule(&["v", "{part}"]), special("{url}")].prop_map(|rule| (Capability::Http, rule));
+    let file = (access(), prop_oneof![path(), special("{path}")])
+        .prop_map(|(access, path)| (access.into(), path));
+    let http = prop_oneof![rule(&["v", "{part}"]), special("{url}")]
+        .prop_map(|rule| (Capability::Http, rule));
     vec(
         prop_oneof![file, http]
             .prop_map(|(capability, target)| Need::new(capability, &target, true).unwrap()),
@@ -80,12 +99,22 @@ fn grant() -> impl Strategy<Value = Arc<Grant>> {
             rules: rules.iter().map(|rule| rule.parse().unwrap()).collect(),
             ..HttpGrant::default()
         };
-        Arc::new(Grant { files: files.into(), http: http.into(), ..Grant::default() })
+        Arc::new(Grant {
+            files: files.into(),
+            http: http.into(),
+            ..Grant::default()
+        })
     })
 }
 
 fn locate(path: &str, _: Access) -> Located {
-    Located { real: PathBuf::from(path), is_dir: true, aliases: vec![], link: None, grantable: None }
+    Located {
+        real: PathBuf::from(path),
+        is_dir: true,
+        aliases: vec![],
+        link: None,
+        grantable: None,
+    }
 }
 
 #[test]
@@ -97,10 +126,20 @@ fn a_need_that_cannot_be_narrowed_gives_no_authority() {
             optional: false,
             delivery: Default::default(),
         };
-        ToolPolicy::new(Arc::default(), Limits::default(), Some(vec![need]), Bounds::default())
-            .widest(&locate)
+        ToolPolicy::new(
+            Arc::default(),
+            Limits::default(),
+            Some(vec![need]),
+            Bounds::default(),
+        )
+        .widest(&locate)
     };
-    assert!(widest("ftp://a.com").unwrap_err().message.contains("not an HTTP rule"));
+    assert!(
+        widest("ftp://a.com")
+            .unwrap_err()
+            .message
+            .contains("not an HTTP rule")
+    );
     assert!(widest("a.com").is_ok());
 }
 

@@ -15,17 +15,28 @@ pub fn of_source(plugin: &PluginConfig) -> Option<ProjectApprovable> {
         Remote::Web(url) => url.to_string(),
         registry @ Remote::Registry(_) => registry.identity(),
     };
-    Some(ProjectApprovable::Source { plugin: plugin.name.clone(), place })
+    Some(ProjectApprovable::Source {
+        plugin: plugin.name.clone(),
+        place,
+    })
 }
 
 /// What has to be approved before a file that nobody named is used. None if it is this user's own.
 pub fn of_owner(location: &Location) -> Option<ProjectApprovable> {
-    let file = location.file().filter(|_| matches!(location.origin, Origin::Search(_)))?;
+    let file = location
+        .file()
+        .filter(|_| matches!(location.origin, Origin::Search(_)))?;
     foreign_owner(&file).map(ProjectApprovable::Owner)
 }
 
-pub(crate) fn check_owner(options: &Options, home: &Home, location: &Location) -> Result<(), Error> {
-    let Some(owner) = of_owner(location).filter(|_| !options.trust) else { return Ok(()) };
+pub(crate) fn check_owner(
+    options: &Options,
+    home: &Home,
+    location: &Location,
+) -> Result<(), Error> {
+    let Some(owner) = of_owner(location).filter(|_| !options.trust) else {
+        return Ok(());
+    };
     if owner.is_covered_by(&Approvals::load(home, &location.root)?.project_grants) {
         return Ok(());
     }

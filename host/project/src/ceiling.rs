@@ -20,8 +20,13 @@ use crate::watch::Watched;
 /// Every ceiling that holds, as its files are now, and those files, which no tool may change.
 pub fn load(options: &Options, watched: &mut Watched) -> Result<(Ceilings, Closed), Error> {
     let mut closed = Closed::default();
-    let all = options.ceilings.iter().map(|file| load_one(file, watched, &mut closed));
-    let all: Arc<[Ceiling]> = all.collect::<Result<_, _>>().map_err(|error| error.context("the ceiling"))?;
+    let all = options
+        .ceilings
+        .iter()
+        .map(|file| load_one(file, watched, &mut closed));
+    let all: Arc<[Ceiling]> = all
+        .collect::<Result<_, _>>()
+        .map_err(|error| error.context("the ceiling"))?;
     if let [first, others @ ..] = &all[..] {
         for other in others {
             if let Some(excess) = first.network_excess(&other.network) {
@@ -50,8 +55,18 @@ fn load_one(file: &Path, watched: &mut Watched, closed: &mut Closed) -> Result<C
     let absolute = |path: &str| absolute_from(&directory, path);
     let resolve = |path: &str| resolve_on_disk(&directory, &absolute(path));
 
-    let key_files = Vec::from_iter(written.verify_keys.iter().flatten().map(|key| absolute(key)));
-    for path in key_files.iter().cloned().chain(network::ca_file(&written.network, &directory)) {
+    let key_files = Vec::from_iter(
+        written
+            .verify_keys
+            .iter()
+            .flatten()
+            .map(|key| absolute(key)),
+    );
+    for path in key_files
+        .iter()
+        .cloned()
+        .chain(network::ca_file(&written.network, &directory))
+    {
         watched.add(None, path.clone());
         closed.frozen.push(path);
     }
@@ -66,10 +81,16 @@ fn load_one(file: &Path, watched: &mut Watched, closed: &mut Closed) -> Result<C
     let reads = written.read.iter().map(|path| entry(Access::Read, path));
     let writes = written.write.iter().map(|path| entry(Access::Write, path));
     let with_real_path = |prefix: SourcePrefix| match prefix {
-        SourcePrefix::Directory(path) => SourcePrefix::Directory(resolve(&path.to_string_lossy()).real),
+        SourcePrefix::Directory(path) => {
+            SourcePrefix::Directory(resolve(&path.to_string_lossy()).real)
+        }
         other => other,
     };
-    let key_digests: Result<Vec<_>, _> = key_files.iter().map(PathBuf::as_path).map(key_digest).collect();
+    let key_digests: Result<Vec<_>, _> = key_files
+        .iter()
+        .map(PathBuf::as_path)
+        .map(key_digest)
+        .collect();
     Ok(Ceiling {
         paths: reads.chain(writes).collect(),
         secret_variables: written
@@ -81,7 +102,9 @@ fn load_one(file: &Path, watched: &mut Watched, closed: &mut Closed) -> Result<C
         secret_files: secret_files().map(|path| resolve(path).real).collect(),
         verify_keys: written.verify_keys.is_some().then_some(key_digests?),
         network: network::read(&written.network, &directory)?,
-        sources: written.sources.map(|prefixes| prefixes.into_iter().map(with_real_path).collect()),
+        sources: written
+            .sources
+            .map(|prefixes| prefixes.into_iter().map(with_real_path).collect()),
         http: written.http,
         private_networks: written.private_networks,
         pass_env: written.pass_env,

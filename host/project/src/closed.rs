@@ -25,7 +25,12 @@ pub struct Closed {
 impl Closed {
     /// Closes a configuration's file to writing, and to reading too if it holds a password.
     pub fn add_configuration(&mut self, file: PathBuf, has_password: bool) {
-        (if has_password { &mut self.sealed } else { &mut self.frozen }).push(file);
+        (if has_password {
+            &mut self.sealed
+        } else {
+            &mut self.frozen
+        })
+        .push(file);
     }
 
     /// Adds these files to `off_limits`. The links that lead to them are closed to writing too.
@@ -34,7 +39,11 @@ impl Closed {
         for (path, is_sealed) in sealed.chain(self.frozen.iter().map(|path| (path, false))) {
             let found = resolve_on_disk(root, path);
             found.links.iter().for_each(|link| off_limits.freeze(link));
-            if is_sealed { off_limits.seal(&found.real) } else { off_limits.freeze(&found.real) }
+            if is_sealed {
+                off_limits.seal(&found.real)
+            } else {
+                off_limits.freeze(&found.real)
+            }
         }
     }
 
@@ -44,23 +53,41 @@ impl Closed {
             self.frozen.push(location.root.join(LOCK_FILE));
         }
         let secret_files = config.secrets().filter_map(|secret| secret.source.file());
-        self.sealed.extend(secret_files.map(|file| location.absolute(file)));
+        self.sealed
+            .extend(secret_files.map(|file| location.absolute(file)));
         for plugin in &config.plugins {
-            let files = plugin.verify_key.as_deref().into_iter().chain(plugin.source.file());
-            self.frozen.extend(files.map(|path| location.absolute(path)));
+            let files = plugin
+                .verify_key
+                .as_deref()
+                .into_iter()
+                .chain(plugin.source.file());
+            self.frozen
+                .extend(files.map(|path| location.absolute(path)));
         }
-        self.frozen.extend(network::ca_file(&config.network, &location.root));
+        self.frozen
+            .extend(network::ca_file(&config.network, &location.root));
     }
 }
 
 /// All that is closed to the tools of `config`, given the files of the `ceilings`.
-pub(crate) fn off_limits(host: &Host, config: &Config, ceilings: &Closed) -> Result<OffLimits, Error> {
+pub(crate) fn off_limits(
+    host: &Host,
+    config: &Config,
+    ceilings: &Closed,
+) -> Result<OffLimits, Error> {
     let mut closed = ceilings.clone();
     // Another run may use the platform's directories even though this one does not.
-    let homes = [Some(host.home.clone()), Home::platform().ok()].into_iter().flatten();
-    closed.sealed.extend(homes.flat_map(|home| [home.data, home.cache]));
+    let homes = [Some(host.home.clone()), Home::platform().ok()]
+        .into_iter()
+        .flatten();
+    closed
+        .sealed
+        .extend(homes.flat_map(|home| [home.data, home.cache]));
     closed.sealed.extend(host.options.sealed.iter().cloned());
-    let binaries = std::env::current_exe().ok().into_iter().chain(host.options.compiler.clone());
+    let binaries = std::env::current_exe()
+        .ok()
+        .into_iter()
+        .chain(host.options.compiler.clone());
     closed.frozen.extend(binaries);
     closed.add_project(&host.location, config);
     for root in enclosing_projects(&host.location, config) {
@@ -81,7 +108,9 @@ pub(crate) fn off_limits(host: &Host, config: &Config, ceilings: &Closed) -> Res
 /// Adds what another project closes, whose `file` lies below a granted directory. A file there that
 /// does not parse is most likely a sample or a test's, and closes nothing.
 pub(crate) fn add_nested_project(file: &Path, off_limits: &mut OffLimits) {
-    let Some(nested) = file.parent().map(|root| Location::at(root.to_owned())) else { return };
+    let Some(nested) = file.parent().map(|root| Location::at(root.to_owned())) else {
+        return;
+    };
     let Ok(config) = nested.config() else { return };
     let mut closed = Closed::default();
     closed.add_project(&nested, &config);
@@ -90,7 +119,10 @@ pub(crate) fn add_nested_project(file: &Path, off_limits: &mut OffLimits) {
 
 /// The other projects that a granted path lies in. What they close stays closed, under `--plugin` too.
 pub(crate) fn enclosing_projects(location: &Location, config: &Config) -> BTreeSet<PathBuf> {
-    let granted = config.plugins.iter().flat_map(|plugin| plugin.read.iter().chain(&plugin.write));
+    let granted = config
+        .plugins
+        .iter()
+        .flat_map(|plugin| plugin.read.iter().chain(&plugin.write));
     let granted = Vec::from_iter(granted.map(|path| location.resolve(path).real));
     let around: BTreeSet<&Path> = granted.iter().flat_map(|path| path.ancestors()).collect();
     let is_other_project = |directory: &&Path| {
@@ -98,5 +130,9 @@ pub(crate) fn enclosing_projects(location: &Location, config: &Config) -> BTreeS
         // Another user must not be able to stop this one's tools with a file in `/tmp`.
         Some(&file) != location.file().as_ref() && file.is_file() && foreign_owner(&file).is_none()
     };
-    around.into_iter().filter(is_other_project).map(Path::to_owned).collect()
+    around
+        .into_iter()
+        .filter(is_other_project)
+        .map(Path::to_owned)
+        .collect()
 }

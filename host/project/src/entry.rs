@@ -39,9 +39,17 @@ impl Entry {
         table: Option<&ToolTable>,
         limits: Limits,
     ) -> Result<Self, ToolError> {
-        let grant = plugin.as_ref().map(|plugin| plugin.grant.clone()).unwrap_or_default();
+        let grant = plugin
+            .as_ref()
+            .map(|plugin| plugin.grant.clone())
+            .unwrap_or_default();
         let bounds: Bounds = table.map(|table| table.bounds.clone()).unwrap_or_default();
-        let policy = ToolPolicy::new(grant, table.map_or(limits, |table| table.limits), needs, bounds);
+        let policy = ToolPolicy::new(
+            grant,
+            table.map_or(limits, |table| table.limits),
+            needs,
+            bounds,
+        );
         let (mut widest, lacking) = policy.widest(&|path, access| location.locate(path, access))?;
         let ask = table.map(|table| table.ask).unwrap_or_default();
         if ask == Ask::Changes {
@@ -50,7 +58,17 @@ impl Entry {
         let is_fixed = lacking.is_empty() && policy.bound().next().is_none();
         let input = OnceLock::new();
         let output = OnceLock::new();
-        Ok(Self { runner, plugin, policy, widest: Arc::new(widest), lacking, is_fixed, ask, input, output })
+        Ok(Self {
+            runner,
+            plugin,
+            policy,
+            widest: Arc::new(widest),
+            lacking,
+            is_fixed,
+            ask,
+            input,
+            output,
+        })
     }
 
     pub fn input_validator(&self, schema: &Value) -> Result<&Validator, Error> {
@@ -67,5 +85,7 @@ fn validator<'a>(
     schema: &Value,
 ) -> Result<&'a Validator, Error> {
     let built = cell.get_or_init(|| Validator::new(schema));
-    built.as_ref().map_err(|error| error.clone().context("the tool's schema is unusable"))
+    built
+        .as_ref()
+        .map_err(|error| error.clone().context("the tool's schema is unusable"))
 }

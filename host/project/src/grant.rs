@@ -8,8 +8,8 @@ use std::sync::Arc;
 use toolcell_broker::files::{Kind, looks_like_pattern, resolve_on_disk};
 use toolcell_core::Error;
 use toolcell_policy::{
-    Access, Anchors, Approvable, DenyRules, FileGrant, Grant, GrantedPath, HttpGrant, OffLimits, PathEntry,
-    PathList, PluginConfig, Remedy,
+    Access, Anchors, Approvable, DenyRules, FileGrant, Grant, GrantedPath, HttpGrant, OffLimits,
+    PathEntry, PathList, PluginConfig, Remedy,
 };
 
 use crate::links::LinkSearch;
@@ -23,19 +23,40 @@ pub fn path_entry(location: &Location, access: Access, path: &str) -> PathEntry 
 
 /// The [`path_entry`] of each entry of `table`: first its `read` list, and then its `write` list.
 pub fn path_list(location: &Location, table: &PluginConfig) -> PathList {
-    let reads = table.read.iter().map(|path| path_entry(location, Access::Read, path));
-    reads.chain(table.write.iter().map(|path| path_entry(location, Access::Write, path))).collect()
+    let reads = table
+        .read
+        .iter()
+        .map(|path| path_entry(location, Access::Read, path));
+    reads
+        .chain(
+            table
+                .write
+                .iter()
+                .map(|path| path_entry(location, Access::Write, path)),
+        )
+        .collect()
 }
 
 pub fn deny_rules(location: &Location, table: &PluginConfig) -> Result<DenyRules, Error> {
     let home = std::env::home_dir();
     let real = |path: &Path| resolve_on_disk(&location.root, path).real;
-    DenyRules::new(&table.deny, &Anchors { root: &location.root, home: home.as_deref(), real: &real })
+    DenyRules::new(
+        &table.deny,
+        &Anchors {
+            root: &location.root,
+            home: home.as_deref(),
+            real: &real,
+        },
+    )
 }
 
 pub fn granted_path(location: &Location, access: Access, path: &str) -> Result<GrantedPath, Error> {
     let found = location.resolve(path);
-    let new_name = path.trim_end_matches('/').rsplit('/').next().unwrap_or(path);
+    let new_name = path
+        .trim_end_matches('/')
+        .rsplit('/')
+        .next()
+        .unwrap_or(path);
     let problem = match (found.kind, found.broken) {
         (Some(Kind::Special), _) => "is neither a regular file nor a directory".to_owned(),
         (Some(_), _) => String::new(),
@@ -51,10 +72,17 @@ pub fn granted_path(location: &Location, access: Access, path: &str) -> Result<G
     };
     if !problem.is_empty() {
         let key = toolcell_core::Capability::from(access);
-        return Err(Error::new(format!("{key}: {} {problem}", found.real.display())));
+        return Err(Error::new(format!(
+            "{key}: {} {problem}",
+            found.real.display()
+        )));
     }
     let entry = PathEntry::new(access, found.real, &found.aliases, &location.root);
-    Ok(GrantedPath { entry, named: location.absolute(path), links: found.links })
+    Ok(GrantedPath {
+        entry,
+        named: location.absolute(path),
+        links: found.links,
+    })
 }
 
 /// The grant, with the parts that `is_approved` does not pass held back. `shared_id` is the project's
@@ -76,7 +104,12 @@ pub fn resolve(
     };
 
     let deny = deny_rules(location, config)?;
-    let mut files = FileGrant { root: location.root.clone(), deny, off_limits, ..FileGrant::default() };
+    let mut files = FileGrant {
+        root: location.root.clone(),
+        deny,
+        off_limits,
+        ..FileGrant::default()
+    };
     for (access, paths) in [(Access::Read, &config.read), (Access::Write, &config.write)] {
         for path in paths {
             let granted = granted_path(location, access, path).map_err(|error| {
@@ -89,17 +122,35 @@ pub fn resolve(
                 }
             })?;
             let allowed = in_force(Approvable::of_path(&granted, &location.root));
-            (if allowed { &mut files.paths } else { &mut files.untrusted }).push(granted);
+            (if allowed {
+                &mut files.paths
+            } else {
+                &mut files.untrusted
+            })
+            .push(granted);
         }
     }
 
-    let tops = Vec::from_iter(files.paths.iter().chain(&files.untrusted).map(|granted| granted.real.clone()));
+    let tops = Vec::from_iter(
+        files
+            .paths
+            .iter()
+            .chain(&files.untrusted)
+            .map(|granted| granted.real.clone()),
+    );
     if !tops.is_empty() {
-        files.links = Some(Arc::new(LinkSearch::new(location.root.clone(), tops, files.off_limits.clone())));
+        files.links = Some(Arc::new(LinkSearch::new(
+            location.root.clone(),
+            tops,
+            files.off_limits.clone(),
+        )));
     }
 
-    let (rules, untrusted) =
-        config.http.iter().cloned().partition(|rule| in_force(Some(Approvable::Http(rule.to_string()))));
+    let (rules, untrusted) = config
+        .http
+        .iter()
+        .cloned()
+        .partition(|rule| in_force(Some(Approvable::Http(rule.to_string()))));
     let private_networks = config
         .private_networks
         .iter()
@@ -117,8 +168,14 @@ pub fn resolve(
         }
     }
 
-    let state = config.state && in_force(shared_id.map(|id| Approvable::SharedState(id.to_owned())));
-    let http = Arc::new(HttpGrant { rules, private_networks, untrusted, ..HttpGrant::default() });
+    let state =
+        config.state && in_force(shared_id.map(|id| Approvable::SharedState(id.to_owned())));
+    let http = Arc::new(HttpGrant {
+        rules,
+        private_networks,
+        untrusted,
+        ..HttpGrant::default()
+    });
     Ok(Grant {
         files: Arc::new(files),
         http,

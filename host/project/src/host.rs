@@ -46,9 +46,17 @@ impl Host {
         let store = PluginStore::new(&home, cache.clone());
         let state = Arc::new(StateStore::new(&home));
         let journals = Arc::new(Journals::new(&home, state.clone()));
-        let services = Arc::new(Services { journals, clients: Arc::default() });
+        let services = Arc::new(Services {
+            journals,
+            clients: Arc::default(),
+        });
         Ok(Arc::new(Self {
-            runtime: Runtime::new(store.clone(), cache, services.clone(), options.compiler.clone()),
+            runtime: Runtime::new(
+                store.clone(),
+                cache,
+                services.clone(),
+                options.compiler.clone(),
+            ),
             audit: AuditLog::new(&home, &location.root),
             states: States::new(state.clone()),
             state_homes: StateHomes::new(state),
@@ -88,7 +96,10 @@ impl Host {
             // away.
             Source::Builtin(_) => config.source.to_string(),
             source if config.unpinned => {
-                format!("file:{}", self.location.resolve(&source.to_string()).real.display())
+                format!(
+                    "file:{}",
+                    self.location.resolve(&source.to_string()).real.display()
+                )
             }
             _ => digest.to_string(),
         }

@@ -81,19 +81,34 @@ impl FindLinks for LinkSearch {
 
 impl LinkSearch {
     pub fn new(root: PathBuf, granted: Vec<PathBuf>, off_limits: Arc<OffLimits>) -> Self {
-        Self { root, granted, off_limits, last: Mutex::default() }
+        Self {
+            root,
+            granted,
+            off_limits,
+            last: Mutex::default(),
+        }
     }
 
     /// The directories where the search starts. The project and the grants come first, so that a
     /// directory that is also around them is searched whole.
     fn starts(&self) -> VecDeque<(PathBuf, Extent)> {
-        let whole =
-            [&self.root].into_iter().chain(self.granted.iter().filter(|path| !path.starts_with(&self.root)));
+        let whole = [&self.root].into_iter().chain(
+            self.granted
+                .iter()
+                .filter(|path| !path.starts_with(&self.root)),
+        );
         let home = std::env::home_dir().map(|home| resolve_on_disk(&self.root, &home).real);
-        let around = whole.clone().flat_map(|top| top.ancestors().skip(1)).map(Path::to_owned).chain(home);
+        let around = whole
+            .clone()
+            .flat_map(|top| top.ancestors().skip(1))
+            .map(Path::to_owned)
+            .chain(home);
         let around = around.filter(|place| !whole.clone().any(|top| place.starts_with(top)));
         let around = Vec::from_iter(around.map(|place| (place, Extent::Protected(DEPTH_AROUND))));
-        whole.map(|top| (top.clone(), Extent::Whole)).chain(around).collect()
+        whole
+            .map(|top| (top.clone(), Extent::Whole))
+            .chain(around)
+            .collect()
     }
 
     fn search(&self, last: &mut Search) {
@@ -112,7 +127,10 @@ impl LinkSearch {
                 continue;
             }
             steps += 1;
-            let Some(metadata) = fs::symlink_metadata(&directory).ok().filter(fs::Metadata::is_dir) else {
+            let Some(metadata) = fs::symlink_metadata(&directory)
+                .ok()
+                .filter(fs::Metadata::is_dir)
+            else {
                 continue;
             };
             // Another user's link in `/tmp` must not close this user's files.
@@ -134,12 +152,18 @@ impl LinkSearch {
                 Extent::Whole => Some(Extent::Whole),
                 Extent::Protected(depth) => (depth > 1).then(|| Extent::Protected(depth - 1)),
             };
-            queue.extend(listing.directories.iter().filter_map(|child| Some((child.clone(), below?))));
+            queue.extend(
+                listing
+                    .directories
+                    .iter()
+                    .filter_map(|child| Some((child.clone(), below?))),
+            );
             last.directories.insert(directory, listing);
         }
         steps += last.projects.len();
-        let is_edited =
-            |(file, stamp): &(PathBuf, Option<Stamp>)| stamp.is_none() || settled_stamp(file) != *stamp;
+        let is_edited = |(file, stamp): &(PathBuf, Option<Stamp>)| {
+            stamp.is_none() || settled_stamp(file) != *stamp
+        };
         if has_changed || !known.is_empty() || last.projects.iter().any(is_edited) {
             steps += self.take_in(last);
         }
@@ -150,12 +174,22 @@ impl LinkSearch {
     /// Lists one directory. One that this user cannot list counts as empty, as it is for the
     /// programs that follow its links.
     fn list(&self, directory: &Path, extent: Extent, stamp: Stamp) -> Listing {
-        let mut listing = Listing { stamp: stamp.is_settled().then_some(stamp), ..Listing::default() };
+        let mut listing = Listing {
+            stamp: stamp.is_settled().then_some(stamp),
+            ..Listing::default()
+        };
         let is_outermost = extent == Extent::Protected(DEPTH_AROUND);
         let mut is_build_output = false;
-        for entry in fs::read_dir(directory).into_iter().flatten().flatten().take(MAX_ENTRIES + 1) {
+        for entry in fs::read_dir(directory)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .take(MAX_ENTRIES + 1)
+        {
             listing.entries += 1;
-            let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
+            let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else {
+                continue;
+            };
             is_build_output |= name == BUILD_OUTPUT_MARK;
             listing.has_project |= extent == Extent::Whole && name == FILE_NAME;
             // A file named `.git` says where the repository is, and so is a link in all but kind.
@@ -171,7 +205,9 @@ impl LinkSearch {
             } else if !NOT_SEARCHED.iter().any(|skipped| name == *skipped)
                 && !holds_history(&path)
                 && !self.off_limits.covers(&path, Access::Read)
-                && !["/dev", "/sys"].iter().any(|system| path == Path::new(system))
+                && !["/dev", "/sys"]
+                    .iter()
+                    .any(|system| path == Path::new(system))
             {
                 listing.directories.push(path);
             }
@@ -188,9 +224,13 @@ impl LinkSearch {
         let mut count = 0;
         for link in last.directories.values().flat_map(|listing| &listing.links) {
             count += 1;
-            let resolved = resolve_on_disk(&self.root, &git_directory(link).unwrap_or_else(|| link.clone()));
+            let resolved = resolve_on_disk(
+                &self.root,
+                &git_directory(link).unwrap_or_else(|| link.clone()),
+            );
             // A project may lie in a protected directory, and so also behind a link to one.
-            let leads_to_project = self.root.starts_with(&resolved.real) && !link.starts_with(&self.root);
+            let leads_to_project =
+                self.root.starts_with(&resolved.real) && !link.starts_with(&self.root);
             if !leads_to_project && resolved.real != *link {
                 links.add(link, resolved.real, resolved.links);
             }
@@ -200,9 +240,14 @@ impl LinkSearch {
             .iter()
             .filter(|(directory, listing)| listing.has_project && **directory != self.root);
         let files = others.map(|(directory, _)| directory.join(FILE_NAME));
-        last.projects = files.map(|file| (file.clone(), settled_stamp(&file))).collect();
+        last.projects = files
+            .map(|file| (file.clone(), settled_stamp(&file)))
+            .collect();
         for (file, _) in &last.projects {
-            closed::add_nested_project(file, links.closed_by_other_projects.get_or_insert_default());
+            closed::add_nested_project(
+                file,
+                links.closed_by_other_projects.get_or_insert_default(),
+            );
         }
         last.links = Arc::new(links);
         count + last.projects.len()
@@ -219,11 +264,24 @@ impl LinkSearch {
 }
 
 fn settled_stamp(file: &Path) -> Option<Stamp> {
-    fs::metadata(file).ok().as_ref().map(Stamp::of).filter(Stamp::is_settled)
+    fs::metadata(file)
+        .ok()
+        .as_ref()
+        .map(Stamp::of)
+        .filter(Stamp::is_settled)
 }
 
 /// Where a `.git` file points, if `file` is one.
 fn git_directory(file: &Path) -> Option<PathBuf> {
-    fs::symlink_metadata(file).ok().filter(|metadata| metadata.is_file() && metadata.len() <= 4096)?;
-    Some(file.parent()?.join(fs::read_to_string(file).ok()?.strip_prefix("gitdir:")?.trim()))
+    fs::symlink_metadata(file)
+        .ok()
+        .filter(|metadata| metadata.is_file() && metadata.len() <= 4096)?;
+    Some(
+        file.parent()?.join(
+            fs::read_to_string(file)
+                .ok()?
+                .strip_prefix("gitdir:")?
+                .trim(),
+        ),
+    )
 }

@@ -39,7 +39,10 @@ impl<'a> Loader<'a> {
             config,
             approvals: settings.binding_approvals()?,
             lock: settings.lock()?,
-            has_needed_approval: config.plugins.iter().any(|plugin| plugin.source.is_remote()),
+            has_needed_approval: config
+                .plugins
+                .iter()
+                .any(|plugin| plugin.source.is_remote()),
             off_limits: settings.off_limits(config)?,
             outbound: settings.outbound()?,
             new_pins: Vec::new(),
@@ -50,15 +53,23 @@ impl<'a> Loader<'a> {
     /// pinned, so that no newcomer takes a tool's name.
     pub fn in_order(&self) -> Vec<&'a PluginConfig> {
         let mut plugins: Vec<_> = self.config.plugins.iter().collect();
-        let pin_order =
-            |plugin: &PluginConfig| self.lock.plugins.get_index_of(&plugin.name).unwrap_or(usize::MAX);
+        let pin_order = |plugin: &PluginConfig| {
+            self.lock
+                .plugins
+                .get_index_of(&plugin.name)
+                .unwrap_or(usize::MAX)
+        };
         plugins.sort_by_key(|plugin| (!plugin.source.is_builtin(), pin_order(plugin)));
         plugins
     }
 
     /// The names that a plugin keeps even while it does not load.
     pub(crate) fn pinned_names(&self, config: &PluginConfig) -> Vec<String> {
-        self.lock.plugins.get(&config.name).map(|pin| pins::tool_names(config, pin)).unwrap_or_default()
+        self.lock
+            .plugins
+            .get(&config.name)
+            .map(|pin| pins::tool_names(config, pin))
+            .unwrap_or_default()
     }
 
     /// Whether anything so far depends on the stored approvals.
@@ -68,9 +79,12 @@ impl<'a> Loader<'a> {
 
     /// The server's settings as far as they are approved, and what of them waits.
     pub(crate) fn server(&mut self) -> (Arc<ServerConfig>, Vec<ProjectApprovable>) {
-        let Some(approvals) = self.approvals else { return (self.config.server.clone(), Vec::new()) };
+        let Some(approvals) = self.approvals else {
+            return (self.config.server.clone(), Vec::new());
+        };
         let (server, waiting) = approved_server(&self.config.server, &approvals.project_grants);
-        self.has_needed_approval |= !waiting.is_empty() || !ProjectApprovable::of_server(&server).is_empty();
+        self.has_needed_approval |=
+            !waiting.is_empty() || !ProjectApprovable::of_server(&server).is_empty();
         (Arc::new(server), waiting)
     }
 
@@ -83,15 +97,20 @@ impl<'a> Loader<'a> {
         Lock::update(&host.home, &host.location.root, |lock| {
             self.new_pins.into_iter().try_for_each(|(config, pin)| {
                 let digest = pin.digest;
-                pins::check_digest(config, lock.plugins.entry(config.name.clone()).or_insert(pin), digest)
+                pins::check_digest(
+                    config,
+                    lock.plugins.entry(config.name.clone()).or_insert(pin),
+                    digest,
+                )
             })
         })
     }
 
     pub async fn load(&mut self, config: &'a PluginConfig) -> Result<LoadedPlugin, Error> {
         let (plugin, new_pin) = self.component(config).await?;
-        let loaded =
-            self.with_grant(config, plugin).map_err(|error| error.or_kind(ProblemKind::Configuration))?;
+        let loaded = self
+            .with_grant(config, plugin)
+            .map_err(|error| error.or_kind(ProblemKind::Configuration))?;
         self.new_pins.extend(new_pin.map(|pin| (config, pin)));
         Ok(loaded)
     }
@@ -110,9 +129,13 @@ impl<'a> Loader<'a> {
             };
             return Err(Error::of_kind(ProblemKind::Pin, problem));
         }
-        let is_being_developed = config.unpinned && !host.options.bytes.contains_key(&config.source);
+        let is_being_developed =
+            config.unpinned && !host.options.bytes.contains_key(&config.source);
         // A name with a colon is more likely a registry's reference, for which there is better advice.
-        if let Some(path) = config.source.file().filter(|path| is_being_developed && !path.contains(':'))
+        if let Some(path) = config
+            .source
+            .file()
+            .filter(|path| is_being_developed && !path.contains(':'))
             && host.location.resolve(path).kind.is_none()
         {
             return Err(Error::of_kind(
@@ -122,26 +145,42 @@ impl<'a> Loader<'a> {
         }
         let obtained = self.settings.obtain_as_pinned(config, pinned).await?;
         let plugin = host.load_plugin(&config.name, obtained.digest).await?;
-        let found = host.is_pinned(config).then(|| pins::pin(&config.source, obtained, &plugin.description));
+        let found = host
+            .is_pinned(config)
+            .then(|| pins::pin(&config.source, obtained, &plugin.description));
         match (pinned, found) {
-            (Some(pinned), Some(found)) => pins::check_tools(config, pinned, &found).map(|()| (plugin, None)),
+            (Some(pinned), Some(found)) => {
+                pins::check_tools(config, pinned, &found).map(|()| (plugin, None))
+            }
             (_, found) => Ok((plugin, found)),
         }
     }
 
-    fn with_grant(&mut self, config: &PluginConfig, plugin: Arc<Plugin>) -> Result<LoadedPlugin, Error> {
+    fn with_grant(
+        &mut self,
+        config: &PluginConfig,
+        plugin: Arc<Plugin>,
+    ) -> Result<LoadedPlugin, Error> {
         let settings = self.settings;
         let asked = RefCell::new(Vec::new());
         let subject = settings.host.approval_subject(config, plugin.digest);
         let terms = LazyCell::new(|| {
-            let as_written = settings.written.plugins.iter().find(|table| table.name == config.name);
+            let as_written = settings
+                .written
+                .plugins
+                .iter()
+                .find(|table| table.name == config.name);
             settings.terms(&settings.written, as_written.unwrap_or(config))
         });
         self.upgrade_version_1_approval(config, &subject, || terms.clone())?;
-        let in_force =
-            LazyCell::new(|| self.approvals.map(|stored| stored.in_force(&config.name, &subject, &terms)));
+        let in_force = LazyCell::new(|| {
+            self.approvals
+                .map(|stored| stored.in_force(&config.name, &subject, &terms))
+        });
         let is_approved = |wanted: &Approvable| {
-            let is_approved = in_force.as_ref().is_none_or(|in_force: &InForce| in_force.covers(wanted));
+            let is_approved = in_force
+                .as_ref()
+                .is_none_or(|in_force: &InForce| in_force.covers(wanted));
             asked.borrow_mut().push((wanted.clone(), is_approved));
             is_approved
         };
@@ -153,14 +192,20 @@ impl<'a> Loader<'a> {
         let has_asked = !asked.is_empty();
         let to_approve = waits.then(|| {
             // A yes is to what is in force and to what the person is shown as waiting, and to nothing else.
-            let in_force = asked.into_iter().filter_map(|(grant, is_approved)| is_approved.then_some(grant));
+            let in_force = asked
+                .into_iter()
+                .filter_map(|(grant, is_approved)| is_approved.then_some(grant));
             let grants = in_force.chain(grant.pending.iter().cloned()).collect();
             Box::new(Approved::new(subject.clone(), grants, terms.clone()))
         });
         self.has_needed_approval |= has_asked;
         let location = &settings.host.location;
         let key = state::key(location, self.config, config);
-        let state = StatePlace { former_project: state::former_owner(location, &key.project), key, server };
+        let state = StatePlace {
+            former_project: state::former_owner(location, &key.project),
+            key,
+            server,
+        };
         Ok(LoadedPlugin {
             config: config.clone(),
             plugin,
@@ -179,15 +224,21 @@ impl<'a> Loader<'a> {
         subject: &str,
         terms: impl FnOnce() -> Terms,
     ) -> Result<(), Error> {
-        let approved = self.approvals.and_then(|stored| stored.plugins.get(&config.name));
+        let approved = self
+            .approvals
+            .and_then(|stored| stored.plugins.get(&config.name));
         if !approved.is_some_and(|approved| approved.is_version_1_of(subject)) {
             return Ok(());
         }
         let host = &self.settings.host;
         Approvals::update(&host.home, &host.location.root, |stored| {
-            let upgraded =
-                stored.plugins.get(&config.name).and_then(|approved| approved.with_first_terms(&terms()));
-            stored.plugins.extend(upgraded.map(|upgraded| (config.name.clone(), upgraded)));
+            let upgraded = stored
+                .plugins
+                .get(&config.name)
+                .and_then(|approved| approved.with_first_terms(&terms()));
+            stored
+                .plugins
+                .extend(upgraded.map(|upgraded| (config.name.clone(), upgraded)));
             if let Some(source) = approvals::of_source(config) {
                 stored.add_project_grant(source);
             }
@@ -208,15 +259,22 @@ impl<'a> Loader<'a> {
             _ => None,
         };
         let remedy = location.remedy(&config.name);
-        let mut grant =
-            grant::resolve(location, config, self.off_limits.clone(), shared_id, &remedy, is_approved)?;
+        let mut grant = grant::resolve(
+            location,
+            config,
+            self.off_limits.clone(),
+            shared_id,
+            &remedy,
+            is_approved,
+        )?;
         check_names(config, description)?;
         secrets::add(&mut grant, location, config, description, is_approved)?;
         grant.put_under(&self.settings.ceilings)?;
         self.outbound.apply(&mut grant, is_approved)?;
         grant.state &= description.uses_state();
 
-        let would_use_it = grant.state || config.tools.iter().any(|table| table.ask != Ask::Nothing);
+        let would_use_it =
+            grant.state || config.tools.iter().any(|table| table.ask != Ask::Nothing);
         let server = match homes.server(self.config)? {
             Some((_, Some(approvable))) if !is_approved(&approvable) => {
                 grant.state = false;
@@ -237,17 +295,30 @@ impl<'a> Loader<'a> {
 pub fn check_names(config: &PluginConfig, description: &Description) -> Result<(), Error> {
     let known = || {
         let withheld = description.withheld.iter().map(|tool| tool.name.as_str());
-        description.tools.iter().map(|tool| tool.name.as_str()).chain(withheld)
+        description
+            .tools
+            .iter()
+            .map(|tool| tool.name.as_str())
+            .chain(withheld)
     };
     let only = config.only.iter().flatten().map(|name| ("only", name));
     let mut named = only.chain(config.tools.iter().map(|table| ("tools", &table.name)));
     if let Some((key, name)) = named.find(|(_, name)| !known().any(|tool| tool == *name)) {
-        let nearest = text::nearest(name, known()).map(|nearest| format!("; did you mean `{nearest}`?"));
+        let nearest =
+            text::nearest(name, known()).map(|nearest| format!("; did you mean `{nearest}`?"));
         let nearest = nearest.unwrap_or_default();
-        return Err(Error::new(format!("`{key}` names `{name}`, which is not one of its tools{nearest}")));
+        return Err(Error::new(format!(
+            "`{key}` names `{name}`, which is not one of its tools{nearest}"
+        )));
     }
     for table in &config.tools {
-        let Some(tool) = description.tools.iter().find(|tool| tool.name == table.name) else { continue };
+        let Some(tool) = description
+            .tools
+            .iter()
+            .find(|tool| tool.name == table.name)
+        else {
+            continue;
+        };
         for need in table.bounds.needs() {
             need.check_arguments(&tool.input_schema)
                 .map_err(|error| error.context(format!("`tools.{}`", tool.name)))?;

@@ -24,7 +24,10 @@ pub enum Origin {
     /// An embedder's text, as if it were the file in `root`.
     Text { root: PathBuf, toml: String },
     /// `--plugin` and the grant flags.
-    Flags { root: PathBuf, config: Result<Config, Error> },
+    Flags {
+        root: PathBuf,
+        config: Result<Config, Error>,
+    },
 }
 
 #[derive(Clone)]
@@ -40,25 +43,34 @@ pub struct Location {
 const NEW_FILE: &str = "version = 1\n";
 
 fn real_directory(path: &Path) -> Result<PathBuf, Error> {
-    let real = path.canonicalize().map_err(cannot("open the project directory", path))?;
+    let real = path
+        .canonicalize()
+        .map_err(cannot("open the project directory", path))?;
     if real.is_dir() {
         Ok(real)
     } else {
         Err(Error::of_kind(
             ProblemKind::NoProject,
-            format!("{} is not a directory; name the one that holds {FILE_NAME}", path.display()),
+            format!(
+                "{} is not a directory; name the one that holds {FILE_NAME}",
+                path.display()
+            ),
         ))
     }
 }
 
 fn search(start: &Path) -> Option<&Path> {
-    start.ancestors().find(|directory| directory.join(FILE_NAME).symlink_metadata().is_ok())
+    start
+        .ancestors()
+        .find(|directory| directory.join(FILE_NAME).symlink_metadata().is_ok())
 }
 
 /// The user who owns `file`, or the link that it is, unless that is this user or root.
 pub fn foreign_owner(file: &Path) -> Option<u32> {
-    let mut owners =
-        [file.symlink_metadata(), file.metadata()].into_iter().flatten().map(|found| found.uid());
+    let mut owners = [file.symlink_metadata(), file.metadata()]
+        .into_iter()
+        .flatten()
+        .map(|found| found.uid());
     owners.find(|owner| ![0, rustix::process::geteuid().as_raw()].contains(owner))
 }
 
@@ -76,7 +88,9 @@ impl Location {
             Origin::None => real_directory(Path::new("."))?,
             Origin::Search(start) => {
                 let start = real_directory(start)?;
-                search(&start).ok_or_else(|| missing(format!("{} or above it", start.display())))?.to_owned()
+                search(&start)
+                    .ok_or_else(|| missing(format!("{} or above it", start.display())))?
+                    .to_owned()
             }
             Origin::Root(root) => {
                 let root = real_directory(root)?;
@@ -87,7 +101,11 @@ impl Location {
             }
             Origin::Text { root, .. } | Origin::Flags { root, .. } => real_directory(root)?,
         };
-        Ok(Self { root, origin, is_new: false })
+        Ok(Self {
+            root,
+            origin,
+            is_new: false,
+        })
     }
 
     /// Opens the project or, where there is none, the directory that is to become one.
@@ -96,7 +114,11 @@ impl Location {
             (Err(error), Origin::Search(directory) | Origin::Root(directory))
                 if error.kind() == ProblemKind::NoProject =>
             {
-                Ok(Self { root: real_directory(directory)?, origin, is_new: true })
+                Ok(Self {
+                    root: real_directory(directory)?,
+                    origin,
+                    is_new: true,
+                })
             }
             (opened, _) => opened,
         }
@@ -104,12 +126,17 @@ impl Location {
 
     /// The project in `root`, which is a real path.
     pub(crate) fn at(root: PathBuf) -> Self {
-        Self { origin: Origin::Root(root.clone()), root, is_new: false }
+        Self {
+            origin: Origin::Root(root.clone()),
+            root,
+            is_new: false,
+        }
     }
 
     /// The configuration's file, if it comes from one. Only a file's grants need approval.
     pub fn file(&self) -> Option<PathBuf> {
-        matches!(self.origin, Origin::Search(_) | Origin::Root(_)).then(|| self.root.join(FILE_NAME))
+        matches!(self.origin, Origin::Search(_) | Origin::Root(_))
+            .then(|| self.root.join(FILE_NAME))
     }
 
     pub fn read_file(&self) -> Result<String, Error> {
@@ -125,7 +152,9 @@ impl Location {
     pub fn config(&self) -> Result<Config, Error> {
         match &self.origin {
             Origin::None => Ok(Config::default()),
-            Origin::Search(_) | Origin::Root(_) => toolcell_config::parse(FILE_NAME, &self.read_file()?),
+            Origin::Search(_) | Origin::Root(_) => {
+                toolcell_config::parse(FILE_NAME, &self.read_file()?)
+            }
             Origin::Text { toml, .. } => toolcell_config::parse("the configuration", toml),
             Origin::Flags { config, .. } => config.clone(),
         }
@@ -153,13 +182,21 @@ impl Location {
             Origin::Search(_) => None,
             Origin::Root(_) => Some(self.root.display().to_string()),
         };
-        Remedy::Command { plugin: plugin.to_owned(), project_root }
+        Remedy::Command {
+            plugin: plugin.to_owned(),
+            project_root,
+        }
     }
 }
 
 /// `path` from `base`, with `~` as the home directory.
 pub fn absolute_from(base: &Path, path: &str) -> PathBuf {
-    let in_home =
-        Path::new(path).strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    in_home.unwrap_or_else(|| base.join(path)).components().collect()
+    let in_home = Path::new(path)
+        .strip_prefix("~")
+        .ok()
+        .and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    in_home
+        .unwrap_or_else(|| base.join(path))
+        .components()
+        .collect()
 }

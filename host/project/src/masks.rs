@@ -29,18 +29,32 @@ impl Masks {
         let every_value = || plugins.iter().flat_map(|plugin| values(&plugin.grant));
         let common = Scrubber::new(every_value().filter(is_long))?;
         let mut by_plugin = HashMap::new();
-        for plugin in plugins.iter().filter(|plugin| !values(&plugin.grant).all(|value| is_long(&value))) {
-            let masked =
-                every_value().filter(is_long).chain(values(&plugin.grant).filter(|value| !is_long(value)));
+        for plugin in plugins
+            .iter()
+            .filter(|plugin| !values(&plugin.grant).all(|value| is_long(&value)))
+        {
+            let masked = every_value()
+                .filter(is_long)
+                .chain(values(&plugin.grant).filter(|value| !is_long(value)));
             by_plugin.insert(plugin.config.name.clone(), Scrubber::new(masked)?);
         }
-        let all = if by_plugin.is_empty() { common.clone() } else { Scrubber::new(every_value())? };
-        Ok(Self { common, by_plugin, all })
+        let all = if by_plugin.is_empty() {
+            common.clone()
+        } else {
+            Scrubber::new(every_value())?
+        };
+        Ok(Self {
+            common,
+            by_plugin,
+            all,
+        })
     }
 
     /// The scrubber for a call of `plugin`, which is None for a native or an unknown tool.
     pub fn of(&self, plugin: Option<&LoadedPlugin>) -> &Scrubber {
-        plugin.and_then(|plugin| self.by_plugin.get(&plugin.config.name)).unwrap_or(&self.common)
+        plugin
+            .and_then(|plugin| self.by_plugin.get(&plugin.config.name))
+            .unwrap_or(&self.common)
     }
 
     /// Finds whatever any call's result may have masked.

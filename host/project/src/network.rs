@@ -25,7 +25,10 @@ pub struct Outbound {
 impl Outbound {
     /// The `[network]` of a ceiling, which applies with no approval.
     pub fn imposed(network: Arc<Network>) -> Self {
-        Self { network, approvable: None }
+        Self {
+            network,
+            approvable: None,
+        }
     }
 
     /// The `[network]` of a project, which needs approval unless it is empty.
@@ -33,20 +36,34 @@ impl Outbound {
         let network = read(config, root)?;
         let approvable = Approvable::Network {
             proxy: network.proxy.as_ref().map(Proxy::to_string),
-            authorities: network.authorities.as_ref().map(|pem| Digest::of(pem).to_string()),
+            authorities: network
+                .authorities
+                .as_ref()
+                .map(|pem| Digest::of(pem).to_string()),
         };
-        Ok(Self { network, approvable: (*config != NetworkConfig::default()).then_some(approvable) })
+        Ok(Self {
+            network,
+            approvable: (*config != NetworkConfig::default()).then_some(approvable),
+        })
     }
 
     /// Makes `grant` send its requests this way. Until the network is approved, all of the grant's
     /// HTTP rules wait too, so that nothing is sent another way.
-    pub fn apply(&self, grant: &mut Grant, is_approved: impl Fn(&Approvable) -> bool) -> Result<(), Error> {
+    pub fn apply(
+        &self,
+        grant: &mut Grant,
+        is_approved: impl Fn(&Approvable) -> bool,
+    ) -> Result<(), Error> {
         if grant.http.rules.is_empty() && grant.http.untrusted.is_empty() {
             return Ok(());
         }
         if let Some(proxy) = &self.network.proxy {
             let in_clear = |origin: &url::Origin| origin.ascii_serialization().starts_with("http:");
-            if let Some(secret) = grant.secrets.iter().find(|secret| in_clear(&secret.route.origin)) {
+            if let Some(secret) = grant
+                .secrets
+                .iter()
+                .find(|secret| in_clear(&secret.route.origin))
+            {
                 return Err(Error::new(format!(
                     "`secrets.{}` would pass through the proxy in the clear; give it an https `send-to`",
                     secret.name
@@ -55,12 +72,17 @@ impl Outbound {
             // The proxy's credentials are scrubbed too, since its error page may quote the request
             // that it got.
             if let Some(credentials) = proxy.credentials() {
-                grant.scrubber = Scrubber::new(secrets::values(grant).chain([credentials.as_str()]))?;
+                grant.scrubber =
+                    Scrubber::new(secrets::values(grant).chain([credentials.as_str()]))?;
             }
         }
         let http = Arc::make_mut(&mut grant.http);
         http.network = self.network.clone();
-        if let Some(approvable) = self.approvable.as_ref().filter(|approvable| !is_approved(approvable)) {
+        if let Some(approvable) = self
+            .approvable
+            .as_ref()
+            .filter(|approvable| !is_approved(approvable))
+        {
             http.untrusted.append(&mut http.rules);
             grant.pending.push(approvable.clone());
         }
@@ -70,20 +92,31 @@ impl Outbound {
 
 /// The table `config`, whose paths start at `base`, with its certificates read.
 pub fn read(config: &NetworkConfig, base: &Path) -> Result<Arc<Network>, Error> {
-    let authorities = ca_file(config, base).map(|file| authorities(&file)).transpose();
+    let authorities = ca_file(config, base)
+        .map(|file| authorities(&file))
+        .transpose();
     let authorities = authorities.map_err(|error| error.context("`network.ca-file`"))?;
-    Ok(Arc::new(Network { proxy: config.proxy.clone(), authorities }))
+    Ok(Arc::new(Network {
+        proxy: config.proxy.clone(),
+        authorities,
+    }))
 }
 
 /// As [`read`], for comparing with a ceiling's. A file that cannot be read counts as empty, and so
 /// differs from the ceiling's.
 pub fn as_asked(config: &NetworkConfig, base: &Path) -> Network {
     let authorities = ca_file(config, base).map(|file| read_text(&file).unwrap_or_default());
-    Network { proxy: config.proxy.clone(), authorities }
+    Network {
+        proxy: config.proxy.clone(),
+        authorities,
+    }
 }
 
 pub fn ca_file(config: &NetworkConfig, base: &Path) -> Option<PathBuf> {
-    config.ca_file.as_deref().map(|path| absolute_from(base, path))
+    config
+        .ca_file
+        .as_deref()
+        .map(|path| absolute_from(base, path))
 }
 
 fn authorities(file: &Path) -> Result<String, Error> {

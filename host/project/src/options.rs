@@ -72,11 +72,14 @@ pub struct Options {
 impl Options {
     pub fn add_ceiling(&mut self, file: PathBuf) {
         // A path that cannot be made absolute is reported when it is loaded.
-        self.ceilings.push(std::path::absolute(&file).unwrap_or(file));
+        self.ceilings
+            .push(std::path::absolute(&file).unwrap_or(file));
     }
 
     pub fn find_home(&self) -> Result<Home, Error> {
-        self.home.as_deref().map_or_else(Home::from_env, Home::under)
+        self.home
+            .as_deref()
+            .map_or_else(Home::from_env, Home::under)
     }
 
     pub fn find_location(&self) -> Result<Location, Error> {

@@ -21,9 +21,17 @@ pub struct Obtained {
 pub fn pin(source: &Source, obtained: Obtained, description: &Description) -> Pin {
     let schema = |schema: &Value| format!("{}\n", text::escape_in_json(&format!("{schema:#}")));
     let need = |need: &Need| {
-        let Need { capability, target, optional, delivery } = need;
-        let delivery =
-            if *delivery == Delivery::default() { String::new() } else { format!(" {}", json!(delivery)) };
+        let Need {
+            capability,
+            target,
+            optional,
+            delivery,
+        } = need;
+        let delivery = if *delivery == Delivery::default() {
+            String::new()
+        } else {
+            format!(" {}", json!(delivery))
+        };
         text::one_line(&format!(
             "{}{capability} {target}{delivery}",
             if *optional { "optional " } else { "" }
@@ -32,18 +40,33 @@ pub fn pin(source: &Source, obtained: Obtained, description: &Description) -> Pi
     };
     let tool = |tool: &Described| PinnedTool {
         description: text::multi_line(&tool.description).into_owned(),
-        needs: tool.needs.as_ref().map(|needs| needs.iter().map(need).collect()),
+        needs: tool
+            .needs
+            .as_ref()
+            .map(|needs| needs.iter().map(need).collect()),
         input_schema: schema(&tool.input_schema),
         output_schema: tool.output_schema.as_ref().map(schema),
     };
-    let tools = description.tools.iter().map(|described| (described.name.clone(), tool(described))).collect();
-    Pin { source: source.to_string(), digest: obtained.digest, manifest: obtained.manifest, tools }
+    let tools = description
+        .tools
+        .iter()
+        .map(|described| (described.name.clone(), tool(described)))
+        .collect();
+    Pin {
+        source: source.to_string(),
+        digest: obtained.digest,
+        manifest: obtained.manifest,
+        tools,
+    }
 }
 
 fn differs(plugin: &PluginConfig, how: String) -> Error {
     Error::of_kind(
         ProblemKind::Pin,
-        format!("{how}; to review that and pin it again, run: toolcell plugin:update {}", plugin.name),
+        format!(
+            "{how}; to review that and pin it again, run: toolcell plugin:update {}",
+            plugin.name
+        ),
     )
 }
 
@@ -51,7 +74,13 @@ pub fn check_source(plugin: &PluginConfig, pinned: &Pin) -> Result<(), Error> {
     if pinned.source == plugin.source.to_string() {
         return Ok(());
     }
-    Err(differs(plugin, format!("{LOCK_FILE} pins it from {}, not from {}", pinned.source, plugin.source)))
+    Err(differs(
+        plugin,
+        format!(
+            "{LOCK_FILE} pins it from {}, not from {}",
+            pinned.source, plugin.source
+        ),
+    ))
 }
 
 /// Refuses bytes other than the pinned ones. It is called before they are compiled or asked for
@@ -60,7 +89,13 @@ pub fn check_digest(plugin: &PluginConfig, pinned: &Pin, found: Digest) -> Resul
     if pinned.digest == found {
         return Ok(());
     }
-    Err(differs(plugin, format!("{} is now {found}, and {LOCK_FILE} pins {}", plugin.source, pinned.digest)))
+    Err(differs(
+        plugin,
+        format!(
+            "{} is now {found}, and {LOCK_FILE} pins {}",
+            plugin.source, pinned.digest
+        ),
+    ))
 }
 
 /// Refuses tools that differ from the pinned ones. A reviewer reads the lock file in place of the
@@ -71,7 +106,10 @@ pub fn check_tools(plugin: &PluginConfig, pinned: &Pin, found: &Pin) -> Result<(
         None => Ok(()),
         Some(name) => Err(differs(
             plugin,
-            format!("its tool `{}` is not as {LOCK_FILE} describes it", text::shorten(name, 128)),
+            format!(
+                "its tool `{}` is not as {LOCK_FILE} describes it",
+                text::shorten(name, 128)
+            ),
         )),
     }
 }
@@ -79,5 +117,7 @@ pub fn check_tools(plugin: &PluginConfig, pinned: &Pin, found: &Pin) -> Result<(
 /// The names under which `config` offers the tools of `pin`.
 pub fn tool_names(config: &PluginConfig, pin: &Pin) -> Vec<String> {
     let offered = pin.tools.keys().filter(|name| config.offers(name));
-    offered.map(|name| names::tool_name(config.prefix.as_deref(), name)).collect()
+    offered
+        .map(|name| names::tool_name(config.prefix.as_deref(), name))
+        .collect()
 }

@@ -24,7 +24,11 @@ impl LoadedPlugin {
     /// Whether the plugin has the same bytes, table and approvals as `other`. Its place in the file
     /// does not count.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.config == PluginConfig { place: self.config.place.clone(), ..other.config.clone() }
+        self.config
+            == PluginConfig {
+                place: self.config.place.clone(),
+                ..other.config.clone()
+            }
             && self.plugin.digest == other.plugin.digest
             && self.grant.pending == other.grant.pending
     }

@@ -21,16 +21,24 @@ impl Project {
     /// Settles any commit that a crash interrupted, and loads the plugins.
     pub async fn load(options: Options) -> Result<Arc<Self>, Error> {
         let host = Host::open(options)?;
-        host.audit.check().map_err(|error| error.context("the audit log"))?;
+        host.audit
+            .check()
+            .map_err(|error| error.context("the audit log"))?;
         let journals = host.services.journals.clone();
         let recovered = tokio::task::spawn_blocking(move || journals.recover()).await;
-        let recovered = recovered.map_err(|error| Error::new(error.to_string()).with_source(error))?;
+        let recovered =
+            recovered.map_err(|error| Error::new(error.to_string()).with_source(error))?;
         let snapshot = Snapshot::load(&host).await;
         if !host.options.starts_broken {
             snapshot.check_loaded()?;
         }
         let snapshot = RwLock::new(Arc::new(snapshot));
-        Ok(Arc::new(Self { host, snapshot, recovered, reloading: Default::default() }))
+        Ok(Arc::new(Self {
+            host,
+            snapshot,
+            recovered,
+            reloading: Default::default(),
+        }))
     }
 
     /// Plugins and tools that were left out, and files that a crash left in doubt.
@@ -45,8 +53,12 @@ impl Project {
 
     /// The snapshot for a call of `tool`. Another plugin's rebuild does not hold this tool up.
     pub async fn snapshot_for(&self, tool: &str) -> Arc<Snapshot> {
-        self.current(|snapshot, plugin| snapshot.plugin_of(tool).is_none_or(|own| own.config.name == plugin))
-            .await
+        self.current(|snapshot, plugin| {
+            snapshot
+                .plugin_of(tool)
+                .is_none_or(|own| own.config.name == plugin)
+        })
+        .await
     }
 
     /// The snapshot for listing tools and reading the server's settings, which waits for no plugin's rebuild.
@@ -62,7 +74,11 @@ impl Project {
     /// Makes a new snapshot first if the project's files, or those of a plugin that `matters`, have changed.
     /// Calls that are running keep the one that they began with.
     async fn current(&self, matters: impl Fn(&Snapshot, &str) -> bool) -> Arc<Snapshot> {
-        let is_stale = |snapshot: &Snapshot| snapshot.watched.has_changed(|plugin| matters(snapshot, plugin));
+        let is_stale = |snapshot: &Snapshot| {
+            snapshot
+                .watched
+                .has_changed(|plugin| matters(snapshot, plugin))
+        };
         let known = self.last_snapshot();
         if !is_stale(&known) {
             return known;
@@ -79,7 +95,11 @@ impl Project {
             fresh.tools = known.tools.clone();
         }
         let told = known.problems();
-        for problem in fresh.problems().iter().filter(|problem| !told.contains(problem)) {
+        for problem in fresh
+            .problems()
+            .iter()
+            .filter(|problem| !told.contains(problem))
+        {
             tracing::warn!("{}", text::one_line(problem));
         }
         let fresh = Arc::new(fresh);

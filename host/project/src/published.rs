@@ -27,7 +27,9 @@ pub fn check(newcomer: &Description, holder: &str, held: &Description) -> Result
 pub fn admit(loaded: &[Arc<LoadedPlugin>], newcomer: LoadedPlugin) -> Result<LoadedPlugin, Error> {
     let own = &newcomer.plugin.description;
     if !own.published.is_empty() {
-        loaded.iter().try_for_each(|holder| check(own, &holder.config.name, &holder.plugin.description))?;
+        loaded
+            .iter()
+            .try_for_each(|holder| check(own, &holder.config.name, &holder.plugin.description))?;
     }
     Ok(newcomer)
 }

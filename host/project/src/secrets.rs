@@ -15,7 +15,14 @@ use crate::text_file::{Unreadable, read_as_saved};
 
 const MAX_SECRET_BYTES: u64 = 16 << 10;
 /// Pairs of characters that enclose a value in some file format, document or shell.
-const QUOTES: [(char, char); 6] = [('"', '"'), ('\'', '\''), ('`', '`'), ('“', '”'), ('‘', '’'), ('<', '>')];
+const QUOTES: [(char, char); 6] = [
+    ('"', '"'),
+    ('\'', '\''),
+    ('`', '`'),
+    ('“', '”'),
+    ('‘', '’'),
+    ('<', '>'),
+];
 
 /// Adds the secrets to `grant`. One that is not approved is not even read.
 pub fn add(
@@ -25,14 +32,27 @@ pub fn add(
     description: &Description,
     is_approved: impl Fn(&Approvable) -> bool,
 ) -> Result<(), Error> {
-    for SecretConfig { name, source, delivery, placeholder_env } in &config.secrets {
-        let mut needs = description.tools.iter().flat_map(|tool| tool.needs.iter().flatten());
-        let declared = needs.find(|need| need.capability == Capability::Secret && need.target == *name);
+    for SecretConfig {
+        name,
+        source,
+        delivery,
+        placeholder_env,
+    } in &config.secrets
+    {
+        let mut needs = description
+            .tools
+            .iter()
+            .flat_map(|tool| tool.needs.iter().flatten());
+        let declared =
+            needs.find(|need| need.capability == Capability::Secret && need.target == *name);
         let sends_it = |tool: &Described| {
             let covers = |need: &Need| {
-                need.capability == Capability::Secret && (need.target == *name || need.target == "*")
+                need.capability == Capability::Secret
+                    && (need.target == *name || need.target == "*")
             };
-            tool.needs.as_ref().is_none_or(|needs| needs.iter().any(covers))
+            tool.needs
+                .as_ref()
+                .is_none_or(|needs| needs.iter().any(covers))
         };
         if !description.tools.iter().any(sends_it) {
             return Err(Error::new(format!(
@@ -43,11 +63,14 @@ pub fn add(
             .map_err(|error| error.context(format!("`secrets.{name}`")))?;
         let place = match source {
             SecretSource::Env(variable) => format!("the variable {variable}"),
-            SecretSource::File(path) => format!("the file {}", location.resolve(path).real.display()),
+            SecretSource::File(path) => {
+                format!("the file {}", location.resolve(path).real.display())
+            }
         };
         let approvable = Secret::approvable(name, place.clone(), &route);
         let value = if is_approved(&approvable) {
-            value(location, source, &route).map_err(|problem| Missing::Unset(format!("{place} {problem}")))
+            value(location, source, &route)
+                .map_err(|problem| Missing::Unset(format!("{place} {problem}")))
         } else {
             grant.pending.push(approvable);
             Err(Missing::Untrusted)
@@ -68,7 +91,10 @@ pub fn add(
 }
 
 pub fn values(grant: &Grant) -> impl Iterator<Item = &str> {
-    grant.secrets.iter().filter_map(|secret| secret.value.as_deref().ok())
+    grant
+        .secrets
+        .iter()
+        .filter_map(|secret| secret.value.as_deref().ok())
 }
 
 fn value(location: &Location, source: &SecretSource, route: &Route) -> Result<String, String> {
@@ -91,17 +117,26 @@ fn value(location: &Location, source: &SecretSource, route: &Route) -> Result<St
 /// What was most likely copied together with a token. It is refused and not cut off, since that would be a guess.
 /// The words end up in a denial, so they quote nothing of the value.
 fn copied_along(value: &str, route: &Route) -> Option<String> {
-    let starts_with =
-        |start: &str| value.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
+    let starts_with = |start: &str| {
+        value
+            .get(..start.len())
+            .is_some_and(|own| own.eq_ignore_ascii_case(start))
+    };
     let unpunctuated = value.trim_end_matches([',', ';']);
-    if QUOTES.iter().any(|(open, close)| value.starts_with(*open) && unpunctuated.ends_with(*close)) {
+    if QUOTES
+        .iter()
+        .any(|(open, close)| value.starts_with(*open) && unpunctuated.ends_with(*close))
+    {
         return Some("quotes or brackets around the value".into());
     }
     let format = route.formatted("{}");
     let (before, _) = format.split_once("{}")?;
     // A token could begin with a prefix of one or two characters by chance.
     if before.len() > 2 && starts_with(before) {
-        return Some(format!("`{}` before the value, which `format` adds", before.trim()));
+        return Some(format!(
+            "`{}` before the value, which `format` adds",
+            before.trim()
+        ));
     }
     if let Place::Header(name) = &route.place
         && starts_with(&format!("{name}:"))
@@ -109,23 +144,39 @@ fn copied_along(value: &str, route: &Route) -> Option<String> {
         return Some(format!("the header's name, `{name}:`, before the value"));
     }
     // These schemes take one word, in which `=` can only pad the end.
-    let takes_one_word =
-        ["bearer ", "basic ", "token "].iter().any(|scheme| before.eq_ignore_ascii_case(scheme));
+    let takes_one_word = ["bearer ", "basic ", "token "]
+        .iter()
+        .any(|scheme| before.eq_ignore_ascii_case(scheme));
     if starts_with("export ") || (takes_one_word && is_assignment(value)) {
         return Some("a variable's name and `=` before the value".into());
     }
     if takes_one_word && value.contains(char::is_whitespace) {
-        return Some(format!("several words, although a token after `{}` is one", before.trim()));
+        return Some(format!(
+            "several words, although a token after `{}` is one",
+            before.trim()
+        ));
     }
-    let is_invisible = |c| matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
-    value.contains(is_invisible).then(|| "an invisible character".into())
+    let is_invisible = |c| {
+        matches!(
+            c,
+            '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}'
+        )
+    };
+    value
+        .contains(is_invisible)
+        .then(|| "an invisible character".into())
 }
 
 /// Whether `text` is `NAME=value`, as in an `.env` file.
 fn is_assignment(text: &str) -> bool {
-    text.trim_end_matches('=').split_once('=').is_some_and(|(name, _)| {
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
-    })
+    text.trim_end_matches('=')
+        .split_once('=')
+        .is_some_and(|(name, _)| {
+            !name.is_empty()
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+        })
 }
 
 fn read(path: &Path) -> Result<String, String> {

@@ -57,16 +57,27 @@ impl Settings {
             Origin::Text { toml, .. } => (Some("the configuration"), toml.clone()),
             Origin::None | Origin::Flags { .. } => (None, String::new()),
         };
-        let written =
-            Arc::new(label.map_or_else(|| location.config(), |label| toolcell_config::parse(label, &text))?);
-        let other_projects =
-            closed::enclosing_projects(location, &written).into_iter().map(|root| root.join(FILE_NAME));
+        let written = Arc::new(label.map_or_else(
+            || location.config(),
+            |label| toolcell_config::parse(label, &text),
+        )?);
+        let other_projects = closed::enclosing_projects(location, &written)
+            .into_iter()
+            .map(|root| root.join(FILE_NAME));
         for file in other_projects.chain(network::ca_file(&written.network, &location.root)) {
             watched.add(None, file);
         }
         let config = Ok(written.clone());
-        let mut settings =
-            Self { host: host.clone(), text, written, ceilings, ceilings_files, config, lock, approvals };
+        let mut settings = Self {
+            host: host.clone(),
+            text,
+            written,
+            ceilings,
+            ceilings_files,
+            config,
+            lock,
+            approvals,
+        };
         settings.config = settings.under_ceilings(label);
         Ok(settings)
     }
@@ -98,19 +109,25 @@ impl Settings {
         match label {
             Some(label) => self.check_text(label, &self.text, &self.written)?,
             None => self.written.plugins.iter().try_for_each(|plugin| {
-                self.check_source(&plugin.source, plugin).map_err(|error| error.context("--plugin"))?;
+                self.check_source(&plugin.source, plugin)
+                    .map_err(|error| error.context("--plugin"))?;
                 self.check_flags(plugin)
             })?,
         }
         let mut config = Config::clone(&self.written);
-        self.ceilings.0.iter().for_each(|ceiling| ceiling.cap_limits(&mut config));
+        self.ceilings
+            .0
+            .iter()
+            .for_each(|ceiling| ceiling.cap_limits(&mut config));
         Ok(Arc::new(config))
     }
 
     /// Refuses `config`, which was parsed from `text`, if it asks for more than a ceiling allows. The error begins
     /// with `label` and the line. A command asks this before it writes a new text.
     pub fn check_text(&self, label: &str, text: &str, config: &Config) -> Result<(), Error> {
-        let Some(first) = self.ceilings.0.first() else { return Ok(()) };
+        let Some(first) = self.ceilings.0.first() else {
+            return Ok(());
+        };
         let written = Written::parse(label, text)?;
         let asked = network::as_asked(&config.network, &self.host.location.root);
         if let Some(excess) = first.network_excess(&asked) {
@@ -140,9 +157,10 @@ impl Settings {
     /// Refuses grants that are given as flags, and names the flag. The source plays no part.
     pub fn check_flags(&self, flags: &PluginConfig) -> Result<(), Error> {
         match self.ceilings.grant_excess(flags, &self.on_disk(flags)) {
-            Some(excess) => {
-                Err(Error::of_kind(ProblemKind::Ceiling, format!("{}: {excess}", flag_for(&excess))))
-            }
+            Some(excess) => Err(Error::of_kind(
+                ProblemKind::Ceiling,
+                format!("{}: {excess}", flag_for(&excess)),
+            )),
             None => Ok(()),
         }
     }
@@ -152,7 +170,9 @@ impl Settings {
         if self.ceilings.0.is_empty() {
             return Ok(());
         }
-        self.ceilings.source_excess(source, &self.on_disk(table)).map_or(Ok(()), |excess| Err(excess.into()))
+        self.ceilings
+            .source_excess(source, &self.on_disk(table))
+            .map_or(Ok(()), |excess| Err(excess.into()))
     }
 
     /// The restrictions in `table`, one of the plugins of `config`, as they are on disk now. No ceiling may have

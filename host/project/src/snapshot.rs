@@ -49,7 +49,13 @@ impl Snapshot {
     pub(crate) async fn load(host: &Arc<Host>) -> Self {
         let mut watched = Watched::default();
         let loaded = Self::try_load(host, &mut watched).await;
-        Self { watched, ..loaded.unwrap_or_else(|error| Self { broken: Some(error), ..Self::default() }) }
+        Self {
+            watched,
+            ..loaded.unwrap_or_else(|error| Self {
+                broken: Some(error),
+                ..Self::default()
+            })
+        }
     }
 
     async fn try_load(host: &Arc<Host>, watched: &mut Watched) -> Result<Self, Error> {
@@ -64,10 +70,15 @@ impl Snapshot {
         snapshot.add_own_tools(host, &mut tools, config.limits)?;
         for table in loader.in_order() {
             watch_files_of(host, table, watched);
-            match loader.load(table).await.and_then(|plugin| published::admit(&snapshot.plugins, plugin)) {
+            match loader
+                .load(table)
+                .await
+                .and_then(|plugin| published::admit(&snapshot.plugins, plugin))
+            {
                 Ok(plugin) => snapshot.add_plugin(host, &mut tools, Arc::new(plugin)),
                 Err(error) => {
-                    let failure = error.context(format!("plugin `{}` ({})", table.name, table.place));
+                    let failure =
+                        error.context(format!("plugin `{}` ({})", table.name, table.place));
                     snapshot.withhold(&table.name, loader.pinned_names(table), &failure);
                     failures.push(failure);
                 }
@@ -78,11 +89,16 @@ impl Snapshot {
         }
         loader.save_new_pins()?;
         let all_are_required = matches!(host.location.origin, Origin::Flags { .. });
-        if let Some(first) = failures.first().filter(|_| snapshot.plugins.is_empty() || all_are_required) {
+        if let Some(first) = failures
+            .first()
+            .filter(|_| snapshot.plugins.is_empty() || all_are_required)
+        {
             let lines = Vec::from_iter(failures.iter().map(Error::to_string));
             return Err(first.clone().with_message(lines.join("\n")));
         }
-        snapshot.warnings.extend(failures.iter().map(|failure| format!("withheld {failure}")));
+        snapshot
+            .warnings
+            .extend(failures.iter().map(|failure| format!("withheld {failure}")));
         Ok(Self {
             tools: tools.into(),
             masks: Masks::new(&snapshot.plugins)?,
@@ -97,7 +113,11 @@ impl Snapshot {
     /// Keeps the names of a plugin that did not load, so that no other plugin takes them.
     fn withhold(&mut self, plugin: &str, tool_names: Vec<String>, failure: &Error) {
         let failure = Arc::<str>::from(failure.to_string());
-        self.reserved.extend(tool_names.into_iter().map(|tool| (tool, (plugin.to_owned(), failure.clone()))));
+        self.reserved.extend(
+            tool_names
+                .into_iter()
+                .map(|tool| (tool, (plugin.to_owned(), failure.clone()))),
+        );
         self.withheld.push(plugin.to_owned());
     }
 
@@ -111,14 +131,23 @@ impl Snapshot {
             return Err(format!("the name `{}` is taken by {holder}", tool.name));
         }
         if let Some((holder, _)) = self.reserved.get(&tool.name) {
-            return Err(format!("the name `{}` is pinned for plugin `{holder}`", tool.name));
+            return Err(format!(
+                "the name `{}` is pinned for plugin `{holder}`",
+                tool.name
+            ));
         }
-        self.entries.insert(tool.name.clone(), (tools.len(), Box::new(entry)));
+        self.entries
+            .insert(tool.name.clone(), (tools.len(), Box::new(entry)));
         tools.push(tool);
         Ok(())
     }
 
-    fn add_own_tools(&mut self, host: &Host, tools: &mut Vec<Tool>, limits: Limits) -> Result<(), Error> {
+    fn add_own_tools(
+        &mut self,
+        host: &Host,
+        tools: &mut Vec<Tool>,
+        limits: Limits,
+    ) -> Result<(), Error> {
         let misused = |problem: String| Error::of_kind(ProblemKind::Configuration, problem);
         for (tool, runner) in &host.options.own_tools {
             if !names::is_valid(&tool.name) {
@@ -128,7 +157,12 @@ impl Snapshot {
                 )));
             }
             let entry = Entry::new(&host.location, runner.clone(), None, None, None, limits);
-            self.add(tools, tool.clone(), entry.map_err(|error| misused(error.message))?).map_err(misused)?;
+            self.add(
+                tools,
+                tool.clone(),
+                entry.map_err(|error| misused(error.message))?,
+            )
+            .map_err(misused)?;
         }
         Ok(())
     }
@@ -138,25 +172,39 @@ impl Snapshot {
         let description = &plugin.plugin.description;
 
         let withheld = |name: &str, reason: &str| {
-            format!("withheld tool `{name}` of plugin `{}`: {reason}", config.name)
+            format!(
+                "withheld tool `{name}` of plugin `{}`: {reason}",
+                config.name
+            )
         };
-        for (index, found) in
-            description.tools.iter().enumerate().filter(|(_, tool)| config.offers(&tool.name))
+        for (index, found) in description
+            .tools
+            .iter()
+            .enumerate()
+            .filter(|(_, tool)| config.offers(&tool.name))
         {
             let table = config.tools.iter().find(|table| table.name == found.name);
             let runner = plugin.plugin.runner(index);
             let needs = found.needs.clone();
-            let entry =
-                match Entry::new(&host.location, runner, Some(plugin.clone()), needs, table, config.limits) {
-                    Ok(entry) => entry,
-                    Err(error) => {
-                        self.warnings.push(withheld(&found.name, &error.message));
-                        continue;
-                    }
-                };
+            let entry = match Entry::new(
+                &host.location,
+                runner,
+                Some(plugin.clone()),
+                needs,
+                table,
+                config.limits,
+            ) {
+                Ok(entry) => entry,
+                Err(error) => {
+                    self.warnings.push(withheld(&found.name, &error.message));
+                    continue;
+                }
+            };
             let mut tool = Tool::new(
                 names::tool_name(config.prefix.as_deref(), &found.name),
-                table.and_then(|table| table.description.as_ref()).unwrap_or(&found.description),
+                table
+                    .and_then(|table| table.description.as_ref())
+                    .unwrap_or(&found.description),
                 found.input_schema.clone(),
             );
             tool.output_schema = found.output_schema.clone();
@@ -170,8 +218,12 @@ impl Snapshot {
                 ));
             }
         }
-        let unusable = description.withheld.iter().filter(|tool| config.offers(&tool.name));
-        self.warnings.extend(unusable.map(|tool| withheld(&tool.name, &tool.reason)));
+        let unusable = description
+            .withheld
+            .iter()
+            .filter(|tool| config.offers(&tool.name));
+        self.warnings
+            .extend(unusable.map(|tool| withheld(&tool.name, &tool.reason)));
         self.plugins.push(plugin);
     }
 
@@ -186,7 +238,11 @@ impl Snapshot {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.broken.iter().map(Error::to_string).chain(self.warnings.iter().cloned()).collect()
+        self.broken
+            .iter()
+            .map(Error::to_string)
+            .chain(self.warnings.iter().cloned())
+            .collect()
     }
 
     /// A line for each grant that waits for approval.
@@ -195,7 +251,9 @@ impl Snapshot {
         for loaded in &self.plugins {
             let name = &loaded.config.name;
             let pending = loaded.grant.pending.iter();
-            lines.extend(pending.map(|grant| format!("`{grant}` waits for: toolcell policy:trust {name}")));
+            lines.extend(
+                pending.map(|grant| format!("`{grant}` waits for: toolcell policy:trust {name}")),
+            );
         }
         lines
     }
@@ -210,7 +268,9 @@ impl Snapshot {
             return Ok((&self.tools[*position], entry));
         }
         if let Some(error) = &self.broken {
-            return Err(ToolError::failed(error).with_hint("no tool runs until the user has mended this"));
+            return Err(
+                ToolError::failed(error).with_hint("no tool runs until the user has mended this")
+            );
         }
         if let Some((_, failure)) = self.reserved.get(name) {
             return Err(ToolError::new(
@@ -220,7 +280,9 @@ impl Snapshot {
         }
         let mut withheld = self.plugins.iter().flat_map(|loaded| {
             let tools = loaded.plugin.description.withheld.iter();
-            tools.filter(|tool| names::tool_name(loaded.config.prefix.as_deref(), &tool.name) == name)
+            tools.filter(|tool| {
+                names::tool_name(loaded.config.prefix.as_deref(), &tool.name) == name
+            })
         });
         if let Some(tool) = withheld.next() {
             return Err(ToolError::new(
@@ -228,7 +290,10 @@ impl Snapshot {
                 format!("`{name}` is withheld: {}", tool.reason),
             ));
         }
-        let message = format!("there is no tool named `{}`", text::one_line(&text::shorten(name, 128)));
+        let message = format!(
+            "there is no tool named `{}`",
+            text::one_line(&text::shorten(name, 128))
+        );
         let error = match text::nearest(name, self.tools.iter().map(|tool| tool.name.as_str())) {
             Some(nearest) => {
                 ToolError::new(ErrorKind::UnknownTool, format!("{message}; the nearest is `{nearest}`"))
@@ -248,9 +313,15 @@ impl Snapshot {
 
 /// Watches the files of one plugin. A change to one of them holds up only that plugin's calls.
 fn watch_files_of(host: &Host, table: &PluginConfig, watched: &mut Watched) {
-    let secret_files = table.secrets.iter().filter_map(|secret| secret.source.file());
+    let secret_files = table
+        .secrets
+        .iter()
+        .filter_map(|secret| secret.source.file());
     let followed_source = table.source.file().filter(|_| table.unpinned);
-    for path in secret_files.chain(table.verify_key.as_deref()).chain(followed_source) {
+    for path in secret_files
+        .chain(table.verify_key.as_deref())
+        .chain(followed_source)
+    {
         watched.add(Some(&table.name), host.location.absolute(path));
     }
 }

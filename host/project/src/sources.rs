@@ -15,14 +15,22 @@ use crate::options::LoadEvent;
 use crate::pins::{self, Obtained};
 use crate::settings::Settings;
 
-const BUILTINS: [(&str, &[u8]); 2] =
-    [("files", include_bytes!("../builtin/files.wasm")), ("fetch", include_bytes!("../builtin/fetch.wasm"))];
+const BUILTINS: [(&str, &[u8]); 2] = [
+    ("files", include_bytes!("../builtin/files.wasm")),
+    ("fetch", include_bytes!("../builtin/fetch.wasm")),
+];
 
 impl Settings {
     /// Stores the component that is `pinned` if the source still has that, and otherwise whatever it has now.
-    pub async fn obtain(&self, config: &PluginConfig, pinned: Option<&Pin>) -> Result<Obtained, Error> {
+    pub async fn obtain(
+        &self,
+        config: &PluginConfig,
+        pinned: Option<&Pin>,
+    ) -> Result<Obtained, Error> {
         self.check_source(&config.source, config)?;
-        self.obtain_allowed(config, pinned).await.map_err(|error| error.or_kind(ProblemKind::Source))
+        self.obtain_allowed(config, pinned)
+            .await
+            .map_err(|error| error.or_kind(ProblemKind::Source))
     }
 
     /// As [`Self::obtain`], but it fails unless the source and the bytes are those that are `pinned`.
@@ -31,7 +39,9 @@ impl Settings {
         config: &PluginConfig,
         pinned: Option<&Pin>,
     ) -> Result<Obtained, Error> {
-        let Some(pinned) = pinned else { return self.obtain(config, None).await };
+        let Some(pinned) = pinned else {
+            return self.obtain(config, None).await;
+        };
         pins::check_source(config, pinned)?;
         let obtained = self.obtain(config, Some(pinned)).await?;
         pins::check_digest(config, pinned, obtained.digest)?;
@@ -40,7 +50,11 @@ impl Settings {
 
     /// The lock file's entry for a plugin that belongs there.
     pub fn pin_of(&self, config: &PluginConfig) -> Result<Option<&Pin>, Error> {
-        Ok(self.lock()?.plugins.get(&config.name).filter(|_| self.host.is_pinned(config)))
+        Ok(self
+            .lock()?
+            .plugins
+            .get(&config.name)
+            .filter(|_| self.host.is_pinned(config)))
     }
 
     /// What an approval of the plugin would be given to now. A lock file comes with a clone, so its digest counts
@@ -56,10 +70,16 @@ impl Settings {
         remote.is_some_and(|remote| remote.has_supplied(&self.host.home, &self.host.store, pin))
     }
 
-    async fn obtain_allowed(&self, config: &PluginConfig, pinned: Option<&Pin>) -> Result<Obtained, Error> {
+    async fn obtain_allowed(
+        &self,
+        config: &PluginConfig,
+        pinned: Option<&Pin>,
+    ) -> Result<Obtained, Error> {
         let host = &self.host;
         let source = &config.source;
-        let verifier = self.verifier(config).map_err(|error| error.context("`verify-key`"))?;
+        let verifier = self
+            .verifier(config)
+            .map_err(|error| error.context("`verify-key`"))?;
         if !host.options.bytes.contains_key(source)
             && let Some(remote) = Remote::parse(source)?
         {
@@ -67,13 +87,22 @@ impl Settings {
         }
         let digest = self.store_local(source)?;
         if let Some(verifier) = verifier {
-            verifier.check_file(&host.store, &host.location.absolute(&source.to_string()), digest)?;
+            verifier.check_file(
+                &host.store,
+                &host.location.absolute(&source.to_string()),
+                digest,
+            )?;
         }
-        Ok(Obtained { digest, manifest: pinned.and_then(|pin| pin.manifest) })
+        Ok(Obtained {
+            digest,
+            manifest: pinned.and_then(|pin| pin.manifest),
+        })
     }
 
     fn verifier(&self, config: &PluginConfig) -> Result<Option<Verifier>, Error> {
-        let Some(key_file) = &config.verify_key else { return Ok(None) };
+        let Some(key_file) = &config.verify_key else {
+            return Ok(None);
+        };
         if config.source.is_builtin() || self.host.options.bytes.contains_key(&config.source) {
             return Err(Error::new(
                 "this plugin is part of the program, and has no signature; remove the key",
@@ -98,9 +127,13 @@ impl Settings {
         }
         let path = source.to_string();
         let file = host.location.absolute(&path);
-        let looks_like_reference = path.split_once('/').is_some_and(|(_, name)| name.contains(':'));
+        let looks_like_reference = path
+            .split_once('/')
+            .is_some_and(|(_, name)| name.contains(':'));
         if looks_like_reference && !file.exists() {
-            return Err(Error::new(format!("there is no file {path}; for a registry, write oci://{path}")));
+            return Err(Error::new(format!(
+                "there is no file {path}; for a registry, write oci://{path}"
+            )));
         }
         host.store.add_file(&file, check)
     }
@@ -121,12 +154,17 @@ impl Settings {
         let has_begun = AtomicBool::new(false);
         let progress = |received, total| {
             has_begun.store(true, Ordering::Relaxed);
-            host.options.report(LoadEvent::Downloading { source: remote.to_string(), received, total });
+            host.options.report(LoadEvent::Downloading {
+                source: remote.to_string(),
+                received,
+                total,
+            });
         };
         // The ceilings judge a redirect even for a pinned plugin, since whoever wrote the source
         // also wrote the lock file.
         let check_redirect = |to: &str| {
-            self.check_source(&Source::new(to), config).map_err(|error| error.context("it redirects"))
+            self.check_source(&Source::new(to), config)
+                .map_err(|error| error.context("it redirects"))
         };
         let fetch = Fetch {
             home: &host.home,
@@ -141,7 +179,9 @@ impl Settings {
         };
         let fetched = remote.fetch(fetch).await;
         if has_begun.load(Ordering::Relaxed) {
-            host.options.report(LoadEvent::Downloaded { source: remote.to_string() });
+            host.options.report(LoadEvent::Downloaded {
+                source: remote.to_string(),
+            });
         }
         fetched.map(|(digest, manifest)| Obtained { digest, manifest })
     }
@@ -149,18 +189,30 @@ impl Settings {
     /// Refuses to send anything to the source of `plugin`, unless a person has typed or approved it.
     fn check_may_fetch(&self, plugin: &PluginConfig) -> Result<(), Error> {
         let was_typed = self.host.options.typed_source.as_ref() == Some(&plugin.source);
-        let Some(stored) = self.binding_approvals()?.filter(|_| !was_typed) else { return Ok(()) };
-        if approvals::of_source(plugin).is_some_and(|source| source.is_covered_by(&stored.project_grants)) {
+        let Some(stored) = self.binding_approvals()?.filter(|_| !was_typed) else {
+            return Ok(());
+        };
+        if approvals::of_source(plugin)
+            .is_some_and(|source| source.is_covered_by(&stored.project_grants))
+        {
             return Ok(());
         }
-        let command =
-            self.host.location.remedy(&plugin.name).fix(Cause::Untrusted, "", None).unwrap_or_default();
-        let message = format!("nobody has approved fetching it yet; to review that, run: {command}");
+        let command = self
+            .host
+            .location
+            .remedy(&plugin.name)
+            .fix(Cause::Untrusted, "", None)
+            .unwrap_or_default();
+        let message =
+            format!("nobody has approved fetching it yet; to review that, run: {command}");
         Err(Error::of_kind(ProblemKind::Unapproved, message))
     }
 
     fn has_version_1_approval(&self, config: &PluginConfig, pin: &Pin) -> bool {
-        let approved = self.approvals().ok().and_then(|stored| stored.plugins.get(&config.name));
+        let approved = self
+            .approvals()
+            .ok()
+            .and_then(|stored| stored.plugins.get(&config.name));
         approved.is_some_and(|approved| approved.is_version_1_of(&pin.digest.to_string()))
     }
 }

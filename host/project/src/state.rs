@@ -29,15 +29,26 @@ pub struct StateHomes {
 
 impl StateHomes {
     pub(crate) fn new(store: Arc<StateStore>) -> Self {
-        Self { store, servers: Mutex::default() }
+        Self {
+            store,
+            servers: Mutex::default(),
+        }
     }
 
     /// The server that keeps the project's state, if it is not SQLite.
     pub fn server(&self, config: &Config) -> Result<Option<ChosenServer>, Error> {
-        let from_env = std::env::var(URL_VARIABLE).ok().filter(|url| !url.is_empty());
+        let from_env = std::env::var(URL_VARIABLE)
+            .ok()
+            .filter(|url| !url.is_empty());
         let (url, approvable) = match (from_env, &config.server.state_url) {
-            (Some(url), _) => (server::state_url(&url).map_err(|error| error.context(URL_VARIABLE))?, None),
-            (None, Some(url)) => (url.clone(), Some(Approvable::StateServer(server::shown(url)))),
+            (Some(url), _) => (
+                server::state_url(&url).map_err(|error| error.context(URL_VARIABLE))?,
+                None,
+            ),
+            (None, Some(url)) => (
+                url.clone(),
+                Some(Approvable::StateServer(server::shown(url))),
+            ),
             (None, None) => return Ok(None),
         };
         let server = match self.servers.lock().entry(url.to_string()) {
@@ -83,13 +94,17 @@ impl StateHomes {
 
     /// Gives `id` the state that a plugin kept in SQLite while the project had none.
     pub fn inherit(&self, location: &Location, id: &str, plugin: &str) -> Result<(), Error> {
-        former_owner(location, id).map_or(Ok(()), |directory| self.store.move_all(&directory, id, plugin))
+        former_owner(location, id).map_or(Ok(()), |directory| {
+            self.store.move_all(&directory, id, plugin)
+        })
     }
 }
 
 /// Where the results under a tool's idempotency keys are kept. `plugin` is None for an embedder's own tool.
 pub fn results_place(location: &Location, plugin: Option<&LoadedPlugin>) -> StatePlace {
-    let place = plugin.map(|plugin| plugin.state.clone()).unwrap_or_default();
+    let place = plugin
+        .map(|plugin| plugin.state.clone())
+        .unwrap_or_default();
     let directory = directory(location);
     let is_shared = place.server.is_some() && place.key.project != directory;
     if is_shared || plugin.is_some_and(|plugin| plugin.grant.state) {
@@ -97,7 +112,14 @@ pub fn results_place(location: &Location, plugin: Option<&LoadedPlugin>) -> Stat
     }
     // Results are kept by directory. Copies of a project share its id but not its files, so a
     // result in one says nothing about another.
-    StatePlace { key: StateKey { project: directory, ..place.key }, former_project: None, server: None }
+    StatePlace {
+        key: StateKey {
+            project: directory,
+            ..place.key
+        },
+        former_project: None,
+        server: None,
+    }
 }
 
 /// What owns the state of a project that has no `id`.
@@ -107,7 +129,8 @@ pub fn directory(location: &Location) -> String {
 
 /// What owned the project's state before `owner` did, if `owner` is an id that the project gained later.
 pub fn former_owner(location: &Location, owner: &str) -> Option<String> {
-    Some(directory(location)).filter(|directory| directory != owner && project_id::inherits_state(owner))
+    Some(directory(location))
+        .filter(|directory| directory != owner && project_id::inherits_state(owner))
 }
 
 /// The key of a plugin's state. A different source under the same name gets different state, but

@@ -29,7 +29,10 @@ impl Unreadable {
             }
             Self::Io(error) => return cannot("read", file)(error),
         };
-        Error::of_kind(ProblemKind::Configuration, format!("{} {problem}", file.display()))
+        Error::of_kind(
+            ProblemKind::Configuration,
+            format!("{} {problem}", file.display()),
+        )
     }
 }
 

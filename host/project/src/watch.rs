@@ -55,14 +55,25 @@ struct Entry {
 impl Entry {
     fn new(plugin: Option<&str>, path: PathBuf) -> Self {
         let stamp = stamp(&path);
-        let settles = stamp.filter(|stamp| !stamp.is_settled()).map(|_| Instant::now() + SETTLING);
-        Self { plugin: plugin.map(str::to_owned), path, stamp, settles, last_seen_unchanged: None }
+        let settles = stamp
+            .filter(|stamp| !stamp.is_settled())
+            .map(|_| Instant::now() + SETTLING);
+        Self {
+            plugin: plugin.map(str::to_owned),
+            path,
+            stamp,
+            settles,
+            last_seen_unchanged: None,
+        }
     }
 
     fn has_changed(&self) -> bool {
-        let differs =
-            || stamp(&self.path) != self.stamp || self.settles.is_some_and(|at| at <= Instant::now());
-        let Some(seen) = &self.last_seen_unchanged else { return differs() };
+        let differs = || {
+            stamp(&self.path) != self.stamp || self.settles.is_some_and(|at| at <= Instant::now())
+        };
+        let Some(seen) = &self.last_seen_unchanged else {
+            return differs();
+        };
         let mut seen = seen.lock();
         let now = Instant::now();
         if now - *seen >= LENIENCE {
@@ -88,7 +99,10 @@ impl Watched {
     /// Watches a file that holds no grant, whose change may go unnoticed for [`LENIENCE`].
     pub fn add_leniently(&mut self, path: PathBuf) {
         let last_seen_unchanged = Some(Instant::now().into());
-        self.0.push(Entry { last_seen_unchanged, ..Entry::new(None, path) });
+        self.0.push(Entry {
+            last_seen_unchanged,
+            ..Entry::new(None, path)
+        });
     }
 
     /// Stops watching a file on which the snapshot turned out not to depend.
@@ -98,6 +112,8 @@ impl Watched {
 
     /// Whether a file of the whole project, or of a plugin that `matters`, has changed.
     pub fn has_changed(&self, matters: impl Fn(&str) -> bool) -> bool {
-        self.0.iter().any(|entry| entry.plugin.as_deref().is_none_or(&matters) && entry.has_changed())
+        self.0
+            .iter()
+            .any(|entry| entry.plugin.as_deref().is_none_or(&matters) && entry.has_changed())
     }
 }

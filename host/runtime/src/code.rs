@@ -40,15 +40,27 @@ pub fn export_index(
 
 impl Code {
     pub fn new(store: PluginStore, cache: Arc<Cache>, compiler: Option<PathBuf>) -> Self {
-        Self { store, cache, compiler, engine: OnceLock::new() }
+        Self {
+            store,
+            cache,
+            compiler,
+            engine: OnceLock::new(),
+        }
     }
 
     pub fn engine(&self) -> Result<&Engine, Error> {
-        self.engine.get_or_init(Engine::new).as_ref().map_err(Clone::clone)
+        self.engine
+            .get_or_init(Engine::new)
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     /// The plugin's code, ready to be instantiated. It is compiled first if the cache lacks it.
-    pub async fn linked(&self, digest: Digest, progress: &Progress) -> Result<InstancePre<Sandbox>, Error> {
+    pub async fn linked(
+        &self,
+        digest: Digest,
+        progress: &Progress,
+    ) -> Result<InstancePre<Sandbox>, Error> {
         let name = self.code_name(digest)?;
         if let Some(code) = self.cache.verified(&name) {
             return self.link(&code);
@@ -61,7 +73,11 @@ impl Code {
     }
 
     fn code_name(&self, digest: Digest) -> Result<String, Error> {
-        Ok(format!("code/{}-{:016x}", digest.hex(), self.engine()?.code_key()))
+        Ok(format!(
+            "code/{}-{:016x}",
+            digest.hex(),
+            self.engine()?.code_key()
+        ))
     }
 
     /// Locks the cache's entry `name`, so that only one process does the work of making it.
@@ -95,7 +111,9 @@ impl Code {
         };
         let name = self.code_name(digest)?;
         let mut draft = self.cache.draft(&name)?;
-        draft.write_all(&compiled.code).map_err(cannot("write", draft.path()))?;
+        draft
+            .write_all(&compiled.code)
+            .map_err(cannot("write", draft.path()))?;
         Ok((compiled.component, self.cache.insert(&name, draft)?))
     }
 

@@ -41,15 +41,22 @@ pub async fn in_process(bytes: Vec<u8>, layout: Layout) -> Result<Compiled, Erro
 
 pub async fn in_child(compiler: &Path, bytes: Vec<u8>, layout: Layout) -> Result<Compiled, Error> {
     let timeout = match std::env::var(TIMEOUT_VARIABLE) {
-        Ok(timeout) => {
-            toolcell_config::values::duration(&timeout).map_err(|error| error.context(TIMEOUT_VARIABLE))?
-        }
+        Ok(timeout) => toolcell_config::values::duration(&timeout)
+            .map_err(|error| error.context(TIMEOUT_VARIABLE))?,
         Err(_) => DEFAULT_TIMEOUT,
     };
-    let failed =
-        |error: io::Error| Error::new(format!("cannot run the compiler {}: {error}", compiler.display()));
+    let failed = |error: io::Error| {
+        Error::new(format!(
+            "cannot run the compiler {}: {error}",
+            compiler.display()
+        ))
+    };
     let mut child = tokio::process::Command::new(compiler)
-        .args([CHILD_COMMAND, &format!("{layout:?}"), &timeout.as_secs().to_string()])
+        .args([
+            CHILD_COMMAND,
+            &format!("{layout:?}"),
+            &timeout.as_secs().to_string(),
+        ])
         .env_clear()
         // Each of glibc's arenas reserves 64 MiB, which adds up under `ulimit -v`.
         .env("MALLOC_ARENA_MAX", "4")
@@ -61,8 +68,10 @@ pub async fn in_child(compiler: &Path, bytes: Vec<u8>, layout: Layout) -> Result
         .map_err(failed)?;
     let stdin = child.stdin.take();
     let feed = async move { stdin?.write_all(&bytes).await.ok() };
-    let Ok((_, output)) =
-        tokio::time::timeout(timeout, async { tokio::join!(feed, child.wait_with_output()) }).await
+    let Ok((_, output)) = tokio::time::timeout(timeout, async {
+        tokio::join!(feed, child.wait_with_output())
+    })
+    .await
     else {
         return Err(Error::new(format!(
             "compiling it took longer than {timeout:?}; on a slow machine, raise {TIMEOUT_VARIABLE}"
@@ -71,10 +80,14 @@ pub async fn in_child(compiler: &Path, bytes: Vec<u8>, layout: Layout) -> Result
     let mut output = output.map_err(failed)?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     let complaint = text::shorten(complaint.trim(), 2000);
-    match (output.status.code(), output.stdout.iter().position(|byte| *byte == b'\n')) {
+    match (
+        output.status.code(),
+        output.stdout.iter().position(|byte| *byte == b'\n'),
+    ) {
         (Some(0), Some(end)) => {
             let code = output.stdout.split_off(end + 1);
-            let component = serde_json::from_slice(&output.stdout).map_err(|error| failed(error.into()))?;
+            let component =
+                serde_json::from_slice(&output.stdout).map_err(|error| failed(error.into()))?;
             Ok(Compiled { component, code })
         }
         (Some(1), _) => Err(Error::new(complaint)),
@@ -89,8 +102,14 @@ pub async fn in_child(compiler: &Path, bytes: Vec<u8>, layout: Layout) -> Result
 /// Acts as the compiler's child, if this process was started as one.
 pub fn compiler_main() -> Option<ExitCode> {
     let mut arguments = std::env::args_os().skip(1);
-    arguments.next().filter(|command| command == CHILD_COMMAND)?;
-    let layout = if arguments.next()? == "Compact" { Layout::Compact } else { Layout::Pooled };
+    arguments
+        .next()
+        .filter(|command| command == CHILD_COMMAND)?;
+    let layout = if arguments.next()? == "Compact" {
+        Layout::Compact
+    } else {
+        Layout::Pooled
+    };
     let seconds: u64 = arguments.next()?.to_str()?.parse().ok()?;
     Some(match serve(layout, seconds) {
         Ok(()) => ExitCode::SUCCESS,
@@ -109,8 +128,18 @@ fn serve(layout: Layout, seconds: u64) -> Result<(), Box<dyn std::error::Error>>
         (Resource::Core, 0),
         (Resource::Cpu, (seconds + 1).saturating_mul(cores)),
     ] {
-        let cap = Some(getrlimit(resource).current.map_or(cap, |current| current.min(cap)));
-        setrlimit(resource, Rlimit { current: cap, maximum: cap })?;
+        let cap = Some(
+            getrlimit(resource)
+                .current
+                .map_or(cap, |current| current.min(cap)),
+        );
+        setrlimit(
+            resource,
+            Rlimit {
+                current: cap,
+                maximum: cap,
+            },
+        )?;
     }
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;

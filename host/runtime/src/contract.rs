@@ -39,7 +39,10 @@ pub enum GuestError {
 #[derive(Clone, Copy, ComponentType, Lift, Lower)]
 #[component(enum)]
 #[repr(u8)]
-#[allow(dead_code, reason = "only wasmtime makes these values, from what a guest passes")]
+#[allow(
+    dead_code,
+    reason = "only wasmtime makes these values, from what a guest passes"
+)]
 enum Level {
     #[component(name = "debug")]
     Debug,
@@ -70,7 +73,11 @@ pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
         move |store, (done, total, message): (f64, Option<f64>, Option<String>)| {
             if done.is_finite() {
                 let total = total.filter(|total| total.is_finite());
-                store.data().broker.reports().progress(done, total, message.map(short));
+                store
+                    .data()
+                    .broker
+                    .reports()
+                    .progress(done, total, message.map(short));
             }
             Ok(())
         },
@@ -85,24 +92,39 @@ pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
         store.data().broker.reports().log(level, short(message));
         Ok(())
     })?;
-    context.func_wrap("reach", |store, (): ()| Ok((reach(store.data().broker.authority()).to_string(),)))?;
+    context.func_wrap("reach", |store, (): ()| {
+        Ok((reach(store.data().broker.authority()).to_string(),))
+    })?;
 
     let mut state = linker.instance(&format!("toolcell:plugin/state@{VERSION}"))?;
-    state.func_wrap("get", |store, (): ()| Ok((Ok::<_, StateError>(store.data().broker.state()),)))?;
-    state.func_wrap("set", |store, (value,): (Vec<u8>,)| Ok((set_state(store.data(), value),)))
+    state.func_wrap("get", |store, (): ()| {
+        Ok((Ok::<_, StateError>(store.data().broker.state()),))
+    })?;
+    state.func_wrap("set", |store, (value,): (Vec<u8>,)| {
+        Ok((set_state(store.data(), value),))
+    })
 }
 
 fn set_state(sandbox: &Sandbox, value: Vec<u8>) -> Result<(), StateError> {
-    sandbox.broker.set_state(value).map_err(|refusal| match refusal {
-        StateRefusal::Denied => StateError::Denied,
-        StateRefusal::TooLarge { limit } => StateError::TooLarge(limit),
-    })
+    sandbox
+        .broker
+        .set_state(value)
+        .map_err(|refusal| match refusal {
+            StateRefusal::Denied => StateError::Denied,
+            StateRefusal::TooLarge { limit } => StateError::TooLarge(limit),
+        })
 }
 
 /// Describes to a tool what its call may reach. Variables are named without their values.
 fn reach(authority: &Authority) -> Value {
-    let paths =
-        |access| authority.files.tops(access).into_iter().filter_map(Path::to_str).collect::<Vec<_>>();
+    let paths = |access| {
+        authority
+            .files
+            .tops(access)
+            .into_iter()
+            .filter_map(Path::to_str)
+            .collect::<Vec<_>>()
+    };
     json!({
         "root": authority.files.grant().root.to_string_lossy(),
         "read": paths(Access::Read),
@@ -124,13 +146,21 @@ pub fn result(returned: Result<GuestOutput, GuestError>, limit: u64) -> Result<O
         Ok(GuestOutput::Text(text) | GuestOutput::Json(text) | GuestOutput::Content(text))
             if text.len() as u64 > limit =>
         {
-            Err(ToolError::past_limit("the result is larger", "output", limit))
+            Err(ToolError::past_limit(
+                "the result is larger",
+                "output",
+                limit,
+            ))
         }
         Ok(GuestOutput::Text(text)) => Ok(Output::Json(text.into())),
-        Ok(GuestOutput::Json(json)) => serde_json::from_str(&json).map(Output::Json).map_err(malformed),
+        Ok(GuestOutput::Json(json)) => serde_json::from_str(&json)
+            .map(Output::Json)
+            .map_err(malformed),
         Ok(GuestOutput::Content(json)) => {
             let mut parts: Vec<Content> = serde_json::from_str(&json).map_err(malformed)?;
-            parts.iter().try_for_each(toolcell_schema::contract::check_content)?;
+            parts
+                .iter()
+                .try_for_each(toolcell_schema::contract::check_content)?;
             Ok(match &mut parts[..] {
                 [Content::Text { text }] => Output::Json(std::mem::take(text).into()),
                 _ => Output::Content(parts),

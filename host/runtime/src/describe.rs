@@ -48,9 +48,17 @@ impl Description {
         withheld: Vec<Withheld>,
         entry: Entry,
     ) -> Result<Self, Error> {
-        let schemas = tools.iter().flat_map(|tool| tool.output_schema.iter().chain([&tool.input_schema]));
+        let schemas = tools
+            .iter()
+            .flat_map(|tool| tool.output_schema.iter().chain([&tool.input_schema]));
         let published = wit::published_types(schemas)?;
-        Ok(Self { imports, tools, withheld, published, entry })
+        Ok(Self {
+            imports,
+            tools,
+            withheld,
+            published,
+            entry,
+        })
     }
 
     pub fn kind(&self) -> &'static str {
@@ -61,7 +69,9 @@ impl Description {
     }
 
     pub fn uses_state(&self) -> bool {
-        self.imports.iter().any(|name| contract::is_interface(name, "state"))
+        self.imports
+            .iter()
+            .any(|name| contract::is_interface(name, "state"))
     }
 }
 
@@ -76,38 +86,82 @@ pub async fn describe(
         return of_plain(bytes, component);
     };
     let export = export_index(pre, Some(&interface), "describe")?;
-    let limits = Limits { timeout: DESCRIBE_TIMEOUT, ..Limits::default() };
+    let limits = Limits {
+        timeout: DESCRIBE_TIMEOUT,
+        ..Limits::default()
+    };
     let nothing = Arc::new(Authority::new(Arc::default(), limits));
-    let broker = Broker::new(nothing, services.clone(), None, Ledger::default(), Reports::default());
+    let broker = Broker::new(
+        nothing,
+        services.clone(),
+        None,
+        Ledger::default(),
+        Reports::default(),
+    );
     let pre = pre.clone();
     let json = engine.run(&broker, 1, move |store| {
         Box::pin(async move {
             store.data_mut().is_frozen = true;
             let instance = pre.instantiate_async(&mut *store).await?;
-            Ok(instance.get_typed_func::<(), (String,)>(&mut *store, &export)?.call_async(store, ()).await?.0)
+            Ok(instance
+                .get_typed_func::<(), (String,)>(&mut *store, &export)?
+                .call_async(store, ())
+                .await?
+                .0)
         })
     });
-    let json =
-        json.await.map_err(|error| Error::new(format!("it could not list its tools: {}", error.message)))?;
+    let json = json
+        .await
+        .map_err(|error| Error::new(format!("it could not list its tools: {}", error.message)))?;
     if json.len() > wit::MAX_TOTAL_SCHEMA_BYTES {
-        return Err(Error::new("its list of tools is larger than the limit of 4 MiB"));
+        return Err(Error::new(
+            "its list of tools is larger than the limit of 4 MiB",
+        ));
     }
     let (tools, withheld) = contract::read_description(&json)?;
-    Description::new(component.imports, tools, withheld, Entry::Contract(interface))
+    Description::new(
+        component.imports,
+        tools,
+        withheld,
+        Entry::Contract(interface),
+    )
 }
 
 fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Description, Error> {
-    let split = |wit::PlainTool { name, description, input_schema, output_schema, function }| {
-        (Described { name, description, input_schema, output_schema, needs: None }, function)
+    let split = |wit::PlainTool {
+                     name,
+                     description,
+                     input_schema,
+                     output_schema,
+                     function,
+                 }| {
+        (
+            Described {
+                name,
+                description,
+                input_schema,
+                output_schema,
+                needs: None,
+            },
+            function,
+        )
     };
     let (mut tools, functions): (Vec<_>, _) = component.tools.into_iter().map(split).unzip();
     if let Some(section) = wit::custom_section(bytes, manifest::SECTION) {
         let text = std::str::from_utf8(section).map_err(|_| {
-            Error::new(format!("{} is not UTF-8 text; save it again as UTF-8", manifest::FILE_NAME))
+            Error::new(format!(
+                "{} is not UTF-8 text; save it again as UTF-8",
+                manifest::FILE_NAME
+            ))
         })?;
         declare(&mut tools, &component.withheld, manifest::parse(text)?)?;
     }
-    Description::new(component.imports, tools, component.withheld, Entry::Plain(functions))
+    Description::new(
+        component.imports,
+        tools,
+        component.withheld,
+        Entry::Plain(functions),
+    )
 }
 
 /// Applies the manifest's tables to a plain component's tools. A manifest counts as complete, so a
@@ -117,16 +171,28 @@ fn declare(
     withheld: &[Withheld],
     tables: Vec<manifest::Declared>,
 ) -> Result<(), Error> {
-    tools.iter_mut().for_each(|tool| tool.needs = Some(Vec::new()));
-    for table in tables.into_iter().filter(|table| withheld.iter().all(|tool| tool.name != table.name)) {
-        let context = format!("{}: `tools.{}`", manifest::FILE_NAME, text::shorten(&table.name, 128));
+    tools
+        .iter_mut()
+        .for_each(|tool| tool.needs = Some(Vec::new()));
+    for table in tables
+        .into_iter()
+        .filter(|table| withheld.iter().all(|tool| tool.name != table.name))
+    {
+        let context = format!(
+            "{}: `tools.{}`",
+            manifest::FILE_NAME,
+            text::shorten(&table.name, 128)
+        );
         let Some(tool) = tools.iter_mut().find(|tool| tool.name == table.name) else {
-            let nearest =
-                text::nearest(&table.name, tools.iter().map(|tool| &*tool.name)).unwrap_or_default();
-            return Err(Error::new(format!("{context} is not one of its tools; did you mean `{nearest}`?")));
+            let nearest = text::nearest(&table.name, tools.iter().map(|tool| &*tool.name))
+                .unwrap_or_default();
+            return Err(Error::new(format!(
+                "{context} is not one of its tools; did you mean `{nearest}`?"
+            )));
         };
         for need in &table.needs {
-            need.check_arguments(&tool.input_schema).map_err(|error| error.context(&context))?;
+            need.check_arguments(&tool.input_schema)
+                .map_err(|error| error.context(&context))?;
         }
         if let Some(description) = table.description {
             tool.description = text::shorten(&description, MAX_DESCRIPTION_BYTES).into_owned();

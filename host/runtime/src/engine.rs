@@ -66,7 +66,9 @@ impl Engine {
         let _ticking = self.ticker.keep_ticking();
         let mut store = Sandbox::new_store(&self.wasmtime, broker);
         store.set_hostcall_fuel(
-            (limits.output as usize).saturating_mul(weight).saturating_add(MIN_TRANSFER_BYTES),
+            (limits.output as usize)
+                .saturating_mul(weight)
+                .saturating_add(MIN_TRANSFER_BYTES),
         );
         let pace = store.data().pace.clone();
         let guest = Box::pin(async move {
@@ -76,8 +78,13 @@ impl Engine {
         let ended = tokio::time::timeout(limits.timeout, self.turns.drive(&pace, guest)).await;
         let failed = |error| failure::of_guest(&error, broker);
         let (returned, lacked_memory) = ended.map_err(|_| limits.timed_out())?.map_err(failed)?;
-        let value =
-            returned.map_err(|error| if lacked_memory { failure::memory(limits) } else { failed(error) })?;
+        let value = returned.map_err(|error| {
+            if lacked_memory {
+                failure::memory(limits)
+            } else {
+                failed(error)
+            }
+        })?;
         if lacked_memory {
             broker.ledger().note_shortage(failure::memory(limits));
         }
@@ -87,7 +94,9 @@ impl Engine {
     /// A hash for naming cached code. It differs between engines that cannot share compiled code.
     pub fn code_key(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        self.wasmtime.precompile_compatibility_hash().hash(&mut hasher);
+        self.wasmtime
+            .precompile_compatibility_hash()
+            .hash(&mut hasher);
         hasher.finish()
     }
 }

@@ -23,21 +23,32 @@ pub fn of_guest(error: &wasmtime::Error, broker: &Broker) -> ToolError {
     // wasmtime keeps private the type of its "transfer too large" error. It has no size, and
     // otherwise only the errors of a failed conversion have none.
     let cause = error.root_cause();
-    if size_of_val(cause) == 0 && !cause.is::<CharTryFromError>() && !cause.is::<TryFromIntError>() {
+    if size_of_val(cause) == 0 && !cause.is::<CharTryFromError>() && !cause.is::<TryFromIntError>()
+    {
         return ToolError::past_limit(
             "the tool handed over more data",
             "output",
             broker.authority().limits.output,
         );
     }
-    let ending = match (error.downcast_ref::<I32Exit>(), error.downcast_ref::<Trap>()) {
+    let ending = match (
+        error.downcast_ref::<I32Exit>(),
+        error.downcast_ref::<Trap>(),
+    ) {
         (Some(I32Exit(status)), _) => format!("the tool exited with status {status}"),
         (_, Some(trap)) => format!("the tool crashed ({trap})"),
-        _ => format!("the tool was stopped ({})", text::shorten(&cause.to_string(), 500)),
+        _ => format!(
+            "the tool was stopped ({})",
+            text::shorten(&cause.to_string(), 500)
+        ),
     };
     let last_words = broker.reports().last_words();
     ToolError::new(
         ErrorKind::Crashed,
-        if last_words.is_empty() { ending } else { format!("{ending}: {last_words}") },
+        if last_words.is_empty() {
+            ending
+        } else {
+            format!("{ending}: {last_words}")
+        },
     )
 }

@@ -25,7 +25,10 @@ pub fn code_config(layout: Layout) -> Config {
         // Keeps the sparse snapshots of JavaScript and Python guests copy-on-write.
         .memory_guaranteed_dense_image_size(64 << 20);
     if layout == Layout::Compact {
-        config.memory_reservation(0).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10);
+        config
+            .memory_reservation(0)
+            .memory_reservation_for_growth(16 << 20)
+            .memory_guard_size(64 << 10);
     }
     config
 }

@@ -14,7 +14,10 @@ pub struct MemoryBudget {
 
 impl MemoryBudget {
     pub fn new(bytes: u64) -> Self {
-        Self { left: bytes, refused: false }
+        Self {
+            left: bytes,
+            refused: false,
+        }
     }
 
     pub fn was_refused(&self) -> bool {
@@ -24,7 +27,9 @@ impl MemoryBudget {
     /// Charges for growing from `current` to `desired` elements of `unit` bytes, and says whether
     /// that is allowed.
     fn grow(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit: u64) -> bool {
-        let left = self.left.checked_sub((desired.saturating_sub(current) as u64).saturating_mul(unit));
+        let left = self
+            .left
+            .checked_sub((desired.saturating_sub(current) as u64).saturating_mul(unit));
         let Some(left) = left.filter(|_| maximum.is_none_or(|maximum| desired <= maximum)) else {
             self.refused = true;
             return false;

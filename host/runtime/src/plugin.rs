@@ -46,8 +46,19 @@ impl Runner for ComponentTool {
 }
 
 impl Plugin {
-    pub(crate) fn new(code: Arc<Code>, digest: Digest, description: Description, progress: Progress) -> Self {
-        Self { digest, description, code, progress, linked: OnceCell::new() }
+    pub(crate) fn new(
+        code: Arc<Code>,
+        digest: Digest,
+        description: Description,
+        progress: Progress,
+    ) -> Self {
+        Self {
+            digest,
+            description,
+            code,
+            progress,
+            linked: OnceCell::new(),
+        }
     }
 
     async fn link(&self) -> Result<Linked, Error> {
@@ -72,10 +83,18 @@ impl Plugin {
 
     /// The runner for the tool at `index` in the plugin's description.
     pub fn runner(self: &Arc<Self>, index: usize) -> Arc<dyn Runner> {
-        Arc::new(ComponentTool { plugin: self.clone(), index })
+        Arc::new(ComponentTool {
+            plugin: self.clone(),
+            index,
+        })
     }
 
-    async fn call(&self, index: usize, arguments: Value, broker: &Arc<Broker>) -> Result<Output, ToolError> {
+    async fn call(
+        &self,
+        index: usize,
+        arguments: Value,
+        broker: &Arc<Broker>,
+    ) -> Result<Output, ToolError> {
         let Linked { pre, exports } = match self.linked.get() {
             Some(linked) => linked,
             None => Box::pin(self.linked.get_or_try_init(|| self.link())).await?,
@@ -83,7 +102,10 @@ impl Plugin {
         let pre = pre.clone();
         let Entry::Plain(functions) = &self.description.entry else {
             let export = exports[0];
-            let params = (self.description.tools[index].name.clone(), arguments.to_string());
+            let params = (
+                self.description.tools[index].name.clone(),
+                arguments.to_string(),
+            );
             let limit = broker.authority().limits.output;
             let returned = self.code.engine()?.run(broker, 1, move |store| {
                 Box::pin(async move {
@@ -99,9 +121,17 @@ impl Plugin {
             return contract::result(returned.await?, limit);
         };
         let function = &functions[index];
-        let params: Vec<Val> = function.arguments(arguments)?.into_iter().map(values::lower).collect();
+        let params: Vec<Val> = function
+            .arguments(arguments)?
+            .into_iter()
+            .map(values::lower)
+            .collect();
         // wasmtime counts each element of a list at the size of a whole `Val`.
-        let weight = if function.returns_list() { size_of::<Val>() } else { 1 };
+        let weight = if function.returns_list() {
+            size_of::<Val>()
+        } else {
+            1
+        };
         let export = exports[index];
         // wasmtime overwrites this placeholder with the result.
         let mut results = vec![Val::Bool(false); usize::from(function.result.is_some())];

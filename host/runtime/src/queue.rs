@@ -15,7 +15,10 @@ pub struct Queue {
 
 impl Queue {
     pub fn new() -> Self {
-        Self { running: Semaphore::new(MAX_RUNNING), waiting: Semaphore::new(MAX_WAITING) }
+        Self {
+            running: Semaphore::new(MAX_RUNNING),
+            waiting: Semaphore::new(MAX_WAITING),
+        }
     }
 
     /// Waits for a slot, which the call holds until the permit is dropped.

@@ -34,7 +34,11 @@ impl Runtime {
         services: Arc<Services>,
         compiler: Option<PathBuf>,
     ) -> Self {
-        Self { code: Arc::new(Code::new(store, cache, compiler)), services, loaded: Mutex::default() }
+        Self {
+            code: Arc::new(Code::new(store, cache, compiler)),
+            services,
+            loaded: Mutex::default(),
+        }
     }
 
     /// The stored plugin with this digest. Only one that has not been seen before is compiled now.
@@ -42,9 +46,16 @@ impl Runtime {
         if let Some(plugin) = self.loaded.lock().get(&digest).and_then(Weak::upgrade) {
             return Ok(plugin);
         }
-        let description =
-            self.description(digest, &progress).await.map_err(|error| error.or_kind(ProblemKind::Plugin))?;
-        let plugin = Arc::new(Plugin::new(self.code.clone(), digest, description, progress));
+        let description = self
+            .description(digest, &progress)
+            .await
+            .map_err(|error| error.or_kind(ProblemKind::Plugin))?;
+        let plugin = Arc::new(Plugin::new(
+            self.code.clone(),
+            digest,
+            description,
+            progress,
+        ));
         let mut loaded = self.loaded.lock();
         // Sweeping only when it is full keeps loading many plugins linear.
         if loaded.len() == loaded.capacity() {
@@ -56,8 +67,11 @@ impl Runtime {
 
     async fn description(&self, digest: Digest, progress: &Progress) -> Result<Description, Error> {
         let code = &self.code;
-        let name =
-            format!("descriptions/{}-{}-{DESCRIPTION_FORMAT}", digest.hex(), env!("CARGO_PKG_VERSION"));
+        let name = format!(
+            "descriptions/{}-{}-{DESCRIPTION_FORMAT}",
+            digest.hex(),
+            env!("CARGO_PKG_VERSION")
+        );
         let cached = || serde_json::from_slice::<Description>(&code.cache.read(&name)?).ok();
         if let Some(description) = cached() {
             return Ok(description);
@@ -71,8 +85,10 @@ impl Runtime {
         contract::check_version(&component)?;
         let bytes = code.store.read(digest)?;
         let linked = code.link(&compiled)?;
-        let description = describe(code.engine()?, &self.services, &bytes, component, &linked).await?;
-        let json = serde_json::to_vec(&description).map_err(|error| Error::new(error.to_string()))?;
+        let description =
+            describe(code.engine()?, &self.services, &bytes, component, &linked).await?;
+        let json =
+            serde_json::to_vec(&description).map_err(|error| Error::new(error.to_string()))?;
         code.cache.write(&name, &json)?;
         Ok(description)
     }

@@ -68,20 +68,33 @@ impl WasiView for Sandbox {
                 frozen::freeze(&mut wasi);
             }
             wasi.envs(&self.broker.authority().env)
-                .stdout(GuestStream { broker: self.broker.clone(), stream: Stream::Stdout })
-                .stderr(GuestStream { broker: self.broker.clone(), stream: Stream::Stderr })
+                .stdout(GuestStream {
+                    broker: self.broker.clone(),
+                    stream: Stream::Stdout,
+                })
+                .stderr(GuestStream {
+                    broker: self.broker.clone(),
+                    stream: Stream::Stderr,
+                })
                 .max_random_size(MAX_RANDOM_BYTES)
                 .allow_tcp(false)
                 .allow_udp(false)
                 .allow_ip_name_lookup(false)
                 .build()
         });
-        WasiCtxView { ctx, table: &mut self.table }
+        WasiCtxView {
+            ctx,
+            table: &mut self.table,
+        }
     }
 }
 
 impl WasiHttpView for Sandbox {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.requests }
+        WasiHttpCtxView {
+            ctx: &mut self.http,
+            table: &mut self.table,
+            hooks: &mut self.requests,
+        }
     }
 }

@@ -26,7 +26,10 @@ impl Ticker {
         let watched = Arc::downgrade(&running);
         let tick = move || {
             let mut idle = 0;
-            while let Some(guests) = watched.upgrade().map(|running| running.load(Ordering::SeqCst)) {
+            while let Some(guests) = watched
+                .upgrade()
+                .map(|running| running.load(Ordering::SeqCst))
+            {
                 idle = if guests == 0 { idle + 1 } else { 0 };
                 if idle > IDLE_TICKS {
                     thread::park();
@@ -36,12 +39,23 @@ impl Ticker {
                 engine.increment_epoch();
             }
         };
-        let thread = thread::Builder::new().name("toolcell-ticker".into()).spawn(tick)?.thread().clone();
-        Ok(Self { running: Some(running), thread })
+        let thread = thread::Builder::new()
+            .name("toolcell-ticker".into())
+            .spawn(tick)?
+            .thread()
+            .clone();
+        Ok(Self {
+            running: Some(running),
+            thread,
+        })
     }
 
     pub fn keep_ticking(&self) -> Ticking<'_> {
-        if self.running.as_ref().is_some_and(|running| running.fetch_add(1, Ordering::SeqCst) == 0) {
+        if self
+            .running
+            .as_ref()
+            .is_some_and(|running| running.fetch_add(1, Ordering::SeqCst) == 0)
+        {
             self.thread.unpark();
         }
         Ticking(self.running.as_deref())

@@ -79,7 +79,10 @@ struct Line {
 impl Turns {
     pub fn new() -> Self {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        Self(Arc::new(Mutex::new(Line { waiting: VecDeque::new(), free_cores: cores.max(2) - 1 })))
+        Self(Arc::new(Mutex::new(Line {
+            waiting: VecDeque::new(),
+            free_cores: cores.max(2) - 1,
+        })))
     }
 
     /// Runs `guest` to its end. Dropping the future stops it.
@@ -101,7 +104,11 @@ impl Turns {
             if let Step::Done(value) = self.lend(pace.clone(), &lent)?.await? {
                 return Ok(value);
             }
-            guest = lent.0.lock().take().ok_or_else(|| wasmtime::format_err!("the guest is gone"))?;
+            guest = lent
+                .0
+                .lock()
+                .take()
+                .ok_or_else(|| wasmtime::format_err!("the guest is gone"))?;
         }
     }
 
@@ -116,11 +123,17 @@ impl Turns {
         let guest = lent.0.clone();
         let runtime = Handle::current();
         let turn = move || {
-            let Some(caller) = sender.take().filter(|caller| !caller.is_closed()) else { return false };
+            let Some(caller) = sender.take().filter(|caller| !caller.is_closed()) else {
+                return false;
+            };
             let _runtime = runtime.enter();
             // No waker is needed, since a guest that waits is polled again by its own task.
             let context = &mut Context::from_waker(Waker::noop());
-            match guest.lock().as_mut().map(|guest| pace.poll(guest, 1, context)) {
+            match guest
+                .lock()
+                .as_mut()
+                .map(|guest| pace.poll(guest, 1, context))
+            {
                 Some(Step::Computing) => sender = Some(caller),
                 Some(step) => _ = caller.send(step),
                 None => {}
@@ -130,7 +143,9 @@ impl Turns {
         let mut line = self.0.lock();
         if line.free_cores > 0 {
             let shared = self.0.clone();
-            thread::Builder::new().name("toolcell-turns".into()).spawn(move || give_turns(&shared))?;
+            thread::Builder::new()
+                .name("toolcell-turns".into())
+                .spawn(move || give_turns(&shared))?;
             line.free_cores -= 1;
         }
         line.waiting.push_back(Box::new(turn));
@@ -150,6 +165,8 @@ fn give_turns(shared: &Mutex<Line>) {
             return;
         };
         drop(line);
-        unfinished = catch_unwind(AssertUnwindSafe(&mut turn)).unwrap_or(false).then_some(turn);
+        unfinished = catch_unwind(AssertUnwindSafe(&mut turn))
+            .unwrap_or(false)
+            .then_some(turn);
     }
 }

@@ -22,9 +22,12 @@ pub fn lower(value: WitValue) -> Val {
         WitValue::String(value) => Val::String(value),
         WitValue::Bytes(bytes) => Val::List(bytes.into_iter().map(Val::U8).collect()),
         WitValue::List(items) => Val::List(items.into_iter().map(lower).collect()),
-        WitValue::Record(fields) => {
-            Val::Record(fields.into_iter().map(|(name, value)| (name, lower(value))).collect())
-        }
+        WitValue::Record(fields) => Val::Record(
+            fields
+                .into_iter()
+                .map(|(name, value)| (name, lower(value)))
+                .collect(),
+        ),
         WitValue::Tuple(items) => Val::Tuple(items.into_iter().map(lower).collect()),
         WitValue::Variant(case, payload) => Val::Variant(case, boxed(payload)),
         WitValue::Enum(case) => Val::Enum(case),

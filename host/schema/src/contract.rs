@@ -37,11 +37,16 @@ pub struct Described {
 
 /// The name under which a component exports `tools`, if it does.
 pub fn tools_export(component: &Component) -> Option<&str> {
-    component.exports.iter().map(String::as_str).find(|name| is_interface(name, "tools"))
+    component
+        .exports
+        .iter()
+        .map(String::as_str)
+        .find(|name| is_interface(name, "tools"))
 }
 
 pub fn is_interface(name: &str, interface: &str) -> bool {
-    name.strip_prefix(PACKAGE).is_some_and(|rest| rest.split('@').next() == Some(interface))
+    name.strip_prefix(PACKAGE)
+        .is_some_and(|rest| rest.split('@').next() == Some(interface))
 }
 
 /// Refuses a component that was built against a contract which this host does not provide.
@@ -50,8 +55,15 @@ pub fn check_version(component: &Component) -> Result<(), Error> {
         let mut numbers = version.split('.').map(|number| number.parse().ok());
         Some((numbers.next()??, numbers.next()??))
     };
-    for name in component.imports.iter().chain(&component.exports).filter(|name| name.starts_with(PACKAGE)) {
-        let version = name.split_once('@').map_or("(no version)", |(_, version)| version);
+    for name in component
+        .imports
+        .iter()
+        .chain(&component.exports)
+        .filter(|name| name.starts_with(PACKAGE))
+    {
+        let version = name
+            .split_once('@')
+            .map_or("(no version)", |(_, version)| version);
         let advice = match (release(version), release(VERSION)) {
             (Some(theirs), Some(ours)) if theirs > ours => "upgrade toolcell",
             (Some(theirs), Some(ours)) if theirs.0 == ours.0 => continue,
@@ -78,7 +90,9 @@ pub fn read_description(json: &str) -> Result<(Vec<Described>, Vec<Withheld>), E
         ))
     })?;
     if listed.len() > MAX_TOOLS {
-        return Err(Error::new(format!("it lists more than the limit of {MAX_TOOLS} tools")));
+        return Err(Error::new(format!(
+            "it lists more than the limit of {MAX_TOOLS} tools"
+        )));
     }
     let mut tools = Vec::new();
     let mut withheld = Vec::new();
@@ -87,19 +101,26 @@ pub fn read_description(json: &str) -> Result<(Vec<Described>, Vec<Withheld>), E
         let name = text::shorten(tool["name"].as_str().unwrap_or_default(), 128).into_owned();
         match read_tool(tool) {
             Ok(tool) if names.insert(name.clone()) => tools.push(tool),
-            Ok(_) => withheld.push(Withheld { name, reason: "it is listed twice".into() }),
-            Err(error) => {
-                withheld.push(Withheld { name, reason: text::shorten(&error.to_string(), 500).into() })
-            }
+            Ok(_) => withheld.push(Withheld {
+                name,
+                reason: "it is listed twice".into(),
+            }),
+            Err(error) => withheld.push(Withheld {
+                name,
+                reason: text::shorten(&error.to_string(), 500).into(),
+            }),
         }
     }
     Ok((tools, withheld))
 }
 
 fn read_tool(tool: Value) -> Result<Described, Error> {
-    let mut tool: Described = serde_json::from_value(tool).map_err(|error| Error::new(error.to_string()))?;
+    let mut tool: Described =
+        serde_json::from_value(tool).map_err(|error| Error::new(error.to_string()))?;
     if !names::is_valid(&tool.name) {
-        return Err(Error::new("a name is up to 64 of a-z, 0-9 and `_`, with no digit first"));
+        return Err(Error::new(
+            "a name is up to 64 of a-z, 0-9 and `_`, with no digit first",
+        ));
     }
     if tool.input_schema["type"] != "object" {
         return Err(Error::new("its input schema must have the type \"object\""));
@@ -110,9 +131,14 @@ fn read_tool(tool: Value) -> Result<Described, Error> {
     // Under the contract, a tool that lists no needs gets nothing.
     let needs = tool.needs.get_or_insert_default();
     if needs.len() > MAX_NEEDS {
-        return Err(Error::new(format!("it has more than the limit of {MAX_NEEDS} needs")));
+        return Err(Error::new(format!(
+            "it has more than the limit of {MAX_NEEDS} needs"
+        )));
     }
-    needs.iter().try_for_each(|need| need.check().and_then(|()| need.check_arguments(&tool.input_schema)))?;
+    needs.iter().try_for_each(|need| {
+        need.check()
+            .and_then(|()| need.check_arguments(&tool.input_schema))
+    })?;
     tool.description = text::shorten(&tool.description, MAX_DESCRIPTION_BYTES).into_owned();
     Ok(tool)
 }
@@ -123,19 +149,25 @@ pub fn check_content(part: &Content) -> Result<(), Error> {
         mime_type.strip_prefix(kind).is_some_and(is_token) && BASE64_STANDARD.decode(data).is_ok()
     };
     match part {
-        Content::Image { data, mime_type } if !is_media(data, mime_type, "image/") => {
-            Err(Error::new("the tool's image needs base64 data, and a type such as image/png"))
-        }
-        Content::Audio { data, mime_type } if !is_media(data, mime_type, "audio/") => {
-            Err(Error::new("the tool's audio needs base64 data, and a type such as audio/wav"))
-        }
+        Content::Image { data, mime_type } if !is_media(data, mime_type, "image/") => Err(
+            Error::new("the tool's image needs base64 data, and a type such as image/png"),
+        ),
+        Content::Audio { data, mime_type } if !is_media(data, mime_type, "audio/") => Err(
+            Error::new("the tool's audio needs base64 data, and a type such as audio/wav"),
+        ),
         Content::Resource { resource } => check_resource(resource),
         _ => Ok(()),
     }
 }
 
 fn check_resource(resource: &EmbeddedResource) -> Result<(), Error> {
-    let EmbeddedResource { uri, mime_type, text, blob, .. } = resource;
+    let EmbeddedResource {
+        uri,
+        mime_type,
+        text,
+        blob,
+        ..
+    } = resource;
     if uri.len() > MAX_URI_BYTES
         || !uri.chars().all(|c| c.is_ascii_graphic())
         || url::Url::parse(uri).is_err()
@@ -144,21 +176,30 @@ fn check_resource(resource: &EmbeddedResource) -> Result<(), Error> {
             "the tool's resource needs an absolute, percent-encoded URI of up to {MAX_URI_BYTES} bytes"
         )));
     }
-    let is_type =
-        |name: &str| name.split_once('/').is_some_and(|(kind, sub)| is_token(kind) && is_token(sub));
+    let is_type = |name: &str| {
+        name.split_once('/')
+            .is_some_and(|(kind, sub)| is_token(kind) && is_token(sub))
+    };
     if !mime_type.as_deref().is_none_or(is_type) {
-        return Err(Error::new("the tool's resource needs a type such as text/csv, with no parameters"));
+        return Err(Error::new(
+            "the tool's resource needs a type such as text/csv, with no parameters",
+        ));
     }
     match (text, blob) {
         (Some(_), None) => Ok(()),
         (None, Some(blob)) if BASE64_STANDARD.decode(blob).is_ok() => Ok(()),
-        _ => Err(Error::new("the tool's resource needs either `text` or a base64 `blob`")),
+        _ => Err(Error::new(
+            "the tool's resource needs either `text` or a base64 `blob`",
+        )),
     }
 }
 
 /// Whether `name` can be one half of a media type.
 fn is_token(name: &str) -> bool {
-    (1..=127).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-._".contains(c))
+    (1..=127).contains(&name.len())
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "+-._".contains(c))
 }
 
 #[cfg(test)]
@@ -180,8 +221,13 @@ mod tests {
             assert_eq!(check(&format!("toolcell:plugin/tools@{version}")), Ok(()));
         }
         for version in ["1.1.0", "2.0.0", "0.9.0"] {
-            let error = check(&format!("toolcell:plugin/tools@{version}")).unwrap_err().to_string();
-            assert!(error.contains(version) && error.contains(VERSION), "{error}");
+            let error = check(&format!("toolcell:plugin/tools@{version}"))
+                .unwrap_err()
+                .to_string();
+            assert!(
+                error.contains(version) && error.contains(VERSION),
+                "{error}"
+            );
         }
     }
 }

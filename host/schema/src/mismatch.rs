@@ -20,7 +20,10 @@ pub(crate) struct Mismatch {
 
 impl Mismatch {
     pub fn new(problem: impl Into<String>) -> Self {
-        Self { path: Vec::new(), problem: problem.into() }
+        Self {
+            path: Vec::new(),
+            problem: problem.into(),
+        }
     }
 
     pub fn expected(what: impl Display, got: &Value) -> Self {
@@ -60,12 +63,21 @@ impl Mismatch {
 
     pub fn in_arguments(self) -> ToolError {
         let place = self.field().unwrap_or_else(|| "the arguments".to_owned());
-        ToolError::new(ErrorKind::InvalidArguments, format!("{place}: {}", self.problem))
+        ToolError::new(
+            ErrorKind::InvalidArguments,
+            format!("{place}: {}", self.problem),
+        )
     }
 
     pub fn in_result(self) -> ToolError {
-        let place = self.field().map(|field| format!(" at {field}")).unwrap_or_default();
-        ToolError::failed(format!("the tool's result does not match its schema{place}: {}", self.problem))
+        let place = self
+            .field()
+            .map(|field| format!(" at {field}"))
+            .unwrap_or_default();
+        ToolError::failed(format!(
+            "the tool's result does not match its schema{place}: {}",
+            self.problem
+        ))
     }
 
     fn field(&self) -> Option<String> {
@@ -84,11 +96,15 @@ pub(crate) fn show(value: &Value) -> String {
     let large = || json::larger_than(value, MAX_SHOWN_BYTES);
     match value {
         Value::String(string) => {
-            text::one_line(&Value::from(text::shorten(string, MAX_SHOWN_BYTES)).to_string()).into_owned()
+            text::one_line(&Value::from(text::shorten(string, MAX_SHOWN_BYTES)).to_string())
+                .into_owned()
         }
         Value::Array(items) if large() => format!("an array of length {}", items.len()),
         Value::Object(map) if large() => {
-            format!("an object with the keys {}", list(map.keys().map(|key| clip(key)), ", "))
+            format!(
+                "an object with the keys {}",
+                list(map.keys().map(|key| clip(key)), ", ")
+            )
         }
         _ => text::one_line(&value.to_string()).into_owned(),
     }

@@ -10,7 +10,9 @@ const HASH_BYTES: usize = 4;
 pub fn is_valid(name: &str) -> bool {
     name.len() <= MAX_NAME_BYTES
         && name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+        && name
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
 }
 
 /// `name` behind its plugin's prefix. A name that is too long is cut, and ends in a hash of the whole.
@@ -20,12 +22,25 @@ pub fn tool_name(prefix: Option<&str>, name: &str) -> String {
         return whole;
     }
     let kept = whole.floor_char_boundary(MAX_NAME_BYTES - 1 - 2 * HASH_BYTES);
-    format!("{}_{}", &whole[..kept], hex::encode(&Sha256::digest(&whole)[..HASH_BYTES]))
+    format!(
+        "{}_{}",
+        &whole[..kept],
+        hex::encode(&Sha256::digest(&whole)[..HASH_BYTES])
+    )
 }
 
 /// A WIT name as a JSON key or a tool's name.
 pub(crate) fn snake_case(wit_name: &str) -> String {
-    wit_name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' }).collect()
+    wit_name
+        .chars()
+        .map(|c| {
+            if c.is_ascii_alphanumeric() {
+                c.to_ascii_lowercase()
+            } else {
+                '_'
+            }
+        })
+        .collect()
 }
 
 #[cfg(test)]
@@ -46,8 +61,14 @@ mod tests {
     fn a_long_name_is_cut_and_ends_in_a_stable_hash() {
         assert_eq!(tool_name(Some("git"), "log"), "git_log");
         assert_eq!(tool_name(None, &"a".repeat(64)), "a".repeat(64));
-        assert_eq!(tool_name(None, &"a".repeat(65)), format!("{}_635361c4", "a".repeat(55)));
-        assert_ne!(tool_name(None, &"a".repeat(65)), tool_name(None, &"a".repeat(66)));
+        assert_eq!(
+            tool_name(None, &"a".repeat(65)),
+            format!("{}_635361c4", "a".repeat(55))
+        );
+        assert_ne!(
+            tool_name(None, &"a".repeat(65)),
+            tool_name(None, &"a".repeat(66))
+        );
     }
 
     #[test]

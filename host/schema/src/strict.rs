@@ -58,7 +58,10 @@ impl<'de> Visitor<'de> for Builder {
         let mut members = Map::new();
         while let Some(key) = source.next_key::<String>()? {
             if members.contains_key(&key) {
-                return Err(Error::custom(format_args!("`{}` is given twice", clip(&key))));
+                return Err(Error::custom(format_args!(
+                    "`{}` is given twice",
+                    clip(&key)
+                )));
             }
             members.insert(key, source.next_value::<Strict>()?.0);
         }

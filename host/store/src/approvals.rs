@@ -26,7 +26,10 @@ pub struct Approvals {
 
 impl Approvals {
     pub fn path(home: &Home, project: &Path) -> PathBuf {
-        home.data.join(format!("approvals/{}.json", Digest::of(project.as_os_str().as_encoded_bytes()).hex()))
+        home.data.join(format!(
+            "approvals/{}.json",
+            Digest::of(project.as_os_str().as_encoded_bytes()).hex()
+        ))
     }
 
     pub fn load(home: &Home, project: &Path) -> Result<Self, Error> {
@@ -40,9 +43,15 @@ impl Approvals {
             bytes => bytes.map_err(cannot("read", &path))?,
         };
         let unusable = |problem: String| Error::new(format!("{} {problem}", path.display()));
-        let damaged =
-            |error| unusable(format!("is damaged ({error}); delete it and run `toolcell policy:trust`"));
-        match serde_json::from_slice::<Versioned>(&bytes).map_err(damaged)?.version {
+        let damaged = |error| {
+            unusable(format!(
+                "is damaged ({error}); delete it and run `toolcell policy:trust`"
+            ))
+        };
+        match serde_json::from_slice::<Versioned>(&bytes)
+            .map_err(damaged)?
+            .version
+        {
             1..=VERSION => serde_json::from_slice(&bytes).map_err(damaged),
             version => Err(unusable(format!("has version {version}; upgrade toolcell"))),
         }
@@ -50,7 +59,10 @@ impl Approvals {
 
     /// What holds for the bytes `subject` of `plugin`, whose table has the terms `now`.
     pub fn in_force(&self, plugin: &str, subject: &str, now: &Terms) -> InForce {
-        self.plugins.get(plugin).map(|approved| approved.in_force(subject, now)).unwrap_or_default()
+        self.plugins
+            .get(plugin)
+            .map(|approved| approved.in_force(subject, now))
+            .unwrap_or_default()
     }
 
     /// Adds `reach`. A plugin has one approved source, so an earlier one is dropped.
@@ -68,16 +80,24 @@ impl Approvals {
     }
 
     fn forget_source(&mut self, name: &str) {
-        self.project_grants
-            .retain(|reach| !matches!(reach, ProjectApprovable::Source { plugin, .. } if plugin == name));
+        self.project_grants.retain(
+            |reach| !matches!(reach, ProjectApprovable::Source { plugin, .. } if plugin == name),
+        );
     }
 
     /// Changes what is stored, while no other process can.
-    pub fn update(home: &Home, project: &Path, change: impl FnOnce(&mut Self)) -> Result<(), Error> {
+    pub fn update(
+        home: &Home,
+        project: &Path,
+        change: impl FnOnce(&mut Self),
+    ) -> Result<(), Error> {
         let path = Self::path(home, project);
         let _lock = files::lock(&path.with_extension("lock"))?;
-        let mut approvals =
-            Self { version: VERSION, project: project.display().to_string(), ..Self::load(home, project)? };
+        let mut approvals = Self {
+            version: VERSION,
+            project: project.display().to_string(),
+            ..Self::load(home, project)?
+        };
         change(&mut approvals);
         let json = serde_json::to_vec_pretty(&approvals)
             .map_err(|error| Error::new(format!("cannot store the approval: {error}")))?;

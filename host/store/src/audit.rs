@@ -51,7 +51,11 @@ impl AuditLog {
     }
 
     fn at(directory: PathBuf, max_file_bytes: u64) -> Arc<Self> {
-        Arc::new(Self(Arc::new(Shared { directory, max_file_bytes, waiting: Mutex::default() })))
+        Arc::new(Self(Arc::new(Shared {
+            directory,
+            max_file_bytes,
+            waiting: Mutex::default(),
+        })))
     }
 
     /// Refuses a log that cannot be written, and puts on record the calls of processes that were killed.
@@ -67,7 +71,9 @@ impl AuditLog {
 
     fn record_abandoned(&self) -> Result<(), Error> {
         let directory = self.0.directory.join(RUNNING);
-        for (call, record) in RunningCall::abandoned(&directory).map_err(cannot("read", &directory))? {
+        for (call, record) in
+            RunningCall::abandoned(&directory).map_err(cannot("read", &directory))?
+        {
             self.append(&record, true)?;
             call.remove()?;
         }
@@ -99,7 +105,11 @@ impl AuditLog {
     }
 
     /// Hands over each record that `cursor` has not passed, oldest first. Damaged lines are counted in it.
-    pub fn read(&self, cursor: &mut Cursor, mut each: impl FnMut(AuditRecord)) -> Result<(), Error> {
+    pub fn read(
+        &self,
+        cursor: &mut Cursor,
+        mut each: impl FnMut(AuditRecord),
+    ) -> Result<(), Error> {
         let log = &self.0;
         log.flush()?;
         self.record_abandoned()?;
@@ -113,9 +123,16 @@ impl AuditLog {
                     file => file.map_err(failed)?,
                 };
                 let metadata = file.metadata().map_err(failed)?;
-                let start = cursor.at.filter(|(inode, _)| *inode == metadata.ino()).map(|(_, offset)| offset);
-                file.seek(io::SeekFrom::Start(start.unwrap_or(0))).map_err(failed)?;
-                unread.push((file.take(metadata.len().saturating_sub(start.unwrap_or(0))), metadata));
+                let start = cursor
+                    .at
+                    .filter(|(inode, _)| *inode == metadata.ino())
+                    .map(|(_, offset)| offset);
+                file.seek(io::SeekFrom::Start(start.unwrap_or(0)))
+                    .map_err(failed)?;
+                unread.push((
+                    file.take(metadata.len().saturating_sub(start.unwrap_or(0))),
+                    metadata,
+                ));
                 if start.is_some() {
                     break;
                 }
@@ -151,8 +168,10 @@ impl Shared {
         if lines.is_empty() {
             return Ok(());
         }
-        let written = files::lock(&self.directory.join("lock"))
-            .and_then(|_lock| self.write_locked(lines).map_err(cannot("write", &self.file(0))));
+        let written = files::lock(&self.directory.join("lock")).and_then(|_lock| {
+            self.write_locked(lines)
+                .map_err(cannot("write", &self.file(0)))
+        });
         if written.is_ok() || lines.len() > MAX_WAITING_BYTES {
             lines.clear();
         }
@@ -161,11 +180,18 @@ impl Shared {
 
     fn write_locked(&self, lines: &[u8]) -> io::Result<()> {
         if fs::metadata(self.file(0)).is_ok_and(|newest| newest.len() >= self.max_file_bytes) {
-            for generation in (0..ROTATED_FILES).rev().filter(|generation| self.file(*generation).exists()) {
+            for generation in (0..ROTATED_FILES)
+                .rev()
+                .filter(|generation| self.file(*generation).exists())
+            {
                 fs::rename(self.file(generation), self.file(generation + 1))?;
             }
         }
-        let mut file = File::options().create(true).read(true).append(true).open(self.file(0))?;
+        let mut file = File::options()
+            .create(true)
+            .read(true)
+            .append(true)
+            .open(self.file(0))?;
         // A crash or a full disk may have left half a line, which must not swallow the next.
         let mut last = [b'\n'];
         if let Some(end) = file.metadata()?.len().checked_sub(1) {
@@ -215,16 +241,26 @@ mod tests {
     #[test]
     fn a_reader_follows_rotation_and_only_the_oldest_records_go() {
         let directory = tempfile::tempdir().unwrap();
-        let (log, mut cursor, mut followed) = (log(directory.path()), Cursor::default(), Vec::new());
+        let (log, mut cursor, mut followed) =
+            (log(directory.path()), Cursor::default(), Vec::new());
         for number in 0..1000 {
             append(&log, number);
             if number % 100 == 99 {
                 followed.extend(tools(&log, &mut cursor));
             }
         }
-        assert_eq!(followed, (0..1000).map(|number| number.to_string()).collect::<Vec<_>>());
+        assert_eq!(
+            followed,
+            (0..1000)
+                .map(|number| number.to_string())
+                .collect::<Vec<_>>()
+        );
         let kept = tools(&log, &mut Cursor::default());
-        assert!((200..400).contains(&kept.len()) && followed.ends_with(&kept), "{}", kept.len());
+        assert!(
+            (200..400).contains(&kept.len()) && followed.ends_with(&kept),
+            "{}",
+            kept.len()
+        );
     }
 
     #[test]
@@ -235,7 +271,10 @@ mod tests {
                 scope.spawn(|| (0..50).for_each(|number| append(&log(directory.path()), number)));
             }
         });
-        assert_eq!(tools(&log(directory.path()), &mut Cursor::default()).len(), 200);
+        assert_eq!(
+            tools(&log(directory.path()), &mut Cursor::default()).len(),
+            200
+        );
     }
 
     #[test]
@@ -244,6 +283,9 @@ mod tests {
         let (log, mut cursor) = (log(directory.path()), Cursor::default());
         fs::write(log.0.file(0), "{\"tool\":").unwrap();
         append(&log, "next");
-        assert_eq!((tools(&log, &mut cursor), cursor.damaged), (vec!["next".into()], 1));
+        assert_eq!(
+            (tools(&log, &mut cursor), cursor.damaged),
+            (vec!["next".into()], 1)
+        );
     }
 }

@@ -32,14 +32,21 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(home: &Home) -> Self {
-        Self { directory: home.cache.join("v1"), key_file: home.data.join("cache.key"), key: OnceLock::new() }
+        Self {
+            directory: home.cache.join("v1"),
+            key_file: home.data.join("cache.key"),
+            key: OnceLock::new(),
+        }
     }
 
     /// The path of the entry `name`, if it is there and is what was put there.
     pub fn verified(&self, name: &str) -> Option<PathBuf> {
         let path = self.directory.join(name);
         let seal = fs::read(self.directory.join(format!("{name}.seal"))).ok()?;
-        self.seal(name, self.digest_of(&path).ok()?).ok()?.verify_slice(&seal).ok()?;
+        self.seal(name, self.digest_of(&path).ok()?)
+            .ok()?
+            .verify_slice(&seal)
+            .ok()?;
         Some(path)
     }
 
@@ -55,8 +62,13 @@ impl Cache {
             Digest::of_reader(&draft.reopen().map_err(cannot("read", draft.path()))?)
                 .map_err(cannot("read", draft.path()))?,
         )?;
-        draft.persist(&path).map_err(|error| cannot("write", &path)(error.error))?;
-        files::write_atomically(&self.directory.join(format!("{name}.seal")), &seal.finalize().into_bytes())?;
+        draft
+            .persist(&path)
+            .map_err(|error| cannot("write", &path)(error.error))?;
+        files::write_atomically(
+            &self.directory.join(format!("{name}.seal")),
+            &seal.finalize().into_bytes(),
+        )?;
         Ok(path)
     }
 
@@ -64,7 +76,10 @@ impl Cache {
     pub fn read(&self, name: &str) -> Option<Vec<u8>> {
         let mut sealed = fs::read(self.directory.join(name)).ok()?;
         let (seal, bytes) = sealed.split_at_checked(32)?;
-        self.seal(name, Digest::of(bytes)).ok()?.verify_slice(seal).ok()?;
+        self.seal(name, Digest::of(bytes))
+            .ok()?
+            .verify_slice(seal)
+            .ok()?;
         Some(sealed.split_off(32))
     }
 
@@ -72,8 +87,14 @@ impl Cache {
         let path = self.directory.join(name);
         let seal = self.seal(name, Digest::of(bytes))?.finalize().into_bytes();
         let mut draft = self.draft(name)?;
-        draft.write_all(&seal).and_then(|()| draft.write_all(bytes)).map_err(cannot("write", &path))?;
-        draft.persist(&path).map(drop).map_err(|error| cannot("write", &path)(error.error))
+        draft
+            .write_all(&seal)
+            .and_then(|()| draft.write_all(bytes))
+            .map_err(cannot("write", &path))?;
+        draft
+            .persist(&path)
+            .map(drop)
+            .map_err(|error| cannot("write", &path)(error.error))
     }
 
     /// Takes the lock to hold while making the entry `name`, so that two processes do not both make
@@ -86,14 +107,19 @@ impl Cache {
     pub(crate) fn digest_of(&self, path: &Path) -> io::Result<Digest> {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
-        let name = format!("digests/{}", Digest::of(path.as_os_str().as_encoded_bytes()).hex());
+        let name = format!(
+            "digests/{}",
+            Digest::of(path.as_os_str().as_encoded_bytes()).hex()
+        );
         let identity = identity(&metadata);
-        let remembered =
-            self.read(&name).and_then(|memo| memo.strip_prefix(identity.as_bytes())?.try_into().ok());
+        let remembered = self
+            .read(&name)
+            .and_then(|memo| memo.strip_prefix(identity.as_bytes())?.try_into().ok());
         if let Some(digest) = remembered {
             return Ok(Digest(digest));
         }
-        let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().max(0).unsigned_abs());
+        let changed =
+            SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().max(0).unsigned_abs());
         let settled = changed.elapsed().is_ok_and(|age| age >= SETTLED_AFTER);
         let digest = Digest::of_reader(&file)?;
         if settled {
@@ -104,14 +130,22 @@ impl Cache {
     }
 
     fn seal(&self, name: &str, digest: Digest) -> Result<Hmac<Sha256>, Error> {
-        let key =
-            self.key.get_or_init(|| files::secret_key(&self.key_file)).as_ref().map_err(Clone::clone)?;
+        let key = self
+            .key
+            .get_or_init(|| files::secret_key(&self.key_file))
+            .as_ref()
+            .map_err(Clone::clone)?;
         let mac = Hmac::new_from_slice(key).map_err(|error| Error::new(error.to_string()))?;
         Ok(mac.chain_update(digest.0).chain_update(name))
     }
 }
 
 fn identity(file: &Metadata) -> String {
-    let times = (file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec());
+    let times = (
+        file.mtime(),
+        file.mtime_nsec(),
+        file.ctime(),
+        file.ctime_nsec(),
+    );
     format!("{} {} {} {times:?}", file.dev(), file.ino(), file.len())
 }

@@ -47,9 +47,14 @@ impl FromStr for Digest {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let mut bytes = [0; 32];
-        match text.strip_prefix("sha256:").map(|digits| hex::decode_to_slice(digits, &mut bytes)) {
+        match text
+            .strip_prefix("sha256:")
+            .map(|digits| hex::decode_to_slice(digits, &mut bytes))
+        {
             Some(Ok(())) => Ok(Self(bytes)),
-            _ => Err(Error::new("a digest is `sha256:` and 64 hexadecimal digits")),
+            _ => Err(Error::new(
+                "a digest is `sha256:` and 64 hexadecimal digits",
+            )),
         }
     }
 }
@@ -62,6 +67,8 @@ impl Serialize for Digest {
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }

@@ -20,14 +20,21 @@ pub use self::lease::{Lease, has_writer};
 
 /// For `map_err`: "cannot `action` `path`: cause".
 pub fn cannot<'a>(action: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + Copy + 'a {
-    move |error| Error::io(format!("cannot {action} {}: {error}", path.display()), error)
+    move |error| {
+        Error::io(
+            format!("cannot {action} {}: {error}", path.display()),
+            error,
+        )
+    }
 }
 
 pub fn create_private_dir(path: &Path) -> Result<(), Error> {
     let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
     created.map_err(|error| {
-        let message =
-            format!("cannot create {}: {error}; set TOOLCELL_HOME to a writable directory", path.display());
+        let message = format!(
+            "cannot create {}: {error}; set TOOLCELL_HOME to a writable directory",
+            path.display()
+        );
         Error::io(message, error)
     })
 }
@@ -57,11 +64,16 @@ pub fn write_shared(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     let failed = cannot("write", path);
     let old = open_if_there(path).map_err(failed)?;
     let mode = fs::Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
-    let file = tempfile::Builder::new().permissions(mode).tempfile_in(path.parent().unwrap_or(path));
+    let file = tempfile::Builder::new()
+        .permissions(mode)
+        .tempfile_in(path.parent().unwrap_or(path));
     let file = file.map_err(|error| failed(error.kind().into()))?;
     let succeed = |old: File| inherit(&old, file.as_file()).and_then(|()| Lease::take(old));
     let _lease = old.map(succeed).transpose().map_err(|error| {
-        Error::new(format!("{}; put that right, or edit the file yourself", failed(error)))
+        Error::new(format!(
+            "{}; put that right, or edit the file yourself",
+            failed(error)
+        ))
     })?;
     fill_and_rename(file, path, bytes).map_err(failed)
 }
@@ -80,7 +92,9 @@ fn open_if_there(path: &Path) -> io::Result<Option<File>> {
 fn fill_and_rename(mut file: NamedTempFile, path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     file.as_file().sync_data()?;
-    file.into_temp_path().persist(path).map_err(|error| error.error)
+    file.into_temp_path()
+        .persist(path)
+        .map_err(|error| error.error)
 }
 
 /// Waits for the lock at `path`, which is held across processes until the file is dropped.
@@ -92,7 +106,11 @@ pub fn lock(path: &Path) -> Result<File, Error> {
 
 pub fn open_lock(path: &Path) -> Result<File, Error> {
     create_private_dir(path.parent().unwrap_or(path))?;
-    File::options().create(true).append(true).open(path).map_err(cannot("open", path))
+    File::options()
+        .create(true)
+        .append(true)
+        .open(path)
+        .map_err(cannot("open", path))
 }
 
 /// The random key kept at `path`, made on first use.
@@ -106,7 +124,8 @@ pub fn secret_key(path: &Path) -> Result<Vec<u8>, Error> {
         return Ok(key);
     }
     let mut key = vec![0; 32];
-    getrandom::fill(&mut key).map_err(|error| Error::new(format!("cannot make a random key: {error}")))?;
+    getrandom::fill(&mut key)
+        .map_err(|error| Error::new(format!("cannot make a random key: {error}")))?;
     write_atomically(path, &key)?;
     Ok(key)
 }

@@ -28,13 +28,21 @@ impl Home {
 
     pub fn platform() -> Result<Self, Error> {
         let platform = etcetera::base_strategy::choose_native_strategy().map_err(|error| {
-            Error::new(format!("{error}; set TOOLCELL_HOME to a directory for toolcell's data"))
+            Error::new(format!(
+                "{error}; set TOOLCELL_HOME to a directory for toolcell's data"
+            ))
         })?;
-        Ok(Self { data: platform.data_dir().join("toolcell"), cache: platform.cache_dir().join("toolcell") })
+        Ok(Self {
+            data: platform.data_dir().join("toolcell"),
+            cache: platform.cache_dir().join("toolcell"),
+        })
     }
 
     pub fn under(directory: &Path) -> Result<Self, Error> {
         let directory = path::absolute(directory).map_err(cannot("use", directory))?;
-        Ok(Self { data: directory.join("data"), cache: directory.join("cache") })
+        Ok(Self {
+            data: directory.join("data"),
+            cache: directory.join("cache"),
+        })
     }
 }

@@ -87,7 +87,9 @@ impl Lock {
             }
             _ => {}
         }
-        let text = fs::read_to_string(&path).map_err(cannot("read", &path))?.replace("\r\n", "\n");
+        let text = fs::read_to_string(&path)
+            .map_err(cannot("read", &path))?
+            .replace("\r\n", "\n");
         let parsed = toml::from_str::<Self>(&text);
         let version = parsed
             .as_ref()

@@ -9,7 +9,9 @@ pub enum StateServer {}
 
 impl StateServer {
     pub fn new(_: &Url) -> Result<Self, Error> {
-        Err(Error::new("this toolcell was built without its `redis` feature"))
+        Err(Error::new(
+            "this toolcell was built without its `redis` feature",
+        ))
     }
 
     pub fn get(&self, _: &StateKey, _: Option<&str>) -> Result<Stored, Error> {

@@ -23,7 +23,10 @@ pub struct PluginStore {
 
 impl PluginStore {
     pub fn new(home: &Home, cache: Arc<Cache>) -> Self {
-        Self { directory: home.data.join("plugins/v1"), cache }
+        Self {
+            directory: home.data.join("plugins/v1"),
+            cache,
+        }
     }
 
     fn path(&self, digest: Digest) -> PathBuf {
@@ -67,7 +70,9 @@ impl PluginStore {
     }
 
     pub fn holds(&self, digest: Digest) -> bool {
-        self.cache.digest_of(&self.path(digest)).is_ok_and(|stored| stored == digest)
+        self.cache
+            .digest_of(&self.path(digest))
+            .is_ok_and(|stored| stored == digest)
     }
 
     /// The stored copy, checked against its digest.

@@ -17,12 +17,15 @@ pub fn for_new_project() -> Result<String, Error> {
 /// An id for a project that has had none so far.
 pub fn for_existing_project() -> Result<String, Error> {
     let mut random = [0; RANDOM_BYTES];
-    getrandom::fill(&mut random).map_err(|error| Error::new(format!("cannot make a random id: {error}")))?;
+    getrandom::fill(&mut random)
+        .map_err(|error| Error::new(format!("cannot make a random id: {error}")))?;
     Ok(hex::encode(random))
 }
 
 /// Whether a project with this id takes over the state that is kept under its directory.
 pub fn inherits_state(id: &str) -> bool {
-    let random = id.strip_prefix(NEW_PROJECT_PREFIX).and_then(|rest| hex::decode(rest).ok());
+    let random = id
+        .strip_prefix(NEW_PROJECT_PREFIX)
+        .and_then(|rest| hex::decode(rest).ok());
     random.is_none_or(|random| random.len() != RANDOM_BYTES)
 }

@@ -48,8 +48,9 @@ impl StateKey {
     /// A name for this state or, given an idempotency key, for the result that is kept under that
     /// key.
     pub(crate) fn name(&self, idempotency_key: Option<&str>) -> String {
-        let parts =
-            [&*self.project, &self.plugin, &self.source, &self.client].into_iter().chain(idempotency_key);
+        let parts = [&*self.project, &self.plugin, &self.source, &self.client]
+            .into_iter()
+            .chain(idempotency_key);
         Digest::of(parts.collect::<Vec<_>>().join("\0")).hex()
     }
 }
@@ -61,7 +62,11 @@ pub(crate) fn owner_name(project: &str, plugin: &str) -> String {
 }
 
 fn result_name(key: &StateKey, idempotency_key: &str) -> String {
-    format!("{}:{}", owner_name(&key.project, &key.plugin), key.name(Some(idempotency_key)))
+    format!(
+        "{}:{}",
+        owner_name(&key.project, &key.plugin),
+        key.name(Some(idempotency_key))
+    )
 }
 
 /// Release 0.1 kept results under names that do not show their owner, so they cannot be deleted with its
@@ -82,11 +87,16 @@ fn find_result(
         key.name(Some(idempotency_key)),
         deletion_mark(&key.project, &key.plugin),
     ];
-    connection.prepare_cached(query)?.query_row(names, |row| row.get(0)).optional()
+    connection
+        .prepare_cached(query)?
+        .query_row(names, |row| row.get(0))
+        .optional()
 }
 
 fn drop_expired_results(connection: &Connection) -> rusqlite::Result<()> {
-    connection.execute("DELETE FROM results WHERE expires < unixepoch()", []).map(drop)
+    connection
+        .execute("DELETE FROM results WHERE expires < unixepoch()", [])
+        .map(drop)
 }
 
 /// Keeps other calls on this machine from using an idempotency key, until it is dropped.
@@ -137,7 +147,10 @@ pub struct StateStore {
 
 impl StateStore {
     pub fn new(home: &Home) -> Self {
-        Self { directory: home.data.join("state"), connection: Mutex::new(None) }
+        Self {
+            directory: home.data.join("state"),
+            connection: Mutex::new(None),
+        }
     }
 
     pub fn get(&self, key: &StateKey, idempotency_key: Option<&str>) -> Result<Stored, Error> {
@@ -197,8 +210,10 @@ impl StateStore {
             let transaction = connection.unchecked_transaction()?;
             drop_expired_results(&transaction)?;
             let row = params![result_name(key, idempotency_key), RESULT_SECONDS];
-            let added =
-                transaction.execute("INSERT OR IGNORE INTO results VALUES (?, x'', unixepoch() + ?)", row)?;
+            let added = transaction.execute(
+                "INSERT OR IGNORE INTO results VALUES (?, x'', unixepoch() + ?)",
+                row,
+            )?;
             transaction.commit().map(|()| added == 1)
         })
     }
@@ -213,10 +228,16 @@ impl StateStore {
         let name = result_name(key, idempotency_key);
         self.with(|connection| {
             let transaction = connection.unchecked_transaction()?;
-            transaction.execute("DELETE FROM results WHERE name = ? AND length(result) = 0", [&name])?;
+            transaction.execute(
+                "DELETE FROM results WHERE name = ? AND length(result) = 0",
+                [&name],
+            )?;
             if let Some(result) = result {
                 let row = params![name, result, RESULT_SECONDS];
-                transaction.execute("INSERT OR IGNORE INTO results VALUES (?, ?, unixepoch() + ?)", row)?;
+                transaction.execute(
+                    "INSERT OR IGNORE INTO results VALUES (?, ?, unixepoch() + ?)",
+                    row,
+                )?;
             }
             transaction.commit()
         })
@@ -227,7 +248,11 @@ impl StateStore {
         let query = "SELECT 1 FROM state WHERE project = ? AND plugin = ?
             UNION ALL SELECT 1 FROM results WHERE name GLOB ? AND expires >= unixepoch()";
         let results = format!("{}:*", owner_name(project, plugin));
-        self.with(|connection| connection.prepare(query)?.exists([project, plugin, &results]))
+        self.with(|connection| {
+            connection
+                .prepare(query)?
+                .exists([project, plugin, &results])
+        })
     }
 
     /// Deletes a plugin's state and kept results, from every source and for every client.
@@ -242,7 +267,10 @@ impl StateStore {
     pub fn delete_results(&self, project: &str, plugin: &str) -> Result<bool, Error> {
         self.with(|connection| {
             let mark = params![deletion_mark(project, plugin), RESULT_SECONDS];
-            connection.execute("REPLACE INTO results VALUES (?, x'', unixepoch() + ?)", mark)?;
+            connection.execute(
+                "REPLACE INTO results VALUES (?, x'', unixepoch() + ?)",
+                mark,
+            )?;
             let names = format!("{}:*", owner_name(project, plugin));
             Ok(connection.execute("DELETE FROM results WHERE name GLOB ?", [names])? > 0)
         })
@@ -251,7 +279,11 @@ impl StateStore {
     /// Moves a plugin's state from the project `from` to the project `to`. What `to` has already stays.
     pub fn move_all(&self, from: &str, to: &str, plugin: &str) -> Result<(), Error> {
         // A machine that has never kept state needs no database made for this.
-        if !self.path().try_exists().map_err(|error| self.unusable(error))? {
+        if !self
+            .path()
+            .try_exists()
+            .map_err(|error| self.unusable(error))?
+        {
             return Ok(());
         }
         self.with(|connection| {
@@ -260,7 +292,8 @@ impl StateStore {
                 .prepare("SELECT 1 FROM state WHERE project = ? AND plugin = ?")?
                 .exists([from, plugin])?
             {
-                let query = "UPDATE OR IGNORE state SET project = ? WHERE project = ? AND plugin = ?";
+                let query =
+                    "UPDATE OR IGNORE state SET project = ? WHERE project = ? AND plugin = ?";
                 connection.execute(query, [to, from, plugin])?;
             }
             Ok(())
@@ -268,12 +301,20 @@ impl StateStore {
     }
 
     pub fn has_commit(&self, id: &str) -> Result<bool, Error> {
-        self.with(|connection| connection.prepare("SELECT 1 FROM commits WHERE id = ?")?.exists([id]))
+        self.with(|connection| {
+            connection
+                .prepare("SELECT 1 FROM commits WHERE id = ?")?
+                .exists([id])
+        })
     }
 
     /// Forgets a commit's id, once the commit's own journal records that it is done.
     pub fn forget_commit(&self, id: &str) -> Result<(), Error> {
-        self.with(|connection| connection.execute("DELETE FROM commits WHERE id = ?", [id]).map(drop))
+        self.with(|connection| {
+            connection
+                .execute("DELETE FROM commits WHERE id = ?", [id])
+                .map(drop)
+        })
     }
 
     /// Takes the lock that a writer of this state holds across processes, until the file is
@@ -283,9 +324,18 @@ impl StateStore {
     }
 
     /// Takes the lock on an idempotency key, or gives None if another call is using the key.
-    pub fn try_lock_key(&self, key: &StateKey, idempotency_key: &str) -> Result<Option<KeyLock>, Error> {
-        let path = self.directory.join("locks").join(key.name(Some(idempotency_key)));
-        let Some(file) = try_lock_file(&path)? else { return Ok(None) };
+    pub fn try_lock_key(
+        &self,
+        key: &StateKey,
+        idempotency_key: &str,
+    ) -> Result<Option<KeyLock>, Error> {
+        let path = self
+            .directory
+            .join("locks")
+            .join(key.name(Some(idempotency_key)));
+        let Some(file) = try_lock_file(&path)? else {
+            return Ok(None);
+        };
         // The last holder may have removed the file since it was opened here, and then it locks nobody out.
         if file.metadata().map_err(cannot("lock", &path))?.nlink() == 0 {
             return Ok(None);
@@ -308,7 +358,9 @@ impl StateStore {
             match holder {
                 Some(holder) if holder == root => Ok(true),
                 Some(holder) if still_has_it(Path::new(&holder)) => Ok(false),
-                _ => connection.execute("REPLACE INTO ids VALUES (?, ?)", [id, &root]).map(|_| true),
+                _ => connection
+                    .execute("REPLACE INTO ids VALUES (?, ?)", [id, &root])
+                    .map(|_| true),
             }
         })
     }
@@ -327,7 +379,10 @@ impl StateStore {
     }
 
     fn unusable(&self, problem: impl std::fmt::Display) -> Error {
-        Error::new(format!("cannot use the state in {}: {problem}", self.path().display()))
+        Error::new(format!(
+            "cannot use the state in {}: {problem}",
+            self.path().display()
+        ))
     }
 
     fn open(&self) -> Result<Connection, Error> {
@@ -336,8 +391,13 @@ impl StateStore {
         let _lock = files::lock(&self.directory.join("open.lock"))?;
         let failed = |error| self.unusable(error);
         let connection = Connection::open(self.path()).map_err(failed)?;
-        connection.busy_timeout(Duration::from_secs(30)).map_err(failed)?;
-        match connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)? {
+        connection
+            .busy_timeout(Duration::from_secs(30))
+            .map_err(failed)?;
+        match connection
+            .pragma_query_value(None, "user_version", |row| row.get(0))
+            .map_err(failed)?
+        {
             0 => connection
                 .execute_batch(&format!(
                     "PRAGMA journal_mode = WAL; {SCHEMA} PRAGMA user_version = {VERSION};"
@@ -346,7 +406,9 @@ impl StateStore {
             VERSION => {}
             other => return Err(self.unusable(format!("it has version {other}; upgrade toolcell"))),
         }
-        connection.pragma_update(None, "synchronous", "FULL").map_err(failed)?;
+        connection
+            .pragma_update(None, "synchronous", "FULL")
+            .map_err(failed)?;
         Ok(connection)
     }
 }

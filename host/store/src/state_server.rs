@@ -48,14 +48,22 @@ fn plugin_prefix(project: &str, plugin: &str) -> String {
 }
 
 fn state_name(key: &StateKey) -> String {
-    format!("{}:{}", plugin_prefix(&key.project, &key.plugin), key.name(None))
+    format!(
+        "{}:{}",
+        plugin_prefix(&key.project, &key.plugin),
+        key.name(None)
+    )
 }
 
 /// A server in cluster mode lets a script use two keys only if they hash alike. It hashes what stands in
 /// braces, or else the whole name, so a result carries its state's whole name in braces.
 fn result_name(key: &StateKey, idempotency_key: &str) -> String {
     let prefix = plugin_prefix(&key.project, &key.plugin);
-    format!("{prefix}:{{{}}}:{}", state_name(key), key.name(Some(idempotency_key)))
+    format!(
+        "{prefix}:{{{}}}:{}",
+        state_name(key),
+        key.name(Some(idempotency_key))
+    )
 }
 
 fn script(script: &str, key: &StateKey, idempotency_key: Option<&str>) -> Cmd {
@@ -74,7 +82,11 @@ impl StateServer {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = redis::Client::open(url.as_str())
             .map_err(|error| Error::new(format!("{}: {error}", shown(url))))?;
-        Ok(Self { client, shown: shown(url), idle: Mutex::default() })
+        Ok(Self {
+            client,
+            shown: shown(url),
+            idle: Mutex::default(),
+        })
     }
 
     fn connection(&self) -> Result<Connection, RedisError> {
@@ -83,10 +95,16 @@ impl StateServer {
         }
         let connection = self.client.get_connection_with_timeout(CONNECT_TIMEOUT)?;
         connection.set_read_timeout(Some(ANSWER_TIMEOUT))?;
-        connection.set_write_timeout(Some(ANSWER_TIMEOUT)).map(|()| connection)
+        connection
+            .set_write_timeout(Some(ANSWER_TIMEOUT))
+            .map(|()| connection)
     }
 
-    fn send<T: FromRedisValue>(&self, mut connection: Connection, command: &Cmd) -> Result<T, RedisError> {
+    fn send<T: FromRedisValue>(
+        &self,
+        mut connection: Connection,
+        command: &Cmd,
+    ) -> Result<T, RedisError> {
         let answer = command.query(&mut connection);
         let mut idle = self.idle.lock();
         match &answer {
@@ -99,9 +117,16 @@ impl StateServer {
     }
 
     fn unavailable(&self, error: RedisError) -> Error {
-        let cause = if error.is_timeout() { "it gave no answer in time".into() } else { error.to_string() };
-        let message =
-            format!("the state server at {} is not available: {}", self.shown, text::one_line(&cause));
+        let cause = if error.is_timeout() {
+            "it gave no answer in time".into()
+        } else {
+            error.to_string()
+        };
+        let message = format!(
+            "the state server at {} is not available: {}",
+            self.shown,
+            text::one_line(&cause)
+        );
         // The audit log keeps no message, so this is how the operator learns of it.
         tracing::error!("{message}");
         Error::new(message)
@@ -112,14 +137,24 @@ impl StateServer {
     fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
         let once = || self.send(self.connection()?, command);
         once()
-            .or_else(|error| if error.is_timeout() { Err(error) } else { once() })
+            .or_else(|error| {
+                if error.is_timeout() {
+                    Err(error)
+                } else {
+                    once()
+                }
+            })
             .map_err(|error| self.unavailable(error))
     }
 
     pub fn get(&self, key: &StateKey, idempotency_key: Option<&str>) -> Result<Stored, Error> {
         let (value, version, result): (_, Option<Vec<u8>>, _) =
             self.query(&script(READ, key, idempotency_key))?;
-        Ok(Stored { value, version: version.unwrap_or_default(), result })
+        Ok(Stored {
+            value,
+            version: version.unwrap_or_default(),
+            result,
+        })
     }
 
     /// Stores `update` if the state is still at `version`, and returns whether it was.
@@ -133,16 +168,29 @@ impl StateServer {
         // old version.
         let mut next = [0; 16];
         getrandom::fill(&mut next).map_err(ToolError::failed)?;
-        let mut command = script(COMPARE_AND_SET, key, update.result.as_ref().map(|(key, _)| &**key));
+        let mut command = script(
+            COMPARE_AND_SET,
+            key,
+            update.result.as_ref().map(|(key, _)| &**key),
+        );
         command.arg(version).arg(&next[..]).arg(&update.value[..]);
-        command.arg(update.result.as_ref().map_or(&[][..], |(_, result)| result)).arg(RESULT_SECONDS);
-        self.send(self.connection().map_err(|error| self.unavailable(error))?, &command).map_err(|error| {
+        command
+            .arg(update.result.as_ref().map_or(&[][..], |(_, result)| result))
+            .arg(RESULT_SECONDS);
+        self.send(
+            self.connection().map_err(|error| self.unavailable(error))?,
+            &command,
+        )
+        .map_err(|error| {
             if error.code().is_some() {
                 return self.unavailable(error).into();
             }
             ToolError::new(
                 ErrorKind::Uncertain,
-                format!("the state may or may not have been stored, as {}", self.unavailable(error)),
+                format!(
+                    "the state may or may not have been stored, as {}",
+                    self.unavailable(error)
+                ),
             )
             .with_hint("a call with an idempotency key can safely be repeated")
         })
@@ -160,8 +208,14 @@ impl StateServer {
     /// Claims an idempotency key, with an empty result. False if it has a claim or a result already.
     pub fn claim_result(&self, key: &StateKey, idempotency_key: &str) -> Result<bool, Error> {
         let name = result_name(key, idempotency_key);
-        let answer: Option<String> =
-            self.query(cmd("SET").arg(name).arg("").arg("NX").arg("EX").arg(RESULT_SECONDS))?;
+        let answer: Option<String> = self.query(
+            cmd("SET")
+                .arg(name)
+                .arg("")
+                .arg("NX")
+                .arg("EX")
+                .arg(RESULT_SECONDS),
+        )?;
         Ok(answer.is_some())
     }
 
@@ -173,16 +227,25 @@ impl StateServer {
         result: Option<&[u8]>,
     ) -> Result<(), Error> {
         let mut command = cmd("EVAL");
-        command.arg(SETTLE).arg(1).arg(result_name(key, idempotency_key));
+        command
+            .arg(SETTLE)
+            .arg(1)
+            .arg(result_name(key, idempotency_key));
         self.query(command.arg(result.unwrap_or_default()).arg(RESULT_SECONDS))
     }
 
     /// Moves the state at `from` to `to`, unless `to` has some by now. False if there was none to move.
     pub fn move_state(&self, from: &StateKey, to: &StateKey) -> Result<bool, Error> {
-        let Some(value) = self.get(from, None)?.value else { return Ok(false) };
+        let Some(value) = self.get(from, None)?.value else {
+            return Ok(false);
+        };
         // The two names hash differently, so this cannot be one step. A crash in between leaves a spare copy.
-        let update = Update { value, result: None };
-        self.compare_and_set(to, &[], &update).map_err(|error| Error::new(error.message))?;
+        let update = Update {
+            value,
+            result: None,
+        };
+        self.compare_and_set(to, &[], &update)
+            .map_err(|error| Error::new(error.message))?;
         self.query::<()>(cmd("UNLINK").arg(state_name(from)))?;
         Ok(true)
     }
@@ -195,7 +258,9 @@ impl StateServer {
     /// Deletes a plugin's state and kept results, from every source and for every client.
     pub fn delete_all(&self, project: &str, plugin: &str) -> Result<(), Error> {
         // A server in cluster mode refuses one command for names that hash differently.
-        self.names(project, plugin)?.iter().try_for_each(|name| self.query(cmd("UNLINK").arg(name)))
+        self.names(project, plugin)?
+            .iter()
+            .try_for_each(|name| self.query(cmd("UNLINK").arg(name)))
     }
 
     fn names(&self, project: &str, plugin: &str) -> Result<Vec<String>, Error> {
@@ -203,8 +268,14 @@ impl StateServer {
         let mut names = Vec::new();
         let mut cursor = 0u64;
         loop {
-            let (next, page): (u64, Vec<String>) =
-                self.query(cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(1000))?;
+            let (next, page): (u64, Vec<String>) = self.query(
+                cmd("SCAN")
+                    .arg(cursor)
+                    .arg("MATCH")
+                    .arg(&pattern)
+                    .arg("COUNT")
+                    .arg(1000),
+            )?;
             names.extend(page);
             cursor = next;
             if cursor == 0 {

@@ -4,9 +4,15 @@
 use syn::Attribute;
 
 pub fn is_named(attribute: &Attribute, name: &str) -> bool {
-    attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
+    attribute
+        .path()
+        .segments
+        .last()
+        .is_some_and(|segment| segment.ident == name)
 }
 
 pub fn take_attributes(attributes: &mut Vec<Attribute>, name: &str) -> Vec<Attribute> {
-    attributes.extract_if(.., |attribute| is_named(attribute, name)).collect()
+    attributes
+        .extract_if(.., |attribute| is_named(attribute, name))
+        .collect()
 }

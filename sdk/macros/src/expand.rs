@@ -11,7 +11,10 @@ use crate::needs::Need;
 use crate::tool::{Access, Parameter, Tool};
 
 pub fn plugin(plugin: &Type, tools: &[Tool]) -> TokenStream {
-    let store = tools.iter().any(|tool| tool.access != Access::None).then(|| store(plugin));
+    let store = tools
+        .iter()
+        .any(|tool| tool.access != Access::None)
+        .then(|| store(plugin));
     let descriptions = tools.iter().map(describe);
     let calls = tools.iter().map(call);
     quote! {
@@ -67,11 +70,20 @@ fn encoding(Tool { returns, .. }: &Tool) -> TokenStream {
 }
 
 fn describe(tool: &Tool) -> TokenStream {
-    let Tool { name, description, conditions, access, .. } = tool;
-    let parameters = tool
-        .parameters
-        .iter()
-        .map(|Parameter { name, description, ty }| quote!(__tool.parameter::<#ty, _>(#name, #description);));
+    let Tool {
+        name,
+        description,
+        conditions,
+        access,
+        ..
+    } = tool;
+    let parameters = tool.parameters.iter().map(
+        |Parameter {
+             name,
+             description,
+             ty,
+         }| quote!(__tool.parameter::<#ty, _>(#name, #description);),
+    );
     let needs = tool.needs.iter().map(|Need { capability, target, details, optional, .. }| {
         let details = details.iter().map(|(key, value)| quote!((#key, #value)));
         quote!(__tool.need(&[("capability", #capability), ("target", #target), #(#details),*], #optional);)
@@ -92,12 +104,20 @@ fn describe(tool: &Tool) -> TokenStream {
 }
 
 fn call(tool: &Tool) -> TokenStream {
-    let Tool { method, name, conditions, returns, parameters, .. } = tool;
+    let Tool {
+        method,
+        name,
+        conditions,
+        returns,
+        parameters,
+        ..
+    } = tool;
     let values: Vec<_> = (0..parameters.len())
         .map(|index| Ident::new(&format!("__value{index}"), Span::call_site()))
         .collect();
-    let decoded =
-        parameters.iter().map(|Parameter { name, ty, .. }| quote!(__arguments.take::<#ty, _>(#name)?));
+    let decoded = parameters
+        .iter()
+        .map(|Parameter { name, ty, .. }| quote!(__arguments.take::<#ty, _>(#name)?));
     let receiver = (tool.access != Access::None).then(|| quote!(__state,));
     let mut returned = quote!(Self::#method(#receiver #(#values),*));
     if tool.is_async {

@@ -34,10 +34,17 @@ pub fn agent_tools(arguments: TokenStream, item: TokenStream) -> TokenStream {
     };
     let mut errors = Vec::new();
     if !arguments.is_empty() {
-        errors.push(Error::new_spanned(Tokens::from(arguments), "`#[agent_tools]` takes no arguments"));
+        errors.push(Error::new_spanned(
+            Tokens::from(arguments),
+            "`#[agent_tools]` takes no arguments",
+        ));
     }
     let tools = tool::take_all(&mut block, &mut errors);
-    let plugin = if errors.is_empty() { expand::plugin(&block.self_ty, &tools) } else { Tokens::new() };
+    let plugin = if errors.is_empty() {
+        expand::plugin(&block.self_ty, &tools)
+    } else {
+        Tokens::new()
+    };
     let errors = errors.iter().map(Error::to_compile_error);
     quote!(#block #plugin #(#errors)*).into()
 }
@@ -52,12 +59,20 @@ pub fn requires(arguments: TokenStream, item: TokenStream) -> TokenStream {
     // `agent_tools` removes each `requires` below it before that is expanded. So this one is either
     // above `agent_tools`, and is moved below it, or is misplaced.
     match syn::parse::<ItemImpl>(item.clone()) {
-        Ok(mut block) if block.attrs.iter().any(|attribute| is_named(attribute, "agent_tools")) => {
+        Ok(mut block)
+            if block
+                .attrs
+                .iter()
+                .any(|attribute| is_named(attribute, "agent_tools")) =>
+        {
             let arguments = Tokens::from(arguments);
             block.attrs.push(syn::parse_quote!(#[requires(#arguments)]));
             quote!(#block).into()
         }
-        _ => refuse("`#[requires]` goes on an `#[agent_tools]` block or on one of its methods", item),
+        _ => refuse(
+            "`#[requires]` goes on an `#[agent_tools]` block or on one of its methods",
+            item,
+        ),
     }
 }
 
@@ -68,14 +83,22 @@ pub fn requires(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// `.wit` files than `wit/deps`, relative to `Cargo.toml`.
 #[proc_macro]
 pub fn published_types(arguments: TokenStream) -> TokenStream {
-    let arguments = syn::parse_macro_input!(arguments with Punctuated::<LitStr, Token![,]>::parse_terminated);
+    let arguments =
+        syn::parse_macro_input!(arguments with Punctuated::<LitStr, Token![,]>::parse_terminated);
     if !matches!(arguments.len(), 1 | 2) {
-        return refuse(r#"name one package, as in `published_types!("acme:geo")`"#, TokenStream::new());
+        return refuse(
+            r#"name one package, as in `published_types!("acme:geo")`"#,
+            TokenStream::new(),
+        );
     }
-    published::expand(&arguments[0], arguments.get(1)).unwrap_or_else(Error::into_compile_error).into()
+    published::expand(&arguments[0], arguments.get(1))
+        .unwrap_or_else(Error::into_compile_error)
+        .into()
 }
 
 fn refuse(message: &str, mut item: TokenStream) -> TokenStream {
-    item.extend(TokenStream::from(Error::new(Span::call_site(), message).to_compile_error()));
+    item.extend(TokenStream::from(
+        Error::new(Span::call_site(), message).to_compile_error(),
+    ));
     item
 }

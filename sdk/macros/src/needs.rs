@@ -55,7 +55,13 @@ fn need(entry: &ParseNestedMeta, optional: bool) -> Result<Need> {
         "env" => rules::variable(target).map(|()| Vec::new()),
         _ => Err(SECRET_FORM.into()),
     })?;
-    Ok(Need { capability, target, details: Vec::new(), arguments, optional })
+    Ok(Need {
+        capability,
+        target,
+        details: Vec::new(),
+        arguments,
+        optional,
+    })
 }
 
 fn secret(entry: &ParseNestedMeta, optional: bool) -> Result<Need> {
@@ -76,9 +82,19 @@ fn secret(entry: &ParseNestedMeta, optional: bool) -> Result<Need> {
     })?;
     let has = |key: &str| details.iter().any(|(other, _)| *other == key);
     let is_whole = has("send_to") && has("header") != has("query");
-    let Some(name) = details.iter().position(|(key, _)| *key == "name").filter(|_| is_whole) else {
+    let Some(name) = details
+        .iter()
+        .position(|(key, _)| *key == "name")
+        .filter(|_| is_whole)
+    else {
         return Err(entry.error(SECRET_FORM));
     };
     let (_, target) = details.remove(name);
-    Ok(Need { capability: "secret", target, details, arguments: Vec::new(), optional })
+    Ok(Need {
+        capability: "secret",
+        target,
+        details,
+        arguments: Vec::new(),
+        optional,
+    })
 }

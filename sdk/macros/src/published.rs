@@ -17,24 +17,28 @@ pub fn expand(package: &LitStr, directory: Option<&LitStr>) -> syn::Result<Token
 }
 
 fn generate(wanted: &str, directory: &str) -> Result<TokenStream, Box<dyn Error>> {
-    let missing =
-        || format!("{directory} has no package {wanted}; fetch it with: toolcell schema:add SOURCE");
+    let missing = || {
+        format!("{directory} has no package {wanted}; fetch it with: toolcell schema:add SOURCE")
+    };
     let entries = fs::read_dir(Path::new(&env::var("CARGO_MANIFEST_DIR")?).join(directory));
     let mut files = Vec::new();
     let mut groups = Vec::new();
     for entry in entries.map_err(|_| missing())? {
         let path = entry?.path().display().to_string();
         if path.ends_with(".wit") {
-            let text = fs::read_to_string(&path).map_err(|error| format!("cannot read {path}: {error}"))?;
+            let text = fs::read_to_string(&path)
+                .map_err(|error| format!("cannot read {path}: {error}"))?;
             groups.push(
-                UnresolvedPackageGroup::parse(&path, &text).map_err(|(map, error)| error.render(&map))?,
+                UnresolvedPackageGroup::parse(&path, &text)
+                    .map_err(|(map, error)| error.render(&map))?,
             );
             files.push(path);
         }
     }
     let is_wanted = |group: &mut UnresolvedPackageGroup| {
         let name = group.main.name.to_string();
-        name.split_once('@').is_some_and(|(unversioned, _)| wanted == name || wanted == unversioned)
+        name.split_once('@')
+            .is_some_and(|(unversioned, _)| wanted == name || wanted == unversioned)
     };
     let mut found: Vec<_> = groups.extract_if(.., is_wanted).collect();
     let main = found.pop().ok_or_else(missing)?;
@@ -46,7 +50,9 @@ fn generate(wanted: &str, directory: &str) -> Result<TokenStream, Box<dyn Error>
         .into());
     }
     let mut resolve = Resolve::new();
-    let package = resolve.push_groups(main, groups).map_err(|error| format!("{directory}: {error}"))?;
+    let package = resolve
+        .push_groups(main, groups)
+        .map_err(|error| format!("{directory}: {error}"))?;
     let module = wit_types::package(&resolve, package);
     Ok(quote! {
         // Including the files makes Cargo build again when one of them changes.

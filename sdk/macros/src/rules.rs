@@ -19,9 +19,18 @@ pub fn path(text: &str) -> Checked<Vec<String>> {
     if let Some(name) = argument(text) {
         return Ok(vec![name]);
     }
-    ensure(!text.trim().is_empty(), "a path cannot be empty: \".\" is the project")?;
-    ensure(!text.contains(['{', '}']), "`{argument}` has to be the whole path")?;
-    ensure(!text.contains('*'), "a path is not a pattern: a directory covers all below it")?;
+    ensure(
+        !text.trim().is_empty(),
+        "a path cannot be empty: \".\" is the project",
+    )?;
+    ensure(
+        !text.contains(['{', '}']),
+        "`{argument}` has to be the whole path",
+    )?;
+    ensure(
+        !text.contains('*'),
+        "a path is not a pattern: a directory covers all below it",
+    )?;
     Ok(Vec::new())
 }
 
@@ -30,35 +39,72 @@ pub fn http(rule: &str) -> Checked<Vec<String>> {
     if let Some(name) = argument(rule) {
         return Ok(vec![name]);
     }
-    let (methods, url) = rule.trim().rsplit_once(char::is_whitespace).unwrap_or(("", rule.trim()));
-    for method in methods.split([',', ' ', '\t']).filter(|word| !word.is_empty()) {
-        let is_known = METHODS.split(' ').any(|known| known.eq_ignore_ascii_case(method));
-        ensure(is_known, &format!("`{method}` is not one of the methods {METHODS}"))?;
+    let (methods, url) = rule
+        .trim()
+        .rsplit_once(char::is_whitespace)
+        .unwrap_or(("", rule.trim()));
+    for method in methods
+        .split([',', ' ', '\t'])
+        .filter(|word| !word.is_empty())
+    {
+        let is_known = METHODS
+            .split(' ')
+            .any(|known| known.eq_ignore_ascii_case(method));
+        ensure(
+            is_known,
+            &format!("`{method}` is not one of the methods {METHODS}"),
+        )?;
     }
     let (_, _, path) = split_url(url)?;
-    ensure(!path.contains('*'), "a rule's path takes no `*`, and already covers all below it")?;
-    let whole =
-        |segment| argument(segment).ok_or("`{argument}` has to be a whole segment of the path".into());
-    path.split('/').filter(|segment| segment.contains(['{', '}'])).map(whole).collect()
+    ensure(
+        !path.contains('*'),
+        "a rule's path takes no `*`, and already covers all below it",
+    )?;
+    let whole = |segment| {
+        argument(segment).ok_or("`{argument}` has to be a whole segment of the path".into())
+    };
+    path.split('/')
+        .filter(|segment| segment.contains(['{', '}']))
+        .map(whole)
+        .collect()
 }
 
 /// Checks a URL, and splits it into its scheme, host and path.
 fn split_url(url: &str) -> Checked<(&str, &str, &str)> {
     let (scheme, rest) = url.split_once("://").unwrap_or(("https", url));
-    let is_http = ["http", "https"].iter().any(|known| known.eq_ignore_ascii_case(scheme));
+    let is_http = ["http", "https"]
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(scheme));
     ensure(is_http, "the scheme must be http or https")?;
-    ensure(!rest.contains(['?', '#']), "this URL cannot hold a query or a fragment")?;
+    ensure(
+        !rest.contains(['?', '#']),
+        "this URL cannot hold a query or a fragment",
+    )?;
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-    ensure(!authority.contains('@'), "this URL cannot hold a user: declare a `secret`")?;
-    ensure(!authority.contains(['{', '}']), "`{argument}` cannot stand for a host: take a `FetchUrl`")?;
+    ensure(
+        !authority.contains('@'),
+        "this URL cannot hold a user: declare a `secret`",
+    )?;
+    ensure(
+        !authority.contains(['{', '}']),
+        "`{argument}` cannot stand for a host: take a `FetchUrl`",
+    )?;
     let (host, port) = match authority.rsplit_once(':') {
         Some((host, port)) if !authority.ends_with(']') => (host, Some(port)),
         _ => (authority, None),
     };
-    ensure(port.is_none_or(|port| port.parse::<u16>().is_ok()), "the port must be a number up to 65535")?;
+    ensure(
+        port.is_none_or(|port| port.parse::<u16>().is_ok()),
+        "the port must be a number up to 65535",
+    )?;
     let name = host.strip_prefix("*.").unwrap_or(host);
-    let is_name = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-._".contains(c));
-    let address = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let is_name = !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-._".contains(c));
+    let address = host
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'));
     let is_address = address.is_some_and(|address| address.parse::<std::net::Ipv6Addr>().is_ok());
     let problem = "expected one host, in which `*` can only be the whole first label";
     ensure(host == "*" || is_name || is_address, problem)?;
@@ -68,7 +114,10 @@ fn split_url(url: &str) -> Checked<(&str, &str, &str)> {
 pub fn origin(text: &str) -> Checked<()> {
     let (scheme, host, path) = split_url(text)?;
     let is_exact = text.contains("://") && path.is_empty() && !host.contains('*');
-    ensure(is_exact, "`send_to` is one origin, such as \"https://api.example.com\"")?;
+    ensure(
+        is_exact,
+        "`send_to` is one origin, such as \"https://api.example.com\"",
+    )?;
     let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
     let is_loopback = host == "localhost" || address.is_ok_and(|address| address.is_loopback());
     ensure(
@@ -78,12 +127,21 @@ pub fn origin(text: &str) -> Checked<()> {
 }
 
 pub fn format(text: &str) -> Checked<()> {
-    ensure(text.matches("{}").count() == 1, "`format` needs one `{}` for the value, as in \"Bearer {}\"")
+    ensure(
+        text.matches("{}").count() == 1,
+        "`format` needs one `{}` for the value, as in \"Bearer {}\"",
+    )
 }
 
 pub fn name(text: &str) -> Checked<()> {
-    let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    ensure(is_name, "expected a name of letters, digits, `-`, `_` and `.`")
+    let is_name = !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    ensure(
+        is_name,
+        "expected a name of letters, digits, `-`, `_` and `.`",
+    )
 }
 
 pub fn variable(text: &str) -> Checked<()> {
@@ -97,16 +155,26 @@ mod tests {
 
     #[test]
     fn rules_give_their_arguments() {
-        assert_eq!(http("get, POST https://a.example:8443/{owner}/x/{repo}/").unwrap(), ["owner", "repo"]);
+        assert_eq!(
+            http("get, POST https://a.example:8443/{owner}/x/{repo}/").unwrap(),
+            ["owner", "repo"]
+        );
         assert_eq!(http("{url}").unwrap(), ["url"]);
-        for rule in ["GET *", "*.example.com", "http://[::1]", "http://[::1]:80/a", "bücher.example"] {
+        for rule in [
+            "GET *",
+            "*.example.com",
+            "http://[::1]",
+            "http://[::1]:80/a",
+            "bücher.example",
+        ] {
             assert_eq!(http(rule), Ok(vec![]), "{rule}");
         }
     }
 
     #[test]
     fn malformed_rules_are_refused() {
-        let rules = "|ftp://a|a/*|a*.b|u@a|a?q|a/#f|CONNECT a|a b|a,b|a:x|GET {url}|a/x{y}|a/{x}{y}";
+        let rules =
+            "|ftp://a|a/*|a*.b|u@a|a?q|a/#f|CONNECT a|a b|a,b|a:x|GET {url}|a/x{y}|a/{x}{y}";
         for rule in rules.split('|') {
             assert!(http(rule).is_err(), "{rule}");
         }
@@ -114,10 +182,20 @@ mod tests {
 
     #[test]
     fn a_secret_goes_to_one_safe_origin() {
-        for text in ["https://a.example", "https://a.example:8443/", "http://127.0.0.1:1", "http://[::1]"] {
+        for text in [
+            "https://a.example",
+            "https://a.example:8443/",
+            "http://127.0.0.1:1",
+            "http://[::1]",
+        ] {
             assert_eq!(origin(text), Ok(()), "{text}");
         }
-        for text in ["a.example", "http://a.example", "https://*.example", "https://a.example/v1"] {
+        for text in [
+            "a.example",
+            "http://a.example",
+            "https://*.example",
+            "https://a.example/v1",
+        ] {
             assert!(origin(text).is_err(), "{text}");
         }
     }

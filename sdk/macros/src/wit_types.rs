@@ -7,7 +7,8 @@ use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::Ident;
 use wit_parser::{
-    Docs, Flags, PackageId, PackageName, Record, Resolve, Type, TypeDef, TypeDefKind, TypeId, TypeOwner,
+    Docs, Flags, PackageId, PackageName, Record, Resolve, Type, TypeDef, TypeDefKind, TypeId,
+    TypeOwner,
 };
 
 /// The longest tuple that Rust's own traits cover.
@@ -45,19 +46,31 @@ pub fn package(resolve: &Resolve, package: PackageId) -> TokenStream {
         let is_ordered = !members(&ty.kind).into_iter().any(is_float);
         with_floats.extend((!is_ordered).then_some(Type::Id(id)));
         let (Some(wit_name), TypeOwner::Interface(owner)) = (&ty.name, ty.owner) else {
-            known.0.extend(known.anonymous(&ty.kind).map(|rust| (id, rust)));
+            known
+                .0
+                .extend(known.anonymous(&ty.kind).map(|rust| (id, rust)));
             continue;
         };
         let interface = &resolve.interfaces[owner];
-        let (Some(module), Some(home)) = (&interface.name, interface.package) else { continue };
+        let (Some(module), Some(home)) = (&interface.name, interface.package) else {
+            continue;
+        };
         let home = &resolve.packages[home].name;
         let title = format!("{}#{wit_name}", home.interface_id(module));
         let name = camel(wit_name);
-        let Some((item, has_default)) = known.named(&name, &title, ty, is_ordered) else { continue };
+        let Some((item, has_default)) = known.named(&name, &title, ty, is_ordered) else {
+            continue;
+        };
         items.entry(owner).or_default().extend(item);
         let home = package_module(home);
         let module = snake(module);
-        known.0.insert(id, Rust { path: quote!(super::super::#home::#module::#name), has_default });
+        known.0.insert(
+            id,
+            Rust {
+                path: quote!(super::super::#home::#module::#name),
+                has_default,
+            },
+        );
     }
     let package = &resolve.packages[package];
     let modules = package.interfaces.iter().filter_map(|(name, id)| {
@@ -101,7 +114,10 @@ impl Known {
             Type::ErrorContext => return None,
             Type::Id(id) => return self.0.get(id).cloned(),
         };
-        Some(Rust { path, has_default: true })
+        Some(Rust {
+            path,
+            has_default: true,
+        })
     }
 
     fn path(&self, ty: &Type) -> Option<TokenStream> {
@@ -111,20 +127,33 @@ impl Known {
     fn anonymous(&self, kind: &TypeDefKind) -> Option<Rust> {
         let (path, has_default) = match kind {
             TypeDefKind::Type(ty) => return self.get(ty),
-            TypeDefKind::List(item) => (self.path(item).map(|item| quote!(::std::vec::Vec<#item>))?, true),
-            TypeDefKind::Option(some) => {
-                (self.path(some).map(|some| quote!(::core::option::Option<#some>))?, true)
-            }
+            TypeDefKind::List(item) => (
+                self.path(item).map(|item| quote!(::std::vec::Vec<#item>))?,
+                true,
+            ),
+            TypeDefKind::Option(some) => (
+                self.path(some)
+                    .map(|some| quote!(::core::option::Option<#some>))?,
+                true,
+            ),
             TypeDefKind::Result(result) => {
-                let side = |ty: &Option<Type>| ty.as_ref().map_or(Some(quote!(())), |ty| self.path(ty));
+                let side =
+                    |ty: &Option<Type>| ty.as_ref().map_or(Some(quote!(())), |ty| self.path(ty));
                 let ok = side(&result.ok)?;
                 let err = side(&result.err)?;
                 (quote!(::core::result::Result<#ok, #err>), false)
             }
             TypeDefKind::Tuple(tuple) if tuple.types.len() <= MAX_TUPLE => {
-                let members: Vec<_> = tuple.types.iter().map(|ty| self.get(ty)).collect::<Option<_>>()?;
+                let members: Vec<_> = tuple
+                    .types
+                    .iter()
+                    .map(|ty| self.get(ty))
+                    .collect::<Option<_>>()?;
                 let paths = members.iter().map(|member| &member.path);
-                (quote!((#(#paths,)*)), members.iter().all(|member| member.has_default))
+                (
+                    quote!((#(#paths,)*)),
+                    members.iter().all(|member| member.has_default),
+                )
             }
             _ => return None,
         };
@@ -141,19 +170,34 @@ impl Known {
     ) -> Option<(TokenStream, bool)> {
         let attribute = documented(&ty.docs);
         let docs = text(&ty.docs);
-        let Definition { item, has_default, constants, schema, encode, decode } = match &ty.kind {
+        let Definition {
+            item,
+            has_default,
+            constants,
+            schema,
+            encode,
+            decode,
+        } = match &ty.kind {
             // This is another name for a type that already has one, as WIT's `use` makes.
             TypeDefKind::Type(other @ Type::Id(_)) => {
                 let Rust { path, has_default } = self.get(other)?;
                 return Some((quote!(#attribute pub type #name = #path;), has_default));
             }
             TypeDefKind::Record(record) => self.record(name, record)?,
-            TypeDefKind::Variant(variant) => {
-                self.variant(name, variant.cases.iter().map(|case| (&case.name, &case.docs, case.ty)))?
-            }
-            TypeDefKind::Enum(names) => {
-                self.variant(name, names.cases.iter().map(|case| (&case.name, &case.docs, None)))?
-            }
+            TypeDefKind::Variant(variant) => self.variant(
+                name,
+                variant
+                    .cases
+                    .iter()
+                    .map(|case| (&case.name, &case.docs, case.ty)),
+            )?,
+            TypeDefKind::Enum(names) => self.variant(
+                name,
+                names
+                    .cases
+                    .iter()
+                    .map(|case| (&case.name, &case.docs, None)),
+            )?,
             TypeDefKind::Flags(names) => flags(name, names),
             other => wrapper(name, self.anonymous(other)?),
         };
@@ -202,7 +246,10 @@ impl Known {
     }
 
     fn record(&self, name: &Ident, Record { fields }: &Record) -> Option<Definition> {
-        let members: Vec<_> = fields.iter().map(|field| self.get(&field.ty)).collect::<Option<_>>()?;
+        let members: Vec<_> = fields
+            .iter()
+            .map(|field| self.get(&field.ty))
+            .collect::<Option<_>>()?;
         let types: Vec<_> = members.iter().map(|member| &member.path).collect();
         let names: Vec<_> = fields.iter().map(|field| snake(&field.name)).collect();
         let keys: Vec<_> = fields.iter().map(|field| key(&field.name)).collect();
@@ -228,7 +275,8 @@ impl Known {
         name: &Ident,
         cases: impl Iterator<Item = (&'a String, &'a Docs, Option<Type>)>,
     ) -> Option<Definition> {
-        let [mut declared, mut bare, mut loaded, mut encoded, mut decoded] = [const { Vec::new() }; 5];
+        let [mut declared, mut bare, mut loaded, mut encoded, mut decoded] =
+            [const { Vec::new() }; 5];
         for (tag, docs, payload) in cases {
             let case = camel(tag);
             let attribute = documented(docs);
@@ -247,7 +295,8 @@ impl Known {
                 declared.push(quote!(#attribute #case));
                 bare.push(quote!((#tag, #docs)));
                 encoded.push(quote!(Self::#case => #tag.into()));
-                decoded.push(quote!((#tag, ::core::option::Option::None) => Result::Ok(Self::#case)));
+                decoded
+                    .push(quote!((#tag, ::core::option::Option::None) => Result::Ok(Self::#case)));
             }
         }
         let derives = loaded.is_empty().then(|| quote!(#[derive(Copy)]));

@@ -136,21 +136,30 @@ impl Arguments {
     pub(super) fn parse(json: &str) -> Result<Self> {
         match serde_json::from_str(json) {
             Ok(Value::Object(members)) => Ok(Self(members)),
-            Ok(_) => Err(Error::invalid_arguments("the arguments must be a JSON object")),
-            Err(error) => Err(Error::invalid_arguments(error).context("the arguments are not JSON")),
+            Ok(_) => Err(Error::invalid_arguments(
+                "the arguments must be a JSON object",
+            )),
+            Err(error) => {
+                Err(Error::invalid_arguments(error).context("the arguments are not JSON"))
+            }
         }
     }
 
     pub fn take<T: Argument<Kind>, Kind>(&mut self, name: &str) -> Result<T> {
         match self.0.remove(name) {
-            Some(value) => T::decode(value).map_err(|error| Error::invalid_arguments(error).context(name)),
-            None => T::absent().ok_or_else(|| Error::invalid_arguments(format_args!("{name} is required"))),
+            Some(value) => {
+                T::decode(value).map_err(|error| Error::invalid_arguments(error).context(name))
+            }
+            None => T::absent()
+                .ok_or_else(|| Error::invalid_arguments(format_args!("{name} is required"))),
         }
     }
 
     pub fn finish(self) -> Result<()> {
         match self.0.keys().next() {
-            Some(name) => Err(Error::invalid_arguments(format_args!("there is no argument named {name:?}"))),
+            Some(name) => Err(Error::invalid_arguments(format_args!(
+                "there is no argument named {name:?}"
+            ))),
             None => Ok(()),
         }
     }

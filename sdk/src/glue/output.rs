@@ -74,11 +74,17 @@ macro_rules! encodings {
 encodings!(String => text, &'a str => text, Cow<'a, str> => text, Image => content, Content => content);
 
 fn text<T: Into<String>>() -> Encoding<T> {
-    Encoding { schema: Some(String::json_schema), encode: |text| Ok(Output::Text(text.into())) }
+    Encoding {
+        schema: Some(String::json_schema),
+        encode: |text| Ok(Output::Text(text.into())),
+    }
 }
 
 fn content<T: Into<Content>>() -> Encoding<T> {
-    Encoding { schema: None, encode: |content| Ok(content_output(content.into())) }
+    Encoding {
+        schema: None,
+        encode: |content| Ok(content_output(content.into())),
+    }
 }
 
 /// A lone text part is sent as plain text, which spares escaping it here and parsing it in the host.
@@ -97,7 +103,10 @@ pub trait AnyValue<T>: Sized {
     where
         T: ToolResult,
     {
-        Encoding { schema: Some(T::schema), encode: T::encode }
+        Encoding {
+            schema: Some(T::schema),
+            encode: T::encode,
+        }
     }
 }
 
@@ -121,8 +130,11 @@ impl<T: Serialize + JsonSchema> ToolResult for T {
 
     fn encode(self) -> Result<Output> {
         let mut json = Vec::new();
-        self.serialize(&mut serde_json::Serializer::with_formatter(&mut json, ExactIntegers))
-            .context(UNWRITABLE)?;
+        self.serialize(&mut serde_json::Serializer::with_formatter(
+            &mut json,
+            ExactIntegers,
+        ))
+        .context(UNWRITABLE)?;
         let json = String::from_utf8(json)?;
         if json.contains("null") {
             finite::require(&self).context(UNWRITABLE)?;

@@ -73,9 +73,12 @@ macro_rules! integers {
 integers!(u8: (|byte| *byte, |byte| byte), i8, u16, i16, u32, i32, u64, i64);
 
 fn integer(json: &Value) -> Option<i128> {
-    let is_exact = |float: &f64| float.fract() == 0.0 && float.abs() < (1u64 << f64::MANTISSA_DIGITS) as f64;
+    let is_exact =
+        |float: &f64| float.fract() == 0.0 && float.abs() < (1u64 << f64::MANTISSA_DIGITS) as f64;
     match json {
-        Value::Number(number) => number.as_i128().or_else(|| Some(number.as_f64().filter(is_exact)? as i128)),
+        Value::Number(number) => number
+            .as_i128()
+            .or_else(|| Some(number.as_f64().filter(is_exact)? as i128)),
         other => other.as_str()?.parse().ok(),
     }
 }
@@ -83,7 +86,11 @@ fn integer(json: &Value) -> Option<i128> {
 impl Wit for f64 {
     fn schema(output: bool) -> Value {
         let non_finite = json!({"type": "string", "enum": ["NaN", "Infinity", "-Infinity"]});
-        if output { json!({"anyOf": [{"type": "number"}, non_finite]}) } else { json!({"type": "number"}) }
+        if output {
+            json!({"anyOf": [{"type": "number"}, non_finite]})
+        } else {
+            json!({"type": "number"})
+        }
     }
 
     fn encode(&self) -> Value {
@@ -112,13 +119,19 @@ impl Wit for f32 {
 
     /// Widens the float by way of its shortest digits, so that 0.1 stays 0.1.
     fn encode(&self) -> Value {
-        let shortest = self.to_string().parse().ok().filter(|wide: &f64| *wide as f32 == *self);
+        let shortest = self
+            .to_string()
+            .parse()
+            .ok()
+            .filter(|wide: &f64| *wide as f32 == *self);
         shortest.unwrap_or(f64::from(*self)).encode()
     }
 
     fn decode(json: Value) -> Decoded<Self> {
         match f64::decode(json)? {
-            wide if wide.is_finite() && (wide as f32).is_infinite() => expected("a number that fits an f32"),
+            wide if wide.is_finite() && (wide as f32).is_infinite() => {
+                expected("a number that fits an f32")
+            }
             wide => Ok(wide as f32),
         }
     }
@@ -151,17 +164,21 @@ impl<T: Wit> Wit for Vec<T> {
 
     fn encode(&self) -> Value {
         match T::BYTE {
-            Some((to_byte, _)) => BASE64_STANDARD.encode(Vec::from_iter(self.iter().map(to_byte))).into(),
+            Some((to_byte, _)) => BASE64_STANDARD
+                .encode(Vec::from_iter(self.iter().map(to_byte)))
+                .into(),
             None => self.iter().map(T::encode).collect(),
         }
     }
 
     fn decode(json: Value) -> Decoded<Self> {
         match (T::BYTE, json) {
-            (Some((_, from_byte)), json) => match json.as_str().map(|text| BASE64_STANDARD.decode(text)) {
-                Some(Ok(bytes)) => Ok(bytes.into_iter().map(from_byte).collect()),
-                _ => expected("bytes as a padded base64 string"),
-            },
+            (Some((_, from_byte)), json) => {
+                match json.as_str().map(|text| BASE64_STANDARD.decode(text)) {
+                    Some(Ok(bytes)) => Ok(bytes.into_iter().map(from_byte).collect()),
+                    _ => expected("bytes as a padded base64 string"),
+                }
+            }
             (None, Value::Array(items)) => items.into_iter().map(T::decode).collect(),
             (None, _) => expected("an array"),
         }
@@ -172,7 +189,11 @@ impl<T: Wit> Wit for Option<T> {
     const IS_OPTION: bool = true;
 
     fn schema(output: bool) -> Value {
-        let mut some = if T::IS_OPTION { case_schema("some", T::schema(output)) } else { T::schema(output) };
+        let mut some = if T::IS_OPTION {
+            case_schema("some", T::schema(output))
+        } else {
+            T::schema(output)
+        };
         let is_named = some.get("title").is_some();
         match some.get_mut("anyOf") {
             Some(Value::Array(branches)) if !is_named => branches.push(<()>::schema(output)),
@@ -207,7 +228,8 @@ impl<T: Wit, E: Wit> Wit for Result<T, E> {
     }
 
     fn encode(&self) -> Value {
-        self.as_ref().map_or_else(|err| tagged("err", err), |ok| tagged("ok", ok))
+        self.as_ref()
+            .map_or_else(|err| tagged("err", err), |ok| tagged("ok", ok))
     }
 
     fn decode(json: Value) -> Decoded<Self> {
@@ -277,10 +299,17 @@ pub fn described(docs: &str, mut schema: Value) -> Value {
 
 /// A record's schema, from each member's key, whether it may be left out, and its schema.
 pub fn record_schema(members: &[(&str, bool, Value)]) -> Value {
-    let properties: Value = members.iter().map(|(key, _, schema)| (*key, schema.clone())).collect();
-    let required: Vec<_> =
-        members.iter().filter(|(_, optional, _)| !optional).map(|(key, ..)| *key).collect();
-    let mut object = json!({"type": "object", "properties": properties, "additionalProperties": false});
+    let properties: Value = members
+        .iter()
+        .map(|(key, _, schema)| (*key, schema.clone()))
+        .collect();
+    let required: Vec<_> = members
+        .iter()
+        .filter(|(_, optional, _)| !optional)
+        .map(|(key, ..)| *key)
+        .collect();
+    let mut object =
+        json!({"type": "object", "properties": properties, "additionalProperties": false});
     if !required.is_empty() {
         object["required"] = required.into();
     }
@@ -295,11 +324,21 @@ pub fn case_schema(tag: &str, payload: Value) -> Value {
 /// other cases.
 pub fn variant_schema(bare: &[(&str, &str)], loaded: &[Value]) -> Value {
     let documented = bare.iter().filter(|(_, docs)| !docs.is_empty());
-    let docs: Vec<_> = documented.map(|(name, docs)| format!("{name}: {docs}")).collect();
+    let docs: Vec<_> = documented
+        .map(|(name, docs)| format!("{name}: {docs}"))
+        .collect();
     let names: Vec<_> = bare.iter().map(|(name, _)| name).collect();
     let names = described(&docs.join("\n"), json!({"type": "string", "enum": names}));
-    let branches: Vec<_> = (!bare.is_empty()).then_some(&names).into_iter().chain(loaded).collect();
-    if let [only] = branches[..] { only.clone() } else { json!({"anyOf": branches}) }
+    let branches: Vec<_> = (!bare.is_empty())
+        .then_some(&names)
+        .into_iter()
+        .chain(loaded)
+        .collect();
+    if let [only] = branches[..] {
+        only.clone()
+    } else {
+        json!({"anyOf": branches})
+    }
 }
 
 pub fn flags_schema(flags: &[(&str, &str)]) -> Value {
@@ -314,9 +353,11 @@ pub fn tagged(tag: &str, payload: &impl Wit) -> Value {
 pub fn case(json: Value) -> (String, Option<Value>) {
     match json {
         Value::String(name) => (name, None),
-        Value::Object(object) if object.len() == 1 => {
-            object.into_iter().map(|(name, payload)| (name, Some(payload))).next().unwrap_or_default()
-        }
+        Value::Object(object) if object.len() == 1 => object
+            .into_iter()
+            .map(|(name, payload)| (name, Some(payload)))
+            .next()
+            .unwrap_or_default(),
         _ => Default::default(),
     }
 }
@@ -335,7 +376,9 @@ pub struct Members(Map<String, Value>);
 
 impl Members {
     pub fn of(json: Value, known: &[&str]) -> Decoded<Self> {
-        let Value::Object(members) = json else { return expected("an object") };
+        let Value::Object(members) = json else {
+            return expected("an object");
+        };
         match members.keys().find(|key| !known.contains(&key.as_str())) {
             Some(key) => Err(format!("there is no member named {key:?}")),
             None => Ok(Self(members)),
@@ -349,7 +392,9 @@ impl Members {
     }
 }
 
-pub fn deserialize<'de, T: Wit, D: serde::Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+pub fn deserialize<'de, T: Wit, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     use serde::Deserialize;
     // Asking for an option is what lets an argument or a field be left out.
     let json = if T::IS_OPTION {

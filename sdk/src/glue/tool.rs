@@ -22,7 +22,15 @@ pub struct Tool {
 impl Tool {
     pub fn new(name: &'static str, description: &'static str, output: Option<MakeSchema>) -> Self {
         let generator = settings().for_deserialize().into_generator();
-        Self { name, description, generator, properties: Map::new(), required: vec![], output, needs: vec![] }
+        Self {
+            name,
+            description,
+            generator,
+            properties: Map::new(),
+            required: vec![],
+            output,
+            needs: vec![],
+        }
     }
 
     pub fn parameter<T: Argument<Kind>, Kind>(&mut self, name: &str, description: &str) {
@@ -36,12 +44,20 @@ impl Tool {
             self.required.push(name.into());
         }
         if let Some((capability, optional)) = T::NEED {
-            self.need(&[("capability", capability), ("target", &format!("{{{name}}}"))], optional);
+            self.need(
+                &[
+                    ("capability", capability),
+                    ("target", &format!("{{{name}}}")),
+                ],
+                optional,
+            );
         }
     }
 
     pub fn need(&mut self, members: &[(&str, &str)], optional: bool) {
-        let members = members.iter().map(|&(key, value)| (key, Value::from(value)));
+        let members = members
+            .iter()
+            .map(|&(key, value)| (key, Value::from(value)));
         let need = object(members.chain(optional.then_some(("optional", true.into())))).into();
         if !self.needs.contains(&need) {
             self.needs.push(need);
@@ -63,14 +79,20 @@ impl Tool {
         ]);
         if let Some(make_schema) = self.output {
             let mut generator = settings().for_serialize().into_generator();
-            tool.insert("output_schema".into(), standalone(make_schema(&mut generator), generator));
+            tool.insert(
+                "output_schema".into(),
+                standalone(make_schema(&mut generator), generator),
+            );
         }
         tool.into()
     }
 }
 
 fn object<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) -> Map<String, Value> {
-    members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+    members
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value))
+        .collect()
 }
 
 /// The settings for schemas. Models follow references badly, so only a recursive type gets one.
@@ -91,9 +113,16 @@ fn standalone(mut schema: Schema, mut generator: SchemaGenerator) -> Value {
 /// JSON Schema has no formats such as `uint32`, and strict clients refuse them.
 fn drop_number_format(schema: &mut Schema) {
     let is_numeric = |format: &str| {
-        matches!(format.trim_end_matches(|c: char| c.is_ascii_digit()), "int" | "uint" | "float" | "double")
+        matches!(
+            format.trim_end_matches(|c: char| c.is_ascii_digit()),
+            "int" | "uint" | "float" | "double"
+        )
     };
-    if schema.get("format").and_then(Value::as_str).is_some_and(is_numeric) {
+    if schema
+        .get("format")
+        .and_then(Value::as_str)
+        .is_some_and(is_numeric)
+    {
         schema.ensure_object().shift_remove("format");
     }
 }

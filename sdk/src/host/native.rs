@@ -24,12 +24,21 @@ thread_local! {
 
 pub(crate) fn progress(done: f64, total: Option<f64>, message: Option<&str>) {
     HOST.with_borrow_mut(|host| {
-        host.progress.push(Progress { done, total, message: message.map(Into::into) })
+        host.progress.push(Progress {
+            done,
+            total,
+            message: message.map(Into::into),
+        })
     });
 }
 
 pub(crate) fn log(level: Level, message: &str) {
-    HOST.with_borrow_mut(|host| host.logs.push(Log { level, message: message.into() }));
+    HOST.with_borrow_mut(|host| {
+        host.logs.push(Log {
+            level,
+            message: message.into(),
+        })
+    });
 }
 
 pub(crate) fn reach() -> Reach {
@@ -66,7 +75,13 @@ impl Body {
 }
 
 pub(crate) async fn send(
-    Outgoing { method, url, headers, body, deadline }: &Outgoing,
+    Outgoing {
+        method,
+        url,
+        headers,
+        body,
+        deadline,
+    }: &Outgoing,
 ) -> Result<Incoming<Body>> {
     on_this_thread().await;
     if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -79,8 +94,16 @@ pub(crate) async fn send(
             headers: headers.clone(),
             body: body.clone(),
         });
-        let canned = host.replies.iter().rfind(|canned| (&canned.0, &canned.1) == (method, url));
-        let (.., reply) = canned.with_context(|| format!("the test gave `respond` no reply for {url}"))?;
-        Ok(Incoming { status: reply.status, headers: reply.headers.clone(), body: Body(reply.body.clone()) })
+        let canned = host
+            .replies
+            .iter()
+            .rfind(|canned| (&canned.0, &canned.1) == (method, url));
+        let (.., reply) =
+            canned.with_context(|| format!("the test gave `respond` no reply for {url}"))?;
+        Ok(Incoming {
+            status: reply.status,
+            headers: reply.headers.clone(),
+            body: Body(reply.body.clone()),
+        })
     })
 }

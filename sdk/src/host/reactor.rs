@@ -27,10 +27,17 @@ thread_local! {
 pub(super) async fn ready(pollable: Pollable, deadline: Option<Instant>) -> Result<()> {
     let mut pollables = vec![pollable];
     if let Some(deadline) = deadline {
-        let left = deadline.saturating_duration_since(Instant::now()).as_nanos();
-        pollables.push(monotonic_clock::subscribe_duration(left.try_into().unwrap_or(u64::MAX)));
+        let left = deadline
+            .saturating_duration_since(Instant::now())
+            .as_nanos();
+        pollables.push(monotonic_clock::subscribe_duration(
+            left.try_into().unwrap_or(u64::MAX),
+        ));
     }
-    let waiter = Rc::new(Waiter { pollables, waker: RefCell::new(None) });
+    let waiter = Rc::new(Waiter {
+        pollables,
+        waker: RefCell::new(None),
+    });
     poll_fn(|context| {
         if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             return Poll::Ready(Err(Error::timed_out()));
@@ -38,7 +45,11 @@ pub(super) async fn ready(pollable: Pollable, deadline: Option<Instant>) -> Resu
         if waiter.pollables[0].ready() {
             return Poll::Ready(Ok(()));
         }
-        if waiter.waker.replace(Some(context.waker().clone())).is_none() {
+        if waiter
+            .waker
+            .replace(Some(context.waker().clone()))
+            .is_none()
+        {
             WAITING.with_borrow_mut(|waiting| waiting.push(Rc::downgrade(&waiter)));
         }
         Poll::Pending
@@ -54,14 +65,21 @@ pub(crate) fn wake_next() -> bool {
     }
     let (owners, pollables): (Vec<_>, Vec<_>) = waiters
         .iter()
-        .flat_map(|waiter| waiter.pollables.iter().map(move |pollable| (waiter, pollable)))
+        .flat_map(|waiter| {
+            waiter
+                .pollables
+                .iter()
+                .map(move |pollable| (waiter, pollable))
+        })
         .unzip();
     for index in poll(&pollables) {
         if let Some(waker) = owners[index as usize].waker.take() {
             waker.wake();
         }
     }
-    let pending = waiters.iter().filter(|waiter| waiter.waker.borrow().is_some());
+    let pending = waiters
+        .iter()
+        .filter(|waiter| waiter.waker.borrow().is_some());
     WAITING.with_borrow_mut(|waiting| waiting.extend(pending.map(Rc::downgrade)));
     true
 }

@@ -33,9 +33,8 @@ impl Body {
                 Ok(chunk) => return Ok(Some(chunk)),
                 Err(StreamError::Closed) => return Ok(None),
                 Err(StreamError::LastOperationFailed(error)) => {
-                    return Err(
-                        http_error_code(&error).map_or_else(|| Error::msg(error.to_debug_string()), explain)
-                    );
+                    return Err(http_error_code(&error)
+                        .map_or_else(|| Error::msg(error.to_debug_string()), explain));
                 }
             }
         }
@@ -44,20 +43,37 @@ impl Body {
 
 pub(crate) async fn send(outgoing: &Outgoing) -> Result<Incoming<Body>> {
     let request = head(outgoing)?;
-    let body = request.body().ok().context("the request has no body to write")?;
+    let body = request
+        .body()
+        .ok()
+        .context("the request has no body to write")?;
     let pending = outgoing_handler::handle(request, None).map_err(explain)?;
     // If the upload fails, the response says why.
     let _ = upload(body, outgoing).await;
     ready(pending.subscribe(), outgoing.deadline).await?;
-    let response = pending.get().and_then(Result::ok).context("no response came")?.map_err(explain)?;
+    let response = pending
+        .get()
+        .and_then(Result::ok)
+        .context("no response came")?
+        .map_err(explain)?;
     let headers = response.headers().entries().into_iter();
     let headers = headers.map(|(name, value)| (name.to_ascii_lowercase(), header_text(value)));
-    let body = response.consume().ok().context("the response has no body to read")?;
-    let stream = body.stream().ok().context("the response has no body to read")?;
+    let body = response
+        .consume()
+        .ok()
+        .context("the response has no body to read")?;
+    let stream = body
+        .stream()
+        .ok()
+        .context("the response has no body to read")?;
     Ok(Incoming {
         status: response.status(),
         headers: headers.collect(),
-        body: Body { stream, _body: body, deadline: outgoing.deadline },
+        body: Body {
+            stream,
+            _body: body,
+            deadline: outgoing.deadline,
+        },
     })
 }
 
@@ -67,22 +83,41 @@ fn header_text(value: Vec<u8>) -> String {
         .unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect())
 }
 
-fn head(Outgoing { method, url, headers, body, .. }: &Outgoing) -> Result<OutgoingRequest> {
+fn head(
+    Outgoing {
+        method,
+        url,
+        headers,
+        body,
+        ..
+    }: &Outgoing,
+) -> Result<OutgoingRequest> {
     let fields = Fields::new();
     for (name, value) in headers {
         let appended = fields.append(name, value.as_bytes());
-        appended.ok().with_context(|| format!("the header {name:?} is malformed or cannot be set"))?;
+        appended
+            .ok()
+            .with_context(|| format!("the header {name:?} is malformed or cannot be set"))?;
     }
     if !body.is_empty() || matches!(method.as_str(), "POST" | "PUT" | "PATCH") {
         fields.set("content-length", &[body.len().to_string().into_bytes()])?;
     }
     let request = OutgoingRequest::new(fields);
-    request.set_method(&Method::Other(method.clone())).ok().context("that is not an HTTP method")?;
-    let scheme = if url.scheme() == "https" { Scheme::Https } else { Scheme::Http };
+    request
+        .set_method(&Method::Other(method.clone()))
+        .ok()
+        .context("that is not an HTTP method")?;
+    let scheme = if url.scheme() == "https" {
+        Scheme::Https
+    } else {
+        Scheme::Http
+    };
     request
         .set_scheme(Some(&scheme))
         .and_then(|()| request.set_authority(Some(&url[Position::BeforeHost..Position::AfterPort])))
-        .and_then(|()| request.set_path_with_query(Some(&url[Position::BeforePath..Position::AfterQuery])))
+        .and_then(|()| {
+            request.set_path_with_query(Some(&url[Position::BeforePath..Position::AfterQuery]))
+        })
         .ok()
         .context("the URL holds a character that has to be percent-encoded, or is too long")?;
     Ok(request)
@@ -91,7 +126,10 @@ fn head(Outgoing { method, url, headers, body, .. }: &Outgoing) -> Result<Outgoi
 async fn upload(body: OutgoingBody, outgoing: &Outgoing) -> Result<()> {
     let mut rest = outgoing.body.as_slice();
     if !rest.is_empty() {
-        let stream = body.write().ok().context("the request has no body to write")?;
+        let stream = body
+            .write()
+            .ok()
+            .context("the request has no body to write")?;
         while !rest.is_empty() {
             ready(stream.subscribe(), outgoing.deadline).await?;
             let (now, later) = rest.split_at(stream.check_write()?.min(rest.len() as u64) as usize);
@@ -105,14 +143,19 @@ async fn upload(body: OutgoingBody, outgoing: &Outgoing) -> Result<()> {
 }
 
 fn explain(code: ErrorCode) -> Error {
-    let is_denied = matches!(code, ErrorCode::HttpRequestDenied | ErrorCode::DestinationIpProhibited);
+    let is_denied = matches!(
+        code,
+        ErrorCode::HttpRequestDenied | ErrorCode::DestinationIpProhibited
+    );
     let message = match code {
         ErrorCode::HttpRequestDenied => "denied: this call may not make that request",
         ErrorCode::DestinationIpProhibited => "denied: that name leads to a private address",
         ErrorCode::DnsError(_) | ErrorCode::DnsTimeout => "the host's name could not be resolved",
         ErrorCode::ConnectionRefused => "the connection was refused",
         ErrorCode::ConnectionTerminated => "the connection was closed",
-        ErrorCode::ConnectionTimeout | ErrorCode::ConnectionReadTimeout => return Error::timed_out(),
+        ErrorCode::ConnectionTimeout | ErrorCode::ConnectionReadTimeout => {
+            return Error::timed_out();
+        }
         ErrorCode::ConnectionLimitReached => "this call has too many requests open",
         ErrorCode::TlsCertificateError => "the server's certificate is not trusted",
         ErrorCode::TlsProtocolError => "the TLS handshake failed",

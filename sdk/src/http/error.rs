@@ -21,7 +21,11 @@ impl Error {
 
     /// The status, if this came from [`error_for_status`](super::Response::error_for_status).
     pub fn status(&self) -> Option<u16> {
-        if let Kind::Status(status) = self.0.kind { Some(status) } else { None }
+        if let Kind::Status(status) = self.0.kind {
+            Some(status)
+        } else {
+            None
+        }
     }
 }
 

@@ -26,6 +26,10 @@ pub fn post(url: impl AsRef<str>) -> Request {
 /// No encoding hides `.` or `..` from a URL parser. A need with `{argument}` for that segment keeps
 /// such a request from leaving its path.
 pub fn encode(text: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~');
     utf8_percent_encode(text, RESERVED).to_string()
 }

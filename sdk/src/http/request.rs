@@ -23,14 +23,20 @@ impl Request {
     pub fn new(method: impl AsRef<str>, url: impl AsRef<str>) -> Self {
         let method = method.as_ref().to_ascii_uppercase();
         let url = url.as_ref();
-        let outgoing = Url::parse(url).with_context(|| format!("{url:?} is not a URL")).map(|url| Outgoing {
-            method,
-            url,
-            headers: Vec::new(),
-            body: Vec::new(),
-            deadline: None,
-        });
-        Self { outgoing, timeout: None, redirects: 0 }
+        let outgoing = Url::parse(url)
+            .with_context(|| format!("{url:?} is not a URL"))
+            .map(|url| Outgoing {
+                method,
+                url,
+                headers: Vec::new(),
+                body: Vec::new(),
+                deadline: None,
+            });
+        Self {
+            outgoing,
+            timeout: None,
+            redirects: 0,
+        }
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Outgoing)) -> Self {
@@ -52,7 +58,10 @@ impl Request {
     /// Adds a pair to the URL's query, and encodes it.
     pub fn query(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
         self.edit(|outgoing| {
-            outgoing.url.query_pairs_mut().append_pair(name.as_ref(), value.as_ref());
+            outgoing
+                .url
+                .query_pairs_mut()
+                .append_pair(name.as_ref(), value.as_ref());
         })
     }
 
@@ -72,13 +81,19 @@ impl Request {
                     headers.push(("content-type".into(), "application/json".into()));
                 }
             }),
-            Err(error) => Self { outgoing: Err(error), ..self },
+            Err(error) => Self {
+                outgoing: Err(error),
+                ..self
+            },
         }
     }
 
     /// Bounds the time from sending to the end of the response's body, with any redirects.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
+        Self {
+            timeout: Some(timeout),
+            ..self
+        }
     }
 
     /// Follows up to `limit` redirects, and fails at one more. With 0, the default, a redirect is
@@ -87,7 +102,10 @@ impl Request {
     /// The host checks each hop. A hop to another origin carries only `Accept`, `Accept-Encoding`,
     /// `Accept-Language`, `Content-Type`, `Range` and `User-Agent`.
     pub fn follow_redirects(self, limit: usize) -> Self {
-        Self { redirects: limit, ..self }
+        Self {
+            redirects: limit,
+            ..self
+        }
     }
 
     /// Sends the request, and waits for the response's headers. A status such as 404 is not an
@@ -98,17 +116,21 @@ impl Request {
 
     async fn last_hop(self) -> Result<Response> {
         let mut outgoing = self.outgoing?;
-        outgoing.deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        outgoing.deadline = self
+            .timeout
+            .and_then(|timeout| Instant::now().checked_add(timeout));
         let mut followed = 0;
         loop {
             let response = exchange(&outgoing).await?;
-            let Some(location) = redirect::location(&response).filter(|_| self.redirects > 0) else {
+            let Some(location) = redirect::location(&response).filter(|_| self.redirects > 0)
+            else {
                 return Ok(response);
             };
             if followed == self.redirects {
                 bail!("{}: more than {followed} redirects", label(&outgoing));
             }
-            redirect::follow(&mut outgoing, response.status(), location).with_context(|| label(&outgoing))?;
+            redirect::follow(&mut outgoing, response.status(), location)
+                .with_context(|| label(&outgoing))?;
             followed += 1;
         }
     }
@@ -133,7 +155,11 @@ async fn exchange(outgoing: &Outgoing) -> Result<Response> {
         bail!("{label}: a URL cannot hold a user or a password; send an Authorization header");
     }
     let incoming = host::send(outgoing).await.context(&label)?;
-    Ok(Response { incoming, url: url.to_string(), label })
+    Ok(Response {
+        incoming,
+        url: url.to_string(),
+        label,
+    })
 }
 
 /// Names a request in errors, without the parts that may hold a credential.

@@ -35,26 +35,43 @@ impl Response {
 
     /// The first header of this name, in any case.
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+        self.headers()
+            .find(|(other, _)| other.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value)
     }
 
     /// Every header, with its name in lower case.
     pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.incoming.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.incoming
+            .headers
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// Fails unless the status is from 200 to 299.
     pub fn error_for_status(self) -> Result<Self> {
         if !(200..300).contains(&self.status()) {
-            let message = format!("{}: the server answered with status {}", self.label, self.status());
-            return Err(Error(crate::Error::new(Kind::Status(self.status()), message)));
+            let message = format!(
+                "{}: the server answered with status {}",
+                self.label,
+                self.status()
+            );
+            return Err(Error(crate::Error::new(
+                Kind::Status(self.status()),
+                message,
+            )));
         }
         Ok(self)
     }
 
     /// The next piece of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
-        self.incoming.body.chunk().await.context(&self.label).map_err(Error)
+        self.incoming
+            .body
+            .chunk()
+            .await
+            .context(&self.label)
+            .map_err(Error)
     }
 
     /// The body's first `limit` bytes, or all of a shorter one. The rest is not waited for.
@@ -83,21 +100,32 @@ impl Response {
         let text = encoding.decode_without_bom_handling_and_without_replacement(&body[mark..]);
         let name = encoding.name();
         text.map(String::from)
-            .with_context(|| format!("{label}: the response is not valid {name} text; read it with `bytes`"))
+            .with_context(|| {
+                format!("{label}: the response is not valid {name} text; read it with `bytes`")
+            })
             .map_err(Error)
     }
 
     fn declared_encoding(&self) -> Option<&'static Encoding> {
-        let mut parameters = self.header("content-type")?.split(';').filter_map(|pair| pair.split_once('='));
-        let (_, charset) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
+        let mut parameters = self
+            .header("content-type")?
+            .split(';')
+            .filter_map(|pair| pair.split_once('='));
+        let (_, charset) =
+            parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
         Encoding::for_label_no_replacement(charset.trim().trim_matches(['"', '\'']).as_bytes())
     }
 
     /// The body, decoded from JSON.
     pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
-        let context =
-            format!("{}: the response (status {}) is not the JSON expected", self.label, self.status());
-        serde_json::from_slice(without_mark(&self.bytes().await?)).context(context).map_err(Error)
+        let context = format!(
+            "{}: the response (status {}) is not the JSON expected",
+            self.label,
+            self.status()
+        );
+        serde_json::from_slice(without_mark(&self.bytes().await?))
+            .context(context)
+            .map_err(Error)
     }
 }
 

@@ -21,7 +21,11 @@ impl Tools {
 
     /// Has an error type that could also be written as JSON.
     fn halve(number: u8) -> Result<u8, String> {
-        if number.is_multiple_of(2) { Ok(number / 2) } else { Err("odd".into()) }
+        if number.is_multiple_of(2) {
+            Ok(number / 2)
+        } else {
+            Err("odd".into())
+        }
     }
 
     /// Draw.
@@ -44,27 +48,52 @@ fn call(tool: &str, arguments: Value) -> Result<Value> {
 
 #[test]
 fn any_error_becomes_a_message() {
-    let messages = ["a str", "a box", "saving: no disk", "nothing", "how: too big", "number 5"];
+    let messages = [
+        "a str",
+        "a box",
+        "saving: no disk",
+        "nothing",
+        "how: too big",
+        "number 5",
+    ];
     for (how, message) in messages.into_iter().enumerate() {
         let error = call("fail", json!({"how": how})).unwrap_err();
-        assert_eq!((error.to_string().as_str(), error.is_invalid_arguments()), (message, how == 4));
+        assert_eq!(
+            (error.to_string().as_str(), error.is_invalid_arguments()),
+            (message, how == 4)
+        );
     }
     assert_eq!(call("halve", json!({"number": 4})).unwrap(), 2);
-    assert_eq!(call("halve", json!({"number": 3})).unwrap_err().to_string(), "odd");
+    assert_eq!(
+        call("halve", json!({"number": 3})).unwrap_err().to_string(),
+        "odd"
+    );
 }
 
 #[test]
 fn bad_arguments_are_named() {
     for (arguments, message) in [
         (json!({}), "number is required"),
-        (json!({"number": 300}), "number: invalid value: integer `300`, expected u8"),
-        (json!({"number": 2, "other": 1}), "there is no argument named \"other\""),
+        (
+            json!({"number": 300}),
+            "number: invalid value: integer `300`, expected u8",
+        ),
+        (
+            json!({"number": 2, "other": 1}),
+            "there is no argument named \"other\"",
+        ),
         (json!([]), "the arguments must be a JSON object"),
     ] {
         let error = call("halve", arguments).unwrap_err();
-        assert_eq!((error.to_string().as_str(), error.is_invalid_arguments()), (message, true));
+        assert_eq!(
+            (error.to_string().as_str(), error.is_invalid_arguments()),
+            (message, true)
+        );
     }
-    assert_eq!(call("nope", json!({})).unwrap_err().to_string(), "this plugin has no tool named \"nope\"");
+    assert_eq!(
+        call("nope", json!({})).unwrap_err().to_string(),
+        "this plugin has no tool named \"nope\""
+    );
 }
 
 #[test]
@@ -79,11 +108,21 @@ fn the_test_host_records_the_call() {
     reach.env.push("TZ".into());
     host.set_reach(reach);
     assert_eq!(host.call::<Tools>("report", json!({})).unwrap(), "TZ");
-    let reports: Vec<_> =
-        host.progress().into_iter().map(|step| (step.done, step.total, step.message)).collect();
+    let reports: Vec<_> = host
+        .progress()
+        .into_iter()
+        .map(|step| (step.done, step.total, step.message))
+        .collect();
     assert_eq!(reports, [(1.0, None, None)]);
-    let logs: Vec<_> = host.logs().into_iter().map(|line| (line.level, line.message)).collect();
-    assert_eq!(logs, [(Level::Debug, "a".into()), (Level::Error, "b2".into())]);
+    let logs: Vec<_> = host
+        .logs()
+        .into_iter()
+        .map(|line| (line.level, line.message))
+        .collect();
+    assert_eq!(
+        logs,
+        [(Level::Debug, "a".into()), (Level::Error, "b2".into())]
+    );
 }
 
 struct Wide;
@@ -101,6 +140,11 @@ fn an_integer_result_is_exact_or_refused() {
     let add = |a: Value, b: i8| TestHost::start().call::<Wide>("add", json!({"a": a, "b": b}));
     for (end, past) in [(json!(u64::MAX), 1), (json!(i64::MIN), -1)] {
         assert_eq!(add(end.clone(), 0).unwrap(), end);
-        assert!(add(end, past).unwrap_err().to_string().contains("return it as a string"));
+        assert!(
+            add(end, past)
+                .unwrap_err()
+                .to_string()
+                .contains("return it as a string")
+        );
     }
 }

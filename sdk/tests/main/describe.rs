@@ -39,7 +39,12 @@ impl Shapes {
     /// Declared.
     #[requires(read = "docs", http = "GET https://a.example/{owner}/", env = "TZ")]
     #[requires(optional(write = "*", secret = "*"))]
-    #[requires(secret(name = "key", send_to = "https://a.example", query = "k", format = "v{}"))]
+    #[requires(secret(
+        name = "key",
+        send_to = "https://a.example",
+        query = "k",
+        format = "v{}"
+    ))]
     fn declared(owner: String) {
         drop(owner);
     }
@@ -87,8 +92,14 @@ fn types_and_comments_describe_a_tool() {
 #[test]
 fn a_recursive_type_refers_within_its_own_schema() {
     let tool = tool("tree");
-    for (schema, tree) in [(&tool["input_schema"], "/properties/tree"), (&tool["output_schema"], "")] {
-        assert_eq!(schema.pointer(tree).unwrap()["properties"]["children"]["items"]["$ref"], "#/$defs/Tree");
+    for (schema, tree) in [
+        (&tool["input_schema"], "/properties/tree"),
+        (&tool["output_schema"], ""),
+    ] {
+        assert_eq!(
+            schema.pointer(tree).unwrap()["properties"]["children"]["items"]["$ref"],
+            "#/$defs/Tree"
+        );
         assert_eq!(schema["$defs"]["Tree"]["type"], "object");
     }
 }
@@ -103,7 +114,10 @@ fn parameter_types_declare_needs() {
         {"capability": "env", "target": "TZ"},
     ]);
     assert_eq!(tool("bound")["needs"], expected);
-    assert_eq!(tool("bound")["input_schema"]["required"], json!(["a", "b", "c"]));
+    assert_eq!(
+        tool("bound")["input_schema"]["required"],
+        json!(["a", "b", "c"])
+    );
 }
 
 #[test]
@@ -121,8 +135,12 @@ fn attributes_declare_needs() {
 
 #[test]
 fn a_struct_without_fields_needs_no_state() {
-    assert_eq!(tool("tree")["needs"], json!([{"capability": "env", "target": "TZ"}]));
+    assert_eq!(
+        tool("tree")["needs"],
+        json!([{"capability": "env", "target": "TZ"}])
+    );
     let host = TestHost::start();
-    host.call::<Shapes>("tree", json!({"tree": {"children": []}})).unwrap();
+    host.call::<Shapes>("tree", json!({"tree": {"children": []}}))
+        .unwrap();
     assert_eq!(host.stored_state(), None);
 }

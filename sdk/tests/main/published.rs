@@ -43,10 +43,16 @@ fn every_kind_of_type_has_the_hosts_json_form() {
         open: true,
         initial: 'é',
         r#type: Type::HillTop,
-        access: Access { on_foot: true, by_car: true },
+        access: Access {
+            on_foot: true,
+            by_car: true,
+        },
         outline: vec![
             Shape::Unknown,
-            Shape::AtPoint(Point { lat_deg: 0.1, height: Some(Meters(2.5)) }),
+            Shape::AtPoint(Point {
+                lat_deg: 0.1,
+                height: Some(Meters(2.5)),
+            }),
             Shape::FarOff(None),
         ],
         center: None,
@@ -54,12 +60,21 @@ fn every_kind_of_type_has_the_hosts_json_form() {
         mask: vec![Byte(1)],
         note: Note(None),
         rating: Some(None),
-        checks: vec![Ok(Point { lat_deg: 1.5, height: None }), Err("closed".into())],
+        checks: vec![
+            Ok(Point {
+                lat_deg: 1.5,
+                height: None,
+            }),
+            Err("closed".into()),
+        ],
         synced: Ok(()),
     };
     assert_eq!(json!(place), sample());
     assert_eq!(with("id", json!("18446744073709551615")).unwrap(), place);
-    assert_eq!(with("rating", json!({"some": 7.0})).unwrap().rating, Some(Some(7)));
+    assert_eq!(
+        with("rating", json!({"some": 7.0})).unwrap().rating,
+        Some(Some(7))
+    );
     assert_eq!(with("type", json!("self")).unwrap().r#type, Type::Self_);
     let unbounded = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY].map(Meters);
     assert_eq!(json!(unbounded), json!(["NaN", "Infinity", "-Infinity"]));
@@ -90,22 +105,34 @@ fn any_other_form_is_refused_by_its_key() {
 #[test]
 fn published_types_are_arguments_results_and_state() {
     let host = TestHost::start();
-    host.call::<Journal>("visit", json!({"stop": {"lat_deg": "Infinity"}})).unwrap();
-    let trip = host.call::<Journal>("visit", json!({"stop": {"lat_deg": 2, "height": 3}})).unwrap();
+    host.call::<Journal>("visit", json!({"stop": {"lat_deg": "Infinity"}}))
+        .unwrap();
+    let trip = host
+        .call::<Journal>("visit", json!({"stop": {"lat_deg": 2, "height": 3}}))
+        .unwrap();
     let stops = json!([{"lat_deg": "Infinity", "height": null}, {"lat_deg": 2.0, "height": 3.0}]);
     assert_eq!(trip["stops"], stops);
 
     let tool = &host.describe::<Journal>()["tools"][0];
     let stop = &tool["input_schema"]["properties"]["stop"];
     assert_eq!(stop["title"], "acme:geo/types@1.0.0#point");
-    assert_eq!(stop["properties"]["lat_deg"], json!({"type": "number", "description": "Degrees north."}));
-    assert_eq!(tool["output_schema"]["title"], "acme:travel/trips@2.0.0#trip");
+    assert_eq!(
+        stop["properties"]["lat_deg"],
+        json!({"type": "number", "description": "Degrees north."})
+    );
+    assert_eq!(
+        tool["output_schema"]["title"],
+        "acme:travel/trips@2.0.0#trip"
+    );
 }
 
 #[test]
 fn a_type_without_floats_can_be_a_key() {
     let notes = [Note(Some("b".into())), Note(None), Note(None)];
     assert_eq!(std::collections::HashSet::from(notes.clone()).len(), 2);
-    assert_eq!(std::collections::BTreeSet::from(notes).first(), Some(&Note(None)));
+    assert_eq!(
+        std::collections::BTreeSet::from(notes).first(),
+        Some(&Note(None))
+    );
     assert!(Meters(1.0) < Meters(2.0));
 }

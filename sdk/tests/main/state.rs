@@ -38,7 +38,9 @@ version!(Renamed {
     #[serde(alias = "a")]
     c: u8 = 3
 });
-version!(Retyped { a: String = String::new() });
+version!(Retyped {
+    a: String = String::new()
+});
 
 #[derive(Default, Serialize, Deserialize)]
 struct Ratio(f64);
@@ -66,8 +68,14 @@ fn get<P: Plugin>(host: &TestHost) -> Value {
 #[test]
 fn the_receiver_declares_the_need() {
     let tools = &TestHost::start().describe::<First>()["tools"];
-    assert_eq!(tools[0]["needs"], json!([{"capability": "state", "target": "write"}]));
-    assert_eq!(tools[1]["needs"], json!([{"capability": "state", "target": "read", "optional": true}]));
+    assert_eq!(
+        tools[0]["needs"],
+        json!([{"capability": "state", "target": "write"}])
+    );
+    assert_eq!(
+        tools[1]["needs"],
+        json!([{"capability": "state", "target": "read", "optional": true}])
+    );
 }
 
 #[test]
@@ -76,7 +84,10 @@ fn only_a_change_is_stored() {
     set::<First>(&host, json!({"a": 1}));
     assert_eq!(host.stored_state(), None);
     set::<First>(&host, json!({"a": 5}));
-    assert_eq!(host.stored_state().unwrap(), br#"{"version":1,"fields":{"a":5}}"#);
+    assert_eq!(
+        host.stored_state().unwrap(),
+        br#"{"version":1,"fields":{"a":5}}"#
+    );
 }
 
 #[test]
@@ -110,10 +121,22 @@ fn an_alias_renames_a_field() {
 fn state_that_does_not_decode_is_kept() {
     let host = TestHost::start();
     set::<First>(&host, json!({"a": 5}));
-    let error = host.call::<Retyped>("set", json!({"to": {"a": "x"}})).unwrap_err().to_string();
-    assert!(error.contains("field `a`: invalid type: integer `5`, expected a string"), "{error}");
-    let error = host.call::<Skipping>("get", json!({})).unwrap_err().to_string();
-    assert!(error.contains("`b` is missing; one that can be skipped needs `#[serde(default)]`"), "{error}");
+    let error = host
+        .call::<Retyped>("set", json!({"to": {"a": "x"}}))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("field `a`: invalid type: integer `5`, expected a string"),
+        "{error}"
+    );
+    let error = host
+        .call::<Skipping>("get", json!({}))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("`b` is missing; one that can be skipped needs `#[serde(default)]`"),
+        "{error}"
+    );
     assert_eq!(get::<First>(&host), json!({"a": 5}));
 }
 
@@ -123,7 +146,12 @@ fn a_failure_or_an_unreadable_value_is_not_stored() {
     let divide = |top, bottom| host.call::<Ratio>("divide", json!({"top": top, "bottom": bottom}));
     divide(1, 2).unwrap();
     assert_eq!(divide(-1, 2).unwrap_err().to_string(), "negative");
-    assert!(divide(0, 0).unwrap_err().to_string().contains("could not be read back"));
+    assert!(
+        divide(0, 0)
+            .unwrap_err()
+            .to_string()
+            .contains("could not be read back")
+    );
     assert_eq!(divide(1, 4).unwrap(), 0.5);
 }
 
@@ -164,17 +192,26 @@ fn a_nested_structs_removed_field_stays_with_its_struct() {
     );
     for ids in [[3, 4, 1].as_slice(), &[3, 4, 9], &[5, 3, 4, 9]] {
         let list: Vec<_> = ids.iter().map(|id| json!({"id": id})).collect();
-        set::<BareTasks>(&host, json!({"one": {"id": 7}, "list": list, "map": {"x/~": {"id": 8}}}));
+        set::<BareTasks>(
+            &host,
+            json!({"one": {"id": 7}, "list": list, "map": {"x/~": {"id": 8}}}),
+        );
     }
     let list = [task(5, ""), task(3, "d"), task(4, ""), task(9, "b")];
-    assert_eq!(get::<Tasks>(&host), json!({"one": task(7, "a"), "list": list, "map": {"x/~": task(8, "e")}}));
+    assert_eq!(
+        get::<Tasks>(&host),
+        json!({"one": task(7, "a"), "list": list, "map": {"x/~": task(8, "e")}})
+    );
 }
 
 #[test]
 fn a_nested_field_that_was_renamed_is_not_kept_under_its_old_name() {
     for one in [json!({"id": 1, "text": "new"}), json!({"id": 1})] {
         let host = TestHost::start();
-        set::<Tasks>(&host, json!({"one": task(1, "a"), "list": [task(2, "b")], "map": {}}));
+        set::<Tasks>(
+            &host,
+            json!({"one": task(1, "a"), "list": [task(2, "b")], "map": {}}),
+        );
         let state = json!({"one": one, "list": [{"id": 2}]});
         set::<AliasedTasks>(&host, state.clone());
         assert_eq!(get::<AliasedTasks>(&host), state);
@@ -206,14 +243,23 @@ fn a_number_that_json_cannot_hold_is_an_error_and_never_null() {
     let call = |tool, top, bottom| host.call::<Best>(tool, json!({"top": top, "bottom": bottom}));
     for top in [-1, 0, 1] {
         let error = call("keep", top, 0).unwrap_err().to_string();
-        assert!(error.contains("not stored: a number in `score` is NaN or infinite"), "{error}");
+        assert!(
+            error.contains("not stored: a number in `score` is NaN or infinite"),
+            "{error}"
+        );
         let error = call("give", top, 0).unwrap_err().to_string();
-        assert!(error.contains("the result cannot be written as JSON: a number is NaN"), "{error}");
+        assert!(
+            error.contains("the result cannot be written as JSON: a number is NaN"),
+            "{error}"
+        );
     }
     assert_eq!(host.stored_state(), None);
     assert_eq!(call("give", 1, 2).unwrap(), json!([0.5, null]));
     call("keep", 1, 2).unwrap();
-    assert_eq!(host.stored_state().unwrap(), br#"{"version":1,"fields":{"score":0.5}}"#);
+    assert_eq!(
+        host.stored_state().unwrap(),
+        br#"{"version":1,"fields":{"score":0.5}}"#
+    );
 }
 
 version!(InfiniteAdded { a: u8 = 1, b: Option<f64> = Some(f64::INFINITY) });
@@ -223,7 +269,13 @@ version!(InfiniteStored { a: f64 = f64::INFINITY, b: Option<f64> = None });
 fn a_new_field_never_gets_null_for_an_infinite_default() {
     let host = TestHost::start();
     set::<First>(&host, json!({"a": 5}));
-    let error = host.call::<InfiniteAdded>("get", json!({})).unwrap_err().to_string();
-    assert!(error.contains("a new field's default cannot be used: a number in `b`"), "{error}");
+    let error = host
+        .call::<InfiniteAdded>("get", json!({}))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("a new field's default cannot be used: a number in `b`"),
+        "{error}"
+    );
     assert_eq!(get::<InfiniteStored>(&host), json!({"a": 5.0, "b": null}));
 }

@@ -16,7 +16,10 @@ fn cosign(project: &Project, arguments: &[&str]) {
     // Whatever it sent beyond loopback would end here.
     let proxy = Server::start();
     let mut command = project.program(&test_tool("conda/bin/cosign"));
-    command.env("COSIGN_PASSWORD", "").env("HTTPS_PROXY", proxy.url("")).env("HTTP_PROXY", proxy.url(""));
+    command
+        .env("COSIGN_PASSWORD", "")
+        .env("HTTPS_PROXY", proxy.url(""))
+        .env("HTTP_PROXY", proxy.url(""));
     project.finish(command.args(arguments)).success();
     assert_eq!(proxy.connections(), 0);
 }
@@ -27,14 +30,23 @@ fn make_key(project: &Project, name: &str) {
 
 #[track_caller]
 fn sign(project: &Project, command: &str, arguments: &[&str]) {
-    let offline = [command, "--key=cosign.key", "--yes", "--use-signing-config=false", "--tlog-upload=false"];
+    let offline = [
+        command,
+        "--key=cosign.key",
+        "--yes",
+        "--use-signing-config=false",
+        "--tlog-upload=false",
+    ];
     cosign(project, &[&offline, arguments].concat());
 }
 
 /// `suffix` ends the tag under which cosign files a signature of that `format`.
 fn only_the_keys_own_signature_passes(format: &str, suffix: &str) {
     let registry = Registry::start();
-    let (reference, repository) = (registry.reference("tool:1"), format!("{}/tool", registry.address));
+    let (reference, repository) = (
+        registry.reference("tool:1"),
+        format!("{}/tool", registry.address),
+    );
     let project = using(&reference, KEY);
     make_key(&project, "cosign");
     make_key(&project, "other");
@@ -47,13 +59,24 @@ fn only_the_keys_own_signature_passes(format: &str, suffix: &str) {
     assert_runs(&project);
     set_source(&project, &reference, KEY);
     assert_contains(&refusal(&project), &[UNSIGNED]);
-    sign(&project, "sign", &[format, &format!("{repository}@{manifest}")]);
+    sign(
+        &project,
+        "sign",
+        &[format, &format!("{repository}@{manifest}")],
+    );
     assert_runs(&project);
     assert_runs(&clone_of(&project, &["cosign.pub"]));
 
     let unsigned = push(&project, "echo", &registry.reference("tool:2"));
     let tag = |manifest: &str| format!("{}{suffix}", manifest.replace(':', "-"));
-    oras(&project, &["tag", &format!("{repository}:{}", tag(&manifest)), &tag(&unsigned)]);
+    oras(
+        &project,
+        &[
+            "tag",
+            &format!("{repository}:{}", tag(&manifest)),
+            &tag(&unsigned),
+        ],
+    );
     let copied = using(&registry.reference("tool:2"), KEY);
     copied.write("cosign.pub", project.read("cosign.pub"));
     assert_contains(&refusal(&copied), &[MISMATCH]);
@@ -63,7 +86,10 @@ fn only_the_keys_own_signature_passes(format: &str, suffix: &str) {
     assert_contains(&refusal(&project), &[MISMATCH]);
     registry.stop();
     assert_contains(&refusal(&project), &["cannot reach the server"]);
-    project.write("cosign.pub", format!("\u{feff}{}", key.replace('\n', "\r\n")));
+    project.write(
+        "cosign.pub",
+        format!("\u{feff}{}", key.replace('\n', "\r\n")),
+    );
     assert_runs(&project);
 }
 
@@ -91,12 +117,20 @@ fn a_signature_is_found_through_the_referrers_api_and_an_attestation_is_none() {
             return head(stream, "404 Not Found", 0);
         }
         let path = path.replace("referrers/sha256:", "manifests/sha256-");
-        head(stream, &format!("307 Moved\r\nlocation: http://{behind}{path}"), 0)
+        head(
+            stream,
+            &format!("307 Moved\r\nlocation: http://{behind}{path}"),
+            0,
+        )
     });
     let project = using(&format!("oci://{}/tool:1", front.address()), KEY);
     project.write("cosign.pub", publisher.read("cosign.pub"));
     publisher.write("report.json", "{}");
-    sign(&publisher, "attest", &["--predicate=report.json", &artifact]);
+    sign(
+        &publisher,
+        "attest",
+        &["--predicate=report.json", &artifact],
+    );
     assert_contains(&refusal(&project), &[MISMATCH]);
     sign(&publisher, "sign", &[&artifact]);
     assert_runs(&project);
@@ -107,7 +141,11 @@ fn a_signature_is_found_on_a_later_page_of_referrers() {
     let (registry, publisher) = (Registry::start(), Project::new());
     make_key(&publisher, "cosign");
     let manifest = push(&publisher, "contract", &registry.reference("tool:1"));
-    sign(&publisher, "sign", &[&format!("{}/tool@{manifest}", registry.address)]);
+    sign(
+        &publisher,
+        "sign",
+        &[&format!("{}/tool@{manifest}", registry.address)],
+    );
     let behind = registry.address.clone();
     let front = Server::answering(move |request, stream| {
         let path = request.path();
@@ -120,7 +158,11 @@ fn a_signature_is_found_on_a_later_page_of_referrers() {
                 .and_then(|()| stream.write_all(b"{}"));
         }
         let path = path.replace("referrers/sha256:", "manifests/sha256-");
-        head(stream, &format!("307 Moved\r\nlocation: http://{behind}{path}"), 0)
+        head(
+            stream,
+            &format!("307 Moved\r\nlocation: http://{behind}{path}"),
+            0,
+        )
     });
     let project = using(&format!("oci://{}/tool:1", front.address()), KEY);
     project.write("cosign.pub", publisher.read("cosign.pub"));
@@ -131,17 +173,35 @@ fn a_signature_is_found_on_a_later_page_of_referrers() {
 fn an_index_passes_if_it_or_the_components_manifest_is_signed() {
     for signed in ["index", "1"] {
         let registry = Registry::start();
-        let (project, repository) =
-            (using(&registry.reference("tool:index"), KEY), format!("{}/tool", registry.address));
+        let (project, repository) = (
+            using(&registry.reference("tool:index"), KEY),
+            format!("{}/tool", registry.address),
+        );
         make_key(&project, "cosign");
         push(&project, "contract", &registry.reference("tool:1"));
-        let entry = oras(&project, &["manifest", "fetch", "--descriptor", &format!("{repository}:1")]);
+        let entry = oras(
+            &project,
+            &[
+                "manifest",
+                "fetch",
+                "--descriptor",
+                &format!("{repository}:1"),
+            ],
+        );
         let kind = "application/vnd.oci.image.index.v1+json";
         project.write(
             "index.json",
             format!(r#"{{"schemaVersion": 2, "mediaType": "{kind}", "manifests": [{entry}]}}"#),
         );
-        oras(&project, &["manifest", "push", &format!("{repository}:index"), "index.json"]);
+        oras(
+            &project,
+            &[
+                "manifest",
+                "push",
+                &format!("{repository}:index"),
+                "index.json",
+            ],
+        );
         assert_contains(&refusal(&project), &[UNSIGNED]);
         sign(&project, "sign", &[&format!("{repository}:{signed}")]);
         assert_runs(&project);
@@ -156,19 +216,33 @@ fn a_file_or_url_has_its_signature_beside_it() {
     for name in ["new.wasm", "old.wasm", "unsigned.wasm"] {
         publisher.install("contract", name);
     }
-    sign(&publisher, "sign-blob", &["--bundle=new.wasm.sigstore.json", "new.wasm"]);
     sign(
         &publisher,
         "sign-blob",
-        &["--new-bundle-format=false", "--output-signature=old.wasm.sig", "old.wasm"],
+        &["--bundle=new.wasm.sigstore.json", "new.wasm"],
+    );
+    sign(
+        &publisher,
+        "sign-blob",
+        &[
+            "--new-bundle-format=false",
+            "--output-signature=old.wasm.sig",
+            "old.wasm",
+        ],
     );
     publisher.install("echo", "swapped.wasm");
-    publisher.write("swapped.wasm.sigstore.json", publisher.read("new.wasm.sigstore.json"));
+    publisher.write(
+        "swapped.wasm.sigstore.json",
+        publisher.read("new.wasm.sigstore.json"),
+    );
     let root = publisher.root.clone();
-    let site = Site::start(move |request, stream| match fs::read(format!("{root}{}", request.path())) {
-        Ok(bytes) => body(stream, bytes),
-        Err(_) => head(stream, "404 Not Found", 0),
-    });
+    let site =
+        Site::start(
+            move |request, stream| match fs::read(format!("{root}{}", request.path())) {
+                Ok(bytes) => body(stream, bytes),
+                Err(_) => head(stream, "404 Not Found", 0),
+            },
+        );
     for (file, key, cause) in [
         ("new.wasm", "cosign.pub", None),
         ("old.wasm", "cosign.pub", None),
@@ -176,7 +250,10 @@ fn a_file_or_url_has_its_signature_beside_it() {
         ("swapped.wasm", "cosign.pub", Some(MISMATCH)),
         ("unsigned.wasm", "cosign.pub", Some(UNSIGNED)),
     ] {
-        for project in [using(&publisher.path(file), KEY), site.project(&format!("/{file}"), KEY)] {
+        for project in [
+            using(&publisher.path(file), KEY),
+            site.project(&format!("/{file}"), KEY),
+        ] {
             project.write("cosign.pub", publisher.read(key));
             match cause {
                 None => assert_runs(&project),
@@ -189,18 +266,34 @@ fn a_file_or_url_has_its_signature_beside_it() {
 #[test]
 fn a_key_that_cannot_be_used_is_an_error_and_no_tool_can_replace_one() {
     let project = Project::with("probe", &format!("{KEY}\nwrite = ['.']"));
-    assert_contains(&refusal(&project), &["`verify-key`", "cannot read", "cosign.pub"]);
+    assert_contains(
+        &refusal(&project),
+        &["`verify-key`", "cannot read", "cosign.pub"],
+    );
     make_key(&project, "cosign");
-    sign(&project, "sign-blob", &["--bundle=probe.wasm.sigstore.json", "probe.wasm"]);
+    sign(
+        &project,
+        "sign-blob",
+        &["--bundle=probe.wasm.sigstore.json", "probe.wasm"],
+    );
     project.guest_write("other.pub").ok();
     project.guest_write("cosign.pub").denied("protected");
 
     project.write("cosign.pub", project.read("cosign.key"));
     assert_contains(&refusal(&project), &["not one public key"]);
-    project.write("cosign.pub", "-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n");
+    project.write(
+        "cosign.pub",
+        "-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n",
+    );
     assert_contains(&refusal(&project), &["not an ECDSA P-256 key"]);
-    assert_contains(&refusal(&using("builtin:files", KEY)), &["has no signature; remove the key"]);
-    assert_contains(&refusal(&using("tool.wasm", "verify-key = ''")), &["name the file"]);
+    assert_contains(
+        &refusal(&using("builtin:files", KEY)),
+        &["has no signature; remove the key"],
+    );
+    assert_contains(
+        &refusal(&using("tool.wasm", "verify-key = ''")),
+        &["name the file"],
+    );
 }
 
 #[test]
@@ -208,7 +301,11 @@ fn a_ceiling_says_whose_signatures_count() {
     let project = Project::with("probe", KEY).with_env("TOOLCELL_CEILING", "../ceiling.toml");
     make_key(&project, "cosign");
     make_key(&project, "other");
-    sign(&project, "sign-blob", &["--bundle=probe.wasm.sigstore.json", "probe.wasm"]);
+    sign(
+        &project,
+        "sign-blob",
+        &["--bundle=probe.wasm.sigstore.json", "probe.wasm"],
+    );
     project.write("../ceiling.toml", "verify-keys = ['ours.pub']");
     project.write("../ours.pub", project.read("other.pub"));
     assert_contains(&refusal(&project), &["the ceiling", "`verify-keys`"]);

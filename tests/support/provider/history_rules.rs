@@ -19,7 +19,10 @@ impl<'a> Calls<'a> {
     fn call(&mut self, id: &'a Value, name: &Value, arguments: &Value) -> Result<(), String> {
         require(is_plain(string(name), 64), "a call has an illegal name")?;
         require(arguments.is_object(), "a call has broken arguments")?;
-        require(!string(id).is_empty() && self.seen.insert(string(id)), "a duplicate id")?;
+        require(
+            !string(id).is_empty() && self.seen.insert(string(id)),
+            "a duplicate id",
+        )?;
         self.open.insert(string(id));
         Ok(())
     }
@@ -36,7 +39,10 @@ impl<'a> Calls<'a> {
 pub fn check(wire: Wire, request: &Value) -> Result<(), String> {
     let (history, mut calls) = (list(&request[wire.history()]), Calls::default());
     require(!history.is_empty(), "empty content")?;
-    require(wire == Wire::Gemini || request["stream"] == true, "this server only streams")?;
+    require(
+        wire == Wire::Gemini || request["stream"] == true,
+        "this server only streams",
+    )?;
     for at in 0..history.len() {
         match wire {
             Wire::Anthropic => anthropic(request, history, at, &mut calls),
@@ -58,11 +64,17 @@ fn not_blank(text: &Value) -> Result<(), String> {
 
 fn only_keys(object: &Value, known: &str) -> Result<(), String> {
     let mut keys = object.as_object().into_iter().flat_map(Map::keys);
-    require(keys.all(|key| known.split(' ').any(|known| known == key)), "an unknown member")
+    require(
+        keys.all(|key| known.split(' ').any(|known| known == key)),
+        "an unknown member",
+    )
 }
 
 fn alternates(message: &Value, at: usize, model: &str) -> Result<(), String> {
-    require(message["role"] == ["user", model][at % 2], "roles do not alternate")
+    require(
+        message["role"] == ["user", model][at % 2],
+        "roles do not alternate",
+    )
 }
 
 fn anthropic<'a>(
@@ -78,7 +90,10 @@ fn anthropic<'a>(
     if message["role"] == "assistant" {
         calls.all_answered()?;
         let has_thinking = blocks[0]["type"] == "thinking";
-        require(has_thinking || request["model"] != "thinking", "thinking is missing")?;
+        require(
+            has_thinking || request["model"] != "thinking",
+            "thinking is missing",
+        )?;
     }
     for block in blocks {
         if message["role"] == "user" && block["type"] != "tool_result" {
@@ -91,12 +106,17 @@ fn anthropic<'a>(
                 .and_then(|()| calls.call(&block["id"], &block["name"], &block["input"])),
             "tool_result" => calls.result(&block["tool_use_id"]),
             "thinking" => {
-                let signed = thinking_signature(request, &history[..at], string(&block["thinking"]));
-                require(block["signature"] == signed, "thinking, or what came before it, was altered")
+                let signed =
+                    thinking_signature(request, &history[..at], string(&block["thinking"]));
+                require(
+                    block["signature"] == signed,
+                    "thinking, or what came before it, was altered",
+                )
             }
-            "redacted_thinking" => {
-                require(block["data"] == signature(&"redacted".into()), "thinking was altered")
-            }
+            "redacted_thinking" => require(
+                block["data"] == signature(&"redacted".into()),
+                "thinking was altered",
+            ),
             _ => Err("an unknown block".into()),
         }?;
     }
@@ -105,22 +125,39 @@ fn anthropic<'a>(
 
 fn chat<'a>(model: &str, message: &'a Value, calls: &mut Calls<'a>) -> Result<(), String> {
     if message["role"] == "tool" {
-        require(message["content"].is_string(), "a tool's message holds only text")?;
+        require(
+            message["content"].is_string(),
+            "a tool's message holds only text",
+        )?;
         return calls.result(&message["tool_call_id"]);
     }
     calls.all_answered()?;
-    only_keys(message, "role content tool_calls reasoning_content reasoning extra_content")?;
+    only_keys(
+        message,
+        "role content tool_calls reasoning_content reasoning extra_content",
+    )?;
     let Some(made) = message.get("tool_calls").map(list) else {
-        return if list(&message["content"]).is_empty() { not_blank(&message["content"]) } else { Ok(()) };
+        return if list(&message["content"]).is_empty() {
+            not_blank(&message["content"])
+        } else {
+            Ok(())
+        };
     };
     require(!made.is_empty(), "empty content")?;
-    require(model != "deepseek" || message["reasoning_content"].is_string(), "reasoning_content is missing")?;
+    require(
+        model != "deepseek" || message["reasoning_content"].is_string(),
+        "reasoning_content is missing",
+    )?;
     let signed = signature(&parsed(&made[0]["function"]["arguments"]));
     let is_signed = made[0]["extra_content"]["google"]["thought_signature"] == signed;
     require(model != "gemini" || is_signed, "a signature is missing")?;
     made.iter().try_for_each(|call| {
         require(string(&call["id"]).len() <= 40, "an illegal id")?;
-        calls.call(&call["id"], &call["function"]["name"], &parsed(&call["function"]["arguments"]))
+        calls.call(
+            &call["id"],
+            &call["function"]["name"],
+            &parsed(&call["function"]["arguments"]),
+        )
     })
 }
 
@@ -137,17 +174,32 @@ fn responses<'a>(
             if is_users {
                 calls.all_answered()?;
             }
-            let (content, prefix) = (list(&item["content"]), if is_users { "input_" } else { "output_" });
+            let (content, prefix) = (
+                list(&item["content"]),
+                if is_users { "input_" } else { "output_" },
+            );
             require(!content.is_empty(), "empty content")?;
-            require(content.iter().all(|part| string(&part["type"]).starts_with(prefix)), "an unknown block")
+            require(
+                content
+                    .iter()
+                    .all(|part| string(&part["type"]).starts_with(prefix)),
+                "an unknown block",
+            )
         }
         "function_call" => require(is_plain(string(&item["call_id"]), 64), "an illegal id")
-            .and_then(|()| calls.call(&item["call_id"], &item["name"], &parsed(&item["arguments"]))),
+            .and_then(|()| {
+                calls.call(&item["call_id"], &item["name"], &parsed(&item["arguments"]))
+            }),
         "function_call_output" => calls.result(&item["call_id"]),
         "reasoning" => {
             let is_whole = item["encrypted_content"] == signature(&item["id"]);
-            require(is_whole || request["store"] != false, "reasoning is neither stored nor whole")?;
-            let is_followed = history.get(at + 1).is_some_and(|next| next["role"] != "user");
+            require(
+                is_whole || request["store"] != false,
+                "reasoning is neither stored nor whole",
+            )?;
+            let is_followed = history
+                .get(at + 1)
+                .is_some_and(|next| next["role"] != "user");
             require(is_followed, "reasoning lacks the item that followed it")
         }
         _ => Err("an unknown block".into()),
@@ -161,17 +213,30 @@ fn gemini<'a>(history: &'a [Value], at: usize, calls: &mut Calls<'a>) -> Result<
         calls.all_answered()?;
     }
     for part in parts {
-        only_keys(part, "text thought thoughtSignature inlineData functionCall functionResponse")?;
+        only_keys(
+            part,
+            "text thought thoughtSignature inlineData functionCall functionResponse",
+        )?;
         let given = part["thoughtSignature"].as_str();
         if let Some(call) = part.get("functionCall") {
             let signed = signature(&call["args"]);
-            let is_signed =
-                given.is_some_and(|given| given == signed || given == "skip_thought_signature_validator");
-            require(is_signed || !calls.open.is_empty(), "a signature is missing")?;
+            let is_signed = given.is_some_and(|given| {
+                given == signed || given == "skip_thought_signature_validator"
+            });
+            require(
+                is_signed || !calls.open.is_empty(),
+                "a signature is missing",
+            )?;
             calls.call(&call["id"], &call["name"], &call["args"])?;
         } else if let Some(response) = part.get("functionResponse") {
-            require(is_plain(string(&response["name"]), 64), "a result has an illegal name")?;
-            require(response["response"].is_object(), "a response is not an object")?;
+            require(
+                is_plain(string(&response["name"]), 64),
+                "a result has an illegal name",
+            )?;
+            require(
+                response["response"].is_object(),
+                "a response is not an object",
+            )?;
             calls.result(&response["id"])?;
         } else if given.is_none() && part.get("inlineData").is_none() {
             not_blank(&part["text"])?;

@@ -60,7 +60,13 @@ impl Provider {
             let body = serde_json::from_str(&request.body)?;
             let reply = schema_rules::check(wire, &body)
                 .and_then(|()| history_rules::check(wire, &body))
-                .and_then(|()| replies.lock().unwrap().pop_front().ok_or("the script is over".into()))
+                .and_then(|()| {
+                    replies
+                        .lock()
+                        .unwrap()
+                        .pop_front()
+                        .ok_or("the script is over".into())
+                })
                 .unwrap_or_else(|reason| Reply::status(400, json!({"error": {"message": reason}})));
             reply.send(wire, &body, stream)
         });
@@ -73,7 +79,11 @@ impl Provider {
 
     /// The body of each request so far.
     pub fn requests(&self) -> Vec<Value> {
-        self.server.requests().iter().map(|request| serde_json::from_str(&request.body).unwrap()).collect()
+        self.server
+            .requests()
+            .iter()
+            .map(|request| serde_json::from_str(&request.body).unwrap())
+            .collect()
     }
 
     /// The history in the latest request.
@@ -83,8 +93,16 @@ impl Provider {
 
     /// Sends a request with no client in between, and gives the whole answer.
     pub fn post(&self, body: &Value) -> String {
-        let (mut socket, body) = (TcpStream::connect(self.server.address()).unwrap(), body.to_string());
-        write!(socket, "POST / HTTP/1.1\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+        let (mut socket, body) = (
+            TcpStream::connect(self.server.address()).unwrap(),
+            body.to_string(),
+        );
+        write!(
+            socket,
+            "POST / HTTP/1.1\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
         let mut answer = Vec::new();
         socket.read_to_end(&mut answer).unwrap();
         String::from_utf8_lossy(&answer).into_owned()
@@ -104,5 +122,8 @@ fn require(holds: bool, otherwise: &str) -> Result<(), String> {
 }
 
 fn is_plain(word: &str, longest: usize) -> bool {
-    (1..=longest).contains(&word.len()) && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+    (1..=longest).contains(&word.len())
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }

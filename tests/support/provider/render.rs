@@ -15,7 +15,12 @@ pub fn signature(signed: &Value) -> String {
 
 /// Anthropic binds thinking to all that came before it.
 pub fn thinking_signature(request: &Value, earlier: &[Value], thinking: &str) -> String {
-    signature(&json!([request["system"], request["tools"], earlier, thinking]))
+    signature(&json!([
+        request["system"],
+        request["tools"],
+        earlier,
+        thinking
+    ]))
 }
 
 pub fn events(reply: &Reply, wire: Wire, request: &Value) -> Events {
@@ -29,7 +34,8 @@ pub fn events(reply: &Reply, wire: Wire, request: &Value) -> Events {
 }
 
 fn halves(text: &str) -> [&str; 2] {
-    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+    text.split_at(text.floor_char_boundary(text.len() / 2))
+        .into()
 }
 
 fn reason(reply: &Reply, [answered, called, truncated]: [&'static str; 3]) -> &'static str {
@@ -42,29 +48,48 @@ fn reason(reply: &Reply, [answered, called, truncated]: [&'static str; 3]) -> &'
 
 fn anthropic(reply: &Reply, turn: usize, request: &Value) -> Events {
     let deltas = |kind: &str, key: &str, text: &str| {
-        halves(text).map(|half| json!({"type": kind, key: half})).to_vec()
+        halves(text)
+            .map(|half| json!({"type": kind, key: half}))
+            .to_vec()
     };
     let mut blocks = Vec::new();
     if let Some(thinking) = &reply.reasoning {
         let signed = thinking_signature(request, list(&request["messages"]), thinking);
-        let pieces =
-            [deltas("thinking_delta", "thinking", thinking), deltas("signature_delta", "signature", &signed)];
-        blocks.push((json!({"type": "thinking", "thinking": "", "signature": ""}), pieces.concat()));
-        blocks.push((json!({"type": "redacted_thinking", "data": signature(&"redacted".into())}), vec![]));
+        let pieces = [
+            deltas("thinking_delta", "thinking", thinking),
+            deltas("signature_delta", "signature", &signed),
+        ];
+        blocks.push((
+            json!({"type": "thinking", "thinking": "", "signature": ""}),
+            pieces.concat(),
+        ));
+        blocks.push((
+            json!({"type": "redacted_thinking", "data": signature(&"redacted".into())}),
+            vec![],
+        ));
     }
-    blocks.push((json!({"type": "text", "text": ""}), deltas("text_delta", "text", &reply.text)));
+    blocks.push((
+        json!({"type": "text", "text": ""}),
+        deltas("text_delta", "text", &reply.text),
+    ));
     for (number, (name, arguments)) in reply.calls.iter().enumerate() {
-        let start =
-            json!({"type": "tool_use", "id": format!("toolu_{turn}_{number}"), "name": name, "input": {}});
-        blocks.push((start, deltas("input_json_delta", "partial_json", &arguments.to_string())));
+        let start = json!({"type": "tool_use", "id": format!("toolu_{turn}_{number}"), "name": name, "input": {}});
+        blocks.push((
+            start,
+            deltas("input_json_delta", "partial_json", &arguments.to_string()),
+        ));
     }
     let usage = json!({"input_tokens": 10, "cache_read_input_tokens": 20, "output_tokens": 1});
-    let mut events =
-        vec![json!({"type": "message_start", "message": {"usage": usage}}), json!({"type": "ping"})];
+    let mut events = vec![
+        json!({"type": "message_start", "message": {"usage": usage}}),
+        json!({"type": "ping"}),
+    ];
     for (index, (start, deltas)) in blocks.into_iter().enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
         events.extend(
-            deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+            deltas.iter().map(
+                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            ),
         );
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
@@ -75,10 +100,18 @@ fn anthropic(reply: &Reply, turn: usize, request: &Value) -> Events {
 
 fn chat(reply: &Reply, turn: usize) -> Events {
     let mut deltas = vec![json!({"role": "assistant", "content": null})];
-    let reasoning = reply.reasoning.iter().flat_map(|reasoning| halves(reasoning));
+    let reasoning = reply
+        .reasoning
+        .iter()
+        .flat_map(|reasoning| halves(reasoning));
     deltas.extend(reasoning.map(|half| json!({"reasoning_content": half})));
     if reply.is_piecemeal {
-        deltas.extend(reply.text.chars().map(|character| json!({"content": character})));
+        deltas.extend(
+            reply
+                .text
+                .chars()
+                .map(|character| json!({"content": character})),
+        );
     } else {
         deltas.extend(halves(&reply.text).map(|half| json!({"content": half})));
     }
@@ -86,8 +119,7 @@ fn chat(reply: &Reply, turn: usize) -> Events {
     // The fragments of parallel calls take turns.
     for half in 0..2 {
         for (index, (name, arguments)) in reply.calls.iter().enumerate() {
-            let mut call =
-                json!({"index": index, "function": {"arguments": halves(&arguments.to_string())[half]}});
+            let mut call = json!({"index": index, "function": {"arguments": halves(&arguments.to_string())[half]}});
             if half == 0 {
                 call["id"] = format!("call_{turn}_{index}").into();
                 call["function"]["name"] = name.as_str().into();
@@ -95,11 +127,16 @@ fn chat(reply: &Reply, turn: usize) -> Events {
             deltas.push(json!({"tool_calls": [call]}));
         }
     }
-    let end =
-        json!({"choices": [{"delta": {}, "finish_reason": reason(reply, ["stop", "tool_calls", "length"])}]});
+    let end = json!({"choices": [{"delta": {}, "finish_reason": reason(reply, ["stop", "tool_calls", "length"])}]});
     (
-        deltas.iter().map(|delta| json!({"choices": [{"delta": delta, "finish_reason": null}]})).collect(),
-        vec![end, json!({"choices": [], "usage": {"prompt_tokens": 30, "completion_tokens": 7}})],
+        deltas
+            .iter()
+            .map(|delta| json!({"choices": [{"delta": delta, "finish_reason": null}]}))
+            .collect(),
+        vec![
+            end,
+            json!({"choices": [], "usage": {"prompt_tokens": 30, "completion_tokens": 7}}),
+        ],
     )
 }
 
@@ -114,13 +151,21 @@ fn responses(reply: &Reply, turn: usize, request: &Value) -> Events {
         items.push(item);
     }
     if !reply.text.is_empty() {
-        let phase = if reply.calls.is_empty() { "final_answer" } else { "commentary" };
+        let phase = if reply.calls.is_empty() {
+            "final_answer"
+        } else {
+            "commentary"
+        };
         let content = [json!({"type": "output_text", "text": reply.text})];
-        items.push(json!({"type": "message", "role": "assistant", "phase": phase, "content": content}));
+        items.push(
+            json!({"type": "message", "role": "assistant", "phase": phase, "content": content}),
+        );
     }
     for (number, (name, arguments)) in reply.calls.iter().enumerate() {
         let (id, arguments) = (format!("call_{turn}_{number}"), arguments.to_string());
-        items.push(json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}));
+        items.push(
+            json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}),
+        );
     }
     let mut events = vec![json!({"type": "response.created", "response": {"error": null}})];
     for item in &items {
@@ -128,7 +173,8 @@ fn responses(reply: &Reply, turn: usize, request: &Value) -> Events {
         events.push(json!({"type": "response.output_item.added", "item": begun}));
         if item["type"] == "message" {
             events.extend(
-                halves(&reply.text).map(|half| json!({"type": "response.output_text.delta", "delta": half})),
+                halves(&reply.text)
+                    .map(|half| json!({"type": "response.output_text.delta", "delta": half})),
             );
         }
         events.push(json!({"type": "response.output_item.done", "item": item}));
@@ -140,11 +186,19 @@ fn responses(reply: &Reply, turn: usize, request: &Value) -> Events {
         "output": items,
         "usage": {"input_tokens": 30, "output_tokens": 7},
     });
-    (events, vec![json!({"type": format!("response.{status}"), "response": response})])
+    (
+        events,
+        vec![json!({"type": format!("response.{status}"), "response": response})],
+    )
 }
 
 fn gemini(reply: &Reply) -> Events {
-    let mut parts = Vec::from_iter(reply.reasoning.iter().map(|text| json!({"text": text, "thought": true})));
+    let mut parts = Vec::from_iter(
+        reply
+            .reasoning
+            .iter()
+            .map(|text| json!({"text": text, "thought": true})),
+    );
     parts.extend(halves(&reply.text).map(|half| json!({"text": half})));
     for (number, (name, arguments)) in reply.calls.iter().enumerate() {
         let mut part = json!({"functionCall": {"name": name, "args": arguments}});
@@ -160,6 +214,7 @@ fn gemini(reply: &Reply) -> Events {
         "candidates": [{"finishReason": reason(reply, ["STOP", "STOP", "MAX_TOKENS"])}],
         "usageMetadata": {"promptTokenCount": 30, "candidatesTokenCount": 4, "thoughtsTokenCount": 3},
     });
-    let chunk = |part: &Value| json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]});
+    let chunk =
+        |part: &Value| json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]});
     (parts.iter().map(chunk).collect(), vec![end])
 }

@@ -45,7 +45,11 @@ fn encode(prompt: &Prompt) -> Value {
 }
 
 fn message(message: &Message) -> Value {
-    let role = if message.role == Role::User { "user" } else { "assistant" };
+    let role = if message.role == Role::User {
+        "user"
+    } else {
+        "assistant"
+    };
     json!({"role": role, "content": message.parts.iter().map(block).collect::<Value>()})
 }
 
@@ -60,7 +64,8 @@ fn block(part: &Part) -> Value {
         }
         Part::ToolResult(result) => {
             // The API refuses an image in a failure.
-            let parts = history::parts_of(result).filter(|part| !result.is_error || part.as_text().is_some());
+            let parts = history::parts_of(result)
+                .filter(|part| !result.is_error || part.as_text().is_some());
             let content: Value = parts.map(|part| block(&part)).collect();
             json!({"type": "tool_result", "tool_use_id": result.id, "content": content, "is_error": result.is_error})
         }
@@ -91,18 +96,31 @@ impl Decoder for Blocks {
                 let start = event["content_block"].clone();
                 reply.unshown += string(&start["text"]);
                 let body = [string(&start["text"]), string(&start["thinking"])].concat();
-                self.by_index
-                    .insert(index, Block { body, signature: string(&start["signature"]).into(), start });
+                self.by_index.insert(
+                    index,
+                    Block {
+                        body,
+                        signature: string(&start["signature"]).into(),
+                        start,
+                    },
+                );
             }
             "content_block_delta" => {
-                let Some(block) = self.by_index.get_mut(&index) else { return };
+                let Some(block) = self.by_index.get_mut(&index) else {
+                    return;
+                };
                 reply.unshown += string(&delta["text"]);
-                block.body.extend(["text", "thinking", "partial_json"].map(|key| string(&delta[key])));
+                block
+                    .body
+                    .extend(["text", "thinking", "partial_json"].map(|key| string(&delta[key])));
                 block.signature += string(&delta["signature"]);
             }
             "message_delta" => {
                 read_usage(&event["usage"], reply);
-                reply.finish = delta["stop_reason"].as_str().map(finish).or(reply.finish.take());
+                reply.finish = delta["stop_reason"]
+                    .as_str()
+                    .map(finish)
+                    .or(reply.finish.take());
             }
             "message_stop" => reply.is_over = true,
             _ => {}
@@ -110,14 +128,26 @@ impl Decoder for Blocks {
     }
 
     fn close(self: Box<Self>, reply: &mut Draft) {
-        for Block { mut start, body, signature } in self.by_index.into_values() {
+        for Block {
+            mut start,
+            body,
+            signature,
+        } in self.by_index.into_values()
+        {
             match string(&start["type"]) {
                 "text" => reply.keep_text(body),
                 "tool_use" => {
                     // Some servers put the whole input in the start event.
-                    let arguments = if body.trim().is_empty() { json_text(&start["input"]) } else { body };
-                    let request =
-                        ToolRequest::from_json(string(&start["id"]), string(&start["name"]), &arguments);
+                    let arguments = if body.trim().is_empty() {
+                        json_text(&start["input"])
+                    } else {
+                        body
+                    };
+                    let request = ToolRequest::from_json(
+                        string(&start["id"]),
+                        string(&start["name"]),
+                        &arguments,
+                    );
                     reply.parts.push(Part::ToolRequest(request));
                 }
                 // Thinking that was cut off before its signature would be refused.
@@ -138,9 +168,19 @@ impl Decoder for Blocks {
 fn read_usage(usage: &Value, reply: &mut Draft) {
     if usage.is_object() {
         let before = reply.usage.unwrap_or_default();
-        let input = count(usage, &["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]);
+        let input = count(
+            usage,
+            &[
+                "input_tokens",
+                "cache_read_input_tokens",
+                "cache_creation_input_tokens",
+            ],
+        );
         let output = count(usage, &["output_tokens"]);
-        reply.usage = Some(Usage::new(input.max(before.input_tokens), output.max(before.output_tokens)));
+        reply.usage = Some(Usage::new(
+            input.max(before.input_tokens),
+            output.max(before.output_tokens),
+        ));
     }
 }
 

@@ -39,8 +39,11 @@ pub const WIRE: Wire = Wire {
 };
 
 fn encode(prompt: &Prompt) -> Value {
-    let mut messages =
-        Vec::from_iter(prompt.system.map(|system| json!({"role": "system", "content": system})));
+    let mut messages = Vec::from_iter(
+        prompt
+            .system
+            .map(|system| json!({"role": "system", "content": system})),
+    );
     for message in &prompt.messages {
         match message.role {
             Role::User => messages.extend(user(message)),
@@ -50,9 +53,14 @@ fn encode(prompt: &Prompt) -> Value {
     // DeepSeek wants `reasoning_content` in every reply, even one that had no reasoning or came
     // from another model.
     if prompt.model.to_lowercase().contains("deepseek")
-        || messages.iter().any(|message| message.get("reasoning_content").is_some())
+        || messages
+            .iter()
+            .any(|message| message.get("reasoning_content").is_some())
     {
-        for reply in messages.iter_mut().filter(|message| message["role"] == "assistant") {
+        for reply in messages
+            .iter_mut()
+            .filter(|message| message["role"] == "assistant")
+        {
             if REASONING_KEYS.iter().all(|key| reply.get(key).is_none()) {
                 reply["reasoning_content"] = "".into();
             }
@@ -60,7 +68,11 @@ fn encode(prompt: &Prompt) -> Value {
     }
     // OpenAI's newer models refuse `max_tokens`, and not every other server knows the key that
     // replaced it.
-    let limit = if prompt.is_hosted { "max_completion_tokens" } else { "max_tokens" };
+    let limit = if prompt.is_hosted {
+        "max_completion_tokens"
+    } else {
+        "max_tokens"
+    };
     without_blanks(json!({
         "model": prompt.model,
         limit: prompt.max_tokens,
@@ -78,8 +90,11 @@ fn user(message: &Message) -> Vec<Value> {
     let mut messages: Vec<_> = (results.iter())
         .map(|result| json!({"role": "tool", "tool_call_id": result.id, "content": history::text_of(result)}))
         .collect();
-    let parts: Vec<_> =
-        results.into_iter().flat_map(history::images_of).chain(rest.iter().cloned()).collect();
+    let parts: Vec<_> = results
+        .into_iter()
+        .flat_map(history::images_of)
+        .chain(rest.iter().cloned())
+        .collect();
     if !parts.is_empty() {
         let content = match parts.iter().map(Part::as_text).collect::<Option<Vec<_>>>() {
             Some(texts) => Value::from(texts.join("\n\n")),
@@ -157,9 +172,12 @@ impl Call {
         } else if self.name.is_empty() || next.name.is_empty() {
             return true;
         }
-        let is_whole =
-            || self.arguments.ends_with('}') && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok();
-        (next.index.is_some() || !next.id.is_empty()) && !(next.arguments.starts_with('{') && is_whole())
+        let is_whole = || {
+            self.arguments.ends_with('}')
+                && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok()
+        };
+        (next.index.is_some() || !next.id.is_empty())
+            && !(next.arguments.starts_with('{') && is_whole())
     }
 }
 
@@ -174,8 +192,15 @@ impl Choice {
         };
         let is_in_place = |call: &Call| next.index.is_none() || call.index == next.index;
         let by_id = |call: &Call| is_in_place(call) && !next.id.is_empty() && call.id == next.id;
-        let found = self.calls.iter().rposition(by_id).or_else(|| self.calls.iter().rposition(is_in_place));
-        match found.map(|at| &mut self.calls[at]).filter(|call| call.is_continued_by(&next)) {
+        let found = self
+            .calls
+            .iter()
+            .rposition(by_id)
+            .or_else(|| self.calls.iter().rposition(is_in_place));
+        match found
+            .map(|at| &mut self.calls[at])
+            .filter(|call| call.is_continued_by(&next))
+        {
             Some(call) => {
                 if call.id.is_empty() {
                     call.id = next.id;
@@ -201,14 +226,19 @@ impl Decoder for Choice {
         let usage = &event["usage"];
         let delta = &choice["delta"];
         if usage.is_object() {
-            reply.usage =
-                Some(Usage::new(count(usage, &["prompt_tokens"]), count(usage, &["completion_tokens"])));
+            reply.usage = Some(Usage::new(
+                count(usage, &["prompt_tokens"]),
+                count(usage, &["completion_tokens"]),
+            ));
         }
         for text in [string(&delta["content"]), string(&delta["refusal"])] {
             self.text += text;
             reply.unshown += text;
         }
-        if let Some(key) = REASONING_KEYS.into_iter().find(|key| !string(&delta[key]).is_empty()) {
+        if let Some(key) = REASONING_KEYS
+            .into_iter()
+            .find(|key| !string(&delta[key]).is_empty())
+        {
             self.reasoning += string(&delta[key]);
             self.reasoning_key = Some(key);
         }
@@ -216,16 +246,17 @@ impl Decoder for Choice {
         for call in list(&delta["tool_calls"]) {
             self.read_call(call);
             if self.calls.len() > MAX_CALLS {
-                reply.finish = Some(Finish::Stopped(format!("it holds more than {MAX_CALLS} calls")));
+                reply.finish = Some(Finish::Stopped(format!(
+                    "it holds more than {MAX_CALLS} calls"
+                )));
                 reply.is_over = true;
                 return;
             }
         }
         reply.finish = match string(&choice["finish_reason"]) {
             "" => return,
-            "stop" | "tool_calls" | "function_call" | "eos" | "eos_token" | "end_turn" | "stop_sequence" => {
-                reply.finish.take().or(Some(Finish::Complete))
-            }
+            "stop" | "tool_calls" | "function_call" | "eos" | "eos_token" | "end_turn"
+            | "stop_sequence" => reply.finish.take().or(Some(Finish::Complete)),
             "length" | "model_length" => Some(Finish::Truncated),
             other => Some(Finish::Stopped(other.into())),
         };
@@ -233,9 +264,13 @@ impl Decoder for Choice {
 
     fn close(mut self: Box<Self>, reply: &mut Draft) {
         // A signature that arrived outside any call belongs to the first call.
-        let (calls, loose): (Vec<_>, Vec<_>) = (self.calls.drain(..))
-            .partition(|call| !(call.id.is_empty() && call.name.is_empty() && call.arguments.is_empty()));
-        let mut loose = loose.into_iter().find_map(|call| call.signature).or(self.signature.take());
+        let (calls, loose): (Vec<_>, Vec<_>) = (self.calls.drain(..)).partition(|call| {
+            !(call.id.is_empty() && call.name.is_empty() && call.arguments.is_empty())
+        });
+        let mut loose = loose
+            .into_iter()
+            .find_map(|call| call.signature)
+            .or(self.signature.take());
         if let Some(key) = self.reasoning_key {
             reply.keep_reasoning(&self.reasoning, json!({"message": {key: self.reasoning}}));
         }
@@ -247,7 +282,11 @@ impl Decoder for Choice {
             if let Some(signature) = call.signature.or(loose.take()) {
                 reply.keep_reasoning("", json!({"call": signature}));
             }
-            reply.parts.push(Part::ToolRequest(ToolRequest::from_json(call.id, call.name, &call.arguments)));
+            reply.parts.push(Part::ToolRequest(ToolRequest::from_json(
+                call.id,
+                call.name,
+                &call.arguments,
+            )));
         }
     }
 }

@@ -46,8 +46,12 @@ impl Endpoint {
         };
         let mut endpoint = match first_set(wire.url_variables) {
             Some((variable, base)) => {
-                let endpoint = Self::new(wire, model, &base).map_err(|error| error.context(variable))?;
-                Self { url_setting: variable, ..endpoint }
+                let endpoint =
+                    Self::new(wire, model, &base).map_err(|error| error.context(variable))?;
+                Self {
+                    url_setting: variable,
+                    ..endpoint
+                }
             }
             None => Self::new(wire, model, wire.hosted_url)?,
         };
@@ -60,7 +64,10 @@ impl Endpoint {
     /// The same API at another URL. The key is carried along, and [`Key::for_url`] decides whether
     /// it is sent there.
     pub fn moved_to(&self, model: &str, base: &str) -> Result<Self, Error> {
-        Ok(Self { key: self.key.clone(), ..Self::new(self.wire, model, base)? })
+        Ok(Self {
+            key: self.key.clone(),
+            ..Self::new(self.wire, model, base)?
+        })
     }
 
     fn new(wire: &'static Wire, model: &str, base: &str) -> Result<Self, Error> {
@@ -85,14 +92,24 @@ impl Endpoint {
         url.set_path(&given);
         if !given.ends_with(&format!("/{path}")) {
             let searched = if wire.version_is_last { 1 } else { usize::MAX };
-            let version = (!given.rsplit('/').take(searched).any(is_version)).then_some(wire.version);
+            let version =
+                (!given.rsplit('/').take(searched).any(is_version)).then_some(wire.version);
             let mut segments = url.path_segments_mut().map_err(|()| unusable())?;
-            segments.pop_if_empty().extend(version).extend(path.split('/'));
+            segments
+                .pop_if_empty()
+                .extend(version)
+                .extend(path.split('/'));
         }
         if !wire.query.is_empty() {
             url.query_pairs_mut().extend_pairs(wire.query);
         }
-        Ok(Self { wire, url, url_setting: "--base-url", key: Key::default(), is_hosted })
+        Ok(Self {
+            wire,
+            url,
+            url_setting: "--base-url",
+            key: Key::default(),
+            is_hosted,
+        })
     }
 
     /// The name that reasoning from this server is kept under. Servers that share an API do not
@@ -133,11 +150,15 @@ impl Endpoint {
     }
 
     fn key_to_send(&self) -> Option<&str> {
-        self.key.for_url(&self.url).filter(|_| self.url.scheme() == "https" || self.is_loopback())
+        self.key
+            .for_url(&self.url)
+            .filter(|_| self.url.scheme() == "https" || self.is_loopback())
     }
 
     fn key_header(&self) -> Result<Option<HeaderValue>, Error> {
-        let Some(key) = self.key_to_send() else { return Ok(None) };
+        let Some(key) = self.key_to_send() else {
+            return Ok(None);
+        };
         let header = HeaderValue::try_from(format!("{}{key}", self.wire.key_header.1));
         let mut header = header.ok().filter(|_| key.is_ascii()).ok_or_else(|| {
             Error::of_kind(
@@ -159,7 +180,9 @@ impl Endpoint {
         }
         match (self.key.value(), self.key_to_send()) {
             (None, _) => format!("no key was sent; set {}", self.key),
-            (_, None) => "a key is not sent to another machine without TLS; use an https:// base URL".into(),
+            (_, None) => {
+                "a key is not sent to another machine without TLS; use an https:// base URL".into()
+            }
             _ => format!("check {}, and that it may use this model", self.key),
         }
     }
@@ -167,7 +190,11 @@ impl Endpoint {
     /// The advice to give if the key in the provider's usual variable belongs to another server.
     fn other_servers_key(&self) -> Option<String> {
         let owner = self.key.other_owner(&self.url)?;
-        Some(format!("{} goes only to {}; {NAME_A_KEY}", self.key, owner.ascii_serialization()))
+        Some(format!(
+            "{} goes only to {}; {NAME_A_KEY}",
+            self.key,
+            owner.ascii_serialization()
+        ))
     }
 
     pub fn connector(&self, idle_timeout: Duration) -> Result<reqwest::Client, Error> {
@@ -199,7 +226,10 @@ impl Endpoint {
 
     pub fn post(&self, http: &reqwest::Client) -> Result<reqwest::RequestBuilder, Error> {
         let mut request = http.post(self.url.clone());
-        let common = [("content-type", "application/json"), ("accept", "text/event-stream")];
+        let common = [
+            ("content-type", "application/json"),
+            ("accept", "text/event-stream"),
+        ];
         for (name, value) in common.iter().chain(self.wire.headers) {
             request = request.header(*name, *value);
         }
@@ -211,9 +241,16 @@ impl Endpoint {
 
     /// The server's words, fit for a message: without the key, short, and on one line.
     pub fn quote(&self, words: &str) -> String {
-        let key = self.key.value().filter(|key| key.len() >= SHORTEST_REAL_KEY);
+        let key = self
+            .key
+            .value()
+            .filter(|key| key.len() >= SHORTEST_REAL_KEY);
         let words = key.map_or_else(|| words.into(), |key| words.replace(key, "[key]"));
-        let words = words.split_whitespace().take(600).collect::<Vec<_>>().join(" ");
+        let words = words
+            .split_whitespace()
+            .take(600)
+            .collect::<Vec<_>>()
+            .join(" ");
         text::one_line(&text::shorten(&words, 600)).into_owned()
     }
 }
@@ -222,11 +259,15 @@ impl Endpoint {
 /// with its query, which may hold a key.
 pub fn root_cause(error: &reqwest::Error) -> String {
     let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
-    causes.last().map_or_else(|| "the connection failed".into(), ToString::to_string)
+    causes
+        .last()
+        .map_or_else(|| "the connection failed".into(), ToString::to_string)
 }
 
 fn is_version(segment: &str) -> bool {
-    segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    segment
+        .strip_prefix('v')
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// The URL without its query, which may hold a key.
@@ -259,22 +300,39 @@ mod tests {
             let mut endpoint = at(base);
             endpoint.key = Key::named("key-of-the-test", None);
             assert_eq!(endpoint.key_header().unwrap().is_some(), is_sent, "{base}");
-            assert_eq!(endpoint.key_advice().contains("without TLS"), !is_sent, "{base}");
+            assert_eq!(
+                endpoint.key_advice().contains("without TLS"),
+                !is_sent,
+                "{base}"
+            );
         }
     }
 
     #[test]
     fn only_the_hosted_service_needs_a_key() {
         assert!(at("http://127.0.0.1").check().is_ok());
-        let mut hosted = Endpoint { is_hosted: true, ..at("http://127.0.0.1") };
-        assert!(hosted.check().unwrap_err().to_string().contains("set ANTHROPIC_API_KEY"));
+        let mut hosted = Endpoint {
+            is_hosted: true,
+            ..at("http://127.0.0.1")
+        };
+        assert!(
+            hosted
+                .check()
+                .unwrap_err()
+                .to_string()
+                .contains("set ANTHROPIC_API_KEY")
+        );
         hosted.key = Key::named("key-of-the-test", None);
         assert!(hosted.check().is_ok());
     }
 
     fn under(wire: &'static Wire, variables: &[(&str, &str)]) -> Endpoint {
-        let lookup =
-            |wanted: &str| variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.into());
+        let lookup = |wanted: &str| {
+            variables
+                .iter()
+                .find(|(name, _)| *name == wanted)
+                .map(|(_, value)| value.into())
+        };
         Endpoint::from_env(wire, "m", lookup).unwrap()
     }
 
@@ -282,7 +340,10 @@ mod tests {
     fn the_usual_key_goes_only_to_its_providers_origin() {
         for wire in super::super::WIRES {
             for variable in wire.key_variables {
-                let hosted = under(wire, &[(variable, "key-of-the-test"), (wire.url_variables[0], " ")]);
+                let hosted = under(
+                    wire,
+                    &[(variable, "key-of-the-test"), (wire.url_variables[0], " ")],
+                );
                 assert!(hosted.is_hosted);
                 assert_eq!(hosted.key_to_send(), Some("key-of-the-test"));
                 let own = wire.hosted_url;
@@ -310,14 +371,21 @@ mod tests {
             for variable in wire.url_variables {
                 let gateway = under(
                     wire,
-                    &[(wire.key_variables[0], "key-of-the-test"), (variable, "https://gateway.example")],
+                    &[
+                        (wire.key_variables[0], "key-of-the-test"),
+                        (variable, "https://gateway.example"),
+                    ],
                 );
                 assert_eq!(gateway.url.host_str(), Some("gateway.example"));
                 assert_eq!(gateway.key_to_send(), Some("key-of-the-test"));
                 let hosted = gateway.moved_to("m", wire.hosted_url).unwrap();
                 assert_eq!(hosted.key_to_send(), None);
                 assert!(
-                    hosted.check().unwrap_err().to_string().contains("goes only to https://gateway.example")
+                    hosted
+                        .check()
+                        .unwrap_err()
+                        .to_string()
+                        .contains("goes only to https://gateway.example")
                 );
             }
         }
@@ -325,7 +393,13 @@ mod tests {
 
     #[test]
     fn each_host_is_a_provider_of_its_own() {
-        assert_eq!(at("http://localhost:8080").provider(), at("http://127.0.0.1:8081").provider());
-        assert_ne!(at("https://a.example").provider(), at("https://b.example").provider());
+        assert_eq!(
+            at("http://localhost:8080").provider(),
+            at("http://127.0.0.1:8081").provider()
+        );
+        assert_ne!(
+            at("https://a.example").provider(),
+            at("https://b.example").provider()
+        );
     }
 }

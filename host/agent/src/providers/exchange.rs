@@ -44,7 +44,11 @@ impl Exchange<'_> {
         let retries = &self.settings.wire.retries;
         let mut attempt = 1;
         loop {
-            let request = self.settings.endpoint.post(self.http)?.body(self.body.clone());
+            let request = self
+                .settings
+                .endpoint
+                .post(self.http)?
+                .body(self.body.clone());
             let mut source = None;
             let attempted = match request.send().await {
                 Ok(response) => self.receive(response).await,
@@ -55,7 +59,13 @@ impl Exchange<'_> {
                     Err(failure)
                 }
             };
-            let Err(Failure { mut cause, fix, may_pass, asked_wait }) = attempted else {
+            let Err(Failure {
+                mut cause,
+                fix,
+                may_pass,
+                asked_wait,
+            }) = attempted
+            else {
                 return Ok(());
             };
             let wait = asked_wait.unwrap_or_else(|| retries.wait_after(attempt));
@@ -77,7 +87,11 @@ impl Exchange<'_> {
             }
             let error = Error::of_kind(
                 ProblemKind::Model,
-                if fix.is_empty() { cause } else { format!("{cause}; {fix}") },
+                if fix.is_empty() {
+                    cause
+                } else {
+                    format!("{cause}; {fix}")
+                },
             );
             return Err(match source {
                 Some(source) => error.with_source(source),
@@ -87,8 +101,11 @@ impl Exchange<'_> {
     }
 
     async fn receive(&self, mut response: reqwest::Response) -> Result<(), Failure> {
-        let is_stream = (response.headers().get("content-type"))
-            .is_none_or(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
+        let is_stream = (response.headers().get("content-type")).is_none_or(|kind| {
+            kind.as_bytes()
+                .to_ascii_lowercase()
+                .starts_with(b"text/event-stream")
+        });
         if response.status().is_success() && is_stream {
             return self.deliver(self.read(response).await?);
         }
@@ -99,7 +116,12 @@ impl Exchange<'_> {
             body.extend_from_slice(&chunk);
         }
         let body = String::from_utf8_lossy(&body);
-        Err(Failure::refused(self.settings, response.status(), response.headers(), &body))
+        Err(Failure::refused(
+            self.settings,
+            response.status(),
+            response.headers(),
+            &body,
+        ))
     }
 
     /// Reads the stream to its end. Only text is passed on as it comes, so an attempt that fails
@@ -110,19 +132,27 @@ impl Exchange<'_> {
         let mut events = pin!(SseByteStream::new(response.bytes_stream().map(|chunk| {
             let chunk = chunk.map_err(Interruption::Network)?;
             received += chunk.len();
-            if received > MAX_REPLY_BYTES || unparsed.fetch_add(chunk.len(), Relaxed) > MAX_EVENT_BYTES {
+            if received > MAX_REPLY_BYTES
+                || unparsed.fetch_add(chunk.len(), Relaxed) > MAX_EVENT_BYTES
+            {
                 return Err(Interruption::TooLarge);
             }
             Ok(chunk)
         })));
-        let mut reply = Draft { provider: self.settings.endpoint.provider(), ..Draft::default() };
+        let mut reply = Draft {
+            provider: self.settings.endpoint.provider(),
+            ..Draft::default()
+        };
         let mut decoder = (self.settings.wire.decoder)();
         let mut has_shown_text = false;
         while !reply.is_over
             && let Some(event) = events.next().await
         {
             unparsed.store(0, Relaxed);
-            let data = event.map_err(|error| self.interrupted(&error))?.data.unwrap_or_default();
+            let data = event
+                .map_err(|error| self.interrupted(&error))?
+                .data
+                .unwrap_or_default();
             let event: Value = match data.trim() {
                 "" => continue,
                 "[DONE]" => break,
@@ -132,7 +162,10 @@ impl Exchange<'_> {
                 })?,
             };
             if let Some(failure) = Failure::within(self.settings, &event) {
-                return Err(Failure { may_pass: failure.may_pass && !has_shown_text, ..failure });
+                return Err(Failure {
+                    may_pass: failure.may_pass && !has_shown_text,
+                    ..failure
+                });
             }
             decoder.read(&event, &mut reply);
             if !reply.unshown.is_empty() {
@@ -149,12 +182,20 @@ impl Exchange<'_> {
         let used_every_token = (reply.usage.zip(settings.max_tokens))
             .is_some_and(|(usage, most)| usage.output_tokens >= most.into());
         let finish = match reply.finish.ok_or_else(|| Failure::broke_off(settings))? {
-            Finish::Complete if used_every_token && settings.wire.hides_truncation => Finish::Truncated,
+            Finish::Complete if used_every_token && settings.wire.hides_truncation => {
+                Finish::Truncated
+            }
             Finish::Stopped(reason) => Finish::Stopped(settings.endpoint.quote(&reason)),
             finish => finish,
         };
-        let events = reply.parts.into_iter().map(ModelEvent::Part).chain(reply.usage.map(ModelEvent::Usage));
-        events.chain([ModelEvent::Finish(finish)]).for_each(self.emit);
+        let events = reply
+            .parts
+            .into_iter()
+            .map(ModelEvent::Part)
+            .chain(reply.usage.map(ModelEvent::Usage));
+        events
+            .chain([ModelEvent::Finish(finish)])
+            .for_each(self.emit);
         Ok(())
     }
 
@@ -164,7 +205,9 @@ impl Exchange<'_> {
         };
         match cause.downcast_ref() {
             Some(limit @ Interruption::TooLarge) => self.unreadable(&limit.to_string()),
-            Some(Interruption::Network(error)) if error.is_timeout() => Failure::idle(self.settings),
+            Some(Interruption::Network(error)) if error.is_timeout() => {
+                Failure::idle(self.settings)
+            }
             _ => Failure::broke_off(self.settings),
         }
     }

@@ -48,7 +48,12 @@ pub struct Failure {
 impl Failure {
     /// A failure that trying again would not cure.
     pub fn lasting(cause: String, fix: impl Into<String>) -> Self {
-        Self { cause, fix: fix.into(), may_pass: false, asked_wait: None }
+        Self {
+            cause,
+            fix: fix.into(),
+            may_pass: false,
+            asked_wait: None,
+        }
     }
 
     pub fn unanswered(settings: &Settings, error: &reqwest::Error) -> Self {
@@ -59,11 +64,23 @@ impl Failure {
             let fix = if endpoint.is_hosted {
                 "check the network, and HTTPS_PROXY if you need a proxy".into()
             } else {
-                format!("check that the server is running, and that {} is its address", endpoint.url_setting)
+                format!(
+                    "check that the server is running, and that {} is its address",
+                    endpoint.url_setting
+                )
             };
-            Self::lasting(format!("cannot reach {endpoint}: {}", endpoint.quote(&root_cause(error))), fix)
+            Self::lasting(
+                format!(
+                    "cannot reach {endpoint}: {}",
+                    endpoint.quote(&root_cause(error))
+                ),
+                fix,
+            )
         };
-        Self { may_pass: true, ..failure }
+        Self {
+            may_pass: true,
+            ..failure
+        }
     }
 
     pub fn idle(settings: &Settings) -> Self {
@@ -76,27 +93,48 @@ impl Failure {
 
     pub fn broke_off(settings: &Settings) -> Self {
         Self::lasting(
-            format!("the reply from {} broke off, and nothing of it was run", settings.endpoint),
+            format!(
+                "the reply from {} broke off, and nothing of it was run",
+                settings.endpoint
+            ),
             "try again",
         )
     }
 
     /// The failure for an answer that is not a stream of events, whatever its status.
-    pub fn refused(settings: &Settings, status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
+    pub fn refused(
+        settings: &Settings,
+        status: StatusCode,
+        headers: &HeaderMap,
+        body: &str,
+    ) -> Self {
         let endpoint = &settings.endpoint;
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         // Gemini may wrap its error in an array.
         let json = json.get(0).unwrap_or(&json);
         let error = json.get("error").unwrap_or(json);
         let words = message_of(error).unwrap_or(body);
-        let header = |name| endpoint.quote(headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or("?"));
-        let mut what = format!("{} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
+        let header = |name| {
+            endpoint.quote(
+                headers
+                    .get(name)
+                    .and_then(|it| it.to_str().ok())
+                    .unwrap_or("?"),
+            )
+        };
+        let mut what = format!(
+            "{} {}",
+            status.as_u16(),
+            status.canonical_reason().unwrap_or_default()
+        );
         let setting = endpoint.url_setting;
         let mut needs_shorter_prompt = false;
         let fix = match status.as_u16() {
             200..300 => {
                 what = format!("with {}, not a stream of events", header("content-type"));
-                format!("check that {setting} is the address of the API, and that the server can stream")
+                format!(
+                    "check that {setting} is the address of the API, and that the server can stream"
+                )
             }
             300..400 => {
                 format!(
@@ -107,7 +145,9 @@ impl Failure {
             401 | 403 => endpoint.key_advice(),
             400 if body.contains("API_KEY_INVALID") => endpoint.key_advice(),
             404 | 405 if endpoint.is_hosted => "check the model's name".into(),
-            404 | 405 => format!("check the model's name and {setting}; most servers take openai-chat/NAME"),
+            404 | 405 => {
+                format!("check the model's name and {setting}; most servers take openai-chat/NAME")
+            }
             429 => "wait and try again, or check the account's quota".into(),
             code if code == 413 || is_too_long(words) => {
                 needs_shorter_prompt = true;
@@ -119,10 +159,15 @@ impl Failure {
             }
             _ => String::new(),
         };
-        let may_pass = settings.wire.retries.applies_to(status.as_u16(), headers) && !needs_shorter_prompt;
+        let may_pass =
+            settings.wire.retries.applies_to(status.as_u16(), headers) && !needs_shorter_prompt;
         let separator = if words.trim().is_empty() { "" } else { ": " };
         Self {
-            cause: format!("{endpoint} answered {}{separator}{}", what.trim_end(), endpoint.quote(words)),
+            cause: format!(
+                "{endpoint} answered {}{separator}{}",
+                what.trim_end(),
+                endpoint.quote(words)
+            ),
             fix,
             may_pass,
             asked_wait: retry::asked_wait(headers, error),
@@ -131,10 +176,14 @@ impl Failure {
 
     /// The error that an event reports, if it is one.
     pub fn within(settings: &Settings, event: &Value) -> Option<Self> {
-        let nested = [&event["error"], &event["response"]["error"]].into_iter().find(|it| !it.is_null());
+        let nested = [&event["error"], &event["response"]["error"]]
+            .into_iter()
+            .find(|it| !it.is_null());
         let error = nested.or((event["type"] == "error").then_some(event))?;
         let words = message_of(error).map_or_else(|| error.to_string(), String::from);
-        let is_passing = ["type", "code", "status"].iter().any(|key| PASSING.contains(&string(&error[key])))
+        let is_passing = ["type", "code", "status"]
+            .iter()
+            .any(|key| PASSING.contains(&string(&error[key])))
             || matches!(error["code"].as_u64(), Some(429 | 500..600));
         Some(Self {
             cause: format!(
@@ -142,7 +191,12 @@ impl Failure {
                 settings.endpoint,
                 settings.endpoint.quote(&words)
             ),
-            fix: if is_too_long(&words) { SHORTEN } else { "nothing of it was run, so try again" }.into(),
+            fix: if is_too_long(&words) {
+                SHORTEN
+            } else {
+                "nothing of it was run, so try again"
+            }
+            .into(),
             may_pass: is_passing && !is_too_long(&words),
             asked_wait: retry::asked_wait(&HeaderMap::new(), error),
         })

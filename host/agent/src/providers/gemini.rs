@@ -23,7 +23,10 @@ pub const WIRE: Wire = Wire {
     version_is_last: true,
     path: |model| {
         let has_collection = model.starts_with("models/") || model.starts_with("tunedModels/");
-        format!("{}{model}:streamGenerateContent", if has_collection { "" } else { "models/" })
+        format!(
+            "{}{model}:streamGenerateContent",
+            if has_collection { "" } else { "models/" }
+        )
     },
     query: &[("alt", "sse")],
     headers: &[],
@@ -59,10 +62,16 @@ fn user(message: &Message) -> Vec<Value> {
         let response = json!({key: history::text_of(result)});
         json!({"functionResponse": {"id": result.id, "name": result.name, "response": response}})
     });
-    let others = results.iter().copied().flat_map(history::images_of).chain(rest.iter().cloned());
+    let others = results
+        .iter()
+        .copied()
+        .flat_map(history::images_of)
+        .chain(rest.iter().cloned());
     let others = others.filter_map(|part| match part {
         Part::Text { text } => Some(json!({"text": text})),
-        Part::Image { data, mime_type } => Some(json!({"inlineData": {"mimeType": mime_type, "data": data}})),
+        Part::Image { data, mime_type } => {
+            Some(json!({"inlineData": {"mimeType": mime_type, "data": data}}))
+        }
         _ => None,
     });
     responses.chain(others).collect()
@@ -81,7 +90,9 @@ fn model(message: &Message) -> Vec<Value> {
                 parts.extend(reasoning.data.get("part").cloned());
             }
             Part::Text { text } => {
-                parts.push(without_blanks(json!({"text": text, "thoughtSignature": signature.take()})));
+                parts.push(without_blanks(
+                    json!({"text": text, "thoughtSignature": signature.take()}),
+                ));
             }
             Part::ToolRequest(request) => {
                 // Gemini signs only the first of parallel calls. An unusable request has lost its
@@ -91,8 +102,11 @@ fn model(message: &Message) -> Vec<Value> {
                     .filter(|_| request.problem.is_none())
                     .or(is_first_call.then_some(UNSIGNED));
                 is_first_call = false;
-                let call = json!({"id": request.id, "name": request.name, "args": request.arguments});
-                parts.push(without_blanks(json!({"functionCall": call, "thoughtSignature": signature})));
+                let call =
+                    json!({"id": request.id, "name": request.name, "args": request.arguments});
+                parts.push(without_blanks(
+                    json!({"functionCall": call, "thoughtSignature": signature}),
+                ));
             }
             _ => {}
         }
@@ -128,7 +142,11 @@ impl Candidate {
         if let Some(call) = call {
             let id = string(&call["id"]);
             let name = string(&call["name"]);
-            reply.parts.push(Part::ToolRequest(ToolRequest::from_json(id, name, &json_text(&call["args"]))));
+            reply.parts.push(Part::ToolRequest(ToolRequest::from_json(
+                id,
+                name,
+                &json_text(&call["args"]),
+            )));
         } else if !is_thought {
             reply.keep_text(text.into());
         }

@@ -17,7 +17,9 @@ pub fn replay(messages: &[Message], provider: &str, takes_id: fn(&str) -> bool) 
         let mut parts = message.parts.clone();
         parts.retain(|part| match part {
             Part::Text { text } => !text.trim().is_empty(),
-            Part::Reasoning(reasoning) => reasoning.provider == provider && reasoning.data.is_object(),
+            Part::Reasoning(reasoning) => {
+                reasoning.provider == provider && reasoning.data.is_object()
+            }
             Part::Image { .. } => message.role == Role::User,
             _ => true,
         });
@@ -41,7 +43,9 @@ pub fn replay(messages: &[Message], provider: &str, takes_id: fn(&str) -> bool) 
         }
     }
     for message in &mut replayed {
-        message.parts.sort_by_key(|part| !matches!(part, Part::ToolResult(_)));
+        message
+            .parts
+            .sort_by_key(|part| !matches!(part, Part::ToolResult(_)));
     }
     replayed
 }
@@ -56,7 +60,11 @@ pub fn is_plain_id(id: &str) -> bool {
 
 fn legal_name(name: &str) -> String {
     let prefix = (!name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')).then_some('_');
-    prefix.into_iter().chain(name.chars().map(|c| if is_plain(c) { c } else { '_' })).take(64).collect()
+    prefix
+        .into_iter()
+        .chain(name.chars().map(|c| if is_plain(c) { c } else { '_' }))
+        .take(64)
+        .collect()
 }
 
 /// A result's text, for a provider that takes its images elsewhere.
@@ -70,11 +78,15 @@ pub fn text_of(result: &ToolResult) -> String {
 
 /// A result's content, as the parts of a message.
 pub fn parts_of(result: &ToolResult) -> impl Iterator<Item = Part> {
-    result.content.iter().cloned().filter_map(|content| match content {
-        Content::Text { text } => Some(Part::Text { text }),
-        Content::Image { data, mime_type } => Some(Part::Image { data, mime_type }),
-        _ => None,
-    })
+    result
+        .content
+        .iter()
+        .cloned()
+        .filter_map(|content| match content {
+            Content::Text { text } => Some(Part::Text { text }),
+            Content::Image { data, mime_type } => Some(Part::Image { data, mime_type }),
+            _ => None,
+        })
 }
 
 pub fn images_of(result: &ToolResult) -> impl Iterator<Item = Part> {
@@ -84,7 +96,13 @@ pub fn images_of(result: &ToolResult) -> impl Iterator<Item = Part> {
 /// Splits a user's message into its leading results and its other parts.
 pub fn split_results(message: &Message) -> (Vec<&ToolResult>, &[Part]) {
     let results: Vec<_> = (message.parts.iter())
-        .map_while(|part| if let Part::ToolResult(result) = part { Some(result) } else { None })
+        .map_while(|part| {
+            if let Part::ToolResult(result) = part {
+                Some(result)
+            } else {
+                None
+            }
+        })
         .collect();
     let rest = &message.parts[results.len()..];
     (results, rest)

@@ -16,7 +16,9 @@ pub fn list(value: &Value) -> &[Value] {
 
 /// The sum of the counts under `keys`, leaving out any that is missing.
 pub fn count(usage: &Value, keys: &[&str]) -> u64 {
-    keys.iter().filter_map(|key| usage[key].as_u64()).fold(0, u64::saturating_add)
+    keys.iter()
+        .filter_map(|key| usage[key].as_u64())
+        .fold(0, u64::saturating_add)
 }
 
 /// A call's arguments as JSON text. Most servers send text, and some send the object itself.
@@ -31,7 +33,9 @@ pub fn json_text(arguments: &Value) -> String {
 /// An object without its members that are null or an empty array, which providers refuse.
 pub fn without_blanks(mut object: Value) -> Value {
     if let Some(members) = object.as_object_mut() {
-        members.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()));
+        members.retain(|_, value| {
+            !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())
+        });
     }
     object
 }

@@ -19,13 +19,20 @@ pub struct Key {
 impl Key {
     /// The key in a provider's usual variable, which was exported for `owner` and not for this client.
     pub fn usual(value: &str, variable: &str, owner: Origin) -> Self {
-        Self { owner: Some(owner), ..Self::named(value, Some(variable)) }
+        Self {
+            owner: Some(owner),
+            ..Self::named(value, Some(variable))
+        }
     }
 
     /// A key that the user named for this client's server.
     pub fn named(value: &str, variable: Option<&str>) -> Self {
         let value = text::without_bom(value).trim().to_owned();
-        Self { value, variable: variable.map(str::to_owned), owner: None }
+        Self {
+            value,
+            variable: variable.map(str::to_owned),
+            owner: None,
+        }
     }
 
     /// The key, for masking it and for knowing that there is one. What is sent comes from [`Self::for_url`].

@@ -33,7 +33,12 @@ use self::settings::Settings;
 use self::wire::{Prompt, Wire};
 use crate::{Message, Model, ModelEvent, ModelStream};
 
-const WIRES: [&Wire; 4] = [&anthropic::WIRE, &responses::WIRE, &chat::WIRE, &gemini::WIRE];
+const WIRES: [&Wire; 4] = [
+    &anthropic::WIRE,
+    &responses::WIRE,
+    &chat::WIRE,
+    &gemini::WIRE,
+];
 
 /// A model behind one of four HTTP APIs: Anthropic Messages, OpenAI Responses, OpenAI Chat Completions or Gemini.
 #[derive(Clone)]
@@ -50,7 +55,10 @@ impl ModelClient {
     /// `OPENAI_BASE_URL`, the client talks to that server, and the key is that server's.
     pub fn new(model: &str) -> Result<Self, Error> {
         let (provider, name) = model.trim().split_once('/').unwrap_or_default();
-        let Some(wire) = WIRES.into_iter().find(|wire| wire.provider == provider && !name.is_empty()) else {
+        let Some(wire) = WIRES
+            .into_iter()
+            .find(|wire| wire.provider == provider && !name.is_empty())
+        else {
             return Err(Error::of_kind(
                 ProblemKind::Model,
                 format!(
@@ -61,15 +69,27 @@ impl ModelClient {
             ));
         };
         let endpoint = Endpoint::from_env(wire, name, |variable| std::env::var_os(variable))?;
-        let settings = Settings { wire, endpoint, max_tokens: None, idle_timeout: Duration::from_secs(300) };
-        Ok(Self { model: name.into(), settings, http: OnceLock::new() })
+        let settings = Settings {
+            wire,
+            endpoint,
+            max_tokens: None,
+            idle_timeout: Duration::from_secs(300),
+        };
+        Ok(Self {
+            model: name.into(),
+            settings,
+            http: OnceLock::new(),
+        })
     }
 
     /// Talks to another server with the same API, such as `http://localhost:8080`. It then needs no key.
     /// The environment's usual key does not go to another origin; give one with [`Self::api_key`].
     pub fn base_url(mut self, url: &str) -> Result<Self, Error> {
         self.settings.endpoint = self.settings.endpoint.moved_to(&self.model, url)?;
-        Ok(Self { http: OnceLock::new(), ..self })
+        Ok(Self {
+            http: OnceLock::new(),
+            ..self
+        })
     }
 
     /// Replaces the environment's key with one for this client's server, whether [`Self::base_url`] comes before
@@ -81,8 +101,12 @@ impl ModelClient {
 
     /// As [`Self::api_key`], with the key in the environment variable `variable`, which has to hold one.
     pub fn api_key_env(mut self, variable: &str) -> Result<Self, Error> {
-        let key =
-            Key::named(&std::env::var_os(variable).unwrap_or_default().to_string_lossy(), Some(variable));
+        let key = Key::named(
+            &std::env::var_os(variable)
+                .unwrap_or_default()
+                .to_string_lossy(),
+            Some(variable),
+        );
         // The name is not quoted, since the key itself may have been given by mistake.
         if key.value().is_none() {
             return Err(Error::of_kind(
@@ -103,7 +127,10 @@ impl ModelClient {
     /// How long the server may send nothing. The default is 5 minutes.
     pub fn idle_timeout(mut self, idle_timeout: Duration) -> Self {
         self.settings.idle_timeout = idle_timeout;
-        Self { http: OnceLock::new(), ..self }
+        Self {
+            http: OnceLock::new(),
+            ..self
+        }
     }
 
     /// Finds a missing or malformed key, without sending anything.
@@ -115,7 +142,10 @@ impl ModelClient {
         if let Some(http) = self.http.get() {
             return Ok(http);
         }
-        let http = self.settings.endpoint.connector(self.settings.idle_timeout)?;
+        let http = self
+            .settings
+            .endpoint
+            .connector(self.settings.idle_timeout)?;
         Ok(self.http.get_or_init(|| http))
     }
 
@@ -135,13 +165,22 @@ impl ModelClient {
                 &self.settings.endpoint.provider(),
                 self.settings.wire.takes_id,
             ),
-            tools: self.dialect().adapt(tools).map_err(|error| error.or_kind(ProblemKind::Model))?.tools,
+            tools: self
+                .dialect()
+                .adapt(tools)
+                .map_err(|error| error.or_kind(ProblemKind::Model))?
+                .tools,
             max_tokens: self.settings.max_tokens,
             is_hosted: self.settings.endpoint.is_hosted,
         });
-        Exchange { settings: &self.settings, http: self.http()?, body: body.to_string().into(), emit }
-            .run()
-            .await
+        Exchange {
+            settings: &self.settings,
+            http: self.http()?,
+            body: body.to_string().into(),
+            emit,
+        }
+        .run()
+        .await
     }
 }
 
@@ -187,8 +226,18 @@ mod tests {
 
     #[test]
     fn debug_shows_no_key() {
-        let client = ModelClient::new("openai-chat/org/name").unwrap().api_key("key-of-the-test");
-        let shown = format!("{:?}", client.base_url("http://127.0.0.1/?key=key-of-the-test").unwrap());
-        assert!(shown.contains("\"org/name\"") && !shown.contains("key-of"), "{shown}");
+        let client = ModelClient::new("openai-chat/org/name")
+            .unwrap()
+            .api_key("key-of-the-test");
+        let shown = format!(
+            "{:?}",
+            client
+                .base_url("http://127.0.0.1/?key=key-of-the-test")
+                .unwrap()
+        );
+        assert!(
+            shown.contains("\"org/name\"") && !shown.contains("key-of"),
+            "{shown}"
+        );
     }
 }

@@ -31,10 +31,17 @@ pub const WIRE: Wire = Wire {
 };
 
 fn encode(prompt: &Prompt) -> Value {
-    let items =
-        |message: &Message| if message.role == Role::User { user(message) } else { assistant(message) };
+    let items = |message: &Message| {
+        if message.role == Role::User {
+            user(message)
+        } else {
+            assistant(message)
+        }
+    };
     // These models do not reason, and may refuse to be asked for reasoning.
-    let may_reason = !["gpt-3", "gpt-4"].iter().any(|family| prompt.model.starts_with(family));
+    let may_reason = !["gpt-3", "gpt-4"]
+        .iter()
+        .any(|family| prompt.model.starts_with(family));
     without_blanks(json!({
         "model": prompt.model,
         "max_output_tokens": prompt.max_tokens,
@@ -52,22 +59,26 @@ fn user(message: &Message) -> Vec<Value> {
     let outputs = results.into_iter().map(|result| {
         let output = match history::images_of(result).next() {
             None => Value::from(history::text_of(result)),
-            Some(_) => history::parts_of(result).filter_map(|part| content(&part)).collect(),
+            Some(_) => history::parts_of(result)
+                .filter_map(|part| content(&part))
+                .collect(),
         };
         json!({"type": "function_call_output", "call_id": result.id, "output": output})
     });
     let said: Vec<_> = rest.iter().filter_map(content).collect();
     outputs
-        .chain((!said.is_empty()).then(|| json!({"type": "message", "role": "user", "content": said})))
+        .chain(
+            (!said.is_empty()).then(|| json!({"type": "message", "role": "user", "content": said})),
+        )
         .collect()
 }
 
 fn content(part: &Part) -> Option<Value> {
     match part {
         Part::Text { text } => Some(json!({"type": "input_text", "text": text})),
-        Part::Image { data, mime_type } => {
-            Some(json!({"type": "input_image", "image_url": data_url(mime_type, data), "detail": "auto"}))
-        }
+        Part::Image { data, mime_type } => Some(
+            json!({"type": "input_image", "image_url": data_url(mime_type, data), "detail": "auto"}),
+        ),
         _ => None,
     }
 }
@@ -83,7 +94,8 @@ fn assistant(message: &Message) -> Vec<Value> {
                 phase = reasoning.data.get("phase");
                 // An item with only an id refers to the provider's storage, which is turned off.
                 items.extend(reasoning.data.get("item").cloned().filter(|item| {
-                    !string(&item["encrypted_content"]).is_empty() || !list(&item["content"]).is_empty()
+                    !string(&item["encrypted_content"]).is_empty()
+                        || !list(&item["content"]).is_empty()
                 }));
             }
             Part::Text { text } => items.push(without_blanks(json!({
@@ -125,9 +137,10 @@ impl Items {
                 .collect()
         };
         match string(&item["type"]) {
-            "reasoning" => {
-                reply.keep_reasoning(&(text_in("summary") + &text_in("content")), json!({"item": item}))
-            }
+            "reasoning" => reply.keep_reasoning(
+                &(text_in("summary") + &text_in("content")),
+                json!({"item": item}),
+            ),
             "message" => {
                 let whole = text_in("content");
                 let shown = std::mem::take(&mut self.shown);
@@ -142,7 +155,11 @@ impl Items {
                 let name = string(&item["name"]);
                 let request = ToolRequest::from_json(id, name, &json_text(&item["arguments"]));
                 let is_cut = matches!(string(&item["status"]), "incomplete" | "in_progress");
-                let request = if is_cut { request.unusable("its arguments were cut off") } else { request };
+                let request = if is_cut {
+                    request.unusable("its arguments were cut off")
+                } else {
+                    request
+                };
                 reply.parts.push(Part::ToolRequest(request));
             }
             _ => {}
@@ -164,15 +181,25 @@ impl Decoder for Items {
                 for item in list(&response["output"]).iter().skip(self.done) {
                     self.keep(item, reply);
                 }
-                reply.usage = (usage.is_object())
-                    .then(|| Usage::new(count(usage, &["input_tokens"]), count(usage, &["output_tokens"])));
-                let status = response["status"].as_str().unwrap_or(end.trim_start_matches("response."));
-                reply.finish =
-                    Some(match response["incomplete_details"]["reason"].as_str().unwrap_or(status) {
+                reply.usage = (usage.is_object()).then(|| {
+                    Usage::new(
+                        count(usage, &["input_tokens"]),
+                        count(usage, &["output_tokens"]),
+                    )
+                });
+                let status = response["status"]
+                    .as_str()
+                    .unwrap_or(end.trim_start_matches("response."));
+                reply.finish = Some(
+                    match response["incomplete_details"]["reason"]
+                        .as_str()
+                        .unwrap_or(status)
+                    {
                         "completed" => Finish::Complete,
                         "max_output_tokens" => Finish::Truncated,
                         other => Finish::Stopped(other.into()),
-                    });
+                    },
+                );
                 reply.is_over = true;
             }
             _ => {}

@@ -47,9 +47,13 @@ impl Retries {
 
 /// The wait that a server asked for, in its headers or in Gemini's error details.
 pub fn asked_wait(headers: &HeaderMap, error: &Value) -> Option<Duration> {
-    let milliseconds = header(headers, "retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
+    let milliseconds = header(headers, "retry-after-ms")
+        .and_then(seconds)
+        .map(|wait| wait / 1000);
     milliseconds
-        .or_else(|| header(headers, "retry-after").and_then(|after| seconds(after).or_else(|| until(after))))
+        .or_else(|| {
+            header(headers, "retry-after").and_then(|after| seconds(after).or_else(|| until(after)))
+        })
         .or_else(|| {
             let mut details = list(&error["details"]).iter();
             details.find_map(|detail| seconds(string(&detail["retryDelay"]).strip_suffix('s')?))
@@ -66,7 +70,9 @@ fn seconds(number: &str) -> Option<Duration> {
 
 /// The time left until a date like `Sun, 06 Nov 1994 08:49:37 GMT`.
 fn until(date: &str) -> Option<Duration> {
-    let [_, day, month, year, time, "GMT"] = date.split(' ').collect::<Vec<_>>()[..] else { return None };
+    let [_, day, month, year, time, "GMT"] = date.split(' ').collect::<Vec<_>>()[..] else {
+        return None;
+    };
     let mut months = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(' ');
     let month = months.position(|name| name == month)? + 1;
     let then = humantime::parse_rfc3339(&format!("{year}-{month:02}-{day}T{time}Z")).ok()?;

@@ -68,10 +68,12 @@ pub struct Draft {
 
 impl Draft {
     pub fn keep_text(&mut self, text: String) {
-        self.parts.extend((!text.is_empty()).then(|| Part::text(text)));
+        self.parts
+            .extend((!text.is_empty()).then(|| Part::text(text)));
     }
 
     pub fn keep_reasoning(&mut self, text: &str, data: Value) {
-        self.parts.push(Part::Reasoning(Reasoning::new(&self.provider, text, data)));
+        self.parts
+            .push(Part::Reasoning(Reasoning::new(&self.provider, text, data)));
     }
 }

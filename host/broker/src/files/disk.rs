@@ -7,7 +7,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt, SystemTimeSpec};
+use cap_fs_ext::{
+    DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt, SystemTimeSpec,
+};
 use cap_std::fs::{Dir, FileType, Metadata, MetadataExt, OpenOptionsExt};
 use rustix::io::Errno;
 
@@ -33,11 +35,16 @@ use walk_to as open_dir;
 /// Does the same one name at a time, for systems without `openat2`.
 fn walk_to(path: &Path) -> io::Result<Dir> {
     let top = Dir::open_ambient_dir("/", cap_std::ambient_authority())?;
-    path.iter().skip(1).try_fold(top, |dir, name| dir.open_dir_nofollow(name))
+    path.iter()
+        .skip(1)
+        .try_fold(top, |dir, name| dir.open_dir_nofollow(name))
 }
 
 fn parent_of(path: &Path) -> io::Result<(Dir, &OsStr)> {
-    Ok((open_dir(path.parent().unwrap_or(path))?, path.file_name().unwrap_or(OsStr::new("."))))
+    Ok((
+        open_dir(path.parent().unwrap_or(path))?,
+        path.file_name().unwrap_or(OsStr::new(".")),
+    ))
 }
 
 fn kind(file_type: FileType) -> Kind {
@@ -79,8 +86,13 @@ pub fn open_file(path: &Path, wanted: OpenOptions) -> io::Result<File> {
         .create(wanted.create)
         .create_new(wanted.create && wanted.exclusive);
     // Not blocking, in case a pipe has taken the file's place.
-    let file =
-        dir.open_with(name, options.truncate(wanted.truncate).follow(FollowSymlinks::No).nonblock(true))?;
+    let file = dir.open_with(
+        name,
+        options
+            .truncate(wanted.truncate)
+            .follow(FollowSymlinks::No)
+            .nonblock(true),
+    )?;
     if !file.metadata()?.is_file() {
         return Err(Errno::ACCESS.into());
     }
@@ -91,7 +103,12 @@ pub fn open_file(path: &Path, wanted: OpenOptions) -> io::Result<File> {
 pub fn create_private(path: &Path) -> io::Result<File> {
     let (dir, name) = parent_of(path)?;
     let mut options = cap_std::fs::OpenOptions::new();
-    Ok(dir.open_with(name, options.read(true).write(true).create_new(true).mode(0o600))?.into_std())
+    Ok(dir
+        .open_with(
+            name,
+            options.read(true).write(true).create_new(true).mode(0o600),
+        )?
+        .into_std())
 }
 
 /// Fails as an attempt to change `path` would.
@@ -103,7 +120,13 @@ pub fn check_writable(path: &Path) -> io::Result<()> {
 pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     let (from_dir, from) = parent_of(from)?;
     let (to_dir, to) = parent_of(to)?;
-    match rustix::fs::renameat_with(&from_dir, from, &to_dir, to, rustix::fs::RenameFlags::NOREPLACE) {
+    match rustix::fs::renameat_with(
+        &from_dir,
+        from,
+        &to_dir,
+        to,
+        rustix::fs::RenameFlags::NOREPLACE,
+    ) {
         // Not every file system has the flag.
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match to_dir.symlink_metadata(to) {
             Ok(_) => Err(Errno::EXIST.into()),
@@ -117,7 +140,13 @@ pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
 pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
     let (one_dir, one) = parent_of(one)?;
     let (other_dir, other) = parent_of(other)?;
-    match rustix::fs::renameat_with(&one_dir, one, &other_dir, other, rustix::fs::RenameFlags::EXCHANGE) {
+    match rustix::fs::renameat_with(
+        &one_dir,
+        one,
+        &other_dir,
+        other,
+        rustix::fs::RenameFlags::EXCHANGE,
+    ) {
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
         exchanged => Ok(exchanged.map(|()| true)?),
     }
@@ -138,12 +167,17 @@ pub fn stat_if_there(path: &Path) -> io::Result<Option<Stat>> {
 }
 
 pub fn is_missing(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP)
+    )
 }
 
 impl Tree for Disk {
     fn peek(&self, path: &Path) -> io::Result<Kind> {
-        Ok(kind(Metadata::from_just_metadata(std::fs::symlink_metadata(path)?).file_type()))
+        Ok(kind(
+            Metadata::from_just_metadata(std::fs::symlink_metadata(path)?).file_type(),
+        ))
     }
 
     fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
@@ -156,13 +190,19 @@ impl Tree for Disk {
         Ok(stat(&dir.symlink_metadata(name)?))
     }
 
-    fn list(&self, path: &Path, each: &mut dyn FnMut(OsString, Kind) -> io::Result<()>) -> io::Result<()> {
+    fn list(
+        &self,
+        path: &Path,
+        each: &mut dyn FnMut(OsString, Kind) -> io::Result<()>,
+    ) -> io::Result<()> {
         for entry in open_dir(path)?.entries()? {
             let entry = entry?;
             // Some file systems leave the type out of their listings.
             let mut listed = kind(entry.file_type()?);
             if listed == Kind::Special {
-                listed = entry.metadata().map_or(Kind::Special, |found| kind(found.file_type()));
+                listed = entry
+                    .metadata()
+                    .map_or(Kind::Special, |found| kind(found.file_type()));
             }
             each(entry.file_name(), listed)?;
         }
@@ -176,7 +216,12 @@ impl Tree for Disk {
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
         use rustix::fs::{Mode, OFlags};
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok(rustix::fs::fsync(rustix::fs::openat(open_dir(path)?, ".", flags, Mode::empty())?)?)
+        Ok(rustix::fs::fsync(rustix::fs::openat(
+            open_dir(path)?,
+            ".",
+            flags,
+            Mode::empty(),
+        )?)?)
     }
 
     fn create_dir(&mut self, path: &Path) -> io::Result<()> {
@@ -223,7 +268,13 @@ mod tests {
             assert!(open(&root.join("real/sub")).is_ok());
             for path in ["link/sub", "link"] {
                 let error = open(&root.join(path)).unwrap_err();
-                assert!(matches!(Errno::from_io_error(&error), Some(Errno::LOOP | Errno::NOTDIR)), "{error}");
+                assert!(
+                    matches!(
+                        Errno::from_io_error(&error),
+                        Some(Errno::LOOP | Errno::NOTDIR)
+                    ),
+                    "{error}"
+                );
             }
         }
     }

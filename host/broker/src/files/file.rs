@@ -29,7 +29,11 @@ pub struct OpenFile {
 impl OpenFile {
     pub fn read(&self, length: u64, offset: u64) -> Result<Vec<u8>> {
         let mut buffer = Vec::with_capacity(length.min(MAX_CHUNK_BYTES as u64) as usize);
-        rustix::io::pread(self.contents.file(), rustix::buffer::spare_capacity(&mut buffer), offset)?;
+        rustix::io::pread(
+            self.contents.file(),
+            rustix::buffer::spare_capacity(&mut buffer),
+            offset,
+        )?;
         Ok(buffer)
     }
 
@@ -51,7 +55,9 @@ impl OpenFile {
     }
 
     pub fn set_times(&self, (accessed, modified): Times) -> Result<()> {
-        let times = accessed.into_iter().fold(FileTimes::new(), FileTimes::set_accessed);
+        let times = accessed
+            .into_iter()
+            .fold(FileTimes::new(), FileTimes::set_accessed);
         let times = modified.into_iter().fold(times, FileTimes::set_modified);
         Ok(self.for_writing()?.set_times(times)?)
     }
@@ -74,14 +80,21 @@ impl OpenFile {
             return append(file, bytes).map_err(|error| self.quota.write_failed(error));
         };
         let size = file.metadata()?.len();
-        self.quota.write(offset.saturating_sub(size).saturating_add(bytes.len() as u64))?;
-        file.write_all_at(bytes, offset).map_err(|error| self.quota.write_failed(error))
+        self.quota.write(
+            offset
+                .saturating_sub(size)
+                .saturating_add(bytes.len() as u64),
+        )?;
+        file.write_all_at(bytes, offset)
+            .map_err(|error| self.quota.write_failed(error))
     }
 
     pub fn set_size(&self, size: u64) -> Result<()> {
         let file = self.for_writing()?;
-        self.quota.write(size.saturating_sub(file.metadata()?.len()))?;
-        file.set_len(size).map_err(|error| self.quota.write_failed(error))
+        self.quota
+            .write(size.saturating_sub(file.metadata()?.len()))?;
+        file.set_len(size)
+            .map_err(|error| self.quota.write_failed(error))
     }
 }
 

@@ -29,7 +29,13 @@ pub enum Base {
 
 impl View {
     /// Resolves `path` from `base`, and fails unless the authority allows `intent` there.
-    pub(super) fn locate(&self, base: &Base, path: &str, follow: bool, intent: Intent) -> Result<Resolved> {
+    pub(super) fn locate(
+        &self,
+        base: &Base,
+        path: &str,
+        follow: bool,
+        intent: Intent,
+    ) -> Result<Resolved> {
         if path.is_empty() {
             return Err(Errno::NOENT.into());
         }
@@ -83,7 +89,9 @@ impl View {
     /// missing path in the project. The tool learns nothing from this, but its caller gets a denial
     /// that it can act on. Returns whether one was noted.
     fn note_outside(&self, path: &Path, absolute: &Path, intent: Intent, found: &Resolved) -> bool {
-        let Some(first) = path.iter().next() else { return false };
+        let Some(first) = path.iter().next() else {
+            return false;
+        };
         if found.broken.is_none() || self.in_project(first) {
             return false;
         }
@@ -110,7 +118,10 @@ impl View {
         let is_dir = found.kind == Some(Kind::Directory);
         let (access, verdict) = match intent {
             Intent::Look => (Access::Read, self.visible(&found.real, is_dir)),
-            Intent::Change => (Access::Write, files.check(&found.real, is_dir, Access::Write)),
+            Intent::Change => (
+                Access::Write,
+                files.check(&found.real, is_dir, Access::Write),
+            ),
             // Making what is already there only fails, as programs that make every parent expect.
             Intent::MakeDirectory if is_dir && self.visible(&found.real, true).is_ok() => {
                 (Access::Read, Ok(()))
@@ -122,10 +133,17 @@ impl View {
             return Err((&found.real, access, cause));
         }
         for link in &found.links {
-            files.may_follow(link).map_err(|cause| (link.as_path(), Access::Read, cause))?;
+            files
+                .may_follow(link)
+                .map_err(|cause| (link.as_path(), Access::Read, cause))?;
         }
-        for directory in found.left.iter().filter(|directory| !files.grant().root.starts_with(directory)) {
-            self.visible(directory, true).map_err(|cause| (directory.as_path(), Access::Read, cause))?;
+        for directory in found
+            .left
+            .iter()
+            .filter(|directory| !files.grant().root.starts_with(directory))
+        {
+            self.visible(directory, true)
+                .map_err(|cause| (directory.as_path(), Access::Read, cause))?;
         }
         Ok(())
     }

@@ -22,7 +22,11 @@ impl View {
     /// Decides what the tool meant by `path`, which has no leading slash. `absolute` is the same
     /// path with one.
     pub(super) fn meaning(&self, path: &Path, absolute: &Path, intent: Intent) -> Meaning {
-        let Some(first) = path.iter().next().filter(|first| *first != "." && *first != "..") else {
+        let Some(first) = path
+            .iter()
+            .next()
+            .filter(|first| *first != "." && *first != "..")
+        else {
             return Meaning::Relative;
         };
         // toolcell itself wrote these into the arguments as absolute paths.
@@ -31,18 +35,28 @@ impl View {
             return Meaning::Absolute;
         }
         let grant = self.authority.files.grant();
-        let granted =
-            grant.paths.iter().chain(&grant.untrusted).flat_map(|granted| [&granted.real, &granted.named]);
+        let granted = grant
+            .paths
+            .iter()
+            .chain(&grant.untrusted)
+            .flat_map(|granted| [&granted.real, &granted.named]);
         let anchors = granted.chain([&grant.root]);
 
         // The outermost anchor decides, since the project cannot repeat an inner one without repeating it.
-        let above =
-            anchors.clone().filter(|anchor| anchor.parent().is_some() && absolute.starts_with(anchor));
+        let above = anchors
+            .clone()
+            .filter(|anchor| anchor.parent().is_some() && absolute.starts_with(anchor));
         if let Some(anchor) = above.min() {
             let is_contested = grant.root.parent().is_some()
                 && !handed_over.iter().any(|bound| bound.starts_with(absolute))
-                && anchor.strip_prefix("/").is_ok_and(|repeated| self.in_project(repeated));
-            return if is_contested { self.choose(path, absolute, intent) } else { Meaning::Absolute };
+                && anchor
+                    .strip_prefix("/")
+                    .is_ok_and(|repeated| self.in_project(repeated));
+            return if is_contested {
+                self.choose(path, absolute, intent)
+            } else {
+                Meaning::Absolute
+            };
         }
 
         let is_on_the_way =
@@ -53,7 +67,11 @@ impl View {
             return Meaning::Absolute;
         }
         // Under a grant of `/`, a folder such as `lib` is on both sides. Only a file that is too is in doubt.
-        let is_host_file = || self.tree.peek(absolute).is_ok_and(|kind| kind != Kind::Directory);
+        let is_host_file = || {
+            self.tree
+                .peek(absolute)
+                .is_ok_and(|kind| kind != Kind::Directory)
+        };
         if is_on_the_host && grant.root.parent().is_some() && is_host_file() {
             return self.choose(path, absolute, intent);
         }
@@ -63,15 +81,24 @@ impl View {
     /// Chooses between the host's file and the project's, for a path that fits both rules.
     fn choose(&self, path: &Path, absolute: &Path, intent: Intent) -> Meaning {
         let outer = resolve(&*self.tree, Path::new("/"), absolute, false);
-        if self.visible(&outer.real, outer.kind == Some(Kind::Directory)).is_err() {
+        if self
+            .visible(&outer.real, outer.kind == Some(Kind::Directory))
+            .is_err()
+        {
             return Meaning::Relative;
         }
         let inner = resolve(&*self.tree, &self.authority.files.grant().root, path, false);
         // A change may be meant to create either file, so for a change it is enough that the directory is there.
         // The same test keeps the guest from learning whether a file that is closed to it exists.
         let [outer, inner] = [outer, inner].map(|found| {
-            let is_open = self.visible(&found.real, found.kind == Some(Kind::Directory)).is_ok();
-            if intent == Intent::Look && is_open { found.kind.is_some() } else { found.broken.is_none() }
+            let is_open = self
+                .visible(&found.real, found.kind == Some(Kind::Directory))
+                .is_ok();
+            if intent == Intent::Look && is_open {
+                found.kind.is_some()
+            } else {
+                found.broken.is_none()
+            }
         });
         match (outer, inner) {
             (true, true) => Meaning::Ambiguous,

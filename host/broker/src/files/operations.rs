@@ -56,14 +56,26 @@ pub struct Files {
 }
 
 impl Files {
-    pub(crate) fn new(authority: Arc<Authority>, ledger: Arc<Ledger>, journals: &Arc<Journals>) -> Self {
+    pub(crate) fn new(
+        authority: Arc<Authority>,
+        ledger: Arc<Ledger>,
+        journals: &Arc<Journals>,
+    ) -> Self {
         let quota = Arc::new(Quota::new(ledger.clone(), authority.limits.disk));
         let tree = if authority.holds_writes() {
             Layer::Drafts(Box::new(Overlay::new(journals.clone(), quota.clone())))
         } else {
             Layer::Disk(Disk)
         };
-        Self { view: View { authority, ledger, tree }, quota, directories: OpenDirectories::default() }
+        Self {
+            view: View {
+                authority,
+                ledger,
+                tree,
+            },
+            quota,
+            directories: OpenDirectories::default(),
+        }
     }
 
     /// The writes that were held back, if there are any.
@@ -84,13 +96,23 @@ impl Files {
         mut options: OpenOptions,
     ) -> Result<Descriptor> {
         let changes = options.write || options.create || options.truncate;
-        let found =
-            self.view.locate(base, path, follow, if changes { Intent::Change } else { Intent::Look })?;
+        let found = self.view.locate(
+            base,
+            path,
+            follow,
+            if changes {
+                Intent::Change
+            } else {
+                Intent::Look
+            },
+        )?;
         let refusal = match found.kind {
             Some(_) if options.create && options.exclusive => Errno::EXIST,
             Some(Kind::Directory) if changes => Errno::ISDIR,
             Some(Kind::Directory) => {
-                return Ok(Descriptor::Directory(Base::Directory(self.directories.open(found.real))));
+                return Ok(Descriptor::Directory(Base::Directory(
+                    self.directories.open(found.real),
+                )));
             }
             Some(Kind::Link) => Errno::LOOP,
             None if !options.create || only_directory => {
@@ -110,7 +132,10 @@ impl Files {
                 // Creating or truncating writes to the tree, even if the tool asked for a handle that only reads.
                 options.write = changes;
                 let contents = self.view.tree.open(&found.real, options)?;
-                self.touch(if changes { Touch::Write } else { Touch::Read }, &found.real);
+                self.touch(
+                    if changes { Touch::Write } else { Touch::Read },
+                    &found.real,
+                );
                 return Ok(Descriptor::File(Arc::new(OpenFile {
                     contents,
                     writable,
@@ -149,19 +174,30 @@ impl Files {
     pub fn stat(&self, base: &Base, path: &str, follow: bool) -> Result<Stat> {
         // Language runtimes look at their working directory as they start.
         if matches!(base, Base::Preopen) && path == "." {
-            return Ok(self.view.tree.stat(&self.view.authority.files.grant().root)?);
+            return Ok(self
+                .view
+                .tree
+                .stat(&self.view.authority.files.grant().root)?);
         }
-        Ok(self.view.tree.stat(&self.view.locate(base, path, follow, Intent::Look)?.real)?)
+        Ok(self
+            .view
+            .tree
+            .stat(&self.view.locate(base, path, follow, Intent::Look)?.real)?)
     }
 
     /// Reads a link's target, but only if the tool may see where it leads.
     pub fn read_link(&self, base: &Base, path: &str) -> Result<PathBuf> {
         let link = self.view.locate(base, path, false, Intent::Look)?;
         if link.kind == Some(Kind::Link) {
-            self.view.locate(base, path, true, Intent::Look).map(drop).or_else(|error| match error {
-                FileError::Io(error) if error.kind() != io::ErrorKind::PermissionDenied => Ok(()),
-                refused => Err(refused),
-            })?;
+            self.view
+                .locate(base, path, true, Intent::Look)
+                .map(drop)
+                .or_else(|error| match error {
+                    FileError::Io(error) if error.kind() != io::ErrorKind::PermissionDenied => {
+                        Ok(())
+                    }
+                    refused => Err(refused),
+                })?;
         }
         Ok(self.view.tree.read_link(&link.real)?)
     }
@@ -171,13 +207,21 @@ impl Files {
         let (mut entries, memory) = self.entries(&directory)?;
         self.touch(Touch::Read, &directory);
         entries.retain(|(name, kind)| {
-            self.view.visible(&directory.join(name), *kind == Kind::Directory).is_ok()
+            self.view
+                .visible(&directory.join(name), *kind == Kind::Directory)
+                .is_ok()
         });
         let visible = entries.len();
-        let mut entries: Vec<_> =
-            entries.into_iter().filter_map(|(name, kind)| Some((name.into_string().ok()?, kind))).collect();
+        let mut entries: Vec<_> = entries
+            .into_iter()
+            .filter_map(|(name, kind)| Some((name.into_string().ok()?, kind)))
+            .collect();
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        Ok(Listing { unnamed: visible - entries.len(), entries: entries.into_iter(), _memory: memory })
+        Ok(Listing {
+            unnamed: visible - entries.len(),
+            entries: entries.into_iter(),
+            _memory: memory,
+        })
     }
 
     /// All entries of a directory, visible or not, with the charge for the memory that they take.
@@ -186,16 +230,28 @@ impl Files {
         let mut memory = self.quota.listing();
         let mut charged = Ok(());
         let listed = self.view.tree.list(directory, &mut |name, kind| {
-            charged = self.quota.grow_listing(&mut memory, (name.len() + size_of::<(String, Kind)>()) as u64);
+            charged = self.quota.grow_listing(
+                &mut memory,
+                (name.len() + size_of::<(String, Kind)>()) as u64,
+            );
             entries.push((name, kind));
-            if charged.is_ok() { Ok(()) } else { Err(Errno::NOMEM.into()) }
+            if charged.is_ok() {
+                Ok(())
+            } else {
+                Err(Errno::NOMEM.into())
+            }
         });
         charged?;
         Ok(listed.map(|()| (entries, memory))?)
     }
 
     pub fn create_dir(&mut self, base: &Base, path: &str) -> Result<()> {
-        let found = self.view.locate(base, without_trailing_slash(path), false, Intent::MakeDirectory)?;
+        let found = self.view.locate(
+            base,
+            without_trailing_slash(path),
+            false,
+            Intent::MakeDirectory,
+        )?;
         if found.kind.is_some() {
             return Err(Errno::EXIST.into());
         }
@@ -205,7 +261,9 @@ impl Files {
     }
 
     pub fn remove_dir(&mut self, base: &Base, path: &str) -> Result<()> {
-        let found = self.view.locate(base, without_trailing_slash(path), false, Intent::Change)?;
+        let found = self
+            .view
+            .locate(base, without_trailing_slash(path), false, Intent::Change)?;
         let done = self.view.tree.remove_dir(&found.real);
         self.record_change(done, &[&found.real])?;
         self.directories.note_removed(&found.real);
@@ -215,10 +273,14 @@ impl Files {
     pub fn sync_dir(&self, base: &Base) -> Result<()> {
         match base {
             // The project itself may lie outside the call's grant.
-            Base::Preopen => Ok(self.view.tree.sync_dir(&self.view.authority.files.grant().root)?),
-            Base::Directory(_) => {
-                Ok(self.view.tree.sync_dir(&self.view.locate(base, ".", true, Intent::Look)?.real)?)
-            }
+            Base::Preopen => Ok(self
+                .view
+                .tree
+                .sync_dir(&self.view.authority.files.grant().root)?),
+            Base::Directory(_) => Ok(self
+                .view
+                .tree
+                .sync_dir(&self.view.locate(base, ".", true, Intent::Look)?.real)?),
         }
     }
 
@@ -236,14 +298,25 @@ impl Files {
 
     pub fn rename(&mut self, from: (&Base, &str), to: (&Base, &str)) -> Result<()> {
         let names_a_directory = from.1.ends_with('/') || to.1.ends_with('/');
-        let from = self.view.locate(from.0, without_trailing_slash(from.1), false, Intent::Change)?;
-        let to = self.view.locate(to.0, without_trailing_slash(to.1), false, Intent::Change)?;
+        let from = self.view.locate(
+            from.0,
+            without_trailing_slash(from.1),
+            false,
+            Intent::Change,
+        )?;
+        let to = self
+            .view
+            .locate(to.0, without_trailing_slash(to.1), false, Intent::Change)?;
         match from.kind {
             None => return Err(Errno::NOENT.into()),
             // A link under a new name, or in a new place, is a new link.
-            Some(Kind::Link) => return Err(self.refuse(Access::Write, &from.real, Cause::Protected)),
+            Some(Kind::Link) => {
+                return Err(self.refuse(Access::Write, &from.real, Cause::Protected));
+            }
             Some(Kind::Directory) => self.check_move(&from.real, &to.real)?,
-            Some(Kind::File | Kind::Special) if names_a_directory => return Err(Errno::NOTDIR.into()),
+            Some(Kind::File | Kind::Special) if names_a_directory => {
+                return Err(Errno::NOTDIR.into());
+            }
             Some(Kind::File | Kind::Special) => {}
         }
         let done = self.view.tree.rename(&from.real, &to.real);
@@ -255,8 +328,9 @@ impl Files {
     /// Checks the move of a directory, which counts as writing everything in it at both the old and
     /// the new path.
     fn check_move(&self, from: &Path, to: &Path) -> Result<()> {
-        if let Some(end) =
-            [from, to].into_iter().find(|end| self.view.authority.files.grant().off_limits.lies_below(end))
+        if let Some(end) = [from, to]
+            .into_iter()
+            .find(|end| self.view.authority.files.grant().off_limits.lies_below(end))
         {
             return Err(self.refuse(Access::Write, end, Cause::Protected));
         }
@@ -265,7 +339,8 @@ impl Files {
         let mut pending = vec![PathBuf::new()];
         let mut walked = Vec::new();
         while let Some(below) = pending.pop() {
-            let (entries, memory) = self.entries(&from.join(&below).components().collect::<PathBuf>())?;
+            let (entries, memory) =
+                self.entries(&from.join(&below).components().collect::<PathBuf>())?;
             // Keeping the charge bounds the whole walk.
             walked.push(memory);
             for (name, kind) in entries {
@@ -275,7 +350,11 @@ impl Files {
                 match kind {
                     Kind::Directory => pending.push(entry),
                     Kind::Link if !same_depth => {
-                        return Err(self.refuse(Access::Write, &from.join(entry), Cause::Protected));
+                        return Err(self.refuse(
+                            Access::Write,
+                            &from.join(entry),
+                            Cause::Protected,
+                        ));
                     }
                     _ => {}
                 }
@@ -292,5 +371,7 @@ impl Files {
 }
 
 fn without_trailing_slash(path: &str) -> &str {
-    Some(path.trim_end_matches('/')).filter(|trimmed| !trimmed.is_empty()).unwrap_or(path)
+    Some(path.trim_end_matches('/'))
+        .filter(|trimmed| !trimmed.is_empty())
+        .unwrap_or(path)
 }

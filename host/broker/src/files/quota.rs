@@ -53,7 +53,10 @@ impl Quota {
         passed: impl FnOnce() -> ToolError,
     ) -> Result<()> {
         let add = |used: u64| used.checked_add(amount).filter(|total| *total <= limit);
-        if count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_err() {
+        if count
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, add)
+            .is_err()
+        {
             return Err(FileError::Limit(self.ledger.pass_limit(passed())));
         }
         Ok(())
@@ -73,16 +76,18 @@ impl Quota {
                 "disk",
                 self.disk_limit,
             )
-            .with_hint("the user can set `writes = \"direct\"` on the plugin, or raise its `disk` limit")
+            .with_hint(
+                "the user can set `writes = \"direct\"` on the plugin, or raise its `disk` limit",
+            )
         })
     }
 
     /// Ends the call after a failed write, since a tool that ignored the error would commit half a
     /// file.
     pub fn write_failed(&self, error: std::io::Error) -> FileError {
-        FileError::Limit(
-            self.ledger.pass_limit(ToolError::failed(format!("a file could not be written: {error}"))),
-        )
+        FileError::Limit(self.ledger.pass_limit(ToolError::failed(format!(
+            "a file could not be written: {error}"
+        ))))
     }
 
     pub fn create(&self) -> Result<()> {
@@ -95,16 +100,26 @@ impl Quota {
         self.charge(&self.open_files, 1, MAX_OPEN_FILES, || {
             ToolError::fixed_limit(format!("{MAX_OPEN_FILES} open files"))
         })?;
-        Ok(Charge { count: self.open_files.clone(), amount: 1 })
+        Ok(Charge {
+            count: self.open_files.clone(),
+            amount: 1,
+        })
     }
 
     pub fn listing(&self) -> Charge {
-        Charge { count: self.listed_bytes.clone(), amount: 0 }
+        Charge {
+            count: self.listed_bytes.clone(),
+            amount: 0,
+        }
     }
 
     pub fn grow_listing(&self, listing: &mut Charge, bytes: u64) -> Result<()> {
-        let passed =
-            || ToolError::fixed_limit(format!("{} of directory listings", text::size(MAX_LISTED_BYTES)));
+        let passed = || {
+            ToolError::fixed_limit(format!(
+                "{} of directory listings",
+                text::size(MAX_LISTED_BYTES)
+            ))
+        };
         self.charge(&listing.count, bytes, MAX_LISTED_BYTES, passed)?;
         listing.amount += bytes;
         Ok(())

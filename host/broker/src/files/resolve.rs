@@ -38,16 +38,34 @@ struct Step {
 
 /// Queues the names of `path`, last first. A trailing slash becomes `.`, which demands a directory.
 fn queue(steps: &mut Vec<Step>, path: &Path, from_link: bool) {
-    let names = path.as_os_str().as_bytes().split(|byte| *byte == b'/').rev();
-    let names = names.enumerate().filter(|(from_end, name)| *from_end == 0 || !name.is_empty());
-    let name =
-        |name: &[u8]| if name.is_empty() { ".".into() } else { std::ffi::OsStr::from_bytes(name).to_owned() };
-    steps.extend(names.map(|(_, bytes)| Step { name: name(bytes), from_link }));
+    let names = path
+        .as_os_str()
+        .as_bytes()
+        .split(|byte| *byte == b'/')
+        .rev();
+    let names = names
+        .enumerate()
+        .filter(|(from_end, name)| *from_end == 0 || !name.is_empty());
+    let name = |name: &[u8]| {
+        if name.is_empty() {
+            ".".into()
+        } else {
+            std::ffi::OsStr::from_bytes(name).to_owned()
+        }
+    };
+    steps.extend(names.map(|(_, bytes)| Step {
+        name: name(bytes),
+        from_link,
+    }));
 }
 
 /// Resolves `path` from `base`, a real directory.
 pub fn resolve(tree: &dyn Tree, base: &Path, path: &Path, follow_last: bool) -> Resolved {
-    let real = if path.is_absolute() { "/".into() } else { base.to_owned() };
+    let real = if path.is_absolute() {
+        "/".into()
+    } else {
+        base.to_owned()
+    };
     let mut at = Resolved {
         real,
         kind: Some(Kind::Directory),
@@ -92,7 +110,12 @@ pub fn resolve(tree: &dyn Tree, base: &Path, path: &Path, follow_last: bool) -> 
 
 /// Looks at the name that was just added to `at.real`. If it is a link to follow, queues its
 /// target.
-fn enter(tree: &dyn Tree, at: &mut Resolved, steps: &mut Vec<Step>, follow: bool) -> std::io::Result<()> {
+fn enter(
+    tree: &dyn Tree,
+    at: &mut Resolved,
+    steps: &mut Vec<Step>,
+    follow: bool,
+) -> std::io::Result<()> {
     match tree.peek(&at.real) {
         Ok(Kind::Link) if follow => {
             let target = tree.read_link(&at.real)?;
@@ -145,7 +168,13 @@ pub fn locate_on_disk(base: &Path, path: &Path, access: Access) -> Located {
         (Some(_), None) => Some(found.real.clone()),
         _ => grantable(&Disk, changed_link.unwrap_or(&found.real), access).map(Path::to_owned),
     };
-    Located { is_dir: found.kind == Some(Kind::Directory), real: found.real, aliases, link, grantable }
+    Located {
+        is_dir: found.kind == Some(Kind::Directory),
+        real: found.real,
+        aliases,
+        link,
+        grantable,
+    }
 }
 
 /// Whether `name` looks like a glob. A grant of such a name, with nothing there, is taken for a
@@ -180,7 +209,9 @@ mod tests {
     use super::*;
 
     fn path(names: std::ops::Range<usize>) -> impl Strategy<Value = String> {
-        let name = prop::sample::select(vec!["a", "b", "file", "l0", "l1", "l2", "..", ".", "", "missing"]);
+        let name = prop::sample::select(vec![
+            "a", "b", "file", "l0", "l1", "l2", "..", ".", "", "missing",
+        ]);
         prop::collection::vec(name, names).prop_map(|names| format!("./{}", names.join("/")))
     }
 

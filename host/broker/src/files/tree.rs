@@ -57,7 +57,11 @@ pub struct Contents {
 
 impl Contents {
     pub fn new(opened: File, was_written: Arc<AtomicBool>) -> Arc<Self> {
-        Arc::new(Self { opened, draft: OnceLock::new(), was_written })
+        Arc::new(Self {
+            opened,
+            draft: OnceLock::new(),
+            was_written,
+        })
     }
 
     pub fn file(&self) -> &File {
@@ -73,7 +77,11 @@ pub trait Tree: Send {
     fn read_link(&self, path: &Path) -> io::Result<PathBuf>;
     fn stat(&self, path: &Path) -> io::Result<Stat>;
     /// Hands each entry to `each`, which may stop the listing with an error.
-    fn list(&self, path: &Path, each: &mut dyn FnMut(OsString, Kind) -> io::Result<()>) -> io::Result<()>;
+    fn list(
+        &self,
+        path: &Path,
+        each: &mut dyn FnMut(OsString, Kind) -> io::Result<()>,
+    ) -> io::Result<()>;
     /// Opens a regular file.
     fn open(&mut self, path: &Path, options: OpenOptions) -> io::Result<Arc<Contents>>;
     /// Notes that the tool tried to open `path` and was told that nothing is there.

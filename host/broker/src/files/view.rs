@@ -57,20 +57,27 @@ pub struct View {
 
 impl View {
     pub(super) fn in_project(&self, path: impl AsRef<Path>) -> bool {
-        self.tree.peek(&self.authority.files.grant().root.join(path)).is_ok()
+        self.tree
+            .peek(&self.authority.files.grant().root.join(path))
+            .is_ok()
     }
 
     /// Checks that the tool may see `path`. It may see what it can read, and also each directory
     /// above a granted path, so that it can pass through.
     pub(super) fn visible(&self, path: &Path, is_dir: bool) -> std::result::Result<(), Cause> {
         let files = &self.authority.files;
-        files
-            .check(path, is_dir, Access::Read)
-            .or_else(|cause| if files.leads_to_grant(path) { Ok(()) } else { Err(cause) })
+        files.check(path, is_dir, Access::Read).or_else(|cause| {
+            if files.leads_to_grant(path) {
+                Ok(())
+            } else {
+                Err(cause)
+            }
+        })
     }
 
     pub(super) fn deny(&self, access: Access, path: &Path, cause: Cause) {
         let grantable = grantable(&*self.tree, path, access);
-        self.ledger.deny(self.authority.file_denial(access, path, grantable, cause));
+        self.ledger
+            .deny(self.authority.file_denial(access, path, grantable, cause));
     }
 }

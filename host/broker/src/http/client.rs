@@ -27,9 +27,20 @@ pub struct Clients(Mutex<HashMap<Key, reqwest::Client>>);
 
 impl Clients {
     pub(super) fn get(&self, grant: &HttpGrant, url: &Url) -> reqwest::Result<reqwest::Client> {
-        let proxy = grant.network.proxy.as_ref().map(Proxy::url_with_credentials);
-        let uses_tls = proxy.into_iter().chain([url]).any(|url| url.scheme() == "https");
-        let key = (grant.private_networks.clone(), grant.network.clone(), uses_tls);
+        let proxy = grant
+            .network
+            .proxy
+            .as_ref()
+            .map(Proxy::url_with_credentials);
+        let uses_tls = proxy
+            .into_iter()
+            .chain([url])
+            .any(|url| url.scheme() == "https");
+        let key = (
+            grant.private_networks.clone(),
+            grant.network.clone(),
+            uses_tls,
+        );
         let mut clients = self.0.lock();
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
@@ -44,12 +55,16 @@ impl Clients {
         let builder = match proxy {
             // The only name that is resolved here is then the proxy's, which the operator chose.
             Some(proxy) => builder.proxy(reqwest::Proxy::all(proxy.clone())?),
-            None => builder.dns_resolver(Arc::new(CheckedResolver(grant.private_networks[..].into()))),
+            None => {
+                builder.dns_resolver(Arc::new(CheckedResolver(grant.private_networks[..].into())))
+            }
         };
         let builder = match &grant.network.authorities {
             // Loading the system's certificates fails on a machine that has none.
             _ if !uses_tls => builder.tls_certs_only([]),
-            Some(pem) => builder.tls_certs_merge(reqwest::Certificate::from_pem_bundle(pem.as_bytes())?),
+            Some(pem) => {
+                builder.tls_certs_merge(reqwest::Certificate::from_pem_bundle(pem.as_bytes())?)
+            }
             None => builder,
         };
         let client = builder
@@ -73,9 +88,13 @@ impl Resolve for CheckedResolver {
     fn resolve(&self, name: Name) -> Resolving {
         let private_networks = self.0.clone();
         Box::pin(async move {
-            let found =
-                tokio::net::lookup_host((name.as_str(), 0)).await.map_err(|_| LookupError::NotFound)?;
-            Ok(Box::new(allowed_addresses(name.as_str(), found, &private_networks)?.into_iter()) as Addrs)
+            let found = tokio::net::lookup_host((name.as_str(), 0))
+                .await
+                .map_err(|_| LookupError::NotFound)?;
+            Ok(
+                Box::new(allowed_addresses(name.as_str(), found, &private_networks)?.into_iter())
+                    as Addrs,
+            )
         })
     }
 }
@@ -89,10 +108,18 @@ fn allowed_addresses(
     // The gate lets the name `localhost` through only where a rule admits it.
     let is_localhost = name.strip_suffix('.').unwrap_or(name) == "localhost";
     let allowed = |address: &SocketAddr| {
-        if is_localhost { address.ip().is_loopback() } else { is_reachable(address.ip(), private_networks) }
+        if is_localhost {
+            address.ip().is_loopback()
+        } else {
+            is_reachable(address.ip(), private_networks)
+        }
     };
     let left: Vec<_> = found.filter(allowed).collect();
-    if left.is_empty() { Err(LookupError::Private) } else { Ok(left) }
+    if left.is_empty() {
+        Err(LookupError::Private)
+    } else {
+        Ok(left)
+    }
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -116,8 +143,12 @@ pub fn request_error(error: &reqwest::Error) -> RequestError {
             _ => {}
         }
         // An `io::Error` leaves what it wraps out of its chain of sources.
-        let wrapped = current.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
-        cause = wrapped.map(|wrapped| wrapped as _).or_else(|| current.source());
+        let wrapped = current
+            .downcast_ref::<std::io::Error>()
+            .and_then(std::io::Error::get_ref);
+        cause = wrapped
+            .map(|wrapped| wrapped as _)
+            .or_else(|| current.source());
     }
     if error.is_builder() {
         RequestError::Configuration
@@ -133,8 +164,13 @@ mod tests {
     use super::*;
 
     fn dialled(name: &str, found: &[&str], networks: &[&str]) -> Result<Vec<String>, LookupError> {
-        let found = found.iter().map(|ip| SocketAddr::new(ip.parse().unwrap(), 0));
-        let networks: Vec<IpNet> = networks.iter().map(|range| range.parse().unwrap()).collect();
+        let found = found
+            .iter()
+            .map(|ip| SocketAddr::new(ip.parse().unwrap(), 0));
+        let networks: Vec<IpNet> = networks
+            .iter()
+            .map(|range| range.parse().unwrap())
+            .collect();
         Ok(allowed_addresses(name, found, &networks)?
             .iter()
             .map(|address| address.ip().to_string())
@@ -143,10 +179,25 @@ mod tests {
 
     #[test]
     fn only_checked_addresses_are_dialled() {
-        assert_eq!(dialled("a.example", &["127.0.0.1", "10.0.0.1"], &[]), Err(LookupError::Private));
-        assert_eq!(dialled("a.example", &["10.0.0.1", "93.184.216.34"], &[]).unwrap(), ["93.184.216.34"]);
-        assert_eq!(dialled("a.example", &["10.0.0.1"], &["10.0.0.0/8"]).unwrap(), ["10.0.0.1"]);
-        assert_eq!(dialled("localhost", &["10.0.0.1", "::1"], &[]).unwrap(), ["::1"]);
-        assert_eq!(dialled("a.localhost", &["::1"], &[]), Err(LookupError::Private));
+        assert_eq!(
+            dialled("a.example", &["127.0.0.1", "10.0.0.1"], &[]),
+            Err(LookupError::Private)
+        );
+        assert_eq!(
+            dialled("a.example", &["10.0.0.1", "93.184.216.34"], &[]).unwrap(),
+            ["93.184.216.34"]
+        );
+        assert_eq!(
+            dialled("a.example", &["10.0.0.1"], &["10.0.0.0/8"]).unwrap(),
+            ["10.0.0.1"]
+        );
+        assert_eq!(
+            dialled("localhost", &["10.0.0.1", "::1"], &[]).unwrap(),
+            ["::1"]
+        );
+        assert_eq!(
+            dialled("a.localhost", &["::1"], &[]),
+            Err(LookupError::Private)
+        );
     }
 }

@@ -85,7 +85,10 @@ impl Download {
         loop {
             let chunk = within(self.longest_pause, self.response.chunk()).await?;
             let Some(mut chunk) = chunk.map_err(|_| RequestError::ResponseIncomplete)? else {
-                let rest = self.scrubbing.map(ScrubbedStream::finish).filter(|rest| !rest.is_empty());
+                let rest = self
+                    .scrubbing
+                    .map(ScrubbedStream::finish)
+                    .filter(|rest| !rest.is_empty());
                 return Ok(rest.map(|rest| (Bytes::from(rest), None)));
             };
             self.gate.count_download(chunk.len())?;
@@ -99,15 +102,24 @@ impl Download {
     }
 }
 
-async fn within<T>(limit: Option<Duration>, work: impl Future<Output = T>) -> Result<T, RequestError> {
+async fn within<T>(
+    limit: Option<Duration>,
+    work: impl Future<Output = T>,
+) -> Result<T, RequestError> {
     match limit {
-        Some(limit) => tokio::time::timeout(limit, work).await.map_err(|_| RequestError::TimedOut),
+        Some(limit) => tokio::time::timeout(limit, work)
+            .await
+            .map_err(|_| RequestError::TimedOut),
         None => Ok(work.await),
     }
 }
 
 impl Gate {
-    pub(crate) fn new(clients: Arc<Clients>, authority: Arc<Authority>, ledger: Arc<Ledger>) -> Self {
+    pub(crate) fn new(
+        clients: Arc<Clients>,
+        authority: Arc<Authority>,
+        ledger: Arc<Ledger>,
+    ) -> Self {
         let open = Arc::new(Semaphore::new(MAX_OPEN_REQUESTS));
         Self {
             authority,
@@ -132,11 +144,17 @@ impl Gate {
     pub fn admit(&self, request: http::Request<Body>) -> Result<Admitted, RequestError> {
         let url = Url::parse(&request.uri().to_string()).map_err(|_| RequestError::InvalidUrl)?;
         let method = request.method().as_str();
-        if let Err(cause) = self.authority.http.check(method, &url, &self.redirects.lock()) {
+        if let Err(cause) = self
+            .authority
+            .http
+            .check(method, &url, &self.redirects.lock())
+        {
             return Err(self.refuse(self.authority.http_denial(method, &url, cause)));
         }
         let slot = self.open.clone().try_acquire_owned().map_err(|_| {
-            self.ledger.note_shortage(ToolError::fixed_limit(format!("{MAX_OPEN_REQUESTS} open requests")));
+            self.ledger.note_shortage(ToolError::fixed_limit(format!(
+                "{MAX_OPEN_REQUESTS} open requests"
+            )));
             RequestError::TooManyOpen
         })?;
         Ok(Admitted { url, request, slot })
@@ -153,19 +171,30 @@ impl Gate {
         let (mut request, unfinished) = self.outgoing(url.clone(), request).await?;
         secrets::add(&self.authority, &mut request).map_err(|denial| self.refuse(denial))?;
         headers::remove_rivals_of_secrets(request.headers_mut());
-        let client =
-            self.clients.get(&self.authority.grant().http, &url).map_err(|error| request_error(&error))?;
+        let client = self
+            .clients
+            .get(&self.authority.grant().http, &url)
+            .map_err(|error| request_error(&error))?;
         self.ledger.touch(
             Touch::Request,
-            &format!("{line}{}", url.query().map(|query| format!("?{query}")).unwrap_or_default()),
+            &format!(
+                "{line}{}",
+                url.query()
+                    .map(|query| format!("?{query}"))
+                    .unwrap_or_default()
+            ),
         );
         let response = within(timeouts.first_byte, client.execute(request)).await?;
-        let mut response = response.map_err(|error| request_error(&error)).inspect_err(|error| {
-            if matches!(error, RequestError::PrivateAddress) {
-                let resource = format!("{line} (at a private address, outside `private-networks`)");
-                self.ledger.deny(Denial::new(Capability::Http, resource, Cause::NotGranted));
-            }
-        })?;
+        let mut response = response
+            .map_err(|error| request_error(&error))
+            .inspect_err(|error| {
+                if matches!(error, RequestError::PrivateAddress) {
+                    let resource =
+                        format!("{line} (at a private address, outside `private-networks`)");
+                    self.ledger
+                        .deny(Denial::new(Capability::Http, resource, Cause::NotGranted));
+                }
+            })?;
         if secrets::may_echo(&self.authority, &url) && secrets::is_encoded(response.headers()) {
             let resource = format!("{line} (its compressed answer, which could hold a secret)");
             return Err(self.refuse(Denial::new(Capability::Http, resource, Cause::Protected)));
@@ -175,9 +204,16 @@ impl Gate {
         let headers = secrets::scrub_headers(&scrubber, std::mem::take(response.headers_mut()));
         if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
             let location = String::from_utf8_lossy(location.as_bytes());
-            self.authority.http.note_redirect(&url, &location, &mut self.redirects.lock());
+            self.authority
+                .http
+                .note_redirect(&url, &location, &mut self.redirects.lock());
         }
-        self.count_download(headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum())?;
+        self.count_download(
+            headers
+                .iter()
+                .map(|(name, value)| name.as_str().len() + value.len())
+                .sum(),
+        )?;
 
         let download = Download {
             gate: self,
@@ -206,11 +242,13 @@ impl Gate {
         request: http::Request<Body>,
     ) -> Result<(reqwest::Request, Option<Body>), RequestError> {
         let (mut parts, body) = request.into_parts();
-        let declared_length: Option<u64> =
-            parts.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+        let declared_length: Option<u64> = parts
+            .headers
+            .get(CONTENT_LENGTH)
+            .and_then(|length| length.to_str().ok()?.parse().ok());
         headers::remove_overrides(&mut parts.headers);
-        let has_body =
-            declared_length.is_some() || !matches!(parts.method, http::Method::GET | http::Method::HEAD);
+        let has_body = declared_length.is_some()
+            || !matches!(parts.method, http::Method::GET | http::Method::HEAD);
         let mut request = reqwest::Request::new(parts.method, url);
         *request.headers_mut() = parts.headers;
         if !has_body {
@@ -219,16 +257,18 @@ impl Gate {
         let mut rest = self.clone().metered(body);
         match upload::gather(&mut rest, declared_length).await? {
             Gathered::Whole(bytes) => {
-                request.headers_mut().insert(CONTENT_LENGTH, bytes.len().into());
+                request
+                    .headers_mut()
+                    .insert(CONTENT_LENGTH, bytes.len().into());
                 *request.body_mut() = Some(bytes.into());
                 Ok((request, Some(rest)))
             }
             Gathered::Beginning(bytes) => {
                 match declared_length {
                     Some(length) => request.headers_mut().insert(CONTENT_LENGTH, length.into()),
-                    None => {
-                        request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"))
-                    }
+                    None => request
+                        .headers_mut()
+                        .insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked")),
                 };
                 let whole = stream::iter([Ok(Bytes::from(bytes))]).chain(rest);
                 *request.body_mut() = Some(reqwest::Body::wrap_stream(whole));
@@ -239,22 +279,33 @@ impl Gate {
 
     /// Wraps a request's body, so that its bytes count against the upload limit.
     fn metered(self: Arc<Self>, body: Body) -> Body {
-        Box::pin(stream::try_unfold((self, body), |(gate, mut body)| async move {
-            let Some(chunk) = body.next().await else {
-                // The body of a tool that has died ends as if it were complete, and a server must not take it so.
-                let was_cut_short = gate.call_has_ended.load(Ordering::SeqCst);
-                return if was_cut_short { Err(RequestError::ConnectionCut) } else { Ok(None) };
-            };
-            let data = chunk?;
-            gate.count_upload(data.len())?;
-            Ok(Some((data, (gate, body))))
-        }))
+        Box::pin(stream::try_unfold(
+            (self, body),
+            |(gate, mut body)| async move {
+                let Some(chunk) = body.next().await else {
+                    // The body of a tool that has died ends as if it were complete, and a server must not take it so.
+                    let was_cut_short = gate.call_has_ended.load(Ordering::SeqCst);
+                    return if was_cut_short {
+                        Err(RequestError::ConnectionCut)
+                    } else {
+                        Ok(None)
+                    };
+                };
+                let data = chunk?;
+                gate.count_upload(data.len())?;
+                Ok(Some((data, (gate, body))))
+            },
+        ))
     }
 
     fn count_upload(&self, bytes: usize) -> Result<(), RequestError> {
-        if self.uploaded.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64 > MAX_UPLOAD_BYTES {
-            self.ledger
-                .pass_limit(ToolError::fixed_limit(format!("{} uploaded", text::size(MAX_UPLOAD_BYTES))));
+        if self.uploaded.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64
+            > MAX_UPLOAD_BYTES
+        {
+            self.ledger.pass_limit(ToolError::fixed_limit(format!(
+                "{} uploaded",
+                text::size(MAX_UPLOAD_BYTES)
+            )));
             return Err(RequestError::UploadTooLarge);
         }
         Ok(())
@@ -263,7 +314,11 @@ impl Gate {
     fn count_download(&self, bytes: usize) -> Result<(), RequestError> {
         let limit = self.authority.limits.download;
         if self.downloaded.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64 > limit {
-            self.ledger.pass_limit(ToolError::past_limit("the call received more", "download", limit));
+            self.ledger.pass_limit(ToolError::past_limit(
+                "the call received more",
+                "download",
+                limit,
+            ));
             return Err(RequestError::DownloadTooLarge { limit });
         }
         Ok(())

@@ -8,12 +8,19 @@ const QUALIFIERS: &str =
 const SUBJECTS: &str =
     "method verb host server authority port url uri destinationurl path prefix script scheme proto";
 /// Names that fit no pattern. CGI takes `Proxy` for its `HTTP_PROXY` variable.
-const OTHERS: [&str; 5] = ["proxy", "script-name", "x-script-name", "content-length", "transfer-encoding"];
+const OTHERS: [&str; 5] = [
+    "proxy",
+    "script-name",
+    "x-script-name",
+    "content-length",
+    "transfer-encoding",
+];
 
 /// A header's name as the most lenient server reads it. CGI and PHP take any punctuation for a
 /// hyphen.
 fn plain(name: &HeaderName) -> String {
-    name.as_str().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-")
+    name.as_str()
+        .replace(|letter: char| !letter.is_ascii_alphanumeric(), "-")
 }
 
 fn overrides(name: &HeaderName) -> bool {
@@ -26,7 +33,11 @@ fn overrides(name: &HeaderName) -> bool {
 }
 
 fn remove_if(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
-    let unwanted: Vec<_> = headers.keys().filter(|name| is_unwanted(name)).cloned().collect();
+    let unwanted: Vec<_> = headers
+        .keys()
+        .filter(|name| is_unwanted(name))
+        .cloned()
+        .collect();
     for name in unwanted {
         headers.remove(name);
     }
@@ -39,8 +50,11 @@ pub fn remove_overrides(headers: &mut HeaderMap) {
 
 /// Removes other spellings of a secret's header, which a server might take in place of the secret.
 pub fn remove_rivals_of_secrets(headers: &mut HeaderMap) {
-    let secrets: Vec<_> =
-        headers.iter().filter(|(_, value)| value.is_sensitive()).map(|(name, _)| name.clone()).collect();
+    let secrets: Vec<_> = headers
+        .iter()
+        .filter(|(_, value)| value.is_sensitive())
+        .map(|(name, _)| name.clone())
+        .collect();
     remove_if(headers, |name| {
         !secrets.contains(name) && secrets.iter().any(|secret| plain(secret) == plain(name))
     });

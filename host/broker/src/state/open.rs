@@ -62,7 +62,13 @@ impl OpenState {
 
     pub(crate) fn into_change(self) -> Option<Box<StateChange>> {
         let value = self.value.filter(|_| self.has_changed)?;
-        Some(Box::new(StateChange { writer: self.writer?, update: Update { value, result: None } }))
+        Some(Box::new(StateChange {
+            writer: self.writer?,
+            update: Update {
+                value,
+                result: None,
+            },
+        }))
     }
 }
 
@@ -76,15 +82,24 @@ impl StateChange {
     /// `commit` is the id of the call's commit of files. SQLite stores it in the same transaction,
     /// so that the files stand exactly if the state does.
     pub fn store(&self, commit: Option<&str>) -> Result<(), Halt> {
-        let StateWriter { place, store, version, .. } = &self.writer;
-        let conflict = |problem: &str| ToolError::new(ErrorKind::Conflict, problem).with_hint(STATE_DROPPED);
+        let StateWriter {
+            place,
+            store,
+            version,
+            ..
+        } = &self.writer;
+        let conflict =
+            |problem: &str| ToolError::new(ErrorKind::Conflict, problem).with_hint(STATE_DROPPED);
         if let Some(server) = &place.server {
             if !server.compare_and_set(&place.key, version, &self.update)? {
-                let error = conflict("another replica changed this plugin's state while the call ran");
+                let error =
+                    conflict("another replica changed this plugin's state while the call ran");
                 return Err(Halt::new(error, HaltReason::LostRace));
             }
         } else if !store.set(&place.key, version, &self.update, commit)? {
-            return Err(conflict("this plugin's state was deleted or moved while the call ran").into());
+            return Err(
+                conflict("this plugin's state was deleted or moved while the call ran").into(),
+            );
         }
         Ok(())
     }

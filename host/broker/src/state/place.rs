@@ -27,12 +27,21 @@ impl StatePlace {
     }
 
     pub(super) fn former_key(&self) -> Option<StateKey> {
-        Some(StateKey { project: self.former_project.clone()?, ..self.key.clone() })
+        Some(StateKey {
+            project: self.former_project.clone()?,
+            ..self.key.clone()
+        })
     }
 
     /// Whether `other` is the same place, leaving aside which client it is for.
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
-        let is_same_server = self.server.as_ref().map(Arc::as_ptr) == other.server.as_ref().map(Arc::as_ptr);
-        is_same_server && self.key == StateKey { client: self.key.client.clone(), ..other.key.clone() }
+        let is_same_server =
+            self.server.as_ref().map(Arc::as_ptr) == other.server.as_ref().map(Arc::as_ptr);
+        is_same_server
+            && self.key
+                == StateKey {
+                    client: self.key.client.clone(),
+                    ..other.key.clone()
+                }
     }
 }

@@ -47,7 +47,10 @@ impl IdempotencyKey {
         }
         let mut call = json!([tool, arguments]);
         call.sort_all_objects();
-        Ok(Self { text: key.to_owned(), call: Digest::of(call.to_string()) })
+        Ok(Self {
+            text: key.to_owned(),
+            call: Digest::of(call.to_string()),
+        })
     }
 }
 
@@ -75,7 +78,13 @@ impl Replay {
             )
             .with_hint("this one was not run; repeat it shortly to get that call's result")
         })??;
-        Ok(Arc::new(Self { key, results, claim: OnceLock::new(), has_acted: false.into(), _lock: lock }))
+        Ok(Arc::new(Self {
+            key,
+            results,
+            claim: OnceLock::new(),
+            has_acted: false.into(),
+            _lock: lock,
+        }))
     }
 
     pub fn key(&self) -> &str {
@@ -108,12 +117,19 @@ impl Replay {
                 "this is how the first call with this key ended, and what it sent or wrote stands; a new key runs it again",
             ));
         }
-        Ok(kept.content.map_or(Output::Json(kept.output), Output::Content))
+        Ok(kept
+            .content
+            .map_or(Output::Json(kept.output), Output::Content))
     }
 
     /// Encodes `result` in the form in which it is stored.
     pub fn encode(&self, result: Result<Output, ToolError>) -> Result<Vec<u8>, ToolError> {
-        let mut kept = Kept { call: self.key.call, output: Value::Null, content: None, error: None };
+        let mut kept = Kept {
+            call: self.key.call,
+            output: Value::Null,
+            content: None,
+            error: None,
+        };
         match result {
             Ok(Output::Json(value)) => kept.output = value,
             Ok(Output::Content(parts)) => kept.content = Some(parts),
@@ -150,7 +166,9 @@ impl Replay {
         let committed = commit();
         match &committed {
             Ok(_) => self.settle(Some(result)),
-            Err(halt) if halt.error.kind != ErrorKind::Uncertain && !self.has_acted() => self.settle(None),
+            Err(halt) if halt.error.kind != ErrorKind::Uncertain && !self.has_acted() => {
+                self.settle(None)
+            }
             Err(_) => {}
         }
         committed
@@ -160,19 +178,31 @@ impl Replay {
     /// stored, since the claim that stays in place already tells a repeat that the outcome is
     /// unknown.
     pub async fn keep(self: Arc<Self>, result: Result<Output, ToolError>) {
-        if !self.has_acted() || result.as_ref().is_err_and(|error| error.kind == ErrorKind::Uncertain) {
+        if !self.has_acted()
+            || result
+                .as_ref()
+                .is_err_and(|error| error.kind == ErrorKind::Uncertain)
+        {
             return;
         }
         let kept = tokio::task::spawn_blocking(move || match self.encode(result) {
             Ok(result) => self.settle(Some(&result)),
             Err(error) => warn_of_loss(&error.message),
         });
-        kept.await.unwrap_or_else(|error| warn_of_loss(&error.to_string()));
+        kept.await
+            .unwrap_or_else(|error| warn_of_loss(&error.to_string()));
     }
 
     fn claim(&self) -> Result<(), ToolError> {
-        let is_ours = self.claim.get_or_init(|| self.results.claim(self.key())).clone()?;
-        if is_ours { Ok(()) } else { Err(outcome_unknown()) }
+        let is_ours = self
+            .claim
+            .get_or_init(|| self.results.claim(self.key()))
+            .clone()?;
+        if is_ours {
+            Ok(())
+        } else {
+            Err(outcome_unknown())
+        }
     }
 
     /// Replaces the claim with `result`, or frees the key. A failure is only logged, since the
@@ -189,9 +219,14 @@ fn outcome_unknown() -> ToolError {
         ErrorKind::Uncertain,
         "another call with this idempotency key has begun to send or write, and has left no result",
     )
-    .with_hint("it is still running elsewhere, or was killed; see what it did before you use a new key")
+    .with_hint(
+        "it is still running elsewhere, or was killed; see what it did before you use a new key",
+    )
 }
 
 fn warn_of_loss(cause: &str) {
-    tracing::error!("a call could not be kept under its idempotency key: {}", text::one_line(cause));
+    tracing::error!(
+        "a call could not be kept under its idempotency key: {}",
+        text::one_line(cause)
+    );
 }

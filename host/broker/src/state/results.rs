@@ -18,7 +18,12 @@ pub struct Results {
 
 impl Results {
     pub fn new(store: Arc<StateStore>, place: StatePlace) -> Self {
-        Self { store, former_key: place.former_key(), server: place.server, key: place.key }
+        Self {
+            store,
+            former_key: place.former_key(),
+            server: place.server,
+            key: place.key,
+        }
     }
 
     /// Waits until no other call on this machine is using `idempotency_key`.

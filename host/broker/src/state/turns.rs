@@ -23,7 +23,10 @@ pub struct States {
 
 impl States {
     pub fn new(store: Arc<StateStore>) -> Self {
-        Self { store, turns: Mutex::default() }
+        Self {
+            store,
+            turns: Mutex::default(),
+        }
     }
 
     /// Takes `key` for one call, once no other call on this machine is using it.
@@ -47,8 +50,9 @@ impl States {
     ) -> Result<Box<OpenState>, ToolError> {
         let mut writer = None;
         if access == Access::Write {
-            let turn =
-                tokio::time::timeout(patience, self.wait_for_turn(place.clone())).await.map_err(|_| {
+            let turn = tokio::time::timeout(patience, self.wait_for_turn(place.clone()))
+                .await
+                .map_err(|_| {
                     ToolError::new(
                         ErrorKind::Overloaded,
                         format!("other calls held this plugin's state for {patience:?}"),
@@ -58,15 +62,32 @@ impl States {
             writer = Some(turn?);
         }
         let store = self.store.clone();
-        let idempotency_key = idempotency_key.filter(|_| writer.is_some()).map(str::to_owned);
-        let read = tokio::task::spawn_blocking(move || read(&store, &place, idempotency_key.as_deref()));
-        let Stored { value, version, result } = read.await.map_err(ToolError::failed)??;
+        let idempotency_key = idempotency_key
+            .filter(|_| writer.is_some())
+            .map(str::to_owned);
+        let read =
+            tokio::task::spawn_blocking(move || read(&store, &place, idempotency_key.as_deref()));
+        let Stored {
+            value,
+            version,
+            result,
+        } = read.await.map_err(ToolError::failed)??;
         let writer = writer.map(|writer| StateWriter { version, ..writer });
-        Ok(Box::new(OpenState { value, has_changed: false, writer, kept_result: result }))
+        Ok(Box::new(OpenState {
+            value,
+            has_changed: false,
+            writer,
+            kept_result: result,
+        }))
     }
 
     async fn wait_for_turn(&self, place: StatePlace) -> Result<StateWriter, Error> {
-        let turns = self.turns.lock().entry(place.key.clone()).or_default().clone();
+        let turns = self
+            .turns
+            .lock()
+            .entry(place.key.clone())
+            .or_default()
+            .clone();
         let turn = turns.lock_owned().await;
         let mut lock = None;
         while place.server.is_none() {
@@ -76,12 +97,24 @@ impl States {
             }
             tokio::time::sleep(LOCK_POLL).await;
         }
-        Ok(StateWriter { place, store: self.store.clone(), version: Vec::new(), _turn: turn, _lock: lock })
+        Ok(StateWriter {
+            place,
+            store: self.store.clone(),
+            version: Vec::new(),
+            _turn: turn,
+            _lock: lock,
+        })
     }
 }
 
-fn read(store: &StateStore, place: &StatePlace, idempotency_key: Option<&str>) -> Result<Stored, Error> {
-    let Some(server) = &place.server else { return store.get(&place.key, idempotency_key) };
+fn read(
+    store: &StateStore,
+    place: &StatePlace,
+    idempotency_key: Option<&str>,
+) -> Result<Stored, Error> {
+    let Some(server) = &place.server else {
+        return store.get(&place.key, idempotency_key);
+    };
     let stored = server.get(&place.key, idempotency_key)?;
     // A server's names do not show which clients have state, so each client's moves to the `id` when it is first read.
     match place.former_key().filter(|_| stored.value.is_none()) {

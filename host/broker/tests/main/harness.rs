@@ -41,8 +41,17 @@ impl Project {
         let home = Home::under(&top.join("home")).unwrap();
         let store = Arc::new(StateStore::new(&home));
         let journals = Arc::new(Journals::new(&home, store.clone()));
-        let services = Arc::new(Services { journals, clients: Arc::default() });
-        Self { root, states: States::new(store), home, services, _directory: directory }
+        let services = Arc::new(Services {
+            journals,
+            clients: Arc::default(),
+        });
+        Self {
+            root,
+            states: States::new(store),
+            home,
+            services,
+            _directory: directory,
+        }
     }
 
     /// A grant of `paths`, with a deny rule for `*.db`.
@@ -50,31 +59,53 @@ impl Project {
         let granted = |(access, path): &(Access, &str)| {
             let named: PathBuf = self.root.join(path).components().collect();
             let entry = PathEntry::new(*access, named.clone(), &[], &self.root);
-            GrantedPath { entry, named, links: Vec::new() }
+            GrantedPath {
+                entry,
+                named,
+                links: Vec::new(),
+            }
         };
-        let anchors = Anchors { root: &self.root, home: None, real: &std::path::Path::to_owned };
+        let anchors = Anchors {
+            root: &self.root,
+            home: None,
+            real: &std::path::Path::to_owned,
+        };
         let files = FileGrant {
             root: self.root.clone(),
             paths: paths.iter().map(granted).collect(),
             deny: DenyRules::new(&["*.db".into()], &anchors).unwrap(),
             ..FileGrant::default()
         };
-        Grant { files: Arc::new(files), ..Grant::default() }
+        Grant {
+            files: Arc::new(files),
+            ..Grant::default()
+        }
     }
 
     /// A grant to write the whole project, and to keep state.
     pub fn full_grant(&self) -> Grant {
-        Grant { state: true, ..self.grant(&[(Access::Write, ".")]) }
+        Grant {
+            state: true,
+            ..self.grant(&[(Access::Write, ".")])
+        }
     }
 
     /// The broker for one run, with the plugin's state open if `authority` has state.
     pub async fn broker(&self, authority: Authority) -> Arc<Broker> {
         let mut state = None;
         if let Some(access) = authority.state {
-            let opened = self.states.open(StatePlace::default(), access, None, Duration::from_secs(30));
+            let opened =
+                self.states
+                    .open(StatePlace::default(), access, None, Duration::from_secs(30));
             state = Some(opened.await.unwrap());
         }
-        Broker::new(Arc::new(authority), self.services.clone(), state, Ledger::default(), Reports::default())
+        Broker::new(
+            Arc::new(authority),
+            self.services.clone(),
+            state,
+            Ledger::default(),
+            Reports::default(),
+        )
     }
 
     pub async fn stored_state(&self) -> Option<Vec<u8>> {
@@ -106,15 +137,27 @@ pub fn whole(grant: Grant) -> Authority {
 
 pub fn with_http(grant: Grant, rules: &[String]) -> Grant {
     let rules = rules.iter().map(|rule| rule.parse().unwrap()).collect();
-    Grant { http: Arc::new(HttpGrant { rules, ..HttpGrant::default() }), ..grant }
+    Grant {
+        http: Arc::new(HttpGrant {
+            rules,
+            ..HttpGrant::default()
+        }),
+        ..grant
+    }
 }
 
 pub fn causes(denials: &[Denial]) -> Vec<(Capability, String, Cause)> {
-    denials.iter().map(|denial| (denial.capability, denial.resource.clone(), denial.cause)).collect()
+    denials
+        .iter()
+        .map(|denial| (denial.capability, denial.resource.clone(), denial.cause))
+        .collect()
 }
 
 fn open(broker: &Broker, path: &str, options: OpenOptions) -> Result<Arc<OpenFile>, FileError> {
-    match broker.files().open(&Base::Preopen, path, true, false, options)? {
+    match broker
+        .files()
+        .open(&Base::Preopen, path, true, false, options)?
+    {
         Descriptor::File(file) => Ok(file),
         Descriptor::Directory(_) => panic!("{path} is a directory"),
     }
@@ -126,7 +169,12 @@ pub fn read(broker: &Broker, path: &str) -> Result<String, FileError> {
 }
 
 pub fn write(broker: &Broker, path: &str, text: &str) -> Result<(), FileError> {
-    let options = OpenOptions { write: true, create: true, truncate: true, exclusive: false };
+    let options = OpenOptions {
+        write: true,
+        create: true,
+        truncate: true,
+        exclusive: false,
+    };
     open(broker, path, options)?.write(text.as_bytes(), Some(0))
 }
 
@@ -138,13 +186,24 @@ pub fn io_kind<T: std::fmt::Debug>(result: Result<T, FileError>) -> std::io::Err
 }
 
 /// Sends a request with no body, and reads the whole answer.
-pub async fn send(broker: &Broker, method: &str, url: &str) -> Result<http::Response<String>, RequestError> {
-    let request = http::Request::builder().method(method).uri(url).body(stream::empty().boxed()).unwrap();
+pub async fn send(
+    broker: &Broker,
+    method: &str,
+    url: &str,
+) -> Result<http::Response<String>, RequestError> {
+    let request = http::Request::builder()
+        .method(method)
+        .uri(url)
+        .body(stream::empty().boxed())
+        .unwrap();
     let gate = broker.http().clone();
     let admitted = gate.admit(request)?;
     let (head, body) = gate.send(admitted, Timeouts::default()).await?.into_parts();
     let chunks: Vec<_> = body.try_collect().await?;
-    Ok(http::Response::from_parts(head, String::from_utf8(chunks.concat()).unwrap()))
+    Ok(http::Response::from_parts(
+        head,
+        String::from_utf8(chunks.concat()).unwrap(),
+    ))
 }
 
 /// Answers `/redirect` with a redirect to `/target`, `/large` with 4096 bytes, and `/silent` never. For any other
@@ -160,7 +219,11 @@ impl Server {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let origin = format!("http://{}", listener.local_addr().unwrap());
-        let server = Self { origin, heads: Arc::default(), is_stalling: Arc::default() };
+        let server = Self {
+            origin,
+            heads: Arc::default(),
+            is_stalling: Arc::default(),
+        };
         let heads = server.heads.clone();
         let is_stalling = server.is_stalling.clone();
         tokio::spawn(async move {
@@ -190,12 +253,18 @@ impl Server {
 
     /// The method and path of each request that has arrived.
     pub fn requests(&self) -> Vec<String> {
-        self.heads().iter().map(|head| head.split(" HTTP/").next().unwrap().to_owned()).collect()
+        self.heads()
+            .iter()
+            .map(|head| head.split(" HTTP/").next().unwrap().to_owned())
+            .collect()
     }
 }
 
 fn answer(head: &str) -> Option<String> {
-    let key = head.lines().find_map(|line| line.strip_prefix("x-key: ")).unwrap_or("none");
+    let key = head
+        .lines()
+        .find_map(|line| line.strip_prefix("x-key: "))
+        .unwrap_or("none");
     let (status, body) = match head.split(' ').nth(1).unwrap() {
         "/silent" => return None,
         "/redirect" => ("302 Found\r\nlocation: /target", String::new()),

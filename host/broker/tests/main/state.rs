@@ -13,7 +13,12 @@ async fn only_a_run_that_may_write_state_can_set_it() {
     let writer = project.broker(whole(project.full_grant())).await;
     writer.set_state(b"first".to_vec()).unwrap();
     assert_eq!(writer.state().unwrap(), b"first");
-    writer.take_effects().uncommitted.commit(whole(project.full_grant())).await.unwrap();
+    writer
+        .take_effects()
+        .uncommitted
+        .commit(whole(project.full_grant()))
+        .await
+        .unwrap();
 
     let mut reader = whole(project.full_grant());
     reader.state = Some(Access::Read);
@@ -22,7 +27,10 @@ async fn only_a_run_that_may_write_state_can_set_it() {
         (whole(Grant::default()), None, Cause::NotGranted),
     ] {
         let broker = project.broker(authority).await;
-        assert_eq!(broker.set_state(b"second".to_vec()), Err(StateRefusal::Denied));
+        assert_eq!(
+            broker.set_state(b"second".to_vec()),
+            Err(StateRefusal::Denied)
+        );
         assert_eq!(broker.state(), seen);
         let effects = broker.take_effects();
         assert_eq!(
@@ -38,11 +46,19 @@ async fn state_past_its_limit_is_refused_and_explains_a_later_failure() {
     let project = Project::with(&[]);
     let broker = project.broker(whole(project.full_grant())).await;
     broker.set_state(vec![0; MAX_STATE_BYTES]).unwrap();
-    let refusal = StateRefusal::TooLarge { limit: MAX_STATE_BYTES as u64 };
+    let refusal = StateRefusal::TooLarge {
+        limit: MAX_STATE_BYTES as u64,
+    };
     assert_eq!(broker.set_state(vec![0; MAX_STATE_BYTES + 1]), Err(refusal));
     assert_eq!(broker.ledger().judge(Ok(())), Ok(()));
-    let error = broker.ledger().judge::<()>(Err(ToolError::failed("gave up"))).unwrap_err();
-    assert!(error.kind == ErrorKind::Limit && error.message.ends_with("of state: gave up"), "{error}");
+    let error = broker
+        .ledger()
+        .judge::<()>(Err(ToolError::failed("gave up")))
+        .unwrap_err();
+    assert!(
+        error.kind == ErrorKind::Limit && error.message.ends_with("of state: gave up"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
@@ -53,13 +69,30 @@ async fn a_change_is_refused_once_state_is_revoked_or_has_moved() {
     broker.set_state(b"new".to_vec()).unwrap();
     let uncommitted = broker.take_effects().uncommitted;
     let mut place = StatePlace::default();
-    uncommitted.check_state_grant(&granted, Some(&place)).unwrap();
+    uncommitted
+        .check_state_grant(&granted, Some(&place))
+        .unwrap();
 
-    let halt = uncommitted.check_state_grant(&whole(Grant::default()), Some(&place)).unwrap_err();
+    let halt = uncommitted
+        .check_state_grant(&whole(Grant::default()), Some(&place))
+        .unwrap_err();
     assert_eq!(halt.error.kind, ErrorKind::Denied);
-    assert_eq!(causes(&halt.denials), [(Capability::State, "between calls".to_owned(), Cause::NotGranted)]);
+    assert_eq!(
+        causes(&halt.denials),
+        [(
+            Capability::State,
+            "between calls".to_owned(),
+            Cause::NotGranted
+        )]
+    );
 
     place.key.project = "another".into();
-    let error = uncommitted.check_state_grant(&granted, Some(&place)).unwrap_err().error;
-    assert!(error.kind == ErrorKind::Conflict && error.message.contains("the project's `id`"), "{error}");
+    let error = uncommitted
+        .check_state_grant(&granted, Some(&place))
+        .unwrap_err()
+        .error;
+    assert!(
+        error.kind == ErrorKind::Conflict && error.message.contains("the project's `id`"),
+        "{error}"
+    );
 }

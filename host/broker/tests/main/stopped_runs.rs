@@ -15,7 +15,9 @@ async fn a_dropped_run_keeps_its_activity_and_loses_its_drafts() {
     let project = Project::with(&["a.txt", ".env"]);
     let server = Server::start().await;
     let url = server.url("/silent");
-    let broker = project.broker(whole(with_http(project.full_grant(), &[server.url("")]))).await;
+    let broker = project
+        .broker(whole(with_http(project.full_grant(), &[server.url("")])))
+        .await;
     let run = async {
         read(&broker, "a.txt").unwrap();
         assert_eq!(io_kind(read(&broker, ".env")), PermissionDenied);
@@ -29,7 +31,11 @@ async fn a_dropped_run_keeps_its_activity_and_loses_its_drafts() {
         () = server.is_stalling.notified() => {}
     }
     assert_eq!(project.runs_with_drafts(), 1);
-    let next_writer = |patience| project.states.open(StatePlace::default(), Access::Write, None, patience);
+    let next_writer = |patience| {
+        project
+            .states
+            .open(StatePlace::default(), Access::Write, None, patience)
+    };
     let error = next_writer(Duration::ZERO).await.map(drop).unwrap_err();
     assert!(
         error.kind == ErrorKind::Overloaded && error.message.contains("held this plugin's state"),
@@ -40,7 +46,10 @@ async fn a_dropped_run_keeps_its_activity_and_loses_its_drafts() {
     assert_eq!(activity.read, [project.path("a.txt")].into());
     assert_eq!(activity.written, [project.path("b.txt")].into());
     assert_eq!(activity.requests, [format!("GET {url}")].into());
-    assert_eq!(causes(&activity.denials), [(Capability::Read, project.path(".env"), Cause::Protected)]);
+    assert_eq!(
+        causes(&activity.denials),
+        [(Capability::Read, project.path(".env"), Cause::Protected)]
+    );
     assert_eq!(broker.reports().take_printed().unwrap(), "working");
 
     // The broker is still alive here, and no longer holds the drafts or the state.

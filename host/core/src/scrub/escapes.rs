@@ -38,18 +38,27 @@ impl Meaning {
     /// The lengths of the starts of `wanted` that this can stand for, in either letter case.
     pub(super) fn lengths_in(self, wanted: &[u8]) -> [Option<usize>; 2] {
         let begins = |bytes: &[u8]| {
-            wanted.get(..bytes.len()).filter(|start| start.eq_ignore_ascii_case(bytes)).map(<[u8]>::len)
+            wanted
+                .get(..bytes.len())
+                .filter(|start| start.eq_ignore_ascii_case(bytes))
+                .map(<[u8]>::len)
         };
         match self {
             Self::Byte(byte) => [begins(&[byte]), None],
             Self::Character(character) => [
                 begins(character.encode_utf8(&mut [0; 4]).as_bytes()),
-                u8::try_from(character).ok().and_then(|byte| begins(&[byte])),
+                u8::try_from(character)
+                    .ok()
+                    .and_then(|byte| begins(&[byte])),
             ],
             // The first byte of a longer character in UTF-8 starts with a one for each of its bytes.
-            Self::Named => {
-                [wanted.first().map(|byte| byte.leading_ones() as usize).filter(|length| *length > 1), None]
-            }
+            Self::Named => [
+                wanted
+                    .first()
+                    .map(|byte| byte.leading_ones() as usize)
+                    .filter(|length| *length > 1),
+                None,
+            ],
         }
     }
 }
@@ -60,10 +69,19 @@ pub(super) type Reading = (Meaning, usize);
 /// The ways to read the start of `text`: as it is, as an escape, and as an escape that was escaped again.
 pub(super) fn readings(text: &[u8]) -> [Option<Reading>; 3] {
     let once = escape(text);
-    let opens_another =
-        once.and_then(|(meaning, _)| ascii(meaning)).is_some_and(|byte| OPENERS.contains(&byte));
-    let twice = if opens_another { escape_within_escapes(text) } else { None };
-    [text.first().map(|byte| (Meaning::Byte(*byte), 1)), once, twice]
+    let opens_another = once
+        .and_then(|(meaning, _)| ascii(meaning))
+        .is_some_and(|byte| OPENERS.contains(&byte));
+    let twice = if opens_another {
+        escape_within_escapes(text)
+    } else {
+        None
+    };
+    [
+        text.first().map(|byte| (Meaning::Byte(*byte), 1)),
+        once,
+        twice,
+    ]
 }
 
 fn ascii(meaning: Meaning) -> Option<u8> {
@@ -80,7 +98,8 @@ fn escape_within_escapes(text: &[u8]) -> Option<Reading> {
     let mut count = 0;
     let mut at = 0;
     while count < MAX_ESCAPE_BYTES && at < text.len() {
-        let outer = escape(&text[at..]).and_then(|(meaning, length)| Some((ascii(meaning)?, length)));
+        let outer =
+            escape(&text[at..]).and_then(|(meaning, length)| Some((ascii(meaning)?, length)));
         let (byte, length) = outer.unwrap_or((text[at], 1));
         at += length;
         inner[count] = byte;
@@ -102,7 +121,9 @@ fn escape(text: &[u8]) -> Option<Reading> {
             let (code, digits) = number(rest, 16)?;
             (rest.get(digits) == Some(&b'}')).then_some((code, digits + 4))?
         }
-        [b'\\', b'U', rest @ ..] if let Some(code) = fixed(rest, 8, 16).filter(|code| *code >> 21 == 0) => {
+        [b'\\', b'U', rest @ ..]
+            if let Some(code) = fixed(rest, 8, 16).filter(|code| *code >> 21 == 0) =>
+        {
             (code, 10)
         }
         [b'\\' | b'%', b'u' | b'U', ..] => utf16(text)?,
@@ -135,7 +156,9 @@ fn utf16(text: &[u8]) -> Option<(u32, usize)> {
         [b'\\' | b'%', b'u' | b'U', rest @ ..] => u16::try_from(fixed(rest, 4, 16)?).ok(),
         _ => None,
     };
-    let character = char::decode_utf16([0, 6].into_iter().map_while(unit)).next()?.ok()?;
+    let character = char::decode_utf16([0, 6].into_iter().map_while(unit))
+        .next()?
+        .ok()?;
     Some((character.into(), 6 * character.len_utf16()))
 }
 
@@ -147,28 +170,43 @@ fn numeric_reference(text: &[u8], digits_start: usize, radix: u32) -> Option<(u3
 
 /// Reads an HTML name such as `amp;`. `text` is what follows the ampersand.
 fn named_reference(text: &[u8]) -> Option<Reading> {
-    let name = &text[..text.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count()];
+    let name = &text[..text
+        .iter()
+        .take_while(|byte| byte.is_ascii_alphanumeric())
+        .count()];
     if !name.is_empty() && text.get(name.len()) == Some(&b';') {
-        let known = NAMES.iter().find(|(known, _)| name.eq_ignore_ascii_case(known.as_bytes()));
+        let known = NAMES
+            .iter()
+            .find(|(known, _)| name.eq_ignore_ascii_case(known.as_bytes()));
         return Some((
-            known.map_or(Meaning::Named, |(_, byte)| Meaning::Character((*byte).into())),
+            known.map_or(Meaning::Named, |(_, byte)| {
+                Meaning::Character((*byte).into())
+            }),
             name.len() + 2,
         ));
     }
     NAMES[..OLD_NAMES].iter().find_map(|(known, byte)| {
-        let is_there = name.get(..known.len())?.eq_ignore_ascii_case(known.as_bytes());
+        let is_there = name
+            .get(..known.len())?
+            .eq_ignore_ascii_case(known.as_bytes());
         is_there.then_some((Meaning::Character((*byte).into()), known.len() + 1))
     })
 }
 
 /// The number that `text` starts with, and how many digits it has.
 fn number(text: &[u8], radix: u32) -> Option<(u32, usize)> {
-    let digits = text.iter().take_while(|byte| char::from(**byte).is_digit(radix)).count();
+    let digits = text
+        .iter()
+        .take_while(|byte| char::from(**byte).is_digit(radix))
+        .count();
     Some((fixed(text, digits, radix).filter(|_| digits > 0)?, digits))
 }
 
 /// The number in the first `digits` bytes of `text`.
 fn fixed(text: &[u8], digits: usize, radix: u32) -> Option<u32> {
-    let add = |sum: u32, byte: &u8| sum.checked_mul(radix)?.checked_add(char::from(*byte).to_digit(radix)?);
+    let add = |sum: u32, byte: &u8| {
+        sum.checked_mul(radix)?
+            .checked_add(char::from(*byte).to_digit(radix)?)
+    };
     text.get(..digits)?.iter().try_fold(0, add)
 }

@@ -85,27 +85,57 @@ impl NewTable {
             keys.push(("verify-key", source::stored_path(location, &key)?));
         }
         if let Some(prefix) = request.prefix {
-            keys.push(("prefix", values::prefix(&prefix).map_err(|error| error.context("--prefix"))?));
+            keys.push((
+                "prefix",
+                values::prefix(&prefix).map_err(|error| error.context("--prefix"))?,
+            ));
         }
-        let project_id =
-            if location.is_new { project_id::for_new_project() } else { project_id::for_existing_project() }?;
-        Ok(Self { name, keys, flags: request.grants.parse()?, project_id })
+        let project_id = if location.is_new {
+            project_id::for_new_project()
+        } else {
+            project_id::for_existing_project()
+        }?;
+        Ok(Self {
+            name,
+            keys,
+            flags: request.grants.parse()?,
+            project_id,
+        })
     }
 
-    fn draft(&self, location: &Location, now: &Settings, accepted: &[&Offer]) -> Result<Draft, Error> {
+    fn draft(
+        &self,
+        location: &Location,
+        now: &Settings,
+        accepted: &[&Offer],
+    ) -> Result<Draft, Error> {
         let name = &self.name;
-        if now.written.plugins.iter().any(|plugin| plugin.name == *name) {
+        if now
+            .written
+            .plugins
+            .iter()
+            .any(|plugin| plugin.name == *name)
+        {
             return Err(Error::new(format!(
                 "{FILE_NAME} already has a plugin `{name}`; give this one another --name, or run: toolcell plugin:update {name}"
             )));
         }
-        let text =
-            if now.written.id.is_some() { now.text.clone() } else { with_id(&now.text, &self.project_id)? };
+        let text = if now.written.id.is_some() {
+            now.text.clone()
+        } else {
+            with_id(&now.text, &self.project_id)?
+        };
         let mut editor = PluginEditor::new(&text, name)?;
         editor.create()?;
-        self.keys.iter().try_for_each(|(key, value)| editor.set(&[], key, value))?;
-        let mut granted = entries::add(location, &mut editor, &PluginConfig::default(), &self.flags)?;
-        for (offer, entry) in accepted.iter().filter_map(|offer| Some((offer, offer.entry.as_ref()?))) {
+        self.keys
+            .iter()
+            .try_for_each(|(key, value)| editor.set(&[], key, value))?;
+        let mut granted =
+            entries::add(location, &mut editor, &PluginConfig::default(), &self.flags)?;
+        for (offer, entry) in accepted
+            .iter()
+            .filter_map(|offer| Some((offer, offer.entry.as_ref()?)))
+        {
             if !granted.contains(&offer.grant) {
                 entry.write(&mut editor)?;
                 granted.push(offer.grant.clone());
@@ -114,42 +144,85 @@ impl NewTable {
         let text = editor.finish();
         let config = toolcell_config::parse(&format!("with `{name}` added, {FILE_NAME}"), &text)?;
         let table = edit::find(&config, name)?.clone();
-        Ok(Draft { text, config, table, granted })
+        Ok(Draft {
+            text,
+            config,
+            table,
+            granted,
+        })
     }
 }
 
 /// `text` with a line for `id` below the one for `version`, or else at the top. All else stays as it is.
 fn with_id(text: &str, id: &str) -> Result<String, Error> {
     let body = text::without_bom(text);
-    let document = toml_edit::Document::parse(body).map_err(|error| Error::new(error.to_string()))?;
-    let line_end = |end: usize| body[end..].find('\n').map_or(body.len(), |length| end + length + 1);
-    let at = document.get("version").and_then(toml_edit::Item::span).map_or(0, |span| line_end(span.end));
+    let document =
+        toml_edit::Document::parse(body).map_err(|error| Error::new(error.to_string()))?;
+    let line_end = |end: usize| {
+        body[end..]
+            .find('\n')
+            .map_or(body.len(), |length| end + length + 1)
+    };
+    let at = document
+        .get("version")
+        .and_then(toml_edit::Item::span)
+        .map_or(0, |span| line_end(span.end));
     let (above, below) = text.split_at(text.len() - body.len() + at);
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let gap = if at == 0 || above.ends_with('\n') { "" } else { newline };
+    let gap = if at == 0 || above.ends_with('\n') {
+        ""
+    } else {
+        newline
+    };
     Ok(format!("{above}{gap}id = \"{id}\"{newline}{below}"))
 }
 
 impl Draft {
     /// Refuses a table that would not load or whose tool names are taken, and gives what in it needs approval.
-    async fn check(&self, now: &Settings, plugin: &Plugin, pin: &Pin) -> Result<Vec<Approvable>, Error> {
+    async fn check(
+        &self,
+        now: &Settings,
+        plugin: &Plugin,
+        pin: &Pin,
+    ) -> Result<Vec<Approvable>, Error> {
         let label = format!("with `{}` added, {FILE_NAME}", self.table.name);
         now.check_text(&label, &self.text, &self.config)?;
-        review::check_types(now, &self.config, now.lock()?, &self.table.name, &plugin.description).await?;
-        let grant = review::unapproved_grant(now, &self.config, &self.table, &plugin.description, None)?;
+        review::check_types(
+            now,
+            &self.config,
+            now.lock()?,
+            &self.table.name,
+            &plugin.description,
+        )
+        .await?;
+        let grant =
+            review::unapproved_grant(now, &self.config, &self.table, &plugin.description, None)?;
         edit::refuse_futile(&grant.files)?;
         let taken = review::taken_names(now, &self.config, now.lock()?, &self.table.name).await;
         let wanted = pins::tool_names(&self.table, pin);
         let Some((tool, holder)) = wanted.iter().find_map(|name| taken.get_key_value(name)) else {
             return Ok(grant.pending);
         };
-        let stem: String = self.table.name.to_ascii_lowercase().replace('-', "_").chars().take(24).collect();
+        let stem: String = self
+            .table
+            .name
+            .to_ascii_lowercase()
+            .replace('-', "_")
+            .chars()
+            .take(24)
+            .collect();
         let stem = values::prefix(&stem).unwrap_or_else(|_| format!("_{stem}"));
         let is_free = |prefix: &String| {
-            pin.tools.keys().all(|name| !taken.contains_key(&names::tool_name(Some(prefix), name)))
+            pin.tools
+                .keys()
+                .all(|name| !taken.contains_key(&names::tool_name(Some(prefix), name)))
         };
         let numbered = (2_u32..).map(|number| format!("{stem}{number}"));
-        let prefix = [stem.clone()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
+        let prefix = [stem.clone()]
+            .into_iter()
+            .chain(numbered)
+            .find(is_free)
+            .unwrap_or_default();
         Err(Error::new(format!(
             "the tool name `{tool}` is taken by the plugin `{holder}`; add this one with --prefix {prefix}"
         )))
@@ -159,7 +232,11 @@ impl Draft {
 impl Addition {
     pub async fn prepare(options: Options, request: AddRequest) -> Result<Self, Error> {
         let typed_source = Some(Source::new(&request.source));
-        let host = Host::open(Options { typed_source, may_be_new: true, ..options })?;
+        let host = Host::open(Options {
+            typed_source,
+            may_be_new: true,
+            ..options
+        })?;
         let table = NewTable::new(&host.location, request)?;
         let now = Settings::read(&host)?;
         now.check_flags(&table.flags)?;
@@ -190,7 +267,12 @@ impl Addition {
             tools: tools.collect(),
             withheld: description.withheld.clone(),
             warnings: review::invisible_text(description),
-            offers: offers::offers(&now, &draft.config, &draft.table, offers::needs_of(&description.tools))?,
+            offers: offers::offers(
+                &now,
+                &draft.config,
+                &draft.table,
+                offers::needs_of(&description.tools),
+            )?,
             given: draft.granted,
             host,
             table,
@@ -213,29 +295,52 @@ impl Addition {
         files::all_or_nothing(host, || {
             Lock::update(&host.home, &location.root, |lock| {
                 lock.plugins.shift_remove(name);
-                lock.plugins.extend(host.is_pinned(&draft.table).then(|| (name.clone(), self.pin.clone())));
+                lock.plugins.extend(
+                    host.is_pinned(&draft.table)
+                        .then(|| (name.clone(), self.pin.clone())),
+                );
                 Ok(())
             })?;
             Approvals::update(&host.home, &location.root, |stored| {
                 stored.forget(name);
                 let terms = now.terms(&draft.config, &draft.table);
-                stored.plugins.insert(name.clone(), Approved::new(subject, to_approve, terms));
-                stored.project_grants.extend(approvals::of_source(&draft.table));
+                stored
+                    .plugins
+                    .insert(name.clone(), Approved::new(subject, to_approve, terms));
+                stored
+                    .project_grants
+                    .extend(approvals::of_source(&draft.table));
             })?;
             edit::write(location, &draft.text)
         })?;
         // The state moves now, since the project's directory may be renamed before a plugin next loads.
         if now.written.id.is_none() {
             for plugin in &draft.config.plugins {
-                let moved = host.state_homes.inherit(location, &self.table.project_id, &plugin.name);
+                let moved =
+                    host.state_homes
+                        .inherit(location, &self.table.project_id, &plugin.name);
                 moved.map_err(|error| {
-                    error.context(format!("`{name}` was added, but state has yet to move to the new `id`"))
+                    error.context(format!(
+                        "`{name}` was added, but state has yet to move to the new `id`"
+                    ))
                 })?;
             }
         }
-        let is_granted =
-            |offer: &Offer| offer.entry.as_ref().is_some_and(|entry| entry.is_in(location, &draft.table));
-        let ungranted = self.offers.iter().filter(|offer| !is_granted(offer)).cloned().collect();
-        Ok(Added { granted: draft.granted, ungranted })
+        let is_granted = |offer: &Offer| {
+            offer
+                .entry
+                .as_ref()
+                .is_some_and(|entry| entry.is_in(location, &draft.table))
+        };
+        let ungranted = self
+            .offers
+            .iter()
+            .filter(|offer| !is_granted(offer))
+            .cloned()
+            .collect();
+        Ok(Added {
+            granted: draft.granted,
+            ungranted,
+        })
     }
 }

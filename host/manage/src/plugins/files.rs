@@ -10,13 +10,18 @@ use toolcell_store::{Approvals, LOCK_FILE, files};
 
 pub fn check_not_locked(host: &Host, change: &str) -> Result<(), Error> {
     if host.options.locked {
-        return Err(Error::new(format!("--locked refuses to {change}, which would change {LOCK_FILE}")));
+        return Err(Error::new(format!(
+            "--locked refuses to {change}, which would change {LOCK_FILE}"
+        )));
     }
     Ok(())
 }
 
 /// Puts the three files back as they were if `change` fails.
-pub fn all_or_nothing<T>(host: &Host, change: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+pub fn all_or_nothing<T>(
+    host: &Host,
+    change: impl FnOnce() -> Result<T, Error>,
+) -> Result<T, Error> {
     let location = &host.location;
     let mut saved = Vec::new();
     for path in [
@@ -31,7 +36,9 @@ pub fn all_or_nothing<T>(host: &Host, change: impl FnOnce() -> Result<T, Error>)
         saved.push((path, bytes));
     }
     change().map_err(|error| {
-        let changed = saved.iter().filter(|(path, bytes)| fs::read(path).ok() != *bytes);
+        let changed = saved
+            .iter()
+            .filter(|(path, bytes)| fs::read(path).ok() != *bytes);
         let restored = changed.map(|(path, bytes)| match bytes {
             Some(bytes) => files::write_shared(path, bytes),
             None => fs::remove_file(path).map_err(files::cannot("remove", path)),

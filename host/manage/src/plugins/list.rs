@@ -48,7 +48,9 @@ pub async fn list(options: Options) -> Result<Vec<Listed>, Error> {
             name: table.name.clone(),
             source: table.source.to_string(),
             digest: pin.map(|pin| pin.digest.to_string()),
-            tools: pin.map(|pin| pins::tool_names(table, pin)).unwrap_or_default(),
+            tools: pin
+                .map(|pin| pins::tool_names(table, pin))
+                .unwrap_or_default(),
             status: match pin {
                 Some(_) => Status::Pinned,
                 None if host.is_pinned(table) => Status::New,
@@ -59,17 +61,29 @@ pub async fn list(options: Options) -> Result<Vec<Listed>, Error> {
             problem: None,
         };
         let would_download = table.source.is_remote()
-            && pin.is_none_or(|pin| pin.source == table.source.to_string() && !settings.has_fetched(pin));
+            && pin.is_none_or(|pin| {
+                pin.source == table.source.to_string() && !settings.has_fetched(pin)
+            });
         if would_download {
             entry.status = pin.map_or(entry.status, |_| Status::NotFetched);
         } else {
             match loader.load(table).await {
                 Ok(loaded) => {
-                    let obtained = Obtained { digest: loaded.plugin.digest, manifest: None };
+                    let obtained = Obtained {
+                        digest: loaded.plugin.digest,
+                        manifest: None,
+                    };
                     let found = pins::pin(&table.source, obtained, &loaded.plugin.description);
                     entry.digest = Some(found.digest.to_string());
                     entry.tools = pins::tool_names(table, &found);
-                    entry.waiting = Some(loaded.grant.pending.iter().map(Approvable::to_string).collect());
+                    entry.waiting = Some(
+                        loaded
+                            .grant
+                            .pending
+                            .iter()
+                            .map(Approvable::to_string)
+                            .collect(),
+                    );
                 }
                 Err(error) => {
                     entry.problem = Some(error.to_string());
@@ -89,8 +103,11 @@ async fn differs(settings: &Settings, table: &PluginConfig, pin: &Pin) -> bool {
     if pin.source != table.source.to_string() {
         return true;
     }
-    let Ok(obtained) = settings.obtain(table, Some(pin)).await else { return false };
+    let Ok(obtained) = settings.obtain(table, Some(pin)).await else {
+        return false;
+    };
     obtained.digest != pin.digest
-        || (settings.host.load_plugin(&table.name, pin.digest).await)
-            .is_ok_and(|plugin| pins::pin(&table.source, obtained, &plugin.description).tools != pin.tools)
+        || (settings.host.load_plugin(&table.name, pin.digest).await).is_ok_and(|plugin| {
+            pins::pin(&table.source, obtained, &plugin.description).tools != pin.tools
+        })
 }

@@ -42,19 +42,30 @@ pub fn remove(options: Options, name: &str, removal: Removal) -> Result<Removed,
     let lock = settings.lock()?;
     let owner = state::key(location, config, &PluginConfig::default()).project;
     // State that has not yet moved to the project's id would come back with the next call.
-    let owners: Vec<_> = state::former_owner(location, &owner).into_iter().chain([owner]).collect();
+    let owners: Vec<_> = state::former_owner(location, &owner)
+        .into_iter()
+        .chain([owner])
+        .collect();
     let is_pinned = lock.plugins.contains_key(name);
     // The state server needs approval here too, so that a cloned repository cannot choose where
     // toolcell connects.
-    let subject = lock.plugins.get(name).map(|pin| pin.digest.to_string()).unwrap_or_default();
+    let subject = lock
+        .plugins
+        .get(name)
+        .map(|pin| pin.digest.to_string())
+        .unwrap_or_default();
     let approvals = settings.approvals()?;
     let is_approved = |approvable: &Approvable| {
         host.options.trust
-            || approvals.plugins.get(name).is_some_and(|approved| approved.lists(&subject, approvable))
+            || approvals
+                .plugins
+                .get(name)
+                .is_some_and(|approved| approved.lists(&subject, approvable))
     };
     let server = host.state_homes.server(config)?;
     // The server is asked only to delete, so that a plugin can be removed while the server is down.
-    let keeps_state_on_server = server.is_some() && edit::find(config, name).is_ok_and(|table| table.state);
+    let keeps_state_on_server =
+        server.is_some() && edit::find(config, name).is_ok_and(|table| table.state);
     let server = server.filter(|_| with_state);
     if let Some((_, Some(approvable))) = &server
         && !is_approved(approvable)
@@ -67,7 +78,9 @@ pub fn remove(options: Options, name: &str, removal: Removal) -> Result<Removed,
     let mut has_state = false;
     for owner in &owners {
         has_state |= states.has_any(owner, name)?;
-        has_state |= server.as_ref().map_or(Ok(false), |server| server.has_any(owner, name))?;
+        has_state |= server
+            .as_ref()
+            .map_or(Ok(false), |server| server.has_any(owner, name))?;
     }
     let deletes_state = with_state && has_state;
     let table = match edit::find(config, name) {
@@ -92,11 +105,15 @@ pub fn remove(options: Options, name: &str, removal: Removal) -> Result<Removed,
             edit::write(location, &editor.finish())?;
         }
         if with_plugin {
-            Lock::update(&host.home, &location.root, |lock| Ok(lock.plugins.shift_remove(name)))?;
+            Lock::update(&host.home, &location.root, |lock| {
+                Ok(lock.plugins.shift_remove(name))
+            })?;
             Approvals::update(&host.home, &location.root, |stored| stored.forget(name))?;
         }
         for owner in owners.iter().filter(|_| deletes_state) {
-            server.as_ref().map_or(Ok(()), |server| server.delete_all(owner, name))?;
+            server
+                .as_ref()
+                .map_or(Ok(()), |server| server.delete_all(owner, name))?;
             states.delete_all(owner, name)?;
         }
         // A plugin without state keeps its results under the project's directory, whatever the id.
@@ -104,19 +121,35 @@ pub fn remove(options: Options, name: &str, removal: Removal) -> Result<Removed,
     })?;
     let state_deleted = deletes_state || had_results;
     let state_kept = !with_state && (has_state || keeps_state_on_server);
-    Ok(Removed { name: name.to_owned(), table, state_deleted, state_kept, add_again })
+    Ok(Removed {
+        name: name.to_owned(),
+        table,
+        state_deleted,
+        state_kept,
+        add_again,
+    })
 }
 
-fn add_command(location: &Location, table: &PluginConfig, verify_key: Option<String>) -> Option<String> {
+fn add_command(
+    location: &Location,
+    table: &PluginConfig,
+    verify_key: Option<String>,
+) -> Option<String> {
     let is_at_root = std::env::current_dir().is_ok_and(|here| here == location.root);
     let path = |path: &str| match is_at_root && !path.starts_with('-') {
         true => path.to_owned(),
         false => location.absolute(path).display().to_string(),
     };
-    let source = table.source.file().map_or_else(|| table.source.to_string(), path);
+    let source = table
+        .source
+        .file()
+        .map_or_else(|| table.source.to_string(), path);
     let mut command = format!("toolcell plugin:add {}", text::shell_word(&source)?);
     for (flag, value) in [
-        ("--name", Some(table.name.clone()).filter(|name| *name != source::default_name(&table.source))),
+        (
+            "--name",
+            Some(table.name.clone()).filter(|name| *name != source::default_name(&table.source)),
+        ),
         ("--prefix", table.prefix.clone()),
         ("--verify-key", verify_key.as_deref().map(path)),
         (

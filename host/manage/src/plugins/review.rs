@@ -11,9 +11,15 @@ use toolcell_runtime::{Description, Plugin};
 use toolcell_store::{Lock, Pin};
 
 /// Fetches and loads what the source has now, whatever is pinned.
-pub async fn fetch(settings: &Settings, config: &PluginConfig) -> Result<(Arc<Plugin>, Pin), Error> {
+pub async fn fetch(
+    settings: &Settings,
+    config: &PluginConfig,
+) -> Result<(Arc<Plugin>, Pin), Error> {
     let obtained = settings.obtain(config, None).await?;
-    let plugin = settings.host.load_plugin(&config.name, obtained.digest).await?;
+    let plugin = settings
+        .host
+        .load_plugin(&config.name, obtained.digest)
+        .await?;
     let pin = pins::pin(&config.source, obtained, &plugin.description);
     Ok((plugin, pin))
 }
@@ -27,12 +33,17 @@ pub async fn taken_names(
 ) -> HashMap<String, String> {
     let mut taken = HashMap::new();
     for other in config.plugins.iter().filter(|other| other.name != except) {
-        let names = match lock.plugins.get(&other.name).filter(|_| settings.host.is_pinned(other)) {
+        let names = match lock
+            .plugins
+            .get(&other.name)
+            .filter(|_| settings.host.is_pinned(other))
+        {
             Some(pin) => pins::tool_names(other, pin),
             None if other.source.is_remote() => continue,
-            None => {
-                fetch(settings, other).await.map(|(_, pin)| pins::tool_names(other, &pin)).unwrap_or_default()
-            }
+            None => fetch(settings, other)
+                .await
+                .map(|(_, pin)| pins::tool_names(other, &pin))
+                .unwrap_or_default(),
         };
         taken.extend(names.into_iter().map(|name| (name, other.name.clone())));
     }
@@ -47,8 +58,16 @@ pub async fn check_types(
     name: &str,
     own: &Description,
 ) -> Result<(), Error> {
-    for other in config.plugins.iter().filter(|other| other.name != name && !own.published.is_empty()) {
-        let loaded = match lock.plugins.get(&other.name).filter(|_| settings.host.is_pinned(other)) {
+    for other in config
+        .plugins
+        .iter()
+        .filter(|other| other.name != name && !own.published.is_empty())
+    {
+        let loaded = match lock
+            .plugins
+            .get(&other.name)
+            .filter(|_| settings.host.is_pinned(other))
+        {
             Some(pin) if settings.host.store.holds(pin.digest) => {
                 settings.host.load_plugin(&other.name, pin.digest).await
             }
@@ -73,9 +92,21 @@ pub fn unapproved_grant(
 ) -> Result<Grant, Error> {
     let off_limits = settings.off_limits(config)?;
     let is_approved = |_: &Approvable| false;
-    let mut grant =
-        grant::resolve(&settings.host.location, plugin, off_limits, shared_id, &Remedy::None, is_approved)?;
-    secrets::add(&mut grant, &settings.host.location, plugin, description, is_approved)?;
+    let mut grant = grant::resolve(
+        &settings.host.location,
+        plugin,
+        off_limits,
+        shared_id,
+        &Remedy::None,
+        is_approved,
+    )?;
+    secrets::add(
+        &mut grant,
+        &settings.host.location,
+        plugin,
+        description,
+        is_approved,
+    )?;
     Ok(grant)
 }
 
@@ -86,7 +117,10 @@ pub fn invisible_text(description: &Description) -> Vec<String> {
         for (place, value) in [
             ("description", &json!(tool.description)),
             ("input schema", &tool.input_schema),
-            ("output schema", tool.output_schema.as_ref().unwrap_or(&Value::Null)),
+            (
+                "output schema",
+                tool.output_schema.as_ref().unwrap_or(&Value::Null),
+            ),
             ("needs", &json!(tool.needs)),
         ] {
             warnings.extend(first_invisible(value).map(|found| {
@@ -102,13 +136,17 @@ pub fn invisible_text(description: &Description) -> Vec<String> {
 }
 
 fn first_invisible(value: &Value) -> Option<char> {
-    let within = |text: &str| text.lines().flat_map(str::chars).find(|c| *c != '\t' && text::is_hidden(*c));
+    let within = |text: &str| {
+        text.lines()
+            .flat_map(str::chars)
+            .find(|c| *c != '\t' && text::is_hidden(*c))
+    };
     match value {
         Value::String(text) => within(text),
         Value::Array(items) => items.iter().find_map(first_invisible),
-        Value::Object(members) => {
-            members.iter().find_map(|(key, member)| within(key).or_else(|| first_invisible(member)))
-        }
+        Value::Object(members) => members
+            .iter()
+            .find_map(|(key, member)| within(key).or_else(|| first_invisible(member))),
         _ => None,
     }
 }

@@ -10,10 +10,18 @@ use crate::flags;
 
 /// The file's or the repository's own name.
 pub fn default_name(source: &Source) -> String {
-    let (Source::Web(rest) | Source::Registry(rest)) = source else { return legal_name(source) };
-    let path = rest.split(['?', '#']).next().unwrap_or(rest).trim_end_matches('/');
+    let (Source::Web(rest) | Source::Registry(rest)) = source else {
+        return legal_name(source);
+    };
+    let path = rest
+        .split(['?', '#'])
+        .next()
+        .unwrap_or(rest)
+        .trim_end_matches('/');
     let last = path.rsplit('/').next().unwrap_or(path);
-    legal_name(&Source::File(last.split([':', '@']).next().unwrap_or(last).to_owned()))
+    legal_name(&Source::File(
+        last.split([':', '@']).next().unwrap_or(last).to_owned(),
+    ))
 }
 
 fn legal_name(source: &Source) -> String {
@@ -29,20 +37,28 @@ pub fn stored_path(location: &Location, typed: &str) -> Result<String, Error> {
     let named = PathBuf::from(flags::from_here(typed)?);
     // The last name stays as it is, since a link there may be meant to move.
     let path = match (named.parent(), named.file_name()) {
-        (Some(parent), Some(name)) => location.resolve(&parent.display().to_string()).real.join(name),
+        (Some(parent), Some(name)) => location
+            .resolve(&parent.display().to_string())
+            .real
+            .join(name),
         _ => named,
     };
     if !path.starts_with(&location.root) && typed.starts_with(['/', '~']) {
         return Ok(path.display().to_string());
     }
     let mut above = location.root.ancestors().enumerate();
-    let (steps, rest) =
-        above.find_map(|(steps, base)| Some((steps, path.strip_prefix(base).ok()?))).unwrap_or((0, &path));
+    let (steps, rest) = above
+        .find_map(|(steps, base)| Some((steps, path.strip_prefix(base).ok()?)))
+        .unwrap_or((0, &path));
     let relative = format!("{}{}", "../".repeat(steps), rest.display());
     let is_misread = relative.is_empty()
         || Path::new(&relative).starts_with("~")
         || Source::new(&relative).file().is_none();
-    Ok(if is_misread { format!("./{relative}") } else { relative })
+    Ok(if is_misread {
+        format!("./{relative}")
+    } else {
+        relative
+    })
 }
 
 #[cfg(test)]

@@ -44,9 +44,20 @@ pub async fn sync(options: Options) -> Result<Synced, Error> {
     let settings = Settings::read(&host)?;
     let config = settings.config()?;
     let lock = settings.lock()?;
-    let to_pin = || config.plugins.iter().filter(|table| host.is_pinned(table)).map(|table| &table.name);
+    let to_pin = || {
+        config
+            .plugins
+            .iter()
+            .filter(|table| host.is_pinned(table))
+            .map(|table| &table.name)
+    };
     let wanted: HashSet<_> = to_pin().collect();
-    let dropped: Vec<_> = lock.plugins.keys().filter(|name| !wanted.contains(name)).cloned().collect();
+    let dropped: Vec<_> = lock
+        .plugins
+        .keys()
+        .filter(|name| !wanted.contains(name))
+        .cloned()
+        .collect();
     if let Some(name) = dropped.first() {
         files::check_not_locked(&host, &format!("drop the unused pin of `{name}`"))?;
     }
@@ -61,11 +72,23 @@ pub async fn sync(options: Options) -> Result<Synced, Error> {
         let name = table.name.clone();
         match prepared.await {
             Ok(loaded) => {
-                let waiting = loaded.grant.pending.iter().map(Approvable::to_string).collect();
-                synced.ready.push(Ready { name, digest: loaded.plugin.digest.to_string(), waiting });
+                let waiting = loaded
+                    .grant
+                    .pending
+                    .iter()
+                    .map(Approvable::to_string)
+                    .collect();
+                synced.ready.push(Ready {
+                    name,
+                    digest: loaded.plugin.digest.to_string(),
+                    waiting,
+                });
                 ready.push(Arc::new(loaded));
             }
-            Err(error) => synced.failed.push(Failed { name, error: error.to_string() }),
+            Err(error) => synced.failed.push(Failed {
+                name,
+                error: error.to_string(),
+            }),
         }
     }
     if !synced.failed.is_empty() {
@@ -78,6 +101,13 @@ pub async fn sync(options: Options) -> Result<Synced, Error> {
             Ok(())
         })
     })?;
-    let pinned = to_pin().filter(|name| !lock.plugins.contains_key(*name)).cloned().collect();
-    Ok(Synced { pinned, dropped, ..synced })
+    let pinned = to_pin()
+        .filter(|name| !lock.plugins.contains_key(*name))
+        .cloned()
+        .collect();
+    Ok(Synced {
+        pinned,
+        dropped,
+        ..synced
+    })
 }

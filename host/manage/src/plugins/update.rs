@@ -71,29 +71,54 @@ impl Updates {
         let mut changed = Vec::new();
         let mut unchanged = Vec::new();
         let is_named = |table: &&PluginConfig| plugin.is_none_or(|name| name == table.name);
-        for table in seen.written.plugins.iter().filter(is_named).filter(|table| host.is_pinned(table)) {
+        for table in seen
+            .written
+            .plugins
+            .iter()
+            .filter(is_named)
+            .filter(|table| host.is_pinned(table))
+        {
             let found = compare(&seen, table).await;
             match found.map_err(|error| error.context(format!("cannot update `{}`", table.name)))? {
                 Some(update) => changed.push(update),
                 None => unchanged.push(table.name.clone()),
             }
         }
-        let updates = Self { changed, unchanged, seen };
-        updates.check_others(updates.seen.lock()?).await.map(|()| updates)
+        let updates = Self {
+            changed,
+            unchanged,
+            seen,
+        };
+        updates
+            .check_others(updates.seen.lock()?)
+            .await
+            .map(|()| updates)
     }
 
     /// Refuses a tool's name or a published type that clashes with another plugin's.
     async fn check_others(&self, lock: &Lock) -> Result<(), Error> {
         let config = &*self.seen.written;
         let mut after = lock.clone();
-        after.plugins.extend(self.changed.iter().map(|update| (update.plugin.clone(), update.new.clone())));
-        for Update { plugin, old, new, .. } in &self.changed {
+        after.plugins.extend(
+            self.changed
+                .iter()
+                .map(|update| (update.plugin.clone(), update.new.clone())),
+        );
+        for Update {
+            plugin, old, new, ..
+        } in &self.changed
+        {
             let table = edit::find(config, plugin)?;
             let loaded = self.seen.host.load_plugin(plugin, new.digest).await?;
             review::check_types(&self.seen, config, &after, plugin, &loaded.description).await?;
-            let had: HashSet<_> = old.iter().flat_map(|old| pins::tool_names(table, old)).collect();
+            let had: HashSet<_> = old
+                .iter()
+                .flat_map(|old| pins::tool_names(table, old))
+                .collect();
             let taken = review::taken_names(&self.seen, config, &after, plugin).await;
-            let mut gained = pins::tool_names(table, new).into_iter().filter(|name| !had.contains(name));
+            let mut gained = pins::tool_names(table, new)
+                .into_iter()
+                .filter(|name| !had.contains(name));
             if let Some((tool, holder)) = gained.find_map(|name| taken.get_key_value(&name)) {
                 return Err(Error::new(format!(
                     "cannot update `{plugin}`: the name of its new tool `{tool}` is taken by the plugin `{holder}`; give one of them a `prefix` or an `only` in {FILE_NAME}"
@@ -104,8 +129,9 @@ impl Updates {
     }
 
     pub fn check_not_locked(&self) -> Result<(), Error> {
-        let refuse =
-            |first: &Update| files::check_not_locked(&self.seen.host, &format!("update `{}`", first.plugin));
+        let refuse = |first: &Update| {
+            files::check_not_locked(&self.seen.host, &format!("update `{}`", first.plugin))
+        };
         self.changed.first().map_or(Ok(()), refuse)
     }
 
@@ -126,13 +152,18 @@ impl Updates {
         self.check_others(lock).await?;
         files::all_or_nothing(host, || {
             Lock::update(&host.home, root, |lock| {
-                lock.plugins
-                    .extend(self.changed.iter().map(|update| (update.plugin.clone(), update.new.clone())));
+                lock.plugins.extend(
+                    self.changed
+                        .iter()
+                        .map(|update| (update.plugin.clone(), update.new.clone())),
+                );
                 Ok(())
             })?;
             Approvals::update(&host.home, root, |stored| {
                 stored.plugins.extend(
-                    self.changed.iter().map(|update| (update.plugin.clone(), update.approved.clone())),
+                    self.changed
+                        .iter()
+                        .map(|update| (update.plugin.clone(), update.approved.clone())),
                 );
             })
         })
@@ -156,19 +187,31 @@ async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>
     let stored = seen.approvals()?;
     let in_force = |pin: &Pin| stored.in_force(name, &pin.digest.to_string(), &terms);
     let in_force = Vec::from_iter(old.into_iter().chain([&new]).map(in_force));
-    let is_approved = |approvable: &Approvable| in_force.iter().any(|in_force| in_force.covers(approvable));
+    let is_approved =
+        |approvable: &Approvable| in_force.iter().any(|in_force| in_force.covers(approvable));
     let grant = review::unapproved_grant(seen, config, table, description, config.id.as_deref())?;
     let (carried, mut waiting): (Vec<_>, Vec<_>) = grant.pending.into_iter().partition(is_approved);
     // Whether another project has the same `id` is settled when the plugin loads.
     waiting.retain(|approvable| !matches!(approvable, Approvable::SharedState(_)));
 
     let declared = |pin: &Pin, tool: &str| pin.tools.get(tool).and_then(|tool| tool.needs.clone());
-    let offered = description.tools.iter().filter(|tool| table.offers(&tool.name));
+    let offered = description
+        .tools
+        .iter()
+        .filter(|tool| table.offers(&tool.name));
     let new_needs = offered.flat_map(|tool| {
-        let had = old.and_then(|old| declared(old, &tool.name)).unwrap_or_default();
+        let had = old
+            .and_then(|old| declared(old, &tool.name))
+            .unwrap_or_default();
         // A pin lists a tool's needs in their own order.
-        let needs = tool.needs.iter().flatten().zip(declared(&new, &tool.name).unwrap_or_default());
-        needs.filter(move |(_, pinned)| !had.contains(pinned)).map(move |(need, _)| (tool, need))
+        let needs = tool
+            .needs
+            .iter()
+            .flatten()
+            .zip(declared(&new, &tool.name).unwrap_or_default());
+        needs
+            .filter(move |(_, pinned)| !had.contains(pinned))
+            .map(move |(need, _)| (tool, need))
     });
     let ungranted = offers::offers(seen, config, table, new_needs)?;
 
@@ -177,16 +220,24 @@ async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>
         state::key(
             &seen.host.location,
             config,
-            &PluginConfig { source: Source::new(&pin.source), ..table.clone() },
+            &PluginConfig {
+                source: Source::new(&pin.source),
+                ..table.clone()
+            },
         )
     };
     if table.state && old.is_some_and(|old| key_at(old) != key_at(&new)) {
-        warnings.push(format!("state belongs to a source, so `{name}` will not see what it has kept so far"));
+        warnings.push(format!(
+            "state belongs to a source, so `{name}` will not see what it has kept so far"
+        ));
     }
     let before = old.map(Pin::to_toml).transpose()?.unwrap_or_default();
     let after = new.to_toml()?;
-    let diff =
-        TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&before, &after).unified_diff().to_string();
+    let diff = TextDiff::configure()
+        .timeout(DIFF_PATIENCE)
+        .diff_lines(&before, &after)
+        .unified_diff()
+        .to_string();
     Ok(Some(Update {
         plugin: name.clone(),
         source: new.source.clone(),
@@ -195,7 +246,11 @@ async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>
         warnings,
         carried: carried.iter().map(Approvable::to_string).collect(),
         waiting: waiting.iter().map(Approvable::to_string).collect(),
-        trust: seen.host.location.remedy(name).fix(Cause::Untrusted, "", None),
+        trust: seen
+            .host
+            .location
+            .remedy(name)
+            .fix(Cause::Untrusted, "", None),
         ungranted,
         old: old.cloned(),
         approved: Approved::new(new.digest.to_string(), carried, terms),

@@ -18,11 +18,18 @@ impl AuditReader {
     /// Opens the log without reading the configuration. A directory with no `toolcell.toml` has the
     /// log of the calls that were made there with `--plugin`.
     pub fn open(options: Options) -> Result<Self, Error> {
-        Ok(Self::of(&*Host::open(Options { may_be_new: true, ..options })?))
+        Ok(Self::of(&*Host::open(Options {
+            may_be_new: true,
+            ..options
+        })?))
     }
 
     pub(crate) fn of(host: &Host) -> Self {
-        Self { log: host.audit.clone(), root: host.location.root.clone(), cursor: Cursor::default() }
+        Self {
+            log: host.audit.clone(),
+            root: host.location.root.clone(),
+            cursor: Cursor::default(),
+        }
     }
 
     pub fn root(&self) -> &Path {
@@ -37,10 +44,12 @@ impl AuditReader {
         mut each: impl FnMut(AuditRecord),
     ) -> Result<usize, Error> {
         let mut timeless = 0;
-        self.log.read(&mut self.cursor, |record| match humantime::parse_rfc3339(&record.time) {
-            Ok(time) if since.is_none_or(|since| time >= since) => each(record),
-            Ok(_) => {}
-            Err(_) => timeless += 1,
+        self.log.read(&mut self.cursor, |record| {
+            match humantime::parse_rfc3339(&record.time) {
+                Ok(time) if since.is_none_or(|since| time >= since) => each(record),
+                Ok(_) => {}
+                Err(_) => timeless += 1,
+            }
         })?;
         Ok(timeless + std::mem::take(&mut self.cursor.damaged))
     }

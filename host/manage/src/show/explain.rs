@@ -17,7 +17,10 @@ pub struct PluginTool<'a> {
 
 impl<'a> PluginTool<'a> {
     pub fn of(entry: &'a Entry) -> Option<Self> {
-        Some(Self { entry, plugin: entry.plugin.as_deref()? })
+        Some(Self {
+            entry,
+            plugin: entry.plugin.as_deref()?,
+        })
     }
 }
 
@@ -59,7 +62,10 @@ pub fn plugins(project: &Project) -> Vec<PluginSummary> {
     let snapshot = project.last_snapshot();
     let mut tools = HashMap::<_, Vec<String>>::new();
     for tool in snapshot.tools.iter() {
-        tools.entry(tool.plugin.as_ref()).or_default().push(tool.name.clone());
+        tools
+            .entry(tool.plugin.as_ref())
+            .or_default()
+            .push(tool.name.clone());
     }
     let summaries = snapshot.plugins.iter().map(|loaded| PluginSummary {
         name: loaded.config.name.clone(),
@@ -67,7 +73,12 @@ pub fn plugins(project: &Project) -> Vec<PluginSummary> {
         digest: loaded.plugin.digest.to_string(),
         kind: loaded.plugin.description.kind(),
         tools: tools.remove(&Some(&loaded.config.name)).unwrap_or_default(),
-        waiting: loaded.grant.pending.iter().map(ToString::to_string).collect(),
+        waiting: loaded
+            .grant
+            .pending
+            .iter()
+            .map(ToString::to_string)
+            .collect(),
     });
     summaries.collect()
 }
@@ -77,28 +88,55 @@ pub fn plugins(project: &Project) -> Vec<PluginSummary> {
 pub fn explain(project: &Project, name: &str) -> Result<(Tool, Option<ToolAuthority>), ToolError> {
     let snapshot = project.last_snapshot();
     let (tool, entry) = snapshot.find(name)?;
-    Ok((tool.clone(), PluginTool::of(entry).map(|of_plugin| authority(name, of_plugin))))
+    Ok((
+        tool.clone(),
+        PluginTool::of(entry).map(|of_plugin| authority(name, of_plugin)),
+    ))
 }
 
 /// The tops of what a tool can access, without those that a protection or a `deny` pattern closes.
 pub(super) fn open_paths(files: &FileAuthority, access: Access) -> Vec<&Path> {
-    files.tops(access).into_iter().filter(|path| files.check(path, path.is_dir(), access).is_ok()).collect()
+    files
+        .tops(access)
+        .into_iter()
+        .filter(|path| files.check(path, path.is_dir(), access).is_ok())
+        .collect()
 }
 
 pub(super) fn authority(name: &str, PluginTool { entry, plugin }: PluginTool<'_>) -> ToolAuthority {
-    let Entry { policy, widest, lacking, ask, .. } = entry;
-    let paths =
-        |access| open_paths(&widest.files, access).iter().map(|path| path.display().to_string()).collect();
+    let Entry {
+        policy,
+        widest,
+        lacking,
+        ask,
+        ..
+    } = entry;
+    let paths = |access| {
+        open_paths(&widest.files, access)
+            .iter()
+            .map(|path| path.display().to_string())
+            .collect()
+    };
     // A variable that is unset here may be set where the tools are served.
     let passed = plugin.grant.pass_env.iter().filter(|name| {
         let names = |need: &Need| [Target::Granted, Target::Fixed(name)].contains(&need.target());
-        policy
-            .declared()
-            .is_none_or(|needs| needs.iter().any(|need| need.capability == Capability::Env && names(need)))
+        policy.declared().is_none_or(|needs| {
+            needs
+                .iter()
+                .any(|need| need.capability == Capability::Env && names(need))
+        })
     });
-    let env: BTreeSet<_> = widest.env.iter().map(|(name, _)| name).chain(passed).cloned().collect();
-    let bound: BTreeSet<_> =
-        policy.bound().map(|need| format!("{} {}", need.capability, need.target)).collect();
+    let env: BTreeSet<_> = widest
+        .env
+        .iter()
+        .map(|(name, _)| name)
+        .chain(passed)
+        .cloned()
+        .collect();
+    let bound: BTreeSet<_> = policy
+        .bound()
+        .map(|need| format!("{} {}", need.capability, need.target))
+        .collect();
     ToolAuthority {
         tool: name.to_owned(),
         plugin: plugin.config.name.clone(),
@@ -106,11 +144,26 @@ pub(super) fn authority(name: &str, PluginTool { entry, plugin }: PluginTool<'_>
         read: paths(Access::Read),
         write: paths(Access::Write),
         deny: plugin.config.deny.clone(),
-        http: widest.http.reach().iter().map(ToString::to_string).collect(),
+        http: widest
+            .http
+            .reach()
+            .iter()
+            .map(ToString::to_string)
+            .collect(),
         env: Vec::from_iter(env),
-        secrets: widest.secrets.iter().map(|secret| format!("{} {}", secret.name, secret.route)).collect(),
+        secrets: widest
+            .secrets
+            .iter()
+            .map(|secret| format!("{} {}", secret.name, secret.route))
+            .collect(),
         ask: *ask != Ask::Nothing,
-        state: widest.state.map(|access| if access == Access::Write { "write" } else { "read" }),
+        state: widest.state.map(|access| {
+            if access == Access::Write {
+                "write"
+            } else {
+                "read"
+            }
+        }),
         bound: Vec::from_iter(bound),
         lacking: lacking.clone(),
     }

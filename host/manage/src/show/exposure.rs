@@ -74,7 +74,10 @@ impl<'a> Groups<'a> {
         let other = self.leader(reader);
         if one != other {
             self.parents[one.max(other)] = one.min(other);
-            self.links.entry(channel).or_default().extend([writer, reader]);
+            self.links
+                .entry(channel)
+                .or_default()
+                .extend([writer, reader]);
         }
     }
 }
@@ -82,19 +85,42 @@ impl<'a> Groups<'a> {
 fn group<'a>(holders: &[Holder<'a>]) -> Groups<'a> {
     let mut channels = BTreeMap::<Channel<'a>, Users>::new();
     for (tool, holder) in holders.iter().enumerate() {
-        let state = |access| (holder.state >= Some(access)).then_some(Channel::State(holder.plugin));
-        for channel in holder.read.iter().copied().map(Channel::Path).chain(state(Access::Read)) {
+        let state =
+            |access| (holder.state >= Some(access)).then_some(Channel::State(holder.plugin));
+        for channel in holder
+            .read
+            .iter()
+            .copied()
+            .map(Channel::Path)
+            .chain(state(Access::Read))
+        {
             channels.entry(channel).or_default().readers.push(tool);
         }
-        for channel in holder.write.iter().copied().map(Channel::Path).chain(state(Access::Write)) {
-            channels.entry(channel).or_default().writer.get_or_insert(tool);
+        for channel in holder
+            .write
+            .iter()
+            .copied()
+            .map(Channel::Path)
+            .chain(state(Access::Write))
+        {
+            channels
+                .entry(channel)
+                .or_default()
+                .writer
+                .get_or_insert(tool);
         }
     }
 
-    let mut groups = Groups { parents: (0..holders.len()).collect(), links: BTreeMap::new() };
+    let mut groups = Groups {
+        parents: (0..holders.len()).collect(),
+        links: BTreeMap::new(),
+    };
     let mut joined = HashSet::new();
-    let numbered: BTreeMap<_, _> =
-        channels.iter().enumerate().map(|(number, (key, users))| (*key, (number, users))).collect();
+    let numbered: BTreeMap<_, _> = channels
+        .iter()
+        .enumerate()
+        .map(|(number, (key, users))| (*key, (number, users)))
+        .collect();
     for (&channel, &inner) in &numbered {
         // Two paths overlap only if one is an ancestor of the other, so no pair of tools is ever compared.
         let around = match channel {
@@ -103,10 +129,19 @@ fn group<'a>(holders: &[Holder<'a>]) -> Groups<'a> {
         };
         for &outer in around.iter().filter_map(|outer| numbered.get(outer)) {
             for ((_, written), (number, read)) in [(outer, inner), (inner, outer)] {
-                let Some(writer) = written.writer else { continue };
+                let Some(writer) = written.writer else {
+                    continue;
+                };
                 // Once a channel's readers are one group, any of them stands for all.
-                let count = if joined.insert(number) { read.readers.len() } else { 1 };
-                read.readers.iter().take(count).for_each(|reader| groups.join(writer, *reader, channel));
+                let count = if joined.insert(number) {
+                    read.readers.len()
+                } else {
+                    1
+                };
+                read.readers
+                    .iter()
+                    .take(count)
+                    .for_each(|reader| groups.join(writer, *reader, channel));
             }
         }
     }
@@ -117,20 +152,41 @@ pub(super) fn find(holders: &[Holder<'_>]) -> Vec<Exposure> {
     let mut groups = group(holders);
     let mut members = BTreeMap::<usize, (Vec<&Holder<'_>>, Vec<Link>)>::new();
     for (tool, holder) in holders.iter().enumerate() {
-        members.entry(groups.leader(tool)).or_default().0.push(holder);
+        members
+            .entry(groups.leader(tool))
+            .or_default()
+            .0
+            .push(holder);
     }
     for (channel, tools) in std::mem::take(&mut groups.links) {
-        let Some(&first) = tools.first() else { continue };
+        let Some(&first) = tools.first() else {
+            continue;
+        };
         let (through, name) = match channel {
             Channel::State(plugin) => ("state", plugin.to_owned()),
             Channel::Path(path) => ("path", path.display().to_string()),
         };
-        let tools = tools.iter().map(|tool| holders[*tool].tool.to_owned()).collect();
-        members.entry(groups.leader(first)).or_default().1.push(Link { through, name, tools });
+        let tools = tools
+            .iter()
+            .map(|tool| holders[*tool].tool.to_owned())
+            .collect();
+        members
+            .entry(groups.leader(first))
+            .or_default()
+            .1
+            .push(Link {
+                through,
+                name,
+                tools,
+            });
     }
     let exposures = members.into_values().map(|(holders, links)| {
         let names = |wanted: fn(&Holder<'_>) -> bool| {
-            holders.iter().filter(|holder| wanted(holder)).map(|holder| holder.tool.to_owned()).collect()
+            holders
+                .iter()
+                .filter(|holder| wanted(holder))
+                .map(|holder| holder.tool.to_owned())
+                .collect()
         };
         Exposure {
             tools: names(|_| true),
@@ -140,7 +196,9 @@ pub(super) fn find(holders: &[Holder<'_>]) -> Vec<Exposure> {
             links,
         }
     });
-    exposures.filter(|found| !found.readers.is_empty() && !found.senders.is_empty()).collect()
+    exposures
+        .filter(|found| !found.readers.is_empty() && !found.senders.is_empty())
+        .collect()
 }
 
 #[cfg(test)]
@@ -156,22 +214,27 @@ mod tests {
             prop::collection::vec(prop::sample::select(all.to_vec()), 0..=most)
         };
         let state = prop::sample::select(vec![None, None, Some(Access::Read), Some(Access::Write)]);
-        (paths(2), paths(1), state, prop::sample::select(vec!["p", "q", "r"])).prop_map(
-            |(read, write, state, plugin)| Holder {
+        (
+            paths(2),
+            paths(1),
+            state,
+            prop::sample::select(vec!["p", "q", "r"]),
+        )
+            .prop_map(|(read, write, state, plugin)| Holder {
                 read: [read, write.clone()].concat(),
                 write,
                 state,
                 plugin,
                 ..Holder::default()
-            },
-        )
+            })
     }
 
     fn passes(from: &Holder<'_>, to: &Holder<'_>) -> bool {
-        from.write
-            .iter()
-            .any(|ours| to.read.iter().any(|theirs| ours.starts_with(theirs) || theirs.starts_with(ours)))
-            || (from.plugin == to.plugin && from.state == Some(Access::Write) && to.state.is_some())
+        from.write.iter().any(|ours| {
+            to.read
+                .iter()
+                .any(|theirs| ours.starts_with(theirs) || theirs.starts_with(ours))
+        }) || (from.plugin == to.plugin && from.state == Some(Access::Write) && to.state.is_some())
     }
 
     proptest! {

@@ -33,10 +33,18 @@ pub struct InspectedTool {
 }
 
 pub async fn inspect(options: Options, source: &str) -> Result<Inspection, Error> {
-    let host = Host::open(Options { origin: Origin::None, ..options })?;
-    let table = PluginConfig { source: Source::new(source), ..PluginConfig::default() };
+    let host = Host::open(Options {
+        origin: Origin::None,
+        ..options
+    })?;
+    let table = PluginConfig {
+        source: Source::new(source),
+        ..PluginConfig::default()
+    };
     let digest = Settings::read(&host)?.obtain(&table, None).await?.digest;
-    let plugin = host.load_plugin(&flags::plugin_name(&table.source), digest).await;
+    let plugin = host
+        .load_plugin(&flags::plugin_name(&table.source), digest)
+        .await;
     let plugin = plugin.map_err(|error| error.context(source))?;
     let tool = |tool: &Described| InspectedTool {
         name: tool.name.clone(),

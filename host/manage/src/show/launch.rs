@@ -15,18 +15,28 @@ pub struct Launch {
 
 pub fn launch(options: Options) -> Result<Launch, Error> {
     let host = Host::open(options)?;
-    let Host { location, options, .. } = &*host;
+    let Host {
+        location, options, ..
+    } = &*host;
     let config = location.config()?;
-    let root =
-        location.root.to_str().ok_or_else(|| Error::new("the project's path is not UTF-8; rename it"))?;
+    let root = location
+        .root
+        .to_str()
+        .ok_or_else(|| Error::new("the project's path is not UTF-8; rename it"))?;
     let mut arguments = vec!["--project-root".to_owned(), root.to_owned()];
     arguments.extend(options.locked.then(|| "--locked".into()));
-    arguments
-        .extend(options.ceilings.iter().flat_map(|file| ["--ceiling".into(), file.display().to_string()]));
+    arguments.extend(
+        options
+            .ceilings
+            .iter()
+            .flat_map(|file| ["--ceiling".into(), file.display().to_string()]),
+    );
     if matches!(location.origin, Origin::Flags { .. }) {
         arguments.extend(config.plugins.iter().flat_map(flags));
     }
-    let secrets = config.secrets().filter_map(|secret| secret.source.variable());
+    let secrets = config
+        .secrets()
+        .filter_map(|secret| secret.source.variable());
     let variables = config
         .plugins
         .iter()
@@ -35,7 +45,10 @@ pub fn launch(options: Options) -> Result<Launch, Error> {
         .chain(secrets)
         .map(str::to_owned)
         .collect();
-    Ok(Launch { arguments, variables })
+    Ok(Launch {
+        arguments,
+        variables,
+    })
 }
 
 fn flags(plugin: &PluginConfig) -> Vec<String> {
@@ -47,8 +60,12 @@ fn flags(plugin: &PluginConfig) -> Vec<String> {
         ("--allow-http", &rules),
         ("--pass-env", &plugin.pass_env),
     ];
-    let pairs = lists
-        .into_iter()
-        .flat_map(|(flag, values)| values.iter().flat_map(|value| [flag.to_owned(), value.clone()]));
-    pairs.chain(plugin.state.then(|| "--allow-state".into())).collect()
+    let pairs = lists.into_iter().flat_map(|(flag, values)| {
+        values
+            .iter()
+            .flat_map(|value| [flag.to_owned(), value.clone()])
+    });
+    pairs
+        .chain(plugin.state.then(|| "--allow-state".into()))
+        .collect()
 }

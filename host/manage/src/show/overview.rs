@@ -25,7 +25,10 @@ pub fn overview(project: &Project, plugin: Option<&str>) -> Overview {
     let mut tools = Vec::new();
     let mut holders = Vec::new();
     for tool in snapshot.tools.iter() {
-        let Some(of_plugin) = snapshot.find(&tool.name).ok().and_then(|(_, entry)| PluginTool::of(entry))
+        let Some(of_plugin) = snapshot
+            .find(&tool.name)
+            .ok()
+            .and_then(|(_, entry)| PluginTool::of(entry))
         else {
             continue;
         };
@@ -50,5 +53,10 @@ pub fn overview(project: &Project, plugin: Option<&str>) -> Overview {
     flags.retain(|flag| flag.tools.iter().any(|tool| shown.contains(tool)));
     let mut plugins = explain::plugins(project);
     plugins.retain(|summary| is_shown(&summary.name));
-    Overview { root: project.host.location.root.clone(), plugins, tools, flags }
+    Overview {
+        root: project.host.location.root.clone(),
+        plugins,
+        tools,
+        flags,
+    }
 }

@@ -30,7 +30,9 @@ pub enum Suggested {
 impl Suggested {
     pub fn covers(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Path(held, top), Self::Path(access, path)) => path_covers((*held, top), (*access, path)),
+            (Self::Path(held, top), Self::Path(access, path)) => {
+                path_covers((*held, top), (*access, path))
+            }
             (Self::Http(ours), Self::Http(theirs)) => ours.covers(theirs),
             _ => self == other,
         }
@@ -84,8 +86,15 @@ impl Judge<'_> {
             Capability::Env => self.variable(tool, resource),
             Capability::State if tool.plugin.grant.state => Err(GRANTED),
             Capability::State => {
-                mendable(if tool.plugin.config.state { Cause::Untrusted } else { Cause::NotGranted })?;
-                Ok(Candidate { wanted: Suggested::State, caution: None })
+                mendable(if tool.plugin.config.state {
+                    Cause::Untrusted
+                } else {
+                    Cause::NotGranted
+                })?;
+                Ok(Candidate {
+                    wanted: Suggested::State,
+                    caution: None,
+                })
             }
             _ => Err(UNFIT),
         }
@@ -93,11 +102,16 @@ impl Judge<'_> {
 
     /// Whether `resource` is a whole need that was denied, and a narrower grant has since let the
     /// tool start. The rest of the need is then not missed.
-    fn is_need_now_met(&self, tool: PluginTool<'_>, capability: Capability, resource: &str) -> bool {
+    fn is_need_now_met(
+        &self,
+        tool: PluginTool<'_>,
+        capability: Capability,
+        resource: &str,
+    ) -> bool {
         let is_resource = |need: &Need| match (capability, need.target()) {
-            (Capability::Http, Target::Fixed(rule)) => {
-                rule.parse::<HttpRule>().is_ok_and(|rule| rule.to_string() == resource)
-            }
+            (Capability::Http, Target::Fixed(rule)) => rule
+                .parse::<HttpRule>()
+                .is_ok_and(|rule| rule.to_string() == resource),
             (Capability::Read | Capability::Write, Target::Fixed(path)) => {
                 self.location.absolute(path) == Path::new(resource)
             }
@@ -108,10 +122,19 @@ impl Judge<'_> {
         };
         let mut needs = tool.entry.policy.declared().into_iter().flatten();
         needs.any(|need| need.capability == capability && !need.optional && is_resource(need))
-            && !tool.entry.lacking.iter().any(|denial| denial.capability == capability)
+            && !tool
+                .entry
+                .lacking
+                .iter()
+                .any(|denial| denial.capability == capability)
     }
 
-    fn path(&self, tool: PluginTool<'_>, access: Access, resource: &str) -> Result<Candidate, Reason> {
+    fn path(
+        &self,
+        tool: PluginTool<'_>,
+        access: Access,
+        resource: &str,
+    ) -> Result<Candidate, Reason> {
         if !resource.starts_with('/') {
             return Err(UNFIT);
         }
@@ -123,7 +146,9 @@ impl Judge<'_> {
         let is_inside = top.starts_with(root);
         // For a write below missing directories, the grant names more than was just checked.
         if files.grant().off_limits.covers(&top, access)
-            || PathEntry::new(access, top.clone(), &[], root).lifts.is_some()
+            || PathEntry::new(access, top.clone(), &[], root)
+                .lifts
+                .is_some()
         {
             mendable(Cause::Protected)?;
         }
@@ -134,9 +159,15 @@ impl Judge<'_> {
         if (root.starts_with(&top) && !is_inside) || home.starts_with(&top) {
             return Err("too wide: a directory above the project, or your home");
         }
-        let name = top.to_str().filter(|name| !name.contains(text::is_hidden)).ok_or(UNFIT)?;
-        let has_wildcard =
-            |path: &str| path.strip_prefix(&*root.to_string_lossy()).unwrap_or(path).contains('*');
+        let name = top
+            .to_str()
+            .filter(|name| !name.contains(text::is_hidden))
+            .ok_or(UNFIT)?;
+        let has_wildcard = |path: &str| {
+            path.strip_prefix(&*root.to_string_lossy())
+                .unwrap_or(path)
+                .contains('*')
+        };
         if has_wildcard(resource) || has_wildcard(name) {
             return Err(WILDCARD);
         }
@@ -148,7 +179,8 @@ impl Judge<'_> {
     }
 
     fn variable(&self, tool: PluginTool<'_>, name: &str) -> Result<Candidate, Reason> {
-        let name = values::passed_variable(name).map_err(|_| if name == "*" { WILDCARD } else { UNFIT })?;
+        let name = values::passed_variable(name)
+            .map_err(|_| if name == "*" { WILDCARD } else { UNFIT })?;
         let grant = &tool.plugin.grant;
         let config = &tool.plugin.config;
         if self.secret_variables.contains(&*name) {
@@ -157,8 +189,15 @@ impl Judge<'_> {
         if grant.pass_env.contains(&name) || grant.env.iter().any(|(set, _)| *set == name) {
             return Err(GRANTED);
         }
-        mendable(if config.pass_env.contains(&name) { Cause::Untrusted } else { Cause::NotGranted })?;
-        Ok(Candidate { wanted: Suggested::Env(name), caution: Some("from your environment") })
+        mendable(if config.pass_env.contains(&name) {
+            Cause::Untrusted
+        } else {
+            Cause::NotGranted
+        })?;
+        Ok(Candidate {
+            wanted: Suggested::Env(name),
+            caution: Some("from your environment"),
+        })
     }
 }
 
@@ -168,12 +207,25 @@ fn http(tool: PluginTool<'_>, resource: &str) -> Result<Candidate, Reason> {
     if !rule.names_host() {
         return Err(WILDCARD);
     }
-    let (methods, target) = resource.rsplit_once(' ').unwrap_or(("GET,POST,PUT,PATCH,DELETE", resource));
+    let (methods, target) = resource
+        .rsplit_once(' ')
+        .unwrap_or(("GET,POST,PUT,PATCH,DELETE", resource));
     let url = Url::parse(target).map_err(|_| UNFIT)?;
-    let verdicts = methods.split(',').filter(|method| rule.matches(method, &url));
-    let verdicts =
-        verdicts.map(|method| is_missing(tool.entry.widest.http.check(method, &url, &Redirects::default())));
+    let verdicts = methods
+        .split(',')
+        .filter(|method| rule.matches(method, &url));
+    let verdicts = verdicts.map(|method| {
+        is_missing(
+            tool.entry
+                .widest
+                .http
+                .check(method, &url, &Redirects::default()),
+        )
+    });
     verdicts.reduce(Result::or).unwrap_or(Err(UNFIT))?;
     let caution = rule.looks_private().then_some("a private address");
-    Ok(Candidate { wanted: Suggested::Http(rule), caution })
+    Ok(Candidate {
+        wanted: Suggested::Http(rule),
+        caution,
+    })
 }

@@ -57,7 +57,11 @@ struct Omissions(BTreeMap<Reason, LeftOut>);
 
 impl Omissions {
     fn note(&mut self, reason: Reason, capability: Capability, resource: &str) {
-        let left = self.0.entry(reason).or_insert(LeftOut { reason, count: 0, examples: Vec::new() });
+        let left = self.0.entry(reason).or_insert(LeftOut {
+            reason,
+            count: 0,
+            examples: Vec::new(),
+        });
         left.count += 1;
         let example = format!("{capability} {}", text::shorten(resource, 200));
         if left.examples.len() < MAX_EXAMPLES && !left.examples.contains(&example) {
@@ -82,7 +86,8 @@ impl Proposal {
 
     /// Makes just the change of [`Self::diff`], or none.
     pub fn apply(self, project: &Project) -> Result<(), Error> {
-        self.granting.save(&project.host, &edit::lock(&project.host)?)
+        self.granting
+            .save(&project.host, &edit::lock(&project.host)?)
     }
 }
 
@@ -95,7 +100,11 @@ pub fn suggest(project: &Project, options: &SuggestOptions<'_>) -> Result<Propos
     let settings = Settings::read(host)?;
     let config = settings.config()?;
     let mut granting = Granting::new(settings.text.clone());
-    if !snapshot.plugins.iter().all(|loaded| config.plugins.contains(&loaded.config)) {
+    if !snapshot
+        .plugins
+        .iter()
+        .all(|loaded| config.plugins.contains(&loaded.config))
+    {
         return Err(edit::changed_meanwhile());
     }
 
@@ -103,7 +112,9 @@ pub fn suggest(project: &Project, options: &SuggestOptions<'_>) -> Result<Propos
     let mut omissions = Omissions::default();
     let damaged_lines = AuditReader::of(host).read(options.since, |record| {
         if record.denials.is_empty()
-            || options.plugin.is_some_and(|only| record.plugin.as_deref() != Some(only))
+            || options
+                .plugin
+                .is_some_and(|only| record.plugin.as_deref() != Some(only))
         {
             return;
         }
@@ -121,30 +132,58 @@ pub fn suggest(project: &Project, options: &SuggestOptions<'_>) -> Result<Propos
                 denials.insert((denial.capability, denial.resource.clone(), name), tool);
                 Ok(())
             });
-            kept.unwrap_or_else(|reason| omissions.note(reason, denial.capability, &denial.resource));
+            kept.unwrap_or_else(|reason| {
+                omissions.note(reason, denial.capability, &denial.resource)
+            });
         }
     })?;
 
-    let variables = config.secrets().filter_map(|secret| secret.source.variable());
-    let judge = Judge { location: &host.location, secret_variables: variables.collect() };
+    let variables = config
+        .secrets()
+        .filter_map(|secret| secret.source.variable());
+    let judge = Judge {
+        location: &host.location,
+        secret_variables: variables.collect(),
+    };
     let mut suggestions = Vec::new();
     for loaded in &snapshot.plugins {
         let denials = denied.remove(&*loaded.config.name).unwrap_or_default();
-        let own = narrowest(&judge, &settings, denials, options.unattended, &mut omissions);
+        let own = narrowest(
+            &judge,
+            &settings,
+            denials,
+            options.unattended,
+            &mut omissions,
+        );
         if !own.is_empty() {
             let off_limits = loaded.grant.files.off_limits.clone();
-            granting.add(&host.location, off_limits, &loaded.config, loaded.subject.clone(), change(&own))?;
+            granting.add(
+                &host.location,
+                off_limits,
+                &loaded.config,
+                loaded.subject.clone(),
+                change(&own),
+            )?;
         }
         suggestions.extend(own);
     }
-    Ok(Proposal { suggestions, left_out: omissions.0.into_values().collect(), damaged_lines, granting })
+    Ok(Proposal {
+        suggestions,
+        left_out: omissions.0.into_values().collect(),
+        damaged_lines,
+        granting,
+    })
 }
 
 /// The tool of `record`, if the same code still serves it.
-fn same_tool<'a>(snapshot: &'a Snapshot, record: &AuditRecord) -> Result<(&'a str, PluginTool<'a>), Reason> {
+fn same_tool<'a>(
+    snapshot: &'a Snapshot,
+    record: &AuditRecord,
+) -> Result<(&'a str, PluginTool<'a>), Reason> {
     const GONE: Reason = "its plugin or tool is gone";
-    let loaded =
-        snapshot.plugin_of(&record.tool).filter(|loaded| record.plugin.as_ref() == Some(&loaded.config.name));
+    let loaded = snapshot
+        .plugin_of(&record.tool)
+        .filter(|loaded| record.plugin.as_ref() == Some(&loaded.config.name));
     if record.digest != Some(loaded.ok_or(GONE)?.plugin.digest.to_string()) {
         return Err("its plugin has changed since");
     }
@@ -188,15 +227,31 @@ fn narrowest(
     }
     // What covers an entry sorts before it: writing before reading, and a path before those below it.
     candidates.sort_by_cached_key(|found| {
-        let order = if found.entry == "." { "" } else { found.entry.trim_start_matches("./") };
-        (found.caution.is_some(), found.capability != Capability::Write, found.capability, order.to_owned())
+        let order = if found.entry == "." {
+            ""
+        } else {
+            found.entry.trim_start_matches("./")
+        };
+        (
+            found.caution.is_some(),
+            found.capability != Capability::Write,
+            found.capability,
+            order.to_owned(),
+        )
     });
     let mut kept: Vec<Suggestion> = Vec::new();
     for candidate in candidates {
-        match kept.iter().position(|wider| wider.wanted.covers(&candidate.wanted)) {
+        match kept
+            .iter()
+            .position(|wider| wider.wanted.covers(&candidate.wanted))
+        {
             Some(wider) => kept[wider].tools.extend(candidate.tools),
             None if kept.len() < MAX_SUGGESTIONS => kept.push(candidate),
-            None => omissions.note("too many grants for one run", candidate.capability, &candidate.entry),
+            None => omissions.note(
+                "too many grants for one run",
+                candidate.capability,
+                &candidate.entry,
+            ),
         }
     }
     kept

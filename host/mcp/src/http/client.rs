@@ -40,9 +40,18 @@ impl Client {
         metrics: Arc<Metrics>,
         draining: &CancellationToken,
     ) -> Self {
-        let share =
-            Arc::new(Share::new(config.name.clone(), config.only.clone(), config.rate, config.concurrency));
-        let toolbox = ClientToolbox { toolbox, share, visible: Mutex::default(), metrics };
+        let share = Arc::new(Share::new(
+            config.name.clone(),
+            config.only.clone(),
+            config.rate,
+            config.concurrency,
+        ));
+        let toolbox = ClientToolbox {
+            toolbox,
+            share,
+            visible: Mutex::default(),
+            metrics,
+        };
         let closing = draining.child_token();
         let mut server = Server::new(Arc::new(toolbox), closing.clone());
         server.tickets = Arc::new(Tickets::new(&config.name, tickets.clone()));
@@ -50,7 +59,9 @@ impl Client {
         let server = Arc::new(server);
         let watching = server.clone();
         tokio::spawn(
-            closing.clone().run_until_cancelled_owned(async move { watching.watch_toolbox().await }),
+            closing
+                .clone()
+                .run_until_cancelled_owned(async move { watching.watch_toolbox().await }),
         );
 
         let mut transport = StreamableHttpServerConfig::default();
@@ -59,13 +70,25 @@ impl Client {
         transport.legacy_session_mode = false;
         transport.json_response = true;
         transport.max_request_body_bytes = MAX_BODY_BYTES;
-        let service = StreamableHttpService::new(move || Ok(server.clone()), Arc::default(), transport);
-        Self { config, tickets, service, open_requests: Semaphore::new(MAX_OPEN_REQUESTS), closing }
+        let service =
+            StreamableHttpService::new(move || Ok(server.clone()), Arc::default(), transport);
+        Self {
+            config,
+            tickets,
+            service,
+            open_requests: Semaphore::new(MAX_OPEN_REQUESTS),
+            closing,
+        }
     }
 
-    pub fn is_made_of(&self, config: &ClientConfig, tickets: &Option<Arc<dyn TicketStore>>) -> bool {
-        let address =
-            |tickets: &Option<Arc<dyn TicketStore>>| tickets.as_ref().map(|store| Arc::as_ptr(store).addr());
+    pub fn is_made_of(
+        &self,
+        config: &ClientConfig,
+        tickets: &Option<Arc<dyn TicketStore>>,
+    ) -> bool {
+        let address = |tickets: &Option<Arc<dyn TicketStore>>| {
+            tickets.as_ref().map(|store| Arc::as_ptr(store).addr())
+        };
         self.config == *config && address(&self.tickets) == address(tickets)
     }
 
@@ -77,7 +100,10 @@ impl Client {
         if length.is_some_and(|length| length > MAX_BODY_BYTES as u64) {
             return Err(Refusal(
                 StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the request is larger than the limit of {} MiB", MAX_BODY_BYTES >> 20),
+                format!(
+                    "the request is larger than the limit of {} MiB",
+                    MAX_BODY_BYTES >> 20
+                ),
             ));
         }
         let _open = self.open_requests.try_acquire().map_err(|_| {
@@ -115,10 +141,17 @@ impl Toolbox for ClientToolbox {
             return Ok(whole);
         }
         let mut visible = self.visible.lock();
-        if let Some((_, part)) = visible.as_ref().filter(|(known, _)| Arc::ptr_eq(known, &whole)) {
+        if let Some((_, part)) = visible
+            .as_ref()
+            .filter(|(known, _)| Arc::ptr_eq(known, &whole))
+        {
             return Ok(part.clone());
         }
-        let part: ToolList = whole.iter().filter(|tool| self.share.sees(&tool.name)).cloned().collect();
+        let part: ToolList = whole
+            .iter()
+            .filter(|tool| self.share.sees(&tool.name))
+            .cloned()
+            .collect();
         *visible = Some((whole, part.clone()));
         Ok(part)
     }

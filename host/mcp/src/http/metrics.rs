@@ -34,17 +34,39 @@ impl Default for Metrics {
         let durations = Histogram::new(BUCKETS);
         let mut registry = Registry::with_prefix("toolcell");
         registry.register("calls", "Calls that have ended", ended.clone());
-        registry.register("calls_running", "Calls that are running or waiting", Gauge::clone(&running));
-        registry.register("requests_refused", "Requests refused before MCP saw them", refused.clone());
-        registry.register("call_duration_seconds", "How long calls took", durations.clone());
-        Self { registry, ended, running, refused, durations }
+        registry.register(
+            "calls_running",
+            "Calls that are running or waiting",
+            Gauge::clone(&running),
+        );
+        registry.register(
+            "requests_refused",
+            "Requests refused before MCP saw them",
+            refused.clone(),
+        );
+        registry.register(
+            "call_duration_seconds",
+            "How long calls took",
+            durations.clone(),
+        );
+        Self {
+            registry,
+            ended,
+            running,
+            refused,
+            durations,
+        }
     }
 }
 
 impl Metrics {
     pub fn begin_call(&self) -> Counted<'_> {
         self.running.inc();
-        Counted { metrics: self, started: Instant::now(), error: Some(ErrorKind::Cancelled) }
+        Counted {
+            metrics: self,
+            started: Instant::now(),
+            error: Some(ErrorKind::Cancelled),
+        }
     }
 
     pub fn refused(&self, status: u16) {
@@ -55,7 +77,11 @@ impl Metrics {
     pub fn response(&self) -> Response {
         let mut text = String::new();
         match prometheus_text::encode(&mut text, &self.registry) {
-            Ok(()) => ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response(),
+            Ok(()) => (
+                [(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)],
+                text,
+            )
+                .into_response(),
             Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
         }
     }
@@ -72,8 +98,13 @@ pub struct Counted<'a> {
 impl Drop for Counted<'_> {
     fn drop(&mut self) {
         let outcome = self.error.map_or("ok".into(), |kind| kind.to_string());
-        self.metrics.ended.get_or_create(&[("outcome", outcome)]).inc();
-        self.metrics.durations.observe(self.started.elapsed().as_secs_f64());
+        self.metrics
+            .ended
+            .get_or_create(&[("outcome", outcome)])
+            .inc();
+        self.metrics
+            .durations
+            .observe(self.started.elapsed().as_secs_f64());
         self.metrics.running.dec();
     }
 }
@@ -91,8 +122,13 @@ mod tests {
         metrics.refused(401);
 
         let response = metrics.response();
-        assert_eq!(response.headers()[header::CONTENT_TYPE], "text/plain; version=0.0.4; charset=utf-8");
-        let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap();
+        assert_eq!(
+            response.headers()[header::CONTENT_TYPE],
+            "text/plain; version=0.0.4; charset=utf-8"
+        );
+        let body = axum::body::to_bytes(response.into_body(), usize::MAX)
+            .await
+            .unwrap();
         let text = str::from_utf8(&body).unwrap();
         for line in [
             "# TYPE toolcell_calls_total counter",
@@ -102,11 +138,20 @@ mod tests {
             "toolcell_requests_refused_total{status=\"401\"} 1",
             "toolcell_call_duration_seconds_count 2",
         ] {
-            assert!(text.lines().any(|found| found == line), "{line} is not in {text}");
+            assert!(
+                text.lines().any(|found| found == line),
+                "{line} is not in {text}"
+            );
         }
-        let buckets =
-            text.lines().filter(|line| line.starts_with("toolcell_call_duration_seconds_bucket{le="));
+        let buckets = text
+            .lines()
+            .filter(|line| line.starts_with("toolcell_call_duration_seconds_bucket{le="));
         let bounds: Vec<_> = buckets.filter_map(|line| line.split('"').nth(1)).collect();
-        assert_eq!(bounds, ["0.0005", "0.002", "0.01", "0.05", "0.25", "1", "5", "30", "+Inf"]);
+        assert_eq!(
+            bounds,
+            [
+                "0.0005", "0.002", "0.01", "0.05", "0.25", "1", "5", "30", "+Inf"
+            ]
+        );
     }
 }

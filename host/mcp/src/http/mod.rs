@@ -63,9 +63,14 @@ impl HttpServer {
         needs_token: bool,
     ) -> Result<Self, Error> {
         let unusable = |error| {
-            Error::new(format!("cannot listen on {address}: {error}; give an address such as 127.0.0.1:8080"))
+            Error::new(format!(
+                "cannot listen on {address}: {error}; give an address such as 127.0.0.1:8080"
+            ))
         };
-        let addresses: Vec<_> = tokio::net::lookup_host(address).await.map_err(unusable)?.collect();
+        let addresses: Vec<_> = tokio::net::lookup_host(address)
+            .await
+            .map_err(unusable)?
+            .collect();
         let (config, _) = settings().await?;
         if needs_token {
             access::check_tokens(&config)?;
@@ -74,7 +79,9 @@ impl HttpServer {
                 "--no-auth is for loopback only, and {address} is not; set TOOLCELL_TOKEN in its place"
             )));
         } else if !config.clients.is_empty() {
-            tracing::warn!("--no-auth sets [clients] aside: whoever reaches this port has every tool");
+            tracing::warn!(
+                "--no-auth sets [clients] aside: whoever reaches this port has every tool"
+            );
         }
         let listener = TcpListener::bind(&addresses[..]).await.map_err(unusable)?;
         let shared = Shared {
@@ -87,7 +94,10 @@ impl HttpServer {
             metrics: Arc::default(),
             draining: CancellationToken::new(),
         };
-        Ok(Self { listener, shared: Arc::new(shared) })
+        Ok(Self {
+            listener,
+            shared: Arc::new(shared),
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -104,8 +114,8 @@ impl HttpServer {
             .route("/metrics", get(metrics))
             .with_state(self.shared);
         let listener = self.listener.tap_io(|socket| _ = socket.set_nodelay(true));
-        let serving =
-            axum::serve(listener, routes).with_graceful_shutdown(draining.clone().cancelled_owned());
+        let serving = axum::serve(listener, routes)
+            .with_graceful_shutdown(draining.clone().cancelled_owned());
         let patience = async {
             stop.cancelled().await;
             tracing::info!("draining");
@@ -125,7 +135,10 @@ async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) 
         return (StatusCode::SERVICE_UNAVAILABLE, "draining\n");
     }
     match settings {
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the configuration does not load\n"),
+        Err(_) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the configuration does not load\n",
+        ),
         Ok(_) => (StatusCode::OK, "ok\n"),
     }
 }
@@ -137,7 +150,11 @@ async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
 async fn mcp(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let refuse = |refusal: Refusal| {
         shared.metrics.refused(refusal.0.as_u16());
-        tracing::warn!("refused a request with {}: {}", refusal.0.as_u16(), refusal.1);
+        tracing::warn!(
+            "refused a request with {}: {}",
+            refusal.0.as_u16(),
+            refusal.1
+        );
         refusal.into_response()
     };
     // The cause goes only to the log, because the sender's token cannot be checked without the
@@ -161,11 +178,17 @@ async fn mcp(State(shared): State<Arc<Shared>>, request: Request) -> Response {
             Ok(ClientConfig::default())
         };
         match client {
-            Ok(client) => shared.client(client, tickets).handle(request).await.unwrap_or_else(refuse),
+            Ok(client) => shared
+                .client(client, tickets)
+                .handle(request)
+                .await
+                .unwrap_or_else(refuse),
             Err(refusal) => refuse(refusal),
         }
     };
-    response.headers_mut().extend(origin.map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
+    response
+        .headers_mut()
+        .extend(origin.map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
     response
 }
 
@@ -189,7 +212,9 @@ impl Shared {
     /// changed.
     fn client(&self, config: ClientConfig, tickets: Option<Arc<dyn TicketStore>>) -> Arc<Client> {
         let mut clients = self.clients.lock();
-        if let Some(client) = clients.get(&config.name).filter(|client| client.is_made_of(&config, &tickets))
+        if let Some(client) = clients
+            .get(&config.name)
+            .filter(|client| client.is_made_of(&config, &tickets))
         {
             return client.clone();
         }

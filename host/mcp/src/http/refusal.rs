@@ -11,13 +11,22 @@ pub struct Refusal(pub StatusCode, pub String);
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let Self(status, message) = self;
-        let body = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32600, "message": message}});
-        let mut response =
-            (status, [(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response();
+        let body =
+            json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32600, "message": message}});
+        let mut response = (
+            status,
+            [(header::CONTENT_TYPE, "application/json")],
+            body.to_string(),
+        )
+            .into_response();
         if status == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         } else if status == StatusCode::TOO_MANY_REQUESTS {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, HeaderValue::from(1));
         }
         response
     }

@@ -6,8 +6,8 @@ use std::io;
 
 use rmcp::ErrorData;
 use rmcp::model::{
-    CallToolRequest, CallToolRequestMethod, CallToolRequestParams, ClientJsonRpcMessage, ClientRequest,
-    JsonObject, JsonRpcVersion2_0, RequestId, RequestMetaObject,
+    CallToolRequest, CallToolRequestMethod, CallToolRequestParams, ClientJsonRpcMessage,
+    ClientRequest, JsonObject, JsonRpcVersion2_0, RequestId, RequestMetaObject,
 };
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
@@ -37,21 +37,33 @@ pub(super) struct Inbox {
 
 impl Inbox {
     pub(super) fn new(reader: Reader) -> Self {
-        Self { reader: BufReader::with_capacity(BUFFER_BYTES, reader), line: Vec::new(), oversized: None }
+        Self {
+            reader: BufReader::with_capacity(BUFFER_BYTES, reader),
+            line: Vec::new(),
+            oversized: None,
+        }
     }
 
     /// The next line, or `None` at the end of input. Dropping the future loses nothing.
-    pub(super) async fn next(&mut self) -> io::Result<Option<Result<ClientJsonRpcMessage, Refusal>>> {
+    pub(super) async fn next(
+        &mut self,
+    ) -> io::Result<Option<Result<ClientJsonRpcMessage, Refusal>>> {
         loop {
             let room = MAX_LINE_BYTES + 1 - self.line.len();
-            (&mut self.reader).take(room as u64).read_until(b'\n', &mut self.line).await?;
+            (&mut self.reader)
+                .take(room as u64)
+                .read_until(b'\n', &mut self.line)
+                .await?;
 
             let parsed = if self.line.len() > MAX_LINE_BYTES && !self.line.ends_with(b"\n") {
                 self.oversized.get_or_insert_default().feed(&self.line);
                 None
             } else if let Some(mut outline) = self.oversized.take() {
                 outline.feed(&self.line);
-                let problem = format!("the message is larger than the limit of {} MiB", MAX_LINE_BYTES >> 20);
+                let problem = format!(
+                    "the message is larger than the limit of {} MiB",
+                    MAX_LINE_BYTES >> 20
+                );
                 Some(Err(Refusal {
                     error: ErrorData::invalid_request(problem, None),
                     id: outline.request_id(),
@@ -60,7 +72,11 @@ impl Inbox {
                 return Ok(None);
             } else {
                 let line = without_bom(&self.line).trim_ascii();
-                if line.is_empty() { None } else { Some(parse(line).map_err(|error| refuse(line, &error))) }
+                if line.is_empty() {
+                    None
+                } else {
+                    Some(parse(line).map_err(|error| refuse(line, &error)))
+                }
             };
             self.line.clear();
             self.line.shrink_to(BUFFER_BYTES);
@@ -104,7 +120,10 @@ fn parse(line: &[u8]) -> serde_json::Result<ClientJsonRpcMessage> {
     if let Some(meta) = call.params.meta {
         request.extensions.insert(RequestMetaObject::from(meta));
     }
-    Ok(ClientJsonRpcMessage::request(ClientRequest::CallToolRequest(request), call.id))
+    Ok(ClientJsonRpcMessage::request(
+        ClientRequest::CallToolRequest(request),
+        call.id,
+    ))
 }
 
 fn refuse(line: &[u8], error: &serde_json::Error) -> Refusal {
@@ -117,9 +136,15 @@ fn refuse(line: &[u8], error: &serde_json::Error) -> Refusal {
             None,
         )
     } else if error.is_data() {
-        ErrorData::invalid_request("the line is not one JSON-RPC 2.0 request, notification or response", None)
+        ErrorData::invalid_request(
+            "the line is not one JSON-RPC 2.0 request, notification or response",
+            None,
+        )
     } else {
         ErrorData::parse_error(format!("the line is not valid JSON: {error}"), None)
     };
-    Refusal { error, id: outline.request_id() }
+    Refusal {
+        error,
+        id: outline.request_id(),
+    }
 }

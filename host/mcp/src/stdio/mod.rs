@@ -27,8 +27,8 @@ use crate::server::Server;
 ///
 /// Nothing else may use stdin or stdout meanwhile. Dropping the future cancels the running calls.
 pub async fn serve_stdio(toolbox: Arc<dyn Toolbox>) -> Result<(), Error> {
-    let (reader, writer, _restore_flags) =
-        streams::open().map_err(|error| Error::new(format!("cannot use stdin and stdout: {error}")))?;
+    let (reader, writer, _restore_flags) = streams::open()
+        .map_err(|error| Error::new(format!("cannot use stdin and stdout: {error}")))?;
     serve(toolbox, reader, writer).await
 }
 
@@ -48,7 +48,12 @@ async fn serve(toolbox: Arc<dyn Toolbox>, reader: Reader, writer: Writer) -> Res
         never = server.watch_toolbox() => match never {},
     };
     match written.map_err(io::Error::other).flatten() {
-        Err(error) if !matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => {
+        Err(error)
+            if !matches!(
+                error.kind(),
+                io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+            ) =>
+        {
             Err(Error::new(format!("cannot write to stdout: {error}")))
         }
         _ => served,

@@ -33,7 +33,8 @@ impl Outbox {
     pub(super) fn push(&self, message: &ServerJsonRpcMessage) -> io::Result<()> {
         let mut state = self.state.lock();
         let start = state.unsent.len();
-        serde_json::to_writer(&mut state.unsent, message).inspect_err(|_| state.unsent.truncate(start))?;
+        serde_json::to_writer(&mut state.unsent, message)
+            .inspect_err(|_| state.unsent.truncate(start))?;
         state.unsent.push(b'\n');
         drop(state);
         self.filled.notify_one();

@@ -98,8 +98,14 @@ mod tests {
             (r#"[{"id":7}]"#, None),
         ] {
             let mut outline = Outline::default();
-            line.as_bytes().chunks(1).for_each(|byte| outline.feed(byte));
-            assert_eq!(outline.request_id(), expected.map(RequestId::Number), "{line}");
+            line.as_bytes()
+                .chunks(1)
+                .for_each(|byte| outline.feed(byte));
+            assert_eq!(
+                outline.request_id(),
+                expected.map(RequestId::Number),
+                "{line}"
+            );
         }
     }
 }

@@ -19,12 +19,19 @@ pub(super) struct RestoreFlags(Vec<(OwnedFd, OFlags)>);
 
 impl RestoreFlags {
     /// A non-blocking duplicate of `fd`, if it can have one.
-    fn unblock(&mut self, fd: BorrowedFd<'_>, stderr: BorrowedFd<'_>) -> io::Result<Option<OwnedFd>> {
+    fn unblock(
+        &mut self,
+        fd: BorrowedFd<'_>,
+        stderr: BorrowedFd<'_>,
+    ) -> io::Result<Option<OwnedFd>> {
         let stat = fstat(fd)?;
-        let pollable = matches!(FileType::from_raw_mode(stat.st_mode), FileType::Fifo | FileType::Socket);
+        let pollable = matches!(
+            FileType::from_raw_mode(stat.st_mode),
+            FileType::Fifo | FileType::Socket
+        );
         // After `2>&1` the flag would reach stderr too, whose writers expect to block.
-        let is_stderr =
-            fstat(stderr).is_ok_and(|other| (other.st_dev, other.st_ino) == (stat.st_dev, stat.st_ino));
+        let is_stderr = fstat(stderr)
+            .is_ok_and(|other| (other.st_dev, other.st_ino) == (stat.st_dev, stat.st_ino));
         if !pollable || is_stderr {
             return Ok(None);
         }
@@ -92,7 +99,12 @@ mod tests {
         let (_reader, stderr) = io::pipe().unwrap();
         let mut restore = RestoreFlags::default();
         for _ in 0..2 {
-            assert!(restore.unblock(socket.as_fd(), stderr.as_fd()).unwrap().is_some());
+            assert!(
+                restore
+                    .unblock(socket.as_fd(), stderr.as_fd())
+                    .unwrap()
+                    .is_some()
+            );
         }
         assert!(!blocks(&socket));
         drop(restore);
@@ -105,8 +117,18 @@ mod tests {
         let stderr = stdout.try_clone().unwrap();
         let file = std::fs::File::open(std::env::current_exe().unwrap()).unwrap();
         let mut restore = RestoreFlags::default();
-        assert!(restore.unblock(stdout.as_fd(), stderr.as_fd()).unwrap().is_none());
-        assert!(restore.unblock(file.as_fd(), stderr.as_fd()).unwrap().is_none());
+        assert!(
+            restore
+                .unblock(stdout.as_fd(), stderr.as_fd())
+                .unwrap()
+                .is_none()
+        );
+        assert!(
+            restore
+                .unblock(file.as_fd(), stderr.as_fd())
+                .unwrap()
+                .is_none()
+        );
         assert!(blocks(&stderr));
     }
 }

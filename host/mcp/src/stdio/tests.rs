@@ -66,7 +66,9 @@ struct Client {
 }
 
 async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), future).await.expect("the server is stuck")
+    tokio::time::timeout(Duration::from_secs(60), future)
+        .await
+        .expect("the server is stuck")
 }
 
 fn request(id: u64, method: &str, params: Value) -> Value {
@@ -74,7 +76,11 @@ fn request(id: u64, method: &str, params: Value) -> Value {
 }
 
 fn call(id: u64, tool: &str, value: Value) -> Value {
-    request(id, "tools/call", json!({"name": tool, "arguments": {"value": value}}))
+    request(
+        id,
+        "tools/call",
+        json!({"name": tool, "arguments": {"value": value}}),
+    )
 }
 
 fn stateless(mut request: Value) -> Value {
@@ -90,11 +96,23 @@ impl Client {
     fn connect() -> Self {
         let tools = Arc::new(Tools::default());
         tools.offer("text", json!({"type": "string"}));
-        tools.offer("numbers", json!({"type": "array", "items": {"type": "integer"}}));
+        tools.offer(
+            "numbers",
+            json!({"type": "array", "items": {"type": "integer"}}),
+        );
         let (input, reader) = duplex(1 << 16);
         let (writer, output) = duplex(1 << 16);
-        let server = tokio::spawn(super::serve(tools.clone(), Box::new(reader), Box::new(writer)));
-        Self { tools, input, output: BufReader::new(output).lines(), server }
+        let server = tokio::spawn(super::serve(
+            tools.clone(),
+            Box::new(reader),
+            Box::new(writer),
+        ));
+        Self {
+            tools,
+            input,
+            output: BufReader::new(output).lines(),
+            server,
+        }
     }
 
     async fn initialized() -> Self {
@@ -106,7 +124,9 @@ impl Client {
     }
 
     async fn send(&mut self, line: impl ToString) {
-        soon(self.input.write_all((line.to_string() + "\n").as_bytes())).await.unwrap();
+        soon(self.input.write_all((line.to_string() + "\n").as_bytes()))
+            .await
+            .unwrap();
     }
 
     async fn receive(&mut self) -> Value {
@@ -129,10 +149,19 @@ impl Client {
 async fn results_are_text_structured_content_or_images() {
     let mut client = Client::initialized().await;
     let text = client.ask(call(1, "text", json!("hi"))).await;
-    assert_eq!(text["result"], json!({"content": [{"type": "text", "text": "hi"}], "isError": false}));
+    assert_eq!(
+        text["result"],
+        json!({"content": [{"type": "text", "text": "hi"}], "isError": false})
+    );
     let numbers = client.ask(call(2, "numbers", json!([u64::MAX]))).await;
-    assert_eq!(numbers["result"]["structuredContent"], json!({"result": [u64::MAX.to_string()]}));
-    assert_eq!(numbers["result"]["content"][0]["text"], numbers["result"]["structuredContent"].to_string());
+    assert_eq!(
+        numbers["result"]["structuredContent"],
+        json!({"result": [u64::MAX.to_string()]})
+    );
+    assert_eq!(
+        numbers["result"]["content"][0]["text"],
+        numbers["result"]["structuredContent"].to_string()
+    );
     let image = client.ask(call(3, "image", Value::Null)).await;
     assert_eq!(
         image["result"]["content"],
@@ -146,41 +175,68 @@ async fn failures_and_panics_are_results() {
     let mut client = Client::initialized().await;
     let unknown = client.ask(call(1, "txet", Value::Null)).await;
     assert_eq!(unknown["result"]["isError"], true);
-    assert_eq!(unknown["result"]["content"][0]["text"], "unknown-tool: no such tool\nhint: try text");
-    assert_eq!(client.ask(call(2, "panic", Value::Null)).await["result"]["isError"], true);
+    assert_eq!(
+        unknown["result"]["content"][0]["text"],
+        "unknown-tool: no such tool\nhint: try text"
+    );
+    assert_eq!(
+        client.ask(call(2, "panic", Value::Null)).await["result"]["isError"],
+        true
+    );
     client.expect_clean_exit().await;
 }
 
 #[tokio::test]
 async fn bad_lines_get_errors_and_the_server_lives_on() {
     let mut client = Client::initialized().await;
-    let deep =
-        call(3, "text", json!("X")).to_string().replace("\"X\"", &("[".repeat(9999) + &"]".repeat(9999)));
+    let deep = call(3, "text", json!("X"))
+        .to_string()
+        .replace("\"X\"", &("[".repeat(9999) + &"]".repeat(9999)));
     let huge = call(4, "text", json!("x".repeat(MAX_LINE_BYTES))).to_string();
     for (line, code, id, cause) in [
         ("hello", -32700, None, "not valid JSON"),
         ("[]", -32600, None, "JSON-RPC"),
         (r#"{"id":1,"method":"ping"}"#, -32600, Some(1), "JSON-RPC"),
-        (r#"{"jsonrpc":"2.0","id":2,"params":{"#, -32700, Some(2), "not valid JSON"),
+        (
+            r#"{"jsonrpc":"2.0","id":2,"params":{"#,
+            -32700,
+            Some(2),
+            "not valid JSON",
+        ),
         (&deep, -32600, Some(3), "64 levels"),
         (&huge, -32600, Some(4), "16 MiB"),
     ] {
         let reply = client.ask(line).await;
-        assert_eq!((reply["error"]["code"].as_i64(), reply["id"].as_u64()), (Some(code), id), "{reply}");
-        assert!(reply["error"]["message"].as_str().unwrap().contains(cause), "{reply}");
+        assert_eq!(
+            (reply["error"]["code"].as_i64(), reply["id"].as_u64()),
+            (Some(code), id),
+            "{reply}"
+        );
+        assert!(
+            reply["error"]["message"].as_str().unwrap().contains(cause),
+            "{reply}"
+        );
     }
     let mut longest = format!("\u{feff}{}", call(5, "text", json!("alive")));
     longest += &" ".repeat(MAX_LINE_BYTES - longest.len());
     client.send("\r").await;
-    assert_eq!(client.ask(longest).await["result"]["content"][0]["text"], "alive");
+    assert_eq!(
+        client.ask(longest).await["result"]["content"][0]["text"],
+        "alive"
+    );
     client.expect_clean_exit().await;
 }
 
 #[tokio::test]
 async fn a_stray_response_before_the_handshake_is_ignored() {
     let mut client = Client::connect();
-    client.send(json!({"jsonrpc": "2.0", "id": 1, "result": {}})).await;
-    assert_eq!(client.ask(request(1, "ping", json!({}))).await["result"], json!({}));
+    client
+        .send(json!({"jsonrpc": "2.0", "id": 1, "result": {}}))
+        .await;
+    assert_eq!(
+        client.ask(request(1, "ping", json!({}))).await["result"],
+        json!({})
+    );
     client.expect_clean_exit().await;
 }
 
@@ -188,7 +244,10 @@ async fn a_stray_response_before_the_handshake_is_ignored() {
 async fn a_cancelled_call_stops_and_gets_no_reply() {
     let mut client = Client::initialized().await;
     client.send(call(1, "wait", Value::Null)).await;
-    assert_eq!(client.ask(call(1, "text", json!("same id"))).await["error"]["code"], -32600);
+    assert_eq!(
+        client.ask(call(1, "text", json!("same id"))).await["error"]["code"],
+        -32600
+    );
     client
         .send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}))
         .await;
@@ -199,12 +258,19 @@ async fn a_cancelled_call_stops_and_gets_no_reply() {
 #[tokio::test]
 async fn a_slow_call_is_answered_after_the_input_ends() {
     let mut client = Client::initialized().await;
-    client.input.write_all(call(1, "wait", Value::Null).to_string().as_bytes()).await.unwrap();
+    client
+        .input
+        .write_all(call(1, "wait", Value::Null).to_string().as_bytes())
+        .await
+        .unwrap();
     client.input.shutdown().await.unwrap();
     // Longer than rmcp would wait by itself.
     tokio::time::sleep(Duration::from_millis(5500)).await;
     client.tools.release.notify_one();
-    assert_eq!(client.receive().await["result"]["content"][0]["text"], "released");
+    assert_eq!(
+        client.receive().await["result"]["content"][0]["text"],
+        "released"
+    );
     client.expect_clean_exit().await;
 }
 
@@ -212,7 +278,12 @@ async fn a_slow_call_is_answered_after_the_input_ends() {
 async fn a_closed_output_ends_the_server_and_its_calls() {
     let mut client = Client::initialized().await;
     client.send(call(1, "wait", Value::Null)).await;
-    let Client { tools, mut input, output, server } = client;
+    let Client {
+        tools,
+        mut input,
+        output,
+        server,
+    } = client;
     drop(output);
     input.write_all(b"bad\n").await.unwrap();
     assert_eq!(soon(server).await.unwrap(), Ok(()));
@@ -222,11 +293,20 @@ async fn a_closed_output_ends_the_server_and_its_calls() {
 #[tokio::test]
 async fn an_initialized_client_hears_of_changes() {
     let mut client = Client::initialized().await;
-    assert_eq!(client.ask(request(1, "tools/list", json!({}))).await["result"]["tools"][2], Value::Null);
+    assert_eq!(
+        client.ask(request(1, "tools/list", json!({}))).await["result"]["tools"][2],
+        Value::Null
+    );
     client.tools.offer("new", json!({"type": "string"}));
     client.tools.changed.notify_one();
-    assert_eq!(client.receive().await["method"], "notifications/tools/list_changed");
-    assert_eq!(client.ask(request(2, "tools/list", json!({}))).await["result"]["tools"][2]["name"], "new");
+    assert_eq!(
+        client.receive().await["method"],
+        "notifications/tools/list_changed"
+    );
+    assert_eq!(
+        client.ask(request(2, "tools/list", json!({}))).await["result"]["tools"][2]["name"],
+        "new"
+    );
     client.expect_clean_exit().await;
 }
 
@@ -235,14 +315,29 @@ async fn a_stateless_client_calls_and_subscribes() {
     let mut client = Client::connect();
     let reply = client.ask(stateless(call(1, "text", json!("hi")))).await;
     assert_eq!(reply["result"]["resultType"], "complete");
-    let listen = request(2, "subscriptions/listen", json!({"notifications": {"toolsListChanged": true}}));
-    assert_eq!(client.ask(stateless(listen)).await["method"], "notifications/subscriptions/acknowledged");
-    assert_eq!(client.ask(stateless(request(3, "tools/list", json!({})))).await["result"]["ttlMs"], 0);
+    let listen = request(
+        2,
+        "subscriptions/listen",
+        json!({"notifications": {"toolsListChanged": true}}),
+    );
+    assert_eq!(
+        client.ask(stateless(listen)).await["method"],
+        "notifications/subscriptions/acknowledged"
+    );
+    assert_eq!(
+        client
+            .ask(stateless(request(3, "tools/list", json!({}))))
+            .await["result"]["ttlMs"],
+        0
+    );
 
     client.tools.changed.notify_one();
     let change = client.receive().await;
     assert_eq!(change["method"], "notifications/tools/list_changed");
-    assert_eq!(change["params"]["_meta"]["io.modelcontextprotocol/subscriptionId"], 2);
+    assert_eq!(
+        change["params"]["_meta"]["io.modelcontextprotocol/subscriptionId"],
+        2
+    );
 
     client.input.shutdown().await.unwrap();
     assert_eq!(client.receive().await["id"], 2);

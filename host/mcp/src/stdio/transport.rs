@@ -26,7 +26,13 @@ pub(super) struct LineTransport {
 
 impl LineTransport {
     pub(super) fn new(inbox: Inbox, outbox: Arc<Outbox>, input_ended: CancellationToken) -> Self {
-        Self { inbox, outbox, unanswered: HashSet::new(), sent_a_request: false, input_ended }
+        Self {
+            inbox,
+            outbox,
+            unanswered: HashSet::new(),
+            sent_a_request: false,
+            input_ended,
+        }
     }
 
     /// Notes what the message leaves to be answered, and says whether rmcp should see it.
@@ -36,8 +42,12 @@ impl LineTransport {
                 let is_new = self.unanswered.insert(request.id.clone());
                 if !is_new {
                     // rmcp would run both requests with this id, and answer only one.
-                    let error = ErrorData::invalid_request("a request with this id is still running", None);
-                    self.refuse(Refusal { error, id: Some(request.id.clone()) });
+                    let error =
+                        ErrorData::invalid_request("a request with this id is still running", None);
+                    self.refuse(Refusal {
+                        error,
+                        id: Some(request.id.clone()),
+                    });
                 }
                 is_new
             }

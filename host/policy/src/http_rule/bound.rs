@@ -9,21 +9,36 @@ use url::Url;
 
 use super::{Hosts, HttpRule, canonical_host, is_ambiguous, segments};
 
-const NOT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const NOT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 /// The name in a segment that was written `{name}`.
 fn argument(segment: &str) -> Option<&str> {
-    segment.strip_prefix("%7B")?.strip_suffix("%7D").filter(|name| !name.contains("%7"))
+    segment
+        .strip_prefix("%7B")?
+        .strip_suffix("%7D")
+        .filter(|name| !name.contains("%7"))
 }
 
 impl HttpRule {
     pub(crate) fn bounds(&self, method: &str, url: &Url) -> bool {
-        if self.scheme.is_none() { self.allows_method(method) } else { self.matches(method, url) }
+        if self.scheme.is_none() {
+            self.allows_method(method)
+        } else {
+            self.matches(method, url)
+        }
     }
 
     /// What this bound leaves of `granted`.
     pub(crate) fn narrow(&self, granted: &Self) -> Option<Self> {
         match self.scheme {
-            None => Self { methods: self.methods.clone(), ..granted.clone() }.intersection(granted),
+            None => Self {
+                methods: self.methods.clone(),
+                ..granted.clone()
+            }
+            .intersection(granted),
             Some(_) => self.intersection(granted),
         }
     }
@@ -52,12 +67,19 @@ impl HttpRule {
 
     pub(crate) fn arguments(&self) -> Vec<String> {
         let names = self.path.iter().filter_map(|segment| argument(segment));
-        names.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()).collect()
+        names
+            .map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned())
+            .collect()
     }
 
     /// The rule that covers every way to fill this one in.
     pub(crate) fn before_arguments(mut self) -> Self {
-        self.path.truncate(self.path.iter().take_while(|segment| argument(segment).is_none()).count());
+        self.path.truncate(
+            self.path
+                .iter()
+                .take_while(|segment| argument(segment).is_none())
+                .count(),
+        );
         self
     }
 
@@ -65,7 +87,9 @@ impl HttpRule {
     pub(crate) fn with_argument(&self, name: &str, value: &str) -> Option<Self> {
         // The opening brace is escaped in lower case, so that a value in braces is not taken for
         // the next argument.
-        let literal = utf8_percent_encode(value, NOT_UNRESERVED).to_string().replace("%7B", "%7b");
+        let literal = utf8_percent_encode(value, NOT_UNRESERVED)
+            .to_string()
+            .replace("%7B", "%7b");
         if value == "." || is_ambiguous(&literal) {
             return None;
         }
@@ -73,7 +97,10 @@ impl HttpRule {
             Some(found) if percent_decode_str(found).eq(name.bytes()) => literal.clone(),
             _ => segment.clone(),
         };
-        Some(Self { path: self.path.iter().map(fill).collect(), ..self.clone() })
+        Some(Self {
+            path: self.path.iter().map(fill).collect(),
+            ..self.clone()
+        })
     }
 
     pub(crate) fn template(rule: &str) -> Result<Self, Error> {

@@ -16,7 +16,9 @@ impl FromStr for HttpRule {
 
     fn from_str(rule: &str) -> Result<Self, Error> {
         if rule.contains(['{', '}']) {
-            return Err(Error::new(format!("{rule:?} names an argument, which only a tool's table can do")));
+            return Err(Error::new(format!(
+                "{rule:?} names an argument, which only a tool's table can do"
+            )));
         }
         Self::parse(rule)
     }
@@ -30,19 +32,38 @@ impl HttpRule {
                 "{rule:?} is not an HTTP rule: {problem}. Write one such as \"GET https://api.example.com/v1/\""
             ))
         };
-        let (methods, target) = rule.trim().rsplit_once(char::is_whitespace).unwrap_or(("", rule.trim()));
-        let words = methods.split([',', ' ', '\t']).filter(|word| !word.is_empty());
+        let (methods, target) = rule
+            .trim()
+            .rsplit_once(char::is_whitespace)
+            .unwrap_or(("", rule.trim()));
+        let words = methods
+            .split([',', ' ', '\t'])
+            .filter(|word| !word.is_empty());
         let mut methods: Vec<String> = words.map(str::to_ascii_uppercase).collect();
         methods.sort();
         methods.dedup();
-        if let Some(unknown) = methods.iter().find(|method| !METHODS.split(' ').any(|known| known == *method))
+        if let Some(unknown) = methods
+            .iter()
+            .find(|method| !METHODS.split(' ').any(|known| known == *method))
         {
-            return Err(invalid(&format!("{unknown:?} is not one of the methods {METHODS}")));
+            return Err(invalid(&format!(
+                "{unknown:?} is not one of the methods {METHODS}"
+            )));
         }
         if target == "*" {
-            return Ok(Self { methods, scheme: None, host: Hosts::Any, port: None, path: Vec::new() });
+            return Ok(Self {
+                methods,
+                scheme: None,
+                host: Hosts::Any,
+                port: None,
+                path: Vec::new(),
+            });
         }
-        let full = if target.contains("://") { target.to_owned() } else { format!("https://{target}") };
+        let full = if target.contains("://") {
+            target.to_owned()
+        } else {
+            format!("https://{target}")
+        };
         let url = Url::parse(&full).map_err(|error| invalid(&error.to_string()))?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(invalid("the scheme must be http or https"));
@@ -55,11 +76,20 @@ impl HttpRule {
             return Err(invalid("it cannot hold a user, a query or a fragment"));
         }
         let named = canonical_host(&url);
-        if named.strip_prefix("*.").unwrap_or(named).contains(['*', ',', '{']) && named != "*" {
-            return Err(invalid("it takes one host, in which `*` can only be the whole first label"));
+        if named
+            .strip_prefix("*.")
+            .unwrap_or(named)
+            .contains(['*', ',', '{'])
+            && named != "*"
+        {
+            return Err(invalid(
+                "it takes one host, in which `*` can only be the whole first label",
+            ));
         }
         if url.path().contains('*') {
-            return Err(invalid("a path takes no `*`, and already covers all below it"));
+            return Err(invalid(
+                "a path takes no `*`, and already covers all below it",
+            ));
         }
         let host = match named.strip_prefix('*') {
             Some("") => Hosts::Any,
@@ -67,6 +97,12 @@ impl HttpRule {
             None => Hosts::One(named.to_owned()),
         };
         let path = segments(&url);
-        Ok(Self { methods, scheme: Some(url.scheme().to_owned()), host, port: url.port(), path })
+        Ok(Self {
+            methods,
+            scheme: Some(url.scheme().to_owned()),
+            host,
+            port: url.port(),
+            path,
+        })
     }
 }

@@ -20,7 +20,10 @@ pub struct Reader {
 
 impl InputStream for Reader {
     fn read(&mut self, size: usize) -> StreamResult<Bytes> {
-        let bytes = self.file.read(size as u64, self.offset).map_err(stream_error)?;
+        let bytes = self
+            .file
+            .read(size as u64, self.offset)
+            .map_err(stream_error)?;
         if bytes.is_empty() && size > 0 {
             return Err(StreamError::Closed);
         }
@@ -43,7 +46,9 @@ pub struct Writer {
 impl OutputStream for Writer {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         self.file.write(&bytes, self.offset).map_err(stream_error)?;
-        self.offset = self.offset.map(|offset| offset.saturating_add(bytes.len() as u64));
+        self.offset = self
+            .offset
+            .map(|offset| offset.saturating_add(bytes.len() as u64));
         Ok(())
     }
 

@@ -13,8 +13,8 @@ use wasmtime_wasi::p2::bindings::clocks::wall_clock::Datetime;
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 use wasmtime_wasi::p2::bindings::sync::filesystem::types::{
-    self, DescriptorFlags, DescriptorStat, DescriptorType, MetadataHashValue, NewTimestamp, OpenFlags,
-    PathFlags,
+    self, DescriptorFlags, DescriptorStat, DescriptorType, MetadataHashValue, NewTimestamp,
+    OpenFlags, PathFlags,
 };
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 
@@ -52,7 +52,10 @@ fn descriptor_type(kind: Kind) -> DescriptorType {
 
 fn descriptor_stat(stat: Stat) -> DescriptorStat {
     let time = |(seconds, nanoseconds): (i64, i64)| {
-        Some(Datetime { seconds: seconds.try_into().ok()?, nanoseconds: nanoseconds.try_into().ok()? })
+        Some(Datetime {
+            seconds: seconds.try_into().ok()?,
+            nanoseconds: nanoseconds.try_into().ok()?,
+        })
     };
     DescriptorStat {
         type_: descriptor_type(stat.kind),
@@ -67,18 +70,22 @@ fn descriptor_stat(stat: Stat) -> DescriptorStat {
 fn identity_hash(stat: Stat) -> MetadataHashValue {
     let mut hasher = DefaultHasher::new();
     stat.identity.hash(&mut hasher);
-    MetadataHashValue { lower: hasher.finish(), upper: !hasher.finish() }
+    MetadataHashValue {
+        lower: hasher.finish(),
+        upper: !hasher.finish(),
+    }
 }
 
 fn times(accessed: NewTimestamp, modified: NewTimestamp) -> FsResult<Times> {
     let time = |wanted| match wanted {
         NewTimestamp::NoChange => Ok(None),
         NewTimestamp::Now => Ok(Some(SystemTime::now())),
-        NewTimestamp::Timestamp(Datetime { seconds, nanoseconds })
-            if seconds < 1 << 40 && nanoseconds < 1_000_000_000 =>
-        {
-            Ok(Some(SystemTime::UNIX_EPOCH + Duration::new(seconds, nanoseconds)))
-        }
+        NewTimestamp::Timestamp(Datetime {
+            seconds,
+            nanoseconds,
+        }) if seconds < 1 << 40 && nanoseconds < 1_000_000_000 => Ok(Some(
+            SystemTime::UNIX_EPOCH + Duration::new(seconds, nanoseconds),
+        )),
         NewTimestamp::Timestamp(_) => Err(ErrorCode::Overflow),
     };
     Ok((time(accessed)?, time(modified)?))
@@ -109,7 +116,11 @@ impl Sandbox {
 
     fn stat_of(&self, fd: &Fd) -> FsResult<Stat> {
         Ok(match self.descriptor(fd)? {
-            Descriptor::Directory(base) => self.broker.files().stat(&base, ".", true).map_err(fs_error)?,
+            Descriptor::Directory(base) => self
+                .broker
+                .files()
+                .stat(&base, ".", true)
+                .map_err(fs_error)?,
             Descriptor::File(open) => open.stat().map_err(fs_error)?,
         })
     }
@@ -117,13 +128,18 @@ impl Sandbox {
     fn writer(&mut self, fd: &Fd, offset: Option<u64>) -> FsResult<Resource<DynOutputStream>> {
         let file = self.file(fd)?;
         file.begin_writing().map_err(fs_error)?;
-        Ok(self.table.push::<DynOutputStream>(Box::new(Writer { file, offset }))?)
+        Ok(self
+            .table
+            .push::<DynOutputStream>(Box::new(Writer { file, offset }))?)
     }
 }
 
 impl preopens::Host for Sandbox {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Fd, String)>> {
-        Ok(vec![(cast(&self.table.push(Descriptor::Directory(Base::Preopen))?), "/".into())])
+        Ok(vec![(
+            cast(&self.table.push(Descriptor::Directory(Base::Preopen))?),
+            "/".into(),
+        )])
     }
 }
 
@@ -169,7 +185,13 @@ impl types::HostDescriptor for Sandbox {
         let opened = self
             .broker
             .files()
-            .open(&self.base(&fd)?, &path, follows(path_flags), open.contains(OpenFlags::DIRECTORY), options)
+            .open(
+                &self.base(&fd)?,
+                &path,
+                follows(path_flags),
+                open.contains(OpenFlags::DIRECTORY),
+                options,
+            )
             .map_err(fs_error)?;
         Ok(cast(&self.table.push(opened)?))
     }
@@ -189,7 +211,9 @@ impl types::HostDescriptor for Sandbox {
     fn get_flags(&mut self, fd: Fd) -> FsResult<DescriptorFlags> {
         Ok(match self.descriptor(&fd)? {
             Descriptor::Directory(_) => DescriptorFlags::READ | DescriptorFlags::MUTATE_DIRECTORY,
-            Descriptor::File(open) if open.is_writable() => DescriptorFlags::READ | DescriptorFlags::WRITE,
+            Descriptor::File(open) if open.is_writable() => {
+                DescriptorFlags::READ | DescriptorFlags::WRITE
+            }
             Descriptor::File(_) => DescriptorFlags::READ,
         })
     }
@@ -216,7 +240,9 @@ impl types::HostDescriptor for Sandbox {
     }
 
     fn write(&mut self, fd: Fd, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
-        self.file(&fd)?.write(&bytes, Some(offset)).map_err(fs_error)?;
+        self.file(&fd)?
+            .write(&bytes, Some(offset))
+            .map_err(fs_error)?;
         Ok(bytes.len() as u64)
     }
 
@@ -226,7 +252,9 @@ impl types::HostDescriptor for Sandbox {
 
     fn read_via_stream(&mut self, fd: Fd, offset: u64) -> FsResult<Resource<DynInputStream>> {
         let file = self.file(&fd)?;
-        Ok(self.table.push::<DynInputStream>(Box::new(Reader { file, offset }))?)
+        Ok(self
+            .table
+            .push::<DynInputStream>(Box::new(Reader { file, offset }))?)
     }
 
     fn write_via_stream(&mut self, fd: Fd, offset: u64) -> FsResult<Resource<DynOutputStream>> {
@@ -237,12 +265,19 @@ impl types::HostDescriptor for Sandbox {
         self.writer(&fd, None)
     }
 
-    fn set_times(&mut self, fd: Fd, accessed: NewTimestamp, modified: NewTimestamp) -> FsResult<()> {
+    fn set_times(
+        &mut self,
+        fd: Fd,
+        accessed: NewTimestamp,
+        modified: NewTimestamp,
+    ) -> FsResult<()> {
         let times = times(accessed, modified)?;
         match self.descriptor(&fd)? {
-            Descriptor::Directory(base) => {
-                self.broker.files().set_times(&base, ".", true, times).map_err(fs_error)
-            }
+            Descriptor::Directory(base) => self
+                .broker
+                .files()
+                .set_times(&base, ".", true, times)
+                .map_err(fs_error),
             Descriptor::File(open) => open.set_times(times).map_err(fs_error),
         }
     }
@@ -257,7 +292,12 @@ impl types::HostDescriptor for Sandbox {
     ) -> FsResult<()> {
         self.broker
             .files()
-            .set_times(&self.base(&fd)?, &path, follows(flags), times(accessed, modified)?)
+            .set_times(
+                &self.base(&fd)?,
+                &path,
+                follows(flags),
+                times(accessed, modified)?,
+            )
             .map_err(fs_error)
     }
 
@@ -277,34 +317,65 @@ impl types::HostDescriptor for Sandbox {
         self.stat_of(&fd).map(identity_hash)
     }
 
-    fn metadata_hash_at(&mut self, fd: Fd, flags: PathFlags, path: String) -> FsResult<MetadataHashValue> {
-        self.broker.files().stat(&self.base(&fd)?, &path, follows(flags)).map(identity_hash).map_err(fs_error)
+    fn metadata_hash_at(
+        &mut self,
+        fd: Fd,
+        flags: PathFlags,
+        path: String,
+    ) -> FsResult<MetadataHashValue> {
+        self.broker
+            .files()
+            .stat(&self.base(&fd)?, &path, follows(flags))
+            .map(identity_hash)
+            .map_err(fs_error)
     }
 
     fn is_same_object(&mut self, a: Fd, b: Fd) -> wasmtime::Result<bool> {
-        Ok(matches!((self.stat_of(&a), self.stat_of(&b)), (Ok(a), Ok(b)) if a.identity == b.identity))
+        Ok(
+            matches!((self.stat_of(&a), self.stat_of(&b)), (Ok(a), Ok(b)) if a.identity == b.identity),
+        )
     }
 
     fn read_directory(&mut self, fd: Fd) -> FsResult<Resource<types::DirectoryEntryStream>> {
-        let listing = self.broker.files().list(&self.base(&fd)?).map_err(fs_error)?;
+        let listing = self
+            .broker
+            .files()
+            .list(&self.base(&fd)?)
+            .map_err(fs_error)?;
         Ok(cast(&self.table.push(listing)?))
     }
 
     fn readlink_at(&mut self, fd: Fd, path: String) -> FsResult<String> {
-        let target = self.broker.files().read_link(&self.base(&fd)?, &path).map_err(fs_error)?;
-        Ok(target.into_os_string().into_string().map_err(|_| ErrorCode::IllegalByteSequence)?)
+        let target = self
+            .broker
+            .files()
+            .read_link(&self.base(&fd)?, &path)
+            .map_err(fs_error)?;
+        Ok(target
+            .into_os_string()
+            .into_string()
+            .map_err(|_| ErrorCode::IllegalByteSequence)?)
     }
 
     fn create_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        self.broker.files().create_dir(&self.base(&fd)?, &path).map_err(fs_error)
+        self.broker
+            .files()
+            .create_dir(&self.base(&fd)?, &path)
+            .map_err(fs_error)
     }
 
     fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        self.broker.files().remove_dir(&self.base(&fd)?, &path).map_err(fs_error)
+        self.broker
+            .files()
+            .remove_dir(&self.base(&fd)?, &path)
+            .map_err(fs_error)
     }
 
     fn unlink_file_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        self.broker.files().remove_file(&self.base(&fd)?, &path).map_err(fs_error)
+        self.broker
+            .files()
+            .remove_file(&self.base(&fd)?, &path)
+            .map_err(fs_error)
     }
 
     fn rename_at(&mut self, from_fd: Fd, from: String, to_fd: Fd, to: String) -> FsResult<()> {
@@ -315,11 +386,17 @@ impl types::HostDescriptor for Sandbox {
     }
 
     fn link_at(&mut self, _: Fd, _: PathFlags, _: String, fd: Fd, path: String) -> FsResult<()> {
-        self.broker.files().refuse_link(&self.base(&fd)?, &path).map_err(fs_error)
+        self.broker
+            .files()
+            .refuse_link(&self.base(&fd)?, &path)
+            .map_err(fs_error)
     }
 
     fn symlink_at(&mut self, fd: Fd, _: String, path: String) -> FsResult<()> {
-        self.broker.files().refuse_link(&self.base(&fd)?, &path).map_err(fs_error)
+        self.broker
+            .files()
+            .refuse_link(&self.base(&fd)?, &path)
+            .map_err(fs_error)
     }
 }
 
@@ -330,7 +407,10 @@ impl types::HostDirectoryEntryStream for Sandbox {
     ) -> FsResult<Option<types::DirectoryEntry>> {
         let listing = self.table.get_mut::<Listing>(&cast(&stream))?;
         let entry = listing.next().transpose().map_err(fs_error)?;
-        Ok(entry.map(|(name, kind)| types::DirectoryEntry { type_: descriptor_type(kind), name }))
+        Ok(entry.map(|(name, kind)| types::DirectoryEntry {
+            type_: descriptor_type(kind),
+            name,
+        }))
     }
 
     fn drop(&mut self, stream: Resource<types::DirectoryEntryStream>) -> wasmtime::Result<()> {

@@ -23,17 +23,26 @@ impl Drop for Requests {
 
 /// Converts a request's body for the broker, and leaves out its trailers.
 fn from_guest(body: WasiBody) -> Body {
-    body.into_data_stream().map_err(|error| RequestError::Upload(Box::new(error))).boxed()
+    body.into_data_stream()
+        .map_err(|error| RequestError::Upload(Box::new(error)))
+        .boxed()
 }
 
 fn to_guest(body: Body) -> WasiBody {
-    BodyExt::boxed_unsync(StreamBody::new(body.map_ok(Frame::data).map_err(wasi_error)))
+    BodyExt::boxed_unsync(StreamBody::new(
+        body.map_ok(Frame::data).map_err(wasi_error),
+    ))
 }
 
 fn timeouts(options: RequestOptions) -> Timeouts {
     let connecting = options.connect_timeout.unwrap_or_default();
-    let first_byte = options.first_byte_timeout.map(|limit| limit.saturating_add(connecting));
-    Timeouts { first_byte, between_bytes: options.between_bytes_timeout }
+    let first_byte = options
+        .first_byte_timeout
+        .map(|limit| limit.saturating_add(connecting));
+    Timeouts {
+        first_byte,
+        between_bytes: options.between_bytes_timeout,
+    }
 }
 
 fn wasi_error(error: RequestError) -> HttpError {
@@ -44,7 +53,10 @@ fn wasi_error(error: RequestError) -> HttpError {
         RequestError::TooManyOpen => HttpError::ConnectionLimitReached,
         RequestError::UploadTooLarge => HttpError::HttpRequestBodySize(None),
         RequestError::DownloadTooLarge { limit } => HttpError::HttpResponseBodySize(Some(limit)),
-        RequestError::NameNotFound => HttpError::DnsError { rcode: None, info_code: None },
+        RequestError::NameNotFound => HttpError::DnsError {
+            rcode: None,
+            info_code: None,
+        },
         RequestError::Certificate => HttpError::TlsCertificateError,
         RequestError::Tls => HttpError::TlsProtocolError,
         RequestError::Configuration => HttpError::ConfigurationError,
@@ -52,9 +64,9 @@ fn wasi_error(error: RequestError) -> HttpError {
         RequestError::ConnectionCut => HttpError::ConnectionTerminated,
         RequestError::TimedOut => HttpError::ConnectionReadTimeout,
         RequestError::ResponseIncomplete => HttpError::HttpResponseIncomplete,
-        RequestError::Upload(error) => {
-            error.downcast().map_or(HttpError::ConnectionTerminated, |error| *error)
-        }
+        RequestError::Upload(error) => error
+            .downcast()
+            .map_or(HttpError::ConnectionTerminated, |error| *error),
     }
 }
 
@@ -68,8 +80,10 @@ impl WasiHttpHooks for Requests {
         let gate = self.0.http().clone();
         let admitted = gate.admit(request.map(from_guest)).map_err(wasi_error);
         Box::new(async move {
-            let response =
-                gate.send(admitted?, timeouts(options.unwrap_or_default())).await.map_err(wasi_error)?;
+            let response = gate
+                .send(admitted?, timeouts(options.unwrap_or_default()))
+                .await
+                .map_err(wasi_error)?;
             Ok((response.map(to_guest), Box::new(async { Ok(()) }) as Done))
         })
     }

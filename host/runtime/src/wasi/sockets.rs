@@ -9,7 +9,10 @@ use wasmtime_wasi::sockets::{WasiSockets, WasiSocketsCtxView, WasiSocketsView};
 use crate::sandbox::Sandbox;
 
 fn recorded<'a>(sandbox: &'a mut Sandbox, what: &str) -> WasiSocketsCtxView<'a> {
-    sandbox.broker.ledger().deny(Denial::new(Capability::Socket, what, Cause::NotGranted));
+    sandbox
+        .broker
+        .ledger()
+        .deny(Denial::new(Capability::Socket, what, Cause::NotGranted));
     sandbox.sockets()
 }
 

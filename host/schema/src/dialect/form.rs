@@ -44,12 +44,21 @@ pub(super) struct Field {
 
 impl Form {
     pub fn new(kind: Kind) -> Self {
-        Self { kind, nullable: false, notes: Vec::new(), keywords: Map::new() }
+        Self {
+            kind,
+            nullable: false,
+            notes: Vec::new(),
+            keywords: Map::new(),
+        }
     }
 
     /// Whether `null` says something that leaving the value out does not.
     pub fn null_overrides_default(&self) -> bool {
-        self.nullable && self.keywords.get("default").is_some_and(|default| !default.is_null())
+        self.nullable
+            && self
+                .keywords
+                .get("default")
+                .is_some_and(|default| !default.is_null())
     }
 }
 

@@ -37,7 +37,10 @@ impl Tally {
         let words = keys.chain(members(schema, "enum").iter().filter_map(Value::as_str));
         self.characters += words.map(|word| word.chars().count()).sum::<usize>();
         let parts = entries(schema, "properties").map(|(_, part)| part);
-        for part in parts.chain(schema.get("items")).chain(members(schema, "anyOf")) {
+        for part in parts
+            .chain(schema.get("items"))
+            .chain(members(schema, "anyOf"))
+        {
             self.add(part, level);
         }
     }
@@ -50,7 +53,11 @@ const OPENAI_STRICT_TOOL: &[Limit] = &[
     ("properties", |tally| tally.properties, 5000),
     ("levels of nesting", |tally| tally.levels, 10),
     ("enum values", |tally| tally.enum_values, 1000),
-    ("characters of keys and enum values", |tally| tally.characters, 120_000),
+    (
+        "characters of keys and enum values",
+        |tally| tally.characters,
+        120_000,
+    ),
 ];
 const ANTHROPIC_STRICT_REQUEST: &[Limit] = &[
     ("tools", |_| 1, 20),
@@ -75,11 +82,15 @@ pub(super) fn check_tool(dialect: Dialect, tally: &Tally) -> Result<(), Error> {
 pub(super) fn check_request(dialect: Dialect, tallies: &[Tally]) -> Result<(), Error> {
     let (provider, limits): (_, &[Limit]) = match dialect {
         Dialect::AnthropicStrict => ("Anthropic's strict mode", ANTHROPIC_STRICT_REQUEST),
-        Dialect::OpenAi | Dialect::OpenAiStrict => ("OpenAI Chat Completions", &[("tools", |_| 1, 128)]),
+        Dialect::OpenAi | Dialect::OpenAiStrict => {
+            ("OpenAI Chat Completions", &[("tools", |_| 1, 128)])
+        }
         Dialect::Gemini => ("Gemini", &[("tools", |_| 1, 512)]),
         _ => return Ok(()),
     };
-    let Some((what, count, most)) = first_exceeded(limits, tallies) else { return Ok(()) };
+    let Some((what, count, most)) = first_exceeded(limits, tallies) else {
+        return Ok(());
+    };
     Err(Error::new(format!(
         "there are {count} {what}, and {provider} takes at most {most} in a request; \
          offer fewer tools with `only = [\"…\"]` in a plugin's table in toolcell.toml"
@@ -87,7 +98,8 @@ pub(super) fn check_request(dialect: Dialect, tallies: &[Tally]) -> Result<(), E
 }
 
 fn first_exceeded(limits: &[Limit], tallies: &[Tally]) -> Option<(&'static str, usize, usize)> {
-    let mut counted =
-        limits.iter().map(|(what, count, most)| (*what, tallies.iter().map(count).sum(), *most));
+    let mut counted = limits
+        .iter()
+        .map(|(what, count, most)| (*what, tallies.iter().map(count).sum(), *most));
     counted.find(|(_, count, most)| count > most)
 }

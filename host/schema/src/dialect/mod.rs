@@ -52,9 +52,15 @@ impl Dialect {
     /// The tools together are more than the provider takes in one request.
     pub fn adapt(self, tools: &[Tool]) -> Result<Adapted, Error> {
         let Some(rules) = Rules::of(self) else {
-            return Ok(Adapted { tools: tools.iter().map(mcp::tool).collect(), withheld: Vec::new() });
+            return Ok(Adapted {
+                tools: tools.iter().map(mcp::tool).collect(),
+                withheld: Vec::new(),
+            });
         };
-        let mut adapted = Adapted { tools: Vec::new(), withheld: Vec::new() };
+        let mut adapted = Adapted {
+            tools: Vec::new(),
+            withheld: Vec::new(),
+        };
         let mut tallies = Vec::new();
         let mut names = HashSet::new();
         for tool in tools {
@@ -64,7 +70,10 @@ impl Dialect {
                     tallies.push(tally);
                 }
                 Err(error) => {
-                    adapted.withheld.push(Withheld { name: tool.name.clone(), reason: error.to_string() });
+                    adapted.withheld.push(Withheld {
+                        name: tool.name.clone(),
+                        reason: error.to_string(),
+                    });
                 }
             }
         }
@@ -111,8 +120,12 @@ impl Dialect {
             _ => {}
         }
         match self {
-            Self::OpenAi | Self::OpenAiStrict => entry = json!({"type": "function", "function": entry}),
-            Self::OpenAiResponses | Self::OpenAiResponsesStrict => entry["type"] = "function".into(),
+            Self::OpenAi | Self::OpenAiStrict => {
+                entry = json!({"type": "function", "function": entry})
+            }
+            Self::OpenAiResponses | Self::OpenAiResponsesStrict => {
+                entry["type"] = "function".into()
+            }
             _ => {}
         }
         entry
@@ -120,12 +133,17 @@ impl Dialect {
 }
 
 fn rewrite(tool: &Tool, rules: Rules) -> Result<Written, Error> {
-    Ok(write::arguments(&read::arguments(&tool.input_schema)?, rules))
+    Ok(write::arguments(
+        &read::arguments(&tool.input_schema)?,
+        rules,
+    ))
 }
 
 fn check_name<'a>(name: &'a str, taken: &mut HashSet<&'a str>) -> Result<(), Error> {
     if !rules::is_identifier(name, "-") {
-        return Err(Error::new("its name does not match ^[A-Za-z_][A-Za-z0-9_-]{0,63}$"));
+        return Err(Error::new(
+            "its name does not match ^[A-Za-z_][A-Za-z0-9_-]{0,63}$",
+        ));
     }
     if !taken.insert(name) {
         return Err(Error::new("an earlier tool has the same name"));

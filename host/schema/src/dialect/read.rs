@@ -18,14 +18,25 @@ const MAX_INLINED_BYTES: usize = 1 << 20;
 const SUBSCHEMA_BYTES: usize = 32;
 const MAX_LEVELS: usize = 32;
 const MAX_QUOTED_BYTES: usize = 2000;
-const TYPES: [&str; 7] = ["boolean", "number", "integer", "string", "array", "object", "null"];
+const TYPES: [&str; 7] = [
+    "boolean", "number", "integer", "string", "array", "object", "null",
+];
 
 /// The form of a tool's arguments, which is one object.
 pub(super) fn arguments(root: &Value) -> Result<Form, Error> {
     check_schema(root)?;
-    let mut reader = Reader { root, open: Vec::new(), levels: 0, bytes: 0 };
-    let form = reader.read(&[root])?.map(unions::into_one_object).transpose()?;
-    form.flatten().ok_or_else(|| Error::new("its schema allows no object as the arguments"))
+    let mut reader = Reader {
+        root,
+        open: Vec::new(),
+        levels: 0,
+        bytes: 0,
+    };
+    let form = reader
+        .read(&[root])?
+        .map(unions::into_one_object)
+        .transpose()?;
+    form.flatten()
+        .ok_or_else(|| Error::new("its schema allows no object as the arguments"))
 }
 
 /// What was read, or None if no value can match the schema.
@@ -47,10 +58,17 @@ impl<'a> Reader<'a> {
 
     /// Reads one branch of a union. `outer` are the schemas around the branch, and `decided` are
     /// the unions among them whose branch has already been chosen.
-    fn read_branch(&mut self, schemas: &[&'a Value], outer: &[&'a Value], decided: &[*const Value]) -> Read {
+    fn read_branch(
+        &mut self,
+        schemas: &[&'a Value],
+        outer: &[&'a Value],
+        decided: &[*const Value],
+    ) -> Read {
         self.levels += 1;
         if self.levels > MAX_LEVELS {
-            return Err(Error::new(format!("its schema nests deeper than the limit of {MAX_LEVELS} levels")));
+            return Err(Error::new(format!(
+                "its schema nests deeper than the limit of {MAX_LEVELS} levels"
+            )));
         }
         let own = self.with_conjuncts(schemas);
         let all = [&own, outer].concat();
@@ -62,10 +80,17 @@ impl<'a> Reader<'a> {
             Some(form)
         } else if let Some(group) = groups.find(|group| !decided.contains(&group.as_ptr())) {
             let decided = [decided, &[group.as_ptr()]].concat();
-            let branches = group.iter().map(|branch| self.read_branch(&[branch], &all, &decided));
-            unions::join(branches.filter_map(Result::transpose).collect::<Result<_, _>>()?)?
+            let branches = group
+                .iter()
+                .map(|branch| self.read_branch(&[branch], &all, &decided));
+            unions::join(
+                branches
+                    .filter_map(Result::transpose)
+                    .collect::<Result<_, _>>()?,
+            )?
         } else {
-            self.open.extend(all.iter().map(|schema| ptr::from_ref(*schema)));
+            self.open
+                .extend(all.iter().map(|schema| ptr::from_ref(*schema)));
             let form = self.by_type(&all)?;
             self.open.truncate(self.open.len() - all.len());
             form
@@ -81,7 +106,12 @@ impl<'a> Reader<'a> {
         while let Some(schema) = pending.pop() {
             if seen.insert(ptr::from_ref(schema)) {
                 all.push(schema);
-                pending.extend(conjuncts(self.root, schema).collect::<Vec<_>>().into_iter().rev());
+                pending.extend(
+                    conjuncts(self.root, schema)
+                        .collect::<Vec<_>>()
+                        .into_iter()
+                        .rev(),
+                );
             }
         }
         all
@@ -102,16 +132,24 @@ impl<'a> Reader<'a> {
     /// itself cannot be written out, so its schema is quoted in the description.
     fn recursion(&mut self, schemas: &[&'a Value]) -> Read {
         for schema in schemas {
-            let Some(named) = target(self.root, schema) else { continue };
+            let Some(named) = target(self.root, schema) else {
+                continue;
+            };
             if self.open.contains(&ptr::from_ref(named)) {
                 let quoted = named.to_string();
                 self.charge(quoted.len())?;
                 let mut form = Form::new(match named["type"].as_str() {
-                    Some("object") => Kind::Object(Object { rest: Some(any()), ..Object::default() }),
+                    Some("object") => Kind::Object(Object {
+                        rest: Some(any()),
+                        ..Object::default()
+                    }),
                     _ => Kind::Any,
                 });
                 let quoted = text::shorten(&quoted, MAX_QUOTED_BYTES);
-                form.notes.push(format!("Matches the schema {}, which is {quoted}", schema["$ref"]));
+                form.notes.push(format!(
+                    "Matches the schema {}, which is {quoted}",
+                    schema["$ref"]
+                ));
                 return Ok(Some(form));
             }
         }
@@ -121,11 +159,22 @@ impl<'a> Reader<'a> {
     fn by_type(&mut self, all: &[&'a Value]) -> Read {
         let allows = |name: &str| {
             let covers = |own: &str| own == name || (own, name) == ("number", "integer");
-            all.iter().all(|schema| types(schema).next().is_none() || types(schema).any(covers))
+            all.iter()
+                .all(|schema| types(schema).next().is_none() || types(schema).any(covers))
         };
-        if let Some(values) = all.iter().filter_map(|schema| choices(schema)).min_by_key(|all| all.len()) {
+        if let Some(values) = all
+            .iter()
+            .filter_map(|schema| choices(schema))
+            .min_by_key(|all| all.len())
+        {
             let whole = |value: &Value| value.as_f64().is_some_and(|number| number.fract() == 0.0);
-            let fits = |value: &&Value| allows(if whole(value) { "integer" } else { type_of(value) });
+            let fits = |value: &&Value| {
+                allows(if whole(value) {
+                    "integer"
+                } else {
+                    type_of(value)
+                })
+            };
             return unions::join(values.iter().filter(fits).map(constant).collect());
         }
         let has = |keyword| all.iter().any(|schema| schema.get(keyword).is_some());
@@ -150,30 +199,52 @@ impl<'a> Reader<'a> {
                 "object" => self.object(all)?.map(Kind::Object),
                 scalar => Some(Kind::Scalar(scalar)),
             };
-            forms.extend(kind.map(|kind| Form { keywords: constraints(all, name), ..Form::new(kind) }));
+            forms.extend(kind.map(|kind| Form {
+                keywords: constraints(all, name),
+                ..Form::new(kind)
+            }));
         }
         unions::join(forms)
     }
 
     fn array(&mut self, all: &[&'a Value]) -> Result<Kind, Error> {
-        let length = all.iter().map(|schema| members(schema, "prefixItems").len()).max().unwrap_or(0);
-        let bound = |keyword| all.iter().filter_map(move |schema| schema.get(keyword)?.as_u64());
+        let length = all
+            .iter()
+            .map(|schema| members(schema, "prefixItems").len())
+            .max()
+            .unwrap_or(0);
+        let bound = |keyword| {
+            all.iter()
+                .filter_map(move |schema| schema.get(keyword)?.as_u64())
+        };
         let ends = bound("maxItems").any(|most| most <= length as u64);
         let mut forms = Vec::new();
         for index in 0..length + usize::from(!ends || length == 0) {
-            let schemas: Vec<_> = all.iter().filter_map(|schema| item(schema, index)).collect();
+            let schemas: Vec<_> = all
+                .iter()
+                .filter_map(|schema| item(schema, index))
+                .collect();
             self.charge(all.len())?;
-            let Some(form) = self.read(&schemas)? else { break };
+            let Some(form) = self.read(&schemas)? else {
+                break;
+            };
             forms.push(form);
         }
-        if length > 0 && forms.len() == length && bound("minItems").any(|least| least == length as u64) {
+        if length > 0
+            && forms.len() == length
+            && bound("minItems").any(|least| least == length as u64)
+        {
             return Ok(Kind::Tuple(forms));
         }
         Ok(Kind::List(unions::join(forms)?.map_or_else(any, Box::new)))
     }
 
     fn object(&mut self, all: &[&'a Value]) -> Read<Object> {
-        let required = || all.iter().flat_map(|schema| members(schema, "required")).filter_map(Value::as_str);
+        let required = || {
+            all.iter()
+                .flat_map(|schema| members(schema, "required"))
+                .filter_map(Value::as_str)
+        };
         let named = all.iter().flat_map(|schema| entries(schema, "properties"));
         let mut keys = Vec::new();
         let mut schemas: HashMap<&str, Vec<&Value>> = HashMap::new();
@@ -188,16 +259,26 @@ impl<'a> Reader<'a> {
             self.charge(key.len())?;
             let required = required.contains(key);
             match self.read(&schemas[key])? {
-                Some(form) => object.fields.push(Field { key: key.to_owned(), required, form }),
+                Some(form) => object.fields.push(Field {
+                    key: key.to_owned(),
+                    required,
+                    form,
+                }),
                 None if required => return Ok(None),
                 None => {}
             }
         }
         let mut rest = Vec::new();
-        for (_, schema) in all.iter().flat_map(|schema| entries(schema, "patternProperties")) {
+        for (_, schema) in all
+            .iter()
+            .flat_map(|schema| entries(schema, "patternProperties"))
+        {
             rest.extend(self.read(&[schema])?);
         }
-        let others: Vec<_> = all.iter().filter_map(|schema| schema.get("additionalProperties")).collect();
+        let others: Vec<_> = all
+            .iter()
+            .filter_map(|schema| schema.get("additionalProperties"))
+            .collect();
         // An `object` with no `properties` takes any keys. At the root it takes none, because that
         // is how schema generators write "no arguments".
         let bare = all.iter().all(|schema| schema.get("properties").is_none());
@@ -222,12 +303,19 @@ fn constant(value: &Value) -> Form {
         scalar => Kind::Scalar(type_of(scalar)),
     };
     let keywords = Map::from_iter([("enum".to_owned(), vec![value.clone()].into())]);
-    Form { keywords, ..Form::new(kind) }
+    Form {
+        keywords,
+        ..Form::new(kind)
+    }
 }
 
 fn constraints(all: &[&Value], type_name: &str) -> Map<String, Value> {
-    let first =
-        |keyword: &str| Some((keyword.to_owned(), all.iter().find_map(|one| one.get(keyword))?.clone()));
+    let first = |keyword: &str| {
+        Some((
+            keyword.to_owned(),
+            all.iter().find_map(|one| one.get(keyword))?.clone(),
+        ))
+    };
     let mut found: Map<_, _> = words::constraints_of(type_name).filter_map(first).collect();
     if let Some(Value::Object(patterns)) = found.get("patternProperties") {
         found["patternProperties"] = patterns.keys().cloned().collect();
@@ -237,14 +325,21 @@ fn constraints(all: &[&Value], type_name: &str) -> Map<String, Value> {
 
 /// Puts what the schemas say of the value as a whole in front of what its branches say.
 fn annotate(mut form: Form, own: &[&Value]) -> Form {
-    let descriptions = own.iter().filter_map(|schema| schema.get("description")?.as_str()).map(str::trim);
-    let mut notes: Vec<_> = descriptions.filter(|note| !note.is_empty()).map(str::to_owned).collect();
+    let descriptions = own
+        .iter()
+        .filter_map(|schema| schema.get("description")?.as_str())
+        .map(str::trim);
+    let mut notes: Vec<_> = descriptions
+        .filter(|note| !note.is_empty())
+        .map(str::to_owned)
+        .collect();
     notes.append(&mut form.notes);
     notes.dedup();
     form.notes = notes;
     for keyword in words::ANNOTATIONS {
         let value = own.iter().find_map(|schema| schema.get(keyword));
-        form.keywords.extend(value.map(|value| (keyword.to_owned(), value.clone())));
+        form.keywords
+            .extend(value.map(|value| (keyword.to_owned(), value.clone())));
     }
     form
 }
@@ -253,9 +348,16 @@ fn annotate(mut form: Form, own: &[&Value]) -> Form {
 fn weight(schema: &Value) -> usize {
     let of_keyword = |(keyword, value): (&String, &Value)| match keyword.as_str() {
         "$defs" | "definitions" | "items" | "additionalProperties" => 1,
-        "properties" => value.as_object().map_or(1, |fields| fields.keys().map(|key| key.len() + 1).sum()),
+        "properties" => value
+            .as_object()
+            .map_or(1, |fields| fields.keys().map(|key| key.len() + 1).sum()),
         "allOf" | "anyOf" | "oneOf" => 1,
         _ => keyword.len() + value.to_string().len(),
     };
-    1 + schema.as_object().into_iter().flatten().map(of_keyword).sum::<usize>()
+    1 + schema
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(of_keyword)
+        .sum::<usize>()
 }

@@ -47,15 +47,29 @@ pub(super) struct Member {
 
 impl Back {
     pub fn items(item: Self) -> Self {
-        if item.is_same() { item } else { Self::Items(Box::new(item)) }
+        if item.is_same() {
+            item
+        } else {
+            Self::Items(Box::new(item))
+        }
     }
 
-    pub fn record(members: HashMap<String, Member>, rest: Self, spread: Option<(String, Box<Self>)>) -> Self {
-        let stays = |(key, one): (&String, &Member)| *key == one.key && !one.drops_null && one.back.is_same();
+    pub fn record(
+        members: HashMap<String, Member>,
+        rest: Self,
+        spread: Option<(String, Box<Self>)>,
+    ) -> Self {
+        let stays = |(key, one): (&String, &Member)| {
+            *key == one.key && !one.drops_null && one.back.is_same()
+        };
         if members.iter().all(stays) && rest.is_same() && spread.is_none() {
             return Self::Same;
         }
-        Self::Record { members, rest: Box::new(rest), spread }
+        Self::Record {
+            members,
+            rest: Box::new(rest),
+            spread,
+        }
     }
 
     pub fn item_key(index: usize) -> String {
@@ -75,37 +89,59 @@ impl Back {
     fn try_apply(&self, value: &Value) -> Option<Value> {
         match (self, value) {
             (Self::Same, _) => None,
-            (Self::Union(branches), _) => {
-                Some(branches.iter().find(|branch| fits(&branch.schema, value))?.back.apply(value))
-            }
+            (Self::Union(branches), _) => Some(
+                branches
+                    .iter()
+                    .find(|branch| fits(&branch.schema, value))?
+                    .back
+                    .apply(value),
+            ),
             (Self::Text, Value::String(text)) => crate::strict::parse(text).ok(),
             // Some models quote an array or object that they were not asked to.
-            (_, Value::String(text)) => {
-                self.try_apply(&crate::strict::parse(text).ok().filter(|parsed: &Value| !parsed.is_string())?)
-            }
+            (_, Value::String(text)) => self.try_apply(
+                &crate::strict::parse(text)
+                    .ok()
+                    .filter(|parsed: &Value| !parsed.is_string())?,
+            ),
             (Self::Items(back), Value::Array(items)) => {
                 Some(items.iter().map(|one| back.apply(one)).collect())
             }
-            (Self::Numbered(backs), Value::Object(items)) if items.len() == backs.len() => (backs.iter())
-                .enumerate()
-                .map(|(index, back)| Some(back.apply(items.get(&Self::item_key(index))?)))
-                .collect(),
+            (Self::Numbered(backs), Value::Object(items)) if items.len() == backs.len() => (backs
+                .iter())
+            .enumerate()
+            .map(|(index, back)| Some(back.apply(items.get(&Self::item_key(index))?)))
+            .collect(),
             (Self::Entries(back), Value::Array(entries)) => {
                 let mut map = Map::new();
                 for entry in entries {
                     let entry = entry.as_object().filter(|entry| entry.len() == 2)?;
-                    insert_new(&mut map, entry.get("key")?.as_str()?, back.apply(entry.get("value")?))?;
+                    insert_new(
+                        &mut map,
+                        entry.get("key")?.as_str()?,
+                        back.apply(entry.get("value")?),
+                    )?;
                 }
                 Some(map.into())
             }
-            (Self::Record { members, rest, spread }, Value::Object(object)) => {
+            (
+                Self::Record {
+                    members,
+                    rest,
+                    spread,
+                },
+                Value::Object(object),
+            ) => {
                 let mut map = Map::new();
                 for (key, value) in object {
                     match (members.get(key), spread) {
                         (Some(member), _) if member.drops_null && value.is_null() => {}
-                        (Some(member), _) => insert_new(&mut map, &member.key, member.back.apply(value))?,
+                        (Some(member), _) => {
+                            insert_new(&mut map, &member.key, member.back.apply(value))?
+                        }
                         (None, Some((spread_key, back))) if key == spread_key => {
-                            let Value::Object(others) = back.try_apply(value)? else { return None };
+                            let Value::Object(others) = back.try_apply(value)? else {
+                                return None;
+                            };
                             others
                                 .into_iter()
                                 .try_for_each(|(key, value)| insert_new(&mut map, &key, value))?;
@@ -132,10 +168,15 @@ fn fits(branch: &Value, value: &Value) -> bool {
             || choices(schema).is_none_or(|all| all.contains(value))
     };
     let fits_keys = |object: &Map<String, Value>| {
-        let is_open = branch.get("additionalProperties").is_some_and(|others| *others != false);
+        let is_open = branch
+            .get("additionalProperties")
+            .is_some_and(|others| *others != false);
         required(branch).all(|key| object.contains_key(key))
-            && (object.iter())
-                .all(|(key, value)| branch["properties"].get(key).map_or(is_open, |one| listed(one, value)))
+            && (object.iter()).all(|(key, value)| {
+                branch["properties"]
+                    .get(key)
+                    .map_or(is_open, |one| listed(one, value))
+            })
     };
     types(branch).any(|own| own == name || (own, name) == ("number", "integer"))
         && listed(branch, value)
@@ -144,10 +185,12 @@ fn fits(branch: &Value, value: &Value) -> bool {
 
 /// Whether no value [`fits`] both of two branches that name all their keys.
 pub(super) fn can_tell_apart(one: &Value, other: &Value) -> bool {
-    let lacks = |one, other: &Value| required(one).any(|key| other["properties"].get(key).is_none());
+    let lacks =
+        |one, other: &Value| required(one).any(|key| other["properties"].get(key).is_none());
     let tags_differ = |key: &str| {
         let schema = &one["properties"][key];
-        let (Some(ours), Some(theirs)) = (choices(schema), choices(&other["properties"][key])) else {
+        let (Some(ours), Some(theirs)) = (choices(schema), choices(&other["properties"][key]))
+        else {
             return false;
         };
         let ours: HashSet<_> = ours.iter().collect();

@@ -9,8 +9,17 @@ pub(super) const MAX_KEY_BYTES: usize = 64;
 /// a larger count of repetitions.
 const MAX_REPETITIONS: u64 = 2000;
 /// The string formats that both strict modes enforce.
-const FORMATS: [&str; 9] =
-    ["date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uuid"];
+const FORMATS: [&str; 9] = [
+    "date",
+    "date-time",
+    "duration",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "time",
+    "uuid",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Rules {
@@ -57,9 +66,12 @@ impl Rules {
     /// provider has its own syntax, and fails the request on any other.
     pub fn keeps(self, keyword: &str, value: &Value) -> bool {
         // Servers read bounds as doubles or as signed integers.
-        let is_bound = value.as_f64().is_some_and(|bound| bound.abs() < (1u64 << 53) as f64);
+        let is_bound = value
+            .as_f64()
+            .is_some_and(|bound| bound.abs() < (1u64 << 53) as f64);
         let is_count = value.as_u64().is_some_and(|count| count <= MAX_REPETITIONS);
-        let all = |test: fn(&Value) -> bool| value.as_array().is_some_and(|all| all.iter().all(test));
+        let all =
+            |test: fn(&Value) -> bool| value.as_array().is_some_and(|all| all.iter().all(test));
         match (keyword, self) {
             ("enum", Self::Gemini) => all(|one| one.as_str().is_some_and(|text| !text.is_empty())),
             ("enum", Self::OpenAiStrict) => all(|one| !one.as_str().is_some_and(needs_escapes)),
@@ -67,7 +79,9 @@ impl Rules {
             ("format", _) => self != Self::Gemini && FORMATS.iter().any(|known| value == known),
             (_, Self::AnthropicStrict) => false,
             ("minimum" | "maximum", _) => is_bound,
-            ("exclusiveMinimum" | "exclusiveMaximum" | "multipleOf", _) => is_bound && self != Self::Gemini,
+            ("exclusiveMinimum" | "exclusiveMaximum" | "multipleOf", _) => {
+                is_bound && self != Self::Gemini
+            }
             ("minItems" | "maxItems", _) => is_count,
             ("minLength" | "maxLength", _) => is_count && self != Self::OpenAiStrict,
             _ => false,
@@ -81,7 +95,9 @@ fn needs_escapes(text: &str) -> bool {
 
 fn is_word(text: &str, also: &str) -> bool {
     (1..=MAX_KEY_BYTES).contains(&text.len())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || also.contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '_' || also.contains(c))
 }
 
 pub(super) fn is_identifier(text: &str, also: &str) -> bool {

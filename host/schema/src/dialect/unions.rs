@@ -23,13 +23,20 @@ pub(super) fn join(mut forms: Vec<Form>) -> Result<Option<Form>, Error> {
             Kind::Null => whole.nullable = true,
             Kind::Union(inner) => {
                 whole.notes.extend(form.notes);
-                inner.into_iter().try_for_each(|branch| add(&mut branches, branch))?;
+                inner
+                    .into_iter()
+                    .try_for_each(|branch| add(&mut branches, branch))?;
             }
             _ => add(&mut branches, form)?,
         }
     }
     match <[Form; 1]>::try_from(branches) {
-        Ok([only]) => whole = Form { nullable: whole.nullable, ..only },
+        Ok([only]) => {
+            whole = Form {
+                nullable: whole.nullable,
+                ..only
+            }
+        }
         Err(branches) if branches.is_empty() => whole.nullable = false,
         Err(branches) => whole.kind = Kind::Union(branches),
     }
@@ -43,7 +50,10 @@ fn add(branches: &mut Vec<Form>, mut form: Form) -> Result<(), Error> {
             form.notes = vec![label + &form.notes.join(" ")];
         }
     }
-    for earlier in branches.iter_mut().filter(|earlier| matches!(earlier.kind, Kind::Scalar(_) | Kind::Any)) {
+    for earlier in branches
+        .iter_mut()
+        .filter(|earlier| matches!(earlier.kind, Kind::Scalar(_) | Kind::Any))
+    {
         if earlier.kind == form.kind
             && let (Some(known), Some(values)) = (listed(earlier), listed(&mut form))
         {
@@ -56,7 +66,9 @@ fn add(branches: &mut Vec<Form>, mut form: Form) -> Result<(), Error> {
         branches.push(form);
     }
     if branches.len() > MAX_BRANCHES {
-        return Err(Error::new(format!("its schema has a union of more than {MAX_BRANCHES} forms")));
+        return Err(Error::new(format!(
+            "its schema has a union of more than {MAX_BRANCHES} forms"
+        )));
     }
     Ok(())
 }
@@ -71,7 +83,13 @@ pub(super) fn into_one_object(mut form: Form) -> Result<Option<Form>, Error> {
     let branches = match form.kind {
         Kind::Object(_) => return Ok(Some(form)),
         Kind::Any => Vec::new(),
-        Kind::Union(branches) if branches.iter().any(|one| matches!(one.kind, Kind::Object(_))) => branches,
+        Kind::Union(branches)
+            if branches
+                .iter()
+                .any(|one| matches!(one.kind, Kind::Object(_))) =>
+        {
+            branches
+        }
         _ => return Ok(None),
     };
     let mut keys = Vec::new();
@@ -79,24 +97,40 @@ pub(super) fn into_one_object(mut form: Form) -> Result<Option<Form>, Error> {
     let mut rest = Vec::new();
     let mut sets = Vec::new();
     for branch in branches {
-        let Kind::Object(object) = branch.kind else { continue };
+        let Kind::Object(object) = branch.kind else {
+            continue;
+        };
         let set: Vec<_> = object.fields.iter().map(outline).collect();
-        sets.push(format!("- {{{}}} {}", set.join(", "), branch.notes.join(" ")).trim_end().to_owned());
+        sets.push(
+            format!("- {{{}}} {}", set.join(", "), branch.notes.join(" "))
+                .trim_end()
+                .to_owned(),
+        );
         rest.extend(object.rest.map(|rest| *rest));
         for field in object.fields {
             keys.extend((!uses.contains_key(&field.key)).then(|| field.key.clone()));
             uses.entry(field.key.clone()).or_default().push(field);
         }
     }
-    let mut object = Object { rest: join(rest)?.map(Box::new), ..Object::default() };
+    let mut object = Object {
+        rest: join(rest)?.map(Box::new),
+        ..Object::default()
+    };
     for key in keys {
         let fields = uses.remove(&key).unwrap_or_default();
         let required = fields.len() == sets.len() && fields.iter().all(|field| field.required);
         let joined = join(fields.into_iter().map(|field| field.form).collect())?;
-        object.fields.extend(joined.map(|form| Field { key, required, form }));
+        object.fields.extend(joined.map(|form| Field {
+            key,
+            required,
+            form,
+        }));
     }
     if sets.len() > 1 {
-        form.notes.push(format!("Give one of these sets of keys:\n{}", sets.join("\n")));
+        form.notes.push(format!(
+            "Give one of these sets of keys:\n{}",
+            sets.join("\n")
+        ));
     }
     form.kind = Kind::Object(object);
     Ok(Some(form))
@@ -104,7 +138,13 @@ pub(super) fn into_one_object(mut form: Form) -> Result<Option<Form>, Error> {
 
 fn outline(field: &Field) -> String {
     let mark = if field.required { "" } else { "?" };
-    match field.form.keywords.get("enum").and_then(Value::as_array).map(Vec::as_slice) {
+    match field
+        .form
+        .keywords
+        .get("enum")
+        .and_then(Value::as_array)
+        .map(Vec::as_slice)
+    {
         Some([only]) => format!("{}{mark}: {only}", field.key),
         _ => format!("{}{mark}", field.key),
     }

@@ -33,31 +33,50 @@ const CONSTRAINTS: &[(&str, &str, &str)] = &[
     ("maxItems", "array", "Most items: {}."),
     ("uniqueItems", "array", "No item twice."),
     ("contains", "array", "Some item matches {}."),
-    ("prefixItems", "array", "The first items match, in order, {}."),
+    (
+        "prefixItems",
+        "array",
+        "The first items match, in order, {}.",
+    ),
     ("minProperties", "object", "Fewest keys: {}."),
     ("maxProperties", "object", "Most keys: {}."),
     ("propertyNames", "object", "Each key matches {}."),
-    ("patternProperties", "object", "Keys may match the regular expressions {}."),
+    (
+        "patternProperties",
+        "object",
+        "Keys may match the regular expressions {}.",
+    ),
 ];
 
 pub(super) fn constraints_of(type_name: &str) -> impl Iterator<Item = &'static str> {
-    let wanted = if type_name == "integer" { "number" } else { type_name };
-    let applying = CONSTRAINTS.iter().filter(move |(_, of, _)| *of == wanted || wanted == "any");
+    let wanted = if type_name == "integer" {
+        "number"
+    } else {
+        type_name
+    };
+    let applying = CONSTRAINTS
+        .iter()
+        .filter(move |(_, of, _)| *of == wanted || wanted == "any");
     applying.map(|(keyword, ..)| *keyword)
 }
 
 /// The sentence for a keyword, or None if this value of it says nothing.
 pub(super) fn sentence(keyword: &str, value: &Value) -> Option<String> {
     Some(match (keyword, value) {
-        ("default", Value::Null) | ("uniqueItems" | "deprecated", Value::Bool(false)) => return None,
+        ("default", Value::Null) | ("uniqueItems" | "deprecated", Value::Bool(false)) => {
+            return None;
+        }
         ("default", _) => format!("Default: {value}."),
         ("examples", _) => format!("Examples: {value}."),
         ("deprecated", _) => "Deprecated.".to_owned(),
         ("enum", _) => format!("One of {value}."),
         _ => match CONSTRAINTS.iter().find(|(known, ..)| *known == keyword) {
-            Some((.., wording)) => {
-                wording.replace("{}", &value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-            }
+            Some((.., wording)) => wording.replace(
+                "{}",
+                &value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned),
+            ),
             None => format!("JSON Schema `{keyword}`: {value}."),
         },
     })

@@ -12,7 +12,9 @@ const MAX_EXACT: u64 = 1 << 53;
 /// The formats that schemars gives to Rust's 64-bit and 128-bit integers.
 const WIDE_FORMATS: [&str; 4] = ["int64", "uint64", "int128", "uint128"];
 /// The formats that schemars gives to numbers that are never a large integer.
-const NARROW_FORMATS: [&str; 8] = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "float", "double"];
+const NARROW_FORMATS: [&str; 8] = [
+    "int8", "uint8", "int16", "uint16", "int32", "uint32", "float", "double",
+];
 /// Keywords that describe a value whether it is a number or digits, and so stay outside the union
 /// of the two.
 const ANNOTATIONS: [&str; 5] = ["title", "description", "default", "examples", "deprecated"];
@@ -36,8 +38,14 @@ pub(super) fn quote_large(value: &mut Value) {
 
 /// For each end of the schema's range, whether it lies past the exact integers, if the schema has that end.
 fn ends(schema: &Value) -> [Option<bool>; 2] {
-    [["minimum", "exclusiveMinimum"], ["maximum", "exclusiveMaximum"]].map(|keywords| {
-        let bound = keywords.iter().find_map(|keyword| schema[keyword].as_f64())?;
+    [
+        ["minimum", "exclusiveMinimum"],
+        ["maximum", "exclusiveMaximum"],
+    ]
+    .map(|keywords| {
+        let bound = keywords
+            .iter()
+            .find_map(|keyword| schema[keyword].as_f64())?;
         Some(bound.abs() >= MAX_EXACT as f64)
     })
 }
@@ -67,8 +75,10 @@ pub(super) fn is_meant_to_be_large(schema: &Value) -> bool {
 
 /// A schema that allows what `numeric` does, and the digits of a large integer.
 pub(super) fn or_digits(mut numeric: Map<String, Value>) -> Map<String, Value> {
-    let mut union: Map<_, _> =
-        ANNOTATIONS.iter().filter_map(|keyword| numeric.shift_remove_entry(*keyword)).collect();
+    let mut union: Map<_, _> = ANNOTATIONS
+        .iter()
+        .filter_map(|keyword| numeric.shift_remove_entry(*keyword))
+        .collect();
     // 2^53 has 16 digits.
     let digits = json!({"type": "string", "pattern": "^-?[0-9]{16,}$"});
     union.insert("anyOf".into(), json!([numeric, digits]));

@@ -29,7 +29,11 @@ pub fn tool(tool: &Tool) -> Value {
 
 /// A tool's `inputSchema`: an object with `properties`, and with no union or reference at its root.
 pub fn input_schema(schema: &Value) -> Map<String, Value> {
-    let schema = if check_schema(schema).is_ok() { schema } else { &Value::Bool(true) };
+    let schema = if check_schema(schema).is_ok() {
+        schema
+    } else {
+        &Value::Bool(true)
+    };
     let plainer = Plainer::for_input(schema);
     let mut root = plainer.document();
     let mut flat = Flat::default();
@@ -37,13 +41,24 @@ pub fn input_schema(schema: &Value) -> Map<String, Value> {
     root.retain(|keyword, _| !matches!(&**keyword, "$ref" | "allOf" | "anyOf" | "enum" | "const"));
     root.insert("type".into(), "object".into());
     let properties = flat.properties.into_iter().map(|(key, schemas)| {
-        let schemas: Vec<Value> =
-            schemas.as_array().into_iter().flatten().map(|one| plainer.schema(one).into()).collect();
-        (key, <[Value; 1]>::try_from(schemas).map_or_else(|schemas| json!({"anyOf": schemas}), |[only]| only))
+        let schemas: Vec<Value> = schemas
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|one| plainer.schema(one).into())
+            .collect();
+        (
+            key,
+            <[Value; 1]>::try_from(schemas)
+                .map_or_else(|schemas| json!({"anyOf": schemas}), |[only]| only),
+        )
     });
     root.insert("properties".into(), properties.collect());
     if !flat.required.is_empty() {
-        root.insert("required".into(), flat.required.into_iter().map(|(key, _)| key).collect());
+        root.insert(
+            "required".into(),
+            flat.required.into_iter().map(|(key, _)| key).collect(),
+        );
     }
     root
 }
@@ -52,14 +67,20 @@ pub fn input_schema(schema: &Value) -> Map<String, Value> {
 pub fn output_schema(schema: Option<&Value>) -> Option<Map<String, Value>> {
     let schema = schema?;
     let form = Form::of(schema);
-    let safe = if check_schema(schema).is_ok() { schema } else { &Value::Bool(true) };
+    let safe = if check_schema(schema).is_ok() {
+        schema
+    } else {
+        &Value::Bool(true)
+    };
     let mut root = match form {
         Form::Text => return None,
         Form::Object => Plainer::for_output(safe, "#").document(),
         Form::Wrapped => {
             let mut result = Plainer::for_output(safe, "#/properties/result").document();
-            let mut root: Map<_, _> =
-                DEFINITIONS.iter().filter_map(|keyword| result.shift_remove_entry(*keyword)).collect();
+            let mut root: Map<_, _> = DEFINITIONS
+                .iter()
+                .filter_map(|keyword| result.shift_remove_entry(*keyword))
+                .collect();
             root.insert("properties".into(), json!({"result": result}));
             root.insert("required".into(), json!(["result"]));
             root.insert("additionalProperties".into(), false.into());
@@ -149,9 +170,12 @@ impl Flat {
         }
         if binding {
             let keys = members(schema, "required").iter().filter_map(Value::as_str);
-            self.required.extend(keys.map(|key| (key.to_owned(), Value::Null)));
+            self.required
+                .extend(keys.map(|key| (key.to_owned(), Value::Null)));
         }
         conjuncts(root, schema).for_each(|other| self.gather(root, other, binding));
-        unions(schema).flatten().for_each(|branch| self.gather(root, branch, false));
+        unions(schema)
+            .flatten()
+            .for_each(|branch| self.gather(root, branch, false));
     }
 }

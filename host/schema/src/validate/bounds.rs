@@ -32,10 +32,19 @@ pub fn check_schema(schema: &Value) -> Result<(), Error> {
         )));
     }
     if !schema.is_object() && !schema.is_boolean() {
-        return Err(Error::new(format!("a schema is an object or a boolean, not {}", show(schema))));
+        return Err(Error::new(format!(
+            "a schema is an object or a boolean, not {}",
+            show(schema)
+        )));
     }
-    Walk { root: schema, open: Vec::new(), visited: 0, checked: HashSet::new(), patterns: HashSet::new() }
-        .visit(schema, 0, false)
+    Walk {
+        root: schema,
+        open: Vec::new(),
+        visited: 0,
+        checked: HashSet::new(),
+        patterns: HashSet::new(),
+    }
+    .visit(schema, 0, false)
 }
 
 struct Walk<'a> {
@@ -68,7 +77,10 @@ impl<'a> Walk<'a> {
         self.check_keywords(schema)?;
         let recurred = recurred || self.open.iter().any(|open| std::ptr::eq(*open, schema));
         self.open.push(schema);
-        for same in target(self.root, schema).into_iter().chain(on_same_value(schema)) {
+        for same in target(self.root, schema)
+            .into_iter()
+            .chain(on_same_value(schema))
+        {
             self.visit(same, chain + 1, recurred)?;
         }
         if !recurred {
@@ -89,17 +101,25 @@ impl<'a> Walk<'a> {
                 show(reference)
             )));
         }
-        let root_only: &[_] = if std::ptr::eq(schema, self.root) { &[] } else { &["$id", "$schema"] };
+        let root_only: &[_] = if std::ptr::eq(schema, self.root) {
+            &[]
+        } else {
+            &["$id", "$schema"]
+        };
         let mut unsupported = ["$dynamicRef", "$recursiveRef"].iter().chain(root_only);
         if let Some(keyword) = unsupported.find(|keyword| schema.get(keyword).is_some()) {
             return Err(Error::new(format!(
                 "the schema uses {keyword} where it is not supported; keep to one document, with $defs and $ref"
             )));
         }
-        self.patterns.extend(schema.get("pattern").and_then(Value::as_str));
-        self.patterns.extend(entries(schema, "patternProperties").map(|(pattern, _)| pattern.as_str()));
+        self.patterns
+            .extend(schema.get("pattern").and_then(Value::as_str));
+        self.patterns
+            .extend(entries(schema, "patternProperties").map(|(pattern, _)| pattern.as_str()));
         if self.patterns.len() > MAX_PATTERNS {
-            return Err(Error::new(format!("the schema has more than the limit of {MAX_PATTERNS} patterns")));
+            return Err(Error::new(format!(
+                "the schema has more than the limit of {MAX_PATTERNS} patterns"
+            )));
         }
         Ok(())
     }
@@ -107,11 +127,14 @@ impl<'a> Walk<'a> {
     /// Whether the schema's `$ref` points into this document. It may not pass an `$id` on the way,
     /// which would change what the references below that mean.
     fn refers_within(&self, schema: &Value) -> bool {
-        let Some(pointer) = pointer(schema).filter(|pointer| pointer.len() <= MAX_REFERENCE_BYTES) else {
+        let Some(pointer) = pointer(schema).filter(|pointer| pointer.len() <= MAX_REFERENCE_BYTES)
+        else {
             return false;
         };
-        let mut passed =
-            pointer.match_indices('/').skip(1).filter_map(|(end, _)| self.root.pointer(&pointer[..end]));
+        let mut passed = pointer
+            .match_indices('/')
+            .skip(1)
+            .filter_map(|(end, _)| self.root.pointer(&pointer[..end]));
         self.root.pointer(&pointer).is_some() && !passed.any(|parent| parent["$id"].is_string())
     }
 }
@@ -136,7 +159,12 @@ fn on_parts(schema: &Value) -> impl Iterator<Item = &Value> {
         "propertyNames",
         "contentSchema",
     ];
-    subschemas(schema, single, &["prefixItems", "items"], &["properties", "patternProperties"])
+    subschemas(
+        schema,
+        single,
+        &["prefixItems", "items"],
+        &["properties", "patternProperties"],
+    )
 }
 
 fn subschemas<'a>(
@@ -147,11 +175,15 @@ fn subschemas<'a>(
 ) -> impl Iterator<Item = &'a Value> {
     let single = single.iter().filter_map(|keyword| schema.get(keyword));
     let arrays = arrays.iter().flat_map(|keyword| members(schema, keyword));
-    single
-        .chain(arrays)
-        .chain(maps.iter().flat_map(|keyword| entries(schema, keyword)).map(|(_, entry)| entry))
+    single.chain(arrays).chain(
+        maps.iter()
+            .flat_map(|keyword| entries(schema, keyword))
+            .map(|(_, entry)| entry),
+    )
 }
 
 fn too_deep() -> Error {
-    Error::new(format!("the schema nests deeper than the limit of {MAX_DEPTH} levels"))
+    Error::new(format!(
+        "the schema nests deeper than the limit of {MAX_DEPTH} levels"
+    ))
 }

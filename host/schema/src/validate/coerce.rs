@@ -15,7 +15,11 @@ use crate::keywords::{conjuncts, item, property, unions};
 /// Converts each string that the schema does not allow, and that holds JSON which it does.
 /// Returns whether there was any.
 pub(super) fn unquote(root: &Value, arguments: &mut Value) -> bool {
-    let mut unquoter = Unquoter { root, steps: Steps::for_value(arguments), changed: false };
+    let mut unquoter = Unquoter {
+        root,
+        steps: Steps::for_value(arguments),
+        changed: false,
+    };
     unquoter.visit(&[root], arguments, MAX_DEPTH);
     unquoter.changed
 }
@@ -23,8 +27,9 @@ pub(super) fn unquote(root: &Value, arguments: &mut Value) -> bool {
 /// Turns `2.0` into `2`. A schema takes both as integers, but most guests' parsers do not. A number
 /// past 2^53 is left alone, since it may have lost digits.
 pub(super) fn drop_zero_fractions(value: &mut Value) {
-    let is_whole =
-        |float: &f64| float.abs() < 2_f64.powi(53) && (*float as i64 as f64).total_cmp(float).is_eq();
+    let is_whole = |float: &f64| {
+        float.abs() < 2_f64.powi(53) && (*float as i64 as f64).total_cmp(float).is_eq()
+    };
     match value {
         Value::Number(number) if number.is_f64() => {
             if let Some(whole) = number.as_f64().filter(is_whole) {
@@ -49,10 +54,15 @@ impl<'a> Unquoter<'a> {
         if schemas.is_empty() || !self.steps.take(schemas.len()) {
             return;
         }
-        let admitted = |value: &Value| schemas.iter().any(|schema| admits(self.root, schema, value));
+        let admitted = |value: &Value| {
+            schemas
+                .iter()
+                .any(|schema| admits(self.root, schema, value))
+        };
         if let Some(text) = value.as_str()
             && !admitted(value)
-            && let Some(parsed) = parse(text).filter(|parsed| admitted(parsed) && !deeper_than(parsed, room))
+            && let Some(parsed) =
+                parse(text).filter(|parsed| admitted(parsed) && !deeper_than(parsed, room))
         {
             *value = parsed;
             self.changed = true;
@@ -81,15 +91,29 @@ impl<'a> Unquoter<'a> {
         part: &mut Value,
         room: usize,
     ) {
-        if (part.is_string() || part.is_array() || part.is_object()) && self.steps.take(applying.len()) {
-            self.visit(&applying.iter().copied().filter_map(schema_of_part).collect::<Vec<_>>(), part, room);
+        if (part.is_string() || part.is_array() || part.is_object())
+            && self.steps.take(applying.len())
+        {
+            self.visit(
+                &applying
+                    .iter()
+                    .copied()
+                    .filter_map(schema_of_part)
+                    .collect::<Vec<_>>(),
+                part,
+                room,
+            );
         }
     }
 
     /// The schemas that apply to an array or object, each once: `schemas`, what they refer to, and
     /// the branches of their unions that the value most likely meant.
     fn applying(&mut self, schemas: &[&'a Value], value: &Value) -> Vec<&'a Value> {
-        let mut pending = if value.is_array() || value.is_object() { schemas.to_vec() } else { Vec::new() };
+        let mut pending = if value.is_array() || value.is_object() {
+            schemas.to_vec()
+        } else {
+            Vec::new()
+        };
         let mut seen = HashSet::new();
         let mut applying = Vec::new();
         while let Some(schema) = pending.pop() {

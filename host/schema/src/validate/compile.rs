@@ -7,8 +7,12 @@ use serde_json::Value;
 /// How large one regular expression may grow when it is compiled.
 pub const MAX_PATTERN_BYTES: usize = 1 << 20;
 
-pub(super) fn compile(schema: &Value) -> Result<jsonschema::Validator, jsonschema::ValidationError<'static>> {
-    let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES);
+pub(super) fn compile(
+    schema: &Value,
+) -> Result<jsonschema::Validator, jsonschema::ValidationError<'static>> {
+    let patterns = PatternOptions::regex()
+        .size_limit(MAX_PATTERN_BYTES)
+        .dfa_size_limit(MAX_PATTERN_BYTES);
     jsonschema::options()
         .with_draft(Draft::Draft202012)
         .offline()

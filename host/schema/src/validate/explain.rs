@@ -40,9 +40,15 @@ const ASSERTIONS: &[&str] = &[
 
 /// What is wrong with a value that is known not to match.
 pub(super) fn mismatch(root: &Value, value: &Value) -> Mismatch {
-    let mut search = Search { root, steps: Steps::for_value(value), assertions: HashMap::new() };
+    let mut search = Search {
+        root,
+        steps: Steps::for_value(value),
+        assertions: HashMap::new(),
+    };
     let found = search.visit(root, value).err();
-    found.unwrap_or_else(|| Mismatch::expected("a value that meets every condition of the schema", value))
+    found.unwrap_or_else(|| {
+        Mismatch::expected("a value that meets every condition of the schema", value)
+    })
 }
 
 struct Search<'a> {
@@ -57,7 +63,10 @@ impl Search<'_> {
             return Ok(());
         }
         if !admits(self.root, schema, value) {
-            return Err(Mismatch::expected(describe(self.root, slice::from_ref(schema)), value));
+            return Err(Mismatch::expected(
+                describe(self.root, slice::from_ref(schema)),
+                value,
+            ));
         }
         self.check_assertions(schema, value)?;
         conjuncts(self.root, schema).try_for_each(|other| self.visit(other, value))?;
@@ -65,18 +74,26 @@ impl Search<'_> {
         match value {
             Value::Object(object) => self.check_object(schema, object),
             Value::Array(array) => array.iter().enumerate().try_for_each(|(index, member)| {
-                let Some(schema) = item(schema, index) else { return Ok(()) };
-                self.visit(schema, member).map_err(|mismatch| mismatch.in_item(index))
+                let Some(schema) = item(schema, index) else {
+                    return Ok(());
+                };
+                self.visit(schema, member)
+                    .map_err(|mismatch| mismatch.in_item(index))
             }),
             _ => Ok(()),
         }
     }
 
-    fn check_object(&mut self, schema: &Value, object: &Map<String, Value>) -> Result<(), Mismatch> {
+    fn check_object(
+        &mut self,
+        schema: &Value,
+        object: &Map<String, Value>,
+    ) -> Result<(), Mismatch> {
         // Unknown keys are reported first. A misspelt key is also a missing one, and its right
         // spelling is the better advice.
-        if let Some(unknown) =
-            object.keys().find(|key| property(schema, key).is_some_and(|found| *found == false))
+        if let Some(unknown) = object
+            .keys()
+            .find(|key| property(schema, key).is_some_and(|found| *found == false))
         {
             let known = entries(schema, "properties").filter(|(_, found)| **found != false);
             return Err(Mismatch::unknown_key(
@@ -87,11 +104,17 @@ impl Search<'_> {
         let mut required = members(schema, "required").iter().filter_map(Value::as_str);
         if let Some(missing) = required.find(|key| !object.contains_key(*key)) {
             let wanted = property(schema, missing).unwrap_or(&Value::Bool(true));
-            return Err(Mismatch::missing(missing, describe(self.root, slice::from_ref(wanted))));
+            return Err(Mismatch::missing(
+                missing,
+                describe(self.root, slice::from_ref(wanted)),
+            ));
         }
         object.iter().try_for_each(|(key, member)| {
-            let Some(schema) = property(schema, key) else { return Ok(()) };
-            self.visit(schema, member).map_err(|mismatch| mismatch.in_key(key))
+            let Some(schema) = property(schema, key) else {
+                return Ok(());
+            };
+            self.visit(schema, member)
+                .map_err(|mismatch| mismatch.in_key(key))
         })
     }
 
@@ -101,8 +124,12 @@ impl Search<'_> {
         self.steps.take(branches.len());
         let mut furthest: Option<Mismatch> = None;
         for branch in meant(self.root, branches, value) {
-            let Err(mismatch) = self.visit(branch, value) else { return Ok(()) };
-            furthest = furthest.filter(|earlier| earlier.depth() >= mismatch.depth()).or(Some(mismatch));
+            let Err(mismatch) = self.visit(branch, value) else {
+                return Ok(());
+            };
+            furthest = furthest
+                .filter(|earlier| earlier.depth() >= mismatch.depth())
+                .or(Some(mismatch));
         }
         Err(furthest.unwrap_or_else(|| Mismatch::expected(describe(self.root, branches), value)))
     }
@@ -114,10 +141,19 @@ impl Search<'_> {
                 .filter_map(|keyword| Some((keyword.to_string(), schema.get(keyword)?.clone())));
             // A keyword that holds a reference is left out, because the reference would mean
             // something else outside its document.
-            let own: Map<_, _> = own.filter(|(_, value)| !value.to_string().contains("\"$ref\"")).collect();
-            if own.is_empty() { None } else { compile(&own.into()).ok() }
+            let own: Map<_, _> = own
+                .filter(|(_, value)| !value.to_string().contains("\"$ref\""))
+                .collect();
+            if own.is_empty() {
+                None
+            } else {
+                compile(&own.into()).ok()
+            }
         });
-        let Some(Err(error)) = validator.as_ref().map(|validator| validator.validate(value)) else {
+        let Some(Err(error)) = validator
+            .as_ref()
+            .map(|validator| validator.validate(value))
+        else {
             return Ok(());
         };
         Err(match error.kind() {

@@ -14,7 +14,9 @@ mod steps;
 use serde_json::{Map, Value};
 use toolcell_core::{Error, ToolError, json, text};
 
-pub use bounds::{MAX_PATTERNS, MAX_REFERENCE_CHAIN, MAX_SCHEMA_BYTES, MAX_SUBSCHEMAS, check_schema};
+pub use bounds::{
+    MAX_PATTERNS, MAX_REFERENCE_CHAIN, MAX_SCHEMA_BYTES, MAX_SUBSCHEMAS, check_schema,
+};
 pub use compile::MAX_PATTERN_BYTES;
 
 use self::compile::compile;
@@ -51,7 +53,11 @@ impl Validator {
     /// The arguments, if they match. `null` stands for none, and a value that was sent as a string is
     /// converted where the schema does not allow that string.
     pub fn arguments(&self, arguments: Value) -> Result<Value, ToolError> {
-        let mut arguments = if arguments.is_null() { Value::Object(Map::new()) } else { arguments };
+        let mut arguments = if arguments.is_null() {
+            Value::Object(Map::new())
+        } else {
+            arguments
+        };
         if json::deeper_than(&arguments, json::MAX_DEPTH) {
             json::check_argument_bounds(&arguments)?;
         }

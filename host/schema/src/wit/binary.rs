@@ -50,7 +50,10 @@ pub fn check_header(bytes: &[u8]) -> Result<(), Error> {
 /// to the square of their number.
 fn has_too_many_parts(bytes: &[u8]) -> bool {
     let payloads = Parser::new(0).parse_all(bytes).map_while(Result::ok);
-    payloads.filter(|payload| matches!(payload, Payload::Version { .. })).nth(MAX_PARTS).is_some()
+    payloads
+        .filter(|payload| matches!(payload, Payload::Version { .. }))
+        .nth(MAX_PARTS)
+        .is_some()
 }
 
 /// The contents of a component's last top-level custom section of that name.
@@ -65,12 +68,18 @@ pub fn custom_section<'a>(bytes: &'a [u8], name: &str) -> Option<&'a [u8]> {
 }
 
 /// Each top-level section's id and contents, up to the first error.
-fn sections(bytes: &[u8]) -> impl Iterator<Item = Result<(u8, BinaryReader<'_>), BinaryReaderError>> {
-    let body = bytes.get(HEADER_BYTES..).filter(|_| Parser::is_component(bytes));
+fn sections(
+    bytes: &[u8],
+) -> impl Iterator<Item = Result<(u8, BinaryReader<'_>), BinaryReaderError>> {
+    let body = bytes
+        .get(HEADER_BYTES..)
+        .filter(|_| Parser::is_component(bytes));
     let mut rest = body.map(|body| BinaryReader::new(body, 0));
     std::iter::from_fn(move || {
         let mut reader = rest.take().filter(|reader| !reader.eof())?;
-        let section = reader.read_u8().and_then(|id| Ok((id, reader.read_reader()?)));
+        let section = reader
+            .read_u8()
+            .and_then(|id| Ok((id, reader.read_reader()?)));
         rest = section.is_ok().then_some(reader);
         Some(section)
     })

@@ -18,15 +18,20 @@ pub(super) struct Docs(Value);
 
 impl Docs {
     pub fn read(component: &[u8]) -> Self {
-        let section =
-            custom_section(component, "package-docs").filter(|data| data.len() <= MAX_DOCS_SECTION_BYTES);
+        let section = custom_section(component, "package-docs")
+            .filter(|data| data.len() <= MAX_DOCS_SECTION_BYTES);
         // The first byte is a version. Lookups rely on the shape alone.
-        Self(section.and_then(|data| serde_json::from_slice(data.get(1..)?).ok()).unwrap_or_default())
+        Self(
+            section
+                .and_then(|data| serde_json::from_slice(data.get(1..)?).ok())
+                .unwrap_or_default(),
+        )
     }
 
     pub fn function(&self, interface: Option<&str>, name: &str) -> Option<String> {
-        let entry =
-            self.find(interface, "func_exports", name).or_else(|| self.find(interface, "funcs", name))?;
+        let entry = self
+            .find(interface, "func_exports", name)
+            .or_else(|| self.find(interface, "funcs", name))?;
         comment(entry.get("docs").unwrap_or(entry))
     }
 
@@ -36,7 +41,9 @@ impl Docs {
     }
 
     fn find(&self, interface: Option<&str>, table: &str, name: &str) -> Option<&Value> {
-        let mut worlds = entries(&self.0, "worlds").map(|(_, world)| world).take(MAX_WORLDS);
+        let mut worlds = entries(&self.0, "worlds")
+            .map(|(_, world)| world)
+            .take(MAX_WORLDS);
         match interface {
             None => worlds.find_map(|world| world[table].get(name)),
             Some(qualified) if qualified.contains(':') => {

@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 use wasmparser::PrimitiveValType;
 use wasmparser::component_types::{
-    ComponentAnyTypeId, ComponentDefinedType, ComponentDefinedTypeId, ComponentEntityType, ComponentFuncType,
-    ComponentValType,
+    ComponentAnyTypeId, ComponentDefinedType, ComponentDefinedTypeId, ComponentEntityType,
+    ComponentFuncType, ComponentValType,
 };
 use wasmparser::types::Types;
 
@@ -46,14 +46,24 @@ pub(super) struct Catalog<'a> {
 
 impl<'a> Catalog<'a> {
     pub fn new(types: &'a Types, docs: &'a Docs) -> Self {
-        Self { types, docs, declarations: HashMap::new() }
+        Self {
+            types,
+            docs,
+            declarations: HashMap::new(),
+        }
     }
 
     /// Notes the types that an import or export of the component names.
     pub fn declare(&mut self, name: &'a str, entity: ComponentEntityType) {
         let mut note = |interface, name, entity| {
-            if let ComponentEntityType::Type { created: ComponentAnyTypeId::Defined(id), .. } = entity {
-                self.declarations.entry(id).or_insert(Declaration { interface, name });
+            if let ComponentEntityType::Type {
+                created: ComponentAnyTypeId::Defined(id),
+                ..
+            } = entity
+            {
+                self.declarations
+                    .entry(id)
+                    .or_insert(Declaration { interface, name });
             }
         };
         note(None, name, entity);
@@ -73,20 +83,41 @@ impl<'a> Catalog<'a> {
         if ty.async_ {
             return Err("it is an async function, which needs a later WASI than 0.2".into());
         }
-        let mut expansion = Expansion { catalog: self, parts: 0, text_bytes: 0 };
-        let interface = interface.map(|interface| expansion.text(interface)).transpose()?;
+        let mut expansion = Expansion {
+            catalog: self,
+            parts: 0,
+            text_bytes: 0,
+        };
+        let interface = interface
+            .map(|interface| expansion.text(interface))
+            .transpose()?;
         let export = expansion.text(export)?;
-        let params = ty.params.iter().map(|(name, ty)| Ok((expansion.text(name)?, expansion.value(ty, 0)?)));
+        let params = ty
+            .params
+            .iter()
+            .map(|(name, ty)| Ok((expansion.text(name)?, expansion.value(ty, 0)?)));
         let params = params.collect::<Result<Vec<_>, Reason>>()?;
         distinct_keys(params.iter().map(|(name, _)| name))?;
-        let result = ty.result.as_ref().map(|ty| expansion.value(ty, 0)).transpose()?;
-        Ok(Function { interface, export, params, result })
+        let result = ty
+            .result
+            .as_ref()
+            .map(|ty| expansion.value(ty, 0))
+            .transpose()?;
+        Ok(Function {
+            interface,
+            export,
+            params,
+            result,
+        })
     }
 
     /// The names of a type, from the one in use to the one that it was defined with.
     fn names(&self, id: ComponentDefinedTypeId) -> Vec<Declaration<'a>> {
-        let aliases = std::iter::successors(Some(id), |id| self.types.peel_alias(*id)).take(MAX_ALIASES);
-        aliases.filter_map(|id| self.declarations.get(&id).copied()).collect()
+        let aliases =
+            std::iter::successors(Some(id), |id| self.types.peel_alias(*id)).take(MAX_ALIASES);
+        aliases
+            .filter_map(|id| self.declarations.get(&id).copied())
+            .collect()
     }
 }
 
@@ -100,7 +131,9 @@ struct Expansion<'a> {
 impl Expansion<'_> {
     fn value(&mut self, ty: &ComponentValType, depth: usize) -> Result<WitType, Reason> {
         if depth >= MAX_TYPE_DEPTH {
-            return Err(format!("its types nest deeper than the limit of {MAX_TYPE_DEPTH} levels"));
+            return Err(format!(
+                "its types nest deeper than the limit of {MAX_TYPE_DEPTH} levels"
+            ));
         }
         self.count_part()?;
         let id = match *ty {
@@ -114,14 +147,30 @@ impl Expansion<'_> {
         };
         let name = self.text(used.name)?;
         let versioned = origin.interface.filter(|interface| interface.contains('@'));
-        let qualified =
-            versioned.map(|interface| self.text(&format!("{interface}#{}", origin.name))).transpose()?;
-        let entries: Vec<_> =
-            names.iter().filter_map(|at| catalog.docs.type_entry(at.interface, at.name)).collect();
-        let docs = self.docs(entries.iter().find_map(|entry| entry.get("docs")).unwrap_or(&Value::Null))?;
-        let member_docs = entries.iter().find_map(|entry| entry.get("items")).unwrap_or(&Value::Null);
+        let qualified = versioned
+            .map(|interface| self.text(&format!("{interface}#{}", origin.name)))
+            .transpose()?;
+        let entries: Vec<_> = names
+            .iter()
+            .filter_map(|at| catalog.docs.type_entry(at.interface, at.name))
+            .collect();
+        let docs = self.docs(
+            entries
+                .iter()
+                .find_map(|entry| entry.get("docs"))
+                .unwrap_or(&Value::Null),
+        )?;
+        let member_docs = entries
+            .iter()
+            .find_map(|entry| entry.get("items"))
+            .unwrap_or(&Value::Null);
         let ty = self.defined(&catalog.types[id], member_docs, depth + 1)?;
-        Ok(WitType::Named(Box::new(Named { name, qualified, docs, ty })))
+        Ok(WitType::Named(Box::new(Named {
+            name,
+            qualified,
+            docs,
+            ty,
+        })))
     }
 
     fn defined(
@@ -136,7 +185,11 @@ impl Expansion<'_> {
             Defined::Record(record) => {
                 let fields = record.fields.iter().map(|(name, ty)| {
                     let Label { name, docs } = self.label(name, member_docs)?;
-                    Ok(Field { name, docs, ty: self.value(ty, depth)? })
+                    Ok(Field {
+                        name,
+                        docs,
+                        ty: self.value(ty, depth)?,
+                    })
                 });
                 let fields = fields.collect::<Result<Vec<_>, Reason>>()?;
                 distinct_keys(fields.iter().map(|field| &field.name))?;
@@ -145,19 +198,33 @@ impl Expansion<'_> {
             Defined::Variant(variant) => {
                 let cases = variant.cases.iter().map(|(name, case)| {
                     let Label { name, docs } = self.label(name, member_docs)?;
-                    Ok(Case { name, docs, payload: self.payload(&case.ty, depth)? })
+                    Ok(Case {
+                        name,
+                        docs,
+                        payload: self.payload(&case.ty, depth)?,
+                    })
                 });
                 WitType::Variant(cases.collect::<Result<_, Reason>>()?)
             }
             Defined::Enum(names) => WitType::Enum(
-                names.iter().map(|name| self.label(name, member_docs)).collect::<Result<_, _>>()?,
+                names
+                    .iter()
+                    .map(|name| self.label(name, member_docs))
+                    .collect::<Result<_, _>>()?,
             ),
             Defined::Flags(names) => WitType::Flags(
-                names.iter().map(|name| self.label(name, member_docs)).collect::<Result<_, _>>()?,
+                names
+                    .iter()
+                    .map(|name| self.label(name, member_docs))
+                    .collect::<Result<_, _>>()?,
             ),
-            Defined::Tuple(tuple) => {
-                WitType::Tuple(tuple.types.iter().map(|ty| self.value(ty, depth)).collect::<Result<_, _>>()?)
-            }
+            Defined::Tuple(tuple) => WitType::Tuple(
+                tuple
+                    .types
+                    .iter()
+                    .map(|ty| self.value(ty, depth))
+                    .collect::<Result<_, _>>()?,
+            ),
             Defined::List { element, .. } => WitType::List(Box::new(self.value(element, depth)?)),
             Defined::Option { ty, .. } => WitType::Option(Box::new(self.value(ty, depth)?)),
             Defined::Result { ok, err, .. } => WitType::Result {
@@ -171,18 +238,27 @@ impl Expansion<'_> {
                 return Err("it uses a map, which WASI 0.2 lacks; use a list of tuples".into());
             }
             Defined::FixedLengthList { .. } => {
-                return Err("it uses a list of fixed length, which WASI 0.2 lacks; use a list".into());
+                return Err(
+                    "it uses a list of fixed length, which WASI 0.2 lacks; use a list".into(),
+                );
             }
         })
     }
 
-    fn payload(&mut self, ty: &Option<ComponentValType>, depth: usize) -> Result<Option<WitType>, Reason> {
+    fn payload(
+        &mut self,
+        ty: &Option<ComponentValType>,
+        depth: usize,
+    ) -> Result<Option<WitType>, Reason> {
         ty.as_ref().map(|ty| self.value(ty, depth)).transpose()
     }
 
     fn label(&mut self, name: &str, member_docs: &Value) -> Result<Label, Reason> {
         self.count_part()?;
-        Ok(Label { name: self.text(name)?, docs: self.docs(&member_docs[name])? })
+        Ok(Label {
+            name: self.text(name)?,
+            docs: self.docs(&member_docs[name])?,
+        })
     }
 
     fn docs(&mut self, docs: &Value) -> Result<Option<String>, Reason> {
@@ -203,7 +279,9 @@ impl Expansion<'_> {
     fn count_part(&mut self) -> Result<(), Reason> {
         self.parts += 1;
         if self.parts > MAX_TYPE_PARTS {
-            return Err(format!("its types, written out, pass the limit of {MAX_TYPE_PARTS} parts"));
+            return Err(format!(
+                "its types, written out, pass the limit of {MAX_TYPE_PARTS} parts"
+            ));
         }
         Ok(())
     }
@@ -234,8 +312,14 @@ fn no_json_form(what: &str) -> Reason {
 
 fn distinct_keys<'a>(names: impl Iterator<Item = &'a String>) -> Result<(), Reason> {
     let mut seen = HashSet::new();
-    match names.map(|name| snake_case(name)).find(|key| !seen.insert(key.clone())) {
-        Some(key) => Err(format!("two of its parameters or fields would have the JSON key `{}`", clip(&key))),
+    match names
+        .map(|name| snake_case(name))
+        .find(|key| !seen.insert(key.clone()))
+    {
+        Some(key) => Err(format!(
+            "two of its parameters or fields would have the JSON key `{}`",
+            clip(&key)
+        )),
         None => Ok(()),
     }
 }

@@ -30,7 +30,10 @@ pub(super) fn members<'a>(
     let values = values.collect::<Result<_, _>>()?;
     if let Some(unknown) = object.keys().next() {
         let known: Vec<_> = members.map(|(name, _)| snake_case(name)).collect();
-        return Err(Mismatch::unknown_key(unknown, &known.iter().map(String::as_str).collect::<Vec<_>>()));
+        return Err(Mismatch::unknown_key(
+            unknown,
+            &known.iter().map(String::as_str).collect::<Vec<_>>(),
+        ));
     }
     Ok(values)
 }
@@ -49,7 +52,10 @@ fn value(ty: &WitType, json: Value) -> Result<WitValue, Mismatch> {
         (WitType::U64, json) => WitValue::U64(integer(ty, &json)?),
         (WitType::F32, json) => match float(&json)? {
             wide if wide.is_finite() && (wide as f32).is_infinite() => {
-                return Err(Mismatch::expected(format!("a number within ±{:e}", f32::MAX), &json));
+                return Err(Mismatch::expected(
+                    format!("a number within ±{:e}", f32::MAX),
+                    &json,
+                ));
             }
             wide => WitValue::F32(wide as f32),
         },
@@ -72,8 +78,17 @@ fn value(ty: &WitType, json: Value) -> Result<WitValue, Mismatch> {
             WitValue::Tuple(items(types.iter(), array)?)
         }
         (WitType::Record(fields), json) => {
-            let values = members(fields.iter().map(|field| (field.name.as_str(), &field.ty)), json)?;
-            WitValue::Record(fields.iter().map(|field| field.name.clone()).zip(values).collect())
+            let values = members(
+                fields.iter().map(|field| (field.name.as_str(), &field.ty)),
+                json,
+            )?;
+            WitValue::Record(
+                fields
+                    .iter()
+                    .map(|field| field.name.clone())
+                    .zip(values)
+                    .collect(),
+            )
         }
         (WitType::Variant(cases), json) => variant(cases, json)?,
         (WitType::Enum(cases), json) => WitValue::Enum(cases[position(cases, &json)?].name.clone()),
@@ -83,7 +98,12 @@ fn value(ty: &WitType, json: Value) -> Result<WitValue, Mismatch> {
                 set[position(flags, json).map_err(|mismatch| mismatch.in_item(index))?] = true;
             }
             WitValue::Flags(
-                flags.iter().zip(set).filter(|(_, set)| *set).map(|(flag, _)| flag.name.clone()).collect(),
+                flags
+                    .iter()
+                    .zip(set)
+                    .filter(|(_, set)| *set)
+                    .map(|(flag, _)| flag.name.clone())
+                    .collect(),
             )
         }
         (WitType::Option(_), Value::Null) => WitValue::Option(None),
@@ -101,25 +121,41 @@ fn value(ty: &WitType, json: Value) -> Result<WitValue, Mismatch> {
     })
 }
 
-fn items<'a>(types: impl Iterator<Item = &'a WitType>, array: Vec<Value>) -> Result<Vec<WitValue>, Mismatch> {
+fn items<'a>(
+    types: impl Iterator<Item = &'a WitType>,
+    array: Vec<Value>,
+) -> Result<Vec<WitValue>, Mismatch> {
     let pairs = types.zip(array).enumerate();
-    pairs.map(|(index, (ty, json))| value(ty, json).map_err(|mismatch| mismatch.in_item(index))).collect()
+    pairs
+        .map(|(index, (ty, json))| value(ty, json).map_err(|mismatch| mismatch.in_item(index)))
+        .collect()
 }
 
 fn integer<T: TryFrom<i128>>(ty: &WitType, json: &Value) -> Result<T, Mismatch> {
     let whole = json.as_f64().filter(|float| float.fract() == 0.0);
     let exact = match json {
-        Value::Number(number) => number
-            .as_i128()
-            .or_else(|| whole.filter(|float| float.abs() < INEXACT_FROM).map(|float| float as i128)),
+        Value::Number(number) => number.as_i128().or_else(|| {
+            whole
+                .filter(|float| float.abs() < INEXACT_FROM)
+                .map(|float| float as i128)
+        }),
         Value::String(digits) => digits.parse().ok(),
         _ => None,
     };
-    exact.and_then(|exact| T::try_from(exact).ok()).ok_or_else(|| {
-        let (minimum, maximum) = ty.bounds().unwrap_or_default();
-        let form = if exact.is_none() && whole.is_some() { ", in plain digits" } else { "" };
-        Mismatch::expected(format!("an integer from {minimum} to {maximum}{form}"), json)
-    })
+    exact
+        .and_then(|exact| T::try_from(exact).ok())
+        .ok_or_else(|| {
+            let (minimum, maximum) = ty.bounds().unwrap_or_default();
+            let form = if exact.is_none() && whole.is_some() {
+                ", in plain digits"
+            } else {
+                ""
+            };
+            Mismatch::expected(
+                format!("an integer from {minimum} to {maximum}{form}"),
+                json,
+            )
+        })
 }
 
 fn float(json: &Value) -> Result<f64, Mismatch> {
@@ -127,27 +163,48 @@ fn float(json: &Value) -> Result<f64, Mismatch> {
         Some("NaN") => Ok(f64::NAN),
         Some("Infinity") => Ok(f64::INFINITY),
         Some("-Infinity") => Ok(f64::NEG_INFINITY),
-        _ => json.as_f64().ok_or_else(|| Mismatch::expected("a number", json)),
+        _ => json
+            .as_f64()
+            .ok_or_else(|| Mismatch::expected("a number", json)),
     }
 }
 
 fn position(labels: &[Label], json: &Value) -> Result<usize, Mismatch> {
-    labels.iter().position(|label| *json == label.name).ok_or_else(|| {
-        Mismatch::expected(
-            list(labels.iter().map(|label| format!("\"{}\"", clip(&label.name))), " or "),
-            json,
-        )
-    })
+    labels
+        .iter()
+        .position(|label| *json == label.name)
+        .ok_or_else(|| {
+            Mismatch::expected(
+                list(
+                    labels
+                        .iter()
+                        .map(|label| format!("\"{}\"", clip(&label.name))),
+                    " or ",
+                ),
+                json,
+            )
+        })
 }
 
 fn variant(cases: &[Case], json: Value) -> Result<WitValue, Mismatch> {
-    let chosen =
-        |case: &&Case| Some(&*case.name) == if case.payload.is_some() { tag(&json) } else { json.as_str() };
+    let chosen = |case: &&Case| {
+        Some(&*case.name)
+            == if case.payload.is_some() {
+                tag(&json)
+            } else {
+                json.as_str()
+            }
+    };
     match cases.iter().find(chosen) {
-        Some(Case { name, payload: None, .. }) => Ok(WitValue::Variant(name.clone(), None)),
-        Some(case) => {
-            Ok(WitValue::Variant(case.name.clone(), payload(&case.name, case.payload.as_ref(), json)?))
-        }
+        Some(Case {
+            name,
+            payload: None,
+            ..
+        }) => Ok(WitValue::Variant(name.clone(), None)),
+        Some(case) => Ok(WitValue::Variant(
+            case.name.clone(),
+            payload(&case.name, case.payload.as_ref(), json)?,
+        )),
         None => {
             let forms = cases.iter().map(|case| match case.payload {
                 Some(_) => format!("{{\"{}\": …}}", clip(&case.name)),
@@ -160,10 +217,18 @@ fn variant(cases: &[Case], json: Value) -> Result<WitValue, Mismatch> {
 
 /// The key of an object that has exactly one.
 fn tag(json: &Value) -> Option<&str> {
-    json.as_object().filter(|object| object.len() == 1)?.keys().next().map(String::as_str)
+    json.as_object()
+        .filter(|object| object.len() == 1)?
+        .keys()
+        .next()
+        .map(String::as_str)
 }
 
-fn payload(tag: &str, ty: Option<&WitType>, mut tagged: Value) -> Result<Option<Box<WitValue>>, Mismatch> {
+fn payload(
+    tag: &str,
+    ty: Option<&WitType>,
+    mut tagged: Value,
+) -> Result<Option<Box<WitValue>>, Mismatch> {
     match (ty, tagged.get_mut(tag).map(Value::take).unwrap_or_default()) {
         (Some(ty), json) => value(ty, json).map(|value| Some(Box::new(value))),
         (None, Value::Null) => Ok(None),

@@ -23,7 +23,11 @@ pub struct Function {
 impl Function {
     /// The parameters, in order, from an object of arguments.
     pub fn arguments(&self, arguments: Value) -> Result<Vec<WitValue>, ToolError> {
-        let arguments = if arguments.is_null() { Value::Object(Map::new()) } else { arguments };
+        let arguments = if arguments.is_null() {
+            Value::Object(Map::new())
+        } else {
+            arguments
+        };
         let params = self.params.iter().map(|(name, ty)| (name.as_str(), ty));
         from_json::members(params, arguments).map_err(Mismatch::in_arguments)
     }
@@ -38,7 +42,9 @@ impl Function {
             (Some(WitType::Result { err, .. }), Some(WitValue::Result(Err(value)))) => {
                 Err(match json(err.as_deref(), value.map(|value| *value))? {
                     Value::String(message) if !message.is_empty() => ToolError::failed(message),
-                    Value::Null | Value::String(_) => ToolError::failed("the tool failed and gave no reason"),
+                    Value::Null | Value::String(_) => {
+                        ToolError::failed("the tool failed and gave no reason")
+                    }
                     payload => ToolError::failed(payload),
                 })
             }
@@ -53,7 +59,12 @@ impl Function {
 
     /// The JSON Schema of the arguments.
     pub fn input_schema(&self) -> Value {
-        object_schema(self.params.iter().map(|(name, ty)| (name.as_str(), None, ty)), Side::Input)
+        object_schema(
+            self.params
+                .iter()
+                .map(|(name, ty)| (name.as_str(), None, ty)),
+            Side::Input,
+        )
     }
 
     /// The JSON Schema of a successful result, unless that holds nothing.
@@ -68,8 +79,16 @@ impl Function {
 
     /// The function as WIT declares it.
     pub fn signature(&self) -> String {
-        let params: Vec<_> = self.params.iter().map(|(name, ty)| format!("{name}: {ty}")).collect();
-        let result = self.result.as_ref().map(|ty| format!(" -> {ty}")).unwrap_or_default();
+        let params: Vec<_> = self
+            .params
+            .iter()
+            .map(|(name, ty)| format!("{name}: {ty}"))
+            .collect();
+        let result = self
+            .result
+            .as_ref()
+            .map(|ty| format!(" -> {ty}"))
+            .unwrap_or_default();
         format!("{}: func({}){result}", self.export, params.join(", "))
     }
 }

@@ -56,21 +56,30 @@ pub struct Withheld {
 /// Reads a component's imports, exports and tools. Function bodies are left to the compiler.
 pub fn inspect(bytes: &[u8]) -> Result<Component, Error> {
     check_header(bytes)?;
-    let Outline { types, imports, exports } = Outline::read(bytes).map_err(|error| {
+    let Outline {
+        types,
+        imports,
+        exports,
+    } = Outline::read(bytes).map_err(|error| {
         let cause = text::one_line(&text::shorten(error.message(), 300)).into_owned();
         Error::new(format!(
             "the component is damaged at byte {}: {cause}; download or build it again",
             error.offset()
         ))
     })?;
-    let types = types.ok_or_else(|| Error::new("the component is truncated; download or build it again"))?;
+    let types = types
+        .ok_or_else(|| Error::new("the component is truncated; download or build it again"))?;
     let docs = Docs::read(bytes);
     let mut catalog = Catalog::new(&types, &docs);
-    let imported =
-        imports.iter().filter_map(|name| Some((&**name, types.component_item_for_import(name)?.ty)));
-    let exported =
-        exports.iter().filter_map(|name| Some((&**name, types.component_item_for_export(name)?.ty)));
-    imported.chain(exported.clone()).for_each(|(name, entity)| catalog.declare(name, entity));
+    let imported = imports
+        .iter()
+        .filter_map(|name| Some((&**name, types.component_item_for_import(name)?.ty)));
+    let exported = exports
+        .iter()
+        .filter_map(|name| Some((&**name, types.component_item_for_export(name)?.ty)));
+    imported
+        .chain(exported.clone())
+        .for_each(|(name, entity)| catalog.declare(name, entity));
 
     let functions = functions(&types, exported)?;
     let mut shelf = Shelf::default();
@@ -80,7 +89,12 @@ pub fn inspect(bytes: &[u8]) -> Result<Component, Error> {
             withheld.push(Withheld { name, reason });
         }
     }
-    Ok(Component { imports, exports, tools: shelf.tools, withheld })
+    Ok(Component {
+        imports,
+        exports,
+        tools: shelf.tools,
+        withheld,
+    })
 }
 
 #[derive(Default)]
@@ -134,7 +148,10 @@ impl Export<'_> {
     /// Whether this is a function that componentize-py or Wizer calls while building a component,
     /// and leaves behind.
     fn is_build_hook(&self) -> bool {
-        matches!((self.interface, self.name), (Some("exports"), "init") | (None, "wizer-initialize"))
+        matches!(
+            (self.interface, self.name),
+            (Some("exports"), "init") | (None, "wizer-initialize")
+        )
     }
 
     /// Why this function cannot be a tool whatever its type, if it has some other role.
@@ -144,7 +161,9 @@ impl Export<'_> {
             Some("wasi:http/incoming-handler" | "wasi:http/handler") => {
                 Some("it is the entry point of an HTTP server, not a tool")
             }
-            _ if self.name.starts_with('[') => Some("it belongs to a resource, which has no JSON form"),
+            _ if self.name.starts_with('[') => {
+                Some("it belongs to a resource, which has no JSON form")
+            }
             _ => None,
         }
     }
@@ -157,11 +176,19 @@ fn functions<'a>(
     let mut functions = Vec::new();
     let mut note = |interface, name, entity| {
         if let ComponentEntityType::Func(id) = entity {
-            functions.extend(Some(Export { interface, name, ty: &types[id] }).filter(|f| !f.is_build_hook()));
+            functions.extend(
+                Some(Export {
+                    interface,
+                    name,
+                    ty: &types[id],
+                })
+                .filter(|f| !f.is_build_hook()),
+            );
         }
         if functions.len() > MAX_FUNCTIONS {
-            let problem =
-                format!("the component exports more than the limit of {MAX_FUNCTIONS} functions; split it");
+            let problem = format!(
+                "the component exports more than the limit of {MAX_FUNCTIONS} functions; split it"
+            );
             return Err(Error::new(problem));
         }
         Ok(())
@@ -169,7 +196,10 @@ fn functions<'a>(
     for (name, entity) in exported {
         note(None, name, entity)?;
         if let ComponentEntityType::Instance(id) = entity {
-            types[id].exports.iter().try_for_each(|(member, item)| note(Some(name), member, item.ty))?;
+            types[id]
+                .exports
+                .iter()
+                .try_for_each(|(member, item)| note(Some(name), member, item.ty))?;
         }
     }
     Ok(functions)
@@ -182,17 +212,23 @@ fn functions<'a>(
 fn tool_names(functions: &[Export]) -> Vec<String> {
     let own_name = |export: &Export| tool_name(None, &snake_case(export.name));
     let mut claims = HashMap::<String, usize>::new();
-    for export in functions.iter().filter(|export| export.other_role().is_none()) {
+    for export in functions
+        .iter()
+        .filter(|export| export.other_role().is_none())
+    {
         *claims.entry(own_name(export)).or_default() += 1;
     }
     let name = |export: &Export| {
         let own = own_name(export);
-        let rivals = claims.get(&own).map_or(0, |claims| claims - usize::from(export.other_role().is_none()));
+        let rivals = claims.get(&own).map_or(0, |claims| {
+            claims - usize::from(export.other_role().is_none())
+        });
         match export.interface {
             _ if export.name.starts_with('[') => clip(export.name),
-            Some(interface) if rivals > 0 => {
-                tool_name(Some(&snake_case(interface_name(interface))), &snake_case(export.name))
-            }
+            Some(interface) if rivals > 0 => tool_name(
+                Some(&snake_case(interface_name(interface))),
+                &snake_case(export.name),
+            ),
             _ => own,
         }
     };
@@ -208,7 +244,13 @@ struct Shelf {
 }
 
 impl Shelf {
-    fn add(&mut self, name: &str, export: &Export, catalog: &Catalog, docs: &Docs) -> Result<(), Reason> {
+    fn add(
+        &mut self,
+        name: &str,
+        export: &Export,
+        catalog: &Catalog,
+        docs: &Docs,
+    ) -> Result<(), Reason> {
         if let Some(role) = export.other_role() {
             return Err(role.into());
         }
@@ -220,7 +262,9 @@ impl Shelf {
             ));
         }
         if self.tools.len() == MAX_TOOLS {
-            return Err(format!("the component has more than the limit of {MAX_TOOLS} tools"));
+            return Err(format!(
+                "the component has more than the limit of {MAX_TOOLS} tools"
+            ));
         }
         self.check_weight()?;
         let function = catalog.function(export.interface, export.name, export.ty)?;
@@ -247,7 +291,9 @@ impl Shelf {
     fn check_weight(&self) -> Result<(), Reason> {
         if self.schema_bytes > MAX_TOTAL_SCHEMA_BYTES {
             let limit = MAX_TOTAL_SCHEMA_BYTES >> 20;
-            return Err(format!("the component's schemas together pass the limit of {limit} MiB"));
+            return Err(format!(
+                "the component's schemas together pass the limit of {limit} MiB"
+            ));
         }
         Ok(())
     }

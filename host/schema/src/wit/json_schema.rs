@@ -36,13 +36,18 @@ pub(super) fn schema(ty: &WitType, side: Side) -> Value {
             json!({"type": "string", "contentEncoding": "base64", "description": "Bytes, in base64."})
         }
         WitType::List(item) => json!({"type": "array", "items": schema(item, side)}),
-        WitType::Record(fields) => {
-            object_schema(fields.iter().map(|field| (&*field.name, field.docs.as_deref(), &field.ty)), side)
-        }
+        WitType::Record(fields) => object_schema(
+            fields
+                .iter()
+                .map(|field| (&*field.name, field.docs.as_deref(), &field.ty)),
+            side,
+        ),
         WitType::Tuple(members) => tuple(members, side),
         WitType::Variant(cases) => variant(cases, side),
         WitType::Enum(cases) => one_name(cases),
-        WitType::Option(some) if some.is_option() => nullable(tagged("some", Some(some), None, side)),
+        WitType::Option(some) if some.is_option() => {
+            nullable(tagged("some", Some(some), None, side))
+        }
         WitType::Option(some) => nullable(schema(some, side)),
         WitType::Result { ok, err } => {
             json!({"anyOf": [tagged("ok", ok.as_deref(), None, side), tagged("err", err.as_deref(), None, side)]})
@@ -91,7 +96,9 @@ fn tuple(members: &[WitType], side: Side) -> Value {
     let mut array = json!({"type": "array", "minItems": members.len(), "maxItems": members.len()});
     let members: Vec<_> = members.iter().map(|member| schema(member, side)).collect();
     match &members[..] {
-        [first, rest @ ..] if rest.iter().all(|member| member == first) => array["items"] = first.clone(),
+        [first, rest @ ..] if rest.iter().all(|member| member == first) => {
+            array["items"] = first.clone()
+        }
         _ => {
             array["prefixItems"] = members.into();
             // Not `false`: clients that predate `prefixItems` apply this to every item.
@@ -103,12 +110,22 @@ fn tuple(members: &[WitType], side: Side) -> Value {
 
 fn variant(cases: &[Case], side: Side) -> Value {
     let (bare, loaded): (Vec<_>, Vec<_>) = cases.iter().partition(|case| case.payload.is_none());
-    let bare: Vec<_> =
-        bare.iter().map(|case| Label { name: case.name.clone(), docs: case.docs.clone() }).collect();
+    let bare: Vec<_> = bare
+        .iter()
+        .map(|case| Label {
+            name: case.name.clone(),
+            docs: case.docs.clone(),
+        })
+        .collect();
     let mut branches = Vec::from_iter((!bare.is_empty()).then(|| one_name(&bare)));
-    branches.extend(
-        loaded.iter().map(|case| tagged(&case.name, case.payload.as_ref(), case.docs.as_deref(), side)),
-    );
+    branches.extend(loaded.iter().map(|case| {
+        tagged(
+            &case.name,
+            case.payload.as_ref(),
+            case.docs.as_deref(),
+            side,
+        )
+    }));
     match <[Value; 1]>::try_from(branches) {
         Ok([only]) => only,
         Err(branches) => json!({"anyOf": branches}),
@@ -117,13 +134,18 @@ fn variant(cases: &[Case], side: Side) -> Value {
 
 fn tagged(tag: &str, payload: Option<&WitType>, docs: Option<&str>, side: Side) -> Value {
     let payload = payload.map_or_else(|| json!({"type": "null"}), |ty| schema(ty, side));
-    closed_object(Map::from_iter([(tag.to_owned(), described(payload, docs))]), vec![tag.to_owned()])
+    closed_object(
+        Map::from_iter([(tag.to_owned(), described(payload, docs))]),
+        vec![tag.to_owned()],
+    )
 }
 
 fn one_name(labels: &[Label]) -> Value {
     let names: Vec<_> = labels.iter().map(|label| label.name.as_str()).collect();
-    let docs: Vec<_> =
-        labels.iter().filter_map(|label| Some(format!("{}: {}", label.name, label.docs.as_ref()?))).collect();
+    let docs: Vec<_> = labels
+        .iter()
+        .filter_map(|label| Some(format!("{}: {}", label.name, label.docs.as_ref()?)))
+        .collect();
     described(
         json!({"type": "string", "enum": names}),
         (!docs.is_empty()).then(|| docs.join("\n")).as_deref(),
@@ -139,8 +161,13 @@ fn nullable(mut schema: Value) -> Value {
         branches.push(json!({"type": "null"}));
         return schema;
     }
-    let docs = schema.as_object_mut().and_then(|schema| schema.shift_remove("description"));
-    described(json!({"anyOf": [schema, {"type": "null"}]}), docs.as_ref().and_then(Value::as_str))
+    let docs = schema
+        .as_object_mut()
+        .and_then(|schema| schema.shift_remove("description"));
+    described(
+        json!({"anyOf": [schema, {"type": "null"}]}),
+        docs.as_ref().and_then(Value::as_str),
+    )
 }
 
 /// Puts `docs` in front of the description that the schema has.

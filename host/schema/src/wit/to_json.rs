@@ -36,16 +36,26 @@ fn json(ty: &WitType, value: WitValue) -> Result<Value, Mismatch> {
             BASE64_STANDARD.encode(bytes).into()
         }
         (WitType::List(item), WitValue::List(values)) if item.is_byte() => {
-            let byte =
-                |value: &WitValue| if let WitValue::U8(byte) = value { Ok(*byte) } else { Err(not_a(ty)) };
-            BASE64_STANDARD.encode(values.iter().map(byte).collect::<Result<Vec<_>, _>>()?).into()
+            let byte = |value: &WitValue| {
+                if let WitValue::U8(byte) = value {
+                    Ok(*byte)
+                } else {
+                    Err(not_a(ty))
+                }
+            };
+            BASE64_STANDARD
+                .encode(values.iter().map(byte).collect::<Result<Vec<_>, _>>()?)
+                .into()
         }
         (WitType::List(item), WitValue::List(values)) => array(std::iter::repeat(&**item), values)?,
         (WitType::Tuple(types), WitValue::Tuple(values)) if types.len() == values.len() => {
             array(types.iter(), values)?
         }
         (WitType::Record(fields), WitValue::Record(values))
-            if fields.iter().map(|field| &field.name).eq(values.iter().map(|(name, _)| name)) =>
+            if fields
+                .iter()
+                .map(|field| &field.name)
+                .eq(values.iter().map(|(name, _)| name)) =>
         {
             let mut object = Map::with_capacity(fields.len());
             for (field, (_, value)) in fields.iter().zip(values) {
@@ -56,13 +66,22 @@ fn json(ty: &WitType, value: WitValue) -> Result<Value, Mismatch> {
             object.into()
         }
         (WitType::Variant(cases), WitValue::Variant(name, value)) => {
-            match (&cases.iter().find(|case| case.name == name).ok_or_else(|| not_a(ty))?.payload, value) {
+            match (
+                &cases
+                    .iter()
+                    .find(|case| case.name == name)
+                    .ok_or_else(|| not_a(ty))?
+                    .payload,
+                value,
+            ) {
                 (None, None) => name.into(),
                 (ty, value) => tagged(name, ty.as_ref(), value.map(|value| *value))?,
             }
         }
         (WitType::Enum(cases), WitValue::Enum(name)) if has(cases, &name) => name.into(),
-        (WitType::Flags(flags), WitValue::Flags(names)) if names.iter().all(|name| has(flags, name)) => {
+        (WitType::Flags(flags), WitValue::Flags(names))
+            if names.iter().all(|name| has(flags, name)) =>
+        {
             names.into()
         }
         (WitType::Option(_), WitValue::Option(None)) => Value::Null,
@@ -80,9 +99,14 @@ fn json(ty: &WitType, value: WitValue) -> Result<Value, Mismatch> {
     })
 }
 
-fn array<'a>(types: impl Iterator<Item = &'a WitType>, values: Vec<WitValue>) -> Result<Value, Mismatch> {
+fn array<'a>(
+    types: impl Iterator<Item = &'a WitType>,
+    values: Vec<WitValue>,
+) -> Result<Value, Mismatch> {
     let pairs = types.zip(values).enumerate();
-    pairs.map(|(index, (ty, value))| json(ty, value).map_err(|mismatch| mismatch.in_item(index))).collect()
+    pairs
+        .map(|(index, (ty, value))| json(ty, value).map_err(|mismatch| mismatch.in_item(index)))
+        .collect()
 }
 
 fn tagged(tag: String, ty: Option<&WitType>, value: Option<WitValue>) -> Result<Value, Mismatch> {
@@ -93,7 +117,12 @@ fn tagged(tag: String, ty: Option<&WitType>, value: Option<WitValue>) -> Result<
 /// Widens a float by way of its shortest digits, so that 0.1 does not come out as
 /// 0.10000000149011612.
 fn widen(narrow: f32) -> f64 {
-    narrow.to_string().parse().ok().filter(|wide| *wide as f32 == narrow).unwrap_or(narrow.into())
+    narrow
+        .to_string()
+        .parse()
+        .ok()
+        .filter(|wide| *wide as f32 == narrow)
+        .unwrap_or(narrow.into())
 }
 
 fn float(number: f64) -> Value {
@@ -110,5 +139,8 @@ fn has(labels: &[Label], name: &str) -> bool {
 }
 
 fn not_a(ty: &WitType) -> Mismatch {
-    Mismatch::new(format!("expected a value of type {}", clip(&ty.to_string())))
+    Mismatch::new(format!(
+        "expected a value of type {}",
+        clip(&ty.to_string())
+    ))
 }

@@ -27,7 +27,10 @@ pub enum WitType {
     Variant(Vec<Case>),
     Enum(Vec<Label>),
     Option(Box<WitType>),
-    Result { ok: Option<Box<WitType>>, err: Option<Box<WitType>> },
+    Result {
+        ok: Option<Box<WitType>>,
+        err: Option<Box<WitType>>,
+    },
     Flags(Vec<Label>),
     Named(Box<Named>),
 }
@@ -138,7 +141,10 @@ impl WitType {
             Self::List(_) => true,
             Self::Record(fields) => fields.iter().any(|field| field.ty.contains_list()),
             Self::Tuple(members) => members.iter().any(Self::contains_list),
-            Self::Variant(cases) => cases.iter().flat_map(|case| &case.payload).any(Self::contains_list),
+            Self::Variant(cases) => cases
+                .iter()
+                .flat_map(|case| &case.payload)
+                .any(Self::contains_list),
             Self::Option(some) => some.contains_list(),
             Self::Result { ok, err } => ok.iter().chain(err).any(|ty| ty.contains_list()),
             Self::Named(named) => named.ty.contains_list(),
@@ -153,13 +159,33 @@ impl fmt::Display for WitType {
         match self {
             Self::List(item) => write!(f, "list<{item}>"),
             Self::Tuple(members) => {
-                write!(f, "tuple<{}>", members.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+                write!(
+                    f,
+                    "tuple<{}>",
+                    members
+                        .iter()
+                        .map(Self::to_string)
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
             }
             Self::Option(some) => write!(f, "option<{some}>"),
-            Self::Result { ok: Some(ok), err: Some(err) } => write!(f, "result<{ok}, {err}>"),
-            Self::Result { ok: Some(ok), err: None } => write!(f, "result<{ok}>"),
-            Self::Result { ok: None, err: Some(err) } => write!(f, "result<_, {err}>"),
-            Self::Result { ok: None, err: None } => f.write_str("result"),
+            Self::Result {
+                ok: Some(ok),
+                err: Some(err),
+            } => write!(f, "result<{ok}, {err}>"),
+            Self::Result {
+                ok: Some(ok),
+                err: None,
+            } => write!(f, "result<{ok}>"),
+            Self::Result {
+                ok: None,
+                err: Some(err),
+            } => write!(f, "result<_, {err}>"),
+            Self::Result {
+                ok: None,
+                err: None,
+            } => f.write_str("result"),
             Self::Record(_) => f.write_str("record"),
             Self::Variant(_) => f.write_str("variant"),
             Self::Enum(_) => f.write_str("enum"),

@@ -9,17 +9,26 @@ fn other_files_are_named_with_their_fix() {
     let module = wat::parse_str("(module)").unwrap();
     for (bytes, message) in [
         (&b""[..], "empty"),
-        (&module, "core WebAssembly module, not a component; build it with `--target wasm32-wasip2`"),
+        (
+            &module,
+            "core WebAssembly module, not a component; build it with `--target wasm32-wasip2`",
+        ),
         (b"\n (component)", "wasm-tools parse"),
         (b"\x7fELF\x02\x01", "native code"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (
+            b"version https://git-lfs.github.com/spec/v1\n",
+            "git lfs pull",
+        ),
         (b"\0asm\x0d", "truncated"),
         (b"\0asm\x63\0\x01\0", "unknown version"),
         (b"<!doctype html>", "not a WebAssembly component"),
     ] {
         assert_contains(check_header(bytes).unwrap_err(), message);
     }
-    assert_eq!(check_header(&wat::parse_str("(component)").unwrap()), Ok(()));
+    assert_eq!(
+        check_header(&wat::parse_str("(component)").unwrap()),
+        Ok(())
+    );
 }
 
 #[test]

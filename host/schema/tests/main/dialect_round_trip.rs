@@ -22,7 +22,10 @@ fn case() -> impl Strategy<Value = (Value, Value)> {
         (json!({"type": "string"}), json!("[1]")),
         (json!({"type": "integer", "minimum": 0}), json!(u64::MAX)),
         (json!({"type": ["boolean", "null"]}), json!(null)),
-        (json!({"oneOf": [{"const": "x"}, {"const": "y"}, {"const": 3}]}), json!("y")),
+        (
+            json!({"oneOf": [{"const": "x"}, {"const": "y"}, {"const": 3}]}),
+            json!("y"),
+        ),
         (json!(true), json!("7")),
         (json!({}), json!({"any": [null, 1.5]})),
         (json!({"type": "object"}), json!({"free": true})),
@@ -63,7 +66,11 @@ fn record(fields: Vec<((Value, Value), u8)>, open: bool) -> (Value, Value) {
         }
     }
     object.extend(open.then(|| ("extra".to_owned(), json!(1))));
-    let others = if open { json!({"type": "integer"}) } else { json!(false) };
+    let others = if open {
+        json!({"type": "integer"})
+    } else {
+        json!(false)
+    };
     (
         json!({"type": "object", "properties": properties, "required": required, "additionalProperties": others}),
         object.into(),
@@ -77,29 +84,37 @@ fn as_model(schema: &Value, notes: &str, value: &Value) -> Option<Value> {
     let is = |name: &str| schema["type"].to_string().contains(name);
     let entries = |schema: &Value, map: Vec<(&String, &Value)>| -> Option<Value> {
         let values = schema.pointer("/items/properties/value")?;
-        map.into_iter().map(|(key, value)| Some(json!({"key": key, "value": part(values, value)?}))).collect()
+        map.into_iter()
+            .map(|(key, value)| Some(json!({"key": key, "value": part(values, value)?})))
+            .collect()
     };
     if value.is_null() && (is("null") || schema["nullable"] == true) {
         return Some(Value::Null);
     }
     if let Some(branches) = schema["anyOf"].as_array() {
-        let written = branches.iter().filter_map(|branch| as_model(branch, notes, value));
+        let written = branches
+            .iter()
+            .filter_map(|branch| as_model(branch, notes, value));
         return written.min_by_key(|written| written.to_string().len());
     }
     let written = match value {
         _ if is("string") && notes.contains("as JSON text") => value.to_string().into(),
-        Value::Array(items) if schema["properties"].get("item_1").is_some() => (items.iter().zip(1..))
-            .map(|(item, number)| {
-                let key = format!("item_{number}");
-                Some((key.clone(), part(schema["properties"].get(key)?, item)?))
-            })
-            .collect::<Option<_>>()?,
-        Value::Array(items) if is("array") => {
-            items.iter().map(|item| part(&schema["items"], item)).collect::<Option<_>>()?
+        Value::Array(items) if schema["properties"].get("item_1").is_some() => {
+            (items.iter().zip(1..))
+                .map(|(item, number)| {
+                    let key = format!("item_{number}");
+                    Some((key.clone(), part(schema["properties"].get(key)?, item)?))
+                })
+                .collect::<Option<_>>()?
         }
+        Value::Array(items) if is("array") => items
+            .iter()
+            .map(|item| part(&schema["items"], item))
+            .collect::<Option<_>>()?,
         Value::Object(map) if is("array") => entries(schema, map.iter().collect())?,
         Value::Object(map) if is("object") => {
-            let (properties, mut object, mut others) = (&schema["properties"], Map::new(), Vec::new());
+            let (properties, mut object, mut others) =
+                (&schema["properties"], Map::new(), Vec::new());
             for (key, value) in map {
                 match [key.clone(), key.replace([' ', '$'], "_")]
                     .into_iter()
@@ -110,22 +125,37 @@ fn as_model(schema: &Value, notes: &str, value: &Value) -> Option<Value> {
                         others.push((key, value));
                         continue;
                     }
-                    None => object.insert(key.clone(), part(schema.get("additionalProperties")?, value)?),
+                    None => object.insert(
+                        key.clone(),
+                        part(schema.get("additionalProperties")?, value)?,
+                    ),
                 };
             }
             if let Some(list) = properties.get("other_keys") {
                 object.insert("other_keys".into(), entries(list, others)?);
             }
-            for key in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            for key in schema["required"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str)
+            {
                 if !object.contains_key(key) {
-                    object.insert(key.into(), part(&properties[key], &Value::Null).filter(Value::is_null)?);
+                    object.insert(
+                        key.into(),
+                        part(&properties[key], &Value::Null).filter(Value::is_null)?,
+                    );
                 }
             }
             object.into()
         }
         _ => value.clone(),
     };
-    Validator::new(&without_nullable(schema)).unwrap().output(&written).is_ok().then_some(written)
+    Validator::new(&without_nullable(schema))
+        .unwrap()
+        .output(&written)
+        .is_ok()
+        .then_some(written)
 }
 
 /// Gemini's `nullable`, in JSON Schema.
@@ -133,8 +163,15 @@ fn without_nullable(schema: &Value) -> Value {
     match schema {
         Value::Array(all) => all.iter().map(without_nullable).collect(),
         Value::Object(all) => {
-            let copy: Value = all.iter().map(|(key, value)| (key.clone(), without_nullable(value))).collect();
-            if schema["nullable"] == true { json!({"anyOf": [copy, {"type": "null"}]}) } else { copy }
+            let copy: Value = all
+                .iter()
+                .map(|(key, value)| (key.clone(), without_nullable(value)))
+                .collect();
+            if schema["nullable"] == true {
+                json!({"anyOf": [copy, {"type": "null"}]})
+            } else {
+                copy
+            }
         }
         other => other.clone(),
     }

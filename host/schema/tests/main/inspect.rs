@@ -14,7 +14,9 @@ const ORDERS: &str = r#"
     (export "find-order" (func (param "order-id" u8) (param "note" (option string)) (result (result $order (error string)))))"#;
 
 fn interface(name: &str, members: &str) -> String {
-    format!(r#"(import "{name}" (instance $"{name}" {members})) (export "{name}" (instance $"{name}"))"#)
+    format!(
+        r#"(import "{name}" (instance $"{name}" {members})) (export "{name}" (instance $"{name}"))"#
+    )
 }
 
 fn function(name: &str, signature: &str) -> String {
@@ -22,7 +24,10 @@ fn function(name: &str, signature: &str) -> String {
 }
 
 fn docs_section(contents: impl ToString) -> String {
-    format!(r#"(@custom "package-docs" "\01" {:?})"#, contents.to_string())
+    format!(
+        r#"(@custom "package-docs" "\01" {:?})"#,
+        contents.to_string()
+    )
 }
 
 fn bytes(parts: &[String]) -> Vec<u8> {
@@ -34,18 +39,28 @@ fn component(parts: &[String]) -> Component {
 }
 
 fn tool_names(component: &Component) -> Vec<&str> {
-    component.tools.iter().map(|tool| tool.name.as_str()).collect()
+    component
+        .tools
+        .iter()
+        .map(|tool| tool.name.as_str())
+        .collect()
 }
 
 #[test]
 fn exported_functions_become_tools() {
-    let found = component(&[interface("acme:shop/orders@1.0.0", ORDERS), function("ping", "")]);
+    let found = component(&[
+        interface("acme:shop/orders@1.0.0", ORDERS),
+        function("ping", ""),
+    ]);
     assert_eq!(found.imports, ["acme:shop/orders@1.0.0", "ping"]);
     assert_eq!(found.exports, found.imports);
     assert_eq!(tool_names(&found), ["find_order", "ping"]);
 
     let tool = &found.tools[0];
-    assert_eq!(tool.function.interface.as_deref(), Some("acme:shop/orders@1.0.0"));
+    assert_eq!(
+        tool.function.interface.as_deref(),
+        Some("acme:shop/orders@1.0.0")
+    );
     assert_eq!(tool.function.export, "find-order");
     assert_eq!(
         tool.description,
@@ -61,10 +76,23 @@ fn exported_functions_become_tools() {
         "additionalProperties": false,
     });
     assert_eq!(tool.input_schema, expected);
-    let Some(WitType::Result { ok: Some(ok), .. }) = &tool.function.result else { panic!("{tool:?}") };
-    let WitType::Named(order) = &**ok else { panic!("{ok:?}") };
-    assert_eq!(order.qualified.as_deref(), Some("acme:shop/orders@1.0.0#order"));
-    assert_eq!((&found.tools[1].function.interface, &found.tools[1].output_schema), (&None, &None));
+    let Some(WitType::Result { ok: Some(ok), .. }) = &tool.function.result else {
+        panic!("{tool:?}")
+    };
+    let WitType::Named(order) = &**ok else {
+        panic!("{ok:?}")
+    };
+    assert_eq!(
+        order.qualified.as_deref(),
+        Some("acme:shop/orders@1.0.0#order")
+    );
+    assert_eq!(
+        (
+            &found.tools[1].function.interface,
+            &found.tools[1].output_schema
+        ),
+        (&None, &None)
+    );
 }
 
 #[test]
@@ -79,19 +107,33 @@ fn doc_comments_become_descriptions() {
             },
         }},
     });
-    let found =
-        component(&[interface("acme:shop/orders@1.0.0", ORDERS), function("ping", ""), docs_section(docs)]);
+    let found = component(&[
+        interface("acme:shop/orders@1.0.0", ORDERS),
+        function("ping", ""),
+        docs_section(docs),
+    ]);
     assert_eq!(found.tools[0].description, "Finds an order.");
     let order = found.tools[0].output_schema.as_ref().unwrap();
     assert_eq!(order["description"], "An order.");
-    assert_eq!(order["properties"]["status"]["description"], "How far it is.\nopen: Not paid.");
+    assert_eq!(
+        order["properties"]["status"]["description"],
+        "How far it is.\nopen: Not paid."
+    );
     assert!(found.tools[1].description.starts_with("\\u{1b}x"));
-    assert_eq!(found.tools[1].description.len(), MAX_DESCRIPTION_BYTES + '…'.len_utf8());
+    assert_eq!(
+        found.tools[1].description.len(),
+        MAX_DESCRIPTION_BYTES + '…'.len_utf8()
+    );
 }
 
 #[test]
 fn damaged_docs_leave_the_signature() {
-    for docs in ["", "{", "[]", r#"{"worlds": {"w": {"funcs": {"ping": 7}}, "v": 1}}"#] {
+    for docs in [
+        "",
+        "{",
+        "[]",
+        r#"{"worlds": {"w": {"funcs": {"ping": 7}}, "v": 1}}"#,
+    ] {
         assert_eq!(
             component(&[function("ping", ""), docs_section(docs)]).tools[0].description,
             "ping: func()"
@@ -109,9 +151,15 @@ fn shared_names_get_their_interface_in_front() {
         interface("c:d/orders@2.0.0", describe),
         function(&"long".repeat(20), ""),
     ]);
-    assert_eq!(tool_names(&found)[..3], ["describe", "orders_describe", "users_describe"]);
+    assert_eq!(
+        tool_names(&found)[..3],
+        ["describe", "orders_describe", "users_describe"]
+    );
     assert!(names::is_valid(&found.tools[3].name));
-    assert_contains(&found.withheld[0].reason, "`describe` of c:d/orders@2.0.0 would take the name");
+    assert_contains(
+        &found.withheld[0].reason,
+        "`describe` of c:d/orders@2.0.0 would take the name",
+    );
 }
 
 #[test]
@@ -126,7 +174,10 @@ fn what_has_no_json_form_is_withheld_and_the_rest_works() {
         (export "run" (func))"#;
     let found = component(&[
         interface("a:b/files", files),
-        interface("wasi:cli/run@0.2.0", r#"(export "run" (func (result (result))))"#),
+        interface(
+            "wasi:cli/run@0.2.0",
+            r#"(export "run" (func (result (result))))"#,
+        ),
         interface("exports", r#"(export "init" (func))"#),
     ]);
     assert_eq!(tool_names(&found), ["run"]);
@@ -148,17 +199,27 @@ fn what_has_no_json_form_is_withheld_and_the_rest_works() {
 #[test]
 fn types_are_written_out_only_so_far() {
     let nested = |levels: usize, wrap: fn(usize) -> String| {
-        let types: String =
-            (1..=levels).map(|level| format!("(type $t{level} {})", wrap(level - 1))).collect();
-        component(&[format!("(type $t0 bool) {types}"), function("f", &format!(r#"(param "p" $t{levels})"#))])
+        let types: String = (1..=levels)
+            .map(|level| format!("(type $t{level} {})", wrap(level - 1)))
+            .collect();
+        component(&[
+            format!("(type $t0 bool) {types}"),
+            function("f", &format!(r#"(param "p" $t{levels})"#)),
+        ])
     };
     let doubling = |inner| format!("(tuple $t{inner} $t{inner})");
     assert_eq!(nested(10, doubling).tools.len(), 1);
-    assert_contains(&nested(16, doubling).withheld[0].reason, "limit of 4096 parts");
+    assert_contains(
+        &nested(16, doubling).withheld[0].reason,
+        "limit of 4096 parts",
+    );
 
     let listing = |inner| format!("(list $t{inner})");
     assert_eq!(nested(MAX_TYPE_DEPTH - 1, listing).tools.len(), 1);
-    assert_contains(&nested(MAX_TYPE_DEPTH, listing).withheld[0].reason, "limit of 20 levels");
+    assert_contains(
+        &nested(MAX_TYPE_DEPTH, listing).withheld[0].reason,
+        "limit of 20 levels",
+    );
 }
 
 #[test]
@@ -170,27 +231,45 @@ fn the_deepest_type_can_be_stored() {
         )
     };
     let records: String = (1..MAX_TYPE_DEPTH).map(record).collect();
-    let members =
-        format!(r#"(type $t0 bool) {records} (export "f" (func (param "p" $t{})))"#, MAX_TYPE_DEPTH - 1);
+    let members = format!(
+        r#"(type $t0 bool) {records} (export "f" (func (param "p" $t{})))"#,
+        MAX_TYPE_DEPTH - 1
+    );
     let found = component(&[interface("a:b/c", &members)]);
     assert_eq!(found.tools.len(), 1);
-    assert_eq!(serde_json::from_str::<Component>(&serde_json::to_string(&found).unwrap()).unwrap(), found);
+    assert_eq!(
+        serde_json::from_str::<Component>(&serde_json::to_string(&found).unwrap()).unwrap(),
+        found
+    );
 }
 
 #[test]
 fn tools_are_counted_and_weighed() {
     let many = |count: usize, signature: &str| {
-        let members: String =
-            (0..count).map(|index| format!(r#"(export "f{index}" (func (type $f)))"#)).collect();
-        inspect(&bytes(&[interface("a:b/c", &format!("(type $f (func {signature})) {members}"))]))
+        let members: String = (0..count)
+            .map(|index| format!(r#"(export "f{index}" (func (type $f)))"#))
+            .collect();
+        inspect(&bytes(&[interface(
+            "a:b/c",
+            &format!("(type $f (func {signature})) {members}"),
+        )]))
     };
     let found = many(MAX_FUNCTIONS, "").unwrap();
-    assert_eq!((found.tools.len(), found.withheld.len()), (MAX_TOOLS, MAX_FUNCTIONS - MAX_TOOLS));
-    assert_contains(many(MAX_FUNCTIONS + 1, "").unwrap_err(), "limit of 2048 functions");
+    assert_eq!(
+        (found.tools.len(), found.withheld.len()),
+        (MAX_TOOLS, MAX_FUNCTIONS - MAX_TOOLS)
+    );
+    assert_contains(
+        many(MAX_FUNCTIONS + 1, "").unwrap_err(),
+        "limit of 2048 functions",
+    );
 
     let param = |letter: &str| format!(r#"(param "{}" bool)"#, letter.repeat(90_000));
     let heavy = many(30, &param("a")).unwrap();
     assert_eq!(heavy.tools.len(), 23);
     assert_contains(&heavy.withheld[0].reason, "limit of 4 MiB");
-    assert_contains(&many(1, &(param("a") + &param("b"))).unwrap().withheld[0].reason, "limit of 128 KiB");
+    assert_contains(
+        &many(1, &(param("a") + &param("b"))).unwrap().withheld[0].reason,
+        "limit of 128 KiB",
+    );
 }

@@ -15,19 +15,35 @@ use toolcell_schema::wit::{Case, Field, Function, Label, WitType};
 /// `echo: func(value: T) -> tuple<T>`. The tuple keeps a `result` from counting as the call's own.
 fn echo(ty: &WitType) -> Function {
     let result = Some(WitType::Tuple(vec![ty.clone()]));
-    Function { interface: None, export: "echo".into(), params: vec![("value".into(), ty.clone())], result }
+    Function {
+        interface: None,
+        export: "echo".into(),
+        params: vec![("value".into(), ty.clone())],
+        result,
+    }
 }
 
 fn field(name: &str, ty: WitType) -> Field {
-    Field { name: name.into(), docs: None, ty }
+    Field {
+        name: name.into(),
+        docs: None,
+        ty,
+    }
 }
 
 fn case(name: &str, payload: Option<WitType>) -> Case {
-    Case { name: name.into(), docs: None, payload }
+    Case {
+        name: name.into(),
+        docs: None,
+        payload,
+    }
 }
 
 fn label(name: &str) -> Label {
-    Label { name: name.into(), docs: None }
+    Label {
+        name: name.into(),
+        docs: None,
+    }
 }
 
 fn option(ty: WitType) -> WitType {

@@ -67,7 +67,10 @@ fn an_input_schema_is_always_a_flat_object() {
         json!({"$ref": "#"}),
         json!({"required": 1, "properties": []}),
     ] {
-        assert_eq!(Value::from(input_schema(&odd)), json!({"type": "object", "properties": {}}));
+        assert_eq!(
+            Value::from(input_schema(&odd)),
+            json!({"type": "object", "properties": {}})
+        );
     }
     let union = json!({
         "allOf": [{"properties": {"id": {"type": "string"}}, "required": ["id"]}],
@@ -83,9 +86,15 @@ fn an_input_schema_is_always_a_flat_object() {
 
 #[test]
 fn a_string_result_is_plain_text() {
-    for schema in [json!({"type": "string"}), json!({"$ref": "#/$defs/a", "$defs": {"a": {"enum": ["x"]}}})] {
+    for schema in [
+        json!({"type": "string"}),
+        json!({"$ref": "#/$defs/a", "$defs": {"a": {"enum": ["x"]}}}),
+    ] {
         assert_eq!(
-            (output_schema(Some(&schema)), structured(Some(&schema), json!("x"))),
+            (
+                output_schema(Some(&schema)),
+                structured(Some(&schema), json!("x"))
+            ),
             (None, Err(json!("x")))
         );
     }
@@ -99,11 +108,31 @@ fn the_schema_decides_whether_a_result_is_wrapped() {
         "$defs": {"Leaf": {"type": "integer"}},
     });
     for (schema, value, content, stray) in [
-        (json!({"type": "object", "required": ["a"]}), json!({"a": 1}), json!({"a": 1}), json!({})),
-        (json!({"type": ["object", "null"]}), json!({}), json!({"result": {}}), json!({"result": 1})),
-        (json!({"type": ["string", "null"]}), json!("x"), json!({"result": "x"}), json!({"result": 1})),
+        (
+            json!({"type": "object", "required": ["a"]}),
+            json!({"a": 1}),
+            json!({"a": 1}),
+            json!({}),
+        ),
+        (
+            json!({"type": ["object", "null"]}),
+            json!({}),
+            json!({"result": {}}),
+            json!({"result": 1}),
+        ),
+        (
+            json!({"type": ["string", "null"]}),
+            json!("x"),
+            json!({"result": "x"}),
+            json!({"result": 1}),
+        ),
         (json!(true), json!(null), json!({"result": null}), json!({})),
-        (lists, json!([1, [2]]), json!({"result": [1, [2]]}), json!({"result": [["2"]]})),
+        (
+            lists,
+            json!([1, [2]]),
+            json!({"result": [1, [2]]}),
+            json!({"result": [["2"]]}),
+        ),
     ] {
         let sent = Validator::new(&output_schema(Some(&schema)).unwrap().into()).unwrap();
         assert_eq!(structured(Some(&schema), value).as_ref(), Ok(&content));
@@ -132,7 +161,10 @@ fn an_output_schema_leaves_out_what_clients_enforce_differently() {
         "additionalProperties": false,
     });
     let sent = output_schema(Some(&schema)).unwrap();
-    assert_eq!(Value::from(sent), json!({"type": "object", "properties": {"a": {"type": "string"}}}));
+    assert_eq!(
+        Value::from(sent),
+        json!({"type": "object", "properties": {"a": {"type": "string"}}})
+    );
 }
 
 #[test]

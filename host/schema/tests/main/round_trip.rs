@@ -13,7 +13,9 @@ use toolcell_schema::wit::{Function, Named, WitType as T, WitValue as V};
 use crate::{case, echo, field, label, list, option};
 
 /// Some of these are also the tags and words of the JSON forms.
-const NAMES: [&str; 9] = ["a", "some", "ok", "err", "null", "true", "max-size", "base-URL", "result"];
+const NAMES: [&str; 9] = [
+    "a", "some", "ok", "err", "null", "true", "max-size", "base-URL", "result",
+];
 
 fn types() -> impl Strategy<Value = T> {
     let names = || subsequence(&NAMES[..], 1..=4).prop_shuffle();
@@ -42,13 +44,23 @@ fn types() -> impl Strategy<Value = T> {
             }),
             vec(inner.clone(), 1..4).prop_map(T::Tuple),
             (names(), vec(inner.clone(), 4)).prop_map(|(names, types)| T::Record(
-                names.into_iter().zip(types).map(|(n, ty)| field(n, ty)).collect()
+                names
+                    .into_iter()
+                    .zip(types)
+                    .map(|(n, ty)| field(n, ty))
+                    .collect()
             )),
             (names(), vec(payload(), 4)).prop_map(|(names, types)| T::Variant(
-                names.into_iter().zip(types).map(|(n, ty)| case(n, ty)).collect()
+                names
+                    .into_iter()
+                    .zip(types)
+                    .map(|(n, ty)| case(n, ty))
+                    .collect()
             )),
-            (payload(), payload())
-                .prop_map(|(ok, err)| T::Result { ok: ok.map(Box::new), err: err.map(Box::new) }),
+            (payload(), payload()).prop_map(|(ok, err)| T::Result {
+                ok: ok.map(Box::new),
+                err: err.map(Box::new)
+            }),
         ]
     })
 }
@@ -74,40 +86,60 @@ fn values(ty: &T) -> BoxedStrategy<V> {
         T::F32 => number!(F32, f32, NAN, INFINITY, NEG_INFINITY),
         T::F64 => number!(F64, f64, NAN, INFINITY, NEG_INFINITY),
         T::Char => any::<char>().prop_map(V::Char).boxed(),
-        T::String => {
-            prop_oneof![any::<String>(), select(&["null", "10", "[1]", "{}"][..]).prop_map(String::from)]
-                .prop_map(V::String)
-                .boxed()
+        T::String => prop_oneof![
+            any::<String>(),
+            select(&["null", "10", "[1]", "{}"][..]).prop_map(String::from)
+        ]
+        .prop_map(V::String)
+        .boxed(),
+        T::List(item) if *item.unnamed() == T::U8 => {
+            vec(any::<u8>(), 0..8).prop_map(V::Bytes).boxed()
         }
-        T::List(item) if *item.unnamed() == T::U8 => vec(any::<u8>(), 0..8).prop_map(V::Bytes).boxed(),
         T::List(item) => vec(values(item), 0..3).prop_map(V::List).boxed(),
-        T::Tuple(members) => members.iter().map(values).collect::<Vec<_>>().prop_map(V::Tuple).boxed(),
+        T::Tuple(members) => members
+            .iter()
+            .map(values)
+            .collect::<Vec<_>>()
+            .prop_map(V::Tuple)
+            .boxed(),
         T::Record(fields) => {
-            let fields: Vec<_> =
-                fields.iter().map(|field| (Just(field.name.clone()), values(&field.ty))).collect();
+            let fields: Vec<_> = fields
+                .iter()
+                .map(|field| (Just(field.name.clone()), values(&field.ty)))
+                .collect();
             fields.prop_map(V::Record).boxed()
         }
-        T::Variant(cases) => {
-            Union::new(cases.iter().map(|case| (Just(case.name.clone()), payloads(case.payload.as_ref()))))
-                .prop_map(|(name, payload)| V::Variant(name, payload))
-                .boxed()
-        }
-        T::Enum(cases) => select(cases.clone()).prop_map(|case| V::Enum(case.name)).boxed(),
+        T::Variant(cases) => Union::new(
+            cases
+                .iter()
+                .map(|case| (Just(case.name.clone()), payloads(case.payload.as_ref()))),
+        )
+        .prop_map(|(name, payload)| V::Variant(name, payload))
+        .boxed(),
+        T::Enum(cases) => select(cases.clone())
+            .prop_map(|case| V::Enum(case.name))
+            .boxed(),
         T::Flags(flags) => subsequence(flags.clone(), 0..=flags.len())
             .prop_map(|flags| V::Flags(flags.into_iter().map(|flag| flag.name).collect()))
             .boxed(),
-        T::Option(some) => prop_oneof![payloads(None), payloads(Some(some))].prop_map(V::Option).boxed(),
-        T::Result { ok, err } => {
-            prop_oneof![payloads(ok.as_deref()).prop_map(Ok), payloads(err.as_deref()).prop_map(Err)]
-                .prop_map(V::Result)
-                .boxed()
-        }
+        T::Option(some) => prop_oneof![payloads(None), payloads(Some(some))]
+            .prop_map(V::Option)
+            .boxed(),
+        T::Result { ok, err } => prop_oneof![
+            payloads(ok.as_deref()).prop_map(Ok),
+            payloads(err.as_deref()).prop_map(Err)
+        ]
+        .prop_map(V::Result)
+        .boxed(),
         T::Named(named) => values(&named.ty),
     }
 }
 
 fn payloads(ty: Option<&T>) -> BoxedStrategy<Option<Box<V>>> {
-    ty.map_or_else(|| Just(None).boxed(), |ty| values(ty).prop_map(|value| Some(Box::new(value))).boxed())
+    ty.map_or_else(
+        || Just(None).boxed(),
+        |ty| values(ty).prop_map(|value| Some(Box::new(value))).boxed(),
+    )
 }
 
 fn typed_values() -> impl Strategy<Value = (T, V)> {

@@ -23,7 +23,10 @@ impl RunningCall {
     pub(super) fn create(directory: &Path) -> Result<Self, Error> {
         files::create_private_dir(directory)?;
         let failed = cannot("write in", directory);
-        let created = tempfile::Builder::new().prefix("call-").tempfile_in(directory).map_err(failed)?;
+        let created = tempfile::Builder::new()
+            .prefix("call-")
+            .tempfile_in(directory)
+            .map_err(failed)?;
         let (file, path) = created.keep().map_err(|error| failed(error.error))?;
         file.lock().map_err(failed)?;
         Ok(Self { file, path })
@@ -32,7 +35,9 @@ impl RunningCall {
     /// Appends a note. The first note describes the call, and each later one adds to its lists of
     /// effects.
     pub fn note(&mut self, note: &AuditRecord) -> Result<(), Error> {
-        self.file.write_all(line::encode(note)?.as_bytes()).map_err(cannot("write", &self.path))
+        self.file
+            .write_all(line::encode(note)?.as_bytes())
+            .map_err(cannot("write", &self.path))
     }
 
     /// Removes the notes of a call whose record is in the log.
@@ -48,7 +53,9 @@ impl RunningCall {
         };
         let mut abandoned = Vec::new();
         for entry in entries {
-            let Some(call) = Self::take_over(entry?.path())? else { continue };
+            let Some(call) = Self::take_over(entry?.path())? else {
+                continue;
+            };
             // A file with no note may be a live call's, which has made it and is about to lock it.
             if let Some(record) = call.record()? {
                 abandoned.push((call, record));
@@ -76,7 +83,9 @@ impl RunningCall {
         let mut whole: Option<AuditRecord> = None;
         for line in BufReader::new(&self.file).split(b'\n') {
             // The kill may have cut the last note short.
-            let Ok(note) = serde_json::from_slice::<AuditRecord>(&line?) else { continue };
+            let Ok(note) = serde_json::from_slice::<AuditRecord>(&line?) else {
+                continue;
+            };
             let Some(record) = &mut whole else {
                 whole = Some(note);
                 continue;
@@ -85,7 +94,10 @@ impl RunningCall {
             record.duration_ms = note.duration_ms;
             record.state_changed |= note.state_changed;
             record.dropped = record.dropped.saturating_add(note.dropped);
-            for (list, more) in [(&mut record.requests, note.requests), (&mut record.written, note.written)] {
+            for (list, more) in [
+                (&mut record.requests, note.requests),
+                (&mut record.written, note.written),
+            ] {
                 list.extend(more);
                 list.sort_unstable();
                 list.dedup();

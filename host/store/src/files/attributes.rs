@@ -11,7 +11,12 @@ use rustix::fs::{self as sys, XattrFlags};
 use rustix::io::Errno;
 
 /// The system computes these extended attributes for each file, so they cannot be copied.
-const COMPUTED: [&str; 4] = ["security.evm", "security.ima", "com.apple.macl", "com.apple.provenance"];
+const COMPUTED: [&str; 4] = [
+    "security.evm",
+    "security.ima",
+    "com.apple.macl",
+    "com.apple.provenance",
+];
 const CAPABILITIES: &str = "security.capability";
 const SET_USER_ID: u32 = 0o4000;
 /// The set-group-id bit gives a privilege only to a file that its group may run.
@@ -58,7 +63,9 @@ pub fn inherit(old: &File, new: &File) -> io::Result<()> {
     }
     let wanted = Attributes::of(old)?;
     if wanted.gives_privileges() {
-        return Err(refusal("it is set-id or has capabilities, which new contents must not inherit".into()));
+        return Err(refusal(
+            "it is set-id or has capabilities, which new contents must not inherit".into(),
+        ));
     }
 
     let found = Attributes::of(new)?;
@@ -74,7 +81,8 @@ pub fn inherit(old: &File, new: &File) -> io::Result<()> {
     copy_acl(old, new).map_err(lost("ACL".into()))?;
     // Setting an ACL has usually set the mode too, and some file systems drop the ACL at any `chmod`.
     if new.metadata()?.mode() & 0o7777 != wanted.mode {
-        new.set_permissions(Permissions::from_mode(wanted.mode)).map_err(lost("mode".into()))?;
+        new.set_permissions(Permissions::from_mode(wanted.mode))
+            .map_err(lost("mode".into()))?;
     }
 
     // A file system may accept a change and not make it.
@@ -101,7 +109,10 @@ fn extended(file: &File) -> io::Result<BTreeMap<OsString, Vec<u8>>> {
     };
     let length = sys::flistxattr(file, &mut names[..])?;
     let mut attributes = BTreeMap::new();
-    for name in names[..length].split(|byte| *byte == 0).map(OsStr::from_bytes) {
+    for name in names[..length]
+        .split(|byte| *byte == 0)
+        .map(OsStr::from_bytes)
+    {
         if name.is_empty() || COMPUTED.iter().any(|computed| name == *computed) {
             continue;
         }
@@ -115,11 +126,19 @@ fn extended(file: &File) -> io::Result<BTreeMap<OsString, Vec<u8>>> {
 
 fn copy_extended(wanted: &Attributes, found: &Attributes, new: &File) -> io::Result<()> {
     // A directory's default ACL gives a new file entries that the old one may not have had.
-    for name in found.extended.keys().filter(|name| !wanted.extended.contains_key(*name)) {
-        sys::fremovexattr(new, name.as_os_str()).map_err(lost(format!("lack of {}", name.display())))?;
+    for name in found
+        .extended
+        .keys()
+        .filter(|name| !wanted.extended.contains_key(*name))
+    {
+        sys::fremovexattr(new, name.as_os_str())
+            .map_err(lost(format!("lack of {}", name.display())))?;
     }
-    let mut missing: Vec<_> =
-        wanted.extended.iter().filter(|(name, value)| found.extended.get(*name) != Some(*value)).collect();
+    let mut missing: Vec<_> = wanted
+        .extended
+        .iter()
+        .filter(|(name, value)| found.extended.get(*name) != Some(*value))
+        .collect();
     // The ACL comes last, because it may take away the right to set the others.
     missing.sort_by_key(|(name, _)| name.as_bytes().starts_with(b"system."));
     for (name, value) in missing {
@@ -136,9 +155,18 @@ fn copy_acl(old: &File, new: &File) -> io::Result<()> {
     // SAFETY: both descriptors are open for the whole call, and `fcopyfile` takes a null state.
     #[expect(unsafe_code)]
     let status = unsafe {
-        libc::fcopyfile(old.as_raw_fd(), new.as_raw_fd(), std::ptr::null_mut(), libc::COPYFILE_ACL)
+        libc::fcopyfile(
+            old.as_raw_fd(),
+            new.as_raw_fd(),
+            std::ptr::null_mut(),
+            libc::COPYFILE_ACL,
+        )
     };
-    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if status < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 #[cfg(target_os = "linux")]
@@ -163,7 +191,10 @@ mod flags {
     }
 
     pub fn set(file: &File, chosen: u32) -> rustix::io::Result<()> {
-        ioctl_setflags(file, ioctl_getflags(file)?.difference(CHOSEN) | IFlags::from_bits_retain(chosen))
+        ioctl_setflags(
+            file,
+            ioctl_getflags(file)?.difference(CHOSEN) | IFlags::from_bits_retain(chosen),
+        )
     }
 }
 

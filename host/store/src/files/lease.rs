@@ -26,7 +26,10 @@ impl Lease {
             }
             thread::sleep(PAUSE);
         }
-        Err(io::Error::new(io::ErrorKind::WouldBlock, "another program has it open for writing"))
+        Err(io::Error::new(
+            io::ErrorKind::WouldBlock,
+            "another program has it open for writing",
+        ))
     }
 }
 

@@ -40,9 +40,16 @@ pub async fn pull(
     (fetch.progress)(0, None);
     let mut repository = Repository::new(reference, "pull")?;
     let reference = repository.reference.clone();
-    let pinned = fetch.pinned.and_then(|pin| pin.manifest).filter(|_| reference.digest().is_none());
+    let pinned = fetch
+        .pinned
+        .and_then(|pin| pin.manifest)
+        .filter(|_| reference.digest().is_none());
     let pinned = pinned.map(|digest| digest.to_string());
-    let name = reference.digest().or(pinned.as_deref()).or(reference.tag()).unwrap_or("latest");
+    let name = reference
+        .digest()
+        .or(pinned.as_deref())
+        .or(reference.tag())
+        .unwrap_or("latest");
     // All that follows is fixed by this document's digest, so only its own redirects go on the trail.
     let bytes = repository.manifest(name, Some(trail)).await?.ok_or_else(|| {
         Error::new(match &pinned {
@@ -54,16 +61,29 @@ pub async fn pull(
         })
     })?;
     let named = Digest::of(&bytes);
-    let Artifact { manifest, component: digest } = find_artifact(&mut repository, bytes).await?;
-    if let Some(verifier) = fetch.verifier.filter(|verifier| !verifier.remembers(digest)) {
-        let signable = if named == manifest { vec![named] } else { vec![named, manifest] };
+    let Artifact {
+        manifest,
+        component: digest,
+    } = find_artifact(&mut repository, bytes).await?;
+    if let Some(verifier) = fetch
+        .verifier
+        .filter(|verifier| !verifier.remembers(digest))
+    {
+        let signable = if named == manifest {
+            vec![named]
+        } else {
+            vec![named, manifest]
+        };
         check_signatures(&mut repository, verifier, &signable).await?;
         verifier.remember(digest)?;
     }
     if !fetch.store.holds(digest) {
-        fetch
-            .store
-            .add_bytes(&repository.blob(digest, MAX_PLUGIN_BYTES, fetch.progress).await?, fetch.check)?;
+        fetch.store.add_bytes(
+            &repository
+                .blob(digest, MAX_PLUGIN_BYTES, fetch.progress)
+                .await?,
+            fetch.check,
+        )?;
     }
     Ok((digest, Some(named)))
 }
@@ -75,7 +95,10 @@ async fn find_artifact(repository: &mut Repository, named: Vec<u8>) -> Result<Ar
     let mut found = Vec::new();
     while let Some(bytes) = unread.pop() {
         if let Some(component) = component_layer(&bytes)? {
-            found.push(Artifact { manifest: Digest::of(&bytes), component });
+            found.push(Artifact {
+                manifest: Digest::of(&bytes),
+                component,
+            });
             continue;
         }
         for digest in candidates(&document(Some(bytes))) {
@@ -96,7 +119,10 @@ async fn find_artifact(repository: &mut Repository, named: Vec<u8>) -> Result<Ar
             "this is not a Wasm artifact, which has exactly one layer of type {LAYER}; publish it with `toolcell plugin:push`"
         ))
     })?;
-    match found.iter().find(|other| other.component != artifact.component) {
+    match found
+        .iter()
+        .find(|other| other.component != artifact.component)
+    {
         None => Ok(artifact),
         Some(other) => Err(Error::new(format!(
             "its index holds several Wasm artifacts, such as {} and {}; name one by its digest",
@@ -108,21 +134,31 @@ async fn find_artifact(repository: &mut Repository, named: Vec<u8>) -> Result<Ar
 /// The entries of an index that are for WASI 0.2 or, if there are none, those that could be.
 fn candidates(index: &Value) -> Vec<Digest> {
     let listed = |fits: fn(&Value) -> bool| -> Vec<_> {
-        entries(&index["manifests"]).filter(|entry| fits(&entry["platform"])).filter_map(digest_in).collect()
+        entries(&index["manifests"])
+            .filter(|entry| fits(&entry["platform"]))
+            .filter_map(digest_in)
+            .collect()
     };
     let exact = listed(|platform| platform["os"] == "wasip2");
     if !exact.is_empty() {
         return exact;
     }
-    listed(|platform| platform["architecture"].as_str().is_none_or(|name| name.starts_with("wasm")))
+    listed(|platform| {
+        platform["architecture"]
+            .as_str()
+            .is_none_or(|name| name.starts_with("wasm"))
+    })
 }
 
 /// The digest of the manifest's Wasm layer, or None unless it has exactly one.
 fn component_layer(manifest: &[u8]) -> Result<Option<Digest>, Error> {
-    let layers =
-        serde_json::from_slice::<OciImageManifest>(manifest).map(|found| found.layers).unwrap_or_default();
-    let wasm: Vec<_> =
-        layers.iter().filter(|layer| [LAYER, OTHER_LAYER].contains(&layer.media_type.as_str())).collect();
+    let layers = serde_json::from_slice::<OciImageManifest>(manifest)
+        .map(|found| found.layers)
+        .unwrap_or_default();
+    let wasm: Vec<_> = layers
+        .iter()
+        .filter(|layer| [LAYER, OTHER_LAYER].contains(&layer.media_type.as_str()))
+        .collect();
     let [layer] = wasm[..] else { return Ok(None) };
     web::check_size(layer.size.unsigned_abs(), MAX_PLUGIN_BYTES)?;
     layer.digest.parse().map(Some)
@@ -141,7 +177,11 @@ async fn check_signatures(
         // type of its empty config.
         let referrers = repository.referrers(manifest, MAX_SIGNATURES).await?;
         has_unread_referrers |= referrers.len() > MAX_SIGNATURES;
-        let mut names: Vec<_> = referrers.iter().take(MAX_SIGNATURES).map(Digest::to_string).collect();
+        let mut names: Vec<_> = referrers
+            .iter()
+            .take(MAX_SIGNATURES)
+            .map(Digest::to_string)
+            .collect();
         names.push(format!("sha256-{}.sig", manifest.hex()));
         for name in names {
             let holder = document(repository.manifest(&name, None).await?);
@@ -168,13 +208,21 @@ async fn holds_signature(
 ) -> Result<bool, Error> {
     for layer in entries(&holder["layers"]) {
         let detached = layer["annotations"][SIGNATURE_ANNOTATION].as_str();
-        let is_bundle = layer["mediaType"].as_str().is_some_and(|kind| kind.starts_with(BUNDLE));
-        let Some(digest) = digest_in(layer).filter(|_| is_bundle || detached.is_some()) else { continue };
+        let is_bundle = layer["mediaType"]
+            .as_str()
+            .is_some_and(|kind| kind.starts_with(BUNDLE));
+        let Some(digest) = digest_in(layer).filter(|_| is_bundle || detached.is_some()) else {
+            continue;
+        };
         *seen += 1;
         if *seen > MAX_SIGNATURES {
-            return Err(Error::new(format!("it has more than the limit of {MAX_SIGNATURES} signatures")));
+            return Err(Error::new(format!(
+                "it has more than the limit of {MAX_SIGNATURES} signatures"
+            )));
         }
-        let blob = repository.blob(digest, web::MAX_DOCUMENT_BYTES, &|_, _| ()).await?;
+        let blob = repository
+            .blob(digest, web::MAX_DOCUMENT_BYTES, &|_, _| ())
+            .await?;
         let is_signed = match detached {
             Some(signature) => verifier.key.signed_payload(&blob, signature, manifest),
             None => verifier.key.signed_bundle(&blob, manifest),
@@ -187,7 +235,9 @@ async fn holds_signature(
 }
 
 fn document(bytes: Option<Vec<u8>>) -> Value {
-    bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+    bytes
+        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        .unwrap_or_default()
 }
 
 fn entries(list: &Value) -> std::slice::Iter<'_, Value> {
@@ -206,7 +256,10 @@ pub async fn push(
     exports: &[String],
 ) -> Result<Digest, Error> {
     let mut repository = Repository::new(reference, "pull,push")?;
-    let tag = repository.reference.tag().filter(|_| repository.reference.digest().is_none());
+    let tag = repository
+        .reference
+        .tag()
+        .filter(|_| repository.reference.digest().is_none());
     let tag = tag
         .ok_or_else(|| Error::new("a digest follows from the bytes; push to a tag, such as :1.0"))?
         .to_owned();
@@ -223,7 +276,12 @@ pub async fn push(
     let descriptor = |kind: &str, bytes: &[u8]| json!({"mediaType": kind, "digest": Digest::of(bytes), "size": bytes.len()});
     let mut layer = descriptor(LAYER, component);
     // oras saves only layers that have a title.
-    let name = repository.reference.repository().rsplit('/').next().unwrap_or_default();
+    let name = repository
+        .reference
+        .repository()
+        .rsplit('/')
+        .next()
+        .unwrap_or_default();
     layer["annotations"] = json!({"org.opencontainers.image.title": format!("{name}.wasm")});
     let manifest = json!({
         "schemaVersion": 2,

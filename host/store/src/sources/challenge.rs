@@ -28,14 +28,29 @@ pub fn offered(headers: &HeaderMap) -> Result<Vec<Challenge>, Error> {
         .iter()
         .map(|line| String::from_utf8_lossy(line.as_bytes()))
         .collect();
-    let parsed: Vec<_> = lines.iter().flat_map(|line| ChallengeParser::new(line).flatten()).collect();
-    let services = parsed.iter().filter(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"));
+    let parsed: Vec<_> = lines
+        .iter()
+        .flat_map(|line| ChallengeParser::new(line).flatten())
+        .collect();
+    let services = parsed
+        .iter()
+        .filter(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"));
     let mut offered: Vec<_> = services.take(MAX_LOGIN_SERVICES).map(bearer).collect();
-    if parsed.is_empty() && lines.iter().any(|line| line.to_ascii_lowercase().starts_with("bearer")) {
-        return Err(Error::new("the registry's WWW-Authenticate header is malformed; tell its operator"));
+    if parsed.is_empty()
+        && lines
+            .iter()
+            .any(|line| line.to_ascii_lowercase().starts_with("bearer"))
+    {
+        return Err(Error::new(
+            "the registry's WWW-Authenticate header is malformed; tell its operator",
+        ));
     }
     // Some registries that take a password send no challenge, or a malformed one.
-    if offered.is_empty() || parsed.iter().any(|challenge| challenge.scheme.eq_ignore_ascii_case("basic")) {
+    if offered.is_empty()
+        || parsed
+            .iter()
+            .any(|challenge| challenge.scheme.eq_ignore_ascii_case("basic"))
+    {
         offered.push(Challenge::Basic);
     }
     Ok(offered)
@@ -43,8 +58,13 @@ pub fn offered(headers: &HeaderMap) -> Result<Vec<Challenge>, Error> {
 
 fn bearer(challenge: &ChallengeRef) -> Challenge {
     let parameter = |wanted: &str| {
-        let found = challenge.params.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
-        found.map(|(_, value)| value.to_unescaped()).filter(|value| !value.trim().is_empty())
+        let found = challenge
+            .params
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        found
+            .map(|(_, value)| value.to_unescaped())
+            .filter(|value| !value.trim().is_empty())
     };
     Challenge::Bearer(LoginService {
         realm: parameter("realm"),

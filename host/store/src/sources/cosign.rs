@@ -20,21 +20,28 @@ pub struct Key {
 
 impl Key {
     pub fn from_pem(pem: &[u8]) -> Result<Self, Error> {
-        let keys: Result<Vec<_>, _> = SubjectPublicKeyInfoDer::pem_slice_iter(without_bom(pem)).collect();
+        let keys: Result<Vec<_>, _> =
+            SubjectPublicKeyInfoDer::pem_slice_iter(without_bom(pem)).collect();
         let Ok([der]) = keys.as_deref() else {
             return Err(Error::new(
                 "it is not one public key in PEM form; name the cosign.pub that `cosign generate-key-pair` wrote",
             ));
         };
         let point = der.as_ref().strip_prefix(P256_HEADER).ok_or_else(|| {
-            Error::new("it is not an ECDSA P-256 key; use the kind that `cosign generate-key-pair` makes")
+            Error::new(
+                "it is not an ECDSA P-256 key; use the kind that `cosign generate-key-pair` makes",
+            )
         })?;
-        Ok(Self { point: point.to_vec() })
+        Ok(Self {
+            point: point.to_vec(),
+        })
     }
 
     fn signed(&self, message: &[u8], signature: &str) -> bool {
         let key = UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, &self.point);
-        STANDARD.decode(signature.trim()).is_ok_and(|signature| key.verify(message, &signature).is_ok())
+        STANDARD
+            .decode(signature.trim())
+            .is_ok_and(|signature| key.verify(message, &signature).is_ok())
     }
 
     /// Whether this key signed `file`. `output` is what `cosign sign-blob` wrote: a bundle in
@@ -42,7 +49,9 @@ impl Key {
     pub fn signed_file(&self, file: &[u8], output: &[u8]) -> bool {
         let bundle = json(without_bom(output));
         let output = String::from_utf8_lossy(without_bom(output));
-        let bundled = bundle["messageSignature"]["signature"].as_str().or(bundle["base64Signature"].as_str());
+        let bundled = bundle["messageSignature"]["signature"]
+            .as_str()
+            .or(bundle["base64Signature"].as_str());
         self.signed(file, bundled.unwrap_or(&output))
     }
 }
@@ -64,13 +73,21 @@ impl Key {
     pub fn signed_bundle(&self, bundle: &[u8], manifest: crate::Digest) -> bool {
         const KIND: &str = "application/vnd.in-toto+json";
         let envelope = &json(bundle)["dsseEnvelope"];
-        let Some(Ok(payload)) = envelope["payload"].as_str().map(|payload| STANDARD.decode(payload)) else {
+        let Some(Ok(payload)) = envelope["payload"]
+            .as_str()
+            .map(|payload| STANDARD.decode(payload))
+        else {
             return false;
         };
-        let message =
-            [format!("DSSEv1 {} {KIND} {} ", KIND.len(), payload.len()).as_bytes(), &payload].concat();
+        let message = [
+            format!("DSSEv1 {} {KIND} {} ", KIND.len(), payload.len()).as_bytes(),
+            &payload,
+        ]
+        .concat();
         // A bundle's envelope has exactly one signature.
-        envelope["signatures"][0]["sig"].as_str().is_some_and(|signature| self.signed(&message, signature))
+        envelope["signatures"][0]["sig"]
+            .as_str()
+            .is_some_and(|signature| self.signed(&message, signature))
             && {
                 let statement = json(&payload);
                 let mut subjects = statement["subject"].as_array().into_iter().flatten();

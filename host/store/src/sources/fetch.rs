@@ -38,7 +38,10 @@ pub(super) struct Trail<'a> {
 
 impl<'a> Trail<'a> {
     pub fn new(check: CheckRedirect<'a>) -> Self {
-        Self { check, redirects: Mutex::default() }
+        Self {
+            check,
+            redirects: Mutex::default(),
+        }
     }
 
     /// Records a redirect to `source`, or fails if the caller's check refuses it.

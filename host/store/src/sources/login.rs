@@ -32,11 +32,15 @@ impl Login {
             real => format!("https://{real}/v1/"),
         };
         // What a credential helper printed is never passed on, since it may be the secret.
-        let credential = match tokio::task::spawn_blocking(move || docker_credential::get_credential(&key))
-            .await
+        let credential = match tokio::task::spawn_blocking(move || {
+            docker_credential::get_credential(&key)
+        })
+        .await
         {
             Ok(Ok(credential)) => Ok(credential),
-            Ok(Err(Lookup::NoCredentialConfigured | Lookup::ConfigNotFound)) => Err("Docker has none for it"),
+            Ok(Err(Lookup::NoCredentialConfigured | Lookup::ConfigNotFound)) => {
+                Err("Docker has none for it")
+            }
             Ok(Err(Lookup::HelperFailure { .. } | Lookup::MalformedHelperResponse)) => {
                 Err("Docker's credential helper gave none")
             }
@@ -53,7 +57,10 @@ impl Login {
             Ok(_) => "the registry refused Docker's credentials for this repository".to_owned(),
             Err(why) => format!("the registry wants credentials, and {why}"),
         };
-        Error::new(format!("{cause}; check the name, or run: docker login {}", self.host))
+        Error::new(format!(
+            "{cause}; check the name, or run: docker login {}",
+            self.host
+        ))
     }
 
     /// The `Authorization` header that `challenge` asks for. `scope` serves if the challenge names none.
@@ -66,7 +73,10 @@ impl Login {
     ) -> Result<HeaderValue, Error> {
         let header = match (challenge, &self.credential) {
             (Challenge::Bearer(service), _) => {
-                format!("Bearer {}", self.token(client, registry, service, scope).await?)
+                format!(
+                    "Bearer {}",
+                    self.token(client, registry, service, scope).await?
+                )
             }
             (Challenge::Basic, Ok(DockerCredential::UsernamePassword(user, password))) => {
                 format!("Basic {}", STANDARD.encode(format!("{user}:{password}")))
@@ -91,7 +101,8 @@ impl Login {
             .ok_or_else(|| Error::new("the registry's login service is not at an https:// URL"))?;
         let origin = realm.origin();
         let scope = login.scope.as_deref().unwrap_or(scope);
-        let mut fields = Vec::from_iter(login.service.as_deref().map(|service| ("service", service)));
+        let mut fields =
+            Vec::from_iter(login.service.as_deref().map(|service| ("service", service)));
         let request = if let Ok(DockerCredential::IdentityToken(token)) = &self.credential {
             fields.extend([
                 ("scope", scope),
@@ -99,12 +110,20 @@ impl Login {
                 ("client_id", "toolcell"),
                 ("refresh_token", token),
             ]);
-            let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-            client.post(realm).header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form)
+            let form = url::form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(fields)
+                .finish();
+            client
+                .post(realm)
+                .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
+                .body(form)
         } else {
             // A form lists its scopes in one field, and a query has a field for each.
             let scopes = scope.split_whitespace().map(|scope| ("scope", scope));
-            realm.query_pairs_mut().extend_pairs(scopes).extend_pairs(fields);
+            realm
+                .query_pairs_mut()
+                .extend_pairs(scopes)
+                .extend_pairs(fields);
             match &self.credential {
                 Ok(DockerCredential::UsernamePassword(user, password)) => {
                     client.get(realm).basic_auth(user, Some(password))
@@ -120,8 +139,13 @@ impl Login {
             }
             return Err(self.refusal());
         }
-        let answer: Value = serde_json::from_slice(&web::read_document(response).await?).unwrap_or_default();
-        answer["token"].as_str().or(answer["access_token"].as_str()).map(str::to_owned).ok_or_else(no_token)
+        let answer: Value =
+            serde_json::from_slice(&web::read_document(response).await?).unwrap_or_default();
+        answer["token"]
+            .as_str()
+            .or(answer["access_token"].as_str())
+            .map(str::to_owned)
+            .ok_or_else(no_token)
     }
 }
 

@@ -57,7 +57,10 @@ impl Remote {
         if let Source::Registry(reference) = source {
             let host = reference.split_once('/').map_or("", |(host, _)| host);
             let has_host = host == "localhost" || host.contains(['.', ':']);
-            if !has_host || reference.split_once('@').is_some_and(|(_, rest)| rest.parse::<Digest>().is_err())
+            if !has_host
+                || reference
+                    .split_once('@')
+                    .is_some_and(|(_, rest)| rest.parse::<Digest>().is_err())
             {
                 return Err(Error::new(
                     "a registry's source is oci://HOST/NAME:TAG, or oci://HOST/NAME@sha256: and 64 hexadecimal digits",
@@ -65,8 +68,8 @@ impl Remote {
             }
             return Ok(Some(Self::Registry(reference.to_owned())));
         }
-        let url =
-            Url::parse(&written).map_err(|error| Error::new(format!("the source is not a URL: {error}")))?;
+        let url = Url::parse(&written)
+            .map_err(|error| Error::new(format!("the source is not a URL: {error}")))?;
         if !web::is_confidential(&url) {
             return Err(Error::new(
                 "a source is a path, an https:// URL or an oci:// reference; plain http:// is only for loopback",
@@ -85,7 +88,10 @@ impl Remote {
             Self::Web(_) => self.to_string(),
             Self::Registry(reference) => {
                 let (host, rest) = reference.split_once('/').unwrap_or_default();
-                format!("{OCI}{host}/{}", rest.split([':', '@']).next().unwrap_or_default())
+                format!(
+                    "{OCI}{host}/{}",
+                    rest.split([':', '@']).next().unwrap_or_default()
+                )
             }
         }
     }
@@ -94,20 +100,33 @@ impl Remote {
     /// manifest.
     pub async fn fetch(&self, fetch: Fetch<'_>) -> Result<(Digest, Option<Digest>), Error> {
         let fetched = async {
-            let Some(pin) = fetch.pinned.filter(|pin| self.admits(pin) && fetch.store.holds(pin.digest))
+            let Some(pin) = fetch
+                .pinned
+                .filter(|pin| self.admits(pin) && fetch.store.holds(pin.digest))
             else {
                 return Box::pin(self.download(&fetch)).await;
             };
             if fetch.is_vouched_for && !self.has_supplied(fetch.home, fetch.store, pin) {
                 Provenance::default().save(fetch.home, &self.place(pin.manifest), pin.digest)?;
             }
-            let Some(provenance) = Provenance::load(fetch.home, &self.place(pin.manifest), pin.digest) else {
-                let unproven =
-                    "the stored copy is not known to be from this source, which has to confirm it once";
-                return Box::pin(self.download(&fetch)).await.map_err(|error| error.context(unproven));
+            let Some(provenance) =
+                Provenance::load(fetch.home, &self.place(pin.manifest), pin.digest)
+            else {
+                let unproven = "the stored copy is not known to be from this source, which has to confirm it once";
+                return Box::pin(self.download(&fetch))
+                    .await
+                    .map_err(|error| error.context(unproven));
             };
-            provenance.redirects.iter().try_for_each(|source| (fetch.check_redirect)(source))?;
-            match (self, fetch.verifier.filter(|verifier| !verifier.remembers(pin.digest))) {
+            provenance
+                .redirects
+                .iter()
+                .try_for_each(|source| (fetch.check_redirect)(source))?;
+            match (
+                self,
+                fetch
+                    .verifier
+                    .filter(|verifier| !verifier.remembers(pin.digest)),
+            ) {
                 (_, None) => {}
                 (Self::Web(url), Some(verifier)) => {
                     (fetch.may_request)()?;
@@ -134,13 +153,17 @@ impl Remote {
         (fetch.may_request)()?;
         let trail = Trail::new(fetch.check_redirect);
         let (component, manifest) = match self {
-            Self::Web(url) => from_web(url, fetch, &trail).await.map(|digest| (digest, None)),
+            Self::Web(url) => from_web(url, fetch, &trail)
+                .await
+                .map(|digest| (digest, None)),
             #[cfg(feature = "oci")]
             Self::Registry(reference) => artifact::pull(reference, fetch, &trail).await,
             #[cfg(not(feature = "oci"))]
             Self::Registry(_) => Err(no_registries()),
         }?;
-        let provenance = Provenance { redirects: trail.into_redirects() };
+        let provenance = Provenance {
+            redirects: trail.into_redirects(),
+        };
         provenance.save(fetch.home, &self.place(manifest), component)?;
         Ok((component, manifest))
     }
@@ -158,8 +181,12 @@ impl Remote {
     /// Whether `pin` can be for this source. If the source itself names a digest, the pin must have
     /// the same one.
     fn admits(&self, pin: &Pin) -> bool {
-        let Self::Registry(reference) = self else { return true };
-        reference.split_once('@').is_none_or(|(_, digest)| digest.parse().ok() == pin.manifest)
+        let Self::Registry(reference) = self else {
+            return true;
+        };
+        reference
+            .split_once('@')
+            .is_none_or(|(_, digest)| digest.parse().ok() == pin.manifest)
     }
 }
 
@@ -177,12 +204,20 @@ async fn from_web(url: &Url, fetch: &Fetch<'_>, trail: &Trail<'_>) -> Result<Dig
     let client = web::client(url)?;
     (fetch.progress)(0, None);
     let check = |hop: &Url| trail.add(web::without_secrets(hop));
-    let response =
-        web::send(client.get(url.clone()), Redirects { check: Some(&check), ..Redirects::default() }).await?;
+    let response = web::send(
+        client.get(url.clone()),
+        Redirects {
+            check: Some(&check),
+            ..Redirects::default()
+        },
+    )
+    .await?;
     let status = response.status();
     let fix = match status.as_u16() {
         200 => None,
-        401 | 403 => Some("toolcell logs in only to registries, so download the file and give its path"),
+        401 | 403 => {
+            Some("toolcell logs in only to registries, so download the file and give its path")
+        }
         404 | 410 => Some("check the URL"),
         _ => Some("try again later"),
     };
@@ -191,7 +226,9 @@ async fn from_web(url: &Url, fetch: &Fetch<'_>, trail: &Trail<'_>) -> Result<Dig
     }
     let bytes = web::read(response, MAX_PLUGIN_BYTES, fetch.progress).await?;
     if web::is_page(&bytes) {
-        return Err(Error::new("this is an HTML page, not a component; give the URL of the raw .wasm file"));
+        return Err(Error::new(
+            "this is an HTML page, not a component; give the URL of the raw .wasm file",
+        ));
     }
     if let Some(verifier) = fetch.verifier {
         verifier.check_download(&client, url, &bytes).await?;

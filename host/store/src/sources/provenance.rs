@@ -34,5 +34,8 @@ impl Provenance {
 
 fn path(home: &Home, place: &str, component: Digest) -> PathBuf {
     // The name is a digest because a query may hold a token.
-    home.data.join(format!("sources/v1/{}.json", Digest::of(format!("{component} {place}")).hex()))
+    home.data.join(format!(
+        "sources/v1/{}.json",
+        Digest::of(format!("{component} {place}")).hex()
+    ))
 }

@@ -26,9 +26,17 @@ pub struct Verifier {
 
 impl Verifier {
     pub fn new(home: &Home, key_file: &Path) -> Result<Self, Error> {
-        let key = Key::from_pem(&read_small(key_file)?).map_err(|error| error.context(key_file.display()))?;
-        let passed = home.data.join("verified/v1").join(Digest::of(&key.point).hex());
-        Ok(Self { key, key_file: key_file.to_owned(), passed })
+        let key = Key::from_pem(&read_small(key_file)?)
+            .map_err(|error| error.context(key_file.display()))?;
+        let passed = home
+            .data
+            .join("verified/v1")
+            .join(Digest::of(&key.point).hex());
+        Ok(Self {
+            key,
+            key_file: key_file.to_owned(),
+            passed,
+        })
     }
 
     pub(super) fn remembers(&self, component: Digest) -> bool {
@@ -53,14 +61,25 @@ impl Verifier {
     }
 
     /// Checks the stored copy of the file at `source`, so that what was checked is what runs.
-    pub fn check_file(&self, store: &PluginStore, source: &Path, component: Digest) -> Result<(), Error> {
+    pub fn check_file(
+        &self,
+        store: &PluginStore,
+        source: &Path,
+        component: Digest,
+    ) -> Result<(), Error> {
         if self.remembers(component) {
             return Ok(());
         }
         let beside = SUFFIXES.map(|suffix| source.with_added_extension(&suffix[1..]));
-        let outputs = beside.iter().filter(|path| path.exists()).map(|path| read_small(path));
-        self.check_outputs(&store.read(component)?, &outputs.collect::<Result<Vec<_>, _>>()?)
-            .map_err(|error| error.context(source.display()))
+        let outputs = beside
+            .iter()
+            .filter(|path| path.exists())
+            .map(|path| read_small(path));
+        self.check_outputs(
+            &store.read(component)?,
+            &outputs.collect::<Result<Vec<_>, _>>()?,
+        )
+        .map_err(|error| error.context(source.display()))
     }
 
     pub(super) async fn check_download(
@@ -92,11 +111,16 @@ impl Verifier {
     }
 
     fn check_outputs(&self, bytes: &[u8], outputs: &[Vec<u8>]) -> Result<(), Error> {
-        if outputs.iter().any(|output| self.key.signed_file(bytes, output)) {
+        if outputs
+            .iter()
+            .any(|output| self.key.signed_file(bytes, output))
+        {
             return self.remember(Digest::of(bytes));
         }
-        Err(self
-            .refusal(!outputs.is_empty(), "`cosign sign-blob --key KEY --bundle FILE.sigstore.json FILE`"))
+        Err(self.refusal(
+            !outputs.is_empty(),
+            "`cosign sign-blob --key KEY --bundle FILE.sigstore.json FILE`",
+        ))
     }
 }
 
@@ -106,7 +130,10 @@ fn read_small(path: &Path) -> Result<Vec<u8>, Error> {
     let found = fs::metadata(path).map_err(cannot("read", path))?;
     if !found.is_file() || found.len() > web::MAX_DOCUMENT_BYTES {
         let limit = web::MAX_DOCUMENT_BYTES >> 20;
-        return Err(Error::new(format!("{} is not a regular file of at most {limit} MiB", path.display())));
+        return Err(Error::new(format!(
+            "{} is not a regular file of at most {limit} MiB",
+            path.display()
+        )));
     }
     fs::read(path).map_err(cannot("read", path))
 }

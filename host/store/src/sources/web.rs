@@ -52,9 +52,13 @@ pub fn client(first: &Url) -> Result<Client, Error> {
     let builder = Client::builder()
         .user_agent(concat!("toolcell/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none());
-    (if is_loopback(first) { builder.no_proxy() } else { builder })
-        .build()
-        .map_err(failed("cannot start TLS"))
+    (if is_loopback(first) {
+        builder.no_proxy()
+    } else {
+        builder
+    })
+    .build()
+    .map_err(failed("cannot start TLS"))
 }
 
 /// Makes an error that names the innermost cause. It never names the URL, to which a redirect may
@@ -68,7 +72,9 @@ fn failed(what: &str) -> impl Fn(reqwest::Error) -> Error {
 }
 
 fn silent() -> Error {
-    Error::new(format!("the server sent nothing for {IDLE:?}; try again later"))
+    Error::new(format!(
+        "the server sent nothing for {IDLE:?}; try again later"
+    ))
 }
 
 /// A callback that is told of each redirect before it is followed, and can refuse it.
@@ -88,17 +94,30 @@ pub async fn send(request: RequestBuilder, redirects: Redirects<'_>) -> Result<R
     let mut request = request.map_err(failed("cannot make the request"))?;
     for _ in 0..=MAX_REDIRECTS {
         let response = send_once(&client, &request).await?;
-        let Some(target) = redirect_target(&response)? else { return Ok(response) };
+        let Some(target) = redirect_target(&response)? else {
+            return Ok(response);
+        };
         redirects.check.map_or(Ok(()), |check| check(&target))?;
-        redirect(&mut request, response.status(), target, redirects.has_public_body)?;
+        redirect(
+            &mut request,
+            response.status(),
+            target,
+            redirects.has_public_body,
+        )?;
     }
     Err(Error::new("it redirects in a loop"))
 }
 
 async fn send_once(client: &Client, request: &Request) -> Result<Response, Error> {
-    let upload_bytes = request.body().and_then(Body::as_bytes).map_or(0, <[u8]>::len);
-    let patience = IDLE + Duration::from_secs(upload_bytes as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
-    let copy = request.try_clone().ok_or_else(|| Error::new("cannot send a streamed body"))?;
+    let upload_bytes = request
+        .body()
+        .and_then(Body::as_bytes)
+        .map_or(0, <[u8]>::len);
+    let patience =
+        IDLE + Duration::from_secs(upload_bytes as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
+    let copy = request
+        .try_clone()
+        .ok_or_else(|| Error::new("cannot send a streamed body"))?;
     timeout(patience, client.execute(copy))
         .await
         .map_err(|_| silent())?
@@ -108,7 +127,9 @@ async fn send_once(client: &Client, request: &Request) -> Result<Response, Error
 /// Where `response` redirects to, or None if it is not a redirect.
 fn redirect_target(response: &Response) -> Result<Option<Url>, Error> {
     let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
-    let Some(location) = response.headers().get(LOCATION).filter(|_| is_redirect) else { return Ok(None) };
+    let Some(location) = response.headers().get(LOCATION).filter(|_| is_redirect) else {
+        return Ok(None);
+    };
     let target = (str::from_utf8(location.as_bytes()).ok())
         .and_then(|location| response.url().join(location).ok())
         .filter(|target| matches!(target.scheme(), "http" | "https"))
@@ -144,7 +165,13 @@ fn redirect(
         // Only headers that are known to be harmless go on, so a new kind of credential needs no change here.
         let harmless = [ACCEPT, CONTENT_TYPE, CONTENT_LENGTH].into_iter();
         let kept: HeaderMap = harmless
-            .filter_map(|name| request.headers().get(&name).cloned().map(|value| (name, value)))
+            .filter_map(|name| {
+                request
+                    .headers()
+                    .get(&name)
+                    .cloned()
+                    .map(|value| (name, value))
+            })
             .collect();
         *request.headers_mut() = kept;
     }
@@ -166,12 +193,18 @@ pub fn without_secrets(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
-pub async fn read(mut response: Response, limit: u64, progress: Progress<'_>) -> Result<Vec<u8>, Error> {
+pub async fn read(
+    mut response: Response,
+    limit: u64,
+    progress: Progress<'_>,
+) -> Result<Vec<u8>, Error> {
     let total = response.content_length();
     check_size(total.unwrap_or_default(), limit)?;
     let mut bytes = Vec::new();
     loop {
-        let chunk = timeout(IDLE, response.chunk()).await.map_err(|_| silent())?;
+        let chunk = timeout(IDLE, response.chunk())
+            .await
+            .map_err(|_| silent())?;
         let Some(chunk) = chunk.map_err(failed("the download broke off, so try again"))? else {
             return Ok(bytes);
         };
@@ -187,13 +220,18 @@ pub async fn read_document(response: Response) -> Result<Vec<u8>, Error> {
 
 pub fn check_size(size: u64, limit: u64) -> Result<(), Error> {
     if size > limit {
-        return Err(Error::new(format!("the download is larger than the limit of {} MiB", limit >> 20)));
+        return Err(Error::new(format!(
+            "the download is larger than the limit of {} MiB",
+            limit >> 20
+        )));
     }
     Ok(())
 }
 
 pub fn is_page(bytes: &[u8]) -> bool {
-    text::without_bom(bytes).trim_ascii_start().starts_with(b"<")
+    text::without_bom(bytes)
+        .trim_ascii_start()
+        .starts_with(b"<")
 }
 
 #[cfg(test)]
@@ -212,14 +250,22 @@ mod tests {
             ("https://registry.example@other.example/", false),
             ("http://registry.example:443/", false),
         ] {
-            let mut request = Request::new(Method::POST, "https://registry.example/".parse().unwrap());
-            request.headers_mut().insert(AUTHORIZATION, HeaderValue::from_static("Basic bWU6cHc="));
+            let mut request =
+                Request::new(Method::POST, "https://registry.example/".parse().unwrap());
+            request
+                .headers_mut()
+                .insert(AUTHORIZATION, HeaderValue::from_static("Basic bWU6cHc="));
             *request.body_mut() = Some("refresh_token=mine".into());
             let hop = |has_public_body| {
-                let (mut next, status) = (request.try_clone().unwrap(), StatusCode::TEMPORARY_REDIRECT);
+                let (mut next, status) =
+                    (request.try_clone().unwrap(), StatusCode::TEMPORARY_REDIRECT);
                 redirect(&mut next, status, target.parse().unwrap(), has_public_body).map(|()| next)
             };
-            assert_eq!(hop(true).unwrap().headers().contains_key(AUTHORIZATION), is_same_origin, "{target}");
+            assert_eq!(
+                hop(true).unwrap().headers().contains_key(AUTHORIZATION),
+                is_same_origin,
+                "{target}"
+            );
             assert_eq!(hop(false).is_ok(), is_same_origin, "{target}");
         }
     }

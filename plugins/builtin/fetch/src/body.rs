@@ -15,21 +15,28 @@ pub enum Body {
 
 impl Body {
     pub fn new(bytes: &[u8], content_type: Option<&str>) -> Self {
-        let mime = content_type.and_then(|value| value.trim_end_matches([';', ' ']).parse::<Mime>().ok());
+        let mime =
+            content_type.and_then(|value| value.trim_end_matches([';', ' ']).parse::<Mime>().ok());
         let declared = mime.as_ref().and_then(|mime| mime.get_param(mime::CHARSET));
         let declared = declared.and_then(|label| Encoding::for_label(label.as_str().as_bytes()));
-        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(SNIFFED_BYTES)]).to_ascii_lowercase();
+        let start =
+            String::from_utf8_lossy(&bytes[..bytes.len().min(SNIFFED_BYTES)]).to_ascii_lowercase();
         let opening = start.trim_start_matches('\u{feff}').trim_start();
-        let is_wide = Encoding::for_bom(bytes).map(|(encoding, _)| encoding).or(declared);
+        let is_wide = Encoding::for_bom(bytes)
+            .map(|(encoding, _)| encoding)
+            .or(declared);
         let is_wide = is_wide.is_some_and(|encoding| !encoding.is_ascii_compatible());
-        let declared = declared.or_else(|| attribute_encoding(opening.strip_prefix("<?xml")?, "encoding"));
+        let declared =
+            declared.or_else(|| attribute_encoding(opening.strip_prefix("<?xml")?, "encoding"));
         let html = || decode(bytes, declared.or_else(|| meta_charset(&start)));
         match mime.as_ref().map(Mime::essence_str) {
             Some(image @ ("image/png" | "image/jpeg" | "image/gif" | "image/webp")) => {
                 Self::Image(image.into())
             }
             Some("text/html") => Self::Html(html()),
-            Some("application/xhtml+xml") => Self::Html(close_empty_elements(&escape_cdata(&html()))),
+            Some("application/xhtml+xml") => {
+                Self::Html(close_empty_elements(&escape_cdata(&html())))
+            }
             None if opening.starts_with("<!doctype html") || opening.starts_with("<html") => {
                 Self::Html(html())
             }
@@ -43,19 +50,30 @@ impl Body {
 
 /// Decodes a body as text. A byte order mark wins over `declared`.
 fn decode(bytes: &[u8], declared: Option<&'static Encoding>) -> String {
-    let encoding =
-        declared.unwrap_or_else(|| if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 });
+    let encoding = declared.unwrap_or_else(|| {
+        if str::from_utf8(bytes).is_ok() {
+            UTF_8
+        } else {
+            WINDOWS_1252
+        }
+    });
     encoding.decode(bytes).0.into_owned()
 }
 
 fn meta_charset(lowercase: &str) -> Option<&'static Encoding> {
-    lowercase.split("<meta").skip(1).find_map(|tag| attribute_encoding(tag, "charset"))
+    lowercase
+        .split("<meta")
+        .skip(1)
+        .find_map(|tag| attribute_encoding(tag, "charset"))
 }
 
 /// The encoding that the attribute `name` gives, in the tag that `rest` begins within.
 fn attribute_encoding(rest: &str, name: &str) -> Option<&'static Encoding> {
     let (_, value) = rest.split('>').next()?.split_once(name)?;
-    let label = value.trim_start_matches([' ', '=', '"', '\'']).split([' ', '"', '\'', ';', '/']).next()?;
+    let label = value
+        .trim_start_matches([' ', '=', '"', '\''])
+        .split([' ', '"', '\'', ';', '/'])
+        .next()?;
     // A tag that could be read as ASCII is not in UTF-16, whatever it says.
     Some(Encoding::for_label(label.as_bytes())?.output_encoding())
 }

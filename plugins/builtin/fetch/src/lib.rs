@@ -43,8 +43,14 @@ impl Fetch {
         if limit == 0 {
             bail!("limit must be at least 1");
         }
-        let request = http::get(&url).header("user-agent", "toolcell").header("accept-encoding", "identity");
-        let response = request.header("accept", "*/*").follow_redirects(MAX_REDIRECTS).send().await?;
+        let request = http::get(&url)
+            .header("user-agent", "toolcell")
+            .header("accept-encoding", "identity");
+        let response = request
+            .header("accept", "*/*")
+            .follow_redirects(MAX_REDIRECTS)
+            .send()
+            .await?;
         let asked = Url::parse(url.as_ref())?;
         let found = Url::parse(response.url())?;
         let content_type = response.header("content-type").map(String::from);
@@ -65,18 +71,32 @@ impl Fetch {
                 content_type.as_deref().unwrap_or("binary data")
             ),
         };
-        let page = page(&text, offset.unwrap_or(0) as usize, limit as usize, digest.as_deref())?;
+        let page = page(
+            &text,
+            offset.unwrap_or(0) as usize,
+            limit as usize,
+            digest.as_deref(),
+        )?;
         let moved = asked[..Position::AfterQuery] != found[..Position::AfterQuery];
-        Ok(if moved { format!("[Redirected to {found}]\n{page}") } else { page }.into())
+        Ok(if moved {
+            format!("[Redirected to {found}]\n{page}")
+        } else {
+            page
+        }
+        .into())
     }
 }
 
 async fn download(response: http::Response) -> Result<Vec<u8>> {
     let is_compressed = |name: &&str| ["gzip", "br", "deflate", "zstd"].contains(name);
     if let Some(compression) = response.header("content-encoding").filter(is_compressed) {
-        bail!("the server compressed the response with {compression}, although it was asked not to");
+        bail!(
+            "the server compressed the response with {compression}, although it was asked not to"
+        );
     }
-    let declared = response.header("content-length").and_then(|length| length.parse::<u64>().ok());
+    let declared = response
+        .header("content-length")
+        .and_then(|length| length.parse::<u64>().ok());
     if declared.is_none_or(|length| length <= MAX_BODY_BYTES as u64) {
         let bytes = response.bytes_up_to(MAX_BODY_BYTES + 1).await?;
         if bytes.len() <= MAX_BODY_BYTES {
@@ -89,7 +109,10 @@ async fn download(response: http::Response) -> Result<Vec<u8>> {
 /// The status, and the start of the body, which often says what was wrong.
 async fn refusal(response: http::Response, url: &Url, content_type: Option<&str>) -> Error {
     let message = format!("{url} answered with status {}", response.status());
-    let bytes = response.bytes_up_to(MAX_ERROR_BODY_BYTES).await.unwrap_or_default();
+    let bytes = response
+        .bytes_up_to(MAX_ERROR_BODY_BYTES)
+        .await
+        .unwrap_or_default();
     let text = match Body::new(&bytes, content_type) {
         Body::Html(html) => markdown::convert(&html, url).unwrap_or_default(),
         Body::Text(text) => text,
@@ -104,7 +127,12 @@ async fn refusal(response: http::Response, url: &Url, content_type: Option<&str>
 /// Each page fetches the URL again. Pages fit together as long as the text before `offset` is what it was, which
 /// `expected_digest` tells.
 fn page(text: &str, offset: usize, limit: usize, expected_digest: Option<&str>) -> Result<String> {
-    let before = |characters| &text[..text.char_indices().nth(characters).map_or(text.len(), |(at, _)| at)];
+    let before = |characters| {
+        &text[..text
+            .char_indices()
+            .nth(characters)
+            .map_or(text.len(), |(at, _)| at)]
+    };
     let skipped = before(offset);
     let total = text.chars().count();
     if expected_digest.is_some_and(|expected| !expected.is_empty() && expected != digest(skipped)) {
@@ -121,7 +149,9 @@ fn page(text: &str, offset: usize, limit: usize, expected_digest: Option<&str>) 
     let mut page = through_page[skipped.len()..].to_owned();
     if end < total {
         let digest = digest(through_page);
-        page += &format!("\n[{end} of {total} characters. Continue with offset={end}, digest={digest}.]");
+        page += &format!(
+            "\n[{end} of {total} characters. Continue with offset={end}, digest={digest}.]"
+        );
     }
     Ok(page)
 }

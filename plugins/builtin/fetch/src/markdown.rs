@@ -13,10 +13,22 @@ use crate::text::one_line;
 const MAX_DEPTH: usize = 200;
 /// Elements that are slow to nest: for each one that it meets, the parser looks through all the
 /// open elements.
-const BLOCKS: [&str; 8] = ["div", "section", "article", "blockquote", "ul", "ol", "dl", "center"];
+const BLOCKS: [&str; 8] = [
+    "div",
+    "section",
+    "article",
+    "blockquote",
+    "ul",
+    "ol",
+    "dl",
+    "center",
+];
 const MAX_UNCLOSED_BLOCKS: usize = 2000;
-const DROPPED: [&str; 7] = ["head", "script", "style", "template", "svg", "iframe", "canvas"];
-const TOO_DEEP: &str = "the page's HTML is nested too deeply to convert; pass raw=true to read it as it is";
+const DROPPED: [&str; 7] = [
+    "head", "script", "style", "template", "svg", "iframe", "canvas",
+];
+const TOO_DEEP: &str =
+    "the page's HTML is nested too deeply to convert; pass raw=true to read it as it is";
 
 pub fn convert(html: &str, url: &Url) -> Result<String> {
     if has_runaway_nesting(html) {
@@ -30,8 +42,9 @@ pub fn convert(html: &str, url: &Url) -> Result<String> {
     }
     let head = tree.root().find(|node| node.tag_name() == Some("head"));
     let in_head = |tag| head.as_ref()?.find(|node| node.tag_name() == Some(tag));
-    let base =
-        in_head("base").and_then(|base| absolute(url, &base.attr("href")?)).unwrap_or_else(|| url.clone());
+    let base = in_head("base")
+        .and_then(|base| absolute(url, &base.attr("href")?))
+        .unwrap_or_else(|| url.clone());
     let title = in_head("title").and_then(|title| Some(one_line(&title.first_child()?.text()?)));
 
     let options = Options {
@@ -43,14 +56,18 @@ pub fn convert(html: &str, url: &Url) -> Result<String> {
     let body = builder()
         .options(options)
         .skip_tags(DROPPED.into())
-        .add_handler(vec!["a", "img"], move |handlers: &dyn Handlers, element: &Element| {
-            Some(link(handlers, element, &base))
-        })
+        .add_handler(
+            vec!["a", "img"],
+            move |handlers: &dyn Handlers, element: &Element| Some(link(handlers, element, &base)),
+        )
         .add_handler(vec!["table"], crate::table::convert)
         .add_handler(vec!["td", "th"], crate::table::as_block)
         .add_handler(vec!["sup", "sub", "del", "s", "strike"], marked)
         .add_handler(vec!["pre"], preformatted)
-        .add_handler(vec!["b", "strong", "i", "em", "br", "div", "p"], unmarked_in_code)
+        .add_handler(
+            vec!["b", "strong", "i", "em", "br", "div", "p"],
+            unmarked_in_code,
+        )
         .build()
         .convert(&tree)?;
     Ok(match title.filter(|title| !title.is_empty()) {
@@ -63,47 +80,82 @@ pub fn convert(html: &str, url: &Url) -> Result<String> {
 fn has_runaway_nesting(html: &str) -> bool {
     let mut unclosed = [0_usize; BLOCKS.len()];
     html.split('<').skip(1).any(|tag| {
-        let name =
-            tag.trim_start_matches('/').split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or("");
-        BLOCKS.iter().position(|block| block.eq_ignore_ascii_case(name)).is_some_and(|block| {
-            unclosed[block] =
-                unclosed[block].saturating_add_signed(if tag.starts_with('/') { -1 } else { 1 });
-            unclosed[block] > MAX_UNCLOSED_BLOCKS
-        })
+        let name = tag
+            .trim_start_matches('/')
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .next()
+            .unwrap_or("");
+        BLOCKS
+            .iter()
+            .position(|block| block.eq_ignore_ascii_case(name))
+            .is_some_and(|block| {
+                unclosed[block] = unclosed[block].saturating_add_signed(if tag.starts_with('/') {
+                    -1
+                } else {
+                    1
+                });
+                unclosed[block] > MAX_UNCLOSED_BLOCKS
+            })
     })
 }
 
 fn is_too_deep(node: &Node, depth: usize) -> bool {
-    depth > MAX_DEPTH || node.children().iter().any(|child| is_too_deep(&child, depth + 1))
+    depth > MAX_DEPTH
+        || node
+            .children()
+            .iter()
+            .any(|child| is_too_deep(&child, depth + 1))
 }
 
 /// Resolves a link, or gives None for inline data and scripts, which are long and lead nowhere.
 fn absolute(base: &Url, reference: &str) -> Option<Url> {
-    base.join(reference).ok().filter(|url| !matches!(url.scheme(), "data" | "javascript"))
+    base.join(reference)
+        .ok()
+        .filter(|url| !matches!(url.scheme(), "data" | "javascript"))
 }
 
 /// A link or an image, with a URL that can be fetched as it stands.
 fn link(handlers: &dyn Handlers, element: &Element, base: &Url) -> HandlerResult {
     let (mark, attribute, content) = if element.tag == "img" {
-        let description = element.node.attr("alt").map(|alt| alt.replace('[', "\\[").replace(']', "\\]"));
+        let description = element
+            .node
+            .attr("alt")
+            .map(|alt| alt.replace('[', "\\[").replace(']', "\\]"));
         ("!", "src", description.unwrap_or_default())
     } else {
-        ("", "href", handlers.walk_children_content(element.node, element.context))
+        (
+            "",
+            "href",
+            handlers.walk_children_content(element.node, element.context),
+        )
     };
     let text = one_line(&content);
-    let url = element.node.attr(attribute).and_then(|to| absolute(base, &to));
-    let Some(url) = url.filter(|_| !element.context.literal && (element.tag == "img" || !text.is_empty()))
+    let url = element
+        .node
+        .attr(attribute)
+        .and_then(|to| absolute(base, &to));
+    let Some(url) =
+        url.filter(|_| !element.context.literal && (element.tag == "img" || !text.is_empty()))
     else {
         return content.into();
     };
-    let url = url.as_str().replace(' ', "%20").replace('(', "%28").replace(')', "%29");
+    let url = url
+        .as_str()
+        .replace(' ', "%20")
+        .replace('(', "%28")
+        .replace(')', "%29");
     // A link around whole blocks stays a block, and one among words keeps its spaces.
     let edge = |character: Option<char>| match character {
         Some('\n') => "\n\n",
         Some(' ') => " ",
         _ => "",
     };
-    format!("{}{mark}[{text}]({url}){}", edge(content.chars().next()), edge(content.chars().last())).into()
+    format!(
+        "{}{mark}[{text}]({url}){}",
+        edge(content.chars().next()),
+        edge(content.chars().last())
+    )
+    .into()
 }
 
 /// Without its marks, `2<sup>10</sup>` would read as 210, and a price that was struck out as the price.
@@ -133,7 +185,12 @@ fn unmarked_in_code(handlers: &dyn Handlers, element: &Element) -> Option<Handle
 /// The converter fences only a `<code>` within it.
 fn preformatted(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
     let block = handlers.fallback(element)?;
-    if element.context.literal || element.node.children().iter().any(|child| child.tag_name() == Some("code"))
+    if element.context.literal
+        || element
+            .node
+            .children()
+            .iter()
+            .any(|child| child.tag_name() == Some("code"))
     {
         return Some(block);
     }

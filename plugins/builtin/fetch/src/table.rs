@@ -18,8 +18,8 @@ struct Cell {
 }
 
 pub fn convert(handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult> {
-    let is_layout =
-        !holds(table.node, &["th"]) && holds(table.node, &["table", "h1", "h2", "h3", "pre", "ul", "ol"]);
+    let is_layout = !holds(table.node, &["th"])
+        && holds(table.node, &["table", "h1", "h2", "h3", "pre", "ul", "ol"]);
     if is_layout || table.context.literal {
         return as_block(handlers, table);
     }
@@ -27,32 +27,57 @@ pub fn convert(handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult
     let mut rows = Vec::new();
     let parts = table.node.children();
     let is_footer = |part: &Node| part.tag_name() == Some("tfoot");
-    for part in parts.iter().filter(|part| !is_footer(part)).chain(parts.iter().filter(is_footer)) {
+    for part in parts
+        .iter()
+        .filter(|part| !is_footer(part))
+        .chain(parts.iter().filter(is_footer))
+    {
         if part.tag_name() == Some("caption") {
             caption += &inline(handlers, &part);
         }
         // The parser puts every row in a section, and no span leaves its section.
         let mut above = Vec::new();
-        for row in part.children().iter().filter(|row| row.tag_name() == Some("tr")) {
+        for row in part
+            .children()
+            .iter()
+            .filter(|row| row.tag_name() == Some("tr"))
+        {
             let cells = cells_of(handlers, &row);
             let is_heading = part.tag_name() == Some("thead")
-                || cells.iter().all(|cell| cell.is_heading || cell.text.is_empty());
+                || cells
+                    .iter()
+                    .all(|cell| cell.is_heading || cell.text.is_empty());
             rows.push((is_heading, place(cells, &mut above)));
         }
     }
     rows.retain(|(_, row)| row.iter().any(|text| !text.is_empty()));
     let width = rows.iter().map(|(_, row)| row.len()).max().unwrap_or(0);
-    let mut heading = if matches!(rows.first(), Some((true, _))) { rows.remove(0).1 } else { Vec::new() };
+    let mut heading = if matches!(rows.first(), Some((true, _))) {
+        rows.remove(0).1
+    } else {
+        Vec::new()
+    };
     heading.resize(width, String::new());
     let mut markdown = format!("\n\n{caption}\n\n");
-    let all = [heading, vec!["---".into(); width]].into_iter().chain(rows.into_iter().map(|(_, row)| row));
-    all.filter(|row| !row.is_empty()).for_each(|row| markdown += &format!("| {} |\n", row.join(" | ")));
+    let all = [heading, vec!["---".into(); width]]
+        .into_iter()
+        .chain(rows.into_iter().map(|(_, row)| row));
+    all.filter(|row| !row.is_empty())
+        .for_each(|row| markdown += &format!("| {} |\n", row.join(" | ")));
     Some(format!("\n\n{}\n\n", markdown.trim()).into())
 }
 
 /// For a table that only lays a page out, and for its cells.
 pub fn as_block(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    Some(format!("\n\n{}\n\n", handlers.walk_children_content(element.node, element.context).trim()).into())
+    Some(
+        format!(
+            "\n\n{}\n\n",
+            handlers
+                .walk_children_content(element.node, element.context)
+                .trim()
+        )
+        .into(),
+    )
 }
 
 /// Leaves out what the tables within it hold.
@@ -69,15 +94,25 @@ fn inline(handlers: &dyn Handlers, node: &Node) -> String {
 
 fn cells_of(handlers: &dyn Handlers, row: &Node) -> Vec<Cell> {
     let children = row.children();
-    let cells = children.iter().filter(|cell| matches!(cell.tag_name(), Some("td" | "th")));
+    let cells = children
+        .iter()
+        .filter(|cell| matches!(cell.tag_name(), Some("td" | "th")));
     let cells = cells.map(|cell| {
         let span = |name| {
             cell.attr(name)
-                .and_then(|span| span.trim().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
+                .and_then(|span| {
+                    span.trim()
+                        .split(|c: char| !c.is_ascii_digit())
+                        .next()?
+                        .parse()
+                        .ok()
+                })
                 .unwrap_or(1_usize)
         };
         Cell {
-            text: inline(handlers, &cell).replace("\\|", "|").replace('|', "\\|"),
+            text: inline(handlers, &cell)
+                .replace("\\|", "|")
+                .replace('|', "\\|"),
             is_heading: cell.tag_name() == Some("th"),
             columns: span("colspan").clamp(1, MAX_COLUMN_SPAN),
             // 0 means all the rest.
@@ -90,8 +125,14 @@ fn cells_of(handlers: &dyn Handlers, row: &Node) -> Vec<Cell> {
 /// One row's texts. `above` has, for each column, the rows that an earlier cell still spans, and its text.
 fn place(cells: Vec<Cell>, above: &mut Vec<(usize, String)>) -> Vec<String> {
     let mut own = cells.into_iter().flat_map(|cell| {
-        let repeat = if cell.text.len() <= MAX_REPEATED_BYTES { cell.text.clone() } else { "(same)".into() };
-        let texts = [cell.text].into_iter().chain(vec![repeat.clone(); cell.columns - 1]);
+        let repeat = if cell.text.len() <= MAX_REPEATED_BYTES {
+            cell.text.clone()
+        } else {
+            "(same)".into()
+        };
+        let texts = [cell.text]
+            .into_iter()
+            .chain(vec![repeat.clone(); cell.columns - 1]);
         texts.map(move |text| (text, (cell.rows - 1, repeat.clone())))
     });
     let mut row = Vec::new();
@@ -110,6 +151,11 @@ fn place(cells: Vec<Cell>, above: &mut Vec<(usize, String)>) -> Vec<String> {
         row.push(shown);
         above.push(span);
     }
-    above.truncate(above.iter().rposition(|(rows, _)| *rows > 0).map_or(0, |last| last + 1));
+    above.truncate(
+        above
+            .iter()
+            .rposition(|(rows, _)| *rows > 0)
+            .map_or(0, |last| last + 1),
+    );
     row
 }

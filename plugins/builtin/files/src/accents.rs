@@ -30,7 +30,9 @@ pub fn joined(text: &str) -> Cow<'_, str> {
     if text.is_ascii() || joined_characters(text).count() == text.chars().count() {
         return text.into();
     }
-    joined_characters(text).map(|(_, character)| character).collect()
+    joined_characters(text)
+        .map(|(_, character)| character)
+        .collect()
 }
 
 /// The place in `text` that `position` in its [`joined`] form came from.

@@ -19,15 +19,17 @@ fn existing(path: &Path) -> io::Result<Option<FileType>> {
 /// As `existing`, but refuses a link: the call was given the link, and not its target.
 pub fn existing_unless_link(path: &Path) -> io::Result<Option<FileType>> {
     match existing(path)? {
-        Some(kind) if kind.is_symlink() => {
-            Err(io::Error::other("it is a link; name its target, which get_file_info shows"))
-        }
+        Some(kind) if kind.is_symlink() => Err(io::Error::other(
+            "it is a link; name its target, which get_file_info shows",
+        )),
         kind => Ok(kind),
     }
 }
 
 fn make_parents(path: &Path) -> Result<()> {
-    path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).attempt("create", parent))
+    path.parent().map_or(Ok(()), |parent| {
+        fs::create_dir_all(parent).attempt("create", parent)
+    })
 }
 
 pub fn write(path: &Path, content: &str) -> Result<String> {
@@ -49,7 +51,9 @@ pub fn create_directory(path: &Path) -> Result<String> {
     match existing_unless_link(path).attempt("create", path)? {
         Some(kind) if kind.is_dir() => Ok(format!("{shown} already exists.")),
         Some(_) => bail!("cannot create {shown}: a file has that name"),
-        None => fs::create_dir_all(path).attempt("create", path).map(|()| format!("Created {shown}.")),
+        None => fs::create_dir_all(path)
+            .attempt("create", path)
+            .map(|()| format!("Created {shown}.")),
     }
 }
 
@@ -64,7 +68,9 @@ pub fn rename(source: &Path, destination: &Path, overwrite: bool) -> Result<Stri
         bail!("cannot move {from} onto or into itself");
     }
     match existing(destination).attempt("move to", destination)? {
-        Some(kind) if kind.is_dir() => bail!("{to} is a directory; give the whole new path, name included"),
+        Some(kind) if kind.is_dir() => {
+            bail!("{to} is a directory; give the whole new path, name included")
+        }
         Some(_) if moved.is_dir() => bail!("{to} is a file, which a directory cannot replace"),
         Some(_) if !overwrite => bail!("{to} already exists; pass overwrite=true to replace it"),
         Some(_) => {}

@@ -12,7 +12,10 @@ const CONTEXT_LINES: u32 = 3;
 const MAX_LINES: u64 = 1_000_000;
 
 pub fn unified(before: &str, after: &str, path: &str) -> String {
-    if [before, after].iter().any(|text| lines::count_ends(text.as_bytes()) > MAX_LINES) {
+    if [before, after]
+        .iter()
+        .any(|text| lines::count_ends(text.as_bytes()) > MAX_LINES)
+    {
         return format!("[No diff is shown of {path}, which has over {MAX_LINES} lines.]\n");
     }
     let input = InternedInput::new(before, after);
@@ -28,7 +31,8 @@ pub fn unified(before: &str, after: &str, path: &str) -> String {
         }
     };
     let mut text = format!("--- {path}\n+++ {path}\n");
-    for group in hunks.chunk_by(|one, next| next.before.start - one.before.end <= 2 * CONTEXT_LINES) {
+    for group in hunks.chunk_by(|one, next| next.before.start - one.before.end <= 2 * CONTEXT_LINES)
+    {
         let first = &group[0];
         let last = &group[group.len() - 1];
         let lead = CONTEXT_LINES.min(first.before.start);
@@ -56,5 +60,9 @@ pub fn unified(before: &str, after: &str, path: &str) -> String {
 }
 
 fn span(lines: &Range<u32>) -> String {
-    format!("{},{}", lines.start + u32::from(!lines.is_empty()), lines.len())
+    format!(
+        "{},{}",
+        lines.start + u32::from(!lines.is_empty()),
+        lines.len()
+    )
 }

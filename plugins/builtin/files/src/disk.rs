@@ -35,7 +35,9 @@ pub struct Handle(Descriptor);
 
 impl Handle {
     pub fn open(absolute: &Path) -> io::Result<Self> {
-        let (top, _) = preopens::get_directories().pop().ok_or(ErrorKind::PermissionDenied)?;
+        let (top, _) = preopens::get_directories()
+            .pop()
+            .ok_or(ErrorKind::PermissionDenied)?;
         match absolute.to_string_lossy().trim_start_matches('/') {
             // The host takes `.` for the project, so `/` has to be reached from there.
             "" => Self(top).open_below(&"../".repeat(show::root().iter().count())),
@@ -44,7 +46,12 @@ impl Handle {
     }
 
     pub fn open_below(&self, path: &str) -> io::Result<Self> {
-        let opened = self.0.open_at(PathFlags::empty(), path, OpenFlags::empty(), DescriptorFlags::READ);
+        let opened = self.0.open_at(
+            PathFlags::empty(),
+            path,
+            OpenFlags::empty(),
+            DescriptorFlags::READ,
+        );
         opened.map(Self).map_err(io_error)
     }
 
@@ -53,7 +60,11 @@ impl Handle {
     }
 
     pub fn size_of(&self, name: &str) -> io::Result<u64> {
-        Ok(self.0.stat_at(PathFlags::empty(), name).map_err(io_error)?.size)
+        Ok(self
+            .0
+            .stat_at(PathFlags::empty(), name)
+            .map_err(io_error)?
+            .size)
     }
 
     /// The host sorts them by name, and leaves out those that the call may not see.
@@ -72,13 +83,21 @@ impl Handle {
 
     /// Reads from the start.
     pub fn reader(&self) -> Reader<'_> {
-        Reader { file: &self.0, chunk: Vec::new(), used: 0, offset: 0, ended: false }
+        Reader {
+            file: &self.0,
+            chunk: Vec::new(),
+            used: 0,
+            offset: 0,
+            ended: false,
+        }
     }
 
     pub fn read_all(&self, most_bytes: usize) -> io::Result<Vec<u8>> {
         let bytes = self.reader().read_up_to(most_bytes + 1)?;
         if bytes.len() > most_bytes {
-            return Err(io::Error::other(format!("it is larger than {most_bytes} bytes")));
+            return Err(io::Error::other(format!(
+                "it is larger than {most_bytes} bytes"
+            )));
         }
         Ok(bytes)
     }

@@ -31,7 +31,11 @@ pub fn edit(path: &Path, edits: &[Edit], dry_run: bool) -> Result<String> {
         bail!("edits is empty; give at least one");
     }
     let original = load(path).attempt("edit", path)?;
-    let (bom, before) = original.split_at(if original.starts_with(BOM) { BOM.len() } else { 0 });
+    let (bom, before) = original.split_at(if original.starts_with(BOM) {
+        BOM.len()
+    } else {
+        0
+    });
     let mut after = before.to_owned();
     let shown = show::path(path);
     for (number, edit) in (1..).zip(edits) {
@@ -41,7 +45,9 @@ pub fn edit(path: &Path, edits: &[Edit], dry_run: bool) -> Result<String> {
         }
     }
     if after == before {
-        return Ok(format!("{shown} is unchanged: the new text is the same as the old."));
+        return Ok(format!(
+            "{shown} is unchanged: the new text is the same as the old."
+        ));
     }
     let diff = diff::unified(&with_only_lf(before), &with_only_lf(&after), &shown);
     if dry_run {
@@ -71,7 +77,8 @@ fn with_only_lf(text: &str) -> String {
 fn look_alike<'a>(text: &'a str, old: &str) -> Option<(usize, &'a str)> {
     let old = accents::joined(old);
     let found = accents::joined(text).find(&*old)?;
-    let [start, end] = [found, found + old.len()].map(|position| accents::original_position(text, position));
+    let [start, end] =
+        [found, found + old.len()].map(|position| accents::original_position(text, position));
     Some((start, &text[start..end]))
 }
 
@@ -92,7 +99,9 @@ impl Edit {
         if text.contains('\n') || !text.contains('\r') {
             return self.replace(text, typed.map(with_lf));
         }
-        Ok(self.replace(&with_only_lf(text), typed.map(with_only_lf))?.replace('\n', "\r"))
+        Ok(self
+            .replace(&with_only_lf(text), typed.map(with_only_lf))?
+            .replace('\n', "\r"))
     }
 
     fn replace(&self, text: &str, [old, new]: [String; 2]) -> std::result::Result<String, String> {
@@ -100,8 +109,11 @@ impl Edit {
         self.check(&plain, &old)?;
         let new_with_crlf = new.replace('\n', "\r\n");
         // The positions in `plain` of the newlines that lost a carriage return.
-        let returns: Vec<_> =
-            text.match_indices("\r\n").enumerate().map(|(lost, (at, _))| at - lost).collect();
+        let returns: Vec<_> = text
+            .match_indices("\r\n")
+            .enumerate()
+            .map(|(lost, (at, _))| at - lost)
+            .collect();
         let in_text = |position| position + returns.partition_point(|newline| *newline < position);
 
         let mut edited = String::with_capacity(text.len());
@@ -120,7 +132,10 @@ impl Edit {
             edited += if is_crlf { &new_with_crlf } else { &new };
             copied = in_text(start + old.len());
             if edited.len() > 2 * MAX_FILE_BYTES {
-                return Err(format!("the file would grow past {} bytes", 2 * MAX_FILE_BYTES));
+                return Err(format!(
+                    "the file would grow past {} bytes",
+                    2 * MAX_FILE_BYTES
+                ));
             }
         }
         Ok(edited + &text[copied..])

@@ -35,7 +35,10 @@ impl Glob {
         let trimmed = typed.trim_end_matches('/');
         let pattern = joined(trimmed.trim_start_matches("./")).into_owned();
         let whole_path = trimmed.contains('/');
-        let literal = pattern.split(['*', '?', '[', '{', '!', '\\']).next().filter(|_| whole_path);
+        let literal = pattern
+            .split(['*', '?', '[', '{', '!', '\\'])
+            .next()
+            .filter(|_| whole_path);
         let literal = literal.unwrap_or("").to_owned();
         let wide = pattern.contains(['?', '[']).then(|| {
             let firsts = pattern
@@ -43,7 +46,10 @@ impl Glob {
                 .filter(|(at, wide)| !wide.is_ascii() && !pattern[..*at].contains(*wide));
             firsts.map(|(_, wide)| wide).collect::<Vec<_>>()
         });
-        if wide.as_ref().is_some_and(|wide| wide.len() > MAX_WIDE_CHARACTERS) {
+        if wide
+            .as_ref()
+            .is_some_and(|wide| wide.len() > MAX_WIDE_CHARACTERS)
+        {
             bail!(
                 "a glob with ? or [ may have {MAX_WIDE_CHARACTERS} different characters that are not ASCII; use * for some"
             );
@@ -72,7 +78,9 @@ impl Glob {
 /// `fast_glob` takes `?` and `[…]` for one byte, so this gives each character one. Those of `wide` get odd
 /// bytes in their order, and any other the even byte between its neighbours, which keeps ranges true.
 fn narrow<'a>(text: &'a str, wide: Option<&[char]>) -> Cow<'a, [u8]> {
-    let Some(wide) = wide.filter(|_| !text.is_ascii()) else { return text.as_bytes().into() };
+    let Some(wide) = wide.filter(|_| !text.is_ascii()) else {
+        return text.as_bytes().into();
+    };
     let byte = |character: char| {
         if character.is_ascii() {
             return character as u8;

@@ -83,13 +83,21 @@ impl Files {
         digest: Option<String>,
     ) -> Result<String> {
         let page = Page::new(offset, limit.unwrap_or(1000), digest)?;
-        list::find(path.as_ref(), &Glob::new(&pattern)?, include_ignored.unwrap_or(false), page)
+        list::find(
+            path.as_ref(),
+            &Glob::new(&pattern)?,
+            include_ignored.unwrap_or(false),
+            page,
+        )
     }
 
     /// Find the lines that match a regular expression, as `path:line:text`. Skips binary files, and
     /// what .gitignore ignores.
     #[requires(optional(read = ".gitignore"))]
-    #[expect(clippy::too_many_arguments, reason = "they are the tool's input schema")]
+    #[expect(
+        clippy::too_many_arguments,
+        reason = "they are the tool's input schema"
+    )]
     fn search_files(
         &self,
         /// The directory or file to search; `.` is the project.
@@ -109,9 +117,16 @@ impl Files {
         /// From the note that said how to continue. With it, a change to the earlier pages is an error.
         digest: Option<String>,
     ) -> Result<String> {
-        let search =
-            Search::new(&pattern, context.unwrap_or(0), Page::new(offset, limit.unwrap_or(100), digest)?)?;
-        let glob = Glob::new(glob.as_deref().filter(|glob| !glob.is_empty()).unwrap_or("*"))?;
+        let search = Search::new(
+            &pattern,
+            context.unwrap_or(0),
+            Page::new(offset, limit.unwrap_or(100), digest)?,
+        )?;
+        let glob = Glob::new(
+            glob.as_deref()
+                .filter(|glob| !glob.is_empty())
+                .unwrap_or("*"),
+        )?;
         search.run(path.as_ref(), &glob, include_ignored.unwrap_or(false))
     }
 
@@ -159,7 +174,11 @@ impl Files {
         /// Replace a file that is already at `destination`.
         overwrite: Option<bool>,
     ) -> Result<String> {
-        change::rename(source.as_ref(), destination.as_ref(), overwrite.unwrap_or(false))
+        change::rename(
+            source.as_ref(),
+            destination.as_ref(),
+            overwrite.unwrap_or(false),
+        )
     }
 
     /// Create a directory and its missing parents. It may already exist.

@@ -8,7 +8,9 @@ use crate::disk::Reader;
 
 /// The position after each line ending.
 pub fn ends(bytes: &[u8]) -> impl Iterator<Item = usize> {
-    memchr2_iter(b'\n', b'\r', bytes).filter(|at| !bytes[*at..].starts_with(b"\r\n")).map(|at| at + 1)
+    memchr2_iter(b'\n', b'\r', bytes)
+        .filter(|at| !bytes[*at..].starts_with(b"\r\n"))
+        .map(|at| at + 1)
 }
 
 pub fn count_ends(bytes: &[u8]) -> u64 {

@@ -28,19 +28,32 @@ fn marker(kind: Kind) -> &'static str {
 pub fn directory(path: &Path, sizes: bool, mut page: Page) -> Result<String> {
     let directory = Handle::open(path).attempt("list", path)?;
     let listing = directory.list().attempt("list", path)?;
-    let gap = listing.gap().inspect(|gap| page.note_gap(&show::prefix(path), gap));
+    let gap = listing
+        .gap()
+        .inspect(|gap| page.note_gap(&show::prefix(path), gap));
     for entry in listing.entries {
-        let ControlFlow::Continue(shown) = page.admit(&[entry.name.as_bytes()]) else { break };
+        let ControlFlow::Continue(shown) = page.admit(&[entry.name.as_bytes()]) else {
+            break;
+        };
         if shown {
-            let size =
-                (sizes && entry.type_ == Kind::RegularFile).then(|| match directory.size_of(&entry.name) {
+            let size = (sizes && entry.type_ == Kind::RegularFile).then(|| {
+                match directory.size_of(&entry.name) {
                     Ok(size) => format!(" ({size} bytes)"),
                     Err(error) => format!(" ({})", show::reason(&error)),
-                });
-            page.push_line(&[&show::one_line(&entry.name), marker(entry.type_), &size.unwrap_or_default()]);
+                }
+            });
+            page.push_line(&[
+                &show::one_line(&entry.name),
+                marker(entry.type_),
+                &size.unwrap_or_default(),
+            ]);
         }
     }
-    page.finish(if gap.is_some() { "No entries that can be named." } else { "No entries." })
+    page.finish(if gap.is_some() {
+        "No entries that can be named."
+    } else {
+        "No entries."
+    })
 }
 
 pub fn find(path: &Path, glob: &Glob, include_ignored: bool, mut page: Page) -> Result<String> {
@@ -70,7 +83,10 @@ pub fn info(path: &Path) -> Result<String> {
     };
     let mut text = format!("path: {}\ntype: {kind}", show::path(path));
     let printable = SystemTime::UNIX_EPOCH..SystemTime::UNIX_EPOCH + YEAR_10000;
-    for (name, time) in [("modified", metadata.modified()), ("accessed", metadata.accessed())] {
+    for (name, time) in [
+        ("modified", metadata.modified()),
+        ("accessed", metadata.accessed()),
+    ] {
         if let Some(time) = time.ok().filter(|time| printable.contains(time)) {
             text += &format!("\n{name}: {}", humantime::format_rfc3339_seconds(time));
         }
@@ -83,7 +99,11 @@ pub fn allowed() -> String {
     let mut lines = vec![format!("project: {}", reach.root.display())];
     for path in reach.read.iter().chain(&reach.write) {
         let writable = reach.write.iter().any(|top| path.starts_with(top));
-        let line = format!("{}: {}", if writable { "read and write" } else { "read" }, show::path(path));
+        let line = format!(
+            "{}: {}",
+            if writable { "read and write" } else { "read" },
+            show::path(path)
+        );
         if !lines.contains(&line) {
             lines.push(line);
         }

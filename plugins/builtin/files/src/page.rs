@@ -75,13 +75,20 @@ impl Page {
     pub fn note_failure(&mut self, path: &str, error: &io::Error) {
         self.failures += 1;
         if self.failures <= MOST_NAMED_FAILURES {
-            self.failure_notes += &format!("[Skipped {}: {}.]\n", show::one_line(path), show::reason(error));
+            self.failure_notes += &format!(
+                "[Skipped {}: {}.]\n",
+                show::one_line(path),
+                show::reason(error)
+            );
         }
     }
 
     /// Notes that only some of a file or directory was looked at.
     pub fn note_gap(&mut self, path: &str, error: &io::Error) {
-        self.note_failure(&format!("part of {}", if path.is_empty() { "./" } else { path }), error);
+        self.note_failure(
+            &format!("part of {}", if path.is_empty() { "./" } else { path }),
+            error,
+        );
     }
 
     /// Most trees hold many binary files, so they share one note.
@@ -97,7 +104,12 @@ impl Page {
         if let Some(changed) = self.changed {
             bail!("{changed}");
         }
-        let Self { mut text, offset, passed, .. } = self;
+        let Self {
+            mut text,
+            offset,
+            passed,
+            ..
+        } = self;
         if passed == 0 {
             text = format!("{if_none}\n");
         } else if passed <= offset {
@@ -108,8 +120,15 @@ impl Page {
             text += &format!("[Skipped {} more.]\n", self.failures - MOST_NAMED_FAILURES);
         }
         if let Some(files) = show::counted(self.binaries, "binary file", "binary files") {
-            let rest = if self.binaries > MOST_NAMED_FAILURES { ", …" } else { "" };
-            text += &format!("[Skipped {files}: {}{rest}.]\n", self.binary_names.join(", "));
+            let rest = if self.binaries > MOST_NAMED_FAILURES {
+                ", …"
+            } else {
+                ""
+            };
+            text += &format!(
+                "[Skipped {files}: {}{rest}.]\n",
+                self.binary_names.join(", ")
+            );
         }
         if self.has_more {
             let digest = self.digest.text();

@@ -42,7 +42,9 @@ impl Range {
 }
 
 pub fn read(path: &Path, range: &Range) -> Result<Content> {
-    Handle::open(path).and_then(|file| content(&file, range)).attempt("read", path)
+    Handle::open(path)
+        .and_then(|file| content(&file, range))
+        .attempt("read", path)
 }
 
 fn content(file: &Handle, range: &Range) -> io::Result<Content> {
@@ -55,7 +57,9 @@ fn content(file: &Handle, range: &Range) -> io::Result<Content> {
     let first_line = match range.start_line {
         line @ 0.. => u64::from(line.unsigned_abs()).max(1),
         line => {
-            skip_lines(&mut file.reader(), u64::MAX, |_| {})?.saturating_sub(line.unsigned_abs().into()) + 1
+            skip_lines(&mut file.reader(), u64::MAX, |_| {})?
+                .saturating_sub(line.unsigned_abs().into())
+                + 1
         }
     };
     let mut digest = Digest::default();
@@ -67,12 +71,21 @@ fn content(file: &Handle, range: &Range) -> io::Result<Content> {
     })?;
     digest.require(range.digest.as_deref())?;
     if first_line > 1 && skipped == 0 && reader.fill_buf()?.is_empty() {
-        return Err(io::Error::other(format!("start_line is {first_line}, but it ends at line {lines}")));
+        return Err(io::Error::other(format!(
+            "start_line is {first_line}, but it ends at line {lines}"
+        )));
     }
     if skipped < range.skip_bytes || line_ended {
-        return Err(io::Error::other(format!("skip_bytes is past the end of line {first_line}")));
+        return Err(io::Error::other(format!(
+            "skip_bytes is past the end of line {first_line}"
+        )));
     }
-    if skipped > 0 && reader.fill_buf()?.first().is_some_and(|byte| continues_character(*byte)) {
+    if skipped > 0
+        && reader
+            .fill_buf()?
+            .first()
+            .is_some_and(|byte| continues_character(*byte))
+    {
         return Err(io::Error::other("skip_bytes falls inside a character"));
     }
     Ok(Content::new().text(page(&mut reader, first_line, range, digest)?))
@@ -84,9 +97,21 @@ fn image_type(start: &[u8]) -> Option<&'static str> {
         [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
         // Text can begin as these two do, but it has no zero byte.
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] if start.contains(&0) => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] if start.contains(&0) => {
-            Some("image/webp")
-        }
+        [
+            b'R',
+            b'I',
+            b'F',
+            b'F',
+            _,
+            _,
+            _,
+            _,
+            b'W',
+            b'E',
+            b'B',
+            b'P',
+            ..,
+        ] if start.contains(&0) => Some("image/webp"),
         _ => None,
     }
 }
@@ -98,7 +123,9 @@ pub fn is_utf16(start: &[u8]) -> bool {
 /// Judges a file by its first bytes.
 pub fn require_text(start: &[u8]) -> io::Result<()> {
     if is_utf16(start) {
-        Err(io::Error::other("it is UTF-16, and has to be saved as UTF-8"))
+        Err(io::Error::other(
+            "it is UTF-16, and has to be saved as UTF-8",
+        ))
     } else if start[..start.len().min(SNIFFED_BYTES)].contains(&0) {
         Err(io::Error::other("it is a binary file"))
     } else {
@@ -108,8 +135,11 @@ pub fn require_text(start: &[u8]) -> io::Result<()> {
 
 pub fn utf8(bytes: Vec<u8>, first_line: u64) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|error| {
-        let line = first_line + lines::count_ends(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
-        io::Error::other(format!("line {line} is not UTF-8; the file is binary or has to be saved as UTF-8"))
+        let line =
+            first_line + lines::count_ends(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
+        io::Error::other(format!(
+            "line {line} is not UTF-8; the file is binary or has to be saved as UTF-8"
+        ))
     })
 }
 
@@ -127,17 +157,26 @@ fn continues_character(byte: u8) -> bool {
 }
 
 /// `digest` is of all that comes before the page.
-fn page(reader: &mut Reader, first_line: u64, range: &Range, mut digest: Digest) -> io::Result<String> {
+fn page(
+    reader: &mut Reader,
+    first_line: u64,
+    range: &Range,
+    mut digest: Digest,
+) -> io::Result<String> {
     let mut bytes = reader.read_up_to(PAGE_BYTES + 1)?;
     let line_ends = || lines::ends(&bytes).take_while(|end| *end <= PAGE_BYTES);
     // A cut splits neither a character nor a CRLF.
     let can_cut = |end: &usize| !continues_character(bytes[*end]) && bytes[end - 1] != b'\r';
-    let end = match range.line_count.and_then(|count| line_ends().nth(count as usize - 1)) {
+    let end = match range
+        .line_count
+        .and_then(|count| line_ends().nth(count as usize - 1))
+    {
         Some(end) => end,
         None if bytes.len() <= PAGE_BYTES => bytes.len(),
-        None => {
-            line_ends().last().or_else(|| (PAGE_BYTES - 3..=PAGE_BYTES).rfind(can_cut)).unwrap_or(PAGE_BYTES)
-        }
+        None => line_ends()
+            .last()
+            .or_else(|| (PAGE_BYTES - 3..=PAGE_BYTES).rfind(can_cut))
+            .unwrap_or(PAGE_BYTES),
     };
     if end == bytes.len() {
         return utf8(bytes, first_line);
@@ -147,7 +186,10 @@ fn page(reader: &mut Reader, first_line: u64, range: &Range, mut digest: Digest)
     let digest = digest.text();
     let note = match first_line + lines::count_ends(&bytes) {
         next if next > first_line => {
-            format!("[Lines {first_line}-{}. Continue with start_line={next}, digest={digest}.]", next - 1)
+            format!(
+                "[Lines {first_line}-{}. Continue with start_line={next}, digest={digest}.]",
+                next - 1
+            )
         }
         line => format!(
             "\n[Line {line} is cut. Continue with start_line={line}, skip_bytes={}, digest={digest}.]",

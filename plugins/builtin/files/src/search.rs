@@ -40,12 +40,21 @@ impl Search {
             Cow::Borrowed(_) => None,
         };
         match with_joined.map_or_else(|| Regex::new_many(&[pattern][..]), Ok) {
-            Ok(regex) => Ok(Self { cache: regex.create_cache(), regex, context: context as usize, page }),
+            Ok(regex) => Ok(Self {
+                cache: regex.create_cache(),
+                regex,
+                context: context as usize,
+                page,
+            }),
             Err(error) => match error.syntax_error() {
                 Some(error) => {
-                    bail!("{error}\nA backslash before a character such as ( or [ makes it literal.")
+                    bail!(
+                        "{error}\nA backslash before a character such as ( or [ makes it literal."
+                    )
                 }
-                None => bail!("the regular expression is too large; use fewer or smaller repetitions"),
+                None => {
+                    bail!("the regular expression is too large; use fewer or smaller repetitions")
+                }
             },
         }
     }
@@ -54,8 +63,13 @@ impl Search {
         let top = Handle::open(path).attempt("search", path)?;
         if !top.is_directory() {
             let mut reader = top.reader();
-            reader.fill_buf().and_then(require_text).attempt("search", path)?;
-            let _page_is_full = self.lines(&mut reader, &show::path(path)).attempt("search", path)?;
+            reader
+                .fill_buf()
+                .and_then(require_text)
+                .attempt("search", path)?;
+            let _page_is_full = self
+                .lines(&mut reader, &show::path(path))
+                .attempt("search", path)?;
             return self.page.finish("No matches.");
         }
         let prefix = show::prefix(path);
@@ -77,13 +91,19 @@ impl Search {
             }
             ControlFlow::Continue(())
         });
-        self.page.finish(&walked.attempt("search", path)?.no_matches())
+        self.page
+            .finish(&walked.attempt("search", path)?.no_matches())
     }
 
     /// Where the first match in `line` starts.
     fn find(&mut self, line: &str) -> Option<usize> {
-        let mut start_in =
-            |text: &str| Some(self.regex.search_with(&mut self.cache, &Input::new(text))?.start());
+        let mut start_in = |text: &str| {
+            Some(
+                self.regex
+                    .search_with(&mut self.cache, &Input::new(text))?
+                    .start(),
+            )
+        };
         start_in(line).or_else(|| match accents::joined(line) {
             Cow::Owned(joined) => Some(accents::original_position(line, start_in(&joined)?)),
             Cow::Borrowed(_) => None,
@@ -113,29 +133,41 @@ impl Search {
         let mut is_utf8 = true;
         for number in 1_u64.. {
             buffer.clear();
-            match lines::next(reader, MAX_LINE_BYTES, |piece| buffer.extend_from_slice(piece))? {
+            match lines::next(reader, MAX_LINE_BYTES, |piece| {
+                buffer.extend_from_slice(piece)
+            })? {
                 0 => break,
-                MAX_LINE_BYTES => return Err(io::Error::other(format!("line {number} is 16 MiB or longer"))),
+                MAX_LINE_BYTES => {
+                    return Err(io::Error::other(format!(
+                        "line {number} is 16 MiB or longer"
+                    )));
+                }
                 _ => {}
             }
             let line = buffer.strip_suffix(b"\n").unwrap_or(&buffer);
             let line = line.strip_suffix(b"\r").unwrap_or(line);
             // `.` matches no stray byte, but does match what stands in for one.
-            let text = str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed);
+            let text =
+                str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed);
             if is_utf8 && matches!(text, Cow::Owned(_)) {
                 is_utf8 = false;
-                let reason =
-                    format!("line {number} is not UTF-8, so only ASCII is sure to be found in the file");
+                let reason = format!(
+                    "line {number} is not UTF-8, so only ASCII is sure to be found in the file"
+                );
                 self.page.note_gap(shown, &io::Error::other(reason));
             }
             let line = text.as_bytes();
             if let Some(start) = self.find(&text) {
-                let ControlFlow::Continue(is_shown) = self.page.admit(&[shown.as_bytes(), line]) else {
+                let ControlFlow::Continue(is_shown) = self.page.admit(&[shown.as_bytes(), line])
+                else {
                     return Ok(ControlFlow::Break(()));
                 };
                 if is_shown {
-                    before.iter().for_each(|line| self.page.push_line(&[shown, line]));
-                    self.page.push_line(&[shown, &format!(":{number}:"), &excerpt(line, start)]);
+                    before
+                        .iter()
+                        .for_each(|line| self.page.push_line(&[shown, line]));
+                    self.page
+                        .push_line(&[shown, &format!(":{number}:"), &excerpt(line, start)]);
                     after = self.context;
                 }
                 before.clear();
@@ -158,7 +190,9 @@ impl Search {
 
 /// The line, or of a long one the part around `position`.
 fn excerpt(line: &[u8], position: usize) -> String {
-    let start = position.saturating_sub(EXCERPT_BYTES / 3).min(line.len().saturating_sub(EXCERPT_BYTES));
+    let start = position
+        .saturating_sub(EXCERPT_BYTES / 3)
+        .min(line.len().saturating_sub(EXCERPT_BYTES));
     let end = line.len().min(start + EXCERPT_BYTES);
     let mut text = String::from_utf8_lossy(&line[start..end]).into_owned();
     // A cut may have split a character.

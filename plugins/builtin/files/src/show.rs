@@ -24,7 +24,12 @@ pub fn prefix(directory: &Path) -> String {
 }
 
 fn relative(path: &Path) -> String {
-    match path.strip_prefix(root()).unwrap_or(path).to_string_lossy().as_ref() {
+    match path
+        .strip_prefix(root())
+        .unwrap_or(path)
+        .to_string_lossy()
+        .as_ref()
+    {
         "" => ".".into(),
         shown => shown.into(),
     }
@@ -32,7 +37,11 @@ fn relative(path: &Path) -> String {
 
 /// Quotes a name that could otherwise pass for several results.
 pub fn one_line(name: &str) -> Cow<'_, str> {
-    if name.contains(char::is_control) { format!("{name:?}").into() } else { name.into() }
+    if name.contains(char::is_control) {
+        format!("{name:?}").into()
+    } else {
+        name.into()
+    }
 }
 
 /// A count with its noun, unless it is zero.

@@ -73,7 +73,11 @@ impl<'a> Walk<'a> {
             glob,
             include_ignored,
             levels: Vec::new(),
-            project: if include_ignored { None } else { project_patterns(path) },
+            project: if include_ignored {
+                None
+            } else {
+                project_patterns(path)
+            },
             passed: Passed::default(),
         }
     }
@@ -110,7 +114,11 @@ impl<'a> Walk<'a> {
             }
             path.push('/');
             if is_directory && self.glob.may_match_below(&path) {
-                match self.top.open_below(&path).and_then(|directory| directory.list()) {
+                match self
+                    .top
+                    .open_below(&path)
+                    .and_then(|directory| directory.list())
+                {
                     Ok(listing) => self.enter(&path, listing, visit)?,
                     Err(error) => visit(&path, Found::Failure(error))?,
                 }
@@ -130,12 +138,20 @@ impl<'a> Walk<'a> {
             |entry: &DirectoryEntry| entry.name == ".gitignore" && entry.type_ == Kind::RegularFile;
         if !self.include_ignored && entries.iter().any(is_gitignore) {
             let path = format!("{path}.gitignore");
-            match self.top.open_below(&path).and_then(|file| file.read_all(MAX_GITIGNORE_BYTES)) {
+            match self
+                .top
+                .open_below(&path)
+                .and_then(|file| file.read_all(MAX_GITIGNORE_BYTES))
+            {
                 Ok(bytes) => ignored = patterns(&bytes),
                 Err(error) => visit(&path, Found::Failure(error))?,
             }
         }
-        self.levels.push(Level { entries: entries.into_iter(), path_length: path.len(), ignored });
+        self.levels.push(Level {
+            entries: entries.into_iter(),
+            path_length: path.len(),
+            ignored,
+        });
         ControlFlow::Continue(())
     }
 
@@ -155,21 +171,44 @@ impl<'a> Walk<'a> {
             });
             decisive.map(|pattern| !pattern.is_negative())
         };
-        let nearest =
-            self.levels.iter().rev().find_map(|level| verdict(&level.ignored, &path[level.path_length..]));
-        let in_project =
-            || self.project.as_ref().and_then(|(way, patterns)| verdict(patterns, &format!("{way}/{path}")));
+        let nearest = self
+            .levels
+            .iter()
+            .rev()
+            .find_map(|level| verdict(&level.ignored, &path[level.path_length..]));
+        let in_project = || {
+            self.project
+                .as_ref()
+                .and_then(|(way, patterns)| verdict(patterns, &format!("{way}/{path}")))
+        };
         nearest.or_else(in_project) == Some(true)
     }
 }
 
 fn patterns(gitignore: &[u8]) -> Vec<Pattern> {
-    gix_ignore::parse(gitignore, false).map(|(pattern, ..)| pattern).collect()
+    gix_ignore::parse(gitignore, false)
+        .map(|(pattern, ..)| pattern)
+        .collect()
 }
 
 fn project_patterns(top: &Path) -> Option<(String, Vec<Pattern>)> {
     let reach = toolcell_sdk::prelude::reach();
-    let way = top.strip_prefix(&reach.root).ok()?.to_str().filter(|way| !way.is_empty())?;
-    let file = reach.read.iter().find(|path| **path == reach.root.join(".gitignore"))?;
-    Some((way.to_owned(), patterns(&Handle::open(file).ok()?.read_all(MAX_GITIGNORE_BYTES).ok()?)))
+    let way = top
+        .strip_prefix(&reach.root)
+        .ok()?
+        .to_str()
+        .filter(|way| !way.is_empty())?;
+    let file = reach
+        .read
+        .iter()
+        .find(|path| **path == reach.root.join(".gitignore"))?;
+    Some((
+        way.to_owned(),
+        patterns(
+            &Handle::open(file)
+                .ok()?
+                .read_all(MAX_GITIGNORE_BYTES)
+                .ok()?,
+        ),
+    ))
 }

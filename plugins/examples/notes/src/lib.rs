@@ -43,7 +43,13 @@ impl Notes {
             Units::Imperial => "imperial",
         };
         let url = format!("https://api.example.com/forecast/{}", http::encode(&city));
-        Ok(http::get(url).query("units", units).send().await?.error_for_status()?.json().await?)
+        Ok(http::get(url)
+            .query("units", units)
+            .send()
+            .await?
+            .error_for_status()?
+            .json()
+            .await?)
     }
 
     /// Pin a note.
@@ -81,14 +87,26 @@ mod tests {
         let (host, forecast) = (TestHost::start(), json!({"summary": "Rain", "high": 21.5}));
         let url = "https://api.example.com/forecast/S%C3%A3o%20Paulo?units=metric";
         host.respond("GET", url, Reply::new(200).json(forecast.clone()));
-        assert_eq!(host.call::<Notes>("get_forecast", json!({"city": "São Paulo"})).unwrap(), forecast);
+        assert_eq!(
+            host.call::<Notes>("get_forecast", json!({"city": "São Paulo"}))
+                .unwrap(),
+            forecast
+        );
     }
 
     #[test]
     fn notes_last_from_call_to_call() {
         let host = TestHost::start();
-        host.call::<Notes>("pin_note", json!({"text": "milk"})).unwrap();
-        assert!(host.call::<Notes>("pin_note", json!({"text": " "})).unwrap_err().is_invalid_arguments());
-        assert_eq!(host.call::<Notes>("list_notes", json!({})).unwrap(), json!(["milk"]));
+        host.call::<Notes>("pin_note", json!({"text": "milk"}))
+            .unwrap();
+        assert!(
+            host.call::<Notes>("pin_note", json!({"text": " "}))
+                .unwrap_err()
+                .is_invalid_arguments()
+        );
+        assert_eq!(
+            host.call::<Notes>("list_notes", json!({})).unwrap(),
+            json!(["milk"])
+        );
     }
 }

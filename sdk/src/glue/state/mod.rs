@@ -57,12 +57,14 @@ impl<T: Default + Serialize + DeserializeOwned, Unit> State<Unit, true> for T {
         let (mut state, saved) = load()?;
         let before = saved::to_json(&state)?;
         let output = tool(&mut state)?;
-        finite::require(&state).context("the new state could not be read back, so it was not stored")?;
+        finite::require(&state)
+            .context("the new state could not be read back, so it was not stored")?;
         let after = saved::to_json(&state)?;
         if after != before {
             let bytes = serde_json::to_vec(&saved.replace::<T>(&before, after)?)?;
             // A type may write what it cannot read, which would fail every later call.
-            decode::<T>(&bytes).context("the new state could not be read back, so it was not stored")?;
+            decode::<T>(&bytes)
+                .context("the new state could not be read back, so it was not stored")?;
             host::set_state(&bytes)?;
         }
         Ok(output)
@@ -70,7 +72,9 @@ impl<T: Default + Serialize + DeserializeOwned, Unit> State<Unit, true> for T {
 }
 
 fn load<T: Default + Serialize + DeserializeOwned>() -> Result<(T, Saved)> {
-    let Some(bytes) = host::get_state()? else { return Ok((T::default(), Saved::default())) };
+    let Some(bytes) = host::get_state()? else {
+        return Ok((T::default(), Saved::default()));
+    };
     decode(&bytes).context(
         "this version of the plugin cannot read its stored state, which was kept. \
          Go back to the version that wrote it, or clear it with `toolcell plugin:remove PLUGIN --only-state`",
@@ -90,14 +94,24 @@ pub trait Store<T> {
 
 struct Chosen<Unit, const HAS_FIELDS: bool>(Unit);
 
-pub fn store<T: State<Unit, HAS_FIELDS>, Unit, const HAS_FIELDS: bool>(unit: Unit) -> impl Store<T> {
+pub fn store<T: State<Unit, HAS_FIELDS>, Unit, const HAS_FIELDS: bool>(
+    unit: Unit,
+) -> impl Store<T> {
     Chosen::<Unit, HAS_FIELDS>(unit)
 }
 
-impl<T: State<Unit, HAS_FIELDS>, Unit, const HAS_FIELDS: bool> Store<T> for Chosen<Unit, HAS_FIELDS> {
+impl<T: State<Unit, HAS_FIELDS>, Unit, const HAS_FIELDS: bool> Store<T>
+    for Chosen<Unit, HAS_FIELDS>
+{
     fn declare(&self, tool: &mut Tool, writes: bool) {
         if HAS_FIELDS {
-            tool.need(&[("capability", "state"), ("target", if writes { "write" } else { "read" })], !writes);
+            tool.need(
+                &[
+                    ("capability", "state"),
+                    ("target", if writes { "write" } else { "read" }),
+                ],
+                !writes,
+            );
         }
     }
 

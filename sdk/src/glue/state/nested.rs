@@ -20,7 +20,11 @@ pub(super) fn keep_removed<T: Serialize + DeserializeOwned>(
     if removed.0.is_empty() {
         return after;
     }
-    let meaning = |json: &Value| serde_json::to_value(T::deserialize(json).ok()?).ok().map(unordered);
+    let meaning = |json: &Value| {
+        serde_json::to_value(T::deserialize(json).ok()?)
+            .ok()
+            .map(unordered)
+    };
     let meant = meaning(&after);
     let mut kept = after;
     for ((name, _), places) in removed.0 {
@@ -74,20 +78,34 @@ impl<'a> Removed<'a> {
                 }
                 // The outermost struct's removed fields are kept apart from it.
                 (None, None) if !pointer.is_empty() => {
-                    self.0.entry((name, before.keys().collect())).or_default().push((pointer.into(), value));
+                    self.0
+                        .entry((name, before.keys().collect()))
+                        .or_default()
+                        .push((pointer.into(), value));
                 }
                 _ => {}
             }
         }
     }
 
-    fn in_list(&mut self, pointer: &str, stored: &'a [Value], before: &'a [Value], after: &[Value]) {
+    fn in_list(
+        &mut self,
+        pointer: &str,
+        stored: &'a [Value],
+        before: &'a [Value],
+        after: &[Value],
+    ) {
         for (index, (item, place)) in before.iter().zip(places(before, after)).enumerate() {
-            let Some(place) = place.filter(|_| has_parts(item)) else { continue };
+            let Some(place) = place.filter(|_| has_parts(item)) else {
+                continue;
+            };
             // A set may be written in another order than it was read in. If no item agrees, a value changed as
             // it was read, as a renamed enum variant does, and the position decides.
             let mut candidates = stored.get(index).into_iter().chain(stored);
-            if let Some(original) = candidates.find(|original| agree(original, item)).or(stored.get(index)) {
+            if let Some(original) = candidates
+                .find(|original| agree(original, item))
+                .or(stored.get(index))
+            {
                 self.gather(&format!("{pointer}/{place}"), original, item, &after[place]);
             }
         }
@@ -100,19 +118,40 @@ fn places(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
     let same_length = before.len() == after.len();
     let stayed = |index: usize| same_length && before[index] == after[index];
     let mut free = HashMap::<&Value, Vec<usize>>::new();
-    for (index, item) in after.iter().enumerate().rev().filter(|(index, _)| !stayed(*index)) {
+    for (index, item) in after
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|(index, _)| !stayed(*index))
+    {
         free.entry(item).or_default().push(index);
     }
-    let follow = |index| if stayed(index) { Some(index) } else { free.get_mut(&before[index])?.pop() };
+    let follow = |index| {
+        if stayed(index) {
+            Some(index)
+        } else {
+            free.get_mut(&before[index])?.pop()
+        }
+    };
     let places: Vec<_> = (0..before.len()).map(follow).collect();
-    let none_moved =
-        same_length && (0..).zip(&places).all(|(index, place)| place.is_none_or(|place| place == index));
-    if none_moved { (0..before.len()).map(Some).collect() } else { places }
+    let none_moved = same_length
+        && (0..)
+            .zip(&places)
+            .all(|(index, place)| place.is_none_or(|place| place == index));
+    if none_moved {
+        (0..before.len()).map(Some).collect()
+    } else {
+        places
+    }
 }
 
 /// Whether two structs have the same plain value in each field that both have.
 fn agree(one: &Value, other: &Value) -> bool {
-    let mut plain = one.as_object().into_iter().flatten().filter(|(_, value)| !has_parts(value));
+    let mut plain = one
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !has_parts(value));
     plain.all(|(name, value)| other.get(name).is_none_or(|theirs| theirs == value))
 }
 
@@ -130,7 +169,10 @@ fn unordered(value: Value) -> Value {
         }
         Value::Object(mut fields) => {
             fields.sort_keys();
-            fields.into_iter().map(|(name, value)| (name, unordered(value))).collect()
+            fields
+                .into_iter()
+                .map(|(name, value)| (name, unordered(value)))
+                .collect()
         }
         plain => plain,
     }

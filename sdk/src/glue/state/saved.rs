@@ -37,9 +37,13 @@ impl Saved {
     /// Decodes the fields, with a default for each that was added since.
     pub fn restore<T: Default + Serialize + DeserializeOwned>(&self) -> Result<T> {
         if self.version != VERSION {
-            bail!("it has format {}, and this SDK reads format {VERSION}", self.version);
+            bail!(
+                "it has format {}, and this SDK reads format {VERSION}",
+                self.version
+            );
         }
-        let (Some(fields), Value::Object(defaults)) = (self.fields.as_object(), to_json(&T::default())?)
+        let (Some(fields), Value::Object(defaults)) =
+            (self.fields.as_object(), to_json(&T::default())?)
         else {
             return Ok(T::deserialize(&self.fields)?);
         };
@@ -57,7 +61,10 @@ impl Saved {
                 .context("a new field's default cannot be used")?;
         }
         loop {
-            let entries = Entries { rest: fields.iter().chain(added.iter().copied()), current: None };
+            let entries = Entries {
+                rest: fields.iter().chain(added.iter().copied()),
+                current: None,
+            };
             match T::deserialize(MapAccessDeserializer::new(entries)) {
                 // The field is not new but renamed, and `#[serde(alias)]` found it under its old
                 // name.
@@ -77,9 +84,16 @@ impl Saved {
     ) -> Result<Self> {
         let unknown = members(&self.fields).map(|(name, value)| (name.clone(), value.clone()));
         let is_absent = |name: &String| before.get(name).is_none() && after.get(name).is_none();
-        let removed = self.removed.into_iter().chain(unknown).filter(|(name, _)| is_absent(name)).collect();
+        let removed = self
+            .removed
+            .into_iter()
+            .chain(unknown)
+            .filter(|(name, _)| is_absent(name))
+            .collect();
         let defaults = to_json(&T::default())?;
-        let skipped = members(&defaults).map(|(name, _)| name).filter(|name| after.get(name).is_none());
+        let skipped = members(&defaults)
+            .map(|(name, _)| name)
+            .filter(|name| after.get(name).is_none());
         let skipped = skipped.cloned().collect();
         Ok(Self {
             version: VERSION,
@@ -99,14 +113,22 @@ struct Entries<'a, I> {
 impl<'a, I: Iterator<Item = (&'a String, &'a Value)>> MapAccess<'a> for Entries<'a, I> {
     type Error = Unreadable;
 
-    fn next_key_seed<K: DeserializeSeed<'a>>(&mut self, seed: K) -> Result<Option<K::Value>, Unreadable> {
+    fn next_key_seed<K: DeserializeSeed<'a>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Unreadable> {
         self.current = self.rest.next();
-        self.current.map(|(name, _)| seed.deserialize(StrDeserializer::new(name))).transpose()
+        self.current
+            .map(|(name, _)| seed.deserialize(StrDeserializer::new(name)))
+            .transpose()
     }
 
     fn next_value_seed<V: DeserializeSeed<'a>>(&mut self, seed: V) -> Result<V::Value, Unreadable> {
-        let (name, value) = self.current.ok_or_else(|| Unreadable::Other("a value has no name".into()))?;
-        seed.deserialize(value).map_err(|error| Unreadable::Other(format!("field `{name}`: {error}")))
+        let (name, value) = self
+            .current
+            .ok_or_else(|| Unreadable::Other("a value has no name".into()))?;
+        seed.deserialize(value)
+            .map_err(|error| Unreadable::Other(format!("field `{name}`: {error}")))
     }
 }
 
@@ -122,7 +144,9 @@ impl de::Error for Unreadable {
     }
 
     fn missing_field(field: &'static str) -> Self {
-        Self::Other(format!("field `{field}` is missing; one that can be skipped needs `#[serde(default)]`"))
+        Self::Other(format!(
+            "field `{field}` is missing; one that can be skipped needs `#[serde(default)]`"
+        ))
     }
 
     fn duplicate_field(field: &'static str) -> Self {

@@ -49,13 +49,19 @@ fn failed(path: &Path) -> impl Fn(io::Error) -> ToolError {
 }
 
 fn uncertain(problem: impl std::fmt::Display) -> ToolError {
-    ToolError::new(ErrorKind::Uncertain, format!("the call's changes may be half applied: {problem}"))
-        .with_hint("the next start or commit finishes or undoes them")
+    ToolError::new(
+        ErrorKind::Uncertain,
+        format!("the call's changes may be half applied: {problem}"),
+    )
+    .with_hint("the next start or commit finishes or undoes them")
 }
 
 /// The failure of a commit that another program's change kept from being taken back in full.
 fn partly_undone(kept: &[String]) -> ToolError {
-    let message = format!("the call's changes could not be applied and were undone, but {}", kept.join("; "));
+    let message = format!(
+        "the call's changes could not be applied and were undone, but {}",
+        kept.join("; ")
+    );
     ToolError::new(ErrorKind::Uncertain, message)
         .with_hint("nothing was lost; the user should compare these files")
 }
@@ -72,10 +78,15 @@ impl HeldWrites {
     ) -> Result<Vec<Change>, Halt> {
         let journals = self.0.journals.clone();
         let _lock = journals.lock()?;
-        journals.recover_locked().iter().for_each(|line| tracing::warn!("{}", text::one_line(line)));
+        journals
+            .recover_locked()
+            .iter()
+            .for_each(|line| tracing::warn!("{}", text::one_line(line)));
         let plan = Plan::new(&mut self.0);
         self.0.scratch().map_err(|error| {
-            ToolError::failed(format!("nothing was changed, as there is no room for a journal: {error}"))
+            ToolError::failed(format!(
+                "nothing was changed, as there is no room for a journal: {error}"
+            ))
         })?;
         let overlay = &*self.0;
         let Some(scratch) = &overlay.scratch else {
@@ -84,19 +95,35 @@ impl HeldWrites {
         let root = &authority.files.grant().root;
         let changes = preview::list(&plan, overlay, None).map_err(failed(root))?;
         if let Some(denial) = plan.find_denial(overlay, authority).map_err(failed(root))? {
-            let error =
-                ToolError::new(ErrorKind::Denied, format!("nothing was changed, since by now {denial}"));
+            let error = ToolError::new(
+                ErrorKind::Denied,
+                format!("nothing was changed, since by now {denial}"),
+            );
             return Err(Halt::denied(error, [denial]));
         }
 
-        let mut commit =
-            Commit { plan: &plan, overlay, scratch, journal: Journal::default(), leases: Vec::new() };
+        let mut commit = Commit {
+            plan: &plan,
+            overlay,
+            scratch,
+            journal: Journal::default(),
+            leases: Vec::new(),
+        };
         commit.journal.with_state = state.is_some();
         let decided = match (commit.apply(), state) {
             (Err(error), _) => Err(error.into()),
-            (Ok(()), None) => scratch.mark_done().map_err(|error| failed(scratch.path())(error).into()),
+            (Ok(()), None) => scratch
+                .mark_done()
+                .map_err(|error| failed(scratch.path())(error).into()),
             (Ok(()), Some(store)) => match store(&scratch.id()) {
-                Err(error) if !journals.state.has_commit(&scratch.id()).map_err(uncertain)? => Err(error),
+                Err(error)
+                    if !journals
+                        .state
+                        .has_commit(&scratch.id())
+                        .map_err(uncertain)? =>
+                {
+                    Err(error)
+                }
                 _ => Ok(()),
             },
         };
@@ -104,13 +131,23 @@ impl HeldWrites {
             let kept = scratch
                 .undo(&commit.journal)
                 .map_err(|undoing| uncertain(format!("{}; then {undoing}", halt.error.message)))?;
-            return Err(if kept.is_empty() { halt } else { partly_undone(&kept).into() });
+            return Err(if kept.is_empty() {
+                halt
+            } else {
+                partly_undone(&kept).into()
+            });
         }
         // The commit stands. What fails now is litter for the next recovery, or a time that stays as it is.
-        overlay.times.iter().for_each(|(path, times)| _ = Disk.set_times(path, *times));
+        overlay
+            .times
+            .iter()
+            .for_each(|(path, times)| _ = Disk.set_times(path, *times));
         if state.is_none() || scratch.mark_done().is_ok() {
-            let kept = scratch.finish(&commit.journal, &journals.state).unwrap_or_default();
-            kept.iter().for_each(|line| tracing::warn!("{}", text::one_line(line)));
+            let kept = scratch
+                .finish(&commit.journal, &journals.state)
+                .unwrap_or_default();
+            kept.iter()
+                .for_each(|line| tracing::warn!("{}", text::one_line(line)));
         }
         Ok(changes)
     }
@@ -130,15 +167,25 @@ impl Commit<'_> {
     /// Prepares the new files, journals the moves, checks for conflicts, and makes the moves. If it
     /// fails, the caller undoes the journal.
     fn apply(&mut self) -> Result<(), ToolError> {
-        let Self { plan, overlay, scratch, journal, leases } = self;
+        let Self {
+            plan,
+            overlay,
+            scratch,
+            journal,
+            leases,
+        } = self;
         let id = scratch.id();
         let mut count = 0;
         let mut holding = |path: &Path| {
             count += 1;
-            plan.anchor(path).join(format!("{HOLDING_PREFIX}{id}-{count}"))
+            plan.anchor(path)
+                .join(format!("{HOLDING_PREFIX}{id}-{count}"))
         };
-        let held: HashMap<&PathBuf, PathBuf> =
-            plan.vacated.iter().map(|origin| (origin, holding(origin))).collect();
+        let held: HashMap<&PathBuf, PathBuf> = plan
+            .vacated
+            .iter()
+            .map(|origin| (origin, holding(origin)))
+            .collect();
         let mut discarded: HashSet<&PathBuf> = held.values().collect();
         let mut placed_from = Vec::new();
         for (path, source) in &plan.placed {
@@ -147,27 +194,41 @@ impl Commit<'_> {
                 _ => holding(path),
             });
         }
-        journal.prepared = placed_from.iter().filter(|from| !discarded.remove(from)).cloned().collect();
+        journal.prepared = placed_from
+            .iter()
+            .filter(|from| !discarded.remove(from))
+            .cloned()
+            .collect();
         journal.discarded = discarded.into_iter().cloned().collect();
         scratch.write(journal).map_err(failed(scratch.path()))?;
 
         let met = |origin: &Path| overlay.first_seen(origin).ok_or_else(|| conflict(origin));
         let mut moves = Vec::new();
         for origin in plan.vacated.iter().rev() {
-            moves.push(Move::new(MoveKind::Vacate, origin.clone(), held[origin].clone(), met(origin)?));
+            moves.push(Move::new(
+                MoveKind::Vacate,
+                origin.clone(),
+                held[origin].clone(),
+                met(origin)?,
+            ));
         }
         for ((path, source), from) in plan.placed.iter().zip(placed_from) {
             let (kind, stat) = match source {
                 Source::Moved(origin) => (MoveKind::Place, Ok(met(origin)?)),
-                Source::Directory => {
-                    (MoveKind::PlaceNew, Disk.create_dir(&from).and_then(|()| Disk.stat(&from)))
-                }
+                Source::Directory => (
+                    MoveKind::PlaceNew,
+                    Disk.create_dir(&from).and_then(|()| Disk.stat(&from)),
+                ),
                 Source::Draft { file, origin } => {
                     (MoveKind::PlaceNew, prepare(file, &from, origin.as_deref()))
                 }
             };
             let mut step = Move::new(kind, from, path.clone(), stat.map_err(failed(path))?);
-            if let Source::Draft { origin: Some(origin), .. } = source {
+            if let Source::Draft {
+                origin: Some(origin),
+                ..
+            } = source
+            {
                 step.backup = held.get(origin).cloned();
             }
             moves.push(step);
@@ -175,9 +236,14 @@ impl Commit<'_> {
         journal.moves = moves;
         scratch.write(journal).map_err(failed(scratch.path()))?;
 
-        let discarded_files = journal.discards().filter(|step| overlay.was(&step.from, Kind::File));
+        let discarded_files = journal
+            .discards()
+            .filter(|step| overlay.was(&step.from, Kind::File));
         *leases = writers::hold_off(discarded_files.map(|step| step.from.as_path()))?;
-        if let Some(path) = plan.find_conflict(overlay).map_err(failed(scratch.path()))? {
+        if let Some(path) = plan
+            .find_conflict(overlay)
+            .map_err(failed(scratch.path()))?
+        {
             return Err(conflict(&path));
         }
         self.rename_all()?;
@@ -204,7 +270,9 @@ impl Commit<'_> {
             directories.extend(to.parent());
         }
         // Some file systems cannot sync a directory.
-        directories.into_iter().for_each(|directory| _ = Disk.sync_dir(directory));
+        directories
+            .into_iter()
+            .for_each(|directory| _ = Disk.sync_dir(directory));
         Ok(())
     }
 }
@@ -235,13 +303,20 @@ fn prepare(draft: &Path, holding: &Path, succeeds: Option<&Path>) -> io::Result<
         }
         None => disk::open_file(
             holding,
-            OpenOptions { write: true, create: true, exclusive: true, truncate: false },
+            OpenOptions {
+                write: true,
+                create: true,
+                exclusive: true,
+                truncate: false,
+            },
         )?,
     };
     let times = draft.metadata()?;
     io::copy(&mut draft, &mut file)?;
     file.set_times(
-        std::fs::FileTimes::new().set_accessed(times.accessed()?).set_modified(times.modified()?),
+        std::fs::FileTimes::new()
+            .set_accessed(times.accessed()?)
+            .set_modified(times.modified()?),
     )?;
     file.sync_all()?;
     disk::stat_of(&file)

@@ -33,33 +33,45 @@ impl Journal {
     /// The moves that take away what is deleted or replaced.
     pub fn discards(&self) -> impl Iterator<Item = &Move> {
         let discarded: HashSet<_> = self.discarded.iter().collect();
-        self.moves.iter().filter(move |step| step.kind == MoveKind::Vacate && discarded.contains(&step.to))
+        self.moves
+            .iter()
+            .filter(move |step| step.kind == MoveKind::Vacate && discarded.contains(&step.to))
     }
 
     /// The moves of old files that a new file replaces in a single step, by the path that both
     /// have.
     pub fn replacements(&self) -> HashMap<&Path, &Move> {
-        let new_files =
-            self.moves.iter().filter(|step| step.kind == MoveKind::PlaceNew && !step.is_of_directory());
+        let new_files = self
+            .moves
+            .iter()
+            .filter(|step| step.kind == MoveKind::PlaceNew && !step.is_of_directory());
         let taken: HashSet<_> = new_files.map(|step| &step.to).collect();
         // A holding name in another directory means that the file's own directory moves too.
         let is_replaced = |step: &&Move| {
-            !step.is_of_directory() && taken.contains(&step.from) && step.from.parent() == step.to.parent()
+            !step.is_of_directory()
+                && taken.contains(&step.from)
+                && step.from.parent() == step.to.parent()
         };
-        self.discards().filter(is_replaced).map(|step| (step.from.as_path(), step)).collect()
+        self.discards()
+            .filter(is_replaced)
+            .map(|step| (step.from.as_path(), step))
+            .collect()
     }
 
     /// The holding names of files that were to be moved and are still in their old place. An undo
     /// skips them, since whatever is in their new place was not put there by this commit.
     pub fn unmoved(&self) -> io::Result<HashSet<&PathBuf>> {
-        let places = self.moves.iter().filter(|step| step.kind == MoveKind::Place);
+        let places = self
+            .moves
+            .iter()
+            .filter(|step| step.kind == MoveKind::Place);
         let holdings: HashSet<_> = places.clone().map(|step| &step.from).collect();
         // Another hard link to the same file may have been moved to that old place.
         let arrivals: HashSet<_> = places.map(|step| (&step.to, step.inode)).collect();
         let mut unmoved = HashSet::new();
         for step in self.moves.iter().filter(|step| holdings.contains(&step.to)) {
-            let is_there =
-                disk::stat_if_there(&step.from)?.is_some_and(|there| there.identity.1 == step.inode);
+            let is_there = disk::stat_if_there(&step.from)?
+                .is_some_and(|there| there.identity.1 == step.inode);
             if is_there && !arrivals.contains(&(&step.from, step.inode)) {
                 unmoved.insert(&step.to);
             }
@@ -77,7 +89,9 @@ impl Journal {
             .collect();
         let mut kept = Vec::new();
         for holding in holdings {
-            let Some(found) = disk::stat_if_there(holding)? else { continue };
+            let Some(found) = disk::stat_if_there(holding)? else {
+                continue;
+            };
             match by_holding.get(holding) {
                 Some((step, name)) if step.is_disturbed_at(holding)? => kept.push(format!(
                     "what another program wrote to {} is in {}",

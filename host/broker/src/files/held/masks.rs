@@ -22,16 +22,30 @@ const MIN_MASK_BYTES: usize = 8;
 
 impl HeldWrites {
     /// Finds a file that would lose a secret and gain a mask. It blocks.
-    pub fn find_masked_secret(&mut self, scrubber: &Scrubber) -> Result<Option<PathBuf>, ToolError> {
+    pub fn find_masked_secret(
+        &mut self,
+        scrubber: &Scrubber,
+    ) -> Result<Option<PathBuf>, ToolError> {
         let plan = Plan::new(&mut self.0);
         let overlay = &*self.0;
         let open = |path: &Path| disk::open_file(path, OpenOptions::default());
         for (path, source) in &plan.placed {
-            let replaced = overlay.underneath(path).filter(|old| overlay.was(old, Kind::File));
+            let replaced = overlay
+                .underneath(path)
+                .filter(|old| overlay.was(old, Kind::File));
             let (old, new) = match (source, replaced) {
                 (Source::Draft { file, .. }, Some(old)) => (old, File::open(file)),
-                (Source::Draft { file, origin: Some(old), .. }, None) => (old.clone(), File::open(file)),
-                (Source::Moved(origin), Some(old)) if overlay.was(origin, Kind::File) => (old, open(origin)),
+                (
+                    Source::Draft {
+                        file,
+                        origin: Some(old),
+                        ..
+                    },
+                    None,
+                ) => (old.clone(), File::open(file)),
+                (Source::Moved(origin), Some(old)) if overlay.was(origin, Kind::File) => {
+                    (old, open(origin))
+                }
                 _ => continue,
             };
             match new.and_then(|new| masks_a_secret(open(&old)?, new, scrubber)) {
@@ -53,7 +67,9 @@ impl HeldWrites {
 
 fn masks_a_secret(old: File, new: File, scrubber: &Scrubber) -> io::Result<bool> {
     let old = Text::read(old, scrubber)?;
-    let Some(shortest_mask) = old.masked.lengths_added_to(&old.raw).min() else { return Ok(false) };
+    let Some(shortest_mask) = old.masked.lengths_added_to(&old.raw).min() else {
+        return Ok(false);
+    };
     let new = Text::read(new, scrubber)?;
     let is_mask = |length| length >= shortest_mask.min(MIN_MASK_BYTES);
     Ok(new.secret_bytes() < old.secret_bytes() && new.raw.lengths_added_to(&old.raw).any(is_mask))
@@ -100,13 +116,20 @@ struct Stars {
 impl Stars {
     fn count(&mut self, chunk: &[u8]) {
         for byte in chunk {
-            if *byte == b'*' { self.open_run += 1 } else { self.end_run() }
+            if *byte == b'*' {
+                self.open_run += 1
+            } else {
+                self.end_run()
+            }
         }
     }
 
     fn end_run(&mut self) {
         if self.open_run > 0 {
-            *self.runs.entry(std::mem::take(&mut self.open_run)).or_default() += 1;
+            *self
+                .runs
+                .entry(std::mem::take(&mut self.open_run))
+                .or_default() += 1;
         }
     }
 
@@ -116,7 +139,8 @@ impl Stars {
 
     /// The lengths of run that occur more often here than in `other`.
     fn lengths_added_to(&self, other: &Self) -> impl Iterator<Item = usize> {
-        let is_added = |(length, count): &(&usize, &usize)| other.runs.get(*length).unwrap_or(&0) < *count;
+        let is_added =
+            |(length, count): &(&usize, &usize)| other.runs.get(*length).unwrap_or(&0) < *count;
         self.runs.iter().filter(is_added).map(|(length, _)| *length)
     }
 }

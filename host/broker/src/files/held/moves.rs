@@ -45,7 +45,14 @@ fn mark(stat: Stat) -> Option<Mark> {
 
 impl Move {
     pub fn new(kind: MoveKind, from: PathBuf, to: PathBuf, stat: Stat) -> Self {
-        Self { from, to, kind, backup: None, inode: stat.identity.1, mark: mark(stat) }
+        Self {
+            from,
+            to,
+            kind,
+            backup: None,
+            inode: stat.identity.1,
+            mark: mark(stat),
+        }
     }
 
     pub fn is_of_directory(&self) -> bool {
@@ -56,7 +63,9 @@ impl Move {
     pub fn is_disturbed_at(&self, path: &Path) -> io::Result<bool> {
         // Writers are looked for first, so that one that finishes meanwhile shows in the size or time.
         let has_writer = writers::has_writer(path);
-        let Some(now) = disk::stat_if_there(path)? else { return Ok(false) };
+        let Some(now) = disk::stat_if_there(path)? else {
+            return Ok(false);
+        };
         let is_filled = now.kind == Kind::Directory && writers::has_entries(path)?;
         Ok(has_writer || is_filled || now.identity.1 != self.inode || mark(now) != self.mark)
     }
@@ -66,7 +75,8 @@ impl Move {
     /// single step.
     pub fn undo(&self, replaced: Option<&Move>) -> io::Result<Option<String>> {
         if let Some(replaced) = replaced
-            && disk::stat_if_there(&self.from)?.is_some_and(|prepared| prepared.identity.1 != self.inode)
+            && disk::stat_if_there(&self.from)?
+                .is_some_and(|prepared| prepared.identity.1 != self.inode)
         {
             // The exchange was made, so the old file has the new one's holding name, and must not be swept away.
             disk::rename_new(&self.from, &replaced.to)?;
@@ -82,8 +92,12 @@ impl Move {
                 return Disk.remove_file(&self.to).map(|()| None);
             }
             return match disk::rename_new(&self.to, &self.from) {
-                Err(error) if disk::is_missing(&error) || error.kind() == io::ErrorKind::AlreadyExists => {
-                    Ok(Some(format!("what was at {from} before the call is now at {to}")))
+                Err(error)
+                    if disk::is_missing(&error) || error.kind() == io::ErrorKind::AlreadyExists =>
+                {
+                    Ok(Some(format!(
+                        "what was at {from} before the call is now at {to}"
+                    )))
                 }
                 renamed => renamed.map(|()| None),
             };

@@ -68,14 +68,20 @@ pub struct Overlay {
     made_count: u64,
 }
 
-fn below<'a, T>(map: &'a BTreeMap<PathBuf, T>, top: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a T)> {
+fn below<'a, T>(
+    map: &'a BTreeMap<PathBuf, T>,
+    top: &'a Path,
+) -> impl Iterator<Item = (&'a PathBuf, &'a T)> {
     let from_top = map.range::<Path, _>((Bound::Included(top), Bound::Unbounded));
     from_top.take_while(move |(path, _)| path.starts_with(top))
 }
 
 /// Removes `top` and all paths below it from `map`, and inserts them under `to` if that is given.
 fn move_below<T>(map: &mut BTreeMap<PathBuf, T>, top: &Path, to: Option<&Path>) {
-    for path in below(map, top).map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+    for path in below(map, top)
+        .map(|(path, _)| path.clone())
+        .collect::<Vec<_>>()
+    {
         if let (Some(value), Some(to), Ok(rest)) = (map.remove(&path), to, path.strip_prefix(top)) {
             map.insert(to.iter().chain(rest).collect(), value);
         }
@@ -83,13 +89,17 @@ fn move_below<T>(map: &mut BTreeMap<PathBuf, T>, top: &Path, to: Option<&Path>) 
 }
 
 fn seconds(time: SystemTime) -> (i64, i64) {
-    let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let since = time
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default();
     (since.as_secs() as i64, since.subsec_nanos().into())
 }
 
 fn set_draft_times(draft: &Draft, (accessed, modified): Times) -> io::Result<()> {
     draft.was_written.store(true, Ordering::Relaxed);
-    let times = accessed.into_iter().fold(FileTimes::new(), FileTimes::set_accessed);
+    let times = accessed
+        .into_iter()
+        .fold(FileTimes::new(), FileTimes::set_accessed);
     File::open(&draft.file)?.set_times(modified.into_iter().fold(times, FileTimes::set_modified))
 }
 
@@ -110,15 +120,20 @@ impl Overlay {
     }
 
     fn find(&self, path: &Path) -> io::Result<Found<'_>> {
-        let nearest =
-            path.ancestors().find_map(|above| Some((path.strip_prefix(above).ok()?, self.nodes.get(above)?)));
-        let Some((rest, node)) = nearest else { return Ok(Found::Origin(path.to_owned())) };
+        let nearest = path
+            .ancestors()
+            .find_map(|above| Some((path.strip_prefix(above).ok()?, self.nodes.get(above)?)));
+        let Some((rest, node)) = nearest else {
+            return Ok(Found::Origin(path.to_owned()));
+        };
         match (node, rest.as_os_str().is_empty()) {
             (Node::Existing(origin), _) => Ok(Found::Origin(origin.iter().chain(rest).collect())),
             (Node::Directory(number), true) => Ok(Found::Directory(*number)),
             (Node::File(draft), true) => Ok(Found::Draft(draft)),
             (Node::File(_), false) => Err(Errno::NOTDIR.into()),
-            _ if rest.iter().any(|name| name.len() > MAX_NAME_BYTES) => Err(Errno::NAMETOOLONG.into()),
+            _ if rest.iter().any(|name| name.len() > MAX_NAME_BYTES) => {
+                Err(Errno::NAMETOOLONG.into())
+            }
             _ => Err(Errno::NOENT.into()),
         }
     }
@@ -140,7 +155,12 @@ impl Overlay {
     }
 
     fn note_seen(&mut self, origin: &Path, stat: Stat) {
-        if self.seen.entry(origin.to_owned()).or_insert(Some(stat)).is_none() {
+        if self
+            .seen
+            .entry(origin.to_owned())
+            .or_insert(Some(stat))
+            .is_none()
+        {
             self.appeared.get_or_insert_with(|| origin.to_owned());
         }
     }
@@ -169,8 +189,13 @@ impl Overlay {
             self.list(path, &mut |_, _| Err(Errno::NOTEMPTY.into()))?;
         }
         self.ensure_node(path)?;
-        if let Some(Node::Existing(origin) | Node::File(Draft { origin: Some(origin), .. })) =
-            self.nodes.remove(path)
+        if let Some(
+            Node::Existing(origin)
+            | Node::File(Draft {
+                origin: Some(origin),
+                ..
+            }),
+        ) = self.nodes.remove(path)
         {
             self.removed.insert(origin);
         }
@@ -182,8 +207,10 @@ impl Overlay {
 
     /// Makes the draft of `path`: empty, or a copy of `origin` unless that is to be truncated.
     fn draft(&mut self, path: &Path, origin: Option<PathBuf>, truncate: bool) -> io::Result<()> {
-        let original =
-            origin.as_ref().map(|origin| disk::open_file(origin, OpenOptions::default())).transpose()?;
+        let original = origin
+            .as_ref()
+            .map(|origin| disk::open_file(origin, OpenOptions::default()))
+            .transpose()?;
         let mut to_copy = None;
         if let (Some(origin), Some(original)) = (&origin, original) {
             let stat = disk::stat_of(&original)?;
@@ -202,12 +229,25 @@ impl Overlay {
         let name = self.made_count.to_string();
         let file = self.scratch().map_err(end_call)?.path().join(name);
         let mut created = File::create_new(&file).map_err(end_call)?;
-        to_copy.map(|mut original| io::copy(&mut original, &mut created)).transpose().map_err(end_call)?;
-        if let Some(reader) = origin.as_ref().and_then(|origin| self.readers.remove(origin)?.upgrade()) {
+        to_copy
+            .map(|mut original| io::copy(&mut original, &mut created))
+            .transpose()
+            .map_err(end_call)?;
+        if let Some(reader) = origin
+            .as_ref()
+            .and_then(|origin| self.readers.remove(origin)?.upgrade())
+        {
             let _ = reader.draft.set(File::open(&file)?);
         }
-        let draft = Draft { file, was_written: Arc::new(origin.is_none().into()), origin };
-        self.times.remove(path).map(|times| set_draft_times(&draft, times)).transpose()?;
+        let draft = Draft {
+            file,
+            was_written: Arc::new(origin.is_none().into()),
+            origin,
+        };
+        self.times
+            .remove(path)
+            .map(|times| set_draft_times(&draft, times))
+            .transpose()?;
         self.nodes.insert(path.to_owned(), Node::File(draft));
         Ok(())
     }
@@ -278,15 +318,24 @@ impl Tree for Overlay {
         Ok(stat)
     }
 
-    fn list(&self, path: &Path, each: &mut dyn FnMut(OsString, Kind) -> io::Result<()>) -> io::Result<()> {
+    fn list(
+        &self,
+        path: &Path,
+        each: &mut dyn FnMut(OsString, Kind) -> io::Result<()>,
+    ) -> io::Result<()> {
         match self.find(path)? {
             Found::Origin(origin) => Disk.list(&origin, &mut |name, kind| {
-                if self.nodes.contains_key(&path.join(&name)) { Ok(()) } else { each(name, kind) }
+                if self.nodes.contains_key(&path.join(&name)) {
+                    Ok(())
+                } else {
+                    each(name, kind)
+                }
             })?,
             Found::Directory(_) => {}
             Found::Draft(_) => return Err(Errno::NOTDIR.into()),
         }
-        for (child, _) in below(&self.nodes, path).filter(|(child, _)| child.parent() == Some(path)) {
+        for (child, _) in below(&self.nodes, path).filter(|(child, _)| child.parent() == Some(path))
+        {
             if let (Some(name), Some(kind)) = (child.file_name(), self.kind_if_there(child)?) {
                 each(name.to_owned(), kind)?;
             }
@@ -310,9 +359,17 @@ impl Tree for Overlay {
             disk::check_writable(&origin)?;
             self.draft(path, Some(origin), options.truncate)?;
         }
-        let Found::Draft(draft) = self.find(path)? else { return Err(Errno::ISDIR.into()) };
-        draft.was_written.fetch_or(options.truncate, Ordering::Relaxed);
-        let file = File::options().read(true).write(true).truncate(options.truncate).open(&draft.file)?;
+        let Found::Draft(draft) = self.find(path)? else {
+            return Err(Errno::ISDIR.into());
+        };
+        draft
+            .was_written
+            .fetch_or(options.truncate, Ordering::Relaxed);
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .truncate(options.truncate)
+            .open(&draft.file)?;
         Ok(Contents::new(file, draft.was_written.clone()))
     }
 
@@ -325,16 +382,25 @@ impl Tree for Overlay {
     fn create_dir(&mut self, path: &Path) -> io::Result<()> {
         self.check_parent(path)?;
         self.made_count += 1;
-        self.nodes.insert(path.to_owned(), Node::Directory(self.made_count));
+        self.nodes
+            .insert(path.to_owned(), Node::Directory(self.made_count));
         Ok(())
     }
 
     fn remove_dir(&mut self, path: &Path) -> io::Result<()> {
-        if self.peek(path)? == Kind::Directory { self.remove(path) } else { Err(Errno::NOTDIR.into()) }
+        if self.peek(path)? == Kind::Directory {
+            self.remove(path)
+        } else {
+            Err(Errno::NOTDIR.into())
+        }
     }
 
     fn remove_file(&mut self, path: &Path) -> io::Result<()> {
-        if self.peek(path)? == Kind::Directory { Err(Errno::ISDIR.into()) } else { self.remove(path) }
+        if self.peek(path)? == Kind::Directory {
+            Err(Errno::ISDIR.into())
+        } else {
+            self.remove(path)
+        }
     }
 
     fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {

@@ -36,29 +36,47 @@ pub struct Plan {
 pub fn conflict(path: &Path) -> ToolError {
     ToolError::new(
         ErrorKind::Conflict,
-        format!("something else changed {} while the call ran", path.display()),
+        format!(
+            "something else changed {} while the call ran",
+            path.display()
+        ),
     )
-    .with_hint("that change stays, and this call changed nothing; read it again and repeat the call")
+    .with_hint(
+        "that change stays, and this call changed nothing; read it again and repeat the call",
+    )
 }
 
 impl Plan {
     pub fn new(overlay: &mut Overlay) -> Self {
-        let mut plan = Self { vacated: overlay.removed.clone(), ..Self::default() };
+        let mut plan = Self {
+            vacated: overlay.removed.clone(),
+            ..Self::default()
+        };
         for (path, node) in &overlay.nodes {
             let underneath = overlay.underneath(path);
             let source = match node {
                 Node::Gone => continue,
                 Node::Directory(_) => Source::Directory,
-                Node::File(Draft { file, origin, was_written }) if was_written.load(Ordering::Relaxed) => {
+                Node::File(Draft {
+                    file,
+                    origin,
+                    was_written,
+                }) if was_written.load(Ordering::Relaxed) => {
                     plan.vacated.extend(origin.clone());
                     // Programs often save a file by renaming a new one over it.
-                    let replaced = underneath
-                        .filter(|old| overlay.removed.contains(old) && overlay.was(old, Kind::File));
-                    Source::Draft { file: file.clone(), origin: origin.clone().or(replaced) }
+                    let replaced = underneath.filter(|old| {
+                        overlay.removed.contains(old) && overlay.was(old, Kind::File)
+                    });
+                    Source::Draft {
+                        file: file.clone(),
+                        origin: origin.clone().or(replaced),
+                    }
                 }
-                Node::Existing(origin) | Node::File(Draft { origin: Some(origin), .. })
-                    if underneath.as_ref() != Some(origin) =>
-                {
+                Node::Existing(origin)
+                | Node::File(Draft {
+                    origin: Some(origin),
+                    ..
+                }) if underneath.as_ref() != Some(origin) => {
                     plan.vacated.insert(origin.clone());
                     Source::Moved(origin.clone())
                 }
@@ -69,10 +87,11 @@ impl Plan {
         // Two calls that each make the directory for their own file are not in conflict.
         plan.placed.retain(|path, source| {
             let is_made = |there: PathBuf| {
-                !plan.vacated.contains(&there) && Disk.peek(&there).is_ok_and(|kind| kind == Kind::Directory)
+                !plan.vacated.contains(&there)
+                    && Disk.peek(&there).is_ok_and(|kind| kind == Kind::Directory)
             };
-            let is_shared =
-                matches!(source, Source::Directory) && overlay.underneath(path).is_some_and(is_made);
+            let is_shared = matches!(source, Source::Directory)
+                && overlay.underneath(path).is_some_and(is_made);
             !(is_shared && overlay.nodes.remove(path).is_some())
         });
         plan
@@ -91,27 +110,45 @@ impl Plan {
         if let Some(origin) = &overlay.appeared {
             return Ok(Some(origin.clone()));
         }
-        for (origin, met) in overlay.seen.iter().filter_map(|(origin, met)| Some((origin, (*met)?))) {
+        for (origin, met) in overlay
+            .seen
+            .iter()
+            .filter_map(|(origin, met)| Some((origin, (*met)?)))
+        {
             let is_same = |now: Stat| match met.kind {
                 Kind::Directory => now.identity == met.identity,
-                _ => Stat { accessed: met.accessed, ..now } == met,
+                _ => {
+                    Stat {
+                        accessed: met.accessed,
+                        ..now
+                    } == met
+                }
             };
             if !disk::stat_if_there(origin)?.is_some_and(is_same) {
                 return Ok(Some(origin.clone()));
             }
         }
-        for directory in overlay.removed.iter().filter(|origin| overlay.was(origin, Kind::Directory)) {
+        for directory in overlay
+            .removed
+            .iter()
+            .filter(|origin| overlay.was(origin, Kind::Directory))
+        {
             let mut stray = None;
             Disk.list(directory, &mut |name, _| {
-                stray =
-                    stray.take().or(Some(directory.join(name)).filter(|entry| !self.vacated.contains(entry)));
+                stray = stray
+                    .take()
+                    .or(Some(directory.join(name)).filter(|entry| !self.vacated.contains(entry)));
                 Ok(())
             })?;
             if stray.is_some() {
                 return Ok(stray);
             }
         }
-        for there in self.placed.keys().filter_map(|path| overlay.underneath(path)) {
+        for there in self
+            .placed
+            .keys()
+            .filter_map(|path| overlay.underneath(path))
+        {
             if !self.vacated.contains(&there) && disk::stat_if_there(&there)?.is_some() {
                 return Ok(Some(there));
             }
@@ -121,22 +158,45 @@ impl Plan {
 
     /// Finds a path in the plan that `authority` does not allow writing. Moved directories are
     /// walked again, since they may have gained entries.
-    pub fn find_denial(&self, overlay: &Overlay, authority: &Authority) -> io::Result<Option<Denial>> {
-        let refuse = |path: &Path, cause| Some(authority.file_denial(Access::Write, path, Some(path), cause));
-        let check =
-            |path: &Path, is_dir| refuse(path, authority.files.check(path, is_dir, Access::Write).err()?);
-        let vacated = self.vacated.iter().map(|origin| (origin, overlay.was(origin, Kind::Directory)));
-        let placed = (self.placed.keys().chain(overlay.times.keys()))
-            .map(|path| (path, overlay.peek(path).is_ok_and(|kind| kind == Kind::Directory)));
-        if let Some(denial) = vacated.chain(placed).find_map(|(path, is_dir)| check(path, is_dir)) {
+    pub fn find_denial(
+        &self,
+        overlay: &Overlay,
+        authority: &Authority,
+    ) -> io::Result<Option<Denial>> {
+        let refuse = |path: &Path, cause| {
+            Some(authority.file_denial(Access::Write, path, Some(path), cause))
+        };
+        let check = |path: &Path, is_dir| {
+            refuse(
+                path,
+                authority.files.check(path, is_dir, Access::Write).err()?,
+            )
+        };
+        let vacated = self
+            .vacated
+            .iter()
+            .map(|origin| (origin, overlay.was(origin, Kind::Directory)));
+        let placed = (self.placed.keys().chain(overlay.times.keys())).map(|path| {
+            (
+                path,
+                overlay.peek(path).is_ok_and(|kind| kind == Kind::Directory),
+            )
+        });
+        if let Some(denial) = vacated
+            .chain(placed)
+            .find_map(|(path, is_dir)| check(path, is_dir))
+        {
             return Ok(Some(denial));
         }
-        let moved = self.placed.iter().filter_map(|(path, source)| match source {
-            Source::Moved(origin) if overlay.was(origin, Kind::Directory) => {
-                Some((origin.clone(), path.clone()))
-            }
-            _ => None,
-        });
+        let moved = self
+            .placed
+            .iter()
+            .filter_map(|(path, source)| match source {
+                Source::Moved(origin) if overlay.was(origin, Kind::Directory) => {
+                    Some((origin.clone(), path.clone()))
+                }
+                _ => None,
+            });
         for (origin, path) in moved {
             let stays_level = origin.parent() == path.parent();
             let mut pending = vec![(origin, path)];

@@ -28,7 +28,10 @@ impl HeldWrites {
     /// Lists the changes with their diffs. Fails if a file has changed since the call saw it.
     pub fn preview(&mut self) -> Result<Vec<Change>, ToolError> {
         let plan = Plan::new(&mut self.0);
-        let mut differ = Differ { room: MAX_SHOWN_BYTES, deadline: Instant::now() + DIFF_TIME };
+        let mut differ = Differ {
+            room: MAX_SHOWN_BYTES,
+            deadline: Instant::now() + DIFF_TIME,
+        };
         let changes = list(&plan, &self.0, Some(&mut differ));
         // Checked last, so that no diff is of a file that the call never saw.
         let unreadable = |error| ToolError::failed(format!("the changes cannot be shown: {error}"));
@@ -49,9 +52,11 @@ pub(super) fn list(
     let mut add = |kind, path: &Path, directory, origin: Option<&Path>, draft: Option<&Path>| {
         let mut change = Change::new(kind, path.to_string_lossy());
         change.directory = directory;
-        change.from =
-            origin.filter(|_| kind == ChangeKind::Move).map(|origin| origin.to_string_lossy().into());
-        let has_text = draft.is_some() || (kind == ChangeKind::Delete && overlay.was(path, Kind::File));
+        change.from = origin
+            .filter(|_| kind == ChangeKind::Move)
+            .map(|origin| origin.to_string_lossy().into());
+        let has_text =
+            draft.is_some() || (kind == ChangeKind::Delete && overlay.was(path, Kind::File));
         if let Some(differ) = differ.as_mut().filter(|_| has_text) {
             change.diff = Some(differ.diff(origin, draft)?);
             change.digest = draft
@@ -66,19 +71,38 @@ pub(super) fn list(
         .placed
         .values()
         .filter_map(|source| match source {
-            Source::Moved(origin) | Source::Draft { origin: Some(origin), .. } => Some(origin),
+            Source::Moved(origin)
+            | Source::Draft {
+                origin: Some(origin),
+                ..
+            } => Some(origin),
             _ => None,
         })
         .collect();
-    for origin in plan.vacated.iter().rev().filter(|origin| !lives_on.contains(origin)) {
-        add(ChangeKind::Delete, origin, overlay.was(origin, Kind::Directory), Some(origin), None)?;
+    for origin in plan
+        .vacated
+        .iter()
+        .rev()
+        .filter(|origin| !lives_on.contains(origin))
+    {
+        add(
+            ChangeKind::Delete,
+            origin,
+            overlay.was(origin, Kind::Directory),
+            Some(origin),
+            None,
+        )?;
     }
     for (path, source) in &plan.placed {
         match source {
             Source::Directory => add(ChangeKind::Create, path, true, None, None),
-            Source::Moved(origin) => {
-                add(ChangeKind::Move, path, overlay.was(origin, Kind::Directory), Some(origin), None)
-            }
+            Source::Moved(origin) => add(
+                ChangeKind::Move,
+                path,
+                overlay.was(origin, Kind::Directory),
+                Some(origin),
+                None,
+            ),
             Source::Draft { file, origin } => {
                 let kind = match origin {
                     None => ChangeKind::Create,
@@ -89,7 +113,10 @@ pub(super) fn list(
             }
         }?;
     }
-    overlay.times.keys().try_for_each(|path| add(ChangeKind::Touch, path, false, None, None))?;
+    overlay
+        .times
+        .keys()
+        .try_for_each(|path| add(ChangeKind::Touch, path, false, None, None))?;
     Ok(changes)
 }
 
@@ -100,35 +127,51 @@ pub(super) struct Differ {
 
 /// Reads a file as text. For one that is binary or too large, gives its size as the inner error.
 fn text(file: Option<File>) -> io::Result<Result<String, u64>> {
-    let Some(file) = file else { return Ok(Ok(String::new())) };
+    let Some(file) = file else {
+        return Ok(Ok(String::new()));
+    };
     let size = file.metadata()?.len();
     if size > MAX_DIFFED_BYTES {
         return Ok(Err(size));
     }
     let mut bytes = Vec::new();
     file.take(MAX_DIFFED_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).ok_or(size))
+    Ok(String::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'))
+        .ok_or(size))
 }
 
 impl Differ {
     fn diff(&mut self, origin: Option<&Path>, draft: Option<&Path>) -> io::Result<String> {
-        let old = text(origin.map(|origin| disk::open_file(origin, OpenOptions::default())).transpose()?)?;
+        let old = text(
+            origin
+                .map(|origin| disk::open_file(origin, OpenOptions::default()))
+                .transpose()?,
+        )?;
         let new = text(draft.map(File::open).transpose()?)?;
-        let size =
-            |text: &Result<String, u64>| text.as_ref().map_or_else(|size| *size, |text| text.len() as u64);
+        let size = |text: &Result<String, u64>| {
+            text.as_ref()
+                .map_or_else(|size| *size, |text| text.len() as u64)
+        };
         let sizes = format!("{} bytes become {}", size(&old), size(&new));
         let (Ok(old), Ok(new)) = (old, new) else {
             return Ok(format!("[not shown, as it is binary or large: {sizes}]\n"));
         };
         // Lines end at `\n` alone, so that a carriage return cannot begin a line that has no mark.
         let [old, new] = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-        let diff = TextDiff::configure().deadline(self.deadline).diff_slices(&old, &new);
+        let diff = TextDiff::configure()
+            .deadline(self.deadline)
+            .diff_slices(&old, &new);
         let mut shown = String::new();
         for hunk in diff.unified_diff().iter_hunks() {
             shown += &format!("{}\n", hunk.header());
             for line in hunk.iter_changes() {
-                let ending =
-                    if line.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+                let ending = if line.value().ends_with('\n') {
+                    ""
+                } else {
+                    "\n\\ No newline at end of file\n"
+                };
                 shown += &format!("{}{}{ending}", line.tag(), line.value());
             }
         }

@@ -20,13 +20,20 @@ pub struct Journals {
 
 impl Journals {
     pub fn new(home: &Home, state: Arc<StateStore>) -> Self {
-        Self { directory: home.data.join("commits"), state }
+        Self {
+            directory: home.data.join("commits"),
+            state,
+        }
     }
 
     pub(super) fn scratch(&self) -> io::Result<Scratch> {
         files::create_private_dir(&self.directory).map_err(io::Error::other)?;
         loop {
-            let path = tempfile::Builder::new().prefix("").rand_bytes(16).tempdir_in(&self.directory)?.keep();
+            let path = tempfile::Builder::new()
+                .prefix("")
+                .rand_bytes(16)
+                .tempdir_in(&self.directory)?
+                .keep();
             // Until it is locked, a recovery may take it for abandoned.
             if let Some(scratch) = Scratch::claim(path)? {
                 return Ok(scratch);
@@ -41,14 +48,27 @@ impl Journals {
 
     /// Settles what dead processes have left, and returns what a person should know of that.
     pub fn recover(&self) -> Vec<String> {
-        if !self.directory.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        if !self
+            .directory
+            .read_dir()
+            .is_ok_and(|mut entries| entries.next().is_some())
+        {
             return Vec::new();
         }
-        self.lock().map_or_else(|error| vec![error.to_string()], |_lock| self.recover_locked())
+        self.lock().map_or_else(
+            |error| vec![error.to_string()],
+            |_lock| self.recover_locked(),
+        )
     }
 
     pub(super) fn recover_locked(&self) -> Vec<String> {
-        let paths = self.directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let paths = self
+            .directory
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         let recover = |path: PathBuf| {
             let recovered = Scratch::claim(path.clone())
                 .and_then(|dead| dead.map_or(Ok(Vec::new()), |dead| dead.recover(&self.state)));

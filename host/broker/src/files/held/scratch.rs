@@ -31,7 +31,9 @@ impl Scratch {
             opened => opened?,
         };
         match lock.try_lock() {
-            Ok(()) if lock.metadata()?.nlink() > 0 && path.exists() => Ok(Some(Self { path, _lock: lock })),
+            Ok(()) if lock.metadata()?.nlink() > 0 && path.exists() => {
+                Ok(Some(Self { path, _lock: lock }))
+            }
             Ok(()) | Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
@@ -42,7 +44,11 @@ impl Scratch {
     }
 
     pub fn id(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        self.path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// Stores the journal durably. A journal with no moves yet only names temporary files, so it is
@@ -56,7 +62,10 @@ impl Scratch {
         }
         file.sync_data()?;
         fs::rename(self.path.join("next"), self.path.join(APPLYING))?;
-        self.path.ancestors().take(2).try_for_each(|directory| File::open(directory)?.sync_all())
+        self.path
+            .ancestors()
+            .take(2)
+            .try_for_each(|directory| File::open(directory)?.sync_all())
     }
 
     /// Decides the commit. After this a recovery finishes it, and no longer undoes it.
@@ -83,12 +92,17 @@ impl Scratch {
         let replacements = journal.replacements();
         let unmoved = journal.unmoved()?;
         let mut kept = Vec::new();
-        for step in journal.moves.iter().rev().filter(|step| !unmoved.contains(&step.from)) {
+        for step in journal
+            .moves
+            .iter()
+            .rev()
+            .filter(|step| !unmoved.contains(&step.from))
+        {
             kept.extend(step.undo(replacements.get(step.to.as_path()).copied())?);
         }
         // Nothing is left to put back, so what fails from here on is only litter for the next recovery.
-        let swept =
-            fs::rename(self.path.join(APPLYING), self.path.join(UNDONE)).and_then(|()| self.sweep(journal));
+        let swept = fs::rename(self.path.join(APPLYING), self.path.join(UNDONE))
+            .and_then(|()| self.sweep(journal));
         kept.extend(swept.unwrap_or_default());
         Ok(kept)
     }
@@ -109,21 +123,29 @@ impl Scratch {
     /// Finishes or undoes the commit that a dead process left here. Returns what a person should
     /// know of that.
     pub fn recover(&self, state: &StateStore) -> io::Result<Vec<String>> {
-        let Some(stage) = self.stage() else { return Ok(Vec::new()) };
+        let Some(stage) = self.stage() else {
+            return Ok(Vec::new());
+        };
         let journal: Journal = serde_json::from_slice(&fs::read(self.path.join(stage))?)?;
         if !(1..=VERSION).contains(&journal.version) {
-            return Err(io::Error::other(format!("it has version {}; upgrade toolcell", journal.version)));
+            return Err(io::Error::other(format!(
+                "it has version {}; upgrade toolcell",
+                journal.version
+            )));
         }
         match stage {
             UNDONE => self.sweep(&journal),
             DONE => self.finish(&journal, state),
-            _ if journal.with_state && state.has_commit(&self.id()).map_err(io::Error::other)? => {
+            _ if journal.with_state
+                && state.has_commit(&self.id()).map_err(io::Error::other)? =>
+            {
                 self.mark_done().and_then(|()| self.finish(&journal, state))
             }
             _ => {
                 let holdings = journal.prepared.iter().chain(&journal.discarded);
-                let gone =
-                    holdings.filter_map(|holding| holding.parent()).find(|directory| !directory.exists());
+                let gone = holdings
+                    .filter_map(|holding| holding.parent())
+                    .find(|directory| !directory.exists());
                 let mut kept = self.undo(&journal)?;
                 kept.extend(gone.map(|gone| {
                     format!(
@@ -131,7 +153,10 @@ impl Scratch {
                         gone.display()
                     )
                 }));
-                Ok(kept.iter().map(|line| format!("an interrupted call was undone, but {line}")).collect())
+                Ok(kept
+                    .iter()
+                    .map(|line| format!("an interrupted call was undone, but {line}"))
+                    .collect())
             }
         }
     }

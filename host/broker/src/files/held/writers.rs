@@ -22,7 +22,9 @@ pub fn hold_off<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<Vec<Lease>,
     let mut leases = Vec::new();
     for path in paths {
         // A file that cannot be read may still be deleted, and one that is gone is reported as a conflict later.
-        let Ok(file) = disk::open_file(path, OpenOptions::default()) else { continue };
+        let Ok(file) = disk::open_file(path, OpenOptions::default()) else {
+            continue;
+        };
         let lease = Lease::take(file).map_err(|_| {
             let message = format!("another program has {} open for writing", path.display());
             ToolError::new(ErrorKind::Conflict, message).with_hint(

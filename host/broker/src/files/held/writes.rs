@@ -11,7 +11,8 @@ impl HeldWrites {
     /// that it made.
     pub(crate) fn of(mut overlay: Box<Overlay>) -> Option<Self> {
         let plan = Plan::new(&mut overlay);
-        let changes_nothing = plan.vacated.is_empty() && plan.placed.is_empty() && overlay.times.is_empty();
+        let changes_nothing =
+            plan.vacated.is_empty() && plan.placed.is_empty() && overlay.times.is_empty();
         (!changes_nothing).then(|| Self(overlay))
     }
 }

@@ -12,7 +12,11 @@ pub(crate) enum Entry {
     Http(HttpRule),
     PassEnv(String),
     State,
-    Secret { name: String, variable: String, delivery: Delivery },
+    Secret {
+        name: String,
+        variable: String,
+        delivery: Delivery,
+    },
 }
 
 impl Entry {
@@ -22,10 +26,27 @@ impl Entry {
             Self::Http(rule) => editor.add("http", &rule.to_string()),
             Self::PassEnv(name) => editor.add("pass-env", name),
             Self::State => editor.switch("state", true),
-            Self::Secret { name, variable, delivery: Delivery { send_to, header, query, format } } => {
+            Self::Secret {
+                name,
+                variable,
+                delivery:
+                    Delivery {
+                        send_to,
+                        header,
+                        query,
+                        format,
+                    },
+            } => {
                 editor.set(&["secrets", name], "from-env", variable)?;
-                let keys = [("send-to", send_to), ("header", header), ("query", query), ("format", format)];
-                let mut given = keys.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+                let keys = [
+                    ("send-to", send_to),
+                    ("header", header),
+                    ("query", query),
+                    ("format", format),
+                ];
+                let mut given = keys
+                    .into_iter()
+                    .filter_map(|(key, value)| Some((key, value.as_ref()?)));
                 given.try_for_each(|(key, value)| editor.set(&["secrets", name], key, value))
             }
         }

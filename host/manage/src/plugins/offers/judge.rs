@@ -28,18 +28,39 @@ pub(super) struct Judge<'a> {
 }
 
 fn offer(grant: String, entry: Option<Entry>, caution: Option<&str>, fix: Option<String>) -> Offer {
-    Offer { grant, tools: Vec::new(), caution: caution.map(str::to_owned), fix, entry }
+    Offer {
+        grant,
+        tools: Vec::new(),
+        caution: caution.map(str::to_owned),
+        fix,
+        entry,
+    }
 }
 
 fn impossible(need: &Need, reason: impl ToString, fix: Option<String>) -> Offer {
-    offer(format!("{} {}", need.capability, need.target), None, Some(&reason.to_string()), fix)
+    offer(
+        format!("{} {}", need.capability, need.target),
+        None,
+        Some(&reason.to_string()),
+        fix,
+    )
 }
 
 impl<'a> Judge<'a> {
     /// `table` is the plugin's own, and is one of those in `config`.
-    pub fn new(settings: &'a Settings, config: &'a Config, table: &'a PluginConfig) -> Result<Self, Error> {
+    pub fn new(
+        settings: &'a Settings,
+        config: &'a Config,
+        table: &'a PluginConfig,
+    ) -> Result<Self, Error> {
         let off_limits = settings.off_limits(config)?;
-        Ok(Self { settings, location: &settings.host.location, config, table, off_limits })
+        Ok(Self {
+            settings,
+            location: &settings.host.location,
+            config,
+            table,
+            off_limits,
+        })
     }
 
     /// The offer for `need`, or None if the table already meets it. A need that names nothing
@@ -54,10 +75,17 @@ impl<'a> Judge<'a> {
             {
                 return None;
             }
-            (Capability::Read | Capability::Write, Target::Fixed(path)) => self.path(need, access, path),
-            (Capability::Read | Capability::Write, _) if granted_paths(table, access).next().is_none() => {
+            (Capability::Read | Capability::Write, Target::Fixed(path)) => {
+                self.path(need, access, path)
+            }
+            (Capability::Read | Capability::Write, _)
+                if granted_paths(table, access).next().is_none() =>
+            {
                 let whole = self.path(need, access, ".");
-                Offer { caution: Some(format!("{unspecific}, and this is the whole project")), ..whole }
+                Offer {
+                    caution: Some(format!("{unspecific}, and this is the whole project")),
+                    ..whole
+                }
             }
             (Capability::Http, Target::Fixed(rule)) => self.http(need, rule),
             (Capability::Http, Target::Granted) if table.http.is_empty() => self.http(need, "*"),
@@ -68,18 +96,28 @@ impl<'a> Judge<'a> {
             (Capability::Env, _) if table.env.is_empty() && table.pass_env.is_empty() => {
                 impossible(need, unspecific, self.fix("--pass-env", Some("<name>")))
             }
-            (Capability::Secret, Target::Fixed(name)) if table.secrets.iter().all(|has| has.name != name) => {
+            (Capability::Secret, Target::Fixed(name))
+                if table.secrets.iter().all(|has| has.name != name) =>
+            {
                 self.secret(need, name)
             }
-            (Capability::Secret, Target::Granted) if table.secrets.is_empty() => {
-                impossible(need, unspecific, self.secret_fix("NAME", "`from-env`, `send-to` and `header`"))
-            }
-            (Capability::State, _) => {
-                offer("state".into(), Some(Entry::State), None, self.fix("--allow-state", None))
-            }
+            (Capability::Secret, Target::Granted) if table.secrets.is_empty() => impossible(
+                need,
+                unspecific,
+                self.secret_fix("NAME", "`from-env`, `send-to` and `header`"),
+            ),
+            (Capability::State, _) => offer(
+                "state".into(),
+                Some(Entry::State),
+                None,
+                self.fix("--allow-state", None),
+            ),
             _ => return None,
         };
-        let is_met = found.entry.as_ref().is_some_and(|entry| entry.is_in(self.location, table));
+        let is_met = found
+            .entry
+            .as_ref()
+            .is_some_and(|entry| entry.is_in(self.location, table));
         (!is_met).then(|| self.under_ceilings(found))
     }
 
@@ -87,9 +125,13 @@ impl<'a> Judge<'a> {
     /// or later.
     fn under_ceilings(&self, offer: Offer) -> Offer {
         let alone = |entry: &Entry| {
-            let mut editor = PluginEditor::new("version = 1\n[plugins.p]\nsource = 'p.wasm'\n", "p").ok()?;
+            let mut editor =
+                PluginEditor::new("version = 1\n[plugins.p]\nsource = 'p.wasm'\n", "p").ok()?;
             entry.write(&mut editor).ok()?;
-            toolcell_config::parse("", &editor.finish()).ok()?.plugins.pop()
+            toolcell_config::parse("", &editor.finish())
+                .ok()?
+                .plugins
+                .pop()
         };
         match offer.entry.as_ref().and_then(alone) {
             Some(table) if self.settings.check_flags(&table).is_err() => Offer {
@@ -103,7 +145,9 @@ impl<'a> Judge<'a> {
     }
 
     fn fix(&self, flag: &str, value: Option<&str>) -> Option<String> {
-        self.location.remedy(&self.table.name).fix(Cause::NotGranted, flag, value)
+        self.location
+            .remedy(&self.table.name)
+            .fix(Cause::NotGranted, flag, value)
     }
 
     fn path(&self, need: &Need, access: Access, path: &str) -> Offer {
@@ -116,8 +160,8 @@ impl<'a> Judge<'a> {
         }
         let fix = self.fix(&format!("--allow-{capability}"), real.to_str());
         // The stored form is the one that has to load.
-        let usable =
-            values::granted_path(&stored).and_then(|_| grant::granted_path(self.location, access, &stored));
+        let usable = values::granted_path(&stored)
+            .and_then(|_| grant::granted_path(self.location, access, &stored));
         if let Err(error) = usable {
             return impossible(need, error, fix);
         }
@@ -138,7 +182,12 @@ impl<'a> Judge<'a> {
             true => caution.to_owned(),
             false => format!("it leads to {}, and {caution}", real.display()),
         });
-        offer(format!("{capability} {stored}"), Some(Entry::Path(access, stored)), caution.as_deref(), fix)
+        offer(
+            format!("{capability} {stored}"),
+            Some(Entry::Path(access, stored)),
+            caution.as_deref(),
+            fix,
+        )
     }
 
     fn http(&self, need: &Need, template: &str) -> Offer {
@@ -157,29 +206,48 @@ impl<'a> Judge<'a> {
         } else {
             None
         };
-        offer(format!("http {text}"), Some(Entry::Http(rule)), caution, self.fix("--allow-http", Some(&text)))
+        offer(
+            format!("http {text}"),
+            Some(Entry::Http(rule)),
+            caution,
+            self.fix("--allow-http", Some(&text)),
+        )
     }
 
     fn variable(&self, need: &Need, name: &str) -> Offer {
         if let Err(error) = values::passed_variable(name) {
             return impossible(need, error, None);
         }
-        if self.config.secrets().any(|secret| secret.source == SecretSource::Env(name.to_owned())) {
+        if self
+            .config
+            .secrets()
+            .any(|secret| secret.source == SecretSource::Env(name.to_owned()))
+        {
             return impossible(need, "that variable holds a secret", None);
         }
         let entry = Entry::PassEnv(name.to_owned());
         let fix = self.fix("--pass-env", Some(name));
-        offer(format!("pass-env {name}"), Some(entry), Some("a variable may hold a credential"), fix)
+        offer(
+            format!("pass-env {name}"),
+            Some(entry),
+            Some("a variable may hold a credential"),
+            fix,
+        )
     }
 
     fn secret(&self, need: &Need, name: &str) -> Offer {
         // With the plugin's name in front, its author cannot pick just any variable of the user's.
-        let variable = format!("{}_{name}", self.table.name).to_ascii_uppercase().replace(['-', '.'], "_");
-        let route = values::passed_variable(&variable).and_then(|_| Route::new(&need.delivery, None));
+        let variable = format!("{}_{name}", self.table.name)
+            .to_ascii_uppercase()
+            .replace(['-', '.'], "_");
+        let route =
+            values::passed_variable(&variable).and_then(|_| Route::new(&need.delivery, None));
         match route {
-            Err(error) => {
-                impossible(need, error, self.secret_fix(name, "`from-env`, `send-to` and `header`"))
-            }
+            Err(error) => impossible(
+                need,
+                error,
+                self.secret_fix(name, "`from-env`, `send-to` and `header`"),
+            ),
             Ok(route) => offer(
                 format!("secret {name}: the variable {variable}, sent {route}"),
                 Some(Entry::Secret {
@@ -195,12 +263,20 @@ impl<'a> Judge<'a> {
 
     fn secret_fix(&self, name: &str, keys: &str) -> Option<String> {
         let plugin = &self.table.name;
-        let trust = self.location.remedy(plugin).fix(Cause::Untrusted, "", None)?;
+        let trust = self
+            .location
+            .remedy(plugin)
+            .fix(Cause::Untrusted, "", None)?;
         let key = toml_edit::Key::new(name);
-        Some(format!("add [plugins.{plugin}.secrets.{key}] with {keys} to toolcell.toml, then run: {trust}"))
+        Some(format!(
+            "add [plugins.{plugin}.secrets.{key}] with {keys} to toolcell.toml, then run: {trust}"
+        ))
     }
 }
 
 fn granted_paths(table: &PluginConfig, access: Access) -> impl Iterator<Item = &String> {
-    table.write.iter().chain(table.read.iter().filter(move |_| access == Access::Read))
+    table
+        .write
+        .iter()
+        .chain(table.read.iter().filter(move |_| access == Access::Read))
 }

@@ -27,11 +27,20 @@ pub(super) fn offers<'a>(
     let mut offers = Vec::<Offer>::new();
     let mut positions = HashMap::new();
     for (tool, need) in needs {
-        let Some(offer) = judge.offer(need) else { continue };
+        let Some(offer) = judge.offer(need) else {
+            continue;
+        };
         // A secret has one table, however many ways it is declared.
-        let key =
-            if need.capability == Capability::Secret { need.target.clone() } else { offer.grant.clone() };
-        let key = (need.capability == Capability::Secret, key, offer.is_ordinary());
+        let key = if need.capability == Capability::Secret {
+            need.target.clone()
+        } else {
+            offer.grant.clone()
+        };
+        let key = (
+            need.capability == Capability::Secret,
+            key,
+            offer.is_ordinary(),
+        );
         let position = *positions.entry(key).or_insert_with(|| {
             offers.push(offer);
             offers.len() - 1
@@ -44,5 +53,7 @@ pub(super) fn offers<'a>(
 }
 
 pub(super) fn needs_of(tools: &[Described]) -> impl Iterator<Item = (&Described, &Need)> {
-    tools.iter().flat_map(|tool| tool.needs.iter().flatten().map(move |need| (tool, need)))
+    tools
+        .iter()
+        .flat_map(|tool| tool.needs.iter().flatten().map(move |need| (tool, need)))
 }
