@@ -3,6 +3,7 @@
 //! They are held against a fresh snapshot, so a grant that was revoked while the call ran is not used.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use toolcell_broker::Uncommitted;
 use toolcell_core::{Change, Halt};

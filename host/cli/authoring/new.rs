@@ -27,10 +27,10 @@ pub struct New {
 }
 
 impl New {
-    pub fn run(self, project: &ProjectFlags) -> Result<ExitCode, Error> {
+    pub fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         name::check(&self.name)?;
         let files = template::files(self.lang, &self.name)?;
-        let directory = project.directory()?.join(&self.name);
+        let directory = flags.directory()?.join(&self.name);
         let shown = directory.display().to_string();
         create(&directory, &files).map_err(|error| {
             Error::new(match error.kind() {
