@@ -14,6 +14,9 @@ const MAX_HOPS: usize = 4;
 /// would multiply them without end.
 const MAX_NAMES_TO_FOLLOW: usize = 64;
 
+/// Every check looks up each directory above its path, so this has a quicker hash than the usual one.
+type LinksByPlace = HashMap<PathBuf, Vec<PathBuf>, foldhash::fast::RandomState>;
+
 /// Tells which links there are now.
 pub trait FindLinks: Debug + Send + Sync {
     fn links(&self) -> Arc<Links>;
@@ -22,10 +25,10 @@ pub trait FindLinks: Debug + Send + Sync {
 /// Links, by the place that each leads to.
 #[derive(Debug, Default)]
 pub struct Links {
-    by_target: HashMap<PathBuf, Vec<PathBuf>>,
+    by_target: LinksByPlace,
     /// The same links, by each further link on their way. Replacing one of those would change where
     /// they lead.
-    by_waypoint: HashMap<PathBuf, Vec<PathBuf>>,
+    by_waypoint: LinksByPlace,
     /// What is closed by the other projects that the same search came upon, if there are any.
     pub closed_by_other_projects: Option<OffLimits>,
 }

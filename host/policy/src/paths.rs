@@ -3,6 +3,7 @@
 //! Grants, approvals and ceilings are all such lists, and all are judged here, so that the same two lines
 //! mean the same in each.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Access, is_protected, path_covers};
 
 /// One entry of `read` or `write`: a directory or a single file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PathEntry {
     pub access: Access,
     pub real: PathBuf,
@@ -103,6 +104,18 @@ impl PathList {
     /// Whether this list allows all that `entry` does, in a table whose `read` paths are `reads`.
     pub fn covers(&self, entry: &PathEntry, reads: &[PathBuf]) -> bool {
         self.first_uncovered(entry, reads).is_none()
+    }
+
+    /// Whether this list allows all that `other` does.
+    pub fn covers_all(&self, other: &Self) -> bool {
+        // Most entries are in both lists, and to find those by hash keeps a long list quick to load.
+        let ours: HashSet<_> = self.entries.iter().collect();
+        let their_reads: HashSet<_> = other.reads.iter().collect();
+        let shields_no_more = self.reads.iter().all(|read| their_reads.contains(read));
+        other.entries.iter().all(|entry| {
+            let is_same = ours.contains(entry) && (entry.access == Access::Read || shields_no_more);
+            is_same || self.covers(entry, &other.reads)
+        })
     }
 
     /// A path that `entry` opens and this list does not. `reads` are as for [`Self::covers`].

@@ -11,6 +11,9 @@ use crate::Access;
 /// Begins the name under which a commit keeps a file for a moment, where no other call may reach it.
 pub const HOLDING_PREFIX: &str = ".toolcell-commit-";
 
+/// The most names that an entry of the lists below has.
+const MAX_ENTRY_NAMES: usize = 3;
+
 /// Closed to all access. An entry is a name, or a name with the directories above it.
 const CREDENTIALS: &[&str] = &[
     ".aws",
@@ -185,25 +188,27 @@ fn any_protection(path: &Path, exempt: usize, counts: impl Fn(Protection) -> boo
     let folded = fold(path);
     let mut parent = "";
     let mut in_git = false;
-    let mut below_dot = false;
+    let mut last_dot = None;
     let mut end = 0;
     for (depth, name) in folded.split('/').enumerate() {
         end += name.len() + 1;
         let original = without_copy_marks(name);
-        below_dot |= original.starts_with('.');
+        if original.starts_with('.') {
+            last_dot = Some(depth);
+        }
         if depth >= exempt {
             let so_far = &folded[..end - 1];
             let above = &so_far[..so_far.len() - name.len()];
-            // Every entry of these lists starts with a dot, so most paths never search them.
-            let is_listed = |list: &[&str]| {
-                let is_it = |entry: &&str| match entry.rsplit_once('/') {
-                    Some((directory, last)) => {
-                        last == original && ends_with_names(above, directory)
-                    }
-                    None => *entry == original,
-                };
-                below_dot && list.iter().any(is_it)
+            let is_it = |entry: &&str| match entry.strip_suffix(original) {
+                Some("") => true,
+                Some(rest) => rest
+                    .strip_suffix('/')
+                    .is_some_and(|directory| ends_with_names(above, directory)),
+                None => false,
             };
+            // Every entry of these lists starts with a dot, so most names never search them.
+            let is_near_dot = last_dot.is_some_and(|dot| depth - dot < MAX_ENTRY_NAMES);
+            let is_listed = |list: &[&str]| is_near_dot && list.iter().any(is_it);
             // A bare repository is a directory such as `app.git`.
             let is_gits = in_git || parent.ends_with(".git");
             let is_credential = is_env_file(original)
@@ -277,7 +282,10 @@ impl OffLimits {
     pub fn covers(&self, path: &Path, access: Access) -> bool {
         let folded = fold(path);
         let path = Path::new(folded.as_ref());
-        let name = folded.rsplit('/').next().unwrap_or_default();
+        let name = path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default();
         let is_copy_of = |sealed: &PathBuf| {
             let original = sealed
                 .file_name()
@@ -328,6 +336,22 @@ mod tests {
 
     fn protected(path: &str, access: Access) -> bool {
         is_protected(Path::new(path), Path::new("/p"), access)
+    }
+
+    #[test]
+    fn every_listed_entry_is_closed() {
+        for entry in [CREDENTIALS, HISTORIES].concat() {
+            assert!(
+                protected(&format!("/p/a/{entry}/b"), Access::Read),
+                "{entry}"
+            );
+        }
+        for entry in EXECUTED {
+            assert!(
+                protected(&format!("/p/a/{entry}/b"), Access::Write),
+                "{entry}"
+            );
+        }
     }
 
     #[test]

@@ -139,11 +139,7 @@ impl Terms {
             limits,
             tools,
         } = self;
-        let has_new_path = now
-            .own_paths
-            .entries
-            .iter()
-            .any(|entry| !approved.covers(entry, &now.own_paths.reads));
+        let has_new_path = !approved.covers_all(&now.own_paths);
         let is_unsealed = |file: &PathBuf| {
             !now.sealed.contains(file) && approved.opener(file, Access::Read).is_some()
         };
