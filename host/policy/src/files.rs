@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use toolcell_core::Cause;
 
+use crate::access::is_within;
 use crate::paths::shared_with;
 use crate::{Access, DenyRules, FindLinks, Links, OffLimits, PathEntry, is_protected, path_covers};
 
@@ -57,7 +58,7 @@ impl FileGrant {
         let links = self
             .links
             .as_ref()
-            .filter(|_| !self.root.starts_with(path))
+            .filter(|_| !is_within(&self.root, path))
             .map(|search| search.links());
         let others = self.other_names(links.as_deref(), path, aliases, access);
         let names = || {

@@ -7,6 +7,7 @@ use toolcell_core::text;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::Access;
+use crate::access::is_within;
 
 /// Begins the name under which a commit keeps a file for a moment, where no other call may reach it.
 pub const HOLDING_PREFIX: &str = ".toolcell-commit-";
@@ -192,11 +193,11 @@ fn any_protection(path: &Path, exempt: usize, counts: impl Fn(Protection) -> boo
     let mut end = 0;
     for (depth, name) in folded.split('/').enumerate() {
         end += name.len() + 1;
-        let original = without_copy_marks(name);
-        if original.starts_with('.') {
+        if name.trim_start_matches('#').starts_with('.') {
             last_dot = Some(depth);
         }
         if depth >= exempt {
+            let original = without_copy_marks(name);
             let so_far = &folded[..end - 1];
             let above = &so_far[..so_far.len() - name.len()];
             let is_it = |entry: &&str| match entry.strip_suffix(original) {
@@ -295,7 +296,7 @@ impl OffLimits {
             without_copy_marks(name).trim_start_matches('.') == original.trim_start_matches('.')
                 && sealed.parent() == path.parent()
         };
-        self.sealed.iter().any(|sealed| path.starts_with(sealed))
+        self.sealed.iter().any(|sealed| is_within(path, sealed))
             || (without_copy_marks(name) != name && self.sealed.iter().any(is_copy_of))
             || folded
                 .split('/')
