@@ -99,10 +99,7 @@ pub async fn admit<'a>(cx: &Context<'a>, arguments: Value) -> Result<Admitted<'a
 }
 
 /// Holds a server's client to its rate, its `only` and its concurrency.
-async fn admit_caller<'a>(
-    cx: &Context<'_>,
-    share: &'a Share,
-) -> Result<SemaphorePermit<'a>, ToolError> {
+async fn admit_caller<'a>(cx: &Context<'_>, share: &'a Share) -> Result<SemaphorePermit<'a>, Halt> {
     share.spend_allowance()?;
     if !share.sees_every_tool() {
         cx.snapshot.check_loaded()?;
@@ -127,7 +124,7 @@ async fn admit_caller<'a>(
             );
             error.hint =
                 text::misspelt(wanted, visible()).map(|name| format!("the nearest is `{name}`"));
-            return Err(error);
+            return Err(error.into());
         }
     }
     share.take_place().await

@@ -36,7 +36,7 @@ fn question(cx: &Context<'_>, admitted: &Admitted<'_>) -> ApprovalRequest {
     request.tool.clone_from(&admitted.tool.name);
     if let Some(plugin) = cx.plugin {
         request.plugin.clone_from(&plugin.config.name);
-        request.digest = plugin.plugin.digest.to_string();
+        request.digest = plugin.digest();
     }
     request.arguments = admitted.arguments.clone();
     request.authority = admitted.authority.lines();

@@ -43,14 +43,19 @@ pub struct Recorder<'a> {
 pub async fn record(mut recorder: Recorder<'_>, ended: Result<Done, Halt>) -> Receipt {
     let cx = recorder.cx;
     recorder.collect_activity();
-    let awaits_answer = ended
-        .as_ref()
-        .is_err_and(|halt| halt.reason == HaltReason::AwaitsAnswer);
+    let reason = ended.as_ref().err().map(|halt| halt.reason);
     recorder.end(ended);
-    // The repeat with the answer is the call, unless this part of it has already touched something.
-    let is_only_a_question = awaits_answer && recorder.receipt.activity.has_touched_nothing();
+    if let Some(HaltReason::SumsUpFlood(count)) = reason {
+        recorder.receipt.unrecorded = count;
+    }
+    let gets_a_record = match reason {
+        // The repeat with the answer is the call, unless this part of it has already touched something.
+        Some(HaltReason::AwaitsAnswer) => !recorder.receipt.activity.has_touched_nothing(),
+        Some(HaltReason::InFlood) => false,
+        _ => true,
+    };
     recorder.is_recorded = true;
-    if !is_only_a_question {
+    if gets_a_record {
         recorder.append_to_log();
     }
     if let (Some(key), Err(error)) = (recorder.key.take(), &recorder.receipt.outcome.result) {
@@ -71,7 +76,7 @@ impl<'a> Recorder<'a> {
             tool: text::shorten(&cx.call.tool, 128).into_owned(),
             client: cx.call.client.clone(),
             plugin: cx.plugin.map(|plugin| plugin.config.name.clone()),
-            digest: cx.plugin.map(|plugin| plugin.plugin.digest.to_string()),
+            digest: cx.plugin.map(|plugin| plugin.digest()),
             arguments: cx
                 .snapshot
                 .audit_arguments

@@ -261,6 +261,39 @@ fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
 }
 
 #[test]
+fn a_flood_past_the_rate_is_summed_up_and_cannot_fill_the_audit_log() {
+    let project = project("probe", &format!("{CLIENTS}rate = '1/h'\n"));
+    let mut team = serve(&project, &[]);
+    let mut flooder = team.client("token-b");
+    assert_eq!(text_of(&flooder.call("ping", json!({}))), "pong");
+    for _ in 0..130 {
+        assert_contains(
+            text_of(&flooder.call("ping", json!({}))),
+            &["overloaded", "1 call in"],
+        );
+    }
+    assert_contains(&team.get("/metrics"), &["{outcome=\"overloaded\"} 130"]);
+    team.signal(Signal::TERM);
+    assert_eq!(team.exit_status(), Some(0));
+
+    let unrecorded =
+        |line: &str| serde_json::from_str::<Value>(line).unwrap()["unrecorded"].as_u64();
+    let counts = Vec::from_iter(project.audit_log().lines().map(unrecorded));
+    assert_eq!(
+        counts,
+        [&[None; 17][..], &[Some(15), Some(31), Some(63)]].concat()
+    );
+    assert_eq!(
+        team.printed("stderr").matches("is at its limit").count(),
+        19
+    );
+    assert_contains(
+        &project.run(&["audit:show"]).success().stdout,
+        &["63 more calls were refused"],
+    );
+}
+
+#[test]
 fn an_oversized_body_is_refused_before_it_is_sent() {
     let project = project("probe", CLIENTS);
     let team = serve(&project, &[]);

@@ -122,15 +122,16 @@ mod tests {
 
     #[test]
     fn unusable_words_are_refused() {
-        for words in [
-            &["a"][..],
-            &["=1"],
-            &["a=1", "a=2"],
-            &["[1]"],
-            &["{"],
-            &[r#"{"a":"="}"#, "b=1"],
+        for (words, cause) in [
+            (&["a"][..], "is not key=value"),
+            (&["=1"], "is not key=value"),
+            (&["a=1", "a=2"], "is given twice"),
+            (&["[1]"], "not a JSON object"),
+            (&["{"], "not usable JSON"),
+            (&[r#"{"a":"="}"#, "b=1"], "is not key=value"),
         ] {
-            assert!(parsed(words).is_err(), "{words:?}");
+            let error = parsed(words).unwrap_err().to_string();
+            assert!(error.contains(cause), "{words:?}: {error}");
         }
     }
 

@@ -179,6 +179,15 @@ fn lines(root: &Path, record: &AuditRecord) -> Vec<String> {
             &format!("{} more, for which the record had no room", record.dropped),
         );
     }
+    if record.unrecorded > 0 {
+        add(
+            "flood",
+            &format!(
+                "{} more calls were refused before this one",
+                record.unrecorded
+            ),
+        );
+    }
     lines
 }
 

@@ -1,9 +1,9 @@
 use std::fs::{self, File};
 use std::process::{Child, Command};
-use std::sync::Mutex;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use parking_lot::Mutex;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -66,13 +66,7 @@ impl Registry {
         wait_until("the registry listens", || {
             let log = fs::read_to_string(&log).unwrap();
             assert!(
-                registry
-                    .process
-                    .lock()
-                    .unwrap()
-                    .try_wait()
-                    .unwrap()
-                    .is_none(),
+                registry.process.lock().try_wait().unwrap().is_none(),
                 "{log}"
             );
             let address = log
@@ -115,10 +109,7 @@ impl Registry {
     }
 
     pub fn stop(&self) {
-        let mut process = self
-            .process
-            .lock()
-            .unwrap_or_else(std::sync::PoisonError::into_inner);
+        let mut process = self.process.lock();
         // It may have been stopped already.
         let _ = process.kill().and_then(|()| process.wait());
     }

@@ -57,6 +57,9 @@ pub struct AuditRecord {
     /// How many entries the lists above had no room for.
     #[serde(skip_serializing_if = "is_zero")]
     pub dropped: u64,
+    /// How many calls, just before this one, its client's rate refused without a record of their own.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unrecorded: u64,
     /// The call's arguments, if the configuration has the audit log keep them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Value>,

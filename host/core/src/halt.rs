@@ -19,6 +19,10 @@ pub enum HaltReason {
     AwaitsAnswer,
     /// Another replica changed the state first, so nothing was committed.
     LostRace,
+    /// One of a flood of refusals, which gets no audit record of its own.
+    InFlood,
+    /// A refusal whose audit record also counts so many before it that got none.
+    SumsUpFlood(u64),
 }
 
 impl Halt {

@@ -21,6 +21,8 @@ pub struct Receipt {
     pub state_changed: bool,
     /// Whether the result is the one that was kept under the call's idempotency key.
     pub replayed: bool,
+    /// How many refusals of the same client, just before this one, got no audit record.
+    pub unrecorded: u64,
     /// What the caller is told.
     pub outcome: Outcome,
 }
@@ -38,6 +40,7 @@ impl Default for Receipt {
             writes_were_dropped: false,
             state_changed: false,
             replayed: false,
+            unrecorded: 0,
             outcome: Outcome::new(Err(ToolError::new(ErrorKind::Cancelled, ""))),
         }
     }
@@ -75,6 +78,7 @@ impl Receipt {
             state_changed: self.state_changed,
             discarded: self.writes_were_dropped && !written.is_empty(),
             replayed: self.replayed,
+            unrecorded: self.unrecorded,
             denials: denials.clone(),
             dropped: *dropped,
             ..self.audit_heading()

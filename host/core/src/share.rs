@@ -7,10 +7,20 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::{ErrorKind, ToolError};
+use crate::{ErrorKind, Halt, HaltReason, ToolError};
 
 /// How long a call waits for one of its client's places, which smooths a burst.
 const MAX_WAIT: Duration = Duration::from_secs(1);
+/// After this many refusals in a row for its rate, a client's refusals are recorded only each time
+/// that their number has doubled. A flood could otherwise rotate everyone's records out of the log.
+const REFUSALS_IN_FULL: u64 = 16;
+
+struct Allowance {
+    /// How many calls the rate still allows.
+    left: f64,
+    worked_out: Instant,
+    refusals_in_a_row: u64,
+}
 
 pub struct Share {
     client: String,
@@ -18,8 +28,7 @@ pub struct Share {
     only: Option<Vec<String>>,
     /// The client may make so many calls in so long.
     rate: Option<(u32, Duration)>,
-    /// How many calls the rate still allows, and when that was worked out.
-    allowance: Mutex<(f64, Instant)>,
+    allowance: Mutex<Allowance>,
     concurrency: usize,
     places: Semaphore,
 }
@@ -31,7 +40,11 @@ impl Share {
         rate: Option<(u32, Duration)>,
         concurrency: usize,
     ) -> Self {
-        let allowance = Mutex::new((f64::INFINITY, Instant::now()));
+        let allowance = Mutex::new(Allowance {
+            left: f64::INFINITY,
+            worked_out: Instant::now(),
+            refusals_in_a_row: 0,
+        });
         Self {
             client,
             only,
@@ -57,37 +70,47 @@ impl Share {
     }
 
     /// Counts one call against the client's rate.
-    pub fn spend_allowance(&self) -> Result<(), ToolError> {
+    pub fn spend_allowance(&self) -> Result<(), Halt> {
         let Some((count, period)) = self.rate else {
             return Ok(());
         };
         let mut allowance = self.allowance.lock();
-        let (left, since) = *allowance;
-        let left =
-            (left + f64::from(count) * since.elapsed().div_duration_f64(period)).min(count.into());
-        if left < 1.0 {
-            *allowance = (left, Instant::now());
-            return Err(self.overloaded(&format!("{count} calls in {period:?}")));
+        let earned = f64::from(count) * allowance.worked_out.elapsed().div_duration_f64(period);
+        allowance.left = (allowance.left + earned).min(count.into());
+        allowance.worked_out = Instant::now();
+        if allowance.left >= 1.0 {
+            allowance.left -= 1.0;
+            allowance.refusals_in_a_row = 0;
+            return Ok(());
         }
-        *allowance = (left - 1.0, Instant::now());
-        Ok(())
+        allowance.refusals_in_a_row += 1;
+        let reason = match allowance.refusals_in_a_row {
+            ..=REFUSALS_IN_FULL => HaltReason::Failed,
+            number if number.is_power_of_two() => HaltReason::SumsUpFlood(number / 2 - 1),
+            _ => HaltReason::InFlood,
+        };
+        Err(self.overloaded(count as usize, &format!("in {period:?}"), reason))
     }
 
     /// One of the client's places, which is free again when it is dropped.
-    pub async fn take_place(&self) -> Result<SemaphorePermit<'_>, ToolError> {
+    pub async fn take_place(&self) -> Result<SemaphorePermit<'_>, Halt> {
         let place = tokio::time::timeout(MAX_WAIT, self.places.acquire()).await;
         place
             .ok()
             .and_then(Result::ok)
-            .ok_or_else(|| self.overloaded(&format!("{} calls at once", self.concurrency)))
+            .ok_or_else(|| self.overloaded(self.concurrency, "at once", HaltReason::Failed))
     }
 
-    fn overloaded(&self, limit: &str) -> ToolError {
-        tracing::warn!("client {} is at its limit of {limit}", self.client);
-        ToolError::new(
-            ErrorKind::Overloaded,
-            format!("this client is at its limit of {limit}"),
+    fn overloaded(&self, count: usize, when: &str, reason: HaltReason) -> Halt {
+        let calls = if count == 1 { "call" } else { "calls" };
+        let limit = format!("is at its limit of {count} {calls} {when}");
+        if reason != HaltReason::InFlood {
+            tracing::warn!("client {} {limit}", self.client);
+        }
+        let error = ToolError::new(ErrorKind::Overloaded, format!("this client {limit}"));
+        Halt::new(
+            error.with_hint("nothing was run; try again shortly"),
+            reason,
         )
-        .with_hint("nothing was run; try again shortly")
     }
 }

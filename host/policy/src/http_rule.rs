@@ -321,7 +321,11 @@ mod tests {
             "a.com b.com",
             "a.com,b.com",
         ] {
-            assert!(text.parse::<HttpRule>().is_err(), "{text}");
+            let error = text.parse::<HttpRule>().unwrap_err().to_string();
+            assert!(
+                error.starts_with(&format!("{text:?} is not an HTTP rule: ")),
+                "{error}"
+            );
         }
     }
 }

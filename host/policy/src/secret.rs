@@ -220,17 +220,19 @@ mod tests {
         ] {
             assert!(origin(good).is_ok(), "{good}");
         }
+        for bad in ["http://example.com", "http://10.0.0.1", "ftp://a"] {
+            let error = origin(bad).unwrap_err().to_string();
+            assert!(error.contains("in the clear"), "{error}");
+        }
         for bad in [
-            "http://example.com",
-            "http://10.0.0.1",
             "https://a.com/v1",
             "*.a.com",
             "https://u@a.com",
             "a.com?q",
-            "ftp://a",
             "",
         ] {
-            assert!(origin(bad).is_err(), "{bad}");
+            let error = origin(bad).unwrap_err().to_string();
+            assert!(error.contains("is not one exact origin"), "{error}");
         }
     }
 }

@@ -21,6 +21,11 @@ pub struct LoadedPlugin {
 }
 
 impl LoadedPlugin {
+    /// What identifies its code, in a question and in the audit log.
+    pub fn digest(&self) -> String {
+        self.plugin.digest.to_string()
+    }
+
     /// Whether the plugin has the same bytes, table and approvals as `other`. Its place in the file
     /// does not count.
     pub fn is_same_as(&self, other: &Self) -> bool {

@@ -1,6 +1,6 @@
 //! A project's configuration, ceilings, lock file and approvals, read together.
 //!
-//! This is the one place where they are read, and where the ceilings are applied. A snapshot is made from it, and
+//! This is the one place where the ceilings are applied to them. A snapshot is made from it, and
 //! commands that load no plugin ask it directly.
 
 use std::sync::Arc;

@@ -173,10 +173,24 @@ mod tests {
 
     #[test]
     fn malformed_rules_are_refused() {
-        let rules =
-            "|ftp://a|a/*|a*.b|u@a|a?q|a/#f|CONNECT a|a b|a,b|a:x|GET {url}|a/x{y}|a/{x}{y}";
-        for rule in rules.split('|') {
-            assert!(http(rule).is_err(), "{rule}");
+        for (rule, cause) in [
+            ("", "one host"),
+            ("ftp://a", "scheme"),
+            ("a/*", "takes no `*`"),
+            ("a*.b", "one host"),
+            ("u@a", "a user"),
+            ("a?q", "a query"),
+            ("a/#f", "a fragment"),
+            ("CONNECT a", "methods"),
+            ("a b", "methods"),
+            ("a,b", "one host"),
+            ("a:x", "port"),
+            ("GET {url}", "stand for a host"),
+            ("a/x{y}", "whole segment"),
+            ("a/{x}{y}", "whole segment"),
+        ] {
+            let problem = http(rule).unwrap_err();
+            assert!(problem.contains(cause), "{rule}: {problem}");
         }
     }
 
@@ -190,13 +204,14 @@ mod tests {
         ] {
             assert_eq!(origin(text), Ok(()), "{text}");
         }
-        for text in [
-            "a.example",
-            "http://a.example",
-            "https://*.example",
-            "https://a.example/v1",
+        for (text, cause) in [
+            ("a.example", "one origin"),
+            ("http://a.example", "only over https"),
+            ("https://*.example", "one origin"),
+            ("https://a.example/v1", "one origin"),
         ] {
-            assert!(origin(text).is_err(), "{text}");
+            let problem = origin(text).unwrap_err();
+            assert!(problem.contains(cause), "{text}: {problem}");
         }
     }
 }

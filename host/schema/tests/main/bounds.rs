@@ -131,7 +131,10 @@ fn branches_that_recur_are_not_tried_without_end() {
     ] {
         let validator = Validator::new(&schema).unwrap();
         assert_eq!(validator.output(&value(json!({}))), Ok(()));
-        assert!(validator.arguments(value(json!("1"))).is_err());
+        assert_contains(
+            validator.arguments(value(json!("1"))).unwrap_err(),
+            "expected an object",
+        );
     }
 }
 
@@ -155,7 +158,12 @@ fn values_nest_only_so_deep_even_inside_strings() {
         validator.arguments(lists(MAX_DEPTH, json!(1))).unwrap_err(),
         "expected an array, got 1",
     );
-    assert!(validator.arguments(json!([deepest.to_string()])).is_err());
+    assert_contains(
+        validator
+            .arguments(json!([deepest.to_string()]))
+            .unwrap_err(),
+        "expected an array",
+    );
     assert_contains(
         validator.output(&too_deep).unwrap_err(),
         "limit of 64 levels",

@@ -5,6 +5,8 @@ use toolcell_core::Tool;
 use toolcell_schema::mcp::{input_schema, output_schema, structured, tool};
 use toolcell_schema::validate::Validator;
 
+use crate::assert_contains;
+
 #[test]
 fn a_tool_carries_its_schemas_and_annotations() {
     let mut count = Tool::new("count", "Counts.", json!({"type": "object"}));
@@ -137,7 +139,10 @@ fn the_schema_decides_whether_a_result_is_wrapped() {
         let sent = Validator::new(&output_schema(Some(&schema)).unwrap().into()).unwrap();
         assert_eq!(structured(Some(&schema), value).as_ref(), Ok(&content));
         assert_eq!(sent.output(&content), Ok(()));
-        assert!(sent.output(&stray).is_err(), "{stray}");
+        assert_contains(
+            sent.output(&stray).unwrap_err(),
+            "does not match its schema",
+        );
     }
 }
 
@@ -180,6 +185,9 @@ fn an_output_schema_allows_the_digits_of_any_large_integer_that_it_allowed() {
         let content = structured(Some(&schema), json!(u64::MAX)).unwrap();
         assert_eq!(content, json!({"result": "18446744073709551615"}));
         assert_eq!(sent.output(&content), Ok(()), "{schema}");
-        assert!(sent.output(&json!({"result": "many"})).is_err(), "{schema}");
+        assert_contains(
+            sent.output(&json!({"result": "many"})).unwrap_err(),
+            "does not match its schema at `result`",
+        );
     }
 }

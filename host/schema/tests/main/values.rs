@@ -268,7 +268,10 @@ fn a_result_of_the_wrong_type_is_an_error() {
         .unwrap_err();
     assert_eq!(error.kind, ErrorKind::Failed);
     assert_contains(error, "at `[0]`: expected a value of type bool");
-    assert!(returning(T::Bool).output(None).is_err());
+    assert_contains(
+        returning(T::Bool).output(None).unwrap_err(),
+        "does not match its schema",
+    );
 }
 
 #[test]
