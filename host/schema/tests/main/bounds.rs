@@ -131,10 +131,9 @@ fn branches_that_recur_are_not_tried_without_end() {
     ] {
         let validator = Validator::new(&schema).unwrap();
         assert_eq!(validator.output(&value(json!({}))), Ok(()));
-        assert_contains(
-            validator.arguments(value(json!("1"))).unwrap_err(),
-            "expected an object",
-        );
+        let error = validator.arguments(value(json!("1"))).unwrap_err();
+        assert_eq!(error.kind, toolcell_core::ErrorKind::InvalidArguments);
+        assert_contains(error, ": expected ");
     }
 }
 
