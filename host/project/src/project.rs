@@ -46,6 +46,14 @@ impl Project {
         [self.recovered.clone(), self.last_snapshot().warnings()].concat()
     }
 
+    /// Fails with the cause while a server should be sent no calls. The message may name paths and plugins.
+    pub async fn check_ready(&self) -> Result<(), Error> {
+        self.snapshot_for_listing().await.check_loaded()?;
+        let audit = self.host.audit.clone();
+        let checked = tokio::task::spawn_blocking(move || audit.check()).await;
+        checked.map_err(|error| Error::new(error.to_string()))?
+    }
+
     /// The snapshot that was last made, whether or not a file has changed since.
     pub fn last_snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.read().clone()

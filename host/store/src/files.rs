@@ -4,6 +4,7 @@
 
 mod attributes;
 mod lease;
+mod locks;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
@@ -17,6 +18,7 @@ use toolcell_core::Error;
 
 pub use self::attributes::inherit;
 pub use self::lease::{Lease, has_writer};
+pub use self::locks::{lock, lock_within, open_lock, wait_for_lock};
 
 /// For `map_err`: "cannot `action` `path`: cause".
 pub fn cannot<'a>(action: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + Copy + 'a {
@@ -95,22 +97,6 @@ fn fill_and_rename(mut file: NamedTempFile, path: &Path, bytes: &[u8]) -> io::Re
     file.into_temp_path()
         .persist(path)
         .map_err(|error| error.error)
-}
-
-/// Waits for the lock at `path`, which is held across processes until the file is dropped.
-pub fn lock(path: &Path) -> Result<File, Error> {
-    let file = open_lock(path)?;
-    file.lock().map_err(cannot("lock", path))?;
-    Ok(file)
-}
-
-pub fn open_lock(path: &Path) -> Result<File, Error> {
-    create_private_dir(path.parent().unwrap_or(path))?;
-    File::options()
-        .create(true)
-        .append(true)
-        .open(path)
-        .map_err(cannot("open", path))
 }
 
 /// The random key kept at `path`, made on first use.
