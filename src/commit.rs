@@ -42,10 +42,10 @@ async fn apply(
     // Keeping a result under its key needs no grant. The tool has acted, so it is too late to cancel.
     if !uncommitted.has_writes() && !uncommitted.has_state() {
         return uncommitted
-            .commit(Authority::new(Arc::default(), limits))
+            .commit(Authority::new(Arc::default(), limits), None)
             .await;
     }
-    // Loading a changed project can take a while, and this is the last point at which the call can be cancelled.
+    // Loading a changed project can take a while.
     let now = until_cancelled(
         cx.call.cancel.as_ref(),
         pin!(cx.project.snapshot_for(&cx.call.tool)),
@@ -59,9 +59,9 @@ async fn apply(
     uncommitted.check_state_grant(&grant, plugin.map(|plugin| &plugin.state))?;
 
     let had_writes = uncommitted.has_writes();
-    recorder.committing(uncommitted.has_state());
+    recorder.committing(uncommitted.has_state())?;
     uncommitted
-        .commit(grant)
+        .commit(grant, cx.call.cancel.as_ref())
         .await
         .inspect_err(|halt| recorder.commit_failed(halt, had_writes))
 }

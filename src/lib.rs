@@ -27,6 +27,7 @@ mod record;
 mod review;
 mod run;
 mod toolbox;
+mod witness;
 
 pub use builder::Builder;
 pub use toolbox::Toolcell;

@@ -1,4 +1,5 @@
 //! Writes down a call's effects as they begin, so that the audit log has them even if the process is killed.
+//! An effect that cannot be written down is refused.
 
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
@@ -6,7 +7,7 @@ use std::time::{Instant, SystemTime};
 use parking_lot::Mutex;
 use toolcell_broker::Effect;
 use toolcell_core::scrub::Scrubber;
-use toolcell_core::{AuditRecord, Error, ErrorKind, Listed, Touch, text};
+use toolcell_core::{AuditRecord, Error, ErrorKind, Listed, ToolError, Touch};
 use toolcell_store::{AuditLog, RunningCall};
 
 use crate::context::Context;
@@ -45,6 +46,13 @@ pub fn prepare_for_log(
     scrubber.record(line);
 }
 
+fn unrecordable(error: Error) -> ToolError {
+    ToolError::failed(format!(
+        "no call may change or send anything while the audit log cannot be written: {error}"
+    ))
+    .with_hint("only the user can mend that; calls that only read still work")
+}
+
 impl Notes {
     /// `heading` says which call it is.
     pub fn new(cx: &Context<'_>, mut heading: AuditRecord) -> Self {
@@ -62,36 +70,36 @@ impl Notes {
         }
     }
 
+    /// Notes that the call is about to have an effect, which is not yet known.
+    pub fn begin(&self) -> Result<(), ToolError> {
+        self.write(None)
+    }
+
     /// Notes a request, or a write that is not held back.
-    pub fn effect(&self, effect: &Effect<'_>) {
+    pub fn effect(&self, effect: &Effect<'_>) -> Result<(), ToolError> {
         let mut note = AuditRecord::default();
         match (effect.listed, effect.touch) {
-            (Listed::AlreadyThere, _) => return,
+            (Listed::AlreadyThere, _) => return self.begin(),
             (Listed::NoRoom, _) => note.dropped = 1,
             (Listed::Added, Touch::Request) => note.requests.push(effect.entry.to_owned()),
             (Listed::Added, _) => note.written.push(effect.entry.to_owned()),
         }
-        self.add(note);
+        self.add(note)
     }
 
-    pub fn add(&self, note: AuditRecord) {
-        if let Err(error) = self.write(note) {
-            tracing::error!(
-                "the audit log cannot note a running call: {}",
-                text::one_line(&error.to_string())
-            );
-        }
+    pub fn add(&self, note: AuditRecord) -> Result<(), ToolError> {
+        self.write(Some(note))
     }
 
-    fn write(&self, note: AuditRecord) -> Result<(), Error> {
+    fn write(&self, note: Option<AuditRecord>) -> Result<(), ToolError> {
         let mut file = self.file.lock();
-        let mut lines = vec![note];
+        let mut lines = Vec::from_iter(note);
         if matches!(*file, NotesFile::NotYetNeeded) {
-            *file = NotesFile::Open(self.log.begin_notes()?);
+            *file = NotesFile::Open(self.log.begin_notes().map_err(unrecordable)?);
             lines.insert(0, self.call.clone());
         }
         let NotesFile::Open(file) = &mut *file else {
-            return Ok(());
+            return Err(ToolError::failed("the call has ended"));
         };
         lines.iter_mut().try_for_each(|line| {
             prepare_for_log(
@@ -100,7 +108,7 @@ impl Notes {
                 self.call.arguments.is_some(),
                 &self.scrubber,
             );
-            file.note(line)
+            file.note(line).map_err(unrecordable)
         })
     }
 

@@ -19,7 +19,7 @@ use crate::commit::commit;
 use crate::context::{AuditCallback, Context, until_cancelled};
 use crate::record::{Done, Recorder, record};
 use crate::review::review;
-use crate::run::run;
+use crate::run::{run, take_turn};
 
 pub async fn call(project: &Project, on_audit: Option<&AuditCallback>, mut call: Call) -> Receipt {
     let snapshot =
@@ -40,6 +40,8 @@ async fn stages(
 ) -> Result<Done, Halt> {
     let admitted = cx.cancellable(pin!(admit(cx, arguments))).await?;
     let mut approved = cx.cancellable(pin!(approve(cx, admitted))).await?;
+    // The turn lasts until the commit, so that the next call reads what this one wrote.
+    let _turn = cx.cancellable(pin!(take_turn(cx, &approved))).await?;
     loop {
         let arguments = approved.admitted.arguments_for_one_run();
         let ran = cx

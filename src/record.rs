@@ -12,7 +12,6 @@ use toolcell_core::{
     Activity, AuditRecord, CallEvent, Change, ErrorKind, Halt, HaltReason, Outcome, Output,
     Receipt, ToolError, json, text,
 };
-use toolcell_store::RunningCall;
 
 use crate::context::Context;
 use crate::notes::{Notes, prepare_for_log};
@@ -55,8 +54,10 @@ pub async fn record(mut recorder: Recorder<'_>, ended: Result<Done, Halt>) -> Re
         _ => true,
     };
     recorder.is_recorded = true;
-    if gets_a_record {
-        recorder.append_to_log();
+    if gets_a_record && recorder.append_to_log() {
+        let log = cx.project.host.audit.clone();
+        // The log's timer writes the record if this task cannot.
+        let _ = tokio::task::spawn_blocking(move || log.flush()).await;
     }
     if let (Some(key), Err(error)) = (recorder.key.take(), &recorder.receipt.outcome.result) {
         Box::pin(key.keep(Err(error.clone()))).await;
@@ -136,15 +137,17 @@ impl<'a> Recorder<'a> {
         uncommitted
     }
 
-    /// A commit goes on even if the call is dropped, whose outcome is then not known.
-    pub fn committing(&mut self, with_state: bool) {
+    /// Notes that the commit begins, and fails if it could not be put on record. A commit may go on even if the call
+    /// is dropped, whose outcome is then not known.
+    pub fn committing(&mut self, with_state: bool) -> Result<(), ToolError> {
         let mut note = AuditRecord::default();
         note.written = self.receipt.activity.written.iter().cloned().collect();
         note.state_changed = with_state;
-        self.notes().add(note);
+        self.notes().add(note)?;
         self.receipt.writes_were_dropped = false;
         self.receipt.state_changed = with_state;
         self.if_dropped_end_as(ErrorKind::Uncertain);
+        Ok(())
     }
 
     pub fn commit_failed(&mut self, halt: &Halt, had_writes: bool) {
@@ -196,7 +199,8 @@ impl<'a> Recorder<'a> {
         self.receipt.outcome = outcome;
     }
 
-    fn append_to_log(&self) {
+    /// Never waits. Gives true if the record is urgent and another writer has kept it out of the file for now.
+    fn append_to_log(&self) -> bool {
         let (cx, notes) = (self.cx, self.notes.as_ref().and_then(|notes| notes.close()));
         let mut line = self.receipt.audit_record();
         prepare_for_log(
@@ -210,16 +214,18 @@ impl<'a> Recorder<'a> {
             || line.state_changed
             || !(line.written.is_empty() && line.requests.is_empty() && line.denials.is_empty());
         // The call has had its effects, so nothing here may turn it into a failure.
-        let appended = cx.project.host.audit.append(&line, is_urgent);
-        if let Err(error) = appended.and_then(|()| notes.map_or(Ok(()), RunningCall::remove)) {
-            tracing::error!(
-                "the audit log has lost a record: {}",
-                text::one_line(&error.to_string())
-            );
-        }
+        let appended = cx.project.host.audit.append(&line, notes, is_urgent);
         if let Some(report) = cx.on_audit {
             report(&line);
         }
+        appended.unwrap_or_else(|error| {
+            let cause = error.to_string();
+            tracing::error!(
+                "the audit log has lost a record: {}",
+                text::one_line(&cause)
+            );
+            false
+        })
     }
 }
 

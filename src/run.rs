@@ -3,18 +3,21 @@
 //! What it passes on is a result within the call's limits that matches the tool's schema, and the changes that
 //! the tool has drafted. None of those has taken effect yet.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use serde_json::Value;
+use toolcell_broker::files::{FileTurn, Journals};
 use toolcell_broker::state::{OpenState, Replay};
-use toolcell_broker::{Broker, Effect, Ledger, Uncommitted, Witness};
-use toolcell_core::{Content, ErrorKind, Halt, Output, ToolError, Touch, json};
+use toolcell_broker::{Broker, Ledger, Uncommitted};
+use toolcell_core::{Content, ErrorKind, Halt, Output, ToolError, json};
+use toolcell_policy::{Access, Authority};
 use toolcell_project::state;
 
 use crate::admit::Admitted;
 use crate::approve::Approved;
 use crate::context::Context;
 use crate::record::Recorder;
+use crate::witness::witness;
 
 /// A run that has succeeded.
 pub struct Ran {
@@ -22,6 +25,20 @@ pub struct Ran {
     pub uncommitted: Uncommitted,
     /// The idempotency key under which the result is to be kept.
     pub key: Option<Arc<Replay>>,
+}
+
+/// Waits for the other calls that write a file that this one names. A call whose changes are shown first takes no
+/// turn, since the others would then wait for a person.
+pub async fn take_turn(
+    cx: &Context<'_>,
+    Approved { admitted, .. }: &Approved<'_>,
+) -> Result<Option<FileTurn>, Halt> {
+    let authority = &admitted.authority;
+    if admitted.is_previewed || authority.bound_paths.is_empty() || authority.is_read_only() {
+        return Ok(None);
+    }
+    let turn = Box::pin(cx.project.host.file_turns.take(authority)).await?;
+    Ok(Some(turn))
 }
 
 pub async fn run(
@@ -52,13 +69,22 @@ pub async fn run(
     }
     let runner = &admitted.entry.runner;
     // The host does not see what an unconfined tool does, so running it counts as an effect.
-    if let Some(key) = key.clone().filter(|_| !runner.guarantees().narrows) {
+    let is_unconfined = !runner.guarantees().narrows;
+    if is_unconfined && !admitted.tool.read_only && !cx.call.dry_run {
+        recorder.notes().begin()?;
+    }
+    if let Some(key) = key.clone().filter(|_| is_unconfined) {
         tokio::task::spawn_blocking(move || key.before_acting())
             .await
             .map_err(ToolError::failed)?;
     }
 
-    let ledger = Ledger::new(witness(admitted, key.as_ref(), recorder));
+    let journals = &cx.project.host.services.journals;
+    if !admitted.authority.files.reach().is_empty() && journals.may_be_behind() {
+        Box::pin(recover(journals.clone(), admitted.authority.clone())).await?;
+    }
+
+    let ledger = Ledger::new(witness(&admitted.authority, key.as_ref(), recorder));
     let reports = recorder.reports();
     let broker = Broker::new(
         admitted.authority.clone(),
@@ -77,6 +103,13 @@ pub async fn run(
         uncommitted,
         key,
     })
+}
+
+/// Settles the commits of processes that have died, so that the tool reads nothing that would later be undone.
+async fn recover(journals: Arc<Journals>, authority: Arc<Authority>) -> Result<(), ToolError> {
+    let recovery = move || journals.catch_up(&authority.files.tops(Access::Read));
+    let recovered = tokio::task::spawn_blocking(recovery).await;
+    recovered.map_err(ToolError::failed)
 }
 
 /// Locks the call's idempotency key, unless an earlier run of this call holds it already.
@@ -126,39 +159,6 @@ async fn open_state(
         .open(place, access, key, patience)
         .await
         .map(Some)
-}
-
-/// Writes down each effect that needs no commit as it begins, for the audit log and under the call's key, so that
-/// it is known even if the process is killed. None for a call that can have no such effect.
-fn witness(
-    admitted: &Admitted<'_>,
-    key: Option<&Arc<Replay>>,
-    recorder: &mut Recorder<'_>,
-) -> Option<Witness> {
-    let writes_directly = admitted.authority.direct_writes;
-    if !writes_directly && admitted.authority.grant().http.rules.is_empty() {
-        return None;
-    }
-    // The tool's requests may outlive the call by a moment, and must not keep the key locked.
-    let (notes, key) = (recorder.notes(), key.map(Arc::downgrade));
-    Some(Box::new(move |effect| {
-        if effect.touch == Touch::Write && !writes_directly {
-            return;
-        }
-        if let Some(key) = key
-            .as_ref()
-            .and_then(Weak::upgrade)
-            .filter(|_| !is_safe_to_repeat(effect))
-        {
-            key.before_acting();
-        }
-        notes.effect(effect);
-    }))
-}
-
-fn is_safe_to_repeat(effect: &Effect<'_>) -> bool {
-    effect.touch == Touch::Request
-        && matches!(effect.entry.split_once(' '), Some(("GET" | "HEAD", _)))
 }
 
 fn check_output(admitted: &Admitted<'_>, output: &Output) -> Result<(), ToolError> {

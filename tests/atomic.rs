@@ -3,7 +3,9 @@
 #[cfg(target_os = "linux")]
 mod attributes;
 mod crashes;
+mod damage;
 mod model;
+mod neighbours;
 mod previews;
 #[cfg(target_os = "linux")]
 mod writers;
@@ -36,8 +38,16 @@ fn tree(top: impl AsRef<Path>) -> BTreeMap<String, Option<String>> {
     found
 }
 
+/// The files among the drafts. A running server keeps empty directories there.
+fn drafts(project: &Project) -> Vec<String> {
+    let path = "../toolcell-home/data/drafts";
+    project.mkdir(path);
+    project.files_under(path)
+}
+
 #[track_caller]
 fn assert_no_drafts(project: &Project) {
+    assert_eq!(drafts(project), [""; 0]);
     assert_eq!(
         fs::read_dir(project.beside("toolcell-home/data/commits")).map_or(0, Iterator::count),
         0
@@ -80,9 +90,7 @@ fn no_way_of_failing_changes_anything() {
     assert_eq!(project.audit_log().matches("\"discarded\":true").count(), 3);
     let mut client = project.serve(&[]);
     let id = client.start_call("anything", json!({"write": "out/new", "spin": true}));
-    crate::support::wait_until("it has a draft", || {
-        !tree(project.beside("toolcell-home/data/commits")).is_empty()
-    });
+    crate::support::wait_until("it has a draft", || !drafts(&project).is_empty());
     client.cancel(id);
     client.close();
     assert_eq!(tree(project.path("out")), before);
@@ -148,7 +156,7 @@ fn a_call_that_only_reads_makes_no_draft() {
     let project = Project::with("probe", "write = ['.']");
     project.write("a", "text");
     project.guest_read("a").ok();
-    assert!(!project.exists("../toolcell-home/data/commits"));
+    assert!(!project.exists("../toolcell-home/data/drafts"));
     let inode = || fs::metadata(project.path("a")).unwrap().ino();
     let (before, opened) = (
         inode(),

@@ -29,6 +29,7 @@ mod dialects;
 mod embedding;
 mod environment;
 mod external;
+mod failing;
 mod files;
 mod http;
 mod limits;

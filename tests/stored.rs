@@ -182,6 +182,51 @@ fn an_interrupted_commit_is_still_undone() {
 }
 
 #[test]
+fn a_version_3_journal_and_its_notes_are_still_settled() {
+    let project = frozen_project();
+    let here = |stored: &str| stored.replace("/frozen", &project.root);
+    let mut journal = here(include_str!("compat/journal-3.json"));
+    let tree = project.path("t/.toolcell-commit-nnBhTAVXel6zqejC-1");
+    project.write("t/.toolcell-commit-nnBhTAVXel6zqejC-1/deep/file", "text");
+    let file = File::open(format!("{tree}/deep/file")).unwrap();
+    file.set_permissions(Permissions::from_mode(0o644)).unwrap();
+    let modified = UNIX_EPOCH + Duration::new(1798577923, 380535982);
+    file.set_modified(modified).unwrap();
+    for (below, inode) in [
+        ("", 10669534),
+        ("/deep", 10669535),
+        ("/deep/file", 10669537),
+    ] {
+        let now = fs::metadata(format!("{tree}{below}")).unwrap().ino();
+        journal = journal.replace(&format!("\"inode\":{inode}"), &format!("\"inode\": {now}"));
+    }
+    project.write(
+        "../toolcell-home/data/commits/nnBhTAVXel6zqejC/done",
+        journal,
+    );
+    project.write("t/.toolcell-commit-nKHqcU9jbOskW5OG-2", "half");
+    project.write(
+        "../toolcell-home/data/drafts/nKHqcU9jbOskW5OG/notes",
+        here(include_str!("compat/commit-notes-3")),
+    );
+    assert_eq!(project.run(&["tool:list"]).success().stderr, "");
+    assert_eq!(fs::read_dir(project.path("t")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_projects_own_database_opens_and_the_shared_one_gives_its_rows_up() {
+    let project = frozen_project();
+    let own = hex::encode(Sha256::digest("frozen"));
+    let own = format!("../toolcell-home/data/state/{own}.db");
+    let pinned = || project.call("show", json!({})).ok()["pinned"].take();
+    assert_eq!(pinned(), json!(["old"]));
+    fs::remove_file(project.path(&own)).unwrap();
+    assert_eq!(pinned(), json!([]));
+    project.write(&own, include_bytes!("compat/project-state-1.db"));
+    assert_eq!(pinned(), json!(["own"]));
+}
+
+#[test]
 fn version_2_approvals_still_hold() {
     let project = frozen_project();
     let frozen = |name| {

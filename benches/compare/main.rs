@@ -6,6 +6,7 @@ mod project;
 mod scaling;
 mod speed;
 mod summary;
+mod writing;
 
 use std::error::Error;
 use std::path::Path;
@@ -61,7 +62,10 @@ fn compare_all(filter: &str) -> Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("warning: this is not an optimised build, so the figures mean nothing");
     }
-    let all = speed::WORKLOADS.iter().chain(scaling::WORKLOADS);
+    let all = speed::WORKLOADS
+        .iter()
+        .chain(writing::WORKLOADS)
+        .chain(scaling::WORKLOADS);
     let chosen: Vec<_> = all
         .filter(|workload| workload.name.contains(filter))
         .collect();

@@ -101,7 +101,16 @@ fn raise_open_file_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
 
+/// Makes a write past `ulimit -f` fail as on a full disk. By default it kills the process.
+fn survive_file_size_limit() {
+    use rustix::process::Signal;
+    use tokio::signal::unix::{SignalKind, signal};
+    // Tokio's handler stays for the life of the process.
+    let _ = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()));
+}
+
 async fn run(Cli { flags, command }: Cli) -> Result<ExitCode, Error> {
+    survive_file_size_limit();
     toolcell_project::check_ceilings(&flags.ceilings()?)?;
     match command {
         Command::Init(command) => command.run(&flags),

@@ -1,6 +1,8 @@
 //! `mcp:serve`, which serves the tools over stdio or HTTP, and `mcp:config`, which tells a client
 //! how to start it.
 
+#[cfg(feature = "http")]
+mod audit_stdout;
 mod config;
 #[cfg(feature = "http")]
 mod http;

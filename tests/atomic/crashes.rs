@@ -3,18 +3,21 @@
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::panic::{self, AssertUnwindSafe};
+use std::thread;
 use std::time::{Duration, UNIX_EPOCH};
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{assert_no_drafts, paused, tree};
-use crate::support::{Project, Run, assert_contains, system_program};
+use crate::support::{Outcome, Project, Run, assert_contains, system_program, wait_until};
 
 /// All that a commit does to the disk. A `?` lets an architecture lack one.
 const SYSTEM_CALLS: &str = "renameat2 ?renameat ?rename linkat unlinkat ?unlink mkdirat copy_file_range fsync fdatasync pwrite64";
 
 /// How many renames [`every_kind_of_change`] takes.
-const LAST_RENAME: usize = 11;
+const LAST_RENAME: usize = 10;
 
 fn reset(project: &Project) {
     let _ = fs::remove_dir_all(project.path("t"));
@@ -75,6 +78,32 @@ pub fn with_fault(
     let trace =
         fs::read_to_string(&trace).unwrap_or_else(|error| panic!("{error}: {}", run.stderr));
     (run.status.is_none() || trace.contains("INJECTED") || trace.contains("SIGSTOP")).then_some(run)
+}
+
+/// Stops a call at the `nth` use of one system call, and lets it go on after `meanwhile`.
+pub fn while_stopped(
+    project: &Project,
+    call: &[&str],
+    system_call: &str,
+    nth: usize,
+    meanwhile: impl FnOnce(),
+) -> Outcome {
+    thread::scope(|scope| {
+        let running = scope.spawn(|| with_fault(project, call, system_call, "signal=STOP", nth));
+        let stopped = || {
+            let trace = fs::read_to_string(project.beside("trace")).ok()?;
+            let line = trace
+                .lines()
+                .find(|line| line.contains("stopped by SIGSTOP"))?;
+            Pid::from_raw(line.split(' ').next()?.parse().ok()?)
+        };
+        wait_until("the call has stopped", || stopped().is_some());
+        // The call has to go on even if an assertion fails, or this scope would never end.
+        let done = panic::catch_unwind(AssertUnwindSafe(meanwhile));
+        kill_process(stopped().unwrap(), Signal::CONT).unwrap();
+        done.unwrap();
+        running.join().unwrap().unwrap().outcome()
+    })
 }
 
 #[test]
@@ -184,6 +213,23 @@ mod external {
     fn a_kill_at_any_step_leaves_all_or_none() {
         let [none, all] = files_at_every_step("signal=KILL");
         assert!(none >= 20 && all >= 5, "{none} {all}");
+    }
+
+    #[test]
+    fn a_kill_at_any_step_of_a_commit_with_no_journal_leaves_all_or_none() {
+        let project = Project::with("probe", "write = ['t']");
+        for (tool, arguments) in [
+            ("write_file", json!({"path": "t/edited", "text": "new"})),
+            ("write_file", json!({"path": "t/new", "text": "new"})),
+            ("remove_file", json!({"path": "t/deleted"})),
+            ("rename_path", json!({"path": "t/d", "to": "t/old/d"})),
+        ] {
+            let [none, all] = at_every_step(&project, tool, arguments, "signal=KILL", || {
+                assert_eq!(project.run(&["tool:list"]).success().stderr, "");
+                0
+            });
+            assert!(none >= 1 && all >= 1, "{tool}: {none} {all}");
+        }
     }
 
     #[test]

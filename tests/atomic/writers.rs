@@ -5,10 +5,9 @@ use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::thread;
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::crashes::with_fault;
+use super::crashes::{while_stopped, with_fault};
 use super::{assert_no_drafts, tree};
 use crate::support::{Outcome, Project, assert_contains, wait_until};
 
@@ -67,20 +66,7 @@ mod external {
         let steps =
             json!({"steps": ([&[json!({"unlink-file-at": "t/z"})], steps].concat())}).to_string();
         let call = ["tool:call", "raw_fs", &steps, "--json"];
-        thread::scope(|scope| {
-            let running = scope.spawn(|| with_fault(project, &call, "renameat2", "signal=STOP", 1));
-            let stopped = || {
-                let trace = fs::read_to_string(project.beside("trace")).ok()?;
-                let line = trace
-                    .lines()
-                    .find(|line| line.contains("stopped by SIGSTOP"))?;
-                Pid::from_raw(line.split(' ').next()?.parse().ok()?)
-            };
-            wait_until("the commit has stopped", || stopped().is_some());
-            meanwhile();
-            kill_process(stopped().unwrap(), Signal::CONT).unwrap();
-            running.join().unwrap().unwrap().outcome()
-        })
+        while_stopped(project, &call, "renameat2", 1, meanwhile)
     }
 
     fn emptying_log() -> Value {

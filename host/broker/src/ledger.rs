@@ -8,9 +8,13 @@ use toolcell_core::{Activity, Denial, ErrorKind, Listed, ToolError, Touch};
 
 use crate::blame;
 
-/// A callback that is told of each request before it is sent, and of each path that is written. The
-/// tool waits until it returns.
-pub type Witness = Box<dyn Fn(&Effect<'_>) + Send + Sync>;
+/// Writes down what a run does that needs no commit. The tool waits for it, and is stopped if it fails.
+pub trait Witness: Send + Sync {
+    /// Is asked before each write that takes effect at once.
+    fn prepare(&self) -> Result<(), ToolError>;
+    /// Is told of each request before it is sent, and of each path once it is being written.
+    fn note(&self, effect: &Effect<'_>) -> Result<(), ToolError>;
+}
 
 /// A request that is about to be sent, or a path that is being written.
 pub struct Effect<'a> {
@@ -24,7 +28,7 @@ pub struct Effect<'a> {
 #[derive(Default)]
 pub struct Ledger {
     entries: Mutex<Entries>,
-    witness: Option<Witness>,
+    witness: Option<Box<dyn Witness>>,
 }
 
 #[derive(Default)]
@@ -32,14 +36,14 @@ struct Entries {
     activity: Activity,
     /// The last denial, unless the tool has been allowed something since.
     stopped_at: Option<Denial>,
-    /// The first limit that was passed. It ends the call, whatever the tool returns.
+    /// The first limit that was passed, or failure of the host. It ends the call, whatever the tool returns.
     passed_limit: Option<ToolError>,
     /// The first refusal for lack of a resource. It matters only if the tool then fails.
     shortage: Option<ToolError>,
 }
 
 impl Ledger {
-    pub fn new(witness: Option<Witness>) -> Self {
+    pub fn new(witness: Option<Box<dyn Witness>>) -> Self {
         Self {
             entries: Mutex::default(),
             witness,
@@ -52,19 +56,30 @@ impl Ledger {
         entries.activity.deny(denial);
     }
 
-    pub(crate) fn touch(&self, touch: Touch, entry: &str) {
+    /// Fails, and ends the call, if a write that takes effect at once could not be written down.
+    pub(crate) fn before_direct_write(&self) -> Result<(), ToolError> {
+        let prepared = self.witness.as_deref().map_or(Ok(()), Witness::prepare);
+        prepared.map_err(|error| self.pass_limit(error))
+    }
+
+    /// Notes what the run reads, writes or is about to send. Fails, and ends the call, if the witness does.
+    pub(crate) fn touch(&self, touch: Touch, entry: &str) -> Result<(), ToolError> {
         let entry = Activity::shorten(entry);
         let mut entries = self.entries.lock();
         let listed = entries.activity.touch(touch, &entry);
         entries.stopped_at = None;
         drop(entries);
-        if let Some(witness) = self.witness.as_ref().filter(|_| touch != Touch::Read) {
-            witness(&Effect {
-                touch,
-                entry: &entry,
-                listed,
-            });
-        }
+        let Some(witness) = self.witness.as_ref().filter(|_| touch != Touch::Read) else {
+            return Ok(());
+        };
+        let effect = Effect {
+            touch,
+            entry: &entry,
+            listed,
+        };
+        witness
+            .note(&effect)
+            .map_err(|error| self.pass_limit(error))
     }
 
     /// Notes that the tool has gone on to a path that is allowed but missing. If it fails now, an

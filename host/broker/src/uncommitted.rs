@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use toolcell_core::scrub::Scrubber;
-use toolcell_core::{Capability, Cause, Change, ChangeKind, Denial, ErrorKind, Halt, ToolError};
+use toolcell_core::{
+    CancellationToken, Capability, Cause, Change, ChangeKind, Denial, ErrorKind, Halt, ToolError,
+};
 use toolcell_policy::Authority;
 use toolcell_store::Digest;
 
-use crate::files::HeldWrites;
+use crate::files::{HeldWrites, Patience, StateCommit};
 use crate::state::{Replay, STATE_DROPPED, StateChange, StatePlace};
 
 /// A run's held writes and its change of state. Dropping it applies nothing and leaves nothing
@@ -121,23 +123,36 @@ impl Uncommitted {
             .into())
     }
 
-    /// Applies files and state together, within `grant`. Once begun, it finishes even if the call is dropped.
-    pub async fn commit(mut self, grant: Authority) -> Result<Vec<Change>, Halt> {
+    /// Applies files and state together, within `grant`, and waits for other commits no longer than its timeout.
+    ///
+    /// Cancelling or dropping the call stops it until its first change. After that it finishes.
+    pub async fn commit(
+        mut self,
+        grant: Authority,
+        cancel: Option<&CancellationToken>,
+    ) -> Result<Vec<Change>, Halt> {
+        let stop = cancel.map_or_else(CancellationToken::new, CancellationToken::child_token);
+        let patience = Patience::new(grant.limits.timeout, stop.clone());
+        let _stop_if_dropped = stop.drop_guard();
         let committed = tokio::task::spawn_blocking(move || match self.result.take() {
-            Some((replay, result)) => replay.keep_after(&result, || self.apply(&grant)),
-            None => self.apply(&grant),
+            Some((replay, result)) => replay.keep_after(&result, || self.apply(&grant, &patience)),
+            None => self.apply(&grant, &patience),
         });
         committed
             .await
             .map_err(|error| ToolError::new(ErrorKind::Uncertain, error.to_string()))?
     }
 
-    fn apply(self, grant: &Authority) -> Result<Vec<Change>, Halt> {
+    fn apply(self, grant: &Authority, patience: &Patience) -> Result<Vec<Change>, Halt> {
         let mut changes = match (self.writes, &self.state) {
             (Some(writes), Some(state)) => {
-                writes.commit(grant, Some(&|id| state.store(Some(id))))?
+                let state = StateCommit {
+                    project: state.project(),
+                    store: &|id| state.store(Some(id)),
+                };
+                writes.commit(grant, Some(state), patience)?
             }
-            (Some(writes), None) => writes.commit(grant, None)?,
+            (Some(writes), None) => writes.commit(grant, None, patience)?,
             (None, Some(state)) => state.store(None).map(|()| Vec::new())?,
             (None, None) => Vec::new(),
         };

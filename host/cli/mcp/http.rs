@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Args;
-use toolcell::{AuditRecord, CancellationToken, Error, Toolcell};
+use toolcell::{CancellationToken, Error, Toolbox, Toolcell};
 use toolcell_core::text;
 use toolcell_manage::show;
 use toolcell_mcp::http::{HttpServer, ReadSettings};
 use toolcell_project::{Options, Project};
 
-use crate::print;
+use super::audit_stdout::PrintingTools;
 use crate::signals::StopSignals;
 
 #[derive(Args)]
@@ -43,11 +43,14 @@ impl Http {
             (_, Some(_)) => tracing::info!("state and open questions are shared through Redis"),
             (_, None) => tracing::info!("nothing is shared with other replicas"),
         }
-        let print_record = |record: &AuditRecord| _ = print::json_line(record);
-        let toolbox = Arc::new(Toolcell::over(
-            project.clone(),
-            self.audit_stdout.then(|| Arc::new(print_record) as _),
-        ));
+        let printing = self
+            .audit_stdout
+            .then(|| PrintingTools::new(project.clone()));
+        let printing = printing.transpose()?.map(Arc::new);
+        let toolbox: Arc<dyn Toolbox> = match &printing {
+            Some(printing) => printing.clone(),
+            None => Arc::new(Toolcell::over(project.clone(), None)),
+        };
         let settings: ReadSettings = Box::new(move || {
             let project = project.clone();
             Box::pin(async move { show::serving(&project).await })
@@ -66,6 +69,9 @@ impl Http {
             served = server.serve(stop.clone()) => served,
             () = insisted => Err(Error::new("stopped before the running calls had ended")),
         };
+        if let Some(printing) = printing {
+            printing.finish().await;
+        }
         Ok(served
             .inspect_err(|error| tracing::error!("{error}"))
             .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))

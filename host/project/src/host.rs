@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use toolcell_broker::Services;
-use toolcell_broker::files::Journals;
+use toolcell_broker::files::{FileTurns, Journals};
 use toolcell_broker::state::States;
 use toolcell_core::Error;
 use toolcell_policy::{PluginConfig, Source};
@@ -22,6 +22,7 @@ pub struct Host {
     pub home: Home,
     pub store: PluginStore,
     pub services: Arc<Services>,
+    pub file_turns: FileTurns,
     pub states: States,
     pub state_homes: StateHomes,
     pub audit: Arc<AuditLog>,
@@ -41,6 +42,7 @@ impl Host {
     /// uses it.
     pub fn open_unapproved(options: Options) -> Result<Arc<Self>, Error> {
         let home = options.find_home()?;
+        home.check_is_local()?;
         let location = options.find_location()?;
         let cache = Arc::new(Cache::new(&home));
         let store = PluginStore::new(&home, cache.clone());
@@ -58,6 +60,7 @@ impl Host {
                 options.compiler.clone(),
             ),
             audit: AuditLog::new(&home, &location.root),
+            file_turns: FileTurns::default(),
             states: States::new(state.clone()),
             state_homes: StateHomes::new(state),
             options,

@@ -22,10 +22,10 @@ impl Project {
     pub async fn load(options: Options) -> Result<Arc<Self>, Error> {
         let host = Host::open(options)?;
         host.audit
-            .check()
+            .open()
             .map_err(|error| error.context("the audit log"))?;
-        let journals = host.services.journals.clone();
-        let recovered = tokio::task::spawn_blocking(move || journals.recover()).await;
+        let (journals, root) = (host.services.journals.clone(), host.location.root.clone());
+        let recovered = tokio::task::spawn_blocking(move || journals.recover(&root)).await;
         let recovered =
             recovered.map_err(|error| Error::new(error.to_string()).with_source(error))?;
         let snapshot = Snapshot::load(&host).await;

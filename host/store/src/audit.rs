@@ -1,47 +1,31 @@
 //! A project's audit log: JSON Lines, rotated, and shared by any number of processes.
 //!
-//! Writers take a lock, so their lines never mix. A damaged line loses only its own record.
+//! Writers take a lock, so their lines never mix. A damaged line loses only its own record. A call has no effect
+//! without its notes, and gets none while the log cannot be written.
 
 mod line;
 mod running;
+mod writer;
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
-use parking_lot::Mutex;
 use toolcell_core::{AuditRecord, Error};
 
 pub use self::running::RunningCall;
+use self::writer::{ROTATED_FILES, Writer};
 use crate::files::{self, cannot};
 use crate::{Digest, Home};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
-const ROTATED_FILES: usize = 4;
-/// How long a record that is not urgent may wait for others.
-const LINGER: Duration = Duration::from_millis(100);
-const MAX_WAITING_BYTES: usize = 256 << 10;
 /// The directory, beside the log, with the notes on calls that have not ended.
 const RUNNING: &str = "running";
 
-/// A project's log. Dropping it writes the records that are still waiting. The timer's thread holds
-/// only `Shared`, so it cannot delay that write until after the process has exited.
-pub struct AuditLog(Arc<Shared>);
-
-struct Shared {
-    directory: PathBuf,
-    max_file_bytes: u64,
-    waiting: Mutex<Waiting>,
-}
-
-#[derive(Default)]
-struct Waiting {
-    lines: Vec<u8>,
-    has_timer: bool,
-}
+/// A project's log. Dropping it writes the records that are still waiting.
+pub struct AuditLog(Arc<Writer>);
 
 impl AuditLog {
     pub fn new(home: &Home, project: &Path) -> Arc<Self> {
@@ -51,22 +35,35 @@ impl AuditLog {
     }
 
     fn at(directory: PathBuf, max_file_bytes: u64) -> Arc<Self> {
-        Arc::new(Self(Arc::new(Shared {
-            directory,
-            max_file_bytes,
-            waiting: Mutex::default(),
-        })))
+        Arc::new(Self(Writer::new(directory, max_file_bytes)))
     }
 
-    /// Refuses a log that cannot be written, and puts on record the calls of processes that were killed.
-    pub fn check(&self) -> Result<(), Error> {
+    /// Makes the log if there is none, and puts on record the calls of processes that were killed.
+    pub fn open(&self) -> Result<(), Error> {
         files::open_lock(&self.0.file(0))?;
         self.record_abandoned()
     }
 
-    /// Starts the notes on a call that is about to have an effect.
+    /// Fails with the cause if a call could have no effect now, since it could not be recorded. It blocks.
+    pub fn check(&self) -> Result<(), Error> {
+        self.0.flush()?;
+        let mut probe = self.begin_notes()?;
+        let written = probe.check_room();
+        probe.remove();
+        written
+    }
+
+    /// Starts the notes on a call that is about to have an effect. Fails while the log cannot be written.
     pub fn begin_notes(&self) -> Result<RunningCall, Error> {
-        RunningCall::create(&self.0.directory.join(RUNNING))
+        // The cause may have passed since the last try.
+        if self.0.failure().is_some() {
+            self.0.flush_at_once();
+        }
+        if let Some(failure) = self.0.failure() {
+            return Err(failure);
+        }
+        let notes = RunningCall::create(&self.0.directory.join(RUNNING));
+        notes.map_err(|error| self.0.cannot_write(error))
     }
 
     fn record_abandoned(&self) -> Result<(), Error> {
@@ -74,34 +71,31 @@ impl AuditLog {
         for (call, record) in
             RunningCall::abandoned(&directory).map_err(cannot("read", &directory))?
         {
-            self.append(&record, true)?;
-            call.remove()?;
+            self.0.add(&line::encode(&record)?, Some(call));
         }
+        // A failure has been logged. The notes stay, and a log that is full can still be read.
+        let _ = self.0.flush();
         Ok(())
     }
 
-    /// An `urgent` record is in the file when this returns. Any other follows shortly, in one write with others.
-    pub fn append(&self, record: &AuditRecord, urgent: bool) -> Result<(), Error> {
-        let line = line::encode(record)?;
-        let mut waiting = self.0.waiting.lock();
-        waiting.lines.extend_from_slice(line.as_bytes());
-        if urgent || waiting.lines.len() > MAX_WAITING_BYTES {
-            return self.0.write(&mut waiting.lines);
-        }
-        if !std::mem::replace(&mut waiting.has_timer, true) {
-            let log = Arc::downgrade(&self.0);
-            let timer = std::thread::Builder::new().spawn(move || {
-                std::thread::sleep(LINGER);
-                if let Some(log) = log.upgrade() {
-                    log.waiting.lock().has_timer = false;
-                    // Lines that cannot be written keep waiting, and the next urgent record reports
-                    // the error.
-                    let _ = log.flush();
-                }
-            });
-            waiting.has_timer = timer.is_ok();
-        }
-        Ok(())
+    /// Adds a record, which takes the place of the call's `notes` once it is written. It never waits.
+    ///
+    /// An `urgent` record is written at once, and any other shortly, in one write with others. Gives true if another
+    /// writer was in the way of that, so that the caller should [`Self::flush`].
+    pub fn append(
+        &self,
+        record: &AuditRecord,
+        notes: Option<RunningCall>,
+        urgent: bool,
+    ) -> Result<bool, Error> {
+        let is_due = self.0.add(&line::encode(record)?, notes) || urgent;
+        // While the log fails, its timer tries again, so that each call need not.
+        Ok(is_due && self.0.failure().is_none() && !self.0.flush_at_once())
+    }
+
+    /// Writes the records that wait. It blocks for a few seconds at most. A failure is logged, and they go on waiting.
+    pub fn flush(&self) {
+        let _ = self.0.flush();
     }
 
     /// Hands over each record that `cursor` has not passed, oldest first. Damaged lines are counted in it.
@@ -111,7 +105,6 @@ impl AuditLog {
         mut each: impl FnMut(AuditRecord),
     ) -> Result<(), Error> {
         let log = &self.0;
-        log.flush()?;
         self.record_abandoned()?;
         let failed = cannot("read", &log.directory);
         let mut unread = Vec::new();
@@ -151,62 +144,9 @@ impl AuditLog {
     }
 }
 
-impl Shared {
-    /// The path of one of the log's files. Generation 0 is the newest.
-    fn file(&self, generation: usize) -> PathBuf {
-        match generation {
-            0 => self.directory.join("audit.jsonl"),
-            _ => self.directory.join(format!("audit.{generation}.jsonl")),
-        }
-    }
-
-    fn flush(&self) -> Result<(), Error> {
-        self.write(&mut self.waiting.lock().lines)
-    }
-
-    fn write(&self, lines: &mut Vec<u8>) -> Result<(), Error> {
-        if lines.is_empty() {
-            return Ok(());
-        }
-        let written = files::lock(&self.directory.join("lock")).and_then(|_lock| {
-            self.write_locked(lines)
-                .map_err(cannot("write", &self.file(0)))
-        });
-        if written.is_ok() || lines.len() > MAX_WAITING_BYTES {
-            lines.clear();
-        }
-        written
-    }
-
-    fn write_locked(&self, lines: &[u8]) -> io::Result<()> {
-        if fs::metadata(self.file(0)).is_ok_and(|newest| newest.len() >= self.max_file_bytes) {
-            for generation in (0..ROTATED_FILES)
-                .rev()
-                .filter(|generation| self.file(*generation).exists())
-            {
-                fs::rename(self.file(generation), self.file(generation + 1))?;
-            }
-        }
-        let mut file = File::options()
-            .create(true)
-            .read(true)
-            .append(true)
-            .open(self.file(0))?;
-        // A crash or a full disk may have left half a line, which must not swallow the next.
-        let mut last = [b'\n'];
-        if let Some(end) = file.metadata()?.len().checked_sub(1) {
-            file.read_exact_at(&mut last, end)?;
-        }
-        if last != [b'\n'] {
-            file.write_all(b"\n")?;
-        }
-        file.write_all(lines)
-    }
-}
-
 impl Drop for AuditLog {
     fn drop(&mut self) {
-        let _ = self.0.flush();
+        self.0.close();
     }
 }
 
@@ -220,6 +160,8 @@ pub struct Cursor {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     fn log(directory: &Path) -> Arc<AuditLog> {
@@ -229,7 +171,8 @@ mod tests {
     fn append(log: &Arc<AuditLog>, tool: impl ToString) {
         let mut record = AuditRecord::default();
         record.tool = tool.to_string();
-        log.append(&record, true).unwrap();
+        log.append(&record, None, true).unwrap();
+        log.flush();
     }
 
     fn tools(log: &AuditLog, cursor: &mut Cursor) -> Vec<String> {

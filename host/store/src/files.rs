@@ -1,14 +1,18 @@
 //! File operations whose errors name the path.
 //!
-//! A file is always replaced in one step, so a reader sees either the old contents or the new.
+//! A file is always replaced in one step, so a reader sees either the old contents or the new. It is on the disk
+//! when the function returns.
 
 mod attributes;
+mod directories;
+mod error;
 mod lease;
 mod locks;
+mod remote;
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
@@ -17,29 +21,11 @@ use tempfile::NamedTempFile;
 use toolcell_core::Error;
 
 pub use self::attributes::inherit;
+pub use self::directories::{create_private_dir, sync_directory, sync_name};
+pub use self::error::cannot;
 pub use self::lease::{Lease, has_writer};
 pub use self::locks::{lock, lock_within, open_lock, wait_for_lock};
-
-/// For `map_err`: "cannot `action` `path`: cause".
-pub fn cannot<'a>(action: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + Copy + 'a {
-    move |error| {
-        Error::io(
-            format!("cannot {action} {}: {error}", path.display()),
-            error,
-        )
-    }
-}
-
-pub fn create_private_dir(path: &Path) -> Result<(), Error> {
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
-    created.map_err(|error| {
-        let message = format!(
-            "cannot create {}: {error}; set TOOLCELL_HOME to a writable directory",
-            path.display()
-        );
-        Error::io(message, error)
-    })
-}
+pub use self::remote::is_remote;
 
 /// A private file in the directory of `path`, to be renamed to it.
 pub fn temporary_beside(path: &Path) -> Result<NamedTempFile, Error> {
@@ -96,7 +82,8 @@ fn fill_and_rename(mut file: NamedTempFile, path: &Path, bytes: &[u8]) -> io::Re
     file.as_file().sync_data()?;
     file.into_temp_path()
         .persist(path)
-        .map_err(|error| error.error)
+        .map_err(|error| error.error)?;
+    sync_name(path)
 }
 
 /// The random key kept at `path`, made on first use.

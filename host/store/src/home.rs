@@ -1,11 +1,12 @@
 //! Finds the two directories in which toolcell keeps its own files. Both paths are absolute.
 
+use std::fs::File;
 use std::path::{self, Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use toolcell_core::Error;
 
-use crate::files::cannot;
+use crate::files::{self, cannot};
 
 /// Where toolcell keeps its own files.
 #[derive(Clone, Debug)]
@@ -36,6 +37,19 @@ impl Home {
             data: platform.data_dir().join("toolcell"),
             cache: platform.cache_dir().join("toolcell"),
         })
+    }
+
+    /// Refuses a data directory on a network file system. Between machines, neither SQLite's write-ahead log nor the
+    /// locks that tell a running commit from a dead one would work.
+    pub fn check_is_local(&self) -> Result<(), Error> {
+        let nearest = self.data.ancestors().find_map(|it| File::open(it).ok());
+        if !nearest.is_some_and(|directory| files::is_remote(&directory)) {
+            return Ok(());
+        }
+        Err(Error::new(format!(
+            "{} is on a network file system, where toolcell cannot keep its data safe; set TOOLCELL_HOME to a directory on a local disk",
+            self.data.display()
+        )))
     }
 
     pub fn under(directory: &Path) -> Result<Self, Error> {

@@ -3,16 +3,23 @@
 //! A new state and the result of the call that made it are stored in one transaction. An empty
 //! result is a claim on its key: a call under that key has begun to have effects, and has not ended
 //! yet.
+//!
+//! Each project has a database of its own, so that a process that is stopped in the middle of a write holds up no
+//! other project. Release 0.1 kept all projects in one, from which each project's rows are moved when it is first used.
 
+mod database;
+
+use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 use toolcell_core::Error;
 
+use self::database::{Database, rows};
 use crate::files::{self, cannot};
 use crate::{Digest, Home};
 
@@ -20,16 +27,8 @@ use crate::{Digest, Home};
 pub const MAX_STATE_BYTES: usize = 8 << 20;
 /// How long a result is kept under its idempotency key.
 pub(crate) const RESULT_SECONDS: i64 = 24 * 3600;
-const VERSION: i64 = 1;
-const SCHEMA: &str = "
-    CREATE TABLE IF NOT EXISTS state (
-        project TEXT, plugin TEXT, source TEXT, client TEXT, value BLOB NOT NULL,
-        PRIMARY KEY (project, plugin, source, client)
-    );
-    CREATE TABLE IF NOT EXISTS results (name TEXT PRIMARY KEY, result BLOB NOT NULL, expires INTEGER NOT NULL);
-    CREATE INDEX IF NOT EXISTS results_by_age ON results (expires);
-    CREATE TABLE IF NOT EXISTS commits (id TEXT PRIMARY KEY);
-    CREATE TABLE IF NOT EXISTS ids (id TEXT PRIMARY KEY, root TEXT NOT NULL);";
+/// A process uses one project's database, and a second while that project gains an id.
+const MAX_OPEN_DATABASES: usize = 8;
 /// The `version` of state that has a row.
 const PRESENT: &[u8] = b"present";
 
@@ -141,28 +140,69 @@ pub struct Update {
 
 pub struct StateStore {
     directory: PathBuf,
-    /// The database, which is opened on first use so that a project without state pays nothing.
-    connection: Mutex<Option<Connection>>,
+    /// The database of release 0.1, which is never made. Its results are read from there until they expire.
+    shared: Arc<Database>,
+    /// Each project's database. None is opened before it is used, so a project without state pays nothing.
+    own: Mutex<HashMap<String, Arc<Database>>>,
 }
 
 impl StateStore {
     pub fn new(home: &Home) -> Self {
+        let directory = home.data.join("state");
         Self {
-            directory: home.data.join("state"),
-            connection: Mutex::new(None),
+            shared: Arc::new(Database::new(directory.join("state.db"), None)),
+            own: Mutex::default(),
+            directory,
         }
     }
 
+    fn shared(&self) -> Option<Arc<Database>> {
+        self.shared.exists().then(|| self.shared.clone())
+    }
+
+    fn own(&self, project: &str) -> Arc<Database> {
+        let mut own = self.own.lock();
+        if let Some(database) = own.get(project) {
+            return database.clone();
+        }
+        if own.len() >= MAX_OPEN_DATABASES {
+            own.clear();
+        }
+        let heritage = Some((self.shared.clone(), project.to_owned()));
+        let path = self
+            .directory
+            .join(format!("{}.db", Digest::of(project).hex()));
+        let database = Arc::new(Database::new(path, heritage));
+        own.insert(project.to_owned(), database.clone());
+        database
+    }
+
+    /// The databases that may hold something of `project`, its own first.
+    fn all_of(&self, project: &str) -> impl Iterator<Item = Arc<Database>> + use<> {
+        [self.own(project)].into_iter().chain(self.shared())
+    }
+
+    /// The database that has a commit's id. A journal of release 0.1 names no project.
+    fn of_commit(&self, project: Option<&str>) -> Option<Arc<Database>> {
+        project
+            .map(|project| self.own(project))
+            .or_else(|| self.shared())
+    }
+
+    /// Reads the state. A writer holds its lock by now, so no result can come between the two reads.
     pub fn get(&self, key: &StateKey, idempotency_key: Option<&str>) -> Result<Stored, Error> {
-        self.with(|connection| {
-            let query =
-                "SELECT value FROM state WHERE project = ? AND plugin = ? AND source = ? AND client = ?";
+        let query = "SELECT value FROM state WHERE project = ? AND plugin = ? AND source = ? AND client = ?";
+        let value: Option<Vec<u8>> = self.own(&key.project).with(|connection| {
             let row = params![key.project, key.plugin, key.source, key.client];
-            let value: Option<Vec<u8>> =
-                connection.prepare_cached(query)?.query_row(row, |row| row.get(0)).optional()?;
-            let version = if value.is_some() { PRESENT.to_vec() } else { Vec::new() };
-            let result = idempotency_key.map(|idempotency_key| find_result(connection, key, idempotency_key));
-            Ok(Stored { value, version, result: result.transpose()?.flatten() })
+            let mut statement = connection.prepare_cached(query)?;
+            statement.query_row(row, |row| row.get(0)).optional()
+        })?;
+        let version = value.as_ref().map_or(&[][..], |_| PRESENT).to_vec();
+        let result = idempotency_key.map(|idempotency_key| self.result(key, idempotency_key));
+        Ok(Stored {
+            value,
+            version,
+            result: result.transpose()?.flatten(),
         })
     }
 
@@ -182,7 +222,7 @@ impl StateStore {
         } else {
             "INSERT OR IGNORE INTO state VALUES (?, ?, ?, ?, ?)"
         };
-        self.with(|connection| {
+        self.own(&key.project).with(|connection| {
             let transaction = connection.unchecked_transaction()?;
             let row = params![key.project, key.plugin, key.source, key.client, value];
             if transaction.prepare_cached(statement)?.execute(row)? == 0 {
@@ -201,12 +241,16 @@ impl StateStore {
     }
 
     pub fn result(&self, key: &StateKey, idempotency_key: &str) -> Result<Option<Vec<u8>>, Error> {
-        self.with(|connection| find_result(connection, key, idempotency_key))
+        let find = |connection: &Connection| find_result(connection, key, idempotency_key);
+        let mut databases = self.all_of(&key.project);
+        databases
+            .find_map(|database| database.with(find).transpose())
+            .transpose()
     }
 
     /// Claims an idempotency key. False if it has a claim or a result already.
     pub fn claim_result(&self, key: &StateKey, idempotency_key: &str) -> Result<bool, Error> {
-        self.with(|connection| {
+        self.own(&key.project).with(|connection| {
             let transaction = connection.unchecked_transaction()?;
             drop_expired_results(&transaction)?;
             let row = params![result_name(key, idempotency_key), RESULT_SECONDS];
@@ -226,7 +270,7 @@ impl StateStore {
         result: Option<&[u8]>,
     ) -> Result<(), Error> {
         let name = result_name(key, idempotency_key);
-        self.with(|connection| {
+        self.own(&key.project).with(|connection| {
             let transaction = connection.unchecked_transaction()?;
             transaction.execute(
                 "DELETE FROM results WHERE name = ? AND length(result) = 0",
@@ -248,72 +292,83 @@ impl StateStore {
         let query = "SELECT 1 FROM state WHERE project = ? AND plugin = ?
             UNION ALL SELECT 1 FROM results WHERE name GLOB ? AND expires >= unixepoch()";
         let results = format!("{}:*", owner_name(project, plugin));
-        self.with(|connection| {
-            connection
-                .prepare(query)?
-                .exists([project, plugin, &results])
-        })
+        let exists = |it: &Connection| it.prepare(query)?.exists([project, plugin, &results]);
+        self.all_of(project)
+            .try_fold(false, |found, database| Ok(found || database.with(exists)?))
     }
 
-    /// Deletes a plugin's state and kept results, from every source and for every client.
+    /// Deletes a plugin's state and kept results, from every source and for every client, and leaves no trace of them.
     pub fn delete_all(&self, project: &str, plugin: &str) -> Result<(), Error> {
         // The results go first: one that outlived its state would report a change that is no longer there.
         self.delete_results(project, plugin)?;
         let query = "DELETE FROM state WHERE project = ? AND plugin = ?";
-        self.with(|connection| connection.execute(query, [project, plugin]).map(drop))
+        self.all_of(project).try_for_each(|database| {
+            database.with(|connection| connection.execute(query, [project, plugin]))?;
+            database.wipe_deleted()
+        })
     }
 
-    /// Deletes a plugin's kept results, and says whether it had any.
+    /// Deletes a plugin's kept results in the same way, and says whether it had any.
     pub fn delete_results(&self, project: &str, plugin: &str) -> Result<bool, Error> {
-        self.with(|connection| {
+        let delete = |connection: &Connection| {
             let mark = params![deletion_mark(project, plugin), RESULT_SECONDS];
             connection.execute(
                 "REPLACE INTO results VALUES (?, x'', unixepoch() + ?)",
                 mark,
             )?;
+            drop_expired_results(connection)?;
             let names = format!("{}:*", owner_name(project, plugin));
-            Ok(connection.execute("DELETE FROM results WHERE name GLOB ?", [names])? > 0)
-        })
+            connection.execute("DELETE FROM results WHERE name GLOB ?", [names])
+        };
+        let mut had_any = false;
+        for database in self.all_of(project) {
+            if database.with(delete)? > 0 {
+                had_any = true;
+                database.wipe_deleted()?;
+            }
+        }
+        Ok(had_any)
     }
 
     /// Moves a plugin's state from the project `from` to the project `to`. What `to` has already stays.
     pub fn move_all(&self, from: &str, to: &str, plugin: &str) -> Result<(), Error> {
-        // A machine that has never kept state needs no database made for this.
-        if !self
-            .path()
-            .try_exists()
-            .map_err(|error| self.unusable(error))?
-        {
+        let (source, target) = (self.own(from), self.own(to));
+        let select = "SELECT source, client, value FROM state WHERE project = ?1 AND plugin = ?2";
+        let has_rows = |it: &Connection| it.prepare(select)?.exists([from, plugin]);
+        // Looking first spares every later load the write lock, and a project that never had state its database.
+        if !(source.exists() || self.shared.exists()) || !source.with(has_rows)? {
             return Ok(());
         }
-        self.with(|connection| {
-            // Looking first spares every later load the database's write lock.
-            if connection
-                .prepare("SELECT 1 FROM state WHERE project = ? AND plugin = ?")?
-                .exists([from, plugin])?
-            {
-                let query =
-                    "UPDATE OR IGNORE state SET project = ? WHERE project = ? AND plugin = ?";
-                connection.execute(query, [to, from, plugin])?;
+        let insert = "INSERT OR IGNORE INTO state VALUES (?, ?, ?, ?, ?)";
+        let delete =
+            "DELETE FROM state WHERE project = ? AND plugin = ? AND source = ? AND client = ?";
+        // A row is deleted only once its copy is stored, so a crash in between leaves a spare one.
+        source.with(|connection| {
+            let old = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
+            for row in rows(&old, select, &[from, plugin])? {
+                let copy = params![to, plugin, row[0], row[1], row[2]];
+                match target.with(|new| new.execute(insert, copy)) {
+                    Ok(0) => {}
+                    Ok(_) => _ = old.execute(delete, params![from, plugin, row[0], row[1]])?,
+                    Err(error) => return old.commit().map(|()| Err(error)),
+                }
             }
-            Ok(())
-        })
+            old.commit().map(Ok)
+        })?
     }
 
-    pub fn has_commit(&self, id: &str) -> Result<bool, Error> {
-        self.with(|connection| {
-            connection
-                .prepare("SELECT 1 FROM commits WHERE id = ?")?
-                .exists([id])
+    pub fn has_commit(&self, project: Option<&str>, id: &str) -> Result<bool, Error> {
+        let query = "SELECT 1 FROM commits WHERE id = ?";
+        self.of_commit(project).map_or(Ok(false), |database| {
+            database.with(|connection| connection.prepare(query)?.exists([id]))
         })
     }
 
     /// Forgets a commit's id, once the commit's own journal records that it is done.
-    pub fn forget_commit(&self, id: &str) -> Result<(), Error> {
-        self.with(|connection| {
-            connection
-                .execute("DELETE FROM commits WHERE id = ?", [id])
-                .map(drop)
+    pub fn forget_commit(&self, project: Option<&str>, id: &str) -> Result<(), Error> {
+        let query = "DELETE FROM commits WHERE id = ?";
+        self.of_commit(project).map_or(Ok(()), |database| {
+            database.with(|connection| connection.execute(query, [id]).map(drop))
         })
     }
 
@@ -351,7 +406,7 @@ impl StateStore {
         still_has_it: impl Fn(&Path) -> bool,
     ) -> Result<bool, Error> {
         let root = root.to_string_lossy();
-        self.with(|connection| {
+        self.own(id).with(|connection| {
             let holder: Option<String> = connection
                 .query_row("SELECT root FROM ids WHERE id = ?", [id], |row| row.get(0))
                 .optional()?;
@@ -363,52 +418,5 @@ impl StateStore {
                     .map(|_| true),
             }
         })
-    }
-
-    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
-        let mut slot = self.connection.lock();
-        let connection = match &mut *slot {
-            Some(connection) => connection,
-            None => slot.insert(self.open()?),
-        };
-        work(connection).map_err(|error| self.unusable(error))
-    }
-
-    fn path(&self) -> PathBuf {
-        self.directory.join("state.db")
-    }
-
-    fn unusable(&self, problem: impl std::fmt::Display) -> Error {
-        Error::new(format!(
-            "cannot use the state in {}: {problem}",
-            self.path().display()
-        ))
-    }
-
-    fn open(&self) -> Result<Connection, Error> {
-        // SQLite does not wait for other processes when it changes the journal mode, so opening
-        // takes a lock of its own.
-        let _lock = files::lock(&self.directory.join("open.lock"))?;
-        let failed = |error| self.unusable(error);
-        let connection = Connection::open(self.path()).map_err(failed)?;
-        connection
-            .busy_timeout(Duration::from_secs(30))
-            .map_err(failed)?;
-        match connection
-            .pragma_query_value(None, "user_version", |row| row.get(0))
-            .map_err(failed)?
-        {
-            0 => connection
-                .execute_batch(&format!(
-                    "PRAGMA journal_mode = WAL; {SCHEMA} PRAGMA user_version = {VERSION};"
-                ))
-                .map_err(failed)?,
-            VERSION => {}
-            other => return Err(self.unusable(format!("it has version {other}; upgrade toolcell"))),
-        }
-        connection
-            .pragma_update(None, "synchronous", "FULL")
-            .map_err(failed)?;
-        Ok(connection)
     }
 }

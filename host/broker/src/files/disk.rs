@@ -99,6 +99,13 @@ pub fn open_file(path: &Path, wanted: OpenOptions) -> io::Result<File> {
     Ok(file.into_std())
 }
 
+/// Opens a directory so that it can be locked or synced, which needs the right to read it.
+pub fn open_directory(path: &Path) -> io::Result<File> {
+    use rustix::fs::{Mode, OFlags};
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat(open_dir(path)?, ".", flags, Mode::empty())?.into())
+}
+
 /// Makes a file that only its owner can open.
 pub fn create_private(path: &Path) -> io::Result<File> {
     let (dir, name) = parent_of(path)?;
@@ -214,14 +221,7 @@ impl Tree for Disk {
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        use rustix::fs::{Mode, OFlags};
-        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok(rustix::fs::fsync(rustix::fs::openat(
-            open_dir(path)?,
-            ".",
-            flags,
-            Mode::empty(),
-        )?)?)
+        toolcell_store::files::sync_directory(&open_directory(path)?)
     }
 
     fn create_dir(&mut self, path: &Path) -> io::Result<()> {

@@ -11,7 +11,7 @@ use toolcell_core::Cause;
 use toolcell_policy::Access;
 
 use super::directories::OpenDirectory;
-use super::error::Result;
+use super::error::{FileError, Result};
 use super::meaning::Meaning;
 use super::resolve::{Resolved, resolve};
 use super::tree::Kind;
@@ -81,6 +81,10 @@ impl View {
                 Err(Errno::ACCESS.into())
             }
             (Ok(()), Some(broken)) => Err(broken.into()),
+            (Ok(()), None) if intent != Intent::Look && self.authority.direct_writes => {
+                let noted = self.ledger.before_direct_write();
+                noted.map(|()| found).map_err(FileError::Limit)
+            }
             (Ok(()), None) => Ok(found),
         }
     }

@@ -17,13 +17,15 @@ mod operations;
 mod quota;
 mod resolve;
 mod tree;
+mod turns;
 mod view;
 
 pub use error::FileError;
 pub use file::{MAX_CHUNK_BYTES, OpenFile};
-pub(crate) use held::HeldWrites;
-pub use held::Journals;
+pub(crate) use held::{HeldWrites, Patience, StateCommit};
+pub use held::{Journals, check_journal};
 pub use locate::Base;
 pub use operations::{Descriptor, Files, Listing};
 pub use resolve::{Resolved, locate_on_disk, looks_like_pattern, resolve_on_disk};
 pub use tree::{Kind, OpenOptions, Stat, Times};
+pub use turns::{FileTurn, FileTurns};

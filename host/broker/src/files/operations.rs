@@ -135,7 +135,7 @@ impl Files {
                 self.touch(
                     if changes { Touch::Write } else { Touch::Read },
                     &found.real,
-                );
+                )?;
                 return Ok(Descriptor::File(Arc::new(OpenFile {
                     contents,
                     writable,
@@ -147,15 +147,17 @@ impl Files {
         Err(refusal.into())
     }
 
-    fn touch(&self, touch: Touch, path: &Path) {
-        self.view.ledger.touch(touch, &path.to_string_lossy());
+    fn touch(&self, touch: Touch, path: &Path) -> Result<()> {
+        let noted = self.view.ledger.touch(touch, &path.to_string_lossy());
+        noted.map_err(FileError::Limit)
     }
 
     /// Notes `paths` as written, if the operation succeeded.
     fn record_change(&self, done: io::Result<()>, paths: &[&Path]) -> Result<()> {
         done?;
-        paths.iter().for_each(|path| self.touch(Touch::Write, path));
-        Ok(())
+        paths
+            .iter()
+            .try_for_each(|path| self.touch(Touch::Write, path))
     }
 
     fn require(&self, path: &Path, is_dir: bool, access: Access) -> Result<()> {
@@ -205,7 +207,7 @@ impl Files {
     pub fn list(&self, base: &Base) -> Result<Listing> {
         let directory = self.view.locate(base, ".", true, Intent::Look)?.real;
         let (mut entries, memory) = self.entries(&directory)?;
-        self.touch(Touch::Read, &directory);
+        self.touch(Touch::Read, &directory)?;
         entries.retain(|(name, kind)| {
             self.view
                 .visible(&directory.join(name), *kind == Kind::Directory)

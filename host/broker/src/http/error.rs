@@ -4,7 +4,7 @@
 pub enum RequestError {
     #[error("the URL is malformed")]
     InvalidUrl,
-    /// The authority refused the request. The denial, with its cause, is in the ledger.
+    /// The authority refused the request, or it could not be put on record. The cause is in the ledger.
     #[error("the request was denied")]
     Denied,
     #[error("the name leads only to private addresses")]

@@ -175,15 +175,10 @@ impl Gate {
             .clients
             .get(&self.authority.grant().http, &url)
             .map_err(|error| request_error(&error))?;
-        self.ledger.touch(
-            Touch::Request,
-            &format!(
-                "{line}{}",
-                url.query()
-                    .map(|query| format!("?{query}"))
-                    .unwrap_or_default()
-            ),
-        );
+        let query = url.query().map(|query| format!("?{query}"));
+        let entry = format!("{line}{}", query.unwrap_or_default());
+        let noted = self.ledger.touch(Touch::Request, &entry);
+        noted.map_err(|_| RequestError::Denied)?;
         let response = within(timeouts.first_byte, client.execute(request)).await?;
         let mut response = response
             .map_err(|error| request_error(&error))

@@ -73,6 +73,11 @@ impl OpenState {
 }
 
 impl StateChange {
+    /// The project that owns the state.
+    pub fn project(&self) -> &str {
+        &self.writer.place.key.project
+    }
+
     pub fn goes_to(&self, place: &StatePlace) -> bool {
         self.writer.place.is_same_as(place)
     }

@@ -126,7 +126,10 @@ impl Project {
 
     /// How many runs have drafts or a journal among toolcell's data.
     pub fn runs_with_drafts(&self) -> usize {
-        self.home.data.join("commits").read_dir().unwrap().count()
+        let list = |name| self.home.data.join(name).read_dir().into_iter().flatten();
+        let drafts = list("drafts").map(|entry| entry.unwrap().path());
+        let in_use = drafts.filter(|path| path.read_dir().unwrap().next().is_some());
+        in_use.count() + list("commits").count()
     }
 }
 

@@ -47,7 +47,7 @@ async fn writes_are_seen_by_the_run_and_reach_the_disk_with_the_state_at_the_com
     assert_disk(&project, BEFORE);
     assert_eq!(project.stored_state().await, None);
     uncommitted
-        .commit(whole(project.full_grant()))
+        .commit(whole(project.full_grant()), None)
         .await
         .unwrap();
     assert_disk(&project, AFTER);
@@ -84,7 +84,7 @@ async fn a_file_that_changed_meanwhile_is_a_conflict_and_nothing_is_applied() {
     let (project, uncommitted) = edit().await;
     std::fs::write(project.root.join("edited"), "theirs\n").unwrap();
     let error = uncommitted
-        .commit(whole(project.full_grant()))
+        .commit(whole(project.full_grant()), None)
         .await
         .unwrap_err()
         .error;
@@ -100,7 +100,7 @@ async fn a_file_that_changed_meanwhile_is_a_conflict_and_nothing_is_applied() {
 async fn a_grant_that_is_revoked_before_the_commit_stops_all_of_it() {
     let (project, uncommitted) = edit().await;
     let narrower = project.grant(&[(Access::Write, "edited"), (Access::Write, "deleted")]);
-    let halt = uncommitted.commit(whole(narrower)).await.unwrap_err();
+    let halt = uncommitted.commit(whole(narrower), None).await.unwrap_err();
     assert_eq!(halt.error.kind, ErrorKind::Denied);
     assert_eq!(
         causes(&halt.denials),

@@ -16,7 +16,7 @@ async fn only_a_run_that_may_write_state_can_set_it() {
     writer
         .take_effects()
         .uncommitted
-        .commit(whole(project.full_grant()))
+        .commit(whole(project.full_grant()), None)
         .await
         .unwrap();
 

@@ -41,7 +41,9 @@ pub fn all_or_nothing<T>(
             .filter(|(path, bytes)| fs::read(path).ok() != *bytes);
         let restored = changed.map(|(path, bytes)| match bytes {
             Some(bytes) => files::write_shared(path, bytes),
-            None => fs::remove_file(path).map_err(files::cannot("remove", path)),
+            None => fs::remove_file(path)
+                .and_then(|()| files::sync_name(path))
+                .map_err(files::cannot("remove", path)),
         });
         restored.filter_map(Result::err).fold(error, |error, also| {
             let message = format!("{error}\nwhile undoing the change: {also}");

@@ -7,11 +7,15 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use toolcell_core::{AuditRecord, Error};
 
 use super::line;
 use crate::files::{self, cannot};
+
+/// A file with no note that is newer than this may be a live call's, which has made it and is about to lock it.
+const LONGEST_UNLOCKED: Duration = Duration::from_secs(3600);
 
 /// The notes on one call. If they are dropped and not removed, the next reader puts the call on record.
 pub struct RunningCall {
@@ -20,16 +24,33 @@ pub struct RunningCall {
 }
 
 impl RunningCall {
-    pub(super) fn create(directory: &Path) -> Result<Self, Error> {
-        files::create_private_dir(directory)?;
-        let failed = cannot("write in", directory);
-        let created = tempfile::Builder::new()
-            .prefix("call-")
-            .tempfile_in(directory)
-            .map_err(failed)?;
-        let (file, path) = created.keep().map_err(|error| failed(error.error))?;
-        file.lock().map_err(failed)?;
+    /// Makes `directory` too, but not the log's own above it.
+    pub(super) fn create(directory: &Path) -> io::Result<Self> {
+        let create = || {
+            tempfile::Builder::new()
+                .prefix("call-")
+                .tempfile_in(directory)
+        };
+        let created = match create() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                // If this fails for any reason but a race, so does the next step.
+                let _ = fs::create_dir(directory);
+                create()
+            }
+            created => created,
+        };
+        let (file, path) = created?.keep()?;
+        // A reader may have the lock for a moment, to see whether the call is dead.
+        if !files::wait_for_lock(&file, Duration::from_secs(1))? {
+            return Err(io::ErrorKind::ResourceBusy.into());
+        }
         Ok(Self { file, path })
+    }
+
+    /// Fails if the disk has no room for a note.
+    pub(super) fn check_room(&mut self) -> Result<(), Error> {
+        let written = self.file.write_all(b"\n");
+        written.map_err(cannot("write", &self.path))
     }
 
     /// Appends a note. The first note describes the call, and each later one adds to its lists of
@@ -41,8 +62,11 @@ impl RunningCall {
     }
 
     /// Removes the notes of a call whose record is in the log.
-    pub fn remove(self) -> Result<(), Error> {
-        fs::remove_file(&self.path).map_err(cannot("remove", &self.path))
+    pub fn remove(self) {
+        // Notes that stay would put the call on record twice, and empty ones do not.
+        if fs::remove_file(&self.path).is_err() {
+            let _ = self.file.set_len(0);
+        }
     }
 
     /// The calls in `directory` whose processes have died, each with the record that its notes add up to.
@@ -56,9 +80,10 @@ impl RunningCall {
             let Some(call) = Self::take_over(entry?.path())? else {
                 continue;
             };
-            // A file with no note may be a live call's, which has made it and is about to lock it.
-            if let Some(record) = call.record()? {
-                abandoned.push((call, record));
+            match call.record()? {
+                Some(record) => abandoned.push((call, record)),
+                None if call.age()? > LONGEST_UNLOCKED => call.remove(),
+                None => {}
             }
         }
         abandoned.sort_by(|(_, one), (_, other)| one.time.cmp(&other.time));
@@ -77,6 +102,11 @@ impl RunningCall {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    fn age(&self) -> io::Result<Duration> {
+        let modified = self.file.metadata()?.modified()?;
+        Ok(modified.elapsed().unwrap_or_default())
     }
 
     fn record(&self) -> io::Result<Option<AuditRecord>> {

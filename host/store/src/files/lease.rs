@@ -34,8 +34,8 @@ impl Lease {
 }
 
 /// Whether a program has `file` open for writing, or is waiting for a [`Lease`] to end so that it can.
-pub fn has_writer(file: File) -> bool {
-    is_refused(&file)
+pub fn has_writer(file: &File) -> bool {
+    is_refused(file)
 }
 
 /// Asks for a lease that lasts until `file` is closed, and says whether a writer stood in its way.
@@ -45,8 +45,6 @@ fn is_refused(file: &File) -> bool {
 
     /// The `libc` crate lacks this command for glibc.
     const F_SETSIG: libc::c_int = 10;
-    /// NFS, CIFS and SMB2 also refuse a lease whenever their server has not delegated the file.
-    const REMOTE: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
 
     // A waiting writer is announced with a signal. SIGIO would end the process, and SIGURG is ignored.
     // SAFETY: the descriptor is open, and both commands take an integer and touch no memory.
@@ -55,9 +53,10 @@ fn is_refused(file: &File) -> bool {
         libc::fcntl(file.as_raw_fd(), F_SETSIG, libc::SIGURG) == 0
             && libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) == 0
     };
+    // A network file system also refuses a lease whenever its server has not delegated the file.
     !is_granted
         && io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock
-        && !rustix::fs::fstatfs(file).is_ok_and(|system| REMOTE.contains(&(system.f_type as u32)))
+        && !super::is_remote(file)
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use toolcell_core::Error;
 
-use super::{cannot, create_private_dir};
+use super::directories::create_private_dir;
+use super::error::cannot;
 
 /// How long to wait for a lock that its holders keep only for a moment.
 const PATIENCE: Duration = Duration::from_secs(10);

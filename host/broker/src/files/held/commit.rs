@@ -1,69 +1,42 @@
-//! Applies a call's changes, all or none.
+//! Applies a call's changes, all or none, so that they outlast a kill or a power cut.
 //!
-//! New files are first written under holding names beside their places, so every later step is a rename within one
-//! file system, wherever toolcell's data is.
+//! A commit of one rename needs no journal, and holds the project's locks for no write to the disk. Any other stores
+//! its journal once, before it takes the locks.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs::File;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use toolcell_core::{Change, ErrorKind, Halt, ToolError, text};
-use toolcell_policy::{Authority, HOLDING_PREFIX};
-use toolcell_store::files::{self, Lease};
+use toolcell_core::{Change, Denial, ErrorKind, Halt, ToolError, text};
+use toolcell_policy::Authority;
+use toolcell_store::files::Lease;
 
+use super::failure::{conflict, failed, not_durable, partly_undone, uncertain};
 use super::journal::Journal;
+use super::locks::Patience;
 use super::moves::{Move, MoveKind};
 use super::overlay::Overlay;
-use super::plan::{Plan, Source, conflict};
+use super::plan::Plan;
+use super::prepare::prepare;
+use super::recovery::Turn;
 use super::scratch::Scratch;
 use super::writes::HeldWrites;
 use super::{preview, writers};
 use crate::files::disk::{self, Disk};
-use crate::files::tree::{Kind, OpenOptions, Stat, Tree};
+use crate::files::tree::{Kind, Tree};
 
-/// Stores the call's state, in one transaction with this commit's id.
-pub type StateCommit<'a> = &'a dyn Fn(&str) -> Result<(), Halt>;
-
-/// Makes the error for an I/O failure at `path`. A file that has gone or appeared is a conflict.
-fn failed(path: &Path) -> impl Fn(io::Error) -> ToolError {
-    move |error| {
-        if disk::is_missing(&error) || error.kind() == io::ErrorKind::AlreadyExists {
-            return conflict(path);
-        }
-        let mut failure = ToolError::failed(format!(
-            "nothing was changed, as {} could not be written: {error}",
-            path.display()
-        ));
-        if matches!(
-            error.kind(),
-            io::ErrorKind::PermissionDenied
-                | io::ErrorKind::ResourceBusy
-                | io::ErrorKind::CrossesDevices
-                | io::ErrorKind::Unsupported
-        ) {
-            failure.hint = Some("for a file that cannot be replaced by a new one, the user can set `writes = \"direct\"` on the plugin".into());
-        }
-        failure
-    }
+/// The change of state that goes with a commit.
+#[derive(Clone, Copy)]
+pub struct StateCommit<'a> {
+    /// The project that owns the state.
+    pub project: &'a str,
+    /// Stores the state, in one transaction with the commit's id.
+    pub store: &'a dyn Fn(&str) -> Result<(), Halt>,
 }
 
-fn uncertain(problem: impl std::fmt::Display) -> ToolError {
-    ToolError::new(
-        ErrorKind::Uncertain,
-        format!("the call's changes may be half applied: {problem}"),
-    )
-    .with_hint("the next start or commit finishes or undoes them")
-}
-
-/// The failure of a commit that another program's change kept from being taken back in full.
-fn partly_undone(kept: &[String]) -> ToolError {
-    let message = format!(
-        "the call's changes could not be applied and were undone, but {}",
-        kept.join("; ")
-    );
-    ToolError::new(ErrorKind::Uncertain, message)
-        .with_hint("nothing was lost; the user should compare these files")
+fn denied(denial: Denial) -> Halt {
+    let message = format!("nothing was changed, since by now {denial}");
+    Halt::denied(ToolError::new(ErrorKind::Denied, message), [denial])
 }
 
 impl HeldWrites {
@@ -75,213 +48,229 @@ impl HeldWrites {
         mut self,
         authority: &Authority,
         state: Option<StateCommit<'_>>,
+        patience: &Patience,
     ) -> Result<Vec<Change>, Halt> {
-        let journals = self.0.journals.clone();
-        let _lock = journals.lock()?;
-        journals
-            .recover_locked()
-            .iter()
-            .for_each(|line| tracing::warn!("{}", text::one_line(line)));
-        let plan = Plan::new(&mut self.0);
-        self.0.scratch().map_err(|error| {
-            ToolError::failed(format!(
-                "nothing was changed, as there is no room for a journal: {error}"
-            ))
-        })?;
-        let overlay = &*self.0;
-        let Some(scratch) = &overlay.scratch else {
-            return Err(ToolError::failed("there is no journal").into());
-        };
+        let overlay = &mut *self.0;
+        let scratch = overlay.scratch.take();
+        let mut scratch = scratch
+            .map_or_else(|| overlay.journals.scratch(), Ok)
+            .map_err(|error| {
+                ToolError::failed(format!(
+                    "nothing was changed, as toolcell's data cannot be written: {error}"
+                ))
+            })?;
         let root = &authority.files.grant().root;
-        let changes = preview::list(&plan, overlay, None).map_err(failed(root))?;
-        if let Some(denial) = plan.find_denial(overlay, authority).map_err(failed(root))? {
-            let error = ToolError::new(
-                ErrorKind::Denied,
-                format!("nothing was changed, since by now {denial}"),
-            );
-            return Err(Halt::denied(error, [denial]));
-        }
-
-        let mut commit = Commit {
-            plan: &plan,
-            overlay,
-            scratch,
-            journal: Journal::default(),
-            leases: Vec::new(),
+        // Each new plan has a directory fewer to make, so this ends.
+        let ended = loop {
+            let plan = Plan::new(overlay);
+            let commit = Commit {
+                plan: &plan,
+                overlay,
+                authority,
+                state,
+                scratch: &mut scratch,
+                journal: Journal::new(root, state.map(|state| state.project)),
+                leases: Vec::new(),
+            };
+            if let Some(ended) = commit.attempt(patience).transpose() {
+                break ended;
+            }
         };
-        commit.journal.with_state = state.is_some();
-        let decided = match (commit.apply(), state) {
-            (Err(error), _) => Err(error.into()),
-            (Ok(()), None) => scratch
-                .mark_done()
-                .map_err(|error| failed(scratch.path())(error).into()),
-            (Ok(()), Some(store)) => match store(&scratch.id()) {
-                Err(error)
-                    if !journals
-                        .state
-                        .has_commit(&scratch.id())
-                        .map_err(uncertain)? =>
-                {
-                    Err(error)
-                }
-                _ => Ok(()),
-            },
-        };
-        if let Err(halt) = decided {
-            let kept = scratch
-                .undo(&commit.journal)
-                .map_err(|undoing| uncertain(format!("{}; then {undoing}", halt.error.message)))?;
-            return Err(if kept.is_empty() {
-                halt
-            } else {
-                partly_undone(&kept).into()
-            });
-        }
-        // The commit stands. What fails now is litter for the next recovery, or a time that stays as it is.
-        overlay
-            .times
-            .iter()
-            .for_each(|(path, times)| _ = Disk.set_times(path, *times));
-        if state.is_none() || scratch.mark_done().is_ok() {
-            let kept = scratch
-                .finish(&commit.journal, &journals.state)
-                .unwrap_or_default();
-            kept.iter()
-                .for_each(|line| tracing::warn!("{}", text::one_line(line)));
-        }
-        Ok(changes)
+        overlay.scratch = Some(scratch);
+        ended
     }
 }
 
 struct Commit<'a> {
     plan: &'a Plan,
     overlay: &'a Overlay,
-    scratch: &'a Scratch,
+    authority: &'a Authority,
+    state: Option<StateCommit<'a>>,
+    scratch: &'a mut Scratch,
     journal: Journal,
     /// The leases on the files that are replaced or deleted. They last until the commit is settled,
     /// so that after an undo a waiting writer gets the file that was put back.
     leases: Vec<Lease>,
 }
 
-impl Commit<'_> {
-    /// Prepares the new files, journals the moves, checks for conflicts, and makes the moves. If it
-    /// fails, the caller undoes the journal.
-    fn apply(&mut self) -> Result<(), ToolError> {
-        let Self {
-            plan,
-            overlay,
-            scratch,
-            journal,
-            leases,
-        } = self;
-        let id = scratch.id();
-        let mut count = 0;
-        let mut holding = |path: &Path| {
-            count += 1;
-            plan.anchor(path)
-                .join(format!("{HOLDING_PREFIX}{id}-{count}"))
-        };
-        let held: HashMap<&PathBuf, PathBuf> = plan
-            .vacated
-            .iter()
-            .map(|origin| (origin, holding(origin)))
-            .collect();
-        let mut discarded: HashSet<&PathBuf> = held.values().collect();
-        let mut placed_from = Vec::new();
-        for (path, source) in &plan.placed {
-            placed_from.push(match source {
-                Source::Moved(origin) => held[origin].clone(),
-                _ => holding(path),
-            });
+impl<'a> Commit<'a> {
+    /// Gives None, with nothing changed, if the plan has become outdated.
+    fn attempt(mut self, patience: &Patience) -> Result<Option<Vec<Change>>, Halt> {
+        if let Some(denial) = self.plan.find_denial(self.overlay, self.authority) {
+            return Err(denied(denial));
         }
-        journal.prepared = placed_from
-            .iter()
-            .filter(|from| !discarded.remove(from))
-            .cloned()
-            .collect();
-        journal.discarded = discarded.into_iter().cloned().collect();
-        scratch.write(journal).map_err(failed(scratch.path()))?;
-
-        let met = |origin: &Path| overlay.first_seen(origin).ok_or_else(|| conflict(origin));
-        let mut moves = Vec::new();
-        for origin in plan.vacated.iter().rev() {
-            moves.push(Move::new(
-                MoveKind::Vacate,
-                origin.clone(),
-                held[origin].clone(),
-                met(origin)?,
-            ));
-        }
-        for ((path, source), from) in plan.placed.iter().zip(placed_from) {
-            let (kind, stat) = match source {
-                Source::Moved(origin) => (MoveKind::Place, Ok(met(origin)?)),
-                Source::Directory => (
-                    MoveKind::PlaceNew,
-                    Disk.create_dir(&from).and_then(|()| Disk.stat(&from)),
-                ),
-                Source::Draft { file, origin } => {
-                    (MoveKind::PlaceNew, prepare(file, &from, origin.as_deref()))
-                }
-            };
-            let mut step = Move::new(kind, from, path.clone(), stat.map_err(failed(path))?);
-            if let Source::Draft {
-                origin: Some(origin),
-                ..
-            } = source
-            {
-                step.backup = held.get(origin).cloned();
+        let changes = preview::list(self.plan, self.overlay, None).map_err(failed(self.root()))?;
+        let turn = match self.get_ready(patience) {
+            Ok(Some(turn)) => turn,
+            not_ready => {
+                // What this fails to delete is still noted, for the next recovery.
+                let _ = self.scratch.sweep(&self.journal);
+                return not_ready.map(|_| None);
             }
-            moves.push(step);
+        };
+        match self.make_moves() {
+            Ok(()) => self.decide()?,
+            Err(error) => return Err(self.undo(error.into())),
         }
-        journal.moves = moves;
-        scratch.write(journal).map_err(failed(scratch.path()))?;
+        // The commit stands. What fails now is litter for the next recovery, or a time that stays as it is.
+        for (path, times) in &self.overlay.times {
+            let _ = Disk.set_times(path, *times);
+        }
+        drop(turn);
+        self.finish()?;
+        Ok(Some(changes))
+    }
 
-        let discarded_files = journal
-            .discards()
-            .filter(|step| overlay.was(&step.from, Kind::File));
-        *leases = writers::hold_off(discarded_files.map(|step| step.from.as_path()))?;
-        if let Some(path) = plan
-            .find_conflict(overlay)
-            .map_err(failed(scratch.path()))?
-        {
-            return Err(conflict(&path));
+    fn root(&self) -> &'a Path {
+        &self.authority.files.grant().root
+    }
+
+    /// Does all that comes before the first move: prepares, takes the locks, and checks that nothing has changed.
+    fn get_ready(&mut self, patience: &Patience) -> Result<Option<Turn<'a>>, Halt> {
+        let (plan, overlay) = (self.plan, self.overlay);
+        prepare(plan, overlay, self.scratch, &mut self.journal)?;
+        let written = if self.journal.is_one_step() {
+            self.scratch.note(&self.journal)
+        } else {
+            self.scratch.store(&self.journal)
+        };
+        written.map_err(failed(self.scratch.path()))?;
+
+        let turn = overlay.journals.lock(&self.journal, patience)?;
+        if plan.is_outdated(overlay) {
+            return Ok(None);
         }
-        self.rename_all()?;
-        // Another program may have come between that check and a rename.
-        for step in self.journal.discards() {
-            if step.is_disturbed_at(&step.to).map_err(failed(&step.from))? {
-                return Err(conflict(&step.from));
+        let denial = plan.find_denial_in_moved(overlay, self.authority);
+        if let Some(denial) = denial.map_err(failed(self.root()))? {
+            return Err(denied(denial));
+        }
+        let discarded = self.journal.discards().map(|step| step.from.as_path());
+        self.leases = writers::hold_off(discarded.filter(|path| overlay.was(path, Kind::File)))?;
+        if let Some(path) = plan.find_conflict(overlay).map_err(failed(self.root()))? {
+            return Err(conflict(&path).into());
+        }
+        // After this a commit cannot be cancelled: the caller would be told "cancelled" about changes that were made.
+        patience.check_not_cancelled()?;
+        Ok(Some(turn))
+    }
+
+    fn make_moves(&mut self) -> Result<(), ToolError> {
+        let Self {
+            journal, scratch, ..
+        } = self;
+        let commits = &self.overlay.journals.commits;
+        if !journal.is_one_step() {
+            scratch.begin(commits).map_err(failed(commits))?;
+        }
+        let replacements = journal.replacements();
+        for Move { from, to, kind, .. } in &journal.moves {
+            match (kind, replacements.get(to.as_path())) {
+                (MoveKind::Carried, _) => {}
+                // A file that is only replaced keeps its name until then, so that no reader finds it missing.
+                (MoveKind::Vacate, _) if replacements.contains_key(from.as_path()) => {}
+                (MoveKind::Vacate, _) => disk::rename_new(from, to).map_err(failed(from))?,
+                (_, None) => disk::rename_new(from, to).map_err(failed(to))?,
+                (_, Some(replaced)) if disk::exchange(from, to).map_err(failed(to))? => {
+                    disk::rename_new(from, &replaced.to).map_err(failed(to))?;
+                }
+                (_, Some(replaced)) => {
+                    // Where names cannot be exchanged, even one file takes two steps.
+                    if !scratch.is_journalled() {
+                        let begun = scratch.store(journal).and_then(|()| scratch.begin(commits));
+                        begun.map_err(failed(commits))?;
+                    }
+                    replace_in_steps(from, to, &replaced.to).map_err(failed(to))?;
+                }
+            }
+        }
+        if scratch.is_journalled() {
+            self.sync_directories().map_err(failed(self.root()))?;
+        }
+        self.check_discarded()
+    }
+
+    /// Fails if another program has come between the check for conflicts and a rename.
+    fn check_discarded(&self) -> Result<(), ToolError> {
+        let discarded = self.journal.discarded.iter();
+        let discarded: HashSet<_> = discarded.map(|path| path.as_os_str()).collect();
+        let is_discarded = |entry: &Path| discarded.contains(entry.as_os_str());
+        for step in self.journal.moves.iter().filter(|it| is_discarded(&it.to)) {
+            let is_disturbed = step.is_disturbed_at(&step.to, is_discarded);
+            match is_disturbed.map_err(failed(&step.from))? {
+                true if writers::has_writer(&step.to) => return Err(writers::in_use(&step.from)),
+                true => return Err(conflict(&step.from)),
+                false => {}
             }
         }
         Ok(())
     }
 
-    fn rename_all(&self) -> Result<(), ToolError> {
-        let replacements = self.journal.replacements();
-        let mut directories = BTreeSet::new();
-        for Move { from, to, kind, .. } in &self.journal.moves {
-            match (kind, replacements.get(to.as_path())) {
-                // A file that is only replaced keeps its name until then, so that no reader finds it missing.
-                (MoveKind::Vacate, _) if replacements.contains_key(from.as_path()) => {}
-                (MoveKind::Vacate, _) => disk::rename_new(from, to).map_err(failed(from))?,
-                (_, Some(replaced)) => replace(from, to, &replaced.to).map_err(failed(to))?,
-                (_, None) => disk::rename_new(from, to).map_err(failed(to))?,
-            }
-            directories.extend(to.parent());
-        }
-        // Some file systems cannot sync a directory.
+    fn sync_directories(&self) -> io::Result<()> {
+        let mut directories: BTreeSet<_> = self.journal.directories();
+        directories.extend(self.plan.placed.keys().filter_map(|path| path.parent()));
         directories
             .into_iter()
-            .for_each(|directory| _ = Disk.sync_dir(directory));
-        Ok(())
+            .try_for_each(|directory| match Disk.sync_dir(directory) {
+                // A directory that may be written and not read cannot be opened for this.
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+                synced => synced,
+            })
+    }
+
+    /// Takes the step after which a recovery would finish the commit, or else undoes it.
+    fn decide(&mut self) -> Result<(), Halt> {
+        let (id, states) = (self.scratch.id(), &self.overlay.journals.state);
+        let decided = match self.state {
+            Some(state) => match (state.store)(&id) {
+                Err(halt)
+                    if !(states.has_commit(Some(state.project), &id)).map_err(uncertain)? =>
+                {
+                    Err(halt)
+                }
+                _ => Ok(()),
+            },
+            None if self.scratch.is_journalled() => {
+                let marked = self.scratch.mark_done();
+                marked.map_err(|error| failed(self.scratch.path())(error).into())
+            }
+            None => Ok(()),
+        };
+        decided.map_err(|halt| self.undo(halt))
+    }
+
+    /// Takes the moves back, and gives the failure to report.
+    fn undo(&mut self, cause: Halt) -> Halt {
+        // With no journal in force, a commit of several steps has made none of them.
+        let undone = if self.journal.is_one_step() || self.scratch.is_journalled() {
+            self.scratch.undo(&self.journal)
+        } else {
+            Ok(self.scratch.sweep(&self.journal).unwrap_or_default())
+        };
+        match undone {
+            Ok(kept) if kept.is_empty() => cause,
+            Ok(kept) => partly_undone(&kept).into(),
+            Err(error) => uncertain(format!("{}; then {error}", cause.error.message)).into(),
+        }
+    }
+
+    /// Deletes the old files. A commit with no journal becomes durable here.
+    fn finish(&mut self) -> Result<(), ToolError> {
+        if self.state.is_none() || self.scratch.mark_done().is_ok() {
+            let states = &self.overlay.journals.state;
+            let kept = self.scratch.finish(&self.journal, states);
+            for line in kept.unwrap_or_default() {
+                tracing::warn!("{}", text::one_line(&line));
+            }
+        }
+        if self.scratch.is_journalled() {
+            return Ok(());
+        }
+        self.sync_directories().map_err(not_durable)
     }
 }
 
 /// Puts the file `new` at `path`, and leaves whatever was there at that moment under the name `holding`.
-fn replace(new: &Path, path: &Path, holding: &Path) -> io::Result<()> {
-    if disk::exchange(new, path)? {
-        return disk::rename_new(new, holding);
-    }
+fn replace_in_steps(new: &Path, path: &Path, holding: &Path) -> io::Result<()> {
     // In a sticky directory, a link to another user's file could not be removed again.
     let is_ours = Disk.stat(path)?.owner.0 == rustix::process::geteuid().as_raw();
     if is_ours && disk::hard_link(path, holding).is_ok() {
@@ -289,35 +278,4 @@ fn replace(new: &Path, path: &Path, holding: &Path) -> io::Result<()> {
     }
     disk::rename_new(path, holding)?;
     disk::rename_new(new, path)
-}
-
-/// Copies a draft to its holding name. If it `succeeds` an old file, it takes that file's owner,
-/// mode and attributes.
-fn prepare(draft: &Path, holding: &Path, succeeds: Option<&Path>) -> io::Result<Stat> {
-    let mut draft = File::open(draft)?;
-    let mut file = match succeeds {
-        Some(old) => {
-            let file = disk::create_private(holding)?;
-            files::inherit(&disk::open_file(old, OpenOptions::default())?, &file)?;
-            file
-        }
-        None => disk::open_file(
-            holding,
-            OpenOptions {
-                write: true,
-                create: true,
-                exclusive: true,
-                truncate: false,
-            },
-        )?,
-    };
-    let times = draft.metadata()?;
-    io::copy(&mut draft, &mut file)?;
-    file.set_times(
-        std::fs::FileTimes::new()
-            .set_accessed(times.accessed()?)
-            .set_modified(times.modified()?),
-    )?;
-    file.sync_all()?;
-    disk::stat_of(&file)
 }

@@ -1,41 +1,137 @@
 //! The stored description of a commit. It has all that another process needs to finish or undo that
 //! commit.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use toolcell_policy::HOLDING_PREFIX;
 
 use super::moves::{Move, MoveKind};
 use crate::files::disk::{self, Disk};
 use crate::files::tree::{Kind, Tree};
 
-/// The version of the stored format. Version 2 has the same fields as version 1, but its commit may
-/// have stopped halfway through an exchange. A reader of version 1 would then delete the old file.
-pub const VERSION: u32 = 2;
+/// The version of the stored format. A commit of version 2 may have stopped halfway through an
+/// exchange. Version 3 adds `root`, `state_project` and carried moves.
+const VERSION: u32 = 3;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Journal {
-    pub version: u32,
+    version: u32,
+    /// The project whose call this was.
+    root: Option<PathBuf>,
     /// Whether the call also changes state. The commit then stands exactly if that state was
     /// stored.
     pub with_state: bool,
+    /// The project in whose database that state is. None for the database that all projects once shared.
+    pub state_project: Option<String>,
     /// The holding names of new files and directories, which are deleted if the commit is undone.
     pub prepared: Vec<PathBuf>,
     /// The holding names of what the call deletes or replaces, which are deleted once the commit
-    /// stands.
+    /// stands. What is in a directory comes before it.
     pub discarded: Vec<PathBuf>,
     pub moves: Vec<Move>,
 }
 
+/// Why stored bytes give no journal.
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it has version {0}; upgrade toolcell")]
+    Newer(u32),
+    #[error("{0}")]
+    Damaged(String),
+}
+
+/// Reads a stored journal and works out all that a recovery would, without touching the disk.
+pub fn check_journal(bytes: &[u8]) -> Result<(), String> {
+    let journal = Journal::parse(bytes).map_err(|error| error.to_string())?;
+    drop((journal.replacements(), journal.directories()));
+    Ok(())
+}
+
+/// Whether `path` is a holding name, or lies below one.
+fn is_held(path: &Path) -> bool {
+    let is_holding =
+        |name: &OsStr| (name.as_encoded_bytes()).starts_with(HOLDING_PREFIX.as_bytes());
+    is_plain(path) && path.iter().any(is_holding)
+}
+
+fn is_plain(path: &Path) -> bool {
+    path.is_absolute() && !path.components().any(|part| part == Component::ParentDir)
+}
+
 impl Journal {
+    pub fn new(root: &Path, state_project: Option<&str>) -> Self {
+        Self {
+            version: VERSION,
+            root: Some(root.to_owned()),
+            with_state: state_project.is_some(),
+            state_project: state_project.map(str::to_owned),
+            prepared: Vec::new(),
+            discarded: Vec::new(),
+            moves: Vec::new(),
+        }
+    }
+
+    /// Reads a stored journal. One that would have a recovery delete anything but holding names is damaged.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string());
+        let Versioned { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+        if version > VERSION {
+            return Err(Unreadable::Newer(version));
+        }
+        let journal: Self = serde_json::from_slice(bytes).map_err(damaged)?;
+        let is_sound = |step: &Move| {
+            step.names()
+                .is_some_and(|(holding, name)| is_held(holding) && is_plain(name))
+        };
+        let mut holdings = journal.prepared.iter().chain(&journal.discarded);
+        if version == 0
+            || !holdings.all(|path| is_held(path))
+            || !journal.moves.iter().all(is_sound)
+        {
+            return Err(Unreadable::Damaged("no commit writes what it holds".into()));
+        }
+        Ok(journal)
+    }
+
+    /// Whether one rename makes the whole commit. A crash then leaves all of it or none, with no journal.
+    pub fn is_one_step(&self) -> bool {
+        !self.with_state
+            && (self.moves.len() <= 1 || (self.moves.len() == 2 && !self.replacements().is_empty()))
+    }
+
+    /// The directories whose entries the commit changes, but for those that it makes, moves or deletes.
+    pub fn directories(&self) -> BTreeSet<&Path> {
+        let mut names = Vec::new();
+        for step in &self.moves {
+            match step.names() {
+                _ if step.kind == MoveKind::Carried => {}
+                Some((holding, _)) => names.push(holding),
+                None => names.extend([step.from.as_path(), step.to.as_path()]),
+            }
+        }
+        names.into_iter().filter_map(Path::parent).collect()
+    }
+
+    /// What the commit and its recovery lock: the project first, and then those directories.
+    pub fn places(&self) -> Vec<&Path> {
+        let root = self.root.as_deref();
+        root.into_iter().chain(self.directories()).collect()
+    }
+
     /// The moves that take away what is deleted or replaced.
     pub fn discards(&self) -> impl Iterator<Item = &Move> {
         let discarded: HashSet<_> = self.discarded.iter().collect();
         self.moves
             .iter()
-            .filter(move |step| step.kind == MoveKind::Vacate && discarded.contains(&step.to))
+            .filter(move |step| discarded.contains(&step.to))
     }
 
     /// The moves of old files that a new file replaces in a single step, by the path that both
@@ -46,6 +142,9 @@ impl Journal {
             .iter()
             .filter(|step| step.kind == MoveKind::PlaceNew && !step.is_of_directory());
         let taken: HashSet<_> = new_files.map(|step| &step.to).collect();
+        if taken.is_empty() {
+            return HashMap::new();
+        }
         // A holding name in another directory means that the file's own directory moves too.
         let is_replaced = |step: &&Move| {
             !step.is_of_directory()
@@ -79,29 +178,68 @@ impl Journal {
         Ok(unmoved)
     }
 
-    /// Deletes `holdings`, except for each that another program has written to. Returns a line for each of those.
+    /// Deletes `holdings`, except for each that another program has written to. Returns a line for each that stays.
     pub fn remove(&self, holdings: &[PathBuf]) -> io::Result<Vec<String>> {
         let by_holding: HashMap<_, _> = (self.moves.iter())
-            .map(|step| match step.kind {
-                MoveKind::Vacate => (&step.to, (step, &step.from)),
-                MoveKind::Place | MoveKind::PlaceNew => (&step.from, (step, &step.to)),
-            })
+            .filter_map(|step| Some((step.names()?.0.as_os_str(), step)))
             .collect();
         let mut kept = Vec::new();
         for holding in holdings {
-            let Some(found) = disk::stat_if_there(holding)? else {
-                continue;
-            };
-            match by_holding.get(holding) {
-                Some((step, name)) if step.is_disturbed_at(holding)? => kept.push(format!(
-                    "what another program wrote to {} is in {}",
-                    name.display(),
-                    holding.display()
-                )),
-                _ if found.kind == Kind::Directory => Disk.remove_dir(holding)?,
-                _ => Disk.remove_file(holding)?,
+            let step = by_holding.get(holding.as_os_str()).copied();
+            kept.extend(remove(holding, step)?);
+        }
+        Ok(kept)
+    }
+
+    /// Deletes what a commit of one step has left under holding names, whether or not that step was made. After an
+    /// exchange the old file has the new one's name, so each file is known by what it is.
+    pub fn remove_leftovers(&self) -> io::Result<Vec<String>> {
+        let mut kept = Vec::new();
+        for holding in self.prepared.iter().chain(&self.discarded) {
+            if let Some(found) = disk::stat_if_there(holding)? {
+                let own = self.moves.iter().find(|step| step.is_of(found));
+                kept.extend(remove(holding, own.or(self.moves.first()))?);
             }
         }
         Ok(kept)
+    }
+}
+
+/// Deletes `holding`, unless it is no longer what `step` recorded. Returns a line if it has to stay.
+fn remove(holding: &Path, step: Option<&Move>) -> io::Result<Option<String>> {
+    let Some(found) = disk::stat_if_there(holding)? else {
+        return Ok(None);
+    };
+    if let Some((step, (_, name))) = step.and_then(|step| Some((step, step.names()?))) {
+        let is_disturbed = match step.kind {
+            // The commit found no writer of this file once it was out of reach, and a tree can hold many.
+            MoveKind::Carried if found.kind == Kind::File => !step.is_of(found),
+            _ => step.is_disturbed_at(holding, |_| false)?,
+        };
+        if is_disturbed {
+            let (name, holding) = (name.display(), holding.display());
+            return Ok(Some(format!(
+                "what another program wrote to {name} is in {holding}"
+            )));
+        }
+    }
+    let removed = match found.kind {
+        Kind::Directory => Disk.remove_dir(holding),
+        _ => Disk.remove_file(holding),
+    };
+    match removed {
+        // Trying again would not help with these.
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::PermissionDenied | io::ErrorKind::ResourceBusy
+            ) =>
+        {
+            Ok(Some(format!(
+                "{} is left for you to delete: {error}",
+                holding.display()
+            )))
+        }
+        removed => removed.map(|()| None),
     }
 }

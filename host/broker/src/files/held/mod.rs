@@ -1,26 +1,33 @@
 //! All-or-nothing writes.
 //!
 //! A call works on an [`Overlay`], which keeps its drafts in a `scratch` directory among toolcell's
-//! data. When the call succeeds, its changes become a `plan`, which `preview` shows and `commit`
-//! applies as a series of renames. The `journal` lists those `moves` before the first is made, so
-//! that `recovery` can finish or undo the commit of a process that died.
+//! data. When the call succeeds, its changes become a `plan`, which `preview` shows. To apply it,
+//! `prepare` writes the new files and works out the `moves`, and `commit` makes those under the
+//! project's `locks`. If there is more than one, the `journal` is stored before the first, so that
+//! `recovery` can finish or undo the commit of a process that died.
 //!
 //! Two terms recur. A file's *origin* is the path that it has on the disk, wherever the call has
 //! moved it. A *holding name* is a temporary name in the project, which a file has during a commit
 //! before it takes its place or after it has left it.
 
 mod commit;
+mod failure;
 mod journal;
+mod locks;
 mod masks;
 mod moves;
 mod overlay;
 mod plan;
+mod prepare;
 mod preview;
 mod recovery;
 mod scratch;
 mod writers;
 mod writes;
 
+pub use commit::StateCommit;
+pub use journal::check_journal;
+pub use locks::Patience;
 pub use overlay::Overlay;
 pub use recovery::Journals;
 pub use writes::HeldWrites;

@@ -34,6 +34,10 @@ pub enum MoveKind {
     Place,
     /// Moves a new file or directory from its holding name to its place.
     PlaceNew,
+    /// Stands for what is in a deleted directory. It has no rename of its own, since it goes with that directory.
+    Carried,
+    /// Moves an existing file or directory straight to its new place. It is the only move of its commit.
+    Direct,
 }
 
 /// A file's size, mode and modification time.
@@ -59,21 +63,48 @@ impl Move {
         self.mark.is_none()
     }
 
-    /// Whether deleting what is at `path` could lose something other than what this move recorded.
-    pub fn is_disturbed_at(&self, path: &Path) -> io::Result<bool> {
-        // Writers are looked for first, so that one that finishes meanwhile shows in the size or time.
-        let has_writer = writers::has_writer(path);
-        let Some(now) = disk::stat_if_there(path)? else {
+    /// The move's holding name, and the name that its file has or had in the project. None for a direct move.
+    pub fn names(&self) -> Option<(&Path, &Path)> {
+        match self.kind {
+            MoveKind::Vacate | MoveKind::Carried => Some((&self.to, &self.from)),
+            MoveKind::Place | MoveKind::PlaceNew => Some((&self.from, &self.to)),
+            MoveKind::Direct => None,
+        }
+    }
+
+    /// Whether `found` is the file that this move recorded, as it was then.
+    pub fn is_of(&self, found: Stat) -> bool {
+        found.identity.1 == self.inode && mark(found) == self.mark
+    }
+
+    /// Whether deleting what is at `path` could lose something other than what this move recorded. A directory may
+    /// hold only the entries that are `expected`.
+    pub fn is_disturbed_at(
+        &self,
+        path: &Path,
+        expected: impl Fn(&Path) -> bool,
+    ) -> io::Result<bool> {
+        let Some(found) = disk::stat_if_there(path)? else {
             return Ok(false);
         };
-        let is_filled = now.kind == Kind::Directory && writers::has_entries(path)?;
-        Ok(has_writer || is_filled || now.identity.1 != self.inode || mark(now) != self.mark)
+        match found.kind {
+            _ if !self.is_of(found) => Ok(true),
+            Kind::Directory => writers::has_other_entries(path, expected),
+            Kind::File => {
+                Ok(!writers::stat_at_rest(path, found).is_some_and(|now| self.is_of(now)))
+            }
+            Kind::Link | Kind::Special => Ok(false),
+        }
     }
 
     /// Takes the rename back, if it was made. A file that has been edited since is kept, and a line
     /// that says so is returned. `replaced` is the move of the old file that this one replaced in a
     /// single step.
     pub fn undo(&self, replaced: Option<&Move>) -> io::Result<Option<String>> {
+        // A direct move is the last step of its commit that can fail.
+        if matches!(self.kind, MoveKind::Carried | MoveKind::Direct) {
+            return Ok(None);
+        }
         if let Some(replaced) = replaced
             && disk::stat_if_there(&self.from)?
                 .is_some_and(|prepared| prepared.identity.1 != self.inode)
@@ -106,8 +137,8 @@ impl Move {
             return Ok(None);
         }
         let is_edited = match self.kind {
-            MoveKind::PlaceNew => self.is_disturbed_at(&self.to)?,
-            _ => there.identity.1 != self.inode || mark(there) != self.mark,
+            MoveKind::PlaceNew => self.is_disturbed_at(&self.to, |_| false)?,
+            _ => !self.is_of(there),
         };
         if is_edited {
             return Ok(Some(format!("{to} has been edited since, and is kept")));

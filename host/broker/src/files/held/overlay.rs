@@ -252,7 +252,7 @@ impl Overlay {
         Ok(())
     }
 
-    pub(super) fn scratch(&mut self) -> io::Result<&mut Scratch> {
+    fn scratch(&mut self) -> io::Result<&mut Scratch> {
         match &mut self.scratch {
             Some(scratch) => Ok(scratch),
             empty => Ok(empty.insert(self.journals.scratch()?)),
@@ -275,6 +275,14 @@ impl Overlay {
             Ok(Found::Origin(origin)) => Some(Disk.stat(&origin).ok()?.identity.0),
             _ => None,
         })
+    }
+}
+
+impl Drop for Overlay {
+    fn drop(&mut self) {
+        if let Some(scratch) = self.scratch.take() {
+            self.journals.take_back(scratch);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-use toolcell_core::{Cause, Denial, ErrorKind, ToolError};
+use toolcell_core::{Cause, Denial};
 use toolcell_policy::{Access, Authority};
 
 use super::overlay::{Draft, Node, Overlay};
@@ -33,17 +33,17 @@ pub struct Plan {
     pub placed: BTreeMap<PathBuf, Source>,
 }
 
-pub fn conflict(path: &Path) -> ToolError {
-    ToolError::new(
-        ErrorKind::Conflict,
-        format!(
-            "something else changed {} while the call ran",
-            path.display()
-        ),
-    )
-    .with_hint(
-        "that change stays, and this call changed nothing; read it again and repeat the call",
-    )
+/// Whether `source` is a new directory, and someone else has already made one at `path`.
+fn is_made_by_another(
+    vacated: &BTreeSet<PathBuf>,
+    overlay: &Overlay,
+    path: &Path,
+    source: &Source,
+) -> bool {
+    let is_made = |there: PathBuf| {
+        !vacated.contains(&there) && Disk.peek(&there).is_ok_and(|kind| kind == Kind::Directory)
+    };
+    matches!(source, Source::Directory) && overlay.underneath(path).is_some_and(is_made)
 }
 
 impl Plan {
@@ -86,15 +86,26 @@ impl Plan {
         }
         // Two calls that each make the directory for their own file are not in conflict.
         plan.placed.retain(|path, source| {
-            let is_made = |there: PathBuf| {
-                !plan.vacated.contains(&there)
-                    && Disk.peek(&there).is_ok_and(|kind| kind == Kind::Directory)
-            };
-            let is_shared = matches!(source, Source::Directory)
-                && overlay.underneath(path).is_some_and(is_made);
+            let is_shared = is_made_by_another(&plan.vacated, overlay, path, source);
             !(is_shared && overlay.nodes.remove(path).is_some())
         });
         plan
+    }
+
+    /// Whether a directory that this would make has appeared since. A new plan leaves that one out.
+    pub fn is_outdated(&self, overlay: &Overlay) -> bool {
+        (self.placed.iter())
+            .any(|(path, source)| is_made_by_another(&self.vacated, overlay, path, source))
+    }
+
+    /// The origin and the new path, if all that this does is to move one file or directory.
+    pub fn only_move(&self) -> Option<(&Path, &Path)> {
+        match self.placed.first_key_value() {
+            Some((path, Source::Moved(origin))) if self.placed.len() + self.vacated.len() == 2 => {
+                Some((origin, path))
+            }
+            _ => None,
+        }
     }
 
     /// The nearest directory above `path` that the plan leaves where it is.
@@ -156,22 +167,8 @@ impl Plan {
         Ok(None)
     }
 
-    /// Finds a path in the plan that `authority` does not allow writing. Moved directories are
-    /// walked again, since they may have gained entries.
-    pub fn find_denial(
-        &self,
-        overlay: &Overlay,
-        authority: &Authority,
-    ) -> io::Result<Option<Denial>> {
-        let refuse = |path: &Path, cause| {
-            Some(authority.file_denial(Access::Write, path, Some(path), cause))
-        };
-        let check = |path: &Path, is_dir| {
-            refuse(
-                path,
-                authority.files.check(path, is_dir, Access::Write).err()?,
-            )
-        };
+    /// Finds a path in the plan that `authority` does not allow writing.
+    pub fn find_denial(&self, overlay: &Overlay, authority: &Authority) -> Option<Denial> {
         let vacated = self
             .vacated
             .iter()
@@ -182,12 +179,18 @@ impl Plan {
                 overlay.peek(path).is_ok_and(|kind| kind == Kind::Directory),
             )
         });
-        if let Some(denial) = vacated
+        vacated
             .chain(placed)
-            .find_map(|(path, is_dir)| check(path, is_dir))
-        {
-            return Ok(Some(denial));
-        }
+            .find_map(|(path, is_dir)| write_denial(authority, path, is_dir))
+    }
+
+    /// Does the same for all that is in the moved directories, since they may have gained entries.
+    pub fn find_denial_in_moved(
+        &self,
+        overlay: &Overlay,
+        authority: &Authority,
+    ) -> io::Result<Option<Denial>> {
+        let check = |path: &Path, is_dir| write_denial(authority, path, is_dir);
         let moved = self
             .placed
             .iter()
@@ -209,7 +212,7 @@ impl Plan {
                     if denial.is_none() && !self.vacated.contains(&from) {
                         let moves_link = kind == Kind::Link && !stays_level;
                         denial = if moves_link {
-                            refuse(&from, Cause::Protected)
+                            Some(refusal(authority, &from, Cause::Protected))
                         } else {
                             check(&from, is_dir).or(check(&to, is_dir))
                         };
@@ -224,6 +227,15 @@ impl Plan {
         }
         Ok(None)
     }
+}
+
+fn refusal(authority: &Authority, path: &Path, cause: Cause) -> Denial {
+    authority.file_denial(Access::Write, path, Some(path), cause)
+}
+
+fn write_denial(authority: &Authority, path: &Path, is_dir: bool) -> Option<Denial> {
+    let cause = authority.files.check(path, is_dir, Access::Write).err()?;
+    Some(refusal(authority, path, cause))
 }
 
 impl Overlay {

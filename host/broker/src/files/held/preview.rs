@@ -11,8 +11,9 @@ use similar::TextDiff;
 use toolcell_core::{Change, ChangeKind, ToolError};
 use toolcell_store::Digest;
 
+use super::failure::conflict;
 use super::overlay::Overlay;
-use super::plan::{Plan, Source, conflict};
+use super::plan::{Plan, Source};
 use super::writes::HeldWrites;
 use crate::files::disk;
 use crate::files::tree::{Kind, OpenOptions};

@@ -1,0 +1,159 @@
+//! Writes a commit's new files under holding names beside their places, and works out its moves.
+//!
+//! Every later step is then a rename within one file system, wherever toolcell's data is. This is the slow part of a
+//! commit, and it holds no lock, so it keeps no other call waiting.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use toolcell_core::ToolError;
+use toolcell_store::files;
+
+use super::failure::{conflict, failed};
+use super::journal::Journal;
+use super::moves::{Move, MoveKind};
+use super::overlay::Overlay;
+use super::plan::{Plan, Source};
+use super::scratch::Scratch;
+use crate::files::disk::{self, Disk};
+use crate::files::tree::{OpenOptions, Stat, Tree};
+
+/// In a directory with this bit, only the owner of a file may delete it.
+const STICKY: u32 = 0o1000;
+
+/// Fills in `journal`. If this fails, the journal still names each file that may have been made.
+pub fn prepare(
+    plan: &Plan,
+    overlay: &Overlay,
+    scratch: &mut Scratch,
+    journal: &mut Journal,
+) -> Result<(), ToolError> {
+    // A commit with state must be able to take its move back after a crash, which needs a holding name.
+    if let Some((origin, path)) = plan.only_move().filter(|_| !journal.with_state) {
+        let stat = first_seen(overlay, origin)?;
+        let step = Move::new(MoveKind::Direct, origin.into(), path.into(), stat);
+        journal.moves.push(step);
+        return Ok(());
+    }
+    let (mut moves, discarded) = vacate(plan, overlay, scratch)?;
+    let held: HashMap<_, _> = moves.iter().map(|step| (&*step.from, &step.to)).collect();
+    let mut placed_from = Vec::new();
+    for (path, source) in &plan.placed {
+        placed_from.push(match source {
+            Source::Moved(origin) => held[origin.as_path()].clone(),
+            _ => {
+                let holding = scratch.holding_name(plan.anchor(path));
+                journal.prepared.push(holding.clone());
+                holding
+            }
+        });
+    }
+    scratch.note(journal).map_err(failed(scratch.path()))?;
+
+    let mut placings = Vec::new();
+    for ((path, source), from) in plan.placed.iter().zip(placed_from) {
+        let (kind, stat) = match source {
+            Source::Moved(origin) => (MoveKind::Place, Ok(first_seen(overlay, origin)?)),
+            Source::Directory => (
+                MoveKind::PlaceNew,
+                Disk.create_dir(&from).and_then(|()| Disk.stat(&from)),
+            ),
+            Source::Draft { file, origin } => (
+                MoveKind::PlaceNew,
+                copy_draft(file, &from, origin.as_deref()),
+            ),
+        };
+        let mut step = Move::new(kind, from, path.clone(), stat.map_err(failed(path))?);
+        if let Source::Draft {
+            origin: Some(origin),
+            ..
+        } = source
+        {
+            step.backup = held.get(origin.as_path()).copied().cloned();
+        }
+        placings.push(step);
+    }
+    moves.extend(placings);
+    journal.moves = moves;
+    journal.discarded = discarded;
+    Ok(())
+}
+
+fn first_seen(overlay: &Overlay, origin: &Path) -> Result<Stat, ToolError> {
+    overlay.first_seen(origin).ok_or_else(|| conflict(origin))
+}
+
+/// Gives the moves that take each origin out of its place, and the holding names of those that get no new one. Both
+/// lists have the deepest first.
+fn vacate(
+    plan: &Plan,
+    overlay: &Overlay,
+    scratch: &mut Scratch,
+) -> Result<(Vec<Move>, Vec<PathBuf>), ToolError> {
+    let moved: HashSet<_> = (plan.placed.values())
+        .filter_map(|source| match source {
+            Source::Moved(origin) => Some(origin),
+            _ => None,
+        })
+        .collect();
+    let mut deleted_directories = HashMap::<&Path, (PathBuf, Stat)>::new();
+    let mut moves = Vec::new();
+    let mut discarded = Vec::new();
+    for origin in &plan.vacated {
+        let stat = first_seen(overlay, origin)?;
+        let is_discarded = !moved.contains(origin);
+        // What could not be deleted gets a rename of its own, which fails while the commit can still be undone.
+        let carrier = (origin.parent())
+            .and_then(|parent| deleted_directories.get(parent))
+            .filter(|(_, parent)| parent.identity.0 == stat.identity.0 && parent.mode & STICKY == 0)
+            .filter(|_| is_discarded);
+        let (kind, holding) = match carrier.zip(origin.file_name()) {
+            Some(((parent, _), name)) => (MoveKind::Carried, parent.join(name)),
+            None => (MoveKind::Vacate, scratch.holding_name(plan.anchor(origin))),
+        };
+        let step = Move::new(kind, origin.clone(), holding, stat);
+        if is_discarded {
+            discarded.push(step.to.clone());
+        }
+        if is_discarded && step.is_of_directory() {
+            deleted_directories.insert(origin, (step.to.clone(), stat));
+        }
+        moves.push(step);
+    }
+    moves.reverse();
+    discarded.reverse();
+    Ok((moves, discarded))
+}
+
+/// Copies a draft to its holding name. If it `succeeds` an old file, it takes that file's owner,
+/// mode and attributes.
+fn copy_draft(draft: &Path, holding: &Path, succeeds: Option<&Path>) -> io::Result<Stat> {
+    let mut draft = File::open(draft)?;
+    let mut file = match succeeds {
+        Some(old) => {
+            let file = disk::create_private(holding)?;
+            files::inherit(&disk::open_file(old, OpenOptions::default())?, &file)?;
+            file
+        }
+        None => disk::open_file(
+            holding,
+            OpenOptions {
+                write: true,
+                create: true,
+                exclusive: true,
+                truncate: false,
+            },
+        )?,
+    };
+    let times = draft.metadata()?;
+    io::copy(&mut draft, &mut file)?;
+    file.set_times(
+        std::fs::FileTimes::new()
+            .set_accessed(times.accessed()?)
+            .set_modified(times.modified()?),
+    )?;
+    file.sync_all()?;
+    disk::stat_of(&file)
+}
