@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::sync::SemaphorePermit;
 use toolcell_broker::Guarantees;
 use toolcell_broker::state::IdempotencyKey;
-use toolcell_core::{Activity, Denial, ErrorKind, Halt, Share, Tool, ToolError, json, text};
+use toolcell_core::{Activity, Denial, ErrorKind, Halt, Seat, Share, Tool, ToolError, json, text};
 use toolcell_policy::{Ask, Authority, Refusal};
 use toolcell_project::Entry;
 
@@ -32,6 +32,8 @@ pub struct Admitted<'a> {
     pub may_run_twice: bool,
     /// Counts the call against its client's concurrency until it has ended.
     _place: Option<SemaphorePermit<'a>>,
+    /// Counts the call and its arguments among those that the project holds, whatever it waits for.
+    _seat: Seat<'a>,
 }
 
 impl Admitted<'_> {
@@ -61,6 +63,8 @@ pub async fn admit<'a>(cx: &Context<'a>, arguments: Value) -> Result<Admitted<'a
     let mut arguments = entry
         .input_validator(&tool.input_schema)?
         .arguments(arguments)?;
+    // Validation can turn a string into a tree, so the arguments are weighed after it.
+    let seat = cx.project.host.room.enter(&arguments)?;
 
     let guarantees = entry.runner.guarantees();
     let needed = Guarantees {
@@ -95,6 +99,7 @@ pub async fn admit<'a>(cx: &Context<'a>, arguments: Value) -> Result<Admitted<'a
         is_previewed,
         may_run_twice,
         _place: place,
+        _seat: seat,
     })
 }
 

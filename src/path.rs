@@ -30,6 +30,9 @@ pub async fn call(project: &Project, on_audit: Option<&AuditCallback>, mut call:
     let cx = Context::new(project, &snapshot, &call, on_audit);
     let mut recorder = Recorder::begin(&cx, &arguments);
     let ended = stages(&cx, arguments, &mut recorder).await;
+    // Recording may have to wait, and the result counts against its client meanwhile.
+    let _unread = (call.backlog.as_ref().zip(ended.as_ref().ok()))
+        .map(|(backlog, done)| backlog.hold(done.output.weight()));
     record(recorder, ended).await
 }
 

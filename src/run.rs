@@ -93,6 +93,7 @@ pub async fn run(
         ledger,
         reports,
     );
+    broker.set_caller(cx.call.into());
     recorder.running(&broker);
     let returned = runner.run(arguments, &broker).await;
     let output = broker.ledger().judge(returned)?;
@@ -163,19 +164,6 @@ async fn open_state(
 
 fn check_output(admitted: &Admitted<'_>, output: &Output) -> Result<(), ToolError> {
     let limit = admitted.authority.limits.output as usize;
-    let part_size = |part: &Content| match part {
-        Content::Text { text } => text.len(),
-        Content::Image { data, .. } | Content::Audio { data, .. } => data.len(),
-        Content::Resource { resource } => {
-            let fields = resource
-                .text
-                .iter()
-                .chain(&resource.blob)
-                .chain(&resource.mime_type);
-            fields.chain([&resource.uri]).map(String::len).sum()
-        }
-        _ => 0,
-    };
     let too_large = match output {
         Output::Json(value) if json::deeper_than(value, json::MAX_DEPTH) => {
             return Err(ToolError::new(
@@ -188,7 +176,7 @@ fn check_output(admitted: &Admitted<'_>, output: &Output) -> Result<(), ToolErro
         }
         Output::Json(Value::String(text)) => text.len() > limit,
         Output::Json(value) => json::larger_than(value, limit),
-        Output::Content(parts) => parts.iter().map(part_size).sum::<usize>() > limit,
+        Output::Content(parts) => parts.iter().map(Content::size).sum::<usize>() > limit,
         _ => false,
     };
     if too_large {

@@ -40,6 +40,8 @@ mod mcp;
 mod narrowing;
 mod needs;
 mod policy;
+#[cfg(target_os = "linux")]
+mod pressure;
 mod protected_files;
 mod providers;
 mod proxy;

@@ -1,5 +1,6 @@
 //! The four model clients, against a server that streams what providers do and refuses what they refuse.
 
+mod bounds;
 mod connections;
 mod histories;
 mod keys;

@@ -2,6 +2,7 @@
 
 mod baselines;
 mod client;
+mod fairness;
 mod project;
 mod scaling;
 mod speed;
@@ -65,6 +66,7 @@ fn compare_all(filter: &str) -> Result<()> {
     let all = speed::WORKLOADS
         .iter()
         .chain(writing::WORKLOADS)
+        .chain(fairness::WORKLOADS)
         .chain(scaling::WORKLOADS);
     let chosen: Vec<_> = all
         .filter(|workload| workload.name.contains(filter))

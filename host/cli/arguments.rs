@@ -44,6 +44,11 @@ fn from_reader(reader: io::Result<impl Read>) -> Result<Value, Error> {
 }
 
 fn from_json(bytes: &[u8]) -> Result<Value, Error> {
+    json::check_values(bytes, json::MAX_VALUES).map_err(|error| {
+        Error::new(format!(
+            "the arguments hold {error}\ngive fewer, nested no deeper than {MAX_DEPTH} levels"
+        ))
+    })?;
     let (problem, advice) = match toolcell_schema::strict::parse(bytes) {
         Ok(object @ Value::Object(_)) => return Ok(object),
         Ok(_) => ("the arguments are not a JSON object".to_owned(), None),

@@ -42,11 +42,13 @@ fn sleepers_that_time_out_give_their_places_back() {
         "tools.sleep_for.{SHORT_TIMEOUT}\n[plugins.patient]\nsource = 'probe.wasm'\nprefix = 'patient'"
     ));
     let forever = json!({"milliseconds": u64::MAX});
-    // More than can run at once.
-    for _ in 0..70 {
-        server.client.start_call("sleep_for", forever.clone());
+    // Each round takes every place, so a place that was kept would leave a call of the next one out.
+    for _ in 0..3 {
+        for _ in 0..32 {
+            server.client.start_call("sleep_for", forever.clone());
+        }
+        server.assert_contained("sleep_for", "timeout", 32);
     }
-    server.assert_contained("sleep_for", "timeout", 70);
     server.allows("patient_sleep_for", json!({"milliseconds": 1}));
 }
 

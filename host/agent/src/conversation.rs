@@ -5,16 +5,18 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use toolcell_core::{Error, ProblemKind, Tool, text};
+use toolcell_core::{Error, ProblemKind, Tool, json, text};
 
 use crate::{Message, Part, Role, results};
 
 const VERSION: u64 = 1;
-const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_FILE_BYTES: usize = 256 << 20;
+/// A file may hold so many JSON values more than its length allows, since short messages are dense.
+const SPARE_VALUES: usize = 1_000_000;
 
 /// A history that only grows, with the tools that were offered at its start. Providers bind a model's
 /// reasoning to all that came before it, so nothing in it can change.
@@ -106,10 +108,6 @@ impl Conversation {
 
     /// Reads a saved conversation. None if there is no such file, or it is empty.
     pub fn load(path: impl AsRef<Path>) -> Result<Option<Self>, Error> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u64,
-        }
         let path = path.as_ref();
         let message =
             |problem: String| format!("{} {}", path.display(), text::shorten(&problem, 500));
@@ -118,52 +116,78 @@ impl Conversation {
             |error: io::Error| Error::io(message(format!("cannot be read: {error}")), error);
         match fs::metadata(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
+            Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES as u64 => {
                 return Err(unusable("is not a regular file of at most 256 MiB".into()));
             }
             Err(error) => return Err(unreadable(error)),
             Ok(_) => {}
         }
-        let text = fs::read_to_string(path).map_err(unreadable)?;
-        let json = text::without_bom(&text).trim();
-        let damaged = |error| {
-            unusable(format!(
-                "is not a saved conversation ({error}); name another file to start a new one"
-            ))
-        };
-        if json.is_empty() {
+        let mut bytes = Vec::new();
+        fs::File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(unreadable)?;
+        Self::decode(&bytes).map_err(unusable)
+    }
+
+    /// Reads a file's contents, or says what is wrong with the file.
+    fn decode(bytes: &[u8]) -> Result<Option<Self>, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u64,
+        }
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(format!(
+                "is larger than the limit of {} MiB; name another file to start a new conversation",
+                MAX_FILE_BYTES >> 20
+            ));
+        }
+        let text = text::without_bom(bytes).trim_ascii();
+        if text.is_empty() {
             return Ok(None);
         }
-        match serde_json::from_str::<Versioned>(json)
+        let damaged = |error| {
+            format!("is not a saved conversation ({error}); name another file to start a new one")
+        };
+        let limit = json::values_within(text.len()) + SPARE_VALUES;
+        match serde_json::from_slice::<Versioned>(text)
             .map_err(damaged)?
             .version
         {
-            VERSION => serde_json::from_str(json).map(Some).map_err(damaged),
-            other => Err(unusable(format!(
+            VERSION => json::parse(text, limit).map(Some).map_err(damaged),
+            other => Err(format!(
                 "has version {other}, and this toolcell reads {VERSION}; upgrade toolcell"
-            ))),
+            )),
         }
     }
 
     /// Saves the conversation, replacing the file in one step. Only the file's owner can read it.
+    ///
+    /// A conversation that [`Self::load`] would refuse is not saved, and the file stays as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let write = |path: &Path| -> io::Result<()> {
+        let path = path.as_ref();
+        let cannot_save = |problem: &str| {
+            format!(
+                "cannot save the conversation to {}: {problem}",
+                path.display()
+            )
+        };
+        let unwritable =
+            |error: io::Error| Error::io(cannot_save(&error.kind().to_string()), error);
+        let bytes = serde_json::to_vec_pretty(self).map_err(|error| unwritable(error.into()))?;
+        Self::decode(&bytes).map_err(|problem| {
+            let problem = format!("the file stays as it was, since the new one {problem}");
+            Error::of_kind(
+                ProblemKind::Model,
+                cannot_save(&text::shorten(&problem, 500)),
+            )
+        })?;
+        let write = || -> io::Result<()> {
             let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
             let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-            file.write_all(&serde_json::to_vec_pretty(self)?)?;
+            file.write_all(&bytes)?;
             file.as_file().sync_data()?;
             Ok(file.persist(path).map(drop)?)
         };
-        let path = path.as_ref();
-        write(path).map_err(|error| {
-            Error::io(
-                format!(
-                    "cannot save the conversation to {}: {}",
-                    path.display(),
-                    error.kind()
-                ),
-                error,
-            )
-        })
+        write().map_err(unwritable)
     }
 }

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::error::Category;
-use toolcell_core::Content;
+use toolcell_core::{Content, json};
 
 /// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,18 +123,20 @@ impl ToolRequest {
                 arguments: Value::Object(Default::default()),
                 ..request
             },
-            Value::Object(_) => {
-                match toolcell_core::json::check_argument_bounds(&request.arguments) {
-                    Ok(()) => request,
-                    Err(error) => request.unusable(error.message),
-                }
-            }
+            Value::Object(_) => match json::check_argument_bounds(&request.arguments) {
+                Ok(()) => request,
+                Err(error) => request.unusable(error.message),
+            },
             _ => request.unusable("its arguments are not a JSON object"),
         }
     }
 
     /// A request whose arguments came as JSON text, which is never repaired. Blank text stands for none.
     pub fn from_json(id: impl Into<String>, name: impl Into<String>, arguments: &str) -> Self {
+        if let Err(error) = json::check_values(arguments.as_bytes(), json::MAX_VALUES) {
+            return Self::new(id, name, Value::Null)
+                .unusable(format!("its arguments hold {error}"));
+        }
         match toolcell_schema::strict::parse(if arguments.trim().is_empty() {
             "null"
         } else {

@@ -4,7 +4,9 @@
 
 use std::ops::Range;
 
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
+use toolcell_core::json::{self, MAX_VALUES};
 
 use crate::ToolRequest;
 
@@ -48,6 +50,7 @@ pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
     let mut kept_from = 0;
     let mut at = 0;
     let mut backticks = 0;
+    let mut values = 0;
     while let Some(offset) = text[at..].find(['<', '[', '`']) {
         at += offset;
         let here = &text[at..];
@@ -63,6 +66,11 @@ pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
                 at = span.end;
             }
             Some((calls, span)) => {
+                values += values_in(&calls);
+                if values > MAX_VALUES {
+                    printed.is_doubtful = true;
+                    break;
+                }
                 printed.rest += &text[kept_from..span.start];
                 printed.calls.extend(calls);
                 kept_from = span.end;
@@ -106,19 +114,32 @@ fn read(text: &str, start: usize) -> Option<(Vec<ToolRequest>, Range<usize>)> {
 }
 
 fn leading_json(text: &str) -> Option<(Value, &str)> {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter();
-    Some((values.next()?.ok()?, &text[values.byte_offset()..]))
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    let (leading, rest) = text.split_at(values.byte_offset());
+    Some((json::parse(leading.as_bytes(), MAX_VALUES).ok()?, rest))
+}
+
+/// How many values the arguments of `calls` hold together.
+fn values_in(calls: &[ToolRequest]) -> usize {
+    calls
+        .iter()
+        .map(|call| json::values_in(&call.arguments))
+        .sum()
 }
 
 /// Reads `{"name": …, "arguments": …}`, or a list of such objects.
 fn json_calls(text: &str) -> Option<(Vec<ToolRequest>, &str)> {
     let (value, rest) = leading_json(text)?;
+    let mut values_left = MAX_VALUES;
     let call = |call: &Value| {
         let name = call["name"].as_str()?;
-        Some(match call.get("arguments").or(call.get("parameters"))? {
+        let request = match call.get("arguments").or(call.get("parameters"))? {
             Value::String(json) => ToolRequest::from_json("", name, json),
             arguments => ToolRequest::new("", name, arguments.clone()),
-        })
+        };
+        values_left = values_left.checked_sub(json::values_in(&request.arguments))?;
+        Some(request)
     };
     let calls = value
         .as_array()

@@ -6,7 +6,7 @@
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use toolcell_core::{Activity, ToolError, text};
+use toolcell_core::{Activity, Caller, ToolError, text};
 use toolcell_policy::{Access, Authority};
 use toolcell_store::MAX_STATE_BYTES;
 
@@ -29,6 +29,7 @@ pub struct Broker {
     reports: Reports,
     files: Mutex<Option<Box<Files>>>,
     gate: OnceLock<Arc<Gate>>,
+    caller: OnceLock<Caller>,
     /// None if the call has no state.
     state: Mutex<Option<Box<OpenState>>>,
 }
@@ -54,12 +55,23 @@ impl Broker {
             reports,
             files: Mutex::default(),
             gate: OnceLock::new(),
+            caller: OnceLock::new(),
             state: Mutex::new(state),
         })
     }
 
     pub fn authority(&self) -> &Authority {
         &self.authority
+    }
+
+    /// Says whom the run is for. Only the first time counts.
+    pub fn set_caller(&self, caller: Caller) {
+        self.caller.get_or_init(|| caller);
+    }
+
+    /// None for a run that the host makes for itself, such as asking a plugin for its tools.
+    pub fn caller(&self) -> Option<&Caller> {
+        self.caller.get()
     }
 
     pub fn ledger(&self) -> &Ledger {

@@ -8,7 +8,7 @@ use clap::Args;
 use toolcell::{CancellationToken, Error, Toolbox, Toolcell};
 use toolcell_core::text;
 use toolcell_manage::show;
-use toolcell_mcp::http::{HttpServer, ReadSettings};
+use toolcell_mcp::http::{CheckReady, HttpServer, ReadSettings};
 use toolcell_project::{Options, Project};
 
 use super::audit_stdout::PrintingTools;
@@ -51,12 +51,18 @@ impl Http {
             Some(printing) => printing.clone(),
             None => Arc::new(Toolcell::over(project.clone(), None)),
         };
+        let checked = project.clone();
+        let check_ready: CheckReady = Box::new(move || {
+            let project = checked.clone();
+            Box::pin(async move { project.check_ready().await })
+        });
         let settings: ReadSettings = Box::new(move || {
             let project = project.clone();
             Box::pin(async move { show::serving(&project).await })
         });
         let mut signals = StopSignals::catch()?;
-        let server = HttpServer::bind(address, toolbox, settings, !self.no_auth).await?;
+        let server =
+            HttpServer::bind(address, toolbox, settings, check_ready, !self.no_auth).await?;
         tracing::info!("listening on http://{}/mcp", server.address());
 
         let stop = CancellationToken::new();

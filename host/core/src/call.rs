@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Approval, ApprovalRequest, Approver, Share};
+use crate::{Approval, ApprovalRequest, Approver, Backlog, Share};
 
 /// Receives a call's events as they happen. It must not block.
 pub type Observer = Arc<dyn Fn(CallEvent) + Send + Sync>;
@@ -36,6 +36,25 @@ pub struct Call {
     /// The limits of the server's client that makes the call.
     #[doc(hidden)]
     pub share: Option<Arc<Share>>,
+    /// What the server's client has yet to read.
+    #[doc(hidden)]
+    pub backlog: Option<Arc<Backlog>>,
+}
+
+/// Whom a run is for, which decides its turn among other runs.
+pub struct Caller {
+    /// None where there is only one client.
+    pub client: Option<String>,
+    pub backlog: Option<Arc<Backlog>>,
+}
+
+impl From<&Call> for Caller {
+    fn from(call: &Call) -> Self {
+        Self {
+            client: call.client.clone(),
+            backlog: call.backlog.clone(),
+        }
+    }
 }
 
 impl Call {
@@ -51,6 +70,7 @@ impl Call {
             client: None,
             idempotency_key: None,
             share: None,
+            backlog: None,
         }
     }
 

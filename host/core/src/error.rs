@@ -183,6 +183,12 @@ pub struct ToolError {
 }
 
 impl ToolError {
+    /// The error of a call that was turned away before it ran, and may succeed later.
+    #[doc(hidden)]
+    pub fn overloaded(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Overloaded, message).with_hint("nothing was run; try again shortly")
+    }
+
     /// An error with no hint.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
@@ -217,7 +223,10 @@ impl ToolError {
         )
     }
 
-    pub(crate) fn with_limit_hint(self, key: &str) -> Self {
+    /// Adds the hint that the user can raise `key` in a `limits` table.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_limit_hint(self, key: &str) -> Self {
         self.with_hint(format!(
             "ask for less, or the user can raise `{key}` in a toolcell.toml: in the tool's or the plugin's \
              `limits` if they set it, otherwise under [limits]"

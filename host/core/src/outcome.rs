@@ -131,6 +131,36 @@ pub enum Content {
     },
 }
 
+impl Output {
+    /// About how many bytes the output takes in memory.
+    #[doc(hidden)]
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Json(value) => crate::json::weight(value),
+            Self::Content(parts) => parts.iter().map(Content::size).sum(),
+        }
+    }
+}
+
+impl Content {
+    /// The bytes in the part's text or data, which count against the `output` limit.
+    #[doc(hidden)]
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Text { text } => text.len(),
+            Self::Image { data, .. } | Self::Audio { data, .. } => data.len(),
+            Self::Resource { resource } => {
+                let fields = resource
+                    .text
+                    .iter()
+                    .chain(&resource.blob)
+                    .chain(&resource.mime_type);
+                fields.chain([&resource.uri]).map(String::len).sum()
+            }
+        }
+    }
+}
+
 /// A document in a result. It has either `text` or `blob`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

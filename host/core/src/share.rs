@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::{ErrorKind, Halt, HaltReason, ToolError};
+use crate::{Halt, HaltReason, ToolError};
 
 /// How long a call waits for one of its client's places, which smooths a burst.
 const MAX_WAIT: Duration = Duration::from_secs(1);
@@ -107,9 +107,8 @@ impl Share {
         if reason != HaltReason::InFlood {
             tracing::warn!("client {} {limit}", self.client);
         }
-        let error = ToolError::new(ErrorKind::Overloaded, format!("this client {limit}"));
         Halt::new(
-            error.with_hint("nothing was run; try again shortly"),
+            ToolError::overloaded(format!("this client {limit}")),
             reason,
         )
     }

@@ -1,11 +1,14 @@
 //! Passes a call's progress and log lines on to a client that asked for them, and writes the lines
 //! to the server's own log.
 //!
-//! A slow client never holds up a running tool: events are dropped once too many are waiting.
+//! A slow client never holds up a running tool: events are dropped once too many are waiting,
+//! or while the client has too much to read.
 #![expect(
     deprecated,
     reason = "MCP has deprecated logging, which its older clients still use"
 )]
+
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rmcp::model::{
@@ -14,7 +17,7 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer};
 use tokio::sync::mpsc;
-use toolcell_core::{Call, CallEvent, LogLevel, Outcome, Toolbox, text};
+use toolcell_core::{Backlog, Call, CallEvent, LogLevel, Outcome, Toolbox, text};
 
 use crate::approval::is_older;
 
@@ -65,6 +68,7 @@ pub(crate) async fn relayed(
         tool: tool.clone(),
         token,
         threshold,
+        backlog: call.backlog.clone().unwrap_or_default(),
         done: f64::NEG_INFINITY,
     };
     let (sender, mut events) = mpsc::channel(MAX_UNSENT);
@@ -85,6 +89,7 @@ struct Relay<'a> {
     tool: String,
     token: Option<ProgressToken>,
     threshold: Option<LoggingLevel>,
+    backlog: Arc<Backlog>,
     done: f64,
 }
 
@@ -92,6 +97,9 @@ impl Relay<'_> {
     /// Sends one event, if the client wants it. Errors are ignored, because sending fails only when
     /// the session is ending.
     async fn send(&mut self, event: CallEvent) {
+        if !self.backlog.has_room() {
+            return;
+        }
         match (event, &self.token, self.threshold) {
             // MCP wants progress to rise with each notification.
             (

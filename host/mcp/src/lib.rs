@@ -12,6 +12,8 @@
 //!
 //! - `server` answers requests, whatever the transport. It lists tools with `catalog`, asks the
 //!   user with `approval`, passes on progress with `events`, and words results with `reply`.
+//! - `dense` bounds a message's values before it is parsed, and `outline` finds the id of one that is
+//!   refused.
 //! - `stdio` serves one client, which started the process. Its entry is [`serve_stdio`].
 //! - `http` serves many clients, each with its own token and limits.
 //!
@@ -19,9 +21,11 @@
 
 mod approval;
 mod catalog;
+mod dense;
 mod events;
 #[cfg(feature = "http")]
 pub mod http;
+mod outline;
 mod reply;
 mod server;
 mod stdio;

@@ -12,8 +12,8 @@ use rmcp::model::{
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
-use tokio::sync::watch;
-use toolcell_core::{Call, CancellationToken, Denial, Error, Toolbox, text};
+use tokio::sync::{Semaphore, watch};
+use toolcell_core::{Backlog, Call, CancellationToken, Denial, Error, Output, Toolbox, text};
 
 use crate::approval::{self, Tickets};
 use crate::catalog::{Catalog, CatalogCache};
@@ -21,6 +21,16 @@ use crate::events::{self, LogThreshold};
 use crate::reply;
 
 const IDEMPOTENCY_KEY: &str = "toolcell/idempotency-key";
+/// The most subscriptions that one client may have open.
+pub(crate) const MAX_SUBSCRIPTIONS: usize = 256;
+
+/// A result of fewer bytes is not worth counting in the moment before the transport has it.
+const SMALL_RESULT: usize = 16 << 10;
+
+/// A call's arguments that were taken out of its HTTP request's body, and travel in its extensions.
+#[cfg(feature = "http")]
+#[derive(Clone)]
+pub(crate) struct ParsedArguments(pub(crate) Arc<parking_lot::Mutex<rmcp::model::JsonObject>>);
 
 pub(crate) struct Server {
     toolbox: Arc<dyn Toolbox>,
@@ -28,6 +38,9 @@ pub(crate) struct Server {
     changes: watch::Sender<()>,
     pub(crate) log_threshold: LogThreshold,
     pub(crate) tickets: Arc<Tickets>,
+    /// What the client has yet to read. The transport counts each message until it is written.
+    pub(crate) backlog: Arc<Backlog>,
+    subscriptions: Semaphore,
     /// Ends subscriptions and open questions, which would otherwise keep a finished connection open.
     closing: CancellationToken,
 }
@@ -40,6 +53,8 @@ impl Server {
             changes: watch::Sender::new(()),
             log_threshold: LogThreshold::default(),
             tickets: Arc::default(),
+            backlog: Arc::default(),
+            subscriptions: Semaphore::new(MAX_SUBSCRIPTIONS),
             closing,
         }
     }
@@ -54,6 +69,27 @@ impl Server {
 
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
+    }
+
+    /// Waits for a change that the client has room to hear of, and says whether one came. Changes that
+    /// come while it is not reading are told as one.
+    pub(crate) async fn next_change(&self, changes: &mut watch::Receiver<()>) -> bool {
+        let has_changed = changes.changed().await.is_ok();
+        self.backlog.wait_for_room().await;
+        has_changed
+    }
+
+    /// Keeps a result in the backlog while it waits inside rmcp, which cancels the request's token as it
+    /// hands the reply to the transport.
+    fn count_until_sent(&self, output: &Output, request: &CancellationToken) {
+        let bytes = output.weight();
+        if bytes > SMALL_RESULT {
+            let (unread, request) = (self.backlog.hold(bytes), request.clone());
+            tokio::spawn(async move {
+                request.cancelled().await;
+                drop(unread);
+            });
+        }
     }
 
     pub(crate) async fn catalog(&self) -> Result<Arc<Catalog>, Error> {
@@ -119,6 +155,12 @@ impl ServerHandler for Server {
         let output_schema = catalog
             .as_ref()
             .and_then(|catalog| catalog.output_schema(&name));
+        #[cfg(feature = "http")]
+        if let Some(head) = context.extensions.get::<axum::http::request::Parts>()
+            && let Some(ParsedArguments(parsed)) = head.extensions.get()
+        {
+            request.arguments = Some(std::mem::take(&mut *parsed.lock()));
+        }
         let arguments = Value::Object(request.arguments.take().unwrap_or_default());
         let mut call = Call::new(&*name, arguments).cancel_on(context.ct.clone());
         // A key that is not a string becomes the empty key, which the toolbox refuses.
@@ -126,6 +168,7 @@ impl ServerHandler for Server {
             .meta
             .get(IDEMPOTENCY_KEY)
             .map(|key| key.as_str().unwrap_or_default().to_owned());
+        call.backlog = Some(self.backlog.clone());
         let (call, question) =
             approval::attach(call, &mut request, &context, &self.tickets, &self.closing);
         let running = events::relayed(&*self.toolbox, call, &context, &self.log_threshold);
@@ -137,6 +180,9 @@ impl ServerHandler for Server {
                     .denials
                     .iter()
                     .for_each(|denial| log_denial(&name, denial));
+                if let Ok(output) = &outcome.result {
+                    self.count_until_sent(output, &context.ct);
+                }
                 reply::call_result(outcome, output_schema)
             }
             Err(_) => reply::failure("crashed: the host panicked during this call"),
@@ -153,11 +199,15 @@ impl ServerHandler for Server {
     }
 
     async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
+        let _open = self.subscriptions.try_acquire().map_err(|_| {
+            let problem = format!("this client already has {MAX_SUBSCRIPTIONS} subscriptions");
+            ErrorData::invalid_request(problem, None)
+        })?;
         let wants_tools = subscription.accepted().tools_list_changed == Some(true);
         let mut changes = self.changes();
         loop {
             tokio::select! {
-                Ok(()) = changes.changed(), if wants_tools => {
+                true = self.next_change(&mut changes), if wants_tools => {
                     if subscription.sink().notify_tool_list_changed().await.is_err() {
                         return Ok(());
                     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use toolcell_broker::Services;
 use toolcell_broker::files::{FileTurns, Journals};
 use toolcell_broker::state::States;
-use toolcell_core::Error;
+use toolcell_core::{Error, WaitingRoom};
 use toolcell_policy::{PluginConfig, Source};
 use toolcell_runtime::{Plugin, Progress, Runtime};
 use toolcell_store::{AuditLog, Cache, Digest, Home, PluginStore, StateStore};
@@ -22,6 +22,7 @@ pub struct Host {
     pub home: Home,
     pub store: PluginStore,
     pub services: Arc<Services>,
+    pub room: WaitingRoom,
     pub file_turns: FileTurns,
     pub states: States,
     pub state_homes: StateHomes,
@@ -60,6 +61,7 @@ impl Host {
                 options.compiler.clone(),
             ),
             audit: AuditLog::new(&home, &location.root),
+            room: WaitingRoom::default(),
             file_turns: FileTurns::default(),
             states: States::new(state.clone()),
             state_homes: StateHomes::new(state),

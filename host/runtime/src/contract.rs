@@ -5,9 +5,9 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use toolcell_broker::state::StateRefusal;
-use toolcell_core::{Content, ErrorKind, LogLevel, Output, ToolError, text};
+use toolcell_core::{Content, ErrorKind, LogLevel, Output, ToolError, json, text};
 use toolcell_policy::{Access, Authority};
 use toolcell_schema::contract::VERSION;
 use wasmtime::component::{ComponentType, Lift, Linker, Lower};
@@ -125,7 +125,7 @@ fn reach(authority: &Authority) -> Value {
             .filter_map(Path::to_str)
             .collect::<Vec<_>>()
     };
-    json!({
+    serde_json::json!({
         "root": authority.files.grant().root.to_string_lossy(),
         "read": paths(Access::Read),
         "write": paths(Access::Write),
@@ -142,6 +142,16 @@ pub fn result(returned: Result<GuestOutput, GuestError>, limit: u64) -> Result<O
             text::shorten(&error.to_string(), 300)
         ))
     };
+    if let Ok(GuestOutput::Json(text) | GuestOutput::Content(text)) = &returned
+        && text.len() as u64 <= limit
+    {
+        json::check_values(text.as_bytes(), json::values_within(limit as usize)).map_err(
+            |error| {
+                ToolError::new(ErrorKind::Limit, format!("the result holds {error}"))
+                    .with_limit_hint("output")
+            },
+        )?;
+    }
     match returned {
         Ok(GuestOutput::Text(text) | GuestOutput::Json(text) | GuestOutput::Content(text))
             if text.len() as u64 > limit =>

@@ -62,7 +62,7 @@ impl Engine {
         guest: impl FnOnce(&mut Store<Sandbox>) -> BoxFuture<'_, wasmtime::Result<T>> + Send + 'static,
     ) -> Result<T, ToolError> {
         let limits = &broker.authority().limits;
-        let _slot = self.queue.admit().await?;
+        let _slot = self.queue.admit(broker.caller(), limits.timeout).await?;
         let _ticking = self.ticker.keep_ticking();
         let mut store = Sandbox::new_store(&self.wasmtime, broker);
         store.set_hostcall_fuel(
@@ -75,7 +75,9 @@ impl Engine {
             let returned = guest(&mut store).await;
             (returned, store.data().memory.was_refused())
         });
-        let ended = tokio::time::timeout(limits.timeout, self.turns.drive(&pace, guest)).await;
+        let client = broker.caller().and_then(|caller| caller.client.as_deref());
+        let driven = self.turns.drive(client.unwrap_or_default(), &pace, guest);
+        let ended = tokio::time::timeout(limits.timeout, driven).await;
         let failed = |error| failure::of_guest(&error, broker);
         let (returned, lacked_memory) = ended.map_err(|_| limits.timed_out())?.map_err(failed)?;
         let value = returned.map_err(|error| {

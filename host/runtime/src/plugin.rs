@@ -106,6 +106,7 @@ impl Plugin {
                 self.description.tools[index].name.clone(),
                 arguments.to_string(),
             );
+            drop(arguments);
             let limit = broker.authority().limits.output;
             let returned = self.code.engine()?.run(broker, 1, move |store| {
                 Box::pin(async move {
@@ -121,11 +122,7 @@ impl Plugin {
             return contract::result(returned.await?, limit);
         };
         let function = &functions[index];
-        let params: Vec<Val> = function
-            .arguments(arguments)?
-            .into_iter()
-            .map(values::lower)
-            .collect();
+        let params = function.arguments(arguments)?;
         // wasmtime counts each element of a list at the size of a whole `Val`.
         let weight = if function.returns_list() {
             size_of::<Val>()
@@ -141,6 +138,8 @@ impl Plugin {
                 let func = instance
                     .get_func(&mut *store, export)
                     .ok_or_else(|| wasmtime::format_err!("not a function"))?;
+                // Each byte of a list becomes a whole `Val`, so this is not done while the call waits.
+                let params = Vec::from_iter(params.into_iter().map(values::lower));
                 func.call_async(store, &params, &mut results).await?;
                 results.pop().map(values::lift).transpose()
             })

@@ -4,6 +4,9 @@
 //! A guest starts on its own task. If it computes through two ticks of the epoch without waiting,
 //! it is lent to a thread on which such guests take turns. It returns to its task when it waits for
 //! something or is done.
+//!
+//! Turns go to clients, and a client's calls share its turns. So a client gains nothing over the
+//! others by making more calls.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -72,22 +75,66 @@ type Turn = Box<dyn FnMut() -> bool + Send>;
 pub struct Turns(Arc<Mutex<Line>>);
 
 struct Line {
-    waiting: VecDeque<Turn>,
+    /// The clients that have a guest here, with the one whose last turn ended longest ago first.
+    clients: Vec<Client>,
     free_cores: usize,
+}
+
+struct Client {
+    name: Arc<str>,
+    waiting: VecDeque<Turn>,
+    /// How many of its guests are having a turn.
+    running: usize,
+}
+
+impl Line {
+    fn join(&mut self, name: &str, turn: Turn) {
+        match self.clients.iter_mut().find(|client| *client.name == *name) {
+            Some(client) => client.waiting.push_back(turn),
+            None => self.clients.push(Client {
+                name: name.into(),
+                waiting: VecDeque::from([turn]),
+                running: 0,
+            }),
+        }
+    }
+
+    /// The next turn, which goes to the first of the clients that are using the fewest cores.
+    fn begin_turn(&mut self) -> Option<(Arc<str>, Turn)> {
+        let client = (self.clients.iter_mut())
+            .filter(|client| !client.waiting.is_empty())
+            .min_by_key(|client| client.running)?;
+        client.running += 1;
+        Some((client.name.clone(), client.waiting.pop_front()?))
+    }
+
+    /// Sends the client to the back of the line, with its guest if that wants another turn.
+    fn end_turn(&mut self, name: &str, unfinished: Option<Turn>) {
+        let Some(at) = self.clients.iter().position(|client| *client.name == *name) else {
+            return;
+        };
+        let mut client = self.clients.remove(at);
+        client.running -= 1;
+        client.waiting.extend(unfinished);
+        if client.running > 0 || !client.waiting.is_empty() {
+            self.clients.push(client);
+        }
+    }
 }
 
 impl Turns {
     pub fn new() -> Self {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         Self(Arc::new(Mutex::new(Line {
-            waiting: VecDeque::new(),
+            clients: Vec::new(),
             free_cores: cores.max(2) - 1,
         })))
     }
 
-    /// Runs `guest` to its end. Dropping the future stops it.
+    /// Runs a guest of `client` to its end. Dropping the future stops it.
     pub async fn drive<T: Send + 'static>(
         &self,
+        client: &str,
         pace: &Arc<Pace>,
         mut guest: Guest<T>,
     ) -> wasmtime::Result<T> {
@@ -101,7 +148,7 @@ impl Turns {
                 return Ok(value);
             }
             let lent = Lent(Arc::new(Mutex::new(Some(guest))));
-            if let Step::Done(value) = self.lend(pace.clone(), &lent)?.await? {
+            if let Step::Done(value) = self.lend(client, pace.clone(), &lent)?.await? {
                 return Ok(value);
             }
             guest = lent
@@ -115,6 +162,7 @@ impl Turns {
     /// Gives the guest turns until it is done, or until it waits for something.
     fn lend<T: Send + 'static>(
         &self,
+        client: &str,
         pace: Arc<Pace>,
         lent: &Lent<T>,
     ) -> io::Result<oneshot::Receiver<Step<T>>> {
@@ -148,7 +196,7 @@ impl Turns {
                 .spawn(move || give_turns(&shared))?;
             line.free_cores -= 1;
         }
-        line.waiting.push_back(Box::new(turn));
+        line.join(client, Box::new(turn));
         Ok(ended)
     }
 }
@@ -156,17 +204,54 @@ impl Turns {
 /// Gives turns until no guest wants one. The thread never sleeps between them, so it stays on its
 /// core and the system wakes short calls on another.
 fn give_turns(shared: &Mutex<Line>) {
-    let mut unfinished = None;
-    loop {
-        let mut line = shared.lock();
-        line.waiting.extend(unfinished);
-        let Some(mut turn) = line.waiting.pop_front() else {
-            line.free_cores += 1;
-            return;
-        };
+    let mut line = shared.lock();
+    while let Some((client, mut turn)) = line.begin_turn() {
         drop(line);
-        unfinished = catch_unwind(AssertUnwindSafe(&mut turn))
+        let unfinished = catch_unwind(AssertUnwindSafe(&mut turn))
             .unwrap_or(false)
             .then_some(turn);
+        line = shared.lock();
+        line.end_turn(&client, unfinished);
+    }
+    line.free_cores += 1;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A line in which client `a` has eight guests and `b` has one.
+    fn crowded() -> Line {
+        let mut line = Line {
+            clients: Vec::new(),
+            free_cores: 0,
+        };
+        for name in ["a"; 8].into_iter().chain(["b"]) {
+            line.join(name, Box::new(|| true));
+        }
+        line
+    }
+
+    #[test]
+    fn clients_alternate_however_many_calls_each_has() {
+        let mut line = crowded();
+        let mut order = String::new();
+        for _ in 0..6 {
+            let (client, turn) = line.begin_turn().unwrap();
+            order += &client;
+            line.end_turn(&client, Some(turn));
+        }
+        assert_eq!(order, "ababab");
+    }
+
+    #[test]
+    fn a_client_with_one_call_keeps_a_core_while_another_has_one() {
+        let mut line = crowded();
+        assert_eq!(&*line.begin_turn().unwrap().0, "a");
+        for _ in 0..3 {
+            let (client, turn) = line.begin_turn().unwrap();
+            assert_eq!(&*client, "b");
+            line.end_turn(&client, Some(turn));
+        }
     }
 }

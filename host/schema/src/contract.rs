@@ -83,12 +83,14 @@ pub fn read_description(json: &str) -> Result<(Vec<Described>, Vec<Withheld>), E
     struct Listing {
         tools: Vec<Value>,
     }
-    let Listing { tools: listed } = serde_json::from_str(json).map_err(|error| {
-        Error::new(format!(
-            "its `describe` gave no list of tools: {}",
-            text::shorten(&error.to_string(), 300)
-        ))
-    })?;
+    let limit = toolcell_core::json::values_within(json.len());
+    let Listing { tools: listed } =
+        toolcell_core::json::parse(json.as_bytes(), limit).map_err(|error| {
+            Error::new(format!(
+                "its `describe` gave no list of tools: {}",
+                text::shorten(&error.to_string(), 300)
+            ))
+        })?;
     if listed.len() > MAX_TOOLS {
         return Err(Error::new(format!(
             "it lists more than the limit of {MAX_TOOLS} tools"

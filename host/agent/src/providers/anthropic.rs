@@ -92,7 +92,7 @@ impl Decoder for Blocks {
         let delta = &event["delta"];
         match string(&event["type"]) {
             "message_start" => read_usage(&event["message"]["usage"], reply),
-            "content_block_start" => {
+            "content_block_start" if reply.may_keep(&event["content_block"]) => {
                 let start = event["content_block"].clone();
                 reply.unshown += string(&start["text"]);
                 let body = [string(&start["text"]), string(&start["thinking"])].concat();
@@ -148,7 +148,7 @@ impl Decoder for Blocks {
                         string(&start["name"]),
                         &arguments,
                     );
-                    reply.parts.push(Part::ToolRequest(request));
+                    reply.keep_request(request);
                 }
                 // Thinking that was cut off before its signature would be refused.
                 "thinking" if signature.is_empty() && reply.finish != Some(Finish::Complete) => {}

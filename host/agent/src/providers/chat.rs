@@ -9,10 +9,9 @@ use toolcell_schema::dialect::Dialect;
 use super::history;
 use super::json::{count, data_url, json_text, list, string, without_blanks};
 use super::retry::Retries;
-use super::wire::{Decoder, Draft, Prompt, Wire};
+use super::wire::{Decoder, Draft, MAX_CALLS, Prompt, Wire};
 use crate::{Finish, Message, Part, Role, ToolRequest, Usage};
 
-const MAX_CALLS: usize = 1000;
 /// The keys under which servers send reasoning. It is sent back under the key by which it came.
 const REASONING_KEYS: [&str; 2] = ["reasoning_content", "reasoning"];
 /// The key under which Gemini's imitation of this API puts a signature.
@@ -244,6 +243,9 @@ impl Decoder for Choice {
         }
         self.signature = signature_in(delta).or(self.signature.take());
         for call in list(&delta["tool_calls"]) {
+            if call.get(EXTRA).is_some_and(|extra| !reply.may_keep(extra)) {
+                return;
+            }
             self.read_call(call);
             if self.calls.len() > MAX_CALLS {
                 reply.finish = Some(Finish::Stopped(format!(
@@ -282,11 +284,7 @@ impl Decoder for Choice {
             if let Some(signature) = call.signature.or(loose.take()) {
                 reply.keep_reasoning("", json!({"call": signature}));
             }
-            reply.parts.push(Part::ToolRequest(ToolRequest::from_json(
-                call.id,
-                call.name,
-                &call.arguments,
-            )));
+            reply.keep_request(ToolRequest::from_json(call.id, call.name, &call.arguments));
         }
     }
 }

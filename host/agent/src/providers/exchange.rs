@@ -1,7 +1,7 @@
 //! Sends one request, and reads the streamed reply.
 //!
 //! A failure that may pass is retried, unless some of the reply's text has been shown. The size of
-//! an event, of a reply and of an error's body are all bounded.
+//! an event, of a reply and of an error's body are all bounded, and so is the time without progress.
 
 use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
@@ -12,9 +12,10 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use serde_json::Value;
 use sse_stream::SseByteStream;
-use toolcell_core::{Error, ProblemKind};
+use toolcell_core::{Error, ProblemKind, json};
 
 use super::failure::Failure;
+use super::progress::Progress;
 use super::retry::LONGEST_WAIT;
 use super::settings::Settings;
 use super::wire::Draft;
@@ -42,6 +43,7 @@ enum Interruption {
 impl Exchange<'_> {
     pub async fn run(self) -> Result<(), Error> {
         let retries = &self.settings.wire.retries;
+        let progress = Progress::new(self.settings.idle_timeout);
         let mut attempt = 1;
         loop {
             let request = self
@@ -50,14 +52,21 @@ impl Exchange<'_> {
                 .post(self.http)?
                 .body(self.body.clone());
             let mut source = None;
-            let attempted = match request.send().await {
-                Ok(response) => self.receive(response).await,
-                Err(error) => {
-                    let failure = Failure::unanswered(self.settings, &error);
-                    // The URL is left out because its query may hold a key.
-                    source = Some(error.without_url());
-                    Err(failure)
+            let attempting = async {
+                match request.send().await {
+                    Ok(response) => self.receive(response, &progress).await,
+                    Err(error) => {
+                        let failure = Failure::unanswered(self.settings, &error);
+                        // The URL is left out because its query may hold a key.
+                        source = Some(error.without_url());
+                        Err(failure)
+                    }
                 }
+            };
+            let attempted = tokio::select! {
+                biased;
+                attempted = attempting => attempted,
+                () = progress.stalls() => Err(Failure::stalled(self.settings, progress.patience)),
             };
             let Err(Failure {
                 mut cause,
@@ -76,7 +85,7 @@ impl Exchange<'_> {
                     wait.as_secs_f64(),
                     retries.attempts
                 )));
-                tokio::time::sleep(wait).await;
+                progress.pause(wait).await;
                 continue;
             }
             if wait > LONGEST_WAIT {
@@ -100,14 +109,18 @@ impl Exchange<'_> {
         }
     }
 
-    async fn receive(&self, mut response: reqwest::Response) -> Result<(), Failure> {
+    async fn receive(
+        &self,
+        mut response: reqwest::Response,
+        progress: &Progress,
+    ) -> Result<(), Failure> {
         let is_stream = (response.headers().get("content-type")).is_none_or(|kind| {
             kind.as_bytes()
                 .to_ascii_lowercase()
                 .starts_with(b"text/event-stream")
         });
         if response.status().is_success() && is_stream {
-            return self.deliver(self.read(response).await?);
+            return self.deliver(self.read(response, progress).await?);
         }
         let mut body = Vec::new();
         while body.len() < MAX_REFUSAL_BYTES
@@ -126,7 +139,11 @@ impl Exchange<'_> {
 
     /// Reads the stream to its end. Only text is passed on as it comes, so an attempt that fails
     /// before any text can be repeated without the user seeing anything twice.
-    async fn read(&self, response: reqwest::Response) -> Result<Draft, Failure> {
+    async fn read(
+        &self,
+        response: reqwest::Response,
+        progress: &Progress,
+    ) -> Result<Draft, Failure> {
         let mut received = 0;
         let unparsed = AtomicUsize::new(0);
         let mut events = pin!(SseByteStream::new(response.bytes_stream().map(|chunk| {
@@ -139,13 +156,11 @@ impl Exchange<'_> {
             }
             Ok(chunk)
         })));
-        let mut reply = Draft {
-            provider: self.settings.endpoint.provider(),
-            ..Draft::default()
-        };
+        let mut reply = Draft::new(self.settings.endpoint.provider());
         let mut decoder = (self.settings.wire.decoder)();
         let mut has_shown_text = false;
         while !reply.is_over
+            && reply.excess().is_none()
             && let Some(event) = events.next().await
         {
             unparsed.store(0, Relaxed);
@@ -156,10 +171,7 @@ impl Exchange<'_> {
             let event: Value = match data.trim() {
                 "" => continue,
                 "[DONE]" => break,
-                json => serde_json::from_str(json).map_err(|error| {
-                    let quoted = self.settings.endpoint.quote(json);
-                    self.unreadable(&format!("an event that is not JSON ({error}): {quoted}"))
-                })?,
+                text => self.parse(text)?,
             };
             if let Some(failure) = Failure::within(self.settings, &event) {
                 return Err(Failure {
@@ -167,6 +179,7 @@ impl Exchange<'_> {
                     ..failure
                 });
             }
+            progress.note(&event);
             decoder.read(&event, &mut reply);
             if !reply.unshown.is_empty() {
                 has_shown_text = true;
@@ -177,11 +190,26 @@ impl Exchange<'_> {
         Ok(reply)
     }
 
+    fn parse(&self, event: &str) -> Result<Value, Failure> {
+        json::check_values(event.as_bytes(), json::values_within(event.len()))
+            .map_err(|error| self.unreadable(&format!("an event that holds {error}")))?;
+        serde_json::from_str(event).map_err(|error| {
+            let quoted = self.settings.endpoint.quote(event);
+            self.unreadable(&format!("an event that is not JSON ({error}): {quoted}"))
+        })
+    }
+
     fn deliver(&self, reply: Draft) -> Result<(), Failure> {
         let settings = self.settings;
         let used_every_token = (reply.usage.zip(settings.max_tokens))
             .is_some_and(|(usage, most)| usage.output_tokens >= most.into());
-        let finish = match reply.finish.ok_or_else(|| Failure::broke_off(settings))? {
+        let excess = reply
+            .excess()
+            .map(|excess| Finish::Stopped(format!("it holds {excess}")));
+        let finish = match excess
+            .or(reply.finish)
+            .ok_or_else(|| Failure::broke_off(settings))?
+        {
             Finish::Complete if used_every_token && settings.wire.hides_truncation => {
                 Finish::Truncated
             }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
+use toolcell_core::json::MAX_VALUES;
 
 use super::endpoint::root_cause;
 use super::json::string;
@@ -91,6 +92,17 @@ impl Failure {
         )
     }
 
+    pub fn stalled(settings: &Settings, patience: Duration) -> Self {
+        let patience = humantime::format_duration(patience);
+        Self::lasting(
+            format!(
+                "{} sent nothing from the model for {patience}",
+                settings.endpoint
+            ),
+            "try again, or give a slow server a shorter prompt",
+        )
+    }
+
     pub fn broke_off(settings: &Settings) -> Self {
         Self::lasting(
             format!(
@@ -109,7 +121,8 @@ impl Failure {
         body: &str,
     ) -> Self {
         let endpoint = &settings.endpoint;
-        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        let json: Value =
+            toolcell_core::json::parse(body.as_bytes(), MAX_VALUES).unwrap_or_default();
         // Gemini may wrap its error in an array.
         let json = json.get(0).unwrap_or(&json);
         let error = json.get("error").unwrap_or(json);

@@ -142,11 +142,7 @@ impl Candidate {
         if let Some(call) = call {
             let id = string(&call["id"]);
             let name = string(&call["name"]);
-            reply.parts.push(Part::ToolRequest(ToolRequest::from_json(
-                id,
-                name,
-                &json_text(&call["args"]),
-            )));
+            reply.keep_request(ToolRequest::from_json(id, name, &json_text(&call["args"])));
         } else if !is_thought {
             reply.keep_text(text.into());
         }

@@ -13,6 +13,7 @@ mod gemini;
 mod history;
 mod json;
 mod key;
+mod progress;
 mod responses;
 mod retry;
 mod settings;
@@ -124,7 +125,8 @@ impl ModelClient {
         self
     }
 
-    /// How long the server may send nothing. The default is 5 minutes.
+    /// How long the server may send nothing. The default is 5 minutes. It may send only signs of life,
+    /// with nothing from the model, for six times as long.
     pub fn idle_timeout(mut self, idle_timeout: Duration) -> Self {
         self.settings.idle_timeout = idle_timeout;
         Self {

@@ -160,7 +160,7 @@ impl Items {
                 } else {
                     request
                 };
-                reply.parts.push(Part::ToolRequest(request));
+                reply.keep_request(request);
             }
             _ => {}
         }

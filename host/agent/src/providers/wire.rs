@@ -2,10 +2,15 @@
 //! work on.
 
 use serde_json::Value;
+use toolcell_core::json;
 use toolcell_schema::dialect::Dialect;
 
 use super::retry::Retries;
-use crate::{Finish, Message, Part, Reasoning, Usage};
+use crate::{Finish, Message, Part, Reasoning, ToolRequest, Usage};
+
+pub const MAX_CALLS: usize = 1000;
+/// How many JSON values may be kept of one reply's events, all together.
+const MAX_KEPT_VALUES: usize = 4 * json::MAX_VALUES;
 
 pub struct Wire {
     /// What comes before the slash in a model's name.
@@ -64,16 +69,49 @@ pub struct Draft {
     pub finish: Option<Finish>,
     /// Whether the last event has come.
     pub is_over: bool,
+    calls: usize,
+    kept_values: usize,
 }
 
 impl Draft {
+    pub fn new(provider: String) -> Self {
+        Self {
+            provider,
+            ..Self::default()
+        }
+    }
+
+    /// The limit that the reply has passed, if any. Nothing more is kept of it then.
+    pub fn excess(&self) -> Option<String> {
+        if self.calls > MAX_CALLS {
+            return Some(format!("more than {MAX_CALLS} calls"));
+        }
+        (self.kept_values > MAX_KEPT_VALUES)
+            .then(|| format!("more than the limit of {MAX_KEPT_VALUES} JSON values"))
+    }
+
+    /// Counts a value that is to outlast its event, and says whether it may.
+    pub fn may_keep(&mut self, value: &Value) -> bool {
+        self.kept_values += json::values_in(value);
+        self.excess().is_none()
+    }
+
     pub fn keep_text(&mut self, text: String) {
         self.parts
             .extend((!text.is_empty()).then(|| Part::text(text)));
     }
 
     pub fn keep_reasoning(&mut self, text: &str, data: Value) {
-        self.parts
-            .push(Part::Reasoning(Reasoning::new(&self.provider, text, data)));
+        if self.may_keep(&data) {
+            self.parts
+                .push(Part::Reasoning(Reasoning::new(&self.provider, text, data)));
+        }
+    }
+
+    pub fn keep_request(&mut self, request: ToolRequest) {
+        self.calls += 1;
+        if self.may_keep(&request.arguments) {
+            self.parts.push(Part::ToolRequest(request));
+        }
     }
 }

@@ -4,17 +4,27 @@
 //! environment's proxy. Unless the operator names a proxy, it dials only addresses that policy
 //! allows.
 
-use std::collections::HashMap;
-use std::net::SocketAddr;
+use std::collections::{HashMap, HashSet};
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
+use std::time::Duration;
 
 use ipnet::IpNet;
 use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tokio::sync::Semaphore;
 use toolcell_policy::{HttpGrant, Network, Proxy, is_reachable};
-use url::Url;
+use url::{Origin, Url};
 
 use super::error::RequestError;
+
+/// reqwest bounds idle connections only for each origin, so all clients are dropped once they have
+/// been used for this many. Requests that are under way go on.
+const MAX_ORIGINS: usize = 128;
+/// An attempt to connect can outlive the call that began it, so it needs a deadline of its own.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(120);
+/// A lookup cannot be cancelled, and holds one of the threads that commits need too.
+static LOOKUPS: Semaphore = Semaphore::const_new(64);
 
 /// What two requests must have in common to share a client: the allowed private networks, the proxy
 /// and certificate authorities, and whether TLS is used.
@@ -23,7 +33,14 @@ type Key = (Vec<IpNet>, Arc<Network>, bool);
 /// The clients that all calls share. Each `Key` has its own, since a pooled connection skips the
 /// address check and the TLS handshake.
 #[derive(Default)]
-pub struct Clients(Mutex<HashMap<Key, reqwest::Client>>);
+pub struct Clients(Mutex<Pools>);
+
+#[derive(Default)]
+struct Pools {
+    clients: HashMap<Key, (reqwest::Client, HashSet<Origin>)>,
+    /// How many origins the clients have been used for, all together.
+    origins: usize,
+}
 
 impl Clients {
     pub(super) fn get(&self, grant: &HttpGrant, url: &Url) -> reqwest::Result<reqwest::Client> {
@@ -41,8 +58,13 @@ impl Clients {
             grant.network.clone(),
             uses_tls,
         );
-        let mut clients = self.0.lock();
-        if let Some(client) = clients.get(&key) {
+        let mut pools = self.0.lock();
+        if pools.origins >= MAX_ORIGINS {
+            *pools = Pools::default();
+        }
+        let Pools { clients, origins } = &mut *pools;
+        if let Some((client, used_for)) = clients.get_mut(&key) {
+            *origins += usize::from(used_for.insert(url.origin()));
             return Ok(client.clone());
         }
         // An embedder may have chosen a provider already.
@@ -74,9 +96,11 @@ impl Clients {
             .no_brotli()
             .no_zstd()
             .no_deflate()
+            .connect_timeout(CONNECT_TIMEOUT)
             .pool_max_idle_per_host(8)
             .build()?;
-        clients.insert(key, client.clone());
+        clients.insert(key, (client.clone(), HashSet::from([url.origin()])));
+        *origins += 1;
         Ok(client)
     }
 }
@@ -88,15 +112,24 @@ impl Resolve for CheckedResolver {
     fn resolve(&self, name: Name) -> Resolving {
         let private_networks = self.0.clone();
         Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0))
+            let found = look_up(name.as_str().to_owned())
                 .await
-                .map_err(|_| LookupError::NotFound)?;
+                .ok_or(LookupError::NotFound)?;
             Ok(
                 Box::new(allowed_addresses(name.as_str(), found, &private_networks)?.into_iter())
                     as Addrs,
             )
         })
     }
+}
+
+async fn look_up(name: String) -> Option<std::vec::IntoIter<SocketAddr>> {
+    let place = LOOKUPS.acquire().await.ok()?;
+    let looking = tokio::task::spawn_blocking(move || {
+        let _place = place;
+        (name, 0).to_socket_addrs().ok()
+    });
+    looking.await.ok()?
 }
 
 /// Keeps the addresses of `name` that may be dialled, and fails if none is left.
@@ -175,6 +208,21 @@ mod tests {
             .iter()
             .map(|address| address.ip().to_string())
             .collect())
+    }
+
+    #[test]
+    fn connections_are_kept_for_a_bounded_number_of_origins() {
+        let (clients, grant) = (Clients::default(), HttpGrant::default());
+        let origins_after = |port: usize| {
+            let url = Url::parse(&format!("http://127.0.0.1:{port}")).unwrap();
+            clients.get(&grant, &url).unwrap();
+            clients.0.lock().origins
+        };
+        assert_eq!([1, 1, 2].map(origins_after), [1, 1, 2]);
+        assert_eq!(
+            (1..=3 * MAX_ORIGINS).map(origins_after).max(),
+            Some(MAX_ORIGINS)
+        );
     }
 
     #[test]

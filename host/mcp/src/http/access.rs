@@ -60,7 +60,7 @@ pub fn check_host_and_origin(
 
 fn unlisted(header: &str, value: &str, key: &str) -> Refusal {
     let value = text::shorten(value, 256);
-    Refusal(
+    Refusal::new(
         StatusCode::FORBIDDEN,
         format!("the {header} {value:?} is not in `{key}` under [server]"),
     )
@@ -139,9 +139,9 @@ pub fn client_of(headers: &HeaderMap, config: &ServerConfig) -> Result<ClientCon
         .get(header::AUTHORIZATION)
         .and_then(|value| value.to_str().ok()?.split_once(' '));
     let Some((_, token)) = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-        return Err(Refusal(
+        return Err(Refusal::new(
             StatusCode::UNAUTHORIZED,
-            "send a token, as `Authorization: Bearer TOKEN`".into(),
+            "send a token, as `Authorization: Bearer TOKEN`",
         ));
     };
     // Digests are compared, so that the time taken says nothing about a token.
@@ -150,9 +150,9 @@ pub fn client_of(headers: &HeaderMap, config: &ServerConfig) -> Result<ClientCon
         .filter(|client| token_of(client).is_some_and(|token| Sha256::digest(token) == given));
     match (holders.next(), holders.next()) {
         (Some(client), None) => Ok(client),
-        _ => Err(Refusal(
+        _ => Err(Refusal::new(
             StatusCode::UNAUTHORIZED,
-            "this token is not known".into(),
+            "this token is not known",
         )),
     }
 }

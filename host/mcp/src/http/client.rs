@@ -4,30 +4,30 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::Request;
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::Response;
 use parking_lot::Mutex;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
-use tokio::sync::Semaphore;
-use toolcell_core::{Call, CancellationToken, Error, Outcome, Share, TicketStore, Tool, Toolbox};
+use toolcell_core::{
+    Backlog, Call, CancellationToken, Error, Outcome, Share, TicketStore, Tool, Toolbox,
+};
 use toolcell_policy::ClientConfig;
 
+use super::intake::{Intake, MAX_BODY_BYTES};
 use super::metrics::Metrics;
 use super::refusal::Refusal;
+use super::unread;
 use crate::approval::Tickets;
 use crate::events::LogThreshold;
 use crate::server::Server;
-
-/// The largest request body, which leaves room for the largest arguments that a call may have.
-const MAX_BODY_BYTES: usize = 9 << 20;
-const MAX_OPEN_REQUESTS: usize = 128;
 
 pub struct Client {
     config: ClientConfig,
     tickets: Option<Arc<dyn TicketStore>>,
     service: StreamableHttpService<Arc<Server>, NeverSessionManager>,
-    open_requests: Semaphore,
+    intake: Intake,
+    backlog: Arc<Backlog>,
     /// Ends the client's subscriptions, which must not outlast a change to its configuration.
     closing: CancellationToken,
 }
@@ -56,6 +56,7 @@ impl Client {
         let mut server = Server::new(Arc::new(toolbox), closing.clone());
         server.tickets = Arc::new(Tickets::new(&config.name, tickets.clone()));
         server.log_threshold = LogThreshold::info();
+        let backlog = server.backlog.clone();
         let server = Arc::new(server);
         let watching = server.clone();
         tokio::spawn(
@@ -76,7 +77,8 @@ impl Client {
             config,
             tickets,
             service,
-            open_requests: Semaphore::new(MAX_OPEN_REQUESTS),
+            intake: Intake::new(backlog.clone()),
+            backlog,
             closing,
         }
     }
@@ -93,26 +95,17 @@ impl Client {
     }
 
     pub async fn handle(&self, request: Request) -> Result<Response, Refusal> {
-        let length = request
-            .headers()
-            .get(header::CONTENT_LENGTH)
-            .and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-        if length.is_some_and(|length| length > MAX_BODY_BYTES as u64) {
-            return Err(Refusal(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!(
-                    "the request is larger than the limit of {} MiB",
-                    MAX_BODY_BYTES >> 20
-                ),
-            ));
-        }
-        let _open = self.open_requests.try_acquire().map_err(|_| {
-            Refusal(
-                StatusCode::TOO_MANY_REQUESTS,
-                format!("this client already has {MAX_OPEN_REQUESTS} requests open"),
-            )
-        })?;
-        Ok(self.service.handle(request).await.map(Body::new))
+        // Nothing runs yet for a request that is still coming, so it does not hold up a stop.
+        let (request, open) = tokio::select! {
+            biased;
+            taken = self.intake.take(request) => taken?,
+            () = self.closing.cancelled() => {
+                return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping"));
+            }
+        };
+        let (head, body) = self.service.handle(request).await.into_parts();
+        let body = unread::count(Body::new(body), &self.backlog, open).await;
+        Ok(Response::from_parts(head, body))
     }
 }
 

@@ -3,11 +3,18 @@
 //!
 //! A request to `/mcp` passes the checks in `access` before its body is read, and then goes to its
 //! `client`. While the configuration does not load, every such request is refused.
+//!
+//! Three modules bound what a client can hold: `connections` its sockets, `intake` its requests and
+//! `unread` its replies.
 
 mod access;
 mod client;
+mod connections;
+mod intake;
 mod metrics;
+mod ready;
 mod refusal;
+mod unread;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -19,15 +26,17 @@ use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use axum::serve::ListenerExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use toolcell_core::{CancellationToken, Error, TicketStore, Toolbox};
-use toolcell_policy::{ClientConfig, ServerConfig};
+use toolcell_policy::{ClientConfig, DEFAULT_CLIENT, ServerConfig};
 
 use self::client::Client;
+use self::connections::Bounds;
 use self::metrics::Metrics;
+pub use self::ready::CheckReady;
+use self::ready::Readiness;
 use self::refusal::Refusal;
 
 /// How long running calls get once the server is told to stop.
@@ -45,6 +54,7 @@ pub struct HttpServer {
 struct Shared {
     toolbox: Arc<dyn Toolbox>,
     settings: ReadSettings,
+    readiness: Readiness,
     /// The settings whose tokens were last checked.
     checked: Mutex<Weak<ServerConfig>>,
     address: SocketAddr,
@@ -60,6 +70,7 @@ impl HttpServer {
         address: &str,
         toolbox: Arc<dyn Toolbox>,
         settings: ReadSettings,
+        check_ready: CheckReady,
         needs_token: bool,
     ) -> Result<Self, Error> {
         let unusable = |error| {
@@ -87,6 +98,7 @@ impl HttpServer {
         let shared = Shared {
             toolbox,
             settings,
+            readiness: Readiness::new(check_ready),
             checked: Mutex::new(Arc::downgrade(&config)),
             address: listener.local_addr().map_err(unusable)?,
             needs_token,
@@ -113,9 +125,8 @@ impl HttpServer {
             .route("/readyz", get(ready))
             .route("/metrics", get(metrics))
             .with_state(self.shared);
-        let listener = self.listener.tap_io(|socket| _ = socket.set_nodelay(true));
-        let serving = axum::serve(listener, routes)
-            .with_graceful_shutdown(draining.clone().cancelled_owned());
+        let serving =
+            connections::serve(self.listener, routes, Bounds::default(), draining.clone());
         let patience = async {
             stop.cancelled().await;
             tracing::info!("draining");
@@ -123,24 +134,22 @@ impl HttpServer {
             tokio::time::sleep(DRAIN_TIME).await;
         };
         tokio::select! {
-            served = serving => served.map_err(|error| Error::new(format!("the server failed: {error}"))),
+            () = serving => Ok(()),
             () = patience => Err(Error::new(format!("requests were still open after {DRAIN_TIME:?}, and were dropped"))),
         }
     }
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
-    let settings = shared.settings().await;
-    if shared.draining.is_cancelled() {
-        return (StatusCode::SERVICE_UNAVAILABLE, "draining\n");
-    }
-    match settings {
-        Err(_) => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the configuration does not load\n",
-        ),
-        Ok(_) => (StatusCode::OK, "ok\n"),
-    }
+    let checked = shared
+        .draining
+        .run_until_cancelled(shared.readiness.check());
+    let cause = match checked.await {
+        Some(Ok(())) => return (StatusCode::OK, "ok\n"),
+        Some(Err(cause)) => ready::public_cause(&cause, shared.settings().await.is_ok()),
+        None => "draining\n",
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, cause)
 }
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
@@ -149,20 +158,20 @@ async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
 
 async fn mcp(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let refuse = |refusal: Refusal| {
-        shared.metrics.refused(refusal.0.as_u16());
+        shared.metrics.refused(refusal.status.as_u16());
         tracing::warn!(
             "refused a request with {}: {}",
-            refusal.0.as_u16(),
-            refusal.1
+            refusal.status.as_u16(),
+            refusal.message
         );
         refusal.into_response()
     };
     // The cause goes only to the log, because the sender's token cannot be checked without the
     // configuration.
     let Ok((config, tickets)) = shared.settings().await else {
-        return refuse(Refusal(
+        return refuse(Refusal::new(
             StatusCode::SERVICE_UNAVAILABLE,
-            "the server's configuration does not load; see its log".into(),
+            "the server's configuration does not load; see its log",
         ));
     };
     if let Err(refusal) = access::check_host_and_origin(&request, &config, shared.address) {
@@ -199,10 +208,14 @@ impl Shared {
         let (config, tickets) = (self.settings)().await?;
         let now = Arc::downgrade(&config);
         let before = std::mem::replace(&mut *self.checked.lock(), now.clone());
-        if self.needs_token
-            && !before.ptr_eq(&now)
-            && let Err(error) = access::check_tokens(&config)
-        {
+        if !self.needs_token || before.ptr_eq(&now) {
+            return Ok((config, tickets));
+        }
+        // Forgetting a client that was removed ends its subscriptions.
+        self.clients.lock().retain(|name, _| {
+            name == DEFAULT_CLIENT || config.clients.iter().any(|client| client.name == *name)
+        });
+        if let Err(error) = access::check_tokens(&config) {
             tracing::error!("{error}, and start the server again");
         }
         Ok((config, tickets))

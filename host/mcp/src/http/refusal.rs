@@ -3,16 +3,36 @@
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use rmcp::model::RequestId;
 use serde_json::json;
 
-/// The status to answer with, and a message that names the cause.
-pub struct Refusal(pub StatusCode, pub String);
+pub struct Refusal {
+    pub status: StatusCode,
+    /// Names the cause.
+    pub message: String,
+    /// The request's id, if its body was read and has one.
+    pub id: Option<RequestId>,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self {
+            status,
+            message: message.into(),
+            id: None,
+        }
+    }
+}
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let Self(status, message) = self;
+        let Self {
+            status,
+            message,
+            id,
+        } = self;
         let body =
-            json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32600, "message": message}});
+            json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32600, "message": message}});
         let mut response = (
             status,
             [(header::CONTENT_TYPE, "application/json")],

@@ -7,20 +7,27 @@ use std::io;
 use rmcp::ErrorData;
 use rmcp::model::{
     CallToolRequest, CallToolRequestMethod, CallToolRequestParams, ClientJsonRpcMessage,
-    ClientRequest, JsonObject, JsonRpcVersion2_0, RequestId, RequestMetaObject,
+    ClientRequest, JsonObject, JsonRpcMessage, JsonRpcVersion2_0, RequestId, RequestMetaObject,
 };
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use toolcell_core::json::{MAX_ARGUMENT_BYTES, MAX_DEPTH};
+use toolcell_core::json::{self, MAX_ARGUMENT_BYTES, MAX_DEPTH};
 use toolcell_core::text::without_bom;
 
-use super::outline::Outline;
 use super::streams::Reader;
+use crate::dense;
+use crate::outline::Outline;
 
 /// The longest line. It is well above the limit on arguments, so that arguments just past that
 /// limit get a tool error, which a model sees.
 pub(super) const MAX_LINE_BYTES: usize = 2 * MAX_ARGUMENT_BYTES;
 const BUFFER_BYTES: usize = 64 << 10;
+
+pub(super) struct Received {
+    pub(super) message: ClientJsonRpcMessage,
+    /// About how many bytes the message takes in memory.
+    pub(super) weight: usize,
+}
 
 /// Why a line is not a message, and the id of the request that it seems to be.
 pub(super) struct Refusal {
@@ -45,9 +52,7 @@ impl Inbox {
     }
 
     /// The next line, or `None` at the end of input. Dropping the future loses nothing.
-    pub(super) async fn next(
-        &mut self,
-    ) -> io::Result<Option<Result<ClientJsonRpcMessage, Refusal>>> {
+    pub(super) async fn next(&mut self) -> io::Result<Option<Result<Received, Refusal>>> {
         loop {
             let room = MAX_LINE_BYTES + 1 - self.line.len();
             (&mut self.reader)
@@ -75,7 +80,7 @@ impl Inbox {
                 if line.is_empty() {
                     None
                 } else {
-                    Some(parse(line).map_err(|error| refuse(line, &error)))
+                    Some(read(line))
                 }
             };
             self.line.clear();
@@ -109,6 +114,29 @@ struct PlainParams {
     meta: Option<JsonObject>,
 }
 
+fn read(line: &[u8]) -> Result<Received, Refusal> {
+    let too_dense = |excess: String| {
+        refuse(
+            line,
+            ErrorData::invalid_request(format!("the message holds {excess}"), None),
+        )
+    };
+    let counted = dense::count(line).map_err(too_dense)?;
+    let split = counted.split().map_err(too_dense)?;
+    let text = split.as_ref().map_or(line, |(rest, _)| rest.as_bytes());
+    let mut message = parse(text).map_err(|error| refuse(line, unparsed(&error)))?;
+    if let Some((_, arguments)) = split
+        && let JsonRpcMessage::Request(request) = &mut message
+        && let ClientRequest::CallToolRequest(call) = &mut request.request
+    {
+        call.params.arguments = Some(arguments);
+    }
+    Ok(Received {
+        message,
+        weight: line.len() + counted.values * json::BYTES_PER_VALUE,
+    })
+}
+
 fn parse(line: &[u8]) -> serde_json::Result<ClientJsonRpcMessage> {
     // The brace keeps out arrays, which serde would take as a struct's fields in order.
     let (Some(b'{'), Ok(call)) = (line.first(), serde_json::from_slice::<PlainCall>(line)) else {
@@ -126,23 +154,27 @@ fn parse(line: &[u8]) -> serde_json::Result<ClientJsonRpcMessage> {
     ))
 }
 
-fn refuse(line: &[u8], error: &serde_json::Error) -> Refusal {
-    let mut outline = Outline::default();
-    outline.feed(line);
-    // The message and its `params` are two levels around the arguments.
-    let error = if outline.deepest() > MAX_DEPTH + 2 {
-        ErrorData::invalid_request(
-            format!("the message nests deeper than the limit of {MAX_DEPTH} levels"),
-            None,
-        )
-    } else if error.is_data() {
+fn unparsed(error: &serde_json::Error) -> ErrorData {
+    if error.is_data() {
         ErrorData::invalid_request(
             "the line is not one JSON-RPC 2.0 request, notification or response",
             None,
         )
     } else {
         ErrorData::parse_error(format!("the line is not valid JSON: {error}"), None)
-    };
+    }
+}
+
+/// Refuses `line` with `error`, unless it nests too deep, which is then the cause to name.
+fn refuse(line: &[u8], mut error: ErrorData) -> Refusal {
+    let outline = Outline::of(line);
+    // The message and its `params` are two levels around the arguments.
+    if outline.deepest() > MAX_DEPTH + 2 {
+        error = ErrorData::invalid_request(
+            format!("the message nests deeper than the limit of {MAX_DEPTH} levels"),
+            None,
+        );
+    }
     Refusal {
         error,
         id: outline.request_id(),

@@ -5,7 +5,6 @@
 
 mod inbox;
 mod outbox;
-mod outline;
 mod streams;
 #[cfg(test)]
 mod tests;
@@ -35,7 +34,7 @@ pub async fn serve_stdio(toolbox: Arc<dyn Toolbox>) -> Result<(), Error> {
 async fn serve(toolbox: Arc<dyn Toolbox>, reader: Reader, writer: Writer) -> Result<(), Error> {
     let input_ended = CancellationToken::new();
     let server = Arc::new(Server::new(toolbox, input_ended.clone()));
-    let outbox = Arc::new(Outbox::default());
+    let outbox = Arc::new(Outbox::new(server.backlog.clone()));
     let transport = LineTransport::new(Inbox::new(reader), outbox.clone(), input_ended);
 
     // The writer is a separate task so that it runs on the worker threads, and a reply does not
@@ -79,7 +78,7 @@ async fn run_session(server: &Arc<Server>, transport: LineTransport) -> Result<(
         {
             catalog.listing(true);
         }
-        while peer.peer_info().is_some() && changes.changed().await.is_ok() {
+        while peer.peer_info().is_some() && server.next_change(&mut changes).await {
             // Sending fails only when the session is ending.
             let _ = peer.notify_tool_list_changed().await;
         }

@@ -9,42 +9,53 @@ use parking_lot::Mutex;
 use rmcp::model::ServerJsonRpcMessage;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
+use toolcell_core::{Backlog, Unread};
 
 use super::streams::Writer;
 
-/// With this much unsent, no more requests are read until the client reads.
-const MAX_UNSENT_BYTES: usize = 32 << 20;
 const KEPT_CAPACITY: usize = 256 << 10;
 
-#[derive(Default)]
 pub(super) struct Outbox {
     state: Mutex<State>,
     filled: Notify,
-    emptied: Notify,
+    backlog: Arc<Backlog>,
 }
 
-#[derive(Default)]
 struct State {
     unsent: Vec<u8>,
+    /// Counts `unsent` in the backlog.
+    unread: Unread,
     closed: bool,
 }
 
 impl Outbox {
+    pub(super) fn new(backlog: Arc<Backlog>) -> Self {
+        Self {
+            state: Mutex::new(State {
+                unsent: Vec::new(),
+                unread: backlog.hold(0),
+                closed: false,
+            }),
+            filled: Notify::new(),
+            backlog,
+        }
+    }
+
     pub(super) fn push(&self, message: &ServerJsonRpcMessage) -> io::Result<()> {
         let mut state = self.state.lock();
         let start = state.unsent.len();
         serde_json::to_writer(&mut state.unsent, message)
             .inspect_err(|_| state.unsent.truncate(start))?;
         state.unsent.push(b'\n');
+        let added = state.unsent.len() - start;
+        state.unread.add(added);
         drop(state);
         self.filled.notify_one();
         Ok(())
     }
 
     pub(super) async fn wait_for_room(&self) {
-        while self.state.lock().unsent.len() > MAX_UNSENT_BYTES {
-            self.emptied.notified().await;
-        }
+        self.backlog.wait_for_room().await;
     }
 
     /// Lets [`Self::write_to`] end once it has written everything.
@@ -57,12 +68,12 @@ impl Outbox {
         let mut batch = Vec::new();
         loop {
             self.filled.notified().await;
-            let closed = {
+            let (_unread, closed) = {
                 let mut state = self.state.lock();
                 mem::swap(&mut state.unsent, &mut batch);
-                state.closed
+                let unread = mem::replace(&mut state.unread, self.backlog.hold(0));
+                (unread, state.closed)
             };
-            self.emptied.notify_one();
             writer.write_all(&batch).await?;
             writer.flush().await?;
             if closed {

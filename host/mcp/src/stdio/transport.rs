@@ -1,25 +1,61 @@
 //! Connects rmcp to the inbox and the outbox.
 //!
 //! rmcp is told that input has ended only when every request has been answered or cancelled.
+//! No more is read while the client has too much to read, or too many requests without an answer.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::{future, io};
 
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcMessage, RequestId,
+    ServerJsonRpcMessage,
 };
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
 use toolcell_core::CancellationToken;
 
-use super::inbox::{Inbox, Refusal};
+use super::inbox::{Inbox, Received, Refusal};
 use super::outbox::Outbox;
+
+/// These two limits lie above those on calls, so a client that sends too many calls has them refused,
+/// and can still cancel the others. They bound the rest: other requests, and what is not arguments.
+const MAX_UNANSWERED: usize = 4096;
+const MAX_UNANSWERED_BYTES: usize = 192 << 20;
+/// What a request for the list of tools is taken to weigh. It is small, but its answer may not be.
+const LISTING_BYTES: usize = 8 << 20;
+
+/// The requests that have no answer yet, and what each weighs.
+#[derive(Default)]
+struct Unanswered {
+    weights: HashMap<RequestId, usize>,
+    bytes: usize,
+}
+
+impl Unanswered {
+    /// Adds a request, unless there is one with its id.
+    fn insert(&mut self, id: &RequestId, weight: usize) -> bool {
+        let is_new = !self.weights.contains_key(id);
+        if is_new {
+            self.weights.insert(id.clone(), weight);
+            self.bytes += weight;
+        }
+        is_new
+    }
+
+    fn remove(&mut self, id: &RequestId) {
+        self.bytes -= self.weights.remove(id).unwrap_or_default();
+    }
+
+    fn is_full(&self) -> bool {
+        self.weights.len() >= MAX_UNANSWERED || self.bytes >= MAX_UNANSWERED_BYTES
+    }
+}
 
 pub(super) struct LineTransport {
     inbox: Inbox,
     outbox: Arc<Outbox>,
-    unanswered: HashSet<RequestId>,
+    unanswered: Unanswered,
     sent_a_request: bool,
     input_ended: CancellationToken,
 }
@@ -29,17 +65,21 @@ impl LineTransport {
         Self {
             inbox,
             outbox,
-            unanswered: HashSet::new(),
+            unanswered: Unanswered::default(),
             sent_a_request: false,
             input_ended,
         }
     }
 
     /// Notes what the message leaves to be answered, and says whether rmcp should see it.
-    fn admit(&mut self, message: &ClientJsonRpcMessage) -> bool {
+    fn admit(&mut self, Received { message, weight }: &Received) -> bool {
         match message {
             JsonRpcMessage::Request(request) => {
-                let is_new = self.unanswered.insert(request.id.clone());
+                let weight = match request.request {
+                    ClientRequest::ListToolsRequest(_) => weight + LISTING_BYTES,
+                    _ => *weight,
+                };
+                let is_new = self.unanswered.insert(&request.id, weight);
                 if !is_new {
                     // rmcp would run both requests with this id, and answer only one.
                     let error =
@@ -92,9 +132,14 @@ impl Transport<RoleServer> for LineTransport {
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         while !self.input_ended.is_cancelled() {
+            // Nothing needs to wake this future: `send` takes `&mut self`, so each reply drops the
+            // future and the check is made again.
+            if self.unanswered.is_full() {
+                future::pending::<()>().await;
+            }
             self.outbox.wait_for_room().await;
             match self.inbox.next().await {
-                Ok(Some(Ok(message))) if self.admit(&message) => return Some(message),
+                Ok(Some(Ok(received))) if self.admit(&received) => return Some(received.message),
                 Ok(Some(Ok(_))) => {}
                 Ok(Some(Err(refusal))) => self.refuse(refusal),
                 Ok(None) => self.input_ended.cancel(),
@@ -105,9 +150,8 @@ impl Transport<RoleServer> for LineTransport {
             }
         }
         // Once rmcp hears that input has ended, it gives running calls only a few seconds, so that
-        // news waits for their replies. Nothing needs to wake this future: `send` takes `&mut
-        // self`, so each reply drops the future and the check is made again.
-        if !self.unanswered.is_empty() {
+        // news waits for their replies, in the same way.
+        if !self.unanswered.weights.is_empty() {
             future::pending::<()>().await;
         }
         None

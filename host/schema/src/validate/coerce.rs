@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
-use toolcell_core::json::{MAX_DEPTH, deeper_than};
+use toolcell_core::json::{MAX_DEPTH, MAX_VALUES, check_values, deeper_than, values_in};
 
 use super::shape::{admits, meant};
 use super::steps::Steps;
@@ -18,6 +18,7 @@ pub(super) fn unquote(root: &Value, arguments: &mut Value) -> bool {
     let mut unquoter = Unquoter {
         root,
         steps: Steps::for_value(arguments),
+        values_left: MAX_VALUES.saturating_sub(values_in(arguments)),
         changed: false,
     };
     unquoter.visit(&[root], arguments, MAX_DEPTH);
@@ -45,6 +46,8 @@ pub(super) fn drop_zero_fractions(value: &mut Value) {
 struct Unquoter<'a> {
     root: &'a Value,
     steps: Steps,
+    /// How many values the strings may still become, all together.
+    values_left: usize,
     changed: bool,
 }
 
@@ -61,10 +64,13 @@ impl<'a> Unquoter<'a> {
         };
         if let Some(text) = value.as_str()
             && !admitted(value)
+            && let Ok(values) = check_values(text.as_bytes(), self.values_left + 1)
             && let Some(parsed) =
                 parse(text).filter(|parsed| admitted(parsed) && !deeper_than(parsed, room))
         {
             *value = parsed;
+            // The string itself was counted already.
+            self.values_left -= values - 1;
             self.changed = true;
         }
         let applying = self.applying(schemas, value);

@@ -2,7 +2,7 @@
 //! gives no comments, and no error.
 
 use serde_json::Value;
-use toolcell_core::text;
+use toolcell_core::{json, text};
 
 use super::custom_section;
 use crate::keywords::entries;
@@ -23,7 +23,7 @@ impl Docs {
         // The first byte is a version. Lookups rely on the shape alone.
         Self(
             section
-                .and_then(|data| serde_json::from_slice(data.get(1..)?).ok())
+                .and_then(|data| json::parse(data.get(1..)?, json::values_within(data.len())).ok())
                 .unwrap_or_default(),
         )
     }

@@ -152,7 +152,7 @@ fn candidates(index: &Value) -> Vec<Digest> {
 
 /// The digest of the manifest's Wasm layer, or None unless it has exactly one.
 fn component_layer(manifest: &[u8]) -> Result<Option<Digest>, Error> {
-    let layers = serde_json::from_slice::<OciImageManifest>(manifest)
+    let layers = web::parse::<OciImageManifest>(manifest)
         .map(|found| found.layers)
         .unwrap_or_default();
     let wasm: Vec<_> = layers
@@ -236,7 +236,7 @@ async fn holds_signature(
 
 fn document(bytes: Option<Vec<u8>>) -> Value {
     bytes
-        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        .and_then(|bytes| web::parse(&bytes).ok())
         .unwrap_or_default()
 }
 

@@ -99,5 +99,5 @@ impl Key {
 }
 
 fn json(bytes: &[u8]) -> Value {
-    serde_json::from_slice(bytes).unwrap_or_default()
+    super::web::parse(bytes).unwrap_or_default()
 }

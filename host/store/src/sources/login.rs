@@ -139,8 +139,7 @@ impl Login {
             }
             return Err(self.refusal());
         }
-        let answer: Value =
-            serde_json::from_slice(&web::read_document(response).await?).unwrap_or_default();
+        let answer: Value = web::parse(&web::read_document(response).await?).unwrap_or_default();
         answer["token"]
             .as_str()
             .or(answer["access_token"].as_str())

@@ -151,8 +151,7 @@ impl Repository {
         if status == StatusCode::FORBIDDEN {
             return Err(Login::find(&self.reference).await.refusal());
         }
-        let body: Value =
-            serde_json::from_slice(&web::read_document(response).await?).unwrap_or_default();
+        let body: Value = web::parse(&web::read_document(response).await?).unwrap_or_default();
         let said = body["errors"][0]["message"]
             .as_str()
             .map(|said| format!(": {}", text::shorten(said, 200)));
@@ -341,7 +340,7 @@ fn as_source(url: &Url) -> String {
 
 /// The digests of the manifests that an image index lists.
 fn listed_in(index: &[u8]) -> Vec<Digest> {
-    let index: Value = serde_json::from_slice(index).unwrap_or_default();
+    let index: Value = web::parse(index).unwrap_or_default();
     let entries = index["manifests"].as_array().into_iter().flatten();
     entries
         .filter_map(|entry| entry["digest"].as_str()?.parse().ok())

@@ -11,7 +11,7 @@ use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION}
 use reqwest::redirect::Policy;
 use reqwest::{Body, Client, Method, Request, RequestBuilder, Response, StatusCode};
 use tokio::time::timeout;
-use toolcell_core::{Error, text};
+use toolcell_core::{Error, json, text};
 use url::{Host, Url};
 
 /// A callback that is told how many bytes of a component have come, and the total if that is known.
@@ -216,6 +216,11 @@ pub async fn read(
 
 pub async fn read_document(response: Response) -> Result<Vec<u8>, Error> {
     read(response, MAX_DOCUMENT_BYTES, &|_, _| ()).await
+}
+
+/// Parses a registry's JSON, unless it holds too many values.
+pub fn parse<T: serde::de::DeserializeOwned>(document: &[u8]) -> serde_json::Result<T> {
+    json::parse(document, json::MAX_VALUES)
 }
 
 pub fn check_size(size: u64, limit: u64) -> Result<(), Error> {

@@ -13,7 +13,7 @@ const MAX_KEPT_BYTES: usize = 4 << 10;
 
 /// The top level of a JSON text, with the arrays and objects in it emptied.
 #[derive(Default)]
-pub(super) struct Outline {
+pub(crate) struct Outline {
     kept: Vec<u8>,
     depth: usize,
     deepest: usize,
@@ -22,7 +22,13 @@ pub(super) struct Outline {
 }
 
 impl Outline {
-    pub(super) fn feed(&mut self, bytes: &[u8]) {
+    pub(crate) fn of(text: &[u8]) -> Self {
+        let mut outline = Self::default();
+        outline.feed(text);
+        outline
+    }
+
+    pub(crate) fn feed(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             let depth_before = self.depth;
             match byte {
@@ -40,11 +46,11 @@ impl Outline {
         }
     }
 
-    pub(super) fn deepest(&self) -> usize {
+    pub(crate) fn deepest(&self) -> usize {
         self.deepest
     }
 
-    pub(super) fn request_id(&self) -> Option<RequestId> {
+    pub(crate) fn request_id(&self) -> Option<RequestId> {
         let mut id = None;
         // An id that comes before the damage still counts.
         let _ = serde_json::Deserializer::from_slice(&self.kept).deserialize_map(FindId(&mut id));
