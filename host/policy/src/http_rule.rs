@@ -196,6 +196,7 @@ fn segments(url: &Url) -> Vec<String> {
         .collect()
 }
 
+/// The text reads back as the same rule, which matters since an approval is stored as that text.
 impl fmt::Display for HttpRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.methods.is_empty() {
@@ -209,12 +210,16 @@ impl fmt::Display for HttpRule {
             Hosts::Below(parent) => write!(f, "*{parent}")?,
             Hosts::One(host) => f.write_str(host)?,
         }
+        // Parsing drops one dot from the end of a host, and one slash from the end of a path.
+        if matches!(&self.host, Hosts::Below(host) | Hosts::One(host) if host.is_empty() || host.ends_with('.'))
+        {
+            f.write_str(".")?;
+        }
         if let Some(port) = self.port {
             write!(f, ":{port}")?;
         }
-        self.path
-            .iter()
-            .try_for_each(|segment| write!(f, "/{segment}"))
+        let empty_end = self.path.last().filter(|last| last.is_empty());
+        (self.path.iter().chain(empty_end)).try_for_each(|segment| write!(f, "/{segment}"))
     }
 }
 
@@ -279,6 +284,22 @@ mod tests {
                 "{path}"
             );
         }
+    }
+
+    #[test]
+    fn a_rule_never_prints_as_another() {
+        for text in [
+            "a.com//",
+            "http://[::1]:8080/a/http://",
+            "a.com/a///",
+            "a.com..",
+            "*.a.com..:1",
+            "*..",
+            ".",
+        ] {
+            assert_eq!(rule(&rule(text).to_string()), rule(text), "{text}");
+        }
+        assert_eq!(rule("a.com./a/").to_string(), "https://a.com/a");
     }
 
     #[test]
