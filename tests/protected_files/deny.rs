@@ -79,3 +79,50 @@ fn a_pattern_that_passes_through_a_link_denies_where_it_leads() {
         project.guest_read("public/k").ok();
     }
 }
+
+#[test]
+fn ten_thousand_patterns_work_and_the_last_that_matches_decides() {
+    let teams = (0..10_000).map(|number| format!("'**/team{number}/**/*.k{number}?',"));
+    let project = denying(&format!("{} '!team0/open.k0x'", String::from_iter(teams)));
+    let mut client = project.serve(&[]);
+    for (path, is_denied) in [
+        ("team0/a.k0x", true),
+        ("a/team5000/b/c.k5000x", true),
+        ("team9999/a.k9999x", true),
+        ("team9999/a.k1x", false),
+        ("team0/open.k0x", false),
+    ] {
+        project.write(path, "text");
+        let arguments = serde_json::json!({"path": path});
+        if is_denied {
+            assert_contains(&client.call_error("read_file", arguments), &["deny"]);
+        } else {
+            client.call("read_file", arguments);
+        }
+    }
+}
+
+#[test]
+fn one_pattern_may_be_as_long_as_the_limit() {
+    let pattern = |bytes: usize| format!("'{{private,{}}}'", "?".repeat(bytes - 10));
+    let project = denying(&pattern(16 << 10));
+    project.write("private/k", "text");
+    project.guest_read("private/k").denied("deny-rule");
+    assert_contains(
+        &denying(&pattern((16 << 10) + 1))
+            .run(&["tool:list"])
+            .refused(),
+        &["line 5", "limit of 16 KiB"],
+    );
+}
+
+#[test]
+fn a_name_with_wide_punctuation_is_denied_as_it_is_written() {
+    let project = denying("'！重要', '＃memo', 'docs/［hr］'");
+    for path in ["！重要/k", "＃memo", "docs/［hr］/k"] {
+        project.write(path, "text");
+        project.guest_read(path).denied("deny-rule");
+    }
+    project.write("docs/h/k", "text");
+    project.guest_read("docs/h/k").ok();
+}

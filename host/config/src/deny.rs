@@ -5,6 +5,9 @@ use toolcell_core::{Error, text};
 
 use crate::reader::Field;
 
+/// One pattern is compiled as a whole, and the library refuses one that is several times this long.
+const MAX_PATTERN_BYTES: usize = 16 << 10;
+
 pub(crate) fn patterns(field: &Field<'_>) -> Result<Vec<String>, Error> {
     let patterns = field.list(pattern)?;
     match patterns.first().filter(|first| first.starts_with('!')) {
@@ -16,6 +19,12 @@ pub(crate) fn patterns(field: &Field<'_>) -> Result<Vec<String>, Error> {
 }
 
 fn pattern(written: &str) -> Result<String, Error> {
+    if written.len() > MAX_PATTERN_BYTES {
+        return Err(Error::new(format!(
+            "a pattern is longer than the limit of {} KiB: write it as several",
+            MAX_PATTERN_BYTES >> 10
+        )));
+    }
     if let Some(problem) = slip(written.strip_prefix('!').unwrap_or(written)) {
         return Err(Error::new(format!("{written:?} {problem}")));
     }

@@ -4,10 +4,15 @@ use std::path::{Component, Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use toolcell_core::Error;
+use unicode_normalization::UnicodeNormalization;
 
+use crate::access::is_within;
 use crate::protected::fold;
 
 const GLOB_MARKS: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
+
+/// How many bytes of globs one matcher takes. The library refuses to compile much over 100 KB of them at once.
+const BYTES_IN_A_MATCHER: usize = 32 << 10;
 
 /// Where patterns start.
 pub struct Anchors<'a> {
@@ -21,7 +26,8 @@ pub struct Anchors<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct DenyRules {
     root: PathBuf,
-    matcher: Option<Gitignore>,
+    /// The patterns in order, a run of them in each.
+    matchers: Vec<Gitignore>,
     /// Whether a pattern that is written as a path, such as `~/work`, covers the project's own directory.
     covers_root: bool,
 }
@@ -31,9 +37,7 @@ impl DenyRules {
         if patterns.is_empty() {
             return Ok(Self::default());
         }
-        let invalid = |error: ignore::Error| Error::new(format!("deny: {error}"));
-        let mut all = GitignoreBuilder::new(".");
-        let mut as_paths = GitignoreBuilder::new(".");
+        let (mut all, mut as_paths) = (Vec::new(), Vec::new());
         for written in patterns {
             let pattern = written.strip_prefix('!').unwrap_or(written);
             let negation = if pattern == written { "" } else { "!" };
@@ -43,52 +47,80 @@ impl DenyRules {
                     .then(|| escape(pattern, &['[', ']', '{', '}']));
             for pattern in by_name.as_deref().into_iter().chain([pattern]) {
                 for (glob, is_path) in anchors.globs(pattern, !negation.is_empty()) {
-                    let line = format!("{negation}{}", fold(Path::new(&glob)));
-                    all.add_line(None, &line).map_err(invalid)?;
-                    if is_path {
-                        as_paths.add_line(None, &line).map_err(invalid)?;
-                    }
+                    let line = format!("{negation}{}", fold_glob(&glob));
+                    as_paths.extend(is_path.then(|| line.clone()));
+                    all.push(line);
                 }
             }
         }
         let root = PathBuf::from(fold(anchors.root).as_ref());
-        let covers_root = matches_up_to(
-            &as_paths.build().map_err(invalid)?,
-            &root,
-            true,
-            Path::new("/"),
-        );
+        let covers_root = matches_up_to(&compile(&as_paths)?, &root, true, Path::new("/"));
         Ok(Self {
             root,
-            matcher: Some(all.build().map_err(invalid)?),
+            matchers: compile(&all)?,
             covers_root,
         })
     }
 
     /// Whether `path`, or a directory above it, is denied.
     pub fn covers(&self, path: &Path, is_dir: bool) -> bool {
-        let Some(matcher) = &self.matcher else {
+        let matchers = &self.matchers;
+        if matchers.is_empty() {
             return false;
-        };
+        }
         let folded = fold(path);
         let path = Path::new(folded.as_ref());
-        if path.starts_with(&self.root) {
+        if is_within(path, &self.root) {
             // A bare name such as `src` must not match the directories that the project lies in.
-            return self.covers_root || matches_up_to(matcher, path, is_dir, &self.root);
+            return self.covers_root || matches_up_to(matchers, path, is_dir, &self.root);
         }
-        !path.is_absolute() || matches_up_to(matcher, path, is_dir, Path::new("/"))
+        !path.is_absolute() || matches_up_to(matchers, path, is_dir, Path::new("/"))
     }
 }
 
+fn compile(lines: &[String]) -> Result<Vec<Gitignore>, Error> {
+    let invalid = |error: ignore::Error| Error::new(format!("deny: {error}"));
+    let mut matchers = Vec::new();
+    let (mut builder, mut bytes) = (GitignoreBuilder::new("."), 0);
+    for (index, line) in lines.iter().enumerate() {
+        builder.add_line(None, line).map_err(invalid)?;
+        bytes += line.len();
+        if bytes >= BYTES_IN_A_MATCHER || index + 1 == lines.len() {
+            matchers.push(builder.build().map_err(invalid)?);
+            (builder, bytes) = (GitignoreBuilder::new("."), 0);
+        }
+    }
+    Ok(matchers)
+}
+
 /// Whether `path` matches, or a directory between it and `top` does.
-fn matches_up_to(matcher: &Gitignore, path: &Path, is_dir: bool, top: &Path) -> bool {
+fn matches_up_to(matchers: &[Gitignore], path: &Path, is_dir: bool, top: &Path) -> bool {
     let steps = path
         .ancestors()
         .take_while(|step| *step != top)
         .filter_map(|step| step.strip_prefix("/").ok());
-    steps
-        .enumerate()
-        .any(|(height, step)| matcher.matched(step, is_dir || height > 0).is_ignore())
+    steps.enumerate().any(|(height, step)| {
+        // The last pattern that matches decides.
+        let mut verdicts =
+            (matchers.iter().rev()).map(|matcher| matcher.matched(step, is_dir || height > 0));
+        verdicts
+            .find(|verdict| !verdict.is_none())
+            .is_some_and(|verdict| verdict.is_ignore())
+    })
+}
+
+/// Folds `glob` as paths are folded. That turns a wide `［` into `[`, which must stay part of a name.
+fn fold_glob(glob: &str) -> String {
+    let mut escaped = String::new();
+    for character in glob.chars() {
+        if character.is_ascii() {
+            escaped.push(character);
+        } else {
+            let plain = String::from_iter(character.nfkc());
+            escaped += &escape(&escape(&plain, &GLOB_MARKS), &[',', ' ']);
+        }
+    }
+    fold(Path::new(&escaped)).into_owned()
 }
 
 fn escape(text: &str, marks: &[char]) -> String {
@@ -130,7 +162,9 @@ impl Anchors<'_> {
                     .chain(absolute.map(|glob| (glob, is_path)))
                     .collect()
             }
-            _ if first == "**" || rest.is_empty() => vec![(pattern.to_owned(), false)],
+            ("**", _) => vec![(pattern.to_owned(), false)],
+            // Said outright, since a name may begin with what folds to a `!` or a `#`.
+            _ if rest.is_empty() => vec![(format!("**/{pattern}"), false)],
             _ => vec![(below(self.root, pattern), false)],
         }
     }
@@ -249,6 +283,22 @@ mod tests {
                 "{negation}"
             );
         }
+    }
+
+    #[test]
+    fn a_wide_character_that_folds_to_a_mark_is_part_of_a_name() {
+        for name in ["！a", "＃a", "a/［x］", "｛a", "a／b", "a＊", "a＼b", "a¨"] {
+            assert!(denied(name, &format!("/home/u/p/{name}/k")), "{name}");
+            assert!(!denied(name, "/home/u/p/ab/k"), "{name}");
+        }
+        let anchors = Anchors {
+            root: Path::new("/home/［work］"),
+            home: None,
+            real: &Path::to_owned,
+        };
+        let rules = DenyRules::new(&["docs/hr".into()], &anchors).unwrap();
+        assert!(rules.covers(Path::new("/home/［work］/docs/hr/k"), false));
+        assert!(!rules.covers(Path::new("/home/［work］/docs/k"), false));
     }
 
     #[test]
