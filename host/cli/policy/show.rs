@@ -1,7 +1,7 @@
 //! `policy:show`, which prints a table of what each tool can really do, and flags the tools that
 //! could send files out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -186,12 +186,13 @@ fn entries(root: &Path, tool: &ToolAuthority, flag: Option<&Exposure>) -> Vec<St
             ));
         }
     };
+    let written: HashSet<_> = tool.write.iter().collect();
     let room = WIDTH - TOOLS_WIDTH - LABEL_WIDTH - 4;
     add(
         "read",
         tool.read
             .iter()
-            .filter(|path| !tool.write.contains(path))
+            .filter(|path| !written.contains(path))
             .map(relative)
             .collect(),
     );

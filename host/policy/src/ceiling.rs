@@ -11,8 +11,8 @@ use ipnet::IpNet;
 use toolcell_core::{Capability, Error, Limits, ProblemKind};
 
 use crate::{
-    Access, Config, HttpRule, Network, OnDisk, PathEntry, PathList, PluginConfig, SecretSource,
-    Source, SourcePrefix, mask_credentials,
+    Access, ByPath, Config, HttpRule, Network, OnDisk, PathEntry, PathList, PluginConfig,
+    SecretSource, Source, SourcePrefix, mask_credentials,
 };
 
 /// One ceiling, with its paths made real and its files read.
@@ -207,7 +207,7 @@ impl Ceiling {
                     real: value.into(),
                     lifts: None,
                 },
-                &[],
+                &ByPath::default(),
             )
         };
         match capability {

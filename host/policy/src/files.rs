@@ -11,7 +11,10 @@ use toolcell_core::Cause;
 
 use crate::access::is_within;
 use crate::paths::shared_with;
-use crate::{Access, DenyRules, FindLinks, Links, OffLimits, PathEntry, is_protected, path_covers};
+use crate::{
+    Access, AtPath, ByPath, DenyRules, FindLinks, Links, OffLimits, PathEntry, is_protected,
+    path_covers,
+};
 
 /// An entry of `read` or `write`, with the way to it.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,13 +34,19 @@ impl std::ops::Deref for GrantedPath {
     }
 }
 
+impl AtPath for GrantedPath {
+    fn path(&self) -> &Path {
+        &self.real
+    }
+}
+
 /// The operator's file grant for one plugin.
 #[derive(Clone, Debug, Default)]
 pub struct FileGrant {
     pub root: PathBuf,
-    pub paths: Vec<GrantedPath>,
+    pub paths: ByPath<GrantedPath>,
     /// Entries that wait for approval.
-    pub untrusted: Vec<GrantedPath>,
+    pub untrusted: ByPath<GrantedPath>,
     pub deny: DenyRules,
     pub off_limits: Arc<OffLimits>,
     /// The links in and around the granted paths. None where no path is granted.
@@ -78,19 +87,17 @@ impl FileGrant {
             return Err(Cause::DenyRule);
         }
         let opens = |granted: &GrantedPath| {
-            let reads = self
-                .paths
-                .iter()
-                .chain(&self.untrusted)
+            let reads = (self.paths.above(path))
+                .chain(self.untrusted.above(path))
                 .filter(|read| read.access == Access::Read);
             granted.opens(path, access, reads.map(|read| &read.entry.real))
                 && others
                     .iter()
                     .all(|name| !is_protected(name, self.exempt_part(name, path, granted), access))
         };
-        if self.paths.iter().any(opens) {
+        if self.paths.above(path).any(opens) {
             Ok(())
-        } else if self.untrusted.iter().any(opens) {
+        } else if self.untrusted.above(path).any(opens) {
             Err(Cause::Untrusted)
         } else if names().any(|name| is_protected(name, shared_with(&self.root, name), access)) {
             Err(Cause::Protected)
@@ -112,11 +119,7 @@ impl FileGrant {
             .unwrap_or_default();
         // An alias from further out, such as through a linked home directory, only spells the way here.
         let is_near = |alias: &&PathBuf| {
-            alias.starts_with(&self.root)
-                || self
-                    .paths
-                    .iter()
-                    .any(|granted| alias.starts_with(&granted.real))
+            is_within(alias, &self.root) || self.paths.above(alias).next().is_some()
         };
         names.extend(aliases.iter().filter(is_near).cloned());
         names
@@ -140,13 +143,11 @@ impl FileGrant {
     fn is_denied(&self, path: &Path, is_dir: bool) -> bool {
         let linked = self
             .paths
-            .iter()
+            .above(path)
             .filter(|granted| !granted.links.is_empty());
         // A grant of the project, or of a path in it, may be spelled through a linked home directory.
         let mut aliases = linked
-            .filter(|granted| {
-                granted.named.starts_with(&self.root) || !path.starts_with(&self.root)
-            })
+            .filter(|granted| is_within(&granted.named, &self.root) || !is_within(path, &self.root))
             .filter_map(|granted| Some(granted.named.join(path.strip_prefix(&granted.real).ok()?)));
         self.deny.covers(path, is_dir) || aliases.any(|alias| self.deny.covers(&alias, is_dir))
     }
@@ -173,27 +174,25 @@ impl FileGrant {
 
 /// Paths to which a call is confined, within its grant.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Scope(pub Vec<(Access, PathBuf)>);
+pub struct Scope(pub ByPath<(Access, PathBuf)>);
 
 impl Scope {
     fn allows(&self, path: &Path, access: Access) -> bool {
         self.0
-            .iter()
+            .above(path)
             .any(|(allowed, top)| path_covers((*allowed, top), (access, path)))
     }
 
     fn intersection(&self, other: &Self) -> Self {
-        let pairs = self
-            .0
-            .iter()
-            .flat_map(|ours| other.0.iter().map(move |theirs| (ours, theirs)));
-        let common = pairs.filter_map(|((access, ours), (their_access, theirs))| {
-            let deeper = if ours.starts_with(theirs) {
+        let pairs = (self.0.iter())
+            .flat_map(|ours| other.0.around(&ours.1).map(move |theirs| (ours, theirs)));
+        let common = pairs.map(|((access, ours), (their_access, theirs))| {
+            let deeper = if is_within(ours, theirs) {
                 ours
             } else {
-                theirs.starts_with(ours).then_some(theirs)?
+                theirs
             };
-            Some((*access.min(their_access), deeper.clone()))
+            (*access.min(their_access), deeper.clone())
         });
         Self(common.collect())
     }
@@ -234,7 +233,7 @@ impl FileAuthority {
     }
 
     /// The tops of what is left of the grant. Protections and deny rules still hold within them.
-    pub fn reach(&self) -> &[(Access, PathBuf)] {
+    pub fn reach(&self) -> &ByPath<(Access, PathBuf)> {
         &self.reach.0
     }
 
@@ -279,17 +278,17 @@ impl FileAuthority {
 
     /// Whether `path` lies above something that the call may reach, and so can be passed through.
     pub fn leads_to_grant(&self, path: &Path) -> bool {
-        self.reach().iter().any(|(_, top)| {
-            top != path && top.starts_with(path) && self.check(top, true, Access::Read).is_ok()
-        })
+        self.reach()
+            .below(path)
+            .any(|(_, top)| top != path && self.check(top, true, Access::Read).is_ok())
     }
 
     /// As `check`, but a call that is confined to a path may also make the directories above it.
     pub fn check_new_directory(&self, path: &Path) -> Result<(), Cause> {
         if self
             .reach()
-            .iter()
-            .any(|(access, top)| *access == Access::Write && top.starts_with(path))
+            .below(path)
+            .any(|(access, _)| *access == Access::Write)
         {
             return self.grant.check(path, &[], true, Access::Write);
         }
@@ -379,9 +378,9 @@ mod tests {
         let mut files = authority(&[(Read, "/p")]);
         files.confine(
             Cause::Narrowed,
-            Scope(vec![(Write, "/p/a/b".into()), (Read, "/q".into())]),
+            Scope(vec![(Write, "/p/a/b".into()), (Read, "/q".into())].into()),
         );
-        assert_eq!(files.reach(), [(Read, "/p/a/b".into())]);
+        assert_eq!(files.reach()[..], [(Read, "/p/a/b".into())]);
         assert_eq!(
             files.check(Path::new("/p/c"), false, Read),
             Err(Cause::Narrowed)

@@ -137,7 +137,7 @@ fn missing_path(
     let below = |held: Access, path: &Path| path_covers((held, top), (access, path));
     if files
         .reach()
-        .iter()
+        .below(top)
         .any(|(held, path)| below(*held, path) && files.check(path, is_dir, access).is_ok())
     {
         return None;
@@ -145,7 +145,7 @@ fn missing_path(
     let waits = files
         .grant()
         .untrusted
-        .iter()
+        .below(top)
         .any(|granted| below(granted.access, &granted.real));
     Some(if cause == Cause::NotGranted && waits {
         Cause::Untrusted

@@ -18,6 +18,7 @@
 mod access;
 mod address;
 mod authority;
+mod by_path;
 mod ceiling;
 mod deny;
 mod files;
@@ -44,6 +45,7 @@ mod trust;
 pub use access::{Access, path_covers};
 pub use address::is_reachable;
 pub use authority::{Authority, Grant};
+pub use by_path::{AtPath, ByPath};
 pub use ceiling::{Ceiling, Ceilings, Excess};
 pub use deny::{Anchors, DenyRules};
 pub use files::{FileAuthority, FileGrant, GrantedPath, Scope};

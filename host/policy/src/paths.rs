@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, is_protected, path_covers};
+use crate::access::is_within;
+use crate::{Access, AtPath, ByPath, is_protected, path_covers};
 
 /// One entry of `read` or `write`: a directory or a single file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -18,6 +19,12 @@ pub struct PathEntry {
     /// The protected name that the entry opens by naming it. That is `real` itself, or a link that leads there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lifts: Option<PathBuf>,
+}
+
+impl AtPath for PathEntry {
+    fn path(&self) -> &Path {
+        &self.real
+    }
 }
 
 impl PathEntry {
@@ -38,7 +45,7 @@ impl PathEntry {
     /// Whether a project may grant this entry with no approval, because it is inside `root` and
     /// lifts no protection.
     pub fn is_own(&self, root: &Path) -> bool {
-        self.real.starts_with(root) && self.lifts.is_none()
+        is_within(&self.real, root) && self.lifts.is_none()
     }
 
     /// Whether `other` lies at or below this entry, with no more access. It may still be protected
@@ -56,7 +63,7 @@ impl PathEntry {
         mut reads: impl Iterator<Item = &'a PathBuf>,
     ) -> bool {
         let shields = |read: &PathBuf| {
-            *read != self.real && read.starts_with(&self.real) && path.starts_with(read)
+            is_within(path, read) && is_within(read, &self.real) && *read != self.real
         };
         path_covers((self.access, &self.real), (access, path))
             && !is_protected(path, &self.real, access)
@@ -66,7 +73,7 @@ impl PathEntry {
 
 /// The part of `path` in which protected names do not count, since a project may itself lie below one.
 pub fn shared_with<'a>(root: &'a Path, path: &Path) -> &'a Path {
-    if path.starts_with(root) {
+    if is_within(path, root) {
         root
     } else {
         Path::new("")
@@ -77,14 +84,14 @@ pub fn shared_with<'a>(root: &'a Path, path: &Path) -> &'a Path {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PathList {
     /// The entries that are in force.
-    pub entries: Vec<PathEntry>,
+    pub entries: ByPath<PathEntry>,
     /// Every `read` path, in force or not. Each is read-only inside a `write` directory.
-    pub reads: Vec<PathBuf>,
+    pub reads: ByPath<PathBuf>,
 }
 
 impl FromIterator<PathEntry> for PathList {
     fn from_iter<I: IntoIterator<Item = PathEntry>>(entries: I) -> Self {
-        let entries = Vec::from_iter(entries);
+        let entries = ByPath::from_iter(entries);
         let reads = entries.iter().filter(|entry| entry.access == Access::Read);
         Self {
             reads: reads.map(|entry| entry.real.clone()).collect(),
@@ -96,13 +103,12 @@ impl FromIterator<PathEntry> for PathList {
 impl PathList {
     /// The first entry that allows `access` to `path`.
     pub fn opener(&self, path: &Path, access: Access) -> Option<&PathEntry> {
-        self.entries
-            .iter()
-            .find(|entry| entry.opens(path, access, self.reads.iter()))
+        let opens = |entry: &PathEntry| entry.opens(path, access, self.reads.above(path));
+        self.entries.first_above(path, opens)
     }
 
     /// Whether this list allows all that `entry` does, in a table whose `read` paths are `reads`.
-    pub fn covers(&self, entry: &PathEntry, reads: &[PathBuf]) -> bool {
+    pub fn covers(&self, entry: &PathEntry, reads: &ByPath<PathBuf>) -> bool {
         self.first_uncovered(entry, reads).is_none()
     }
 
@@ -122,23 +128,23 @@ impl PathList {
     pub fn first_uncovered<'a>(
         &'a self,
         entry: &'a PathEntry,
-        reads: &[PathBuf],
+        reads: &ByPath<PathBuf>,
     ) -> Option<&'a Path> {
         let lifts_it = |ours: &PathEntry| ours.lifts.is_some() && ours.contains(entry);
         if let Some(name) = entry
             .lifts
             .as_ref()
-            .filter(|_| !self.entries.iter().any(lifts_it))
+            .filter(|_| !self.entries.above(&entry.real).any(lifts_it))
         {
             return Some(name);
         }
         // Going down from the top of `entry`, this list can begin to refuse only at one of its `read` paths.
         let mut edges = [&entry.real]
             .into_iter()
-            .chain(&self.reads)
+            .chain(self.reads.below(&entry.real))
             .map(PathBuf::as_path);
         edges.find(|path| {
-            entry.opens(path, entry.access, reads.iter())
+            entry.opens(path, entry.access, reads.above(path))
                 && self.opener(path, entry.access).is_none()
         })
     }

@@ -1,7 +1,7 @@
 //! The restrictions under which a person approved a plugin's grants. An approval holds only while the plugin's
 //! table is at least as strict.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -140,8 +140,9 @@ impl Terms {
             tools,
         } = self;
         let has_new_path = !approved.covers_all(&now.own_paths);
+        let still_sealed: HashSet<_> = now.sealed.iter().collect();
         let is_unsealed = |file: &PathBuf| {
-            !now.sealed.contains(file) && approved.opener(file, Access::Read).is_some()
+            !still_sealed.contains(file) && approved.opener(file, Access::Read).is_some()
         };
         let keys = [
             ("`read` or `write`", has_new_path),
@@ -259,10 +260,11 @@ pub(crate) fn denies_as_much(now: &[String], approved: &[String]) -> bool {
     match now.strip_prefix(approved) {
         Some(added) => approved.is_empty() || !added.iter().any(negated),
         None => {
+            let kept: HashSet<_> = now.iter().collect();
             !now.iter().any(negated)
                 && approved
                     .iter()
-                    .all(|pattern| negated(pattern) || now.contains(pattern))
+                    .all(|pattern| negated(pattern) || kept.contains(pattern))
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protected::{holds_history, is_protected};
 use crate::terms::denies_as_much;
-use crate::{Access, HttpRule, PathEntry, PathList, PluginConfig, Terms};
+use crate::{Access, ByPath, HttpRule, PathEntry, PathList, PluginConfig, Terms};
 
 /// One thing that reaches past the project's own unprotected files. Approvals are stored in this form.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -209,7 +209,7 @@ impl Approved {
 pub struct InForce {
     grants: Vec<Approvable>,
     paths: PathList,
-    reads_now: Vec<PathBuf>,
+    reads_now: ByPath<PathBuf>,
     /// The key that has become less strict since the approval, so that nothing holds.
     pub loosened: Option<String>,
 }

@@ -67,7 +67,7 @@ async fn a_narrowed_call_reaches_only_its_part_of_the_grant() {
     let mut authority = whole(project.grant(&[(Read, ".")]));
     authority.files.confine(
         Cause::Narrowed,
-        Scope(vec![(Read, project.root.join("a.txt"))]),
+        Scope(vec![(Read, project.root.join("a.txt"))].into()),
     );
     let broker = project.broker(authority).await;
     assert_eq!(read(&broker, "a.txt").unwrap(), "old\n");
