@@ -1,6 +1,7 @@
 //! The built-in plugins.
 
 mod changing;
+mod diffs;
 mod embedded;
 mod fetching;
 mod finding;

@@ -77,7 +77,7 @@ impl Project {
         Ok(path)
     }
 
-    fn toolcell(&self) -> Command {
+    pub fn toolcell(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_toolcell"));
         command
             .current_dir(&self.root)

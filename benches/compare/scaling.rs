@@ -39,6 +39,18 @@ pub const WORKLOADS: &[Workload] = &[
         figures: FIGURES,
         start: |scratch| Ok([rules(scratch, 1000)?, rules(scratch, 100)?]),
     },
+    Workload {
+        name: "Ten times the matches: start and one edit_file with replace_all",
+        contenders: ["20,000", "2,000"],
+        figures: FIGURES,
+        start: |scratch| Ok([matches(scratch, 20_000)?, matches(scratch, 2000)?]),
+    },
+    Workload {
+        name: "Ten times the write paths: policy:show",
+        contenders: ["500", "50"],
+        figures: &[("ms", AtMost(11.0))],
+        start: |scratch| Ok([shown_paths(scratch, 500)?, shown_paths(scratch, 50)?]),
+    },
 ];
 
 /// The time and the peak memory of a new server that makes `calls` calls.
@@ -112,4 +124,47 @@ fn rules(scratch: &Path, count: usize) -> Result<Round> {
     let last = json!({"path": format!("d{}/a.txt", count - 1)});
     let read = Exchange::fixed("read_file", &last, |text| text == "text");
     Ok(Box::new(move || session(&project, &read, 200)))
+}
+
+fn matches(scratch: &Path, count: usize) -> Result<Round> {
+    let project = Project::with(
+        scratch,
+        &count.to_string(),
+        "builtin:files",
+        "write = ['.']",
+    )?;
+    let text = move |name| {
+        String::from_iter((0..count).map(|number| format!("{name}({number});\n}}\n\n")))
+    };
+    let edits = json!([{"old_text": "old", "new_text": "new", "replace_all": true}]);
+    let edit = Exchange::fixed(
+        "edit_file",
+        &json!({"path": "a.c", "edits": edits}),
+        |diff| diff.contains("-old(1000);\n+new(1000);\n"),
+    );
+    Ok(Box::new(move || {
+        let file = project.write("a.c", text("old").as_bytes())?;
+        let figures = session(&project, &edit, 1)?;
+        (fs::read_to_string(file)? == text("new"))
+            .then_some(figures)
+            .ok_or("the file is wrong".into())
+    }))
+}
+
+fn shown_paths(scratch: &Path, count: usize) -> Result<Round> {
+    let project = Project::new(scratch, &count.to_string())?;
+    let paths = Vec::from_iter((0..count).map(|number| format!("out-{number}")));
+    for path in &paths {
+        fs::create_dir(project.root.join(path))?;
+    }
+    project.configure_one("builtin:files", &format!("write = {paths:?}"))?;
+    let last = format!("out-{}", count - 1);
+    Ok(Box::new(move || {
+        let start = Instant::now();
+        let shown = project.toolcell().arg("policy:show").output()?;
+        let milliseconds = start.elapsed().as_secs_f64() * 1e3;
+        (shown.status.success() && String::from_utf8(shown.stdout)?.contains(&last))
+            .then_some(vec![milliseconds])
+            .ok_or("a path is not shown".into())
+    }))
 }

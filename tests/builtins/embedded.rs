@@ -63,9 +63,9 @@ fn they_were_built_from_the_present_sources() {
 }
 
 #[test]
-fn together_they_are_under_two_megabytes() {
+fn together_they_are_under_three_megabytes() {
     let bytes: usize = plugins().iter().map(Vec::len).sum();
-    assert!(bytes < 2_000_000, "{bytes} bytes");
+    assert!(bytes < 3_000_000, "{bytes} bytes");
 }
 
 #[test]

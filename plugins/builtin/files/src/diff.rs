@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use imara_diff::{Algorithm, Diff, InternedInput, Token};
+use imara_diff::{Algorithm, Diff, Hunk, InternedInput};
 
 use crate::lines;
 use crate::page::PAGE_BYTES;
@@ -10,6 +10,8 @@ use crate::page::PAGE_BYTES;
 const CONTEXT_LINES: u32 = 3;
 /// Comparing more would not fit the default `memory` limit.
 const MAX_LINES: u64 = 1_000_000;
+/// How many lines of each side are compared at once. The time for that can grow with their square.
+const WINDOW_LINES: u32 = 4096;
 
 pub fn unified(before: &str, after: &str, path: &str) -> String {
     if [before, after]
@@ -18,11 +20,13 @@ pub fn unified(before: &str, after: &str, path: &str) -> String {
     {
         return format!("[No diff is shown of {path}, which has over {MAX_LINES} lines.]\n");
     }
-    let input = InternedInput::new(before, after);
-    let hunks: Vec<_> = Diff::compute(Algorithm::Myers, &input).hunks().collect();
-    let print = |text: &mut String, mark: char, side: &[Token], range: Range<u32>| {
-        for token in &side[range.start as usize..range.end as usize] {
-            let line = input.interner[*token];
+    let [before, after] = [before, after].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let hunks = first_hunks(&before, &after);
+    let print = |text: &mut String, mark: char, side: &[&str], range: Range<u32>| {
+        for line in part(side, &range) {
+            if text.len() > PAGE_BYTES {
+                return;
+            }
             text.push(mark);
             text.push_str(line);
             if !line.ends_with('\n') {
@@ -36,7 +40,7 @@ pub fn unified(before: &str, after: &str, path: &str) -> String {
         let first = &group[0];
         let last = &group[group.len() - 1];
         let lead = CONTEXT_LINES.min(first.before.start);
-        let trail = CONTEXT_LINES.min(input.before.len() as u32 - last.before.end);
+        let trail = CONTEXT_LINES.min(before.len() as u32 - last.before.end);
         let old = first.before.start - lead..last.before.end + trail;
         text += &format!(
             "@@ -{} +{} @@\n",
@@ -45,18 +49,73 @@ pub fn unified(before: &str, after: &str, path: &str) -> String {
         );
         let mut printed = old.start;
         for hunk in group {
-            print(&mut text, ' ', &input.before, printed..hunk.before.start);
-            print(&mut text, '-', &input.before, hunk.before.clone());
-            print(&mut text, '+', &input.after, hunk.after.clone());
+            print(&mut text, ' ', &before, printed..hunk.before.start);
+            print(&mut text, '-', &before, hunk.before.clone());
+            print(&mut text, '+', &after, hunk.after.clone());
             printed = hunk.before.end;
         }
-        print(&mut text, ' ', &input.before, printed..old.end);
+        print(&mut text, ' ', &before, printed..old.end);
         if text.len() > PAGE_BYTES {
             text.truncate(text.floor_char_boundary(PAGE_BYTES));
             return text + "\n[The diff is cut here.]\n";
         }
     }
     text
+}
+
+/// The changes from the top, until they fill a page. What is never shown is not compared.
+fn first_hunks(before: &[&str], after: &[&str]) -> Vec<Hunk> {
+    let start = common(before.iter(), after.iter());
+    let [old, new] = [before, after].map(|side| side[start as usize..].iter().rev());
+    let common_end = common(old, new);
+    let mut rest = [before, after].map(|side| start..side.len() as u32 - common_end);
+    let mut hunks = Vec::new();
+    let mut changed_bytes = 0;
+    while changed_bytes <= PAGE_BYTES {
+        let same = common(part(before, &rest[0]).iter(), part(after, &rest[1]).iter());
+        rest.iter_mut().for_each(|side| side.start += same);
+        if rest.iter().all(Range::is_empty) {
+            break;
+        }
+        let is_last = rest.iter().all(|side| side.len() as u32 <= WINDOW_LINES);
+        let [old, new] = rest
+            .clone()
+            .map(|side| side.start..side.end.min(side.start + WINDOW_LINES));
+        let mut input = InternedInput::default();
+        input.update_before(part(before, &old).iter().copied());
+        input.update_after(part(after, &new).iter().copied());
+        // Near the end of a window, a line may seem changed only because its match lies beyond. The next
+        // window looks at those again. A window begins at a change, so each gives at least one hunk.
+        let is_sure =
+            |hunk: &Hunk| is_last || hunk.before.start.max(hunk.after.start) < WINDOW_LINES / 2;
+        // This algorithm goes by rare lines, so that braces and blank lines do not hide a long removal.
+        for hunk in Diff::compute(Algorithm::Histogram, &input)
+            .hunks()
+            .take_while(is_sure)
+        {
+            let hunk = Hunk {
+                before: old.start + hunk.before.start..old.start + hunk.before.end,
+                after: new.start + hunk.after.start..new.start + hunk.after.end,
+            };
+            let changed = part(before, &hunk.before)
+                .iter()
+                .chain(part(after, &hunk.after));
+            changed_bytes += changed.map(|line| 1 + line.len()).sum::<usize>();
+            rest[0].start = hunk.before.end;
+            rest[1].start = hunk.after.end;
+            hunks.push(hunk);
+        }
+    }
+    hunks
+}
+
+/// How many lines the two begin with alike.
+fn common<T: PartialEq>(ours: impl Iterator<Item = T>, theirs: impl Iterator<Item = T>) -> u32 {
+    ours.zip(theirs).take_while(|(a, b)| a == b).count() as u32
+}
+
+fn part<'a, 'b>(lines: &'a [&'b str], range: &Range<u32>) -> &'a [&'b str] {
+    &lines[range.start as usize..range.end as usize]
 }
 
 fn span(lines: &Range<u32>) -> String {
