@@ -26,6 +26,7 @@ mod containment;
 mod deploy;
 mod dev_tools;
 mod dialects;
+mod differential;
 mod embedding;
 mod environment;
 mod external;

@@ -96,6 +96,8 @@ impl Files {
         mut options: OpenOptions,
     ) -> Result<Descriptor> {
         let changes = options.write || options.create || options.truncate;
+        // A link that leads nowhere is still something that exists, so this must not create its target.
+        let follow = follow && !(options.create && options.exclusive);
         let found = self.view.locate(
             base,
             path,
@@ -266,6 +268,9 @@ impl Files {
         let found = self
             .view
             .locate(base, without_trailing_slash(path), false, Intent::Change)?;
+        if ends_in_dots(path) {
+            return Err(Errno::INVAL.into());
+        }
         let done = self.view.tree.remove_dir(&found.real);
         self.record_change(done, &[&found.real])?;
         self.directories.note_removed(&found.real);
@@ -300,6 +305,7 @@ impl Files {
 
     pub fn rename(&mut self, from: (&Base, &str), to: (&Base, &str)) -> Result<()> {
         let names_a_directory = from.1.ends_with('/') || to.1.ends_with('/');
+        let is_unnamed = ends_in_dots(from.1) || ends_in_dots(to.1);
         let from = self.view.locate(
             from.0,
             without_trailing_slash(from.1),
@@ -310,6 +316,7 @@ impl Files {
             .view
             .locate(to.0, without_trailing_slash(to.1), false, Intent::Change)?;
         match from.kind {
+            _ if is_unnamed => return Err(Errno::BUSY.into()),
             None => return Err(Errno::NOENT.into()),
             // A link under a new name, or in a new place, is a new link.
             Some(Kind::Link) => {
@@ -370,6 +377,14 @@ impl Files {
         let found = self.view.locate(base, path, false, Intent::Change)?;
         Err(self.refuse(Access::Write, &found.real, Cause::Protected))
     }
+}
+
+/// Whether `path` ends in `.` or `..`. No system removes or moves a directory by such a name.
+fn ends_in_dots(path: &str) -> bool {
+    matches!(
+        without_trailing_slash(path).rsplit('/').next(),
+        Some("." | "..")
+    )
 }
 
 fn without_trailing_slash(path: &str) -> &str {

@@ -109,7 +109,7 @@ impl Sandbox {
 
     fn file(&self, fd: &Fd) -> FsResult<Arc<OpenFile>> {
         match self.descriptor(fd)? {
-            Descriptor::Directory(_) => Err(ErrorCode::IsDirectory.into()),
+            Descriptor::Directory(_) => Err(ErrorCode::BadDescriptor.into()),
             Descriptor::File(file) => Ok(file),
         }
     }
@@ -169,12 +169,16 @@ impl types::HostDescriptor for Sandbox {
         open: OpenFlags,
         flags: DescriptorFlags,
     ) -> FsResult<Fd> {
+        let base = self.base(&fd)?;
         let synced = DescriptorFlags::FILE_INTEGRITY_SYNC
             | DescriptorFlags::DATA_INTEGRITY_SYNC
             | DescriptorFlags::REQUESTED_WRITE_SYNC;
         // wasmtime-wasi gives the same answer, so guests are prepared for it.
         if flags.intersects(synced) {
             return Err(ErrorCode::Unsupported.into());
+        }
+        if open.contains(OpenFlags::DIRECTORY) && open != OpenFlags::DIRECTORY {
+            return Err(ErrorCode::Invalid.into());
         }
         let options = OpenOptions {
             write: flags.contains(DescriptorFlags::WRITE),
@@ -186,7 +190,7 @@ impl types::HostDescriptor for Sandbox {
             .broker
             .files()
             .open(
-                &self.base(&fd)?,
+                &base,
                 &path,
                 follows(path_flags),
                 open.contains(OpenFlags::DIRECTORY),
@@ -251,7 +255,10 @@ impl types::HostDescriptor for Sandbox {
     }
 
     fn read_via_stream(&mut self, fd: Fd, offset: u64) -> FsResult<Resource<DynInputStream>> {
-        let file = self.file(&fd)?;
+        // A C library's `read` comes here, and POSIX gives it this error.
+        let Descriptor::File(file) = self.descriptor(&fd)? else {
+            return Err(ErrorCode::IsDirectory.into());
+        };
         Ok(self
             .table
             .push::<DynInputStream>(Box::new(Reader { file, offset }))?)
