@@ -118,6 +118,12 @@ impl<'a> Commit<'a> {
         }
         drop(turn);
         self.finish()?;
+        // Deleting the holding names in a directory has changed its times again.
+        for (path, times) in &self.overlay.times {
+            if Disk.peek(path).is_ok_and(|kind| kind == Kind::Directory) {
+                let _ = Disk.set_times(path, *times);
+            }
+        }
         Ok(Some(changes))
     }
 
