@@ -11,6 +11,8 @@ use toolcell_core::json::{self, MAX_VALUES};
 use crate::ToolRequest;
 
 const OPENERS: [&str; 3] = ["<tool_call>", "<function=", "[TOOL_CALLS]"];
+/// How many openers may begin no call. The attempt to read each can search the whole text.
+const MAX_FALSE_STARTS: usize = 100;
 
 /// Calls that were printed in one text.
 #[derive(Debug, Default)]
@@ -50,6 +52,7 @@ pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
     let mut kept_from = 0;
     let mut at = 0;
     let mut backticks = 0;
+    let mut false_starts = 0;
     let mut values = 0;
     while let Some(offset) = text[at..].find(['<', '[', '`']) {
         at += offset;
@@ -83,7 +86,10 @@ pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
                     .next_back()
                     .is_none_or(|c| c == '\n');
                 let after = here.trim_start_matches("<tool_call>").trim_start();
-                if !is_code && (starts_line || after.starts_with(['{', '<', '['])) {
+                false_starts += 1;
+                if false_starts > MAX_FALSE_STARTS
+                    || (!is_code && (starts_line || after.starts_with(['{', '<', '['])))
+                {
                     printed.is_doubtful = true;
                     break;
                 }
@@ -113,11 +119,13 @@ fn read(text: &str, start: usize) -> Option<(Vec<ToolRequest>, Range<usize>)> {
     Some((calls, start..text.len() - rest.len()))
 }
 
+/// The JSON that `text` starts with, and what follows. None if it has a key twice, which would drop a value.
 fn leading_json(text: &str) -> Option<(Value, &str)> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     values.next()?.ok()?;
     let (leading, rest) = text.split_at(values.byte_offset());
-    Some((json::parse(leading.as_bytes(), MAX_VALUES).ok()?, rest))
+    json::check_values(leading.as_bytes(), MAX_VALUES).ok()?;
+    Some((toolcell_schema::strict::parse(leading).ok()?, rest))
 }
 
 /// How many values the arguments of `calls` hold together.
@@ -154,6 +162,14 @@ fn json_calls(text: &str) -> Option<(Vec<ToolRequest>, &str)> {
     ))
 }
 
+/// Adds an argument, unless there is already one of that name.
+fn add(arguments: &mut Map<String, Value>, key: &str, value: &str) -> Option<()> {
+    arguments
+        .insert(key.into(), value.into())
+        .is_none()
+        .then_some(())
+}
+
 fn leading_name(text: &str) -> Option<(&str, &str)> {
     let end = text.find(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c))?;
     (end > 0).then(|| text.split_at(end))
@@ -173,7 +189,11 @@ fn function_call(text: &str) -> Option<(ToolRequest, &str)> {
         let (value, after) = after.strip_prefix('>')?.split_once("</parameter>")?;
         // The format puts a value on lines of its own.
         let value = value.strip_prefix('\n').unwrap_or(value);
-        arguments.insert(key.into(), value.strip_suffix('\n').unwrap_or(value).into());
+        add(
+            &mut arguments,
+            key,
+            value.strip_suffix('\n').unwrap_or(value),
+        )?;
         rest = after;
     }
     Some((
@@ -193,7 +213,7 @@ fn keyed_call(text: &str) -> Option<(ToolRequest, &str)> {
             .trim_start()
             .strip_prefix("<arg_value>")?;
         let (value, after) = value.split_once("</arg_value>")?;
-        arguments.insert(key.into(), value.into());
+        add(&mut arguments, key, value)?;
         rest = after;
     }
     rest.trim_start()
@@ -238,6 +258,27 @@ mod tests {
                 .len(),
             1
         );
+    }
+
+    #[test]
+    fn a_call_that_gives_an_argument_twice_is_not_run() {
+        for call in [
+            r#"<tool_call>{"name":"f","arguments":{"p":0,"KEY":""}}</tool_call>"#,
+            r#"<function=f>{"p":0,"KEY":""}</function>"#,
+            "<function=f><parameter=p>0</parameter><parameter=KEY>1</parameter></function>",
+            "<tool_call>f<arg_key>p</arg_key><arg_value></arg_value><arg_key>KEY</arg_key><arg_value></arg_value></tool_call>",
+        ] {
+            let twice = found(&call.replace("KEY", "p"));
+            assert!(twice.is_doubtful && twice.calls.is_empty(), "{call}");
+            assert_eq!(found(&call.replace("KEY", "q")).calls.len(), 1, "{call}");
+        }
+    }
+
+    #[test]
+    fn the_search_gives_up_after_many_openers_that_begin_no_call() {
+        let quoted = |count| found(&format!("`{}`", "<function=f><parameter=p>".repeat(count)));
+        assert!(quoted(MAX_FALSE_STARTS).is_empty());
+        assert!(quoted(MAX_FALSE_STARTS + 1).is_doubtful);
     }
 
     #[test]
