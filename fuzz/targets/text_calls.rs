@@ -3,10 +3,10 @@
 
 // The agent crate is public API, so this private module is compiled in from its file.
 #[path = "../../host/agent/src/text_calls.rs"]
-mod text_calls;
+mod parser;
 
+use parser::{Printed, after_thinking};
 use serde_json::json;
-use text_calls::{Printed, after_thinking};
 use toolcell_agent::ToolRequest;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -36,7 +36,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 });
 
 fn find(text: &str) -> Printed {
-    text_calls::find(text, |name| name == "f")
+    parser::find(text, |name| name == "f")
 }
 
 /// Whatever an argument holds, even another call, each format gives the one call with exactly that value.
