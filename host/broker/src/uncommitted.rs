@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use tokio::sync::oneshot;
 use toolcell_core::scrub::Scrubber;
 use toolcell_core::{
     CancellationToken, Capability, Cause, Change, ChangeKind, Denial, ErrorKind, Halt, ToolError,
 };
 use toolcell_policy::Authority;
 use toolcell_store::Digest;
+use toolcell_store::files::Lease;
 
 use crate::files::{HeldWrites, Patience, StateCommit};
 use crate::state::{Replay, STATE_DROPPED, StateChange, StatePlace};
@@ -134,25 +136,37 @@ impl Uncommitted {
         let stop = cancel.map_or_else(CancellationToken::new, CancellationToken::child_token);
         let patience = Patience::new(grant.limits.timeout, stop.clone());
         let _stop_if_dropped = stop.drop_guard();
-        let committed = tokio::task::spawn_blocking(move || match self.result.take() {
-            Some((replay, result)) => replay.keep_after(&result, || self.apply(&grant, &patience)),
-            None => self.apply(&grant, &patience),
+        let (reply, committed) = oneshot::channel();
+        tokio::task::spawn_blocking(move || {
+            // These are closed after the reply.
+            let mut retired = Vec::new();
+            let result = self.result.take();
+            let apply = || self.apply(&grant, &patience, &mut retired);
+            let _ = reply.send(match result {
+                Some((replay, result)) => replay.keep_after(&result, apply),
+                None => apply(),
+            });
         });
         committed
             .await
-            .map_err(|error| ToolError::new(ErrorKind::Uncertain, error.to_string()))?
+            .map_err(|_| ToolError::new(ErrorKind::Uncertain, "the commit broke off"))?
     }
 
-    fn apply(self, grant: &Authority, patience: &Patience) -> Result<Vec<Change>, Halt> {
+    fn apply(
+        self,
+        grant: &Authority,
+        patience: &Patience,
+        retired: &mut Vec<Lease>,
+    ) -> Result<Vec<Change>, Halt> {
         let mut changes = match (self.writes, &self.state) {
             (Some(writes), Some(state)) => {
                 let state = StateCommit {
                     project: state.project(),
                     store: &|id| state.store(Some(id)),
                 };
-                writes.commit(grant, Some(state), patience)?
+                writes.commit(grant, Some(state), patience, retired)?
             }
-            (Some(writes), None) => writes.commit(grant, None, patience)?,
+            (Some(writes), None) => writes.commit(grant, None, patience, retired)?,
             (None, Some(state)) => state.store(None).map(|()| Vec::new())?,
             (None, None) => Vec::new(),
         };

@@ -61,6 +61,16 @@ struct Listing {
     has_project: bool,
 }
 
+impl Listing {
+    /// Whether a link may lead elsewhere, or a project be elsewhere, than `before` the directory changed. Saving a file
+    /// does neither. A link may have been replaced under the same name.
+    fn may_lead_elsewhere(&self, before: &Self) -> bool {
+        !(self.links.is_empty() && before.links.is_empty())
+            || self.has_project != before.has_project
+            || self.directories != before.directories
+    }
+}
+
 /// How much of a directory is searched.
 #[derive(Clone, Copy, PartialEq)]
 enum Extent {
@@ -138,15 +148,15 @@ impl LinkSearch {
                 continue;
             }
             let stamp = Stamp::of(&metadata);
-            let listing = known
-                .remove(&directory)
-                .filter(|listing| listing.stamp == Some(stamp))
-                .unwrap_or_else(|| {
+            let listing = match known.remove(&directory) {
+                Some(listing) if listing.stamp == Some(stamp) => listing,
+                before => {
                     let listing = self.list(&directory, extent, stamp);
                     steps += listing.entries / 10;
-                    has_changed = true;
+                    has_changed |= before.is_none_or(|before| listing.may_lead_elsewhere(&before));
                     listing
-                });
+                }
+            };
             entries += listing.entries;
             let below = match extent {
                 Extent::Whole => Some(Extent::Whole),

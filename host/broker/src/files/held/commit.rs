@@ -43,12 +43,14 @@ impl HeldWrites {
     /// Applies the writes, and returns what was changed. It blocks.
     ///
     /// `authority` is the plugin's grant at commit time, which may be narrower than when the call
-    /// began.
+    /// began. `retired` gets the files that were deleted or replaced, still open. The disk frees their
+    /// space when they are closed, which the call's reply need not wait for.
     pub fn commit(
         mut self,
         authority: &Authority,
         state: Option<StateCommit<'_>>,
         patience: &Patience,
+        retired: &mut Vec<Lease>,
     ) -> Result<Vec<Change>, Halt> {
         let overlay = &mut *self.0;
         let scratch = overlay.scratch.take();
@@ -72,7 +74,7 @@ impl HeldWrites {
                 journal: Journal::new(root, state.map(|state| state.project)),
                 leases: Vec::new(),
             };
-            if let Some(ended) = commit.attempt(patience).transpose() {
+            if let Some(ended) = commit.attempt(patience, retired).transpose() {
                 break ended;
             }
         };
@@ -95,7 +97,11 @@ struct Commit<'a> {
 
 impl<'a> Commit<'a> {
     /// Gives None, with nothing changed, if the plan has become outdated.
-    fn attempt(mut self, patience: &Patience) -> Result<Option<Vec<Change>>, Halt> {
+    fn attempt(
+        mut self,
+        patience: &Patience,
+        retired: &mut Vec<Lease>,
+    ) -> Result<Option<Vec<Change>>, Halt> {
         if let Some(denial) = self.plan.find_denial(self.overlay, self.authority) {
             return Err(denied(denial));
         }
@@ -118,6 +124,7 @@ impl<'a> Commit<'a> {
         }
         drop(turn);
         self.finish()?;
+        *retired = self.leases;
         // Deleting the holding names in a directory has changed its times again.
         for (path, times) in &self.overlay.times {
             if Disk.peek(path).is_ok_and(|kind| kind == Kind::Directory) {

@@ -122,8 +122,8 @@ impl Overlay {
     fn find(&self, path: &Path) -> io::Result<Found<'_>> {
         let nearest = path
             .ancestors()
-            .find_map(|above| Some((path.strip_prefix(above).ok()?, self.nodes.get(above)?)));
-        let Some((rest, node)) = nearest else {
+            .find_map(|above| Some((self.nodes.get(above)?, path.strip_prefix(above).ok()?)));
+        let Some((node, rest)) = nearest else {
             return Ok(Found::Origin(path.to_owned()));
         };
         match (node, rest.as_os_str().is_empty()) {
@@ -183,23 +183,24 @@ impl Overlay {
         Ok(())
     }
 
-    fn remove(&mut self, path: &Path) -> io::Result<()> {
+    /// Removes the file or empty directory at `path`, which is of that `kind`.
+    fn remove(&mut self, path: &Path, kind: Kind) -> io::Result<()> {
         self.check_parent(path)?;
-        if self.peek(path)? == Kind::Directory {
+        if kind == Kind::Directory {
             self.list(path, &mut |_, _| Err(Errno::NOTEMPTY.into()))?;
         }
-        self.ensure_node(path)?;
-        if let Some(
-            Node::Existing(origin)
-            | Node::File(Draft {
-                origin: Some(origin),
-                ..
-            }),
-        ) = self.nodes.remove(path)
-        {
-            self.removed.insert(origin);
+        let origin = match self.find(path)? {
+            Found::Origin(origin) => {
+                self.note_seen(&origin, Disk.stat(&origin)?);
+                Some(origin)
+            }
+            Found::Draft(draft) => draft.origin.clone(),
+            Found::Directory(_) => None,
+        };
+        self.removed.extend(origin);
+        if kind == Kind::Directory {
+            move_below(&mut self.nodes, path, None);
         }
-        move_below(&mut self.nodes, path, None);
         move_below(&mut self.times, path, None);
         self.nodes.insert(path.to_owned(), Node::Gone);
         Ok(())
@@ -373,11 +374,11 @@ impl Tree for Overlay {
         draft
             .was_written
             .fetch_or(options.truncate, Ordering::Relaxed);
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .truncate(options.truncate)
-            .open(&draft.file)?;
+        let file = File::options().read(true).write(true).open(&draft.file)?;
+        // ext4 writes a file out when it is closed after a truncation, even one that changed nothing.
+        if options.truncate && file.metadata()?.len() > 0 {
+            file.set_len(0)?;
+        }
         Ok(Contents::new(file, draft.was_written.clone()))
     }
 
@@ -396,18 +397,16 @@ impl Tree for Overlay {
     }
 
     fn remove_dir(&mut self, path: &Path) -> io::Result<()> {
-        if self.peek(path)? == Kind::Directory {
-            self.remove(path)
-        } else {
-            Err(Errno::NOTDIR.into())
+        match self.peek(path)? {
+            Kind::Directory => self.remove(path, Kind::Directory),
+            _ => Err(Errno::NOTDIR.into()),
         }
     }
 
     fn remove_file(&mut self, path: &Path) -> io::Result<()> {
-        if self.peek(path)? == Kind::Directory {
-            Err(Errno::ISDIR.into())
-        } else {
-            self.remove(path)
+        match self.peek(path)? {
+            Kind::Directory => Err(Errno::ISDIR.into()),
+            kind => self.remove(path, kind),
         }
     }
 
@@ -434,8 +433,10 @@ impl Tree for Overlay {
         let source = self.stat(from)?;
         let is_respelled =
             |found: Stat| found.identity == source.identity && (is_dir || found.link_count == 1);
-        if replaced.is_some() && !is_respelled(self.stat(to)?) {
-            self.remove(to)?;
+        if let Some(kind) = replaced
+            && !is_respelled(self.stat(to)?)
+        {
+            self.remove(to, kind)?;
         }
         self.ensure_node(from)?;
         move_below(&mut self.nodes, from, Some(to));
