@@ -26,10 +26,12 @@ COPY --from=export --chown=10001:10001 /opt/project /srv/project
 USER 10001:10001
 WORKDIR /srv/project
 
-# Only plugins, the record of their sources, their code and the key that seals it are kept, so that starting never
-# overwrites state on a lasting volume.
-RUN TOOLCELL_HOME=/opt/toolcell toolcell plugin:sync --locked --trust \
-    && find /opt/toolcell/data -mindepth 1 -maxdepth 1 ! -name plugins ! -name sources ! -name cache.key -exec rm -r {} +
+# Only plugins, the records of their sources and signatures, their code and the key that seals it are kept, so that
+# starting never overwrites state on a lasting volume. The secret is optional: a registry's login, which no layer keeps.
+RUN --mount=type=secret,id=docker-config,target=/run/secrets/config.json,uid=10001 \
+    DOCKER_CONFIG=/run/secrets TOOLCELL_HOME=/opt/toolcell toolcell plugin:sync --locked --trust \
+    && find /opt/toolcell/data -mindepth 1 -maxdepth 1 \
+        ! -name plugins ! -name sources ! -name verified ! -name cache.key -exec rm -r {} +
 
 # The one writable directory. The code is copied there, so that a CPU which it does not suit can compile its own.
 ENV TOOLCELL_HOME=/var/lib/toolcell

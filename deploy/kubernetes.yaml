@@ -59,13 +59,14 @@ spec:
                 secretKeyRef:
                   name: toolcell
                   key: TOOLCELL_STATE_URL
-          # Leaves time to compile on a CPU that the image's code does not suit.
+          # Leaves time to load plugins that the image lacks, which comes before listening.
           startupProbe:
             httpGet:
               path: /healthz
               port: http
             periodSeconds: 2
             failureThreshold: 150
+          # Fails until every plugin has loaded and is compiled for this CPU.
           readinessProbe:
             httpGet:
               path: /readyz

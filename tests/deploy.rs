@@ -52,6 +52,7 @@ impl Image {
     fn relocated(&self, text: &str) -> String {
         let text = text.replace("/opt/", &self.0.beside("image/opt/"));
         text.replace("/var/lib/", &self.0.beside("image/var/lib/"))
+            .replace("/run/secrets", &self.0.beside("image/run/secrets"))
             .replace("0.0.0.0:8080", "127.0.0.1:0")
     }
 
@@ -80,6 +81,8 @@ impl Image {
             .into_iter()
             .find(|step| step.contains("plugin:sync"))
             .unwrap();
+        let (_mount, step) = step.split_once(' ').unwrap();
+        let step = step.to_owned();
         self.0
             .finish(&mut self.command(&["sh".into(), "-c".into(), step]))
     }
@@ -213,6 +216,61 @@ fn the_manifests_agree_with_the_image() {
 /// These need `find`, which the image's build runs, and some need Redis or a registry.
 mod external {
     use super::*;
+    use crate::sources::mock::{Mock, PASSWORD};
+    use crate::sources::signed_site;
+
+    impl Image {
+        /// Adds a plugin and pins it, as the project's author has done.
+        fn add(&self, source: &str, table: &str) {
+            let file = self.0.read("toolcell.toml");
+            let table =
+                format!("[plugins.remote]\nsource = '{source}'\nprefix = 'remote'\n{table}");
+            self.0.write("toolcell.toml", file + &table);
+            self.0.run(&["plugin:sync", "--trust"]).success();
+        }
+
+        #[track_caller]
+        fn assert_runs_remote(&self) {
+            let call = r#"["tool:call", "remote_offline", "add=0", "--locked", "--trust"]"#;
+            self.0
+                .finish(&mut without_compiling(self.container(call)))
+                .success();
+        }
+    }
+
+    #[test]
+    fn a_container_runs_a_signed_plugin_without_its_source() {
+        let (image, (site, key)) = (Image::of_project(), signed_site());
+        image.0.write("cosign.pub", key);
+        image.add(&site.url("/tool.wasm"), "verify-key = 'cosign.pub'");
+        image.build().success();
+        site.answer("/", "404 Not Found", "");
+        let asked = site.requests().len();
+        image.assert_runs_remote();
+        assert_eq!(site.requests().len(), asked);
+    }
+
+    #[test]
+    fn the_build_logs_in_with_a_secret_that_the_image_does_not_keep() {
+        let (image, registry) = (Image::of_project(), Mock::registry());
+        image.add(&registry.reference(), "");
+        registry.demand(PASSWORD, "Basic realm=\"tests\"");
+        assert_contains(&image.build().exits(1).stderr, &["wants credentials"]);
+
+        let mount = only(
+            DOCKERFILE,
+            "RUN --mount=type=secret,id=docker-config,target=",
+        );
+        let secret = format!("../image{}", mount.split_once(',').unwrap().0);
+        let login = json!({"auths": {&registry.address: {"auth": PASSWORD}}});
+        image.0.write(&secret, login.to_string());
+        image.build().success();
+        fs::remove_file(image.0.path(&secret)).unwrap();
+        for path in image.0.files_under(BUILT) {
+            assert!(!String::from_utf8_lossy(&fs::read(path).unwrap()).contains(PASSWORD));
+        }
+        image.assert_runs_remote();
+    }
 
     #[test]
     fn a_pod_serves_without_compiling_and_writes_only_to_its_volume() {

@@ -34,6 +34,7 @@ mod failing;
 mod files;
 mod http;
 mod limits;
+mod loading;
 mod lock;
 mod manage;
 mod masking;

@@ -74,6 +74,8 @@ fn a_broken_or_missing_file_stops_calls_until_it_is_mended() {
 fn clients_are_told_of_a_changed_file_and_of_a_rebuilt_unpinned_plugin() {
     let project = Project::with("probe", "pin = false");
     let mut client = project.serve(&[]);
+    // A client that has not listed the tools yet need not be told that they have changed.
+    client.tools();
     let replace = |path: &str, write: &dyn Fn(&str)| {
         write("new");
         std::fs::rename(project.path("new"), project.path(path)).unwrap();

@@ -2,7 +2,9 @@
 
 mod credentials;
 mod external;
-mod mock;
+mod login;
+pub mod mock;
+mod outages;
 mod protocol;
 mod provenance;
 mod site;
@@ -10,12 +12,28 @@ mod web;
 
 use std::fs;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rcgen::SigningKey;
 use serde_json::json;
 
+use self::mock::Mock;
 use crate::support::{Project, fixture};
 
 fn bytes_of(name: &str) -> Vec<u8> {
     fs::read(fixture(name)).unwrap()
+}
+
+/// A site with the `contract` fixture at `/tool.wasm` and its signature beside it, and the public key.
+pub fn signed_site() -> (Mock, String) {
+    let (site, key) = (
+        Mock::start(),
+        rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(),
+    );
+    let bytes = bytes_of("contract");
+    site.serve("/tool.wasm", &bytes);
+    site.serve("/tool.wasm.sig", STANDARD.encode(key.sign(&bytes).unwrap()));
+    (site, key.public_key_pem())
 }
 
 fn set_source(project: &Project, source: &str, table: &str) {

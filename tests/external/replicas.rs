@@ -1,5 +1,6 @@
 //! Servers that share nothing but Redis.
 
+mod connections;
 mod failover;
 
 use std::thread;

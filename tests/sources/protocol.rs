@@ -193,8 +193,9 @@ fn referrers_that_were_not_all_read_are_not_called_unsigned() {
         );
         assert_contains(&refusal(&project), &[cause]);
     }
+    // The page that is down is asked for four times.
     assert_eq!(
         (other.requests().len(), other.count("authorization")),
-        (2, 0)
+        (5, 0)
     );
 }

@@ -56,7 +56,7 @@ impl Redis {
         redis
     }
 
-    fn start_with(options: Vec<String>) -> Self {
+    pub fn start_with(options: Vec<String>) -> Self {
         let mut redis = Self {
             child: None,
             directory: TempDir::new().unwrap(),

@@ -1,6 +1,6 @@
 //! The languages that a plugin's project can be in, and how to recognise one.
 
-use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
@@ -8,6 +8,19 @@ use serde::Serialize;
 use serde_json::Value;
 use toolcell::Error;
 use toolcell_core::text;
+use toolcell_store::files::read_at_most;
+
+const MAX_MANIFEST_BYTES: u64 = 4 << 20;
+
+/// The text of one of a project's manifests.
+pub fn read_manifest(path: &Path) -> io::Result<String> {
+    String::from_utf8(read_at_most(path, MAX_MANIFEST_BYTES)?).map_err(|_| {
+        io::Error::new(
+            io::ErrorKind::InvalidData,
+            "it is not UTF-8 text; save it again as UTF-8",
+        )
+    })
+}
 
 #[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -69,7 +82,7 @@ impl Language {
     pub fn component_file(self, directory: &Path) -> Result<String, Error> {
         let path = directory.join(self.manifest());
         let problem = |problem: String| Error::new(problem).context(path.display());
-        let text = fs::read_to_string(&path).map_err(|error| problem(error.to_string()))?;
+        let text = read_manifest(&path).map_err(|error| problem(error.to_string()))?;
         let text = text::without_bom(&text);
         let from_toml =
             || toml_edit::de::from_str::<Value>(text).map_err(|error| error.to_string());

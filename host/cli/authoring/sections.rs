@@ -7,6 +7,8 @@ use toolcell::Error;
 use toolcell_config::manifest::{FILE_NAME, SECTION};
 use wit_parser::{PackageMetadata, Resolve};
 
+use super::language::read_manifest;
+
 const CUSTOM_SECTION_ID: u8 = 0;
 
 /// Whether the project has a file of needs. A broken link counts, since passing over it would build
@@ -19,7 +21,7 @@ pub fn declares_needs(directory: &Path) -> bool {
 pub fn encode(directory: &Path) -> Result<Vec<u8>, Error> {
     let mut sections = custom_section(PackageMetadata::SECTION_NAME, &doc_comments(directory)?);
     if declares_needs(directory) {
-        let needs = fs::read_to_string(directory.join(FILE_NAME))
+        let needs = read_manifest(&directory.join(FILE_NAME))
             .map_err(|error| Error::new(format!("cannot read {FILE_NAME}: {error}")))?;
         sections.extend(custom_section(SECTION, needs.as_bytes()));
     }

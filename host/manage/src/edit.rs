@@ -31,6 +31,14 @@ pub async fn edit_grants(
 ) -> Result<Vec<String>, Error> {
     let host = Host::open(options)?;
     let change = flags.parse()?;
+    // A pinned plugin may have to be downloaded, which must not keep another command from revoking a grant.
+    if edit == GrantEdit::Grant {
+        let settings = Settings::read(&host)?;
+        let table = find(&settings.written, plugin)?;
+        if table.source.is_remote() && settings.pin_of(table)?.is_some() {
+            settings.approval_subject(table).await?;
+        }
+    }
     let turn = lock(&host)?;
     let settings = Settings::read(&host)?;
     let location = &host.location;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use toolcell_core::Error;
 use toolcell_policy::Source;
 use toolcell_schema::wit::check_header;
-use toolcell_store::files::cannot;
+use toolcell_store::files::{cannot, read_at_most};
 use toolcell_store::sources::{self, Remote};
 use toolcell_store::{Digest, MAX_PLUGIN_BYTES};
 use wasmparser::{Parser, Payload};
@@ -56,7 +56,7 @@ fn read(file: &Path) -> Result<Vec<u8>, Error> {
         )));
     }
     if !found.is_dir() && file.extension().is_none_or(|extension| extension != "wit") {
-        return fs::read(file).map_err(cannot("read", file));
+        return read_at_most(file, MAX_PLUGIN_BYTES).map_err(cannot("read", file));
     }
     let mut resolve = wit_parser::Resolve::new();
     let package = resolve.push_path(file).map(|(package, _)| package);

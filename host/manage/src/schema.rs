@@ -9,7 +9,7 @@ use toolcell_core::{Error, text};
 use toolcell_policy::{PluginConfig, Source};
 use toolcell_project::{Host, Options, Origin, Settings};
 use toolcell_store::files::{self, cannot};
-use toolcell_store::{Digest, LOCK_FILE, Lock, PinnedTypes};
+use toolcell_store::{Digest, LOCK_FILE, Lock, MAX_PLUGIN_BYTES, PinnedTypes};
 use wit_component::{DecodedWasm, WitPrinter};
 use wit_parser::{PackageId, Resolve};
 
@@ -251,8 +251,10 @@ fn read_copy(path: &Path) -> Result<Option<String>, Error> {
             path.display()
         ))),
         _ => Ok(Some(
-            String::from_utf8_lossy(&fs::read(path).map_err(cannot("read", path))?)
-                .replace("\r\n", "\n"),
+            String::from_utf8_lossy(
+                &files::read_at_most(path, MAX_PLUGIN_BYTES).map_err(cannot("read", path))?,
+            )
+            .replace("\r\n", "\n"),
         )),
     }
 }

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use toolcell_broker::files::resolve_on_disk;
 use toolcell_config::FILE_NAME;
-use toolcell_core::Error;
+use toolcell_core::{Error, ProblemKind};
 use toolcell_policy::{Config, OffLimits};
 use toolcell_store::{Home, LOCK_FILE};
 
 use crate::host::Host;
 use crate::location::{Location, foreign_owner};
-use crate::network;
+use crate::{network, state};
 
 /// The files that are closed to tools, as absolute paths that may still pass through links.
 #[derive(Clone, Default)]
@@ -84,6 +84,9 @@ pub(crate) fn off_limits(
         .sealed
         .extend(homes.flat_map(|home| [home.data, home.cache]));
     closed.sealed.extend(host.options.sealed.iter().cloned());
+    let [certificate, key] = state::identity_files();
+    closed.frozen.extend(certificate);
+    closed.sealed.extend(key);
     let binaries = std::env::current_exe()
         .ok()
         .into_iter()
@@ -107,14 +110,20 @@ pub(crate) fn off_limits(
 
 /// Adds what another project closes, whose `file` lies below a granted directory. A file there that
 /// does not parse is most likely a sample or a test's, and closes nothing.
-pub(crate) fn add_nested_project(file: &Path, off_limits: &mut OffLimits) {
+///
+/// Gives false if the file could not be read, and should be tried again.
+pub(crate) fn add_nested_project(file: &Path, off_limits: &mut OffLimits) -> bool {
     let Some(nested) = file.parent().map(|root| Location::at(root.to_owned())) else {
-        return;
+        return true;
     };
-    let Ok(config) = nested.config() else { return };
+    let config = match nested.config() {
+        Ok(config) => config,
+        Err(error) => return error.kind() != ProblemKind::Io,
+    };
     let mut closed = Closed::default();
     closed.add_project(&nested, &config);
     closed.add_to(&nested.root, off_limits);
+    true
 }
 
 /// The other projects that a granted path lies in. What they close stays closed, under `--plugin` too.

@@ -7,17 +7,20 @@
 //!    else, and the ceilings are applied there.
 //! 3. A [`Snapshot`] adds the loaded plugins: each tool, with its runner and with what it may do.
 //!
-//! A [`Project`] holds the latest snapshot, and makes a new one when a file has changed. The decisions themselves
-//! are `toolcell_policy`'s. This crate tells it what is on the disk.
+//! A [`Project`] holds the latest snapshot, and makes a new one when a file has changed, a plugin has arrived or a
+//! failure may have passed. The decisions themselves are `toolcell_policy`'s. This crate tells it what is on the disk.
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
 pub mod approvals;
+mod arrivals;
 mod ceiling;
 pub mod closed;
+mod component;
 mod entry;
 pub mod grant;
 mod host;
+mod job;
 mod links;
 mod load;
 mod location;
@@ -28,6 +31,7 @@ pub mod pins;
 mod plugin;
 mod project;
 pub mod published;
+mod readiness;
 pub mod secrets;
 mod settings;
 mod snapshot;

@@ -5,17 +5,18 @@
 //! often than keeps that to about a hundredth of the time.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use parking_lot::Mutex;
 use toolcell_broker::files::resolve_on_disk;
 use toolcell_config::FILE_NAME;
 use toolcell_core::text;
 use toolcell_policy::{Access, FindLinks, Links, OffLimits, holds_history, may_lead_to_protected};
+use toolcell_store::files::read_at_most;
 
 use crate::closed;
 use crate::watch::Stamp;
@@ -30,6 +31,7 @@ const DEPTH_AROUND: usize = 4;
 /// How long a search is taken to hold, for each directory and entry that it looked at.
 const REST_PER_STEP: Duration = Duration::from_micros(100);
 const MAX_REST: Duration = Duration::from_secs(2);
+const MAX_GIT_FILE_BYTES: u64 = 4096;
 const WRITABLE_BY_ALL: u32 = 0o002;
 
 #[derive(Debug)]
@@ -190,12 +192,12 @@ impl LinkSearch {
         };
         let is_outermost = extent == Extent::Protected(DEPTH_AROUND);
         let mut is_build_output = false;
-        for entry in fs::read_dir(directory)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .take(MAX_ENTRIES + 1)
-        {
+        let listed = fs::read_dir(directory);
+        // Any other failure, such as too many open files, may have passed by the next search.
+        if (listed.as_ref()).is_err_and(|error| error.kind() != io::ErrorKind::PermissionDenied) {
+            listing.stamp = None;
+        }
+        for entry in listed.into_iter().flatten().flatten().take(MAX_ENTRIES + 1) {
             listing.entries += 1;
             let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else {
                 continue;
@@ -253,11 +255,11 @@ impl LinkSearch {
         last.projects = files
             .map(|file| (file.clone(), settled_stamp(&file)))
             .collect();
-        for (file, _) in &last.projects {
-            closed::add_nested_project(
-                file,
-                links.closed_by_other_projects.get_or_insert_default(),
-            );
+        for (file, stamp) in &mut last.projects {
+            let closed = links.closed_by_other_projects.get_or_insert_default();
+            if !closed::add_nested_project(file, closed) {
+                *stamp = None;
+            }
         }
         last.links = Arc::new(links);
         count + last.projects.len()
@@ -285,13 +287,7 @@ fn settled_stamp(file: &Path) -> Option<Stamp> {
 fn git_directory(file: &Path) -> Option<PathBuf> {
     fs::symlink_metadata(file)
         .ok()
-        .filter(|metadata| metadata.is_file() && metadata.len() <= 4096)?;
-    Some(
-        file.parent()?.join(
-            fs::read_to_string(file)
-                .ok()?
-                .strip_prefix("gitdir:")?
-                .trim(),
-        ),
-    )
+        .filter(fs::Metadata::is_file)?;
+    let text = String::from_utf8(read_at_most(file, MAX_GIT_FILE_BYTES).ok()?).ok()?;
+    Some(file.parent()?.join(text.strip_prefix("gitdir:")?.trim()))
 }

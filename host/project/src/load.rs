@@ -12,6 +12,7 @@ use toolcell_policy::{
 use toolcell_runtime::{Description, Plugin};
 use toolcell_store::{Approvals, Lock, Pin, StateServer};
 
+use crate::component::{self, Component};
 use crate::network::Outbound;
 use crate::plugin::LoadedPlugin;
 use crate::settings::Settings;
@@ -107,56 +108,25 @@ impl<'a> Loader<'a> {
     }
 
     pub async fn load(&mut self, config: &'a PluginConfig) -> Result<LoadedPlugin, Error> {
-        let (plugin, new_pin) = self.component(config).await?;
+        let component = component::find(self.settings, config, None).await?;
+        self.finish(config, component)
+    }
+
+    /// Does the rest of loading, which waits for nothing, once the component is there.
+    pub(crate) fn finish(
+        &mut self,
+        config: &'a PluginConfig,
+        component: Component,
+    ) -> Result<LoadedPlugin, Error> {
         let loaded = self
-            .with_grant(config, plugin)
+            .with_grant(config, component.plugin)
             .map_err(|error| error.or_kind(ProblemKind::Configuration))?;
-        self.new_pins.extend(new_pin.map(|pin| (config, pin)));
+        self.new_pins
+            .extend(component.new_pin.map(|pin| (config, pin)));
         Ok(loaded)
     }
 
-    /// The component, if it is what the lock file says, and a pin for it if it should have one and has none.
-    async fn component(&self, config: &PluginConfig) -> Result<(Arc<Plugin>, Option<Pin>), Error> {
-        let host = &self.settings.host;
-        let pinned = self.settings.pin_of(config)?;
-        if host.options.locked && pinned.is_none() && !config.source.is_builtin() {
-            let problem = if config.unpinned {
-                "--locked refuses `pin = false`; remove that, and run `toolcell plugin:sync`"
-            } else if host.is_pinned(config) {
-                "--locked refuses to pin it; run `toolcell plugin:sync`, and commit toolcell.lock"
-            } else {
-                "--locked needs a toolcell.toml and its toolcell.lock"
-            };
-            return Err(Error::of_kind(ProblemKind::Pin, problem));
-        }
-        let is_being_developed =
-            config.unpinned && !host.options.bytes.contains_key(&config.source);
-        // A name with a colon is more likely a registry's reference, for which there is better advice.
-        if let Some(path) = config
-            .source
-            .file()
-            .filter(|path| is_being_developed && !path.contains(':'))
-            && host.location.resolve(path).kind.is_none()
-        {
-            return Err(Error::of_kind(
-                ProblemKind::Source,
-                format!("{path} does not exist; run `toolcell plugin:build`"),
-            ));
-        }
-        let obtained = self.settings.obtain_as_pinned(config, pinned).await?;
-        let plugin = host.load_plugin(&config.name, obtained.digest).await?;
-        let found = host
-            .is_pinned(config)
-            .then(|| pins::pin(&config.source, obtained, &plugin.description));
-        match (pinned, found) {
-            (Some(pinned), Some(found)) => {
-                pins::check_tools(config, pinned, &found).map(|()| (plugin, None))
-            }
-            (_, found) => Ok((plugin, found)),
-        }
-    }
-
-    fn with_grant(
+    pub(crate) fn with_grant(
         &mut self,
         config: &PluginConfig,
         plugin: Arc<Plugin>,

@@ -9,7 +9,7 @@ use toolcell_core::{Error, ProblemKind};
 use toolcell_policy::{Access, Config, Located, Remedy};
 use toolcell_store::files::cannot;
 
-use crate::text_file::read_as_saved;
+use crate::text_file::{MAX_FILE_BYTES, Unreadable, read_as_saved};
 
 /// Where the configuration comes from.
 #[derive(Clone, Default)]
@@ -144,8 +144,17 @@ impl Location {
         if self.is_new && file.symlink_metadata().is_err() {
             return Ok(NEW_FILE.to_owned());
         }
-        // The parser has the limit on this file's size, and the editor needs its byte order mark.
-        read_as_saved(&file, u64::MAX).map_err(|why| why.into_error(&file, "a regular file"))
+        // The editor needs the file's byte order mark.
+        read_as_saved(&file, MAX_FILE_BYTES).map_err(|why| match why {
+            Unreadable::Unfit if file.is_file() => Error::of_kind(
+                ProblemKind::Configuration,
+                format!(
+                    "{FILE_NAME} is larger than the limit of {} MiB",
+                    MAX_FILE_BYTES >> 20
+                ),
+            ),
+            why => why.into_error(&file, "a regular file"),
+        })
     }
 
     /// The configuration as it is written, with no ceiling applied.

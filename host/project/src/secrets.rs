@@ -11,6 +11,7 @@ use toolcell_runtime::Description;
 use toolcell_schema::contract::Described;
 
 use crate::location::Location;
+use crate::plugin::LoadedPlugin;
 use crate::text_file::{Unreadable, read_as_saved};
 
 const MAX_SECRET_BYTES: u64 = 16 << 10;
@@ -95,6 +96,15 @@ pub fn values(grant: &Grant) -> impl Iterator<Item = &str> {
         .secrets
         .iter()
         .filter_map(|secret| secret.value.as_deref().ok())
+}
+
+/// Whether a secret has a file that gave no value. The cause may be one that passes, such as too many open files.
+pub(crate) fn has_unusable_file(location: &Location, plugin: &LoadedPlugin) -> bool {
+    let mut secrets = plugin.config.secrets.iter().zip(&plugin.grant.secrets);
+    secrets.any(|(config, secret)| {
+        matches!(secret.value, Err(Missing::Unset(_)))
+            && (config.source.file()).is_some_and(|file| location.absolute(file).exists())
+    })
 }
 
 fn value(location: &Location, source: &SecretSource, route: &Route) -> Result<String, String> {

@@ -49,6 +49,9 @@ impl Settings {
             watched.add_leniently(location.root.join(LOCK_FILE));
             watched.add(None, Approvals::path(&host.home, &location.root));
             lock = Lock::load(&location.root).map_err(|error| error.or_kind(ProblemKind::Pin));
+            if let Ok(lock) = &lock {
+                lock.make_known(&host.home, &location.root);
+            }
             approvals = Approvals::load(&host.home, &location.root);
         }
         let (ceilings, ceilings_files) = ceiling::load(&host.options, watched)?;

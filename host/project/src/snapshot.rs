@@ -5,21 +5,23 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use toolcell_core::{Error, ErrorKind, Limits, ProblemKind, Tool, ToolError, text};
 use toolcell_policy::{Ceilings, PluginConfig, ProjectApprovable, ServerConfig};
 use toolcell_schema::names;
 use toolcell_store::Approvals;
 
+use crate::arrivals::{Arrival, Arrivals};
 use crate::entry::Entry;
 use crate::host::Host;
 use crate::load::Loader;
 use crate::location::Origin;
 use crate::masks::Masks;
 use crate::plugin::LoadedPlugin;
-use crate::published;
 use crate::settings::Settings;
 use crate::watch::Watched;
+use crate::{published, secrets};
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -27,6 +29,9 @@ pub struct Snapshot {
     pub plugins: Vec<Arc<LoadedPlugin>>,
     /// The names of the plugins that did not load.
     pub withheld: Vec<String>,
+    /// The names of the plugins that are being downloaded or compiled. One that had loaded before is still among
+    /// `plugins`, under its new table, so that its tools stay listed and its secrets masked. It cannot be called.
+    pub(crate) loading: Vec<String>,
     pub ceilings: Ceilings,
     pub audit_arguments: bool,
     /// The server's settings, as far as they are approved.
@@ -34,6 +39,12 @@ pub struct Snapshot {
     pub waiting_for_server: Vec<ProjectApprovable>,
     pub masks: Masks,
     pub(crate) watched: Watched,
+    /// How many attempts had ended in the background when this was made, if any was still going on.
+    pub(crate) endings: Option<u64>,
+    /// Whether something failed that could work another time, with no file changed.
+    pub(crate) may_improve: bool,
+    /// When to try that again.
+    pub(crate) retry_at: Option<Instant>,
     warnings: Vec<String>,
     /// Why the configuration did not load.
     broken: Option<Error>,
@@ -46,21 +57,31 @@ pub struct Snapshot {
 impl Snapshot {
     /// Loads the project. A configuration that does not load gives a snapshot with no tools, which
     /// says why.
-    pub(crate) async fn load(host: &Arc<Host>) -> Self {
+    pub(crate) async fn load(host: &Arc<Host>, arrivals: &mut Arrivals, is_edited: bool) -> Self {
+        // The count is read first, so that no attempt can end unnoticed.
+        let endings = *arrivals.endings().borrow();
+        arrivals.collect(is_edited);
         let mut watched = Watched::default();
-        let loaded = Self::try_load(host, &mut watched).await;
+        let loaded = Self::try_load(host, arrivals, &mut watched).await;
         Self {
             watched,
+            endings: arrivals.is_any_running().then_some(endings),
             ..loaded.unwrap_or_else(|error| Self {
                 broken: Some(error),
+                may_improve: true,
                 ..Self::default()
             })
         }
     }
 
-    async fn try_load(host: &Arc<Host>, watched: &mut Watched) -> Result<Self, Error> {
-        let settings = Settings::read_watching(host, watched)?;
+    async fn try_load(
+        host: &Arc<Host>,
+        arrivals: &mut Arrivals,
+        watched: &mut Watched,
+    ) -> Result<Self, Error> {
+        let settings = Arc::new(Settings::read_watching(host, watched)?);
         let config = settings.config()?;
+        arrivals.keep_only(config);
         let mut loader = Loader::new(&settings)?;
         let (server, waiting_for_server) = loader.server();
         let mut snapshot = Self::default();
@@ -70,16 +91,29 @@ impl Snapshot {
         snapshot.add_own_tools(host, &mut tools, config.limits)?;
         for table in loader.in_order() {
             watch_files_of(host, table, watched);
-            match loader
-                .load(table)
-                .await
-                .and_then(|plugin| published::admit(&snapshot.plugins, plugin))
-            {
-                Ok(plugin) => snapshot.add_plugin(host, &mut tools, Arc::new(plugin)),
+            let loaded = match arrivals.of(&settings, table).await {
+                Arrival::Here(component) => loader.finish(table, component),
+                Arrival::Failed(error) => Err(error),
+                Arrival::Coming(former) => {
+                    let former = former.and_then(|plugin| loader.with_grant(table, plugin).ok());
+                    snapshot.add_loading(host, &mut tools, table, former);
+                    let reason = format!("plugin `{}`, which is still loading", table.name);
+                    snapshot.reserve(&table.name, loader.pinned_names(table), reason);
+                    continue;
+                }
+            };
+            match loaded.and_then(|plugin| published::admit(&snapshot.plugins, plugin)) {
+                Ok(plugin) => {
+                    snapshot.may_improve |= secrets::has_unusable_file(&host.location, &plugin);
+                    snapshot.add_plugin(host, &mut tools, Arc::new(plugin));
+                }
                 Err(error) => {
                     let failure =
                         error.context(format!("plugin `{}` ({})", table.name, table.place));
-                    snapshot.withhold(&table.name, loader.pinned_names(table), &failure);
+                    snapshot.reserve(&table.name, loader.pinned_names(table), failure.to_string());
+                    snapshot.withheld.push(table.name.clone());
+                    // An approval is a change of a watched file.
+                    snapshot.may_improve |= failure.kind() != ProblemKind::Unapproved;
                     failures.push(failure);
                 }
             }
@@ -89,10 +123,8 @@ impl Snapshot {
         }
         loader.save_new_pins()?;
         let all_are_required = matches!(host.location.origin, Origin::Flags { .. });
-        if let Some(first) = failures
-            .first()
-            .filter(|_| snapshot.plugins.is_empty() || all_are_required)
-        {
+        let has_none = snapshot.plugins.is_empty() && snapshot.loading.is_empty();
+        if let Some(first) = failures.first().filter(|_| has_none || all_are_required) {
             let lines = Vec::from_iter(failures.iter().map(Error::to_string));
             return Err(first.clone().with_message(lines.join("\n")));
         }
@@ -110,15 +142,27 @@ impl Snapshot {
         })
     }
 
-    /// Keeps the names of a plugin that did not load, so that no other plugin takes them.
-    fn withhold(&mut self, plugin: &str, tool_names: Vec<String>, failure: &Error) {
-        let failure = Arc::<str>::from(failure.to_string());
+    /// Keeps the names of a plugin that has not loaded, so that no other plugin takes them.
+    fn reserve(&mut self, plugin: &str, tool_names: Vec<String>, reason: String) {
+        let reason = Arc::<str>::from(reason);
         self.reserved.extend(
             tool_names
                 .into_iter()
-                .map(|tool| (tool, (plugin.to_owned(), failure.clone()))),
+                .map(|tool| (tool, (plugin.to_owned(), reason.clone()))),
         );
-        self.withheld.push(plugin.to_owned());
+    }
+
+    fn add_loading(
+        &mut self,
+        host: &Host,
+        tools: &mut Vec<Tool>,
+        table: &PluginConfig,
+        former: Option<LoadedPlugin>,
+    ) {
+        self.loading.push(table.name.clone());
+        if let Some(Ok(former)) = former.map(|former| published::admit(&self.plugins, former)) {
+            self.add_plugin(host, tools, Arc::new(former));
+        }
     }
 
     /// Adds a tool, or describes the clash if its name is taken.
@@ -262,9 +306,29 @@ impl Snapshot {
         self.entries.get(tool)?.1.plugin.as_deref()
     }
 
+    /// Whether `tool` belongs to a plugin that is still loading, or is unknown and so could.
+    pub(crate) fn is_loading(&self, tool: &str) -> bool {
+        if self.loading.is_empty() {
+            return false;
+        }
+        let owner = match self.entries.get(tool) {
+            Some((position, _)) => self.tools[*position].plugin.as_ref(),
+            None => match self.reserved.get(tool) {
+                Some((plugin, _)) => Some(plugin),
+                None => return true,
+            },
+        };
+        owner.is_some_and(|plugin| self.loading.contains(plugin))
+    }
+
     /// The tool of this name, or an error that says why there is none.
     pub fn find(&self, name: &str) -> Result<(&Tool, &Entry), ToolError> {
         if let Some((position, entry)) = self.entries.get(name) {
+            if self.is_loading(name) {
+                return Err(ToolError::failed(format!(
+                    "`{name}` is still loading; call it again"
+                )));
+            }
             return Ok((&self.tools[*position], entry));
         }
         if let Some(error) = &self.broken {

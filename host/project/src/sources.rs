@@ -11,6 +11,7 @@ use toolcell_store::sources::{Fetch, Remote, Verifier};
 use toolcell_store::{Digest, Pin};
 
 use crate::approvals;
+use crate::host::Host;
 use crate::options::LoadEvent;
 use crate::pins::{self, Obtained};
 use crate::settings::Settings;
@@ -19,6 +20,23 @@ const BUILTINS: [(&str, &[u8]); 2] = [
     ("files", include_bytes!("../builtin/files.wasm")),
     ("fetch", include_bytes!("../builtin/fetch.wasm")),
 ];
+
+/// Reports the end of a download that has begun, also of one that is dropped midway.
+struct Display<'a> {
+    host: &'a Host,
+    remote: &'a Remote,
+    has_begun: AtomicBool,
+}
+
+impl Drop for Display<'_> {
+    fn drop(&mut self) {
+        if *self.has_begun.get_mut() {
+            self.host.options.report(LoadEvent::Downloaded {
+                source: self.remote.to_string(),
+            });
+        }
+    }
+}
 
 impl Settings {
     /// Stores the component that is `pinned` if the source still has that, and otherwise whatever it has now.
@@ -151,9 +169,13 @@ impl Settings {
             )));
         }
         let host = &self.host;
-        let has_begun = AtomicBool::new(false);
+        let display = Display {
+            host,
+            remote,
+            has_begun: AtomicBool::new(false),
+        };
         let progress = |received, total| {
-            has_begun.store(true, Ordering::Relaxed);
+            display.has_begun.store(true, Ordering::Relaxed);
             host.options.report(LoadEvent::Downloading {
                 source: remote.to_string(),
                 received,
@@ -178,11 +200,6 @@ impl Settings {
             progress: &progress,
         };
         let fetched = remote.fetch(fetch).await;
-        if has_begun.load(Ordering::Relaxed) {
-            host.options.report(LoadEvent::Downloaded {
-                source: remote.to_string(),
-            });
-        }
         fetched.map(|(digest, manifest)| Obtained { digest, manifest })
     }
 

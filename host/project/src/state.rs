@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::Path;
+use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -17,6 +17,27 @@ use crate::location::{Location, Origin};
 use crate::plugin::LoadedPlugin;
 
 pub const URL_VARIABLE: &str = "TOOLCELL_STATE_URL";
+/// The variables that name a client certificate for the state server, and its key. A project's file cannot name
+/// these, since they are the machine's identity.
+const IDENTITY_VARIABLES: [&str; 2] = ["TOOLCELL_STATE_CERT_FILE", "TOOLCELL_STATE_KEY_FILE"];
+
+/// The files of the client certificate and of its key, as far as they are set.
+pub(crate) fn identity_files() -> [Option<PathBuf>; 2] {
+    // An empty path has no absolute form, so an empty variable counts as unset.
+    IDENTITY_VARIABLES.map(|variable| path::absolute(std::env::var_os(variable)?).ok())
+}
+
+fn identity_for(url: &url::Url) -> Result<Option<[PathBuf; 2]>, Error> {
+    let both = IDENTITY_VARIABLES.join(" and ");
+    match identity_files() {
+        [None, None] => Ok(None),
+        [Some(certificate), Some(key)] if url.scheme() == "rediss" => Ok(Some([certificate, key])),
+        [Some(_), Some(_)] => Err(Error::new(format!(
+            "{both} need TLS; start the state server's URL with rediss://, or unset them"
+        ))),
+        _ => Err(Error::new(format!("set both of {both}, or neither"))),
+    }
+}
 
 /// A state server, and what a person must approve before it is used.
 type ChosenServer = (Arc<StateServer>, Option<Approvable>);
@@ -53,7 +74,9 @@ impl StateHomes {
         };
         let server = match self.servers.lock().entry(url.to_string()) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => new.insert(Arc::new(StateServer::new(&url)?)).clone(),
+            Entry::Vacant(new) => new
+                .insert(Arc::new(StateServer::new(&url, identity_for(&url)?)?))
+                .clone(),
         };
         Ok(Some((server, approvable)))
     }

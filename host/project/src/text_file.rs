@@ -3,13 +3,13 @@
 //! Only a regular file is opened, since a cloned repository could put a link to a device that never
 //! ends in its place.
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use toolcell_core::{Error, ProblemKind, text};
-use toolcell_store::files::cannot;
+use toolcell_store::files::{cannot, read_at_most};
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// Why a file gave no text.
 pub enum Unreadable {
@@ -38,11 +38,16 @@ impl Unreadable {
 
 /// The text of `file` exactly as it was saved, with its byte order mark and its line endings.
 pub fn read_as_saved(file: &Path, max_bytes: u64) -> Result<String, Unreadable> {
-    let metadata = fs::metadata(file).map_err(Unreadable::Io)?;
-    if !metadata.is_file() || metadata.len() > max_bytes {
-        return Err(Unreadable::Unfit);
-    }
-    fs::read_to_string(file).map_err(Unreadable::Io)
+    let bytes = read_at_most(file, max_bytes).map_err(|error| match error.kind() {
+        io::ErrorKind::FileTooLarge => Unreadable::Unfit,
+        _ => Unreadable::Io(error),
+    })?;
+    String::from_utf8(bytes).map_err(|error| {
+        Unreadable::Io(io::Error::new(
+            io::ErrorKind::InvalidData,
+            error.utf8_error(),
+        ))
+    })
 }
 
 /// The text of `file` with no byte order mark and with Unix line endings, so that it is the same

@@ -37,7 +37,7 @@ impl Stamp {
     }
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
+pub fn stamp(path: &Path) -> Option<Stamp> {
     path.metadata().ok().as_ref().map(Stamp::of)
 }
 

@@ -4,18 +4,27 @@
 //! own compiler did not make.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use toolcell_core::Error;
 use toolcell_schema::wit;
 use toolcell_store::files::cannot;
-use toolcell_store::{Cache, Digest, PluginStore};
+use toolcell_store::{CODE, Cache, Digest, PluginStore, Sealed};
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
 use crate::compiler;
 use crate::engine::Engine;
 use crate::sandbox::Sandbox;
+
+/// Code up to this size is copied into memory, where nothing that happens to its file can reach it. Larger code is
+/// mapped, since copying an interpreter would slow its first call and cost each process tens of megabytes.
+const MAX_COPIED_BYTES: u64 = 8 << 20;
+/// How many plugins one process compiles at a time. Each compiler can use every core, and gigabytes.
+const MAX_COMPILERS: usize = 4;
 
 /// A callback that is told `true` when compiling starts and `false` when it ends.
 pub type Progress = Arc<dyn Fn(bool) + Send + Sync>;
@@ -25,7 +34,24 @@ pub struct Code {
     pub cache: Arc<Cache>,
     /// The binary that compiles in a child process, or None to compile in this one.
     compiler: Option<PathBuf>,
-    engine: OnceLock<Result<Engine, Error>>,
+    compilers: Semaphore,
+    engine: OnceLock<Engine>,
+    /// Held while the engine is built, since two at once might not fit in the address space.
+    starting: Mutex<()>,
+}
+
+/// A plugin's code, ready to be instantiated.
+pub struct LinkedCode {
+    pub pre: InstancePre<Sandbox>,
+    /// The cache's entry, if the code is mapped from it.
+    mapped: Option<Sealed>,
+}
+
+impl LinkedCode {
+    /// Whether the code may still be run. Running it from a file that was cut short would kill the process.
+    pub fn is_intact(&self) -> bool {
+        self.mapped.as_ref().is_none_or(Sealed::is_intact)
+    }
 }
 
 pub fn export_index(
@@ -44,57 +70,57 @@ impl Code {
             store,
             cache,
             compiler,
+            compilers: Semaphore::new(MAX_COMPILERS),
             engine: OnceLock::new(),
+            starting: Mutex::default(),
         }
     }
 
     pub fn engine(&self) -> Result<&Engine, Error> {
-        self.engine
-            .get_or_init(Engine::new)
-            .as_ref()
-            .map_err(Clone::clone)
+        if let Some(engine) = self.engine.get() {
+            return Ok(engine);
+        }
+        let _starting = self.starting.lock();
+        match self.engine.get() {
+            Some(engine) => Ok(engine),
+            None => Engine::new().map(|engine| self.engine.get_or_init(|| engine)),
+        }
     }
 
-    /// The plugin's code, ready to be instantiated. It is compiled first if the cache lacks it.
-    pub async fn linked(
-        &self,
-        digest: Digest,
-        progress: &Progress,
-    ) -> Result<InstancePre<Sandbox>, Error> {
+    /// The cache's entry for the plugin's code, which is compiled first if there is none.
+    pub async fn cached(&self, digest: Digest, progress: &Progress) -> Result<Sealed, Error> {
         let name = self.code_name(digest)?;
-        if let Some(code) = self.cache.verified(&name) {
-            return self.link(&code);
+        if let Some(code) = self.cache.open(&name) {
+            return Ok(code);
         }
-        let _lock = self.lock(&name).await?;
-        match self.cache.verified(&name) {
-            Some(code) => self.link(&code),
-            None => self.link(&self.compile(digest, progress).await?.1),
+        let _lock = self.lock(&name).await;
+        match self.cache.open(&name) {
+            Some(code) => Ok(code),
+            None => Ok(self.compile(digest, progress).await?.1),
         }
     }
 
     fn code_name(&self, digest: Digest) -> Result<String, Error> {
         Ok(format!(
-            "code/{}-{:016x}",
+            "{CODE}/{}-{:016x}",
             digest.hex(),
             self.engine()?.code_key()
         ))
     }
 
-    /// Locks the cache's entry `name`, so that only one process does the work of making it.
-    pub async fn lock(&self, name: &str) -> Result<std::fs::File, Error> {
+    /// Locks the cache's entry `name` if that is soon possible, so that only one process does the work of making it.
+    pub async fn lock(&self, name: &str) -> Option<std::fs::File> {
         let (cache, name) = (self.cache.clone(), name.to_owned());
-        tokio::task::spawn_blocking(move || cache.lock(&name))
-            .await
-            .map_err(|error| Error::new(error.to_string()))?
+        let locked = tokio::task::spawn_blocking(move || cache.lock(&name));
+        locked.await.ok()?
     }
 
-    /// Compiles the plugin into the cache. Gives what the component declares, and the path of its
-    /// code.
+    /// Compiles the plugin into the cache. Gives what the component declares, and its code.
     pub async fn compile(
         &self,
         digest: Digest,
         progress: &Progress,
-    ) -> Result<(wit::Component, PathBuf), Error> {
+    ) -> Result<(wit::Component, Sealed), Error> {
         struct Ended<'a>(&'a Progress);
         impl Drop for Ended<'_> {
             fn drop(&mut self) {
@@ -103,6 +129,7 @@ impl Code {
         }
         progress(true);
         let _ended = Ended(progress);
+        let _turn = self.compilers.acquire().await;
         let bytes = self.store.read(digest)?;
         let layout = self.engine()?.layout;
         let compiled = match &self.compiler {
@@ -117,18 +144,39 @@ impl Code {
         Ok((compiled.component, self.cache.insert(&name, draft)?))
     }
 
-    /// Loads machine code and resolves its imports. `code` must be an entry that the cache has just
-    /// sealed or verified.
-    pub fn link(&self, code: &Path) -> Result<InstancePre<Sandbox>, Error> {
+    /// Loads machine code and resolves its imports.
+    pub fn link(&self, code: Sealed) -> Result<LinkedCode, Error> {
         let engine = self.engine()?;
-        // SAFETY: wasmtime runs this file as native code, and needs it unchanged while mapped. Its
-        // seal shows that our compiler made it, no guest can reach the cache, and an entry is only
-        // ever replaced by renaming.
-        #[expect(unsafe_code)]
-        let component = unsafe { Component::deserialize_file(&engine.wasmtime, code) }
-            .map_err(|error| Error::new(format!("it cannot be loaded: {error:#}")))?;
-        engine.linker.instantiate_pre(&component).map_err(|error| {
+        let (component, mapped) = match map(engine, &code) {
+            Some(component) => (component, Some(code)),
+            None => (copy(engine, &code)?, None),
+        };
+        let pre = engine.linker.instantiate_pre(&component).map_err(|error| {
             Error::new(format!("{error}; toolcell provides WASI 0.2 and wasi:config, so compose any other import into the component first"))
-        })
+        })?;
+        Ok(LinkedCode { pre, mapped })
     }
+}
+
+/// Maps large code. Gives None for small code, and where mapping is refused, as on a `noexec` file system.
+fn map(engine: &Engine, code: &Sealed) -> Option<Component> {
+    if code.size() <= MAX_COPIED_BYTES {
+        return None;
+    }
+    // wasmtime takes only a path. This one names the very file that was checked.
+    let path = format!("/dev/fd/{}", code.file().as_raw_fd());
+    // SAFETY: wasmtime runs this file as native code, and needs it unchanged while mapped. Its seal shows that our
+    // compiler made it, no guest can reach the cache, and toolcell only ever replaces an entry by renaming. Each call
+    // first checks that no other program has written to it.
+    #[expect(unsafe_code)]
+    let mapped = unsafe { Component::deserialize_file(&engine.wasmtime, path) };
+    mapped.ok()
+}
+
+fn copy(engine: &Engine, code: &Sealed) -> Result<Component, Error> {
+    let bytes = code.read()?;
+    // SAFETY: wasmtime runs these bytes as native code. Their seal shows that our compiler made them.
+    #[expect(unsafe_code)]
+    let copied = unsafe { Component::deserialize(&engine.wasmtime, bytes) };
+    copied.map_err(|error| Error::new(format!("it cannot be loaded: {error:#}")))
 }

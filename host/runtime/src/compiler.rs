@@ -30,8 +30,24 @@ fn compile(bytes: &[u8], layout: Layout) -> Result<Compiled, Error> {
     let component = wit::inspect(bytes)?;
     let code = wasmtime::Engine::new(&code_config(layout))
         .and_then(|engine| engine.precompile_component(bytes))
-        .map_err(|error| Error::new(format!("it does not compile: {error:#}")))?;
+        .map_err(|error| refusal(&format!("{error:#}")))?;
     Ok(Compiled { component, code })
+}
+
+/// The error for what the compiler said. A feature that toolcell leaves out is named, with the way round it.
+fn refusal(said: &str) -> Error {
+    let advice = if said.contains("exception") {
+        "; toolcell does not run WebAssembly exceptions, so build it without them: for C++ with -fno-exceptions in \
+         place of -fwasm-exceptions, for C without setjmp, and for Rust with panic = \"abort\""
+    } else if ["gc ", "GC ", "externref"]
+        .iter()
+        .any(|word| said.contains(word))
+    {
+        "; toolcell does not run WebAssembly's garbage-collected types or externref, so build it for linear memory"
+    } else {
+        ""
+    };
+    Error::new(format!("it does not compile: {said}{advice}"))
 }
 
 pub async fn in_process(bytes: Vec<u8>, layout: Layout) -> Result<Compiled, Error> {

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
+use parking_lot::RwLock;
 use serde_json::Value;
-use tokio::sync::OnceCell;
 use toolcell_broker::{Broker, Guarantees, Runner};
 use toolcell_core::{Error, Output, ProblemKind, ToolError};
-use toolcell_store::Digest;
-use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
+use toolcell_store::{Digest, Sealed};
+use wasmtime::component::{ComponentExportIndex, Val};
 
-use crate::code::{Code, Progress, export_index};
+use crate::code::{Code, LinkedCode, Progress, export_index};
 use crate::contract::{self, GuestError, GuestOutput};
 use crate::describe::{Description, Entry};
-use crate::sandbox::Sandbox;
 use crate::values;
 
 pub struct Plugin {
@@ -20,11 +19,13 @@ pub struct Plugin {
     pub description: Description,
     code: Arc<Code>,
     progress: Progress,
-    linked: OnceCell<Linked>,
+    linked: RwLock<Option<Arc<Linked>>>,
+    /// Held while the code is found or compiled, so that calls which come together do that once.
+    linking: tokio::sync::Mutex<()>,
 }
 
 struct Linked {
-    pre: InstancePre<Sandbox>,
+    code: LinkedCode,
     /// The function of each tool of a plain component, or only `call` for an SDK plugin.
     exports: Vec<ComponentExportIndex>,
 }
@@ -57,28 +58,53 @@ impl Plugin {
             description,
             code,
             progress,
-            linked: OnceCell::new(),
+            linked: RwLock::default(),
+            linking: Default::default(),
         }
     }
 
-    async fn link(&self) -> Result<Linked, Error> {
-        let pre = self
-            .code
-            .linked(self.digest, &self.progress)
-            .await
+    /// The code as it was last linked, unless its file has been damaged since.
+    fn still_linked(&self) -> Option<Arc<Linked>> {
+        let linked = self.linked.read().clone();
+        linked.filter(|linked| linked.code.is_intact())
+    }
+
+    async fn link(&self) -> Result<Arc<Linked>, Error> {
+        let _linking = self.linking.lock().await;
+        if let Some(linked) = self.still_linked() {
+            return Ok(linked);
+        }
+        let code = (self.code.link(self.cached_code().await?))
             .map_err(|error| error.or_kind(ProblemKind::Plugin))?;
+        let pre = &code.pre;
         let exports = match &self.description.entry {
-            Entry::Contract(interface) => vec![export_index(&pre, Some(interface), "call")?],
+            Entry::Contract(interface) => vec![export_index(pre, Some(interface), "call")?],
             Entry::Plain(functions) => (functions.iter())
-                .map(|function| export_index(&pre, function.interface.as_deref(), &function.export))
+                .map(|function| export_index(pre, function.interface.as_deref(), &function.export))
                 .collect::<Result<_, _>>()?,
         };
-        Ok(Linked { pre, exports })
+        let linked = Arc::new(Linked { code, exports });
+        *self.linked.write() = Some(linked.clone());
+        Ok(linked)
+    }
+
+    async fn cached_code(&self) -> Result<Sealed, Error> {
+        let cached = self.code.cached(self.digest, &self.progress).await;
+        cached.map_err(|error| error.or_kind(ProblemKind::Plugin))
     }
 
     /// Links the plugin ahead of its first call, and compiles it if the cache lacks its code.
     pub async fn prepare(&self) -> Result<(), Error> {
-        self.linked.get_or_try_init(|| self.link()).await.map(drop)
+        self.link().await.map(drop)
+    }
+
+    /// Compiles the plugin if the cache lacks its code. Unlike [`Self::prepare`], this keeps nothing in memory.
+    pub async fn compile(&self) -> Result<(), Error> {
+        if self.still_linked().is_none() {
+            let _linking = self.linking.lock().await;
+            self.cached_code().await?;
+        }
+        Ok(())
     }
 
     /// The runner for the tool at `index` in the plugin's description.
@@ -95,11 +121,11 @@ impl Plugin {
         arguments: Value,
         broker: &Arc<Broker>,
     ) -> Result<Output, ToolError> {
-        let Linked { pre, exports } = match self.linked.get() {
+        let linked = match self.still_linked() {
             Some(linked) => linked,
-            None => Box::pin(self.linked.get_or_try_init(|| self.link())).await?,
+            None => Box::pin(self.link()).await?,
         };
-        let pre = pre.clone();
+        let (pre, exports) = (linked.code.pre.clone(), &linked.exports);
         let Entry::Plain(functions) = &self.description.entry else {
             let export = exports[0];
             let params = (

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use toolcell_broker::Services;
 use toolcell_core::{Error, ProblemKind};
 use toolcell_schema::contract;
-use toolcell_store::{Cache, Digest, PluginStore};
+use toolcell_store::{Cache, DESCRIPTIONS, Digest, PluginStore};
 
 use crate::code::{Code, Progress};
 use crate::describe::{Description, describe};
@@ -68,7 +68,7 @@ impl Runtime {
     async fn description(&self, digest: Digest, progress: &Progress) -> Result<Description, Error> {
         let code = &self.code;
         let name = format!(
-            "descriptions/{}-{}-{DESCRIPTION_FORMAT}",
+            "{DESCRIPTIONS}/{}-{}-{DESCRIPTION_FORMAT}",
             digest.hex(),
             env!("CARGO_PKG_VERSION")
         );
@@ -77,16 +77,22 @@ impl Runtime {
             return Ok(description);
         }
         // Another process may be working it out, and have finished once the lock is free.
-        let _lock = code.lock(&name).await?;
+        let _lock = code.lock(&name).await;
         if let Some(description) = cached() {
             return Ok(description);
         }
         let (component, compiled) = code.compile(digest, progress).await?;
         contract::check_version(&component)?;
         let bytes = code.store.read(digest)?;
-        let linked = code.link(&compiled)?;
-        let description =
-            describe(code.engine()?, &self.services, &bytes, component, &linked).await?;
+        let linked = code.link(compiled)?;
+        let description = describe(
+            code.engine()?,
+            &self.services,
+            &bytes,
+            component,
+            &linked.pre,
+        )
+        .await?;
         let json =
             serde_json::to_vec(&description).map_err(|error| Error::new(error.to_string()))?;
         code.cache.write(&name, &json)?;

@@ -1,7 +1,6 @@
 //! What a person has approved in one project, as it is stored.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -14,6 +13,7 @@ use crate::{Digest, Home};
 
 /// Version 1 had no `project_grants`, and its plugins had no terms.
 const VERSION: u32 = 2;
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Approvals {
@@ -38,8 +38,14 @@ impl Approvals {
             version: u32,
         }
         let path = Self::path(home, project);
-        let bytes = match fs::read(&path) {
+        let bytes = match files::read_at_most(&path, MAX_FILE_BYTES) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => {
+                return Err(Error::new(format!(
+                    "{} is damaged ({error}); delete it and run `toolcell policy:trust`",
+                    path.display()
+                )));
+            }
             bytes => bytes.map_err(cannot("read", &path))?,
         };
         let unusable = |problem: String| Error::new(format!("{} {problem}", path.display()));
@@ -55,6 +61,16 @@ impl Approvals {
             1..=VERSION => serde_json::from_slice(&bytes).map_err(damaged),
             version => Err(unusable(format!("has version {version}; upgrade toolcell"))),
         }
+    }
+
+    /// The directory of the project whose approvals are in `file`.
+    pub(crate) fn project_of(file: &Path) -> Option<PathBuf> {
+        #[derive(Deserialize)]
+        struct Owned {
+            project: PathBuf,
+        }
+        let bytes = files::read_at_most(file, MAX_FILE_BYTES).ok()?;
+        Some(serde_json::from_slice::<Owned>(&bytes).ok()?.project)
     }
 
     /// What holds for the bytes `subject` of `plugin`, whose table has the terms `now`.

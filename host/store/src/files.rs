@@ -4,6 +4,7 @@
 //! when the function returns.
 
 mod attributes;
+mod bounded;
 mod directories;
 mod error;
 mod lease;
@@ -21,6 +22,7 @@ use tempfile::NamedTempFile;
 use toolcell_core::Error;
 
 pub use self::attributes::inherit;
+pub use self::bounded::{open_at_most, read_at_most};
 pub use self::directories::{create_private_dir, sync_directory, sync_name};
 pub use self::error::cannot;
 pub use self::lease::{Lease, has_writer};
@@ -88,12 +90,21 @@ fn fill_and_rename(mut file: NamedTempFile, path: &Path, bytes: &[u8]) -> io::Re
 
 /// The random key kept at `path`, made on first use.
 pub fn secret_key(path: &Path) -> Result<Vec<u8>, Error> {
-    let stored = || fs::read(path).ok().filter(|key| key.len() == 32);
-    if let Some(key) = stored() {
+    // A key that merely cannot be read at the moment must not be replaced.
+    let stored = || match read_at_most(path, 32) {
+        Ok(key) => Ok(Some(key).filter(|key| key.len() == 32)),
+        Err(error) => match error.kind() {
+            io::ErrorKind::NotFound
+            | io::ErrorKind::NotADirectory
+            | io::ErrorKind::FileTooLarge => Ok(None),
+            _ => Err(cannot("read", path)(error)),
+        },
+    };
+    if let Some(key) = stored()? {
         return Ok(key);
     }
     let _lock = lock(&path.with_extension("lock"))?;
-    if let Some(key) = stored() {
+    if let Some(key) = stored()? {
         return Ok(key);
     }
     let mut key = vec![0; 32];

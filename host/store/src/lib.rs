@@ -14,8 +14,8 @@
 //!   replicas.
 //! - [`AuditLog`] holds a record of each call.
 //!
-//! [`sources`] downloads components and checks their signatures, and [`files`] has the file
-//! operations that the rest is built on. Everything but the downloads blocks.
+//! [`sources`] downloads components and checks their signatures, [`tidy`] removes what is no longer needed, and
+//! [`files`] has the file operations that the rest is built on. Everything but the downloads blocks.
 //!
 //! This crate is internal to toolcell. Embedders use the `toolcell` crate.
 
@@ -32,10 +32,12 @@ pub mod sources;
 mod state;
 #[cfg_attr(not(feature = "redis"), path = "no_state_server.rs")]
 mod state_server;
+pub mod tidy;
+mod uses;
 
 pub use approvals::Approvals;
 pub use audit::{AuditLog, Cursor, RunningCall};
-pub use cache::Cache;
+pub use cache::{CODE, Cache, DESCRIPTIONS, Sealed};
 pub use digest::Digest;
 pub use home::Home;
 pub use lock::{LOCK_FILE, Lock, Pin, PinnedTool, PinnedTypes};

@@ -3,8 +3,7 @@
 //! The file comes with the project, so its size is bounded and a version that this release does not
 //! know is refused.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -12,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use toolcell_core::{Error, text};
 
 use crate::files::{self, cannot};
+use crate::uses::KnownProject;
 use crate::{Digest, Home};
 
 pub const LOCK_FILE: &str = "toolcell.lock";
@@ -76,20 +76,17 @@ impl Lock {
             version: u32,
         }
         let path = root.join(LOCK_FILE);
-        match fs::metadata(&path) {
+        let text = match read_text(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
             // A cloned repository could make it a link to a device that never ends.
-            Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => {
                 return Err(Error::new(format!(
                     "{} is not a regular file of at most 64 MiB",
                     path.display()
                 )));
             }
-            _ => {}
-        }
-        let text = fs::read_to_string(&path)
-            .map_err(cannot("read", &path))?
-            .replace("\r\n", "\n");
+            text => text.map_err(cannot("read", &path))?.replace("\r\n", "\n"),
+        };
         let parsed = toml::from_str::<Self>(&text);
         let version = parsed
             .as_ref()
@@ -130,13 +127,25 @@ impl Lock {
             lock.version = VERSION;
             let path = root.join(LOCK_FILE);
             let mut text = format!("{HEADING}{}", to_toml(&lock)?);
-            if fs::read_to_string(&path).is_ok_and(|old| old.contains("\r\n")) {
+            if read_text(&path).is_ok_and(|old| old.contains("\r\n")) {
                 text = text.replace('\n', "\r\n");
             }
             files::write_shared(&path, text.as_bytes())?;
+            lock.make_known(home, root);
         }
         Ok(result)
     }
+
+    /// Records that the project in `root` has this lock file, so that what it pins is never tidied away.
+    pub fn make_known(&self, home: &Home, root: &Path) {
+        let pins = self.plugins.values();
+        KnownProject::note(home, root, pins.map(|pin| (&*pin.source, pin.digest)));
+    }
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    String::from_utf8(files::read_at_most(path, MAX_FILE_BYTES)?)
+        .map_err(|error| io::Error::new(ErrorKind::InvalidData, error.utf8_error()))
 }
 
 impl Pin {

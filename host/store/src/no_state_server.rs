@@ -1,5 +1,7 @@
 //! Takes the place of `state_server.rs` in a build without Redis, where there can be no such server.
 
+use std::path::PathBuf;
+
 use toolcell_core::{Error, TicketStore, ToolError};
 use url::Url;
 
@@ -8,7 +10,7 @@ use crate::{StateKey, Stored, Update};
 pub enum StateServer {}
 
 impl StateServer {
-    pub fn new(_: &Url) -> Result<Self, Error> {
+    pub fn new(_: &Url, _: Option<[PathBuf; 2]>) -> Result<Self, Error> {
         Err(Error::new(
             "this toolcell was built without its `redis` feature",
         ))

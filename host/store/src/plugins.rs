@@ -10,22 +10,26 @@ use std::sync::Arc;
 use toolcell_core::Error;
 
 use crate::files::{self, cannot};
+use crate::uses::Uses;
 use crate::{Cache, Digest, Home};
 
 pub const MAX_PLUGIN_BYTES: u64 = 256 << 20;
+pub(crate) const DIRECTORY: &str = "plugins/v1";
 
 /// Copies of plugins, by digest. What runs is always one of these.
 #[derive(Clone, Debug)]
 pub struct PluginStore {
     directory: PathBuf,
     cache: Arc<Cache>,
+    uses: Arc<Uses>,
 }
 
 impl PluginStore {
     pub fn new(home: &Home, cache: Arc<Cache>) -> Self {
         Self {
-            directory: home.data.join("plugins/v1"),
+            directory: home.data.join(DIRECTORY),
             cache,
+            uses: Arc::new(Uses::new(home)),
         }
     }
 
@@ -48,11 +52,15 @@ impl PluginStore {
             )));
         }
         check_size(metadata.len())?;
-        let digest = self.cache.digest_of(source).map_err(unreadable)?;
+        let digest = self
+            .cache
+            .digest_of(source, MAX_PLUGIN_BYTES)
+            .map_err(unreadable)?;
         if self.holds(digest) {
             return Ok(digest);
         }
-        self.add_bytes(&fs::read(source).map_err(unreadable)?, check)
+        let bytes = files::read_at_most(source, MAX_PLUGIN_BYTES).map_err(unreadable)?;
+        self.add_bytes(&bytes, check)
     }
 
     pub fn add_bytes(
@@ -69,16 +77,18 @@ impl PluginStore {
         Ok(digest)
     }
 
+    /// Whether the component is stored. Asking counts as a use, so that the answer stays true.
     pub fn holds(&self, digest: Digest) -> bool {
+        self.uses.note(digest);
         self.cache
-            .digest_of(&self.path(digest))
+            .digest_of(&self.path(digest), MAX_PLUGIN_BYTES)
             .is_ok_and(|stored| stored == digest)
     }
 
     /// The stored copy, checked against its digest.
     pub fn read(&self, digest: Digest) -> Result<Vec<u8>, Error> {
         let path = self.path(digest);
-        let bytes = fs::read(&path).map_err(cannot("read", &path))?;
+        let bytes = files::read_at_most(&path, MAX_PLUGIN_BYTES).map_err(cannot("read", &path))?;
         if Digest::of(&bytes) != digest {
             return Err(Error::new(format!(
                 "{} has been altered; start toolcell again to restore it",

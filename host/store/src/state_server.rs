@@ -4,32 +4,68 @@
 //! State changes only by compare-and-set. A change whose answer was lost is reported as uncertain,
 //! and is never sent again.
 
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use redis::{Cmd, Connection, FromRedisValue, RedisError, cmd};
+use redis::{ClientTlsConfig, Cmd, Connection, FromRedisValue, RedisError, TlsCertificates, cmd};
 use toolcell_config::server::shown;
 use toolcell_core::{APPROVAL_LIFETIME, Error, ErrorKind, TicketStore, ToolError, text};
 use url::Url;
 
 use crate::state::{RESULT_SECONDS, owner_name};
-use crate::{StateKey, Stored, Update};
+use crate::{StateKey, Stored, Update, files};
 
 const PREFIX: &str = "toolcell:v1";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_IDLE_CONNECTIONS: usize = 32;
+/// A connection that has rested for longer is tested before it is used. Servers close idle connections after a second
+/// at the soonest, and routers drop them in silence.
+const TRUSTED_REST: Duration = Duration::from_millis(250);
+const PING_TIMEOUT: Duration = Duration::from_millis(500);
+const MAX_PEM_BYTES: u64 = 1 << 20;
 
 /// Reads a state and a result in one step, so that a result is never seen without the state that
 /// went with it.
 const READ: &str = "
     local state = redis.call('HMGET', KEYS[1], 'value', 'version')
     return {state[1], state[2], KEYS[2] ~= nil and redis.call('GET', KEYS[2])}";
+/// Redis never undoes what a script has written. So the result's command is first tried in a form that changes
+/// nothing, and the answer says how far the script got, with the cause.
 const COMPARE_AND_SET: &str = "
-    if (redis.call('HGET', KEYS[1], 'version') or '') ~= ARGV[1] then return 0 end
-    redis.call('HSET', KEYS[1], 'version', ARGV[2], 'value', ARGV[3])
-    if KEYS[2] then redis.call('SET', KEYS[2], ARGV[4], 'EX', ARGV[5]) end
-    return 1";
+    local cause = ''
+    local function run(...)
+        local answer = redis.pcall(...)
+        if type(answer) == 'table' and answer.err then cause = answer.err end
+        return answer
+    end
+    local version = run('HGET', KEYS[1], 'version') or ''
+    if cause ~= '' then return {'refused', cause} end
+    if version ~= ARGV[1] then return {'stale', ''} end
+    local kept = KEYS[2] and run('GET', KEYS[2]) or ''
+    if KEYS[2] and cause == '' then run('SET', KEYS[2], kept, 'XX', 'KEEPTTL') end
+    if cause == '' then run('HSET', KEYS[1], 'version', ARGV[2], 'value', ARGV[3]) end
+    if cause ~= '' then return {'refused', cause} end
+    if KEYS[2] then run('SET', KEYS[2], ARGV[4], 'EX', ARGV[5]) end
+    return {cause == '' and 'stored' or 'partial', cause}";
+/// The errors with which a server turns a script away before running it.
+const NOT_RUN: [&str; 14] = [
+    "ASK",
+    "BUSY",
+    "CLUSTERDOWN",
+    "CROSSSLOT",
+    "LOADING",
+    "MASTERDOWN",
+    "MISCONF",
+    "MOVED",
+    "NOAUTH",
+    "NOPERM",
+    "NOREPLICAS",
+    "OOM",
+    "READONLY",
+    "TRYAGAIN",
+];
 /// Replaces an empty result, which is a claim, and leaves any other.
 const SETTLE: &str = "
     if (redis.call('GET', KEYS[1]) or '') ~= '' then return end
@@ -39,7 +75,10 @@ pub struct StateServer {
     client: redis::Client,
     /// The server's URL as messages show it.
     shown: String,
-    idle: Mutex<Vec<Connection>>,
+    /// The files of the client's certificate and of its key. Each connection reads them, so they can be renewed.
+    identity: Option<[PathBuf; 2]>,
+    /// The open connections, each with the time of its last answer.
+    idle: Mutex<Vec<(Connection, Instant)>>,
 }
 
 /// The start of the name of everything that one plugin keeps in one project.
@@ -74,10 +113,24 @@ fn script(script: &str, key: &StateKey, idempotency_key: Option<&str>) -> Cmd {
     command
 }
 
+/// Whether the server still answers on `connection`. A refusal is an answer too.
+fn is_alive(connection: &mut Connection) -> bool {
+    let answer = (connection.set_read_timeout(Some(PING_TIMEOUT)))
+        .and_then(|()| cmd("PING").exec(connection));
+    answer.map_or_else(|error| error.code() == Some("NOPERM"), |()| true)
+        && connection.set_read_timeout(Some(ANSWER_TIMEOUT)).is_ok()
+}
+
+fn read_pem(file: &Path) -> Result<Vec<u8>, RedisError> {
+    files::read_at_most(file, MAX_PEM_BYTES).map_err(|error| {
+        std::io::Error::other(files::cannot("read", file)(error).to_string()).into()
+    })
+}
+
 impl StateServer {
     /// Makes a client that connects only when it is first used, so that tools without state work
-    /// while the server is down.
-    pub fn new(url: &Url) -> Result<Self, Error> {
+    /// while the server is down. `identity` is the files of a client certificate and of its key.
+    pub fn new(url: &Url, identity: Option<[PathBuf; 2]>) -> Result<Self, Error> {
         #[expect(deprecated, reason = "it is the one provider that toolcell builds")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = redis::Client::open(url.as_str())
@@ -85,19 +138,41 @@ impl StateServer {
         Ok(Self {
             client,
             shown: shown(url),
+            identity,
             idle: Mutex::default(),
         })
     }
 
     fn connection(&self) -> Result<Connection, RedisError> {
-        if let Some(connection) = self.idle.lock().pop() {
-            return Ok(connection);
+        let kept = self.idle.lock().pop();
+        if let Some((mut connection, answered)) = kept {
+            if answered.elapsed() < TRUSTED_REST || is_alive(&mut connection) {
+                return Ok(connection);
+            }
+            // The others have rested for even longer.
+            self.idle.lock().clear();
         }
-        let connection = self.client.get_connection_with_timeout(CONNECT_TIMEOUT)?;
+        let connection = self
+            .client_with_identity()?
+            .get_connection_with_timeout(CONNECT_TIMEOUT)?;
         connection.set_read_timeout(Some(ANSWER_TIMEOUT))?;
         connection
             .set_write_timeout(Some(ANSWER_TIMEOUT))
             .map(|()| connection)
+    }
+
+    fn client_with_identity(&self) -> Result<redis::Client, RedisError> {
+        let Some([certificate, key]) = &self.identity else {
+            return Ok(self.client.clone());
+        };
+        let certificates = TlsCertificates {
+            client_tls: Some(ClientTlsConfig {
+                client_cert: read_pem(certificate)?,
+                client_key: read_pem(key)?,
+            }),
+            root_cert: None,
+        };
+        redis::Client::build_with_tls(self.client.get_connection_info().clone(), certificates)
     }
 
     fn send<T: FromRedisValue>(
@@ -110,22 +185,30 @@ impl StateServer {
         match &answer {
             // The idle connections most likely lead to the same dead server.
             Err(_) => idle.clear(),
-            Ok(_) if idle.len() < MAX_IDLE_CONNECTIONS => idle.push(connection),
+            Ok(_) if idle.len() < MAX_IDLE_CONNECTIONS => idle.push((connection, Instant::now())),
             Ok(_) => {}
         }
         answer
     }
 
     fn unavailable(&self, error: RedisError) -> Error {
-        let cause = if error.is_timeout() {
-            "it gave no answer in time".into()
+        let cause = error.to_string();
+        if error.is_timeout() {
+            self.failure("it gave no answer in time")
+        } else if cause.contains("CertificateRequired") {
+            self.failure(
+                "it demands a client certificate; set TOOLCELL_STATE_CERT_FILE and TOOLCELL_STATE_KEY_FILE",
+            )
         } else {
-            error.to_string()
-        };
+            self.failure(&cause)
+        }
+    }
+
+    fn failure(&self, cause: &str) -> Error {
         let message = format!(
             "the state server at {} is not available: {}",
             self.shown,
-            text::one_line(&cause)
+            text::one_line(cause)
         );
         // The audit log keeps no message, so this is how the operator learns of it.
         tracing::error!("{message}");
@@ -177,23 +260,27 @@ impl StateServer {
         command
             .arg(update.result.as_ref().map_or(&[][..], |(_, result)| result))
             .arg(RESULT_SECONDS);
-        self.send(
-            self.connection().map_err(|error| self.unavailable(error))?,
-            &command,
-        )
-        .map_err(|error| {
-            if error.code().is_some() {
-                return self.unavailable(error).into();
-            }
+        let uncertain = |cause: Error| {
             ToolError::new(
                 ErrorKind::Uncertain,
-                format!(
-                    "the state may or may not have been stored, as {}",
-                    self.unavailable(error)
-                ),
+                format!("the state may or may not have been stored, as {cause}"),
             )
-            .with_hint("a call with an idempotency key can safely be repeated")
-        })
+        };
+        let connection = self.connection().map_err(|error| self.unavailable(error))?;
+        let (reached, cause): (String, String) =
+            self.send(connection, &command).map_err(|error| {
+                if error.code().is_some_and(|code| NOT_RUN.contains(&code)) {
+                    return self.unavailable(error).into();
+                }
+                uncertain(self.unavailable(error))
+                    .with_hint("a call with an idempotency key can safely be repeated")
+            })?;
+        match reached.as_str() {
+            "stored" => Ok(true),
+            "stale" => Ok(false),
+            "refused" => Err(self.failure(&cause).into()),
+            _ => Err(uncertain(self.failure(&cause))),
+        }
     }
 
     pub fn result(&self, key: &StateKey, idempotency_key: &str) -> Result<Option<Vec<u8>>, Error> {

@@ -8,6 +8,9 @@ use toolcell_core::Error;
 use toolcell_project::Host;
 use toolcell_store::{Approvals, LOCK_FILE, files};
 
+/// No reader of the three files takes a larger one.
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
 pub fn check_not_locked(host: &Host, change: &str) -> Result<(), Error> {
     if host.options.locked {
         return Err(Error::new(format!(
@@ -29,7 +32,7 @@ pub fn all_or_nothing<T>(
         location.root.join(LOCK_FILE),
         Approvals::path(&host.home, &location.root),
     ] {
-        let bytes = match fs::read(&path) {
+        let bytes = match files::read_at_most(&path, MAX_FILE_BYTES) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             bytes => Some(bytes.map_err(files::cannot("read", &path))?),
         };
@@ -38,7 +41,7 @@ pub fn all_or_nothing<T>(
     change().map_err(|error| {
         let changed = saved
             .iter()
-            .filter(|(path, bytes)| fs::read(path).ok() != *bytes);
+            .filter(|(path, bytes)| files::read_at_most(path, MAX_FILE_BYTES).ok() != *bytes);
         let restored = changed.map(|(path, bytes)| match bytes {
             Some(bytes) => files::write_shared(path, bytes),
             None => fs::remove_file(path)

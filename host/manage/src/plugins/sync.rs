@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::Serialize;
+use toolcell_config::FILE_NAME;
 use toolcell_core::Error;
-use toolcell_policy::Approvable;
+use toolcell_policy::{Approvable, PluginConfig};
 use toolcell_project::{Host, Loader, Options, Settings, published};
 use toolcell_store::Lock;
 
@@ -40,7 +41,6 @@ pub struct Failed {
 /// Loads every plugin. The lock file changes only if all of them do load.
 pub async fn sync(options: Options) -> Result<Synced, Error> {
     let host = Host::open(options)?;
-    let _turn = edit::lock(&host)?;
     let settings = Settings::read(&host)?;
     let config = settings.config()?;
     let lock = settings.lock()?;
@@ -93,6 +93,16 @@ pub async fn sync(options: Options) -> Result<Synced, Error> {
     }
     if !synced.failed.is_empty() {
         return Ok(synced);
+    }
+    // The turn is taken only now, so that no download or compilation keeps another command from revoking a grant.
+    let _turn = edit::lock(&host)?;
+    let now = Settings::read(&host)?;
+    let pinned_as =
+        |table: &PluginConfig| (table.name.clone(), table.source.clone(), table.unpinned);
+    if !(now.written.plugins.iter().map(pinned_as)).eq(config.plugins.iter().map(pinned_as)) {
+        return Err(Error::new(format!(
+            "the plugins in {FILE_NAME} have changed meanwhile, so nothing was pinned; run the command again"
+        )));
     }
     files::all_or_nothing(&host, || {
         loader.save_new_pins()?;

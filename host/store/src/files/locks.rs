@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -28,9 +29,21 @@ pub fn lock(path: &Path) -> Result<File, Error> {
 
 /// As [`lock`], but gives None if another process still has the lock after `patience`.
 pub fn lock_within(path: &Path, patience: Duration) -> Result<Option<File>, Error> {
-    let file = open_lock(path)?;
-    let is_locked = wait_for_lock(&file, patience).map_err(cannot("lock", path))?;
-    Ok(is_locked.then_some(file))
+    let started = Instant::now();
+    loop {
+        let file = open_lock(path)?;
+        let left = patience.saturating_sub(started.elapsed());
+        if !wait_for_lock(&file, left).map_err(cannot("lock", path))? {
+            return Ok(None);
+        }
+        // Old lock files are tidied away, and a lock on one that is gone keeps nobody out.
+        if file.metadata().map_err(cannot("lock", path))?.nlink() > 0 {
+            return Ok(Some(file));
+        }
+        if left.is_zero() {
+            return Ok(None);
+        }
+    }
 }
 
 /// Locks an open file or directory, and says whether that succeeded within `patience`.

@@ -172,10 +172,16 @@ async fn check_signatures(
 ) -> Result<(), Error> {
     let mut seen = 0;
     let mut has_unread_referrers = false;
+    let mut failure = None;
     for &manifest in manifests {
         // Referrers are not filtered by `artifactType`, because cosign files a bundle under the
         // type of its empty config.
-        let referrers = repository.referrers(manifest, MAX_SIGNATURES).await?;
+        let referrers = repository.referrers(manifest, MAX_SIGNATURES).await;
+        // The signature may still be found under its tag.
+        let referrers = referrers.unwrap_or_else(|error| {
+            failure = Some(error.context("cannot look for its signatures"));
+            Vec::new()
+        });
         has_unread_referrers |= referrers.len() > MAX_SIGNATURES;
         let mut names: Vec<_> = referrers
             .iter()
@@ -189,6 +195,9 @@ async fn check_signatures(
                 return Ok(());
             }
         }
+    }
+    if let Some(failure) = failure {
+        return Err(failure);
     }
     if has_unread_referrers {
         return Err(Error::new(format!(

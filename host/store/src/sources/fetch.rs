@@ -26,6 +26,16 @@ pub struct Fetch<'a> {
     pub progress: Progress<'a>,
 }
 
+impl Fetch<'_> {
+    /// Fails unless requests may be sent.
+    pub(super) async fn before_requests(&self) -> Result<(), Error> {
+        (self.may_request)()?;
+        // A caller that cannot wait learns here that it would have to, before the system's certificates are read.
+        tokio::task::yield_now().await;
+        Ok(())
+    }
+}
+
 /// A check that each redirect of a download must pass. It gets the redirect's target, written as a
 /// source.
 pub type CheckRedirect<'a> = &'a (dyn Fn(&str) -> Result<(), Error> + Sync);

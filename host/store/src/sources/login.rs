@@ -3,7 +3,6 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use docker_credential::{CredentialRetrievalError as Lookup, DockerCredential};
 use oci_client::Reference;
 use reqwest::Client;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
@@ -12,6 +11,7 @@ use toolcell_core::Error;
 use url::Url;
 
 use super::challenge::{Challenge, LoginService};
+use super::docker::{self, Credential};
 use super::web;
 
 const LOGIN_SERVICE: &str = "the registry's login service";
@@ -20,7 +20,7 @@ pub struct Login {
     host: String,
     /// Docker's credential for the host, or why there is none. A public repository works without
     /// one.
-    credential: Result<DockerCredential, &'static str>,
+    credential: Result<Credential, &'static str>,
 }
 
 impl Login {
@@ -31,24 +31,7 @@ impl Login {
             real if real == host => host.clone(),
             real => format!("https://{real}/v1/"),
         };
-        // What a credential helper printed is never passed on, since it may be the secret.
-        let credential = match tokio::task::spawn_blocking(move || {
-            docker_credential::get_credential(&key)
-        })
-        .await
-        {
-            Ok(Ok(credential)) => Ok(credential),
-            Ok(Err(Lookup::NoCredentialConfigured | Lookup::ConfigNotFound)) => {
-                Err("Docker has none for it")
-            }
-            Ok(Err(Lookup::HelperFailure { .. } | Lookup::MalformedHelperResponse)) => {
-                Err("Docker's credential helper gave none")
-            }
-            Ok(Err(Lookup::HelperCommunicationError)) => {
-                Err("the credential helper that Docker's config.json names is not on PATH")
-            }
-            _ => Err("Docker's config.json is missing or malformed"),
-        };
+        let credential = docker::credential(&key).await;
         Self { host, credential }
     }
 
@@ -78,7 +61,7 @@ impl Login {
                     self.token(client, registry, service, scope).await?
                 )
             }
-            (Challenge::Basic, Ok(DockerCredential::UsernamePassword(user, password))) => {
+            (Challenge::Basic, Ok(Credential::Password { user, password })) => {
                 format!("Basic {}", STANDARD.encode(format!("{user}:{password}")))
             }
             (Challenge::Basic, _) => return Err(self.refusal()),
@@ -103,7 +86,7 @@ impl Login {
         let scope = login.scope.as_deref().unwrap_or(scope);
         let mut fields =
             Vec::from_iter(login.service.as_deref().map(|service| ("service", service)));
-        let request = if let Ok(DockerCredential::IdentityToken(token)) = &self.credential {
+        let request = if let Ok(Credential::IdentityToken(token)) = &self.credential {
             fields.extend([
                 ("scope", scope),
                 ("grant_type", "refresh_token"),
@@ -125,7 +108,7 @@ impl Login {
                 .extend_pairs(scopes)
                 .extend_pairs(fields);
             match &self.credential {
-                Ok(DockerCredential::UsernamePassword(user, password)) => {
+                Ok(Credential::Password { user, password }) => {
                     client.get(realm).basic_auth(user, Some(password))
                 }
                 _ => client.get(realm),
@@ -133,7 +116,13 @@ impl Login {
         };
         let response = web::send(request, web::Redirects::default()).await;
         let response = response.map_err(|error| error.context(LOGIN_SERVICE))?;
-        if response.status().is_client_error() {
+        let status = response.status();
+        if web::may_pass(status) {
+            return Err(Error::new(format!(
+                "{LOGIN_SERVICE} answered {status}; try again later"
+            )));
+        }
+        if status.is_client_error() {
             if response.url().origin() != origin {
                 return Err(web::withheld_from(response.url()).context(LOGIN_SERVICE));
             }

@@ -2,14 +2,16 @@
 //!
 //! Start with [`Remote::fetch`]. It uses the stored copy of a pinned plugin only if `provenance`
 //! shows that this machine had those bytes from that source, and otherwise downloads it. Every
-//! request goes through `web`. `artifact`, `registry`, `login` and `challenge` speak to registries,
-//! and `verifier` and `cosign` check signatures.
+//! request goes through `web`. `artifact`, `registry`, `login`, `docker` and `challenge` speak to
+//! registries, and `verifier` and `cosign` check signatures.
 
 #[cfg(feature = "oci")]
 mod artifact;
 #[cfg(feature = "oci")]
 mod challenge;
 mod cosign;
+#[cfg(feature = "oci")]
+mod docker;
 mod fetch;
 #[cfg(feature = "oci")]
 mod login;
@@ -129,7 +131,7 @@ impl Remote {
             ) {
                 (_, None) => {}
                 (Self::Web(url), Some(verifier)) => {
-                    (fetch.may_request)()?;
+                    fetch.before_requests().await?;
                     let client = web::client(url)?;
                     let bytes = fetch.store.read(pin.digest)?;
                     Box::pin(verifier.check_download(&client, url, &bytes)).await?;
@@ -150,7 +152,7 @@ impl Remote {
 
     /// Asks the source, and records what it gave.
     async fn download(&self, fetch: &Fetch<'_>) -> Result<(Digest, Option<Digest>), Error> {
-        (fetch.may_request)()?;
+        fetch.before_requests().await?;
         let trail = Trail::new(fetch.check_redirect);
         let (component, manifest) = match self {
             Self::Web(url) => from_web(url, fetch, &trail)

@@ -3,12 +3,12 @@
 //! A lock file arrives with a cloned repository, so its word that a digest belongs to a source counts for nothing.
 //! Only a download writes one of these records, or an approval from before they were kept.
 
-use std::fs;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use toolcell_core::Error;
 
+use super::web::MAX_DOCUMENT_BYTES;
 use crate::{Digest, Home, files};
 
 /// How one component came from one source.
@@ -22,7 +22,8 @@ pub struct Provenance {
 impl Provenance {
     /// Reads the record, or gives None if this machine has never had `component` from `place`.
     pub fn load(home: &Home, place: &str, component: Digest) -> Option<Self> {
-        serde_json::from_slice(&fs::read(path(home, place, component)).ok()?).ok()
+        let json = files::read_at_most(&path(home, place, component), MAX_DOCUMENT_BYTES).ok()?;
+        serde_json::from_slice(&json).ok()
     }
 
     pub fn save(&self, home: &Home, place: &str, component: Digest) -> Result<(), Error> {

@@ -155,8 +155,13 @@ impl Repository {
         let said = body["errors"][0]["message"]
             .as_str()
             .map(|said| format!(": {}", text::shorten(said, 200)));
+        let advice = if web::may_pass(status) {
+            "; try again later"
+        } else {
+            ""
+        };
         Err(Error::new(format!(
-            "the registry answered {status}{}",
+            "the registry answered {status}{}{advice}",
             said.unwrap_or_default()
         )))
     }
@@ -225,6 +230,10 @@ impl Repository {
             let index = self
                 .manifest(&format!("sha256-{}", manifest.hex()), None)
                 .await?;
+            // An outage does not show that there are none.
+            if index.is_none() && web::may_pass(page.status()) {
+                self.succeeded(page).await?;
+            }
             return Ok(listed_in(&index.unwrap_or_default()));
         }
         let mut referrers = Vec::new();

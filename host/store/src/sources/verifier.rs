@@ -1,7 +1,7 @@
 //! Checks that a component is signed by a plugin's `verify-key`, and remembers which components
 //! have passed.
 
-use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use reqwest::Client;
@@ -127,13 +127,12 @@ impl Verifier {
 /// Reads a regular file of bounded size. A cloned repository could make `path` a link to a device
 /// that never ends.
 fn read_small(path: &Path) -> Result<Vec<u8>, Error> {
-    let found = fs::metadata(path).map_err(cannot("read", path))?;
-    if !found.is_file() || found.len() > web::MAX_DOCUMENT_BYTES {
-        let limit = web::MAX_DOCUMENT_BYTES >> 20;
-        return Err(Error::new(format!(
-            "{} is not a regular file of at most {limit} MiB",
-            path.display()
-        )));
-    }
-    fs::read(path).map_err(cannot("read", path))
+    files::read_at_most(path, web::MAX_DOCUMENT_BYTES).map_err(|error| match error.kind() {
+        ErrorKind::FileTooLarge => Error::new(format!(
+            "{} is not a regular file of at most {} MiB",
+            path.display(),
+            web::MAX_DOCUMENT_BYTES >> 20
+        )),
+        _ => cannot("read", path)(error),
+    })
 }

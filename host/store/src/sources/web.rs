@@ -5,9 +5,14 @@
 //! on every hop.
 
 use std::error::Error as _;
-use std::time::Duration;
+use std::io::Read;
+use std::time::{Duration, Instant};
 
-use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION};
+use flate2::read::MultiGzDecoder;
+use reqwest::header::{
+    ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap,
+    HeaderValue, LOCATION, RETRY_AFTER,
+};
 use reqwest::redirect::Policy;
 use reqwest::{Body, Client, Method, Request, RequestBuilder, Response, StatusCode};
 use tokio::time::timeout;
@@ -22,6 +27,15 @@ pub const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
 const IDLE: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
 const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 16 << 10;
+const SLOWEST_DOWNLOAD_BYTES_PER_SECOND: u64 = 1 << 10;
+/// The pause before each retry, unless the server names one.
+const RETRY_PAUSES: [Duration; 3] = [
+    Duration::from_millis(250),
+    Duration::from_millis(500),
+    Duration::from_secs(1),
+];
+/// A server that asks for a longer pause than this is not waited for.
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(10);
 
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
@@ -49,16 +63,29 @@ pub fn client(first: &Url) -> Result<Client, Error> {
         reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = Client::builder()
-        .user_agent(concat!("toolcell/", env!("CARGO_PKG_VERSION")))
-        .redirect(Policy::none());
-    (if is_loopback(first) {
-        builder.no_proxy()
-    } else {
-        builder
+    let builder = || {
+        let plain = (ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let builder = Client::builder()
+            .user_agent(concat!("toolcell/", env!("CARGO_PKG_VERSION")))
+            .default_headers(HeaderMap::from_iter([plain]))
+            .redirect(Policy::none());
+        if is_loopback(first) {
+            builder.no_proxy()
+        } else {
+            builder
+        }
+    };
+    match builder().build() {
+        // Plain HTTP needs no certificates. A redirect to TLS then finds nobody trusted.
+        Err(_) if first.scheme() == "http" => builder().tls_certs_only([]).build(),
+        built => built,
+    }
+    .map_err(|error| {
+        let error = failed("cannot start TLS")(error);
+        Error::new(format!(
+            "{error}; install the system's certificates, or name a file of them in SSL_CERT_FILE"
+        ))
     })
-    .build()
-    .map_err(failed("cannot start TLS"))
 }
 
 /// Makes an error that names the innermost cause. It never names the URL, to which a redirect may
@@ -93,7 +120,7 @@ pub async fn send(request: RequestBuilder, redirects: Redirects<'_>) -> Result<R
     let (client, request) = request.build_split();
     let mut request = request.map_err(failed("cannot make the request"))?;
     for _ in 0..=MAX_REDIRECTS {
-        let response = send_once(&client, &request).await?;
+        let response = send_with_retries(&client, &request).await?;
         let Some(target) = redirect_target(&response)? else {
             return Ok(response);
         };
@@ -106,6 +133,27 @@ pub async fn send(request: RequestBuilder, redirects: Redirects<'_>) -> Result<R
         )?;
     }
     Err(Error::new("it redirects in a loop"))
+}
+
+/// Whether an answer tells of the server's state at the moment, and not of what was asked for.
+pub fn may_pass(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500 | 502..=504)
+}
+
+/// Sends `request` again, a few times, while its answer is one that may pass. Gives the last answer.
+async fn send_with_retries(client: &Client, request: &Request) -> Result<Response, Error> {
+    for usual_pause in RETRY_PAUSES {
+        let response = send_once(client, request).await?;
+        let asked = (response.headers().get(RETRY_AFTER))
+            .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+        let pause = asked.map_or(usual_pause, Duration::from_secs);
+        if !may_pass(response.status()) || pause > LONGEST_RETRY_PAUSE {
+            return Ok(response);
+        }
+        drop(response);
+        tokio::time::sleep(pause).await;
+    }
+    send_once(client, request).await
 }
 
 async fn send_once(client: &Client, request: &Request) -> Result<Response, Error> {
@@ -193,7 +241,41 @@ pub fn without_secrets(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
+/// The body, decoded. It is held to `limit` both as it is sent and as it is decoded.
 pub async fn read(
+    response: Response,
+    limit: u64,
+    progress: Progress<'_>,
+) -> Result<Vec<u8>, Error> {
+    // Object stores send a file as it was uploaded, whatever the request accepts.
+    let coding = (response.headers().get(CONTENT_ENCODING))
+        .map(|coding| String::from_utf8_lossy(coding.as_bytes()).to_ascii_lowercase());
+    match coding.as_deref().unwrap_or_default() {
+        "gzip" | "x-gzip" => {
+            let packed = read_as_sent(response, limit, progress).await?;
+            let unpacked = tokio::task::spawn_blocking(move || gunzip(&packed, limit)).await;
+            unpacked.map_err(|error| Error::new(error.to_string()))?
+        }
+        coding @ ("br" | "compress" | "deflate" | "zstd") => Err(Error::new(format!(
+            "the server sent it encoded as {coding}; have it served plain, or as gzip"
+        ))),
+        // Some servers put a charset here, or other words that are no coding.
+        _ => read_as_sent(response, limit, progress).await,
+    }
+}
+
+fn gunzip(packed: &[u8], limit: u64) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    let mut decoder = MultiGzDecoder::new(packed).take(limit + 1);
+    decoder.read_to_end(&mut bytes).map_err(|error| {
+        Error::new(format!(
+            "the server says that it is gzip, and it does not decode ({error}); tell its operator"
+        ))
+    })?;
+    check_size(bytes.len() as u64, limit).map(|()| bytes)
+}
+
+async fn read_as_sent(
     mut response: Response,
     limit: u64,
     progress: Progress<'_>,
@@ -201,6 +283,7 @@ pub async fn read(
     let total = response.content_length();
     check_size(total.unwrap_or_default(), limit)?;
     let mut bytes = Vec::new();
+    let started = Instant::now();
     loop {
         let chunk = timeout(IDLE, response.chunk())
             .await
@@ -211,6 +294,12 @@ pub async fn read(
         check_size((bytes.len() + chunk.len()) as u64, limit)?;
         bytes.extend_from_slice(&chunk);
         progress(bytes.len() as u64, total);
+        let earned = Duration::from_secs(bytes.len() as u64 / SLOWEST_DOWNLOAD_BYTES_PER_SECOND);
+        if started.elapsed() > IDLE + earned {
+            return Err(Error::new(
+                "the server sends less than 1 KiB a second; try again later",
+            ));
+        }
     }
 }
 
@@ -244,6 +333,17 @@ mod tests {
     use reqwest::header::{AUTHORIZATION, HeaderValue};
 
     use super::*;
+
+    #[test]
+    fn a_compressed_body_is_held_to_the_limit_as_it_is_decoded() {
+        let mut packed = Vec::new();
+        flate2::read::GzEncoder::new(std::io::repeat(0).take(1 << 20), Default::default())
+            .read_to_end(&mut packed)
+            .unwrap();
+        assert_eq!(gunzip(&packed, 1 << 20).unwrap().len(), 1 << 20);
+        let error = gunzip(&packed, (1 << 20) - 1).unwrap_err();
+        assert!(error.to_string().contains("larger than the limit"));
+    }
 
     #[test]
     fn another_scheme_host_or_port_gets_no_credential() {
