@@ -147,7 +147,9 @@ impl HttpRule {
             .collect();
         let inside = |inner: &Self, outer: &Self| match &inner.host {
             Hosts::Any => outer.is_any_host(),
-            Hosts::Below(host) | Hosts::One(host) => outer.allows_host(host),
+            // One host may be spelled `.example.com`, as the wildcard's domain is kept.
+            Hosts::Below(parent) => !outer.names_host() && outer.allows_host(parent),
+            Hosts::One(host) => outer.allows_host(host),
         };
         let host = if inside(self, other) {
             &self.host
@@ -300,6 +302,13 @@ mod tests {
             assert_eq!(rule(&rule(text).to_string()), rule(text), "{text}");
         }
         assert_eq!(rule("a.com./a/").to_string(), "https://a.com/a");
+    }
+
+    #[test]
+    fn a_host_with_a_leading_dot_does_not_cover_a_wildcard() {
+        let (one, below) = (rule("GET .example.com/api"), rule("GET *.example.com/api"));
+        assert!(!one.covers(&below) && rule("*.com").covers(&below));
+        assert_eq!(below.intersection(&one), Some(one));
     }
 
     #[test]
