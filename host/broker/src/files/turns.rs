@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as Line, OwnedMutexGuard};
-use toolcell_core::{ErrorKind, ToolError};
+use toolcell_core::ToolError;
 use toolcell_policy::{Access, Authority};
 
 #[derive(Default)]
@@ -39,9 +39,9 @@ impl FileTurns {
         };
         let patience = authority.limits.timeout;
         tokio::time::timeout(patience, all).await.map_err(|_| {
-            let message = format!("other calls were writing the same file for {patience:?}");
-            ToolError::new(ErrorKind::Overloaded, message)
-                .with_hint("nothing was run; try again shortly")
+            ToolError::overloaded(format!(
+                "other calls were writing the same file for {patience:?}"
+            ))
         })
     }
 

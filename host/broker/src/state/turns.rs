@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use toolcell_core::{Error, ErrorKind, ToolError};
+use toolcell_core::{Error, ToolError};
 use toolcell_policy::Access;
 use toolcell_store::{StateKey, StateStore, Stored};
 
@@ -53,11 +53,9 @@ impl States {
             let turn = tokio::time::timeout(patience, self.wait_for_turn(place.clone()))
                 .await
                 .map_err(|_| {
-                    ToolError::new(
-                        ErrorKind::Overloaded,
-                        format!("other calls held this plugin's state for {patience:?}"),
-                    )
-                    .with_hint("nothing was run; try again shortly")
+                    ToolError::overloaded(format!(
+                        "other calls held this plugin's state for {patience:?}"
+                    ))
                 })?;
             writer = Some(turn?);
         }
