@@ -136,6 +136,25 @@ fn a_copy_whose_uses_were_never_recorded_stays() {
 }
 
 #[test]
+fn a_frozen_record_of_a_project_still_keeps_its_download() {
+    let echo = include_bytes!("../compat/echo-1.0.0.wasm");
+    let (project, name) = (with_guest(&answering(1, 0), ""), Digest::of(echo).hex());
+    let record = format!("{HOME}/data/uses/v1/projects/frozen");
+    project.write(&record, include_bytes!("../compat/known-project-v1"));
+    project.write(&format!("{HOME}/data/plugins/v1/{name}.wasm"), echo);
+    project.write(&format!("{HOME}/data/uses/v1/components/{name}"), "");
+    let tidied = || {
+        project.tools();
+        let_days_pass(&project, 400);
+        project.tools();
+        traces(&project, echo)
+    };
+    assert_eq!(tidied(), ["plugins"]);
+    fs::remove_file(project.path(&record)).unwrap();
+    assert_eq!(tidied(), [""; 0]);
+}
+
+#[test]
 fn old_drafts_memos_and_free_locks_go() {
     let project = with_guest(&answering(1, 0), "");
     project.tools();
