@@ -31,7 +31,7 @@ pub(super) struct Received {
 
 /// Why a line is not a message, and the id of the request that it seems to be.
 pub(super) struct Refusal {
-    pub(super) error: ErrorData,
+    pub(super) error: Box<ErrorData>,
     pub(super) id: Option<RequestId>,
 }
 
@@ -70,7 +70,7 @@ impl Inbox {
                     MAX_LINE_BYTES >> 20
                 );
                 Some(Err(Refusal {
-                    error: ErrorData::invalid_request(problem, None),
+                    error: ErrorData::invalid_request(problem, None).into(),
                     id: outline.request_id(),
                 }))
             } else if self.line.is_empty() {
@@ -176,7 +176,7 @@ fn refuse(line: &[u8], mut error: ErrorData) -> Refusal {
         );
     }
     Refusal {
-        error,
+        error: error.into(),
         id: outline.request_id(),
     }
 }

@@ -85,7 +85,7 @@ impl LineTransport {
                     let error =
                         ErrorData::invalid_request("a request with this id is still running", None);
                     self.refuse(Refusal {
-                        error,
+                        error: error.into(),
                         id: Some(request.id.clone()),
                     });
                 }
@@ -105,7 +105,7 @@ impl LineTransport {
     }
 
     fn refuse(&self, Refusal { error, id }: Refusal) {
-        if let Err(error) = self.outbox.push(&ServerJsonRpcMessage::error(error, id)) {
+        if let Err(error) = self.outbox.push(&ServerJsonRpcMessage::error(*error, id)) {
             tracing::error!("cannot send an error: {error}");
         }
     }
