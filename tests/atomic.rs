@@ -17,7 +17,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{McpClient, Project, assert_contains, text_of};
+use crate::support::{McpClient, Project, assert_contains, text_of, wait_until};
 
 /// Every entry below `top`, with a file's text.
 fn tree(top: impl AsRef<Path>) -> BTreeMap<String, Option<String>> {
@@ -47,7 +47,8 @@ fn drafts(project: &Project) -> Vec<String> {
 
 #[track_caller]
 fn assert_no_drafts(project: &Project) {
-    assert_eq!(drafts(project), [""; 0]);
+    // A server clears a small write's drafts away just after its reply.
+    wait_until("the drafts are gone", || drafts(project).is_empty());
     assert_eq!(
         fs::read_dir(project.beside("toolcell-home/data/commits")).map_or(0, Iterator::count),
         0

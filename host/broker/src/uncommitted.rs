@@ -9,7 +9,6 @@ use toolcell_core::{
 };
 use toolcell_policy::Authority;
 use toolcell_store::Digest;
-use toolcell_store::files::Lease;
 
 use crate::files::{HeldWrites, Patience, StateCommit};
 use crate::state::{Replay, STATE_DROPPED, StateChange, StatePlace};
@@ -138,39 +137,35 @@ impl Uncommitted {
         let _stop_if_dropped = stop.drop_guard();
         let (reply, committed) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
-            // These are closed after the reply.
-            let mut retired = Vec::new();
-            let result = self.result.take();
-            let apply = || self.apply(&grant, &patience, &mut retired);
-            let _ = reply.send(match result {
-                Some((replay, result)) => replay.keep_after(&result, apply),
-                None => apply(),
-            });
+            let committed = match self.result.take() {
+                Some((replay, result)) => {
+                    replay.keep_after(&result, || self.apply(&grant, &patience))
+                }
+                None => self.apply(&grant, &patience),
+            };
+            // The reply goes first, and the drafts are cleared away after it.
+            let _ = reply.send(committed);
         });
         committed
             .await
             .map_err(|_| ToolError::new(ErrorKind::Uncertain, "the commit broke off"))?
     }
 
-    fn apply(
-        self,
-        grant: &Authority,
-        patience: &Patience,
-        retired: &mut Vec<Lease>,
-    ) -> Result<Vec<Change>, Halt> {
-        let mut changes = match (self.writes, &self.state) {
+    fn apply(&mut self, grant: &Authority, patience: &Patience) -> Result<Vec<Change>, Halt> {
+        let state = self.state.take();
+        let mut changes = match (&mut self.writes, &state) {
             (Some(writes), Some(state)) => {
                 let state = StateCommit {
                     project: state.project(),
                     store: &|id| state.store(Some(id)),
                 };
-                writes.commit(grant, Some(state), patience, retired)?
+                writes.commit(grant, Some(state), patience)?
             }
-            (Some(writes), None) => writes.commit(grant, None, patience, retired)?,
+            (Some(writes), None) => writes.commit(grant, None, patience)?,
             (None, Some(state)) => state.store(None).map(|()| Vec::new())?,
             (None, None) => Vec::new(),
         };
-        changes.extend(self.state.map(|_| Change::new(ChangeKind::State, "")));
+        changes.extend(state.map(|_| Change::new(ChangeKind::State, "")));
         Ok(changes)
     }
 }

@@ -62,7 +62,8 @@ impl AuditLog {
         if let Some(failure) = self.0.failure() {
             return Err(failure);
         }
-        let notes = RunningCall::create(&self.0.directory.join(RUNNING));
+        let create = || RunningCall::create(&self.0.directory.join(RUNNING));
+        let notes = self.0.spare_notes().map_or_else(create, Ok);
         notes.map_err(|error| self.0.cannot_write(error))
     }
 

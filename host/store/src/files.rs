@@ -13,7 +13,7 @@ mod remote;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
@@ -28,6 +28,12 @@ pub use self::error::cannot;
 pub use self::lease::{Lease, has_writer};
 pub use self::locks::{lock, lock_within, open_lock, wait_for_lock};
 pub use self::remote::is_remote;
+
+/// Whether `path` still leads to the open `file`.
+pub fn is_at(file: &File, path: &Path) -> bool {
+    let identity = |found: io::Result<fs::Metadata>| found.map(|it| (it.dev(), it.ino())).ok();
+    identity(path.metadata()).is_some_and(|there| Some(there) == identity(file.metadata()))
+}
 
 /// A private file in the directory of `path`, to be renamed to it.
 pub fn temporary_beside(path: &Path) -> Result<NamedTempFile, Error> {

@@ -1,10 +1,10 @@
 //! Notes on calls that have not ended yet, from which a killed call still gets its record.
 //!
 //! A call that is about to have an effect makes a file, keeps it locked, and appends a line for each effect.
-//! It removes the file once its record is in the log. So a file that nobody has locked is a dead process's.
+//! It empties the file once its record is in the log. So a file that nobody has locked is a dead process's.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -59,6 +59,17 @@ impl RunningCall {
         self.file
             .write_all(line::encode(note)?.as_bytes())
             .map_err(cannot("write", &self.path))
+    }
+
+    /// Empties the notes of a call whose record is in the log, so that the file can serve another call.
+    pub(super) fn clear(&mut self) -> io::Result<()> {
+        self.file.set_len(0)?;
+        self.file.rewind()
+    }
+
+    /// Whether the path still leads to this file, which it does not once toolcell's data has been replaced.
+    pub(super) fn is_in_place(&self) -> bool {
+        files::is_at(&self.file, &self.path)
     }
 
     /// Removes the notes of a call whose record is in the log.

@@ -23,6 +23,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const BATCH_BYTES: usize = 256 << 10;
 /// With this much waiting for a log that fails, the records of calls that had no effect are dropped.
 const MAX_WAITING_BYTES: usize = 16 << 20;
+/// Making and removing a file is a good part of a small write, so this many files of notes are kept for later calls.
+const MAX_SPARE_NOTES: usize = 16;
 
 pub struct Writer {
     pub directory: PathBuf,
@@ -31,6 +33,7 @@ pub struct Writer {
     waiting: Mutex<Waiting>,
     /// Held for the whole of a write, which keeps the records in order.
     writing: Mutex<()>,
+    spare_notes: Mutex<Vec<RunningCall>>,
 }
 
 #[derive(Default)]
@@ -51,6 +54,7 @@ impl Writer {
             max_file_bytes,
             waiting: Mutex::default(),
             writing: Mutex::default(),
+            spare_notes: Mutex::default(),
         })
     }
 
@@ -180,11 +184,25 @@ impl Writer {
         }
         let dropped = mem::take(&mut waiting.dropped);
         drop(waiting);
-        notes.into_iter().for_each(RunningCall::remove);
+        notes.into_iter().for_each(|notes| self.take_back(notes));
         if had_failed {
             tracing::warn!("the audit log works again, and has lost {dropped} records");
         }
         Ok(())
+    }
+
+    /// An empty file for a call's notes, if one has been kept.
+    pub fn spare_notes(&self) -> Option<RunningCall> {
+        let spare = self.spare_notes.lock().pop();
+        spare.filter(RunningCall::is_in_place)
+    }
+
+    fn take_back(&self, mut notes: RunningCall) {
+        if self.spare_notes.lock().len() < MAX_SPARE_NOTES && notes.clear().is_ok() {
+            self.spare_notes.lock().push(notes);
+        } else {
+            notes.remove();
+        }
     }
 
     fn append_to_file(&self, lines: &[u8]) -> io::Result<()> {
@@ -217,7 +235,10 @@ impl Writer {
 
     /// Makes the last write, and says what is lost if that fails.
     pub fn close(&self) {
-        if self.flush().is_ok() {
+        let is_written = self.flush().is_ok();
+        let spares = mem::take(&mut *self.spare_notes.lock());
+        spares.into_iter().for_each(RunningCall::remove);
+        if is_written {
             return;
         }
         let waiting = self.waiting.lock();

@@ -43,16 +43,15 @@ impl HeldWrites {
     /// Applies the writes, and returns what was changed. It blocks.
     ///
     /// `authority` is the plugin's grant at commit time, which may be narrower than when the call
-    /// began. `retired` gets the files that were deleted or replaced, still open. The disk frees their
-    /// space when they are closed, which the call's reply need not wait for.
+    /// began. The drafts and the old files' space are freed when this is dropped, which the call's
+    /// reply need not wait for.
     pub fn commit(
-        mut self,
+        &mut self,
         authority: &Authority,
         state: Option<StateCommit<'_>>,
         patience: &Patience,
-        retired: &mut Vec<Lease>,
     ) -> Result<Vec<Change>, Halt> {
-        let overlay = &mut *self.0;
+        let Self { overlay, retired } = self;
         let scratch = overlay.scratch.take();
         let mut scratch = scratch
             .map_or_else(|| overlay.journals.scratch(), Ok)
@@ -78,7 +77,8 @@ impl HeldWrites {
                 break ended;
             }
         };
-        overlay.scratch = Some(scratch);
+        // A journal goes at once, so that a kill after the reply leaves nothing to recover.
+        overlay.scratch = Some(scratch).filter(|scratch| !scratch.is_journalled());
         ended
     }
 }

@@ -26,8 +26,8 @@ impl HeldWrites {
         &mut self,
         scrubber: &Scrubber,
     ) -> Result<Option<PathBuf>, ToolError> {
-        let plan = Plan::new(&mut self.0);
-        let overlay = &*self.0;
+        let plan = Plan::new(&mut self.overlay);
+        let overlay = &*self.overlay;
         let open = |path: &Path| disk::open_file(path, OpenOptions::default());
         for (path, source) in &plan.placed {
             let replaced = overlay

@@ -28,15 +28,15 @@ const DIFF_TIME: Duration = Duration::from_secs(2);
 impl HeldWrites {
     /// Lists the changes with their diffs. Fails if a file has changed since the call saw it.
     pub fn preview(&mut self) -> Result<Vec<Change>, ToolError> {
-        let plan = Plan::new(&mut self.0);
+        let plan = Plan::new(&mut self.overlay);
         let mut differ = Differ {
             room: MAX_SHOWN_BYTES,
             deadline: Instant::now() + DIFF_TIME,
         };
-        let changes = list(&plan, &self.0, Some(&mut differ));
+        let changes = list(&plan, &self.overlay, Some(&mut differ));
         // Checked last, so that no diff is of a file that the call never saw.
         let unreadable = |error| ToolError::failed(format!("the changes cannot be shown: {error}"));
-        match plan.find_conflict(&self.0).map_err(unreadable)? {
+        match plan.find_conflict(&self.overlay).map_err(unreadable)? {
             Some(path) => Err(conflict(&path)),
             None => changes.map_err(unreadable),
         }

@@ -78,7 +78,7 @@ impl Journals {
             .map_or_else(|| Scratch::create(&self.drafts), Ok)
     }
 
-    pub(super) fn take_back(&self, scratch: Scratch) {
+    pub(super) fn take_back(&self, mut scratch: Scratch) {
         if scratch.empty() && self.spares.lock().len() < MAX_SPARES {
             self.spares.lock().push(scratch);
         }

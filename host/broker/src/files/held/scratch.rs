@@ -6,7 +6,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -35,6 +34,8 @@ pub struct Scratch {
     /// Whether the project may hold files that only this directory's notes or journal name.
     is_unsettled: bool,
     holding_count: u64,
+    /// The notes, once this commit has made any.
+    notes: Option<File>,
 }
 
 /// The stored journal in `directory`, if there is one, and how far its commit has come.
@@ -64,6 +65,7 @@ impl Scratch {
             is_journalled: false,
             is_unsettled: true,
             holding_count: 0,
+            notes: None,
         };
         Ok(scratch.is_in_place().then_some(scratch))
     }
@@ -84,14 +86,12 @@ impl Scratch {
 
     /// Whether the path still leads to the locked directory, which it does not once toolcell's data has been replaced.
     pub fn is_in_place(&self) -> bool {
-        let identity =
-            |found: io::Result<fs::Metadata>| found.ok().map(|found| (found.dev(), found.ino()));
-        identity(self.path.metadata())
-            .is_some_and(|there| Some(there) == identity(self.directory.metadata()))
+        files::is_at(&self.directory, &self.path)
     }
 
     /// Deletes the drafts, and says whether another call can use the directory.
-    pub fn empty(&self) -> bool {
+    pub fn empty(&mut self) -> bool {
+        self.notes = None;
         if self.is_unsettled || self.is_journalled {
             return false;
         }
@@ -131,11 +131,10 @@ impl Scratch {
         let mut line = vec![b'\n'];
         serde_json::to_writer(&mut line, journal)?;
         self.is_unsettled = true;
-        let mut options = File::options();
-        let mut notes = options
-            .create(true)
-            .append(true)
-            .open(self.path.join(NOTES))?;
+        let notes = match &mut self.notes {
+            Some(notes) => notes,
+            none => none.insert(File::create(self.path.join(NOTES))?),
+        };
         notes.write_all(&line)
     }
 

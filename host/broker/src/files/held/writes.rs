@@ -1,10 +1,16 @@
 //! The writes of a call that has returned, on their way to a preview or a commit.
 
+use toolcell_store::files::Lease;
+
 use super::overlay::Overlay;
 use super::plan::Plan;
 
 /// The overlay of a finished run. Dropping it leaves nothing behind.
-pub struct HeldWrites(pub(super) Box<Overlay>);
+pub struct HeldWrites {
+    pub(super) overlay: Box<Overlay>,
+    /// The files that the commit has deleted or replaced, still open.
+    pub(super) retired: Vec<Lease>,
+}
 
 impl HeldWrites {
     /// Wraps `overlay`, or gives None if its drafts change nothing, as when a call removes the file
@@ -13,6 +19,9 @@ impl HeldWrites {
         let plan = Plan::new(&mut overlay);
         let changes_nothing =
             plan.vacated.is_empty() && plan.placed.is_empty() && overlay.times.is_empty();
-        (!changes_nothing).then(|| Self(overlay))
+        (!changes_nothing).then(|| Self {
+            overlay,
+            retired: Vec::new(),
+        })
     }
 }
