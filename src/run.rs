@@ -149,6 +149,9 @@ async fn open_state(
     let Some((access, plugin)) = admitted.authority.state.zip(cx.plugin) else {
         return Ok(None);
     };
+    // State that was lost with toolcell's data must not pass for state that was never stored.
+    let data = cx.project.host.audit.check_in_place();
+    data.map_err(ToolError::failed)?;
     let place = plugin.state.clone().of_client(cx.call.client.as_deref());
     let (key, patience) = (
         cx.call.idempotency_key.as_deref(),

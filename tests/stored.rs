@@ -99,7 +99,9 @@ fn the_notes_on_a_killed_call_still_become_its_record() {
         &format!("{running}/call-frozen"),
         include_str!("compat/running-call-v1"),
     );
+    project.write(&format!("{running}/call-with-no-note"), "");
     let record = project.run(&["audit:show", "--json"]).success().json();
+    assert_eq!(project.files_under(&running), [""; 0]);
     assert_eq!(
         (&record["error"], &record["written"]),
         (&json!("uncertain"), &json!(["/frozen/a"]))

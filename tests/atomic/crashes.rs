@@ -319,6 +319,17 @@ mod external {
     }
 
     #[test]
+    fn a_damaged_journal_is_reported_with_its_project() {
+        let project = half_applied();
+        let stored = project.files_under("../toolcell-home/data/commits");
+        let journal = stored.iter().find(|file| file.ends_with("/applying"));
+        fs::write(journal.unwrap(), "").unwrap();
+        let told = project.run(&["tool:list"]).success().stderr;
+        let name = project.root.file_name().unwrap().display();
+        assert_contains(&told, &["is damaged", &format!("/{name} hold their old")]);
+    }
+
+    #[test]
     fn a_kill_during_recovery_is_recovered_too() {
         for nth in 1..LAST_RENAME {
             let project = half_applied();

@@ -41,6 +41,7 @@ fn nothing_changes_while_the_data_is_gone_and_a_restored_copy_is_used() {
     fs::remove_dir_all(project.path(DATA)).unwrap();
     let refusal = client.call_error("anything", change("refused"));
     assert_contains(&refusal, &["is gone", "restore toolcell's data directory"]);
+    assert_contains(&client.call_error("peek", json!({"add": 0})), &["is gone"]);
     assert_eq!(
         (readiness(&server), project.exists("refused")),
         (503, false)

@@ -53,6 +53,12 @@ impl AuditLog {
         written
     }
 
+    /// Fails if the log is gone, which means that the rest of toolcell's data is too.
+    pub fn check_in_place(&self) -> Result<(), Error> {
+        let found = self.0.directory.metadata();
+        found.map(drop).map_err(|error| self.0.cannot_write(error))
+    }
+
     /// Starts the notes on a call that is about to have an effect. Fails while the log cannot be written.
     pub fn begin_notes(&self) -> Result<RunningCall, Error> {
         // The cause may have passed since the last try.

@@ -14,9 +14,6 @@ use toolcell_core::{AuditRecord, Error};
 use super::line;
 use crate::files::{self, cannot};
 
-/// A file with no note that is newer than this may be a live call's, which has made it and is about to lock it.
-const LONGEST_UNLOCKED: Duration = Duration::from_secs(3600);
-
 /// The notes on one call. If they are dropped and not removed, the next reader puts the call on record.
 pub struct RunningCall {
     file: File,
@@ -31,20 +28,21 @@ impl RunningCall {
                 .prefix("call-")
                 .tempfile_in(directory)
         };
-        let created = match create() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                // If this fails for any reason but a race, so does the next step.
-                let _ = fs::create_dir(directory);
-                create()
+        loop {
+            let created = match create() {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    // If this fails for any reason but a race, so does the next step.
+                    let _ = fs::create_dir(directory);
+                    create()
+                }
+                created => created,
+            };
+            let (file, path) = created?.keep()?;
+            // Until it is locked, a reader may take it for a dead process's, and remove it.
+            if files::wait_for_lock(&file, Duration::ZERO)? && files::is_at(&file, &path) {
+                return Ok(Self { file, path });
             }
-            created => created,
-        };
-        let (file, path) = created?.keep()?;
-        // A reader may have the lock for a moment, to see whether the call is dead.
-        if !files::wait_for_lock(&file, Duration::from_secs(1))? {
-            return Err(io::ErrorKind::ResourceBusy.into());
         }
-        Ok(Self { file, path })
     }
 
     /// Fails if the disk has no room for a note.
@@ -93,8 +91,7 @@ impl RunningCall {
             };
             match call.record()? {
                 Some(record) => abandoned.push((call, record)),
-                None if call.age()? > LONGEST_UNLOCKED => call.remove(),
-                None => {}
+                None => call.remove(),
             }
         }
         abandoned.sort_by(|(_, one), (_, other)| one.time.cmp(&other.time));
@@ -113,11 +110,6 @@ impl RunningCall {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
-    }
-
-    fn age(&self) -> io::Result<Duration> {
-        let modified = self.file.metadata()?.modified()?;
-        Ok(modified.elapsed().unwrap_or_default())
     }
 
     fn record(&self) -> io::Result<Option<AuditRecord>> {

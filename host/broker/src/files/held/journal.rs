@@ -21,7 +21,7 @@ const VERSION: u32 = 3;
 pub struct Journal {
     version: u32,
     /// The project whose call this was.
-    root: Option<PathBuf>,
+    pub root: Option<PathBuf>,
     /// Whether the call also changes state. The commit then stands exactly if that state was
     /// stored.
     pub with_state: bool,

@@ -16,7 +16,7 @@ use toolcell_store::{Home, StateStore, files};
 
 use super::journal::{Journal, Unreadable};
 use super::locks::{GLANCE, Locks, Patience};
-use super::scratch::{Scratch, stored_journal};
+use super::scratch::{Scratch, last_note, stored_journal};
 
 /// Making and removing a directory is a large part of a small commit, so this many are kept for later calls.
 const MAX_SPARES: usize = 16;
@@ -221,9 +221,11 @@ impl Journals {
 /// What to tell a person about the damaged journal in `directory`.
 fn damage(directory: &Path) -> String {
     let id = directory.file_name().unwrap_or_default().display();
+    let root = last_note(directory).ok().flatten().and_then(|it| it.root);
+    let project = root.map_or("that call's project".into(), |it| it.display().to_string());
     format!(
         "an interrupted call's journal is damaged, so its changes may be half applied. Files named \
-         {HOLDING_PREFIX}{id}-* in that call's project hold their old and new versions: keep what you want of them, \
+         {HOLDING_PREFIX}{id}-* in {project} hold their old and new versions: keep what you want of them, \
          delete the rest, and then delete {}",
         directory.display()
     )

@@ -49,6 +49,16 @@ pub fn stored_journal(directory: &Path) -> io::Result<Option<(&'static str, Vec<
     Ok(None)
 }
 
+/// What a commit last noted in `directory`, if anything.
+pub fn last_note(directory: &Path) -> io::Result<Option<Journal>> {
+    let notes = match fs::read(directory.join(NOTES)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        notes => notes?,
+    };
+    let mut lines = notes.rsplit(|byte| *byte == b'\n');
+    Ok(lines.find_map(|line| Journal::parse(line).ok()))
+}
+
 impl Scratch {
     /// Locks the directory at `path`. None if it is gone, or if someone else still has it locked after `patience`.
     pub fn claim(path: PathBuf, patience: Duration) -> io::Result<Option<Self>> {
@@ -221,12 +231,7 @@ impl Scratch {
 
     /// Deletes the holding names that a dead process had noted here, under `drafts/`.
     pub fn remove_leftovers(&mut self) -> io::Result<Vec<String>> {
-        let notes = match fs::read(self.path.join(NOTES)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            notes => notes?,
-        };
-        let mut lines = notes.rsplit(|byte| *byte == b'\n');
-        let noted = lines.find_map(|line| Journal::parse(line).ok());
+        let noted = last_note(&self.path)?;
         let kept = noted.map_or(Ok(Vec::new()), |noted| noted.remove_leftovers())?;
         self.is_unsettled = false;
         Ok(kept)
