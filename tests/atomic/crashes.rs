@@ -325,7 +325,7 @@ mod external {
         let journal = stored.iter().find(|file| file.ends_with("/applying"));
         fs::write(journal.unwrap(), "").unwrap();
         let told = project.run(&["tool:list"]).success().stderr;
-        let name = project.root.file_name().unwrap().display();
+        let (_, name) = project.root.rsplit_once('/').unwrap();
         assert_contains(&told, &["is damaged", &format!("/{name} hold their old")]);
     }
 
