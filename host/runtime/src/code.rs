@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
 use tokio::sync::Semaphore;
 use toolcell_core::Error;
 use toolcell_schema::wit;
@@ -160,7 +161,9 @@ impl Code {
 
 /// Maps large code. Gives None for small code, and where mapping is refused, as on a `noexec` file system.
 fn map(engine: &Engine, code: &Sealed) -> Option<Component> {
-    if code.size() <= MAX_COPIED_BYTES {
+    // wasmtime keeps a copy's memory image in a file of its own, which `ulimit -f` counts too.
+    let largest_file = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+    if code.size() <= MAX_COPIED_BYTES.min(largest_file) {
         return None;
     }
     // wasmtime takes only a path. This one names the very file that was checked.

@@ -152,7 +152,8 @@ fn io_error(code: ErrorCode) -> io::Error {
     match code {
         ErrorCode::Access | ErrorCode::NotPermitted => ErrorKind::PermissionDenied.into(),
         ErrorCode::NoEntry => ErrorKind::NotFound.into(),
-        ErrorCode::IsDirectory => ErrorKind::IsADirectory.into(),
+        // Reading a directory as if it were a file gives the second.
+        ErrorCode::IsDirectory | ErrorCode::BadDescriptor => ErrorKind::IsADirectory.into(),
         ErrorCode::NotDirectory => ErrorKind::NotADirectory.into(),
         ErrorCode::Unsupported => io::Error::other("it is not a regular file or a directory"),
         other => io::Error::other(other.name()),
