@@ -20,6 +20,14 @@ use crate::catalog::{Catalog, CatalogCache};
 use crate::events::{self, LogThreshold};
 use crate::reply;
 
+/// What a client puts before its model, often in place of the tools' descriptions. It holds no
+/// plugin's text, since a model trusts it more than a description.
+const INSTRUCTIONS: &str = "These are the tools that the user chose for this project, such as tools \
+    to read, search and edit its files or to fetch web pages. Each call runs in a sandbox, with only \
+    the access that the user granted. Relative paths start at the project's root. A call that fails \
+    changes no file, unless the user has turned on direct writes. Only the user can lift a denial: \
+    tell them what was denied, and do not look for a way around it.";
+
 const IDEMPOTENCY_KEY: &str = "toolcell/idempotency-key";
 /// The most subscriptions that one client may have open.
 pub(crate) const MAX_SUBSCRIPTIONS: usize = 256;
@@ -118,6 +126,7 @@ impl ServerHandler for Server {
                 .build(),
         )
         .with_server_info(Implementation::new("toolcell", env!("CARGO_PKG_VERSION")))
+        .with_instructions(INSTRUCTIONS)
     }
 
     async fn list_tools(
