@@ -1,6 +1,7 @@
 //! The four model clients, against a server that streams what providers do and refuses what they refuse.
 
 mod bounds;
+mod complaints;
 mod connections;
 mod histories;
 mod keys;

@@ -64,14 +64,29 @@ pub struct Usage {
     pub input_tokens: u64,
     /// The tokens that the model wrote, including its reasoning.
     pub output_tokens: u64,
+    /// How many of `input_tokens` were read from the provider's cache.
+    pub cache_read_tokens: u64,
+    /// How many of `input_tokens` were written to the provider's cache.
+    pub cache_write_tokens: u64,
 }
 
 impl Usage {
-    /// A usage with these counts.
+    /// A usage with these counts, and nothing cached.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
         Self {
             input_tokens,
             output_tokens,
+            ..Self::default()
+        }
+    }
+
+    /// Says how many of the input's tokens were read from the cache, and how many written to it.
+    #[must_use]
+    pub fn with_cache(self, read_tokens: u64, write_tokens: u64) -> Self {
+        Self {
+            cache_read_tokens: read_tokens,
+            cache_write_tokens: write_tokens,
+            ..self
         }
     }
 }

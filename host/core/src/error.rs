@@ -40,6 +40,10 @@ pub enum ProblemKind {
     /// A model's provider could not be used or refused a request, or a conversation cannot be
     /// continued.
     Model,
+    /// A model's provider refused a request as too long. A shorter history may be accepted.
+    ContextFull,
+    /// A model's provider refused a request for an image in it. It may be accepted without that image.
+    ImageRefused,
     /// Anything else.
     Other,
 }

@@ -1,4 +1,5 @@
-//! A reply, as each provider streams it. Every one costs 30 tokens in and 7 out.
+//! A reply, as each provider streams it. Every one costs 30 tokens in, of which 20 are read from
+//! the cache, and 7 out.
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -79,7 +80,7 @@ fn anthropic(reply: &Reply, turn: usize, request: &Value) -> Events {
             deltas("input_json_delta", "partial_json", &arguments.to_string()),
         ));
     }
-    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": 20, "output_tokens": 1});
+    let usage = json!({"input_tokens": 6, "cache_creation_input_tokens": 4, "cache_read_input_tokens": 20, "output_tokens": 1});
     let mut events = vec![
         json!({"type": "message_start", "message": {"usage": usage}}),
         json!({"type": "ping"}),
@@ -135,7 +136,7 @@ fn chat(reply: &Reply, turn: usize) -> Events {
             .collect(),
         vec![
             end,
-            json!({"choices": [], "usage": {"prompt_tokens": 30, "completion_tokens": 7}}),
+            json!({"choices": [], "usage": {"prompt_tokens": 30, "prompt_tokens_details": {"cached_tokens": 20, "cache_write_tokens": 4}, "completion_tokens": 7}}),
         ],
     )
 }
@@ -184,7 +185,7 @@ fn responses(reply: &Reply, turn: usize, request: &Value) -> Events {
         "status": status,
         "incomplete_details": reply.is_truncated.then(|| json!({"reason": "max_output_tokens"})),
         "output": items,
-        "usage": {"input_tokens": 30, "output_tokens": 7},
+        "usage": {"input_tokens": 30, "input_tokens_details": {"cached_tokens": 20, "cache_write_tokens": 4}, "output_tokens": 7},
     });
     (
         events,
@@ -212,7 +213,7 @@ fn gemini(reply: &Reply) -> Events {
     }
     let end = json!({
         "candidates": [{"finishReason": reason(reply, ["STOP", "STOP", "MAX_TOKENS"])}],
-        "usageMetadata": {"promptTokenCount": 30, "candidatesTokenCount": 4, "thoughtsTokenCount": 3},
+        "usageMetadata": {"promptTokenCount": 30, "cachedContentTokenCount": 20, "candidatesTokenCount": 4, "thoughtsTokenCount": 3},
     });
     let chunk =
         |part: &Value| json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]});

@@ -168,19 +168,18 @@ impl Decoder for Blocks {
 fn read_usage(usage: &Value, reply: &mut Draft) {
     if usage.is_object() {
         let before = reply.usage.unwrap_or_default();
-        let input = count(
-            usage,
-            &[
-                "input_tokens",
-                "cache_read_input_tokens",
-                "cache_creation_input_tokens",
-            ],
-        );
+        let read = count(usage, &["cache_read_input_tokens"]).max(before.cache_read_tokens);
+        let written = count(usage, &["cache_creation_input_tokens"]).max(before.cache_write_tokens);
+        // Unlike the others, this API leaves cached tokens out of `input_tokens`.
+        let input = count(usage, &["input_tokens"])
+            .saturating_add(read)
+            .saturating_add(written);
         let output = count(usage, &["output_tokens"]);
-        reply.usage = Some(Usage::new(
+        let whole = Usage::new(
             input.max(before.input_tokens),
             output.max(before.output_tokens),
-        ));
+        );
+        reply.usage = Some(whole.with_cache(read, written));
     }
 }
 

@@ -215,6 +215,19 @@ impl Choice {
     }
 }
 
+fn read_usage(usage: &Value) -> Usage {
+    let details = &usage["prompt_tokens_details"];
+    // DeepSeek and Kimi have keys of their own for the same count.
+    let read = count(details, &["cached_tokens"])
+        .max(count(usage, &["prompt_cache_hit_tokens"]))
+        .max(count(usage, &["cached_tokens"]));
+    Usage::new(
+        count(usage, &["prompt_tokens"]),
+        count(usage, &["completion_tokens"]),
+    )
+    .with_cache(read, count(details, &["cache_write_tokens"]))
+}
+
 fn signature_in(delta: &Value) -> Option<Value> {
     delta.get(EXTRA).filter(|extra| extra.is_object()).cloned()
 }
@@ -225,10 +238,7 @@ impl Decoder for Choice {
         let usage = &event["usage"];
         let delta = &choice["delta"];
         if usage.is_object() {
-            reply.usage = Some(Usage::new(
-                count(usage, &["prompt_tokens"]),
-                count(usage, &["completion_tokens"]),
-            ));
+            reply.usage = Some(read_usage(usage));
         }
         for text in [string(&delta["content"]), string(&delta["refusal"])] {
             self.text += text;

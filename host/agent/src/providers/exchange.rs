@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use serde_json::Value;
 use sse_stream::SseByteStream;
-use toolcell_core::{Error, ProblemKind, json};
+use toolcell_core::{Error, json};
 
 use super::failure::Failure;
 use super::progress::Progress;
@@ -69,6 +69,7 @@ impl Exchange<'_> {
                 () = progress.stalls() => Err(Failure::stalled(self.settings, progress.patience)),
             };
             let Err(Failure {
+                kind,
                 mut cause,
                 fix,
                 may_pass,
@@ -95,7 +96,7 @@ impl Exchange<'_> {
                 cause += &format!(" (after {attempt} attempts)");
             }
             let error = Error::of_kind(
-                ProblemKind::Model,
+                kind,
                 if fix.is_empty() {
                     cause
                 } else {

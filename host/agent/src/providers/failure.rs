@@ -6,38 +6,20 @@ use std::time::Duration;
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
-use toolcell_core::json::MAX_VALUES;
+use toolcell_core::ProblemKind;
 
+use super::complaint::{self, Complaint};
 use super::endpoint::root_cause;
-use super::json::string;
 use super::retry;
 use super::settings::Settings;
 
-/// The types and codes by which an error inside a stream shows that it is temporary.
-const PASSING: [&str; 8] = [
-    "overloaded_error",
-    "api_error",
-    "rate_limit_error",
-    "server_error",
-    "server_is_overloaded",
-    "rate_limit_exceeded",
-    "UNAVAILABLE",
-    "RESOURCE_EXHAUSTED",
-];
-
-/// Providers share no code for a prompt that is too long, so it is known by their words.
-const TOO_LONG: [&str; 6] = [
-    "context length",
-    "context window",
-    "context size",
-    "prompt is too long",
-    "input token count",
-    "maximum model length",
-];
 const SHORTEN: &str = "the conversation is too long for this model; start a new one, offer fewer tools with \
                        `only`, or give the server a larger context";
+const NO_IMAGE: &str =
+    "the model cannot take an image in the conversation; use another image or model";
 
 pub struct Failure {
+    pub kind: ProblemKind,
     pub cause: String,
     pub fix: String,
     /// Whether the same request may succeed later.
@@ -50,6 +32,7 @@ impl Failure {
     /// A failure that trying again would not cure.
     pub fn lasting(cause: String, fix: impl Into<String>) -> Self {
         Self {
+            kind: ProblemKind::Model,
             cause,
             fix: fix.into(),
             may_pass: false,
@@ -121,12 +104,17 @@ impl Failure {
         body: &str,
     ) -> Self {
         let endpoint = &settings.endpoint;
-        let json: Value =
-            toolcell_core::json::parse(body.as_bytes(), MAX_VALUES).unwrap_or_default();
-        // Gemini may wrap its error in an array.
-        let json = json.get(0).unwrap_or(&json);
-        let error = json.get("error").unwrap_or(json);
-        let words = message_of(error).unwrap_or(body);
+        let json = complaint::parse(body);
+        let error = complaint::error_in(&json);
+        let complaint = Complaint::new(error, body);
+        let words = &*complaint.words;
+        let kind = match status.as_u16() {
+            413 => ProblemKind::ContextFull,
+            300..400 | 401 | 403 | 429 => ProblemKind::Model,
+            // A body that is no error may be a whole reply, in which the model could say anything.
+            200..300 if json.get("error").is_none() => ProblemKind::Model,
+            _ => complaint.kind(),
+        };
         let header = |name| {
             endpoint.quote(
                 headers
@@ -141,8 +129,9 @@ impl Failure {
             status.canonical_reason().unwrap_or_default()
         );
         let setting = endpoint.url_setting;
-        let mut needs_shorter_prompt = false;
         let fix = match status.as_u16() {
+            _ if kind == ProblemKind::ContextFull => SHORTEN.into(),
+            _ if kind == ProblemKind::ImageRefused => NO_IMAGE.into(),
             200..300 => {
                 what = format!("with {}, not a stream of events", header("content-type"));
                 format!(
@@ -162,20 +151,17 @@ impl Failure {
                 format!("check the model's name and {setting}; most servers take openai-chat/NAME")
             }
             429 => "wait and try again, or check the account's quota".into(),
-            code if code == 413 || is_too_long(words) => {
-                needs_shorter_prompt = true;
-                SHORTEN.into()
-            }
             408 | 409 | 500.. => "try again later".into(),
             _ if settings.wire.provider == "openai-chat" && words.contains("/v1/responses") => {
                 "name the model as openai/NAME, which uses that API".into()
             }
             _ => String::new(),
         };
-        let may_pass =
-            settings.wire.retries.applies_to(status.as_u16(), headers) && !needs_shorter_prompt;
+        let may_pass = settings.wire.retries.applies_to(status.as_u16(), headers)
+            && kind == ProblemKind::Model;
         let separator = if words.trim().is_empty() { "" } else { ": " };
         Self {
+            kind,
             cause: format!(
                 "{endpoint} answered {}{separator}{}",
                 what.trim_end(),
@@ -193,34 +179,23 @@ impl Failure {
             .into_iter()
             .find(|it| !it.is_null());
         let error = nested.or((event["type"] == "error").then_some(event))?;
-        let words = message_of(error).map_or_else(|| error.to_string(), String::from);
-        let is_passing = ["type", "code", "status"]
-            .iter()
-            .any(|key| PASSING.contains(&string(&error[key])))
-            || matches!(error["code"].as_u64(), Some(429 | 500..600));
+        let complaint = Complaint::new(error, &error.to_string());
+        let kind = complaint.kind();
         Some(Self {
+            kind,
             cause: format!(
                 "{} failed during its reply: {}",
                 settings.endpoint,
-                settings.endpoint.quote(&words)
+                settings.endpoint.quote(&complaint.words)
             ),
-            fix: if is_too_long(&words) {
-                SHORTEN
-            } else {
-                "nothing of it was run, so try again"
+            fix: match kind {
+                ProblemKind::ContextFull => SHORTEN,
+                ProblemKind::ImageRefused => NO_IMAGE,
+                _ => "nothing of it was run, so try again",
             }
             .into(),
-            may_pass: is_passing && !is_too_long(&words),
+            may_pass: complaint.is_passing() && kind == ProblemKind::Model,
             asked_wait: retry::asked_wait(&HeaderMap::new(), error),
         })
     }
-}
-
-fn message_of(error: &Value) -> Option<&str> {
-    error["message"].as_str().or(error.as_str())
-}
-
-fn is_too_long(words: &str) -> bool {
-    let words = words.to_lowercase();
-    TOO_LONG.iter().any(|phrase| words.contains(phrase))
 }

@@ -158,7 +158,8 @@ impl Decoder for Candidate {
         }
         if usage.is_object() {
             let output = count(usage, &["candidatesTokenCount", "thoughtsTokenCount"]);
-            reply.usage = Some(Usage::new(count(usage, &["promptTokenCount"]), output));
+            let whole = Usage::new(count(usage, &["promptTokenCount"]), output);
+            reply.usage = Some(whole.with_cache(count(usage, &["cachedContentTokenCount"]), 0));
         }
         if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
             reply.finish = Some(Finish::Stopped(format!("the prompt was blocked: {reason}")));

@@ -2,10 +2,11 @@
 //!
 //! `anthropic`, `responses`, `chat` and `gemini` each describe one API as a `Wire`, and do no I/O.
 //! The rest is shared: `history` prepares the messages, `endpoint` and `key` decide where a request
-//! and its key go, `exchange` sends it, and `failure` and `retry` deal with errors.
+//! and its key go, `exchange` sends it, and `complaint`, `failure` and `retry` deal with errors.
 
 mod anthropic;
 mod chat;
+mod complaint;
 mod endpoint;
 mod exchange;
 mod failure;

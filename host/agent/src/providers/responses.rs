@@ -178,6 +178,7 @@ impl Decoder for Items {
             end @ ("response.completed" | "response.incomplete" | "response.failed") => {
                 let response = &event["response"];
                 let usage = &event["response"]["usage"];
+                let details = &usage["input_tokens_details"];
                 for item in list(&response["output"]).iter().skip(self.done) {
                     self.keep(item, reply);
                 }
@@ -185,6 +186,10 @@ impl Decoder for Items {
                     Usage::new(
                         count(usage, &["input_tokens"]),
                         count(usage, &["output_tokens"]),
+                    )
+                    .with_cache(
+                        count(details, &["cached_tokens"]),
+                        count(details, &["cache_write_tokens"]),
                     )
                 });
                 let status = response["status"]
