@@ -128,7 +128,7 @@ async fn admit_caller<'a>(cx: &Context<'_>, share: &'a Share) -> Result<Semaphor
                 format!("there is no tool named `{name}`"),
             );
             error.hint =
-                text::misspelt(wanted, visible()).map(|name| format!("the nearest is `{name}`"));
+                text::nearest(wanted, visible()).map(|name| format!("the nearest is `{name}`"));
             return Err(error.into());
         }
     }

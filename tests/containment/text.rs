@@ -15,9 +15,9 @@ fn assert_harmless(shown: &str) {
     }
 }
 
-#[test]
-fn a_description_cannot_control_the_terminal() {
-    let docs = json!({"worlds": {"guest": {"func_exports": {"run": {"docs": TRICKY}}}}});
+/// A project with `guest.wasm`, whose one tool has this description.
+fn described_as(description: &str) -> Project {
+    let docs = json!({"worlds": {"guest": {"func_exports": {"run": {"docs": description}}}}});
     let section = format!("\x0cpackage-docs\x01{docs}");
     assert!(section.len() < 128, "its size has to fit in one byte");
     let project = Project::new();
@@ -25,6 +25,25 @@ fn a_description_cannot_control_the_terminal() {
         "guest.wasm",
         [holding(""), vec![0, section.len() as u8], section.into()].concat(),
     );
+    project
+}
+
+#[test]
+fn joiners_are_shown_within_emoji_and_words_that_need_them() {
+    let needed = "👩\u{200d}👧 می\u{200c}رود";
+    let project = described_as(&format!("{needed} a\u{200d} é\u{200c}\u{200c}\u{202e}"));
+    assert_contains(
+        &project
+            .run(&["tool:list", "--plugin", "guest.wasm"])
+            .success()
+            .stdout,
+        &[needed, "a\\u{200d} é\u{200c}\\u{200c}\\u{202e}"],
+    );
+}
+
+#[test]
+fn a_description_cannot_control_the_terminal() {
+    let project = described_as(TRICKY);
     for command in [
         &["tool:list", "--plugin", "guest.wasm"][..],
         &["plugin:inspect", "guest.wasm"],

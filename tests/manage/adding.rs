@@ -207,6 +207,17 @@ fn only_a_person_approves_a_secret() {
 }
 
 #[test]
+fn a_joiner_is_warned_of_only_where_no_script_needs_it() {
+    let project = Project::new();
+    for (word, is_needed) in [("👩\u{200d}👧", true), ("a\u{200d}b", false)] {
+        project.write("a.wasm", needing(1, &format!("description = '{word}'")));
+        let shown = refused(&project, "plugin:add a.wasm");
+        assert_eq!(shown.contains(word), is_needed, "{shown}");
+        assert_eq!(shown.contains("U+200D"), !is_needed, "{shown}");
+    }
+}
+
+#[test]
 fn without_a_terminal_it_shows_escaped_text_and_changes_nothing() {
     let project = Project::new();
     project.write(

@@ -106,7 +106,7 @@ impl Turn<'_> {
                 text::one_line(&text::shorten(&request.name, 128))
             );
             let names = || self.offered.iter().map(|tool| &*tool.name);
-            let hint = match text::misspelt(&request.name, names()) {
+            let hint = match text::nearest(&request.name, names()) {
                 Some(name) => format!("the nearest is `{name}`; call it by exactly that name"),
                 None => format!(
                     "the only tools are: {}",

@@ -142,9 +142,12 @@ impl<'a> Field<'a> {
     pub fn table(&self, known: &[&'static str]) -> Result<Table<'a>, Error> {
         let entries = self.entries()?;
         if let Some((name, field)) = entries.iter().find(|(name, _)| !known.contains(name)) {
-            let nearest = text::nearest(name, known.iter().copied()).unwrap_or_default();
+            let advice = match text::nearest(name, known.iter().copied()) {
+                Some(nearest) => format!("did you mean `{nearest}`? The keys"),
+                None => "the keys".to_owned(),
+            };
             return Err(field.error(format!(
-                "unknown key; did you mean `{nearest}`? The keys here are {}",
+                "unknown key; {advice} here are {}",
                 known.join(", ")
             )));
         }

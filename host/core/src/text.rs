@@ -31,18 +31,34 @@ pub fn is_hidden(c: char) -> bool {
             | '\u{3164}' | '\u{feff}' | '\u{ffa0}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e0fff}')
 }
 
-/// Text for one line of a terminal or log: hidden characters and line breaks become escapes.
-pub fn one_line(text: &str) -> Cow<'_, str> {
-    escape(text, |_, c| is_hidden(c))
-}
-
-/// As [`one_line`], but line breaks and tabs are kept, and so are the joiners that some scripts and emoji need.
-pub fn multi_line(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |before: char, c: char| match c {
-        '\n' | '\t' => false,
+/// As [`is_hidden`], but for one joiner after a character that is not ASCII. Emoji and scripts such
+/// as Persian are misspelt without it.
+fn is_hidden_after(before: char, c: char) -> bool {
+    match c {
         '\u{200c}' | '\u{200d}' => before.is_ascii() || is_hidden(before),
         _ => is_hidden(c),
-    };
+    }
+}
+
+/// Each character of `text`, after the one before it.
+fn pairs(text: &str) -> impl Iterator<Item = (char, char)> {
+    std::iter::once(' ').chain(text.chars()).zip(text.chars())
+}
+
+/// The characters that [`one_line`] escapes.
+pub fn hidden_in(text: &str) -> impl Iterator<Item = char> {
+    pairs(text).filter_map(|(before, c)| is_hidden_after(before, c).then_some(c))
+}
+
+/// Text for one line of a terminal or log: hidden characters and line breaks become escapes. The
+/// joiners that some scripts and emoji need are kept.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    escape(text, is_hidden_after)
+}
+
+/// As [`one_line`], but line breaks and tabs are kept.
+pub fn multi_line(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |before: char, c: char| !matches!(c, '\n' | '\t') && is_hidden_after(before, c);
     if text.contains("\r\n") {
         return Cow::Owned(escape(&text.replace("\r\n", "\n"), is_unsafe).into_owned());
     }
@@ -52,12 +68,11 @@ pub fn multi_line(text: &str) -> Cow<'_, str> {
 /// Escapes each character that `is_unsafe` picks. It is given the previous character and then the
 /// one in question.
 fn escape(text: &str, is_unsafe: impl Fn(char, char) -> bool) -> Cow<'_, str> {
-    let pairs = || std::iter::once(' ').chain(text.chars()).zip(text.chars());
-    if !pairs().any(|(before, c)| is_unsafe(before, c)) {
+    if !pairs(text).any(|(before, c)| is_unsafe(before, c)) {
         return Cow::Borrowed(text);
     }
     let mut escaped = String::with_capacity(text.len());
-    for (before, c) in pairs() {
+    for (before, c) in pairs(text) {
         if is_unsafe(before, c) {
             escaped.extend(c.escape_default());
         } else {
@@ -105,26 +120,9 @@ pub fn has_merge_conflict(text: &str) -> bool {
     text.lines().any(|line| line.starts_with("<<<<<<< "))
 }
 
-/// The candidate that `wanted` most likely meant, ignoring case and separators.
+/// The candidate that `wanted` most likely meant, ignoring case and separators. It is `None` unless
+/// one is close, since a model takes a suggestion on trust.
 pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    best_match(wanted, candidates).map(|(_, name)| name)
-}
-
-/// As [`nearest`], but only if it is alike enough for a model to take it on trust.
-pub fn misspelt<'a>(
-    wanted: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
-    best_match(wanted, candidates)
-        .filter(|(closeness, _)| *closeness >= 0.9)
-        .map(|(_, name)| name)
-}
-
-/// The candidate that is most like `wanted`, with its closeness from 0 to 2.
-fn best_match<'a>(
-    wanted: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<(f64, &'a str)> {
     let plain = |name: &str| -> String {
         name.chars()
             .filter(|c| c.is_alphanumeric())
@@ -133,15 +131,32 @@ fn best_match<'a>(
             .collect()
     };
     let wanted = plain(wanted);
-    let closeness = |name: &str| {
-        let name = plain(name);
-        strsim::normalized_damerau_levenshtein(&wanted, &name)
-            + strsim::sorensen_dice(&wanted, &name)
+    let if_close = |candidate: &'a str| {
+        let name = plain(candidate);
+        let by_edits = strsim::normalized_damerau_levenshtein(&wanted, &name);
+        let closeness = by_edits + strsim::sorensen_dice(&wanted, &name);
+        // One slip in a short name can leave it with no pair of letters in common.
+        let is_one_slip = by_edits >= 0.5 && strsim::damerau_levenshtein(&wanted, &name) == 1;
+        (closeness >= 0.9 || is_one_slip).then_some((closeness, candidate))
     };
     candidates
         .into_iter()
-        .map(|name| (closeness(name), name))
+        .filter_map(if_close)
         .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .map(|(_, name)| name)
+}
+
+/// What to say of a name that is not among `known`: the one that is close, or else which there are.
+pub fn suggestion<'a>(wanted: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known = Vec::from_iter(known);
+    match nearest(wanted, known.iter().copied()) {
+        Some(name) => format!("did you mean `{}`?", one_line(name)),
+        None if known.is_empty() => "there are none".to_owned(),
+        None => format!(
+            "choose from: {}",
+            one_line(&shorten(&known.join(", "), 2000))
+        ),
+    }
 }
 
 /// What to do about a `line` of TOML or JSON that does not parse, if it shows a usual cause.
@@ -203,12 +218,14 @@ mod tests {
             Some("read_file")
         );
         assert_eq!(nearest("x", []), None);
-        let meant = |name| misspelt(name, ["delete_file", "read_file"]);
+        let meant = |name| nearest(name, ["delete_file", "read_file"]);
         assert_eq!(
             ["Read", "functions.read_file", "read_file</arg_value>"].map(meant),
             [Some("read_file"); 3]
         );
         assert_eq!(["run_shell", "rm", ""].map(meant), [None; 3]);
+        assert_eq!(nearest("evn", ["env", "pin"]), Some("env"));
+        assert_eq!(nearest("x", ["y"]), None);
     }
 
     #[test]

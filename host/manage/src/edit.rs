@@ -120,14 +120,9 @@ pub(crate) fn find<'a>(config: &'a Config, plugin: &str) -> Result<&'a PluginCon
         .iter()
         .find(|found| found.name == plugin)
         .ok_or_else(|| {
-            let nearest = text::nearest(
-                plugin,
-                config.plugins.iter().map(|found| found.name.as_str()),
-            );
-            let nearest = nearest
-                .map(|name| format!("; did you mean `{name}`?"))
-                .unwrap_or_default();
-            Error::new(format!("{FILE_NAME} has no plugin `{plugin}`{nearest}"))
+            let names = config.plugins.iter().map(|found| found.name.as_str());
+            let advice = text::suggestion(plugin, names);
+            Error::new(format!("{FILE_NAME} has no plugin `{plugin}`; {advice}"))
         })
 }
 

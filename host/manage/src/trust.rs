@@ -61,7 +61,7 @@ pub fn check_plugin_is_loaded(project: &Project, plugin: &str) -> Result<(), Err
             "mend what the warning names".to_owned()
         }
         Some(nearest) => format!("did you mean `{nearest}`?"),
-        None => "add it to toolcell.toml".to_owned(),
+        None => "add it to toolcell.toml, or see `toolcell plugin:list`".to_owned(),
     };
     Err(Error::new(format!(
         "no plugin named `{plugin}` is loaded: {advice}"

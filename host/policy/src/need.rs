@@ -142,7 +142,8 @@ impl Need {
         };
         let advice = match text::nearest(&unknown, known()) {
             Some(nearest) => format!("did you mean `{{{nearest}}}`?"),
-            None => "it has no arguments".to_owned(),
+            None if known().next().is_none() => "it has no arguments".to_owned(),
+            None => text::suggestion(&unknown, known()),
         };
         Err(Error::new(format!(
             "`{}` names `{{{unknown}}}`, which is not an argument; {advice}",

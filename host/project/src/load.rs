@@ -274,11 +274,9 @@ pub fn check_names(config: &PluginConfig, description: &Description) -> Result<(
     let only = config.only.iter().flatten().map(|name| ("only", name));
     let mut named = only.chain(config.tools.iter().map(|table| ("tools", &table.name)));
     if let Some((key, name)) = named.find(|(_, name)| !known().any(|tool| tool == *name)) {
-        let nearest =
-            text::nearest(name, known()).map(|nearest| format!("; did you mean `{nearest}`?"));
-        let nearest = nearest.unwrap_or_default();
+        let advice = text::suggestion(name, known());
         return Err(Error::new(format!(
-            "`{key}` names `{name}`, which is not one of its tools{nearest}"
+            "`{key}` names `{name}`, which is not one of its tools; {advice}"
         )));
     }
     for table in &config.tools {

@@ -358,10 +358,13 @@ impl Snapshot {
             "there is no tool named `{}`",
             text::one_line(&text::shorten(name, 128))
         );
-        let error = match text::nearest(name, self.tools.iter().map(|tool| tool.name.as_str())) {
+        let names = || self.tools.iter().map(|tool| tool.name.as_str());
+        let error = match text::nearest(name, names()) {
             Some(nearest) => {
                 ToolError::new(ErrorKind::UnknownTool, format!("{message}; the nearest is `{nearest}`"))
             }
+            None if !self.tools.is_empty() => ToolError::new(ErrorKind::UnknownTool, message)
+                .with_hint(text::suggestion(name, names())),
             None => ToolError::new(ErrorKind::UnknownTool, message).with_hint(
                 "there are no tools; the user can add a plugin to toolcell.toml, or widen its `only`",
             ),

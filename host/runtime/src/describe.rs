@@ -184,10 +184,9 @@ fn declare(
             text::shorten(&table.name, 128)
         );
         let Some(tool) = tools.iter_mut().find(|tool| tool.name == table.name) else {
-            let nearest = text::nearest(&table.name, tools.iter().map(|tool| &*tool.name))
-                .unwrap_or_default();
+            let advice = text::suggestion(&table.name, tools.iter().map(|tool| &*tool.name));
             return Err(Error::new(format!(
-                "{context} is not one of its tools; did you mean `{nearest}`?"
+                "{context} is not one of its tools; {advice}"
             )));
         };
         for need in &table.needs {

@@ -41,7 +41,11 @@ impl Mismatch {
                 clip(nearest),
                 list(known.iter().map(|key| clip(key)), ", ")
             ),
-            None => "no keys are taken here".to_owned(),
+            None if known.is_empty() => "no keys are taken here".to_owned(),
+            None => format!(
+                "the known keys are {}",
+                list(known.iter().map(|key| clip(key)), ", ")
+            ),
         };
         Self::new(format!("unknown key; {advice}")).in_key(key)
     }

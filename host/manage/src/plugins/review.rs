@@ -136,11 +136,7 @@ pub fn invisible_text(description: &Description) -> Vec<String> {
 }
 
 fn first_invisible(value: &Value) -> Option<char> {
-    let within = |text: &str| {
-        text.lines()
-            .flat_map(str::chars)
-            .find(|c| *c != '\t' && text::is_hidden(*c))
-    };
+    let within = |text: &str| text.lines().flat_map(text::hidden_in).find(|c| *c != '\t');
     match value {
         Value::String(text) => within(text),
         Value::Array(items) => items.iter().find_map(first_invisible),
