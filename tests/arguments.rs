@@ -84,6 +84,11 @@ fn strings_are_converted_only_where_no_string_is_allowed() {
             json!(-9007199254740993_i64),
         ),
         ("echo_bool", json!("true"), json!(true)),
+        ("echo_bool", json!("True"), json!(true)),
+        ("echo_bool", json!("False"), json!(false)),
+        ("echo_nested_option", json!("None"), json!(null)),
+        ("echo_string", json!("True"), json!("True")),
+        ("echo_option", json!("None"), json!("None")),
         ("echo_list", json!("[1]"), json!([1])),
         ("echo_list", json!(["1", 2]), json!([1, 2])),
         (

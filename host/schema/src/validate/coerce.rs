@@ -1,5 +1,5 @@
-//! Converts values that a model sent in the wrong form: as strings such as `"10"`, `"true"` or
-//! `"[1]"`, or as `10.0` for an integer.
+//! Converts values that a model sent in the wrong form: as strings such as `"10"`, `"true"`,
+//! Python's `"True"` or `"[1]"`, or as `10.0` for an integer.
 //!
 //! A string that the schema allows is never changed.
 
@@ -62,7 +62,7 @@ impl<'a> Unquoter<'a> {
                 .iter()
                 .any(|schema| admits(self.root, schema, value))
         };
-        if let Some(text) = value.as_str()
+        if let Some(text) = value.as_str().map(respelt)
             && !admitted(value)
             && let Ok(values) = check_values(text.as_bytes(), self.values_left + 1)
             && let Some(parsed) =
@@ -133,6 +133,16 @@ impl<'a> Unquoter<'a> {
             }
         }
         applying
+    }
+}
+
+/// JSON's word for one of Python's constants. Any other text is left as it is.
+fn respelt(text: &str) -> &str {
+    match text.trim_ascii() {
+        "True" => "true",
+        "False" => "false",
+        "None" => "null",
+        _ => text,
     }
 }
 
