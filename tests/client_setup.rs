@@ -38,6 +38,7 @@ fn each_clients_snippet_starts_this_projects_server_and_holds_no_secret() {
         ("claude-code", "mcpServers"),
         ("claude-desktop", "mcpServers"),
         ("cursor", "mcpServers"),
+        ("gemini", "mcpServers"),
         ("vscode", "servers"),
         ("codex", "mcp_servers"),
     ] {
@@ -53,6 +54,71 @@ fn each_clients_snippet_starts_this_projects_server_and_holds_no_secret() {
             start(&snippet[key]["toolcell"]).call("read_file", json!({"path": "../outside/a"}));
         assert_eq!(text_of(&result), "approved", "{client}");
     }
+}
+
+#[test]
+fn each_client_gets_variables_by_name_in_its_own_form() {
+    let addresses = [
+        "TOOLCELL_STATE_URL",
+        "HTTPS_PROXY",
+        "http_proxy",
+        "NO_PROXY",
+    ];
+    let mut project = Project::with("echo", "pass-env = ['TZ']")
+        .with_env("HTTP_PROXY", "")
+        .with_env("TOOLCELL_STATE_KEY_FILE", "state.key");
+    for name in addresses {
+        project = project.with_env(name, "redis://user:canary@127.0.0.1:1");
+    }
+    let snippet = |client| {
+        let run = project.run(&["mcp:config", client, "--json"]).success();
+        assert!(!format!("{}{}", run.stdout, run.stderr).contains("canary"));
+        assert_contains(&run.stderr, &addresses);
+        assert_eq!(run.stderr.contains("Fill in"), client == "claude-desktop");
+        run.json()
+    };
+    for (client, key, form) in [
+        ("claude-code", "mcpServers", "${NAME:-}"),
+        ("claude-desktop", "mcpServers", ""),
+        ("cursor", "mcpServers", "${env:NAME}"),
+        ("gemini", "mcpServers", "$NAME"),
+        ("vscode", "servers", "${input:NAME}"),
+    ] {
+        let mut wanted = json!({
+            "TOOLCELL_HOME": project.beside("toolcell-home"),
+            "TOOLCELL_STATE_KEY_FILE": project.path("state.key"),
+        });
+        for name in addresses.into_iter().chain(["TZ"]) {
+            wanted[name] = form.replace("NAME", name).into();
+        }
+        assert_eq!(snippet(client)[key]["toolcell"]["env"], wanted, "{client}");
+    }
+    assert_eq!(
+        snippet("codex")["mcp_servers"]["toolcell"]["env_vars"],
+        json!([
+            "HTTPS_PROXY",
+            "NO_PROXY",
+            "TOOLCELL_STATE_URL",
+            "TZ",
+            "http_proxy"
+        ])
+    );
+}
+
+#[test]
+fn codex_waits_for_a_compile_and_the_user_is_told_how_to_spare_it() {
+    let project = Project::with("echo", "");
+    let run = project.run(&["mcp:config", "codex"]).success();
+    assert_contains(
+        &run.stdout,
+        &["required = true", "startup_timeout_sec = 300"],
+    );
+    assert_contains(&run.stderr, &["`toolcell plugin:sync`"]);
+    let run = project.run(&["mcp:config", "codex", "--plugin", "echo.wasm"]);
+    assert_contains(
+        &run.success().stderr,
+        &["`toolcell tool:list` with the same flags"],
+    );
 }
 
 #[test]

@@ -61,6 +61,26 @@ fn it_greets_lists_calls_and_exits_when_stdin_closes() {
 }
 
 #[test]
+fn both_generations_get_instructions_that_no_plugin_wrote() {
+    let [echo, probe] = ["echo", "probe"].map(|name| Project::with(name, ""));
+    let instructions = echo.serve(&[]).greeting["instructions"].take();
+    let text = instructions.as_str().unwrap();
+    assert!(text.len() <= 2048, "Claude Code would cut them");
+    assert_contains(
+        text,
+        &[
+            "Relative paths",
+            "changes no file",
+            "Only the user can lift",
+        ],
+    );
+    let params = json!({"_meta": call_of("ping", json!({}), None)["_meta"]});
+    let found =
+        McpClient::connect(probe.command(&["mcp:serve"])).request("server/discover", params);
+    assert_eq!(found["result"]["instructions"], instructions, "{found}");
+}
+
+#[test]
 fn structured_content_matches_the_output_schema() {
     let project = Project::with("types", "");
     let mut client = project.serve(&[]);

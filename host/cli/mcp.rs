@@ -7,6 +7,7 @@ mod config;
 #[cfg(feature = "http")]
 mod http;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -44,7 +45,7 @@ impl Serve {
                 .serve(address, flags.options_with(self.plugins)?)
                 .await;
         }
-        let toolbox = self.toolbox(flags).await?;
+        let (toolbox, root) = self.toolbox(flags).await?;
         if prompt::is_possible() {
             print::notes([
                 "Waiting for MCP messages on stdin. An MCP client usually starts this command.",
@@ -54,7 +55,7 @@ impl Serve {
         // flags back.
         let mut stop = StopSignals::catch()?;
         tokio::select! {
-            served = toolcell_mcp::serve_stdio(toolbox) => {
+            served = toolcell_mcp::serve_stdio(toolbox, root.as_deref()) => {
                 Ok(served.map_or_else(print::failure, |()| ExitCode::SUCCESS))
             }
             () = stop.next() => Ok(ExitCode::SUCCESS),
@@ -63,21 +64,28 @@ impl Serve {
         }
     }
 
-    async fn toolbox(self, flags: &ProjectFlags) -> Result<Arc<dyn Toolbox>, Error> {
+    /// The tools, and the root of the project that they come from, if there is one.
+    async fn toolbox(
+        self,
+        flags: &ProjectFlags,
+    ) -> Result<(Arc<dyn Toolbox>, Option<PathBuf>), Error> {
         if !self.dev_tools {
             let project = flags.load(flags.options_with(self.plugins)?).await?;
             trust::pending_trust(&project)
                 .iter()
                 .for_each(policy::warn_of);
-            return Ok(Arc::new(Toolcell::over(project, None)));
+            let root = project.host.location.root.clone();
+            return Ok((Arc::new(Toolcell::over(project, None)), Some(root)));
         }
         if self.plugins.0.is_empty() && flags.is_absent() {
-            return dev_tools::with_dev_tools(Vec::new()).await;
+            return Ok((dev_tools::with_dev_tools(Vec::new()).await?, None));
         }
         let each_root = flags.each_root();
         let roots = [each_root[0].options_with(self.plugins)]
             .into_iter()
-            .chain(each_root[1..].iter().map(ProjectFlags::options));
-        dev_tools::with_dev_tools(roots.collect::<Result<_, _>>()?).await
+            .chain(each_root[1..].iter().map(ProjectFlags::options))
+            .collect::<Result<Vec<_>, _>>()?;
+        let root = roots[0].find_location()?.root;
+        Ok((dev_tools::with_dev_tools(roots).await?, Some(root)))
     }
 }

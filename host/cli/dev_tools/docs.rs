@@ -11,7 +11,7 @@ macro_rules! pages {
     };
 }
 
-const PAGES: &[(&str, &str)] = pages!["using-tools" "writing-plugins" "other-languages" "components" "types" "adapters" "builtins" "agent" "providers" "installing" "sources" "lock" "deployment" "ceiling" "replicas" "audit" "files" "writes" "performance" "configuration" "commands" "security" "architecture"];
+const PAGES: &[(&str, &str)] = pages!["using-tools" "writing-plugins" "other-languages" "components" "types" "clients" "adapters" "builtins" "agent" "providers" "installing" "sources" "lock" "deployment" "ceiling" "replicas" "audit" "files" "writes" "performance" "configuration" "commands" "security" "architecture"];
 
 pub fn list() -> Value {
     let entry = |(name, page): &(&str, &str)| {
@@ -41,11 +41,10 @@ pub fn read(name: &str) -> Result<Value, ToolError> {
         .trim_end_matches(".md");
     let found = PAGES.iter().find(|(name, _)| *name == wanted);
     found.map(|(_, page)| Value::from(*page)).ok_or_else(|| {
-        let nearest =
-            text::nearest(wanted, PAGES.iter().map(|(name, _)| *name)).unwrap_or_default();
+        let advice = text::suggestion(wanted, PAGES.iter().map(|(name, _)| *name));
         ToolError::new(
             ErrorKind::InvalidArguments,
-            format!("there is no such page; the nearest is `{nearest}`"),
+            format!("there is no such page; {advice}"),
         )
     })
 }

@@ -1,6 +1,7 @@
 //! `mcp:config`, which prints the snippet that makes an MCP client start this project's server. It
 //! holds no secret's value.
 
+use std::env;
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
@@ -13,16 +14,33 @@ use crate::print;
 use crate::project_flags::ProjectFlags;
 
 const SERVER: &str = "toolcell";
-/// The variables that name toolcell's directories. Without the same ones, the server would not find
+/// The variables that name toolcell's files and directories. Without the same ones, the server would not find
 /// this shell's approvals and credentials.
-const PLACES: [&str; 6] = [
+const PLACES: [&str; 8] = [
     "TOOLCELL_HOME",
     "XDG_DATA_HOME",
     "XDG_CACHE_HOME",
     "DOCKER_CONFIG",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
+    "TOOLCELL_STATE_CERT_FILE",
+    "TOOLCELL_STATE_KEY_FILE",
 ];
+/// The variables that say where state is kept and how downloads get out. A URL may hold a password,
+/// so they are passed on by name, as a secret's variable is.
+const ADDRESSES: [&str; 9] = [
+    "TOOLCELL_STATE_URL",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
+];
+/// How long Codex is to wait for the server, which may first have to compile its plugins.
+const STARTUP_SECONDS: u32 = 300;
 
 #[derive(Args)]
 pub struct Config {
@@ -41,11 +59,20 @@ enum Client {
     Cursor,
     Vscode,
     Codex,
+    Gemini,
 }
 
 impl Config {
     pub fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
-        let launch = show::launch(flags.options_with(self.plugins)?)?;
+        let warm_up = if self.plugins.0.is_empty() {
+            "`toolcell plugin:sync`"
+        } else {
+            "`toolcell tool:list` with the same flags"
+        };
+        let mut launch = show::launch(flags.options_with(self.plugins)?)?;
+        let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
+        let addresses = ADDRESSES.into_iter().filter(is_set);
+        launch.variables.extend(addresses.map(str::to_owned));
         let snippet = self.client.snippet(&launch)?;
         let text = match self.client {
             Client::Codex if !self.json => toml_edit::ser::to_string_pretty(&snippet)
@@ -55,15 +82,24 @@ impl Config {
                 toolcell_core::text::escape_in_json(&format!("{snippet:#}"))
             ),
         };
-        print::notes([format!("Merge this into {}.", self.client.file())]);
+        print::notes([
+            format!("Merge this into {}.", self.client.file()),
+            format!("Run {warm_up} first, so that the client need not wait while plugins compile."),
+        ]);
+        // The snippet cannot hold this key: below another table, it would become that table's.
+        if self.client == Client::Codex {
+            print::notes([
+                "Codex cuts long results for a model that it does not know. For one, put `tool_output_token_limit = 10000` at the top of that file.",
+            ]);
+        }
         if !launch.variables.is_empty() {
             let names = Vec::from_iter(launch.variables).join(", ");
             print::notes([match self.client {
-                Client::ClaudeCode | Client::Codex => {
+                Client::ClaudeCode | Client::Codex | Client::Cursor | Client::Gemini => {
                     format!("Start the client from a shell that has {names}.")
                 }
                 Client::Vscode => format!("VS Code will ask for {names}."),
-                Client::ClaudeDesktop | Client::Cursor => {
+                Client::ClaudeDesktop => {
                     format!("Fill in {names}: this client does not see your shell's variables.")
                 }
             }]);
@@ -80,10 +116,11 @@ impl Client {
             Self::Cursor => "~/.cursor/mcp.json",
             Self::Vscode => ".vscode/mcp.json in the project",
             Self::Codex => "~/.codex/config.toml",
+            Self::Gemini => ".gemini/settings.json in the project",
         }
     }
 
-    /// The snippet for this client. A plugin's variable is only named in it, since the value may be
+    /// The snippet for this client. Each of `variables` is only named in it, since the value may be
     /// a secret.
     fn snippet(
         self,
@@ -92,16 +129,12 @@ impl Client {
             variables,
         }: &Launch,
     ) -> Result<Value, Error> {
-        let binary = std::env::current_exe()
+        let binary = env::current_exe()
             .map_err(|error| Error::new(format!("cannot find toolcell's own binary: {error}")))?;
         let place = |name: &str| {
             Some((
                 name.to_owned(),
-                json!(
-                    std::path::absolute(std::env::var_os(name)?)
-                        .ok()?
-                        .to_str()?
-                ),
+                json!(std::path::absolute(env::var_os(name)?).ok()?.to_str()?),
             ))
         };
         let mut env: Map<_, _> = PLACES.into_iter().filter_map(place).collect();
@@ -109,14 +142,16 @@ impl Client {
             env.entry(name).or_insert(match self {
                 Self::ClaudeCode => json!(format!("${{{name}:-}}")),
                 Self::Vscode => json!(format!("${{input:{name}}}")),
-                _ => json!(""),
+                Self::Cursor => json!(format!("${{env:{name}}}")),
+                Self::Gemini => json!(format!("${name}")),
+                Self::ClaudeDesktop | Self::Codex => json!(""),
             });
         }
         let arguments = [&["mcp:serve".to_owned()], &arguments[..]].concat();
         let mut server =
             json!({"command": binary.to_string_lossy(), "args": arguments, "env": env});
         Ok(match self {
-            Self::ClaudeCode | Self::ClaudeDesktop | Self::Cursor => {
+            Self::ClaudeCode | Self::ClaudeDesktop | Self::Cursor | Self::Gemini => {
                 json!({"mcpServers": {SERVER: server}})
             }
             Self::Vscode => {
@@ -126,6 +161,9 @@ impl Client {
             }
             Self::Codex => {
                 server["env_vars"] = json!(variables);
+                // Codex waits only a second for a server that is not required.
+                server["required"] = json!(true);
+                server["startup_timeout_sec"] = json!(STARTUP_SECONDS);
                 json!({"mcp_servers": {SERVER: server}})
             }
         })

@@ -2,15 +2,18 @@
 //!
 //! `streams` opens the two, `inbox` reads messages, `outbox` writes them, and `transport` joins
 //! these for rmcp. A bad line is answered with an error, and does not end the session.
+//! `roots` compares the client's folders with the project.
 
 mod inbox;
 mod outbox;
+mod roots;
 mod streams;
 #[cfg(test)]
 mod tests;
 mod transport;
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use rmcp::service::{QuitReason, ServerInitializeError};
@@ -25,13 +28,20 @@ use crate::server::Server;
 /// Serves `toolbox` until stdin ends and every request has its reply, or until stdout is closed.
 ///
 /// Nothing else may use stdin or stdout meanwhile. Dropping the future cancels the running calls.
-pub async fn serve_stdio(toolbox: Arc<dyn Toolbox>) -> Result<(), Error> {
+/// `project` is the real path of the project's root, which serves only to warn of a client that
+/// works elsewhere.
+pub async fn serve_stdio(toolbox: Arc<dyn Toolbox>, project: Option<&Path>) -> Result<(), Error> {
     let (reader, writer, _restore_flags) = streams::open()
         .map_err(|error| Error::new(format!("cannot use stdin and stdout: {error}")))?;
-    serve(toolbox, reader, writer).await
+    serve(toolbox, project, reader, writer).await
 }
 
-async fn serve(toolbox: Arc<dyn Toolbox>, reader: Reader, writer: Writer) -> Result<(), Error> {
+async fn serve(
+    toolbox: Arc<dyn Toolbox>,
+    project: Option<&Path>,
+    reader: Reader,
+    writer: Writer,
+) -> Result<(), Error> {
     let input_ended = CancellationToken::new();
     let server = Arc::new(Server::new(toolbox, input_ended.clone()));
     let outbox = Arc::new(Outbox::new(server.backlog.clone()));
@@ -42,7 +52,7 @@ async fn serve(toolbox: Arc<dyn Toolbox>, reader: Reader, writer: Writer) -> Res
     let mut writing = tokio::spawn(outbox.write_to(writer));
     let (served, written) = tokio::select! {
         biased;
-        served = run_session(&server, transport) => (served, writing.await),
+        served = run_session(&server, project, transport) => (served, writing.await),
         written = &mut writing => (Ok(()), written),
         never = server.watch_toolbox() => match never {},
     };
@@ -59,7 +69,12 @@ async fn serve(toolbox: Arc<dyn Toolbox>, reader: Reader, writer: Writer) -> Res
     }
 }
 
-async fn run_session(server: &Arc<Server>, transport: LineTransport) -> Result<(), Error> {
+async fn run_session(
+    server: &Arc<Server>,
+    project: Option<&Path>,
+    transport: LineTransport,
+) -> Result<(), Error> {
+    let roots_changed = transport.roots_changed.clone();
     let session = match rmcp::serve_server(server.clone(), transport).await {
         Ok(session) => session,
         Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
@@ -84,8 +99,15 @@ async fn run_session(server: &Arc<Server>, transport: LineTransport) -> Result<(
         }
         std::future::pending().await
     };
+    let checking_roots = async {
+        if let Some(project) = project {
+            roots::warn_if_outside(project, &peer, &roots_changed).await;
+        }
+        std::future::pending().await
+    };
     let ended = tokio::select! {
         ended = session.waiting() => ended,
+        never = checking_roots => never,
         never = announcing => never,
     };
     match ended {

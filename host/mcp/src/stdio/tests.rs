@@ -104,6 +104,7 @@ impl Client {
         let (writer, output) = duplex(1 << 16);
         let server = tokio::spawn(super::serve(
             tools.clone(),
+            None,
             Box::new(reader),
             Box::new(writer),
         ));

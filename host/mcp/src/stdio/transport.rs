@@ -13,6 +13,7 @@ use rmcp::model::{
 };
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
+use tokio::sync::Notify;
 use toolcell_core::CancellationToken;
 
 use super::inbox::{Inbox, Received, Refusal};
@@ -58,6 +59,8 @@ pub(super) struct LineTransport {
     unanswered: Unanswered,
     sent_a_request: bool,
     input_ended: CancellationToken,
+    /// Notified when the client may first be asked for its roots, and whenever it changes them.
+    pub(super) roots_changed: Arc<Notify>,
 }
 
 impl LineTransport {
@@ -68,6 +71,7 @@ impl LineTransport {
             unanswered: Unanswered::default(),
             sent_a_request: false,
             input_ended,
+            roots_changed: Arc::default(),
         }
     }
 
@@ -92,10 +96,17 @@ impl LineTransport {
                 is_new
             }
             JsonRpcMessage::Notification(message) => {
-                if let ClientNotification::CancelledNotification(cancelled) = &message.notification
-                    && let Some(id) = &cancelled.params.request_id
-                {
-                    self.unanswered.remove(id);
+                match &message.notification {
+                    ClientNotification::CancelledNotification(cancelled) => {
+                        if let Some(id) = &cancelled.params.request_id {
+                            self.unanswered.remove(id);
+                        }
+                    }
+                    ClientNotification::InitializedNotification(_)
+                    | ClientNotification::RootsListChangedNotification(_) => {
+                        self.roots_changed.notify_one();
+                    }
+                    _ => {}
                 }
                 true
             }
