@@ -73,6 +73,9 @@ pub async fn admit<'a>(cx: &Context<'a>, arguments: Value) -> Result<Admitted<'a
         dry_runs: call.dry_run,
     };
     check_guarantees(needed, guarantees)?;
+    entry
+        .policy
+        .fill_defaults(&mut arguments, &tool.input_schema);
     let mut authority = authorize(cx, entry, &mut arguments)?;
     let is_previewed = needed.dry_runs || needed.holds_writes;
     if is_previewed {

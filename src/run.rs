@@ -96,7 +96,7 @@ pub async fn run(
     broker.set_caller(cx.call.into());
     recorder.running(&broker);
     let returned = runner.run(arguments, &broker).await;
-    let output = broker.ledger().judge(returned)?;
+    let output = broker.judge(returned)?;
     check_output(admitted, &output)?;
     let uncommitted = recorder.ran(broker.take_effects());
     Ok(Ran {

@@ -5,6 +5,11 @@ mod diffs;
 mod embedded;
 mod fetching;
 mod finding;
+mod folders;
+mod forms;
+mod many;
+mod names;
+mod overwriting;
 mod paging;
 mod reading;
 

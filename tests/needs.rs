@@ -192,7 +192,7 @@ fn a_badly_described_tool_is_withheld_and_the_others_work() {
 fn a_newer_contract_is_refused_naming_both_versions() {
     let (project, mut bytes) = (project(""), fs::read(fixture("contract")).unwrap());
     for interface in ["tools", "state", "context"] {
-        let name = format!("toolcell:plugin/{interface}@1.0.0");
+        let name = format!("toolcell:plugin/{interface}@1.1.0");
         while let Some(at) = bytes
             .windows(name.len())
             .position(|window| window == name.as_bytes())
@@ -206,7 +206,7 @@ fn a_newer_contract_is_refused_naming_both_versions() {
         &refusal,
         &[
             "toolcell:plugin@1.7.0",
-            "toolcell:plugin@1.0.0",
+            "toolcell:plugin@1.1.0",
             "upgrade toolcell",
         ],
     );

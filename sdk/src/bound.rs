@@ -1,6 +1,6 @@
 //! Parameter types that declare a need for just what the argument names.
 //!
-//! None of them implements `Deserialize` or `JsonSchema`. The host binds only whole arguments, so
+//! None of them implements `Deserialize` or `JsonSchema`. Only a parameter's type declares a need, so
 //! one inside a struct has to be a compile error.
 
 use std::fmt;

@@ -35,6 +35,7 @@ mod content;
 mod context;
 mod executor;
 mod failure;
+pub mod files;
 mod finite;
 #[doc(hidden)]
 pub mod glue;

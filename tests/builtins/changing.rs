@@ -60,9 +60,10 @@ fn writing_makes_parents_and_says_what_it_replaced() {
         )
     };
     assert_eq!(text(write("a/b/c", "longer")), "Created a/b/c (6 bytes).");
-    assert_eq!(text(write("a/b/c", "x\r\n")), "Replaced a/b/c (3 bytes).");
-    project.link("link", "a/b/c");
-    assert_contains(&write("link", "").error("failed"), &["it is a link"]);
+    assert_eq!(
+        text(write("a/b/c", "x\r\n")),
+        "Replaced a/b/c (3 bytes; it had 6)."
+    );
     assert_contains(
         &write("meant-as-a-directory/", "").error("failed"),
         &["does not exist"],
@@ -72,6 +73,40 @@ fn writing_makes_parents_and_says_what_it_replaced() {
     write(".git/hooks/pre-commit", "").denied("protected");
     assert!(!project.exists(".git"));
     assert_eq!(project.read("a/b/c"), "x\r\n");
+}
+
+#[test]
+fn a_write_through_a_link_changes_its_target_if_that_is_granted() {
+    let project = project();
+    project.write("shared/site.conf", "old");
+    project.mkdir("service");
+    project.link("service/site.conf", "../shared/site.conf");
+    let write = json!({"path": "service/site.conf", "content": "new"});
+    files(
+        &project,
+        &["--allow-read", ".", "--allow-write", "service"],
+        "write_file",
+        write.clone(),
+    )
+    .denied("not-granted");
+    text(change(&project, "write_file", write));
+    let edits = json!([{"old_text": "new", "new_text": "newer"}]);
+    text(change(
+        &project,
+        "edit_file",
+        json!({"path": "service/site.conf", "edits": edits}),
+    ));
+    assert_eq!(project.read("shared/site.conf"), "newer");
+    assert!(std::path::Path::new(&project.path("service/site.conf")).is_symlink());
+
+    project.write(".env", "kept");
+    project.link("harmless", ".env");
+    change(
+        &project,
+        "write_file",
+        json!({"path": "harmless", "content": ""}),
+    )
+    .denied("protected");
 }
 
 #[test]
@@ -192,7 +227,10 @@ fn a_move_overwrites_only_when_asked() {
     );
     rename("a", "../outside/a", false).denied("not-granted");
     assert!(project.read("d/b") == "second" && !project.exists("new"));
-    assert_eq!(text(rename("a", "d/b", true)), "Moved a to d/b.");
+    assert_eq!(
+        text(rename("a", "d/b", true)),
+        "Moved a to d/b, in place of 6 bytes."
+    );
     assert_eq!(text(rename("d/", "e/", false)), "Moved d to e.");
     assert_eq!(text(rename("e/", "d/", false)), "Moved e to d.");
     assert_eq!(text(rename("d", "x/y", false)), "Moved d to x/y.");
@@ -216,8 +254,8 @@ fn deleting_takes_a_directory_only_when_asked_and_follows_no_link() {
     };
     assert_contains(&delete("d", false).error("failed"), &["recursive=true"]);
     assert_contains(&delete(".", true).error("failed"), &["the whole project"]);
-    assert_eq!(text(delete("link", true)), "Deleted link.");
-    assert_eq!(text(delete("d", true)), "Deleted d.");
+    assert_eq!(text(delete("link", true)), "Deleted link (only the link).");
+    assert_eq!(text(delete("d", true)), "Deleted d (2 files, 7 bytes).");
     assert_eq!(project.files_under("."), [project.path("kept/b")]);
     assert!(!project.exists("d"));
 }

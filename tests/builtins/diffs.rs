@@ -74,7 +74,7 @@ fn changes_all_over_a_long_file_show_just_their_own_lines() {
 
 #[test]
 fn a_change_longer_than_what_is_compared_at_once_still_gives_a_true_diff() {
-    let before = format!("first\n{}last\n", blocks("f", 0..2000));
+    let before = format!("first\n{}last\n", blocks("f", 0..600));
     let (diff, after) = edited(
         &before,
         &[("first\n", &"+\n".repeat(5000)), ("last", "end")],
@@ -91,5 +91,5 @@ fn more_matches_than_a_page_shows_are_all_replaced() {
     let whole = String::from_iter(
         (0..9000).map(|number| format!("-old({number});\n+new({number});\n }}\n \n")),
     );
-    assert!(shown.len() > 90_000 && whole.starts_with(shown));
+    assert!((34_000..=36_000).contains(&shown.len()) && whole.starts_with(shown));
 }

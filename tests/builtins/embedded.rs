@@ -87,6 +87,16 @@ fn they_name_no_directory_of_their_builder() {
     }
 }
 
+/// The list has about 4.2 bytes to a token, so this keeps it under 3,000 tokens with room for a denser tokenizer.
+#[test]
+fn their_tool_list_is_short() {
+    let plugins = ["--plugin", "builtin:files", "--plugin", "builtin:fetch"];
+    let bytes = serde_json::to_string(&project().serve(&plugins).tools())
+        .unwrap()
+        .len();
+    assert!((5_000..10_000).contains(&bytes), "{bytes} bytes");
+}
+
 #[test]
 fn they_offer_their_tools_with_plain_schemas() {
     let listing = project().run(&[
@@ -99,8 +109,8 @@ fn they_offer_their_tools_with_plain_schemas() {
     ]);
     assert_eq!(
         listing.tool_names().join(" "),
-        "create_directory delete_file edit_file fetch_url find_files get_file_info list_allowed_directories \
-         list_directory move_file read_file search_files write_file"
+        "copy_file create_directory delete_file directory_tree edit_file edit_files fetch_url find_files get_file_info \
+         list_allowed_directories list_directory move_file read_file read_files replace_in_files search_files write_file"
     );
     for keyword in ["anyOf", "oneOf", "$ref"] {
         assert!(

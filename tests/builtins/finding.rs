@@ -148,7 +148,7 @@ fn a_walk_passes_links_binaries_and_protected_files_with_no_denial() {
     project.link("out", "../outside");
     assert_eq!(
         search(&project, json!({"path": ".", "pattern": "needle"})),
-        "a:1:needle\n[Skipped wide: it is UTF-16, and has to be saved as UTF-8.]\n[Skipped 1 binary file: binary.]"
+        "a:1:needle\n[Skipped 1 binary file: binary.]"
     );
     assert_eq!(
         find(&project, json!({"path": ".", "pattern": "*"})),
@@ -222,7 +222,7 @@ fn long_lines_and_long_results_are_cut() {
         &project,
         json!({"path": "a", "pattern": "needle", "limit": 1000}),
     );
-    assert!(found.len() < 101_000);
+    assert!(found.len() <= 36_000);
     assert_contains(
         &found,
         &[

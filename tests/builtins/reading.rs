@@ -21,7 +21,7 @@ fn a_small_file_comes_back_byte_for_byte() {
         "",
         "no newline",
         "\u{feff}caf\u{e9}\r\n\r\n",
-        &"\n".repeat(100_000),
+        &"\n".repeat(35_000),
     ] {
         project.write("my caf\u{e9}.png", contents);
         assert_eq!(
@@ -86,6 +86,25 @@ fn line_ranges_count_from_either_end() {
 }
 
 #[test]
+fn line_numbers_count_against_the_page() {
+    let project = project();
+    project.write("a", "\n".repeat(20_000) + "last");
+    let numbered = |start: i32| {
+        text(read(
+            &project,
+            json!({"path": "a", "start_line": start, "line_numbers": true}),
+        ))
+    };
+    assert_eq!(numbered(-2), "20000\t\n20001\tlast");
+    let page = numbered(1);
+    assert!(page.starts_with("1\t\n2\t\n") && page.len() <= 36_000);
+    assert_contains(
+        &page,
+        &["\n5000\t\n[Lines 1-5000. Continue with start_line=5001"],
+    );
+}
+
+#[test]
 fn following_the_notes_gives_the_whole_file() {
     let project = project();
     let contents = format!(
@@ -95,14 +114,14 @@ fn following_the_notes_gives_the_whole_file() {
     );
     project.write("a", &contents);
     let (mut arguments, mut gathered) = (json!({"path": "a"}), String::new());
-    for _ in 0..10 {
+    for _ in 0..20 {
         let page = text(read(&project, arguments));
         let Some((body, note)) = page.split_once("\n[Line ").or(page.split_once("[Lines ")) else {
             assert!(gathered.len() > 300_000);
             assert!(gathered + &page == contents);
             return;
         };
-        assert!(body.len() <= 100_000);
+        assert!(page.len() <= 36_000);
         gathered += body;
         arguments = json!({"path": "a"});
         for pair in note
@@ -133,7 +152,7 @@ fn a_line_larger_than_the_memory_limit_is_passed_over() {
     );
     assert!(
         any_digest(text(project.call("read_file", json!({"path": "a"}))))
-            .ends_with("start_line=1, skip_bytes=100000, digest=D.]")
+            .ends_with("start_line=1, skip_bytes=35000, digest=D.]")
     );
 }
 
@@ -167,12 +186,15 @@ fn what_is_not_text_is_an_error_that_says_why() {
     let project = project();
     project.write("binary", b"a\0b");
     project.write("latin", b"fine\ncaf\xe9\n");
-    project.write("wide", b"\xff\xfea\0");
+    project.write("wide", b"a\0b\0");
     project.mkdir("folder");
     for (path, reason) in [
         ("binary", "it is a binary file"),
         ("latin", "line 2 is not UTF-8"),
-        ("wide", "it is UTF-16"),
+        (
+            "wide",
+            "it is a binary file, or UTF-16 with no byte order mark",
+        ),
         ("folder", "it is a directory"),
         ("missing", "it does not exist"),
     ] {
@@ -216,6 +238,13 @@ fn allowed_directories_are_the_grant() {
         format!("project: {}\nread: .\nread and write: out", project.root)
     );
     assert_contains(&allowed(&[]), &["No path is allowed"]);
+    let tools = project
+        .serve(&["--plugin", "builtin:files", "--allow-write", "."])
+        .tools();
+    let hints =
+        |name: &str| &tools.iter().find(|tool| tool["name"] == name).unwrap()["annotations"];
+    assert_eq!(hints("list_allowed_directories")["destructiveHint"], false);
+    assert_eq!(hints("write_file")["destructiveHint"], true);
 }
 
 #[test]
@@ -242,7 +271,7 @@ fn every_tool_ends_a_line_at_lf_crlf_or_cr() {
     assert_eq!(found, "a:1:1\na:2:2\na:3:3\na:5:5");
 
     // The CRLF lies across the end of a page, and then across two reads.
-    for length in [99_999, (128 << 10) - 1] {
+    for length in [34_999, (128 << 10) - 1] {
         project.write("a", "x".repeat(length) + "\r\nlast");
         assert_eq!(line(2), "last");
         assert_contains(&line(1), &["x\n[Line 1 is cut."]);

@@ -6,11 +6,11 @@
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use toolcell_core::{Activity, Caller, ToolError, text};
+use toolcell_core::{Activity, Caller, ErrorKind, ToolError, text};
 use toolcell_policy::{Access, Authority};
 use toolcell_store::MAX_STATE_BYTES;
 
-use crate::files::{Files, Journals};
+use crate::files::{Files, Journals, look_alike_hint};
 use crate::http::{Clients, Gate};
 use crate::state::{OpenState, StateRefusal};
 use crate::{Ledger, Reports, Uncommitted};
@@ -82,6 +82,16 @@ impl Broker {
         &self.reports
     }
 
+    /// Decides how the run has ended, as its ledger does, and says which file a failed call may have meant.
+    pub fn judge<T>(&self, returned: Result<T, ToolError>) -> Result<T, ToolError> {
+        self.ledger.judge(returned).map_err(|mut error| {
+            if error.kind == ErrorKind::Failed && error.hint.is_none() {
+                error.hint = look_alike_hint(&self.authority);
+            }
+            error
+        })
+    }
+
     /// The run's files. They stay locked while the guard lives, so hold it for one operation only.
     pub fn files(&self) -> MappedMutexGuard<'_, Files> {
         let new = || {
@@ -89,6 +99,7 @@ impl Broker {
                 self.authority.clone(),
                 self.ledger.clone(),
                 &self.services.journals,
+                self.caller().and_then(|caller| caller.shown.clone()),
             ))
         };
         MutexGuard::map(self.files.lock(), |files| {
@@ -162,7 +173,9 @@ impl Broker {
     /// Ends a run that has failed or was stopped. Drops its drafts, and gives what it did.
     pub fn take_activity(&self) -> Activity {
         // The broker may outlive its run, and must not keep drafts on disk or other calls waiting for the state.
-        self.files.lock().take();
+        if let Some(files) = self.files.lock().take() {
+            files.abandon();
+        }
         self.state.lock().take();
         self.ledger.take_activity()
     }

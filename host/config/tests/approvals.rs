@@ -189,6 +189,7 @@ fn call(table: &PluginConfig, tool: &str, path: &str) -> Option<(Ask, Vec<bool>)
         (own.limits, own.bounds.clone())
     });
     let locate = |path: &str, _| Located {
+        exists: true,
         real: path.into(),
         is_dir: true,
         aliases: vec![],

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Approval, ApprovalRequest, Approver, Backlog, Share};
+use crate::{Approval, ApprovalRequest, Approver, Backlog, Share, ShownFiles};
 
 /// Receives a call's events as they happen. It must not block.
 pub type Observer = Arc<dyn Fn(CallEvent) + Send + Sync>;
@@ -39,6 +39,9 @@ pub struct Call {
     /// What the server's client has yet to read.
     #[doc(hidden)]
     pub backlog: Option<Arc<Backlog>>,
+    /// The files that the call's connection or run has been shown.
+    #[doc(hidden)]
+    pub shown: Option<Arc<ShownFiles>>,
 }
 
 /// Whom a run is for, which decides its turn among other runs.
@@ -46,6 +49,7 @@ pub struct Caller {
     /// None where there is only one client.
     pub client: Option<String>,
     pub backlog: Option<Arc<Backlog>>,
+    pub shown: Option<Arc<ShownFiles>>,
 }
 
 impl From<&Call> for Caller {
@@ -53,6 +57,7 @@ impl From<&Call> for Caller {
         Self {
             client: call.client.clone(),
             backlog: call.backlog.clone(),
+            shown: call.shown.clone(),
         }
     }
 }
@@ -71,6 +76,7 @@ impl Call {
             idempotency_key: None,
             share: None,
             backlog: None,
+            shown: None,
         }
     }
 

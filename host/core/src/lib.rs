@@ -24,6 +24,7 @@ mod receipt;
 mod room;
 pub mod scrub;
 mod share;
+mod shown;
 pub mod text;
 mod tool;
 
@@ -40,5 +41,6 @@ pub use outcome::{Capability, Cause, Content, Denial, EmbeddedResource, Outcome,
 pub use receipt::Receipt;
 pub use room::{Seat, WaitingRoom};
 pub use share::Share;
+pub use shown::ShownFiles;
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Tool, Toolbox};

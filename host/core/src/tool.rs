@@ -27,6 +27,9 @@ pub struct Tool {
     pub read_only: bool,
     /// Whether a call can reach the network.
     pub open_world: bool,
+    /// The most characters that a result can have, if the tool says so. Some clients then show a long one whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub largest_result: Option<u32>,
 }
 
 impl Tool {
@@ -44,6 +47,7 @@ impl Tool {
             plugin: None,
             read_only: false,
             open_world: true,
+            largest_result: None,
         }
     }
 }

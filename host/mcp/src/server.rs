@@ -13,7 +13,9 @@ use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
-use toolcell_core::{Backlog, Call, CancellationToken, Denial, Error, Output, Toolbox, text};
+use toolcell_core::{
+    Backlog, Call, CancellationToken, Denial, Error, Output, ShownFiles, Toolbox, text,
+};
 
 use crate::approval::{self, Tickets};
 use crate::catalog::{Catalog, CatalogCache};
@@ -48,6 +50,8 @@ pub(crate) struct Server {
     pub(crate) tickets: Arc<Tickets>,
     /// What the client has yet to read. The transport counts each message until it is written.
     pub(crate) backlog: Arc<Backlog>,
+    /// The files that the client has been shown. None over HTTP, where many conversations share one client.
+    pub(crate) shown: Option<Arc<ShownFiles>>,
     subscriptions: Semaphore,
     /// Ends subscriptions and open questions, which would otherwise keep a finished connection open.
     closing: CancellationToken,
@@ -62,6 +66,7 @@ impl Server {
             log_threshold: LogThreshold::default(),
             tickets: Arc::default(),
             backlog: Arc::default(),
+            shown: None,
             subscriptions: Semaphore::new(MAX_SUBSCRIPTIONS),
             closing,
         }
@@ -178,6 +183,7 @@ impl ServerHandler for Server {
             .get(IDEMPOTENCY_KEY)
             .map(|key| key.as_str().unwrap_or_default().to_owned());
         call.backlog = Some(self.backlog.clone());
+        call.shown.clone_from(&self.shown);
         let (call, question) =
             approval::attach(call, &mut request, &context, &self.tickets, &self.closing);
         let running = events::relayed(&*self.toolbox, call, &context, &self.log_threshold);

@@ -77,7 +77,7 @@ impl Grant {
     /// How to grant `value`, if that would help and no ceiling would refuse it.
     fn fix(&self, capability: Capability, value: Option<&str>, cause: Cause) -> Option<String> {
         let helps = cause == Cause::Untrusted
-            || (cause == Cause::NotGranted
+            || (matches!(cause, Cause::NotGranted | Cause::Protected)
                 && self.ceilings.allow(capability, value.unwrap_or_default()));
         if !helps {
             return None;
@@ -259,13 +259,12 @@ impl Authority {
         grantable: Option<&Path>,
         cause: Cause,
     ) -> Denial {
-        // A path that no grant would open gets no fix, so that no hint leads a user to open a
-        // credential.
-        let fixable = self.files.can_be_granted(path, access);
-        let fix = grantable
-            .and_then(Path::to_str)
-            .filter(|_| fixable)
-            .and_then(|path| self.grant.fix(access.into(), Some(path), cause));
+        let grantable = grantable.filter(|_| self.files.can_be_granted(path, access));
+        let name = grantable.and_then(|grantable| match cause {
+            Cause::Protected => self.grant.files.name_that_lifts(path, grantable, access),
+            _ => Some(grantable.to_owned()),
+        });
+        let fix = name.and_then(|name| self.grant.fix(access.into(), Some(name.to_str()?), cause));
         Denial::new(access.into(), path.to_string_lossy(), cause).with_fix(fix)
     }
 
@@ -277,7 +276,7 @@ impl Authority {
         let fix = self
             .grant
             .fix(Capability::Http, Some(&resource), cause)
-            .filter(|_| fixable);
+            .filter(|_| fixable && cause != Cause::Protected);
         let note = if HttpRule::is_ambiguous(url) {
             " (with an encoded slash or dot in its path)"
         } else {

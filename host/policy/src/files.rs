@@ -106,6 +106,31 @@ impl FileGrant {
         }
     }
 
+    /// Whether the grant allows `access` to `path`, however a call may be narrowed.
+    pub fn allows(&self, path: &Path, is_dir: bool, access: Access) -> bool {
+        self.check(path, &[], is_dir, access).is_ok()
+    }
+
+    /// The name that a grant must have to lift the protection of `path`, if any would. `grantable` is the nearest path
+    /// that a grant could name.
+    pub(crate) fn name_that_lifts(
+        &self,
+        path: &Path,
+        grantable: &Path,
+        access: Access,
+    ) -> Option<PathBuf> {
+        let links = self.links.as_ref().map(|search| search.links());
+        let elsewhere = (links.as_ref()).and_then(|it| it.closed_by_other_projects.as_ref());
+        if self.allows(path, false, access) || elsewhere.is_some_and(|it| it.covers(path, access)) {
+            return None;
+        }
+        let entry = PathEntry::new(access, grantable.to_owned(), &[], &self.root);
+        if entry.lifts.is_some() && entry.opens(path, access, std::iter::empty()) {
+            return entry.lifts;
+        }
+        (self.protected_name_of(path, access)).filter(|_| grantable == path)
+    }
+
     /// The names, other than itself, under which rules apply to the real path `path`.
     fn other_names(
         &self,

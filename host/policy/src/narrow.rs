@@ -1,6 +1,6 @@
 //! The rule: a call may do the grant, cut down to its tool's needs and table, filled in with its arguments.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -8,7 +8,10 @@ use toolcell_core::{Capability, Cause, Denial, ErrorKind, Limits, ToolError};
 use url::Url;
 
 use crate::filled_need::FilledNeed;
-use crate::{Access, Authority, Bounds, Grant, HttpRule, HttpScope, Locate, Need, Scope, Target};
+use crate::path_names::{foreign_kind, of_file_url};
+use crate::{
+    Access, Authority, Bounds, Grant, HttpRule, HttpScope, Locate, Located, Need, Scope, Target,
+};
 
 /// How many paths or URLs one need may be filled in with.
 const MAX_BOUND_VALUES: usize = 1024;
@@ -79,6 +82,19 @@ impl ToolPolicy {
         self.narrow(None, locate)
     }
 
+    /// Gives each bound argument that was left out its `default` from the tool's input `schema`, so that it is bound too.
+    pub fn fill_defaults(&self, arguments: &mut Value, schema: &Value) {
+        for need in self.bound() {
+            if let (Target::Argument(name), Some(given)) =
+                (need.target(), arguments.as_object_mut())
+                && !given.contains_key(name)
+                && let Some(default) = schema["properties"][name].get("default")
+            {
+                given.insert(name.to_owned(), default.clone());
+            }
+        }
+    }
+
     /// One call's authority. Each bound path in `arguments` is replaced by its real one.
     pub fn bind(&self, arguments: &mut Value, locate: Locate<'_>) -> Result<Authority, Refusal> {
         let (mut authority, denials) = self
@@ -111,6 +127,7 @@ impl ToolPolicy {
         let mut binder = Binder {
             arguments,
             locate,
+            granted: &self.granted,
             required: Vec::new(),
             named: Vec::new(),
         };
@@ -165,6 +182,7 @@ struct Binder<'a> {
     /// The call's arguments, or None when working out the most that any call could do.
     arguments: Option<&'a mut Value>,
     locate: Locate<'a>,
+    granted: &'a Authority,
     /// The needs of which something must be left after narrowing, or the call is denied.
     required: Vec<FilledNeed>,
     /// What arguments name for optional needs, which must at least be granted.
@@ -177,7 +195,16 @@ impl Binder<'_> {
         match (need.target(), self.arguments.as_deref_mut()) {
             (Target::Argument(name), Some(arguments)) => {
                 for path in literals(arguments, name, need)? {
-                    let mut found = (self.locate)(path, access);
+                    let mut found = locate_local(self.locate, name, path, access)?;
+                    // The tool is left to meet this refusal, and does not learn where the link leads.
+                    if need.each
+                        && !found.aliases.is_empty()
+                        && FilledNeed::Path(access, found.clone())
+                            .denial(self.granted)
+                            .is_some()
+                    {
+                        continue;
+                    }
                     // Deleting or moving a link must not do that to its target.
                     if let Some(link) = found.link.take().filter(|_| access == Access::Write) {
                         scope.push((access, std::mem::replace(&mut found.real, link)));
@@ -196,7 +223,22 @@ impl Binder<'_> {
                     } else {
                         &mut self.required
                     };
-                    filled.push(FilledNeed::Path(access, found));
+                    filled.extend((!need.each).then_some(FilledNeed::Path(access, found)));
+                }
+            }
+            (Target::Above { file, argument }, Some(arguments)) => {
+                let grant = self.granted.files.grant();
+                for path in literals(arguments, argument, need)? {
+                    let below = locate_local(self.locate, argument, path, access)?.real;
+                    let is_there = |file: &PathBuf| {
+                        let found = file.to_str().map(|file| (self.locate)(file, access));
+                        found.is_some_and(|it| it.exists && !it.is_dir && it.real == *file)
+                    };
+                    let files = below.ancestors().skip(1).map(|above| above.join(file));
+                    let files = files.filter(|file| grant.allows(file, false, access));
+                    files
+                        .filter(is_there)
+                        .for_each(|file| scope.push((access, file)));
                 }
             }
             (Target::Fixed(path), _) => {
@@ -205,7 +247,7 @@ impl Binder<'_> {
                 self.required
                     .extend((!need.optional).then_some(FilledNeed::Path(access, found)));
             }
-            (Target::Granted | Target::Argument(_), _) => {
+            (Target::Granted | Target::Argument(_) | Target::Above { .. }, _) => {
                 scope.push((access, Path::new("/").to_owned()));
                 self.required
                     .extend((!need.optional).then_some(FilledNeed::AnyPath(access)));
@@ -253,6 +295,25 @@ impl Binder<'_> {
     }
 }
 
+/// Finds what the `path` in `argument` names. One that is no local path is refused, unless a file really has that name.
+fn locate_local(
+    locate: Locate<'_>,
+    argument: &str,
+    path: &str,
+    access: Access,
+) -> Result<Located, ToolError> {
+    let found = locate(path, access);
+    let Some(kind) = foreign_kind(path).filter(|_| !found.exists) else {
+        return Ok(found);
+    };
+    match of_file_url(path).filter(|path| !path.contains('\0')) {
+        Some(path) => Ok(locate(&path, access)),
+        None => Err(invalid(argument, &format!("is {kind}")).with_hint(
+            "give a path on this machine, relative to the project or absolute; for a file that really has such a name, start with ./",
+        )),
+    }
+}
+
 fn invalid(argument: &str, problem: &str) -> ToolError {
     ToolError::new(
         ErrorKind::InvalidArguments,
@@ -267,13 +328,25 @@ fn too_many(argument: &str) -> ToolError {
     )
 }
 
-fn values<'a>(arguments: &'a mut Value, name: &str) -> Result<&'a mut [Value], ToolError> {
-    match arguments.get_mut(name) {
-        None => Ok(&mut []),
-        Some(Value::Array(items)) if items.len() > MAX_BOUND_VALUES => Err(too_many(name)),
-        Some(Value::Array(items)) => Ok(items),
-        Some(value) => Ok(std::slice::from_mut(value)),
-    }
+/// What the argument `name` holds: its value, or the items of its list. `argument.field` takes a field of each.
+fn values<'a>(arguments: &'a mut Value, name: &str) -> Result<Vec<&'a mut Value>, ToolError> {
+    let (argument, field) = match name.split_once('.') {
+        Some((argument, field)) if arguments.get(name).is_none() => (argument, Some(field)),
+        _ => (name, None),
+    };
+    let items = match arguments.get_mut(argument) {
+        None => &mut [],
+        Some(Value::Array(items)) if items.len() > MAX_BOUND_VALUES => return Err(too_many(name)),
+        Some(Value::Array(items)) => &mut items[..],
+        Some(value) => std::slice::from_mut(value),
+    };
+    Ok(match field {
+        Some(field) => items
+            .iter_mut()
+            .filter_map(|item| item.get_mut(field))
+            .collect(),
+        None => items.iter_mut().collect(),
+    })
 }
 
 /// The strings that an argument holds, leaving out empty ones.

@@ -20,6 +20,9 @@ pub struct Need {
     /// Whether the call runs even when the grant leaves nothing of this need.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
+    /// Whether the call runs even when some of the paths that an argument names are refused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub each: bool,
     #[serde(flatten)]
     pub delivery: Delivery,
 }
@@ -42,9 +45,20 @@ pub struct Delivery {
 pub enum Target<'a> {
     /// `*`: whatever is granted.
     Granted,
-    /// `{name}`: what that argument names.
+    /// `{name}`: what that argument names. `{name.field}` is that field of each object in it.
     Argument(&'a str),
+    /// `FILE above {name}`: that file, in each directory above what the argument names.
+    Above {
+        file: &'a str,
+        argument: &'a str,
+    },
     Fixed(&'a str),
+}
+
+/// The name in `{name}`.
+fn braced(text: &str) -> Option<&str> {
+    let name = text.trim().strip_prefix('{')?.strip_suffix('}')?;
+    (!name.contains(['{', '}'])).then(|| name.trim())
 }
 
 impl Need {
@@ -53,19 +67,20 @@ impl Need {
             capability,
             target: target.to_owned(),
             optional,
+            each: false,
             delivery: Delivery::default(),
         };
         need.check().map(|()| need)
     }
 
     pub fn target(&self) -> Target<'_> {
-        let braced = self
-            .target
-            .trim()
-            .strip_prefix('{')
-            .and_then(|rest| rest.strip_suffix('}'));
-        match braced.filter(|name| !name.contains(['{', '}'])) {
-            Some(name) => Target::Argument(name.trim()),
+        if let Some((file, rest)) = self.target.split_once(" above ")
+            && let Some(argument) = braced(rest)
+        {
+            return Target::Above { file, argument };
+        }
+        match braced(&self.target) {
+            Some(name) => Target::Argument(name),
             None if self.target.trim() == "*" => Target::Granted,
             None => Target::Fixed(&self.target),
         }
@@ -92,6 +107,22 @@ impl Need {
             _ if self.target.len() > MAX_TARGET_BYTES => {
                 refuse("is longer than the limit of 4 KiB")
             }
+            (capability, target)
+                if self.each
+                    && !(capability == Capability::Read
+                        && matches!(target, Target::Argument(_))) =>
+            {
+                refuse("cannot have `each`, which is for reading what an argument names")
+            }
+            (Capability::Read, Target::Above { file, .. })
+                if !file.contains(['{', '}', '*', '\0'])
+                    && file.split('/').all(|name| !matches!(name, "" | "." | "..")) =>
+            {
+                Ok(())
+            }
+            (_, Target::Above { .. }) => {
+                refuse("must read a plain relative path, as `.gitignore above {path}` does")
+            }
             (Capability::Read | Capability::Write, Target::Fixed(path))
                 if path.contains(['{', '}']) =>
             {
@@ -116,7 +147,7 @@ impl Need {
     /// The names of the arguments that fill this need in.
     pub fn arguments(&self) -> Vec<String> {
         match self.target() {
-            Target::Argument(name) => vec![name.to_owned()],
+            Target::Argument(name) | Target::Above { argument: name, .. } => vec![name.to_owned()],
             Target::Fixed(rule) if self.capability == Capability::Http => HttpRule::template(rule)
                 .map(|rule| rule.arguments())
                 .unwrap_or_default(),
@@ -133,11 +164,9 @@ impl Need {
                 .flatten()
                 .map(|(name, _)| &**name)
         };
-        let Some(unknown) = self
-            .arguments()
-            .into_iter()
-            .find(|name| !known().any(|known| known == name))
-        else {
+        let Some(unknown) = self.arguments().into_iter().find(|name| {
+            !known().any(|known| known == name || name.split('.').next() == Some(known))
+        }) else {
             return Ok(());
         };
         let advice = match text::nearest(&unknown, known()) {

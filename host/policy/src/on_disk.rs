@@ -8,6 +8,7 @@ use crate::{Access, PathList};
 #[derive(Clone, Debug)]
 pub struct Located {
     pub real: PathBuf,
+    pub exists: bool,
     pub is_dir: bool,
     /// The names that the path had on its way through links.
     pub aliases: Vec<PathBuf>,

@@ -77,6 +77,9 @@ const CREDENTIALS: &[&str] = &[
 /// Credentials whose names do not start with a dot.
 const UNDOTTED_CREDENTIALS: &[&str] = &["_netrc", "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
 
+/// The last word in the name of a sample of `.env`, which is committed and holds no real values.
+const SAMPLE_WORDS: &[&str] = &["example", "sample", "template", "tmpl", "tpl"];
+
 /// What editors and people add to a name when they keep a copy. The copy is closed like the file.
 const COPY_ENDINGS: &[&str] = &[
     "~", ".bak", ".backup", ".old", ".orig", ".save", ".swo", ".swp",
@@ -250,7 +253,10 @@ fn is_env_file(name: &str) -> bool {
     let is_variant = name
         .strip_prefix(".env")
         .is_some_and(|rest| rest.starts_with(['.', '-', '_', ' ']));
-    (is_variant || name.ends_with(".env")) && !matches!(name, ".env.example" | "example.env")
+    let unmarked = name.strip_suffix(".env").unwrap_or(name);
+    let last_word = unmarked.rsplit(['.', '-', '_']).next().unwrap_or_default();
+    let is_sample = SAMPLE_WORDS.contains(&last_word) || name.ends_with(".dist");
+    (is_variant || name.ends_with(".env")) && !is_sample
 }
 
 /// Paths that no grant opens.
@@ -258,6 +264,8 @@ fn is_env_file(name: &str) -> bool {
 pub struct OffLimits {
     sealed: Vec<PathBuf>,
     read_only: Vec<PathBuf>,
+    /// The protected paths that some plugin's grant names. Nothing closed may be moved to or from them.
+    lifted: Vec<PathBuf>,
 }
 
 impl Default for OffLimits {
@@ -265,6 +273,7 @@ impl Default for OffLimits {
         Self {
             sealed: vec!["/proc".into()],
             read_only: Vec::new(),
+            lifted: Vec::new(),
         }
     }
 }
@@ -278,6 +287,16 @@ impl OffLimits {
     /// Closes `path` to writing.
     pub fn freeze(&mut self, path: &Path) {
         self.read_only.push(fold(path).as_ref().into());
+    }
+
+    /// Notes that some plugin's grant lifts the protection of `path`.
+    pub fn note_lifted(&mut self, path: &Path) {
+        self.lifted.push(fold(path).as_ref().into());
+    }
+
+    pub(crate) fn is_lifted(&self, path: &Path) -> bool {
+        let folded = fold(path);
+        (self.lifted.iter()).any(|lifted| is_within(Path::new(folded.as_ref()), lifted))
     }
 
     pub fn covers(&self, path: &Path, access: Access) -> bool {
@@ -367,6 +386,8 @@ mod tests {
             "/p/.env~",
             "/p/#.env#",
             "/p/.env-production",
+            "/p/.env.example.local",
+            "/p/dist.env",
             "/p/deploy/toolcell.env",
             "/p/.npmrc.bak",
             "/p/keys/id_rsa",
@@ -379,6 +400,10 @@ mod tests {
         }
         for path in [
             "/p/.env.example",
+            "/p/.env.template",
+            "/p/.env.local.sample",
+            "/p/.env.dist",
+            "/p/app.example.env",
             "/p/.environment",
             "/p/.git/HEAD",
             "/p/config",

@@ -193,7 +193,7 @@ impl ToolTerms {
                 target: real(path).to_string_lossy().into_owned(),
                 ..need.clone()
             },
-            Target::Granted | Target::Argument(_) => need.clone(),
+            Target::Granted | Target::Argument(_) | Target::Above { .. } => need.clone(),
         };
         let files = bounds
             .files

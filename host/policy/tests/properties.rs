@@ -109,6 +109,7 @@ fn grant() -> impl Strategy<Value = Arc<Grant>> {
 
 fn locate(path: &str, _: Access) -> Located {
     Located {
+        exists: true,
         real: PathBuf::from(path),
         is_dir: true,
         aliases: vec![],
@@ -124,6 +125,7 @@ fn a_need_that_cannot_be_narrowed_gives_no_authority() {
             capability: Capability::Http,
             target: target.into(),
             optional: false,
+            each: false,
             delivery: Default::default(),
         };
         ToolPolicy::new(

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use toolcell_broker::files::resolve_on_disk;
 use toolcell_config::FILE_NAME;
 use toolcell_core::{Error, ProblemKind};
-use toolcell_policy::{Config, OffLimits};
+use toolcell_policy::{Access, Config, OffLimits, is_protected};
 use toolcell_store::{Home, LOCK_FILE};
 
 use crate::host::Host;
@@ -104,7 +104,13 @@ pub(crate) fn off_limits(
         closed.add_project(&other, &config);
     }
     let mut off_limits = OffLimits::default();
-    closed.add_to(&host.location.root, &mut off_limits);
+    let root = &host.location.root;
+    closed.add_to(root, &mut off_limits);
+    for path in granted_paths(config).map(|path| host.location.absolute(path)) {
+        if is_protected(&path, Path::new(""), Access::Write) && !root.starts_with(&path) {
+            off_limits.note_lifted(&resolve_on_disk(root, &path).real);
+        }
+    }
     Ok(off_limits)
 }
 
@@ -126,13 +132,13 @@ pub(crate) fn add_nested_project(file: &Path, off_limits: &mut OffLimits) -> boo
     true
 }
 
+fn granted_paths(config: &Config) -> impl Iterator<Item = &String> {
+    (config.plugins.iter()).flat_map(|plugin| plugin.read.iter().chain(&plugin.write))
+}
+
 /// The other projects that a granted path lies in. What they close stays closed, under `--plugin` too.
 pub(crate) fn enclosing_projects(location: &Location, config: &Config) -> BTreeSet<PathBuf> {
-    let granted = config
-        .plugins
-        .iter()
-        .flat_map(|plugin| plugin.read.iter().chain(&plugin.write));
-    let granted = Vec::from_iter(granted.map(|path| location.resolve(path).real));
+    let granted = Vec::from_iter(granted_paths(config).map(|path| location.resolve(path).real));
     let around: BTreeSet<&Path> = granted.iter().flat_map(|path| path.ancestors()).collect();
     let is_other_project = |directory: &&Path| {
         let file = directory.join(FILE_NAME);

@@ -25,6 +25,7 @@ pub fn pin(source: &Source, obtained: Obtained, description: &Description) -> Pi
             capability,
             target,
             optional,
+            each,
             delivery,
         } = need;
         let delivery = if *delivery == Delivery::default() {
@@ -33,8 +34,9 @@ pub fn pin(source: &Source, obtained: Obtained, description: &Description) -> Pi
             format!(" {}", json!(delivery))
         };
         text::one_line(&format!(
-            "{}{capability} {target}{delivery}",
-            if *optional { "optional " } else { "" }
+            "{}{}{capability} {target}{delivery}",
+            if *optional { "optional " } else { "" },
+            if *each { "each " } else { "" }
         ))
         .into_owned()
     };

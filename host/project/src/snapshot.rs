@@ -252,6 +252,7 @@ impl Snapshot {
                 found.input_schema.clone(),
             );
             tool.output_schema = found.output_schema.clone();
+            tool.largest_result = found.largest_result;
             tool.plugin = Some(config.name.clone());
             tool.read_only = entry.widest.is_read_only();
             tool.open_world = entry.widest.is_open_world();

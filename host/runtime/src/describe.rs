@@ -142,6 +142,7 @@ fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Description, Erro
                 input_schema,
                 output_schema,
                 needs: None,
+                largest_result: None,
             },
             function,
         )

@@ -15,7 +15,7 @@ use crate::queue::Queue;
 use crate::sandbox::Sandbox;
 use crate::ticker::Ticker;
 use crate::turns::Turns;
-use crate::{contract, failure, wasi};
+use crate::{contract, contract_files, failure, wasi};
 
 /// The least that a guest may hand over in one transfer, whatever its `output` limit.
 const MIN_TRANSFER_BYTES: usize = 16 << 20;
@@ -112,5 +112,6 @@ fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Sandbox>> {
     wasi::sockets::link(&mut linker)?;
     wasi::config::link(&mut linker)?;
     contract::link(&mut linker)?;
+    contract_files::link(&mut linker)?;
     Ok(linker)
 }

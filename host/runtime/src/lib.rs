@@ -13,6 +13,7 @@ mod capacity;
 mod code;
 mod compiler;
 mod contract;
+mod contract_files;
 mod describe;
 mod engine;
 mod failure;

@@ -103,6 +103,7 @@ mod tests {
     async fn one_client_cannot_take_every_slot() {
         let queue = Queue::new();
         let [greedy, other] = ["greedy", "other"].map(|name| Caller {
+            shown: None,
             client: Some(name.into()),
             backlog: None,
         });

@@ -17,7 +17,7 @@ use crate::validate::Validator;
 use crate::wit::{Component, MAX_DESCRIPTION_BYTES, MAX_TOOLS, Withheld};
 
 /// The newest version of the contract that this host provides.
-pub const VERSION: &str = "1.0.0";
+pub const VERSION: &str = "1.1.0";
 const PACKAGE: &str = "toolcell:plugin/";
 const MAX_URI_BYTES: usize = 2048;
 
@@ -33,6 +33,8 @@ pub struct Described {
     /// The tool's needs, or None if the plugin declares none, so that the grant alone decides.
     #[serde(default)]
     pub needs: Option<Vec<Need>>,
+    #[serde(default)]
+    pub largest_result: Option<u32>,
 }
 
 /// The name under which a component exports `tools`, if it does.
@@ -219,10 +221,10 @@ mod tests {
 
     #[test]
     fn only_a_contract_that_the_host_provides_passes() {
-        for version in ["1.0.0", "1.0.7"] {
+        for version in ["1.0.0", "1.0.7", "1.1.0"] {
             assert_eq!(check(&format!("toolcell:plugin/tools@{version}")), Ok(()));
         }
-        for version in ["1.1.0", "2.0.0", "0.9.0"] {
+        for version in ["1.2.0", "2.0.0", "0.9.0"] {
             let error = check(&format!("toolcell:plugin/tools@{version}"))
                 .unwrap_err()
                 .to_string();

@@ -1,7 +1,7 @@
 //! Finds attributes by the last segment of their path, so that `#[toolcell_sdk::requires]` counts
 //! as `#[requires]`.
 
-use syn::Attribute;
+use syn::{Attribute, Expr, Result};
 
 pub fn is_named(attribute: &Attribute, name: &str) -> bool {
     attribute
@@ -15,4 +15,10 @@ pub fn take_attributes(attributes: &mut Vec<Attribute>, name: &str) -> Vec<Attri
     attributes
         .extract_if(.., |attribute| is_named(attribute, name))
         .collect()
+}
+
+/// Takes out `#[name(VALUE)]`, and gives its value.
+pub fn take_value(attributes: &mut Vec<Attribute>, name: &str) -> Result<Option<Expr>> {
+    let taken = take_attributes(attributes, name);
+    taken.last().map(Attribute::parse_args).transpose()
 }

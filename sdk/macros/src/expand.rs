@@ -77,16 +77,15 @@ fn describe(tool: &Tool) -> TokenStream {
         access,
         ..
     } = tool;
-    let parameters = tool.parameters.iter().map(
-        |Parameter {
-             name,
-             description,
-             ty,
-         }| quote!(__tool.parameter::<#ty, _>(#name, #description);),
-    );
-    let needs = tool.needs.iter().map(|Need { capability, target, details, optional, .. }| {
+    let parameters = tool.parameters.iter().map(|parameter| {
+        let Parameter { name, description, ty, default } = parameter;
+        let default = default.iter();
+        quote!(__tool.parameter::<#ty, _>(#name, #description); #(__tool.default(#name, #default);)*)
+    });
+    let largest_result = tool.largest_result.iter();
+    let needs = tool.needs.iter().map(|Need { capability, target, details, flags, .. }| {
         let details = details.iter().map(|(key, value)| quote!((#key, #value)));
-        quote!(__tool.need(&[("capability", #capability), ("target", #target), #(#details),*], #optional);)
+        quote!(__tool.need(&[("capability", #capability), ("target", #target), #(#details),*], &[#(#flags),*]);)
     });
     let writes = *access == Access::Write;
     let state = (*access != Access::None).then(|| quote!(__store().declare(&mut __tool, #writes);));
@@ -97,6 +96,7 @@ fn describe(tool: &Tool) -> TokenStream {
             let mut __tool = __glue::Tool::new(#name, #description, #encoding.schema);
             #(#parameters)*
             #(#needs)*
+            #(__tool.largest_result = ::core::option::Option::Some(#largest_result);)*
             #state
             __tool
         }
@@ -115,9 +115,14 @@ fn call(tool: &Tool) -> TokenStream {
     let values: Vec<_> = (0..parameters.len())
         .map(|index| Ident::new(&format!("__value{index}"), Span::call_site()))
         .collect();
-    let decoded = parameters
-        .iter()
-        .map(|Parameter { name, ty, .. }| quote!(__arguments.take::<#ty, _>(#name)?));
+    let decoded = parameters.iter().map(
+        |Parameter {
+             name, ty, default, ..
+         }| {
+            let default = default.iter();
+            quote!({ #(__arguments.default(#name, #default);)* __arguments.take::<#ty, _>(#name)? })
+        },
+    );
     let receiver = (tool.access != Access::None).then(|| quote!(__state,));
     let mut returned = quote!(Self::#method(#receiver #(#values),*));
     if tool.is_async {

@@ -8,6 +8,8 @@ use crate::rules;
 const SECRET_FORM: &str = "a secret is `secret = \"*\"`, or `secret(name = …, send_to = …, header = …)` \
                            with `query` in place of `header` if it goes in the URL";
 
+type Flags = &'static [&'static str];
+
 #[derive(Clone)]
 pub struct Need {
     pub capability: &'static str,
@@ -16,18 +18,20 @@ pub struct Need {
     pub details: Vec<(&'static str, LitStr)>,
     /// The parameters that the target names.
     pub arguments: Vec<String>,
-    pub optional: bool,
+    /// The keys that are true in it, such as `optional`.
+    pub flags: Flags,
 }
 
 pub fn parse(attributes: &[Attribute]) -> Result<Vec<Need>> {
     let mut needs = Vec::new();
     for attribute in attributes {
         attribute.parse_nested_meta(|entry| {
-            if entry.path.is_ident("optional") {
-                entry.parse_nested_meta(|entry| need(&entry, true).map(|need| needs.push(need)))
-            } else {
-                need(&entry, false).map(|need| needs.push(need))
-            }
+            let flags: Flags = match entry.path.get_ident() {
+                Some(name) if name == "optional" => &["optional"],
+                Some(name) if name == "each" => &["optional", "each"],
+                _ => return need(&entry, &[]).map(|need| needs.push(need)),
+            };
+            entry.parse_nested_meta(|entry| need(&entry, flags).map(|need| needs.push(need)))
         })?;
     }
     Ok(needs)
@@ -42,10 +46,10 @@ fn checked<T>(text: &LitStr, rule: impl Fn(&str) -> rules::Checked<T>) -> Result
     rule(&text.value()).map_err(|problem| Error::new_spanned(text, problem))
 }
 
-fn need(entry: &ParseNestedMeta, optional: bool) -> Result<Need> {
+fn need(entry: &ParseNestedMeta, flags: Flags) -> Result<Need> {
     let capability = one_of(entry, &["read", "write", "http", "env", "secret"])?;
     if capability == "secret" && entry.input.peek(token::Paren) {
-        return secret(entry, optional);
+        return secret(entry, flags);
     }
     let target: LitStr = entry.value()?.parse()?;
     let arguments = checked(&target, |target| match capability {
@@ -60,11 +64,11 @@ fn need(entry: &ParseNestedMeta, optional: bool) -> Result<Need> {
         target,
         details: Vec::new(),
         arguments,
-        optional,
+        flags,
     })
 }
 
-fn secret(entry: &ParseNestedMeta, optional: bool) -> Result<Need> {
+fn secret(entry: &ParseNestedMeta, flags: Flags) -> Result<Need> {
     let mut details: Vec<(&str, LitStr)> = Vec::new();
     entry.parse_nested_meta(|detail| {
         let key = one_of(&detail, &["name", "send_to", "header", "query", "format"])?;
@@ -95,6 +99,6 @@ fn secret(entry: &ParseNestedMeta, optional: bool) -> Result<Need> {
         target,
         details,
         arguments: Vec::new(),
-        optional,
+        flags,
     })
 }

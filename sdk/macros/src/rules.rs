@@ -16,8 +16,10 @@ fn argument(text: &str) -> Option<String> {
 
 /// Checks a path, and gives the argument that it names, if any.
 pub fn path(text: &str) -> Checked<Vec<String>> {
-    if let Some(name) = argument(text) {
-        return Ok(vec![name]);
+    let bound = text.split_once(" above ").map_or(text, |(_, bound)| bound);
+    if let Some(name) = argument(bound) {
+        // What follows a dot is a field of the argument.
+        return Ok(name.split('.').take(1).map(String::from).collect());
     }
     ensure(
         !text.trim().is_empty(),

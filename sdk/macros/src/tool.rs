@@ -7,7 +7,7 @@ use syn::{
     PatType, ReceiverKind, Result, ReturnType, Safety, Signature, Type,
 };
 
-use crate::attributes::{is_named, take_attributes};
+use crate::attributes::{is_named, take_attributes, take_value};
 use crate::needs::{self, Need};
 
 const LONGEST_NAME: usize = 64;
@@ -23,12 +23,14 @@ pub struct Tool {
     pub parameters: Vec<Parameter>,
     pub returns: Type,
     pub needs: Vec<Need>,
+    pub largest_result: Option<Expr>,
 }
 
 pub struct Parameter {
     pub name: String,
     pub description: String,
     pub ty: Type,
+    pub default: Option<Expr>,
 }
 
 /// What a method does with `self`.
@@ -94,6 +96,7 @@ fn take(method: &mut ImplItemFn, shared: &[Need]) -> Result<Tool> {
     // Our attributes are taken out before any check, or the compiler would report them as unknown
     // along with our error.
     let requires = take_attributes(&mut method.attrs, "requires");
+    let largest_result = take_value(&mut method.attrs, "largest_result");
     let parameters: Vec<_> = (method.sig.inputs.iter_mut())
         .filter_map(|input| match input {
             FnArg::Typed(typed) => Some(take_parameter(typed)),
@@ -121,6 +124,7 @@ fn take(method: &mut ImplItemFn, shared: &[Need]) -> Result<Tool> {
             ReturnType::Type(_, ty) => concrete(ty)?,
         },
         needs: [shared, &needs::parse(&requires)?].concat(),
+        largest_result: largest_result?,
     };
     check_tool(&tool)?;
     Ok(tool)
@@ -199,6 +203,7 @@ fn access(signature: &Signature) -> Result<Access> {
 }
 
 fn take_parameter(typed: &mut PatType) -> Result<Parameter> {
+    let default = take_value(&mut typed.attrs, "default");
     let description = doc_text(&take_attributes(&mut typed.attrs, "doc"))?;
     let Pat::Ident(pattern) = &*typed.pat else {
         return Err(Error::new_spanned(
@@ -215,6 +220,7 @@ fn take_parameter(typed: &mut PatType) -> Result<Parameter> {
         name: pattern.ident.unraw().to_string(),
         description,
         ty: concrete(&typed.ty)?,
+        default: default?,
     })
 }
 

@@ -145,6 +145,11 @@ impl Arguments {
         }
     }
 
+    /// Gives the argument `name` a value, if it was left out.
+    pub fn default(&mut self, name: &str, value: impl Into<Value>) {
+        self.0.entry(name).or_insert(value.into());
+    }
+
     pub fn take<T: Argument<Kind>, Kind>(&mut self, name: &str) -> Result<T> {
         match self.0.remove(name) {
             Some(value) => {

@@ -17,6 +17,7 @@ pub struct Tool {
     required: Vec<Value>,
     output: Option<MakeSchema>,
     needs: Vec<Value>,
+    pub largest_result: Option<u32>,
 }
 
 impl Tool {
@@ -30,6 +31,7 @@ impl Tool {
             required: vec![],
             output,
             needs: vec![],
+            largest_result: None,
         }
     }
 
@@ -49,16 +51,23 @@ impl Tool {
                     ("capability", capability),
                     ("target", &format!("{{{name}}}")),
                 ],
-                optional,
+                if optional { &["optional"] } else { &[] },
             );
         }
     }
 
-    pub fn need(&mut self, members: &[(&str, &str)], optional: bool) {
+    /// Lets the parameter `name`, which has been added, be left out.
+    pub fn default(&mut self, name: &str, value: impl Into<Value>) {
+        self.properties[name]["default"] = value.into();
+        self.required.retain(|required| required != name);
+    }
+
+    /// Adds a need, in which each of `flags` is true.
+    pub fn need(&mut self, members: &[(&str, &str)], flags: &[&str]) {
         let members = members
             .iter()
             .map(|&(key, value)| (key, Value::from(value)));
-        let need = object(members.chain(optional.then_some(("optional", true.into())))).into();
+        let need = object(members.chain(flags.iter().map(|flag| (*flag, true.into())))).into();
         if !self.needs.contains(&need) {
             self.needs.push(need);
         }
@@ -77,6 +86,9 @@ impl Tool {
             ("input_schema", standalone(input.into(), self.generator)),
             ("needs", self.needs.into()),
         ]);
+        if let Some(characters) = self.largest_result {
+            tool.insert("largest_result".into(), characters.into());
+        }
         if let Some(make_schema) = self.output {
             let mut generator = settings().for_serialize().into_generator();
             tool.insert(

@@ -6,6 +6,9 @@
 
 #[cfg(target_family = "wasm")]
 pub mod component;
+#[cfg_attr(target_family = "wasm", path = "component_files.rs")]
+#[cfg_attr(not(target_family = "wasm"), path = "native_files.rs")]
+pub(crate) mod files;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod native;
 #[cfg(target_family = "wasm")]
@@ -19,7 +22,7 @@ mod wasi_http;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use self::native::{Body, get_state, log, progress, reach, send, set_state, wake_next};
 pub(crate) use self::values::{Incoming, Outgoing};
-pub use self::values::{Level, Reach};
+pub use self::values::{Level, Reach, Removed};
 #[cfg(target_family = "wasm")]
 pub(crate) use self::{
     component::{get_state, log, progress, reach, set_state},

@@ -28,10 +28,23 @@ pub struct Reach {
     pub read: Vec<PathBuf>,
     /// The paths that the call may write.
     pub write: Vec<PathBuf>,
+    /// Those of `read` that the plugin's grant lets its tools write, whether or not this one may.
+    #[serde(default)]
+    pub granted_write: Vec<PathBuf>,
     /// The HTTP rules that the call's requests must fit.
     pub http: Vec<String>,
     /// The names of the environment variables that the call may read.
     pub env: Vec<String>,
+}
+
+/// How much a deleted directory held.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Removed {
+    /// Its files and links, at any depth.
+    pub files: u64,
+    /// Their size in all.
+    pub bytes: u64,
 }
 
 /// HTTP headers, as lower-case names and their values.

@@ -77,6 +77,10 @@ pub fn stat_of(file: &File) -> io::Result<Stat> {
     Ok(stat(&Metadata::from_file(file)?))
 }
 
+pub fn set_mode_of(file: &File, mode: u32) -> io::Result<()> {
+    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))
+}
+
 pub fn open_file(path: &Path, wanted: OpenOptions) -> io::Result<File> {
     let (dir, name) = parent_of(path)?;
     let mut options = cap_std::fs::OpenOptions::new();
@@ -251,6 +255,14 @@ impl Tree for Disk {
             time.map(|time| SystemTimeSpec::Absolute(cap_std::time::SystemTime::from_std(time)))
         };
         dir.set_symlink_times(name, spec(accessed), spec(modified))
+    }
+
+    fn set_mode(&mut self, path: &Path, mode: u32) -> io::Result<()> {
+        let opened = match self.peek(path)? {
+            Kind::Directory => open_directory(path)?,
+            _ => open_file(path, OpenOptions::default())?,
+        };
+        set_mode_of(&opened, mode)
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use toolcell_core::{Cause, Touch};
+use toolcell_core::{Cause, ShownFiles, Touch};
 use toolcell_policy::{Access, Authority};
 
 use super::directories::OpenDirectories;
@@ -15,6 +15,7 @@ use super::error::{FileError, Result};
 use super::file::OpenFile;
 use super::held::{HeldWrites, Journals, Overlay};
 use super::locate::Base;
+use super::own_changes::OwnChanges;
 use super::quota::{Charge, Quota};
 use super::tree::{Kind, OpenOptions, Stat, Times};
 use super::view::{Intent, Layer, View};
@@ -50,9 +51,10 @@ impl Iterator for Listing {
 
 /// One call's access to files.
 pub struct Files {
-    view: View,
-    quota: Arc<Quota>,
-    directories: OpenDirectories,
+    pub(super) view: View,
+    pub(super) quota: Arc<Quota>,
+    pub(super) directories: OpenDirectories,
+    pub(super) own_changes: OwnChanges,
 }
 
 impl Files {
@@ -60,6 +62,7 @@ impl Files {
         authority: Arc<Authority>,
         ledger: Arc<Ledger>,
         journals: &Arc<Journals>,
+        shown: Option<Arc<ShownFiles>>,
     ) -> Self {
         let quota = Arc::new(Quota::new(ledger.clone(), authority.limits.disk));
         let tree = if authority.holds_writes() {
@@ -75,14 +78,25 @@ impl Files {
             },
             quota,
             directories: OpenDirectories::default(),
+            own_changes: OwnChanges::new(shown),
         }
     }
 
     /// The writes that were held back, if there are any.
     pub(crate) fn into_held(self) -> Option<HeldWrites> {
         match self.view.tree {
-            Layer::Drafts(overlay) => HeldWrites::of(overlay),
-            Layer::Disk(_) => None,
+            Layer::Drafts(overlay) => HeldWrites::of(overlay, self.own_changes),
+            Layer::Disk(_) => {
+                self.abandon();
+                None
+            }
+        }
+    }
+
+    /// Ends the call's access, and drops its drafts. What it wrote directly stays.
+    pub(crate) fn abandon(self) {
+        if matches!(self.view.tree, Layer::Disk(_)) {
+            self.own_changes.have_taken_effect();
         }
     }
 
@@ -133,6 +147,9 @@ impl Files {
                 let writable = options.write;
                 // Creating or truncating writes to the tree, even if the tool asked for a handle that only reads.
                 options.write = changes;
+                if changes {
+                    self.own_changes.note(&found.real);
+                }
                 let contents = self.view.tree.open(&found.real, options)?;
                 self.touch(
                     if changes { Touch::Write } else { Touch::Read },
@@ -155,14 +172,14 @@ impl Files {
     }
 
     /// Notes `paths` as written, if the operation succeeded.
-    fn record_change(&self, done: io::Result<()>, paths: &[&Path]) -> Result<()> {
+    pub(super) fn record_change(&self, done: io::Result<()>, paths: &[&Path]) -> Result<()> {
         done?;
         paths
             .iter()
             .try_for_each(|path| self.touch(Touch::Write, path))
     }
 
-    fn require(&self, path: &Path, is_dir: bool, access: Access) -> Result<()> {
+    pub(super) fn require(&self, path: &Path, is_dir: bool, access: Access) -> Result<()> {
         self.view
             .authority
             .files
@@ -170,7 +187,7 @@ impl Files {
             .map_err(|cause| self.refuse(access, path, cause))
     }
 
-    fn refuse(&self, access: Access, path: &Path, cause: Cause) -> FileError {
+    pub(super) fn refuse(&self, access: Access, path: &Path, cause: Cause) -> FileError {
         self.view.deny(access, path, cause);
         Errno::ACCESS.into()
     }
@@ -229,7 +246,10 @@ impl Files {
     }
 
     /// All entries of a directory, visible or not, with the charge for the memory that they take.
-    fn entries(&self, directory: &Path) -> Result<(Vec<(std::ffi::OsString, Kind)>, Charge)> {
+    pub(super) fn entries(
+        &self,
+        directory: &Path,
+    ) -> Result<(Vec<(std::ffi::OsString, Kind)>, Charge)> {
         let mut entries = Vec::new();
         let mut memory = self.quota.listing();
         let mut charged = Ok(());
@@ -299,6 +319,7 @@ impl Files {
 
     pub fn set_times(&mut self, base: &Base, path: &str, follow: bool, times: Times) -> Result<()> {
         let found = self.view.locate(base, path, follow, Intent::Change)?;
+        self.own_changes.note(&found.real);
         let done = self.view.tree.set_times(&found.real, times);
         self.record_change(done, &[&found.real])
     }
@@ -315,7 +336,7 @@ impl Files {
         let to = self
             .view
             .locate(to.0, without_trailing_slash(to.1), false, Intent::Change)?;
-        match from.kind {
+        let closed = match from.kind {
             _ if is_unnamed => return Err(Errno::BUSY.into()),
             None => return Err(Errno::NOENT.into()),
             // A link under a new name, or in a new place, is a new link.
@@ -326,49 +347,18 @@ impl Files {
             Some(Kind::File | Kind::Special) if names_a_directory => {
                 return Err(Errno::NOTDIR.into());
             }
-            Some(Kind::File | Kind::Special) => {}
-        }
+            Some(Kind::File | Kind::Special) => None,
+        };
+        self.own_changes.note(&to.real);
         let done = self.view.tree.rename(&from.real, &to.real);
+        // Told this, a tool would copy and delete, and so lose what it cannot see.
+        if let (Err(error), Some((path, cause))) = (&done, closed)
+            && error.kind() == io::ErrorKind::CrossesDevices
+        {
+            return Err(self.refuse(Access::Write, &path, cause));
+        }
         self.record_change(done, &[&from.real, &to.real])?;
         self.directories.note_renamed(&from.real, &to.real);
-        Ok(())
-    }
-
-    /// Checks the move of a directory, which counts as writing everything in it at both the old and
-    /// the new path.
-    fn check_move(&self, from: &Path, to: &Path) -> Result<()> {
-        if let Some(end) = [from, to]
-            .into_iter()
-            .find(|end| self.view.authority.files.grant().off_limits.lies_below(end))
-        {
-            return Err(self.refuse(Access::Write, end, Cause::Protected));
-        }
-        self.require(to, true, Access::Write)?;
-        let same_depth = from.parent() == to.parent();
-        let mut pending = vec![PathBuf::new()];
-        let mut walked = Vec::new();
-        while let Some(below) = pending.pop() {
-            let (entries, memory) =
-                self.entries(&from.join(&below).components().collect::<PathBuf>())?;
-            // Keeping the charge bounds the whole walk.
-            walked.push(memory);
-            for (name, kind) in entries {
-                let entry = below.join(name);
-                self.require(&from.join(&entry), kind == Kind::Directory, Access::Write)?;
-                self.require(&to.join(&entry), kind == Kind::Directory, Access::Write)?;
-                match kind {
-                    Kind::Directory => pending.push(entry),
-                    Kind::Link if !same_depth => {
-                        return Err(self.refuse(
-                            Access::Write,
-                            &from.join(entry),
-                            Cause::Protected,
-                        ));
-                    }
-                    _ => {}
-                }
-            }
-        }
         Ok(())
     }
 

@@ -169,6 +169,7 @@ pub fn locate_on_disk(base: &Path, path: &Path, access: Access) -> Located {
         _ => grantable(&Disk, changed_link.unwrap_or(&found.real), access).map(Path::to_owned),
     };
     Located {
+        exists: found.kind.is_some(),
         is_dir: found.kind == Some(Kind::Directory),
         real: found.real,
         aliases,

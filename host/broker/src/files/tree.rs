@@ -86,6 +86,8 @@ pub trait Tree: Send {
     fn open(&mut self, path: &Path, options: OpenOptions) -> io::Result<Arc<Contents>>;
     /// Notes that the tool tried to open `path` and was told that nothing is there.
     fn note_missing(&mut self, _path: &Path) {}
+    /// Notes that `path` is closed to the tool, and is about to be deleted with a directory above it.
+    fn note_swept(&mut self, _path: &Path) {}
     /// Makes a directory's entries outlast a power cut. A tree that holds writes back does so when it commits.
     fn sync_dir(&self, _path: &Path) -> io::Result<()> {
         Ok(())
@@ -95,4 +97,6 @@ pub trait Tree: Send {
     fn remove_file(&mut self, path: &Path) -> io::Result<()>;
     fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()>;
     fn set_times(&mut self, path: &Path, times: Times) -> io::Result<()>;
+    /// Sets the permission bits of a regular file or a directory.
+    fn set_mode(&mut self, path: &Path, mode: u32) -> io::Result<()>;
 }

@@ -43,7 +43,9 @@ async fn serve(
     writer: Writer,
 ) -> Result<(), Error> {
     let input_ended = CancellationToken::new();
-    let server = Arc::new(Server::new(toolbox, input_ended.clone()));
+    let mut server = Server::new(toolbox, input_ended.clone());
+    server.shown = Some(Arc::default());
+    let server = Arc::new(server);
     let outbox = Arc::new(Outbox::new(server.backlog.clone()));
     let transport = LineTransport::new(Inbox::new(reader), outbox.clone(), input_ended);
 

@@ -36,6 +36,10 @@ fn cast<A: 'static, B: 'static>(handle: &Resource<A>) -> Resource<B> {
 
 fn fs_error(error: FileError) -> FsError {
     match error {
+        // wasmtime reports this one as a general failure, but a tool has to know when to copy instead.
+        FileError::Io(error) if error.kind() == std::io::ErrorKind::CrossesDevices => {
+            ErrorCode::CrossDevice.into()
+        }
         FileError::Io(error) => error.into(),
         FileError::Limit(limit) => FsError::trap(limit),
     }

@@ -24,6 +24,10 @@ pub fn tool(tool: &Tool) -> Value {
         entry["outputSchema"] = schema.into();
     }
     entry["annotations"] = json!({"readOnlyHint": tool.read_only, "destructiveHint": !tool.read_only, "openWorldHint": tool.open_world});
+    // Without this, Claude Code puts a path to a file in the place of a long result.
+    if let Some(characters) = tool.largest_result {
+        entry["_meta"] = json!({"anthropic/maxResultSizeChars": characters});
+    }
     entry
 }
 

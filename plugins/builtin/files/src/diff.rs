@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use imara_diff::{Algorithm, Diff, Hunk, InternedInput};
 
-use crate::lines;
 use crate::page::PAGE_BYTES;
+use crate::text_file::with_only_lf;
+use crate::{lines, show};
 
 const CONTEXT_LINES: u32 = 3;
 /// Comparing more would not fit the default `memory` limit.
@@ -13,7 +14,32 @@ const MAX_LINES: u64 = 1_000_000;
 /// How many lines of each side are compared at once. The time for that can grow with their square.
 const WINDOW_LINES: u32 = 4096;
 
-pub fn unified(before: &str, after: &str, path: &str) -> String {
+/// The diffs of several files, until they fill a page.
+#[derive(Default)]
+pub struct Diffs {
+    text: String,
+    /// How many more files have changed.
+    not_shown: usize,
+}
+
+impl Diffs {
+    pub fn add(&mut self, before: &str, after: &str, path: &str) {
+        match PAGE_BYTES.saturating_sub(self.text.len()) {
+            0 => self.not_shown += 1,
+            room => self.text += &unified(&with_only_lf(before), &with_only_lf(after), path, room),
+        }
+    }
+
+    pub fn finish(self) -> String {
+        match show::counted(self.not_shown, "more file", "more files") {
+            Some(files) => format!("{}[No diff is shown of {files}.]\n", self.text),
+            None => self.text,
+        }
+    }
+}
+
+/// The diff of one file, cut after `room` bytes.
+fn unified(before: &str, after: &str, path: &str, room: usize) -> String {
     if [before, after]
         .iter()
         .any(|text| lines::count_ends(text.as_bytes()) > MAX_LINES)
@@ -24,7 +50,7 @@ pub fn unified(before: &str, after: &str, path: &str) -> String {
     let hunks = first_hunks(&before, &after);
     let print = |text: &mut String, mark: char, side: &[&str], range: Range<u32>| {
         for line in part(side, &range) {
-            if text.len() > PAGE_BYTES {
+            if text.len() > room {
                 return;
             }
             text.push(mark);
@@ -55,8 +81,8 @@ pub fn unified(before: &str, after: &str, path: &str) -> String {
             printed = hunk.before.end;
         }
         print(&mut text, ' ', &before, printed..old.end);
-        if text.len() > PAGE_BYTES {
-            text.truncate(text.floor_char_boundary(PAGE_BYTES));
+        if text.len() > room {
+            text.truncate(text.floor_char_boundary(room));
             return text + "\n[The diff is cut here.]\n";
         }
     }

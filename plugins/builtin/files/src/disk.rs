@@ -4,15 +4,19 @@
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::path::Path;
 
+use encoding_rs::{Decoder, DecoderResult, UTF_8};
 use wasip2::filesystem::preopens;
 pub use wasip2::filesystem::types::DescriptorType as Kind;
 use wasip2::filesystem::types::{
     Descriptor, DescriptorFlags, DirectoryEntry, ErrorCode, OpenFlags, PathFlags,
 };
 
+use crate::form::{Form, Named};
 use crate::show;
 
 const CHUNK_BYTES: u64 = 128 << 10;
+/// No UTF-8 has this byte. It stands for bytes that are not valid in their own encoding.
+const INVALID: u8 = 0xff;
 
 /// What is in a directory.
 #[derive(Default)]
@@ -40,23 +44,30 @@ impl Handle {
             .ok_or(ErrorKind::PermissionDenied)?;
         match absolute.to_string_lossy().trim_start_matches('/') {
             // The host takes `.` for the project, so `/` has to be reached from there.
-            "" => Self(top).open_below(&"../".repeat(show::root().iter().count())),
-            path => Self(top).open_below(path),
+            "" => Self(top).open_below(&"../".repeat(show::reach().root.iter().count())),
+            path => Self(top).open_with(path, PathFlags::SYMLINK_FOLLOW),
         }
     }
 
     pub fn open_below(&self, path: &str) -> io::Result<Self> {
-        let opened = self.0.open_at(
-            PathFlags::empty(),
-            path,
-            OpenFlags::empty(),
-            DescriptorFlags::READ,
-        );
+        self.open_with(path, PathFlags::empty())
+    }
+
+    fn open_with(&self, path: &str, flags: PathFlags) -> io::Result<Self> {
+        let opened = self
+            .0
+            .open_at(flags, path, OpenFlags::empty(), DescriptorFlags::READ);
         opened.map(Self).map_err(io_error)
     }
 
     pub fn is_directory(&self) -> bool {
         self.0.get_type() == Ok(Kind::Directory)
+    }
+
+    /// What tells this file from others, by whichever path it was opened.
+    pub fn identity(&self) -> io::Result<(u64, u64)> {
+        let hash = self.0.metadata_hash().map_err(io_error)?;
+        Ok((hash.upper, hash.lower))
     }
 
     pub fn size_of(&self, name: &str) -> io::Result<u64> {
@@ -89,17 +100,24 @@ impl Handle {
             used: 0,
             offset: 0,
             ended: false,
+            form: Form::new(UTF_8),
+            decoder: None,
         }
     }
 
-    pub fn read_all(&self, most_bytes: usize) -> io::Result<Vec<u8>> {
-        let bytes = self.reader().read_up_to(most_bytes + 1)?;
-        if bytes.len() > most_bytes {
-            return Err(io::Error::other(format!(
-                "it is larger than {most_bytes} bytes"
-            )));
+    /// Reads from the start as UTF-8, whatever the file is saved as. Only UTF-8's own byte order mark is kept.
+    pub fn text(&self, named: Named) -> io::Result<Reader<'_>> {
+        let mut reader = self.reader();
+        reader.form = Form::of(reader.start()?, named);
+        if reader.form.encoding != UTF_8 {
+            reader.decoder = Some(reader.form.encoding.new_decoder_with_bom_removal());
+            reader.decode_chunk();
         }
-        Ok(bytes)
+        Ok(reader)
+    }
+
+    pub fn read_all(&self, most_bytes: usize) -> io::Result<Vec<u8>> {
+        self.reader().read_all(most_bytes)
     }
 }
 
@@ -109,9 +127,46 @@ pub struct Reader<'a> {
     used: usize,
     offset: u64,
     ended: bool,
+    pub form: Form,
+    decoder: Option<Decoder>,
 }
 
 impl Reader<'_> {
+    /// The next bytes, which stay unread.
+    pub fn start(&mut self) -> io::Result<&[u8]> {
+        self.fill_buf()
+    }
+
+    fn decode_chunk(&mut self) {
+        let Some(decoder) = &mut self.decoder else {
+            return;
+        };
+        let saved = std::mem::take(&mut self.chunk);
+        let mut rest = &saved[..];
+        let mut piece = [0; 4096];
+        loop {
+            let (result, read, written) =
+                decoder.decode_to_utf8_without_replacement(rest, &mut piece, self.ended);
+            self.chunk.extend_from_slice(&piece[..written]);
+            rest = &rest[read..];
+            match result {
+                DecoderResult::InputEmpty => return,
+                DecoderResult::OutputFull => {}
+                DecoderResult::Malformed(..) => self.chunk.push(INVALID),
+            }
+        }
+    }
+
+    pub fn read_all(&mut self, most_bytes: usize) -> io::Result<Vec<u8>> {
+        let bytes = self.read_up_to(most_bytes + 1)?;
+        if bytes.len() > most_bytes {
+            return Err(io::Error::other(format!(
+                "it is larger than {most_bytes} bytes"
+            )));
+        }
+        Ok(bytes)
+    }
+
     pub fn read_up_to(&mut self, most_bytes: usize) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         while bytes.len() < most_bytes && !self.fill_buf()?.is_empty() {
@@ -131,6 +186,7 @@ impl BufRead for Reader<'_> {
             self.ended = ended;
             self.offset += self.chunk.len() as u64;
             self.used = 0;
+            self.decode_chunk();
         }
         Ok(&self.chunk[self.used..])
     }

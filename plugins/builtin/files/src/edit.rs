@@ -1,76 +1,129 @@
-//! `edit_file`. Text is matched whatever its line endings, and what is not replaced keeps its bytes.
+//! `edit_file` and `edit_files`. Text is matched whatever its line endings, and every edit is tried before any file
+//! is written.
 
+use std::collections::HashMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toolcell_sdk::prelude::*;
 
-use crate::change::existing_unless_link;
+use crate::diff::Diffs;
 use crate::disk::Handle;
-use crate::read::{require_text, utf8};
+use crate::form::{BOM, Named};
 use crate::show::{self, Attempt};
-use crate::{accents, diff, lines};
+use crate::text_file::{Plain, TextFile, ends_lines_in_cr, with_lf, with_only_lf};
+use crate::{accents, lines};
 
-const MAX_FILE_BYTES: usize = 8 << 20;
 const MOST_QUOTED_CHARACTERS: usize = 500;
-const BOM: &str = "\u{feff}";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Edit {
-    /// The exact text to replace, whitespace included. It has to occur once, unless `replace_all` is set.
     old_text: String,
-    /// What takes its place.
     new_text: String,
-    /// Replace every occurrence.
     replace_all: Option<bool>,
 }
 
-pub fn edit(path: &Path, edits: &[Edit], dry_run: bool) -> Result<String> {
-    if edits.is_empty() {
-        bail!("edits is empty; give at least one");
-    }
-    let original = load(path).attempt("edit", path)?;
-    let (bom, before) = original.split_at(if original.starts_with(BOM) {
-        BOM.len()
-    } else {
-        0
-    });
-    let mut after = before.to_owned();
-    let shown = show::path(path);
-    for (number, edit) in (1..).zip(edits) {
-        match edit.apply(&after) {
-            Ok(edited) => after = edited,
-            Err(reason) => bail!("{shown} is unchanged, since edit {number} failed: {reason}"),
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FileEdit {
+    path: PathBuf,
+    old_text: String,
+    new_text: String,
+    replace_all: Option<bool>,
+}
+
+pub fn edit(path: &Path, edits: &[Edit], encoding: Named, dry_run: bool) -> Result<String> {
+    apply_all(
+        &mut edits.iter().map(|edit| (path, edit)),
+        encoding,
+        dry_run,
+    )
+}
+
+pub fn edit_many(edits: Vec<FileEdit>, dry_run: bool) -> Result<String> {
+    let split = |FileEdit {
+                     path,
+                     old_text,
+                     new_text,
+                     replace_all,
+                 }| {
+        (
+            path,
+            Edit {
+                old_text,
+                new_text,
+                replace_all,
+            },
+        )
+    };
+    let edits = Vec::from_iter(edits.into_iter().map(split));
+    apply_all(
+        &mut edits.iter().map(|(path, edit)| (&**path, edit)),
+        None,
+        dry_run,
+    )
+}
+
+/// A file, and its text after the edits so far.
+struct Edited<'a> {
+    path: &'a Path,
+    before: TextFile,
+    after: String,
+}
+
+fn apply_all(
+    edits: &mut dyn Iterator<Item = (&Path, &Edit)>,
+    encoding: Named,
+    dry_run: bool,
+) -> Result<String> {
+    let mut files: Vec<Edited> = Vec::new();
+    // Two paths may lead to one file, through a link.
+    let mut positions = HashMap::new();
+    for (number, (path, edit)) in (1..).zip(edits) {
+        let file = Handle::open(path).attempt("edit", path)?;
+        let at = *(positions.entry(file.identity().attempt("edit", path)?)).or_insert(files.len());
+        if at == files.len() {
+            let before = TextFile::load(&file, encoding).attempt("edit", path)?;
+            files.push(Edited {
+                path,
+                after: before.text.clone(),
+                before,
+            });
+        }
+        match edit.apply(&files[at].after) {
+            Ok(edited) => files[at].after = edited,
+            Err(reason) => bail!(
+                "nothing was changed, since edit {number} failed in {}: {reason}",
+                show::path(path)
+            ),
         }
     }
-    if after == before {
-        return Ok(format!(
-            "{shown} is unchanged: the new text is the same as the old."
-        ));
+    if files.is_empty() {
+        bail!("edits is empty; give at least one");
     }
-    let diff = diff::unified(&with_only_lf(before), &with_only_lf(&after), &shown);
+    files.retain(|file| file.after != file.before.text);
+    if files.is_empty() {
+        return Ok("Nothing was changed: the new text is the same as the old.".into());
+    }
+    let mut diffs = Diffs::default();
+    let mut contents = Vec::new();
+    for Edited {
+        path,
+        before,
+        after,
+    } in files
+    {
+        contents.push((path, before.form.encode(&after).attempt("write", path)?));
+        diffs.add(&before.text, &after, &show::path(path));
+    }
     if dry_run {
-        return Ok(diff + "[Dry run: nothing was written.]");
+        return Ok(diffs.finish() + "[Dry run: nothing was written.]");
     }
-    after.insert_str(0, bom);
-    fs::write(path, after).attempt("write", path)?;
-    Ok(diff)
-}
-
-fn load(path: &Path) -> std::io::Result<String> {
-    existing_unless_link(path)?;
-    let bytes = Handle::open(path)?.read_all(MAX_FILE_BYTES)?;
-    require_text(&bytes)?;
-    utf8(bytes, 1)
-}
-
-fn with_lf(text: &str) -> String {
-    text.replace("\r\n", "\n")
-}
-
-fn with_only_lf(text: &str) -> String {
-    with_lf(text).replace('\r', "\n")
+    for (path, bytes) in contents {
+        fs::write(path, bytes).attempt("write", path)?;
+    }
+    Ok(diffs.finish())
 }
 
 /// The part of `text` that differs from `old` only in how its accents are written, and where it starts.
@@ -95,50 +148,15 @@ fn escaped(text: &str) -> String {
 impl Edit {
     fn apply(&self, text: &str) -> std::result::Result<String, String> {
         let typed = [&self.old_text, &self.new_text].map(|typed| typed.trim_start_matches(BOM));
-        // In a file that also has LF, a CR alone is more often data than a line ending, and is matched as it is.
-        if text.contains('\n') || !text.contains('\r') {
-            return self.replace(text, typed.map(with_lf));
-        }
-        Ok(self
-            .replace(&with_only_lf(text), typed.map(with_only_lf))?
-            .replace('\n', "\r"))
-    }
-
-    fn replace(&self, text: &str, [old, new]: [String; 2]) -> std::result::Result<String, String> {
-        let plain = with_lf(text);
-        self.check(&plain, &old)?;
-        let new_with_crlf = new.replace('\n', "\r\n");
-        // The positions in `plain` of the newlines that lost a carriage return.
-        let returns: Vec<_> = text
-            .match_indices("\r\n")
-            .enumerate()
-            .map(|(lost, (at, _))| at - lost)
-            .collect();
-        let in_text = |position| position + returns.partition_point(|newline| *newline < position);
-
-        let mut edited = String::with_capacity(text.len());
-        let mut copied = 0;
-        let mut newlines = plain.match_indices('\n').map(|(at, _)| at);
-        let mut line_end = newlines.next();
-        for (start, _) in plain.match_indices(&old) {
-            // New lines end as the line of the match does, or else as the last one that has an ending.
-            while line_end.is_some_and(|end| end < start)
-                && let Some(next) = newlines.next()
-            {
-                line_end = Some(next);
-            }
-            let is_crlf = line_end.is_some_and(|end| returns.binary_search(&end).is_ok());
-            edited += &text[copied..in_text(start)];
-            edited += if is_crlf { &new_with_crlf } else { &new };
-            copied = in_text(start + old.len());
-            if edited.len() > 2 * MAX_FILE_BYTES {
-                return Err(format!(
-                    "the file would grow past {} bytes",
-                    2 * MAX_FILE_BYTES
-                ));
-            }
-        }
-        Ok(edited + &text[copied..])
+        let [old, new] = typed.map(if ends_lines_in_cr(text) {
+            with_only_lf
+        } else {
+            with_lf
+        });
+        let plain = Plain::of(text);
+        self.check(&plain.text, &old)?;
+        let found = plain.text.match_indices(&old);
+        plain.splice(found.map(|(start, _)| (start..start + old.len(), &new)))
     }
 
     fn check(&self, text: &str, old: &str) -> std::result::Result<(), String> {

@@ -8,8 +8,69 @@ use crate::accents::joined;
 
 /// Each takes two of the 128 bytes that are not ASCII, and one more is needed: see [`narrow`].
 const MAX_WIDE_CHARACTERS: usize = 63;
+const MAX_READINGS: usize = 100;
 
+/// A glob, in each way that it may have been meant.
 pub struct Glob {
+    readings: Vec<Reading>,
+    /// What to say if nothing matches.
+    pub advice: Option<&'static str>,
+}
+
+impl Glob {
+    pub fn new(typed: &str) -> Result<Self> {
+        let mut texts = vec![typed.to_owned()];
+        // A second reading of a negation would let in what the first leaves out.
+        if !typed.starts_with('!') {
+            texts.extend(listed(typed).map(String::from));
+            let with_brackets = texts.iter().filter(|text| text.contains('['));
+            texts.extend(Vec::from_iter(
+                with_brackets.flat_map(|text| literal_brackets(text)),
+            ));
+        }
+        if texts.len() > MAX_READINGS {
+            bail!("the glob lists too many patterns; write them in braces, as in *.{{js,ts}}");
+        }
+        let mut readings = Vec::from_iter(texts.iter().filter_map(|text| Reading::new(text).ok()));
+        if readings.is_empty() {
+            readings.push(Reading::new(typed)?);
+        }
+        let is_foreign = typed.contains(['|', '(', '\\', ' ', ';', '^', '$', '+'])
+            || (typed.starts_with('.') && !typed.contains('/'));
+        let advice = "\n[No name matches the glob, which is not a regular expression. Write it like *.js, *.{js,ts} or src/**/*.js.]";
+        Ok(Self {
+            readings,
+            advice: is_foreign.then_some(advice),
+        })
+    }
+
+    pub fn matches(&self, path: &str, name: &str, is_directory: bool) -> bool {
+        (self.readings.iter()).any(|reading| reading.matches(path, name, is_directory))
+    }
+
+    pub fn may_match_below(&self, directory: &str) -> bool {
+        (self.readings.iter()).any(|reading| reading.may_match_below(directory))
+    }
+}
+
+/// The globs of a list such as `*.js, *.ts`. One glob alone is no list.
+fn listed(typed: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let parts = typed.split(move |character| {
+        depth += i32::from("{[".contains(character)) - i32::from("}]".contains(character));
+        character == ',' && depth == 0
+    });
+    parts.filter(move |part| *part != typed).map(str::trim)
+}
+
+/// The glob with brackets as part of a name, as in `routes/[slug]`: everywhere, and only in its directories.
+fn literal_brackets(text: &str) -> [String; 2] {
+    let escape = |part: &str| part.replace('[', "\\[").replace(']', "\\]");
+    let (directories, name) = text.split_at(text.rfind('/').unwrap_or(0));
+    [escape(text), escape(directories) + name]
+}
+
+struct Reading {
     pattern: Vec<u8>,
     /// If the pattern has `?` or `[…]`, its distinct characters that are not ASCII.
     wide: Option<Vec<char>>,
@@ -19,8 +80,8 @@ pub struct Glob {
     literal: String,
 }
 
-impl Glob {
-    pub fn new(typed: &str) -> Result<Self> {
+impl Reading {
+    fn new(typed: &str) -> Result<Self> {
         if typed.is_empty() {
             bail!("the glob is empty; `*` matches everything");
         }
@@ -63,13 +124,13 @@ impl Glob {
         })
     }
 
-    pub fn matches(&self, path: &str, name: &str, is_directory: bool) -> bool {
+    fn matches(&self, path: &str, name: &str, is_directory: bool) -> bool {
         let subject = joined(if self.whole_path { path } else { name });
         (is_directory || !self.only_directories)
             && fast_glob::glob_match(&self.pattern, narrow(&subject, self.wide.as_deref()))
     }
 
-    pub fn may_match_below(&self, directory: &str) -> bool {
+    fn may_match_below(&self, directory: &str) -> bool {
         let directory = joined(directory);
         directory.starts_with(&self.literal) || self.literal.starts_with(&*directory)
     }

@@ -1,208 +1,255 @@
 //! `builtin:files`. A call reaches only the paths that its arguments name.
+//!
+//! A model reads every description here on each turn, so an argument whose name says enough has none.
 
 mod accents;
 mod change;
+mod copy;
 mod diff;
 mod digest;
 mod disk;
 mod edit;
+mod form;
 mod glob;
+mod ignore;
 mod lines;
 mod list;
 mod page;
+mod pattern;
 mod read;
+mod read_many;
+mod replace;
 mod search;
 mod show;
+mod text_file;
 mod walk;
+mod write;
+
+use std::path::PathBuf;
 
 use toolcell_sdk::prelude::*;
 
-use crate::edit::Edit;
+use crate::edit::{Edit, FileEdit};
 use crate::glob::Glob;
 use crate::page::Page;
-use crate::search::Search;
+use crate::pattern::Pattern;
+use crate::replace::Replacement;
+use crate::search::{Output, Search};
+use crate::walk::Filter;
 
 struct Files;
 
 #[agent_tools]
+#[expect(
+    clippy::too_many_arguments,
+    reason = "they are the tools' input schemas"
+)]
 impl Files {
-    /// Read a UTF-8 text file, or view a PNG, JPEG, GIF or WebP image. Long text is paged.
+    /// Read a text file or view an image. Paths are relative to the project, or absolute. A long result
+    /// ends with the arguments for its next page.
     fn read_file(
         &self,
-        /// The file. Paths are relative to the project, or absolute.
         path: ReadPath,
-        /// The first line, counting from 1. A negative number counts from the end: -20 gives the last 20.
+        /// From 1; -20 gives the last 20
         start_line: Option<i32>,
-        /// The most lines to give.
         line_count: Option<u32>,
-        /// Bytes of the first line to skip, to continue a line that was cut.
+        line_numbers: Option<bool>,
+        /// Such as shift_jis, if not UTF-8 or UTF-16
+        encoding: Option<String>,
+        /// Continues a line that was cut
         skip_bytes: Option<u32>,
-        /// From the note that said how to continue. With it, a change to the earlier pages is an error.
+        /// From the note at the end of the last page
         digest: Option<String>,
     ) -> Result<Content> {
-        let range = read::Range::new(start_line, line_count, skip_bytes, digest)?;
-        read::read(path.as_ref(), &range)
+        let mut range = read::Range::new(start_line, line_count, skip_bytes, digest)?;
+        range.is_numbered = line_numbers == Some(true);
+        read::read(&path, &range, form::encoding(encoding)?)
     }
 
-    /// List the names in one directory. A directory's name ends in `/`.
+    /// Read up to 50 text files at once. Continue a long one with read_file.
+    #[requires(each(read = "{paths}"))]
+    fn read_files(&self, paths: Vec<PathBuf>, line_numbers: Option<bool>) -> Result<String> {
+        read_many::read(&paths, line_numbers == Some(true))
+    }
+
+    /// List one directory.
     fn list_directory(
         &self,
-        /// The directory; `.` is the project.
-        path: ReadPath,
-        /// Also give each file's size.
+        #[default(".")] path: ReadPath,
         sizes: Option<bool>,
-        /// Entries to skip.
+        /// Results to skip
         offset: Option<u32>,
-        /// The most entries to give; 1000 by default.
         limit: Option<u32>,
-        /// From the note that said how to continue. With it, a change to the earlier pages is an error.
-        digest: Option<String>,
-    ) -> Result<String> {
-        list::directory(
-            path.as_ref(),
-            sizes.unwrap_or(false),
-            Page::new(offset, limit.unwrap_or(1000), digest)?,
-        )
-    }
-
-    /// Find files and directories by glob, at any depth. Skips what .gitignore ignores.
-    #[requires(optional(read = ".gitignore"))]
-    fn find_files(
-        &self,
-        /// The directory to look in; `.` is the project.
-        path: ReadPath,
-        /// A glob for the name (`*.{js,ts}`), or with a slash for the path below `path` (`src/**/*.rs`).
-        pattern: String,
-        /// Also look at what .gitignore ignores.
-        include_ignored: Option<bool>,
-        /// Results to skip.
-        offset: Option<u32>,
-        /// The most results to give; 1000 by default.
-        limit: Option<u32>,
-        /// From the note that said how to continue. With it, a change to the earlier pages is an error.
         digest: Option<String>,
     ) -> Result<String> {
         let page = Page::new(offset, limit.unwrap_or(1000), digest)?;
-        list::find(
-            path.as_ref(),
-            &Glob::new(&pattern)?,
-            include_ignored.unwrap_or(false),
-            page,
-        )
+        list::directory(&path, sizes == Some(true), page)
     }
 
-    /// Find the lines that match a regular expression, as `path:line:text`. Skips binary files, and
-    /// what .gitignore ignores.
-    #[requires(optional(read = ".gitignore"))]
-    #[expect(
-        clippy::too_many_arguments,
-        reason = "they are the tool's input schema"
-    )]
+    /// Show a directory as an indented tree, without what .gitignore ignores.
+    #[requires(optional(read = ".gitignore above {path}", read = ".ignore above {path}"))]
+    #[requires(optional(read = ".git/info/exclude above {path}"))]
+    fn directory_tree(
+        &self,
+        #[default(".")] path: ReadPath,
+        #[default(3)] depth: u32,
+        include_ignored: Option<bool>,
+        offset: Option<u32>,
+        digest: Option<String>,
+    ) -> Result<String> {
+        let mut filter = Filter::new(None, include_ignored)?;
+        filter.depth = depth as usize;
+        list::tree(&path, &filter, Page::new(offset, u32::MAX, digest)?)
+    }
+
+    /// Find files and directories by glob, without what .gitignore ignores.
+    #[requires(optional(read = ".gitignore above {path}", read = ".ignore above {path}"))]
+    #[requires(optional(read = ".git/info/exclude above {path}"))]
+    fn find_files(
+        &self,
+        #[default(".")] path: ReadPath,
+        /// A name at any depth (*.{js,ts}), or a path below `path` (src/**/*.rs)
+        pattern: String,
+        include_ignored: Option<bool>,
+        /// Results to skip
+        offset: Option<u32>,
+        limit: Option<u32>,
+        digest: Option<String>,
+    ) -> Result<String> {
+        let page = Page::new(offset, limit.unwrap_or(1000), digest)?;
+        let mut filter = Filter::new(None, include_ignored)?;
+        filter.glob = Glob::new(&pattern)?;
+        list::find(&path, &filter, page)
+    }
+
+    /// Search a directory or a file, giving path:line:text. Skips what .gitignore ignores.
+    #[requires(optional(read = ".gitignore above {path}", read = ".ignore above {path}"))]
+    #[requires(optional(read = ".git/info/exclude above {path}"))]
     fn search_files(
         &self,
-        /// The directory or file to search; `.` is the project.
-        path: ReadPath,
-        /// A regular expression, with no look-around or backreferences. Start with `(?i)` to ignore case.
+        #[default(".")] path: ReadPath,
+        /// A regex with no look-around. (?i) ignores case; with \n it spans lines
         pattern: String,
-        /// Search only files that match this glob, such as `*.py` or `src/**`.
+        /// The pattern is plain text
+        literal: Option<bool>,
+        /// Such as *.py or src/**
         glob: Option<String>,
-        /// Lines to show before and after each match, at most 20.
+        /// Matching lines, or only the files' names, or a count for each
+        output: Option<Output>,
+        /// Lines around each match
         context: Option<u32>,
-        /// Also search what .gitignore ignores.
         include_ignored: Option<bool>,
-        /// Matches to skip.
+        encoding: Option<String>,
+        /// Results to skip
         offset: Option<u32>,
-        /// The most matches to give; 100 by default.
         limit: Option<u32>,
-        /// From the note that said how to continue. With it, a change to the earlier pages is an error.
         digest: Option<String>,
     ) -> Result<String> {
         let search = Search::new(
-            &pattern,
+            Pattern::new(&pattern, literal == Some(true))?,
+            output.unwrap_or(Output::Lines),
             context.unwrap_or(0),
+            form::encoding(encoding)?,
             Page::new(offset, limit.unwrap_or(100), digest)?,
         )?;
-        let glob = Glob::new(
-            glob.as_deref()
-                .filter(|glob| !glob.is_empty())
-                .unwrap_or("*"),
-        )?;
-        search.run(path.as_ref(), &glob, include_ignored.unwrap_or(false))
+        search.run(&path, &Filter::new(glob, include_ignored)?)
     }
 
-    /// Give the real path, type, size and times of a file or directory.
-    fn get_file_info(
-        &self,
-        /// The file or directory. A link is followed.
-        path: ReadPath,
-    ) -> Result<String> {
-        list::info(path.as_ref())
+    /// Give the real path, type, size, times and mode.
+    fn get_file_info(&self, path: ReadPath) -> Result<String> {
+        list::info(&path)
     }
 
-    /// Create a text file, or replace all of one. Missing parent directories are made.
+    /// Create a text file and its parents, or replace all of one. Without `encoding`, a replaced file
+    /// keeps its line endings.
     fn write_file(
         &self,
-        /// The file.
         path: WritePath,
-        /// Its whole text.
         content: String,
+        executable: Option<bool>,
+        encoding: Option<String>,
     ) -> Result<String> {
-        change::write(path.as_ref(), &content)
+        let written = write::write(&path, &content, form::encoding(encoding)?)?;
+        Ok(written + change::set_executable(&path, executable)?)
     }
 
-    /// Replace exact pieces of a text file, and give the diff. If one edit fails, none is made. Line
-    /// endings are kept.
+    /// Replace exact pieces of a file, in order and all or none, and give the diff. Each old_text must occur
+    /// once, unless replace_all. `executable` needs no edits.
     fn edit_file(
         &self,
-        /// The file.
         path: WritePath,
-        /// The edits. Each applies to the result of the one before.
         edits: Vec<Edit>,
-        /// Give the diff and change nothing.
+        /// Only give the diff
+        dry_run: Option<bool>,
+        executable: Option<bool>,
+        encoding: Option<String>,
+    ) -> Result<String> {
+        let (encoding, dry_run) = (form::encoding(encoding)?, dry_run == Some(true));
+        let edited = match executable {
+            Some(_) if edits.is_empty() => format!("{} has the same text.", show::path(&path)),
+            _ => edit::edit(&path, &edits, encoding, dry_run)?,
+        };
+        Ok(edited + change::set_executable(&path, executable.filter(|_| !dry_run))?)
+    }
+
+    /// As edit_file, in several files, all or none.
+    #[requires(write = "{edits.path}")]
+    fn edit_files(&self, edits: Vec<FileEdit>, dry_run: Option<bool>) -> Result<String> {
+        edit::edit_many(edits, dry_run == Some(true))
+    }
+
+    /// Replace every match in the files that search_files would search, all or none. Use it to rename
+    /// across files. dry_run gives the diff.
+    #[requires(optional(read = ".gitignore above {path}", read = ".ignore above {path}"))]
+    #[requires(optional(read = ".git/info/exclude above {path}"))]
+    fn replace_in_files(
+        &self,
+        #[default(".")] path: WritePath,
+        /// A regex, such as \bOld\b
+        pattern: String,
+        /// ${1} is a group, and $$ is $
+        replacement: String,
+        /// Both are plain text
+        literal: Option<bool>,
+        glob: Option<String>,
         dry_run: Option<bool>,
     ) -> Result<String> {
-        edit::edit(path.as_ref(), &edits, dry_run.unwrap_or(false))
+        let replacement = Replacement::new(&pattern, &replacement, literal == Some(true))?;
+        replacement.run(&path, &Filter::new(glob, None)?, dry_run == Some(true))
     }
 
-    /// Move or rename a file or directory. Missing parent directories are made.
+    /// Move or rename a file or directory. `destination` includes the name.
     fn move_file(
         &self,
-        /// What to move.
         source: WritePath,
-        /// Its new path, name included.
         destination: WritePath,
-        /// Replace a file that is already at `destination`.
         overwrite: Option<bool>,
     ) -> Result<String> {
-        change::rename(
-            source.as_ref(),
-            destination.as_ref(),
-            overwrite.unwrap_or(false),
-        )
+        change::rename(&source, &destination, overwrite == Some(true))
     }
 
-    /// Create a directory and its missing parents. It may already exist.
-    fn create_directory(
+    /// Copy a file or directory, without links and protected files. `destination` includes the name.
+    fn copy_file(
         &self,
-        /// The directory.
-        path: WritePath,
+        source: ReadPath,
+        destination: WritePath,
+        overwrite: Option<bool>,
     ) -> Result<String> {
-        change::create_directory(path.as_ref())
+        change::copy(&source, &destination, overwrite == Some(true))
     }
 
-    /// Delete a file, a link or a directory, for good.
-    fn delete_file(
-        &self,
-        /// What to delete.
-        path: WritePath,
-        /// Needed for a directory: delete it and all that is in it.
-        recursive: Option<bool>,
-    ) -> Result<String> {
-        change::delete(path.as_ref(), recursive.unwrap_or(false))
+    /// Create a directory and its parents.
+    fn create_directory(&self, path: WritePath) -> Result<String> {
+        change::create_directory(&path)
     }
 
-    /// List the project's directory, and the paths that these tools may read and write.
-    #[requires(optional(read = "*", write = "*"))]
+    /// Delete a file, a link or, with `recursive`, a directory, for good.
+    fn delete_file(&self, path: WritePath, recursive: Option<bool>) -> Result<String> {
+        change::delete(&path, recursive == Some(true))
+    }
+
+    /// List the paths that these tools may read and write.
+    #[requires(optional(read = "*"))]
     fn list_allowed_directories(&self) -> Result<String> {
         Ok(list::allowed())
     }

@@ -5,13 +5,13 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use toolcell_sdk::files;
 use toolcell_sdk::prelude::*;
 
 use crate::disk::{Handle, Kind};
-use crate::glob::Glob;
 use crate::page::Page;
 use crate::show::{self, Attempt};
-use crate::walk::{Found, Walk};
+use crate::walk::{Filter, walk};
 
 /// RFC 3339 has no later year than 9999.
 const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);
@@ -56,22 +56,48 @@ pub fn directory(path: &Path, sizes: bool, mut page: Page) -> Result<String> {
     })
 }
 
-pub fn find(path: &Path, glob: &Glob, include_ignored: bool, mut page: Page) -> Result<String> {
+pub fn find(path: &Path, filter: &Filter, mut page: Page) -> Result<String> {
     let top = Handle::open(path).attempt("look in", path)?;
     let prefix = show::prefix(path);
-    let walked = Walk::new(&top, path, glob, include_ignored).run(&mut |below, found| {
-        let shown = [&prefix, below].concat();
-        match found {
-            Found::Match(kind) if page.admit(&[below.as_bytes()])? => {
-                page.push_line(&[&show::one_line(&shown), marker(kind)])
-            }
-            Found::Match(_) => {}
-            Found::Failure(error) => page.note_failure(&shown, &error),
-            Found::Gap(error) => page.note_gap(&shown, &error),
+    let walked = walk(&top, path, filter, &mut page, &mut |below, kind, page| {
+        if page.admit(&[below.as_bytes()])? {
+            page.push_line(&[&show::one_line(&[&prefix, below].concat()), marker(kind)]);
         }
         ControlFlow::Continue(())
     });
     page.finish(&walked.attempt("look in", path)?.no_matches())
+}
+
+pub fn tree(path: &Path, filter: &Filter, mut page: Page) -> Result<String> {
+    if filter.depth == 0 {
+        bail!("depth must be at least 1");
+    }
+    let top = Handle::open(path).attempt("list", path)?;
+    let mut is_first = true;
+    let walked = walk(&top, path, filter, &mut page, &mut |below, kind, page| {
+        if page.admit(&[below.as_bytes()])? {
+            let depth = below.matches('/').count();
+            // A later page begins with the directories that its first entry is in.
+            let known = if std::mem::take(&mut is_first) {
+                0
+            } else {
+                depth
+            };
+            for (level, name) in below.split('/').enumerate().skip(known) {
+                let marker = marker(if level < depth { Kind::Directory } else { kind });
+                page.push_line(&[&"  ".repeat(level), &show::one_line(name), marker]);
+            }
+        }
+        ControlFlow::Continue(())
+    });
+    let passed = walked.attempt("list", path)?;
+    if let Some(count) = show::counted(passed.unopened, "directory", "directories") {
+        page.push_line(&[&format!(
+            "[Did not open {count} at depth {}.]",
+            filter.depth
+        )]);
+    }
+    page.finish(&passed.no_matches().replacen("matches", "entries", 1))
 }
 
 pub fn info(path: &Path) -> Result<String> {
@@ -91,22 +117,23 @@ pub fn info(path: &Path) -> Result<String> {
             text += &format!("\n{name}: {}", humantime::format_rfc3339_seconds(time));
         }
     }
+    if let Ok(mode) = files::permissions(path) {
+        text += &format!("\nmode: {mode:03o}");
+    }
     Ok(text)
 }
 
 pub fn allowed() -> String {
-    let reach = reach();
+    let reach = show::reach();
     let mut lines = vec![format!("project: {}", reach.root.display())];
-    for path in reach.read.iter().chain(&reach.write) {
-        let writable = reach.write.iter().any(|top| path.starts_with(top));
-        let line = format!(
-            "{}: {}",
-            if writable { "read and write" } else { "read" },
-            show::path(path)
-        );
-        if !lines.contains(&line) {
-            lines.push(line);
-        }
+    for path in &reach.read {
+        let is_writable = reach.granted_write.contains(path);
+        let access = if is_writable {
+            "read and write"
+        } else {
+            "read"
+        };
+        lines.push(format!("{access}: {}", show::path(path)));
     }
     if lines.len() == 1 {
         lines.push("No path is allowed. Only the user can grant one.".into());

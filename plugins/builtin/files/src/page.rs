@@ -8,13 +8,15 @@ use toolcell_sdk::prelude::*;
 use crate::digest::Digest;
 use crate::show;
 
-/// About what one result should take of a model's context.
-pub const PAGE_BYTES: usize = 100_000;
+/// With its notes a page stays within 36,000 bytes. Codex and Gemini CLI cut a result at about 40,000.
+pub const PAGE_BYTES: usize = 35_000;
 const MOST_NAMED_FAILURES: usize = 5;
 
 #[derive(Default)]
 pub struct Page {
     text: String,
+    /// What is kept free for the last result, which is not cut.
+    room_for_last: usize,
     offset: u64,
     limit: u64,
     /// The results so far, skipped or shown.
@@ -44,6 +46,10 @@ impl Page {
         })
     }
 
+    pub fn leave_room(&mut self, for_last_result: usize) {
+        self.room_for_last = for_last_result;
+    }
+
     fn check_digest(&mut self) {
         if let Some(expected) = self.expected_digest.take() {
             self.changed = self.digest.require(Some(&expected)).err();
@@ -55,7 +61,9 @@ impl Page {
         if self.passed == self.offset {
             self.check_digest();
         }
-        self.has_more = self.passed == self.offset + self.limit || self.text.len() >= PAGE_BYTES;
+        let size = self.text.len() + self.failure_notes.len() + self.room_for_last;
+        let is_full = size >= PAGE_BYTES && self.passed > self.offset;
+        self.has_more = self.passed == self.offset + self.limit || is_full;
         if self.has_more || self.changed.is_some() {
             return ControlFlow::Break(());
         }

@@ -3,10 +3,12 @@
 use std::io::{self, BufRead};
 use std::path::Path;
 
+use toolcell_sdk::files;
 use toolcell_sdk::prelude::*;
 
 use crate::digest::Digest;
 use crate::disk::{Handle, Reader};
+use crate::form::{Form, Named};
 use crate::lines;
 use crate::page::PAGE_BYTES;
 use crate::show::Attempt;
@@ -20,6 +22,8 @@ pub struct Range {
     line_count: Option<u32>,
     skip_bytes: u64,
     digest: Option<String>,
+    pub is_numbered: bool,
+    pub most_bytes: usize,
 }
 
 impl Range {
@@ -37,28 +41,47 @@ impl Range {
             line_count,
             skip_bytes: skip_bytes.unwrap_or(0).into(),
             digest,
+            is_numbered: false,
+            most_bytes: PAGE_BYTES,
         })
     }
 }
 
-pub fn read(path: &Path, range: &Range) -> Result<Content> {
-    Handle::open(path)
-        .and_then(|file| content(&file, range))
-        .attempt("read", path)
+pub fn read(path: &Path, range: &Range, encoding: Named) -> Result<Content> {
+    let content = || {
+        let file = Handle::open(path)?;
+        let mut reader = file.text(encoding)?;
+        if let Some(mime_type) = image_type(reader.start()?) {
+            return Ok(Content::new().image(Image::new(file.read_all(MAX_IMAGE_BYTES)?, mime_type)));
+        }
+        let text = part(&file, reader, range)?;
+        files::note_shown(path).map(|()| Content::new().text(text))
+    };
+    content().attempt("read", path)
 }
 
-fn content(file: &Handle, range: &Range) -> io::Result<Content> {
-    let mut reader = file.reader();
-    let start = reader.fill_buf()?;
-    if let Some(mime_type) = image_type(start) {
-        return Ok(Content::new().image(Image::new(file.read_all(MAX_IMAGE_BYTES)?, mime_type)));
+/// As [`read`], for a file that has to be text.
+pub fn text(path: &Path, range: &Range) -> io::Result<String> {
+    let file = Handle::open(path)?;
+    let mut reader = file.text(None)?;
+    if image_type(reader.start()?).is_some() {
+        return Err(io::Error::other("it is an image, which read_file shows"));
     }
-    require_text(start)?;
+    let text = part(&file, reader, range)?;
+    files::note_shown(path).map(|()| text)
+}
+
+fn part(file: &Handle, mut reader: Reader, range: &Range) -> io::Result<String> {
+    require_text(reader.start()?)?;
     let first_line = match range.start_line {
         line @ 0.. => u64::from(line.unsigned_abs()).max(1),
         line => {
-            skip_lines(&mut file.reader(), u64::MAX, |_| {})?
-                .saturating_sub(line.unsigned_abs().into())
+            skip_lines(
+                &mut file.text(Some(reader.form.encoding))?,
+                u64::MAX,
+                |_| {},
+            )?
+            .saturating_sub(line.unsigned_abs().into())
                 + 1
         }
     };
@@ -88,7 +111,7 @@ fn content(file: &Handle, range: &Range) -> io::Result<Content> {
     {
         return Err(io::Error::other("skip_bytes falls inside a character"));
     }
-    Ok(Content::new().text(page(&mut reader, first_line, range, digest)?))
+    page(&mut reader, first_line, range, digest)
 }
 
 fn image_type(start: &[u8]) -> Option<&'static str> {
@@ -116,31 +139,39 @@ fn image_type(start: &[u8]) -> Option<&'static str> {
     }
 }
 
-pub fn is_utf16(start: &[u8]) -> bool {
-    matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
-}
-
-/// Judges a file by its first bytes.
+/// Judges a file by its first bytes. The error's kind is `InvalidData`.
 pub fn require_text(start: &[u8]) -> io::Result<()> {
-    if is_utf16(start) {
-        Err(io::Error::other(
-            "it is UTF-16, and has to be saved as UTF-8",
-        ))
-    } else if start[..start.len().min(SNIFFED_BYTES)].contains(&0) {
-        Err(io::Error::other("it is a binary file"))
-    } else {
-        Ok(())
+    if start[..start.len().min(SNIFFED_BYTES)].contains(&0) {
+        let problem =
+            "it is a binary file, or UTF-16 with no byte order mark, which needs `encoding`";
+        return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
     }
+    Ok(())
 }
 
-pub fn utf8(bytes: Vec<u8>, first_line: u64) -> io::Result<String> {
+/// The text that a reader gave of a file in that `form`.
+pub fn utf8(bytes: Vec<u8>, first_line: u64, form: Form) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|error| {
         let line =
             first_line + lines::count_ends(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
         io::Error::other(format!(
-            "line {line} is not UTF-8; the file is binary or has to be saved as UTF-8"
+            "line {line} is not {}; the file is binary, or needs its `encoding` named",
+            form.encoding.name()
         ))
     })
+}
+
+/// Puts its number and a tab before each line.
+fn numbered(text: &str, first_line: u64) -> String {
+    let mut start = 0;
+    let ends = lines::ends(text.as_bytes()).chain([text.len()]);
+    let lines = ends.map(|end| &text[std::mem::replace(&mut start, end)..end]);
+    let lines = (first_line..)
+        .zip(lines)
+        .filter(|(_, line)| !line.is_empty());
+    lines
+        .flat_map(|(number, line)| [format!("{number}\t"), line.into()])
+        .collect()
 }
 
 /// Gives the number of lines that were there to skip.
@@ -163,23 +194,37 @@ fn page(
     range: &Range,
     mut digest: Digest,
 ) -> io::Result<String> {
-    let mut bytes = reader.read_up_to(PAGE_BYTES + 1)?;
-    let line_ends = || lines::ends(&bytes).take_while(|end| *end <= PAGE_BYTES);
+    let most_bytes = range.most_bytes;
+    let mut bytes = reader.read_up_to(most_bytes + 1)?;
+    let widest_number = format!("{}\t", first_line + most_bytes as u64).len();
+    let number_bytes = if range.is_numbered { widest_number } else { 0 };
+    let fits = |(earlier, end): &(usize, usize)| end + earlier * number_bytes <= most_bytes;
+    // The file's last line may have no ending.
+    let whole_lines = lines::ends(&bytes)
+        .chain([bytes.len()])
+        .enumerate()
+        .take_while(fits);
     // A cut splits neither a character nor a CRLF.
     let can_cut = |end: &usize| !continues_character(bytes[*end]) && bytes[end - 1] != b'\r';
-    let end = match range
-        .line_count
-        .and_then(|count| line_ends().nth(count as usize - 1))
+    let end = match whole_lines
+        .take(range.line_count.unwrap_or(u32::MAX) as usize)
+        .last()
     {
-        Some(end) => end,
-        None if bytes.len() <= PAGE_BYTES => bytes.len(),
-        None => line_ends()
-            .last()
-            .or_else(|| (PAGE_BYTES - 3..=PAGE_BYTES).rfind(can_cut))
-            .unwrap_or(PAGE_BYTES),
+        Some((_, end)) => end,
+        None => (most_bytes - 3..=most_bytes)
+            .rfind(can_cut)
+            .unwrap_or(most_bytes),
+    };
+    let show = |bytes| {
+        let text = utf8(bytes, first_line, reader.form)?;
+        Ok(if range.is_numbered {
+            numbered(&text, first_line)
+        } else {
+            text
+        })
     };
     if end == bytes.len() {
-        return utf8(bytes, first_line);
+        return show(bytes);
     }
     bytes.truncate(end);
     digest.add(&bytes);
@@ -196,5 +241,5 @@ fn page(
             range.skip_bytes + end as u64
         ),
     };
-    Ok(utf8(bytes, first_line)? + &note)
+    Ok(show(bytes)? + &note)
 }

@@ -1,139 +1,109 @@
-//! `search_files`. Files are read a line at a time.
+//! `search_files`. Files are read a line at a time, unless the pattern spans lines.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::io::{self, BufRead};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
-use regex_automata::Input;
-use regex_automata::meta::{Cache, Regex};
 use toolcell_sdk::prelude::*;
 
-use crate::disk::{Handle, Kind, Reader};
-use crate::glob::Glob;
+use crate::disk::Handle;
+use crate::form::{BOM, Named};
+use crate::lines;
 use crate::page::Page;
-use crate::read::{is_utf16, require_text};
-use crate::show::{self, Attempt};
-use crate::walk::{Found, Walk};
-use crate::{accents, lines};
+use crate::pattern::Pattern;
+use crate::read::require_text;
+use crate::show::Attempt;
+use crate::text_file::{MAX_FILE_BYTES, with_only_lf};
+use crate::walk::{self, Filter};
 
 const MAX_CONTEXT_LINES: u32 = 20;
+/// The most lines that are shown of one match.
+const MAX_MATCH_LINES: u64 = 20;
 const MAX_LINE_BYTES: u64 = 16 << 20;
 const EXCERPT_BYTES: usize = 300;
 
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Output {
+    Lines,
+    Files,
+    Counts,
+}
+
 pub struct Search {
-    regex: Regex,
-    cache: Cache,
+    pattern: Pattern,
+    output: Output,
     context: usize,
+    encoding: Named,
     page: Page,
 }
 
+/// What is known about the lines before the current one.
+#[derive(Default)]
+struct Progress {
+    /// For a pattern that spans lines, its matches that have not begun yet.
+    spans: VecDeque<Range<u64>>,
+    /// The lines that are shown of the last such match.
+    current: Range<u64>,
+    context_before: VecDeque<String>,
+    context_after: usize,
+    matches: u64,
+}
+
 impl Search {
-    pub fn new(pattern: &str, context: u32, page: Page) -> Result<Self> {
+    pub fn new(
+        pattern: Pattern,
+        output: Output,
+        context: u32,
+        encoding: Named,
+        mut page: Page,
+    ) -> Result<Self> {
         if context > MAX_CONTEXT_LINES {
             bail!("context is at most {MAX_CONTEXT_LINES}; read_file gives longer ranges");
         }
-        // Joining can spoil a pattern, as it does `\w` before an accent. That one is then used only as typed.
-        let with_joined = match accents::joined(pattern) {
-            Cow::Owned(joined) => Regex::new_many(&[pattern, &joined][..]).ok(),
-            Cow::Borrowed(_) => None,
+        let context = context as usize;
+        let match_lines = if pattern.spans_lines {
+            MAX_MATCH_LINES as usize
+        } else {
+            1
         };
-        match with_joined.map_or_else(|| Regex::new_many(&[pattern][..]), Ok) {
-            Ok(regex) => Ok(Self {
-                cache: regex.create_cache(),
-                regex,
-                context: context as usize,
-                page,
-            }),
-            Err(error) => match error.syntax_error() {
-                Some(error) => {
-                    bail!(
-                        "{error}\nA backslash before a character such as ( or [ makes it literal."
-                    )
-                }
-                None => {
-                    bail!("the regular expression is too large; use fewer or smaller repetitions")
-                }
-            },
-        }
-    }
-
-    pub fn run(mut self, path: &Path, glob: &Glob, include_ignored: bool) -> Result<String> {
-        let top = Handle::open(path).attempt("search", path)?;
-        if !top.is_directory() {
-            let mut reader = top.reader();
-            reader
-                .fill_buf()
-                .and_then(require_text)
-                .attempt("search", path)?;
-            let _page_is_full = self
-                .lines(&mut reader, &show::path(path))
-                .attempt("search", path)?;
-            return self.page.finish("No matches.");
-        }
-        let prefix = show::prefix(path);
-        let walked = Walk::new(&top, path, glob, include_ignored).run(&mut |below, found| {
-            let shown = [&prefix, below].concat();
-            match found {
-                Found::Match(Kind::RegularFile) => {
-                    match top
-                        .open_below(below)
-                        .and_then(|file| self.unless_binary(&file, &show::one_line(&shown)))
-                    {
-                        Ok(flow) => return flow,
-                        Err(error) => self.page.note_failure(&shown, &error),
-                    }
-                }
-                Found::Match(_) => {}
-                Found::Failure(error) => self.page.note_failure(&shown, &error),
-                Found::Gap(error) => self.page.note_gap(&shown, &error),
-            }
-            ControlFlow::Continue(())
-        });
-        self.page
-            .finish(&walked.attempt("search", path)?.no_matches())
-    }
-
-    /// Where the first match in `line` starts.
-    fn find(&mut self, line: &str) -> Option<usize> {
-        let mut start_in = |text: &str| {
-            Some(
-                self.regex
-                    .search_with(&mut self.cache, &Input::new(text))?
-                    .start(),
-            )
-        };
-        start_in(line).or_else(|| match accents::joined(line) {
-            Cow::Owned(joined) => Some(accents::original_position(line, start_in(&joined)?)),
-            Cow::Borrowed(_) => None,
+        page.leave_room((2 * context + match_lines) * (EXCERPT_BYTES + 100));
+        Ok(Self {
+            pattern,
+            output,
+            context,
+            encoding,
+            page,
         })
     }
 
-    fn unless_binary(&mut self, file: &Handle, shown: &str) -> io::Result<ControlFlow<()>> {
-        let mut reader = file.reader();
-        let start = reader.fill_buf()?;
-        match require_text(start) {
-            Ok(()) => self.lines(&mut reader, shown),
-            Err(error) if is_utf16(start) => Err(error),
-            Err(_) => {
-                self.page.note_binary(shown);
-                Ok(ControlFlow::Continue(()))
-            }
-        }
+    pub fn run(mut self, path: &Path, filter: &Filter) -> Result<String> {
+        let mut page = std::mem::take(&mut self.page);
+        let mut search =
+            |file: &Handle, _: &Path, shown: &str, page: &mut Page| self.file(file, shown, page);
+        let if_none = walk::each_file(path, filter, &mut page, &mut search);
+        page.finish(&if_none.attempt("search", path)?)
     }
 
-    fn lines(&mut self, reader: &mut Reader, shown: &str) -> io::Result<ControlFlow<()>> {
-        if reader.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
-            reader.consume(3);
+    fn file(&mut self, file: &Handle, shown: &str, page: &mut Page) -> io::Result<ControlFlow<()>> {
+        let mut reader = file.text(self.encoding)?;
+        require_text(reader.start()?)?;
+        let mut progress = Progress::default();
+        if self.pattern.spans_lines {
+            let bytes = file.text(self.encoding)?.read_all(MAX_FILE_BYTES)?;
+            let text = with_only_lf(&String::from_utf8_lossy(&bytes));
+            progress.spans = self.pattern.line_spans(text.trim_start_matches(BOM)).into();
+        }
+        if reader.start()?.starts_with(BOM.as_bytes()) {
+            reader.consume(BOM.len());
         }
         let mut buffer = Vec::new();
-        let mut before = VecDeque::<String>::new();
-        let mut after = 0;
-        let mut is_utf8 = true;
+        let mut is_valid = true;
         for number in 1_u64.. {
             buffer.clear();
-            match lines::next(reader, MAX_LINE_BYTES, |piece| {
+            match lines::next(&mut reader, MAX_LINE_BYTES, |piece| {
                 buffer.extend_from_slice(piece)
             })? {
                 0 => break,
@@ -149,42 +119,87 @@ impl Search {
             // `.` matches no stray byte, but does match what stands in for one.
             let text =
                 str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed);
-            if is_utf8 && matches!(text, Cow::Owned(_)) {
-                is_utf8 = false;
+            if is_valid && matches!(text, Cow::Owned(_)) {
+                is_valid = false;
+                let name = reader.form.encoding.name();
                 let reason = format!(
-                    "line {number} is not UTF-8, so only ASCII is sure to be found in the file"
+                    "line {number} is not {name}, so only ASCII is sure to be found in the file"
                 );
-                self.page.note_gap(shown, &io::Error::other(reason));
+                page.note_gap(shown, &io::Error::other(reason));
             }
-            let line = text.as_bytes();
-            if let Some(start) = self.find(&text) {
-                let ControlFlow::Continue(is_shown) = self.page.admit(&[shown.as_bytes(), line])
-                else {
-                    return Ok(ControlFlow::Break(()));
-                };
-                if is_shown {
-                    before
-                        .iter()
-                        .for_each(|line| self.page.push_line(&[shown, line]));
-                    self.page
-                        .push_line(&[shown, &format!(":{number}:"), &excerpt(line, start)]);
-                    after = self.context;
-                }
-                before.clear();
-            } else if self.context > 0 {
-                let line = format!("-{number}-{}", excerpt(line, 0));
-                if after > 0 {
-                    after -= 1;
-                    self.page.push_line(&[shown, &line]);
-                } else {
-                    if before.len() == self.context {
-                        before.pop_front();
-                    }
-                    before.push_back(line);
-                }
+            if self
+                .line(&text, number, shown, &mut progress, page)
+                .is_break()
+            {
+                return Ok(ControlFlow::Break(()));
+            }
+            if self.output == Output::Files && progress.matches > 0 {
+                break;
             }
         }
-        Ok(ControlFlow::Continue(()))
+        if self.output == Output::Lines || progress.matches == 0 {
+            return Ok(ControlFlow::Continue(()));
+        }
+        Ok(page
+            .admit(&[shown.as_bytes()])
+            .map_continue(|is_shown| match self.output {
+                _ if !is_shown => {}
+                Output::Counts => page.push_line(&[shown, &format!(":{}", progress.matches)]),
+                _ => page.push_line(&[shown]),
+            }))
+    }
+
+    fn line(
+        &mut self,
+        text: &str,
+        number: u64,
+        shown: &str,
+        progress: &mut Progress,
+        page: &mut Page,
+    ) -> ControlFlow<()> {
+        let span = progress.spans.pop_front_if(|span| span.start == number);
+        let start = if self.pattern.spans_lines {
+            span.as_ref().map(|_| 0)
+        } else {
+            self.pattern.find(text)
+        };
+        progress.matches += u64::from(start.is_some());
+        if self.output != Output::Lines {
+            return ControlFlow::Continue(());
+        }
+        let line = text.as_bytes();
+        if let Some(start) = start {
+            if page.admit(&[shown.as_bytes(), line])? {
+                (progress.context_before.iter()).for_each(|line| page.push_line(&[shown, line]));
+                page.push_line(&[shown, &format!(":{number}:"), &excerpt(line, start)]);
+                progress.current = span.unwrap_or_default();
+                progress.context_after = self.context;
+            }
+            progress.context_before.clear();
+        } else if progress.current.contains(&number) {
+            match number - progress.current.start {
+                ..MAX_MATCH_LINES => {
+                    page.push_line(&[shown, &format!(":{number}:"), &excerpt(line, 0)])
+                }
+                MAX_MATCH_LINES => {
+                    let last = progress.current.end - 1;
+                    page.push_line(&[&format!("[This match goes on to line {last}.]")]);
+                }
+                _ => {}
+            }
+        } else if self.context > 0 {
+            let line = format!("-{number}-{}", excerpt(line, 0));
+            if progress.context_after > 0 {
+                progress.context_after -= 1;
+                page.push_line(&[shown, &line]);
+            } else {
+                if progress.context_before.len() == self.context {
+                    progress.context_before.pop_front();
+                }
+                progress.context_before.push_back(line);
+            }
+        }
+        ControlFlow::Continue(())
     }
 }
 

@@ -2,12 +2,16 @@
 
 use std::borrow::Cow;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::LazyLock;
 
+use toolcell_sdk::Reach;
 use toolcell_sdk::prelude::*;
 
-pub fn root() -> PathBuf {
-    reach().root
+/// Each call has an instance of its own, so the host is asked once.
+pub fn reach() -> &'static Reach {
+    static REACH: LazyLock<Reach> = LazyLock::new(toolcell_sdk::reach);
+    &REACH
 }
 
 /// A path as a model is shown it, which is relative to the project if it lies inside.
@@ -25,7 +29,7 @@ pub fn prefix(directory: &Path) -> String {
 
 fn relative(path: &Path) -> String {
     match path
-        .strip_prefix(root())
+        .strip_prefix(&reach().root)
         .unwrap_or(path)
         .to_string_lossy()
         .as_ref()
@@ -44,9 +48,21 @@ pub fn one_line(name: &str) -> Cow<'_, str> {
     }
 }
 
+pub fn count(number: u64, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
 /// A count with its noun, unless it is zero.
-pub fn counted(count: usize, one: &str, many: &str) -> Option<String> {
-    (count > 0).then(|| format!("{count} {}", if count == 1 { one } else { many }))
+pub fn counted(number: usize, one: &str, many: &str) -> Option<String> {
+    (number > 0).then(|| count(number as u64, one, many))
+}
+
+pub fn bytes(size: u64) -> String {
+    count(size, "byte", "bytes")
+}
+
+pub fn amount(files: u64, size: u64) -> String {
+    format!("{}, {}", count(files, "file", "files"), bytes(size))
 }
 
 pub fn reason(error: &io::Error) -> String {

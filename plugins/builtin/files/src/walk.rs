@@ -1,26 +1,48 @@
-//! A walk in name order that respects `.gitignore` and follows no link.
+//! A walk in name order that respects ignore files and follows no link.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use gix_ignore::glob::pattern::Case;
-use gix_ignore::glob::{Pattern, wildmatch};
 use wasip2::filesystem::types::DirectoryEntry;
 
 use crate::disk::{Handle, Kind, Listing};
 use crate::glob::Glob;
+use crate::ignore::{self, Rules};
+use crate::page::Page;
 use crate::show;
 
-const MAX_GITIGNORE_BYTES: usize = 4 << 20;
-
-pub struct Walk<'a> {
-    top: &'a Handle,
-    glob: &'a Glob,
+/// Which entries a walk gives.
+pub struct Filter {
+    pub glob: Glob,
     include_ignored: bool,
+    /// How many levels it goes down.
+    pub depth: usize,
+}
+
+impl Filter {
+    pub fn new(glob: Option<String>, include_ignored: Option<bool>) -> toolcell_sdk::Result<Self> {
+        Ok(Self {
+            glob: Glob::new(
+                glob.as_deref()
+                    .filter(|glob| !glob.is_empty())
+                    .unwrap_or("*"),
+            )?,
+            include_ignored: include_ignored == Some(true),
+            depth: usize::MAX,
+        })
+    }
+}
+
+struct Walk<'a> {
+    top: &'a Handle,
+    /// What goes in front of a path below the top, to show it.
+    prefix: String,
+    filter: &'a Filter,
+    page: &'a mut Page,
     levels: Vec<Level>,
-    /// For a walk that starts below the project's directory: the way there, and the project's own patterns.
-    project: Option<(String, Vec<Pattern>)>,
+    /// The rules of the directories above the top, each with the way from there.
+    above: Vec<(String, Rules)>,
     passed: Passed,
 }
 
@@ -29,6 +51,10 @@ pub struct Walk<'a> {
 pub struct Passed {
     ignored: usize,
     links: usize,
+    /// The directories that lay at the greatest depth.
+    pub unopened: usize,
+    /// How to write the glob, while it has matched nothing and seems to be in another syntax.
+    advice: Option<&'static str>,
 }
 
 impl Passed {
@@ -43,7 +69,7 @@ impl Passed {
         if let Some(links) = show::counted(self.links, "link", "links") {
             text += &format!("\n[Did not follow {links}. Give a link as `path` to look there.]");
         }
-        text
+        text + self.advice.unwrap_or_default()
     }
 }
 
@@ -52,46 +78,83 @@ struct Level {
     entries: std::vec::IntoIter<DirectoryEntry>,
     /// The length of the directory's path, with the slash.
     path_length: usize,
-    ignored: Vec<Pattern>,
+    rules: Rules,
 }
 
-pub enum Found {
-    Match(Kind),
-    /// The entry could not be read.
-    Failure(io::Error),
-    /// Some of this directory's entries could not be listed.
-    Gap(io::Error),
+/// Takes an entry's path below the top, and its kind.
+type Visitor<'v> = dyn FnMut(&str, Kind, &mut Page) -> ControlFlow<()> + 'v;
+/// Takes an open file, its path, and that path as it is shown.
+type FileVisitor<'v> =
+    dyn FnMut(&Handle, &Path, &str, &mut Page) -> io::Result<ControlFlow<()>> + 'v;
+
+/// Visits what `filter` gives below `top`, which is open at `path`. It fails only if the top cannot be listed, and
+/// notes any other failure on the page.
+pub fn walk(
+    top: &Handle,
+    path: &Path,
+    filter: &Filter,
+    page: &mut Page,
+    visit: &mut Visitor,
+) -> io::Result<Passed> {
+    let listing = top.list()?;
+    let above = if filter.include_ignored {
+        Vec::new()
+    } else {
+        Rules::above(path, &mut |file, error| {
+            page.note_failure(&show::path(file), &error)
+        })
+    };
+    let mut walk = Walk {
+        top,
+        prefix: show::prefix(path),
+        filter,
+        page,
+        levels: Vec::new(),
+        above,
+        passed: Passed {
+            advice: filter.glob.advice,
+            ..Passed::default()
+        },
+    };
+    let _stopped_early = walk.descend(listing, visit);
+    Ok(walk.passed)
 }
 
-/// Takes a path below the top, and what was found there.
-type Visitor<'v> = dyn FnMut(&str, Found) -> ControlFlow<()> + 'v;
-
-impl<'a> Walk<'a> {
-    pub fn new(top: &'a Handle, path: &Path, glob: &'a Glob, include_ignored: bool) -> Self {
-        Self {
-            top,
-            glob,
-            include_ignored,
-            levels: Vec::new(),
-            project: if include_ignored {
-                None
-            } else {
-                project_patterns(path)
-            },
-            passed: Passed::default(),
+/// Visits the file at `path`, or the files below it. Gives what to say if nothing is found in them.
+pub fn each_file(
+    path: &Path,
+    filter: &Filter,
+    page: &mut Page,
+    visit: &mut FileVisitor,
+) -> io::Result<String> {
+    let top = Handle::open(path)?;
+    if !top.is_directory() {
+        let _page_is_full = visit(&top, path, &show::path(path), page)?;
+        return Ok(Passed::default().no_matches());
+    }
+    let prefix = show::prefix(path);
+    let passed = walk(&top, path, filter, page, &mut |below, kind, page| {
+        if kind != Kind::RegularFile {
+            return ControlFlow::Continue(());
         }
-    }
+        let name = [&prefix, below].concat();
+        let shown = show::one_line(&name);
+        let file = top.open_below(below);
+        match file.and_then(|file| visit(&file, &path.join(below), &shown, page)) {
+            Ok(flow) => return flow,
+            Err(error) if error.kind() == ErrorKind::InvalidData => page.note_binary(&shown),
+            Err(error) => page.note_failure(&name, &error),
+        }
+        ControlFlow::Continue(())
+    });
+    Ok(passed?.no_matches())
+}
 
-    /// Fails only if the top cannot be listed.
-    pub fn run(mut self, visit: &mut Visitor) -> io::Result<Passed> {
-        let listing = self.top.list()?;
-        let _stopped_early = self.descend(listing, visit);
-        Ok(self.passed)
-    }
-
+impl Walk<'_> {
     fn descend(&mut self, listing: Listing, visit: &mut Visitor) -> ControlFlow<()> {
+        let glob = &self.filter.glob;
         let mut path = String::new();
-        self.enter(&path, listing, visit)?;
+        self.enter(&path, listing);
         while let Some(level) = self.levels.last_mut() {
             let Some(DirectoryEntry { type_: kind, name }) = level.entries.next() else {
                 self.levels.pop();
@@ -100,7 +163,7 @@ impl<'a> Walk<'a> {
             path.truncate(level.path_length);
             path += &name;
             let is_directory = kind == Kind::Directory;
-            let matches = self.glob.matches(&path, &name, is_directory);
+            let matches = glob.matches(&path, &name, is_directory);
             self.passed.links += usize::from(kind == Kind::SymbolicLink);
             if !(matches || is_directory) || name == ".git" {
                 continue;
@@ -110,105 +173,82 @@ impl<'a> Walk<'a> {
                 continue;
             }
             if matches {
-                visit(&path, Found::Match(kind))?;
+                self.passed.advice = None;
+                visit(&path, kind, self.page)?;
             }
             path.push('/');
-            if is_directory && self.glob.may_match_below(&path) {
-                match self
-                    .top
-                    .open_below(&path)
-                    .and_then(|directory| directory.list())
-                {
-                    Ok(listing) => self.enter(&path, listing, visit)?,
-                    Err(error) => visit(&path, Found::Failure(error))?,
-                }
+            if !(is_directory && glob.may_match_below(&path)) {
+                continue;
+            }
+            if self.levels.len() >= self.filter.depth {
+                self.passed.unopened += 1;
+                continue;
+            }
+            match self
+                .top
+                .open_below(&path)
+                .and_then(|directory| directory.list())
+            {
+                Ok(listing) => self.enter(&path, listing),
+                Err(error) => self
+                    .page
+                    .note_failure(&[&self.prefix, &*path].concat(), &error),
             }
         }
         ControlFlow::Continue(())
     }
 
-    fn enter(&mut self, path: &str, listing: Listing, visit: &mut Visitor) -> ControlFlow<()> {
+    fn enter(&mut self, path: &str, listing: Listing) {
         if let Some(gap) = listing.gap() {
-            visit(path, Found::Gap(gap))?;
+            self.page.note_gap(&[&self.prefix, path].concat(), &gap);
         }
         let entries = listing.entries;
-        let mut ignored = Vec::new();
-        // Opening only what is listed never meets a refusal.
-        let is_gitignore =
-            |entry: &DirectoryEntry| entry.name == ".gitignore" && entry.type_ == Kind::RegularFile;
-        if !self.include_ignored && entries.iter().any(is_gitignore) {
-            let path = format!("{path}.gitignore");
+        // Opening only what is listed meets no refusal.
+        let is_listed = |file: &&str| {
+            let (name, kind) = (file.split_once('/'))
+                .map_or((*file, Kind::RegularFile), |(name, _)| {
+                    (name, Kind::Directory)
+                });
+            entries
+                .iter()
+                .any(|entry| entry.name == name && entry.type_ == kind)
+        };
+        let mut rules = Rules::default();
+        for file in ignore::FILES
+            .into_iter()
+            .filter(|file| !self.filter.include_ignored && is_listed(file))
+        {
+            let file = [path, file].concat();
             match self
                 .top
-                .open_below(&path)
-                .and_then(|file| file.read_all(MAX_GITIGNORE_BYTES))
+                .open_below(&file)
+                .and_then(|opened| rules.add(&opened))
             {
-                Ok(bytes) => ignored = patterns(&bytes),
-                Err(error) => visit(&path, Found::Failure(error))?,
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    self.page
+                        .note_failure(&[&self.prefix, &*file].concat(), &error);
+                }
+                _ => {}
             }
         }
         self.levels.push(Level {
             entries: entries.into_iter(),
             path_length: path.len(),
-            ignored,
+            rules,
         });
-        ControlFlow::Continue(())
     }
 
-    /// The last pattern of the nearest file decides.
+    /// The nearest directory that has a rule about `path` decides.
     fn is_ignored(&self, path: &str, name: &str, is_directory: bool) -> bool {
-        let verdict = |patterns: &[Pattern], below: &str| {
-            let name_start = Some(below.len() - name.len()).filter(|start| *start > 0);
-            let decisive = patterns.iter().rfind(|pattern| {
-                let mode = wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
-                pattern.matches_repo_relative_path(
-                    below.into(),
-                    name_start,
-                    Some(is_directory),
-                    Case::Sensitive,
-                    mode,
-                )
-            });
-            decisive.map(|pattern| !pattern.is_negative())
+        let within = |level: &Level| {
+            level
+                .rules
+                .verdict(&path[level.path_length..], name, is_directory)
         };
-        let nearest = self
-            .levels
-            .iter()
-            .rev()
-            .find_map(|level| verdict(&level.ignored, &path[level.path_length..]));
-        let in_project = || {
-            self.project
-                .as_ref()
-                .and_then(|(way, patterns)| verdict(patterns, &format!("{way}/{path}")))
+        let above = |(way, rules): &(String, Rules)| {
+            rules.verdict(&format!("{way}/{path}"), name, is_directory)
         };
-        nearest.or_else(in_project) == Some(true)
+        let nearest = self.levels.iter().rev().find_map(within);
+        nearest.or_else(|| self.above.iter().find_map(above)) == Some(true)
     }
-}
-
-fn patterns(gitignore: &[u8]) -> Vec<Pattern> {
-    gix_ignore::parse(gitignore, false)
-        .map(|(pattern, ..)| pattern)
-        .collect()
-}
-
-fn project_patterns(top: &Path) -> Option<(String, Vec<Pattern>)> {
-    let reach = toolcell_sdk::prelude::reach();
-    let way = top
-        .strip_prefix(&reach.root)
-        .ok()?
-        .to_str()
-        .filter(|way| !way.is_empty())?;
-    let file = reach
-        .read
-        .iter()
-        .find(|path| **path == reach.root.join(".gitignore"))?;
-    Some((
-        way.to_owned(),
-        patterns(
-            &Handle::open(file)
-                .ok()?
-                .read_all(MAX_GITIGNORE_BYTES)
-                .ok()?,
-        ),
-    ))
 }

@@ -110,7 +110,7 @@ impl<T: State<Unit, HAS_FIELDS>, Unit, const HAS_FIELDS: bool> Store<T>
                     ("capability", "state"),
                     ("target", if writes { "write" } else { "read" }),
                 ],
-                !writes,
+                if writes { &[] } else { &["optional"] },
             );
         }
     }

@@ -51,7 +51,11 @@ impl HeldWrites {
         state: Option<StateCommit<'_>>,
         patience: &Patience,
     ) -> Result<Vec<Change>, Halt> {
-        let Self { overlay, retired } = self;
+        let Self {
+            overlay,
+            retired,
+            own_changes,
+        } = self;
         let scratch = overlay.scratch.take();
         let mut scratch = scratch
             .map_or_else(|| overlay.journals.scratch(), Ok)
@@ -79,7 +83,7 @@ impl HeldWrites {
         };
         // A journal goes at once, so that a kill after the reply leaves nothing to recover.
         overlay.scratch = Some(scratch).filter(|scratch| !scratch.is_journalled());
-        ended
+        ended.inspect(|_| own_changes.have_taken_effect())
     }
 }
 

@@ -53,6 +53,10 @@ pub struct Overlay {
     pub(super) nodes: BTreeMap<PathBuf, Node>,
     /// Times that were set on something without a draft.
     pub(super) times: BTreeMap<PathBuf, Times>,
+    /// Permission bits that were set on a draft or a new directory.
+    pub(super) modes: BTreeMap<PathBuf, u32>,
+    /// Origins that are closed to the tool, and were deleted with a directory above them.
+    pub(super) swept: BTreeSet<PathBuf>,
     /// Origins that were deleted or replaced.
     pub(super) removed: BTreeSet<PathBuf>,
     /// The metadata of each origin when the call first saw it, or None if it found nothing there.
@@ -108,6 +112,8 @@ impl Overlay {
         Self {
             nodes: BTreeMap::new(),
             times: BTreeMap::new(),
+            modes: BTreeMap::new(),
+            swept: BTreeSet::new(),
             removed: BTreeSet::new(),
             seen: HashMap::new(),
             appeared: None,
@@ -202,6 +208,7 @@ impl Overlay {
             move_below(&mut self.nodes, path, None);
         }
         move_below(&mut self.times, path, None);
+        move_below(&mut self.modes, path, None);
         self.nodes.insert(path.to_owned(), Node::Gone);
         Ok(())
     }
@@ -307,12 +314,18 @@ impl Tree for Overlay {
         let now = seconds(SystemTime::now());
         let mut stat = match self.find(path)? {
             Found::Origin(origin) => Disk.stat(&origin)?,
-            Found::Draft(draft) => disk::stat_of(&File::open(&draft.file)?)?,
+            Found::Draft(draft) => {
+                let stat = disk::stat_of(&File::open(&draft.file)?)?;
+                let first_seen =
+                    (draft.origin.as_ref()).and_then(|origin| *self.seen.get(origin)?);
+                let mode = first_seen.unwrap_or(stat).mode;
+                Stat { mode, ..stat }
+            }
             Found::Directory(number) => Stat {
                 kind: Kind::Directory,
                 size: 0,
                 link_count: 2,
-                mode: 0,
+                mode: 0o755,
                 owner: (0, 0),
                 identity: (u64::MAX, number),
                 accessed: now,
@@ -320,6 +333,7 @@ impl Tree for Overlay {
                 changed: now,
             },
         };
+        stat.mode = self.modes.get(path).copied().unwrap_or(stat.mode);
         if let Some((accessed, modified)) = self.times.get(path) {
             stat.accessed = accessed.map_or(stat.accessed, seconds);
             stat.modified = modified.map_or(stat.modified, seconds);
@@ -388,6 +402,27 @@ impl Tree for Overlay {
         }
     }
 
+    fn note_swept(&mut self, path: &Path) {
+        if let Ok(Found::Origin(origin)) = self.find(path) {
+            self.swept.insert(origin);
+        }
+    }
+
+    fn set_mode(&mut self, path: &Path, mode: u32) -> io::Result<()> {
+        if let Found::Origin(origin) = self.find(path)? {
+            if Disk.peek(&origin)? != Kind::File {
+                return Err(Errno::NOTSUP.into());
+            }
+            // The commit changes nothing in place, so a new mode takes a new file.
+            self.draft(path, Some(origin), false)?;
+        }
+        if let Found::Draft(draft) = self.find(path)? {
+            draft.was_written.store(true, Ordering::Relaxed);
+        }
+        self.modes.insert(path.to_owned(), mode);
+        Ok(())
+    }
+
     fn create_dir(&mut self, path: &Path) -> io::Result<()> {
         self.check_parent(path)?;
         self.made_count += 1;
@@ -441,6 +476,7 @@ impl Tree for Overlay {
         self.ensure_node(from)?;
         move_below(&mut self.nodes, from, Some(to));
         move_below(&mut self.times, from, Some(to));
+        move_below(&mut self.modes, from, Some(to));
         self.nodes.insert(from.to_owned(), Node::Gone);
         Ok(())
     }

@@ -172,6 +172,8 @@ impl Plan {
         let vacated = self
             .vacated
             .iter()
+            // The directory with which these go is among the others.
+            .filter(|origin| !overlay.swept.contains(*origin))
             .map(|origin| (origin, overlay.was(origin, Kind::Directory)));
         let placed = (self.placed.keys().chain(overlay.times.keys())).map(|path| {
             (
@@ -190,7 +192,6 @@ impl Plan {
         overlay: &Overlay,
         authority: &Authority,
     ) -> io::Result<Option<Denial>> {
-        let check = |path: &Path, is_dir| write_denial(authority, path, is_dir);
         let moved = self
             .placed
             .iter()
@@ -214,7 +215,10 @@ impl Plan {
                         denial = if moves_link {
                             Some(refusal(authority, &from, Cause::Protected))
                         } else {
-                            check(&from, is_dir).or(check(&to, is_dir))
+                            let carried = authority.files.check_carried(&from, &to, is_dir);
+                            carried
+                                .err()
+                                .map(|(end, cause)| refusal(authority, end, cause))
                         };
                         pending.extend(is_dir.then_some((from, to)));
                     }

@@ -54,15 +54,13 @@ pub fn prepare(
 
     let mut placings = Vec::new();
     for ((path, source), from) in plan.placed.iter().zip(placed_from) {
+        let mode = overlay.modes.get(path).copied();
         let (kind, stat) = match source {
             Source::Moved(origin) => (MoveKind::Place, Ok(first_seen(overlay, origin)?)),
-            Source::Directory => (
-                MoveKind::PlaceNew,
-                Disk.create_dir(&from).and_then(|()| Disk.stat(&from)),
-            ),
+            Source::Directory => (MoveKind::PlaceNew, create_directory(&from, mode)),
             Source::Draft { file, origin } => (
                 MoveKind::PlaceNew,
-                copy_draft(file, &from, origin.as_deref()),
+                copy_draft(file, &from, origin.as_deref(), mode),
             ),
         };
         let mut step = Move::new(kind, from, path.clone(), stat.map_err(failed(path))?);
@@ -127,9 +125,20 @@ fn vacate(
     Ok((moves, discarded))
 }
 
-/// Copies a draft to its holding name. If it `succeeds` an old file, it takes that file's owner,
-/// mode and attributes.
-fn copy_draft(draft: &Path, holding: &Path, succeeds: Option<&Path>) -> io::Result<Stat> {
+fn create_directory(holding: &Path, mode: Option<u32>) -> io::Result<Stat> {
+    Disk.create_dir(holding)?;
+    mode.map_or(Ok(()), |mode| Disk.set_mode(holding, mode))?;
+    Disk.stat(holding)
+}
+
+/// Copies a draft to its holding name. If it `succeeds` an old file, it takes that file's owner and attributes, and its
+/// mode unless the tool has set one.
+fn copy_draft(
+    draft: &Path,
+    holding: &Path,
+    succeeds: Option<&Path>,
+    mode: Option<u32>,
+) -> io::Result<Stat> {
     let mut draft = File::open(draft)?;
     let mut file = match succeeds {
         Some(old) => {
@@ -137,6 +146,7 @@ fn copy_draft(draft: &Path, holding: &Path, succeeds: Option<&Path>) -> io::Resu
             files::inherit(&disk::open_file(old, OpenOptions::default())?, &file)?;
             file
         }
+        None if mode.is_some() => disk::create_private(holding)?,
         None => disk::open_file(
             holding,
             OpenOptions {
@@ -147,6 +157,7 @@ fn copy_draft(draft: &Path, holding: &Path, succeeds: Option<&Path>) -> io::Resu
             },
         )?,
     };
+    mode.map_or(Ok(()), |mode| disk::set_mode_of(&file, mode))?;
     let times = draft.metadata()?;
     io::copy(&mut draft, &mut file)?;
     file.set_times(

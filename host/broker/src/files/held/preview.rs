@@ -59,11 +59,23 @@ pub(super) fn list(
         let has_text =
             draft.is_some() || (kind == ChangeKind::Delete && overlay.was(path, Kind::File));
         if let Some(differ) = differ.as_mut().filter(|_| has_text) {
-            change.diff = Some(differ.diff(origin, draft)?);
+            change.diff = Some(if overlay.swept.contains(path) && draft.is_none() {
+                "[not shown, as it is closed to this tool]\n".into()
+            } else {
+                differ.diff(origin, draft)?
+            });
             change.digest = draft
                 .map(|draft| File::open(draft).and_then(Digest::of_reader))
                 .transpose()?
                 .map(|digest| digest.to_string());
+        }
+        let mode = overlay
+            .modes
+            .get(path)
+            .filter(|_| kind != ChangeKind::Delete);
+        if let Some(mode) = mode.filter(|_| differ.is_some()) {
+            let diff = change.diff.get_or_insert_default();
+            diff.insert_str(0, &format!("[its mode becomes {mode:03o}]\n"));
         }
         changes.push(change);
         io::Result::Ok(())

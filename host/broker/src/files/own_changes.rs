@@ -1,0 +1,65 @@
+//! Keeps a conversation's record of shown files current through its own calls' changes, whichever tool makes them.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use toolcell_core::ShownFiles;
+
+use super::disk::Disk;
+use super::tree::Tree;
+
+/// What tells one version of the file at `path` from another. None if there is no such file.
+fn version(path: &Path) -> Option<impl Hash + use<>> {
+    let stat = Disk.stat(path).ok()?;
+    Some((stat.identity, stat.size, stat.modified, stat.changed))
+}
+
+/// The shown files that one call changes.
+pub struct OwnChanges {
+    /// None outside a conversation.
+    pub(super) shown: Option<Arc<ShownFiles>>,
+    paths: HashSet<PathBuf>,
+    /// The file that the tool has last said it replaces. Once written, it counts as shown.
+    pub(super) replacing: Option<PathBuf>,
+}
+
+impl OwnChanges {
+    pub(super) fn new(shown: Option<Arc<ShownFiles>>) -> Self {
+        Self {
+            shown,
+            paths: HashSet::new(),
+            replacing: None,
+        }
+    }
+
+    /// Notes that `path` is about to change. A file that was out of date stays so, since editing one part of it does
+    /// not show the others.
+    pub(super) fn note(&mut self, path: &Path) {
+        let Some(shown) = &self.shown else { return };
+        // Most files were never shown, and those need no look at the disk.
+        let was_shown = shown.is_current(path, ()).is_some();
+        if self.replacing.as_deref() == Some(path) || (was_shown && !self.is_outdated(path)) {
+            self.paths.insert(path.to_owned());
+        }
+    }
+
+    pub(super) fn is_outdated(&self, path: &Path) -> bool {
+        let is_current = |shown: &Arc<ShownFiles>| shown.is_current(path, version(path)?);
+        !self.paths.contains(path) && self.shown.as_ref().and_then(is_current) == Some(false)
+    }
+
+    pub(super) fn show(&self, path: &Path) {
+        if let Some(shown) = &self.shown
+            && let Some(version) = version(path)
+        {
+            shown.note(path, version);
+        }
+    }
+
+    /// Takes the changed files as they now are on the disk for shown.
+    pub(crate) fn have_taken_effect(&self) {
+        self.paths.iter().for_each(|path| self.show(path));
+    }
+}

@@ -1,0 +1,42 @@
+//! Keeps a conversation from overwriting a file that another program has changed since it was shown.
+//!
+//! Only a tool knows whether it shows a file or replaces one unseen, so it says when it does.
+
+use toolcell_core::{ErrorKind, ToolError};
+
+use super::error::{FileError, Result};
+use super::locate::Base;
+use super::operations::Files;
+use super::view::Intent;
+
+impl Files {
+    /// Notes that the call's result shows the file at `path`.
+    pub fn note_shown(&self, path: &str) -> Result<()> {
+        if self.own_changes.shown.is_some() {
+            let found = self.view.locate(&Base::Preopen, path, true, Intent::Look)?;
+            self.own_changes.show(&found.real);
+        }
+        Ok(())
+    }
+
+    /// Ends the call as a conflict if the file at `path` has changed since it was shown.
+    pub fn begin_replacing(&mut self, path: &str) -> Result<()> {
+        if self.own_changes.shown.is_none() {
+            return Ok(());
+        }
+        let found = self
+            .view
+            .locate(&Base::Preopen, path, true, Intent::Change)?;
+        if self.own_changes.is_outdated(&found.real) {
+            let message = format!(
+                "something else has changed {} since it was read or written here",
+                found.real.display()
+            );
+            let conflict = ToolError::new(ErrorKind::Conflict, message)
+                .with_hint("that change stays; read the file again before you replace it");
+            return Err(FileError::Limit(self.view.ledger.pass_limit(conflict)));
+        }
+        self.own_changes.replacing = Some(found.real);
+        Ok(())
+    }
+}

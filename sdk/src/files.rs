@@ -1,0 +1,36 @@
+//! What `std::fs` cannot do inside a plugin. The host checks each of these as it does any file operation.
+
+use std::io;
+use std::path::Path;
+
+pub use crate::host::Removed;
+use crate::host::files as host;
+
+/// The permission bits of a file or directory, such as `0o644`.
+pub fn permissions(path: impl AsRef<Path>) -> io::Result<u32> {
+    host::permissions(path.as_ref())
+}
+
+/// Sets the permission bits of a file, or of a directory that the call has made and not yet filled.
+///
+/// The host makes nothing writable by all, and leaves a directory open to its owner.
+pub fn set_permissions(path: impl AsRef<Path>, mode: u32) -> io::Result<()> {
+    host::set_permissions(path.as_ref(), mode)
+}
+
+/// Deletes a directory and all that is in it, or nothing if any of that may not be deleted.
+pub fn remove_tree(path: impl AsRef<Path>) -> io::Result<Removed> {
+    host::remove_tree(path.as_ref())
+}
+
+/// Says that the result shows this file to the caller.
+pub fn note_shown(path: impl AsRef<Path>) -> io::Result<()> {
+    host::note_shown(path.as_ref())
+}
+
+/// Says that the call is about to replace all of this file.
+///
+/// The host ends the call as a `conflict` if another program has changed the file since the conversation was shown it.
+pub fn begin_replacing(path: impl AsRef<Path>) -> io::Result<()> {
+    host::begin_replacing(path.as_ref())
+}

@@ -1,0 +1,36 @@
+//! Calls the real host's `files` interface.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use super::component::bindings::toolcell::plugin::files;
+use super::values::Removed;
+
+fn at<T>(path: &Path, call: impl FnOnce(&str) -> Result<T, files::Error>) -> io::Result<T> {
+    call(path.to_str().ok_or(ErrorKind::InvalidFilename)?).map_err(|error| match error {
+        files::Error::Denied => ErrorKind::PermissionDenied.into(),
+        files::Error::Missing => ErrorKind::NotFound.into(),
+        files::Error::Other(message) => io::Error::other(message),
+    })
+}
+
+pub(crate) fn permissions(path: &Path) -> io::Result<u32> {
+    at(path, files::permissions)
+}
+
+pub(crate) fn set_permissions(path: &Path, mode: u32) -> io::Result<()> {
+    at(path, |path| files::set_permissions(path, mode))
+}
+
+pub(crate) fn remove_tree(path: &Path) -> io::Result<Removed> {
+    let files::Removed { files, bytes } = at(path, files::remove_tree)?;
+    Ok(Removed { files, bytes })
+}
+
+pub(crate) fn note_shown(path: &Path) -> io::Result<()> {
+    at(path, files::note_shown)
+}
+
+pub(crate) fn begin_replacing(path: &Path) -> io::Result<()> {
+    at(path, files::begin_replacing)
+}
