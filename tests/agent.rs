@@ -1,6 +1,8 @@
 //! The agent loop, through `agent:run` and `agent:chat`.
 
 mod chat;
+mod context;
+mod saving;
 mod script;
 mod sessions;
 

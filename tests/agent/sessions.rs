@@ -168,7 +168,7 @@ fn a_file_that_is_no_session_is_refused_and_kept() {
         (&good[..good.len() / 2], "not a saved conversation"),
         ("my notes", "not a saved conversation"),
         (
-            &good.replacen("\"version\": 1", "\"version\": 2", 1),
+            &good.replacen("\"version\":1", "\"version\":2", 1),
             "version 2",
         ),
     ] {

@@ -134,7 +134,7 @@ fn a_conversation_that_could_not_be_loaded_is_not_saved() {
             "recursion limit",
         ),
     ] {
-        let mut grown = saved.clone();
+        let mut grown = Conversation::load(&path).unwrap().unwrap();
         grown.push(Message::new(Role::Assistant, vec![part]));
         assert_contains(
             &grown.save(&path).unwrap_err().to_string(),

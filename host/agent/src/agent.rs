@@ -10,6 +10,7 @@ use toolcell_core::{
     ToolError, Toolbox,
 };
 
+use crate::ask::Asker;
 use crate::reply::Reply;
 use crate::turn::Turn;
 use crate::{Conversation, Event, Finish, Message, Model, Role, Stop};
@@ -28,6 +29,7 @@ pub struct Agent {
     on_event: Arc<dyn Fn(Event) + Send + Sync>,
     approver: Option<Approver>,
     max_turns: usize,
+    context_tokens: Option<usize>,
     recover_text_calls: bool,
     session: Option<PathBuf>,
 }
@@ -42,6 +44,7 @@ impl Agent {
             on_event: Arc::new(drop),
             approver: None,
             max_turns: 5,
+            context_tokens: None,
             recover_text_calls: false,
             session: None,
         }
@@ -50,6 +53,13 @@ impl Agent {
     /// How many replies of one run may have their tools run.
     pub fn max_turns(mut self, turns: usize) -> Self {
         self.max_turns = turns;
+        self
+    }
+
+    /// The size of the model's context, for a server that cuts a long request in silence. The history
+    /// is then shortened before it gets that long. Otherwise, it is shortened when it is refused.
+    pub fn context_tokens(mut self, tokens: usize) -> Self {
+        self.context_tokens = Some(tokens);
         self
     }
 
@@ -111,6 +121,12 @@ impl Agent {
         conversation: &mut Conversation,
         cancel: &CancellationToken,
     ) -> Result<Stop, Error> {
+        if conversation.take_was_torn() {
+            (self.on_event)(Event::Notice {
+                message: "the session's last save was cut short, so it goes on from the one before"
+                    .into(),
+            });
+        }
         conversation.close_open_requests();
         if conversation
             .messages()
@@ -133,19 +149,22 @@ impl Agent {
         let offered = self.offered(conversation.tools())?;
         self.save(conversation)?;
         let mut turns = 0;
+        let mut asker = Asker {
+            model: &*self.model,
+            offered: &offered,
+            context_tokens: self.context_tokens,
+            on_event: &*self.on_event,
+            has_warned: false,
+        };
         loop {
-            let stream =
-                self.model
-                    .stream(conversation.system(), conversation.messages(), &offered);
-            let Some(reply) = cancel
-                .run_until_cancelled(Reply::gather(stream, &*self.on_event))
-                .await
-            else {
+            let Some(reply) = cancel.run_until_cancelled(asker.reply(conversation)).await else {
                 // Without this note, the model would take the stopped request for part of the next
                 // one.
                 conversation.say(STOPPED);
                 return self.save(conversation).map(|()| Stop::Cancelled);
             };
+            // Reductions are saved even if the reply failed, since a summary has been paid for.
+            self.save(conversation)?;
             let mut reply = reply?;
             if let Finish::Stopped(reason) = &reply.finish {
                 return Err(Error::of_kind(

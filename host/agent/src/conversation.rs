@@ -1,42 +1,70 @@
-//! A conversation, and the file that it is saved in.
+//! A conversation: its messages, and what is left out of them when they are sent.
 //!
 //! A request that was left without a result gets one before anything else is added, so a provider
 //! accepts the history even after a run was killed.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
-use std::fs;
-use std::io::{self, Read, Write};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
-use serde::{Deserialize, Serialize};
-use toolcell_core::{Error, ProblemKind, Tool, json, text};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use toolcell_core::{Error, Tool};
 
+use crate::reduction::{Made, Reduction, Window};
+use crate::session_file::{self, Document, Entry, Mark};
+use crate::tokens::Count;
 use crate::{Message, Part, Role, results};
 
-const VERSION: u64 = 1;
-const MAX_FILE_BYTES: usize = 256 << 20;
-/// A file may hold so many JSON values more than its length allows, since short messages are dense.
-const SPARE_VALUES: usize = 1_000_000;
-
-/// A history that only grows, with the tools that were offered at its start. Providers bind a model's
-/// reasoning to all that came before it, so nothing in it can change.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A history that only grows, with the tools that were offered at its start. It keeps every
+/// message whole, and remembers what had to be left out of them for the model.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Conversation {
-    version: u64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     system: Option<String>,
     tools: Vec<Tool>,
     messages: Vec<Message>,
+    reductions: Vec<Made>,
+    unsaved: Unsaved,
+}
+
+/// What one value knows of its file and its last request. It is not saved, copied or compared.
+#[derive(Debug, Default)]
+struct Unsaved {
+    file: Mutex<Option<(Mark, Length)>>,
+    was_torn: bool,
+    count: Option<Count>,
+    /// Whether the history has been reduced since `count` was taken.
+    is_reduced: bool,
+}
+
+impl Clone for Unsaved {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl PartialEq for Unsaved {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+/// How far a conversation had grown.
+#[derive(Clone, Copy, Debug, Default)]
+struct Length {
+    messages: usize,
+    reductions: usize,
 }
 
 impl Conversation {
     /// An empty conversation in which `tools` are offered.
     pub fn new(system: Option<String>, tools: &[Tool]) -> Self {
         Self {
-            version: VERSION,
             system,
             tools: tools.to_vec(),
             messages: Vec::new(),
+            reductions: Vec::new(),
+            unsaved: Unsaved::default(),
         }
     }
 
@@ -106,88 +134,144 @@ impl Conversation {
         }
     }
 
-    /// Reads a saved conversation. None if there is no such file, or it is empty.
+    /// The history as the model is to see it.
+    pub(crate) fn window(&self) -> Window {
+        Window::of(&self.messages, &self.reductions)
+    }
+
+    /// Changes what is sent, from now on.
+    pub(crate) fn reduce(&mut self, reduction: Reduction) {
+        let at = self.messages.len();
+        self.reductions.push(Made { at, reduction });
+        self.unsaved.is_reduced = true;
+    }
+
+    /// How many reductions have been made.
+    pub(crate) fn reductions(&self) -> usize {
+        self.reductions.len()
+    }
+
+    /// Takes back the reductions after the first `count`. None of them may have been saved.
+    pub(crate) fn keep_reductions(&mut self, count: usize) {
+        self.reductions.truncate(count);
+    }
+
+    /// The count of the last request that was answered.
+    pub(crate) fn count(&self) -> Option<Count> {
+        self.unsaved.count
+    }
+
+    /// Remembers a request's count. Gives that of the request before, if this one only added to it.
+    pub(crate) fn note_count(&mut self, count: Option<Count>) -> Option<Count> {
+        let is_reduced = std::mem::take(&mut self.unsaved.is_reduced);
+        std::mem::replace(&mut self.unsaved.count, count).filter(|_| !is_reduced)
+    }
+
+    /// Whether it came from a file whose last save was unfinished. That is said only once.
+    pub(crate) fn take_was_torn(&mut self) -> bool {
+        std::mem::take(&mut self.unsaved.was_torn)
+    }
+
+    /// Reads a saved conversation. None if there is no such file, or it is empty. If a save was
+    /// interrupted, all that was saved before it is read.
     pub fn load(path: impl AsRef<Path>) -> Result<Option<Self>, Error> {
         let path = path.as_ref();
-        let message =
-            |problem: String| format!("{} {}", path.display(), text::shorten(&problem, 500));
-        let unusable = |problem: String| Error::of_kind(ProblemKind::Model, message(problem));
-        let unreadable =
-            |error: io::Error| Error::io(message(format!("cannot be read: {error}")), error);
-        match fs::metadata(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES as u64 => {
-                return Err(unusable("is not a regular file of at most 256 MiB".into()));
-            }
-            Err(error) => return Err(unreadable(error)),
-            Ok(_) => {}
-        }
-        let mut bytes = Vec::new();
-        fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .map_err(unreadable)?;
-        Self::decode(&bytes).map_err(unusable)
-    }
-
-    /// Reads a file's contents, or says what is wrong with the file.
-    fn decode(bytes: &[u8]) -> Result<Option<Self>, String> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u64,
-        }
-        if bytes.len() > MAX_FILE_BYTES {
-            return Err(format!(
-                "is larger than the limit of {} MiB; name another file to start a new conversation",
-                MAX_FILE_BYTES >> 20
-            ));
-        }
-        let text = text::without_bom(bytes).trim_ascii();
-        if text.is_empty() {
+        let Some(loaded) = session_file::load(path)? else {
             return Ok(None);
-        }
-        let damaged = |error| {
-            format!("is not a saved conversation ({error}); name another file to start a new one")
         };
-        let limit = json::values_within(text.len()) + SPARE_VALUES;
-        match serde_json::from_slice::<Versioned>(text)
-            .map_err(damaged)?
-            .version
-        {
-            VERSION => json::parse(text, limit).map(Some).map_err(damaged),
-            other => Err(format!(
-                "has version {other}, and this toolcell reads {VERSION}; upgrade toolcell"
-            )),
-        }
+        let mut conversation = Self::from_document(loaded.document)
+            .map_err(|problem| session_file::unusable(path, &session_file::damaged(problem)))?;
+        conversation.unsaved = Unsaved {
+            file: Mutex::new(loaded.mark.map(|mark| (mark, conversation.length()))),
+            was_torn: loaded.is_torn,
+            ..Unsaved::default()
+        };
+        Ok(Some(conversation))
     }
 
-    /// Saves the conversation, replacing the file in one step. Only the file's owner can read it.
+    /// Saves the conversation, in a file that only its owner can read. If the file is as this value
+    /// last loaded or saved it, only what is new is written. If not, it is replaced in one step.
     ///
     /// A conversation that [`Self::load`] would refuse is not saved, and the file stays as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
-        let cannot_save = |problem: &str| {
-            format!(
-                "cannot save the conversation to {}: {problem}",
-                path.display()
-            )
+        let mut file = (self.unsaved.file.lock()).unwrap_or_else(PoisonError::into_inner);
+        let appended = file
+            .take()
+            .and_then(|(mark, saved)| session_file::append(path, mark, &self.entries_after(saved)));
+        let mark = match appended {
+            Some(mark) => mark,
+            None => session_file::replace(path, self.document())?,
         };
-        let unwritable =
-            |error: io::Error| Error::io(cannot_save(&error.kind().to_string()), error);
-        let bytes = serde_json::to_vec_pretty(self).map_err(|error| unwritable(error.into()))?;
-        Self::decode(&bytes).map_err(|problem| {
-            let problem = format!("the file stays as it was, since the new one {problem}");
-            Error::of_kind(
-                ProblemKind::Model,
-                cannot_save(&text::shorten(&problem, 500)),
-            )
-        })?;
-        let write = || -> io::Result<()> {
-            let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-            let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-            file.write_all(&bytes)?;
-            file.as_file().sync_data()?;
-            Ok(file.persist(path).map(drop)?)
-        };
-        write().map_err(unwritable)
+        *file = Some((mark, self.length()));
+        Ok(())
+    }
+
+    fn length(&self) -> Length {
+        Length {
+            messages: self.messages.len(),
+            reductions: self.reductions.len(),
+        }
+    }
+
+    /// The messages and reductions that came after `earlier`, in the order in which they came.
+    fn entries_after(&self, earlier: Length) -> Vec<Entry<'_>> {
+        let mut reductions = self.reductions.iter().skip(earlier.reductions).peekable();
+        let mut entries = Vec::new();
+        for number in earlier.messages..=self.messages.len() {
+            while let Some(made) = reductions.next_if(|made| made.at <= number) {
+                entries.push(Entry {
+                    role: Role::User,
+                    parts: Cow::default(),
+                    reduction: Some(Cow::Borrowed(&made.reduction)),
+                });
+            }
+            entries.extend(self.messages.get(number).map(|message| Entry {
+                role: message.role,
+                parts: Cow::Borrowed(&message.parts),
+                reduction: None,
+            }));
+        }
+        entries
+    }
+
+    fn document(&self) -> Document<'_> {
+        Document {
+            version: session_file::VERSION,
+            system: self.system().map(Cow::Borrowed),
+            tools: Cow::Borrowed(&self.tools),
+            messages: self.entries_after(Length::default()),
+        }
+    }
+
+    fn from_document(document: Document) -> Result<Self, &'static str> {
+        if document.version != session_file::VERSION {
+            return Err("it has a version that this toolcell does not read");
+        }
+        let mut conversation = Self::new(document.system.map(Cow::into_owned), &document.tools);
+        for entry in document.messages {
+            let Some(reduction) = entry.reduction else {
+                let message = Message::new(entry.role, entry.parts.into_owned());
+                conversation.messages.push(message);
+                continue;
+            };
+            if !entry.parts.is_empty() || !reduction.is_within(conversation.messages.len()) {
+                return Err("a reduction does not fit the messages before it");
+            }
+            conversation.reduce(reduction.into_owned());
+        }
+        Ok(conversation)
+    }
+}
+
+impl Serialize for Conversation {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.document().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Conversation {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_document(Document::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }

@@ -55,7 +55,7 @@ pub enum Event {
     },
     /// What one reply cost.
     Usage(Usage),
-    /// Something that the person should know.
+    /// Something that the person should know, such as a retry, or that history was left out.
     #[non_exhaustive]
     Notice {
         /// The notice's text.

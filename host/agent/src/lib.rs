@@ -14,6 +14,9 @@
 //! - `message`, `model`, `event` and `conversation` are the values that the rest passes around.
 //! - `agent` is the loop. `reply` and `text_calls` read one reply, `turn` runs its requests, and
 //!   `results` words each outcome for the model.
+//! - `ask` gets each reply, and sends less when a history is refused or too long: `tokens` measures,
+//!   `plan` chooses what goes, `summary` asks for a summary, and `reduction` applies the choice.
+//! - `session_file` saves a conversation, by adding to the file.
 //! - `providers` is [`ModelClient`], the one [`Model`] that toolcell supplies. It speaks four HTTP
 //!   APIs, and decides where an API key may go.
 //!
@@ -21,14 +24,20 @@
 #![warn(missing_docs)]
 
 mod agent;
+mod ask;
 mod conversation;
 mod event;
 mod message;
 mod model;
+mod plan;
 mod providers;
+mod reduction;
 mod reply;
 mod results;
+mod session_file;
+mod summary;
 mod text_calls;
+mod tokens;
 mod turn;
 
 pub use agent::Agent;

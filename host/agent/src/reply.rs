@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use toolcell_core::{Error, ProblemKind, Tool, text};
 
 use crate::text_calls::{self, after_thinking};
-use crate::{Event, Finish, Message, ModelEvent, ModelStream, Part, Role};
+use crate::{Event, Finish, Message, ModelEvent, ModelStream, Part, Role, Usage};
 
 const NOT_NATIVE: &str = "this model or server is not making native tool calls";
 const SERVER_ADVICE: &str = "turn on tool parsing in the server (llama.cpp: --jinja; vLLM: --enable-auto-tool-choice \
@@ -16,6 +16,7 @@ const SERVER_ADVICE: &str = "turn on tool parsing in the server (llama.cpp: --ji
 pub struct Reply {
     pub message: Message,
     pub finish: Finish,
+    pub usage: Option<Usage>,
 }
 
 impl Reply {
@@ -54,6 +55,7 @@ impl Reply {
         Ok(Self {
             message: Message::new(Role::Assistant, parts.collect()),
             finish,
+            usage,
         })
     }
 

@@ -20,7 +20,7 @@ fn text(text: impl Into<String>) -> Content {
 }
 
 /// An image's media type, judged by its bytes, or None if a provider might refuse the image. A
-/// refused image would stay in the history, and fail every later request.
+/// refusal costs a request, and the images that were sent with the refused one.
 fn image_type(base64: &str) -> Option<&'static str> {
     let bytes = BASE64_STANDARD.decode(base64).ok()?;
     let size = imagesize::blob_size(&bytes).ok()?;

@@ -23,7 +23,7 @@ pub fn seal_session(options: &mut Options, session: &Path) -> Result<(), Error> 
     Ok(())
 }
 
-/// Keeps other processes from `session` until the file is dropped. Each save replaces the session
+/// Keeps other processes from `session` until the file is dropped. A save may replace the session
 /// file, so the lock cannot be on that.
 pub fn lock_session(home: &Home, session: &Path) -> Result<File, Error> {
     let real = real_path(session).map_err(files::cannot("keep a session in", session))?;

@@ -31,6 +31,9 @@ pub struct Options {
     /// How long one reply may be
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_tokens: Option<u32>,
+    /// The size of the model's context, for a server that cuts a long conversation in silence
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    context_tokens: Option<u32>,
     /// Instructions that come before the first prompt
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
@@ -73,6 +76,9 @@ impl Options {
             .max_turns(self.max_turns)
             .recover_text_calls(self.recover_text_calls)
             .on_event(move |event| watcher.show(event));
+        if let Some(tokens) = self.context_tokens {
+            agent = agent.context_tokens(tokens as usize);
+        }
         if let Some(path) = self.session {
             agent = agent.save_to(path);
         }
