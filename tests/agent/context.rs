@@ -201,6 +201,20 @@ fn a_server_that_drops_history_is_noticed_once_with_no_flag() {
 }
 
 #[test]
+fn a_count_that_falls_after_geminis_summed_usage_is_no_loss() {
+    let reply = |part: Value, tokens: u32| {
+        let candidate = json!({"content": {"parts": [part]}, "finishReason": "STOP"});
+        Reply::events([
+            json!({"candidates": [candidate], "usageMetadata": {"promptTokenCount": tokens}}),
+        ])
+    };
+    let call = json!({"functionCall": {"name": "read_file", "args": {"path": "a"}}});
+    let replies = [reply(call, 1500), reply(json!({"text": "Done."}), 1000)];
+    let ran = run(&project(), &Provider::start(Wire::Gemini, replies), &[TASK]).success();
+    assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
+}
+
+#[test]
 fn a_context_too_small_for_the_prompt_is_an_error_and_nothing_is_sent() {
     let script = Script::start([says("Fits.")]);
     let prompt = "word ".repeat(1000);

@@ -4,6 +4,7 @@
 //! conversation loses nothing to a failure that they could not cure.
 
 use toolcell_core::{Error, ProblemKind, Tool, text};
+use toolcell_schema::dialect::Dialect;
 
 use crate::plan::{Plan, Step};
 use crate::reduction::{Reduction, Window};
@@ -74,7 +75,10 @@ impl Asker<'_> {
         let system = conversation.system();
         let stream = self.model.stream(system, &history, self.offered);
         let reply = Reply::gather(stream, self.on_event).await?;
+        // Gemini's usage may be the sum of several requests, so it is no measure of one. It refuses
+        // what it cannot read.
         let count = (reply.usage)
+            .filter(|_| !matches!(self.model.dialect(), Dialect::Gemini))
             .and_then(|usage| Count::new(usage.input_tokens, system, &history, self.offered));
         let earlier = conversation.note_count(count);
         if let Some(count) = count.filter(|count| count.shows_a_loss(earlier) && !self.has_warned) {
