@@ -1,5 +1,8 @@
 //! `fetch_url`.
 
+mod bodies;
+mod meaning;
+
 use serde_json::{Value, json};
 
 use super::{PNG, PNG_IN_BASE64, any_digest, project, text};
@@ -79,7 +82,7 @@ fn every_cell_of_a_table_stays_in_its_column() {
         ),
         (
             "<tfoot><tr><td colspan=2px>sum</tfoot><tr><th>a<th>b<tr><td><td><table><tr><td>1</table>",
-            "| a | b |\n| --- | --- |\n|  | \\| \\| \\| --- \\| \\| 1 \\| |\n| sum | sum |",
+            "| a | b |\n| --- | --- |\n|  | [cell 1, below] |\n| sum | sum |\n\n[Cell 1:]\n\n|  |\n| --- |\n| 1 |",
         ),
         (
             "<tr><td><table><tr><th>a<tr><td>1</table>",
@@ -181,7 +184,6 @@ fn text_is_decoded_from_its_charset() {
             b"<?xml encoding='windows-1251'?>\xe4",
             "<?xml encoding='windows-1251'?>\u{434}",
         ),
-        (PLAIN, b"caf\xe9", "caf\u{e9}"),
         (PLAIN, b"\xff\xfeh\0i\0", "hi"),
         (
             "200 OK\ncontent-type: application/json",
@@ -213,6 +215,43 @@ fn long_text_is_paged_by_characters() {
     );
     assert_eq!(text(page(3)), "bc");
     assert_contains(&page(5).error("failed"), &["has 5 characters"]);
+}
+
+#[test]
+fn a_default_page_fits_in_a_client_with_its_notes() {
+    let whole = "東京🙂".repeat(12_000);
+    let long_path = format!("/{}", "a".repeat(5000));
+    let site = Server::with_pages(&[
+        ("/", &format!("302 Found\nlocation: {long_path}"), b""),
+        (&long_path, PLAIN, whole.as_bytes()),
+    ]);
+    let mut arguments = json!({"url": site.url("/")});
+    let mut joined = String::new();
+    for _ in 0..4 {
+        let result = text(fetch_with(&[&site.url("")], arguments.clone()));
+        assert!(result.len() <= 36_000, "{} bytes", result.len());
+        let lines: Vec<_> = result.lines().collect();
+        assert_contains(lines[0], &["[Redirected to", "(cut short)]"]);
+        joined += lines[1];
+        let Some(note) = lines.get(2) else { break };
+        let (_, next) = note.trim_end_matches(".]").split_once("offset=").unwrap();
+        let (offset, digest) = next.split_once(", digest=").unwrap();
+        arguments["offset"] = offset.parse::<u32>().unwrap().into();
+        arguments["digest"] = digest.into();
+    }
+    assert!(joined == whole, "the pages have {} bytes", joined.len());
+}
+
+#[test]
+fn a_limit_counts_characters_up_to_the_largest_page() {
+    for (letter, arguments, expected) in [
+        ("a", json!({}), 20_000),
+        ("東", json!({"limit": 20_000}), 20_000),
+        ("東", json!({"limit": u32::MAX}), 100_000),
+    ] {
+        let page = text(fetch_page(PLAIN, letter.repeat(150_000), arguments));
+        assert_eq!(page.lines().next().unwrap().chars().count(), expected);
+    }
 }
 
 #[test]

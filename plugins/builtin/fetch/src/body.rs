@@ -1,106 +1,80 @@
-//! What a response's bytes are, and their text.
+//! What a response's bytes are. Servers give files every kind of label, so the bytes decide wherever they can.
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use mime::Mime;
+
+use crate::charset::{self, Decoded};
 
 const SNIFFED_BYTES: usize = 4096;
 
 pub enum Body {
-    Html(String),
-    Text(String),
+    Text(Decoded, Form),
     /// An image, with its MIME type.
-    Image(String),
+    Image(&'static str),
     Binary,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Plain,
+    Html,
+    Xhtml,
 }
 
 impl Body {
     pub fn new(bytes: &[u8], content_type: Option<&str>) -> Self {
-        let mime =
-            content_type.and_then(|value| value.trim_end_matches([';', ' ']).parse::<Mime>().ok());
-        let declared = mime.as_ref().and_then(|mime| mime.get_param(mime::CHARSET));
-        let declared = declared.and_then(|label| Encoding::for_label(label.as_str().as_bytes()));
-        let start =
-            String::from_utf8_lossy(&bytes[..bytes.len().min(SNIFFED_BYTES)]).to_ascii_lowercase();
-        let opening = start.trim_start_matches('\u{feff}').trim_start();
-        let is_wide = Encoding::for_bom(bytes)
-            .map(|(encoding, _)| encoding)
-            .or(declared);
-        let is_wide = is_wide.is_some_and(|encoding| !encoding.is_ascii_compatible());
-        let declared =
-            declared.or_else(|| attribute_encoding(opening.strip_prefix("<?xml")?, "encoding"));
-        let html = || decode(bytes, declared.or_else(|| meta_charset(&start)));
-        match mime.as_ref().map(Mime::essence_str) {
-            Some(image @ ("image/png" | "image/jpeg" | "image/gif" | "image/webp")) => {
-                Self::Image(image.into())
-            }
-            Some("text/html") => Self::Html(html()),
-            Some("application/xhtml+xml") => {
-                Self::Html(close_empty_elements(&escape_cdata(&html())))
-            }
-            None if opening.starts_with("<!doctype html") || opening.starts_with("<html") => {
-                Self::Html(html())
-            }
-            Some("application/pdf") => Self::Binary,
-            // Servers give source files and data every kind of label, so the bytes decide.
-            _ if start.contains('\0') && !is_wide => Self::Binary,
-            _ => Self::Text(decode(bytes, declared)),
+        let start = &bytes[..bytes.len().min(SNIFFED_BYTES)];
+        if let Some(mime_type) = image_type(start) {
+            return Self::Image(mime_type);
         }
+        let mime = content_type.and_then(charset::media_type);
+        let label = mime.as_ref().map_or("", Mime::essence_str);
+        let is_labelled_as_text = label.starts_with("text/")
+            || ["json", "xml", "javascript"]
+                .iter()
+                .any(|kind| label.ends_with(kind));
+        let opening = String::from_utf8_lossy(start).to_ascii_lowercase();
+        let opening = opening.trim_start_matches('\u{feff}').trim_start();
+        let opens_as_html = opening.starts_with("<!doctype html") || opening.starts_with("<html");
+        let form = match label {
+            "text/html" => Form::Html,
+            "application/xhtml+xml" => Form::Xhtml,
+            _ if opens_as_html && !is_labelled_as_text => Form::Html,
+            _ => Form::Plain,
+        };
+        if opening.starts_with("%pdf-") || (label == "application/pdf" && form == Form::Plain) {
+            return Self::Binary;
+        }
+
+        let decoded = charset::decode(bytes, mime.as_ref(), form != Form::Plain);
+        let start = &decoded.text[..decoded.text.floor_char_boundary(SNIFFED_BYTES)];
+        // Text may show any one of these signs, such as a stray byte or a careless label.
+        let signs_of_binary = [
+            !is_labelled_as_text && form == Form::Plain,
+            decoded.warning.is_some(),
+            start.bytes().any(is_rare_in_text),
+        ];
+        let signs = signs_of_binary.into_iter().filter(|sign| *sign).count();
+        if signs > 1 || (form == Form::Plain && start.contains('\0')) {
+            return Self::Binary;
+        }
+        Self::Text(decoded, form)
     }
 }
 
-/// Decodes a body as text. A byte order mark wins over `declared`.
-fn decode(bytes: &[u8], declared: Option<&'static Encoding>) -> String {
-    let encoding = declared.unwrap_or_else(|| {
-        if str::from_utf8(bytes).is_ok() {
-            UTF_8
-        } else {
-            WINDOWS_1252
-        }
-    });
-    encoding.decode(bytes).0.into_owned()
+/// The control characters, but for whitespace, separators and those that a terminal's log has.
+fn is_rare_in_text(byte: u8) -> bool {
+    matches!(byte, 0..=0x06 | 0x10..=0x19)
 }
 
-fn meta_charset(lowercase: &str) -> Option<&'static Encoding> {
-    lowercase
-        .split("<meta")
-        .skip(1)
-        .find_map(|tag| attribute_encoding(tag, "charset"))
-}
-
-/// The encoding that the attribute `name` gives, in the tag that `rest` begins within.
-fn attribute_encoding(rest: &str, name: &str) -> Option<&'static Encoding> {
-    let (_, value) = rest.split('>').next()?.split_once(name)?;
-    let label = value
-        .trim_start_matches([' ', '=', '"', '\''])
-        .split([' ', '"', '\'', ';', '/'])
-        .next()?;
-    // A tag that could be read as ASCII is not in UTF-16, whatever it says.
-    Some(Encoding::for_label(label.as_bytes())?.output_encoding())
-}
-
-/// An HTML parser takes a CDATA section for a comment.
-fn escape_cdata(mut xhtml: &str) -> String {
-    let mut html = String::new();
-    while let Some((before, rest)) = xhtml.split_once("<![CDATA[")
-        && let Some((text, after)) = rest.split_once("]]>")
-    {
-        html.extend([before, &text.replace('&', "&amp;").replace('<', "&lt;")]);
-        xhtml = after;
+fn image_type(start: &[u8]) -> Option<&'static str> {
+    let is_gif = start.starts_with(b"GIF87a") || start.starts_with(b"GIF89a");
+    let is_webp = start.starts_with(b"RIFF") && start.get(8..12) == Some(b"WEBP");
+    match start {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        // Text can begin as these two do, but it has no zero byte.
+        _ if is_gif && start.contains(&0) => Some("image/gif"),
+        _ if is_webp && start.contains(&0) => Some("image/webp"),
+        _ => None,
     }
-    html + xhtml
-}
-
-/// To an HTML parser `<script/>` stays open, and takes the rest of the page with it.
-fn close_empty_elements(xhtml: &str) -> String {
-    let mut html = String::new();
-    for piece in xhtml.split_inclusive('>') {
-        html += piece;
-        if let Some((_, tag)) = piece.strip_suffix("/>").and_then(|piece| piece.rsplit_once('<'))
-            // `</br>` would be a second line break.
-            && let Some(name) = tag.split_whitespace().next().filter(|name| *name != "br")
-        {
-            html.extend(["</", name, ">"]);
-        }
-    }
-    html
 }

@@ -1,161 +1,133 @@
-//! HTML as Markdown.
+//! HTML as Markdown. The converter does the common elements, and the handlers here do those whose meaning it
+//! would lose.
 
-use htmd::element_handler::{HandlerResult, Handlers};
+use std::collections::BTreeSet;
+
+use htmd::element_handler::{ElementHandler, HandlerResult, Handlers};
 use htmd::node::Node;
 use htmd::options::{BulletListMarker, Options};
 use htmd::{Element, HtmlToMarkdown};
 use toolcell_sdk::prelude::*;
 use url::Url;
 
+use crate::table::Tables;
 use crate::text::one_line;
+use crate::{code, controls, dom, layout, links, math, table};
 
-/// The deepest nesting that is converted. The converter recurses, and has to stay within the stack.
-const MAX_DEPTH: usize = 200;
-/// Elements that are slow to nest: for each one that it meets, the parser looks through all the
-/// open elements.
-const BLOCKS: [&str; 8] = [
-    "div",
-    "section",
-    "article",
-    "blockquote",
-    "ul",
-    "ol",
-    "dl",
-    "center",
-];
-const MAX_UNCLOSED_BLOCKS: usize = 2000;
-const DROPPED: [&str; 7] = [
-    "head", "script", "style", "template", "svg", "iframe", "canvas",
-];
-const TOO_DEEP: &str =
-    "the page's HTML is nested too deeply to convert; pass raw=true to read it as it is";
+pub const NO_TEXT: &str = "[The page has no text. No script is run, so what one would add is missing; raw=true gives the HTML.]";
+/// The converter merges neighbours that have the same name and attributes before any handler sees them, which would
+/// make one word of two buttons. The parser reads this as a comment, and that keeps them apart.
+const SEPARATOR: &str = "<?¦>";
 
 pub fn convert(html: &str, url: &Url) -> Result<String> {
-    if has_runaway_nesting(html) {
-        bail!("{TOO_DEEP}");
+    let mut html = html.to_owned();
+    for tag in ["span", "button", "code"] {
+        html = html.replace(
+            &format!("</{tag}><{tag}"),
+            &format!("</{tag}>{SEPARATOR}<{tag}"),
+        );
     }
-    // With scripting off, what <noscript> holds is read as HTML.
-    let builder = || HtmlToMarkdown::builder().scripting_enabled(false);
-    let tree = builder().build().html_to_tree(html)?;
-    if is_too_deep(&tree.root(), 0) {
-        bail!("{TOO_DEEP}");
-    }
-    let head = tree.root().find(|node| node.tag_name() == Some("head"));
+    let tree = dom::parse(&html)?;
+    drop(html);
+    let root = tree.root();
+    let head = root.find(|node| node.tag_name() == Some("head"));
     let in_head = |tag| head.as_ref()?.find(|node| node.tag_name() == Some(tag));
     let base = in_head("base")
-        .and_then(|base| absolute(url, &base.attr("href")?))
+        .and_then(|base| links::absolute(url, &base.attr("href")?))
         .unwrap_or_else(|| url.clone());
-    let title = in_head("title").and_then(|title| Some(one_line(&title.first_child()?.text()?)));
 
+    let mut page = String::new();
+    let refresh = dom::find_map(&root, |node| dom::http_equiv(node, "refresh"));
+    page.extend(refresh.and_then(|refresh| links::refresh_note(&refresh, &base, url)));
+    let title = in_head("title").map(|title| one_line(&dom::text(&title)));
+    if let Some(title) = title.filter(|title| !title.is_empty()) {
+        page += &format!("Title: {title}\n\n");
+    }
+    let body = converter(&root, base).convert(&tree)?;
+    let body = body.trim();
+    page += body;
+    if body.is_empty() {
+        page += NO_TEXT;
+    } else if dom::contains(&root, &["script"]) && !has_text(&root) {
+        page.extend(["\n\n", NO_TEXT]);
+    }
+    // In an attribute or a <textarea>, the separator was read as text.
+    Ok(page.replace(SEPARATOR, ""))
+}
+
+/// What `<noscript>` holds does not count, since it mostly asks the reader to turn scripts on.
+fn has_text(node: &Node) -> bool {
+    if dom::is(
+        node,
+        &["head", "script", "style", "template", "noscript", "svg"],
+    ) {
+        return math::formula(node).is_some();
+    }
+    node.text().is_some_and(|text| !text.trim().is_empty())
+        || node.children().iter().any(|child| has_text(&child))
+}
+
+fn converter(root: &Node, base: Url) -> HtmlToMarkdown {
     let options = Options {
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
         ol_number_spacing: 1,
         ..Options::default()
     };
-    let body = builder()
+    let mut tags = BTreeSet::from(["html".to_owned()]);
+    dom::for_each(root, |node| tags.extend(node.tag_name().map(String::from)));
+    let page = Page {
+        base,
+        tables: Tables::default(),
+    };
+    HtmlToMarkdown::builder()
         .options(options)
-        .skip_tags(DROPPED.into())
-        .add_handler(
-            vec!["a", "img"],
-            move |handlers: &dyn Handlers, element: &Element| Some(link(handlers, element, &base)),
-        )
-        .add_handler(vec!["table"], crate::table::convert)
-        .add_handler(vec!["td", "th"], crate::table::as_block)
-        .add_handler(vec!["sup", "sub", "del", "s", "strike"], marked)
-        .add_handler(vec!["pre"], preformatted)
-        .add_handler(
-            vec!["b", "strong", "i", "em", "br", "div", "p"],
-            unmarked_in_code,
-        )
+        .add_handler(tags.iter().map(String::as_str).collect(), page)
         .build()
-        .convert(&tree)?;
-    Ok(match title.filter(|title| !title.is_empty()) {
-        Some(title) => format!("Title: {title}\n\n{body}"),
-        None => body,
-    })
 }
 
-/// A rough count, which refuses at once what would take the parser minutes.
-fn has_runaway_nesting(html: &str) -> bool {
-    let mut unclosed = [0_usize; BLOCKS.len()];
-    html.split('<').skip(1).any(|tag| {
-        let name = tag
-            .trim_start_matches('/')
-            .split(|c: char| !c.is_ascii_alphanumeric())
-            .next()
-            .unwrap_or("");
-        BLOCKS
-            .iter()
-            .position(|block| block.eq_ignore_ascii_case(name))
-            .is_some_and(|block| {
-                unclosed[block] = unclosed[block].saturating_add_signed(if tag.starts_with('/') {
-                    -1
-                } else {
-                    1
-                });
-                unclosed[block] > MAX_UNCLOSED_BLOCKS
-            })
-    })
+/// The one handler for every element of a page. Layers of handlers would each take their share of the stack at every
+/// level of nesting.
+struct Page {
+    base: Url,
+    tables: Tables,
 }
 
-fn is_too_deep(node: &Node, depth: usize) -> bool {
-    depth > MAX_DEPTH
-        || node
-            .children()
-            .iter()
-            .any(|child| is_too_deep(&child, depth + 1))
-}
-
-/// Resolves a link, or gives None for inline data and scripts, which are long and lead nowhere.
-fn absolute(base: &Url, reference: &str) -> Option<Url> {
-    base.join(reference)
-        .ok()
-        .filter(|url| !matches!(url.scheme(), "data" | "javascript"))
-}
-
-/// A link or an image, with a URL that can be fetched as it stands.
-fn link(handlers: &dyn Handlers, element: &Element, base: &Url) -> HandlerResult {
-    let (mark, attribute, content) = if element.tag == "img" {
-        let description = element
-            .node
-            .attr("alt")
-            .map(|alt| alt.replace('[', "\\[").replace(']', "\\]"));
-        ("!", "src", description.unwrap_or_default())
-    } else {
-        (
-            "",
-            "href",
-            handlers.walk_children_content(element.node, element.context),
-        )
-    };
-    let text = one_line(&content);
-    let url = element
-        .node
-        .attr(attribute)
-        .and_then(|to| absolute(base, &to));
-    let Some(url) =
-        url.filter(|_| !element.context.literal && (element.tag == "img" || !text.is_empty()))
-    else {
-        return content.into();
-    };
-    let url = url
-        .as_str()
-        .replace(' ', "%20")
-        .replace('(', "%28")
-        .replace(')', "%29");
-    // A link around whole blocks stays a block, and one among words keeps its spaces.
-    let edge = |character: Option<char>| match character {
-        Some('\n') => "\n\n",
-        Some(' ') => " ",
-        _ => "",
-    };
-    format!(
-        "{}{mark}[{text}]({url}){}",
-        edge(content.chars().next()),
-        edge(content.chars().last())
-    )
-    .into()
+impl ElementHandler for Page {
+    fn handle(&self, handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+        if let Some(formula) = math::formula(element.node) {
+            return Some(layout::in_its_sentence(element, formula).into());
+        }
+        if code::is_styled_as_block(element) {
+            return Some(code::fence(handlers, element).into());
+        }
+        let result = match element.tag {
+            "head" | "template" | "rp" | "datalist" => None,
+            tag if layout::UNSEEN.contains(&tag) => layout::unseen(element),
+            tag if links::TAGS.contains(&tag) => {
+                Some(links::convert(handlers, element, &self.base).into())
+            }
+            tag if controls::TAGS.contains(&tag) => controls::convert(element),
+            "svg" | "canvas" => layout::drawing(element),
+            // The converter would drop the line breaks around the blocks in it.
+            "span" => Some(handlers.walk_children(element.node, element.context)),
+            // An empty list still ends a line.
+            "ul" | "ol" => handlers.fallback(element).or_else(|| Some("\n\n".into())),
+            "table" => self.tables.convert(handlers, element),
+            "td" | "th" => table::as_block(handlers, element),
+            "sup" | "sub" | "del" | "s" | "strike" | "q" | "rt" | "abbr" => {
+                marked(handlers, element)
+            }
+            "pre" => code::preformatted(handlers, element),
+            "code" => code::inline(handlers, element),
+            "b" | "strong" | "i" | "em" | "br" | "div" | "p" if element.context.literal => {
+                code::unmarked(handlers, element)
+            }
+            _ => handlers.fallback(element),
+        };
+        let content = controls::annotate(element, result?.content);
+        Some(layout::set_apart(element, content).into())
+    }
 }
 
 /// Without its marks, `2<sup>10</sup>` would read as 210, and a price that was struck out as the price.
@@ -167,34 +139,13 @@ fn marked(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
     }
     let marked = match element.tag {
         "sup" | "sub" => format!("<{0}>{text}</{0}>", element.tag),
+        "q" => format!("“{text}”"),
+        "rt" => format!("({text})"),
+        "abbr" => match dom::attribute(element.node, &["title"]) {
+            Some(title) if !element.context.literal => format!("{text} ({})", one_line(&title)),
+            _ => text.into(),
+        },
         _ => format!("~~{text}~~"),
     };
     Some(content.replacen(text, &marked, 1).into())
-}
-
-/// The converter would write Markdown into code.
-fn unmarked_in_code(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    if !element.context.literal {
-        return handlers.fallback(element);
-    }
-    let content = handlers.walk_children_content(element.node, element.context);
-    let ends_a_line = matches!(element.tag, "br" | "div" | "p") && !content.ends_with('\n');
-    Some((content + if ends_a_line { "\n" } else { "" }).into())
-}
-
-/// The converter fences only a `<code>` within it.
-fn preformatted(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    let block = handlers.fallback(element)?;
-    if element.context.literal
-        || element
-            .node
-            .children()
-            .iter()
-            .any(|child| child.tag_name() == Some("code"))
-    {
-        return Some(block);
-    }
-    let code = block.content.trim_matches('\n');
-    let fence = "`".repeat(code.split(|c| c != '`').map(str::len).fold(2, usize::max) + 1);
-    Some(format!("\n\n{fence}\n{code}\n{fence}\n\n").into())
 }

@@ -1,10 +1,13 @@
 //! Tables, with each cell in its own column. The converter's own drop row headings and ignore spans.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use htmd::Element;
 use htmd::element_handler::{Context, HandlerResult, Handlers};
 use htmd::node::Node;
 
-use crate::text::one_line;
+use crate::dom;
+use crate::text::{block, one_line};
 
 /// A cell is repeated in each place that it spans, so both are bounded.
 const MAX_COLUMN_SPAN: usize = 50;
@@ -17,12 +20,75 @@ struct Cell {
     rows: usize,
 }
 
-pub fn convert(handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult> {
-    let is_layout = !holds(table.node, &["th"])
-        && holds(table.node, &["table", "h1", "h2", "h3", "pre", "ul", "ol"]);
-    if is_layout || table.context.literal {
-        return as_block(handlers, table);
+/// Converts the tables of one page.
+#[derive(Default)]
+pub struct Tables {
+    /// How many cells have been moved below their tables, each with the next number.
+    moved_cells: AtomicUsize,
+}
+
+impl Tables {
+    pub fn convert(&self, handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult> {
+        if is_layout(table.node) || table.context.literal {
+            return as_block(handlers, table);
+        }
+        let mut below = String::new();
+        let grid = grid(handlers, table, &mut |content| {
+            if !needs_its_lines(content) {
+                return one_line(content).replace("\\|", "|").replace('|', "\\|");
+            }
+            let number = self.moved_cells.fetch_add(1, Ordering::Relaxed) + 1;
+            below += &format!("\n[Cell {number}:]\n\n{}\n", content.trim());
+            format!("[cell {number}, below]")
+        });
+        Some(block(&(grid + &below)).into())
     }
+}
+
+/// A cell has one line, which cannot hold a table or several lines of code.
+fn needs_its_lines(content: &str) -> bool {
+    let has = |start| {
+        content
+            .lines()
+            .any(|line| line.trim_start_matches([' ', '>']).starts_with(start))
+    };
+    has("| --- |") || (has("```") && content.trim().lines().count() > 3)
+}
+
+/// Whether the table only lays a page out.
+fn is_layout(table: &Node) -> bool {
+    if matches!(table.attr("role").as_deref(), Some("presentation" | "none")) {
+        return true;
+    }
+    if holds(table, &["th", "thead", "caption"]) {
+        return false;
+    }
+    holds(table, &["h1", "h2", "h3", "pre", "ul", "ol"])
+        || (holds(table, &["table"]) && !is_regular(table))
+}
+
+/// Whether the table has several rows, all with the same several columns.
+fn is_regular(table: &Node) -> bool {
+    let mut widths = Vec::new();
+    for section in table.children().iter() {
+        for row in section
+            .children()
+            .iter()
+            .filter(|row| dom::is(row, &["tr"]))
+        {
+            widths.push(
+                row.children()
+                    .iter()
+                    .filter(|cell| dom::is(cell, &["td"]))
+                    .count(),
+            );
+        }
+    }
+    widths.len() > 1 && widths.iter().all(|width| *width > 1 && *width == widths[0])
+}
+
+/// The caption and the rows. `fit` makes one line of a cell's Markdown.
+fn grid(handlers: &dyn Handlers, table: &Element, fit: &mut dyn FnMut(&str) -> String) -> String {
     let mut caption = String::new();
     let mut rows = Vec::new();
     let parts = table.node.children();
@@ -33,7 +99,7 @@ pub fn convert(handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult
         .chain(parts.iter().filter(is_footer))
     {
         if part.tag_name() == Some("caption") {
-            caption += &inline(handlers, &part);
+            caption += &one_line(&handlers.walk_children_content(&part, Context::BLOCK));
         }
         // The parser puts every row in a section, and no span leaves its section.
         let mut above = Vec::new();
@@ -42,7 +108,7 @@ pub fn convert(handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult
             .iter()
             .filter(|row| row.tag_name() == Some("tr"))
         {
-            let cells = cells_of(handlers, &row);
+            let cells = cells_of(handlers, &row, fit);
             let is_heading = part.tag_name() == Some("thead")
                 || cells
                     .iter()
@@ -64,20 +130,12 @@ pub fn convert(handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult
         .chain(rows.into_iter().map(|(_, row)| row));
     all.filter(|row| !row.is_empty())
         .for_each(|row| markdown += &format!("| {} |\n", row.join(" | ")));
-    Some(format!("\n\n{}\n\n", markdown.trim()).into())
+    markdown
 }
 
 /// For a table that only lays a page out, and for its cells.
 pub fn as_block(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    Some(
-        format!(
-            "\n\n{}\n\n",
-            handlers
-                .walk_children_content(element.node, element.context)
-                .trim()
-        )
-        .into(),
-    )
+    Some(block(&handlers.walk_children_content(element.node, element.context)).into())
 }
 
 /// Leaves out what the tables within it hold.
@@ -88,11 +146,7 @@ fn holds(node: &Node, tags: &[&str]) -> bool {
     })
 }
 
-fn inline(handlers: &dyn Handlers, node: &Node) -> String {
-    one_line(&handlers.walk_children_content(node, Context::BLOCK))
-}
-
-fn cells_of(handlers: &dyn Handlers, row: &Node) -> Vec<Cell> {
+fn cells_of(handlers: &dyn Handlers, row: &Node, fit: &mut dyn FnMut(&str) -> String) -> Vec<Cell> {
     let children = row.children();
     let cells = children
         .iter()
@@ -110,9 +164,7 @@ fn cells_of(handlers: &dyn Handlers, row: &Node) -> Vec<Cell> {
                 .unwrap_or(1_usize)
         };
         Cell {
-            text: inline(handlers, &cell)
-                .replace("\\|", "|")
-                .replace('|', "\\|"),
+            text: fit(&handlers.walk_children_content(&cell, Context::BLOCK)),
             is_heading: cell.tag_name() == Some("th"),
             columns: span("colspan").clamp(1, MAX_COLUMN_SPAN),
             // 0 means all the rest.
