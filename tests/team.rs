@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use crate::support::{HttpServer, Project, Server, assert_contains, text_of, wait_until};
 
 mod approval;
+mod batches;
+mod older_clients;
 
 const CLIENTS: &str = "[clients.a]\ntoken-env = 'A'\n[clients.b]\ntoken-env = 'B'\n";
 
@@ -110,6 +112,7 @@ fn only_a_known_token_host_and_origin_run_anything() {
         &[
             " 204 ",
             "access-control-allow-origin: https://app.example.com",
+            "access-control-expose-headers: mcp-session-id",
         ],
     );
 }
@@ -315,14 +318,43 @@ fn an_oversized_body_is_refused_before_it_is_sent() {
 }
 
 #[test]
-fn an_older_client_cannot_be_asked_so_its_call_is_denied() {
-    let project = project("probe", &format!("tools.ping.ask = true\n{CLIENTS}"));
+fn a_reply_takes_a_form_that_the_request_accepts() {
+    let project = project("conformance", CLIENTS);
     let team = serve(&project, &[]);
-    assert_contains(
-        text_of(&team.call("a", "ping", json!({}))),
-        &["nobody to ask"],
-    );
-    assert_ne!(team.call("a", "unix_seconds", json!({}))["isError"], true);
+    let (json, events) = ("application/json", "text/event-stream");
+    // Each row has the form of a quiet tool's reply, and then that of a tool that logs.
+    for (accept, forms) in [
+        ("application/json, text/event-stream", Some([json, events])),
+        ("*/*", Some([json; 2])),
+        ("", Some([json; 2])),
+        ("Application/JSON; charset=utf-8", Some([json; 2])),
+        ("text/html, application/*;q=0.1", Some([json; 2])),
+        ("application/json, text/event-stream;q=0", Some([json; 2])),
+        ("text/event-stream", Some([events; 2])),
+        ("*/*, application/json;q=0.0", Some([events; 2])),
+        ("text/html", None),
+        ("*/*;q=0", None),
+    ] {
+        let headers = format!("authorization: Bearer token-a\r\naccept: {accept}\r\n");
+        for (index, tool) in ["test_simple_text", "test_tool_with_logging"]
+            .iter()
+            .enumerate()
+        {
+            let (status, reply) = team.post(&headers, "tools/call", json!({"name": tool}));
+            let Some(form) = forms.map(|forms| forms[index]) else {
+                assert_eq!(status, 406, "{reply}");
+                assert_contains(&reply, &["has to allow application/json"]);
+                continue;
+            };
+            let (head, mut body) = reply.trim_end().split_once("\r\n\r\n").unwrap();
+            assert_contains(head, &[" 200 ", &format!("content-type: {form}")]);
+            if form == events {
+                body = body.rsplit_once("data: ").unwrap().1;
+            }
+            let message: Value = serde_json::from_str(body).unwrap();
+            assert!(message["result"]["content"].is_array(), "{accept}: {reply}");
+        }
+    }
 }
 
 #[test]

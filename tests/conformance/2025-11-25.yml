@@ -16,5 +16,3 @@ server:
   - tools-call-elicitation # A tool cannot ask questions of its own.
   - elicitation-sep1034-defaults # A tool cannot ask questions of its own.
   - elicitation-sep1330-enums # A tool cannot ask questions of its own.
-  - server-sse-multiple-streams:server-sse-multiple-streams-session # It has no sessions.
-  - server-sse-polling:server-sse-polling-session # It has no sessions to resume.

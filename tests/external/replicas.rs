@@ -2,6 +2,7 @@
 
 mod connections;
 mod failover;
+mod older_clients;
 
 use std::thread;
 

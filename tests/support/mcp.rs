@@ -99,7 +99,7 @@ impl McpClient {
         self.last_id
     }
 
-    /// The next message that is `wanted`. Every line of stdout has to be JSON-RPC.
+    /// The next message that is `wanted`. Every line of stdout has to be JSON-RPC, or a batch of it.
     #[track_caller]
     pub fn receive(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
         if let Some(index) = self.early.iter().position(&wanted) {
@@ -114,7 +114,8 @@ impl McpClient {
                 );
             };
             let message: Value = serde_json::from_str(&line).unwrap_or_default();
-            assert_eq!(message["jsonrpc"], "2.0", "not JSON-RPC: {line:.200}");
+            let first = message.get(0).unwrap_or(&message);
+            assert_eq!(first["jsonrpc"], "2.0", "not JSON-RPC: {line:.200}");
             if wanted(&message) {
                 return message;
             }

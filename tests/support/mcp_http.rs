@@ -64,6 +64,12 @@ impl HttpServer {
 
     /// Sends any request on a connection of its own, and gives the status and the whole response.
     pub fn send(&self, line: &str, headers: &str, body: &str) -> (u16, String) {
+        let reply = io::read_to_string(self.open(line, headers, body)).unwrap();
+        (reply[9..12].parse().unwrap(), reply)
+    }
+
+    /// Sends any request, and gives the connection on which its response will come.
+    pub fn open(&self, line: &str, headers: &str, body: &str) -> TcpStream {
         let mut socket = TcpStream::connect(&self.address).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let unless_given = |name: &str, value: String| {
@@ -74,16 +80,15 @@ impl HttpServer {
             }
         };
         let usual = unless_given("host:", self.address.clone())
-            + &unless_given("content-length:", body.len().to_string());
-        let types = "content-type: application/json\r\naccept: application/json, text/event-stream";
+            + &unless_given("content-length:", body.len().to_string())
+            + &unless_given("accept:", "application/json, text/event-stream".into());
+        let types = "content-type: application/json";
         socket
             .write_all(
                 format!("{line} HTTP/1.0\r\n{usual}{headers}{types}\r\n\r\n{body}").as_bytes(),
             )
             .unwrap();
-        let mut reply = String::new();
-        socket.read_to_string(&mut reply).unwrap();
-        (reply[9..12].parse().unwrap(), reply)
+        socket
     }
 
     /// Sends a JSON-RPC request as a 2025 client does.

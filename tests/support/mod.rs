@@ -3,6 +3,7 @@
 mod fixtures;
 mod mcp;
 mod mcp_http;
+mod older_client;
 mod output;
 mod project;
 pub mod provider;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use fixtures::{fixture, system_program, test_tool};
 pub use mcp::{McpClient, text_of};
 pub use mcp_http::{Client, HttpServer, call_of, total};
+pub use older_client::OlderClient;
 pub use output::{Outcome, Run, assert_contains};
 pub use project::Project;
 pub use redis::{Redis, free_port};

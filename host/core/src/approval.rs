@@ -23,10 +23,10 @@ const MAX_UNSUMMED_LINES: usize = 20;
 pub type Approver =
     Arc<dyn Fn(ApprovalRequest) -> Pin<Box<dyn Future<Output = Approval> + Send>> + Send + Sync>;
 
-/// Where replicas keep their open questions. Both methods block.
+/// Where replicas leave things for each other: open questions, answers and cancellations. Both methods block.
 pub trait TicketStore: Send + Sync {
-    /// Keeps `value` for [`APPROVAL_LIFETIME`].
-    fn put(&self, ticket: &str, value: &[u8]) -> Result<(), Error>;
+    /// Keeps `value` for `lifetime`, which is whole seconds.
+    fn put(&self, ticket: &str, value: &[u8], lifetime: Duration) -> Result<(), Error>;
     /// Removes and returns the value of `ticket`. Only one caller ever gets it.
     fn take(&self, ticket: &str) -> Result<Option<Vec<u8>>, Error>;
 }

@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rmcp::RoleServer;
 use rmcp::model::{
-    CallToolRequestParams, ElicitRequestParams, InputRequiredResult, ProtocolVersion,
+    CallToolRequestParams, ClientCapabilities, ElicitRequestParams, InputRequiredResult,
+    ProtocolVersion,
 };
 use rmcp::service::RequestContext;
 use serde_json::{Value, json};
@@ -65,12 +66,10 @@ impl Tickets {
 
     /// Makes a ticket for `request`, or gives None if it cannot be stored. This may block.
     fn issue(&self, request: &ApprovalRequest) -> Option<String> {
-        let mut random = [0; 32];
-        getrandom::fill(&mut random).ok()?;
-        let ticket = hex::encode(random);
+        let ticket = random_name()?;
         if let Some(shared) = &self.shared {
             return shared
-                .put(&ticket, &self.fingerprint(request))
+                .put(&ticket, &self.fingerprint(request), self.lifetime)
                 .ok()
                 .map(|()| ticket);
         }
@@ -99,10 +98,17 @@ impl Tickets {
     }
 }
 
+/// A name that nobody can guess, or None if the system has no randomness to give.
+pub(crate) fn random_name() -> Option<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).ok()?;
+    Some(hex::encode(random))
+}
+
 /// The slot in which the approver leaves its question, for the server to send as the call's result.
 pub(crate) type Question = Arc<Mutex<Option<InputRequiredResult>>>;
 
-fn form(request: &ApprovalRequest) -> Value {
+pub(crate) fn form(request: &ApprovalRequest) -> Value {
     let allow = json!({"type": "boolean", "title": "Allow this call", "default": false});
     json!({
         "mode": "form",
@@ -111,7 +117,7 @@ fn form(request: &ApprovalRequest) -> Value {
     })
 }
 
-fn verdict(answer: &Value) -> Approval {
+pub(crate) fn verdict(answer: &Value) -> Approval {
     if answer["action"] == "accept" && answer["content"]["allow"] == true {
         Approval::Granted
     } else {
@@ -126,6 +132,12 @@ pub(crate) fn is_older(context: &RequestContext<RoleServer>) -> bool {
         .is_none_or(|version| version < ProtocolVersion::V_2026_07_28)
 }
 
+/// Whether a client can put a form to its user. One that names no mode of elicitation can.
+pub(crate) fn takes_forms(capabilities: &ClientCapabilities) -> bool {
+    let modes = capabilities.elicitation.as_ref();
+    modes.is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
+}
+
 /// Gives `call` an approver that asks this client's user, if the client can be asked.
 pub(crate) fn attach(
     call: Call,
@@ -134,19 +146,21 @@ pub(crate) fn attach(
     tickets: &Arc<Tickets>,
     input_ended: &CancellationToken,
 ) -> (Call, Option<Question>) {
-    let elicitation = context
-        .client_capabilities()
-        .and_then(|capabilities| capabilities.elicitation);
-    // A client that names no mode takes forms.
-    if !elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none()) {
+    // Over HTTP, an older client's answer is a request of its own, which rmcp would not pass on. So
+    // the transport supplies the approver, if the client can be asked.
+    #[cfg(feature = "http")]
+    if let Some(head) = context.extensions.get::<axum::http::request::Parts>()
+        && is_older(context)
+    {
+        let mut call = call;
+        call.approver = head.extensions.get().cloned();
+        return (call, None);
+    }
+    let capabilities = context.client_capabilities();
+    if !capabilities.as_ref().is_some_and(takes_forms) {
         return (call, None);
     }
     if is_older(context) {
-        // An older client cannot be asked over HTTP: its answer would be a new request, which
-        // another replica might get.
-        if !tickets.client.is_empty() {
-            return (call, None);
-        }
         let (peer, input_ended) = (context.peer.clone(), input_ended.clone());
         let ask = move |request| {
             let form = serde_json::from_value::<ElicitRequestParams>(form(&request));

@@ -13,13 +13,14 @@
 //! - `server` answers requests, whatever the transport. It lists tools with `catalog`, asks the
 //!   user with `approval`, passes on progress with `events`, and words results with `reply`.
 //! - `dense` bounds a message's values before it is parsed, and `outline` finds the id of one that is
-//!   refused.
+//!   refused. `batch` splits a batch into its messages.
 //! - `stdio` serves one client, which started the process. Its entry is [`serve_stdio`].
 //! - `http` serves many clients, each with its own token and limits.
 //!
 //! This crate is internal to toolcell. Embedders use the `toolcell` crate.
 
 mod approval;
+mod batch;
 mod catalog;
 mod dense;
 mod events;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter,
+    CallToolRequestParams, CallToolResponse, Implementation, InitializeRequestParams,
+    InitializeResult, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    SubscriptionFilter,
 };
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -46,6 +47,8 @@ pub(crate) struct Server {
     toolbox: Arc<dyn Toolbox>,
     catalogs: CatalogCache,
     changes: watch::Sender<()>,
+    /// Whether the transport can tell an older client that the tools have changed.
+    pub(crate) tells_older_clients_of_changes: bool,
     pub(crate) log_threshold: LogThreshold,
     pub(crate) tickets: Arc<Tickets>,
     /// What the client has yet to read. The transport counts each message until it is written.
@@ -63,6 +66,7 @@ impl Server {
             toolbox,
             catalogs: CatalogCache::default(),
             changes: watch::Sender::new(()),
+            tells_older_clients_of_changes: true,
             log_threshold: LogThreshold::default(),
             tickets: Arc::default(),
             backlog: Arc::default(),
@@ -111,6 +115,19 @@ impl Server {
 }
 
 impl ServerHandler for Server {
+    async fn initialize(
+        &self,
+        request: InitializeRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<InitializeResult, ErrorData> {
+        context.peer.set_peer_info(request.clone());
+        let mut result = self.negotiate_initialize(&request)?;
+        if let Some(tools) = &mut result.capabilities.tools {
+            tools.list_changed = Some(self.tells_older_clients_of_changes);
+        }
+        Ok(result)
+    }
+
     #[expect(deprecated, reason = "older clients still use logging")]
     async fn set_level(
         &self,

@@ -1,6 +1,7 @@
 //! Takes the place of `state_server.rs` in a build without Redis, where there can be no such server.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use toolcell_core::{Error, TicketStore, ToolError};
 use url::Url;
@@ -50,7 +51,7 @@ impl StateServer {
 }
 
 impl TicketStore for StateServer {
-    fn put(&self, _: &str, _: &[u8]) -> Result<(), Error> {
+    fn put(&self, _: &str, _: &[u8], _: Duration) -> Result<(), Error> {
         match *self {}
     }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use redis::{ClientTlsConfig, Cmd, Connection, FromRedisValue, RedisError, TlsCertificates, cmd};
 use toolcell_config::server::shown;
-use toolcell_core::{APPROVAL_LIFETIME, Error, ErrorKind, TicketStore, ToolError, text};
+use toolcell_core::{Error, ErrorKind, TicketStore, ToolError, text};
 use url::Url;
 
 use crate::state::{RESULT_SECONDS, owner_name};
@@ -373,13 +373,13 @@ impl StateServer {
 }
 
 impl TicketStore for StateServer {
-    fn put(&self, ticket: &str, value: &[u8]) -> Result<(), Error> {
+    fn put(&self, ticket: &str, value: &[u8], lifetime: Duration) -> Result<(), Error> {
         self.query(
             cmd("SET")
                 .arg(format!("{PREFIX}:ticket:{ticket}"))
                 .arg(value)
                 .arg("EX")
-                .arg(APPROVAL_LIFETIME.as_secs()),
+                .arg(lifetime.as_secs()),
         )
     }
 

@@ -15,7 +15,7 @@ use crate::support::{
 };
 
 /// A project whose user has the rights that the manual gives.
-fn as_documented_user(redis: &Redis) -> Project {
+pub(super) fn as_documented_user(redis: &Redis, table: &str) -> Project {
     let mut lines = include_str!("../../../docs/replicas.md").lines();
     let line = lines.find(|line| line.contains("ACL SETUSER")).unwrap();
     assert_eq!(
@@ -23,13 +23,13 @@ fn as_documented_user(redis: &Redis) -> Project {
         "OK"
     );
     let url = format!("redis://toolcell:PASSWORD@127.0.0.1:{}/1", redis.port);
-    replica_project(redis, "").with_env("TOOLCELL_STATE_URL", &url)
+    replica_project(redis, table).with_env("TOOLCELL_STATE_URL", &url)
 }
 
 #[test]
 fn the_documented_rights_are_enough() {
     let redis = Redis::start();
-    let project = as_documented_user(&redis);
+    let project = as_documented_user(&redis, "");
     let server = HttpServer::serve(&project);
     let call = call_of("keep", json!({"add": 1}), Some(json!("key")));
     assert_eq!(
@@ -40,7 +40,9 @@ fn the_documented_rights_are_enough() {
     let url = format!("redis://toolcell:PASSWORD@127.0.0.1:{}/1", redis.port);
     let direct = toolcell_store::StateServer::new(&url.parse().unwrap(), None).unwrap();
     let tickets: &dyn toolcell_core::TicketStore = &direct;
-    tickets.put("ticket", b"question").unwrap();
+    tickets
+        .put("ticket", b"question", Duration::from_secs(90))
+        .unwrap();
     assert_eq!(tickets.take("ticket").unwrap().unwrap(), b"question");
     let key = toolcell_store::StateKey::default();
     assert!(direct.claim_result(&key, "key").unwrap());
@@ -52,7 +54,7 @@ fn the_documented_rights_are_enough() {
 #[test]
 fn a_commit_that_is_refused_stores_nothing() {
     let redis = Redis::start();
-    let project = as_documented_user(&redis);
+    let project = as_documented_user(&redis, "");
     let server = HttpServer::serve(&project);
     for (turn, command) in (1..).zip(["set", "hset"]) {
         let call = call_of("keep", json!({"add": 1}), Some(json!(command)));

@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use axum::body::Body;
 use axum::extract::Request;
-use axum::http::StatusCode;
+use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use parking_lot::Mutex;
-use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use toolcell_core::{
     Backlog, Call, CancellationToken, Error, Outcome, Share, TicketStore, Tool, Toolbox,
 };
 use toolcell_policy::ClientConfig;
 
+use super::exchange::Exchange;
 use super::intake::{Intake, MAX_BODY_BYTES};
+use super::mailbox::{Mailbox, Notices};
 use super::metrics::Metrics;
 use super::refusal::Refusal;
 use super::unread;
@@ -24,8 +24,7 @@ use crate::server::Server;
 
 pub struct Client {
     config: ClientConfig,
-    tickets: Option<Arc<dyn TicketStore>>,
-    service: StreamableHttpService<Arc<Server>, NeverSessionManager>,
+    exchange: Exchange,
     intake: Intake,
     backlog: Arc<Backlog>,
     /// Ends the client's subscriptions, which must not outlast a change to its configuration.
@@ -36,6 +35,7 @@ impl Client {
     pub fn new(
         config: ClientConfig,
         tickets: Option<Arc<dyn TicketStore>>,
+        notices: Arc<Mutex<Notices>>,
         toolbox: Arc<dyn Toolbox>,
         metrics: Arc<Metrics>,
         draining: &CancellationToken,
@@ -56,6 +56,8 @@ impl Client {
         let mut server = Server::new(Arc::new(toolbox), closing.clone());
         server.tickets = Arc::new(Tickets::new(&config.name, tickets.clone()));
         server.log_threshold = LogThreshold::info();
+        // That would take a stream that stays open, and GET is not served.
+        server.tells_older_clients_of_changes = false;
         let backlog = server.backlog.clone();
         let server = Arc::new(server);
         let watching = server.clone();
@@ -73,10 +75,18 @@ impl Client {
         transport.max_request_body_bytes = MAX_BODY_BYTES;
         let service =
             StreamableHttpService::new(move || Ok(server.clone()), Arc::default(), transport);
+        let mailbox = Mailbox {
+            client: config.name.as_str().into(),
+            notices,
+            shared: tickets,
+        };
         Self {
             config,
-            tickets,
-            service,
+            exchange: Exchange {
+                service,
+                mailbox,
+                closing: closing.clone(),
+            },
             intake: Intake::new(backlog.clone()),
             backlog,
             closing,
@@ -91,7 +101,11 @@ impl Client {
         let address = |tickets: &Option<Arc<dyn TicketStore>>| {
             tickets.as_ref().map(|store| Arc::as_ptr(store).addr())
         };
-        self.config == *config && address(&self.tickets) == address(tickets)
+        self.config == *config && address(&self.exchange.mailbox.shared) == address(tickets)
+    }
+
+    pub fn notices(&self) -> Arc<Mutex<Notices>> {
+        self.exchange.mailbox.notices.clone()
     }
 
     pub async fn handle(&self, request: Request) -> Result<Response, Refusal> {
@@ -103,8 +117,14 @@ impl Client {
                 return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping"));
             }
         };
-        let (head, body) = self.service.handle(request).await.into_parts();
-        let body = unread::count(Body::new(body), &self.backlog, open).await;
+        let (head, body) = request.into_parts();
+        let response = if head.method == Method::POST {
+            self.exchange.answer(head, body).await?
+        } else {
+            self.exchange.serve(head, body).await
+        };
+        let (head, body) = response.into_parts();
+        let body = unread::count(body, &self.backlog, open).await;
         Ok(Response::from_parts(head, body))
     }
 }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::Request;
 use axum::http::StatusCode;
 use futures_util::StreamExt;
@@ -13,6 +13,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use toolcell_core::{Backlog, json};
 
+use super::form;
+use super::label::Label;
+use super::message::Message;
 use super::refusal::Refusal;
 use crate::dense;
 use crate::outline::Outline;
@@ -23,6 +26,8 @@ pub const MAX_BODY_BYTES: usize = 9 << 20;
 const MAX_OPEN_REQUESTS: usize = 128;
 const MAX_OPEN_BYTES: usize = 64 << 20;
 const MAX_OPEN_VALUES: usize = 2 * json::MAX_VALUES;
+/// The largest body that is read at once, to see whether it is a cancellation or an answer.
+const MAX_NOTICE_BYTES: usize = 16 << 10;
 /// How long a request may wait for room, and how long its body may take to come.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -30,6 +35,8 @@ pub struct Intake {
     requests: Arc<Semaphore>,
     /// Subscriptions stay open, so they are counted apart and cannot keep calls out.
     subscriptions: Arc<Semaphore>,
+    /// Cancellations and answers are what ends other requests, so those must not keep them out.
+    notices: Arc<Semaphore>,
     bytes: Arc<Semaphore>,
     values: Arc<Semaphore>,
     backlog: Arc<Backlog>,
@@ -38,7 +45,7 @@ pub struct Intake {
 
 /// Counts one request as open until it is dropped.
 pub struct Open {
-    _permits: [OwnedSemaphorePermit; 3],
+    _permits: Vec<OwnedSemaphorePermit>,
 }
 
 impl Intake {
@@ -47,6 +54,7 @@ impl Intake {
         Self {
             requests: pool(MAX_OPEN_REQUESTS),
             subscriptions: pool(MAX_SUBSCRIPTIONS),
+            notices: pool(MAX_OPEN_REQUESTS),
             bytes: pool(MAX_OPEN_BYTES),
             values: pool(MAX_OPEN_VALUES),
             backlog,
@@ -55,24 +63,31 @@ impl Intake {
     }
 
     /// The request with its whole body, which is safe to parse.
-    pub async fn take(&self, request: Request) -> Result<(Request, Open), Refusal> {
+    pub async fn take(&self, mut request: Request) -> Result<(Request<Bytes>, Open), Refusal> {
         let most = match request.body().size_hint().exact() {
             Some(length) if length > MAX_BODY_BYTES as u64 => return Err(too_large()),
             Some(length) => length as usize,
             None => MAX_BODY_BYTES,
         };
+        if most <= MAX_NOTICE_BYTES
+            && Label::of(request.headers()).is_some()
+            && let Ok(place) = self.notices.clone().try_acquire_owned()
+        {
+            let (head, body) = request.into_parts();
+            let body = self.read_in_time(body, most).await?;
+            if matches!(Message::of(&body), Message::Notice { .. }) {
+                let open = Open {
+                    _permits: vec![place],
+                };
+                return Ok((Request::from_parts(head, body.into()), open));
+            }
+            request = Request::from_parts(head, body.into());
+        }
         let place = self.place_for(&request)?;
         let mut bytes = self.room_in(&self.bytes, most).await?;
 
         let (mut head, body) = request.into_parts();
-        let body = timeout(self.patience, read(body, most))
-            .await
-            .map_err(|_| {
-                Refusal::new(
-                    StatusCode::REQUEST_TIMEOUT,
-                    format!("the request's body did not come within {:?}", self.patience),
-                )
-            })??;
+        let body = self.read_in_time(body, most).await?;
         drop(bytes.split(most - body.len()));
 
         let too_dense = |excess: String| Refusal {
@@ -85,7 +100,7 @@ impl Intake {
         // The room for the values is taken before any is built.
         let counted = dense::count(&body).map_err(too_dense)?;
         let values = self.room_in(&self.values, counted.values).await?;
-        let body = Body::from(match counted.split().map_err(too_dense)? {
+        let body = Bytes::from(match counted.split().map_err(too_dense)? {
             Some((rest, arguments)) => {
                 head.extensions
                     .insert(ParsedArguments(Arc::new(Mutex::new(arguments))));
@@ -94,14 +109,23 @@ impl Intake {
             None => body,
         });
         let open = Open {
-            _permits: [place, bytes, values],
+            _permits: vec![place, bytes, values],
         };
         Ok((Request::from_parts(head, body), open))
     }
 
+    async fn read_in_time(&self, body: Body, most: usize) -> Result<Vec<u8>, Refusal> {
+        let reading = timeout(self.patience, read(body, most));
+        reading.await.map_err(|_| {
+            Refusal::new(
+                StatusCode::REQUEST_TIMEOUT,
+                format!("the request's body did not come within {:?}", self.patience),
+            )
+        })?
+    }
+
     fn place_for(&self, request: &Request) -> Result<OwnedSemaphorePermit, Refusal> {
-        let method = request.headers().get("mcp-method");
-        let (pool, limit, what) = if method.is_some_and(|method| method == "subscriptions/listen") {
+        let (pool, limit, what) = if form::is_subscription(request.headers()) {
             (&self.subscriptions, MAX_SUBSCRIPTIONS, "subscriptions")
         } else {
             (&self.requests, MAX_OPEN_REQUESTS, "requests")
@@ -192,6 +216,26 @@ mod tests {
             Some(StatusCode::REQUEST_TIMEOUT)
         );
         assert!(take(&hurried(), Body::from_stream(start())).await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn a_cancellation_gets_in_when_no_request_does() {
+        let (intake, mut open) = (hurried(), Vec::new());
+        let labelled = async |body: &'static str| {
+            let request = Request::builder().header("mcp-session-id", "0".repeat(32));
+            let taken = intake.take(request.body(body.into()).unwrap()).await;
+            taken.map_err(|refusal| refusal.status)
+        };
+        let ping = r#"{"id":1,"method":"ping"}"#;
+        for _ in 0..MAX_OPEN_REQUESTS {
+            open.push(labelled(ping).await.unwrap());
+        }
+        assert_eq!(
+            labelled(ping).await.err(),
+            Some(StatusCode::TOO_MANY_REQUESTS)
+        );
+        let notice = r#"{"method":"notifications/cancelled","params":{"requestId":1}}"#;
+        assert!(labelled(notice).await.is_ok());
     }
 
     #[tokio::test]

@@ -1,8 +1,11 @@
-//! MCP over Streamable HTTP. No request depends on an earlier one, so any replica can take any
-//! request.
+//! MCP over Streamable HTTP. No session is stored, so any replica can take any request.
 //!
 //! A request to `/mcp` passes the checks in `access` before its body is read, and then goes to its
 //! `client`. While the configuration does not load, every such request is refused.
+//!
+//! `exchange` answers the request, in the `form` that it accepts. An older client gets a `label`, with
+//! which it can later send a `message` that cancels a call or answers a `question`. The `mailbox`
+//! takes that message to the call, on whichever replica it runs.
 //!
 //! Three modules bound what a client can hold: `connections` its sockets, `intake` its requests and
 //! `unread` its replies.
@@ -10,8 +13,14 @@
 mod access;
 mod client;
 mod connections;
+mod exchange;
+mod form;
 mod intake;
+mod label;
+mod mailbox;
+mod message;
 mod metrics;
+mod question;
 mod ready;
 mod refusal;
 mod unread;
@@ -195,9 +204,11 @@ async fn mcp(State(shared): State<Arc<Shared>>, request: Request) -> Response {
             Err(refusal) => refuse(refusal),
         }
     };
-    response
-        .headers_mut()
-        .extend(origin.map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
+    if let Some(origin) = origin {
+        let headers = response.headers_mut();
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, label::HEADER.into());
+    }
     response
 }
 
@@ -231,9 +242,11 @@ impl Shared {
         {
             return client.clone();
         }
+        let notices = clients.get(&config.name).map(|former| former.notices());
         let client = Arc::new(Client::new(
             config.clone(),
             tickets,
+            notices.unwrap_or_default(),
             self.toolbox.clone(),
             self.metrics.clone(),
             &self.draining,

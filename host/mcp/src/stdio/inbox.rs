@@ -15,8 +15,8 @@ use toolcell_core::json::{self, MAX_ARGUMENT_BYTES, MAX_DEPTH};
 use toolcell_core::text::without_bom;
 
 use super::streams::Reader;
-use crate::dense;
 use crate::outline::Outline;
+use crate::{batch, dense};
 
 /// The longest line. It is well above the limit on arguments, so that arguments just past that
 /// limit get a tool error, which a model sees.
@@ -33,6 +33,17 @@ pub(super) struct Received {
 pub(super) struct Refusal {
     pub(super) error: Box<ErrorData>,
     pub(super) id: Option<RequestId>,
+}
+
+pub(super) enum Line {
+    One(Box<Result<Received, Refusal>>),
+    Batch(Vec<Result<Received, Refusal>>),
+}
+
+impl From<Result<Received, Refusal>> for Line {
+    fn from(message: Result<Received, Refusal>) -> Self {
+        Self::One(Box::new(message))
+    }
 }
 
 pub(super) struct Inbox {
@@ -52,7 +63,7 @@ impl Inbox {
     }
 
     /// The next line, or `None` at the end of input. Dropping the future loses nothing.
-    pub(super) async fn next(&mut self) -> io::Result<Option<Result<Received, Refusal>>> {
+    pub(super) async fn next(&mut self) -> io::Result<Option<Line>> {
         loop {
             let room = MAX_LINE_BYTES + 1 - self.line.len();
             (&mut self.reader)
@@ -69,10 +80,13 @@ impl Inbox {
                     "the message is larger than the limit of {} MiB",
                     MAX_LINE_BYTES >> 20
                 );
-                Some(Err(Refusal {
-                    error: ErrorData::invalid_request(problem, None).into(),
-                    id: outline.request_id(),
-                }))
+                Some(
+                    Err(Refusal {
+                        error: ErrorData::invalid_request(problem, None).into(),
+                        id: outline.request_id(),
+                    })
+                    .into(),
+                )
             } else if self.line.is_empty() {
                 return Ok(None);
             } else {
@@ -80,7 +94,7 @@ impl Inbox {
                 if line.is_empty() {
                     None
                 } else {
-                    Some(read(line))
+                    Some(read_batch(line).unwrap_or_else(|| read(line).into()))
                 }
             };
             self.line.clear();
@@ -112,6 +126,18 @@ struct PlainParams {
     arguments: Option<JsonObject>,
     #[serde(rename = "_meta")]
     meta: Option<JsonObject>,
+}
+
+/// None if `line` is not a batch, or has a fault that [`read`] will name.
+fn read_batch(line: &[u8]) -> Option<Line> {
+    if !line.starts_with(b"[") {
+        return None;
+    }
+    dense::count(line).ok()?.split().ok()?;
+    Some(match batch::split(line)? {
+        Ok(texts) => Line::Batch(texts.iter().map(|text| read(text.as_bytes())).collect()),
+        Err(problem) => Err(refuse(line, ErrorData::invalid_request(problem, None))).into(),
+    })
 }
 
 fn read(line: &[u8]) -> Result<Received, Refusal> {

@@ -2,8 +2,9 @@
 //!
 //! `streams` opens the two, `inbox` reads messages, `outbox` writes them, and `transport` joins
 //! these for rmcp. A bad line is answered with an error, and does not end the session.
-//! `roots` compares the client's folders with the project.
+//! `batches` gathers the replies to a batch, and `roots` compares the client's folders with the project.
 
+mod batches;
 mod inbox;
 mod outbox;
 mod roots;

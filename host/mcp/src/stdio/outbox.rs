@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::{io, mem};
 
 use parking_lot::Mutex;
-use rmcp::model::ServerJsonRpcMessage;
+use serde::Serialize;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
 use toolcell_core::{Backlog, Unread};
@@ -41,7 +41,7 @@ impl Outbox {
         }
     }
 
-    pub(super) fn push(&self, message: &ServerJsonRpcMessage) -> io::Result<()> {
+    pub(super) fn push(&self, message: &impl Serialize) -> io::Result<()> {
         let mut state = self.state.lock();
         let start = state.unsent.len();
         serde_json::to_writer(&mut state.unsent, message)

@@ -3,7 +3,7 @@
 //! rmcp is told that input has ended only when every request has been answered or cancelled.
 //! No more is read while the client has too much to read, or too many requests without an answer.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::{future, io};
 
@@ -16,7 +16,8 @@ use rmcp::{ErrorData, RoleServer};
 use tokio::sync::Notify;
 use toolcell_core::CancellationToken;
 
-use super::inbox::{Inbox, Received, Refusal};
+use super::batches::Batches;
+use super::inbox::{Inbox, Line, Received, Refusal};
 use super::outbox::Outbox;
 
 /// These two limits lie above those on calls, so a client that sends too many calls has them refused,
@@ -57,6 +58,9 @@ pub(super) struct LineTransport {
     inbox: Inbox,
     outbox: Arc<Outbox>,
     unanswered: Unanswered,
+    /// The messages that rmcp has yet to be given. Only a batch makes it more than one.
+    admitted: VecDeque<ClientJsonRpcMessage>,
+    batches: Batches,
     sent_a_request: bool,
     input_ended: CancellationToken,
     /// Notified when the client may first be asked for its roots, and whenever it changes them.
@@ -69,10 +73,45 @@ impl LineTransport {
             inbox,
             outbox,
             unanswered: Unanswered::default(),
+            admitted: VecDeque::new(),
+            batches: Batches::default(),
             sent_a_request: false,
             input_ended,
             roots_changed: Arc::default(),
         }
+    }
+
+    fn take_in(&mut self, line: Line) {
+        match line {
+            Line::One(message) => match *message {
+                Ok(received) if self.admit(&received) => self.admitted.push_back(received.message),
+                Ok(_) => {}
+                Err(refusal) => self.refuse(refusal),
+            },
+            Line::Batch(messages) => self.take_in_batch(messages),
+        }
+        self.batches.send_ready(&self.outbox);
+    }
+
+    fn take_in_batch(&mut self, messages: Vec<Result<Received, Refusal>>) {
+        let (mut ids, mut refusals) = (Vec::new(), Vec::new());
+        for message in messages {
+            match message {
+                Ok(received) if self.admit(&received) => {
+                    if let JsonRpcMessage::Request(request) = &received.message {
+                        ids.push(request.id.clone());
+                    }
+                    self.admitted.push_back(received.message);
+                }
+                Ok(_) => {}
+                Err(Refusal { error, id }) => {
+                    refusals.push(ServerJsonRpcMessage::error(*error, id))
+                }
+            }
+        }
+        // A batch may cancel one of its own requests.
+        ids.retain(|id| self.unanswered.weights.contains_key(id));
+        self.batches.open(ids, refusals);
     }
 
     /// Notes what the message leaves to be answered, and says whether rmcp should see it.
@@ -100,6 +139,7 @@ impl LineTransport {
                     ClientNotification::CancelledNotification(cancelled) => {
                         if let Some(id) = &cancelled.params.request_id {
                             self.unanswered.remove(id);
+                            self.batches.settle(id, None);
                         }
                     }
                     ClientNotification::InitializedNotification(_)
@@ -130,19 +170,25 @@ impl Transport<RoleServer> for LineTransport {
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let answered = match &message {
-            JsonRpcMessage::Response(response) => Some(&response.id),
-            JsonRpcMessage::Error(error) => error.id.as_ref(),
+            JsonRpcMessage::Response(response) => Some(response.id.clone()),
+            JsonRpcMessage::Error(error) => error.id.clone(),
             JsonRpcMessage::Request(_) | JsonRpcMessage::Notification(_) => None,
         };
-        if let Some(id) = answered {
-            self.unanswered.remove(id);
-        }
         self.sent_a_request |= matches!(message, JsonRpcMessage::Request(_));
-        future::ready(self.outbox.push(&message))
+        let mut message = Some(message);
+        if let Some(id) = answered {
+            self.unanswered.remove(&id);
+            message = self.batches.settle(&id, message);
+            self.batches.send_ready(&self.outbox);
+        }
+        future::ready(message.map_or(Ok(()), |message| self.outbox.push(&message)))
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         while !self.input_ended.is_cancelled() {
+            if let Some(message) = self.admitted.pop_front() {
+                return Some(message);
+            }
             // Nothing needs to wake this future: `send` takes `&mut self`, so each reply drops the
             // future and the check is made again.
             if self.unanswered.is_full() {
@@ -150,9 +196,7 @@ impl Transport<RoleServer> for LineTransport {
             }
             self.outbox.wait_for_room().await;
             match self.inbox.next().await {
-                Ok(Some(Ok(received))) if self.admit(&received) => return Some(received.message),
-                Ok(Some(Ok(_))) => {}
-                Ok(Some(Err(refusal))) => self.refuse(refusal),
+                Ok(Some(line)) => self.take_in(line),
                 Ok(None) => self.input_ended.cancel(),
                 Err(error) => {
                     tracing::error!("cannot read stdin: {error}");
