@@ -375,3 +375,15 @@ fn geminis_wait_is_read_from_the_body() {
         &["429", "again in 1.5 s (attempt 2 of 5)"],
     );
 }
+
+#[test]
+fn a_call_printed_in_another_models_markup_is_no_answer() {
+    for printed in [
+        r#"<|tool_calls_section_begin|><|tool_call_begin|>functions.read_file:0<|tool_call_argument_begin|>{"path":"a.txt"}<|tool_call_end|><|tool_calls_section_end|>"#,
+        r#"<minimax:tool_call><invoke name="read_file"><parameter name="path">a.txt</parameter></invoke></minimax:tool_call>"#,
+        r#"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>read_file<｜tool▁sep｜>{"path":"a.txt"}<｜tool▁call▁end｜><｜tool▁calls▁end｜>"#,
+        r#"[read_file(path="a.txt", start_line=1)]"#,
+    ] {
+        is_refused_unless_recovered(printed);
+    }
+}

@@ -2,15 +2,14 @@
 //!
 //! This module only reads text. `reply` decides whether such a call is refused or run.
 
-use std::ops::Range;
+// The path is spelled out so that it also holds where the fuzzer includes this file by its path.
+#[path = "text_calls/forms.rs"]
+mod forms;
 
-use serde::de::IgnoredAny;
-use serde_json::{Map, Value};
 use toolcell_core::json::{self, MAX_VALUES};
 
 use crate::ToolRequest;
 
-const OPENERS: [&str; 3] = ["<tool_call>", "<function=", "[TOOL_CALLS]"];
 /// How many openers may begin no call. The attempt to read each can search the whole text.
 const MAX_FALSE_STARTS: usize = 100;
 
@@ -36,11 +35,11 @@ pub fn after_thinking(text: &str) -> &str {
         .map_or(text, |(_, answer)| answer)
 }
 
-/// Finds the calls in `text`. A tag that prose only mentions is not a call. Bare JSON and quoted
-/// code count only if `is_offered` knows the tool that they name.
+/// Finds the calls in `text`. A tag that prose only mentions is not a call. Bare JSON or Python and
+/// quoted code count only if `is_offered` knows the tool that they name.
 pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
     let bare = text.trim().trim_start_matches("```json").trim_matches('`');
-    if let Some((calls, _)) = json_calls(bare)
+    if let Some((calls, _)) = forms::listed_calls(bare)
         .filter(|(calls, rest)| rest.trim().is_empty() && is_offered(&calls[0].name))
     {
         return Printed {
@@ -58,26 +57,26 @@ pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
         at += offset;
         let here = &text[at..];
         backticks += usize::from(here.starts_with('`'));
-        if !OPENERS.iter().any(|opener| here.starts_with(opener)) {
+        if !forms::has_opener(here) {
             at += 1;
             continue;
         }
         let is_code = backticks % 2 == 1;
-        match read(text, at) {
-            Some((calls, span)) if is_code => {
+        match forms::read(here) {
+            Some((calls, rest)) if is_code => {
                 printed.is_doubtful |= calls.iter().any(|call| is_offered(&call.name));
-                at = span.end;
+                at = text.len() - rest.len();
             }
-            Some((calls, span)) => {
+            Some((calls, rest)) => {
                 values += values_in(&calls);
                 if values > MAX_VALUES {
                     printed.is_doubtful = true;
                     break;
                 }
-                printed.rest += &text[kept_from..span.start];
+                printed.rest += &text[kept_from..at];
                 printed.calls.extend(calls);
-                kept_from = span.end;
-                at = span.end;
+                at = text.len() - rest.len();
+                kept_from = at;
             }
             None => {
                 let starts_line = text[..at]
@@ -85,10 +84,9 @@ pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
                     .chars()
                     .next_back()
                     .is_none_or(|c| c == '\n');
-                let after = here.trim_start_matches("<tool_call>").trim_start();
                 false_starts += 1;
                 if false_starts > MAX_FALSE_STARTS
-                    || (!is_code && (starts_line || after.starts_with(['{', '<', '['])))
+                    || (!is_code && (starts_line || forms::looks_begun(here)))
                 {
                     printed.is_doubtful = true;
                     break;
@@ -101,124 +99,12 @@ pub fn find(text: &str, is_offered: impl Fn(&str) -> bool) -> Printed {
     printed
 }
 
-fn read(text: &str, start: usize) -> Option<(Vec<ToolRequest>, Range<usize>)> {
-    let here = &text[start..];
-    let body = here
-        .strip_prefix("<tool_call>")
-        .or(here.strip_prefix("[TOOL_CALLS]"))
-        .unwrap_or(here)
-        .trim_start();
-    let one = |(call, rest)| (vec![call], rest);
-    let (calls, rest) = json_calls(body)
-        .or_else(|| function_call(body).map(one))
-        .or_else(|| keyed_call(body).map(one))?;
-    let rest = rest
-        .trim_start()
-        .strip_prefix("</tool_call>")
-        .unwrap_or(rest);
-    Some((calls, start..text.len() - rest.len()))
-}
-
-/// The JSON that `text` starts with, and what follows. None if it has a key twice, which would drop a value.
-fn leading_json(text: &str) -> Option<(Value, &str)> {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    values.next()?.ok()?;
-    let (leading, rest) = text.split_at(values.byte_offset());
-    json::check_values(leading.as_bytes(), MAX_VALUES).ok()?;
-    Some((toolcell_schema::strict::parse(leading).ok()?, rest))
-}
-
 /// How many values the arguments of `calls` hold together.
 fn values_in(calls: &[ToolRequest]) -> usize {
     calls
         .iter()
         .map(|call| json::values_in(&call.arguments))
         .sum()
-}
-
-/// Reads `{"name": …, "arguments": …}`, or a list of such objects.
-fn json_calls(text: &str) -> Option<(Vec<ToolRequest>, &str)> {
-    let (value, rest) = leading_json(text)?;
-    let mut values_left = MAX_VALUES;
-    let call = |call: &Value| {
-        let name = call["name"].as_str()?;
-        let request = match call.get("arguments").or(call.get("parameters"))? {
-            Value::String(json) => ToolRequest::from_json("", name, json),
-            arguments => ToolRequest::new("", name, arguments.clone()),
-        };
-        values_left = values_left.checked_sub(json::values_in(&request.arguments))?;
-        Some(request)
-    };
-    let calls = value
-        .as_array()
-        .map_or(std::slice::from_ref(&value), Vec::as_slice);
-    Some((
-        calls
-            .iter()
-            .map(call)
-            .collect::<Option<Vec<_>>>()
-            .filter(|calls| !calls.is_empty())?,
-        rest,
-    ))
-}
-
-/// Adds an argument, unless there is already one of that name.
-fn add(arguments: &mut Map<String, Value>, key: &str, value: &str) -> Option<()> {
-    arguments
-        .insert(key.into(), value.into())
-        .is_none()
-        .then_some(())
-}
-
-fn leading_name(text: &str) -> Option<(&str, &str)> {
-    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c))?;
-    (end > 0).then(|| text.split_at(end))
-}
-
-/// `<function=NAME><parameter=KEY>VALUE</parameter></function>`, or with JSON in place of the parameters.
-fn function_call(text: &str) -> Option<(ToolRequest, &str)> {
-    let (name, rest) = leading_name(text.strip_prefix("<function=")?)?;
-    let mut rest = rest.strip_prefix('>')?;
-    let mut arguments = Map::new();
-    if let Some((Value::Object(given), after)) = leading_json(rest) {
-        arguments = given;
-        rest = after;
-    }
-    while let Some(parameter) = rest.trim_start().strip_prefix("<parameter=") {
-        let (key, after) = leading_name(parameter)?;
-        let (value, after) = after.strip_prefix('>')?.split_once("</parameter>")?;
-        // The format puts a value on lines of its own.
-        let value = value.strip_prefix('\n').unwrap_or(value);
-        add(
-            &mut arguments,
-            key,
-            value.strip_suffix('\n').unwrap_or(value),
-        )?;
-        rest = after;
-    }
-    Some((
-        ToolRequest::new("", name, arguments.into()),
-        rest.trim_start().strip_prefix("</function>")?,
-    ))
-}
-
-/// `NAME<arg_key>KEY</arg_key><arg_value>VALUE</arg_value></tool_call>`
-fn keyed_call(text: &str) -> Option<(ToolRequest, &str)> {
-    let (name, mut rest) = leading_name(text)?;
-    let mut arguments = Map::new();
-    while let Some(pair) = rest.trim_start().strip_prefix("<arg_key>") {
-        let (key, after) = leading_name(pair)?;
-        let value = after
-            .strip_prefix("</arg_key>")?
-            .trim_start()
-            .strip_prefix("<arg_value>")?;
-        let (value, after) = value.split_once("</arg_value>")?;
-        add(&mut arguments, key, value)?;
-        rest = after;
-    }
-    rest.trim_start()
-        .starts_with("</tool_call>")
-        .then(|| (ToolRequest::new("", name, arguments.into()), rest))
 }
 
 #[cfg(test)]
@@ -231,15 +117,66 @@ mod tests {
         find(text, |name| name == "f")
     }
 
+    /// One call of `f` in each form.
+    const FORMS: [&str; 20] = [
+        r#"<tool_call>{"name":"f","arguments":{"p":"v"}}</tool_call>"#,
+        r#"[TOOL_CALLS] [{"name":"f","arguments":"{\"p\":\"v\"}"}]"#,
+        "<function=f>\n<parameter=p>\nv\n</parameter>\n</function>\n</tool_call>",
+        r#"<tool_call><function=f>{"p":"v"}</function></tool_call>"#,
+        "<tool_call>f<arg_key>p</arg_key><arg_value>v</arg_value></tool_call>",
+        r#"<|tool_calls_section_begin|><|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{"p":"v"}<|tool_call_end|><|tool_calls_section_end|>"#,
+        "<minimax:tool_call>\n<invoke name=\"f\">\n<parameter name=\"p\">v</parameter>\n</invoke>\n</minimax:tool_call>",
+        r#"<function_calls><invoke name="f"><parameter name="p">v</parameter></invoke></function_calls>"#,
+        r#"<｜DSML｜tool_calls><｜DSML｜invoke name="f"><｜DSML｜parameter name="p" string="true">v</｜DSML｜parameter></｜DSML｜invoke></｜DSML｜tool_calls>"#,
+        r#"<｜DSML｜invoke name="f"><｜DSML｜parameter name="p" string="false">"v"</｜DSML｜parameter></｜DSML｜invoke>"#,
+        r#"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{"p":"v"}<｜tool▁call▁end｜><｜tool▁calls▁end｜>"#,
+        "<｜tool▁call▁begin｜>function<｜tool▁sep｜>f\n```json\n{\"p\":\"v\"}\n```<｜tool▁call▁end｜>",
+        r#"<|channel|>commentary to=functions.f <|constrain|>json<|message|>{"p":"v"}<|call|>"#,
+        r#"<|start|>assistant to=functions.f<|channel|>commentary json<|message|>{"p":"v"}"#,
+        r#"[TOOL_CALLS]f[ARGS]{"p":"v"}"#,
+        r#"[TOOL_CALLS]f[CALL_ID]a1[ARGS]{"p":"v"}"#,
+        r#"<|python_tag|>{"name":"f","parameters":{"p":"v"}}<|eom_id|>"#,
+        r#"<|tool_call>call:f{p:<|"|>v<|"|>}<tool_call|>"#,
+        "<|tool_call_start|>[f(p='v')]<|tool_call_end|>",
+        "<seed:tool_call><function=f><parameter=p>v</parameter></function></seed:tool_call>",
+    ];
+
+    #[test]
+    fn a_call_that_is_cut_or_quoted_is_never_found_in_any_form() {
+        for call in FORMS {
+            let value = ["\"v", ">v", "\nv", "'v"]
+                .iter()
+                .find_map(|it| call.find(it));
+            let cut = found(&format!("So: {}", &call[..value.unwrap()]));
+            assert!(cut.calls.is_empty() && cut.is_doubtful, "{call}");
+            let quoted = found(&format!("It says `{call}`"));
+            assert!(quoted.calls.is_empty() && quoted.is_doubtful, "{call}");
+        }
+    }
+
+    #[test]
+    fn values_keep_their_types_and_calls_their_order() {
+        let arguments = json!({"a": [1, -2.5], "b": true, "c": "x:}), é"});
+        let calls = [
+            ToolRequest::new("", "f", arguments),
+            ToolRequest::new("", "g", json!({})),
+        ];
+        for text in [
+            r#"[f(a=[1, -2.5], b=True, c="x:}), é"), g()]"#,
+            r#"<|tool_call>call:f{a:[1,-2.5],b:true,c:<|"|>x:}), é<|"|>}<tool_call|><|tool_call>call:g{}<tool_call|>"#,
+        ] {
+            let printed = found(text);
+            assert_eq!(
+                (&*printed.calls, &*printed.rest),
+                (&calls[..], ""),
+                "{text}"
+            );
+        }
+    }
+
     #[test]
     fn each_format_gives_the_same_call() {
-        for call in [
-            r#"<tool_call>{"name":"f","arguments":{"p":"v"}}</tool_call>"#,
-            r#"[TOOL_CALLS] [{"name":"f","arguments":"{\"p\":\"v\"}"}]"#,
-            "<function=f>\n<parameter=p>\nv\n</parameter>\n</function>\n</tool_call>",
-            r#"<tool_call><function=f>{"p":"v"}</function></tool_call>"#,
-            "<tool_call>f<arg_key>p</arg_key><arg_value>v</arg_value></tool_call>",
-        ] {
+        for call in FORMS {
             let printed = found(&format!("Just a moment. {call}"));
             assert_eq!(
                 printed.calls,
@@ -285,6 +222,9 @@ mod tests {
     fn prose_is_no_call_and_half_a_call_is_no_answer() {
         for prose in [
             "Use a <tool_call> tag, é [1].",
+            "MiniMax writes <minimax:tool_call> first.",
+            "<|channel|>final<|message|>Hello.",
+            "[g(p=1)]",
             "`<function=g></function>`",
             r#"{"name":"Ada","arguments":1}"#,
         ] {
