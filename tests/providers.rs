@@ -3,6 +3,8 @@
 mod bounds;
 mod complaints;
 mod connections;
+mod continuations;
+mod fragments;
 mod histories;
 mod keys;
 mod local_servers;

@@ -265,8 +265,56 @@ fn events_of_the_wrong_shape_are_no_answer_and_no_crash() {
     for wire in Wire::ALL {
         let provider = Provider::start(
             wire,
-            [Reply::events(odd.concat().into_iter().chain([json!(7)]))],
+            vec![Reply::events(odd.concat().into_iter().chain([json!(7)])); 5],
         );
         assert_contains(&error(run(&project(), &provider, &[])), &["broke off"]);
     }
+}
+
+#[test]
+fn anthropic_is_asked_to_cache_every_request() {
+    let provider = then_answers(Wire::Anthropic, read("a.txt"));
+    run(&project(), &provider, &[]).success();
+    let markers: Vec<_> = provider
+        .requests()
+        .iter()
+        .map(|it| it["cache_control"].clone())
+        .collect();
+    assert_eq!(markers, vec![json!({"type": "ephemeral"}); 2]);
+}
+
+#[test]
+fn a_member_that_the_server_does_not_take_is_avoided_from_then_on() {
+    let unsupported =
+        json!({"message": "No.", "param": "max_tokens", "code": "unsupported_parameter"});
+    let extra = json!({"message": "cache_control: Extra inputs are not permitted"});
+    let flags = ["--max-tokens", "99"];
+    for (wire, complaint, member, limit) in [
+        (
+            Wire::Chat,
+            unsupported,
+            "max_tokens",
+            "max_completion_tokens",
+        ),
+        (Wire::Anthropic, extra, "cache_control", "max_tokens"),
+    ] {
+        let refusal = Reply::status(400, json!({"error": complaint}));
+        let provider =
+            Provider::start(wire, [refusal.clone(), read("a.txt"), Reply::text("Done.")]);
+        run(&project(), &provider, &flags).success();
+        let requests = provider.requests();
+        let has_member: Vec<_> = requests.iter().map(|it| it.get(member).is_some()).collect();
+        assert_eq!(has_member, [true, false, false]);
+        assert_eq!(requests[2][limit], 99);
+
+        let provider = Provider::start(wire, vec![refusal; 3]);
+        assert_contains(&error(run(&project(), &provider, &flags)), &["400"]);
+        assert_eq!(provider.requests().len(), 2);
+    }
+    let too_large = Reply::status(
+        400,
+        json!({"error": {"message": "max_tokens is too large"}}),
+    );
+    let provider = then_answers(Wire::Chat, too_large);
+    assert_contains(&error(run(&project(), &provider, &flags)), &["too large"]);
 }

@@ -207,7 +207,7 @@ fn a_reply_that_the_provider_stopped_runs_nothing_and_says_why() {
         json!({"type": "function_call", "call_id": "one", "name": "write_file", "arguments": text});
     let response = json!({"incomplete_details": {"reason": "steered"}, "output": [item]});
     let content = json!({"parts": [{"functionCall": {"name": "write_file", "args": arguments}}]});
-    let candidate = json!({"content": content, "finishReason": "MALFORMED_FUNCTION_CALL"});
+    let candidate = json!({"content": content, "finishReason": "PROHIBITED_CONTENT"});
     let unenforced = anthropic_call(
         json!({"name": "write_file"}),
         &[&text],
@@ -231,7 +231,7 @@ fn a_reply_that_the_provider_stopped_runs_nothing_and_says_why() {
         (
             Wire::Gemini,
             Reply::events([json!({"candidates": [candidate]})]),
-            "MALFORMED_FUNCTION_CALL",
+            "PROHIBITED_CONTENT",
         ),
         (
             Wire::Gemini,
@@ -249,14 +249,14 @@ fn a_reply_that_the_provider_stopped_runs_nothing_and_says_why() {
 }
 
 #[test]
-fn a_stream_that_breaks_off_runs_nothing_and_the_session_goes_on() {
+fn a_stream_that_breaks_off_after_text_runs_nothing_and_the_session_goes_on() {
     for wire in Wire::ALL {
         let (project, session) = (project(), ["--session", "session.json"]);
         let provider = Provider::start(
             wire,
             [
-                write().ended_early(),
-                write().hung_up(),
+                write().after("Writing.").ended_early(),
+                write().after("Writing.").hung_up(),
                 write(),
                 Reply::text("Done."),
             ],

@@ -124,3 +124,89 @@ async fn a_stream_that_goes_quiet_is_given_up() {
         &["sent nothing for 300ms"],
     );
 }
+
+#[test]
+fn a_stream_that_breaks_off_before_any_text_is_tried_again_and_runs_once() {
+    for wire in Wire::ALL {
+        let replies = [
+            write().ended_early(),
+            write().hung_up(),
+            read("a.txt"),
+            Reply::text("Done."),
+        ];
+        let project = project();
+        let ran = run(&project, &Provider::start(wire, replies), &[]);
+        assert_contains(
+            &joined(&ran, "notice", "message"),
+            &["broke off", "attempt 3 of"],
+        );
+        assert_eq!(outcomes(ran), ["ok"]);
+        assert!(!project.exists("new.txt"));
+    }
+}
+
+#[test]
+fn a_reply_that_went_wrong_by_chance_is_tried_again_unless_it_was_shown_or_blocked() {
+    let call =
+        json!({"functionCall": {"name": "write_file", "args": {"path": "new.txt", "content": ""}}});
+    let thought = json!({"text": "Hmm.", "thought": true});
+    let ended = |part: &Value, reason: &str| {
+        Reply::events([
+            json!({"candidates": [{"content": {"parts": [part]}, "finishReason": reason}]}),
+        ])
+    };
+    for (wire, reply, is_retried) in [
+        (Wire::Gemini, ended(&call, "MALFORMED_FUNCTION_CALL"), true),
+        (Wire::Gemini, ended(&call, "UNEXPECTED_TOOL_CALL"), true),
+        (Wire::Gemini, ended(&json!({"text": ""}), "STOP"), true),
+        (Wire::Gemini, ended(&thought, "STOP"), true),
+        (Wire::Gemini, ended(&thought, "SAFETY"), false),
+        (
+            Wire::Gemini,
+            ended(&json!({"text": "So"}), "MALFORMED_FUNCTION_CALL"),
+            false,
+        ),
+        (
+            Wire::Chat,
+            chat([], "function_call_filter: MALFORMED_FUNCTION_CALL"),
+            true,
+        ),
+        (Wire::Chat, chat([], "content_filter"), false),
+    ] {
+        let (project, provider) = (project(), then_answers(wire, reply));
+        run(&project, &provider, &[]).exits(i32::from(!is_retried));
+        assert_eq!(provider.requests().len(), 1 + usize::from(is_retried));
+        assert!(!project.exists("new.txt"));
+    }
+    let provider = Provider::start(Wire::Chat, vec![chat([], "network_error"); 4]);
+    assert_contains(&error(run(&project(), &provider, &[])), &["network_error"]);
+    assert_eq!(provider.requests().len(), 3);
+}
+
+#[test]
+fn a_wait_is_read_from_the_words_of_an_error_in_a_stream() {
+    let ran = |words: &str| {
+        let error =
+            json!({"code": "rate_limit_exceeded", "message": format!("Limit reached. {words}")});
+        let failed =
+            Reply::events([json!({"type": "response.failed", "response": {"error": error}})]);
+        run(&project(), &then_answers(Wire::Responses, failed), &[])
+    };
+    for (words, wait) in [
+        ("Please try again in 1.898s. Visit the site.", "in 1.9 s"),
+        ("Please try again in 28ms.", "in 0.0 s"),
+        ("Retry after 1 second.", "in 1.0 s"),
+        ("Try again in 18446744073709551615s1000000000ns", "in 0."),
+    ] {
+        assert_contains(&joined(&ran(words).success(), "notice", "message"), &[wait]);
+    }
+    for (words, wait) in [
+        ("Try again in 135 seconds.", "2m 15s"),
+        ("Try again in 6m0.5s.", "6m"),
+    ] {
+        assert_contains(
+            &error(ran(words)),
+            &[&format!("asks for a wait of {wait})")],
+        );
+    }
+}

@@ -80,6 +80,20 @@ impl Usage {
         }
     }
 
+    /// The cost of this request and `other` together.
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            cache_read_tokens: self
+                .cache_read_tokens
+                .saturating_add(other.cache_read_tokens),
+            cache_write_tokens: self
+                .cache_write_tokens
+                .saturating_add(other.cache_write_tokens),
+        }
+    }
+
     /// Says how many of the input's tokens were read from the cache, and how many written to it.
     #[must_use]
     pub fn with_cache(self, read_tokens: u64, write_tokens: u64) -> Self {

@@ -134,7 +134,7 @@ fn chat<'a>(model: &str, message: &'a Value, calls: &mut Calls<'a>) -> Result<()
     calls.all_answered()?;
     only_keys(
         message,
-        "role content tool_calls reasoning_content reasoning extra_content",
+        "role content tool_calls reasoning_content reasoning reasoning_details extra_content",
     )?;
     let Some(made) = message.get("tool_calls").map(list) else {
         return if list(&message["content"]).is_empty() {

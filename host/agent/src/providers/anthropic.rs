@@ -28,6 +28,7 @@ pub const WIRE: Wire = Wire {
     key_header: ("x-api-key", ""),
     retries: Retries::ANTHROPIC_AND_OPENAI,
     hides_truncation: false,
+    doubtful_member: Some("cache_control"),
     takes_id: history::is_plain_id,
     encode,
     decoder: || Box::new(Blocks::default()),
@@ -38,6 +39,8 @@ fn encode(prompt: &Prompt) -> Value {
         "model": prompt.model,
         "max_tokens": prompt.max_tokens.unwrap_or(MAX_TOKENS),
         "stream": true,
+        // At the top level this caches up to the newest message, and leaves the history as it is.
+        "cache_control": (!prompt.avoids_doubtful_member).then(|| json!({"type": "ephemeral"})),
         "system": prompt.system,
         "tools": prompt.tools,
         "messages": prompt.messages.iter().map(message).collect::<Value>(),

@@ -2,20 +2,28 @@
 //!
 //! Many other servers imitate this API loosely, so the reader accepts each known variation.
 
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use toolcell_schema::dialect::Dialect;
 
-use super::history;
-use super::json::{count, data_url, json_text, list, string, without_blanks};
+use super::chat_calls::{self, Call, Fragment};
+use super::json::{count, data_url, list, string, without_blanks};
 use super::retry::Retries;
 use super::wire::{Decoder, Draft, MAX_CALLS, Prompt, Wire};
+use super::{history, reasoning_details};
 use crate::{Finish, Message, Part, Role, ToolRequest, Usage};
 
 /// The keys under which servers send reasoning. It is sent back under the key by which it came.
 const REASONING_KEYS: [&str; 2] = ["reasoning_content", "reasoning"];
 /// The key under which Gemini's imitation of this API puts a signature.
 const EXTRA: &str = "extra_content";
+/// The reasons for ending a reply that another attempt may well avoid.
+const MISHAPS: [&str; 5] = [
+    "error",
+    "insufficient_system_resource",
+    "malformed_function_call",
+    "network_error",
+    "unexpected_tool_call",
+];
 
 pub const WIRE: Wire = Wire {
     provider: "openai-chat",
@@ -31,6 +39,7 @@ pub const WIRE: Wire = Wire {
     key_header: ("authorization", "Bearer "),
     retries: Retries::ANTHROPIC_AND_OPENAI,
     hides_truncation: true,
+    doubtful_member: Some("max_tokens"),
     // Kimi's ids, such as `functions.read_file:0`, mean something to the model.
     takes_id: |id| (1..=40).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic()),
     encode,
@@ -67,7 +76,7 @@ fn encode(prompt: &Prompt) -> Value {
     }
     // OpenAI's newer models refuse `max_tokens`, and not every other server knows the key that
     // replaced it.
-    let limit = if prompt.is_hosted {
+    let limit = if prompt.is_hosted || prompt.avoids_doubtful_member {
         "max_completion_tokens"
     } else {
         "max_tokens"
@@ -149,70 +158,21 @@ struct Choice {
     text: String,
     reasoning: String,
     reasoning_key: Option<&'static str>,
+    reasoning_details: Vec<Value>,
     signature: Option<Value>,
     calls: Vec<Call>,
 }
 
-#[derive(Default)]
-struct Call {
-    index: Option<u64>,
-    id: String,
-    name: String,
-    arguments: String,
-    signature: Option<Value>,
-}
-
-impl Call {
-    /// Whether the fragment `next` belongs to this call. Servers may leave out or reuse the index,
-    /// and may repeat the id or the name in each fragment.
-    fn is_continued_by(&self, next: &Self) -> bool {
-        if !self.id.is_empty() && !next.id.is_empty() && self.id != next.id {
-            return false;
-        } else if self.name.is_empty() || next.name.is_empty() {
-            return true;
-        }
-        let is_whole = || {
-            self.arguments.ends_with('}')
-                && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok()
-        };
-        (next.index.is_some() || !next.id.is_empty())
-            && !(next.arguments.starts_with('{') && is_whole())
-    }
-}
-
-impl Choice {
-    fn read_call(&mut self, delta: &Value) {
-        let next = Call {
-            index: delta["index"].as_u64(),
-            id: string(&delta["id"]).into(),
-            name: string(&delta["function"]["name"]).into(),
-            arguments: json_text(&delta["function"]["arguments"]),
-            signature: signature_in(delta),
-        };
-        let is_in_place = |call: &Call| next.index.is_none() || call.index == next.index;
-        let by_id = |call: &Call| is_in_place(call) && !next.id.is_empty() && call.id == next.id;
-        let found = self
-            .calls
-            .iter()
-            .rposition(by_id)
-            .or_else(|| self.calls.iter().rposition(is_in_place));
-        match found
-            .map(|at| &mut self.calls[at])
-            .filter(|call| call.is_continued_by(&next))
-        {
-            Some(call) => {
-                if call.id.is_empty() {
-                    call.id = next.id;
-                }
-                if call.name != next.name {
-                    call.name += &next.name;
-                }
-                call.arguments += &next.arguments;
-                call.signature = next.signature.or(call.signature.take());
-            }
-            None => self.calls.push(next),
-        }
-    }
+/// The answer's text in a delta's `content`, which some servers send as parts, with reasoning among them.
+fn text_in(content: &Value) -> String {
+    let parts = content
+        .as_array()
+        .map_or(std::slice::from_ref(content), Vec::as_slice);
+    let texts = parts.iter().map(|part| match string(&part["type"]) {
+        "text" | "output_text" => string(&part["text"]),
+        _ => string(part),
+    });
+    texts.collect()
 }
 
 fn read_usage(usage: &Value) -> Usage {
@@ -240,7 +200,7 @@ impl Decoder for Choice {
         if usage.is_object() {
             reply.usage = Some(read_usage(usage));
         }
-        for text in [string(&delta["content"]), string(&delta["refusal"])] {
+        for text in [&*text_in(&delta["content"]), string(&delta["refusal"])] {
             self.text += text;
             reply.unshown += text;
         }
@@ -251,12 +211,15 @@ impl Decoder for Choice {
             self.reasoning += string(&delta[key]);
             self.reasoning_key = Some(key);
         }
+        for piece in list(&delta["reasoning_details"]) {
+            reasoning_details::add(&mut self.reasoning_details, piece, reply);
+        }
         self.signature = signature_in(delta).or(self.signature.take());
         for call in list(&delta["tool_calls"]) {
             if call.get(EXTRA).is_some_and(|extra| !reply.may_keep(extra)) {
                 return;
             }
-            self.read_call(call);
+            chat_calls::add(&mut self.calls, Fragment::new(call, signature_in(call)));
             if self.calls.len() > MAX_CALLS {
                 reply.finish = Some(Finish::Stopped(format!(
                     "it holds more than {MAX_CALLS} calls"
@@ -270,15 +233,27 @@ impl Decoder for Choice {
             "stop" | "tool_calls" | "function_call" | "eos" | "eos_token" | "end_turn"
             | "stop_sequence" => reply.finish.take().or(Some(Finish::Complete)),
             "length" | "model_length" => Some(Finish::Truncated),
-            other => Some(Finish::Stopped(other.into())),
+            other => {
+                // Gemini's imitation writes `function_call_filter: MALFORMED_FUNCTION_CALL`.
+                let last_word = other.rsplit(' ').next().unwrap_or(other).to_lowercase();
+                reply.mishap = MISHAPS.contains(&&*last_word).then_some(last_word);
+                Some(Finish::Stopped(other.into()))
+            }
         };
     }
 
     fn close(mut self: Box<Self>, reply: &mut Draft) {
         // A signature that arrived outside any call belongs to the first call.
-        let (calls, loose): (Vec<_>, Vec<_>) = (self.calls.drain(..)).partition(|call| {
-            !(call.id.is_empty() && call.name.is_empty() && call.arguments.is_empty())
-        });
+        let (calls, loose): (Vec<_>, Vec<_>) =
+            (self.calls.drain(..)).partition(|call| !call.is_blank());
+        // Some servers give no finish reason, and then only `[DONE]` shows that nothing is missing.
+        if reply.finish.is_none()
+            && reply.is_marked_done
+            && !(calls.is_empty() && self.text.trim().is_empty())
+            && calls.iter().all(Call::is_whole)
+        {
+            reply.finish = Some(Finish::Complete);
+        }
         let mut loose = loose
             .into_iter()
             .find_map(|call| call.signature)
@@ -286,15 +261,18 @@ impl Decoder for Choice {
         if let Some(key) = self.reasoning_key {
             reply.keep_reasoning(&self.reasoning, json!({"message": {key: self.reasoning}}));
         }
+        if !self.reasoning_details.is_empty() {
+            let details = json!({"message": {"reasoning_details": self.reasoning_details}});
+            reply.keep_reasoning("", details);
+        }
         if let Some(signature) = loose.take_if(|_| calls.is_empty()) {
             reply.keep_reasoning("", json!({"message": {EXTRA: signature}}));
         }
         reply.keep_text(self.text);
         for call in calls {
-            if let Some(signature) = call.signature.or(loose.take()) {
-                reply.keep_reasoning("", json!({"call": signature}));
-            }
-            reply.keep_request(ToolRequest::from_json(call.id, call.name, &call.arguments));
+            let request = ToolRequest::from_json(&call.id, &call.name, call.arguments());
+            let signature = call.signature.or(loose.take());
+            reply.keep_signed_request(request, signature.map(|it| json!({"call": it})));
         }
     }
 }

@@ -56,6 +56,16 @@ const BAD_IMAGE_WORDS: [&str; 14] = [
     "unsupported mime type: image/",
 ];
 
+/// The words in which servers refuse a member of a request that they do not take.
+const UNKNOWN_MEMBER_WORDS: [&str; 6] = [
+    "not permitted",
+    "not supported",
+    "unexpected",
+    "unknown",
+    "unrecognized",
+    "unsupported",
+];
+
 /// A provider's error, together with the upstream error that a gateway has wrapped in it.
 pub struct Complaint {
     pub words: String,
@@ -63,6 +73,8 @@ pub struct Complaint {
     codes: Vec<String>,
     /// The error's `code`, where that is an HTTP status.
     status: Option<u64>,
+    /// The member of the request that the error is about, if it names one.
+    parameter: String,
 }
 
 impl Complaint {
@@ -83,6 +95,9 @@ impl Complaint {
             words,
             codes: codes.collect(),
             status: error["code"].as_u64(),
+            parameter: [error, upstream]
+                .map(|error| string(&error["param"]))
+                .concat(),
         }
     }
 
@@ -94,15 +109,26 @@ impl Complaint {
         self.has_code(&PASSING) || matches!(self.status, Some(429 | 500..600))
     }
 
-    pub fn kind(&self) -> ProblemKind {
+    /// Whether the server does not take the request's `member`, whatever its value.
+    pub fn refuses(&self, member: &str) -> bool {
+        (self.parameter == member || self.words.contains(member))
+            && (self.has_code(&["unsupported_parameter"]) || self.says(&UNKNOWN_MEMBER_WORDS))
+    }
+
+    fn says(&self, phrases: &[&str]) -> bool {
         let words = self.words.to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+        phrases.iter().any(|phrase| words.contains(phrase))
+    }
+
+    pub fn kind(&self) -> ProblemKind {
         // A rate limit may speak of tokens or images too, but waiting cures it.
         if self.status == Some(429) || self.has_code(&["rate_limit_error", "rate_limit_exceeded"]) {
             ProblemKind::Model
-        } else if self.has_code(&TOO_LONG_CODES) || says(&TOO_LONG_WORDS) {
+        } else if self.has_code(&TOO_LONG_CODES) || self.says(&TOO_LONG_WORDS) {
             ProblemKind::ContextFull
-        } else if self.codes.iter().any(|code| code.contains("image")) || says(&BAD_IMAGE_WORDS) {
+        } else if self.codes.iter().any(|code| code.contains("image"))
+            || self.says(&BAD_IMAGE_WORDS)
+        {
             ProblemKind::ImageRefused
         } else {
             ProblemKind::Model

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
-use toolcell_core::ProblemKind;
+use toolcell_core::{Error, ProblemKind};
 
 use super::complaint::{self, Complaint};
 use super::endpoint::root_cause;
@@ -26,6 +26,9 @@ pub struct Failure {
     pub may_pass: bool,
     /// How long the server asked us to wait before trying again.
     pub asked_wait: Option<Duration>,
+    /// Whether the server refused the wire's `doubtful_member`.
+    pub refuses_doubtful_member: bool,
+    source: Option<reqwest::Error>,
 }
 
 impl Failure {
@@ -37,10 +40,39 @@ impl Failure {
             fix: fix.into(),
             may_pass: false,
             asked_wait: None,
+            refuses_doubtful_member: false,
+            source: None,
         }
     }
 
-    pub fn unanswered(settings: &Settings, error: &reqwest::Error) -> Self {
+    /// A failure that the same request may not meet again.
+    pub fn passing(cause: String, fix: &str) -> Self {
+        Self {
+            may_pass: true,
+            ..Self::lasting(cause, fix)
+        }
+    }
+
+    /// The error with which the request ends, after `attempts` attempts.
+    pub fn into_error(self, attempts: u32) -> Error {
+        let mut message = self.cause;
+        if let Some(wait) = self.asked_wait.filter(|wait| *wait > retry::LONGEST_WAIT) {
+            let wait = humantime::format_duration(Duration::from_secs(wait.as_secs()));
+            message += &format!(" (it asks for a wait of {wait})");
+        } else if attempts > 1 {
+            message += &format!(" (after {attempts} attempts)");
+        }
+        if !self.fix.is_empty() {
+            message += &format!("; {}", self.fix);
+        }
+        let error = Error::of_kind(self.kind, message);
+        match self.source {
+            Some(source) => error.with_source(source),
+            None => error,
+        }
+    }
+
+    pub fn unanswered(settings: &Settings, error: reqwest::Error) -> Self {
         let endpoint = &settings.endpoint;
         let failure = if error.is_timeout() && !error.is_connect() {
             Self::idle(settings)
@@ -56,20 +88,22 @@ impl Failure {
             Self::lasting(
                 format!(
                     "cannot reach {endpoint}: {}",
-                    endpoint.quote(&root_cause(error))
+                    endpoint.quote(&root_cause(&error))
                 ),
                 fix,
             )
         };
         Self {
             may_pass: true,
+            // The URL is left out because its query may hold a key.
+            source: Some(error.without_url()),
             ..failure
         }
     }
 
     pub fn idle(settings: &Settings) -> Self {
         let timeout = humantime::format_duration(settings.idle_timeout);
-        Self::lasting(
+        Self::passing(
             format!("{} sent nothing for {timeout}", settings.endpoint),
             "try again, or give a slow server a shorter prompt",
         )
@@ -87,7 +121,7 @@ impl Failure {
     }
 
     pub fn broke_off(settings: &Settings) -> Self {
-        Self::lasting(
+        Self::passing(
             format!(
                 "the reply from {} broke off, and nothing of it was run",
                 settings.endpoint
@@ -110,7 +144,7 @@ impl Failure {
         let words = &*complaint.words;
         let kind = match status.as_u16() {
             413 => ProblemKind::ContextFull,
-            300..400 | 401 | 403 | 429 => ProblemKind::Model,
+            300..=399 | 401 | 403 | 429 => ProblemKind::Model,
             // A body that is no error may be a whole reply, in which the model could say anything.
             200..300 if json.get("error").is_none() => ProblemKind::Model,
             _ => complaint.kind(),
@@ -169,7 +203,9 @@ impl Failure {
             ),
             fix,
             may_pass,
-            asked_wait: retry::asked_wait(headers, error),
+            asked_wait: retry::asked_wait(headers, error, words),
+            refuses_doubtful_member: refuses_doubtful_member(settings, &complaint),
+            source: None,
         }
     }
 
@@ -195,7 +231,13 @@ impl Failure {
             }
             .into(),
             may_pass: complaint.is_passing() && kind == ProblemKind::Model,
-            asked_wait: retry::asked_wait(&HeaderMap::new(), error),
+            asked_wait: retry::asked_wait(&HeaderMap::new(), error, &complaint.words),
+            refuses_doubtful_member: refuses_doubtful_member(settings, &complaint),
+            source: None,
         })
     }
+}
+
+fn refuses_doubtful_member(settings: &Settings, complaint: &Complaint) -> bool {
+    (settings.wire.doubtful_member).is_some_and(|member| complaint.refuses(member))
 }

@@ -14,6 +14,10 @@ use crate::{Finish, Message, Part, Role, ToolRequest, Usage};
 
 /// What Gemini takes in place of a signature, on a call that it did not make.
 const UNSIGNED: &str = "skip_thought_signature_validator";
+/// The reason for which a reply ends before it is finished.
+const UNFINISHED: &str = "CONTINUATION";
+/// The reasons for ending a reply that another attempt may well avoid.
+const MISHAPS: [&str; 2] = ["MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"];
 
 pub const WIRE: Wire = Wire {
     provider: "gemini",
@@ -35,6 +39,7 @@ pub const WIRE: Wire = Wire {
     key_header: ("x-goog-api-key", ""),
     retries: Retries::GEMINI,
     hides_truncation: false,
+    doubtful_member: None,
     takes_id: history::is_plain_id,
     encode,
     decoder: || Box::new(Candidate::default()),
@@ -48,6 +53,7 @@ fn encode(prompt: &Prompt) -> Value {
     without_blanks(json!({
         "generationConfig": prompt.max_tokens.map(|most| json!({"maxOutputTokens": most})),
         "systemInstruction": prompt.system.map(|system| json!({"parts": [{"text": system}]})),
+        "continuationToken": prompt.continuation,
         "tools": prompt.tools,
         "contents": prompt.messages.iter().map(content).collect::<Value>(),
     }))
@@ -118,6 +124,9 @@ fn model(message: &Message) -> Vec<Value> {
 struct Candidate {
     /// The latest run of unsigned text. A signed part must not be joined to its neighbours.
     text: String,
+    /// The latest reason for ending the reply.
+    reason: String,
+    continuation: Option<String>,
 }
 
 impl Candidate {
@@ -134,16 +143,20 @@ impl Candidate {
             return;
         }
         reply.keep_text(std::mem::take(&mut self.text));
-        if call.is_none() && (is_thought || text.trim().is_empty()) {
-            reply.keep_reasoning(text, json!({"part": part}));
-        } else if let Some(signature) = signature {
-            reply.keep_reasoning("", json!({"signature": signature}));
-        }
+        let signature = signature.map(|signature| json!({"signature": signature}));
         if let Some(call) = call {
             let id = string(&call["id"]);
             let name = string(&call["name"]);
-            reply.keep_request(ToolRequest::from_json(id, name, &json_text(&call["args"])));
-        } else if !is_thought {
+            let request = ToolRequest::from_json(id, name, &json_text(&call["args"]));
+            reply.keep_signed_request(request, signature);
+            return;
+        }
+        if is_thought || text.trim().is_empty() {
+            reply.keep_reasoning(text, json!({"part": part}));
+        } else if let Some(signature) = signature {
+            reply.keep_reasoning("", signature);
+        }
+        if !is_thought {
             reply.keep_text(text.into());
         }
     }
@@ -163,16 +176,31 @@ impl Decoder for Candidate {
         }
         if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
             reply.finish = Some(Finish::Stopped(format!("the prompt was blocked: {reason}")));
+            reply.is_over = true;
+            self.reason.clear();
+            return;
         }
-        reply.finish = Some(match string(&candidate["finishReason"]) {
+        let token = string(&candidate["continuationToken"]);
+        if !token.is_empty() {
+            self.continuation = Some(token.into());
+        }
+        let reason = string(&candidate["finishReason"]);
+        reply.finish = Some(match reason {
             "" | "FINISH_REASON_UNSPECIFIED" => return,
             "STOP" => Finish::Complete,
             "MAX_TOKENS" => Finish::Truncated,
             other => Finish::Stopped(format!("{other} {}", string(&candidate["finishMessage"]))),
         });
+        self.reason = reason.into();
     }
 
     fn close(self: Box<Self>, reply: &mut Draft) {
         reply.keep_text(self.text);
+        match &*self.reason {
+            UNFINISHED => reply.continuation = self.continuation,
+            "STOP" if reply.is_blank() => reply.mishap = Some("it is empty".into()),
+            reason if MISHAPS.contains(&reason) => reply.mishap = Some(reason.into()),
+            _ => {}
+        }
     }
 }

@@ -1,11 +1,14 @@
 //! [`ModelClient`], which talks to a model over one of four HTTP APIs.
 //!
 //! `anthropic`, `responses`, `chat` and `gemini` each describe one API as a `Wire`, and do no I/O.
-//! The rest is shared: `history` prepares the messages, `endpoint` and `key` decide where a request
-//! and its key go, `exchange` sends it, and `complaint`, `failure` and `retry` deal with errors.
+//! `chat_calls` and `reasoning_details` join fragments for `chat`. The rest is shared: `history`
+//! prepares the messages, `endpoint` and `key` decide where a request and its key go, `exchange`
+//! makes each `attempt` to send it, and `complaint`, `failure` and `retry` deal with errors.
 
 mod anthropic;
+mod attempt;
 mod chat;
+mod chat_calls;
 mod complaint;
 mod endpoint;
 mod exchange;
@@ -15,6 +18,7 @@ mod history;
 mod json;
 mod key;
 mod progress;
+mod reasoning_details;
 mod responses;
 mod retry;
 mod settings;
@@ -49,6 +53,8 @@ pub struct ModelClient {
     model: String,
     settings: Settings,
     http: OnceLock<reqwest::Client>,
+    /// Set once the server has refused the wire's `doubtful_member`.
+    refused_member: OnceLock<()>,
 }
 
 impl ModelClient {
@@ -81,6 +87,7 @@ impl ModelClient {
             model: name.into(),
             settings,
             http: OnceLock::new(),
+            refused_member: OnceLock::new(),
         })
     }
 
@@ -90,6 +97,7 @@ impl ModelClient {
         self.settings.endpoint = self.settings.endpoint.moved_to(&self.model, url)?;
         Ok(Self {
             http: OnceLock::new(),
+            refused_member: OnceLock::new(),
             ..self
         })
     }
@@ -160,7 +168,7 @@ impl ModelClient {
         emit: &(dyn Fn(ModelEvent) + Send + Sync),
     ) -> Result<(), Error> {
         self.check()?;
-        let body = (self.settings.wire.encode)(&Prompt {
+        let prompt = Prompt {
             model: &self.model,
             system: system.filter(|system| !system.trim().is_empty()),
             messages: history::replay(
@@ -175,11 +183,14 @@ impl ModelClient {
                 .tools,
             max_tokens: self.settings.max_tokens,
             is_hosted: self.settings.endpoint.is_hosted,
-        });
+            avoids_doubtful_member: self.refused_member.get().is_some(),
+            continuation: None,
+        };
         Exchange {
             settings: &self.settings,
             http: self.http()?,
-            body: body.to_string().into(),
+            prompt,
+            refused_member: &self.refused_member,
             emit,
         }
         .run()

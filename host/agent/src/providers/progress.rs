@@ -14,7 +14,7 @@ use tokio::time::Instant;
 const PATIENCE: u32 = 6;
 
 /// The keys under which the providers' events carry what a model writes.
-const CONTENT_KEYS: [&str; 13] = [
+const CONTENT_KEYS: [&str; 14] = [
     "arguments",
     "content",
     "delta",
@@ -25,6 +25,7 @@ const CONTENT_KEYS: [&str; 13] = [
     "reasoning_content",
     "refusal",
     "signature",
+    "summary",
     "text",
     "thinking",
     "thoughtSignature",

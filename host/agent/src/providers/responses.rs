@@ -25,6 +25,7 @@ pub const WIRE: Wire = Wire {
     key_header: ("authorization", "Bearer "),
     retries: Retries::ANTHROPIC_AND_OPENAI,
     hides_truncation: true,
+    doubtful_member: None,
     takes_id: history::is_plain_id,
     encode,
     decoder: || Box::new(Items::default()),

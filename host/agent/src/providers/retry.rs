@@ -45,8 +45,8 @@ impl Retries {
     }
 }
 
-/// The wait that a server asked for, in its headers or in Gemini's error details.
-pub fn asked_wait(headers: &HeaderMap, error: &Value) -> Option<Duration> {
+/// The wait that a server asked for, in its headers, in Gemini's error details or in its `words`.
+pub fn asked_wait(headers: &HeaderMap, error: &Value, words: &str) -> Option<Duration> {
     let milliseconds = header(headers, "retry-after-ms")
         .and_then(seconds)
         .map(|wait| wait / 1000);
@@ -58,6 +58,24 @@ pub fn asked_wait(headers: &HeaderMap, error: &Value) -> Option<Duration> {
             let mut details = list(&error["details"]).iter();
             details.find_map(|detail| seconds(string(&detail["retryDelay"]).strip_suffix('s')?))
         })
+        .or_else(|| wait_in(words))
+}
+
+/// The wait in words like `Please try again in 1m2.5s.` or `Retry after 35 seconds.`
+fn wait_in(words: &str) -> Option<Duration> {
+    let words = words.to_lowercase();
+    let mut phrases = ["again in ", "again after ", "retry in ", "retry after "].into_iter();
+    let (_, rest) = phrases.find_map(|phrase| words.split_once(phrase))?;
+    // The length of a real wait's words also keeps the parser's sums from overflowing.
+    let rest: Vec<_> = rest
+        .split(' ')
+        .take(4)
+        .take_while(|word| word.len() <= 16)
+        .collect();
+    (1..=rest.len()).rev().find_map(|count| {
+        let wait = rest[..count].join(" ");
+        humantime::parse_duration(wait.trim_end_matches(|c: char| c.is_ascii_punctuation())).ok()
+    })
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

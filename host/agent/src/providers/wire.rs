@@ -33,6 +33,8 @@ pub struct Wire {
     pub retries: Retries,
     /// Whether some servers with this API call a reply complete when it ran out of tokens.
     pub hides_truncation: bool,
+    /// A member of the request that some servers refuse, and that `encode` can do without.
+    pub doubtful_member: Option<&'static str>,
     /// Whether the API accepts this id for a tool call.
     pub takes_id: fn(&str) -> bool,
     pub encode: fn(&Prompt) -> Value,
@@ -47,6 +49,10 @@ pub struct Prompt<'a> {
     pub tools: Vec<Value>,
     pub max_tokens: Option<u32>,
     pub is_hosted: bool,
+    /// Whether the server has refused the wire's `doubtful_member`.
+    pub avoids_doubtful_member: bool,
+    /// The token with which the server left its reply to this prompt unfinished.
+    pub continuation: Option<String>,
 }
 
 /// Reads the events of one reply.
@@ -58,7 +64,7 @@ pub trait Decoder: Send {
 }
 
 /// The part of a reply that has been read so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Draft {
     /// The provider's name, which is recorded on each piece of reasoning.
     pub provider: String,
@@ -69,6 +75,16 @@ pub struct Draft {
     pub finish: Option<Finish>,
     /// Whether the last event has come.
     pub is_over: bool,
+    /// Whether the stream ended in `[DONE]`.
+    pub is_marked_done: bool,
+    /// Whether any text but white space has been shown from the latest stream.
+    pub has_shown_text: bool,
+    /// What went wrong with the reply by chance, so that another attempt may do better.
+    pub mishap: Option<String>,
+    /// The token with which to ask for the rest of the reply.
+    pub continuation: Option<String>,
+    /// The size of the reply's streams so far.
+    pub received_bytes: usize,
     calls: usize,
     kept_values: usize,
 }
@@ -79,6 +95,25 @@ impl Draft {
             provider,
             ..Self::default()
         }
+    }
+
+    /// The draft to which the stream that continues this reply adds.
+    pub fn resumed(self) -> Self {
+        Self {
+            parts: self.parts,
+            received_bytes: self.received_bytes,
+            calls: self.calls,
+            kept_values: self.kept_values,
+            ..Self::new(self.provider)
+        }
+    }
+
+    /// Whether the reply has neither a call nor any text but white space.
+    pub fn is_blank(&self) -> bool {
+        self.parts.iter().all(|part| match part {
+            Part::Text { text } => text.trim().is_empty(),
+            part => matches!(part, Part::Reasoning(_)),
+        })
     }
 
     /// The limit that the reply has passed, if any. Nothing more is kept of it then.
@@ -109,9 +144,22 @@ impl Draft {
     }
 
     pub fn keep_request(&mut self, request: ToolRequest) {
+        self.keep_signed_request(request, None);
+    }
+
+    /// Keeps a request after the reasoning data that signs it. A server may send one call several
+    /// times under its id, and that has to run only once.
+    pub fn keep_signed_request(&mut self, request: ToolRequest, signature: Option<Value>) {
         self.calls += 1;
-        if self.may_keep(&request.arguments) {
-            self.parts.push(Part::ToolRequest(request));
+        let is_same = |part: &Part| matches!(part, Part::ToolRequest(kept) if *kept == request);
+        if !self.may_keep(&request.arguments)
+            || (!request.id.is_empty() && self.parts.iter().any(is_same))
+        {
+            return;
         }
+        if let Some(signature) = signature {
+            self.keep_reasoning("", signature);
+        }
+        self.parts.push(Part::ToolRequest(request));
     }
 }
