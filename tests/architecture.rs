@@ -115,12 +115,15 @@ impl Crate {
             .split("path=\"")
             .nth(1)
             .and_then(|rest| rest.split('"').next());
-        files.extend(other.map(|file| directory.join(file)));
+        let other = other.map(|file| directory.join(file));
+        files.extend(other.clone());
         files.retain(|file| file.is_file());
         assert!(!files.is_empty(), "{} has no file", below.display());
-        files
-            .iter()
-            .for_each(|file| self.read_file(&module, file, &below));
+        for file in &files {
+            // A file that `path` names has its submodules beside it.
+            let beside = file.parent().filter(|_| other.as_ref() == Some(file));
+            self.read_file(&module, file, beside.unwrap_or(&below));
+        }
     }
 
     /// Reads what follows `use`, or one entry of a `{…}` in it that comes after `path`.
