@@ -2,6 +2,7 @@
 
 mod chat;
 mod context;
+mod overwriting;
 mod saving;
 mod script;
 mod sessions;

@@ -128,7 +128,13 @@ fn configuration_and_plugin_sources_are_never_written() {
         .call("remove_file", json!({"path": "toolcell.toml"}))
         .denied("protected");
     project.guest_rename("vendor", "moved").denied("protected");
-    project.guest_rename("nested", "moved").denied("protected");
+    project
+        .guest_rename("nested/toolcell.toml", "plain/b.txt")
+        .denied("protected");
+    project.guest_rename("nested", "still-nested").ok();
+    project
+        .guest_write("still-nested/toolcell.toml")
+        .denied("protected");
 
     project.guest_read("toolcell.toml").ok();
     project.guest_write("vendor/other.wasm").ok();

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use toolcell_core::{
-    Approval, ApprovalRequest, Approver, CancellationToken, Error, ErrorKind, ProblemKind, Tool,
-    ToolError, Toolbox,
+    Approval, ApprovalRequest, Approver, CancellationToken, Error, ErrorKind, ProblemKind,
+    ShownFiles, Tool, ToolError, Toolbox,
 };
 
 use crate::ask::Asker;
@@ -32,6 +32,8 @@ pub struct Agent {
     context_tokens: Option<usize>,
     recover_text_calls: bool,
     session: Option<PathBuf>,
+    /// It lasts from run to run, since a person edits files between the turns of a chat.
+    shown: Arc<ShownFiles>,
 }
 
 impl Agent {
@@ -47,6 +49,7 @@ impl Agent {
             context_tokens: None,
             recover_text_calls: false,
             session: None,
+            shown: Arc::default(),
         }
     }
 
@@ -196,6 +199,7 @@ impl Agent {
                 offered: &offered,
                 approver: self.approver.as_ref(),
                 on_event: &self.on_event,
+                shown: &self.shown,
                 max_result_bytes: self.max_result_bytes,
                 cancel,
                 refusal,

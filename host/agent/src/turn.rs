@@ -10,7 +10,8 @@ use std::time::Instant;
 
 use futures_util::{FutureExt, StreamExt};
 use toolcell_core::{
-    Approver, Call, CancellationToken, ErrorKind, Outcome, Tool, ToolError, Toolbox, text,
+    Approver, Call, CancellationToken, ErrorKind, Outcome, ShownFiles, Tool, ToolError, Toolbox,
+    text,
 };
 use toolcell_schema::dialect::Dialect;
 
@@ -24,6 +25,7 @@ pub struct Turn<'a> {
     pub offered: &'a [Tool],
     pub approver: Option<&'a Approver>,
     pub on_event: &'a Arc<dyn Fn(Event) + Send + Sync>,
+    pub shown: &'a Arc<ShownFiles>,
     pub max_result_bytes: usize,
     pub cancel: &'a CancellationToken,
     /// The error that every request gets in place of being run, once the run has used up its turns.
@@ -135,6 +137,7 @@ impl Turn<'_> {
                 })
             });
         call.approver = self.approver.cloned();
+        call.shown = Some(self.shown.clone());
         Ok(call)
     }
 }

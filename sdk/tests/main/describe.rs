@@ -144,3 +144,40 @@ fn a_struct_without_fields_needs_no_state() {
         .unwrap();
     assert_eq!(host.stored_state(), None);
 }
+
+struct Extras;
+
+#[agent_tools]
+impl Extras {
+    /// Extras.
+    #[requires(each(read = "{items.path}"), optional(read = ".ignore above {top}"))]
+    #[largest_result(70_000)]
+    fn extras(
+        #[default(".")] top: ReadPath,
+        #[default(3)] depth: u32,
+        items: Option<Value>,
+    ) -> String {
+        format!("{top} {depth} {}", items.is_some())
+    }
+}
+
+#[test]
+fn defaults_fields_and_the_largest_result_are_declared() {
+    let host = TestHost::start();
+    let tool = &host.describe::<Extras>()["tools"][0];
+    let expected = json!([
+        {"capability": "read", "target": "{top}"},
+        {"capability": "read", "target": "{items.path}", "optional": true, "each": true},
+        {"capability": "read", "target": ".ignore above {top}", "optional": true},
+    ]);
+    assert_eq!(
+        (&tool["needs"], &tool["largest_result"]),
+        (&expected, &json!(70_000))
+    );
+    assert_eq!(tool["input_schema"]["required"], json!([]));
+    assert_eq!(tool["input_schema"]["properties"]["top"]["default"], ".");
+    assert_eq!(
+        host.call::<Extras>("extras", json!({"depth": 1})).unwrap(),
+        ". 1 false"
+    );
+}
