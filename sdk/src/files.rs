@@ -24,8 +24,10 @@ pub fn remove_tree(path: impl AsRef<Path>) -> io::Result<Removed> {
 }
 
 /// Says that the result shows this file to the caller.
-pub fn note_shown(path: impl AsRef<Path>) -> io::Result<()> {
-    host::note_shown(path.as_ref())
+///
+/// Unless the caller has now had the whole of it, an earlier version that it was shown stays the one that it knows.
+pub fn note_shown(path: impl AsRef<Path>, is_whole: bool) -> io::Result<()> {
+    host::note_shown(path.as_ref(), is_whole)
 }
 
 /// Says that the call is about to replace all of this file.

@@ -66,7 +66,7 @@ fn writing_makes_parents_and_says_what_it_replaced() {
     );
     assert_contains(
         &write("meant-as-a-directory/", "").error("failed"),
-        &["does not exist"],
+        &["ends in a slash"],
     );
     assert!(!project.exists("meant-as-a-directory"));
     assert_contains(&write("a/b", "").error("failed"), &["it is a directory"]);

@@ -98,6 +98,15 @@ fn their_tool_list_is_short() {
 }
 
 #[test]
+fn only_the_tool_with_longer_pages_than_clients_expect_says_so() {
+    let plugins = ["--plugin", "builtin:files", "--plugin", "builtin:fetch"];
+    for tool in project().serve(&plugins).tools() {
+        let largest = tool["_meta"]["anthropic/maxResultSizeChars"].as_u64();
+        assert_eq!(largest, (tool["name"] == "fetch_url").then_some(105_000));
+    }
+}
+
+#[test]
 fn they_offer_their_tools_with_plain_schemas() {
     let listing = project().run(&[
         "tool:list",

@@ -98,7 +98,7 @@ fn a_copy_has_the_modes_and_overwrites_only_when_asked() {
         };
         assert_eq!(
             text(copy("d", "x/d", false)),
-            "Copied d to x/d (3 files, 21 bytes).\n[Links and special files were left out: 1, such as d/link.]"
+            "Copied d to x/d (3 files, 21 bytes). Any protected or denied files in it were left out.\n[Links and special files were left out: 1, such as d/link.]"
         );
         for (path, _, expected) in modes {
             assert_eq!(mode(project.path(&format!("x/{path}"))), expected, "{path}");

@@ -25,7 +25,8 @@ fn one_file_that_cannot_be_read_does_not_lose_the_others() {
         "a",
         "../outside/b",
         "hidden",
-        ".env.local"
+        ".env.local",
+        "s3://bucket/a"
     ]);
     let outcome = files(&project, &READ, "read_files", json!({"paths": paths}));
     let all = outcome.ok().as_str().unwrap().to_owned();
@@ -34,6 +35,7 @@ fn one_file_that_cannot_be_read_does_not_lose_the_others() {
         &[
             "==> missing <==\n[Not read: it does not exist.]\n\n==> .env <==\n[Not read: permission denied.]\n",
             "==> a <==\ntext of a\n",
+            "it is not a path on this machine",
             "==> hidden <==\n[Not read: permission denied.]",
         ],
     );
@@ -156,6 +158,7 @@ fn a_replacement_has_groups_unless_it_is_literal() {
     let project = project();
     for (pattern, replacement, literal, after) in [
         (r"f\((\w+)\)", "g(${1}, $$x)", false, "g(a, $x) \r\n b\r\n"),
+        ("a", r"\\n", false, "f(\\n) \r\n b\r\n"),
         ("f(a)", "$1", true, "$1 \r\n b\r\n"),
         (r"\s+$", "", false, "f(a)\r\n b\r\n"),
         (") \n b", ")\nc", true, "f(a)\r\nc\r\n"),
@@ -167,7 +170,7 @@ fn a_replacement_has_groups_unless_it_is_literal() {
         ));
         assert_eq!(project.read("a"), after, "{pattern}");
     }
-    for replacement in ["$name", "$2", "$1x", r"\1"] {
+    for replacement in ["$name", "$2", "$1x", r"\1", r"a\n"] {
         let refused = replace(
             &project,
             json!({"pattern": "(f)", "replacement": replacement}),
@@ -192,4 +195,15 @@ fn a_replacement_names_what_it_skipped_and_stops_at_what_it_may_not_write() {
         &text(done),
         &["1 match in 1 file", "[Skipped latin: line 1 is not UTF-8"],
     );
+}
+
+#[test]
+fn a_replacement_matches_accents_as_a_search_does() {
+    let project = project();
+    project.write("a", "e\u{301} caf\u{e9}, cafe\u{301} e\u{301}");
+    text(replace(
+        &project,
+        json!({"pattern": "caf\u{e9}", "replacement": "tea"}),
+    ));
+    assert_eq!(project.read("a"), "e\u{301} tea, tea e\u{301}");
 }

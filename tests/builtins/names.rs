@@ -101,7 +101,11 @@ fn a_search_takes_plain_text_spans_lines_and_counts() {
     );
     project.write("b.py", "@cached\n");
     let search = |arguments| text(files(&project, &READ, "search_files", arguments));
-    for pattern in ["@cached\ndef home", r"^@cached\s*\ndef \w+"] {
+    for pattern in [
+        "@cached\ndef home",
+        r"^@cached\s*\ndef \w+",
+        "(?s)@cached.*?home",
+    ] {
         assert_eq!(
             search(json!({"pattern": pattern})),
             "a.py:2:@cached\na.py:3:def home():"

@@ -29,7 +29,8 @@ fn another_programs_change_stays_until_it_has_been_read() {
         ] {
             client.call(read.0, read.1.clone());
             project.write("a", "one, and a paragraph");
-            // Neither of these shows the whole file.
+            // None of these shows the whole file.
+            client.call("read_file", json!({"path": "a", "skip_bytes": 5}));
             client.call("search_files", json!({"path": "a", "pattern": "one"}));
             client.call(
                 "edit_file",
@@ -84,4 +85,24 @@ fn a_connections_own_changes_are_no_conflict() {
         assert_contains(&client.call_error("write_file", new.clone()), &["conflict"]);
         project.serve(&[]).call("write_file", new);
     }
+}
+
+#[test]
+fn a_file_that_is_out_of_date_stays_so_when_it_moves() {
+    let (project, mut client) = served("atomic");
+    for path in ["d/changed", "d/same"] {
+        project.write(path, "one");
+        client.call("read_file", json!({"path": path}));
+    }
+    project.write("d/changed", "one, and a paragraph");
+    client.call("move_file", json!({"source": "d", "destination": "e"}));
+    client.call(
+        "move_file",
+        json!({"source": "e/changed", "destination": "b"}),
+    );
+    assert_contains(
+        &client.call_error("write_file", json!({"path": "b", "content": ""})),
+        &["conflict"],
+    );
+    client.call("write_file", json!({"path": "e/same", "content": ""}));
 }

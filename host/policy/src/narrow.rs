@@ -195,7 +195,10 @@ impl Binder<'_> {
         match (need.target(), self.arguments.as_deref_mut()) {
             (Target::Argument(name), Some(arguments)) => {
                 for path in literals(arguments, name, need)? {
-                    let mut found = locate_local(self.locate, name, path, access)?;
+                    let mut found = match locate_local(self.locate, name, path, access) {
+                        Err(_) if need.each => continue,
+                        found => found?,
+                    };
                     // The tool is left to meet this refusal, and does not learn where the link leads.
                     if need.each
                         && !found.aliases.is_empty()

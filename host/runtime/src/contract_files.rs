@@ -54,8 +54,8 @@ pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
             bytes: removed.bytes,
         }))
     })?;
-    files.func_wrap("note-shown", |store, (path,): (String,)| {
-        answer(store.data().broker.files().note_shown(&path))
+    files.func_wrap("note-shown", |store, (path, is_whole): (String, bool)| {
+        answer(store.data().broker.files().note_shown(&path, is_whole))
     })?;
     files.func_wrap("begin-replacing", |store, (path,): (String,)| {
         answer(store.data().broker.files().begin_replacing(&path))

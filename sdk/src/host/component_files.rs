@@ -27,8 +27,8 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<Removed> {
     Ok(Removed { files, bytes })
 }
 
-pub(crate) fn note_shown(path: &Path) -> io::Result<()> {
-    at(path, files::note_shown)
+pub(crate) fn note_shown(path: &Path, is_whole: bool) -> io::Result<()> {
+    at(path, |path| files::note_shown(path, is_whole))
 }
 
 pub(crate) fn begin_replacing(path: &Path) -> io::Result<()> {

@@ -38,7 +38,7 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<Removed> {
     fs::remove_dir_all(path).map(|()| removed)
 }
 
-pub(crate) fn note_shown(_: &Path) -> io::Result<()> {
+pub(crate) fn note_shown(_: &Path, _: bool) -> io::Result<()> {
     Ok(())
 }
 

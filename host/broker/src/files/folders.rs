@@ -47,7 +47,11 @@ impl Files {
     }
 
     /// Checks the move of a directory. Gives one of its entries that the call could not write, if any goes along.
-    pub(super) fn check_move(&self, from: &Path, to: &Path) -> Result<Option<(PathBuf, Cause)>> {
+    pub(super) fn check_move(
+        &mut self,
+        from: &Path,
+        to: &Path,
+    ) -> Result<Option<(PathBuf, Cause)>> {
         self.require_nothing_off_limits(from)?;
         self.require_nothing_off_limits(to)?;
         self.require(to, true, Access::Write)?;
@@ -62,6 +66,7 @@ impl Files {
             }
             let carried = files.check_carried(&from, &to, is_dir);
             carried.map_err(|(end, cause)| self.refuse(Access::Write, end, cause))?;
+            self.own_changes.note_move(&from, &to);
             if closed.is_none() {
                 closed = (files.check(&from, is_dir, Access::Write).err()).map(|why| (from, why));
             }

@@ -349,7 +349,7 @@ impl Files {
             }
             Some(Kind::File | Kind::Special) => None,
         };
-        self.own_changes.note(&to.real);
+        self.own_changes.note_move(&from.real, &to.real);
         let done = self.view.tree.rename(&from.real, &to.real);
         // Told this, a tool would copy and delete, and so lose what it cannot see.
         if let (Err(error), Some((path, cause))) = (&done, closed)

@@ -21,6 +21,8 @@ pub struct OwnChanges {
     /// None outside a conversation.
     pub(super) shown: Option<Arc<ShownFiles>>,
     paths: HashSet<PathBuf>,
+    /// Where it moves files that were out of date.
+    outdated: HashSet<PathBuf>,
     /// The file that the tool has last said it replaces. Once written, it counts as shown.
     pub(super) replacing: Option<PathBuf>,
 }
@@ -30,6 +32,7 @@ impl OwnChanges {
         Self {
             shown,
             paths: HashSet::new(),
+            outdated: HashSet::new(),
             replacing: None,
         }
     }
@@ -42,6 +45,18 @@ impl OwnChanges {
         let was_shown = shown.is_current(path, ()).is_some();
         if self.replacing.as_deref() == Some(path) || (was_shown && !self.is_outdated(path)) {
             self.paths.insert(path.to_owned());
+        }
+    }
+
+    /// Notes that a file is about to move. Whether it is out of date goes with it.
+    pub(super) fn note_move(&mut self, from: &Path, to: &Path) {
+        let was_shown = |shown: &Arc<ShownFiles>| shown.is_current(from, ()).is_some();
+        if !self.shown.as_ref().is_some_and(was_shown) {
+            self.note(to);
+        } else if self.is_outdated(from) {
+            self.outdated.insert(to.to_owned());
+        } else {
+            self.paths.insert(to.to_owned());
         }
     }
 
@@ -61,5 +76,9 @@ impl OwnChanges {
     /// Takes the changed files as they now are on the disk for shown.
     pub(crate) fn have_taken_effect(&self) {
         self.paths.iter().for_each(|path| self.show(path));
+        if let Some(shown) = &self.shown {
+            // No file has the empty version.
+            self.outdated.iter().for_each(|path| shown.note(path, ()));
+        }
     }
 }

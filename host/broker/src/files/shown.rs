@@ -10,11 +10,13 @@ use super::operations::Files;
 use super::view::Intent;
 
 impl Files {
-    /// Notes that the call's result shows the file at `path`.
-    pub fn note_shown(&self, path: &str) -> Result<()> {
+    /// Notes that the call's result shows the file at `path`. A part of it does not show what has changed elsewhere.
+    pub fn note_shown(&self, path: &str, is_whole: bool) -> Result<()> {
         if self.own_changes.shown.is_some() {
             let found = self.view.locate(&Base::Preopen, path, true, Intent::Look)?;
-            self.own_changes.show(&found.real);
+            if is_whole || !self.own_changes.is_outdated(&found.real) {
+                self.own_changes.show(&found.real);
+            }
         }
         Ok(())
     }
@@ -32,8 +34,9 @@ impl Files {
                 "something else has changed {} since it was read or written here",
                 found.real.display()
             );
-            let conflict = ToolError::new(ErrorKind::Conflict, message)
-                .with_hint("that change stays; read the file again before you replace it");
+            let conflict = ToolError::new(ErrorKind::Conflict, message).with_hint(
+                "that change stays; read the file again, to its end, before you replace it",
+            );
             return Err(FileError::Limit(self.view.ledger.pass_limit(conflict)));
         }
         self.own_changes.replacing = Some(found.real);

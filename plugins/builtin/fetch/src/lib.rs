@@ -34,6 +34,7 @@ struct Fetch;
 impl Fetch {
     /// GET a URL. Gives HTML as Markdown, other text as is, or an image. Long text is paged.
     #[requires(optional(secret = "*"))]
+    #[largest_result(page::MAX_RESULT_CHARACTERS as u32)]
     async fn fetch_url(
         &self,
         url: FetchUrl,

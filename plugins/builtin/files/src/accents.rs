@@ -37,10 +37,19 @@ pub fn joined(text: &str) -> Cow<'_, str> {
 
 /// The place in `text` that `position` in its [`joined`] form came from.
 pub fn original_position(text: &str, position: usize) -> usize {
+    original_positions(text)(position)
+}
+
+/// Does what [`original_position`] does for many positions, which must come in order.
+pub fn original_positions(text: &str) -> impl FnMut(usize) -> usize {
+    let mut characters = joined_characters(text).peekable();
     let mut passed = 0;
-    let found = joined_characters(text).find(|(_, character)| {
-        passed += character.len_utf8();
-        passed > position
-    });
-    found.map_or(text.len(), |(start, _)| start)
+    move |position| {
+        while let Some((_, character)) =
+            characters.next_if(|(_, next)| passed + next.len_utf8() <= position)
+        {
+            passed += character.len_utf8();
+        }
+        characters.peek().map_or(text.len(), |(start, _)| *start)
+    }
 }

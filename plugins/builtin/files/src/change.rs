@@ -145,6 +145,10 @@ pub fn copy(source: &Path, destination: &Path, overwrite: bool) -> Result<String
     };
     let [from, to] = [source, destination].map(show::path);
     let mut text = format!("Copied {from} to {to} ({size}){replaced}.");
+    if is_directory {
+        // The host does not tell a tool whether there are any.
+        text += " Any protected or denied files in it were left out.";
+    }
     if let [first, ..] = &copied.left_out[..] {
         let (count, first) = (copied.left_out.len(), show::path(first));
         text += &format!("\n[Links and special files were left out: {count}, such as {first}.]");

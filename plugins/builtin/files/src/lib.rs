@@ -213,9 +213,17 @@ impl Files {
         literal: Option<bool>,
         glob: Option<String>,
         dry_run: Option<bool>,
+        include_ignored: Option<bool>,
+        encoding: Option<String>,
     ) -> Result<String> {
         let replacement = Replacement::new(&pattern, &replacement, literal == Some(true))?;
-        replacement.run(&path, &Filter::new(glob, None)?, dry_run == Some(true))
+        let filter = Filter::new(glob, include_ignored)?;
+        replacement.run(
+            &path,
+            &filter,
+            form::encoding(encoding)?,
+            dry_run == Some(true),
+        )
     }
 
     /// Move or rename a file or directory. `destination` includes the name.

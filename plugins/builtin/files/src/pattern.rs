@@ -27,7 +27,9 @@ impl Pattern {
         };
         let harmless = [r"\\", r"[^\n", r"[^\r\n"];
         let rest = (harmless.iter()).fold(pattern.clone(), |rest, part| rest.replace(part, " "));
-        let spans_lines = rest.contains('\n') || rest.contains(r"\n");
+        let spans_lines = ["\n", r"\n", "(?s", "(?is", "(?ms", r"[\s\S]"]
+            .iter()
+            .any(|mark| rest.contains(mark));
         let mut builder = Regex::builder();
         builder.syntax(syntax::Config::new().multi_line(true));
         // Joining can spoil a pattern, as it does `\w` before an accent. That one is then used only as typed.

@@ -54,8 +54,7 @@ pub fn read(path: &Path, range: &Range, encoding: Named) -> Result<Content> {
         if let Some(mime_type) = image_type(reader.start()?) {
             return Ok(Content::new().image(Image::new(file.read_all(MAX_IMAGE_BYTES)?, mime_type)));
         }
-        let text = part(&file, reader, range)?;
-        files::note_shown(path).map(|()| Content::new().text(text))
+        Ok(Content::new().text(part(path, &file, reader, range)?))
     };
     content().attempt("read", path)
 }
@@ -67,11 +66,10 @@ pub fn text(path: &Path, range: &Range) -> io::Result<String> {
     if image_type(reader.start()?).is_some() {
         return Err(io::Error::other("it is an image, which read_file shows"));
     }
-    let text = part(&file, reader, range)?;
-    files::note_shown(path).map(|()| text)
+    part(path, &file, reader, range)
 }
 
-fn part(file: &Handle, mut reader: Reader, range: &Range) -> io::Result<String> {
+fn part(path: &Path, file: &Handle, mut reader: Reader, range: &Range) -> io::Result<String> {
     require_text(reader.start()?)?;
     let first_line = match range.start_line {
         line @ 0.. => u64::from(line.unsigned_abs()).max(1),
@@ -111,7 +109,11 @@ fn part(file: &Handle, mut reader: Reader, range: &Range) -> io::Result<String> 
     {
         return Err(io::Error::other("skip_bytes falls inside a character"));
     }
-    page(&mut reader, first_line, range, digest)
+    let (text, is_last) = page(&mut reader, first_line, range, digest)?;
+    // With a digest, the caller has come here through the earlier pages.
+    let has_start =
+        (first_line == 1 && skipped == 0) || range.digest.as_ref().is_some_and(|it| !it.is_empty());
+    files::note_shown(path, has_start && is_last).map(|()| text)
 }
 
 fn image_type(start: &[u8]) -> Option<&'static str> {
@@ -187,13 +189,13 @@ fn continues_character(byte: u8) -> bool {
     byte & 0xc0 == 0x80
 }
 
-/// `digest` is of all that comes before the page.
+/// Gives the page, and whether it is the last. `digest` is of all that comes before it.
 fn page(
     reader: &mut Reader,
     first_line: u64,
     range: &Range,
     mut digest: Digest,
-) -> io::Result<String> {
+) -> io::Result<(String, bool)> {
     let most_bytes = range.most_bytes;
     let mut bytes = reader.read_up_to(most_bytes + 1)?;
     let widest_number = format!("{}\t", first_line + most_bytes as u64).len();
@@ -215,7 +217,7 @@ fn page(
             .rfind(can_cut)
             .unwrap_or(most_bytes),
     };
-    let show = |bytes| {
+    let show = |bytes| -> io::Result<String> {
         let text = utf8(bytes, first_line, reader.form)?;
         Ok(if range.is_numbered {
             numbered(&text, first_line)
@@ -224,7 +226,7 @@ fn page(
         })
     };
     if end == bytes.len() {
-        return show(bytes);
+        return Ok((show(bytes)?, true));
     }
     bytes.truncate(end);
     digest.add(&bytes);
@@ -241,5 +243,5 @@ fn page(
             range.skip_bytes + end as u64
         ),
     };
-    Ok(show(bytes)? + &note)
+    Ok((show(bytes)? + &note, false))
 }

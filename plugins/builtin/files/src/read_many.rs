@@ -31,6 +31,13 @@ pub fn read(paths: &[PathBuf], is_numbered: bool) -> Result<String> {
         range.most_bytes = RESERVED_BYTES.max(room / (paths.len() - done));
         texts[at] = read::text(&paths[at], &range).unwrap_or_else(|error| {
             failures += 1;
+            // The host leaves such a name as it was written.
+            if ["\\", "://"]
+                .iter()
+                .any(|mark| paths[at].to_string_lossy().contains(mark))
+            {
+                return "[Not read: it is not a path on this machine.]".into();
+            }
             format!("[Not read: {}.]", show::reason(&error))
         });
         room = room.saturating_sub(texts[at].len());

@@ -1,5 +1,6 @@
 //! `replace_in_files`. Every file's new text is worked out before any is written.
 
+use std::borrow::Cow;
 use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -8,8 +9,10 @@ use regex_automata::PatternID;
 use regex_automata::util::interpolate;
 use toolcell_sdk::prelude::*;
 
+use crate::accents;
 use crate::diff::Diffs;
 use crate::disk::Handle;
+use crate::form::Named;
 use crate::page::Page;
 use crate::pattern::Pattern;
 use crate::show::{self, Attempt};
@@ -32,16 +35,33 @@ struct Replaced {
     bytes: Vec<u8>,
 }
 
+/// A replacement with each `\\` as one backslash. An escape that some tools expand and others keep is refused.
+fn unescaped(replacement: &str) -> Result<String> {
+    let parts = Vec::from_iter(replacement.split(r"\\"));
+    let is_unclear =
+        |rest: &str| rest.starts_with(|next: char| next.is_ascii_digit() || "nrt".contains(next));
+    if parts
+        .iter()
+        .any(|part| part.split('\\').skip(1).any(is_unclear))
+    {
+        bail!(
+            r"the replacement has an escape such as \n or \1; write a group as ${{1}}, a line break or tab as itself, and a backslash as \\"
+        );
+    }
+    Ok(parts.join(r"\"))
+}
+
 impl Replacement {
     pub fn new(pattern: &str, replacement: &str, is_literal: bool) -> Result<Self> {
         if pattern.is_empty() {
             bail!("the pattern is empty");
         }
         let pattern = Pattern::new(pattern, is_literal)?;
-        let mut template = with_lf(replacement);
-        if is_literal {
-            template = template.replace('$', "$$");
-        }
+        let template = if is_literal {
+            with_lf(replacement).replace('$', "$$")
+        } else {
+            unescaped(&with_lf(replacement))?
+        };
         // The library puts nothing for a group that does not exist, which would lose `$name` in silence.
         let groups = pattern.regex.group_info();
         let group_count = groups.group_len(PatternID::ZERO);
@@ -54,19 +74,22 @@ impl Replacement {
                 "the replacement names a group that the pattern does not have; write a group as ${{1}}, and a $ as $$"
             );
         }
-        if group_count > 1 && highest == 0 && template.contains(r"\1") {
-            bail!(r"write a group as ${{1}}, and not as \1");
-        }
         Ok(Self { pattern, template })
     }
 
-    pub fn run(&self, path: &Path, filter: &Filter, dry_run: bool) -> Result<String> {
+    pub fn run(
+        &self,
+        path: &Path,
+        filter: &Filter,
+        encoding: Named,
+        dry_run: bool,
+    ) -> Result<String> {
         let mut page = Page::new(None, u32::MAX, None)?;
         let mut diffs = Diffs::default();
         let mut files = Vec::new();
         let mut failure = None;
         let mut replace = |file: &Handle, path: &Path, shown: &str, _: &mut Page| {
-            let before = TextFile::load(file, None)?;
+            let before = TextFile::load(file, encoding)?;
             match self.apply(&before.text) {
                 Ok((_, after)) if after == before.text => {}
                 Ok((matches, after)) => {
@@ -134,18 +157,41 @@ impl Replacement {
     fn apply(&self, saved: &str) -> std::result::Result<(usize, String), String> {
         let plain = Plain::of(saved);
         let mut matches = 0;
-        let found = self.haystacks(&plain.text).flat_map(|(start, text)| {
-            self.pattern
-                .regex
-                .captures_iter(text)
-                .filter_map(move |groups| {
-                    let found = groups.get_match()?;
-                    let old: Range<usize> = start + found.start()..start + found.end();
-                    Some((old, groups.interpolate_string(text, &self.template)))
-                })
-        });
+        let found =
+            (self.haystacks(&plain.text)).flat_map(|(start, text)| self.replacements(start, text));
         let after = plain.splice(found.inspect(|_| matches += 1))?;
         Ok((matches, after))
+    }
+
+    /// Each match in `text`, which begins at `start`, with what takes its place.
+    fn replacements<'a>(
+        &'a self,
+        start: usize,
+        text: &'a str,
+    ) -> Box<dyn Iterator<Item = (Range<usize>, String)> + 'a> {
+        match accents::joined(text) {
+            Cow::Owned(joined) if self.pattern.regex.is_match(&joined) => {
+                let mut original = accents::original_positions(text);
+                let found = self.matches(&joined).map(|(old, new)| {
+                    (start + original(old.start)..start + original(old.end), new)
+                });
+                Box::new(Vec::from_iter(found).into_iter())
+            }
+            _ => Box::new(
+                self.matches(text)
+                    .map(move |(old, new)| (start + old.start..start + old.end, new)),
+            ),
+        }
+    }
+
+    fn matches<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (Range<usize>, String)> + 'a {
+        let found = self.pattern.regex.captures_iter(text);
+        found.filter_map(move |groups| {
+            Some((
+                groups.get_match()?.range(),
+                groups.interpolate_string(text, &self.template),
+            ))
+        })
     }
 
     /// The parts of `text` that are matched one by one, as a search does, and where each starts.

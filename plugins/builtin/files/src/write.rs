@@ -91,6 +91,9 @@ impl Saved {
 }
 
 pub fn write(path: &Path, content: &str, named: Named) -> Result<String> {
+    if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        bail!("the path ends in a slash; name a file, or use create_directory");
+    }
     files::begin_replacing(path).attempt("write", path)?;
     let old_size = size_if_there(path).attempt("write", path)?;
     if old_size.is_none() {
