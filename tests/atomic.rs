@@ -64,7 +64,9 @@ fn paused(project: &Project, tool: &str, arguments: Value, meanwhile: impl FnOnc
     meanwhile(question["params"]["message"].as_str().unwrap());
     let yes = json!({"action": "accept", "content": {"allow": true}});
     client.send_line(json!({"jsonrpc": "2.0", "id": question["id"], "result": yes}).to_string());
-    client.result(id)
+    let result = client.result(id);
+    client.close();
+    result
 }
 
 #[test]
@@ -237,8 +239,11 @@ fn another_change_stays_and_the_call_ends_as_a_conflict() {
 
 #[test]
 fn applying_checks_the_grant_again() {
-    for (gained, is_denied) in [("d/.env", true), ("d/plain", false)] {
-        let project = Project::with("probe", "write = ['.']\ntools.rename_path.ask = 'changes'");
+    for (gained, is_denied) in [("d/kept", true), ("d/plain", false)] {
+        let project = Project::with(
+            "probe",
+            "write = ['.']\ndeny = ['/d/kept']\ntools.rename_path.ask = 'changes'",
+        );
         project.mkdir("d");
         let result = paused(
             &project,

@@ -305,7 +305,15 @@ fn every_provider_takes_a_summary_and_the_request_for_it() {
 
 #[test]
 fn a_summary_that_fails_or_is_empty_loses_nothing() {
-    for (summary, cause) in [(refuses(), "not today"), (says(" "), "no summary")] {
+    for (summary, cause) in [
+        (refuses(), "not today"),
+        (says(" "), "no summary"),
+        (read("a").after("Let me look."), "no summary"),
+        (
+            says(r#"<tool_call>{"name":"read_file","arguments":{"path":"a"}}</tool_call>"#),
+            "no summary",
+        ),
+    ] {
         let project = project();
         let rest = [too_long(), summary, says("Done.")];
         let provider = Provider::start(Wire::Anthropic, wordy_turns().into_iter().chain(rest));
@@ -313,6 +321,23 @@ fn a_summary_that_fails_or_is_empty_loses_nothing() {
         assert_contains(&failed.stderr, &[cause]);
         run(&project, &provider, &[]).success();
         assert_contains(&provider.history().to_string(), &["first words"]);
+    }
+}
+
+#[test]
+fn a_prompt_that_is_too_long_does_not_end_its_session() {
+    for flags in [&[][..], &["--context-tokens", "2000"]] {
+        let project = project();
+        let reader = Reader::start(2000, WhenFull::Refuses, "a", 0);
+        let say = |prompt: &str| reader.run(&project, &[&[prompt], flags].concat());
+        say(TASK).success();
+        say(&"word ".repeat(4000)).exits(1);
+        assert_contains(
+            &say("Short.").success().stderr,
+            &["an earlier prompt left out"],
+        );
+        say("Again.").success();
+        assert_contains(&project.read("s.json"), &["word word"]);
     }
 }
 

@@ -107,6 +107,23 @@ fn marks_that_carry_meaning_are_kept() {
     for (head, page, expected) in [
         (
             HTML,
+            "10<span style='vertical-align:super'>6</span> <span style='text-decoration: line-through'>9</span> 5",
+            "10<sup>6</sup> ~~9~~ 5",
+        ),
+        (HTML, "<ol reversed><li>x<li>y</ol><p>z", "2. x\n1. y\n\nz"),
+        (
+            HTML,
+            "<ol type=I start=0><li>x<li value=9>y<li>z</ol>",
+            "0. x\nIX. y\nX. z",
+        ),
+        (HTML, "<ol type=a start=26><li>x<li>y</ol>", "z. x\naa. y"),
+        (
+            HTML,
+            "<p>Sales<svg><text>10</text><text>20</text></svg>end",
+            "Sales 10 20 end",
+        ),
+        (
+            HTML,
             "2<sup>10</sup> H<sub>2</sub>O <del>9 </del>5",
             "2<sup>10</sup> H<sub>2</sub>O ~~9~~ 5",
         ),

@@ -81,6 +81,12 @@ async fn each_form_is_known_as_a_status_in_a_stream_and_behind_a_gateway() {
         (
             Wire::Responses,
             400,
+            json!({"error": {"code": "invalid_value", "message": "The image data you provided does not represent a valid image."}}),
+            ImageRefused,
+        ),
+        (
+            Wire::Responses,
+            400,
             coded("image_parse_error"),
             ImageRefused,
         ),

@@ -9,7 +9,7 @@ use toolcell_schema::dialect::Dialect;
 use crate::plan::{Plan, Step};
 use crate::reduction::{Reduction, Window};
 use crate::reply::Reply;
-use crate::text_calls::after_thinking;
+use crate::text_calls::{self, after_thinking};
 use crate::tokens::{self, Count};
 use crate::{Conversation, Event, Finish, Message, Model, Part, Role, summary};
 
@@ -53,6 +53,7 @@ impl Asker<'_> {
             let plan = self.plan(conversation);
             let is_reduced = if refusal.kind() == ProblemKind::ContextFull {
                 self.make_room(conversation, &plan, plan.work / 2).await?
+                    || self.drop_unanswered_prompt(conversation)
             } else if let Some(Step::Reduce(reduction, what)) = plan.drop_images() {
                 self.reduce(
                     conversation,
@@ -117,6 +118,9 @@ impl Asker<'_> {
             if plan.work < room {
                 return Ok(());
             }
+            if self.drop_unanswered_prompt(conversation) {
+                continue;
+            }
             let needed = (plan.fixed + plan.work).saturating_mul(given) / context.max(1);
             return Err(Error::of_kind(
                 ProblemKind::ContextFull,
@@ -170,6 +174,16 @@ impl Asker<'_> {
         Ok(true)
     }
 
+    /// The last resort, without which one prompt that was too long would make every later one fail.
+    fn drop_unanswered_prompt(&self, conversation: &mut Conversation) -> bool {
+        let Some(message) = conversation.unanswered_prompt() else {
+            return false;
+        };
+        let what = "an earlier prompt left out, which got no answer";
+        self.reduce(conversation, Reduction::Prompt { message }, FULL, what);
+        true
+    }
+
     async fn summarise(
         &self,
         window: &Window,
@@ -190,7 +204,16 @@ impl Asker<'_> {
         let reply = Reply::gather(stream, &quietly).await?;
         let whole = reply.message.text();
         let summary = after_thinking(&whole).trim();
-        if summary.is_empty() || matches!(reply.finish, Finish::Stopped(_)) {
+        // A model may go on with the work instead. A real summary may quote a call, but is mostly other text.
+        let printed = text_calls::find(summary, |_| true);
+        let is_call = reply.message.requests().next().is_some()
+            || (!printed.calls.is_empty() && printed.rest.len() < summary.len() / 2);
+        if reply.finish == Finish::Truncated {
+            self.tell(
+                "the summary was cut off at the reply's token limit; raise --max-tokens".into(),
+            );
+        }
+        if summary.is_empty() || is_call || matches!(reply.finish, Finish::Stopped(_)) {
             return Err(Error::of_kind(
                 ProblemKind::Model,
                 "the model gave no summary; try again, or use a model with a larger context",

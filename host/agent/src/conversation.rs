@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toolcell_core::{Error, Tool};
 
-use crate::reduction::{Made, Reduction, Window};
+use crate::reduction::{Made, Reduction, Window, unanswered_prompt};
 use crate::session_file::{self, Document, Entry, Mark};
 use crate::tokens::Count;
 use crate::{Message, Part, Role, results};
@@ -137,6 +137,10 @@ impl Conversation {
     /// The history as the model is to see it.
     pub(crate) fn window(&self) -> Window {
         Window::of(&self.messages, &self.reductions)
+    }
+
+    pub(crate) fn unanswered_prompt(&self) -> Option<usize> {
+        unanswered_prompt(&self.messages, &self.reductions)
     }
 
     /// Changes what is sent, from now on.

@@ -16,6 +16,7 @@ const RESULT_CUT: &str =
     "\n[The rest of this result was left out to make room in the context. Ask for less at once.]";
 const IMAGE_LEFT_OUT: &str =
     "[An image was left out: the provider refused it, or another that was sent with it.]";
+const PROMPT_LEFT_OUT: &str = "[A prompt that was too long to be answered was left out.]";
 const AFTER_SUMMARY: &str = "[That was your summary of the work on the messages above, which no \
                              longer fitted in the context. Go on from there.]";
 /// A result is cut only if that saves more than this, which is more than any note takes.
@@ -34,6 +35,8 @@ pub enum Reduction {
     Images { messages: Range<usize> },
     /// The user's words and `text` take the place of the messages before this one.
     Summary { before: usize, text: String },
+    /// A note takes the place of this prompt, which got no answer and was followed by another.
+    Prompt { message: usize },
 }
 
 impl Reduction {
@@ -44,6 +47,7 @@ impl Reduction {
                 messages.start <= messages.end && messages.end <= count
             }
             Self::Summary { before, .. } => *before <= count,
+            Self::Prompt { message } => *message < count,
         }
     }
 }
@@ -76,10 +80,11 @@ impl Window {
         });
         let (start, summary) = summary.unzip();
         let start = start.unwrap_or(0);
-        let earlier_words = whole[..start]
-            .iter()
-            .filter(|message| message.role == Role::User)
-            .flat_map(|message| &message.parts)
+        let earlier_words = (whole[..start].iter().enumerate())
+            .filter(|(number, message)| {
+                message.role == Role::User && !is_left_out(*number, reductions)
+            })
+            .flat_map(|(_, message)| &message.parts)
             .filter(|part| part.as_text().is_some());
         let mut window = Self {
             start,
@@ -109,6 +114,12 @@ impl Window {
                 messages.start
             }
             Reduction::Summary { .. } => 0,
+            Reduction::Prompt { message } => {
+                for prompt in self.messages_in(*message..message + 1) {
+                    prompt.parts = vec![Part::text(PROMPT_LEFT_OUT)];
+                }
+                *message
+            }
         };
         // Reasoning that followed the change was bound to what is no longer sent.
         for message in self.messages_in(first_changed..made.at) {
@@ -147,6 +158,24 @@ impl Window {
         });
         opening.into_iter().flatten().chain(self.messages).collect()
     }
+}
+
+fn is_left_out(message: usize, reductions: &[Made]) -> bool {
+    (reductions.iter()).any(|made| made.reduction == Reduction::Prompt { message })
+}
+
+/// The longest prompt that is still sent, though it got no answer and the user has since given another.
+pub fn unanswered_prompt(whole: &[Message], reductions: &[Made]) -> Option<usize> {
+    let is_prompt = |it: &Message| {
+        it.role == Role::User && it.parts.iter().all(|part| part.as_text().is_some())
+    };
+    let pairs = whole.windows(2).enumerate();
+    let unanswered = pairs
+        .filter(|(number, pair)| pair.iter().all(is_prompt) && !is_left_out(*number, reductions));
+    let (bytes, number) = unanswered
+        .map(|(number, pair)| (pair[0].text().len(), number))
+        .max()?;
+    (bytes > MIN_SAVED_BYTES).then_some(number)
 }
 
 /// Whether this is the signature that Gemini puts on a call in Chat Completions. It is bound to that

@@ -25,7 +25,7 @@ const TOO_LONG_CODES: [&str; 3] = [
 ];
 
 /// Most providers have no code for a prompt that is too long, so it is known by their words.
-const TOO_LONG_WORDS: [&str; 10] = [
+const TOO_LONG_WORDS: [&str; 12] = [
     "context length",
     "context limit",
     "context size",
@@ -34,15 +34,20 @@ const TOO_LONG_WORDS: [&str; 10] = [
     "input token count",
     "maximum model length",
     "maximum prompt length",
+    "model token limit",
     "prompt exceeds max length",
     "prompt is too long",
+    "reduce the length of the messages",
 ];
 
 /// The same for an image. OpenAI alone has codes for that, all of which have `image` in them.
-const BAD_IMAGE_WORDS: [&str; 14] = [
+const BAD_IMAGE_WORDS: [&str; 17] = [
+    "image data",
     "image dimensions",
     "image exceeds",
     "image input",
+    "image is not valid",
+    "image(s) may be provided",
     "image.source",
     "image_url",
     "input image",

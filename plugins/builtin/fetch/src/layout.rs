@@ -54,16 +54,32 @@ fn follows_a_space(node: &Node) -> bool {
     })
 }
 
-/// A drawing leaves its title, or else a gap.
+/// The tag that has the same meaning as the element's style, if one has.
+pub fn styled_as(node: &Node) -> Option<&'static str> {
+    let decoration =
+        dom::style(node, "text-decoration").or_else(|| dom::style(node, "text-decoration-line"));
+    match dom::style(node, "vertical-align").as_deref() {
+        Some("super") => Some("sup"),
+        Some("sub") => Some("sub"),
+        _ => (decoration.as_deref() == Some("line-through")).then_some("del"),
+    }
+}
+
+/// A drawing leaves its title and its texts, or else a gap.
 pub fn drawing(element: &Element) -> Option<HandlerResult> {
     if element.context.literal {
         return None;
     }
     let children = element.node.children();
     let title = children.iter().find(|child| dom::is(child, &["title"]));
-    Some(match title {
-        Some(title) => format!(" {} ", label(&dom::text(&title))).into(),
-        None => " ".into(),
+    let mut texts = Vec::from_iter(title.map(|title| dom::text(&title)));
+    dom::for_each(element.node, |node| {
+        texts.extend(dom::is(node, &["text"]).then(|| dom::text(node)))
+    });
+    Some(if texts.is_empty() {
+        " ".into()
+    } else {
+        format!(" {} ", label(&texts.join(" "))).into()
     })
 }
 

@@ -8,6 +8,7 @@ mod dom;
 mod download;
 mod layout;
 mod links;
+mod lists;
 mod markdown;
 mod math;
 mod page;

@@ -12,7 +12,7 @@ use url::Url;
 
 use crate::table::Tables;
 use crate::text::one_line;
-use crate::{code, controls, dom, layout, links, math, table};
+use crate::{code, controls, dom, layout, links, lists, math, table};
 
 pub const NO_TEXT: &str = "[The page has no text. No script is run, so what one would add is missing; raw=true gives the HTML.]";
 /// The converter merges neighbours that have the same name and attributes before any handler sees them, which would
@@ -110,13 +110,19 @@ impl ElementHandler for Page {
             tag if controls::TAGS.contains(&tag) => controls::convert(element),
             "svg" | "canvas" => layout::drawing(element),
             // The converter would drop the line breaks around the blocks in it.
-            "span" => Some(handlers.walk_children(element.node, element.context)),
+            "span" => match layout::styled_as(element.node) {
+                Some(tag) => marked(handlers, element, tag),
+                None => Some(handlers.walk_children(element.node, element.context)),
+            },
             // An empty list still ends a line.
-            "ul" | "ol" => handlers.fallback(element).or_else(|| Some("\n\n".into())),
+            "ul" | "ol" => lists::relabelled(handlers, element)
+                .map(Into::into)
+                .or_else(|| handlers.fallback(element))
+                .or_else(|| Some("\n\n".into())),
             "table" => self.tables.convert(handlers, element),
             "td" | "th" => table::as_block(handlers, element),
             "sup" | "sub" | "del" | "s" | "strike" | "q" | "rt" | "abbr" => {
-                marked(handlers, element)
+                marked(handlers, element, element.tag)
             }
             "pre" => code::preformatted(handlers, element),
             "code" => code::inline(handlers, element),
@@ -131,14 +137,14 @@ impl ElementHandler for Page {
 }
 
 /// Without its marks, `2<sup>10</sup>` would read as 210, and a price that was struck out as the price.
-fn marked(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+fn marked(handlers: &dyn Handlers, element: &Element, tag: &str) -> Option<HandlerResult> {
     let content = handlers.walk_children_content(element.node, element.context);
     let text = content.trim();
     if text.is_empty() || text.contains('\n') {
         return Some(content.into());
     }
-    let marked = match element.tag {
-        "sup" | "sub" => format!("<{0}>{text}</{0}>", element.tag),
+    let marked = match tag {
+        "sup" | "sub" => format!("<{tag}>{text}</{tag}>"),
         "q" => format!("“{text}”"),
         "rt" => format!("({text})"),
         "abbr" => match dom::attribute(element.node, &["title"]) {
