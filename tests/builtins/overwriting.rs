@@ -79,9 +79,9 @@ fn a_connections_own_changes_are_no_conflict() {
             client.call(tool, arguments);
             client.call("write_file", json!({"path": "a", "content": "one"}));
         }
-        let new = json!({"path": "new", "content": "mine"});
+        let new = json!({"path": "new/file", "content": "mine"});
         client.call("write_file", new.clone());
-        project.write("new", "theirs");
+        project.write("new/file", "theirs");
         assert_contains(&client.call_error("write_file", new.clone()), &["conflict"]);
         project.serve(&[]).call("write_file", new);
     }

@@ -94,11 +94,11 @@ pub fn write(path: &Path, content: &str, named: Named) -> Result<String> {
     if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
         bail!("the path ends in a slash; name a file, or use create_directory");
     }
-    files::begin_replacing(path).attempt("write", path)?;
     let old_size = size_if_there(path).attempt("write", path)?;
     if old_size.is_none() {
         make_parents(path)?;
     }
+    files::begin_replacing(path).attempt("write", path)?;
     // A file that is binary, or may not be read, has no form to keep.
     let saved = old_size.and_then(|_| Saved::of(path, named).ok());
     let kept = saved.as_ref().filter(|_| named.is_none());
