@@ -70,14 +70,16 @@ impl<'a> Judge<'a> {
         let access = need.access();
         let unspecific = "the need names nothing specific";
         let found = match (need.capability, need.target()) {
-            (Capability::Read, Target::Fixed(path))
+            // Of the files above a path, the project's own is the one that every call may need.
+            (Capability::Read, Target::Fixed(path) | Target::Above { file: path, .. })
                 if need.optional && self.location.resolve(path).kind.is_none() =>
             {
                 return None;
             }
-            (Capability::Read | Capability::Write, Target::Fixed(path)) => {
-                self.path(need, access, path)
-            }
+            (
+                Capability::Read | Capability::Write,
+                Target::Fixed(path) | Target::Above { file: path, .. },
+            ) => self.path(need, access, path),
             (Capability::Read | Capability::Write, _)
                 if granted_paths(table, access).next().is_none() =>
             {
