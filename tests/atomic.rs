@@ -4,6 +4,7 @@
 mod attributes;
 mod crashes;
 mod damage;
+mod log;
 mod model;
 mod neighbours;
 mod previews;
@@ -38,21 +39,28 @@ fn tree(top: impl AsRef<Path>) -> BTreeMap<String, Option<String>> {
     found
 }
 
-/// The files among the drafts. A running server keeps empty directories there.
+/// The files below one of toolcell's data directories, but for the log that a running server keeps open.
+fn stored_files(project: &Project, directory: &str) -> Vec<String> {
+    let path = format!("../toolcell-home/data/{directory}");
+    project.mkdir(&path);
+    let mut files = project.files_under(&path);
+    files.retain(|file| {
+        let (directory, name) = file.rsplit_once('/').unwrap();
+        let is_live = fs::File::open(directory).is_ok_and(|it| it.try_lock_shared().is_err());
+        !(is_live && ["log", "project"].contains(&name))
+    });
+    files
+}
+
 fn drafts(project: &Project) -> Vec<String> {
-    let path = "../toolcell-home/data/drafts";
-    project.mkdir(path);
-    project.files_under(path)
+    stored_files(project, "drafts")
 }
 
 #[track_caller]
 fn assert_no_drafts(project: &Project) {
     // A server clears a small write's drafts away just after its reply.
     wait_until("the drafts are gone", || drafts(project).is_empty());
-    assert_eq!(
-        fs::read_dir(project.beside("toolcell-home/data/commits")).map_or(0, Iterator::count),
-        0
-    );
+    assert_eq!(stored_files(project, "commits"), [""; 0]);
 }
 
 /// Serves a project whose `tool` stops before its commit, for a person to approve.

@@ -184,7 +184,7 @@ fn an_interrupted_commit_is_still_undone() {
 }
 
 #[test]
-fn a_version_3_journal_and_its_notes_are_still_settled() {
+fn a_version_3_journal_is_still_settled() {
     let project = frozen_project();
     let here = |stored: &str| stored.replace("/frozen", &project.root);
     let mut journal = here(include_str!("compat/journal-3.json"));
@@ -206,11 +206,31 @@ fn a_version_3_journal_and_its_notes_are_still_settled() {
         "../toolcell-home/data/commits/nnBhTAVXel6zqejC/done",
         journal,
     );
-    project.write("t/.toolcell-commit-nKHqcU9jbOskW5OG-2", "half");
-    project.write(
-        "../toolcell-home/data/drafts/nKHqcU9jbOskW5OG/notes",
-        here(include_str!("compat/commit-notes-3")),
-    );
+    assert_eq!(project.run(&["tool:list"]).success().stderr, "");
+    assert_eq!(fs::read_dir(project.path("t")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_commit_in_a_version_1_log_is_still_undone() {
+    let project = frozen_project();
+    let mut log = include_str!("compat/commit-log-1").replace("/frozen", &project.root);
+    for (path, inode, nanoseconds) in [
+        ("t/0", 1343493, 117389078),
+        (
+            "t/.toolcell-commit-8okJhslD7UJzRxNF-0-2",
+            1343494,
+            119828702,
+        ),
+    ] {
+        project.write(path, "0");
+        let file = File::open(project.path(path)).unwrap();
+        file.set_permissions(Permissions::from_mode(0o644)).unwrap();
+        let modified = UNIX_EPOCH + Duration::new(1798621784, nanoseconds);
+        file.set_modified(modified).unwrap();
+        let now = file.metadata().unwrap().ino();
+        log = log.replace(&format!("\"inode\":{inode}"), &format!("\"inode\": {now}"));
+    }
+    project.write("../toolcell-home/data/commits/8okJhslD7UJzRxNF/log", log);
     assert_eq!(project.run(&["tool:list"]).success().stderr, "");
     assert_eq!(fs::read_dir(project.path("t")).unwrap().count(), 0);
 }

@@ -1,11 +1,15 @@
-//! A commit's journal. The input is the stored file. It is only read: no path in it is ever used.
+//! A commit's journal, or a log of them. The input is the stored file. It is only read: no path in it is ever used.
 #![no_main]
 
 use serde_json::Value;
-use toolcell_broker::files::check_journal;
+use toolcell_broker::files::{check_journal, check_log};
 use toolcell_policy::HOLDING_PREFIX;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    // A line that was cut short at the end of a log changes nothing.
+    if let Ok(unsettled) = check_log(data) {
+        assert_eq!(check_log(&[data, b"{\"commit\":"].concat()), Ok(unsettled));
+    }
     if let Err(cause) = check_journal(data) {
         return assert!(!cause.is_empty());
     }

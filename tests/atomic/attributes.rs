@@ -217,7 +217,7 @@ mod external {
             ("error=EPERM", "attribute user.empty cannot be kept"),
             ("retval=0", "did not give"),
         ] {
-            let outcome = with_fault(&project, &call, "fsetxattr", fault, 1)
+            let outcome = with_fault(&project, &call, "fsetxattr", fault, "1+")
                 .unwrap()
                 .outcome();
             assert_contains(&outcome.error("failed"), &["nothing was changed", cause]);

@@ -51,13 +51,13 @@ fn every_kind_of_change() -> Value {
     json!({"steps": steps})
 }
 
-/// Runs with `fault` at the `nth` use of one system call. None if there were fewer.
+/// Runs with `fault` at the `nth` use of one system call, or with `1+` at each. None if there were fewer.
 pub fn with_fault(
     project: &Project,
     arguments: &[&str],
     system_call: &str,
     fault: &str,
-    nth: usize,
+    nth: impl std::fmt::Display,
 ) -> Option<Run> {
     let (trace, inject) = (
         project.beside("trace"),
@@ -267,6 +267,12 @@ mod external {
         project
     }
 
+    fn stored_log(project: &Project) -> String {
+        let mut stored = project.files_under("../toolcell-home/data/commits");
+        stored.retain(|file| file.ends_with("/log"));
+        stored.pop().unwrap()
+    }
+
     #[test]
     fn a_file_that_was_edited_since_the_crash_is_kept_and_reported() {
         let project = half_applied();
@@ -320,13 +326,35 @@ mod external {
 
     #[test]
     fn a_damaged_journal_is_reported_with_its_project() {
-        let project = half_applied();
-        let stored = project.files_under("../toolcell-home/data/commits");
-        let journal = stored.iter().find(|file| file.ends_with("/applying"));
-        fs::write(journal.unwrap(), "").unwrap();
-        let told = project.run(&["tool:list"]).success().stderr;
-        let (_, name) = project.root.rsplit_once('/').unwrap();
-        assert_contains(&told, &["is damaged", &format!("/{name} hold their old")]);
+        let damages: [fn(&str) -> String; 4] = [
+            |_| String::new(),
+            |log| "\0".repeat(log.len()),
+            |log| log[..log.len() - 1].to_owned(),
+            |log| log.replace("applying", "app1ying"),
+        ];
+        for damage in damages {
+            let project = half_applied();
+            let (log, before) = (stored_log(&project), tree(project.path("t")));
+            fs::write(&log, damage(&fs::read_to_string(&log).unwrap())).unwrap();
+            let told = project.run(&["tool:list"]).success().stderr;
+            let (_, name) = project.root.rsplit_once('/').unwrap();
+            assert_contains(&told, &["is damaged", &format!("/{name} hold their old")]);
+            assert_eq!(tree(project.path("t")), before);
+        }
+    }
+
+    #[test]
+    fn what_a_power_cut_spoils_after_the_last_sync_is_no_damage() {
+        for tail in ["{\"commit\":", "\0\0\0\0\0\0\"settled\"}\n"] {
+            let project = half_applied();
+            let log = fs::File::options().append(true).open(stored_log(&project));
+            log.unwrap().write_all(tail.as_bytes()).unwrap();
+            assert_eq!(project.run(&["tool:list"]).success().stderr, "");
+            let recovered = tree(project.path("t"));
+            reset(&project);
+            assert_eq!(recovered, tree(project.path("t")));
+            assert_no_drafts(&project);
+        }
     }
 
     #[test]

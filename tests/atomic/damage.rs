@@ -40,9 +40,10 @@ fn a_damaged_journal_is_reported_with_its_remedy_and_deletes_nothing() {
 #[test]
 fn a_journal_of_a_later_release_is_left_for_that_release() {
     let project = Project::with("probe", "write = ['.']");
-    project.write(JOURNAL, r#"{"version":99,"moves":[{"kind":"new"}]}"#);
+    let log = "../toolcell-home/data/commits/ID/log";
+    project.write(log, "{\"version\":99}\n{\"stage\":\"new\"}\n");
     let told = project.run(&["tool:list"]).success().stderr;
     assert_contains(&told, &["version 99; upgrade toolcell"]);
     project.guest_write("a").ok();
-    assert!(project.exists(JOURNAL));
+    assert!(project.exists(log));
 }

@@ -24,7 +24,7 @@ fn edit(old: &str, new: &str) -> Value {
 }
 
 /// Holds the project's lock, as a process does that is stopped in the middle of a commit.
-fn hold(project: &Project) -> File {
+pub fn hold(project: &Project) -> File {
     let root = File::open(&project.root).unwrap();
     root.lock().unwrap();
     root
@@ -141,8 +141,8 @@ mod external {
 
     #[test]
     fn a_stopped_process_holds_up_no_other_project() {
-        // The first stops between its renames, and the second while it stores its state.
-        for (system_call, nth) in [("renameat2", 1), ("pwrite64", 3)] {
+        // The first stops between its renames, and the second while it stores its state, after four writes to its log.
+        for (system_call, nth) in [("renameat2", 1), ("pwrite64", 4 + 3)] {
             let table = "write = ['.']\nstate = true";
             let (stopped, other) = (Project::with("contract", table), Project::new());
             let other = other.with_env("TOOLCELL_HOME", &stopped.beside("toolcell-home"));

@@ -45,7 +45,11 @@ fn nothing_is_changed_or_sent_while_the_log_is_full_and_no_record_is_lost() {
         project.write("t/first", "text");
         let server = HttpServer::serve(&project);
         let mut client = server.client("token-a");
-        client.call("ping", json!({}));
+        // The limit is on each file, so the audit log needs a lead over the log of commits.
+        wait_until("the audit log is the largest file", || {
+            client.call("write_file", json!({"path": "../denied", "text": ""}));
+            project.audit_log().len() > 12 << 10
+        });
         limit_files(&server, Some(16 << 10));
         let mut write = |name: &str| client.call("write_file", json!({"path": name, "text": ""}));
         let mut results = (0..200).map(|number| write(&format!("t/{number}")));

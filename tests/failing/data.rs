@@ -171,15 +171,16 @@ mod external {
         let names = |arguments: &[&str]| {
             let name = |step: String| match step.rsplit('/').next().unwrap() {
                 _ if step.contains(".toolcell-commit-") => "file".to_owned(),
-                name if name.len() == 16 => "scratch".to_owned(),
+                name if name.len() == 16 => "its-folder".to_owned(),
                 name => name.to_owned(),
             };
             let steps = syncs(&project, &[&["tool:call"], arguments].concat());
             Vec::from_iter(steps.into_iter().map(name)).join(" ")
         };
+        // The first rename takes the draft out of toolcell's data, to a holding name.
         assert_eq!(
             names(&["write_file", "path=t/a", "text=new"]),
-            "file rename rename t"
+            "rename file rename rename t"
         );
         assert_eq!(
             names(&["write_file", "path=t/b", "text=new"]),
@@ -189,12 +190,12 @@ mod external {
         assert_eq!(names(&["remove_file", "path=t/c"]), "rename t");
         assert_eq!(
             names(&["write_many", "directory=t", "count=2"]),
-            "file file applying scratch rename commits rename rename t rename scratch"
+            "file file log its-folder rename commits rename rename t log"
         );
         project.write("t/tree/deep/file", "");
         assert_eq!(
             names(&["remove_tree", "path=t/tree"]),
-            "applying scratch rename commits rename t rename scratch"
+            "log its-folder rename commits rename t log"
         );
     }
 }

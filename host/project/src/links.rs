@@ -29,7 +29,7 @@ const MAX_ENTRIES: usize = 200_000;
 /// How far the search goes into the protected directories of the home and above the project.
 const DEPTH_AROUND: usize = 4;
 /// How long a search is taken to hold, for each directory and entry that it looked at.
-const REST_PER_STEP: Duration = Duration::from_micros(100);
+const REST_PER_STEP: Duration = Duration::from_micros(400);
 const MAX_REST: Duration = Duration::from_secs(2);
 const MAX_GIT_FILE_BYTES: u64 = 4096;
 const WRITABLE_BY_ALL: u32 = 0o002;

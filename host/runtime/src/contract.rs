@@ -125,12 +125,13 @@ fn reach(authority: &Authority) -> Value {
             .filter_map(Path::to_str)
             .collect::<Vec<_>>()
     };
-    let mut granted_write = paths(Access::Read);
+    let read = paths(Access::Read);
+    let mut granted_write = read.clone();
     granted_write
         .retain(|path| (authority.files.grant()).allows(path.as_ref(), true, Access::Write));
     serde_json::json!({
         "root": authority.files.grant().root.to_string_lossy(),
-        "read": paths(Access::Read),
+        "read": read,
         "write": paths(Access::Write),
         "granted_write": granted_write,
         "http": authority.http.reach().iter().map(ToString::to_string).collect::<Vec<_>>(),

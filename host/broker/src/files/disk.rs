@@ -7,30 +7,35 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_fs_ext::{
-    DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt, SystemTimeSpec,
-};
-use cap_std::fs::{Dir, FileType, Metadata, MetadataExt, OpenOptionsExt};
+use cap_fs_ext::{DirExt, SystemTimeSpec};
+use cap_std::fs::{Dir, FileType, Metadata, MetadataExt};
+use rustix::fs::{Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::tree::{Contents, Kind, OpenOptions, Stat, Times, Tree};
 
 pub struct Disk;
 
-/// Opens the directory at a real path, and fails if any part of that path is a link.
+/// Opens a real path in one step, and fails if any part of it is a link. None where the system cannot do that.
 #[cfg(target_os = "linux")]
-fn open_dir(path: &Path) -> io::Result<Dir> {
-    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
-        // An old kernel, or a seccomp filter that predates the call.
-        Err(Errno::NOSYS | Errno::PERM) => walk_to(path),
-        opened => Ok(Dir::from_std_file(opened?.into())),
+fn open_at_once(path: &Path, flags: OFlags, mode: Mode) -> Option<io::Result<File>> {
+    use rustix::fs::{CWD, ResolveFlags, openat2};
+    let flags = flags | OFlags::CLOEXEC;
+    match openat2(CWD, path, flags, mode, ResolveFlags::NO_SYMLINKS) {
+        // An old kernel, a seccomp filter that predates the call, or a holding name at the end of a very long path.
+        Err(Errno::NOSYS | Errno::PERM | Errno::NAMETOOLONG) => None,
+        opened => Some(opened.map(File::from).map_err(io::Error::from)),
     }
 }
 
-#[cfg(not(target_os = "linux"))]
-use walk_to as open_dir;
+/// Opens the directory at a real path, and fails if any part of that path is a link.
+fn open_dir(path: &Path) -> io::Result<Dir> {
+    #[cfg(target_os = "linux")]
+    if let Some(opened) = open_at_once(path, OFlags::PATH | OFlags::DIRECTORY, Mode::empty()) {
+        return opened.map(Dir::from_std_file);
+    }
+    walk_to(path)
+}
 
 /// Does the same one name at a time, for systems without `openat2`.
 fn walk_to(path: &Path) -> io::Result<Dir> {
@@ -38,6 +43,21 @@ fn walk_to(path: &Path) -> io::Result<Dir> {
     path.iter()
         .skip(1)
         .try_fold(top, |dir, name| dir.open_dir_nofollow(name))
+}
+
+/// Opens whatever is at a real path, and fails if any part of that path is a link.
+fn open(path: &Path, flags: OFlags, mode: Mode) -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    if let Some(opened) = open_at_once(path, flags, mode) {
+        return opened;
+    }
+    open_in_parent(path, flags, mode)
+}
+
+fn open_in_parent(path: &Path, flags: OFlags, mode: Mode) -> io::Result<File> {
+    let (dir, name) = parent_of(path)?;
+    let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat(dir, name, flags, mode)?.into())
 }
 
 fn parent_of(path: &Path) -> io::Result<(Dir, &OsStr)> {
@@ -82,44 +102,35 @@ pub fn set_mode_of(file: &File, mode: u32) -> io::Result<()> {
 }
 
 pub fn open_file(path: &Path, wanted: OpenOptions) -> io::Result<File> {
-    let (dir, name) = parent_of(path)?;
-    let mut options = cap_std::fs::OpenOptions::new();
-    options
-        .read(true)
-        .write(wanted.write)
-        .create(wanted.create)
-        .create_new(wanted.create && wanted.exclusive);
+    open_with_stat(path, wanted).map(|(file, _)| file)
+}
+
+/// Opens a regular file, and gives its metadata at that moment.
+pub fn open_with_stat(path: &Path, wanted: OpenOptions) -> io::Result<(File, Stat)> {
     // Not blocking, in case a pipe has taken the file's place.
-    let file = dir.open_with(
-        name,
-        options
-            .truncate(wanted.truncate)
-            .follow(FollowSymlinks::No)
-            .nonblock(true),
-    )?;
-    if !file.metadata()?.is_file() {
+    let mut flags = OFlags::NONBLOCK;
+    flags.set(OFlags::RDWR, wanted.write);
+    flags.set(OFlags::TRUNC, wanted.truncate);
+    flags.set(OFlags::CREATE, wanted.create);
+    flags.set(OFlags::EXCL, wanted.create && wanted.exclusive);
+    let mode = if wanted.create { 0o666 } else { 0 };
+    let file = open(path, flags, Mode::from_raw_mode(mode))?;
+    let stat = stat_of(&file)?;
+    if stat.kind != Kind::File {
         return Err(Errno::ACCESS.into());
     }
-    Ok(file.into_std())
+    Ok((file, stat))
 }
 
 /// Opens a directory so that it can be locked or synced, which needs the right to read it.
 pub fn open_directory(path: &Path) -> io::Result<File> {
-    use rustix::fs::{Mode, OFlags};
-    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    Ok(rustix::fs::openat(open_dir(path)?, ".", flags, Mode::empty())?.into())
+    open(path, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty())
 }
 
 /// Makes a file that only its owner can open.
 pub fn create_private(path: &Path) -> io::Result<File> {
-    let (dir, name) = parent_of(path)?;
-    let mut options = cap_std::fs::OpenOptions::new();
-    Ok(dir
-        .open_with(
-            name,
-            options.read(true).write(true).create_new(true).mode(0o600),
-        )?
-        .into_std())
+    let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL;
+    open(path, flags, Mode::RUSR | Mode::WUSR)
 }
 
 /// Fails as an attempt to change `path` would.
@@ -127,46 +138,56 @@ pub fn check_writable(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?)
 }
 
+fn rename_with(from: &Path, to: &Path, flags: RenameFlags) -> io::Result<bool> {
+    let (from_dir, from_name) = parent_of(from)?;
+    let other_dir = (from.parent() != to.parent()).then(|| parent_of(to));
+    let other_dir = other_dir.transpose()?.map(|(dir, _)| dir);
+    let to_dir = other_dir.as_ref().unwrap_or(&from_dir);
+    let to_name = to.file_name().ok_or(Errno::INVAL)?;
+    match rustix::fs::renameat_with(&from_dir, from_name, to_dir, to_name, flags) {
+        // Not every file system has the flags.
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
+        renamed => Ok(renamed.map(|()| true)?),
+    }
+}
+
 /// Renames, unless something is at `to`.
 pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
-    let (from_dir, from) = parent_of(from)?;
-    let (to_dir, to) = parent_of(to)?;
-    match rustix::fs::renameat_with(
-        &from_dir,
-        from,
-        &to_dir,
-        to,
-        rustix::fs::RenameFlags::NOREPLACE,
-    ) {
-        // Not every file system has the flag.
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match to_dir.symlink_metadata(to) {
-            Ok(_) => Err(Errno::EXIST.into()),
-            Err(_) => from_dir.rename(from, &to_dir, to),
-        },
-        renamed => Ok(renamed?),
+    if rename_with(from, to, RenameFlags::NOREPLACE)? {
+        return Ok(());
     }
+    match Disk.stat(to) {
+        Ok(_) => Err(Errno::EXIST.into()),
+        Err(_) => Disk.rename(from, to),
+    }
+}
+
+/// Moves one of toolcell's own files to `to`. Links are followed only on the way to that file.
+pub fn move_in(own: &Path, to: &Path) -> io::Result<()> {
+    let (directory, name) = parent_of(to)?;
+    Ok(rustix::fs::renameat(
+        rustix::fs::CWD,
+        own,
+        &directory,
+        name,
+    )?)
 }
 
 /// Swaps what two names stand for, in one step. False if the file system cannot do that.
 pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
-    let (one_dir, one) = parent_of(one)?;
-    let (other_dir, other) = parent_of(other)?;
-    match rustix::fs::renameat_with(
-        &one_dir,
-        one,
-        &other_dir,
-        other,
-        rustix::fs::RenameFlags::EXCHANGE,
-    ) {
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
-        exchanged => Ok(exchanged.map(|()| true)?),
-    }
+    rename_with(one, other, RenameFlags::EXCHANGE)
 }
 
 pub fn hard_link(from: &Path, to: &Path) -> io::Result<()> {
     let (from_dir, from) = parent_of(from)?;
     let (to_dir, to) = parent_of(to)?;
     from_dir.hard_link(from, &to_dir, to)
+}
+
+/// The metadata at `path`, reached in one step that may follow a link above it. So it must not be given to a tool.
+pub fn glance(path: &Path) -> io::Result<Stat> {
+    let metadata = std::fs::symlink_metadata(path)?;
+    Ok(stat(&Metadata::from_just_metadata(metadata)))
 }
 
 /// The metadata of `path`, or None if it or a directory above it is missing.
@@ -186,9 +207,7 @@ pub fn is_missing(error: &io::Error) -> bool {
 
 impl Tree for Disk {
     fn peek(&self, path: &Path) -> io::Result<Kind> {
-        Ok(kind(
-            Metadata::from_just_metadata(std::fs::symlink_metadata(path)?).file_type(),
-        ))
+        Ok(glance(path)?.kind)
     }
 
     fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
@@ -221,7 +240,8 @@ impl Tree for Disk {
     }
 
     fn open(&mut self, path: &Path, wanted: OpenOptions) -> io::Result<Arc<Contents>> {
-        Ok(Contents::new(open_file(path, wanted)?, Arc::default()))
+        let (file, stat) = open_with_stat(path, wanted)?;
+        Ok(Contents::on_disk(file, stat))
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
@@ -269,6 +289,23 @@ impl Tree for Disk {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn neither_way_to_a_file_follows_a_link() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path().canonicalize().unwrap();
+        std::fs::create_dir(root.join("real")).unwrap();
+        std::fs::write(root.join("real/file"), "").unwrap();
+        std::os::unix::fs::symlink("real", root.join("link")).unwrap();
+        std::os::unix::fs::symlink("file", root.join("real/link")).unwrap();
+        for open in [open, open_in_parent] {
+            let open = |path| open(&root.join(path), OFlags::RDONLY, Mode::empty());
+            assert!(open("real/file").is_ok());
+            for path in ["link/file", "real/link"] {
+                assert!(is_missing(&open(path).unwrap_err()), "{path}");
+            }
+        }
+    }
 
     #[test]
     fn neither_way_to_a_directory_follows_a_link() {

@@ -13,7 +13,7 @@ use toolcell_policy::Access;
 use super::directories::OpenDirectory;
 use super::error::{FileError, Result};
 use super::meaning::Meaning;
-use super::resolve::{Resolved, resolve};
+use super::resolve::{Resolved, below_root, resolve};
 use super::tree::Kind;
 use super::view::{Intent, View};
 
@@ -46,7 +46,7 @@ impl View {
             return Err(Errno::INVAL.into());
         }
         let root = &self.authority.files.grant().root;
-        let opened;
+        let (opened, absolute);
         let (start, path, outside) = match base {
             Base::Directory(_) if path.starts_with('/') => return Err(Errno::PERM.into()),
             Base::Directory(directory) => {
@@ -55,10 +55,13 @@ impl View {
             }
             Base::Preopen => {
                 let path = Path::new(path.trim_start_matches('/'));
-                let absolute = Path::new("/").join(path);
+                absolute = Path::new("/").join(path);
                 match self.meaning(path, &absolute, intent) {
-                    Meaning::Absolute => (Path::new("/"), path, None),
-                    Meaning::Relative => (root.as_path(), path, Some(absolute)),
+                    Meaning::Absolute => match below_root(root, &absolute) {
+                        Some(rest) => (root.as_path(), rest, None),
+                        None => (Path::new("/"), path, None),
+                    },
+                    Meaning::Relative => (root.as_path(), path, Some(&absolute)),
                     Meaning::Ambiguous => {
                         self.ledger.note_shortage(self.ambiguity(path));
                         return Err(Errno::ACCESS.into());
@@ -69,7 +72,7 @@ impl View {
         let found = resolve(&*self.tree, start, path, follow);
         let verdict = self.judge(&found, intent);
         let noted = found.kind.is_none()
-            && outside.is_some_and(|absolute| self.note_outside(path, &absolute, intent, &found));
+            && outside.is_some_and(|absolute| self.note_outside(path, absolute, intent, &found));
         if verdict.is_ok() && found.kind.is_none() && !noted {
             self.ledger.note_allowed();
         }

@@ -29,7 +29,7 @@ pub use error::FileError;
 pub use file::{MAX_CHUNK_BYTES, OpenFile};
 pub use folders::Removed;
 pub(crate) use held::{HeldWrites, Patience, StateCommit};
-pub use held::{Journals, check_journal};
+pub use held::{Journals, check_journal, check_log};
 pub use locate::Base;
 pub(crate) use look_alike::look_alike_hint;
 pub use operations::{Descriptor, Files, Listing};

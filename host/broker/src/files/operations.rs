@@ -155,6 +155,9 @@ impl Files {
                     if changes { Touch::Write } else { Touch::Read },
                     &found.real,
                 )?;
+                if let Some(stat) = contents.as_opened.filter(|_| !changes) {
+                    self.own_changes.last_read = Some((found.real, stat));
+                }
                 return Ok(Descriptor::File(Arc::new(OpenFile {
                     contents,
                     writable,

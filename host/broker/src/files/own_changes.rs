@@ -7,13 +7,12 @@ use std::sync::Arc;
 
 use toolcell_core::ShownFiles;
 
-use super::disk::Disk;
-use super::tree::Tree;
+use super::disk;
+use super::tree::Stat;
 
-/// What tells one version of the file at `path` from another. None if there is no such file.
-fn version(path: &Path) -> Option<impl Hash + use<>> {
-    let stat = Disk.stat(path).ok()?;
-    Some((stat.identity, stat.size, stat.modified, stat.changed))
+/// What tells one version of a file from another.
+fn version(stat: Stat) -> impl Hash {
+    (stat.identity, stat.size, stat.modified, stat.changed)
 }
 
 /// The shown files that one call changes.
@@ -25,6 +24,8 @@ pub struct OwnChanges {
     outdated: HashSet<PathBuf>,
     /// The file that the tool has last said it replaces. Once written, it counts as shown.
     pub(super) replacing: Option<PathBuf>,
+    /// The file that the call has last opened for reading, as it was then.
+    pub(super) last_read: Option<(PathBuf, Stat)>,
 }
 
 impl OwnChanges {
@@ -34,6 +35,7 @@ impl OwnChanges {
             paths: HashSet::new(),
             outdated: HashSet::new(),
             replacing: None,
+            last_read: None,
         }
     }
 
@@ -61,15 +63,26 @@ impl OwnChanges {
     }
 
     pub(super) fn is_outdated(&self, path: &Path) -> bool {
-        let is_current = |shown: &Arc<ShownFiles>| shown.is_current(path, version(path)?);
+        let is_current =
+            |shown: &Arc<ShownFiles>| shown.is_current(path, version(disk::glance(path).ok()?));
         !self.paths.contains(path) && self.shown.as_ref().and_then(is_current) == Some(false)
     }
 
-    pub(super) fn show(&self, path: &Path) {
+    /// Takes the file for shown as it was when the call opened it, since a change after that may have come too late.
+    pub(super) fn show_as_read(&self, path: &Path) {
+        match (&self.shown, &self.last_read) {
+            (Some(shown), Some((read, stat))) if read == path && !self.paths.contains(path) => {
+                shown.note(path, version(*stat));
+            }
+            _ => self.show(path),
+        }
+    }
+
+    fn show(&self, path: &Path) {
         if let Some(shown) = &self.shown
-            && let Some(version) = version(path)
+            && let Ok(stat) = disk::glance(path)
         {
-            shown.note(path, version);
+            shown.note(path, version(stat));
         }
     }
 

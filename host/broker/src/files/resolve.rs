@@ -108,6 +108,15 @@ pub fn resolve(tree: &dyn Tree, base: &Path, path: &Path, follow_last: bool) -> 
     at
 }
 
+/// An absolute `path` from the project's `root` on, if it lies below it. The root is real, so the walk can start there.
+pub fn below_root<'a>(root: &Path, path: &'a Path) -> Option<&'a Path> {
+    // This compares bytes, since `Path` would drop a slash at the end.
+    let rest = (path.as_os_str().as_bytes()).strip_prefix(root.as_os_str().as_bytes())?;
+    let rest = rest.strip_prefix(b"/")?;
+    let is_name = rest.first().is_some_and(|first| *first != b'/');
+    is_name.then(|| Path::new(std::ffi::OsStr::from_bytes(rest)))
+}
+
 /// Looks at the name that was just added to `at.real`. If it is a link to follow, queues its
 /// target.
 fn enter(
@@ -153,11 +162,12 @@ pub fn resolve_on_disk(base: &Path, path: &Path) -> Resolved {
 
 /// Resolves a path as [`resolve_on_disk`] does, and adds the facts that policy needs to narrow a
 /// call to it.
-pub fn locate_on_disk(base: &Path, path: &Path, access: Access) -> Located {
-    let mut last = resolve(&Disk, base, path.components().as_path(), false);
+pub fn locate_on_disk(root: &Path, path: &Path, access: Access) -> Located {
+    let path = below_root(root, path).unwrap_or(path);
+    let mut last = resolve(&Disk, root, path.components().as_path(), false);
     let mut aliases = std::mem::take(&mut last.aliases);
     let (found, link) = match last.kind {
-        Some(Kind::Link) => (resolve_on_disk(base, &last.real), Some(last.real)),
+        Some(Kind::Link) => (resolve_on_disk(root, &last.real), Some(last.real)),
         _ => (last, None),
     };
     let changed_link = link.as_ref().filter(|_| access == Access::Write);

@@ -15,7 +15,7 @@ impl Files {
         if self.own_changes.shown.is_some() {
             let found = self.view.locate(&Base::Preopen, path, true, Intent::Look)?;
             if is_whole || !self.own_changes.is_outdated(&found.real) {
-                self.own_changes.show(&found.real);
+                self.own_changes.show_as_read(&found.real);
             }
         }
         Ok(())
@@ -26,9 +26,13 @@ impl Files {
         if self.own_changes.shown.is_none() {
             return Ok(());
         }
-        let found = self
-            .view
-            .locate(&Base::Preopen, path, true, Intent::Change)?;
+        let found = match (self.view).locate(&Base::Preopen, path, true, Intent::Change) {
+            // A missing directory holds nothing to replace.
+            Err(FileError::Io(error)) if error.kind() == std::io::ErrorKind::NotFound => {
+                return Ok(());
+            }
+            found => found?,
+        };
         if self.own_changes.is_outdated(&found.real) {
             let message = format!(
                 "something else has changed {} since it was read or written here",

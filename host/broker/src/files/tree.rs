@@ -48,6 +48,8 @@ pub type Times = (Option<SystemTime>, Option<SystemTime>);
 /// What an open file's bytes are read from and written to.
 pub struct Contents {
     opened: File,
+    /// The metadata of a file on the disk when it was opened. None for a draft.
+    pub as_opened: Option<Stat>,
     /// The call's draft of the file, once it has one. It is used in place of `opened`, so that a
     /// handle that was opened earlier sees later writes.
     pub draft: OnceLock<File>,
@@ -56,9 +58,18 @@ pub struct Contents {
 }
 
 impl Contents {
-    pub fn new(opened: File, was_written: Arc<AtomicBool>) -> Arc<Self> {
+    pub fn on_disk(opened: File, stat: Stat) -> Arc<Self> {
+        Self::new(opened, Some(stat), Arc::default())
+    }
+
+    pub fn of_draft(opened: File, was_written: Arc<AtomicBool>) -> Arc<Self> {
+        Self::new(opened, None, was_written)
+    }
+
+    fn new(opened: File, as_opened: Option<Stat>, was_written: Arc<AtomicBool>) -> Arc<Self> {
         Arc::new(Self {
             opened,
+            as_opened,
             draft: OnceLock::new(),
             was_written,
         })

@@ -124,12 +124,20 @@ impl Project {
         path.exists().then(|| fs::read_to_string(path).unwrap())
     }
 
-    /// How many runs have drafts or a journal among toolcell's data.
+    /// How many runs have drafts among toolcell's data.
     pub fn runs_with_drafts(&self) -> usize {
-        let list = |name| self.home.data.join(name).read_dir().into_iter().flatten();
-        let drafts = list("drafts").map(|entry| entry.unwrap().path());
-        let in_use = drafts.filter(|path| path.read_dir().unwrap().next().is_some());
-        in_use.count() + list("commits").count()
+        let list = self
+            .home
+            .data
+            .join("drafts")
+            .read_dir()
+            .into_iter()
+            .flatten();
+        let directories = list.map(|entry| entry.unwrap().path());
+        let has_drafts = |path: &PathBuf| {
+            !path.join("log").exists() && path.read_dir().unwrap().next().is_some()
+        };
+        directories.filter(has_drafts).count()
     }
 }
 

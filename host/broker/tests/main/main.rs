@@ -4,5 +4,6 @@ mod files;
 mod harness;
 mod held_writes;
 mod requests;
+mod shown;
 mod state;
 mod stopped_runs;

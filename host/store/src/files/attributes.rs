@@ -52,7 +52,7 @@ impl Attributes {
 
 /// Gives `new` the owner, mode, ACL, extended attributes and flags of `old`, and checks that it has them.
 ///
-/// `new` must be empty and private, so that nobody reads its contents under other rules. If it cannot stand
+/// `new` must be empty and private, or lie in a private directory, so that nobody reads its contents under other rules. If it cannot stand
 /// in for `old`, the error has the kind [`io::ErrorKind::Unsupported`] and says why.
 pub fn inherit(old: &File, new: &File) -> io::Result<()> {
     let names = old.metadata()?.nlink();

@@ -1,4 +1,4 @@
-//! Reading and listing, straight over WASI. Through libc, each directory entry would cost the host
+//! Reading, writing and listing, straight over WASI. Through libc, each directory entry would cost the host
 //! a stat, and each file a stream and several more calls.
 
 use std::io::{self, BufRead, ErrorKind, Read};
@@ -34,14 +34,34 @@ impl Listing {
     }
 }
 
+fn top() -> io::Result<Descriptor> {
+    let (top, _) = (preopens::get_directories().pop()).ok_or(ErrorKind::PermissionDenied)?;
+    Ok(top)
+}
+
+/// Creates the file, or replaces all that it holds.
+pub fn write(absolute: &Path, bytes: &[u8]) -> io::Result<()> {
+    let path = absolute.to_string_lossy();
+    let file = top()?.open_at(
+        PathFlags::SYMLINK_FOLLOW,
+        path.trim_start_matches('/'),
+        OpenFlags::CREATE | OpenFlags::TRUNCATE,
+        DescriptorFlags::WRITE,
+    );
+    let (file, mut written) = (file.map_err(io_error)?, 0);
+    while written < bytes.len() {
+        let chunk = &bytes[written..bytes.len().min(written + CHUNK_BYTES as usize)];
+        written += file.write(chunk, written as u64).map_err(io_error)? as usize;
+    }
+    Ok(())
+}
+
 /// An open file or directory.
 pub struct Handle(Descriptor);
 
 impl Handle {
     pub fn open(absolute: &Path) -> io::Result<Self> {
-        let (top, _) = preopens::get_directories()
-            .pop()
-            .ok_or(ErrorKind::PermissionDenied)?;
+        let top = top()?;
         match absolute.to_string_lossy().trim_start_matches('/') {
             // The host takes `.` for the project, so `/` has to be reached from there.
             "" => Self(top).open_below(&"../".repeat(show::reach().root.iter().count())),
@@ -68,6 +88,10 @@ impl Handle {
     pub fn identity(&self) -> io::Result<(u64, u64)> {
         let hash = self.0.metadata_hash().map_err(io_error)?;
         Ok((hash.upper, hash.lower))
+    }
+
+    pub fn size(&self) -> io::Result<u64> {
+        Ok(self.0.stat().map_err(io_error)?.size)
     }
 
     pub fn size_of(&self, name: &str) -> io::Result<u64> {

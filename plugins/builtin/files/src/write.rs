@@ -1,14 +1,14 @@
 //! `write_file`. A replaced file keeps the form in which it was saved, or the result says what has changed.
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use encoding_rs::UTF_8;
 use toolcell_sdk::files;
 use toolcell_sdk::prelude::*;
 
 use crate::change::{make_parents, size_if_there};
-use crate::disk::Handle;
+use crate::disk::{self, Handle};
 use crate::form::{BOM, Form, Named};
 use crate::read::require_text;
 use crate::show::{self, Attempt};
@@ -55,8 +55,7 @@ struct Saved {
 }
 
 impl Saved {
-    fn of(path: &Path, named: Named) -> io::Result<Self> {
-        let file = Handle::open(path)?;
+    fn of(file: &Handle, named: Named) -> io::Result<Self> {
         let mut reader = file.text(named)?;
         let form = reader.form;
         let start = reader.start()?;
@@ -94,13 +93,18 @@ pub fn write(path: &Path, content: &str, named: Named) -> Result<String> {
     if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
         bail!("the path ends in a slash; name a file, or use create_directory");
     }
-    let old_size = size_if_there(path).attempt("write", path)?;
+    let old = Handle::open(path).ok();
+    let old_size = match &old {
+        Some(old) => old.size().map(Some),
+        None => size_if_there(path),
+    };
+    let old_size = old_size.attempt("write", path)?;
     if old_size.is_none() {
         make_parents(path)?;
     }
     files::begin_replacing(path).attempt("write", path)?;
     // A file that is binary, or may not be read, has no form to keep.
-    let saved = old_size.and_then(|_| Saved::of(path, named).ok());
+    let saved = old.and_then(|old| Saved::of(&old, named).ok());
     let kept = saved.as_ref().filter(|_| named.is_none());
     let form = kept.map_or(Form::new(named.unwrap_or(UTF_8)), |kept| kept.form);
     let mut text = content
@@ -109,12 +113,13 @@ pub fn write(path: &Path, content: &str, named: Named) -> Result<String> {
         .unwrap_or(content)
         .to_owned();
     if let Some(Endings::All(ending)) = kept.and_then(|kept| kept.endings)
+        && ending != "\n"
         && !text.contains('\r')
     {
         text = text.replace('\n', ending);
     }
     let bytes = form.encode(&text).attempt("write", path)?;
-    fs::write(path, &bytes).attempt("write", path)?;
+    disk::write(path, &bytes).attempt("write", path)?;
     let (shown, size) = (show::path(path), show::bytes(bytes.len() as u64));
     Ok(match old_size {
         None => format!("Created {shown} ({size})."),

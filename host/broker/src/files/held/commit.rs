@@ -1,7 +1,7 @@
 //! Applies a call's changes, all or none, so that they outlast a kill or a power cut.
 //!
 //! A commit of one rename needs no journal, and holds the project's locks for no write to the disk. Any other stores
-//! its journal once, before it takes the locks.
+//! its journal once, if it can before it takes the locks, so that it shares that write with the commits beside it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io;
@@ -11,15 +11,15 @@ use toolcell_core::{Change, Denial, ErrorKind, Halt, ToolError, text};
 use toolcell_policy::Authority;
 use toolcell_store::files::Lease;
 
-use super::failure::{conflict, failed, not_durable, partly_undone, uncertain};
+use super::failure::{conflict, failed, not_durable, partly_undone, uncertain, unwritable_data};
 use super::journal::Journal;
 use super::locks::Patience;
 use super::moves::{Move, MoveKind};
 use super::overlay::Overlay;
 use super::plan::Plan;
 use super::prepare::prepare;
+use super::progress::Progress;
 use super::recovery::Turn;
-use super::scratch::Scratch;
 use super::writes::HeldWrites;
 use super::{preview, writers};
 use crate::files::disk::{self, Disk};
@@ -56,24 +56,17 @@ impl HeldWrites {
             retired,
             own_changes,
         } = self;
-        let scratch = overlay.scratch.take();
-        let mut scratch = scratch
-            .map_or_else(|| overlay.journals.scratch(), Ok)
-            .map_err(|error| {
-                ToolError::failed(format!(
-                    "nothing was changed, as toolcell's data cannot be written: {error}"
-                ))
-            })?;
         let root = &authority.files.grant().root;
         // Each new plan has a directory fewer to make, so this ends.
         let ended = loop {
             let plan = Plan::new(overlay);
+            let log = overlay.journals.log(root).map_err(unwritable_data)?;
             let commit = Commit {
                 plan: &plan,
                 overlay,
                 authority,
                 state,
-                scratch: &mut scratch,
+                progress: Progress::new(log),
                 journal: Journal::new(root, state.map(|state| state.project)),
                 leases: Vec::new(),
             };
@@ -81,8 +74,7 @@ impl HeldWrites {
                 break ended;
             }
         };
-        // A journal goes at once, so that a kill after the reply leaves nothing to recover.
-        overlay.scratch = Some(scratch).filter(|scratch| !scratch.is_journalled());
+        overlay.journals.release_closed_log();
         ended.inspect(|_| own_changes.have_taken_effect())
     }
 }
@@ -92,7 +84,7 @@ struct Commit<'a> {
     overlay: &'a Overlay,
     authority: &'a Authority,
     state: Option<StateCommit<'a>>,
-    scratch: &'a mut Scratch,
+    progress: Progress,
     journal: Journal,
     /// The leases on the files that are replaced or deleted. They last until the commit is settled,
     /// so that after an undo a waiting writer gets the file that was put back.
@@ -114,7 +106,7 @@ impl<'a> Commit<'a> {
             Ok(Some(turn)) => turn,
             not_ready => {
                 // What this fails to delete is still noted, for the next recovery.
-                let _ = self.scratch.sweep(&self.journal);
+                let _ = self.progress.withdraw(&self.journal);
                 return not_ready.map(|_| None);
             }
         };
@@ -145,13 +137,15 @@ impl<'a> Commit<'a> {
     /// Does all that comes before the first move: prepares, takes the locks, and checks that nothing has changed.
     fn get_ready(&mut self, patience: &Patience) -> Result<Option<Turn<'a>>, Halt> {
         let (plan, overlay) = (self.plan, self.overlay);
-        prepare(plan, overlay, self.scratch, &mut self.journal)?;
-        let written = if self.journal.is_one_step() {
-            self.scratch.note(&self.journal)
+        prepare(plan, overlay, &mut self.progress, &mut self.journal)?;
+        // While a commit waits for the locks, another may move the same file to the same place. A recovery would take
+        // that move for this one's, so a journal with such moves is put in force only under the locks.
+        let written = if self.journal.is_one_step() || self.journal.moves_existing() {
+            self.progress.note(&self.journal)
         } else {
-            self.scratch.store(&self.journal)
+            self.progress.begin(&self.journal)
         };
-        written.map_err(failed(self.scratch.path()))?;
+        written.map_err(unwritable_data)?;
 
         let turn = overlay.journals.lock(&self.journal, patience)?;
         if plan.is_outdated(overlay) {
@@ -168,17 +162,18 @@ impl<'a> Commit<'a> {
         }
         // After this a commit cannot be cancelled: the caller would be told "cancelled" about changes that were made.
         patience.check_not_cancelled()?;
+        if !self.journal.is_one_step() {
+            self.progress
+                .begin(&self.journal)
+                .map_err(unwritable_data)?;
+        }
         Ok(Some(turn))
     }
 
     fn make_moves(&mut self) -> Result<(), ToolError> {
         let Self {
-            journal, scratch, ..
+            journal, progress, ..
         } = self;
-        let commits = &self.overlay.journals.commits;
-        if !journal.is_one_step() {
-            scratch.begin(commits).map_err(failed(commits))?;
-        }
         let replacements = journal.replacements();
         for Move { from, to, kind, .. } in &journal.moves {
             match (kind, replacements.get(to.as_path())) {
@@ -192,15 +187,12 @@ impl<'a> Commit<'a> {
                 }
                 (_, Some(replaced)) => {
                     // Where names cannot be exchanged, even one file takes two steps.
-                    if !scratch.is_journalled() {
-                        let begun = scratch.store(journal).and_then(|()| scratch.begin(commits));
-                        begun.map_err(failed(commits))?;
-                    }
+                    progress.begin(journal).map_err(unwritable_data)?;
                     replace_in_steps(from, to, &replaced.to).map_err(failed(to))?;
                 }
             }
         }
-        if scratch.is_journalled() {
+        if progress.is_journalled() {
             self.sync_directories().map_err(failed(self.root()))?;
         }
         self.check_discarded()
@@ -236,19 +228,19 @@ impl<'a> Commit<'a> {
 
     /// Takes the step after which a recovery would finish the commit, or else undoes it.
     fn decide(&mut self) -> Result<(), Halt> {
-        let (id, states) = (self.scratch.id(), &self.overlay.journals.state);
+        let (id, states) = (self.progress.id(), &self.overlay.journals.state);
         let decided = match self.state {
-            Some(state) => match (state.store)(&id) {
+            Some(state) => match (state.store)(id) {
                 Err(halt)
-                    if !(states.has_commit(Some(state.project), &id)).map_err(uncertain)? =>
+                    if !(states.has_commit(Some(state.project), id)).map_err(uncertain)? =>
                 {
                     Err(halt)
                 }
                 _ => Ok(()),
             },
-            None if self.scratch.is_journalled() => {
-                let marked = self.scratch.mark_done();
-                marked.map_err(|error| failed(self.scratch.path())(error).into())
+            None if self.progress.is_journalled() => {
+                let marked = self.progress.mark_done();
+                marked.map_err(|error| unwritable_data(error).into())
             }
             None => Ok(()),
         };
@@ -257,13 +249,7 @@ impl<'a> Commit<'a> {
 
     /// Takes the moves back, and gives the failure to report.
     fn undo(&mut self, cause: Halt) -> Halt {
-        // With no journal in force, a commit of several steps has made none of them.
-        let undone = if self.journal.is_one_step() || self.scratch.is_journalled() {
-            self.scratch.undo(&self.journal)
-        } else {
-            Ok(self.scratch.sweep(&self.journal).unwrap_or_default())
-        };
-        match undone {
+        match self.progress.undo(&self.journal) {
             Ok(kept) if kept.is_empty() => cause,
             Ok(kept) => partly_undone(&kept).into(),
             Err(error) => uncertain(format!("{}; then {error}", cause.error.message)).into(),
@@ -272,14 +258,14 @@ impl<'a> Commit<'a> {
 
     /// Deletes the old files. A commit with no journal becomes durable here.
     fn finish(&mut self) -> Result<(), ToolError> {
-        if self.state.is_none() || self.scratch.mark_done().is_ok() {
+        if self.state.is_none() || self.progress.mark_done().is_ok() {
             let states = &self.overlay.journals.state;
-            let kept = self.scratch.finish(&self.journal, states);
+            let kept = self.progress.finish(&self.journal, states);
             for line in kept.unwrap_or_default() {
                 tracing::warn!("{}", text::one_line(&line));
             }
         }
-        if self.scratch.is_journalled() {
+        if self.progress.is_journalled() {
             return Ok(());
         }
         self.sync_directories().map_err(not_durable)

@@ -43,6 +43,12 @@ pub fn failed(path: &Path) -> impl Fn(io::Error) -> ToolError {
     }
 }
 
+pub fn unwritable_data(error: io::Error) -> ToolError {
+    ToolError::failed(format!(
+        "nothing was changed, as toolcell's data cannot be written: {error}"
+    ))
+}
+
 pub fn uncertain(problem: impl std::fmt::Display) -> ToolError {
     ToolError::new(
         ErrorKind::Uncertain,

@@ -44,6 +44,12 @@ pub enum Unreadable {
     Damaged(String),
 }
 
+impl From<serde_json::Error> for Unreadable {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}
+
 /// Reads a stored journal and works out all that a recovery would, without touching the disk.
 pub fn check_journal(bytes: &[u8]) -> Result<(), String> {
     let journal = Journal::parse(bytes).map_err(|error| error.to_string())?;
@@ -75,30 +81,37 @@ impl Journal {
         }
     }
 
-    /// Reads a stored journal. One that would have a recovery delete anything but holding names is damaged.
     pub fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
-        let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string());
-        let Versioned { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+        let Versioned { version } = serde_json::from_slice(bytes)?;
         if version > VERSION {
             return Err(Unreadable::Newer(version));
         }
-        let journal: Self = serde_json::from_slice(bytes).map_err(damaged)?;
+        serde_json::from_slice::<Self>(bytes)?.checked()
+    }
+
+    /// Refuses a stored journal that would have a recovery delete anything but holding names.
+    pub fn checked(self) -> Result<Self, Unreadable> {
         let is_sound = |step: &Move| {
             step.names()
                 .is_some_and(|(holding, name)| is_held(holding) && is_plain(name))
         };
-        let mut holdings = journal.prepared.iter().chain(&journal.discarded);
-        if version == 0
+        let mut holdings = self.prepared.iter().chain(&self.discarded);
+        if self.version == 0
             || !holdings.all(|path| is_held(path))
-            || !journal.moves.iter().all(is_sound)
+            || !self.moves.iter().all(is_sound)
         {
             return Err(Unreadable::Damaged("no commit writes what it holds".into()));
         }
-        Ok(journal)
+        Ok(self)
+    }
+
+    /// Whether the commit gives an existing file or directory a new place.
+    pub fn moves_existing(&self) -> bool {
+        self.moves.iter().any(|step| step.kind == MoveKind::Place)
     }
 
     /// Whether one rename makes the whole commit. A crash then leaves all of it or none, with no journal.
@@ -191,9 +204,12 @@ impl Journal {
         Ok(kept)
     }
 
-    /// Deletes what a commit of one step has left under holding names, whether or not that step was made. After an
-    /// exchange the old file has the new one's name, so each file is known by what it is.
+    /// Deletes what is left under the holding names of a commit whose journal was not in force. That has made no move, or
+    /// its only one. After an exchange the old file has the new one's name, so each file is known by what it is.
     pub fn remove_leftovers(&self) -> io::Result<Vec<String>> {
+        if !self.is_one_step() {
+            return self.remove(&self.prepared);
+        }
         let mut kept = Vec::new();
         for holding in self.prepared.iter().chain(&self.discarded) {
             if let Some(found) = disk::stat_if_there(holding)? {
@@ -214,7 +230,7 @@ fn remove(holding: &Path, step: Option<&Move>) -> io::Result<Option<String>> {
         let is_disturbed = match step.kind {
             // The commit found no writer of this file once it was out of reach, and a tree can hold many.
             MoveKind::Carried if found.kind == Kind::File => !step.is_of(found),
-            _ => step.is_disturbed_at(holding, |_| false)?,
+            _ => step.is_disturbed(holding, found, |_| false)?,
         };
         if is_disturbed {
             let (name, holding) = (name.display(), holding.display());

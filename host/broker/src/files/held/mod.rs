@@ -3,23 +3,28 @@
 //! A call works on an [`Overlay`], which keeps its drafts in a `scratch` directory among toolcell's
 //! data. When the call succeeds, its changes become a `plan`, which `preview` shows. To apply it,
 //! `prepare` writes the new files and works out the `moves`, and `commit` makes those under the
-//! project's `locks`. If there is more than one, the `journal` is stored before the first, so that
-//! `recovery` can finish or undo the commit of a process that died.
+//! project's `locks`. If there is more than one, the `journal` is stored before the first, in a `log` that
+//! the process's commits share. So is each step of its `progress`, so that `recovery` can finish or
+//! undo the commit of a process that died.
 //!
 //! Two terms recur. A file's *origin* is the path that it has on the disk, wherever the call has
 //! moved it. A *holding name* is a temporary name in the project, which a file has during a commit
 //! before it takes its place or after it has left it.
 
+mod claimed;
 mod commit;
 mod failure;
 mod journal;
 mod locks;
+mod log;
+mod log_format;
 mod masks;
 mod moves;
 mod overlay;
 mod plan;
 mod prepare;
 mod preview;
+mod progress;
 mod recovery;
 mod scratch;
 mod writers;
@@ -28,6 +33,7 @@ mod writes;
 pub use commit::StateCommit;
 pub use journal::check_journal;
 pub use locks::Patience;
+pub use log_format::check_log;
 pub use overlay::Overlay;
 pub use recovery::Journals;
 pub use writes::HeldWrites;

@@ -84,9 +84,17 @@ impl Move {
         path: &Path,
         expected: impl Fn(&Path) -> bool,
     ) -> io::Result<bool> {
-        let Some(found) = disk::stat_if_there(path)? else {
-            return Ok(false);
-        };
+        let found = disk::stat_if_there(path)?;
+        found.map_or(Ok(false), |found| self.is_disturbed(path, found, expected))
+    }
+
+    /// The same, for what was just `found` at `path`.
+    pub fn is_disturbed(
+        &self,
+        path: &Path,
+        found: Stat,
+        expected: impl Fn(&Path) -> bool,
+    ) -> io::Result<bool> {
         match found.kind {
             _ if !self.is_of(found) => Ok(true),
             Kind::Directory => writers::has_other_entries(path, expected),

@@ -64,7 +64,7 @@ pub struct Overlay {
     /// An origin that the call first found missing, and later found there. That is a conflict.
     pub(super) appeared: Option<PathBuf>,
     pub(super) journals: Arc<Journals>,
-    pub(super) scratch: Option<Scratch>,
+    scratch: Option<Scratch>,
     /// The origins that are open for reading. Their handles switch to the draft once there is one.
     readers: HashMap<PathBuf, Weak<Contents>>,
     quota: Arc<Quota>,
@@ -217,11 +217,10 @@ impl Overlay {
     fn draft(&mut self, path: &Path, origin: Option<PathBuf>, truncate: bool) -> io::Result<()> {
         let original = origin
             .as_ref()
-            .map(|origin| disk::open_file(origin, OpenOptions::default()))
+            .map(|origin| disk::open_with_stat(origin, OpenOptions::default()))
             .transpose()?;
         let mut to_copy = None;
-        if let (Some(origin), Some(original)) = (&origin, original) {
-            let stat = disk::stat_of(&original)?;
+        if let (Some(origin), Some((original, stat))) = (&origin, original) {
             self.note_seen(origin, stat);
             if !truncate {
                 self.quota.copy(stat.size).map_err(|_| Errno::FBIG)?;
@@ -271,8 +270,9 @@ impl Overlay {
         if let Some(open) = self.readers.get(&origin).and_then(Weak::upgrade) {
             return Ok(open);
         }
-        let contents = Disk.open(&origin, OpenOptions::default())?;
-        self.note_seen(&origin, disk::stat_of(contents.file())?);
+        let (file, stat) = disk::open_with_stat(&origin, OpenOptions::default())?;
+        let contents = Contents::on_disk(file, stat);
+        self.note_seen(&origin, stat);
         self.readers.insert(origin, Arc::downgrade(&contents));
         Ok(contents)
     }
@@ -393,7 +393,7 @@ impl Tree for Overlay {
         if options.truncate && file.metadata()?.len() > 0 {
             file.set_len(0)?;
         }
-        Ok(Contents::new(file, draft.was_written.clone()))
+        Ok(Contents::of_draft(file, draft.was_written.clone()))
     }
 
     fn note_missing(&mut self, path: &Path) {

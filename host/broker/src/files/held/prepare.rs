@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 use toolcell_core::ToolError;
 use toolcell_store::files;
 
-use super::failure::{conflict, failed};
+use super::failure::{conflict, failed, unwritable_data};
 use super::journal::Journal;
 use super::moves::{Move, MoveKind};
 use super::overlay::Overlay;
 use super::plan::{Plan, Source};
-use super::scratch::Scratch;
+use super::progress::Progress;
 use crate::files::disk::{self, Disk};
 use crate::files::tree::{OpenOptions, Stat, Tree};
 
@@ -27,7 +27,7 @@ const STICKY: u32 = 0o1000;
 pub fn prepare(
     plan: &Plan,
     overlay: &Overlay,
-    scratch: &mut Scratch,
+    progress: &mut Progress,
     journal: &mut Journal,
 ) -> Result<(), ToolError> {
     // A commit with state must be able to take its move back after a crash, which needs a holding name.
@@ -37,31 +37,34 @@ pub fn prepare(
         journal.moves.push(step);
         return Ok(());
     }
-    let (mut moves, discarded) = vacate(plan, overlay, scratch)?;
+    let (mut moves, discarded) = vacate(plan, overlay, progress)?;
     let held: HashMap<_, _> = moves.iter().map(|step| (&*step.from, &step.to)).collect();
     let mut placed_from = Vec::new();
     for (path, source) in &plan.placed {
         placed_from.push(match source {
             Source::Moved(origin) => held[origin.as_path()].clone(),
             _ => {
-                let holding = scratch.holding_name(plan.anchor(path));
+                let holding = progress.holding_name(plan.anchor(path));
                 journal.prepared.push(holding.clone());
                 holding
             }
         });
     }
-    scratch.note(journal).map_err(failed(scratch.path()))?;
+    progress.note(journal).map_err(unwritable_data)?;
 
+    let makes_directories = (plan.placed.values()).any(|it| matches!(it, Source::Directory));
     let mut placings = Vec::new();
     for ((path, source), from) in plan.placed.iter().zip(placed_from) {
         let mode = overlay.modes.get(path).copied();
         let (kind, stat) = match source {
             Source::Moved(origin) => (MoveKind::Place, Ok(first_seen(overlay, origin)?)),
             Source::Directory => (MoveKind::PlaceNew, create_directory(&from, mode)),
-            Source::Draft { file, origin } => (
-                MoveKind::PlaceNew,
-                copy_draft(file, &from, origin.as_deref(), mode),
-            ),
+            Source::Draft { file, origin } => {
+                // A plan that makes directories may be made again, and then needs its drafts again.
+                let may_move = !makes_directories;
+                let stored = store_draft(file, &from, origin.as_deref(), mode, may_move);
+                (MoveKind::PlaceNew, stored)
+            }
         };
         let mut step = Move::new(kind, from, path.clone(), stat.map_err(failed(path))?);
         if let Source::Draft {
@@ -88,7 +91,7 @@ fn first_seen(overlay: &Overlay, origin: &Path) -> Result<Stat, ToolError> {
 fn vacate(
     plan: &Plan,
     overlay: &Overlay,
-    scratch: &mut Scratch,
+    progress: &mut Progress,
 ) -> Result<(Vec<Move>, Vec<PathBuf>), ToolError> {
     let moved: HashSet<_> = (plan.placed.values())
         .filter_map(|source| match source {
@@ -109,7 +112,7 @@ fn vacate(
             .filter(|_| is_discarded);
         let (kind, holding) = match carrier.zip(origin.file_name()) {
             Some(((parent, _), name)) => (MoveKind::Carried, parent.join(name)),
-            None => (MoveKind::Vacate, scratch.holding_name(plan.anchor(origin))),
+            None => (MoveKind::Vacate, progress.holding_name(plan.anchor(origin))),
         };
         let step = Move::new(kind, origin.clone(), holding, stat);
         if is_discarded {
@@ -131,19 +134,43 @@ fn create_directory(holding: &Path, mode: Option<u32>) -> io::Result<Stat> {
     Disk.stat(holding)
 }
 
-/// Copies a draft to its holding name. If it `succeeds` an old file, it takes that file's owner and attributes, and its
-/// mode unless the tool has set one.
-fn copy_draft(
-    draft: &Path,
+/// Puts a draft on the disk under its holding name. If it `succeeds` an old file, it takes that file's owner and
+/// attributes, and its mode unless the tool has set one.
+fn store_draft(
+    path: &Path,
     holding: &Path,
     succeeds: Option<&Path>,
     mode: Option<u32>,
+    may_move: bool,
 ) -> io::Result<Stat> {
-    let mut draft = File::open(draft)?;
+    let draft = File::open(path)?;
+    let old = succeeds.map(|old| disk::open_file(old, OpenOptions::default()));
+    let old = old.transpose()?;
+    // Moving costs less than copying. It fails between file systems, and a file that succeeds none has to be made in
+    // its own directory, which gives it a group and an ACL.
+    let move_in = |old: &File| {
+        files::inherit(old, &draft)?;
+        mode.map_or(Ok(()), |mode| disk::set_mode_of(&draft, mode))?;
+        disk::move_in(path, holding)
+    };
+    let file = match &old {
+        Some(old) if may_move && move_in(old).is_ok() => draft,
+        old => copy_draft(draft, holding, old.as_ref(), mode)?,
+    };
+    file.sync_all()?;
+    disk::stat_of(&file)
+}
+
+fn copy_draft(
+    mut draft: File,
+    holding: &Path,
+    succeeds: Option<&File>,
+    mode: Option<u32>,
+) -> io::Result<File> {
     let mut file = match succeeds {
         Some(old) => {
             let file = disk::create_private(holding)?;
-            files::inherit(&disk::open_file(old, OpenOptions::default())?, &file)?;
+            files::inherit(old, &file)?;
             file
         }
         None if mode.is_some() => disk::create_private(holding)?,
@@ -165,6 +192,5 @@ fn copy_draft(
             .set_accessed(times.accessed()?)
             .set_modified(times.modified()?),
     )?;
-    file.sync_all()?;
-    disk::stat_of(&file)
+    Ok(file)
 }

@@ -1,4 +1,4 @@
-//! Hands out scratch directories, and settles what dead processes have left in theirs.
+//! Hands out scratch directories and the log, and settles what dead processes have left in theirs.
 //!
 //! A recovery takes the locks that its commit held. It waits for them only if the commit touched the caller's own
 //! files, so one project never waits for another.
@@ -14,9 +14,13 @@ use toolcell_core::{CancellationToken, ToolError, text};
 use toolcell_policy::HOLDING_PREFIX;
 use toolcell_store::{Home, StateStore, files};
 
+use super::claimed::{Claimed, name_of};
 use super::journal::{Journal, Unreadable};
 use super::locks::{GLANCE, Locks, Patience};
-use super::scratch::{Scratch, last_note, stored_journal};
+use super::log::Log;
+use super::log_format::{self, Contents, PROJECT, Stage};
+use super::progress::Progress;
+use super::scratch::Scratch;
 
 /// Making and removing a directory is a large part of a small commit, so this many are kept for later calls.
 const MAX_SPARES: usize = 16;
@@ -25,14 +29,16 @@ const TIDY_EVERY: Duration = Duration::from_secs(2);
 /// How long a recovery waits for a lock on the caller's own files.
 const RECOVERY_PATIENCE: Duration = Duration::from_secs(1);
 
-/// The directories that hold every writing call's scratch directory.
+/// The directories that hold every process's drafts and logs.
 pub struct Journals {
     drafts: PathBuf,
-    pub(super) commits: PathBuf,
-    /// Where a commit is put aside if its journal cannot be read.
+    commits: PathBuf,
+    /// Where a log is put aside if it cannot be read.
     damaged: PathBuf,
     pub(super) state: Arc<StateStore>,
     spares: Mutex<Vec<Scratch>>,
+    /// The log that new commits use.
+    log: Mutex<Option<Arc<Log>>>,
     /// Lets this process's commits take turns, so that they need not poll for each other's locks.
     committing: Mutex<()>,
     last_tidied: Mutex<Instant>,
@@ -51,8 +57,14 @@ fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.map(|entry| entry.path())
 }
 
-fn touches(journal: &Journal, places: &[&Path]) -> bool {
-    journal.directories().iter().any(|changed| {
+/// The journals of the commits that may be half applied.
+fn in_force(log: &Contents) -> impl Iterator<Item = &Journal> {
+    let unsettled = log.unsettled.values();
+    unsettled.filter_map(|(stage, journal)| (*stage != Stage::Noted).then_some(journal))
+}
+
+fn touches(log: &Contents, places: &[&Path]) -> bool {
+    in_force(log).flat_map(Journal::directories).any(|changed| {
         (places.iter()).any(|place| changed.starts_with(place) || place.starts_with(changed))
     })
 }
@@ -65,6 +77,7 @@ impl Journals {
             damaged: home.data.join("damaged"),
             state,
             spares: Mutex::default(),
+            log: Mutex::default(),
             committing: Mutex::default(),
             last_tidied: Mutex::new(Instant::now()),
             last_told: Mutex::default(),
@@ -82,6 +95,22 @@ impl Journals {
         if scratch.empty() && self.spares.lock().len() < MAX_SPARES {
             self.spares.lock().push(scratch);
         }
+    }
+
+    /// The log for a new commit of the project at `root`.
+    pub(super) fn log(&self, root: &Path) -> io::Result<Arc<Log>> {
+        let mut current = self.log.lock();
+        current.take_if(|log| log.is_closed() || !log.is_in_place());
+        let log = match current.take() {
+            Some(log) => log,
+            None => Arc::new(Log::create(&self.drafts, &self.commits, root)?),
+        };
+        Ok(current.insert(log).clone())
+    }
+
+    /// Lets go of a log that takes no more commits, so that it is deleted or recovered without waiting for the next.
+    pub(super) fn release_closed_log(&self) {
+        self.log.lock().take_if(|log| log.is_closed());
     }
 
     /// Locks the places of `journal`, with no dead process's commit left half applied in them.
@@ -103,9 +132,8 @@ impl Journals {
         loop {
             let locks = Locks::take(&places, patience)?;
             let is_in_the_way = |dead: &PathBuf| {
-                let stored = stored_journal(dead).ok().flatten();
-                let journal = stored.and_then(|(_, bytes)| Journal::parse(&bytes).ok());
-                !beyond_recovery.contains(dead) && journal.is_some_and(|it| touches(&it, &places))
+                !beyond_recovery.contains(dead)
+                    && matches!(log_format::read(dead), Ok(Ok(log)) if touches(&log, &places))
             };
             let Some(dead) = self.dead_commits().find(is_in_the_way) else {
                 return Ok(Turn {
@@ -166,9 +194,7 @@ impl Journals {
         }
         for path in entries(&self.drafts) {
             // Leftovers do no harm, so a failure only leaves them for the next time.
-            if let Ok(Some(mut dead)) = Scratch::claim(path, Duration::ZERO) {
-                lines.extend(dead.remove_leftovers().unwrap_or_default());
-            }
+            lines.extend(remove_dead_drafts(path).unwrap_or_default());
         }
         lines
     }
@@ -190,24 +216,39 @@ impl Journals {
     }
 
     fn try_recover(&self, path: &Path, places: &[&Path]) -> io::Result<Option<Vec<String>>> {
-        let journal = match stored_journal(path)?.map(|(_, bytes)| Journal::parse(&bytes)) {
-            Some(Err(Unreadable::Damaged(_))) => return self.put_aside(path).map(Some),
-            parsed => parsed.transpose().map_err(io::Error::other)?,
+        let log = match log_format::read(path)? {
+            Err(Unreadable::Damaged(_)) => return self.put_aside(path).map(Some),
+            log => log.map_err(io::Error::other)?,
         };
-        let is_near = journal.as_ref().is_some_and(|it| touches(it, places));
-        let limit = if is_near {
+        let limit = if touches(&log, places) {
             RECOVERY_PATIENCE
         } else {
             Duration::ZERO
         };
-        let its_places = journal.as_ref().map(Journal::places).unwrap_or_default();
+        let its_places = Vec::from_iter(in_force(&log).flat_map(Journal::places));
         let patience = Patience::new(limit, CancellationToken::new());
         let Ok(_locks) = Locks::take(&its_places, &patience) else {
             return Ok(None);
         };
-        let dead = Scratch::claim(path.to_owned(), limit)?;
-        dead.map(|mut dead| dead.recover(journal.as_ref(), &self.state))
-            .transpose()
+        let Some(dead) = Claimed::take(path.to_owned(), limit)? else {
+            return Ok(None);
+        };
+        // Another recovery may have got further since the log was read.
+        let Contents { unsettled, length } = log_format::read(path)?.map_err(io::Error::other)?;
+        if unsettled.is_empty() {
+            dead.remove();
+            return Ok(Some(Vec::new()));
+        }
+        let log = Arc::new(Log::resume(dead, &self.commits, length)?);
+        // All are taken over first, so that the log stays if one fails before the others have had their turn.
+        let commits: Vec<_> = (unsettled.into_iter())
+            .map(|(id, (stage, journal))| (Progress::resume(id, stage, log.clone()), journal))
+            .collect();
+        let mut lines = Vec::new();
+        for (progress, journal) in commits {
+            lines.extend(progress.recover(&journal, &self.state)?);
+        }
+        Ok(Some(lines))
     }
 
     fn put_aside(&self, path: &Path) -> io::Result<Vec<String>> {
@@ -218,11 +259,25 @@ impl Journals {
     }
 }
 
-/// What to tell a person about the damaged journal in `directory`.
+/// Deletes a directory under `drafts/` if its process has died, and the holding names that a log in it has. None of that
+/// log's journals was ever in force, so a log that cannot be read costs only those.
+fn remove_dead_drafts(path: PathBuf) -> io::Result<Vec<String>> {
+    let mut lines = Vec::new();
+    if let Some(dead) = Claimed::take(path, Duration::ZERO)? {
+        let log = log_format::read(dead.path())?.unwrap_or_default();
+        for (_, journal) in log.unsettled.values() {
+            lines.extend(journal.remove_leftovers()?);
+        }
+        dead.remove();
+    }
+    Ok(lines)
+}
+
+/// What to tell a person about the damaged log in `directory`.
 fn damage(directory: &Path) -> String {
-    let id = directory.file_name().unwrap_or_default().display();
-    let root = last_note(directory).ok().flatten().and_then(|it| it.root);
-    let project = root.map_or("that call's project".into(), |it| it.display().to_string());
+    let id = name_of(directory);
+    let project = fs::read_to_string(directory.join(PROJECT));
+    let project = project.unwrap_or_else(|_| "that call's project".into());
     format!(
         "an interrupted call's journal is damaged, so its changes may be half applied. Files named \
          {HOLDING_PREFIX}{id}-* in {project} hold their old and new versions: keep what you want of them, \
