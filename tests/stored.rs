@@ -213,7 +213,9 @@ fn a_version_3_journal_is_still_settled() {
 #[test]
 fn a_commit_in_a_version_1_log_is_still_undone() {
     let project = frozen_project();
-    let mut log = include_str!("compat/commit-log-1").replace("/frozen", &project.root);
+    let frozen = include_str!("compat/commit-log-1");
+    assert_eq!(toolcell_broker::files::check_log(frozen.as_bytes()), Ok(1));
+    let mut log = frozen.replace("/frozen", &project.root);
     for (path, inode, nanoseconds) in [
         ("t/0", 1343493, 117389078),
         (
@@ -230,6 +232,11 @@ fn a_commit_in_a_version_1_log_is_still_undone() {
         let now = file.metadata().unwrap().ino();
         log = log.replace(&format!("\"inode\":{inode}"), &format!("\"inode\": {now}"));
     }
+    let with_new_checksum = |line: &str| match line.split_at(17) {
+        _ if line.starts_with('{') => format!("{line}\n"),
+        (_, json) => format!("{} {json}\n", &hex::encode(Sha256::digest(json))[..16]),
+    };
+    let log: String = log.lines().map(with_new_checksum).collect();
     project.write("../toolcell-home/data/commits/8okJhslD7UJzRxNF/log", log);
     assert_eq!(project.run(&["tool:list"]).success().stderr, "");
     assert_eq!(fs::read_dir(project.path("t")).unwrap().count(), 0);

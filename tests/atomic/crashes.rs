@@ -326,11 +326,12 @@ mod external {
 
     #[test]
     fn a_damaged_journal_is_reported_with_its_project() {
-        let damages: [fn(&str) -> String; 4] = [
+        let damages: [fn(&str) -> String; 5] = [
             |_| String::new(),
             |log| "\0".repeat(log.len()),
             |log| log[..log.len() - 1].to_owned(),
             |log| log.replace("applying", "app1ying"),
+            |log| log.replace("t/deleted", "t/deletes"),
         ];
         for damage in damages {
             let project = half_applied();

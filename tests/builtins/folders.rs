@@ -113,6 +113,9 @@ fn a_copy_has_the_modes_and_overwrites_only_when_asked() {
             text(copy("d/key", "b", true)),
             "Copied d/key to b (7 bytes), in place of 2 bytes."
         );
+        assert_eq!(mode(project.path("b")), 0o600);
+        text(copy("d/open", "x/d/key", true));
+        assert_eq!(mode(project.path("x/d/key")), 0o600);
         assert_contains(&copy("d/key", "d/link", true).error("failed"), &["itself"]);
         assert_contains(&copy("d", "d/inner", true).error("failed"), &["itself"]);
         copy("d/.env", "plain", false).denied("protected");
@@ -151,6 +154,9 @@ fn a_directory_moves_if_what_is_closed_in_it_stays_closed_alike() {
     rename(&project, "plain", "trap").denied("deny-rule");
     rename(&project, ".config", "free").denied("protected");
     rename(&project, "tools", ".github").denied("protected");
+    project.link("plain/link", "a.txt");
+    let refusal = rename(&project, "plain", "deep/plain").error("denied");
+    assert_contains(&refusal, &["plain/link (a link, which cannot move"]);
     // There it could be deleted.
     rename(&project, "deep", "node_modules").denied("protected");
     text(rename(&project, "kept", "trap"));

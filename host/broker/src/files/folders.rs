@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
-use toolcell_core::Cause;
+use toolcell_core::{Capability, Cause, Denial};
 use toolcell_policy::Access;
 
 use super::error::Result;
@@ -62,7 +62,13 @@ impl Files {
             let (from, to, is_dir) = (from.join(&entry), to.join(entry), kind == Kind::Directory);
             // A relative link would lead elsewhere from another level.
             if kind == Kind::Link && !stays_level {
-                return Err(self.refuse(Access::Write, &from, Cause::Protected));
+                let link = format!(
+                    "{} (a link, which cannot move to another level)",
+                    from.display()
+                );
+                let denial = Denial::new(Capability::Write, link, Cause::Protected);
+                self.view.ledger.deny(denial);
+                return Err(Errno::ACCESS.into());
             }
             let carried = files.check_carried(&from, &to, is_dir);
             carried.map_err(|(end, cause)| self.refuse(Access::Write, end, cause))?;

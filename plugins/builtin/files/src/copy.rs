@@ -19,18 +19,22 @@ pub struct Copied {
 }
 
 /// Copies `source` to `destination`, where there is no directory yet. For a move, files keep their times too.
-pub fn copy(source: &Path, destination: &Path, keeps_times: bool) -> Result<Copied> {
+pub fn copy(source: &Path, destination: &Path, is_move: bool) -> Result<Copied> {
     let mut copied = Copied::default();
     let mut pending = vec![(source.to_owned(), destination.to_owned())];
     while let Some((from, to)) = pending.pop() {
         let opened = Handle::open(&from).attempt("copy", &from)?;
         let mode = files::permissions(&from).attempt("copy", &from)?;
         if !opened.is_directory() {
+            // Neither a private file that is copied, nor one that is replaced, may become readable to more people.
+            let replaced = (!is_move && to.exists()).then(|| files::permissions(&to));
+            let replaced = replaced.transpose().attempt("write", &to)?;
+            let mode = replaced.map_or(mode, |own| own & (mode | 0o711));
             let file = File::create(&to).attempt("write", &to)?;
             files::set_permissions(&to, mode).attempt("write", &to)?;
             copied.bytes += fill(&file, &opened).attempt("copy", &from)?;
             copied.files += 1;
-            if keeps_times {
+            if is_move {
                 let modified = fs::metadata(&from).and_then(|found| found.modified());
                 let kept = modified.and_then(|time| file.set_modified(time));
                 kept.attempt("write", &to)?;

@@ -1,5 +1,5 @@
 //! How a log of commits is stored: a line of JSON that says how much of the file has been synced, and then one for each
-//! step of each commit.
+//! step of each commit, after a checksum. Without that, one wrong byte in a path would have a recovery move the wrong file.
 //!
 //! A kill or a power cut can spoil only what was not yet synced, and no move depends on that. Anything else that cannot
 //! be read is damage.
@@ -9,12 +9,14 @@ use std::path::Path;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
+use toolcell_store::Digest;
 
 use super::claimed::name_of;
 use super::journal::{Journal, Unreadable};
 
 /// The version of the log's format. A new version of the journal needs a new one here too.
 const VERSION: u32 = 1;
+const CHECKSUM_BYTES: usize = 16;
 /// The log's name in its directory.
 pub const LOG: &str = "log";
 /// The file beside it that names the project, for the message about a damaged log.
@@ -66,13 +68,16 @@ pub fn header(synced: u64) -> String {
 }
 
 pub fn line(commit: &str, stage: Stage, journal: Option<&Journal>) -> io::Result<Vec<u8>> {
-    let mut line = serde_json::to_vec(&Line {
+    let json = serde_json::to_vec(&Line {
         commit: commit.to_owned(),
         stage,
         journal,
     })?;
-    line.push(b'\n');
-    Ok(line)
+    Ok([checksum(&json).as_bytes(), b" ", &json, b"\n"].concat())
+}
+
+fn checksum(json: &[u8]) -> String {
+    Digest::of(json).hex()[..CHECKSUM_BYTES].to_owned()
 }
 
 /// Reads the log in `directory`. One with no log holds no commit.
@@ -138,7 +143,11 @@ impl Contents {
     }
 
     fn add_line(&mut self, line: &[u8]) -> Result<(), Unreadable> {
-        let line: Line<Journal> = serde_json::from_slice(line)?;
+        let json = (line.split_at_checked(CHECKSUM_BYTES))
+            .map(|(sum, json)| (sum, json.trim_ascii()))
+            .and_then(|(sum, json)| (sum == checksum(json).as_bytes()).then_some(json))
+            .ok_or_else(|| Unreadable::Damaged("a line has been altered".into()))?;
+        let line: Line<Journal> = serde_json::from_slice(json)?;
         let journal = line.journal.map(Journal::checked).transpose()?;
         let earlier = self.unsettled.remove(&line.commit).map(|(_, it)| it);
         if let Some(journal) = journal.or(earlier).filter(|_| line.stage != Stage::Settled) {

@@ -209,7 +209,9 @@ impl Journals {
     fn recover_commit(&self, path: &Path, places: &[&Path]) -> Option<Vec<String>> {
         self.try_recover(path, places).unwrap_or_else(|error| {
             Some(vec![format!(
-                "an interrupted call's changes may be half applied, as {} cannot be recovered: {error}",
+                "an interrupted call's changes in {} may be half applied, as they cannot be recovered: {error}. \
+                 Mend that, or delete {} to keep the files as they are",
+                project_of(path),
                 path.display()
             )])
         })
@@ -273,11 +275,13 @@ fn remove_dead_drafts(path: PathBuf) -> io::Result<Vec<String>> {
     Ok(lines)
 }
 
+fn project_of(directory: &Path) -> String {
+    fs::read_to_string(directory.join(PROJECT)).unwrap_or_else(|_| "that call's project".into())
+}
+
 /// What to tell a person about the damaged log in `directory`.
 fn damage(directory: &Path) -> String {
-    let id = name_of(directory);
-    let project = fs::read_to_string(directory.join(PROJECT));
-    let project = project.unwrap_or_else(|_| "that call's project".into());
+    let (id, project) = (name_of(directory), project_of(directory));
     format!(
         "an interrupted call's journal is damaged, so its changes may be half applied. Files named \
          {HOLDING_PREFIX}{id}-* in {project} hold their old and new versions: keep what you want of them, \
