@@ -44,6 +44,7 @@ pub async fn record(mut recorder: Recorder<'_>, ended: Result<Done, Halt>) -> Re
     recorder.collect_activity();
     let reason = ended.as_ref().err().map(|halt| halt.reason);
     recorder.end(ended);
+    recorder.settle_memory();
     if let Some(HaltReason::SumsUpFlood(count)) = reason {
         recorder.receipt.unrecorded = count;
     }
@@ -192,11 +193,26 @@ impl<'a> Recorder<'a> {
         outcome.denials.clone_from(&self.receipt.activity.denials);
         outcome.duration = self.cx.started.elapsed();
         outcome.dry_run = self.cx.call.dry_run;
+        outcome.restarted = self.broker.as_ref().is_some_and(|it| it.has_restarted());
         self.cx.scrubber.outcome(&mut outcome);
         if let Err(error) = &mut outcome.result {
             error.message = text::shorten(&error.message, MAX_ERROR_BYTES).into_owned();
         }
         self.receipt.outcome = outcome;
+    }
+
+    /// Lets a tool that has a memory keep it, unless that now holds changes which were not made.
+    fn settle_memory(&self) {
+        let Some(broker) = &self.broker else { return };
+        let Receipt {
+            outcome, activity, ..
+        } = &self.receipt;
+        let stands = outcome.result.is_ok()
+            || activity.written.is_empty()
+            || broker.authority().direct_writes;
+        if let Some(memory) = broker.take_memory().filter(|_| stands && !outcome.dry_run) {
+            memory.keep();
+        }
     }
 
     /// Never waits. Gives true if the record is urgent and another writer has kept it out of the file for now.

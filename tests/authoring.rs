@@ -1,11 +1,10 @@
 //! `plugin:new` and `plugin:build`.
 
-use std::os::unix::fs::PermissionsExt;
 use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, Server, assert_contains, fixture, test_tool};
+use crate::support::{Project, REPOSITORY, Server, assert_contains, fixture, test_tool};
 
 const NAME: &str = "word-tools2";
 const COMPONENT: &str = "word-tools2.wasm";
@@ -25,8 +24,20 @@ fn start_in(mut parent: Project, language: &str) -> Project {
     parent
 }
 
+/// A new Rust project, or a Python or JavaScript one with a world of its own, as toolcell 0.1 started them.
 fn start(language: &str) -> Project {
-    start_in(Project::new(), language)
+    let mut project = Project::new();
+    if language == "rust" {
+        return start_in(project, language);
+    }
+    let frozen = format!("{REPOSITORY}/tests/compat/{language}-project-0.1");
+    let files = project.files_under(&format!("{}{frozen}", "../".repeat(32)));
+    project.root = project.path(NAME);
+    for file in files {
+        let text = fs::read_to_string(&file).unwrap().replace("notes", NAME);
+        project.write(&file[frozen.len() + 1..], text);
+    }
+    project
 }
 
 /// With the Rust toolchain that runs these tests.
@@ -72,11 +83,6 @@ fn unequipped(project: Project) -> Project {
     project.with_env("PATH", &path)
 }
 
-fn script(project: &Project, path: &str, body: &str) {
-    project.write(path, format!("#!/bin/sh\n{body}\n"));
-    fs::set_permissions(project.path(path), fs::Permissions::from_mode(0o755)).unwrap();
-}
-
 /// A Python project whose toolchain only copies the `echo` guest, which is quick to compile.
 fn with_copying_toolchain() -> Project {
     let project = start("python");
@@ -84,7 +90,7 @@ fn with_copying_toolchain() -> Project {
         "echo chatter; for output; do :; done; cp '{}' \"$output\"",
         fixture("echo")
     );
-    script(&project, ".venv/bin/componentize-py", &body);
+    project.script(".venv/bin/componentize-py", &body);
     project.write("toolcell-plugin.toml", "");
     project
 }
@@ -156,6 +162,18 @@ fn a_rust_project_works_even_inside_another_workspace() {
     assert_eq!(
         project.call("greet", json!({"name": "again"})).ok(),
         "Hello, again!"
+    );
+
+    let (_, example) = include_str!("../README.md")
+        .split_once("```rust\n")
+        .unwrap();
+    project.write("src/lib.rs", example.split("```").next().unwrap());
+    project.run(&["plugin:build"]).success();
+    assert_eq!(
+        project
+            .call("count_words", json!({"path": "note.txt"}))
+            .ok(),
+        3
     );
 }
 
@@ -229,8 +247,8 @@ fn a_missing_toolchain_is_named_with_the_version_that_is_tested() {
 
     let rust = unequipped(start("rust"));
     assert_contains(&refusal(&rust), &["cargo is not on PATH", "rustup"]);
-    script(&rust, "../../outside/cargo", "exit 3");
-    script(&rust, "../../outside/rustc", "echo \"$HOME/absent\"");
+    rust.script("../../outside/cargo", "exit 3");
+    rust.script("../../outside/rustc", "echo \"$HOME/absent\"");
     assert_contains(&refusal(&rust), &["rustup target add wasm32-wasip2"]);
     rust.mkdir("../../home/absent");
     assert_contains(
@@ -251,7 +269,7 @@ fn a_missing_toolchain_is_named_with_the_version_that_is_tested() {
 
     let js = unequipped(start("js"));
     assert_contains(&refusal(&js), &["node is not on PATH"]);
-    script(&js, "../../outside/node", "");
+    js.script("../../outside/node", "");
     let tested: Value = serde_json::from_str(include_str!("tools/package.json")).unwrap();
     let manifest: Value = serde_json::from_str(&js.read("package.json")).unwrap();
     for package in ["@bytecodealliance/jco", "@bytecodealliance/componentize-js"] {
@@ -271,9 +289,8 @@ fn the_projects_own_toolchain_comes_before_path() {
         ("js", "node_modules/.bin", "jco"),
     ] {
         let project = unequipped(start(language));
-        script(&project, "../../outside/node", "");
-        script(
-            &project,
+        project.script("../../outside/node", "");
+        project.script(
             &format!("../../outside/{program}"),
             "echo from PATH; exit 1",
         );
@@ -281,11 +298,7 @@ fn the_projects_own_toolchain_comes_before_path() {
             &project.run(&["plugin:build"]).exits(1).stderr,
             &["from PATH"],
         );
-        script(
-            &project,
-            &format!("{bin}/{program}"),
-            "echo from the project; exit 1",
-        );
+        project.script(&format!("{bin}/{program}"), "echo from the project; exit 1");
         assert_contains(
             &project.run(&["plugin:build"]).exits(1).stderr,
             &["from the project"],
@@ -329,6 +342,72 @@ fn a_failed_build_says_why_and_keeps_the_last_component() {
             "{path} left something behind"
         );
         project.write(path, original);
+    }
+}
+
+#[test]
+fn the_toolchain_runs_only_for_a_sound_file_of_needs_and_for_changed_sources() {
+    let project = with_copying_toolchain();
+    let has_run = |run: crate::support::Run| run.stderr.contains("chatter");
+    project.write("toolcell-plugin.toml", "[tools.echo]\nraed = []");
+    assert!(!has_run(project.run(&["plugin:build"]).exits(1)));
+    project.write("toolcell-plugin.toml", "");
+    assert!(has_run(project.run(&["plugin:build"]).success()));
+    project.write("toolcell-plugin.toml", "[tools.echo]\nstate = 'read'");
+    assert!(!has_run(project.run(&["plugin:build"]).success()));
+    assert_eq!(
+        inspected(&project, "echo")["needs"],
+        json!([{"capability": "state", "target": "read"}])
+    );
+    project.write("words.py", "");
+    assert!(has_run(project.run(&["plugin:build"]).success()));
+}
+
+#[test]
+fn the_first_build_of_a_file_offers_to_install_its_toolchain() {
+    let project = unequipped(Project::new());
+    project.write("words.ts", "");
+    let build = |flags: &[&str]| project.run(&[&["plugin:build", "words.ts"], flags].concat());
+    assert_contains(
+        &build(&[]).refused(),
+        &["esbuild", "toolchains/js-", "--yes"],
+    );
+    assert_contains(&build(&["--yes"]).refused(), &["npm is not on PATH"]);
+    project.script("../outside/npm", "echo \"npm $*\"");
+    project.script("../outside/node", r#"echo '{"problem": "no tools"}'"#);
+    let asked = project
+        .run_on_terminal(&["plugin:build", "words.ts"], "y\n")
+        .exits(1);
+    assert_contains(
+        &(asked.stdout + &asked.stderr),
+        &["npm ci --ignore-scripts", "no tools"],
+    );
+    assert_eq!(build(&[]).exits(1).stderr, "error: no tools\n");
+}
+
+#[test]
+fn what_cannot_be_built_is_refused_before_any_toolchain_is_asked_for() {
+    let project = unequipped(Project::new());
+    ["a.py", "a.rs", "a.txt"]
+        .iter()
+        .for_each(|file| project.write(file, ""));
+    for (arguments, told) in [
+        (&["a.txt"][..], "ends in .py"),
+        (&["a.rs"], "Cargo.toml"),
+        (&["a.py", "--out", "a.py"], ".wasm"),
+        (&["a.py", "--out", "absent/a.wasm"], "does not exist"),
+        (&["a.py", "--dev"], "only for Rust"),
+        (&["npm:user/repository"], "not a package"),
+        (&["npm:a@git+https://example.com/a"], "not a package"),
+        (&["npm:--global"], "not a package"),
+        (&["npm:@scope/name@1.2.3"], "--yes"),
+    ] {
+        assert_contains(
+            &project
+                .run(&[&["plugin:build"], arguments].concat())
+                .refused(),
+            &[told],
+        );
     }
 }
 
@@ -460,12 +539,16 @@ mod external {
         assert_contains(&tested.stdout, &["# pass 2"]);
         project.write("node_modules/salute/index.js", "export default 'Hello';");
         let app = project.read("app.js").replace("`Hello", "`${salute}");
+        let in_tokyo = "if (name == 'Tokyo') return new Date().toLocaleString('en', {timeZone: 'Asia/Tokyo'});";
+        let app = app.replace("greet(name) {", &format!("greet(name) {{ {in_tokyo}"));
         project.write("app.js", format!("import salute from 'salute';\n{app}"));
         project.run(&["plugin:build"]).success();
         assert_eq!(
             project.call("greet", json!({"name": "world"})).ok(),
             "Hello, world!"
         );
+        let tokyo = project.call("greet", json!({"name": "Tokyo"}));
+        assert_contains(&tokyo.error("crashed"), &["no locales or time zones"]);
         let page_title = inspected(&project, "page_title");
         assert_eq!(
             page_title["description"],

@@ -42,6 +42,7 @@ mod masking;
 mod mcp;
 mod narrowing;
 mod needs;
+mod origins;
 mod policy;
 #[cfg(target_os = "linux")]
 mod pressure;

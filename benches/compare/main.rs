@@ -5,6 +5,7 @@ mod client;
 mod fairness;
 mod project;
 mod scaling;
+mod sdks;
 mod speed;
 mod summary;
 mod writing;
@@ -65,6 +66,7 @@ fn compare_all(filter: &str) -> Result<()> {
     }
     let all = speed::WORKLOADS
         .iter()
+        .chain(sdks::WORKLOADS)
         .chain(writing::WORKLOADS)
         .chain(fairness::WORKLOADS)
         .chain(scaling::WORKLOADS);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::Result;
 
 /// toolcell hashes a file again at each start until it has gone unchanged for two seconds.
-const SETTLING: Duration = Duration::from_millis(3100);
+pub const SETTLING: Duration = Duration::from_millis(3100);
 
 /// A directory with a `toolcell.toml`. Everything else is as it comes: pinning, approval, limits and audit.
 pub struct Project {
@@ -60,9 +60,13 @@ impl Project {
         Ok(project)
     }
 
-    fn configure(&self, tables: &str) -> Result<()> {
+    pub fn configure(&self, tables: &str) -> Result<()> {
         self.write("toolcell.toml", format!("version = 1\n{tables}").as_bytes())?;
-        let run = self.toolcell().args(["policy:trust", "--yes"]).output()?;
+        self.run(&["policy:trust", "--yes"])
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Result<()> {
+        let run = self.toolcell().args(arguments).output()?;
         if run.status.success() {
             Ok(())
         } else {
@@ -96,28 +100,29 @@ impl Project {
         let script = built(
             "test-tools/node/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js",
         )?;
-        // `node` may be a version manager's script, whose time is not the server's.
-        let node = String::from_utf8(
-            Command::new("node")
-                .args(["-p", "process.execPath"])
-                .output()?
-                .stdout,
-        )?;
-        let mut command = Command::new(node.trim());
+        let mut command = node()?;
         command.arg(script).arg(&self.root).stderr(Stdio::null());
         Ok(command)
     }
+}
+
+/// The program itself, since `node` may be a version manager's script, whose time is not the server's.
+pub fn node() -> Result<Command> {
+    let found = Command::new("node")
+        .args(["-p", "process.execPath"])
+        .output()?;
+    Ok(Command::new(String::from_utf8(found.stdout)?.trim()))
 }
 
 pub fn fixture(name: &str) -> Result<PathBuf> {
     built(&format!("fixtures/{name}.wasm"))
 }
 
-fn built(path: &str) -> Result<PathBuf> {
+pub fn built(path: &str) -> Result<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("target")
         .join(path);
-    if !path.is_file() {
+    if !path.exists() {
         return Err(format!("{} is missing: run tests/setup", path.display()).into());
     }
     Ok(path)

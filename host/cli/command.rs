@@ -85,7 +85,7 @@ pub enum Command {
     PolicyTrust(policy::Trust),
     /// Add grants to a plugin in toolcell.toml
     #[command(name = "policy:grant")]
-    PolicyGrant(policy::Edit),
+    PolicyGrant(policy::Grant),
     /// Remove grants from a plugin in toolcell.toml
     #[command(name = "policy:revoke")]
     PolicyRevoke(policy::Edit),

@@ -12,7 +12,7 @@ struct Flag {
     add: fn(&mut GrantFlags, String),
 }
 
-const FLAGS: [Flag; 5] = [
+const FLAGS: [Flag; 6] = [
     Flag {
         name: "allow-read",
         value_name: "PATH",
@@ -43,7 +43,21 @@ const FLAGS: [Flag; 5] = [
         help: "Reading an environment variable",
         add: |grants, value| grants.pass_env.push(value),
     },
+    Flag {
+        name: "secret",
+        value_name: "NAME=VARIABLE",
+        help: "Sending a secret that the plugin declares, from that variable",
+        add: |grants, value| grants.secrets.push(value),
+    },
 ];
+
+/// This grants nothing, but it too belongs to the `--plugin` before it.
+const ARG: Flag = Flag {
+    name: "arg",
+    value_name: "VALUE",
+    help: "A command-line argument for the --plugin before it; can be repeated",
+    add: |grants, value| grants.args.push(value),
+};
 
 const PLUGIN: &str = "plugin";
 
@@ -126,7 +140,8 @@ impl Args for FlagPlugins {
             "Use this component in place of toolcell.toml; can be repeated",
         );
         with_grant_flags(
-            command.arg(plugin),
+            (command.arg(plugin))
+                .arg(repeatable(ARG.name, ARG.value_name, ARG.help).allow_hyphen_values(true)),
             "Grants (each can be repeated, and belongs to the --plugin before it)",
         )
     }
@@ -141,7 +156,7 @@ impl FromArgMatches for FlagPlugins {
         let (positions, mut plugins): (Vec<usize>, Vec<_>) = occurrences(matches, PLUGIN)
             .map(|(at, source)| (at, (source, GrantFlags::default())))
             .unzip();
-        for flag in &FLAGS {
+        for flag in FLAGS.iter().chain([&ARG]) {
             for (at, value) in occurrences(matches, flag.name) {
                 let plugins_before = positions.partition_point(|&plugin| plugin < at);
                 let (_, grants) = plugins[..plugins_before]
@@ -163,9 +178,14 @@ fn without_plugin(
         name, value_name, ..
     }: &Flag,
 ) -> clap::Error {
+    let advice = if *name == ARG.name {
+        "set `args` in its table".to_owned()
+    } else {
+        format!("run: toolcell policy:grant PLUGIN --{name} {value_name}")
+    };
     let message = format!(
         "--{name} belongs to the --plugin before it, and there is none\n\
-         For a plugin in toolcell.toml, run: toolcell policy:grant PLUGIN --{name} {value_name}"
+         For a plugin in toolcell.toml, {advice}"
     );
     clap::Error::raw(ErrorKind::MissingRequiredArgument, message)
 }

@@ -133,7 +133,7 @@ async fn run(Cli { flags, command }: Cli) -> Result<ExitCode, Error> {
         Command::PolicySuggest(command) => command.run(&flags).await,
         Command::PluginPush(command) => command.run(&flags).await,
         Command::PolicyTrust(command) => command.run(&flags).await,
-        Command::PolicyGrant(command) => command.grant(&flags).await,
+        Command::PolicyGrant(command) => command.run(&flags).await,
         Command::PolicyRevoke(command) => command.revoke(&flags).await,
         Command::ProjectExport(command) => command.run(&flags),
         Command::AuditShow(command) => command.run(&flags),

@@ -1,7 +1,7 @@
 //! `plugin:inspect`, and the commands that manage plugins.
 
 mod add;
-mod consent;
+pub mod consent;
 mod installed;
 mod update;
 

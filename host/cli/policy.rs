@@ -5,7 +5,7 @@ mod show;
 mod suggest;
 mod trust;
 
-pub use self::edit::Edit;
+pub use self::edit::{Edit, Grant};
 pub use self::show::Show;
 pub use self::suggest::Suggest;
 pub use self::trust::{Trust, offer_trust, warn_of};

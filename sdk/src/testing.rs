@@ -1,7 +1,7 @@
 //! Runs tools natively, under plain `cargo test`.
 //!
-//! Nothing here is sandboxed: needs are not enforced, and files are the real ones. Arguments and
-//! results are not checked against their schemas. No request is ever sent.
+//! Nothing here is sandboxed: needs are not enforced, and files are the real ones. No request is
+//! ever sent. Arguments and results are checked against their schemas, as the host checks them.
 
 use serde_json::Value;
 use url::Url;
@@ -12,7 +12,7 @@ pub use crate::glue::Plugin;
 use crate::glue::{self, Output};
 use crate::host::native::{HOST, StandIn};
 pub use crate::host::records::{Log, Progress, Reply, SentRequest};
-use crate::{Reach, Result};
+use crate::{Context, Error, Reach, Result};
 
 /// Stands in for toolcell on this thread, for tools that are called by name or as methods.
 #[derive(Debug)]
@@ -34,9 +34,22 @@ impl TestHost {
     /// Calls a tool by its name, with a new value of `P` that has the stored state. Text comes
     /// back as a string, and [`Content`](crate::Content) as an array of parts.
     pub fn call<P: Plugin>(&self, tool: &str, arguments: Value) -> Result<Value> {
+        let description = self.describe::<P>();
+        let mut tools = description["tools"].as_array().into_iter().flatten();
+        let listed = tools.find(|listed| listed["name"] == tool);
+        let check = |schema: &str, value: &Value| match listed.and_then(|it| it.get(schema)) {
+            Some(schema) => validate(schema, value),
+            None => Ok(()),
+        };
+        check("input_schema", &arguments).map_err(Error::invalid_arguments)?;
         Ok(match glue::call::<P>(tool, &arguments.to_string())? {
             Output::Text(text) => Value::String(text),
-            Output::Json(json) | Output::Content(json) => serde_json::from_str(&json)?,
+            Output::Content(parts) => serde_json::from_str(&parts)?,
+            Output::Json(json) => {
+                let result = serde_json::from_str(&json)?;
+                check("output_schema", &result).context("the result does not match its schema")?;
+                result
+            }
         })
     }
 
@@ -75,4 +88,16 @@ impl TestHost {
     pub fn stored_state(&self) -> Option<Vec<u8>> {
         HOST.with_borrow(|host| host.state.clone())
     }
+}
+
+fn validate(schema: &Value, value: &Value) -> Result<()> {
+    const NAME: &str = "urn:toolcell:schema";
+    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    compiler.add_resource(NAME, schema.clone())?;
+    let index = compiler.compile(NAME, &mut schemas)?;
+    let checked = schemas.validate(value, index);
+    checked.map_err(|error| {
+        let causes = error.causes.iter().map(ToString::to_string);
+        Error::msg(Vec::from_iter(causes).join("; "))
+    })
 }

@@ -42,6 +42,7 @@ fn checksums(path: &str) -> Vec<String> {
 fn they_were_built_from_the_present_sources() {
     let sources = [
         "plugins/builtin",
+        "plugins/engine",
         "sdk/Cargo.toml",
         "sdk/src",
         "sdk/macros/Cargo.toml",

@@ -1,5 +1,6 @@
 //! What the tests share: temporary projects, servers on loopback, MCP clients and a terminal.
 
+mod building;
 mod fixtures;
 mod mcp;
 mod mcp_http;
@@ -36,3 +37,5 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         thread::sleep(Duration::from_millis(5));
     }
 }
+
+pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");

@@ -3,17 +3,18 @@
 //! The broker belongs to the path of the call, and a runner only borrows it. So a run that times out or is
 //! cancelled loses none of its effects. Each capability is set up when the tool first uses it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use toolcell_core::{Activity, Caller, ErrorKind, ToolError, text};
+use toolcell_core::{Activity, Caller, ErrorKind, Limits, ToolError, text};
 use toolcell_policy::{Access, Authority};
 use toolcell_store::MAX_STATE_BYTES;
 
-use crate::files::{Files, Journals, look_alike_hint};
+use crate::files::{Files, Journals, missing_path_hint};
 use crate::http::{Clients, Gate};
 use crate::state::{OpenState, StateRefusal};
-use crate::{Ledger, Reports, Uncommitted};
+use crate::{Ledger, Memory, Reports, Uncommitted};
 
 /// What the brokers of all calls share.
 pub struct Services {
@@ -32,6 +33,8 @@ pub struct Broker {
     caller: OnceLock<Caller>,
     /// None if the call has no state.
     state: Mutex<Option<Box<OpenState>>>,
+    memory: Mutex<Option<Box<dyn Memory>>>,
+    has_restarted: AtomicBool,
 }
 
 /// All that a run has done.
@@ -57,7 +60,43 @@ impl Broker {
             gate: OnceLock::new(),
             caller: OnceLock::new(),
             state: Mutex::new(state),
+            memory: Mutex::default(),
+            has_restarted: AtomicBool::default(),
         })
+    }
+
+    /// A broker that refuses everything, for a guest that is in no call.
+    pub fn with_no_authority(services: Arc<Services>, limits: Limits) -> Arc<Self> {
+        let nothing = Arc::new(Authority::new(Arc::default(), limits));
+        Self::new(
+            nothing,
+            services,
+            None,
+            Ledger::default(),
+            Reports::default(),
+        )
+    }
+
+    pub fn services(&self) -> &Arc<Services> {
+        &self.services
+    }
+
+    /// Holds the tool's memory until it is known whether this run's work stands.
+    pub fn hold_memory(&self, memory: Box<dyn Memory>) {
+        *self.memory.lock() = Some(memory);
+    }
+
+    pub fn take_memory(&self) -> Option<Box<dyn Memory>> {
+        self.memory.lock().take()
+    }
+
+    /// Notes that the tool has lost the memory of its earlier calls.
+    pub fn note_restart(&self) {
+        self.has_restarted.store(true, Ordering::Relaxed);
+    }
+
+    pub fn has_restarted(&self) -> bool {
+        self.has_restarted.load(Ordering::Relaxed)
     }
 
     pub fn authority(&self) -> &Authority {
@@ -86,7 +125,7 @@ impl Broker {
     pub fn judge<T>(&self, returned: Result<T, ToolError>) -> Result<T, ToolError> {
         self.ledger.judge(returned).map_err(|mut error| {
             if error.kind == ErrorKind::Failed && error.hint.is_none() {
-                error.hint = look_alike_hint(&self.authority);
+                error.hint = missing_path_hint(&self.authority);
             }
             error
         })

@@ -22,5 +22,5 @@ mod uncommitted;
 pub use broker::{Broker, Effects, Services};
 pub use ledger::{Effect, Ledger, Witness};
 pub use reports::{Reports, Stream};
-pub use runner::{Guarantees, Runner};
+pub use runner::{Guarantees, Memory, Runner};
 pub use uncommitted::Uncommitted;

@@ -1,7 +1,6 @@
-//! `plugin:build`, which runs the language's toolchain. The last good component is replaced only by
-//! one that loads.
+//! `plugin:build`. The last good component is replaced only by one that loads, with all its tools.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -12,21 +11,36 @@ use serde::Serialize;
 use toolcell::Error;
 use toolcell_config::manifest::FILE_NAME;
 use toolcell_manage::show::{self, Inspection};
+use toolcell_store::files::cannot;
 
+use super::kit::{self, Kit};
 use super::language::Language;
-use super::sections;
+use super::target::{Source, Target};
 use super::toolchain::Toolchain;
+use super::{one_file, sections};
 use crate::project_flags::ProjectFlags;
 use crate::{print, tool};
 
 #[derive(Args)]
 pub struct Build {
-    /// The plugin's directory [default: the nearest with a manifest]
-    #[arg(value_name = "DIR")]
-    directory: Option<PathBuf>,
+    /// A Python, JavaScript or TypeScript file, npm:PACKAGE, or a plugin's directory [default: the nearest with a manifest]
+    #[arg(value_name = "FILE|npm:PACKAGE|DIR")]
+    source: Option<PathBuf>,
+    /// Where to put the plugin [default: NAME.wasm, beside its source]
+    #[arg(long, value_name = "FILE.wasm")]
+    out: Option<PathBuf>,
     /// The language, for a directory that has the files of several
     #[arg(long)]
     lang: Option<Language>,
+    /// Build although this dependency cannot work, since no tool uses that part of it; can be repeated
+    #[arg(long, value_name = "NAME")]
+    unused: Vec<String>,
+    /// Build Rust with Cargo's dev profile, which is quicker and gives a slower plugin
+    #[arg(long)]
+    dev: bool,
+    /// Install a missing toolchain without asking
+    #[arg(long, short)]
+    yes: bool,
     /// Print the component's path and its tools as JSON
     #[arg(long)]
     json: bool,
@@ -40,35 +54,29 @@ struct Built {
     inspection: Inspection,
 }
 
+/// A build whose toolchain is at hand.
+enum Ready<'a> {
+    Project(Toolchain<'a>),
+    Python(Kit, &'a Path),
+    Js(Kit, &'a Path),
+    Package(Kit, &'a str, &'a str),
+}
+
 impl Build {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
-        let given = match self.directory {
-            Some(given) => given,
-            None => Language::nearest_project(flags.directory()?),
-        };
-        let directory = fs::canonicalize(&given).ok().filter(|path| path.is_dir());
-        let directory = directory
-            .ok_or_else(|| Error::new("there is no such directory").context(given.display()))?;
-        let language = self
-            .lang
-            .map_or_else(|| Language::of_project(&directory), Ok)?;
-        let file = language.component_file(&directory)?;
-        if language == Language::Rust && sections::declares_needs(&directory) {
-            return Err(Error::new(format!(
-                "{FILE_NAME} is for Python and JavaScript: remove it, and declare needs with #[requires(…)]"
-            )));
-        }
-        toolcell_manage::check_types(&directory)?;
-        let toolchain = Toolchain::find(language, &directory)?;
-
-        let inspection = match build(flags, language, &toolchain, &directory, &file).await {
+        let target = Target::new(self.source.clone(), self.lang, flags.directory()?)?;
+        let output = self.out.as_ref().unwrap_or(&target.default_output);
+        let output = std::path::absolute(output).map_err(cannot("write", output))?;
+        self.check(&target, &output)?;
+        let ready = self.get_ready(&target)?;
+        let inspection = match self.build(flags, ready, &output).await {
             Ok(inspection) => inspection,
             Err(error) => return Ok(print::failure(error)),
         };
         for tool in &inspection.withheld {
             print::warning(format_args!("{} is withheld: {}", tool.name, tool.reason));
         }
-        let path = directory.join(file).display().to_string();
+        let (path, language) = (output.display().to_string(), target.language);
         if self.json {
             return Ok(print::json(&Built {
                 path,
@@ -76,57 +84,116 @@ impl Build {
                 inspection,
             }));
         }
-        print::notes([format!(
-            "Built {path} ({})",
-            indicatif::HumanBytes(inspection.size)
-        )]);
+        let size = indicatif::HumanBytes(inspection.size);
+        print::notes([format!("Built {path} ({size})")]);
+        let left_out = inspection.server.iter().flat_map(|server| &server.left_out);
+        print::notes(left_out.map(|it| format!("Left out: {it}")));
         let tools = inspection.tools.iter();
         Ok(print::lines(tools.flat_map(|tool| {
             tool::summary(&tool.name, &tool.input_schema, &tool.description)
         })))
     }
-}
 
-/// Builds the component in a scratch directory, and replaces `file` with it if it loads.
-async fn build(
-    flags: &ProjectFlags,
-    language: Language,
-    toolchain: &Toolchain<'_>,
-    directory: &Path,
-    file: &str,
-) -> Result<Inspection, Error> {
-    let unwritten = |error: io::Error| Error::new(format!("cannot write {file}: {error}"));
-    let sections = if language == Language::Rust {
-        Vec::new()
-    } else {
-        sections::encode(directory)?
-    };
-    let scratch = tempfile::tempdir().map_err(unwritten)?;
-    let draft = scratch.path().join(file);
-    toolchain.build(&draft)?;
-    File::options()
-        .append(true)
-        .open(&draft)
-        .and_then(|mut draft| draft.write_all(&sections))
-        .map_err(unwritten)?;
+    /// Refuses what would otherwise be ignored, or be found only after the build.
+    fn check(&self, target: &Target, output: &Path) -> Result<(), Error> {
+        let (is_project, directory) = match &target.source {
+            Source::Project(directory) => (true, Some(&**directory)),
+            Source::File(file) => (false, file.parent()),
+            Source::Package { .. } => (false, None),
+        };
+        let is_rust = target.language == Language::Rust;
+        let problem = if is_rust && directory.is_some_and(sections::declares_needs) {
+            format!(
+                "{FILE_NAME} is for Python and JavaScript: remove it, and declare needs with #[requires(…)]"
+            )
+        } else if !is_project && directory.is_some_and(sections::declares_needs) {
+            format!(
+                "{FILE_NAME} is for a project with a wit/ directory: remove it, and declare needs on each tool"
+            )
+        } else if self.dev && !is_rust {
+            "--dev is only for Rust".into()
+        } else if is_project && !self.unused.is_empty() {
+            "--unused is only for the Python and JavaScript SDKs, and for MCP servers".into()
+        } else if output.extension().is_none_or(|it| it != "wasm") || output.is_dir() {
+            "--out takes the name of a file that ends in .wasm".into()
+        } else if !output.parent().is_some_and(Path::is_dir) {
+            format!("the folder of {} does not exist", output.display())
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(problem))
+    }
 
-    let source = draft.display().to_string();
-    let inspection = flags
-        .spinner
-        .during(show::inspect(flags.options()?, &source))
-        .await;
-    let inspection =
-        inspection.map_err(|error| Error::new(error.to_string().replace(&source, file)))?;
-    copy_atomically(&draft, directory, file).map_err(unwritten)?;
-    Ok(inspection)
+    fn get_ready<'a>(&self, target: &'a Target) -> Result<Ready<'a>, Error> {
+        Ok(match &target.source {
+            Source::Project(directory) => {
+                toolcell_manage::check_types(directory)?;
+                Ready::Project(Toolchain::find(target.language, directory)?)
+            }
+            Source::File(file) if target.language == Language::Python => {
+                Ready::Python(Kit::open(&kit::PYTHON, self.yes)?, file)
+            }
+            Source::File(file) => Ready::Js(Kit::open(&kit::JS, self.yes)?, file),
+            Source::Package { name, version } => {
+                Ready::Package(Kit::open(&kit::JS, self.yes)?, name, version)
+            }
+        })
+    }
+
+    async fn build(
+        &self,
+        flags: &ProjectFlags,
+        ready: Ready<'_>,
+        output: &Path,
+    ) -> Result<Inspection, Error> {
+        let options = flags.options()?;
+        let load = |bundle| {
+            flags
+                .spinner
+                .during(one_file::load(options.clone(), bundle))
+        };
+        let unused = &self.unused;
+        let mut component = match ready {
+            Ready::Project(toolchain) => toolchain.build(output, self.dev)?,
+            Ready::Python(kit, file) => one_file::python(&kit, file, unused)?,
+            Ready::Js(kit, file) => load(one_file::bundle_file(&kit, file, unused)?).await?,
+            Ready::Package(kit, name, version) => {
+                load(one_file::bundle_package(&kit, name, version, unused)?).await?
+            }
+        };
+        component.extend(sections::scratch());
+
+        let name = output.file_name().unwrap_or_default();
+        let scratch = tempfile::tempdir().map_err(cannot("write", output))?;
+        let draft = scratch.path().join(name);
+        fs::write(&draft, &component).map_err(cannot("write", &draft))?;
+        let draft = draft.display().to_string();
+        let inspection = flags.spinner.during(show::inspect(options, &draft)).await;
+        let inspection = inspection.map_err(|error| {
+            Error::new(error.to_string().replace(&draft, &name.to_string_lossy()))
+        })?;
+        // Somebody else's server is still of use without a tool that its builder cannot mend.
+        if let Some(tool) = inspection
+            .withheld
+            .first()
+            .filter(|_| inspection.server.is_none())
+        {
+            return Err(Error::new(format!(
+                "{} would be withheld: {}",
+                tool.name, tool.reason
+            )));
+        }
+        replace(output, &component).map_err(cannot("write", output))?;
+        Ok(inspection)
+    }
 }
 
 /// Replaces `file` in one step, since a running server may read it at any moment.
-fn copy_atomically(from: &Path, directory: &Path, file: &str) -> io::Result<()> {
+fn replace(file: &Path, contents: &[u8]) -> io::Result<()> {
     let mut copy = tempfile::Builder::new()
         .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(directory)?;
-    io::copy(&mut File::open(from)?, copy.as_file_mut())?;
-    copy.persist(directory.join(file))?;
+        .tempfile_in(file.parent().unwrap_or(file))?;
+    copy.write_all(contents)?;
+    copy.persist(file)?;
     Ok(())
 }

@@ -28,16 +28,27 @@ pub enum Language {
     Rust,
     Python,
     Js,
+    Ts,
 }
 
+/// One language for each kind of manifest.
+const BY_MANIFEST: [Language; 3] = [Language::Rust, Language::Python, Language::Js];
+
 impl Language {
+    pub fn of_file(file: &Path) -> Result<Self, Error> {
+        let problem = match file.extension().and_then(|it| it.to_str()) {
+            Some("py") => return Ok(Self::Python),
+            Some("js" | "mjs" | "cjs") => return Ok(Self::Js),
+            Some("ts" | "mts" | "cts") => return Ok(Self::Ts),
+            Some("rs") => "Rust is built as a project: name the directory with its Cargo.toml",
+            _ => "a plugin's file ends in .py, .js or .ts",
+        };
+        Err(Error::new(problem).context(file.display()))
+    }
+
     pub fn of_project(directory: &Path) -> Result<Self, Error> {
         let present = |language: &Self| directory.join(language.manifest()).is_file();
-        let found: Vec<_> = Self::value_variants()
-            .iter()
-            .copied()
-            .filter(present)
-            .collect();
+        let found: Vec<_> = BY_MANIFEST.iter().copied().filter(present).collect();
         let directory = directory.display();
         match found[..] {
             [language] => Ok(language),
@@ -58,7 +69,7 @@ impl Language {
     /// `start`, or else the nearest directory above it that has a manifest and a `toolcell.toml`.
     pub fn nearest_project(start: PathBuf) -> PathBuf {
         let has_manifest = |directory: &&Path| {
-            Self::value_variants()
+            BY_MANIFEST
                 .iter()
                 .any(|language| directory.join(language.manifest()).is_file())
         };
@@ -73,7 +84,7 @@ impl Language {
         match self {
             Self::Rust => "Cargo.toml",
             Self::Python => "pyproject.toml",
-            Self::Js => "package.json",
+            Self::Js | Self::Ts => "package.json",
         }
     }
 
@@ -89,7 +100,7 @@ impl Language {
         let (manifest, key) = match self {
             Self::Rust => (from_toml(), "package.name"),
             Self::Python => (from_toml(), "project.name"),
-            Self::Js => (
+            Self::Js | Self::Ts => (
                 serde_json::from_str(text).map_err(|error| error.to_string()),
                 "name",
             ),

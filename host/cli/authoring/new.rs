@@ -10,7 +10,7 @@ use serde_json::json;
 use toolcell::Error;
 
 use super::language::Language;
-use super::{name, template, toolchain};
+use super::{embedded, name, template, toolchain};
 use crate::print;
 use crate::project_flags::ProjectFlags;
 
@@ -58,12 +58,8 @@ impl New {
 /// Makes the whole directory, or leaves none.
 fn create(directory: &Path, files: &[(String, String)]) -> io::Result<()> {
     fs::create_dir(directory)?;
-    let write = |(path, text): &(String, String)| {
-        let path = directory.join(path);
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        fs::write(path, text)
-    };
-    files.iter().try_for_each(write).inspect_err(|_| {
+    let files = files.iter().map(|(path, text)| (&**path, &**text));
+    embedded::write(directory, files).inspect_err(|_| {
         let _ = fs::remove_dir_all(directory);
     })
 }
@@ -71,8 +67,11 @@ fn create(directory: &Path, files: &[(String, String)]) -> io::Result<()> {
 fn next_steps(language: Language) -> [&'static str; 4] {
     let (install, test) = match language {
         Language::Rust => (toolchain::WASM_TARGET_INSTALL, "cargo test"),
-        Language::Python => (toolchain::COMPONENTIZE_PY.install, "python3 -m unittest"),
-        Language::Js => ("npm install", "node --test"),
+        Language::Python => (
+            "python3 -m venv .venv && .venv/bin/pip install pytest",
+            ".venv/bin/pytest",
+        ),
+        Language::Js | Language::Ts => ("npm install", "node --test"),
     };
     [
         install,

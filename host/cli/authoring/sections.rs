@@ -1,10 +1,10 @@
-//! What a Python or JavaScript toolchain leaves out of a component: doc comments and needs.
+//! What a toolchain leaves out of a component: the scratch directory and, for a plain one, doc comments and needs.
 
 use std::fs;
 use std::path::Path;
 
 use toolcell::Error;
-use toolcell_config::manifest::{FILE_NAME, SECTION};
+use toolcell_config::manifest::{self, FILE_NAME, SCRATCH_SECTION, SECTION};
 use wit_parser::{PackageMetadata, Resolve};
 
 use super::language::read_manifest;
@@ -23,9 +23,16 @@ pub fn encode(directory: &Path) -> Result<Vec<u8>, Error> {
     if declares_needs(directory) {
         let needs = read_manifest(&directory.join(FILE_NAME))
             .map_err(|error| Error::new(format!("cannot read {FILE_NAME}: {error}")))?;
+        // A mistake is reported now, and not after the toolchain's long run.
+        manifest::parse(&needs)?;
         sections.extend(custom_section(SECTION, needs.as_bytes()));
     }
     Ok(sections)
+}
+
+/// The section that gives each call a scratch directory.
+pub fn scratch() -> Vec<u8> {
+    custom_section(SCRATCH_SECTION, &[])
 }
 
 fn doc_comments(directory: &Path) -> Result<Vec<u8>, Error> {
@@ -36,7 +43,7 @@ fn doc_comments(directory: &Path) -> Result<Vec<u8>, Error> {
         .map_err(|error| Error::new(resolve.render_error(&error)))
 }
 
-fn custom_section(name: &str, data: &[u8]) -> Vec<u8> {
+pub fn custom_section(name: &str, data: &[u8]) -> Vec<u8> {
     let contents = [&with_length(name.as_bytes()), data].concat();
     [vec![CUSTOM_SECTION_ID], with_length(&contents)].concat()
 }

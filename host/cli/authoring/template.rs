@@ -3,20 +3,16 @@
 use toml_edit::DocumentMut;
 use toolcell::Error;
 
+use super::embedded::Files;
+use super::kit;
 use super::language::Language;
-
-/// Each file's path in the project, and its text.
-type Files = &'static [(&'static str, &'static str)];
 
 // A template ends in `.in` where its real name would mean something to the tools that work on toolcell.
 const RUST: Files = &[
     (".gitignore", include_str!("templates/rust/gitignore.in")),
     ("Cargo.toml", include_str!("templates/rust/Cargo.toml.in")),
     ("src/lib.rs", include_str!("templates/rust/lib.rs")),
-    (
-        "toolcell.toml",
-        include_str!("templates/rust/toolcell.toml.in"),
-    ),
+    ("toolcell.toml", include_str!("templates/toolcell.toml.in")),
 ];
 
 const PYTHON: Files = &[
@@ -26,23 +22,8 @@ const PYTHON: Files = &[
         "pyproject.toml",
         include_str!("templates/python/pyproject.toml.in"),
     ),
-    (
-        "test_words.py",
-        include_str!("templates/python/test_words.py"),
-    ),
-    (
-        "toolcell-plugin.toml",
-        include_str!("templates/python/toolcell-plugin.toml"),
-    ),
-    (
-        "toolcell.toml",
-        include_str!("templates/python/toolcell.toml.in"),
-    ),
-    (
-        "wit/world.wit",
-        include_str!("templates/python/wit/world.wit"),
-    ),
-    ("words.py", include_str!("templates/python/words.py")),
+    ("test_app.py", include_str!("templates/python/test_app.py")),
+    ("toolcell.toml", include_str!("templates/toolcell.toml.in")),
 ];
 
 const JS: Files = &[
@@ -50,37 +31,42 @@ const JS: Files = &[
     ("app.js", include_str!("templates/js/app.js")),
     ("app.test.js", include_str!("templates/js/app.test.js")),
     ("package.json", include_str!("templates/js/package.json.in")),
-    (
-        "toolcell-plugin.toml",
-        include_str!("templates/js/toolcell-plugin.toml"),
-    ),
-    (
-        "toolcell.toml",
-        include_str!("templates/js/toolcell.toml.in"),
-    ),
-    ("wit/world.wit", include_str!("templates/js/wit/world.wit")),
+    ("toolcell.toml", include_str!("templates/toolcell.toml.in")),
 ];
 
-/// The SDK with its contract and licences, as the build script found them in `templates/sdk`.
-const VENDORED: Files = include!(concat!(env!("OUT_DIR"), "/vendored.rs"));
+/// The SDK with its contract and licences, as the build script found them in `sdks/rust`.
+const VENDORED: Files = include!(concat!(env!("OUT_DIR"), "/rust.rs"));
 
 pub fn files(language: Language, name: &str) -> Result<Vec<(String, String)>, Error> {
-    let (own, vendored): (Files, Files) = match language {
-        Language::Rust => (RUST, VENDORED),
-        Language::Python => (PYTHON, &[]),
-        Language::Js => (JS, &[]),
+    let (own, sdk, place) = match language {
+        Language::Rust => (RUST, VENDORED, "vendor/toolcell/sdk"),
+        Language::Python => (PYTHON, kit::PYTHON.sdk, "vendor"),
+        Language::Js | Language::Ts => (JS, kit::JS.sdk, "vendor/toolcell"),
     };
-    let mut files: Vec<_> = own
+    // The JavaScript of the template is TypeScript too, since its types are inferred.
+    let in_language = |text: &str| match language {
+        Language::Ts => text
+            .replace("app.js", "app.ts")
+            .replace("app.test.js", "app.test.ts"),
+        _ => text.to_owned(),
+    };
+    let fill = |&(path, text): &(&str, &str)| {
+        (
+            in_language(path),
+            in_language(text).replace("{{name}}", name),
+        )
+    };
+    let mut files = Vec::from_iter(own.iter().map(fill));
+    for &(path, text) in sdk
         .iter()
-        .map(|&(path, text)| (path.to_owned(), text.replace("{{name}}", name)))
-        .collect();
-    for &(path, text) in vendored {
+        .filter(|(path, _)| !path.starts_with("toolchain/"))
+    {
         let text = if path.ends_with("Cargo.toml") {
             without_tests(text)?
         } else {
             text.to_owned()
         };
-        files.push((format!("vendor/toolcell/sdk/{path}"), text));
+        files.push((format!("{place}/{path}"), text));
     }
     Ok(files)
 }

@@ -1,23 +1,25 @@
-//! Finds and runs the program that turns a project into a component.
+//! Finds and runs the program that turns a Rust project, or one with a world of its own, into a component.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{env, fs, io};
+use std::process::Command;
+use std::{env, fs};
 
-use rustix::fs::{Access, access};
 use serde_json::Value;
 use toolcell::Error;
+use toolcell_store::files::cannot;
 
 use super::language::Language;
+use super::program::{self, executable, on_path};
+use super::{embedded, sections, unchanged};
 
 const WASM_TARGET: &str = "wasm32-wasip2";
 pub const WASM_TARGET_INSTALL: &str = "rustup target add wasm32-wasip2";
 
-pub struct Program {
+struct Program {
     name: &'static str,
     /// Where a project keeps its own copy, which comes before `PATH`.
     project_bin: Option<&'static str>,
-    pub install: &'static str,
+    install: &'static str,
 }
 
 const CARGO: Program = Program {
@@ -26,7 +28,7 @@ const CARGO: Program = Program {
     install: "curl -fsSL https://sh.rustup.rs | sh -s -- --target wasm32-wasip2",
 };
 
-pub const COMPONENTIZE_PY: Program = Program {
+const COMPONENTIZE_PY: Program = Program {
     name: "componentize-py",
     project_bin: Some(".venv/bin"),
     install: "python3 -m venv .venv && .venv/bin/pip install componentize-py==0.25.1",
@@ -59,17 +61,6 @@ impl Program {
     }
 }
 
-fn on_path(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).find_map(|bin| executable(&bin, name))
-}
-
-/// The program `name` in `bin`, if it can be run. The path is absolute, because the program will
-/// start in the project's directory.
-fn executable(bin: &Path, name: &str) -> Option<PathBuf> {
-    let path = std::path::absolute(bin.join(name)).ok()?;
-    (path.is_file() && access(&path, Access::EXEC_OK).is_ok()).then_some(path)
-}
-
 /// A toolchain that is installed, for one project.
 pub struct Toolchain<'a> {
     language: Language,
@@ -88,12 +79,10 @@ impl<'a> Toolchain<'a> {
                 cargo
             }
             Language::Python => COMPONENTIZE_PY.find(directory)?,
-            Language::Js if on_path("node").is_none() => {
-                return Err(Error::new(
-                    "node is not on PATH: install Node.js 20 or later, which runs jco",
-                ));
+            Language::Js | Language::Ts => {
+                program::find("node", "Node.js 20 or later, which runs jco")?;
+                JCO.find(directory)?
             }
-            Language::Js => JCO.find(directory)?,
         };
         Ok(Self {
             language,
@@ -102,81 +91,66 @@ impl<'a> Toolchain<'a> {
         })
     }
 
-    /// Builds the component at `output`. What the toolchain prints goes to stderr.
-    pub fn build(&self, output: &Path) -> Result<(), Error> {
+    /// Builds the component that will go to `output`. What the toolchain prints goes to stderr.
+    pub fn build(&self, output: &Path, is_dev: bool) -> Result<Vec<u8>, Error> {
         let mut command = Command::new(&self.program);
-        command
-            .current_dir(self.directory)
-            .stdin(Stdio::null())
-            .stdout(io::stderr())
-            .stderr(io::stderr());
-        match self.language {
-            Language::Rust => {
-                command.args(["build", "--release", "--target", WASM_TARGET]);
-                command
-                    .args(["--message-format", "json-render-diagnostics"])
-                    .stdout(Stdio::piped());
-                let artifact = self.cargo_artifact(&self.run(&mut command)?)?;
-                fs::copy(&artifact, output).map_err(|error| {
-                    Error::new(format!("cannot copy {}: {error}", artifact.display()))
-                })?;
-            }
-            Language::Python => {
-                // componentize-py finds the packages to bundle through `VIRTUAL_ENV`.
-                let environment = self.directory.join(".venv");
-                if environment.is_dir() {
-                    command.env("VIRTUAL_ENV", environment);
-                }
-                let unwritten =
-                    |error| Error::new(format!("cannot write a temporary file: {error}"));
-                let entry = tempfile::tempdir().map_err(unwritten)?;
-                fs::write(
-                    entry.path().join("toolcell_entry.py"),
-                    include_str!("toolcell_entry.py"),
-                )
-                .map_err(unwritten)?;
-                command.args([
-                    "--quiet",
-                    "-d",
-                    "wit",
-                    "componentize",
-                    "toolcell_entry",
-                    "-p",
-                    ".",
-                    "-p",
-                ]);
-                self.run(command.arg(entry.path()).arg("-o").arg(output))?;
-            }
-            Language::Js => {
-                self.run(
-                    command
-                        .args([
-                            "componentize",
-                            "app.js",
-                            "--bundle",
-                            "--wit",
-                            "wit",
-                            "--out",
-                        ])
-                        .arg(output),
-                )?;
-            }
+        command.current_dir(self.directory);
+        if self.language == Language::Rust {
+            command.args(["build", "--target", WASM_TARGET]);
+            command.args(["--profile", if is_dev { "dev" } else { "release" }]);
+            command.args(["--message-format", "json-render-diagnostics"]);
+            let artifact = self.cargo_artifact(&program::output(&mut command)?)?;
+            return fs::read(&artifact).map_err(cannot("read", &artifact));
         }
-        Ok(())
+        let sections = sections::encode(self.directory)?;
+        let component = match self.language {
+            Language::Python => self.python(command, output)?,
+            _ => self.javascript(command)?,
+        };
+        Ok([component, sections].concat())
     }
 
-    /// Runs `command`, and returns what it wrote to stdout if that is piped.
-    fn run(&self, command: &mut Command) -> Result<Vec<u8>, Error> {
-        let program = self.program.display();
-        let output = command.output().map_err(|error| {
-            Error::new(format!(
-                "cannot run {program}: {error}; if it was moved, install it again"
-            ))
-        })?;
-        if !output.status.success() {
-            return Err(Error::new(format!("{program} failed ({})", output.status)));
-        }
-        Ok(output.stdout)
+    fn python(&self, mut command: Command, output: &Path) -> Result<Vec<u8>, Error> {
+        // componentize-py finds the packages to bundle through `VIRTUAL_ENV`.
+        let own = Some(self.directory.join(".venv")).filter(|it| it.is_dir());
+        let other = env::var_os("VIRTUAL_ENV").filter(|_| own.is_none());
+        command.envs(own.map(|own| ("VIRTUAL_ENV", own)));
+        let mut inputs = vec![self.directory, &self.program];
+        inputs.extend(other.as_deref().map(Path::new));
+        let mark = unchanged::mark(&inputs, output).unwrap_or_default();
+        let earlier = (!mark.is_empty()).then(|| unchanged::earlier_build(output, &mark));
+        let entry = [("toolcell_entry.py", include_str!("toolcell_entry.py"))];
+        let component = match earlier.flatten() {
+            Some(component) => component,
+            None => run_beside(&entry, |entry, output| {
+                command.args(["--quiet", "-d", "wit", "componentize", "toolcell_entry"]);
+                program::run(
+                    command
+                        .args(["-p", ".", "-p"])
+                        .arg(entry)
+                        .arg("-o")
+                        .arg(output),
+                )
+            })?,
+        };
+        Ok([component, mark].concat())
+    }
+
+    fn javascript(&self, mut command: Command) -> Result<Vec<u8>, Error> {
+        let app = Value::from(self.directory.join("app.js").to_string_lossy());
+        let main = format!("import './toolcell_entry.js';\nexport * from {app};\n");
+        let entry = [
+            ("toolcell_entry.js", include_str!("toolcell_entry.js")),
+            ("main.js", &main),
+        ];
+        run_beside(&entry, |entry, output| {
+            command.arg("componentize").arg(entry.join("main.js"));
+            program::run(
+                command
+                    .args(["--bundle", "--wit", "wit", "--out"])
+                    .arg(output),
+            )
+        })
     }
 
     /// The project's own library, among all that Cargo says it built.
@@ -197,6 +171,19 @@ impl<'a> Toolchain<'a> {
                 )
             })
     }
+}
+
+/// Gives `build` a directory with these `files` and a path for its output, and reads that output.
+fn run_beside(
+    files: &[(&str, &str)],
+    build: impl FnOnce(&Path, &Path) -> Result<(), Error>,
+) -> Result<Vec<u8>, Error> {
+    let unwritten = |error| Error::new(format!("cannot write a temporary file: {error}"));
+    let directory = tempfile::tempdir().map_err(unwritten)?;
+    embedded::write(directory.path(), files.iter().copied()).map_err(unwritten)?;
+    let output = directory.path().join("plugin.wasm");
+    build(directory.path(), &output)?;
+    fs::read(&output).map_err(cannot("read", &output))
 }
 
 /// Refuses a Rust that lacks the WebAssembly target. If rustc cannot say where the target would be,

@@ -6,12 +6,12 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 use toolcell::Error;
-use toolcell_manage::plugins::{AddRequest, Added, Addition, Offer};
+use toolcell_manage::plugins::{AddRequest, Added, Addition};
 
 use super::consent::{self, section};
 use crate::grant_flags::Grants;
+use crate::print;
 use crate::project_flags::ProjectFlags;
-use crate::{print, prompt};
 
 #[derive(Args)]
 #[command(mut_group("grants", |group| group.required(false)))]
@@ -89,16 +89,7 @@ impl Add {
             );
             return consent::withheld();
         }
-        let ordinary = addition
-            .offers
-            .iter()
-            .filter(|offer| offer.is_ordinary())
-            .collect();
-        let accepted = if yes {
-            ordinary
-        } else {
-            ask(&addition, ordinary)
-        };
+        let accepted = consent::choose(&addition.offers, yes);
         let added = flags.spinner.during(addition.apply(&accepted)).await?;
         print::notes([format!("Added {}.", addition.name)]);
         section("Granted", &added.granted);
@@ -127,34 +118,6 @@ fn show(addition: &Addition) {
             .map(|tool| format!("{}: {}", tool.name, tool.reason)),
     );
     section("Grants given as flags", &addition.given);
-    let offers = |ordinary| {
-        addition
-            .offers
-            .iter()
-            .filter(move |offer| offer.is_ordinary() == ordinary)
-    };
-    section("Ordinary needs", offers(true).flat_map(consent::describe));
-    section(
-        "Needs that --yes does not grant",
-        offers(false).flat_map(consent::describe),
-    );
+    consent::show_offers(&addition.offers);
     addition.warnings.iter().for_each(print::warning);
-}
-
-/// One question for all the ordinary offers, and one for each risky one.
-fn ask<'a>(addition: &'a Addition, mut accepted: Vec<&'a Offer>) -> Vec<&'a Offer> {
-    if !accepted.is_empty() && !prompt::confirm("Grant the ordinary needs?") {
-        accepted.clear();
-    }
-    accepted.extend(
-        addition
-            .offers
-            .iter()
-            .filter(|offer| offer.is_risky())
-            .filter(|offer| {
-                print::notes(consent::describe(offer));
-                prompt::confirm(&format!("Grant {}?", offer.grant))
-            }),
-    );
-    accepted
 }

@@ -1,4 +1,4 @@
-//! What `plugin:add` and `plugin:update` share: showing offers, and getting a yes.
+//! What `plugin:add`, `plugin:update` and `policy:grant` share: showing offers, and getting a yes.
 
 use std::process::ExitCode;
 
@@ -38,6 +38,32 @@ pub fn with_fix(offer: &Offer) -> impl Iterator<Item = String> {
     describe(offer)
         .into_iter()
         .chain(offer.fix.iter().map(|fix| format!("  to grant it: {fix}")))
+}
+
+pub fn show_offers(offers: &[Offer]) {
+    let those = |ordinary| offers.iter().filter(move |it| it.is_ordinary() == ordinary);
+    section("Ordinary needs", those(true).flat_map(describe));
+    section(
+        "Needs that --yes does not grant",
+        those(false).flat_map(describe),
+    );
+}
+
+/// The offers that are accepted. Without `yes` there is one question for all the ordinary ones, and one for each risky one.
+pub fn choose(offers: &[Offer], yes: bool) -> Vec<&Offer> {
+    let mut accepted = Vec::from_iter(offers.iter().filter(|offer| offer.is_ordinary()));
+    if yes {
+        return accepted;
+    }
+    if !accepted.is_empty() && !prompt::confirm("Grant the ordinary needs?") {
+        accepted.clear();
+    }
+    let risky = offers.iter().filter(|offer| offer.is_risky());
+    accepted.extend(risky.filter(|offer| {
+        print::notes(describe(offer));
+        prompt::confirm(&format!("Grant {}?", offer.grant))
+    }));
+    accepted
 }
 
 pub fn is_given(yes: bool, question: &str) -> bool {

@@ -5,11 +5,13 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 use toolcell::Error;
-use toolcell_manage::GrantEdit;
+use toolcell_manage::plugins::{Offer, UnmetNeeds};
+use toolcell_manage::{GrantEdit, GrantFlags};
 
 use crate::grant_flags::Grants;
-use crate::print;
+use crate::plugin::consent;
 use crate::project_flags::ProjectFlags;
+use crate::{print, prompt};
 
 #[derive(Args)]
 pub struct Edit {
@@ -22,11 +24,49 @@ pub struct Edit {
     grants: Grants,
 }
 
-impl Edit {
-    pub async fn grant(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
-        self.run(flags, GrantEdit::Grant).await
-    }
+#[derive(Args)]
+#[command(mut_group("grants", |group| group.required(false)))]
+pub struct Grant {
+    #[command(flatten)]
+    edit: Edit,
+    /// With no grant named, ask nothing: grant the plugin's specific, ordinary needs
+    #[arg(long, short)]
+    yes: bool,
+}
 
+impl Grant {
+    /// With no grant named, this offers each need that the plugin declares and lacks.
+    pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        if self.edit.grants.0 != GrantFlags::default() {
+            return self.edit.run(flags, GrantEdit::Grant).await;
+        }
+        let needs = UnmetNeeds::of(flags.options_with_stored_approvals()?, &self.edit.plugin);
+        let needs = flags.spinner.during(needs).await?;
+        consent::show_offers(&needs.offers);
+        if !(self.yes || needs.offers.is_empty() || prompt::is_possible()) {
+            return consent::withheld();
+        }
+        let accepted = consent::choose(&needs.offers, self.yes);
+        let changes = flags.spinner.during(needs.grant(&accepted)).await?;
+        let is_left = |offer: &&Offer| accepted.iter().all(|it| it.grant != offer.grant);
+        let left = needs.offers.iter().filter(is_left);
+        consent::section("Not granted", left.flat_map(consent::with_fix));
+        Ok(report(&changes, self.edit.json))
+    }
+}
+
+fn report(changes: &[String], json: bool) -> ExitCode {
+    if changes.is_empty() {
+        print::notes(["Nothing changed."]);
+    }
+    if json {
+        print::json(&json!({ "changes": changes }))
+    } else {
+        print::lines(changes)
+    }
+}
+
+impl Edit {
     pub async fn revoke(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         self.run(flags, GrantEdit::Revoke).await
     }
@@ -38,14 +78,6 @@ impl Edit {
             edit,
             self.grants.0,
         );
-        let changes = flags.spinner.during(editing).await?;
-        if changes.is_empty() {
-            print::notes(["Nothing changed."]);
-        }
-        Ok(if self.json {
-            print::json(&json!({ "changes": changes }))
-        } else {
-            print::lines(&changes)
-        })
+        Ok(report(&flags.spinner.during(editing).await?, self.json))
     }
 }

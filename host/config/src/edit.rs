@@ -163,6 +163,12 @@ impl PluginEditor {
         Ok(removed)
     }
 
+    /// Takes out the table of the secret `name`.
+    pub fn remove_secret(&mut self, name: &str) -> Result<(), Error> {
+        child(self.table()?, "secrets")?.remove(name);
+        Ok(())
+    }
+
     /// Sets `key`, keeping any comment.
     pub fn switch(&mut self, key: &str, on: bool) -> Result<(), Error> {
         let table = self.table()?;

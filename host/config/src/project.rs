@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use toolcell_core::{Capability, Error, Limits, ProblemKind};
-use toolcell_policy::{Ask, Bounds, ClientConfig, Config, PluginConfig, SecretSource, ToolTable};
+use toolcell_policy::{
+    Ask, Bounds, ClientConfig, Config, MovedOrigin, Origins, PluginConfig, SecretSource, ToolTable,
+};
 
 use crate::common::{check_version, limits, needs};
 use crate::reader::{Field, TomlFile};
@@ -86,6 +88,8 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         "deny",
         "http",
         "private-networks",
+        "origins",
+        "args",
         "env",
         "pass-env",
         "state",
@@ -110,6 +114,8 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         deny: table.get("deny", deny::patterns)?.unwrap_or_default(),
         http: table.list("http", str::parse)?,
         private_networks: table.list("private-networks", values::network)?,
+        origins: table.get("origins", origins)?.unwrap_or_default(),
+        args: table.list("args", |word| Ok(word.to_owned()))?,
         env: table.named("env", |name, field| {
             Ok((
                 values::variable(name).map_err(|error| field.error(error))?,
@@ -122,6 +128,13 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         limits,
         tools: table.named("tools", |name, field| tool(name, field, limits))?,
     })
+}
+
+fn origins(field: &Field<'_>) -> Result<Origins, Error> {
+    let entries = field.entries()?.into_iter();
+    let entries =
+        entries.map(|(written, real)| real.parsed(|real| MovedOrigin::new(written, real)));
+    Origins::new(entries.collect::<Result<_, _>>()?).map_err(|error| field.error(error))
 }
 
 fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTable, Error> {

@@ -4,7 +4,7 @@
 use toolcell_core::Error;
 use toolcell_policy::{Delivery, SecretConfig, SecretSource, secret};
 
-use crate::reader::Field;
+use crate::reader::{Field, Table};
 use crate::values;
 
 pub(crate) fn read(name: &str, field: &Field<'_>) -> Result<SecretConfig, Error> {
@@ -31,17 +31,24 @@ pub(crate) fn read(name: &str, field: &Field<'_>) -> Result<SecretConfig, Error>
             ));
         }
     };
-    let delivery = Delivery {
-        send_to: get("send-to", |origin| secret::origin(origin).map(String::from))?,
-        header: get("header", secret::header_name)?,
-        query: get("query", secret::query_key)?,
-        format: get("format", secret::value_format)?,
-    };
+    let delivery = delivery(&table)?;
     let name = values::variable(name).map_err(|error| field.error(error))?;
     Ok(SecretConfig {
         name,
         source,
         delivery,
         placeholder_env: get("placeholder-env", values::variable)?,
+    })
+}
+
+/// The keys that say where a secret is sent, and how.
+pub(crate) fn delivery(table: &Table<'_>) -> Result<Delivery, Error> {
+    let get =
+        |key, parse: fn(&str) -> Result<String, Error>| table.get(key, |field| field.parsed(parse));
+    Ok(Delivery {
+        send_to: get("send-to", |origin| secret::origin(origin).map(String::from))?,
+        header: get("header", secret::header_name)?,
+        query: get("query", secret::query_key)?,
+        format: get("format", secret::value_format)?,
     })
 }

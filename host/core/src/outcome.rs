@@ -21,6 +21,8 @@ pub struct Outcome {
     pub changes: Vec<Change>,
     /// Whether the call was a dry run, so that none of `changes` was applied.
     pub dry_run: bool,
+    /// Whether the tool is a built MCP server that started anew for this call, and so had lost its variables.
+    pub restarted: bool,
     /// How long the call took.
     pub duration: Duration,
 }
@@ -33,6 +35,7 @@ impl Outcome {
             denials: Vec::new(),
             changes: Vec::new(),
             dry_run: false,
+            restarted: false,
             duration: Duration::ZERO,
         }
     }
@@ -44,6 +47,13 @@ impl Outcome {
         self.result
             .as_ref()
             .is_err_and(|error| error.message.contains(&denial.to_string()))
+    }
+
+    /// What a model should be told beside the result or the failure.
+    pub fn notice(&self) -> Option<&'static str> {
+        let notice =
+            "[The server was restarted before this call, and has lost what it kept in memory.]";
+        self.restarted.then_some(notice)
     }
 
     /// A failure as text for a model: the error, each denial and the hint.
@@ -76,6 +86,9 @@ impl Serialize for Outcome {
         }
         if self.dry_run {
             map.serialize_entry("dry_run", &true)?;
+        }
+        if self.restarted {
+            map.serialize_entry("restarted", &true)?;
         }
         if !self.changes.is_empty() {
             map.serialize_entry("changes", &self.changes)?;

@@ -8,9 +8,9 @@ use toolcell_config::FILE_NAME;
 use toolcell_config::edit::PluginEditor;
 use toolcell_core::{Cause, Error, text};
 use toolcell_policy::{
-    Access, Approvable, Approved, Config, FileGrant, OffLimits, PluginConfig, Remedy,
+    Access, Approvable, Approved, Config, FileGrant, Grant, OffLimits, PluginConfig, Remedy,
 };
-use toolcell_project::{Host, Location, Options, Settings, grant};
+use toolcell_project::{Host, Location, Options, Settings, component, grant, secrets};
 use toolcell_store::{Approvals, files};
 
 use crate::flags::GrantFlags;
@@ -29,18 +29,25 @@ pub async fn edit_grants(
     edit: GrantEdit,
     flags: GrantFlags,
 ) -> Result<Vec<String>, Error> {
-    let host = Host::open(options)?;
-    let change = flags.parse()?;
+    apply(&Host::open(options)?, plugin, edit, flags.parse()?).await
+}
+
+pub(crate) async fn apply(
+    host: &Arc<Host>,
+    plugin: &str,
+    edit: GrantEdit,
+    change: PluginConfig,
+) -> Result<Vec<String>, Error> {
     // A pinned plugin may have to be downloaded, which must not keep another command from revoking a grant.
     if edit == GrantEdit::Grant {
-        let settings = Settings::read(&host)?;
+        let settings = Settings::read(host)?;
         let table = find(&settings.written, plugin)?;
         if table.source.is_remote() && settings.pin_of(table)?.is_some() {
             settings.approval_subject(table).await?;
         }
     }
-    let turn = lock(&host)?;
-    let settings = Settings::read(&host)?;
+    let turn = lock(host)?;
+    let settings = Settings::read(host)?;
     let location = &host.location;
     let current = find(&settings.written, plugin)?;
 
@@ -66,8 +73,10 @@ pub async fn edit_grants(
         let off_limits = settings.off_limits(&settings.written)?;
         let subject = settings.approval_subject(current).await?;
         let mut granting = Granting::new(settings.text.clone());
+        let secrets = approvable_secrets(&settings, current, &change).await?;
         let lines = granting.add(location, off_limits, current, subject, change)?;
-        return granting.save(&host, &turn).map(|()| lines);
+        (granting.approvals.iter_mut()).for_each(|(.., added)| added.extend(secrets.clone()));
+        return granting.save(host, &turn).map(|()| lines);
     }
     let mut editor = PluginEditor::new(&settings.text, plugin)?;
     let lines = revoke::remove(location, &mut editor, current, &change)?;
@@ -86,6 +95,25 @@ pub async fn edit_grants(
         )?;
     }
     Ok(lines)
+}
+
+/// What has to be approved for the secrets of `change`. The plugin's own declarations say where they go.
+async fn approvable_secrets(
+    settings: &Settings,
+    current: &PluginConfig,
+    change: &PluginConfig,
+) -> Result<Vec<Approvable>, Error> {
+    if change.secrets.is_empty() {
+        return Ok(Vec::new());
+    }
+    let plugin = component::find(settings, current, None).await?.plugin;
+    let table = PluginConfig {
+        secrets: change.secrets.clone(),
+        ..current.clone()
+    };
+    let (mut grant, location) = (Grant::default(), &settings.host.location);
+    secrets::add(&mut grant, location, &table, &plugin.description, |_| false)?;
+    Ok(grant.pending)
 }
 
 /// Stores the approval of a table that a command has changed: what was in force `before` and is still asked

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use toolcell_config::edit::PluginEditor;
 use toolcell_core::Error;
-use toolcell_policy::{Access, HISTORY_WARNING, HttpRule, PluginConfig, holds_history};
+use toolcell_policy::{
+    Access, Delivery, HISTORY_WARNING, HttpRule, PluginConfig, SecretConfig, holds_history,
+};
 use toolcell_project::{Location, grant};
 
 /// A real path as it is best written and read: relative if it is in the project.
@@ -64,11 +66,52 @@ pub(crate) fn add(
             present.push(entry);
         }
     }
+    for SecretConfig {
+        name,
+        source,
+        delivery,
+        ..
+    } in &change.secrets
+    {
+        if current.secrets.iter().any(|secret| secret.name == *name) {
+            return Err(Error::new(format!(
+                "`{}` has the secret {name} already; change its table, or revoke it first",
+                current.name
+            )));
+        }
+        let variable = source.variable().unwrap_or_default();
+        add_secret(editor, name, variable, delivery)?;
+        lines.push(format!("secret {name}: the variable {variable}"));
+    }
     if change.state {
         editor.switch("state", true)?;
         lines.push("state".into());
     }
     Ok(lines)
+}
+
+pub(crate) fn add_secret(
+    editor: &mut PluginEditor,
+    name: &str,
+    variable: &str,
+    Delivery {
+        send_to,
+        header,
+        query,
+        format,
+    }: &Delivery,
+) -> Result<(), Error> {
+    editor.set(&["secrets", name], "from-env", variable)?;
+    let keys = [
+        ("send-to", send_to),
+        ("header", header),
+        ("query", query),
+        ("format", format),
+    ];
+    let mut given = keys
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, value.as_ref()?)));
+    given.try_for_each(|(key, value)| editor.set(&["secrets", name], key, value))
 }
 
 /// What a person who adds `entry` to the list `key` of `table` may not expect.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use toolcell_config::values;
 use toolcell_core::Error;
-use toolcell_policy::{Config, PluginConfig, Source};
+use toolcell_policy::{Config, Delivery, PluginConfig, SecretConfig, SecretSource, Source};
 use toolcell_project::{Options, Origin, absolute_from};
 use toolcell_store::files::cannot;
 
@@ -16,7 +16,11 @@ pub struct GrantFlags {
     pub write: Vec<String>,
     pub http: Vec<String>,
     pub pass_env: Vec<String>,
+    /// Each is `NAME=VARIABLE`.
+    pub secrets: Vec<String>,
     pub state: bool,
+    /// The guest's command-line arguments, which only `--plugin` takes.
+    pub args: Vec<String>,
 }
 
 /// Makes a typed path absolute. It starts at the current directory, wherever the project is.
@@ -46,6 +50,26 @@ fn each<T>(
         .collect()
 }
 
+fn secret(flag: &str) -> Result<SecretConfig, Error> {
+    // The flag is not quoted, since a person may have typed the secret itself.
+    let expected = || {
+        Error::new(
+            "write NAME=VARIABLE: the name that the plugin declares, and the variable that holds the value",
+        )
+    };
+    let (name, variable) = flag.split_once('=').ok_or_else(expected)?;
+    // A token is a valid name for a variable too, and must not be written into toolcell.toml.
+    if variable.contains(char::is_lowercase) && std::env::var_os(variable).is_none() {
+        return Err(expected());
+    }
+    Ok(SecretConfig {
+        name: values::variable(name)?,
+        source: SecretSource::Env(values::passed_variable(variable)?),
+        delivery: Delivery::default(),
+        placeholder_env: None,
+    })
+}
+
 impl GrantFlags {
     pub(crate) fn parse(&self) -> Result<PluginConfig, Error> {
         Ok(PluginConfig {
@@ -53,7 +77,9 @@ impl GrantFlags {
             write: each("--allow-write", &self.write, from_here)?,
             http: each("--allow-http", &self.http, str::parse)?,
             pass_env: each("--pass-env", &self.pass_env, values::passed_variable)?,
+            secrets: each("--secret", &self.secrets, secret)?,
             state: self.state,
+            args: self.args.clone(),
             ..PluginConfig::default()
         })
     }

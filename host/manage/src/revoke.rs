@@ -43,6 +43,13 @@ pub(super) fn remove(
     }
 
     let mut lines = Vec::new();
+    for name in change.secrets.iter().map(|secret| &secret.name) {
+        if current.secrets.iter().all(|secret| secret.name != *name) {
+            return Err(not_granted(current, &format!("the secret {name}")));
+        }
+        editor.remove_secret(name)?;
+        lines.push(format!("revoked secret {name}"));
+    }
     let mut take = |key: &str, is_unwanted: &dyn Fn(&str) -> bool| {
         let removed = editor.remove(key, is_unwanted)?;
         lines.extend(removed.iter().map(|entry| format!("revoked {key} {entry}")));

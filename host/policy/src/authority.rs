@@ -19,6 +19,11 @@ use crate::{
 /// All that the operator grants to one plugin.
 #[derive(Clone, Debug, Default)]
 pub struct Grant {
+    /// The plugin's name.
+    pub plugin: String,
+    /// Differs between two grants of one plugin that are not the same. Only a built server's is worked out.
+    pub revision: u64,
+    pub args: Vec<String>,
     pub files: Arc<FileGrant>,
     pub http: Arc<HttpGrant>,
     pub env: Vec<(String, String)>,
@@ -104,6 +109,7 @@ pub struct Authority {
     pub direct_writes: bool,
     /// The real paths that were put into the call's arguments in place of what the caller wrote.
     pub bound_paths: Vec<PathBuf>,
+    is_previewed: bool,
     grant: Arc<Grant>,
 }
 
@@ -119,6 +125,7 @@ impl Authority {
             secrets: grant.secrets.clone(),
             direct_writes: grant.direct_writes,
             bound_paths: Vec::new(),
+            is_previewed: false,
             state: grant.state.then_some(Access::Write),
             limits,
             grant,
@@ -133,6 +140,7 @@ impl Authority {
     /// allowed.
     pub fn preview(&mut self) {
         self.direct_writes = false;
+        self.is_previewed = true;
         self.http.confine(
             Cause::Narrowed,
             HttpScope {
@@ -278,10 +286,12 @@ impl Authority {
             .fix(Capability::Http, Some(&resource), cause)
             .filter(|_| fixable && cause != Cause::Protected);
         let note = if HttpRule::is_ambiguous(url) {
-            " (with an encoded slash or dot in its path)"
+            " (with an encoded slash or dot in its path)".to_owned()
+        } else if self.is_previewed && !matches!(method, "GET" | "HEAD") {
+            format!(" (a dry run sends no {method}, nor does a call whose changes are shown first)")
         } else {
-            ""
+            String::new()
         };
-        Denial::new(Capability::Http, resource + note, cause).with_fix(fix)
+        Denial::new(Capability::Http, resource + &note, cause).with_fix(fix)
     }
 }

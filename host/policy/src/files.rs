@@ -40,6 +40,9 @@ impl AtPath for GrantedPath {
     }
 }
 
+/// Where a call finds its scratch directory. Nothing on the disk shows there.
+pub const SCRATCH_DIRECTORY: &str = "/.toolcell-scratch";
+
 /// The operator's file grant for one plugin.
 #[derive(Clone, Debug, Default)]
 pub struct FileGrant {
@@ -51,6 +54,8 @@ pub struct FileGrant {
     pub off_limits: Arc<OffLimits>,
     /// The links in and around the granted paths. None where no path is granted.
     pub links: Option<Arc<dyn FindLinks>>,
+    /// Whether each call has a scratch directory, which needs no grant.
+    pub has_scratch: bool,
 }
 
 impl FileGrant {
@@ -271,7 +276,16 @@ impl FileAuthority {
             .collect()
     }
 
+    /// Whether `path` is this call's scratch directory, or is in it.
+    pub fn is_scratch(&self, path: &Path) -> bool {
+        self.grant.has_scratch && path.starts_with(SCRATCH_DIRECTORY)
+    }
+
     pub fn check(&self, path: &Path, is_dir: bool, access: Access) -> Result<(), Cause> {
+        if self.is_scratch(path) {
+            let changes_its_top = access == Access::Write && path == Path::new(SCRATCH_DIRECTORY);
+            return (!changes_its_top).then_some(()).ok_or(Cause::Protected);
+        }
         let granted = self.grant.check(path, &[], is_dir, access);
         if matches!(granted, Err(Cause::Protected | Cause::DenyRule)) {
             return granted;

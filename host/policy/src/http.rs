@@ -12,7 +12,7 @@ use url::Url;
 
 use crate::address::is_public_host;
 use crate::http_rule::canonical_host;
-use crate::{HttpRule, Network};
+use crate::{HttpRule, Network, Origins};
 
 const MAX_REDIRECTS: usize = 2048;
 
@@ -24,6 +24,7 @@ pub struct HttpGrant {
     /// Rules that wait for approval.
     pub untrusted: Vec<HttpRule>,
     pub network: Arc<Network>,
+    pub origins: Origins,
 }
 
 /// A request as records show it: no user and no query, since those can hold secrets.

@@ -1,7 +1,7 @@
 //! An HTTP rule: which requests it matches, and whether it is within another rule.
 //!
 //! Hosts are compared in one canonical spelling, and paths on whole segments. Below a rule's path, a
-//! segment that a server might read as `/` or `..` never matches.
+//! segment in which a server might find `..` never matches.
 
 mod bound;
 mod parse;
@@ -45,18 +45,22 @@ fn same_segment(a: &str, b: &str) -> bool {
     percent_decode_str(a).eq(percent_decode_str(b))
 }
 
-/// Whether a server might read this segment as a separator or as `..`, where we did not.
+/// Whether a server might read this segment as a way out of the path before it, where we did not. An encoded slash
+/// between plain names is none: whether or not the server decodes it, the request stays below that path.
 fn is_ambiguous(segment: &str) -> bool {
     let decoded = percent_decode_str(segment)
         .decode_utf8_lossy()
         .to_ascii_lowercase();
-    ["/", "\\", "\0", "%2f", "%5c", "%2e", "%25"]
+    let has_slash = decoded.contains('/');
+    let is_no_name = |part: &str| match part.split(';').next().unwrap_or(part).trim() {
+        ".." => true,
+        "" | "." => has_slash,
+        _ => false,
+    };
+    ["\\", "\0", "%2f", "%5c", "%2e", "%25"]
         .iter()
         .any(|mark| decoded.contains(mark))
-        || decoded
-            .split(';')
-            .next()
-            .is_some_and(|name| name.trim() == "..")
+        || decoded.split('/').any(is_no_name)
 }
 
 impl HttpRule {
@@ -175,6 +179,18 @@ impl HttpRule {
         })
     }
 
+    /// The rule for this one's requests to the origin `written`, once they go below `real`. None if it allows none.
+    pub(crate) fn moved(&self, written: &Url, real: &Url) -> Option<Self> {
+        let is_for_it = self.scheme.as_deref() == Some(written.scheme())
+            && self.port == written.port()
+            && self.allows_host(canonical_host(written));
+        is_for_it.then(|| Self {
+            methods: self.methods.clone(),
+            path: [segments(real), self.path.clone()].concat(),
+            ..Self::for_reading(real)
+        })
+    }
+
     /// Whether one of `rules` allows all that this one does.
     pub fn is_covered_by(&self, rules: &[Self]) -> bool {
         rules.iter().any(|wider| wider.covers(self))
@@ -260,7 +276,13 @@ mod tests {
 
     #[test]
     fn paths_match_on_whole_unambiguous_segments() {
-        for path in ["/api", "/api/", "/%61pi/x?q=../", "/x/../api/y"] {
+        for path in [
+            "/api",
+            "/api/",
+            "/%61pi/x?q=../",
+            "/x/../api/y",
+            "/api/a%2Fb",
+        ] {
             assert!(
                 matches(
                     "get, post example.com/api/",
@@ -274,6 +296,10 @@ mod tests {
             "/api/../x",
             "/api/%2e%2e/x",
             "/api/..%2fx",
+            "/api/x%2f..%2f..",
+            "/api/x%2f..;%2fy",
+            "/api/%2fx",
+            "/api%2fx",
             "/api\\..\\x",
             "/api/..;/x",
             "/api/%252e%252e/x",

@@ -132,6 +132,8 @@ impl ToolPolicy {
             named: Vec::new(),
         };
         for (cause, bounds) in &self.layers {
+            // The operator's table names the real places already.
+            let is_declared = *cause == Cause::NotDeclared;
             let cause = |needs: &[Need]| {
                 if needs.iter().any(|need| need.target.contains('{')) {
                     Cause::Narrowed
@@ -150,7 +152,7 @@ impl ToolPolicy {
                 let mut scope = HttpScope::default();
                 needs
                     .iter()
-                    .try_for_each(|need| binder.http(need, &mut scope))?;
+                    .try_for_each(|need| binder.http(need, is_declared, &mut scope))?;
                 authority.http.confine(cause(needs), scope);
             }
         }
@@ -244,13 +246,20 @@ impl Binder<'_> {
                         .for_each(|file| scope.push((access, file)));
                 }
             }
+            (Target::Beside { argument, ending }, Some(arguments)) => {
+                for path in literals(arguments, argument, need)? {
+                    let mut beside = locate_local(self.locate, argument, path, access)?.real;
+                    beside.as_mut_os_string().push(ending);
+                    scope.push((access, beside));
+                }
+            }
             (Target::Fixed(path), _) => {
                 let found = (self.locate)(path, access);
                 scope.push((access, found.real.clone()));
                 self.required
                     .extend((!need.optional).then_some(FilledNeed::Path(access, found)));
             }
-            (Target::Granted | Target::Argument(_) | Target::Above { .. }, _) => {
+            _ => {
                 scope.push((access, Path::new("/").to_owned()));
                 self.required
                     .extend((!need.optional).then_some(FilledNeed::AnyPath(access)));
@@ -259,7 +268,13 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn http(&mut self, need: &Need, scope: &mut HttpScope) -> Result<(), ToolError> {
+    fn http(
+        &mut self,
+        need: &Need,
+        is_declared: bool,
+        scope: &mut HttpScope,
+    ) -> Result<(), ToolError> {
+        let origins = &self.granted.grant().http.origins;
         let rules = match (need.target(), self.arguments.as_deref_mut()) {
             (Target::Argument(name), Some(arguments)) => {
                 for url in literals(arguments, name, need)? {
@@ -272,6 +287,7 @@ impl Binder<'_> {
                     // The guest must ask for the URL as it was understood here.
                     *url = parsed.to_string();
                     parsed.set_fragment(None);
+                    let parsed = origins.url(&parsed).unwrap_or(parsed);
                     scope.urls.push(parsed.clone());
                     let filled = if need.optional {
                         &mut self.named
@@ -286,14 +302,17 @@ impl Binder<'_> {
             (_, None) => vec![HttpRule::template(&need.target)?.before_arguments()],
             (_, Some(arguments)) => fill(HttpRule::template(&need.target)?, arguments)?,
         };
-        self.required.extend(
-            rules
-                .iter()
-                .filter(|_| !need.optional)
-                .cloned()
-                .map(FilledNeed::Rule),
-        );
-        scope.rules.extend(rules);
+        for rule in rules {
+            let real = if is_declared {
+                origins.rules(rule)
+            } else {
+                vec![rule]
+            };
+            let required = real.last().filter(|_| !need.optional);
+            self.required
+                .extend(required.cloned().map(FilledNeed::Rule));
+            scope.rules.extend(real);
+        }
         Ok(())
     }
 }
@@ -407,7 +426,7 @@ fn fill(template: HttpRule, arguments: &mut Value) -> Result<Vec<HttpRule>, Tool
                 filled.push(rule.with_argument(&name, &segment).ok_or_else(|| {
                     invalid(
                         &name,
-                        "must be one segment of a URL's path: not `.` or `..`, and with no slash",
+                        "must be one segment of a URL's path: not `.` or `..`, and with no slash, unless the tool allows one between names",
                     )
                 })?);
             }

@@ -52,6 +52,11 @@ pub enum Target<'a> {
         file: &'a str,
         argument: &'a str,
     },
+    /// `{name}-wal`: the file whose name is that of the argument's, and then this ending.
+    Beside {
+        argument: &'a str,
+        ending: &'a str,
+    },
     Fixed(&'a str),
 }
 
@@ -78,6 +83,16 @@ impl Need {
             && let Some(argument) = braced(rest)
         {
             return Target::Above { file, argument };
+        }
+        if let Some((argument, ending)) = self
+            .target
+            .strip_prefix('{')
+            .and_then(|it| it.split_once('}'))
+            && matches!(self.capability, Capability::Read | Capability::Write)
+            && !ending.trim().is_empty()
+            && !format!("{argument}{ending}").contains(['{', '}', '/', '*', '\0'])
+        {
+            return Target::Beside { argument, ending };
         }
         match braced(&self.target) {
             Some(name) => Target::Argument(name),
@@ -147,7 +162,9 @@ impl Need {
     /// The names of the arguments that fill this need in.
     pub fn arguments(&self) -> Vec<String> {
         match self.target() {
-            Target::Argument(name) | Target::Above { argument: name, .. } => vec![name.to_owned()],
+            Target::Argument(name)
+            | Target::Above { argument: name, .. }
+            | Target::Beside { argument: name, .. } => vec![name.to_owned()],
             Target::Fixed(rule) if self.capability == Capability::Http => HttpRule::template(rule)
                 .map(|rule| rule.arguments())
                 .unwrap_or_default(),

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use toolcell_core::Limits;
 
-use crate::{Bounds, Delivery, HttpRule, NetworkConfig, ServerConfig, Source};
+use crate::{Bounds, Delivery, HttpRule, NetworkConfig, Origins, ServerConfig, Source};
 
 /// A project's configuration, with its paths as they were written.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,6 +43,9 @@ pub struct PluginConfig {
     pub deny: Vec<String>,
     pub http: Vec<HttpRule>,
     pub private_networks: Vec<IpNet>,
+    pub origins: Origins,
+    /// The guest's command-line arguments.
+    pub args: Vec<String>,
     pub env: Vec<(String, String)>,
     pub pass_env: Vec<String>,
     pub state: bool,

@@ -1,7 +1,7 @@
 //! The restrictions under which a person approved a plugin's grants. An approval holds only while the plugin's
 //! table is at least as strict.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,9 @@ pub struct Terms {
     /// The digest of the key that must have signed the plugin.
     verify_key: Option<String>,
     proxy: Option<String>,
+    /// Taking an entry away sends requests, and secrets, back to where the author wrote.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    origins: BTreeSet<String>,
     limits: Limits,
     tools: BTreeMap<String, ToolTerms>,
 }
@@ -60,6 +63,7 @@ impl Terms {
             place: _,
             prefix: _,
             env: _,
+            args: _,
             // These choose the bytes, to which the approval is tied.
             source: _,
             unpinned: _,
@@ -72,6 +76,7 @@ impl Terms {
             read: _,
             write: _,
             verify_key: _,
+            origins,
             only,
             direct_writes,
             deny,
@@ -115,6 +120,7 @@ impl Terms {
             direct_writes: *direct_writes,
             state: *state,
             proxy: config.network.proxy.as_ref().map(ToString::to_string),
+            origins: origins.0.iter().map(ToString::to_string).collect(),
             limits: *limits,
             tools: tools
                 .iter()
@@ -136,6 +142,7 @@ impl Terms {
             state,
             verify_key,
             proxy,
+            origins,
             limits,
             tools,
         } = self;
@@ -159,6 +166,7 @@ impl Terms {
                 verify_key.is_some() && *verify_key != now.verify_key,
             ),
             ("`network.proxy`", proxy.is_some() && now.proxy.is_none()),
+            ("`origins`", *origins != now.origins),
             ("`limits`", now.limits.first_above(limits).is_some()),
         ];
         if let Some((key, _)) = keys.into_iter().find(|(_, is_looser)| *is_looser) {
@@ -193,7 +201,7 @@ impl ToolTerms {
                 target: real(path).to_string_lossy().into_owned(),
                 ..need.clone()
             },
-            Target::Granted | Target::Argument(_) | Target::Above { .. } => need.clone(),
+            _ => need.clone(),
         };
         let files = bounds
             .files

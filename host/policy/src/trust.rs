@@ -17,6 +17,8 @@ pub enum Approvable {
     Write(ApprovablePath),
     Http(String),
     PrivateNetwork(IpNet),
+    /// An entry of `origins`.
+    Origin(String),
     PassEnv(String),
     Secret {
         name: String,
@@ -78,6 +80,7 @@ impl Approvable {
                 .copied()
                 .map(Self::PrivateNetwork),
         )
+        .chain((table.origins.0.iter()).map(|moved| Self::Origin(moved.to_string())))
         .chain(table.pass_env.iter().cloned().map(Self::PassEnv))
         .collect()
     }
@@ -89,6 +92,7 @@ impl Approvable {
             | Self::Write(_)
             | Self::Http(_)
             | Self::PrivateNetwork(_)
+            | Self::Origin(_)
             | Self::PassEnv(_) => false,
             Self::Secret { name, .. } => table.secrets.iter().any(|secret| secret.name == *name),
             Self::SharedState(_) => table.state,
@@ -263,6 +267,7 @@ impl std::fmt::Display for Approvable {
             Self::Write(path) => write!(f, "write {path}"),
             Self::Http(rule) => write!(f, "http {rule}"),
             Self::PrivateNetwork(range) => write!(f, "private-networks {range}"),
+            Self::Origin(moved) => write!(f, "origins: {moved}"),
             Self::PassEnv(name) => write!(f, "pass-env {name}"),
             Self::Secret {
                 name,

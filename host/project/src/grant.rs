@@ -158,6 +158,11 @@ pub fn resolve(
         .filter(|range| in_force(Some(Approvable::PrivateNetwork(*range))))
         .collect();
 
+    // Nothing is sent while an entry waits, since a change of `origins` voids the whole approval.
+    for moved in &config.origins.0 {
+        in_force(Some(Approvable::Origin(moved.to_string())));
+    }
+
     let mut env = config.env.clone();
     let mut pass_env = config.pass_env.clone();
     pass_env.retain(|name| in_force(Some(Approvable::PassEnv(name.clone()))));
@@ -174,9 +179,12 @@ pub fn resolve(
         rules,
         private_networks,
         untrusted,
+        origins: config.origins.clone(),
         ..HttpGrant::default()
     });
     Ok(Grant {
+        plugin: config.name.clone(),
+        args: config.args.clone(),
         files: Arc::new(files),
         http,
         env,

@@ -94,6 +94,15 @@ impl Host {
         self.runtime.load(digest, progress).await
     }
 
+    /// Makes a plugin out of the JavaScript `engine`, with `bundle` loaded.
+    pub async fn load_bundle(
+        &self,
+        engine: &'static [u8],
+        bundle: String,
+    ) -> Result<Vec<u8>, Error> {
+        self.runtime.load_bundle(engine, bundle).await
+    }
+
     /// What an approval is given to: these exact bytes or, with `pin = false`, whatever is at the source.
     pub fn approval_subject(&self, config: &PluginConfig, digest: Digest) -> String {
         match &config.source {

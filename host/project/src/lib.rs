@@ -16,7 +16,7 @@ pub mod approvals;
 mod arrivals;
 mod ceiling;
 pub mod closed;
-mod component;
+pub mod component;
 mod entry;
 pub mod grant;
 mod host;

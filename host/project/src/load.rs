@@ -1,6 +1,7 @@
 //! Loads one plugin's table: its component as it is pinned, and its grant as far as it is approved.
 
 use std::cell::{LazyCell, RefCell};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use toolcell_broker::state::StatePlace;
@@ -242,6 +243,15 @@ impl<'a> Loader<'a> {
         grant.put_under(&self.settings.ceilings)?;
         self.outbound.apply(&mut grant, is_approved)?;
         grant.state &= description.uses_state();
+        Arc::make_mut(&mut grant.files).has_scratch = description.has_scratch;
+        if description.server.is_some() {
+            if homes.server(self.config)?.is_some() {
+                return Err(Error::new(
+                    "a built MCP server keeps its variables in one process, so replicas would disagree; serve it from a project with no state server",
+                ));
+            }
+            grant.revision = revision(config, &grant);
+        }
 
         let would_use_it =
             grant.state || config.tools.iter().any(|table| table.ask != Ask::Nothing);
@@ -258,6 +268,18 @@ impl<'a> Loader<'a> {
         }
         Ok((grant, server))
     }
+}
+
+/// A hash of all that makes up a grant. Moving the table within its file does not change it.
+fn revision(config: &PluginConfig, grant: &Grant) -> u64 {
+    let table = PluginConfig {
+        place: String::new(),
+        ..config.clone()
+    };
+    let paths = Vec::from_iter(grant.files.paths.iter());
+    let mut hasher = DefaultHasher::new();
+    format!("{:?}", (table, paths, &grant.pending, &grant.env)).hash(&mut hasher);
+    hasher.finish()
 }
 
 /// Refuses a tool or an argument that the table names and the plugin lacks, so that a renamed tool

@@ -60,7 +60,8 @@ pub fn add(
                 "`secrets.{name}`: none of its tools declares that secret, so it would never be sent; `toolcell plugin:inspect` shows their needs"
             )));
         }
-        let route = Route::new(delivery, declared.map(|need| &need.delivery))
+        let declared = declared.map(|need| config.origins.delivery(&need.delivery));
+        let route = Route::new(delivery, declared.as_ref())
             .map_err(|error| error.context(format!("`secrets.{name}`")))?;
         let place = match source {
             SecretSource::Env(variable) => format!("the variable {variable}"),

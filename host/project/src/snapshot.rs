@@ -269,6 +269,12 @@ impl Snapshot {
             .filter(|tool| config.offers(&tool.name));
         self.warnings
             .extend(unusable.map(|tool| withheld(&tool.name, &tool.reason)));
+        if config.state && !description.uses_state() {
+            self.warnings.push(format!(
+                "plugin `{}` has `state = true`, but none of its tools can use state, and that makes no variable last",
+                config.name
+            ));
+        }
         self.plugins.push(plugin);
     }
 

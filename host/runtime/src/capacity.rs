@@ -2,6 +2,8 @@
 
 /// How many calls run at once.
 pub const MAX_RUNNING: usize = 32;
+/// How many instances of built servers are kept between calls.
+pub const MAX_KEPT: usize = 16;
 /// How many of the host's handles one call may hold.
 pub const MAX_HANDLES: usize = 1024;
 pub const MAX_MEMORIES: u32 = 8;

@@ -10,7 +10,8 @@ use toolcell_broker::state::StateRefusal;
 use toolcell_core::{Content, ErrorKind, LogLevel, Output, ToolError, json, text};
 use toolcell_policy::{Access, Authority};
 use toolcell_schema::contract::VERSION;
-use wasmtime::component::{ComponentType, Lift, Linker, Lower};
+use wasmtime::Store;
+use wasmtime::component::{ComponentExportIndex, ComponentType, Instance, Lift, Linker, Lower};
 
 use crate::sandbox::Sandbox;
 
@@ -137,6 +138,17 @@ fn reach(authority: &Authority) -> Value {
         "http": authority.http.reach().iter().map(ToString::to_string).collect::<Vec<_>>(),
         "env": authority.env.iter().map(|(name, _)| name).collect::<Vec<_>>(),
     })
+}
+
+/// Calls the guest's `call` with a tool's name and its arguments.
+pub async fn call(
+    store: &mut Store<Sandbox>,
+    instance: Instance,
+    export: ComponentExportIndex,
+    params: (String, String),
+) -> wasmtime::Result<Result<GuestOutput, GuestError>> {
+    let function = instance.get_typed_func::<_, (_,)>(&mut *store, &export)?;
+    Ok(function.call_async(store, params).await?.0)
 }
 
 /// Turns what the guest's `call` returned into an output of at most `limit` bytes, or an error.

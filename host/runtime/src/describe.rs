@@ -8,11 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use toolcell_broker::{Broker, Ledger, Reports, Services};
+use toolcell_broker::{Broker, Services};
 use toolcell_config::manifest;
-use toolcell_core::{Error, Limits, text};
-use toolcell_policy::Authority;
-use toolcell_schema::contract::{self, Described};
+use toolcell_core::{Capability, Error, Limits, text};
+use toolcell_schema::contract::{self, BuiltServer, Described, Listed};
 use toolcell_schema::wit::{self, Function, MAX_DESCRIPTION_BYTES, PublishedTypes, Withheld};
 use wasmtime::component::InstancePre;
 
@@ -29,6 +28,8 @@ pub struct Description {
     pub tools: Vec<Described>,
     pub withheld: Vec<Withheld>,
     pub published: PublishedTypes,
+    pub server: Option<BuiltServer>,
+    pub has_scratch: bool,
     pub(crate) entry: Entry,
 }
 
@@ -43,9 +44,13 @@ pub(crate) enum Entry {
 
 impl Description {
     fn new(
+        bytes: &[u8],
         imports: Vec<String>,
-        tools: Vec<Described>,
-        withheld: Vec<Withheld>,
+        Listed {
+            tools,
+            withheld,
+            server,
+        }: Listed,
         entry: Entry,
     ) -> Result<Self, Error> {
         let schemas = tools
@@ -57,21 +62,29 @@ impl Description {
             tools,
             withheld,
             published,
+            server,
+            has_scratch: wit::custom_section(bytes, manifest::SCRATCH_SECTION).is_some(),
             entry,
         })
     }
 
     pub fn kind(&self) -> &'static str {
         match self.entry {
+            Entry::Contract(_) if self.server.is_some() => "server",
             Entry::Contract(_) => "sdk",
             Entry::Plain(_) => "plain",
         }
     }
 
     pub fn uses_state(&self) -> bool {
-        self.imports
-            .iter()
-            .any(|name| contract::is_interface(name, "state"))
+        let may_ask = |tool: &Described| match &tool.needs {
+            Some(needs) => needs
+                .iter()
+                .any(|need| need.capability == Capability::State),
+            None => self.server.is_none(),
+        };
+        let is_imported = (self.imports.iter()).any(|name| contract::is_interface(name, "state"));
+        is_imported && self.tools.iter().any(may_ask)
     }
 }
 
@@ -90,14 +103,7 @@ pub async fn describe(
         timeout: DESCRIBE_TIMEOUT,
         ..Limits::default()
     };
-    let nothing = Arc::new(Authority::new(Arc::default(), limits));
-    let broker = Broker::new(
-        nothing,
-        services.clone(),
-        None,
-        Ledger::default(),
-        Reports::default(),
-    );
+    let broker = Broker::with_no_authority(services.clone(), limits);
     let pre = pre.clone();
     let json = engine.run(&broker, 1, move |store| {
         Box::pin(async move {
@@ -118,13 +124,8 @@ pub async fn describe(
             "its list of tools is larger than the limit of 4 MiB",
         ));
     }
-    let (tools, withheld) = contract::read_description(&json)?;
-    Description::new(
-        component.imports,
-        tools,
-        withheld,
-        Entry::Contract(interface),
-    )
+    let listed = contract::read_description(&json)?;
+    Description::new(bytes, component.imports, listed, Entry::Contract(interface))
 }
 
 fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Description, Error> {
@@ -157,12 +158,12 @@ fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Description, Erro
         })?;
         declare(&mut tools, &component.withheld, manifest::parse(text)?)?;
     }
-    Description::new(
-        component.imports,
+    let listed = Listed {
         tools,
-        component.withheld,
-        Entry::Plain(functions),
-    )
+        withheld: component.withheld,
+        server: None,
+    };
+    Description::new(bytes, component.imports, listed, Entry::Plain(functions))
 }
 
 /// Applies the manifest's tables to a plain component's tools. A manifest counts as complete, so a

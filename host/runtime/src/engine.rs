@@ -13,6 +13,7 @@ use wasmtime::{InstanceAllocationStrategy, Store};
 use crate::layout::{Layout, code_config, pool};
 use crate::queue::Queue;
 use crate::sandbox::Sandbox;
+use crate::servers::Servers;
 use crate::ticker::Ticker;
 use crate::turns::Turns;
 use crate::{contract, contract_files, failure, wasi};
@@ -26,6 +27,7 @@ pub struct Engine {
     pub wasmtime: wasmtime::Engine,
     pub linker: Linker<Sandbox>,
     pub layout: Layout,
+    pub servers: Servers,
     queue: Queue,
     ticker: Ticker,
     turns: Turns,
@@ -46,6 +48,7 @@ impl Engine {
         let wasmtime = wasmtime::Engine::new(&config)?;
         Ok(Self {
             linker: linker(&wasmtime)?,
+            servers: Servers::new(),
             queue: Queue::new(),
             ticker: Ticker::start(wasmtime.clone())?,
             turns: Turns::new(),
@@ -61,10 +64,24 @@ impl Engine {
         weight: usize,
         guest: impl FnOnce(&mut Store<Sandbox>) -> BoxFuture<'_, wasmtime::Result<T>> + Send + 'static,
     ) -> Result<T, ToolError> {
+        let store = || Sandbox::new_store(&self.wasmtime, broker);
+        let ran = self.run_in(store, drop, broker, weight, guest).await;
+        ran.map(|(value, ())| value)
+    }
+
+    /// Does the same in the store that `before` gives, and gives what `after` makes of the store.
+    pub async fn run_in<T: Send + 'static, Rest: Send + 'static>(
+        &self,
+        before: impl FnOnce() -> Store<Sandbox>,
+        after: fn(Store<Sandbox>) -> Rest,
+        broker: &Arc<Broker>,
+        weight: usize,
+        guest: impl FnOnce(&mut Store<Sandbox>) -> BoxFuture<'_, wasmtime::Result<T>> + Send + 'static,
+    ) -> Result<(T, Rest), ToolError> {
         let limits = &broker.authority().limits;
         let _slot = self.queue.admit(broker.caller(), limits.timeout).await?;
         let _ticking = self.ticker.keep_ticking();
-        let mut store = Sandbox::new_store(&self.wasmtime, broker);
+        let mut store = before();
         store.set_hostcall_fuel(
             (limits.output as usize)
                 .saturating_mul(weight)
@@ -73,13 +90,15 @@ impl Engine {
         let pace = store.data().pace.clone();
         let guest = Box::pin(async move {
             let returned = guest(&mut store).await;
-            (returned, store.data().memory.was_refused())
+            let lacked_memory = store.data().memory.was_refused();
+            (returned, lacked_memory, after(store))
         });
         let client = broker.caller().and_then(|caller| caller.client.as_deref());
         let driven = self.turns.drive(client.unwrap_or_default(), &pace, guest);
         let ended = tokio::time::timeout(limits.timeout, driven).await;
         let failed = |error| failure::of_guest(&error, broker);
-        let (returned, lacked_memory) = ended.map_err(|_| limits.timed_out())?.map_err(failed)?;
+        let (returned, lacked_memory, rest) =
+            ended.map_err(|_| limits.timed_out())?.map_err(failed)?;
         let value = returned.map_err(|error| {
             if lacked_memory {
                 failure::memory(limits)
@@ -90,7 +109,7 @@ impl Engine {
         if lacked_memory {
             broker.ledger().note_shortage(failure::memory(limits));
         }
-        Ok(value)
+        Ok((value, rest))
     }
 
     /// A hash for naming cached code. It differs between engines that cannot share compiled code.

@@ -2,7 +2,7 @@
 
 use wasmtime::{Config, Enabled, PoolingAllocationConfig};
 
-use crate::capacity::{MAX_CORE_INSTANCES, MAX_MEMORIES, MAX_RUNNING, MAX_TABLES};
+use crate::capacity::{MAX_CORE_INSTANCES, MAX_KEPT, MAX_MEMORIES, MAX_RUNNING, MAX_TABLES};
 
 /// How guests' memories are laid out. Compiled code suits only one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,6 +19,9 @@ pub fn code_config(layout: Layout) -> Config {
     config
         .epoch_interruption(true)
         .wasm_memory64(false)
+        // An interpreter has to reach its own limit on recursion first, which it reports as an exception.
+        .max_wasm_stack(2 << 20)
+        .async_stack_size(4 << 20)
         .wasm_backtrace_max_frames(None)
         .generate_address_map(false)
         .native_unwind_info(false)
@@ -33,10 +36,10 @@ pub fn code_config(layout: Layout) -> Config {
     config
 }
 
-/// The pool of instances. It has room for every running call to use its full share, so no plugin
+/// The pool of instances. It has room for every running call and kept server to use its full share, so no plugin
 /// can drain it.
 pub fn pool() -> PoolingAllocationConfig {
-    let calls = MAX_RUNNING as u32;
+    let calls = (MAX_RUNNING + MAX_KEPT) as u32;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(calls)
         .total_stacks(calls)

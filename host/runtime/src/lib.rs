@@ -24,6 +24,8 @@ mod plugin;
 mod queue;
 mod runtime;
 mod sandbox;
+mod saved_memory;
+mod servers;
 mod ticker;
 mod turns;
 mod values;

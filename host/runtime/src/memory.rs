@@ -8,6 +8,7 @@ const TABLE_ELEMENT_BYTES: u64 = 8;
 
 /// The bytes that a call may still allocate, and whether it has been refused any.
 pub struct MemoryBudget {
+    limit: u64,
     left: u64,
     refused: bool,
 }
@@ -15,9 +16,18 @@ pub struct MemoryBudget {
 impl MemoryBudget {
     pub fn new(bytes: u64) -> Self {
         Self {
+            limit: bytes,
             left: bytes,
             refused: false,
         }
+    }
+
+    /// Charges for what an instance has allocated under its `earlier` budget.
+    pub fn carry_over(&mut self, earlier: &Self) {
+        let used = earlier.limit - earlier.left;
+        // The sum stays right even if this limit is below what is used.
+        self.limit = self.limit.max(used);
+        self.left = self.limit - used;
     }
 
     pub fn was_refused(&self) -> bool {

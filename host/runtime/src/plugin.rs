@@ -1,5 +1,6 @@
-//! A loaded plugin, and each of its tools as a runner. No instance serves two calls.
+//! A loaded plugin, and each of its tools as a runner. No instance serves two calls, except a built server's.
 
+use std::convert::identity;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -7,11 +8,13 @@ use serde_json::Value;
 use toolcell_broker::{Broker, Guarantees, Runner};
 use toolcell_core::{Error, Output, ProblemKind, ToolError};
 use toolcell_store::{Digest, Sealed};
-use wasmtime::component::{ComponentExportIndex, Val};
+use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
 
 use crate::code::{Code, LinkedCode, Progress, export_index};
 use crate::contract::{self, GuestError, GuestOutput};
 use crate::describe::{Description, Entry};
+use crate::sandbox::Sandbox;
+use crate::servers::Running;
 use crate::values;
 
 pub struct Plugin {
@@ -115,6 +118,52 @@ impl Plugin {
         })
     }
 
+    /// Calls the instance that is kept for this caller, and leaves it with the broker until the call has ended.
+    async fn call_server(
+        &self,
+        pre: InstancePre<Sandbox>,
+        export: ComponentExportIndex,
+        params: (String, String),
+        broker: &Arc<Broker>,
+    ) -> Result<Result<GuestOutput, GuestError>, ToolError> {
+        let engine = self.code.engine()?;
+        let mut visit = engine.servers.visit(self.digest, broker).await?;
+        let (store, instance) = visit
+            .running
+            .take()
+            .map(|it| (it.store, it.instance))
+            .unzip();
+        let before = || match store {
+            Some(mut store) => {
+                store.data_mut().hand_to(broker);
+                store
+            }
+            None => Sandbox::new_store(&engine.wasmtime, broker),
+        };
+        let ran = engine.run_in(before, identity, broker, 1, move |store| {
+            Box::pin(async move {
+                let instance = match instance {
+                    Some(instance) => instance,
+                    None => pre.instantiate_async(&mut *store).await?,
+                };
+                Ok((
+                    contract::call(store, instance, export, params).await?,
+                    instance,
+                ))
+            })
+        });
+        let ((returned, instance), mut store) = ran.await?;
+        // A server that has run out of memory would only fail again.
+        if !store.data().memory.was_refused() {
+            let limits = broker.authority().limits;
+            let nobody = Broker::with_no_authority(broker.services().clone(), limits);
+            store.data_mut().hand_to(&nobody);
+            visit.running = Some(Running { store, instance });
+            broker.hold_memory(Box::new(visit));
+        }
+        Ok(returned)
+    }
+
     async fn call(
         &self,
         index: usize,
@@ -127,22 +176,21 @@ impl Plugin {
         };
         let (pre, exports) = (linked.code.pre.clone(), &linked.exports);
         let Entry::Plain(functions) = &self.description.entry else {
-            let export = exports[0];
             let params = (
                 self.description.tools[index].name.clone(),
                 arguments.to_string(),
             );
             drop(arguments);
             let limit = broker.authority().limits.output;
+            let export = exports[0];
+            if self.description.server.is_some() {
+                let returned = Box::pin(self.call_server(pre, export, params, broker));
+                return contract::result(returned.await?, limit);
+            }
             let returned = self.code.engine()?.run(broker, 1, move |store| {
                 Box::pin(async move {
                     let instance = pre.instantiate_async(&mut *store).await?;
-                    let func = instance
-                        .get_typed_func::<(String, String), (Result<GuestOutput, GuestError>,)>(
-                            &mut *store,
-                            &export,
-                        )?;
-                    Ok(func.call_async(store, params).await?.0)
+                    contract::call(store, instance, export, params).await
                 })
             });
             return contract::result(returned.await?, limit);

@@ -13,9 +13,10 @@ use toolcell_store::{Cache, DESCRIPTIONS, Digest, PluginStore};
 use crate::code::{Code, Progress};
 use crate::describe::{Description, describe};
 use crate::plugin::Plugin;
+use crate::saved_memory;
 
 /// Part of a cached description's name. Raise it whenever a description would come out differently.
-const DESCRIPTION_FORMAT: u32 = 3;
+const DESCRIPTION_FORMAT: u32 = 4;
 
 pub struct Runtime {
     code: Arc<Code>,
@@ -63,6 +64,15 @@ impl Runtime {
         }
         loaded.insert(digest, Arc::downgrade(&plugin));
         Ok(plugin)
+    }
+
+    /// Makes a plugin out of the JavaScript `engine`, with `bundle` loaded.
+    pub async fn load_bundle(
+        &self,
+        engine: &'static [u8],
+        bundle: String,
+    ) -> Result<Vec<u8>, Error> {
+        saved_memory::after_loading(&self.code, &self.services, engine, bundle).await
     }
 
     async fn description(&self, digest: Digest, progress: &Progress) -> Result<Description, Error> {

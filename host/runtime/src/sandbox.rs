@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use toolcell_broker::{Broker, Stream};
+use toolcell_policy::SCRATCH_DIRECTORY;
 use wasmtime::component::ResourceTable;
 use wasmtime::{Engine, Store};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
@@ -37,7 +38,7 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn new_store(engine: &Engine, broker: &Arc<Broker>) -> Store<Self> {
+    fn new(broker: &Arc<Broker>) -> Self {
         let mut sandbox = Self {
             broker: broker.clone(),
             requests: Requests(broker.clone()),
@@ -50,7 +51,17 @@ impl Sandbox {
         };
         sandbox.table.set_max_capacity(MAX_HANDLES);
         sandbox.http.set_field_size_limit(MAX_HEADER_BYTES);
-        let mut store = Store::new(engine, sandbox);
+        sandbox
+    }
+
+    /// Gives a kept instance to another broker. Every handle that it had is closed, so none carries authority along.
+    pub fn hand_to(&mut self, broker: &Arc<Broker>) {
+        let earlier = std::mem::replace(self, Self::new(broker));
+        self.memory.carry_over(&earlier.memory);
+    }
+
+    pub fn new_store(engine: &Engine, broker: &Arc<Broker>) -> Store<Self> {
+        let mut store = Store::new(engine, Self::new(broker));
         store.limiter(|sandbox| &mut sandbox.memory);
         store.set_max_component_handles(MAX_GUEST_HANDLES);
         // Yielding lets other calls run, and lets the timeout and cancellation drop this one.
@@ -67,7 +78,15 @@ impl WasiView for Sandbox {
             if self.is_frozen {
                 frozen::freeze(&mut wasi);
             }
-            wasi.envs(&self.broker.authority().env)
+            let authority = self.broker.authority();
+            let grant = authority.grant();
+            if grant.files.has_scratch && authority.env.iter().all(|(name, _)| name != "TMPDIR") {
+                wasi.env("TMPDIR", SCRATCH_DIRECTORY);
+            }
+            if !grant.args.is_empty() {
+                wasi.arg(&grant.plugin).args(&grant.args);
+            }
+            wasi.envs(&authority.env)
                 .stdout(GuestStream {
                     broker: self.broker.clone(),
                     stream: Stream::Stdout,

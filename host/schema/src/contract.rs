@@ -79,20 +79,38 @@ pub fn check_version(component: &Component) -> Result<(), Error> {
     Ok(())
 }
 
+/// What a built MCP server says of itself. It keeps its memory between calls, and its tools declare no needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BuiltServer {
+    /// The resources and prompts that it has, and that toolcell does not offer.
+    #[serde(default)]
+    pub left_out: Vec<String>,
+}
+
+/// What `describe` has said.
+pub struct Listed {
+    pub tools: Vec<Described>,
+    pub withheld: Vec<Withheld>,
+    pub server: Option<BuiltServer>,
+}
+
 /// Reads the answer of `describe`. A tool that is not usable is withheld, and the others stay.
-pub fn read_description(json: &str) -> Result<(Vec<Described>, Vec<Withheld>), Error> {
+pub fn read_description(json: &str) -> Result<Listed, Error> {
     #[derive(Deserialize)]
     struct Listing {
         tools: Vec<Value>,
+        server: Option<BuiltServer>,
     }
     let limit = toolcell_core::json::values_within(json.len());
-    let Listing { tools: listed } =
-        toolcell_core::json::parse(json.as_bytes(), limit).map_err(|error| {
-            Error::new(format!(
-                "its `describe` gave no list of tools: {}",
-                text::shorten(&error.to_string(), 300)
-            ))
-        })?;
+    let Listing {
+        tools: listed,
+        server,
+    } = toolcell_core::json::parse(json.as_bytes(), limit).map_err(|error| {
+        Error::new(format!(
+            "its `describe` gave no list of tools: {}",
+            text::shorten(&error.to_string(), 300)
+        ))
+    })?;
     if listed.len() > MAX_TOOLS {
         return Err(Error::new(format!(
             "it lists more than the limit of {MAX_TOOLS} tools"
@@ -104,7 +122,11 @@ pub fn read_description(json: &str) -> Result<(Vec<Described>, Vec<Withheld>), E
     for tool in listed {
         let name = text::shorten(tool["name"].as_str().unwrap_or_default(), 128).into_owned();
         match read_tool(tool) {
-            Ok(tool) if names.insert(name.clone()) => tools.push(tool),
+            Ok(mut tool) if names.insert(name.clone()) => {
+                tool.needs
+                    .take_if(|needs| server.is_some() && needs.is_empty());
+                tools.push(tool);
+            }
             Ok(_) => withheld.push(Withheld {
                 name,
                 reason: "it is listed twice".into(),
@@ -115,7 +137,11 @@ pub fn read_description(json: &str) -> Result<(Vec<Described>, Vec<Withheld>), E
             }),
         }
     }
-    Ok((tools, withheld))
+    Ok(Listed {
+        tools,
+        withheld,
+        server,
+    })
 }
 
 fn read_tool(tool: Value) -> Result<Described, Error> {

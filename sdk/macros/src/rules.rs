@@ -17,7 +17,10 @@ fn argument(text: &str) -> Option<String> {
 /// Checks a path, and gives the argument that it names, if any.
 pub fn path(text: &str) -> Checked<Vec<String>> {
     let bound = text.split_once(" above ").map_or(text, |(_, bound)| bound);
-    if let Some(name) = argument(bound) {
+    // A fixed ending may follow the argument, as in `{path}-wal`.
+    let bound = bound.split_inclusive('}').next().unwrap_or(bound);
+    let ending = text.split_once('}').map_or("", |(_, ending)| ending);
+    if let Some(name) = argument(bound).filter(|_| !ending.contains(['{', '}', '/'])) {
         // What follows a dot is a field of the argument.
         return Ok(name.split('.').take(1).map(String::from).collect());
     }
@@ -65,6 +68,12 @@ pub fn http(rule: &str) -> Checked<Vec<String>> {
     let whole = |segment| {
         argument(segment).ok_or("`{argument}` has to be a whole segment of the path".into())
     };
+    // `{name/}` may hold a slash, and a final `{name...}` is several segments.
+    let mut path = path.trim_end_matches('/').replace("/}", "}");
+    if let Some(start) = path.strip_suffix("...}") {
+        path = format!("{start}}}");
+    }
+    ensure(!path.contains("...}"), "`{argument...}` has to come last")?;
     path.split('/')
         .filter(|segment| segment.contains(['{', '}']))
         .map(whole)
@@ -162,6 +171,9 @@ mod tests {
             ["owner", "repo"]
         );
         assert_eq!(http("{url}").unwrap(), ["url"]);
+        assert_eq!(http("a/{id/}/x/{rest...}").unwrap(), ["id", "rest"]);
+        assert_eq!(path("{file}-wal").unwrap(), ["file"]);
+        assert!(path("{file}/x").is_err());
         for rule in [
             "GET *",
             "*.example.com",
@@ -190,6 +202,7 @@ mod tests {
             ("GET {url}", "stand for a host"),
             ("a/x{y}", "whole segment"),
             ("a/{x}{y}", "whole segment"),
+            ("a/{x...}/b", "come last"),
         ] {
             let problem = http(rule).unwrap_err();
             assert!(problem.contains(cause), "{rule}: {problem}");

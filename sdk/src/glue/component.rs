@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use self::bindings::exports::toolcell::plugin::tools;
 use super::output::Output;
 use super::plugin::{self, Plugin};
-pub use crate::host::component::bindings;
+pub use crate::host::component::{bindings, explain};
+pub use crate::host::reactor::sleep;
 
 /// The exports of the plugin `P`.
 pub struct Exports<P>(PhantomData<P>);

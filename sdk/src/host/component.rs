@@ -40,7 +40,8 @@ pub(crate) fn set_state(value: &[u8]) -> Result<()> {
     state::set(value).map_err(explain)
 }
 
-fn explain(error: state::Error) -> Error {
+/// A refusal of state, in words for a model.
+pub fn explain(error: state::Error) -> Error {
     match error {
         state::Error::Denied => Error::msg("the host denied this call the plugin's state"),
         state::Error::TooLarge(quota) => Error::msg(format_args!(

@@ -12,7 +12,7 @@ pub(crate) mod files;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod native;
 #[cfg(target_family = "wasm")]
-mod reactor;
+pub(crate) mod reactor;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod records;
 mod values;

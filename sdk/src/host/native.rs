@@ -68,6 +68,9 @@ fn on_this_thread() -> impl Future {
 pub(crate) struct Body(Vec<u8>);
 
 impl Body {
+    /// A canned body never keeps its reader waiting.
+    pub fn give_up_after(&mut self, _patience: std::time::Duration) {}
+
     pub async fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
         on_this_thread().await;
         Ok(Some(std::mem::take(&mut self.0)).filter(|chunk| !chunk.is_empty()))

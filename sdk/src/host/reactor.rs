@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::future::poll_fn;
 use std::rc::{Rc, Weak};
 use std::task::{Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use wasip2::clocks::monotonic_clock;
 use wasip2::io::poll::{Pollable, poll};
@@ -55,6 +55,12 @@ pub(super) async fn ready(pollable: Pollable, deadline: Option<Instant>) -> Resu
         Poll::Pending
     })
     .await
+}
+
+/// Waits for `duration`, while requests go on.
+pub async fn sleep(duration: Duration) {
+    let nanoseconds = duration.as_nanos().try_into().unwrap_or(u64::MAX);
+    let _ = ready(monotonic_clock::subscribe_duration(nanoseconds), None).await;
 }
 
 /// Blocks until something awaited is ready, and wakes its task. False if nothing is awaited.

@@ -1,7 +1,7 @@
 //! Sends one request over `wasi:http`, follows no redirect, and puts the host's error codes into
 //! words.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use url::Position;
 use wasip2::http::outgoing_handler;
@@ -25,6 +25,11 @@ pub(crate) struct Body {
 }
 
 impl Body {
+    pub fn give_up_after(&mut self, patience: Duration) {
+        let end = Instant::now() + patience;
+        self.deadline = Some(self.deadline.map_or(end, |deadline| deadline.min(end)));
+    }
+
     pub async fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
         loop {
             ready(self.stream.subscribe(), self.deadline).await?;

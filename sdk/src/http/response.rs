@@ -2,17 +2,20 @@
 //! error, and is never silently altered.
 
 use std::fmt;
+use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::de::DeserializeOwned;
 
 use super::Error;
 use crate::Context;
+use crate::executor::block_on;
 use crate::failure::Kind;
 use crate::host::{Body, Incoming};
 
 type Result<T> = std::result::Result<T, Error>;
 
+const QUOTED_BYTES: usize = 500;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A response whose body has not been read.
@@ -48,20 +51,22 @@ impl Response {
             .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    /// Fails unless the status is from 200 to 299.
-    pub fn error_for_status(self) -> Result<Self> {
-        if !(200..300).contains(&self.status()) {
-            let message = format!(
-                "{}: the server answered with status {}",
-                self.label,
-                self.status()
-            );
-            return Err(Error(crate::Error::new(
-                Kind::Status(self.status()),
-                message,
-            )));
+    /// Fails unless the status is from 200 to 299. The error quotes the start of the body, where a
+    /// server says what was wrong, and waits up to a second for that.
+    pub fn error_for_status(mut self) -> Result<Self> {
+        let status = self.status();
+        if (200..300).contains(&status) {
+            return Ok(self);
         }
-        Ok(self)
+        let mut message = format!("{}: the server answered with status {status}", self.label);
+        self.incoming.body.give_up_after(Duration::from_secs(1));
+        let start = block_on(self.chunk()).ok().flatten().unwrap_or_default();
+        let start = String::from_utf8_lossy(&start[..start.len().min(QUOTED_BYTES)]);
+        let words = Vec::from_iter(start.split_whitespace()).join(" ");
+        if !words.is_empty() && !words.contains(char::is_control) {
+            message += &format!(": {words}");
+        }
+        Err(Error(crate::Error::new(Kind::Status(status), message)))
     }
 
     /// The next piece of the body, or `None` at its end.

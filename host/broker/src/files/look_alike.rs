@@ -1,4 +1,4 @@
-//! Finds the file that a caller probably meant, where a path in its arguments only looks like that file's.
+//! Explains a failure by a path in the call's arguments that is missing: it only looks like another, or has no folder.
 
 use std::path::{Path, PathBuf};
 
@@ -11,8 +11,22 @@ use super::tree::{Kind, Tree};
 const MAX_PATHS: usize = 8;
 const MAX_ENTRIES: usize = 100_000;
 
+pub fn missing_path_hint(authority: &Authority) -> Option<String> {
+    look_alike_hint(authority).or_else(|| missing_folder_hint(authority))
+}
+
+/// A guest's own error for this often names no path.
+fn missing_folder_hint(authority: &Authority) -> Option<String> {
+    let files = &authority.files;
+    let paths = authority.bound_paths.iter().take(MAX_PATHS);
+    let mut writable = paths.filter(|path| files.check(path, false, Access::Write).is_ok());
+    let path = writable.find(|path| path.parent().is_some_and(|it| Disk.peek(it).is_err()))?;
+    let shown = path.strip_prefix(&files.grant().root).unwrap_or(path);
+    Some(format!("the folder of {} does not exist", shown.display()))
+}
+
 /// A hint that names a readable look-alike of one of the call's missing paths, if there is one.
-pub fn look_alike_hint(authority: &Authority) -> Option<String> {
+fn look_alike_hint(authority: &Authority) -> Option<String> {
     let missing = (authority.bound_paths.iter()).filter(|path| Disk.peek(path).is_err());
     let meant = missing.take(MAX_PATHS).find_map(|path| {
         let (meant, kind) = look_alike(path)?;

@@ -31,7 +31,9 @@ impl View {
         };
         // toolcell itself wrote these into the arguments as absolute paths.
         let handed_over = &self.authority.bound_paths;
-        if handed_over.iter().any(|bound| absolute.starts_with(bound)) {
+        if handed_over.iter().any(|bound| absolute.starts_with(bound))
+            || self.authority.files.is_scratch(absolute)
+        {
             return Meaning::Absolute;
         }
         let grant = self.authority.files.grant();

@@ -17,6 +17,7 @@ use super::held::{HeldWrites, Journals, Overlay};
 use super::locate::Base;
 use super::own_changes::OwnChanges;
 use super::quota::{Charge, Quota};
+use super::scratch_directory::WithScratch;
 use super::tree::{Kind, OpenOptions, Stat, Times};
 use super::view::{Intent, Layer, View};
 use crate::Ledger;
@@ -65,11 +66,15 @@ impl Files {
         shown: Option<Arc<ShownFiles>>,
     ) -> Self {
         let quota = Arc::new(Quota::new(ledger.clone(), authority.limits.disk));
-        let tree = if authority.holds_writes() {
-            Layer::Drafts(Box::new(Overlay::new(journals.clone(), quota.clone())))
+        let overlay = || Overlay::new(journals.clone(), quota.clone());
+        let mut tree = if authority.holds_writes() {
+            Layer::Drafts(Box::new(overlay()))
         } else {
             Layer::Disk(Disk)
         };
+        if authority.files.grant().has_scratch {
+            tree = Layer::WithScratch(Box::new(WithScratch::new(tree, overlay())));
+        }
         Self {
             view: View {
                 authority,
@@ -84,18 +89,16 @@ impl Files {
 
     /// The writes that were held back, if there are any.
     pub(crate) fn into_held(self) -> Option<HeldWrites> {
-        match self.view.tree {
-            Layer::Drafts(overlay) => HeldWrites::of(overlay, self.own_changes),
-            Layer::Disk(_) => {
-                self.abandon();
-                None
-            }
+        if !self.view.authority.holds_writes() {
+            self.abandon();
+            return None;
         }
+        HeldWrites::of(self.view.tree.into_drafts()?, self.own_changes)
     }
 
     /// Ends the call's access, and drops its drafts. What it wrote directly stays.
     pub(crate) fn abandon(self) {
-        if matches!(self.view.tree, Layer::Disk(_)) {
+        if !self.view.authority.holds_writes() {
             self.own_changes.have_taken_effect();
         }
     }
@@ -170,6 +173,9 @@ impl Files {
     }
 
     fn touch(&self, touch: Touch, path: &Path) -> Result<()> {
+        if self.view.authority.files.is_scratch(path) {
+            return Ok(());
+        }
         let noted = self.view.ledger.touch(touch, &path.to_string_lossy());
         noted.map_err(FileError::Limit)
     }

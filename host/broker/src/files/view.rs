@@ -10,6 +10,7 @@ use toolcell_policy::{Access, Authority};
 use super::disk::Disk;
 use super::held::Overlay;
 use super::resolve::grantable;
+use super::scratch_directory::WithScratch;
 use super::tree::Tree;
 use crate::Ledger;
 
@@ -27,6 +28,18 @@ pub enum Layer {
     /// The disk itself, for a call that only reads or whose writes take effect at once.
     Disk(Disk),
     Drafts(Box<Overlay>),
+    WithScratch(Box<WithScratch>),
+}
+
+impl Layer {
+    /// The call's drafts of real files, if its writes are held back.
+    pub fn into_drafts(self) -> Option<Box<Overlay>> {
+        match self {
+            Self::Disk(_) => None,
+            Self::Drafts(overlay) => Some(overlay),
+            Self::WithScratch(both) => both.rest.into_drafts(),
+        }
+    }
 }
 
 impl Deref for Layer {
@@ -36,6 +49,7 @@ impl Deref for Layer {
         match self {
             Self::Disk(disk) => disk,
             Self::Drafts(overlay) => &**overlay,
+            Self::WithScratch(both) => &**both,
         }
     }
 }
@@ -45,6 +59,7 @@ impl DerefMut for Layer {
         match self {
             Self::Disk(disk) => disk,
             Self::Drafts(overlay) => &mut **overlay,
+            Self::WithScratch(both) => &mut **both,
         }
     }
 }

@@ -40,6 +40,8 @@ pub struct Timeouts {
 /// A request that the call's authority allows. Only the gate makes one.
 pub struct Admitted {
     url: Url,
+    /// Whether `origins` has sent it elsewhere than the tool believes.
+    is_moved: bool,
     request: http::Request<Body>,
     /// Counts the request as open until its response is dropped.
     slot: OwnedSemaphorePermit,
@@ -143,6 +145,8 @@ impl Gate {
     /// which requests exceed the limit on open ones does not depend on when their tasks run.
     pub fn admit(&self, request: http::Request<Body>) -> Result<Admitted, RequestError> {
         let url = Url::parse(&request.uri().to_string()).map_err(|_| RequestError::InvalidUrl)?;
+        let moved = self.authority.grant().http.origins.url(&url);
+        let (is_moved, url) = (moved.is_some(), moved.unwrap_or(url));
         let method = request.method().as_str();
         if let Err(cause) = self
             .authority
@@ -157,14 +161,24 @@ impl Gate {
             )));
             RequestError::TooManyOpen
         })?;
-        Ok(Admitted { url, request, slot })
+        Ok(Admitted {
+            url,
+            is_moved,
+            request,
+            slot,
+        })
     }
 
     /// Sends a request with the secrets for its origin, and gives the response with any secret
     /// masked.
     pub async fn send(
         self: Arc<Self>,
-        Admitted { url, request, slot }: Admitted,
+        Admitted {
+            url,
+            is_moved,
+            request,
+            slot,
+        }: Admitted,
         timeouts: Timeouts,
     ) -> Result<http::Response<Body>, RequestError> {
         let line = request_line(request.method().as_str(), &url);
@@ -196,7 +210,14 @@ impl Gate {
         }
         let scrubber = self.authority.grant().scrubber.clone();
         let status = response.status();
-        let headers = secrets::scrub_headers(&scrubber, std::mem::take(response.headers_mut()));
+        let mut headers = secrets::scrub_headers(&scrubber, std::mem::take(response.headers_mut()));
+        // The tool would resolve a relative location against the URL that it wrote.
+        if let Some(location) = headers.get_mut(LOCATION).filter(|_| is_moved)
+            && let Ok(absolute) = url.join(&String::from_utf8_lossy(location.as_bytes()))
+            && let Ok(absolute) = absolute.as_str().parse()
+        {
+            *location = absolute;
+        }
         if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
             let location = String::from_utf8_lossy(location.as_bytes());
             self.authority

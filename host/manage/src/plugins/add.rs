@@ -266,7 +266,7 @@ impl Addition {
             digest: pin.digest.to_string(),
             tools: tools.collect(),
             withheld: description.withheld.clone(),
-            warnings: review::invisible_text(description),
+            warnings: review::warnings(description),
             offers: offers::offers(
                 &now,
                 &draft.config,

@@ -8,6 +8,7 @@ mod remove;
 mod review;
 mod source;
 mod sync;
+mod unmet;
 mod update;
 
 pub use add::{AddRequest, Added, Addition};
@@ -15,4 +16,5 @@ pub use list::{Listed, Status, list};
 pub use offers::Offer;
 pub use remove::{Removal, Removed, remove};
 pub use sync::{Synced, sync};
+pub use unmet::UnmetNeeds;
 pub use update::{Update, Updates};

@@ -110,9 +110,11 @@ pub fn unapproved_grant(
     Ok(grant)
 }
 
-/// Names each place where a model would read something that a person does not see.
-pub fn invisible_text(description: &Description) -> Vec<String> {
-    let mut warnings = Vec::new();
+/// What a person should know before trusting a plugin: that it has a memory, and each place where a model would read
+/// something that they do not see.
+pub fn warnings(description: &Description) -> Vec<String> {
+    let has_memory = "it is a built MCP server, so one call can use what an earlier one has read";
+    let mut warnings = Vec::from_iter(description.server.as_ref().map(|_| has_memory.to_owned()));
     for tool in &description.tools {
         for (place, value) in [
             ("description", &json!(tool.description)),

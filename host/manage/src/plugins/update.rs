@@ -215,7 +215,7 @@ async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>
     });
     let ungranted = offers::offers(seen, config, table, new_needs)?;
 
-    let mut warnings = review::invisible_text(description);
+    let mut warnings = review::warnings(description);
     let key_at = |pin: &Pin| {
         state::key(
             &seen.host.location,

@@ -6,7 +6,7 @@ use serde_json::Value;
 use toolcell_core::Error;
 use toolcell_policy::{Need, PluginConfig, Source};
 use toolcell_project::{Host, Options, Origin, Settings};
-use toolcell_schema::contract::Described;
+use toolcell_schema::contract::{BuiltServer, Described};
 use toolcell_schema::wit::Withheld;
 
 use crate::flags;
@@ -20,6 +20,9 @@ pub struct Inspection {
     pub tools: Vec<InspectedTool>,
     pub withheld: Vec<Withheld>,
     pub imports: Vec<String>,
+    /// What a built MCP server says of itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<BuiltServer>,
 }
 
 #[derive(Debug, Serialize)]
@@ -61,5 +64,6 @@ pub async fn inspect(options: Options, source: &str) -> Result<Inspection, Error
         tools: description.tools.iter().map(tool).collect(),
         withheld: description.withheld.clone(),
         imports: description.imports.clone(),
+        server: description.server.clone(),
     })
 }

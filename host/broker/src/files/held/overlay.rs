@@ -125,6 +125,13 @@ impl Overlay {
         }
     }
 
+    /// Puts an empty directory at `path`, whatever the disk has there or above it.
+    pub fn add_directory(&mut self, path: &Path) {
+        self.made_count += 1;
+        self.nodes
+            .insert(path.to_owned(), Node::Directory(self.made_count));
+    }
+
     fn find(&self, path: &Path) -> io::Result<Found<'_>> {
         let nearest = path
             .ancestors()
@@ -425,9 +432,7 @@ impl Tree for Overlay {
 
     fn create_dir(&mut self, path: &Path) -> io::Result<()> {
         self.check_parent(path)?;
-        self.made_count += 1;
-        self.nodes
-            .insert(path.to_owned(), Node::Directory(self.made_count));
+        self.add_directory(path);
         Ok(())
     }
 

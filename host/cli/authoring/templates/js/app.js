@@ -1,26 +1,16 @@
-// The tools that wit/world.wit exports, with their names in camelCase.
+import { readFile } from "node:fs/promises";
+import { readPath, tool } from "toolcell";
+import { z } from "zod";
 
-/**
- * @param {string} name
- * @returns {string}
- */
-export function greet(name) {
-  return `Hello, ${name}!`;
-}
+export const greet = tool({
+  description: "Greet someone by name.",
+  input: z.object({ name: z.string() }),
+  run: ({ name }) => `Hello, ${name}!`,
+});
 
-/**
- * @param {string} url
- * @returns {Promise<string>}
- */
-export async function pageTitle(url) {
-  try {
-    const response = await fetch(url);
-    if (!response.ok) throw new Error(`the server answered ${response.status}`);
-    const title = /<title>([^<]*)<\/title>/i.exec(await response.text());
-    if (!title) throw new Error("the page has no title");
-    return title[1].trim();
-  } catch (error) {
-    // A thrown string becomes the result's error case.
-    throw String(error);
-  }
-}
+export const countWords = tool({
+  description: "Count the words in a file.",
+  // The call can read this one file, and no other.
+  input: z.object({ path: readPath() }),
+  run: async ({ path }) => (await readFile(path, "utf8")).match(/\S+/g)?.length ?? 0,
+});

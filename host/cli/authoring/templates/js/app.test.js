@@ -1,13 +1,19 @@
 import assert from "node:assert/strict";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
 
-import { greet, pageTitle } from "./app.js";
+import { countWords, greet } from "./app.js";
 
-test("greets by name", () => {
-  assert.equal(greet("world"), "Hello, world!");
+test("greets by name", async () => {
+  assert.equal(await greet({ name: "world" }), "Hello, world!");
 });
 
-test("finds a page's title", async (t) => {
-  t.mock.method(globalThis, "fetch", async () => new Response("<title> News </title>"));
-  assert.equal(await pageTitle("https://example.com/"), "News");
+test("counts across lines", async (t) => {
+  const directory = await mkdtemp(join(tmpdir(), "words-"));
+  t.after(() => rm(directory, { recursive: true }));
+  const path = join(directory, "note.txt");
+  await writeFile(path, "one two\nthree\n");
+  assert.equal(await countWords({ path }), 3);
 });

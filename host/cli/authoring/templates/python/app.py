@@ -1,18 +1,17 @@
-"""The tools that wit/world.wit exports."""
-
-import wit_world
-from componentize_py_types import Err
-
-import words
+from toolcell import ReadPath, tool
 
 
-class WitWorld(wit_world.WitWorld):
-    def greet(self, name: str) -> str:
-        return words.greeting(name)
+@tool
+def greet(name: str) -> str:
+    """Greet someone by name."""
+    return f"Hello, {name}!"
 
-    def count_words(self, path: str) -> int:
-        try:
-            return words.count_in_file(path)
-        except (OSError, UnicodeError) as error:
-            # Err becomes the result's error case. Any other exception is a crash.
-            raise Err(str(error)) from error
+
+@tool
+def count_words(path: ReadPath) -> int:
+    """Count the words in a text file.
+
+    Args:
+        path: The file. The call can read this one, and no other.
+    """
+    return len(path.read_text(encoding="utf-8").split())

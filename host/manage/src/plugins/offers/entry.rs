@@ -2,8 +2,10 @@
 
 use toolcell_config::edit::PluginEditor;
 use toolcell_core::{Capability, Error};
-use toolcell_policy::{Access, Delivery, HttpRule, PluginConfig};
+use toolcell_policy::{Access, Delivery, HttpRule, PluginConfig, SecretConfig, SecretSource};
 use toolcell_project::{Location, grant};
+
+use crate::entries;
 
 /// Something to write in a plugin's table.
 #[derive(Clone, Debug)]
@@ -29,26 +31,28 @@ impl Entry {
             Self::Secret {
                 name,
                 variable,
-                delivery:
-                    Delivery {
-                        send_to,
-                        header,
-                        query,
-                        format,
-                    },
-            } => {
-                editor.set(&["secrets", name], "from-env", variable)?;
-                let keys = [
-                    ("send-to", send_to),
-                    ("header", header),
-                    ("query", query),
-                    ("format", format),
-                ];
-                let mut given = keys
-                    .into_iter()
-                    .filter_map(|(key, value)| Some((key, value.as_ref()?)));
-                given.try_for_each(|(key, value)| editor.set(&["secrets", name], key, value))
-            }
+                delivery,
+            } => entries::add_secret(editor, name, variable, delivery),
+        }
+    }
+
+    pub fn add_to(&self, table: &mut PluginConfig) {
+        match self.clone() {
+            Self::Path(Access::Read, path) => table.read.push(path),
+            Self::Path(Access::Write, path) => table.write.push(path),
+            Self::Http(rule) => table.http.push(rule),
+            Self::PassEnv(name) => table.pass_env.push(name),
+            Self::State => table.state = true,
+            Self::Secret {
+                name,
+                variable,
+                delivery,
+            } => table.secrets.push(SecretConfig {
+                name,
+                source: SecretSource::Env(variable),
+                delivery,
+                placeholder_env: None,
+            }),
         }
     }
 

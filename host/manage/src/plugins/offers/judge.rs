@@ -198,6 +198,7 @@ impl<'a> Judge<'a> {
             Ok(rule) => rule,
             Err(error) => return impossible(need, error, None),
         };
+        let rule = self.table.origins.rules(rule).swap_remove(0);
         let text = rule.to_string();
         let caution = if rule.is_any_host() {
             Some("it covers every public host")
@@ -242,8 +243,8 @@ impl<'a> Judge<'a> {
         let variable = format!("{}_{name}", self.table.name)
             .to_ascii_uppercase()
             .replace(['-', '.'], "_");
-        let route =
-            values::passed_variable(&variable).and_then(|_| Route::new(&need.delivery, None));
+        let delivery = self.table.origins.delivery(&need.delivery);
+        let route = values::passed_variable(&variable).and_then(|_| Route::new(&delivery, None));
         match route {
             Err(error) => impossible(
                 need,
@@ -255,10 +256,10 @@ impl<'a> Judge<'a> {
                 Some(Entry::Secret {
                     name: name.into(),
                     variable: variable.clone(),
-                    delivery: need.delivery.clone(),
+                    delivery,
                 }),
                 Some("it is a secret"),
-                self.secret_fix(name, &format!("`from-env = \"{variable}\"`")),
+                self.fix("--secret", Some(&format!("{name}={variable}"))),
             ),
         }
     }

@@ -1,0 +1,2 @@
+export const { Buffer, Blob, File, atob, btoa } = globalThis;
+export default { Buffer, Blob, File, atob, btoa };
