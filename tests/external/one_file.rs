@@ -164,6 +164,20 @@ fn a_python_file_is_a_plugin() {
         "hello"
     );
 
+    let silent = server.url("/silent");
+    let unusual = |power| json!({"url": silent, "power": power});
+    let called = project.run(&["tool:call", "unusual", &unusual(63).to_string(), "--json"]);
+    let called = called.success().json();
+    assert_eq!(
+        called["output"],
+        json!(["httpx", format!("GET {silent} timed out"), (1u64 << 63) + 1])
+    );
+    assert_eq!(called["denials"], json!([]));
+    assert_contains(
+        &project.call("unusual", unusual(64)).error("failed"),
+        &["64 bits"],
+    );
+
     let order = listed(&project, "order");
     assert_eq!(order["description"], "Order an item.");
     let properties = &order["input_schema"]["properties"];
@@ -226,6 +240,23 @@ fn a_typescript_file_is_a_plugin() {
         &project.call("tokyo", json!({})).error("failed"),
         &["time zones"],
     );
+
+    assert_eq!(project.call("local_hour", json!({})).ok(), 0);
+    project.grant_tools("env.TZ = 'Asia/Tokyo'");
+    assert_contains(
+        &project.call("local_hour", json!({})).error("failed"),
+        &["TZ is Asia/Tokyo"],
+    );
+
+    let gzip = b"\x1f\x8b\x08\0\0\0\0\0\0\x03\xcb\xc8\x04\0\xac\x2a\x93\xd8\x02\0\0\0";
+    let packed = Server::with_pages(&[
+        ("/gzip", "200 OK\ncontent-encoding: gzip", gzip),
+        ("/br", "200 OK\ncontent-encoding: br", b"?"),
+    ]);
+    project.grant_tools(&format!("http = ['{}']", packed.url("")));
+    let fetch = |path| project.call("fetch", json!({"url": packed.url(path)}));
+    assert_eq!(fetch("/gzip").ok()[0], "hi");
+    assert_contains(&fetch("/br").error("failed"), &["encoding br"]);
 
     project.grant_tools("limits.disk = '10B'");
     assert_contains(

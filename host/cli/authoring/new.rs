@@ -71,7 +71,8 @@ fn next_steps(language: Language) -> [&'static str; 4] {
             "python3 -m venv .venv && .venv/bin/pip install pytest",
             ".venv/bin/pytest",
         ),
-        Language::Js | Language::Ts => ("npm install", "node --test"),
+        Language::Js => ("npm install", "node --test"),
+        Language::Ts => ("npm install", "node --test  # with Node.js 22.18 or later"),
     };
     [
         install,

@@ -44,7 +44,11 @@ impl Grant {
         let needs = flags.spinner.during(needs).await?;
         consent::show_offers(&needs.offers);
         if !(self.yes || needs.offers.is_empty() || prompt::is_possible()) {
-            return consent::withheld();
+            let fixes = needs.offers.iter().filter_map(|offer| offer.fix.as_ref());
+            consent::section("To grant them one by one", fixes);
+            return Err(Error::new(
+                "there is no terminal to ask on: run those commands, or add --yes for the ordinary needs",
+            ));
         }
         let accepted = consent::choose(&needs.offers, self.yes);
         let changes = flags.spinner.during(needs.grant(&accepted)).await?;

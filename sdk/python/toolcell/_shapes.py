@@ -116,7 +116,7 @@ def _union(members: list[Shape]) -> Shape:
                 return member.decode(value)
             except ValueError as problem:
                 problems.append(str(problem))
-        raise ValueError(", or ".join(problems))
+        raise ValueError(", or ".join(dict.fromkeys(problems)))
 
     return Shape({"anyOf": [member.schema for member in members]}, decode, _optional(*members))
 
@@ -145,7 +145,8 @@ class Shapes:
         if origin is typing.Literal:
             return _choice(list(parts))
         if origin in (typing.Union, types.UnionType):
-            return _union([self.of(part) for part in parts])
+            # A float would take a large integer too, and lose its last digits.
+            return _union([self.of(part) for part in sorted(parts, key=lambda part: part is float)])
         if origin is tuple and parts and parts[-1] is not ...:
             return self._tuple([self.of(part) for part in parts])
         if origin in _LISTS:

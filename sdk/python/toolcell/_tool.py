@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import inspect
+import json
 import re
 import typing
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from ._values import Image, InvalidArguments, to_json
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_LONG_NUMBER = re.compile(r"\d{19}")
 _ARGUMENTS = re.compile(r"^(?:Args|Arguments|Parameters):[ \t]*\n((?:[ \t]+.*\n?|\n)*)", re.MULTILINE)
 
 
@@ -91,7 +93,15 @@ class Definition:
         parts = result if isinstance(result, list | tuple) else [result]
         if any(isinstance(part, Image) for part in parts):
             return "content", to_json([_content(part) for part in parts])
-        return "json", to_json(result)
+        text = to_json(result)
+        if _LONG_NUMBER.search(text):
+            json.loads(text, parse_int=_check_exact)
+        return "json", text
+
+
+def _check_exact(digits: str) -> None:
+    if not -(2**63) <= int(digits) < 2**64:
+        raise ValueError("the result has an integer past 64 bits, which would lose digits; return it as text")
 
 
 def _content(part: object) -> dict[str, str]:

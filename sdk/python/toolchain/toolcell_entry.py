@@ -55,6 +55,8 @@ except BaseException as error:
     )
     raise
 _context.host = RealHost()
+# Python's own hook looks for source files on the disk, and those denials would hide the cause.
+sys.unraisablehook = lambda ignored: print(f"Exception ignored: {ignored.exc_value!r}", file=sys.stderr)
 
 
 class Tools(exports.Tools):

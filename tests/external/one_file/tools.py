@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import datetime
 import enum
-import importlib
+import importlib.metadata
 import os
 import random
 import sqlite3
@@ -134,6 +134,16 @@ def everyday(module: str) -> list[str]:
         tokyo.isoformat(),
         importlib.import_module(module).__name__,
     ]
+
+
+@tool
+def unusual(url: FetchUrl, power: int) -> list[int | str]:
+    """Give a package's version, why a request has failed, and a large number."""
+    try:
+        failure = requests.get(url, timeout=0.1).text
+    except requests.Timeout as error:
+        failure = str(error)
+    return [importlib.metadata.metadata("httpx")["Name"], failure, 2**power + 1]
 
 
 @tool

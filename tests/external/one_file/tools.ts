@@ -13,6 +13,7 @@ import {
 import fs, { appendFile, readFile, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import path from "node:path";
+import { format } from "node:util";
 import { fetchUrl, Image, InvalidArguments, log, progress, readPath, state, tool, writePath } from "toolcell";
 import { z } from "zod";
 
@@ -132,6 +133,7 @@ export const everyday = tool({
       sorted: ["b", "é", "A", "a10", "a2", "_", "Z"].sort((one, other) =>
         one.localeCompare(other, undefined, { numeric: true }),
       ),
+      printed: format("%s %d %o %j", 1, "2", [1], { a: 1 }, new Map([[1, new Set([2])]]), new Date(0)),
       number: (1234567).toLocaleString("en-US"),
       clone: structuredClone({ day: new Date(0) }).day.toISOString(),
       depth: await Promise.resolve()
@@ -146,6 +148,12 @@ export const everyday = tool({
 export const tokyo = tool({
   description: "Give the time in Tokyo.",
   run: () => new Date().toLocaleString("en-GB", { timeZone: "Asia/Tokyo" }),
+});
+
+export const localHour = tool({
+  description: "Give an hour in local time.",
+  needs: { optional: { env: "TZ" } },
+  run: () => new Date(0).getHours(),
 });
 
 export const roll = tool({ description: "Give random values.", run: () => [String(Math.random()), randomUUID()] });

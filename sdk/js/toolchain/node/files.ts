@@ -114,7 +114,8 @@ function stats([kind, size, nlink, atimeMs, mtimeMs, ctimeMs]: RawStat, name: Na
 
 const statOf =
   (syscall: string, follows: boolean) =>
-  (name: Name, { throwIfNoEntry = true } = {}) => {
+  (name: Name, { throwIfNoEntry = true, bigint = false } = {}) => {
+    if (bigint) throw new TypeError("a plugin's stat has no `bigint` option");
     const own = host.facts.files[text(name)];
     try {
       return stats(

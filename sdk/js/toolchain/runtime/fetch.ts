@@ -1,4 +1,5 @@
 // `fetch`, through the host's gate. A body is sent and received whole.
+import { decompressSync } from "fflate";
 import { FormDataEncoder } from "form-data-encoder";
 import { Blob, File, FormData } from "formdata-node";
 import { Headers } from "headers-polyfill";
@@ -8,7 +9,7 @@ import { type Arrival, host, requireCall } from "./host.ts";
 import { arrival, newId } from "./loop.ts";
 import { bytesOf, encode } from "./text.ts";
 
-/** The host sets these itself. With no `accept-encoding`, a server sends nothing that would need unpacking. */
+/** The host sets these itself. With no `accept-encoding`, a server seldom sends what would need unpacking. */
 const HOSTS_HEADERS = ["accept-encoding", "connection", "content-length", "host", "keep-alive", "transfer-encoding"];
 
 type Source = () => Promise<Uint8Array>;
@@ -134,6 +135,12 @@ async function next(id: number, signal?: AbortSignal | null): Promise<Arrival> {
   return arrived;
 }
 
+function unpack(body: Uint8Array, encoding: string | null): Uint8Array {
+  if (!body.length || !encoding || /^identity$/i.test(encoding)) return body;
+  if (/^(x-)?gzip$|^deflate$/i.test(encoding)) return decompressSync(body);
+  throw new TypeError(`fetch failed: the response is in the encoding ${encoding}, which a plugin cannot unpack`);
+}
+
 async function fetch(input: unknown, options?: RequestOptions): Promise<Response> {
   const request = new Request(input, options);
   const { method, url, signal, redirect } = request;
@@ -144,10 +151,10 @@ async function fetch(input: unknown, options?: RequestOptions): Promise<Response
   const id = newId();
   host.send(id, [method, url], [["accept", "*/*"], ["user-agent", "node"], ...given], body, redirect === "follow");
   const head = await next(id, signal);
-  const receive = async () => {
+  const receive = async (): Promise<Uint8Array> => {
     signal?.throwIfAborted();
     if (!host.receive(id)) throw new TypeError("a response's body can be read only in the call that fetched it");
-    return (await next(id, signal)).body;
+    return unpack((await next(id, signal)).body, response.headers.get("content-encoding"));
   };
   const response = new Response(receive, { ...head, statusText: host.facts.statusTexts[head.status] });
   if (redirect === "error" && response.headers.has("location") && head.status >= 300)

@@ -1,6 +1,5 @@
 // Gives a program the globals that it has in Node.js.
 import { process } from "./process.ts";
-import "./locale.ts";
 
 import structuredClone from "@ungap/structured-clone";
 

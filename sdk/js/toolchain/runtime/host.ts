@@ -94,7 +94,7 @@ export function requireCall(what: string): void {
 /** A tool's name as toolcell has it: `countWords` and `count-words` are `count_words`. */
 export function snakeCase(name: string): string {
   return name
-    .replace(/([a-z0-9])([A-Z])/g, "$1_$2")
+    .replace(/(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})/g, "_")
     .replace(/[^A-Za-z0-9]/g, "_")
     .toLowerCase();
 }

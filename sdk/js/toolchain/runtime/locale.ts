@@ -56,3 +56,25 @@ String.prototype.localeCompare = function (
   collators.set(key, compare);
   return compare(String(this).toWellFormed(), String(other).toWellFormed());
 };
+
+const HAS_ZONE = /^\d{4}(-\d\d){0,2}$|Z$|GMT|UTC|:\d\d(\.\d+)? ?[+-]\d\d/;
+
+/** The engine's local time is UTC. Once `TZ` names another zone, whatever depends on local time throws. */
+export function noteTimeZone(zone: string | undefined): void {
+  if (!zone || /^(Etc\/)?(UTC|GMT)0?$/.test(zone)) return;
+  const value = (): never => {
+    throw new RangeError(`TZ is ${zone}, but a plugin has no time zones; use the methods for UTC`);
+  };
+  const isLocal = /^[gs]et(?!UTC|Time$|Milli)|^to(Date|Time)?String$/;
+  for (const name of Object.getOwnPropertyNames(Date.prototype).filter((it) => isLocal.test(it))) {
+    Object.defineProperty(Date.prototype, name, { value });
+  }
+  const checked = (given: unknown[]): unknown[] =>
+    given.length > 1 || (typeof given[0] === "string" && !HAS_ZONE.test(given[0])) ? value() : given;
+  const { parse } = Date;
+  Date.parse = (text) => parse(String(checked([text])[0]));
+  globalThis.Date = new Proxy(Date, {
+    apply: value,
+    construct: (plain, given, target) => Reflect.construct(plain, checked(given), target),
+  });
+}

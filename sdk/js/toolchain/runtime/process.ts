@@ -2,6 +2,7 @@
 import { EventEmitter } from "events";
 
 import { host, requireCall } from "./host.ts";
+import { noteTimeZone } from "./locale.ts";
 
 type Variables = Record<string, string | undefined>;
 
@@ -33,7 +34,10 @@ const env = new Proxy<Variables>(
   {
     get: (_, name) => valueOf(name),
     has: (_, name) => valueOf(name) !== undefined,
-    set: (_, name, value) => assign(name, String(value)),
+    set(_, name, value) {
+      if (name === "TZ") noteTimeZone(String(value));
+      return assign(name, String(value));
+    },
     deleteProperty: (_, name) => assign(name),
     ownKeys: () => Object.entries(variables("*")).flatMap(([name, value]) => (value === undefined ? [] : [name])),
     getOwnPropertyDescriptor(_, name) {
@@ -101,6 +105,6 @@ Object.defineProperty(process, "argv", {
   },
 });
 
-// The packages that are loaded after this module look for it as they load.
+// The packages that are loaded after this module look for these as they load. The engine has no threads, and so no atomics.
 host.phase = "build";
-Object.assign(globalThis, { process, global: globalThis, self: globalThis });
+Object.assign(globalThis, { process, global: globalThis, self: globalThis, Atomics: {} });

@@ -4,6 +4,7 @@
 import { traceback } from "./globals.ts";
 
 import { type Ending, host, snakeCase } from "./host.ts";
+import { noteTimeZone } from "./locale.ts";
 import { catchUp, finish, newId } from "./loop.ts";
 import { environment, process } from "./process.ts";
 
@@ -70,6 +71,7 @@ async function list(kind: string, key = kind): Promise<Json[]> {
 }
 
 async function start(): NonNullable<typeof started> {
+  noteTimeZone(process.env.TZ);
   await new Promise((resolve, reject) => {
     process.stdin.on("newListener", (event) => event === "data" && setTimeout(resolve));
     host.program(() => {}).catch(reject);

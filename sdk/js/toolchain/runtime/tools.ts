@@ -3,6 +3,7 @@ import { traceback } from "./globals.ts";
 
 import { type AnyTool, listing } from "./listing.ts";
 import { type Ending, host, snakeCase } from "./host.ts";
+import { noteTimeZone } from "./locale.ts";
 import { finish } from "./loop.ts";
 import { environment } from "./process.ts";
 
@@ -67,6 +68,8 @@ host.call = (name, input) => {
     if (isOutdated()) finish(runTopLevel, rethrow);
     const tool = tools.get(name);
     if (!tool) throw new Error(`this plugin has no tool named ${name}`);
+    const { needs } = tool.definition;
+    if (needs?.env ?? needs?.optional?.env) noteTimeZone(process.env.TZ);
     return ending(
       finish(() => tool(JSON.parse(input)), rethrow),
       !!tool.definition.output,

@@ -5,9 +5,10 @@ import importlib.machinery
 import importlib.util
 import io
 import linecache
+import re
 import sys
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -74,6 +75,14 @@ class Archive(importlib.abc.MetaPathFinder):
         namespace = importlib.machinery.ModuleSpec(name, None)
         namespace.submodule_search_locations = [stem for stem in stems if stem in self._directories]
         return namespace if namespace.submodule_search_locations else None
+
+    def find_distributions(self, context: Any) -> Iterator[Any]:
+        """What `importlib.metadata` asks of a finder."""
+        distribution = importlib.import_module("importlib.metadata").PathDistribution
+        wanted = re.sub(r"[-_.]+", "_", context.name or "").lower()
+        for directory in sorted(it for it in self._directories if it.endswith(".dist-info")):
+            if wanted in ("", Path(directory).name.partition("-")[0].lower()):
+                yield distribution(zipfile.Path(self._zip, directory.lstrip("/") + "/"))
 
     def _lines(self, file: str, *_: object) -> list[str]:
         if file not in self._files:

@@ -96,7 +96,7 @@ def send(request: Request) -> Response:
         except StopIteration as end:
             response: Response = end.value
             return response
-    raise TimeoutError("timed out")
+    raise TimeoutError(f"{request.method} {request.url.partition('?')[0]} timed out")
 
 
 async def send_async(request: Request) -> Response:

@@ -42,9 +42,7 @@ class Loop(asyncio.BaseEventLoop):
     def _write_to_self(self) -> None:
         """There is no other thread that could have to wake the loop."""
 
-    def run_in_executor(self, *given: Any, **_: Any) -> asyncio.Future[Any]:
-        _executor, func, *args = given
-
+    def run_in_executor(self, _: Any, func: Any, *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
         async def on_this_thread() -> Any:
             return func(*args)
 

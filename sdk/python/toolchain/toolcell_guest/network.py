@@ -15,7 +15,7 @@ class _Wire:
     """Stands in for a connection's socket: it takes one request, and gives the gate's answer."""
 
     def __init__(self, connection: http.client.HTTPConnection) -> None:
-        self._connection, self._sent = connection, bytearray()
+        self._connection, self._sent, self._answer = connection, bytearray(), b""
 
     def sendall(self, data: bytes) -> None:
         self._sent += data
@@ -24,6 +24,9 @@ class _Wire:
         pass
 
     def makefile(self, mode: str) -> io.BytesIO:
+        return io.BytesIO(self._answer)
+
+    def exchange(self) -> None:
         connection, sent = self._connection, io.BytesIO(self._sent)
         method, path, _ = sent.readline().decode().split(" ")
         headers = http.client.parse_headers(sent)
@@ -38,7 +41,7 @@ class _Wire:
         status, pairs, content = gate.send(gate.Request(method, url, pairs, bytes(body), timeout))
         lines = [f"HTTP/1.0 {status} {http.client.responses.get(status, '')}".encode()]
         lines += [b"%s: %s" % (name.encode(), value) for name, value in pairs if name != "transfer-encoding"]
-        return io.BytesIO(b"\r\n".join([*lines, b"", content]))
+        self._answer = b"\r\n".join([*lines, b"", content])
 
 
 class _Secure(http.client.HTTPConnection):
@@ -54,6 +57,13 @@ def _no_socket(*_: object, **__: object) -> NoReturn:
 
 def _adapt_standard_library() -> None:
     client: Any = http.client
+    read_response = client.HTTPConnection.getresponse
+
+    def getresponse(self: Any) -> Any:
+        self.sock.exchange()
+        return read_response(self)
+
+    client.HTTPConnection.getresponse = getresponse
     client.HTTPConnection.connect = lambda self: setattr(self, "sock", _Wire(self))
     client.HTTPSConnection, client._create_https_context = _Secure, lambda _: None
     vars(socket).update(getaddrinfo=_no_socket, gethostbyname=_no_socket)

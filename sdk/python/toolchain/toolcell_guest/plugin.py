@@ -65,7 +65,7 @@ class Plugin:
         # This would look for the system's own lists in each call.
         mimetypes.init([])
         packages = [file for place in places for file in survey.files_at(place)]
-        Archive([*standard_library(), *found.own_files, *packages]).take_over()
+        Archive([*standard_library(), *found.own_files, *packages, *survey.metadata(found)]).take_over()
 
     def _import_all(self, found: survey.Survey) -> None:
         try:

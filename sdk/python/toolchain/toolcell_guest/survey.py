@@ -68,7 +68,9 @@ def _calls(tree: ast.AST) -> Iterator[str]:
             names |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name | ast.Attribute):
             called.append(ast.unparse(node.func).partition("."))
-    yield from (names[first] + dot + rest for first, dot, rest in called if first in names)
+    yield from (
+        names[first] + dot + rest for first, dot, rest in called if first in names and "(" not in rest
+    )
 
 
 def check_file(file: Path, owner: str, unused: list[str]) -> None:
@@ -83,6 +85,16 @@ def check_file(file: Path, owner: str, unused: list[str]) -> None:
             if pattern.match(called) and called.partition(".")[0] not in unused:
                 way_out = f"If no tool needs that part of it, add --unused {owner}"
                 raise CannotWork(f"{owner} calls {called} in {file.name}, and so {reason}. {way_out}")
+
+
+def metadata(found: Survey) -> list[Path]:
+    """The files in which the packages give their versions and entry points."""
+    files = []
+    for directory in {place.parent for places in found.packages.values() for place in places}:
+        for record in directory.glob("*.dist-info/RECORD"):
+            if not found.packages.keys().isdisjoint(re.findall(r"^\w+", record.read_text(), re.MULTILINE)):
+                files += [record.with_name(name) for name in ("METADATA", "entry_points.txt")]
+    return [file for file in files if file.is_file()]
 
 
 def native_code(name: str, places: list[Path]) -> str | None:

@@ -11,7 +11,7 @@ pub struct HeldWrites {
     pub(super) overlay: Box<Overlay>,
     /// The files that the commit has deleted or replaced, still open.
     pub(super) retired: Vec<Lease>,
-    pub(super) own_changes: OwnChanges,
+    pub(super) own_changes: Box<OwnChanges>,
 }
 
 impl HeldWrites {
@@ -24,7 +24,7 @@ impl HeldWrites {
         (!changes_nothing).then(|| Self {
             overlay,
             retired: Vec::new(),
-            own_changes,
+            own_changes: Box::new(own_changes),
         })
     }
 }
