@@ -25,7 +25,7 @@ fn start_in(mut parent: Project, language: &str) -> Project {
 }
 
 /// A new Rust project, or a Python or JavaScript one with a world of its own, as toolcell 0.1 started them.
-fn start(language: &str) -> Project {
+pub fn start(language: &str) -> Project {
     let mut project = Project::new();
     if language == "rust" {
         return start_in(project, language);

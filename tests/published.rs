@@ -104,7 +104,7 @@ fn a_package_comes_after_those_that_it_uses() {
 
 #[test]
 fn a_pinned_package_keeps_its_contents() {
-    let project = start("python");
+    let project = crate::authoring::start("python");
     project.write("../geo.wit", GEO);
     project.run(&["schema:add", "../geo.wit"]).success();
     let (copy, lock) = (project.read(COPY), project.read("toolcell.lock"));
@@ -230,7 +230,7 @@ mod external {
         let source = registry.reference("acme/geo:1.0.0");
         let (rust, python) = (
             with_rust(start("rust")),
-            equipped(start("python")).with_private_cache(),
+            equipped(crate::authoring::start("python")).with_private_cache(),
         );
 
         rust.write("../geo.wit", GEO);

@@ -36,11 +36,6 @@ impl Add {
         let language = self
             .lang
             .map_or_else(|| Language::of_project(&directory), Ok)?;
-        if language != Language::Rust && !directory.join("wit").is_dir() {
-            return Err(Error::new(
-                "published types are for Rust, and for a project with a world of its own in wit/",
-            ));
-        }
         let adding = toolcell_manage::add_types(flags.options()?, &directory, &self.source);
         let types = flags.spinner.during(adding).await?;
         let (place, usage) = match language {

@@ -41,8 +41,17 @@ impl TestHost {
             Some(schema) => validate(schema, value),
             None => Ok(()),
         };
-        check("input_schema", &arguments).map_err(Error::invalid_arguments)?;
-        Ok(match glue::call::<P>(tool, &arguments.to_string())? {
+        let (checked, state) = (check("input_schema", &arguments), self.stored_state());
+        let called = glue::call::<P>(tool, &arguments.to_string());
+        // The tool's own refusal is in better words, so the schema has the second say.
+        if let (Err(refusal), false) = (
+            checked,
+            called.as_ref().is_err_and(Error::is_invalid_arguments),
+        ) {
+            HOST.with_borrow_mut(|host| host.state = state);
+            return Err(Error::invalid_arguments(refusal));
+        }
+        Ok(match called? {
             Output::Text(text) => Value::String(text),
             Output::Content(parts) => serde_json::from_str(&parts)?,
             Output::Json(json) => {

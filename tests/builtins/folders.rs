@@ -155,7 +155,9 @@ fn a_directory_moves_if_what_is_closed_in_it_stays_closed_alike() {
     rename(&project, ".config", "free").denied("protected");
     rename(&project, "tools", ".github").denied("protected");
     project.link("plain/link", "a.txt");
-    let refusal = rename(&project, "plain", "deep/plain").error("denied");
+    let refusal = rename(&project, "plain", "deep/plain")
+        .denied("protected")
+        .to_string();
     assert_contains(&refusal, &["plain/link (a link, which cannot move"]);
     // There it could be deleted.
     rename(&project, "deep", "node_modules").denied("protected");

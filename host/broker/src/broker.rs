@@ -14,7 +14,7 @@ use toolcell_store::MAX_STATE_BYTES;
 use crate::files::{Files, Journals, missing_path_hint};
 use crate::http::{Clients, Gate};
 use crate::state::{OpenState, StateRefusal};
-use crate::{Ledger, Memory, Reports, Uncommitted};
+use crate::{Ledger, Reports, Uncommitted};
 
 /// What the brokers of all calls share.
 pub struct Services {
@@ -35,6 +35,12 @@ pub struct Broker {
     state: Mutex<Option<Box<OpenState>>>,
     memory: Mutex<Option<Box<dyn Memory>>>,
     has_restarted: AtomicBool,
+}
+
+/// What a tool remembers of a run, if it keeps its memory between calls. Dropping this makes the tool forget everything.
+pub trait Memory: Send {
+    /// Lets the tool go on from here, since the run's work stands.
+    fn keep(self: Box<Self>);
 }
 
 /// All that a run has done.

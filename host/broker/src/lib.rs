@@ -19,8 +19,8 @@ mod runner;
 pub mod state;
 mod uncommitted;
 
-pub use broker::{Broker, Effects, Services};
+pub use broker::{Broker, Effects, Memory, Services};
 pub use ledger::{Effect, Ledger, Witness};
 pub use reports::{Reports, Stream};
-pub use runner::{Guarantees, Memory, Runner};
+pub use runner::{Guarantees, Runner};
 pub use uncommitted::Uncommitted;

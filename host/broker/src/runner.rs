@@ -20,12 +20,6 @@ pub trait Runner: Send + Sync {
     async fn run(&self, arguments: Value, broker: &Arc<Broker>) -> Result<Output, ToolError>;
 }
 
-/// What a tool remembers of a run, if it keeps its memory between calls. Dropping this makes the tool forget everything.
-pub trait Memory: Send {
-    /// Lets the tool go on from here, since the run's work stands.
-    fn keep(self: Box<Self>);
-}
-
 /// What a runner promises about its tool. The default is nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Guarantees {

@@ -48,7 +48,13 @@ impl Target {
     fn project(directory: PathBuf, language: Option<Language>) -> Result<Self, Error> {
         let language = language.map_or_else(|| Language::of_project(&directory), Ok)?;
         let default_output = directory.join(language.component_file(&directory)?);
-        let is_plain = fs::symlink_metadata(directory.join("wit")).is_ok();
+        let mut wit = directory
+            .join("wit")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let is_plain = wit.any(|entry| entry.path().extension().is_some_and(|it| it == "wit"));
         if language == Language::Rust || is_plain {
             let source = Source::Project(directory);
             return Ok(Self {

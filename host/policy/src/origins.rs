@@ -97,7 +97,15 @@ impl Origins {
 
     /// The delivery of a secret, with the real origin in place of the one that its author wrote.
     pub fn delivery(&self, declared: &Delivery) -> Delivery {
-        let written = (declared.send_to.as_deref()).and_then(|it| crate::secret::origin(it).ok());
+        let written = declared.send_to.as_deref().and_then(|origin| {
+            // As in a secret's table, the scheme may be left out.
+            let scheme = if origin.contains("://") {
+                ""
+            } else {
+                "https://"
+            };
+            Url::parse(&format!("{scheme}{origin}")).ok()
+        });
         let real = written.and_then(|written| self.url(&written));
         let real = real.map(|real| real.origin().ascii_serialization());
         Delivery {

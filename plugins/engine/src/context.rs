@@ -7,7 +7,7 @@ use toolcell_sdk::glue::component::bindings::toolcell::plugin::state;
 use wasip2::cli::{environment, exit, stderr, stdout};
 use wasip2::random::random;
 
-use crate::{Bytes, provide, throw};
+use crate::binding::{Bytes, provide, throw};
 
 /// The most that WASI lets one write hold.
 const WRITE_BYTES: usize = 4096;

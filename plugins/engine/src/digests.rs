@@ -5,7 +5,7 @@ use hmac::digest::block_api::BlockSizeUser;
 use hmac::{KeyInit, Mac, SimpleHmac};
 use rquickjs::{Ctx, Object, Result};
 
-use crate::{Bytes, Contents, provide, throw};
+use crate::binding::{Bytes, Contents, provide, throw};
 
 pub fn provide_to(host: &Object<'_>) -> Result<()> {
     provide!(host, { digest: digest });

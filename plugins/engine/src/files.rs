@@ -13,7 +13,7 @@ use wasip2::filesystem::types::{
     OpenFlags, PathFlags,
 };
 
-use crate::{Bytes, Contents, provide};
+use crate::binding::{Bytes, Contents, provide};
 
 /// The result of an operation, which JavaScript gets as a value or as an exception.
 struct Attempt<T>(std::result::Result<T, ErrorCode>);

@@ -5,6 +5,7 @@
 //!
 //! No handle of the host is kept past the end of a call, so this code does not use `std::fs` or `std::io`, which keep some.
 
+mod binding;
 mod context;
 mod digests;
 mod files;
@@ -13,14 +14,14 @@ mod text;
 
 use std::cell::OnceCell;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rquickjs::context::EvalOptions;
 use rquickjs::convert::List;
-use rquickjs::function::{IntoArgs, This};
-use rquickjs::{CatchResultExt, Context, Ctx, Exception, FromJs, Function, Object, Runtime};
-use rquickjs::{TypedArray, Value};
+use rquickjs::function::IntoArgs;
+use rquickjs::{CatchResultExt, Context, Ctx, FromJs, Function, Object, Runtime, Value};
 use toolcell_sdk::glue::component::bindings::export_component;
 use toolcell_sdk::glue::component::bindings::exports::toolcell::plugin::tools;
+
+use self::binding::provide;
 
 wit_bindgen::generate!({
     inline: "package toolcell:engine; world engine { export load: func(bundle: string) -> result<_, string>; }",
@@ -33,35 +34,9 @@ const STACK_BYTES: usize = 256 << 10;
 /// How much a call may allocate before its first collection of cycles.
 const GARBAGE_BYTES: usize = 8 << 20;
 
-type Bytes<'js> = TypedArray<'js, u8>;
-
 thread_local! {
     static CONTEXT: OnceCell<Context> = const { OnceCell::new() };
 }
-
-fn throw(ctx: &Ctx<'_>, message: impl ToString) -> rquickjs::Error {
-    Exception::throw_message(ctx, &message.to_string())
-}
-
-/// The contents of a `Uint8Array` that is passed in.
-struct Contents(Vec<u8>);
-
-impl<'js> FromJs<'js> for Contents {
-    /// This goes through Base64, since rquickjs lends an array's memory only to unsafe code.
-    fn from_js(ctx: &Ctx<'js>, array: Value<'js>) -> rquickjs::Result<Self> {
-        let encode: Function = Object::from_value(array.clone())?.get("toBase64")?;
-        let decoded = BASE64_STANDARD.decode(encode.call::<_, String>((This(array),))?);
-        decoded.map(Self).map_err(|error| throw(ctx, error))
-    }
-}
-
-/// Makes each function a property of `host`, under the name before it.
-macro_rules! provide {
-    ($host:expr, { $($name:ident: $function:expr),* $(,)? }) => {
-        $($host.set(stringify!($name), rquickjs::Function::new($host.ctx().clone(), $function)?)?;)*
-    };
-}
-use provide;
 
 fn new_context() -> rquickjs::Result<Context> {
     let runtime = Runtime::new()?;

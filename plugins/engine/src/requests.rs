@@ -12,7 +12,7 @@ use rquickjs::{Ctx, Object, Result};
 use toolcell_sdk::glue::{block_on, component::sleep};
 use toolcell_sdk::http::{self, Request, Response};
 
-use crate::{Bytes, Contents, provide};
+use crate::binding::{Bytes, Contents, provide};
 
 /// As many as `fetch` follows.
 const MAX_REDIRECTS: usize = 20;

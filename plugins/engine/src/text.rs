@@ -9,7 +9,7 @@ use icu_locale_core::Locale;
 use rquickjs::{Ctx, Exception, Function, Object, Result};
 use url::{Url, quirks};
 
-use crate::{Bytes, Contents, provide, throw};
+use crate::binding::{Bytes, Contents, provide, throw};
 
 pub fn provide_to<'js>(host: &Object<'js>) -> Result<()> {
     provide!(host, {

@@ -21,6 +21,13 @@ impl Journal {
         self.trip.stops.push(stop);
         self.trip.clone()
     }
+
+    /// Add a stop that is nowhere.
+    fn get_lost(&mut self) -> Result<()> {
+        let nowhere = serde_json::from_value(json!({"lat_deg": "Infinity"}))?;
+        self.trip.stops.push(nowhere);
+        Ok(())
+    }
 }
 
 fn sample() -> Value {
@@ -105,8 +112,10 @@ fn any_other_form_is_refused_by_its_key() {
 #[test]
 fn published_types_are_arguments_results_and_state() {
     let host = TestHost::start();
-    host.call::<Journal>("visit", json!({"stop": {"lat_deg": "Infinity"}}))
-        .unwrap();
+    // The type can decode this, but its schema has only numbers, and so the host refuses it.
+    let refusal = host.call::<Journal>("visit", json!({"stop": {"lat_deg": "Infinity"}}));
+    assert!(refusal.unwrap_err().is_invalid_arguments());
+    host.call::<Journal>("get_lost", json!({})).unwrap();
     let trip = host
         .call::<Journal>("visit", json!({"stop": {"lat_deg": 2, "height": 3}}))
         .unwrap();

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::ops::DerefMut;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,17 +11,16 @@ use toolcell_policy::SCRATCH_DIRECTORY;
 
 use super::held::Overlay;
 use super::tree::{Contents, Kind, OpenOptions, Stat, Times, Tree};
-use super::view::Layer;
 
 /// The tree of a call that has a scratch directory. To the tool that directory is a file system of its own.
-pub struct WithScratch {
-    pub rest: Layer,
+pub struct WithScratch<Rest> {
+    pub rest: Rest,
     scratch: Overlay,
 }
 
-impl WithScratch {
+impl<Rest: DerefMut<Target = dyn Tree>> WithScratch<Rest> {
     /// `scratch` is a new overlay.
-    pub fn new(rest: Layer, mut scratch: Overlay) -> Self {
+    pub fn new(rest: Rest, mut scratch: Overlay) -> Self {
         scratch.add_directory(SCRATCH_DIRECTORY.as_ref());
         Self { rest, scratch }
     }
@@ -40,7 +40,7 @@ impl WithScratch {
     }
 }
 
-impl Tree for WithScratch {
+impl<Rest: DerefMut<Target = dyn Tree> + Send> Tree for WithScratch<Rest> {
     fn peek(&self, path: &Path) -> io::Result<Kind> {
         self.of(path).peek(path)
     }

@@ -28,7 +28,7 @@ pub enum Layer {
     /// The disk itself, for a call that only reads or whose writes take effect at once.
     Disk(Disk),
     Drafts(Box<Overlay>),
-    WithScratch(Box<WithScratch>),
+    WithScratch(Box<WithScratch<Layer>>),
 }
 
 impl Layer {

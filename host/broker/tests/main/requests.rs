@@ -55,6 +55,7 @@ async fn a_granted_post_is_refused_in_a_preview() {
     assert_eq!(send(&broker, "POST", &url).await.unwrap().status(), 200);
 
     authority.preview();
+    let why = "a dry run sends no POST, nor does a call whose changes are shown first";
     let broker = project.broker(authority).await;
     assert!(matches!(
         send(&broker, "POST", &url).await,
@@ -63,7 +64,11 @@ async fn a_granted_post_is_refused_in_a_preview() {
     let denials = broker.take_activity().denials;
     assert_eq!(
         causes(&denials),
-        [(Capability::Http, format!("POST {url}"), Cause::Narrowed)]
+        [(
+            Capability::Http,
+            format!("POST {url} ({why})"),
+            Cause::Narrowed
+        )]
     );
     assert_eq!(server.requests(), ["POST /open"]);
 }
