@@ -67,6 +67,21 @@ fn pins_approvals_and_state_still_hold() {
 }
 
 #[test]
+fn an_older_approval_lets_no_request_go_while_a_move_waits() {
+    let usable = |addition: &str| {
+        let project = frozen_project();
+        project.write("toolcell.toml", project.read("toolcell.toml") + addition);
+        let tools = project.tools();
+        let echo = tools.iter().find(|tool| tool["name"] == "plain_echo");
+        echo.unwrap()["open_world"] == true
+    };
+    assert!(usable(""));
+    assert!(!usable(
+        "origins.'https://other.example' = 'https://api.example.com/v1'"
+    ));
+}
+
+#[test]
 fn a_kept_result_is_still_given_and_goes_with_its_state() {
     let project = frozen_project();
     project.write(

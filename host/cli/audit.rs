@@ -171,6 +171,7 @@ fn lines(root: &Path, record: &AuditRecord) -> Vec<String> {
                 denial.cause
             ),
         );
+        denial.reason.iter().for_each(|why| add("  since", why));
         denial.fix.iter().for_each(|fix| add("  fix", fix));
     }
     if record.dropped > 0 {

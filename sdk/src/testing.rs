@@ -9,7 +9,7 @@ use url::Url;
 pub use crate::executor::block_on;
 #[doc(inline)]
 pub use crate::glue::Plugin;
-use crate::glue::{self, Output};
+use crate::glue::{self, Arguments, Output};
 use crate::host::native::{HOST, StandIn};
 pub use crate::host::records::{Log, Progress, Reply, SentRequest};
 use crate::{Context, Error, Reach, Result};
@@ -41,17 +41,10 @@ impl TestHost {
             Some(schema) => validate(schema, value),
             None => Ok(()),
         };
-        let (checked, state) = (check("input_schema", &arguments), self.stored_state());
-        let called = glue::call::<P>(tool, &arguments.to_string());
-        // The tool's own refusal is in better words, so the schema has the second say.
-        if let (Err(refusal), false) = (
-            checked,
-            called.as_ref().is_err_and(Error::is_invalid_arguments),
-        ) {
-            HOST.with_borrow_mut(|host| host.state = state);
-            return Err(Error::invalid_arguments(refusal));
-        }
-        Ok(match called? {
+        let mut undecoded = Arguments::parse(&arguments.to_string())?;
+        // A parameter's own refusal is in better words, so the schema has the second say.
+        undecoded.refusal = (check("input_schema", &arguments).err()).map(Error::invalid_arguments);
+        Ok(match P::call(tool, undecoded)? {
             Output::Text(text) => Value::String(text),
             Output::Content(parts) => serde_json::from_str(&parts)?,
             Output::Json(json) => {

@@ -158,7 +158,10 @@ fn a_directory_moves_if_what_is_closed_in_it_stays_closed_alike() {
     let refusal = rename(&project, "plain", "deep/plain")
         .denied("protected")
         .to_string();
-    assert_contains(&refusal, &["plain/link (a link, which cannot move"]);
+    assert_contains(
+        &refusal,
+        &["plain/link", "a link cannot move to another level"],
+    );
     // There it could be deleted.
     rename(&project, "deep", "node_modules").denied("protected");
     text(rename(&project, "kept", "trap"));

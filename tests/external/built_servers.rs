@@ -317,6 +317,7 @@ fn an_instance_lasts_only_while_its_memory_is_true_and_keeps_no_authority() {
     );
 
     check_restarts(&project);
+    check_restart_after_abandoned_work(&project);
     check_nothing_outlives_a_call(&project);
     check_clients_are_apart(project);
 }
@@ -357,6 +358,31 @@ fn check_restarts(project: &Project) {
     assert_eq!(add(&mut client), ("a,a,a".into(), false));
     project.grant_tools("read = ['.']");
     assert_eq!(add(&mut client), ("a".into(), true));
+}
+
+fn check_restart_after_abandoned_work(project: &Project) {
+    project.grant_tools("write = ['.']\ntools.add_item.ask = 'changes'");
+    let mut client =
+        McpClient::start_with(project.command(&["mcp:serve"]), json!({"elicitation": {}}));
+    let assert_restarted = |client: &mut McpClient| {
+        let result = client.call("add_item", json!({"item": "a"}));
+        assert_eq!(result["content"][0]["text"], "a");
+        assert_contains(&result.to_string(), &[RESTARTED]);
+    };
+    for is_cancelled in [false, true] {
+        let id = client.start_call("add_item", json!({"item": "x", "write": "x"}));
+        let question = client.receive(|message| message["method"] == "elicitation/create");
+        if is_cancelled {
+            client.cancel(id);
+        } else {
+            let no =
+                json!({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "decline"}});
+            client.send_line(no.to_string());
+            assert_eq!(client.result(id)["isError"], true);
+        }
+        assert_restarted(&mut client);
+    }
+    assert!(!project.exists("x"));
 }
 
 fn check_nothing_outlives_a_call(project: &Project) {

@@ -119,7 +119,12 @@ impl<'a> Toolchain<'a> {
         inputs.extend(other.as_deref().map(Path::new));
         let mark = unchanged::mark(&inputs, output).unwrap_or_default();
         let earlier = (!mark.is_empty()).then(|| unchanged::earlier_build(output, &mark));
-        let entry = [("toolcell_entry.py", include_str!("toolcell_entry.py"))];
+        let randomness = include_str!("sdks/python/toolchain/toolcell_guest/randomness.py");
+        let entry = [
+            ("toolcell_entry.py", include_str!("toolcell_entry.py")),
+            ("toolcell_guest/__init__.py", ""),
+            ("toolcell_guest/randomness.py", randomness),
+        ];
         let component = match earlier.flatten() {
             Some(component) => component,
             None => run_beside(&entry, |entry, output| {

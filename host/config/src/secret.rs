@@ -17,11 +17,9 @@ pub(crate) fn read(name: &str, field: &Field<'_>) -> Result<SecretConfig, Error>
         "format",
         "placeholder-env",
     ])?;
-    let get =
-        |key, parse: fn(&str) -> Result<String, Error>| table.get(key, |field| field.parsed(parse));
     let source = match (
-        get("from-env", values::passed_variable)?,
-        get("from-file", values::path)?,
+        text(&table, "from-env", values::passed_variable)?,
+        text(&table, "from-file", values::path)?,
     ) {
         (Some(variable), None) => SecretSource::Env(variable),
         (None, Some(path)) => SecretSource::File(path),
@@ -37,18 +35,26 @@ pub(crate) fn read(name: &str, field: &Field<'_>) -> Result<SecretConfig, Error>
         name,
         source,
         delivery,
-        placeholder_env: get("placeholder-env", values::variable)?,
+        placeholder_env: text(&table, "placeholder-env", values::variable)?,
     })
 }
 
 /// The keys that say where a secret is sent, and how.
 pub(crate) fn delivery(table: &Table<'_>) -> Result<Delivery, Error> {
-    let get =
-        |key, parse: fn(&str) -> Result<String, Error>| table.get(key, |field| field.parsed(parse));
     Ok(Delivery {
-        send_to: get("send-to", |origin| secret::origin(origin).map(String::from))?,
-        header: get("header", secret::header_name)?,
-        query: get("query", secret::query_key)?,
-        format: get("format", secret::value_format)?,
+        send_to: text(table, "send-to", |origin| {
+            secret::origin(origin).map(String::from)
+        })?,
+        header: text(table, "header", secret::header_name)?,
+        query: text(table, "query", secret::query_key)?,
+        format: text(table, "format", secret::value_format)?,
     })
+}
+
+fn text(
+    table: &Table<'_>,
+    key: &'static str,
+    parse: fn(&str) -> Result<String, Error>,
+) -> Result<Option<String>, Error> {
+    table.get(key, |field| field.parsed(parse))
 }

@@ -205,6 +205,9 @@ pub struct Denial {
     /// The command, or under `--plugin` the flag, with which the user can allow it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
+    /// Why it was refused, where the cause alone would mislead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 impl Denial {
@@ -215,7 +218,16 @@ impl Denial {
             resource: resource.into(),
             cause,
             fix: None,
+            reason: None,
         }
+    }
+
+    /// The same denial, explained in words of its own.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn because(self, reason: impl Into<String>) -> Self {
+        let reason = Some(reason.into());
+        Self { reason, ..self }
     }
 
     /// The same denial, with the way to lift it if there is one.
@@ -229,7 +241,8 @@ impl Denial {
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_file = matches!(self.capability, Capability::Read | Capability::Write);
-        let reason = match self.cause {
+        let verdict = match self.cause {
+            _ if self.reason.is_some() => "is refused: ",
             Cause::NotGranted if self.capability == Capability::Secret => "is not available",
             Cause::NotGranted => "is not granted",
             Cause::NotDeclared => "is not among this tool's declared needs",
@@ -241,9 +254,10 @@ impl fmt::Display for Denial {
         };
         write!(
             f,
-            "{} {} {reason}",
+            "{} {} {verdict}{}",
             self.capability,
-            crate::text::one_line(&self.resource)
+            crate::text::one_line(&self.resource),
+            crate::text::one_line(self.reason.as_deref().unwrap_or_default())
         )
     }
 }

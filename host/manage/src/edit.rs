@@ -38,13 +38,14 @@ pub(crate) async fn apply(
     edit: GrantEdit,
     change: PluginConfig,
 ) -> Result<Vec<String>, Error> {
-    // A pinned plugin may have to be downloaded, which must not keep another command from revoking a grant.
+    // A plugin may have to be downloaded or compiled, which must not keep another command from revoking a grant.
     if edit == GrantEdit::Grant {
         let settings = Settings::read(host)?;
         let table = find(&settings.written, plugin)?;
         if table.source.is_remote() && settings.pin_of(table)?.is_some() {
             settings.approval_subject(table).await?;
         }
+        approvable_secrets(&settings, table, &change).await?;
     }
     let turn = lock(host)?;
     let settings = Settings::read(host)?;

@@ -285,13 +285,15 @@ impl Authority {
             .grant
             .fix(Capability::Http, Some(&resource), cause)
             .filter(|_| fixable && cause != Cause::Protected);
-        let note = if HttpRule::is_ambiguous(url) {
-            " (with an encoded slash or dot in its path)".to_owned()
+        let denial = Denial::new(Capability::Http, resource, cause).with_fix(fix);
+        if HttpRule::is_ambiguous(url) {
+            denial.because("its path has an encoded slash or dot, which could lead elsewhere")
         } else if self.is_previewed && !matches!(method, "GET" | "HEAD") {
-            format!(" (a dry run sends no {method}, nor does a call whose changes are shown first)")
+            denial.because(format!(
+                "a dry run sends no {method}, nor does a call whose changes are shown first"
+            ))
         } else {
-            String::new()
-        };
-        Denial::new(Capability::Http, resource + &note, cause).with_fix(fix)
+            denial
+        }
     }
 }

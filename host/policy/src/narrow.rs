@@ -259,7 +259,9 @@ impl Binder<'_> {
                 self.required
                     .extend((!need.optional).then_some(FilledNeed::Path(access, found)));
             }
-            _ => {
+            // With no arguments to go by, a bound need could be any granted path.
+            (Target::Granted, _)
+            | (Target::Argument(_) | Target::Above { .. } | Target::Beside { .. }, None) => {
                 scope.push((access, Path::new("/").to_owned()));
                 self.required
                     .extend((!need.optional).then_some(FilledNeed::AnyPath(access)));

@@ -9,7 +9,7 @@ use toolcell_core::Error;
 use url::{Position, Url};
 
 use crate::http_rule::canonical_host;
-use crate::{Delivery, HttpRule};
+use crate::{Delivery, HttpRule, secret};
 
 /// One entry: requests for the origin `written` go to the same path below `real`.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,15 +97,7 @@ impl Origins {
 
     /// The delivery of a secret, with the real origin in place of the one that its author wrote.
     pub fn delivery(&self, declared: &Delivery) -> Delivery {
-        let written = declared.send_to.as_deref().and_then(|origin| {
-            // As in a secret's table, the scheme may be left out.
-            let scheme = if origin.contains("://") {
-                ""
-            } else {
-                "https://"
-            };
-            Url::parse(&format!("{scheme}{origin}")).ok()
-        });
+        let written = declared.send_to.as_deref().and_then(secret::parse_origin);
         let real = written.and_then(|written| self.url(&written));
         let real = real.map(|real| real.origin().ascii_serialization());
         Delivery {

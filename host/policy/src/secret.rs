@@ -88,16 +88,19 @@ impl fmt::Display for Route {
     }
 }
 
+/// The URL in a `send-to`, whose scheme may be left out.
+pub(crate) fn parse_origin(send_to: &str) -> Option<Url> {
+    if send_to.contains("://") {
+        return send_to.parse().ok();
+    }
+    format!("https://{send_to}").parse().ok()
+}
+
 pub fn origin(send_to: &str) -> Result<Url, Error> {
-    let full = if send_to.contains("://") {
-        send_to.to_owned()
-    } else {
-        format!("https://{send_to}")
-    };
     let is_origin = |url: &Url| {
         url.as_str() == format!("{}/", url.origin().ascii_serialization()) && !send_to.contains('*')
     };
-    let url = Url::parse(&full).ok().filter(is_origin).ok_or_else(|| {
+    let url = parse_origin(send_to).filter(is_origin).ok_or_else(|| {
         Error::new(format!(
             "{send_to:?} is not one exact origin, such as \"https://api.example.com\""
         ))

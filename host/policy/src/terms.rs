@@ -201,7 +201,10 @@ impl ToolTerms {
                 target: real(path).to_string_lossy().into_owned(),
                 ..need.clone()
             },
-            _ => need.clone(),
+            Target::Granted
+            | Target::Argument(_)
+            | Target::Above { .. }
+            | Target::Beside { .. } => need.clone(),
         };
         let files = bounds
             .files

@@ -146,22 +146,19 @@ pub fn resolve(
         )));
     }
 
-    let (rules, untrusted) = config
-        .http
-        .iter()
-        .cloned()
-        .partition(|rule| in_force(Some(Approvable::Http(rule.to_string()))));
+    // While a move waits, every rule waits with it: none was approved for requests that were meant for another place.
+    let moves = config.origins.0.iter();
+    let waiting_moves = moves
+        .filter(|moved| !in_force(Some(Approvable::Origin(moved.to_string()))))
+        .count();
+    let (rules, untrusted) = (config.http.iter().cloned())
+        .partition(|rule| in_force(Some(Approvable::Http(rule.to_string()))) && waiting_moves == 0);
     let private_networks = config
         .private_networks
         .iter()
         .copied()
         .filter(|range| in_force(Some(Approvable::PrivateNetwork(*range))))
         .collect();
-
-    // Nothing is sent while an entry waits, since a change of `origins` voids the whole approval.
-    for moved in &config.origins.0 {
-        in_force(Some(Approvable::Origin(moved.to_string())));
-    }
 
     let mut env = config.env.clone();
     let mut pass_env = config.pass_env.clone();

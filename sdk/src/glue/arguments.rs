@@ -130,12 +130,19 @@ impl<'de> Deserializer<'de> for Absent {
 }
 
 /// The arguments of one call that are still to be decoded.
-pub struct Arguments(Map<String, Value>);
+pub struct Arguments {
+    left: Map<String, Value>,
+    /// Why the tool must not run even if every argument is decoded. The test host's check of the schema sets it.
+    pub(crate) refusal: Option<Error>,
+}
 
 impl Arguments {
-    pub(super) fn parse(json: &str) -> Result<Self> {
+    pub(crate) fn parse(json: &str) -> Result<Self> {
         match serde_json::from_str(json) {
-            Ok(Value::Object(members)) => Ok(Self(members)),
+            Ok(Value::Object(left)) => Ok(Self {
+                left,
+                refusal: None,
+            }),
             Ok(_) => Err(Error::invalid_arguments(
                 "the arguments must be a JSON object",
             )),
@@ -147,11 +154,11 @@ impl Arguments {
 
     /// Gives the argument `name` a value, if it was left out.
     pub fn default(&mut self, name: &str, value: impl Into<Value>) {
-        self.0.entry(name).or_insert(value.into());
+        self.left.entry(name).or_insert(value.into());
     }
 
     pub fn take<T: Argument<Kind>, Kind>(&mut self, name: &str) -> Result<T> {
-        match self.0.remove(name) {
+        match self.left.remove(name) {
             Some(value) => {
                 T::decode(value).map_err(|error| Error::invalid_arguments(error).context(name))
             }
@@ -161,11 +168,11 @@ impl Arguments {
     }
 
     pub fn finish(self) -> Result<()> {
-        match self.0.keys().next() {
+        match self.left.keys().next() {
             Some(name) => Err(Error::invalid_arguments(format_args!(
                 "there is no argument named {name:?}"
             ))),
-            None => Ok(()),
+            None => self.refusal.map_or(Ok(()), Err),
         }
     }
 }

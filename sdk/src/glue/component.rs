@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use self::bindings::exports::toolcell::plugin::tools;
+use super::arguments::Arguments;
 use super::output::Output;
 use super::plugin::{self, Plugin};
 pub use crate::host::component::{bindings, explain};
@@ -17,7 +18,7 @@ impl<P: Plugin> tools::Guest for Exports<P> {
     }
 
     fn call(name: String, arguments: String) -> Result<tools::Output, tools::Error> {
-        match plugin::call::<P>(&name, &arguments) {
+        match Arguments::parse(&arguments).and_then(|arguments| P::call(&name, arguments)) {
             Ok(Output::Text(text)) => Ok(tools::Output::Text(text)),
             Ok(Output::Json(json)) => Ok(tools::Output::Json(json)),
             Ok(Output::Content(parts)) => Ok(tools::Output::Content(parts)),

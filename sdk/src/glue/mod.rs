@@ -15,9 +15,9 @@ mod tool;
 
 pub use self::arguments::{Argument, Arguments};
 pub use self::output::{AnyValue, NeverFails, Output, Returns};
-pub use self::plugin::{Plugin, unknown_tool};
 #[cfg(not(target_family = "wasm"))]
-pub(crate) use self::plugin::{call, describe};
+pub(crate) use self::plugin::describe;
+pub use self::plugin::{Plugin, unknown_tool};
 pub use self::state::{NoUnit, State, Store, store};
 pub use self::tool::Tool;
 pub use crate::executor::block_on;

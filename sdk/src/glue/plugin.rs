@@ -1,5 +1,5 @@
-//! The trait that `#[agent_tools]` implements, and the two operations that the real host and the
-//! test host both run through it.
+//! The trait that `#[agent_tools]` implements, through which both the real host and the test host
+//! describe and call tools.
 
 use serde_json::{Value, json};
 
@@ -21,10 +21,6 @@ pub(crate) fn describe<P: Plugin>() -> Value {
     let mut description = json!({});
     description["tools"] = P::tools().into_iter().map(Tool::into_json).collect();
     description
-}
-
-pub(crate) fn call<P: Plugin>(name: &str, arguments: &str) -> Result<Output> {
-    P::call(name, Arguments::parse(arguments)?)
 }
 
 pub fn unknown_tool(name: &str) -> Error {

@@ -148,3 +148,26 @@ fn an_integer_result_is_exact_or_refused() {
         );
     }
 }
+
+#[derive(Deserialize, JsonSchema)]
+struct Word(#[schemars(length(min = 2))] String);
+
+struct Logger;
+
+#[agent_tools]
+impl Logger {
+    /// Log a word.
+    fn say(word: Word) {
+        info!("{}", word.0);
+    }
+}
+
+#[test]
+fn a_tool_does_not_run_with_arguments_that_its_schema_refuses() {
+    let host = TestHost::start();
+    let say = |word| host.call::<Logger>("say", json!({"word": word}));
+    assert!(say("a").unwrap_err().is_invalid_arguments());
+    assert!(host.logs().is_empty());
+    say("ab").unwrap();
+    assert_eq!(host.logs()[0].message, "ab");
+}

@@ -55,7 +55,13 @@ fn errors_name_the_request_without_its_credentials() {
     let host = TestHost::start();
     host.respond("GET", "https://a.example/?key=k", Reply::new(404));
     host.respond("GET", "https://a.example/away", redirect(302, "file:///a"));
+    let refusal = Reply::new(403).body("no such\n  scope");
+    host.respond("GET", "https://a.example/why", refusal);
     for (url, message) in [
+        (
+            "https://a.example/why",
+            "GET https://a.example/why: the server answered with status 403: no such scope",
+        ),
         (
             "https://a.example/?key=k",
             "GET https://a.example/: the server answered with status 404",

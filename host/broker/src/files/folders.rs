@@ -62,12 +62,8 @@ impl Files {
             let (from, to, is_dir) = (from.join(&entry), to.join(entry), kind == Kind::Directory);
             // A relative link would lead elsewhere from another level.
             if kind == Kind::Link && !stays_level {
-                let link = format!(
-                    "{} (a link, which cannot move to another level)",
-                    from.display()
-                );
-                let denial = Denial::new(Capability::Write, link, Cause::Protected);
-                self.view.ledger.deny(denial);
+                let link = Denial::new(Capability::Write, from.to_string_lossy(), Cause::Protected);
+                (self.view.ledger).deny(link.because("a link cannot move to another level"));
                 return Err(Errno::ACCESS.into());
             }
             let carried = files.check_carried(&from, &to, is_dir);

@@ -63,12 +63,12 @@ async fn a_granted_post_is_refused_in_a_preview() {
     ));
     let denials = broker.take_activity().denials;
     assert_eq!(
+        denials[0].to_string(),
+        format!("http POST {url} is refused: {why}")
+    );
+    assert_eq!(
         causes(&denials),
-        [(
-            Capability::Http,
-            format!("POST {url} ({why})"),
-            Cause::Narrowed
-        )]
+        [(Capability::Http, format!("POST {url}"), Cause::Narrowed)]
     );
     assert_eq!(server.requests(), ["POST /open"]);
 }

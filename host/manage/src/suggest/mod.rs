@@ -125,6 +125,9 @@ pub fn suggest(project: &Project, options: &SuggestOptions<'_>) -> Result<Propos
                 if denial.cause != Cause::Untrusted {
                     judge::mendable(denial.cause)?;
                 }
+                if denial.reason.is_some() {
+                    return Err("refused for a reason that no grant removes");
+                }
                 let denials = denied.entry(&tool.plugin.config.name).or_default();
                 if denials.len() >= MAX_DENIALS {
                     return Err("too many denials; look at fewer with --since");

@@ -1,4 +1,7 @@
-"""Makes each generator that drew its own seed in the build draw another in each call."""
+"""Makes each generator that drew its own seed in the build draw another in each call.
+
+Every call starts from the memory that the build leaves, so it would otherwise give the same numbers in each.
+"""
 
 import random
 import weakref
