@@ -42,6 +42,8 @@ function ending(result: unknown, hasSchema: boolean): Ending {
 }
 
 host.load = () => {
+  // The runtime's own libraries have asked for variables such as NODE_DEBUG, which no call should have to look for.
+  environment.askedInBuild.clear();
   try {
     finish(runTopLevel, rethrow);
     description = JSON.stringify({ tools: [...tools].map(([name, tool]) => listing(name, tool)) });
