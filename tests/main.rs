@@ -42,6 +42,7 @@ mod masking;
 mod mcp;
 mod narrowing;
 mod needs;
+mod openapi;
 mod origins;
 mod policy;
 #[cfg(target_os = "linux")]
@@ -55,6 +56,7 @@ mod reload;
 mod runners;
 mod sdk;
 mod secrets;
+mod shelf;
 mod soak;
 mod sources;
 mod state;

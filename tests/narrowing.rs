@@ -163,9 +163,14 @@ fn an_entry_that_could_not_work_is_refused() {
         ("tools.read_file.read = ['{pth}']", "did you mean `{path}`"),
         ("tools.read_file.read = ['docs/{path}']", "whole entry"),
         (
-            "tools.fetch.http = ['example.com/{url}.json']",
-            "one whole segment",
+            "tools.fetch.http = ['example.com/{url.json']",
+            "within one segment",
         ),
+        (
+            "tools.fetch.http = ['example.com/{$}/a']",
+            "must end a path",
+        ),
+        ("http = ['example.com/a/{$}']", "only a tool's table"),
         ("http = ['example.com/{url}']", "only a tool's table"),
         ("read = ['{path}']", "only a tool's table"),
         ("write = ['{path}']", "only a tool's table"),

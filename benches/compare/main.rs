@@ -6,6 +6,7 @@ mod fairness;
 mod project;
 mod scaling;
 mod sdks;
+mod shelf;
 mod speed;
 mod summary;
 mod writing;
@@ -67,6 +68,7 @@ fn compare_all(filter: &str) -> Result<()> {
     let all = speed::WORKLOADS
         .iter()
         .chain(sdks::WORKLOADS)
+        .chain(shelf::WORKLOADS)
         .chain(writing::WORKLOADS)
         .chain(fairness::WORKLOADS)
         .chain(scaling::WORKLOADS);

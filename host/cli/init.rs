@@ -9,8 +9,8 @@ use serde_json::json;
 use toolcell::Error;
 use toolcell_store::project_id;
 
-use crate::print;
 use crate::project_flags::ProjectFlags;
+use crate::{print, shelf};
 
 const STARTER: &str = include_str!("starter.toml");
 
@@ -42,6 +42,11 @@ impl Init {
         print::notes([format!(
             "Wrote {shown}. Add a plugin to it, then run: toolcell tool:list"
         )]);
+        print::notes(
+            ["These come with toolcell:".to_owned()]
+                .into_iter()
+                .chain(shelf::lines()),
+        );
         Ok(ExitCode::SUCCESS)
     }
 }

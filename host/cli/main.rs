@@ -34,6 +34,7 @@ mod project_flags;
 mod prompt;
 mod push;
 mod schema;
+mod shelf;
 mod signals;
 mod spinner;
 mod tool;

@@ -3,8 +3,26 @@
 use std::io;
 use std::path::Path;
 
-pub use crate::host::Removed;
 use crate::host::files as host;
+pub use crate::host::{Entry, Removed, Standing};
+
+/// What a read of the file at `path` would meet.
+///
+/// The path is judged as it is written: no link is followed, nothing has to be there, and no denial is recorded. A tool
+/// that has contents from elsewhere, such as a repository's history, asks this before it shows them.
+pub fn standing(path: impl AsRef<Path>) -> Standing {
+    host::standing(path.as_ref())
+}
+
+/// The entries of a directory, in no order. It is several times quicker than asking for each one's metadata.
+pub fn list_directory(path: impl AsRef<Path>) -> io::Result<Vec<Entry>> {
+    host::list_directory(path.as_ref())
+}
+
+/// The few settings in a git directory's closed `config` that are needed to read its repository, as keys and values.
+pub fn git_settings(git_directory: impl AsRef<Path>) -> io::Result<Vec<(String, String)>> {
+    host::git_settings(git_directory.as_ref())
+}
 
 /// The permission bits of a file or directory, such as `0o644`.
 pub fn permissions(path: impl AsRef<Path>) -> io::Result<u32> {

@@ -2,17 +2,25 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
 use super::project;
 
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
-fn plugins() -> [Vec<u8>; 2] {
-    ["files", "fetch"]
-        .map(|name| fs::read(format!("{REPOSITORY}/host/project/builtin/{name}.wasm")).unwrap())
+/// The built-in plugins, the JavaScript engine and the OpenAPI client.
+fn plugins() -> Vec<Vec<u8>> {
+    let folders = ["host/project/builtin", "host/cli/authoring"].iter();
+    let entries =
+        folders.flat_map(|folder| fs::read_dir(format!("{REPOSITORY}/{folder}")).unwrap());
+    let files = entries.map(|entry| entry.unwrap().path());
+    let files = files.filter(|file| file.extension().is_some_and(|it| it == "wasm"));
+    files.map(|file| fs::read(file).unwrap()).collect()
 }
 
 /// The lines that `plugins/builtin/rebuild` would write for `path`.
@@ -43,6 +51,7 @@ fn they_were_built_from_the_present_sources() {
     let sources = [
         "plugins/builtin",
         "plugins/engine",
+        "plugins/openapi",
         "sdk/Cargo.toml",
         "sdk/src",
         "sdk/macros/Cargo.toml",
@@ -63,10 +72,24 @@ fn they_were_built_from_the_present_sources() {
     );
 }
 
+/// A crate that is published may have 10 MB.
 #[test]
-fn together_they_are_under_three_megabytes() {
-    let bytes: usize = plugins().iter().map(Vec::len).sum();
-    assert!(bytes < 3_000_000, "{bytes} bytes");
+fn together_they_compress_to_under_nine_megabytes() {
+    let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+    packed.write_all(&plugins().concat()).unwrap();
+    let bytes = packed.finish().unwrap().len();
+    assert!(bytes < 9_000_000, "{bytes} bytes");
+}
+
+/// Most projects compile these two on their first start.
+#[test]
+fn the_file_and_fetch_tools_are_under_three_megabytes() {
+    let size = |name| {
+        fs::metadata(format!("{REPOSITORY}/host/project/builtin/{name}.wasm"))
+            .unwrap()
+            .len()
+    };
+    assert!(size("files") + size("fetch") < 3_000_000);
 }
 
 #[test]

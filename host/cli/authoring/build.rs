@@ -8,22 +8,26 @@ use std::process::ExitCode;
 
 use clap::Args;
 use serde::Serialize;
+use serde_json::{Value, json};
 use toolcell::Error;
 use toolcell_config::manifest::FILE_NAME;
 use toolcell_manage::show::{self, Inspection};
+use toolcell_openapi::{Choices, LeftOut};
+use toolcell_project::{Host, Options, Origin};
 use toolcell_store::files::cannot;
 
 use super::kit::{self, Kit};
 use super::language::Language;
+use super::one_file::{self, ENGINE};
 use super::target::{Source, Target};
 use super::toolchain::Toolchain;
-use super::{one_file, sections};
+use super::{openapi, sections};
 use crate::project_flags::ProjectFlags;
 use crate::{print, tool};
 
 #[derive(Args)]
 pub struct Build {
-    /// A Python, JavaScript or TypeScript file, npm:PACKAGE, or a plugin's directory [default: the nearest with a manifest]
+    /// A Python, JavaScript or TypeScript file, an OpenAPI description, npm:PACKAGE, or a plugin's directory [default: the nearest with a manifest]
     #[arg(value_name = "FILE|npm:PACKAGE|DIR")]
     source: Option<PathBuf>,
     /// Where to put the plugin [default: NAME.wasm, beside its source]
@@ -35,6 +39,12 @@ pub struct Build {
     /// Build although this dependency cannot work, since no tool uses that part of it; can be repeated
     #[arg(long, value_name = "NAME")]
     unused: Vec<String>,
+    /// For an OpenAPI description: the service's address, in place of the one that it names
+    #[arg(long, value_name = "URL")]
+    server: Option<String>,
+    /// For an OpenAPI description: take only operations with this name or tag, where * is any text; can be repeated
+    #[arg(long, value_name = "PATTERN")]
+    only: Vec<String>,
     /// Build Rust with Cargo's dev profile, which is quicker and gives a slower plugin
     #[arg(long)]
     dev: bool,
@@ -49,7 +59,10 @@ pub struct Build {
 #[derive(Serialize)]
 struct Built {
     path: String,
-    language: Language,
+    /// A [`Language`], or `openapi`.
+    language: Value,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<LeftOut>,
     #[serde(flatten)]
     inspection: Inspection,
 }
@@ -60,6 +73,8 @@ enum Ready<'a> {
     Python(Kit, &'a Path),
     Js(Kit, &'a Path),
     Package(Kit, &'a str, &'a str),
+    /// The bundle that a description has been turned into.
+    Description(String),
 }
 
 impl Build {
@@ -68,7 +83,8 @@ impl Build {
         let output = self.out.as_ref().unwrap_or(&target.default_output);
         let output = std::path::absolute(output).map_err(cannot("write", output))?;
         self.check(&target, &output)?;
-        let ready = self.get_ready(&target)?;
+        let mut left_out = Vec::new();
+        let ready = self.get_ready(&target, &mut left_out)?;
         let inspection = match self.build(flags, ready, &output).await {
             Ok(inspection) => inspection,
             Err(error) => return Ok(print::failure(error)),
@@ -76,18 +92,27 @@ impl Build {
         for tool in &inspection.withheld {
             print::warning(format_args!("{} is withheld: {}", tool.name, tool.reason));
         }
-        let (path, language) = (output.display().to_string(), target.language);
+        let path = output.display().to_string();
+        let language = target.language.map_or(json!("openapi"), |it| json!(it));
         if self.json {
             return Ok(print::json(&Built {
                 path,
                 language,
+                left_out,
                 inspection,
             }));
         }
         let size = indicatif::HumanBytes(inspection.size);
         print::notes([format!("Built {path} ({size})")]);
-        let left_out = inspection.server.iter().flat_map(|server| &server.left_out);
-        print::notes(left_out.map(|it| format!("Left out: {it}")));
+        let operations = left_out
+            .iter()
+            .map(|it| format!("{}: {}", it.name, it.reason));
+        let of_server = inspection.server.iter().flat_map(|it| it.left_out.clone());
+        print::notes(
+            operations
+                .chain(of_server)
+                .map(|it| format!("Left out: {it}")),
+        );
         let tools = inspection.tools.iter();
         Ok(print::lines(tools.flat_map(|tool| {
             tool::summary(&tool.name, &tool.input_schema, &tool.description)
@@ -97,11 +122,12 @@ impl Build {
     /// Refuses what would otherwise be ignored, or be found only after the build.
     fn check(&self, target: &Target, output: &Path) -> Result<(), Error> {
         let (is_project, directory) = match &target.source {
-            Source::Project(directory) => (true, Some(&**directory)),
+            Source::Project(directory, _) => (true, Some(&**directory)),
             Source::File(file) => (false, file.parent()),
-            Source::Package { .. } => (false, None),
+            Source::Package { .. } | Source::Description(_) => (false, None),
         };
-        let is_rust = target.language == Language::Rust;
+        let is_rust = target.language == Some(Language::Rust);
+        let is_description = matches!(target.source, Source::Description(_));
         let problem = if is_rust && directory.is_some_and(sections::declares_needs) {
             format!(
                 "{FILE_NAME} is for Python and JavaScript: remove it, and declare needs with #[requires(…)]"
@@ -112,7 +138,9 @@ impl Build {
             )
         } else if self.dev && !is_rust {
             "--dev is only for Rust".into()
-        } else if is_project && !self.unused.is_empty() {
+        } else if !is_description && (self.server.is_some() || !self.only.is_empty()) {
+            "--server and --only are only for an OpenAPI description".into()
+        } else if (is_project || is_description) && !self.unused.is_empty() {
             "--unused is only for the Python and JavaScript SDKs, and for MCP servers".into()
         } else if output.extension().is_none_or(|it| it != "wasm") || output.is_dir() {
             "--out takes the name of a file that ends in .wasm".into()
@@ -124,13 +152,24 @@ impl Build {
         Err(Error::new(problem))
     }
 
-    fn get_ready<'a>(&self, target: &'a Target) -> Result<Ready<'a>, Error> {
+    /// Adds to `left_out` the operations of a description that cannot be tools.
+    fn get_ready<'a>(
+        &self,
+        target: &'a Target,
+        left_out: &mut Vec<LeftOut>,
+    ) -> Result<Ready<'a>, Error> {
         Ok(match &target.source {
-            Source::Project(directory) => {
+            Source::Project(directory, language) => {
                 toolcell_manage::check_types(directory)?;
-                Ready::Project(Toolchain::find(target.language, directory)?)
+                Ready::Project(Toolchain::find(*language, directory)?)
             }
-            Source::File(file) if target.language == Language::Python => {
+            Source::Description(file) => {
+                let (server, only) = (self.server.as_deref(), &self.only);
+                let converted = openapi::convert(file, &Choices { server, only })?;
+                left_out.extend(converted.left_out);
+                Ready::Description(converted.bundle)
+            }
+            Source::File(file) if target.language == Some(Language::Python) => {
                 Ready::Python(Kit::open(&kit::PYTHON, self.yes)?, file)
             }
             Source::File(file) => Ready::Js(Kit::open(&kit::JS, self.yes)?, file),
@@ -147,18 +186,25 @@ impl Build {
         output: &Path,
     ) -> Result<Inspection, Error> {
         let options = flags.options()?;
-        let load = |bundle| {
+        let load = |engine, bundle| {
             flags
                 .spinner
-                .during(one_file::load(options.clone(), bundle))
+                .during(with_bundle(options.clone(), engine, bundle))
         };
         let unused = &self.unused;
         let mut component = match ready {
             Ready::Project(toolchain) => toolchain.build(output, self.dev)?,
             Ready::Python(kit, file) => one_file::python(&kit, file, unused)?,
-            Ready::Js(kit, file) => load(one_file::bundle_file(&kit, file, unused)?).await?,
+            Ready::Js(kit, file) => {
+                load(ENGINE, one_file::bundle_file(&kit, file, unused)?).await?
+            }
+            Ready::Description(bundle) => load(openapi::CLIENT, bundle).await?,
             Ready::Package(kit, name, version) => {
-                load(one_file::bundle_package(&kit, name, version, unused)?).await?
+                load(
+                    ENGINE,
+                    one_file::bundle_package(&kit, name, version, unused)?,
+                )
+                .await?
             }
         };
         component.extend(sections::scratch());
@@ -186,6 +232,17 @@ impl Build {
         replace(output, &component).map_err(cannot("write", output))?;
         Ok(inspection)
     }
+}
+
+/// Has `engine` load `bundle` in a sandbox, and gives the plugin that starts from there.
+async fn with_bundle(
+    options: Options,
+    engine: &'static [u8],
+    bundle: String,
+) -> Result<Vec<u8>, Error> {
+    let origin = Origin::None;
+    let host = Host::open(Options { origin, ..options })?;
+    host.load_bundle(engine, bundle).await
 }
 
 /// Replaces `file` in one step, since a running server may read it at any moment.

@@ -41,7 +41,9 @@ impl Language {
             Some("js" | "mjs" | "cjs") => return Ok(Self::Js),
             Some("ts" | "mts" | "cts") => return Ok(Self::Ts),
             Some("rs") => "Rust is built as a project: name the directory with its Cargo.toml",
-            _ => "a plugin's file ends in .py, .js or .ts",
+            _ => {
+                "a plugin's file ends in .py, .js or .ts, and an OpenAPI description in .json or .yaml"
+            }
         };
         Err(Error::new(problem).context(file.display()))
     }

@@ -7,6 +7,7 @@ mod language;
 mod name;
 mod new;
 mod one_file;
+mod openapi;
 mod program;
 mod sections;
 mod target;

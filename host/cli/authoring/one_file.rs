@@ -6,14 +6,13 @@ use std::{env, fs};
 
 use serde_json::json;
 use toolcell::Error;
-use toolcell_project::{Host, Options, Origin};
 use toolcell_store::files::cannot;
 
 use super::kit::{self, Kit};
 use super::program::{self, run};
 
 /// QuickJS, as `plugins/builtin/rebuild` has built it.
-const ENGINE: &[u8] = include_bytes!("engine.wasm");
+pub const ENGINE: &[u8] = include_bytes!("engine.wasm");
 
 /// `unused` are the dependencies that cannot work, and of which the person says that no tool needs them.
 pub fn python(kit: &Kit, file: &Path, unused: &[String]) -> Result<Vec<u8>, Error> {
@@ -115,11 +114,4 @@ fn bundle(kit: &Kit, request: serde_json::Value) -> Result<String, Error> {
 enum Answer {
     Bundle(String),
     Problem(String),
-}
-
-/// Runs the top level of `bundle` in a sandbox, and gives the plugin that starts from there.
-pub async fn load(options: Options, bundle: String) -> Result<Vec<u8>, Error> {
-    let origin = Origin::None;
-    let host = Host::open(Options { origin, ..options })?;
-    host.load_bundle(ENGINE, bundle).await
 }

@@ -8,7 +8,8 @@ use toolcell::Error;
 use super::language::Language;
 
 pub struct Target {
-    pub language: Language,
+    /// None for an OpenAPI description.
+    pub language: Option<Language>,
     pub source: Source,
     /// Where the plugin goes, unless `--out` says otherwise.
     pub default_output: PathBuf,
@@ -16,7 +17,9 @@ pub struct Target {
 
 pub enum Source {
     /// A Rust crate, or a project with a world of its own in `wit/`. Either has its own toolchain.
-    Project(PathBuf),
+    Project(PathBuf, Language),
+    /// An OpenAPI description, in JSON or YAML.
+    Description(PathBuf),
     /// A Python or JavaScript file, and what it imports.
     File(PathBuf),
     /// An MCP server on npm. Its `version` may be a range or a tag.
@@ -38,8 +41,18 @@ impl Target {
         if path.is_dir() {
             return Self::project(path, language);
         }
+        if matches!(
+            path.extension().and_then(|it| it.to_str()),
+            Some("json" | "yaml" | "yml")
+        ) {
+            return Ok(Self {
+                language: None,
+                default_output: path.with_extension("wasm"),
+                source: Source::Description(path),
+            });
+        }
         Ok(Self {
-            language: Language::of_file(&path)?,
+            language: Some(Language::of_file(&path)?),
             default_output: path.with_extension("wasm"),
             source: Source::File(path),
         })
@@ -56,9 +69,9 @@ impl Target {
             .flatten();
         let is_plain = wit.any(|entry| entry.path().extension().is_some_and(|it| it == "wit"));
         if language == Language::Rust || is_plain {
-            let source = Source::Project(directory);
+            let source = Source::Project(directory, language);
             return Ok(Self {
-                language,
+                language: Some(language),
                 source,
                 default_output,
             });
@@ -76,7 +89,7 @@ impl Target {
             .context(directory.display())
         })?;
         Ok(Self {
-            language: Language::of_file(&file)?,
+            language: Some(Language::of_file(&file)?),
             source: Source::File(file),
             default_output,
         })
@@ -100,7 +113,7 @@ impl Target {
             )));
         }
         Ok(Self {
-            language: Language::Js,
+            language: Some(Language::Js),
             default_output: here.join(format!("{short}.wasm")),
             source: Source::Package {
                 name: name.to_owned(),

@@ -8,14 +8,17 @@ use toolcell::Error;
 use toolcell_manage::plugins::{self, Listed, Status};
 
 use super::consent::section;
-use crate::print;
 use crate::project_flags::ProjectFlags;
+use crate::{print, shelf};
 
 /// How much of a digest is listed: `sha256:` and twelve digits.
 const SHORT_DIGEST: usize = 19;
 
 #[derive(Args)]
 pub struct List {
+    /// List the plugins that come with toolcell, and not the project's
+    #[arg(long)]
+    builtin: bool,
     /// Print the plugins as JSON
     #[arg(long)]
     json: bool,
@@ -23,6 +26,13 @@ pub struct List {
 
 impl List {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        if self.builtin {
+            return Ok(if self.json {
+                print::json(&shelf::json())
+            } else {
+                print::lines(shelf::lines())
+            });
+        }
         let plugins = flags
             .spinner
             .during(plugins::list(flags.options_with_stored_approvals()?))

@@ -77,7 +77,8 @@ impl FilledNeed {
                 } else {
                     Cause::NotGranted
                 };
-                Some(grant.denial(Capability::Http, &rule.to_string(), cause))
+                let grantable = rule.clone().before_arguments().to_string();
+                Some(grant.denial(Capability::Http, &grantable, cause))
             }
             Self::Env(name) => {
                 let wanted = |granted: &String| name.as_ref().is_none_or(|name| name == granted);

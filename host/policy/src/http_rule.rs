@@ -25,6 +25,8 @@ pub struct HttpRule {
     port: Option<u16>,
     /// The segments of the path, percent-encoded.
     path: Vec<String>,
+    /// Whether nothing below the path is allowed. Only a bound can say so, by ending in `/{$}`.
+    is_exact: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,12 +102,17 @@ impl HttpRule {
     }
 
     fn allows_path<'a>(&self, mut segments: impl Iterator<Item = &'a str>) -> bool {
-        self.path.is_empty()
-            || (self.path.iter().all(|wanted| {
-                segments
-                    .next()
-                    .is_some_and(|segment| same_segment(wanted, segment))
-            }) && !segments.any(is_ambiguous))
+        let begins_alike = self.path.iter().all(|wanted| {
+            segments
+                .next()
+                .is_some_and(|segment| same_segment(wanted, segment))
+        });
+        if self.is_exact {
+            // A slash at the end makes one more segment, which is empty.
+            return begins_alike
+                && matches!([segments.next(), segments.next()], [None | Some(""), None]);
+        }
+        begins_alike && (self.path.is_empty() || !segments.any(is_ambiguous))
     }
 
     /// Whether `url` holds a segment that no rule with a shorter path allows.
@@ -168,6 +175,7 @@ impl HttpRule {
         let overlaps = (listed.methods.is_empty() || !methods.is_empty())
             && self.port == other.port
             && (self.scheme.is_none() || other.scheme.is_none() || self.scheme == other.scheme)
+            && (!short.is_exact || short.path.len() == long.path.len())
             && short.allows_path(long.path.iter().map(String::as_str));
         let scheme = self.scheme.clone().or_else(|| other.scheme.clone());
         overlaps.then(|| Self {
@@ -176,6 +184,7 @@ impl HttpRule {
             host: host.clone(),
             port: self.port,
             path: long.path.clone(),
+            is_exact: self.is_exact || other.is_exact,
         })
     }
 
@@ -187,6 +196,7 @@ impl HttpRule {
         is_for_it.then(|| Self {
             methods: self.methods.clone(),
             path: [segments(real), self.path.clone()].concat(),
+            is_exact: self.is_exact,
             ..Self::for_reading(real)
         })
     }
@@ -237,7 +247,8 @@ impl fmt::Display for HttpRule {
             write!(f, ":{port}")?;
         }
         let empty_end = self.path.last().filter(|last| last.is_empty());
-        (self.path.iter().chain(empty_end)).try_for_each(|segment| write!(f, "/{segment}"))
+        (self.path.iter().chain(empty_end)).try_for_each(|segment| write!(f, "/{segment}"))?;
+        f.write_str(if self.is_exact { bound::EXACT_END } else { "" })
     }
 }
 

@@ -24,6 +24,7 @@ mod deny;
 mod files;
 mod filled_need;
 mod folders;
+pub mod git_settings;
 mod http;
 mod http_rule;
 mod links;

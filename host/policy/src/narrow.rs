@@ -407,9 +407,9 @@ fn fill(template: HttpRule, arguments: &mut Value) -> Result<Vec<HttpRule>, Tool
     let names = template.arguments();
     let mut rules = vec![template];
     for name in names {
-        let mut filled = Vec::new();
+        let mut segments = Vec::new();
         for value in values(arguments, &name)? {
-            let segment = match value {
+            segments.push(match value {
                 Value::Null => continue,
                 Value::String(text) if text.is_empty() => continue,
                 Value::String(text) if text.len() <= MAX_BOUND_BYTES => text.clone(),
@@ -420,7 +420,13 @@ fn fill(template: HttpRule, arguments: &mut Value) -> Result<Vec<HttpRule>, Tool
                         "must be a short string, a number or a list of them",
                     ));
                 }
-            };
+            });
+        }
+        if !segments.is_empty() && rules.iter().any(|rule| rule.joins(&name)) {
+            segments = vec![segments.join(",")];
+        }
+        let mut filled = Vec::new();
+        for segment in segments {
             if filled.len() + rules.len() > MAX_BOUND_VALUES {
                 return Err(too_many(&name));
             }

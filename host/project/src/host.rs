@@ -94,7 +94,7 @@ impl Host {
         self.runtime.load(digest, progress).await
     }
 
-    /// Makes a plugin out of the JavaScript `engine`, with `bundle` loaded.
+    /// Makes a plugin out of `engine`, with `bundle` loaded.
     pub async fn load_bundle(
         &self,
         engine: &'static [u8],

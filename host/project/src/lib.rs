@@ -14,6 +14,7 @@
 
 pub mod approvals;
 mod arrivals;
+mod builtins;
 mod ceiling;
 pub mod closed;
 pub mod component;
@@ -40,6 +41,7 @@ pub mod state;
 mod text_file;
 mod watch;
 
+pub use builtins::{BUILTINS, Builtin};
 pub use ceiling::check_ceilings;
 pub use entry::Entry;
 pub use host::Host;

@@ -11,15 +11,11 @@ use toolcell_store::sources::{Fetch, Remote, Verifier};
 use toolcell_store::{Digest, Pin};
 
 use crate::approvals;
+use crate::builtins::BUILTINS;
 use crate::host::Host;
 use crate::options::LoadEvent;
 use crate::pins::{self, Obtained};
 use crate::settings::Settings;
-
-const BUILTINS: [(&str, &[u8]); 2] = [
-    ("files", include_bytes!("../builtin/files.wasm")),
-    ("fetch", include_bytes!("../builtin/fetch.wasm")),
-];
 
 /// Reports the end of a download that has begun, also of one that is dropped midway.
 struct Display<'a> {
@@ -136,12 +132,14 @@ impl Settings {
             return host.store.add_bytes(bytes, check);
         }
         if let Source::Builtin(name) = source {
-            let Some((_, bytes)) = BUILTINS.iter().find(|(builtin, _)| builtin == name) else {
+            let Some(builtin) = BUILTINS.iter().find(|builtin| builtin.name == name) else {
+                let names = BUILTINS.each_ref().map(|it| format!("builtin:{}", it.name));
                 return Err(Error::new(format!(
-                    "there is no {source}; the built-in plugins are builtin:files and builtin:fetch"
+                    "there is no {source}; the built-in plugins are {}",
+                    names.join(", ")
                 )));
             };
-            return host.store.add_bytes(bytes, check);
+            return host.store.add_bytes(builtin.bytes, check);
         }
         let path = source.to_string();
         let file = host.location.absolute(&path);

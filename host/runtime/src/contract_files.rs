@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 
 use toolcell_broker::files::FileError;
+use toolcell_core::Cause;
 use toolcell_schema::contract::VERSION;
 use wasmtime::component::{ComponentType, Linker, Lower};
 
@@ -26,6 +27,32 @@ struct Removed {
     bytes: u64,
 }
 
+#[derive(Clone, Copy, ComponentType, Lower)]
+#[component(enum)]
+#[repr(u8)]
+enum Standing {
+    #[component(name = "readable")]
+    Readable,
+    #[component(name = "not-granted")]
+    NotGranted,
+    #[component(name = "closed")]
+    Closed,
+}
+
+#[derive(ComponentType, Lower)]
+#[component(record)]
+struct Entry {
+    name: Vec<u8>,
+    mode: u32,
+    size: u64,
+    modified: i64,
+    changed: i64,
+}
+
+fn nanoseconds((seconds, fraction): (i64, i64)) -> i64 {
+    (seconds.saturating_mul(1_000_000_000)).saturating_add(fraction)
+}
+
 /// Gives the guest the result or the error, or stops it at a limit.
 fn answer<T>(result: Result<T, FileError>) -> wasmtime::Result<(Result<T, Failure>,)> {
     Ok((match result {
@@ -41,6 +68,30 @@ fn answer<T>(result: Result<T, FileError>) -> wasmtime::Result<(Result<T, Failur
 
 pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
     let mut files = linker.instance(&format!("toolcell:plugin/files@{VERSION}"))?;
+    files.func_wrap("standing-of", |store, (path,): (String,)| {
+        Ok((
+            match store.data().broker.files().obstacle_to_reading(&path) {
+                None => Standing::Readable,
+                Some(Cause::Protected | Cause::DenyRule) => Standing::Closed,
+                Some(_) => Standing::NotGranted,
+            },
+        ))
+    })?;
+    files.func_wrap("list-directory", |store, (path,): (String,)| {
+        let listed = store.data().broker.files().list_with_stats(&path);
+        answer(listed.map(|entries| {
+            Vec::from_iter(entries.into_iter().map(|(name, stat)| Entry {
+                name: name.into_encoded_bytes(),
+                mode: stat.mode,
+                size: stat.size,
+                modified: nanoseconds(stat.modified),
+                changed: nanoseconds(stat.changed),
+            }))
+        }))
+    })?;
+    files.func_wrap("git-settings", |store, (path,): (String,)| {
+        answer(store.data().broker.files().git_settings(&path))
+    })?;
     files.func_wrap("permissions", |store, (path,): (String,)| {
         answer(store.data().broker.files().permissions(&path))
     })?;

@@ -1,4 +1,4 @@
-//! Runs the JavaScript engine's `load`, and makes a component that starts from the memory which that leaves.
+//! Runs the `load` of the JavaScript engine or the OpenAPI client, and makes a component that starts from the memory which that leaves.
 //!
 //! The code that is loaded may be a stranger's, so it runs in a sandbox with no authority, as a description does.
 

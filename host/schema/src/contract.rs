@@ -14,11 +14,13 @@ use toolcell_policy::{MAX_NEEDS, Need};
 
 use crate::names;
 use crate::validate::Validator;
-use crate::wit::{Component, MAX_DESCRIPTION_BYTES, MAX_TOOLS, Withheld};
+use crate::wit::{Component, MAX_DESCRIPTION_BYTES, Withheld};
 
 /// The newest version of the contract that this host provides.
 pub const VERSION: &str = "1.1.0";
 const PACKAGE: &str = "toolcell:plugin/";
+/// How many tools `describe` may list. GitHub's API has over 1,200 operations.
+pub const MAX_TOOLS: usize = 2048;
 const MAX_URI_BYTES: usize = 2048;
 
 /// A tool as `describe` lists it.

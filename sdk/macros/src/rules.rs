@@ -65,19 +65,22 @@ pub fn http(rule: &str) -> Checked<Vec<String>> {
         !path.contains('*'),
         "a rule's path takes no `*`, and already covers all below it",
     )?;
-    let whole = |segment| {
-        argument(segment).ok_or("`{argument}` has to be a whole segment of the path".into())
-    };
-    // `{name/}` may hold a slash, and a final `{name...}` is several segments.
-    let mut path = path.trim_end_matches('/').replace("/}", "}");
+    // A final `{$}` allows nothing below the path, and a final `{name...}` is several segments.
+    let path = path.strip_suffix("{$}").unwrap_or(path);
+    let mut path = path.trim_end_matches('/').to_owned();
     if let Some(start) = path.strip_suffix("...}") {
         path = format!("{start}}}");
     }
     ensure(!path.contains("...}"), "`{argument...}` has to come last")?;
-    path.split('/')
-        .filter(|segment| segment.contains(['{', '}']))
-        .map(whole)
-        .collect()
+    let mut pieces = path.split('{');
+    let is_paired = pieces.next().is_some_and(|start| !start.contains('}'))
+        && pieces.clone().all(|piece| piece.matches('}').count() == 1);
+    ensure(is_paired, "each `{` needs one `}`")?;
+    // `{name/}` may hold a slash, and `{name,}` is a list.
+    let names = pieces.filter_map(|piece| piece.split('}').next());
+    Ok(Vec::from_iter(
+        names.map(|name| name.trim_end_matches(['/', ',']).to_owned()),
+    ))
 }
 
 /// Checks a URL, and splits it into its scheme, host and path.
@@ -172,6 +175,7 @@ mod tests {
         );
         assert_eq!(http("{url}").unwrap(), ["url"]);
         assert_eq!(http("a/{id/}/x/{rest...}").unwrap(), ["id", "rest"]);
+        assert_eq!(http("a/v{id}.{kinds,}/{$}").unwrap(), ["id", "kinds"]);
         assert_eq!(path("{file}-wal").unwrap(), ["file"]);
         assert!(path("{file}/x").is_err());
         for rule in [
@@ -200,8 +204,8 @@ mod tests {
             ("a,b", "one host"),
             ("a:x", "port"),
             ("GET {url}", "stand for a host"),
-            ("a/x{y}", "whole segment"),
-            ("a/{x}{y}", "whole segment"),
+            ("a/x{y", "needs one"),
+            ("a/{x}}", "needs one"),
             ("a/{x...}/b", "come last"),
         ] {
             let problem = http(rule).unwrap_err();

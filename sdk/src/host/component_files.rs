@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use super::component::bindings::toolcell::plugin::files;
-use super::values::Removed;
+use super::values::{Entry, Removed, Standing};
 
 fn at<T>(path: &Path, call: impl FnOnce(&str) -> Result<T, files::Error>) -> io::Result<T> {
     call(path.to_str().ok_or(ErrorKind::InvalidFilename)?).map_err(|error| match error {
@@ -12,6 +12,29 @@ fn at<T>(path: &Path, call: impl FnOnce(&str) -> Result<T, files::Error>) -> io:
         files::Error::Missing => ErrorKind::NotFound.into(),
         files::Error::Other(message) => io::Error::other(message),
     })
+}
+
+pub(crate) fn standing(path: &Path) -> Standing {
+    match files::standing_of(&path.to_string_lossy()) {
+        files::Standing::Readable => Standing::Readable,
+        files::Standing::NotGranted => Standing::NotGranted,
+        files::Standing::Closed => Standing::Closed,
+    }
+}
+
+pub(crate) fn list_directory(path: &Path) -> io::Result<Vec<Entry>> {
+    let entries = at(path, files::list_directory)?.into_iter();
+    Ok(Vec::from_iter(entries.map(|entry| Entry {
+        name: entry.name,
+        mode: entry.mode,
+        size: entry.size,
+        modified: entry.modified,
+        changed: entry.changed,
+    })))
+}
+
+pub(crate) fn git_settings(path: &Path) -> io::Result<Vec<(String, String)>> {
+    at(path, files::git_settings)
 }
 
 pub(crate) fn permissions(path: &Path) -> io::Result<u32> {

@@ -21,8 +21,8 @@ mod wasi_http;
 
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use self::native::{Body, get_state, log, progress, reach, send, set_state, wake_next};
+pub use self::values::{Entry, Level, Reach, Removed, Standing};
 pub(crate) use self::values::{Incoming, Outgoing};
-pub use self::values::{Level, Reach, Removed};
 #[cfg(target_family = "wasm")]
 pub(crate) use self::{
     component::{get_state, log, progress, reach, set_state},

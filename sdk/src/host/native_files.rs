@@ -1,11 +1,38 @@
 //! Stands in for the host's `files` interface, with the real files. A test is no conversation, so nothing conflicts.
 
 #[cfg(unix)]
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::{fs, io};
 
-use super::values::Removed;
+use super::values::{Entry, Removed, Standing};
+
+/// A test has no grant, so nothing is closed to it.
+pub(crate) fn standing(_: &Path) -> Standing {
+    Standing::Readable
+}
+
+pub(crate) fn list_directory(path: &Path) -> io::Result<Vec<Entry>> {
+    fs::read_dir(path)?.map(|entry| describe(entry?)).collect()
+}
+
+fn describe(entry: fs::DirEntry) -> io::Result<Entry> {
+    cfg_select! {
+        unix => entry.metadata().map(|found| Entry {
+            name: entry.file_name().into_encoded_bytes(),
+            mode: found.mode(),
+            size: found.len(),
+            modified: found.mtime() * 1_000_000_000 + found.mtime_nsec(),
+            changed: found.ctime() * 1_000_000_000 + found.ctime_nsec(),
+        }),
+        _ => entry.metadata().and(Err(io::ErrorKind::Unsupported.into())),
+    }
+}
+
+/// Only the real host knows which settings it passes on.
+pub(crate) fn git_settings(_: &Path) -> io::Result<Vec<(String, String)>> {
+    Err(io::ErrorKind::Unsupported.into())
+}
 
 pub(crate) fn permissions(path: &Path) -> io::Result<u32> {
     cfg_select! {

@@ -47,6 +47,34 @@ pub struct Removed {
     pub bytes: u64,
 }
 
+/// What a read of a path would meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Standing {
+    /// The call may read it.
+    Readable,
+    /// It lies outside what the call may read.
+    NotGranted,
+    /// It is denied or protected.
+    Closed,
+}
+
+/// An entry of a directory. A link is described itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its name, which may not be UTF-8.
+    pub name: Vec<u8>,
+    /// Its type and permissions, as `stat` gives them.
+    pub mode: u32,
+    /// Its size in bytes.
+    pub size: u64,
+    /// When its contents last changed, in nanoseconds since 1970.
+    pub modified: i64,
+    /// When its contents or its metadata last changed.
+    pub changed: i64,
+}
+
 /// HTTP headers, as lower-case names and their values.
 pub(crate) type Headers = Vec<(String, String)>;
 

@@ -12,7 +12,7 @@ use cap_std::fs::{Dir, FileType, Metadata, MetadataExt};
 use rustix::fs::{Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::tree::{Contents, Kind, OpenOptions, Stat, Times, Tree};
+use super::tree::{Contents, Kind, OpenOptions, Stat, Times, Tree, with_stats};
 
 pub struct Disk;
 
@@ -218,6 +218,11 @@ impl Tree for Disk {
     fn stat(&self, path: &Path) -> io::Result<Stat> {
         let (dir, name) = parent_of(path)?;
         Ok(stat(&dir.symlink_metadata(name)?))
+    }
+
+    fn stat_each(&self, path: &Path, names: Vec<OsString>) -> io::Result<Vec<(OsString, Stat)>> {
+        let dir = open_dir(path)?;
+        with_stats(names, |name| Ok(stat(&dir.symlink_metadata(name)?)))
     }
 
     fn list(

@@ -17,7 +17,7 @@ use super::resolve::{Resolved, below_root, resolve};
 use super::tree::Kind;
 use super::view::{Intent, View};
 
-const MAX_PATH_BYTES: usize = 4096;
+pub(super) const MAX_PATH_BYTES: usize = 4096;
 
 /// The directory that a guest's path starts from.
 #[derive(Clone, Debug)]

@@ -18,6 +18,7 @@ mod meaning;
 mod operations;
 mod own_changes;
 mod permissions;
+mod questions;
 mod quota;
 mod resolve;
 mod scratch_directory;

@@ -172,7 +172,7 @@ impl Files {
         Err(refusal.into())
     }
 
-    fn touch(&self, touch: Touch, path: &Path) -> Result<()> {
+    pub(super) fn touch(&self, touch: Touch, path: &Path) -> Result<()> {
         if self.view.authority.files.is_scratch(path) {
             return Ok(());
         }

@@ -87,6 +87,10 @@ pub trait Tree: Send {
     fn peek(&self, path: &Path) -> io::Result<Kind>;
     fn read_link(&self, path: &Path) -> io::Result<PathBuf>;
     fn stat(&self, path: &Path) -> io::Result<Stat>;
+    /// The metadata of those of a directory's entries that are still there.
+    fn stat_each(&self, path: &Path, names: Vec<OsString>) -> io::Result<Vec<(OsString, Stat)>> {
+        with_stats(names, |name| self.stat(&path.join(name)))
+    }
     /// Hands each entry to `each`, which may stop the listing with an error.
     fn list(
         &self,
@@ -110,4 +114,15 @@ pub trait Tree: Send {
     fn set_times(&mut self, path: &Path, times: Times) -> io::Result<()>;
     /// Sets the permission bits of a regular file or a directory.
     fn set_mode(&mut self, path: &Path, mode: u32) -> io::Result<()>;
+}
+
+pub fn with_stats(
+    names: Vec<OsString>,
+    stat: impl Fn(&OsString) -> io::Result<Stat>,
+) -> io::Result<Vec<(OsString, Stat)>> {
+    let found = names.into_iter().filter_map(|name| match stat(&name) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        found => Some(found.map(|stat| (name, stat))),
+    });
+    found.collect()
 }

@@ -1,6 +1,6 @@
 //! An HTTP rule as a bound on a grant, which is how a tool's needs and its table use one.
 //!
-//! There `*` means whatever is granted, and a segment may be `{argument}`. An argument's value
+//! There `*` means whatever is granted, and a segment may hold `{argument}`. An argument's value
 //! fills only its own place, so it cannot lead to another path.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -15,27 +15,48 @@ const NOT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
+/// Ends a bound that allows nothing below its path.
+pub(super) const EXACT_END: &str = "/{$}";
+
 /// What an argument's value may be.
 #[derive(Clone, Copy, PartialEq)]
 enum Shape {
-    /// `{name}`
+    /// `{name}`: one segment, or a part of one.
     Segment,
-    /// `{name/}`: one segment, in which a slash is sent as `%2F`.
+    /// `{name/}`: the same, in which a slash is sent as `%2F`.
     WithSlashes,
+    /// `{name,}`: the same, from a list whose items are joined by commas.
+    List,
     /// `{name...}`: all the segments that are left.
     Rest,
 }
 
-/// The name and the shape in a segment that was written in braces.
-fn argument(segment: &str) -> Option<(&str, Shape)> {
-    let inside = segment.strip_prefix("%7B")?.strip_suffix("%7D")?;
-    let with = |mark, shape| Some((inside.strip_suffix(mark)?, shape));
-    let found = with("%2F", Shape::WithSlashes).or(with("...", Shape::Rest));
-    Some(found.unwrap_or((inside, Shape::Segment))).filter(|(name, _)| !name.contains("%7"))
+/// A place in a segment that was written in braces.
+struct Place<'a> {
+    /// The braces and all between them, percent-encoded as the segment is.
+    written: &'a str,
+    name: String,
+    shape: Shape,
 }
 
-/// The segments that `value` makes in a place of this `shape`. None if a server could read them as another path.
-fn filling(value: &str, shape: Shape) -> Option<Vec<String>> {
+fn places(segment: &str) -> impl Iterator<Item = Place<'_>> {
+    segment.match_indices("%7B").filter_map(|(start, open)| {
+        let (inside, _) = segment[start + open.len()..].split_once("%7D")?;
+        let with = |mark, shape| Some((inside.strip_suffix(mark)?, shape));
+        let marked = with("%2F", Shape::WithSlashes)
+            .or(with(",", Shape::List))
+            .or(with("...", Shape::Rest));
+        let (name, shape) = marked.unwrap_or((inside, Shape::Segment));
+        (!name.contains(open)).then(|| Place {
+            written: &segment[start..start + inside.len() + 2 * open.len()],
+            name: percent_decode_str(name).decode_utf8_lossy().into_owned(),
+            shape,
+        })
+    })
+}
+
+/// What `value` becomes in a place of this `shape`. None if a server could read it as another path.
+fn filling(value: &str, shape: Shape) -> Option<String> {
     // The opening brace is escaped in lower case, so that a value in braces is not taken for the next argument.
     let encode = |part| utf8_percent_encode(part, NOT_UNRESERVED).to_string();
     let parts = Vec::from_iter(value.split('/').map(|it| encode(it).replace("%7B", "%7b")));
@@ -43,9 +64,9 @@ fn filling(value: &str, shape: Shape) -> Option<Vec<String>> {
         return None;
     }
     match shape {
-        Shape::Segment => Some(parts).filter(|parts| parts.len() == 1),
-        Shape::WithSlashes => Some(vec![parts.join("%2F")]),
-        Shape::Rest => Some(parts),
+        Shape::Segment | Shape::List => (parts.len() == 1).then(|| parts.concat()),
+        Shape::WithSlashes => Some(parts.join("%2F")),
+        Shape::Rest => Some(parts.join("/")),
     }
 }
 
@@ -78,6 +99,7 @@ impl HttpRule {
             host: Hosts::Any,
             port: None,
             path: Vec::new(),
+            is_exact: false,
         }
     }
 
@@ -89,24 +111,29 @@ impl HttpRule {
             host: Hosts::One(canonical_host(url).to_owned()),
             port: url.port(),
             path: segments(url),
+            is_exact: false,
         }
     }
 
-    pub(crate) fn arguments(&self) -> Vec<String> {
-        let names = self.path.iter().filter_map(|segment| argument(segment));
-        names
-            .map(|(name, _)| percent_decode_str(name).decode_utf8_lossy().into_owned())
-            .collect()
+    fn places(&self) -> impl Iterator<Item = Place<'_>> {
+        self.path.iter().flat_map(|segment| places(segment))
     }
 
-    /// The rule that covers every way to fill this one in.
-    pub(crate) fn before_arguments(mut self) -> Self {
-        self.path.truncate(
-            self.path
-                .iter()
-                .take_while(|segment| argument(segment).is_none())
-                .count(),
-        );
+    pub(crate) fn arguments(&self) -> Vec<String> {
+        self.places().map(|place| place.name).collect()
+    }
+
+    /// Whether a list in the argument `name` fills one place, and does not make a rule for each item.
+    pub(crate) fn joins(&self, name: &str) -> bool {
+        (self.places()).any(|place| place.name == name && place.shape == Shape::List)
+    }
+
+    /// The narrowest rule that a grant can have, and that covers every way to fill this one in.
+    pub fn before_arguments(mut self) -> Self {
+        let is_fixed = |segment: &&String| places(segment).next().is_none();
+        self.path
+            .truncate(self.path.iter().take_while(is_fixed).count());
+        self.is_exact = false;
         self
     }
 
@@ -114,12 +141,18 @@ impl HttpRule {
     pub(crate) fn with_argument(&self, name: &str, value: &str) -> Option<Self> {
         let mut path = Vec::new();
         for segment in &self.path {
-            match argument(segment) {
-                Some((found, shape)) if percent_decode_str(found).eq(name.bytes()) => {
-                    path.extend(filling(value, shape)?);
-                }
-                _ => path.push(segment.clone()),
+            let mut filled = segment.clone();
+            for place in places(segment).filter(|place| place.name == name) {
+                filled = filled.replace(place.written, &filling(value, place.shape)?);
             }
+            // A value that is harmless alone may not be so with the text around it.
+            if filled != *segment
+                && places(&filled).next().is_none()
+                && filled.split('/').any(is_ambiguous)
+            {
+                return None;
+            }
+            path.extend(filled.split('/').map(String::from));
         }
         Some(Self {
             path,
@@ -127,18 +160,31 @@ impl HttpRule {
         })
     }
 
-    pub(crate) fn template(rule: &str) -> Result<Self, Error> {
-        let parsed = Self::parse(&rule.replace("/}", "%2F}"))?;
-        let mut before_last = parsed.path.iter().rev().skip(1);
-        if before_last.any(|segment| matches!(argument(segment), Some((_, Shape::Rest)))) {
-            return Err(Error::new(format!(
-                "{rule:?} is not an HTTP rule: `{{argument...}}` must end its path"
-            )));
+    /// Parses a rule of a need, or of a tool's table.
+    pub fn template(rule: &str) -> Result<Self, Error> {
+        let invalid = |problem| {
+            Err(Error::new(format!(
+                "{rule:?} is not an HTTP rule: {problem}"
+            )))
+        };
+        let exact = rule.trim_end().strip_suffix(EXACT_END);
+        let text = exact.unwrap_or(rule);
+        let parsed = Self {
+            is_exact: exact.is_some(),
+            ..Self::parse(&text.replace("/}", "%2F}"))?
+        };
+        let is_misplaced = |place: Place<'_>| {
+            place.shape == Shape::Rest
+                && parsed.path.last().is_none_or(|last| last != place.written)
+        };
+        if parsed.places().any(is_misplaced) {
+            return invalid("`{argument...}` must end its path");
         }
-        if rule.matches(['{', '}']).count() != 2 * parsed.arguments().len() {
-            return Err(Error::new(format!(
-                "{rule:?} is not an HTTP rule: `{{argument}}` must be one whole segment of its path"
-            )));
+        if text.contains("{$}") || (parsed.is_exact && parsed.scheme.is_none()) {
+            return invalid("`/{$}` must end a path");
+        }
+        if text.matches(['{', '}']).count() != 2 * parsed.places().count() {
+            return invalid("`{argument}` must lie within one segment of its path");
         }
         Ok(parsed)
     }

@@ -25,7 +25,7 @@ impl FromStr for HttpRule {
 }
 
 impl HttpRule {
-    /// Unlike `from_str`, this lets a segment be `{argument}`.
+    /// Unlike `from_str`, this lets a segment hold `{argument}`.
     pub(super) fn parse(rule: &str) -> Result<Self, Error> {
         let invalid = |problem: &str| {
             Error::new(format!(
@@ -57,6 +57,7 @@ impl HttpRule {
                 host: Hosts::Any,
                 port: None,
                 path: Vec::new(),
+                is_exact: false,
             });
         }
         let full = if target.contains("://") {
@@ -103,6 +104,7 @@ impl HttpRule {
             host,
             port: url.port(),
             path,
+            is_exact: false,
         })
     }
 }

@@ -4,11 +4,11 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
+use common::show::{self, Attempt};
 use toolcell_sdk::files;
 use toolcell_sdk::prelude::*;
 
 use crate::copy;
-use crate::show::{self, Attempt};
 
 fn if_there<T>(found: io::Result<T>) -> io::Result<Option<T>> {
     match found {

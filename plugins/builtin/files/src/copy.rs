@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
 
+use common::show::{self, Attempt};
 use toolcell_sdk::files;
 use toolcell_sdk::prelude::*;
 
 use crate::disk::{Handle, Kind};
-use crate::show::{self, Attempt};
 
 #[derive(Default)]
 pub struct Copied {

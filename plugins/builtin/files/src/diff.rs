@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use common::PAGE_BYTES;
+use common::show;
 use imara_diff::{Algorithm, Diff, Hunk, InternedInput};
 
-use crate::page::PAGE_BYTES;
+use crate::lines;
 use crate::text_file::with_only_lf;
-use crate::{lines, show};
 
 const CONTEXT_LINES: u32 = 3;
 /// Comparing more would not fit the default `memory` limit.

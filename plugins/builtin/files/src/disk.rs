@@ -1,18 +1,18 @@
 //! Reading, writing and listing, straight over WASI. Through libc, each directory entry would cost the host
 //! a stat, and each file a stream and several more calls.
 
-use std::io::{self, BufRead, ErrorKind, Read};
+use std::io::{self, BufRead, Read};
 use std::path::Path;
 
+use common::disk::{io_error, top};
+use common::show;
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
-use wasip2::filesystem::preopens;
 pub use wasip2::filesystem::types::DescriptorType as Kind;
 use wasip2::filesystem::types::{
     Descriptor, DescriptorFlags, DirectoryEntry, ErrorCode, OpenFlags, PathFlags,
 };
 
 use crate::form::{Form, Named};
-use crate::show;
 
 const CHUNK_BYTES: u64 = 128 << 10;
 /// No UTF-8 has this byte. It stands for bytes that are not valid in their own encoding.
@@ -32,11 +32,6 @@ impl Listing {
         let names = show::counted(self.unnamed, "name that is", "names that are")?;
         Some(io::Error::other(format!("it holds {names} not UTF-8")))
     }
-}
-
-fn top() -> io::Result<Descriptor> {
-    let (top, _) = (preopens::get_directories().pop()).ok_or(ErrorKind::PermissionDenied)?;
-    Ok(top)
 }
 
 /// Creates the file, or replaces all that it holds.
@@ -225,17 +220,5 @@ impl Read for Reader<'_> {
         let count = self.fill_buf()?.read(buffer)?;
         self.consume(count);
         Ok(count)
-    }
-}
-
-fn io_error(code: ErrorCode) -> io::Error {
-    match code {
-        ErrorCode::Access | ErrorCode::NotPermitted => ErrorKind::PermissionDenied.into(),
-        ErrorCode::NoEntry => ErrorKind::NotFound.into(),
-        // Reading a directory as if it were a file gives the second.
-        ErrorCode::IsDirectory | ErrorCode::BadDescriptor => ErrorKind::IsADirectory.into(),
-        ErrorCode::NotDirectory => ErrorKind::NotADirectory.into(),
-        ErrorCode::Unsupported => io::Error::other("it is not a regular file or a directory"),
-        other => io::Error::other(other.name()),
     }
 }

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use common::show::{self, Attempt};
 use toolcell_sdk::prelude::*;
 
 use crate::diff::Diffs;
 use crate::disk::Handle;
 use crate::form::{BOM, Named};
-use crate::show::{self, Attempt};
 use crate::text_file::{Plain, TextFile, ends_lines_in_cr, with_lf, with_only_lf};
 use crate::{accents, lines};
 

@@ -3,11 +3,11 @@
 use std::io;
 use std::path::Path;
 
+use common::show;
 use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::{Pattern, wildmatch};
 
 use crate::disk::Handle;
-use crate::show;
 
 /// A later one wins over an earlier one.
 pub const FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];

@@ -6,7 +6,6 @@ mod accents;
 mod change;
 mod copy;
 mod diff;
-mod digest;
 mod disk;
 mod edit;
 mod form;
@@ -20,13 +19,13 @@ mod read;
 mod read_many;
 mod replace;
 mod search;
-mod show;
 mod text_file;
 mod walk;
 mod write;
 
 use std::path::PathBuf;
 
+use common::show;
 use toolcell_sdk::prelude::*;
 
 use crate::edit::{Edit, FileEdit};

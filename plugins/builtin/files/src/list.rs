@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use common::show::{self, Attempt};
 use toolcell_sdk::files;
 use toolcell_sdk::prelude::*;
 
 use crate::disk::{Handle, Kind};
 use crate::page::Page;
-use crate::show::{self, Attempt};
 use crate::walk::{Filter, walk};
 
 /// RFC 3339 has no later year than 9999.

@@ -3,13 +3,10 @@
 use std::io;
 use std::ops::ControlFlow;
 
+use common::show;
+use common::{Digest, PAGE_BYTES};
 use toolcell_sdk::prelude::*;
 
-use crate::digest::Digest;
-use crate::show;
-
-/// With its notes a page stays within 36,000 bytes. Codex and Gemini CLI cut a result at about 40,000.
-pub const PAGE_BYTES: usize = 35_000;
 const MOST_NAMED_FAILURES: usize = 5;
 
 #[derive(Default)]

@@ -3,18 +3,19 @@
 use std::io::{self, BufRead};
 use std::path::Path;
 
+use common::Digest;
+use common::PAGE_BYTES;
+use common::show::Attempt;
 use toolcell_sdk::files;
 use toolcell_sdk::prelude::*;
 
-use crate::digest::Digest;
 use crate::disk::{Handle, Reader};
 use crate::form::{Form, Named};
 use crate::lines;
-use crate::page::PAGE_BYTES;
-use crate::show::Attempt;
 
 /// The largest image that still fits the default `output` limit once it is in base64.
 const MAX_IMAGE_BYTES: usize = 3_000_000;
+const DOCUMENTS: &str = "read_document, of builtin:documents,";
 const SNIFFED_BYTES: usize = 8 << 10;
 
 pub struct Range {
@@ -52,6 +53,11 @@ pub fn read(path: &Path, range: &Range, encoding: Named) -> Result<Content> {
         let file = Handle::open(path)?;
         let mut reader = file.text(encoding)?;
         if let Some(mime_type) = image_type(reader.start()?) {
+            if file.size()? > MAX_IMAGE_BYTES as u64 {
+                return Err(io::Error::other(format!(
+                    "it is larger than {MAX_IMAGE_BYTES} bytes; {DOCUMENTS} scales an image down"
+                )));
+            }
             return Ok(Content::new().image(Image::new(file.read_all(MAX_IMAGE_BYTES)?, mime_type)));
         }
         Ok(Content::new().text(part(path, &file, reader, range)?))
@@ -70,6 +76,9 @@ pub fn text(path: &Path, range: &Range) -> io::Result<String> {
 }
 
 fn part(path: &Path, file: &Handle, mut reader: Reader, range: &Range) -> io::Result<String> {
+    if let Some(kind) = other_plugins_file(path, reader.start()?) {
+        return Err(io::Error::other(kind));
+    }
     require_text(reader.start()?)?;
     let first_line = match range.start_line {
         line @ 0.. => u64::from(line.unsigned_abs()).max(1),
@@ -114,6 +123,21 @@ fn part(path: &Path, file: &Handle, mut reader: Reader, range: &Range) -> io::Re
     let has_start =
         (first_line == 1 && skipped == 0) || range.digest.as_ref().is_some_and(|it| !it.is_empty());
     files::note_shown(path, has_start && is_last).map(|()| text)
+}
+
+/// Says which plugin reads the file, if one of the other built-ins does.
+fn other_plugins_file(path: &Path, start: &[u8]) -> Option<String> {
+    let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_office = ["docx", "docm", "xlsx", "xlsm"]
+        .map(Some)
+        .contains(&ending.to_str());
+    if start.starts_with(b"%PDF-") || (is_office && start.starts_with(b"PK\x03\x04")) {
+        return Some(format!("it is a document; {DOCUMENTS} gives its text"));
+    }
+    let database = "it is a binary file of SQLite; sqlite_query, of builtin:sqlite, reads it";
+    start
+        .starts_with(b"SQLite format 3\0")
+        .then(|| database.into())
 }
 
 fn image_type(start: &[u8]) -> Option<&'static str> {

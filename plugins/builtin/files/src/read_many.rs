@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::PathBuf;
 
+use common::PAGE_BYTES;
+use common::show;
 use toolcell_sdk::prelude::*;
 
-use crate::page::PAGE_BYTES;
 use crate::read::{self, Range};
-use crate::show;
 
 const MAX_FILES: usize = 50;
 /// What each file's heading and note may take beside its name, and the least that is shown of it.

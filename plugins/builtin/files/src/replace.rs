@@ -5,6 +5,7 @@ use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use common::show::{self, Attempt};
 use regex_automata::PatternID;
 use regex_automata::util::interpolate;
 use toolcell_sdk::prelude::*;
@@ -15,7 +16,6 @@ use crate::disk::Handle;
 use crate::form::Named;
 use crate::page::Page;
 use crate::pattern::Pattern;
-use crate::show::{self, Attempt};
 use crate::text_file::{Plain, TextFile, with_lf};
 use crate::walk::{self, Filter};
 

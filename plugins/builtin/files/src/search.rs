@@ -6,6 +6,7 @@ use std::io::{self, BufRead};
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
+use common::show::Attempt;
 use toolcell_sdk::prelude::*;
 
 use crate::disk::Handle;
@@ -14,7 +15,6 @@ use crate::lines;
 use crate::page::Page;
 use crate::pattern::Pattern;
 use crate::read::require_text;
-use crate::show::Attempt;
 use crate::text_file::{MAX_FILE_BYTES, with_only_lf};
 use crate::walk::{self, Filter};
 

@@ -4,13 +4,13 @@ use std::io::{self, ErrorKind};
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use common::show;
 use wasip2::filesystem::types::DirectoryEntry;
 
 use crate::disk::{Handle, Kind, Listing};
 use crate::glob::Glob;
 use crate::ignore::{self, Rules};
 use crate::page::Page;
-use crate::show;
 
 /// Which entries a walk gives.
 pub struct Filter {

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use common::show::{self, Attempt};
 use encoding_rs::UTF_8;
 use toolcell_sdk::files;
 use toolcell_sdk::prelude::*;
@@ -11,7 +12,6 @@ use crate::change::{make_parents, size_if_there};
 use crate::disk::{self, Handle};
 use crate::form::{BOM, Form, Named};
 use crate::read::require_text;
-use crate::show::{self, Attempt};
 
 /// How a file's lines end.
 #[derive(Clone, Copy, PartialEq)]

@@ -193,9 +193,8 @@ impl<'a> Judge<'a> {
     }
 
     fn http(&self, need: &Need, template: &str) -> Offer {
-        // An argument is a whole segment of the path, so what comes before the first one is a rule.
-        let rule: HttpRule = match template.split('{').next().unwrap_or(template).parse() {
-            Ok(rule) => rule,
+        let rule = match HttpRule::template(template) {
+            Ok(rule) => rule.before_arguments(),
             Err(error) => return impossible(need, error, None),
         };
         let rule = self.table.origins.rules(rule).swap_remove(0);

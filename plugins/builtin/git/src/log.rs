@@ -1,0 +1,89 @@
+//! `git_log`. It shows no contents.
+
+use common::TextPage;
+use gix_hash::ObjectId;
+use toolcell_sdk::prelude::*;
+
+use crate::changes::version_at;
+use crate::history::{self, Commit, SHORT_ID, Walk, Words};
+use crate::objects::Objects;
+use crate::repository::Repository;
+use crate::revisions::Range;
+
+pub fn show(
+    repository: &Repository,
+    revision: Option<&str>,
+    path: &[u8],
+    mut page: TextPage,
+) -> Result<String> {
+    let objects = &repository.objects;
+    let (tips, hidden) = match revision
+        .map(|text| Range::parse(repository, text))
+        .transpose()?
+    {
+        None => (
+            Vec::from_iter(repository.head()?.map(|head| head.id)),
+            Vec::new(),
+        ),
+        Some(Range::One(tip)) => (vec![tip.id], Vec::new()),
+        Some(Range::Since(from, to)) => (vec![to.id], vec![from.id]),
+        Some(Range::SinceParting(one, other)) => (
+            vec![one.id, other.id],
+            history::merge_bases(objects, one.id, other.id)?,
+        ),
+    };
+    let range = (!hidden.is_empty()).then(|| history::only_in(objects, &tips, &hidden));
+    let range = range.transpose()?;
+    let mut walk = Walk::default();
+    walk.add(objects, &tips)?;
+    while !page.is_full()
+        && let Some(commit) = walk.pop()
+    {
+        if range
+            .as_ref()
+            .is_some_and(|range| !range.contains(&commit.id))
+        {
+            continue;
+        }
+        if let Some(parents) = parents_if_unchanged(objects, &commit, path)? {
+            walk.add(objects, parents)?;
+            continue;
+        }
+        walk.add(objects, &commit.parents)?;
+        let Words {
+            date,
+            name,
+            subject,
+            ..
+        } = commit.words()?;
+        let end = if objects.is_end_of_shallow_clone(&commit.id) {
+            " [This shallow clone ends here.]"
+        } else {
+            ""
+        };
+        page.push_line(format!(
+            "{} {date} {name:.100}: {subject:.1000}{end}",
+            commit.id.to_hex_with_len(SHORT_ID)
+        ))?;
+    }
+    page.finish("No commits.")
+}
+
+/// Where the history of `path` goes on, if the commit did not change it. As git does, this follows only the side of a
+/// merge that the merge took the path from.
+fn parents_if_unchanged<'a>(
+    objects: &Objects,
+    commit: &'a Commit,
+    path: &[u8],
+) -> Result<Option<&'a [ObjectId]>> {
+    if path.is_empty() {
+        return Ok(None);
+    }
+    let version = version_at(objects, commit.tree, path)?;
+    for parent in &commit.parents {
+        if version_at(objects, Commit::read(objects, parent)?.tree, path)? == version {
+            return Ok(Some(std::slice::from_ref(parent)));
+        }
+    }
+    Ok((commit.parents.is_empty() && version.is_none()).then_some(&[]))
+}

@@ -1,0 +1,4 @@
+//! These need the real git, or LibreOffice.
+
+mod documents;
+mod git;
