@@ -13,6 +13,9 @@ use url::Url;
 
 use crate::address::{is_public_host, looks_private};
 
+/// Ends a bound that allows nothing below its path.
+const EXACT_END: &str = "/{$}";
+
 /// A rule that is written `[METHODS ]scheme://host[:port][/path]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HttpRule {
@@ -41,6 +44,14 @@ enum Hosts {
 pub(crate) fn canonical_host(url: &Url) -> &str {
     let host = url.host_str().unwrap_or_default();
     host.strip_suffix('.').unwrap_or(host)
+}
+
+/// Parses a URL whose scheme may be left out, and is then `https`.
+pub(crate) fn url_or_host(text: &str) -> Result<Url, url::ParseError> {
+    if text.contains("://") {
+        return text.parse();
+    }
+    format!("https://{text}").parse()
 }
 
 fn same_segment(a: &str, b: &str) -> bool {
@@ -248,7 +259,7 @@ impl fmt::Display for HttpRule {
         }
         let empty_end = self.path.last().filter(|last| last.is_empty());
         (self.path.iter().chain(empty_end)).try_for_each(|segment| write!(f, "/{segment}"))?;
-        f.write_str(if self.is_exact { bound::EXACT_END } else { "" })
+        f.write_str(if self.is_exact { EXACT_END } else { "" })
     }
 }
 

@@ -8,8 +8,8 @@ use std::fmt;
 use toolcell_core::Error;
 use url::{Position, Url};
 
-use crate::http_rule::canonical_host;
-use crate::{Delivery, HttpRule, secret};
+use crate::http_rule::{canonical_host, url_or_host};
+use crate::{Delivery, HttpRule};
 
 /// One entry: requests for the origin `written` go to the same path below `real`.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,7 +97,10 @@ impl Origins {
 
     /// The delivery of a secret, with the real origin in place of the one that its author wrote.
     pub fn delivery(&self, declared: &Delivery) -> Delivery {
-        let written = declared.send_to.as_deref().and_then(secret::parse_origin);
+        let written = declared
+            .send_to
+            .as_deref()
+            .and_then(|it| url_or_host(it).ok());
         let real = written.and_then(|written| self.url(&written));
         let real = real.map(|real| real.origin().ascii_serialization());
         Delivery {

@@ -5,6 +5,7 @@ use std::fmt;
 use toolcell_core::{Capability, Cause, Denial, Error};
 use url::{Host, Url};
 
+use crate::http_rule::url_or_host;
 use crate::{Approvable, Delivery};
 
 /// What a guest finds in a secret's `placeholder-env`.
@@ -88,19 +89,11 @@ impl fmt::Display for Route {
     }
 }
 
-/// The URL in a `send-to`, whose scheme may be left out.
-pub(crate) fn parse_origin(send_to: &str) -> Option<Url> {
-    if send_to.contains("://") {
-        return send_to.parse().ok();
-    }
-    format!("https://{send_to}").parse().ok()
-}
-
 pub fn origin(send_to: &str) -> Result<Url, Error> {
     let is_origin = |url: &Url| {
         url.as_str() == format!("{}/", url.origin().ascii_serialization()) && !send_to.contains('*')
     };
-    let url = parse_origin(send_to).filter(is_origin).ok_or_else(|| {
+    let url = url_or_host(send_to).ok().filter(is_origin).ok_or_else(|| {
         Error::new(format!(
             "{send_to:?} is not one exact origin, such as \"https://api.example.com\""
         ))

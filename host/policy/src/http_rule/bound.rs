@@ -7,16 +7,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use toolcell_core::Error;
 use url::Url;
 
-use super::{Hosts, HttpRule, canonical_host, is_ambiguous, segments};
+use super::{EXACT_END, Hosts, HttpRule, canonical_host, is_ambiguous, segments};
 
 const NOT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
     .remove(b'_')
     .remove(b'~');
-
-/// Ends a bound that allows nothing below its path.
-pub(super) const EXACT_END: &str = "/{$}";
 
 /// What an argument's value may be.
 #[derive(Clone, Copy, PartialEq)]

@@ -4,9 +4,8 @@
 use std::str::FromStr;
 
 use toolcell_core::Error;
-use url::Url;
 
-use super::{Hosts, HttpRule, canonical_host, segments};
+use super::{Hosts, HttpRule, canonical_host, segments, url_or_host};
 
 /// The methods that a rule may name: HTTP's and WebDAV's, except CONNECT.
 const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS QUERY TRACE COPY LOCK MKCOL MOVE PROPFIND PROPPATCH REPORT UNLOCK";
@@ -60,12 +59,7 @@ impl HttpRule {
                 is_exact: false,
             });
         }
-        let full = if target.contains("://") {
-            target.to_owned()
-        } else {
-            format!("https://{target}")
-        };
-        let url = Url::parse(&full).map_err(|error| invalid(&error.to_string()))?;
+        let url = url_or_host(target).map_err(|error| invalid(&error.to_string()))?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(invalid("the scheme must be http or https"));
         }
