@@ -179,3 +179,30 @@ fn bash_completes_nouns_verbs_and_flags() {
         &["#compdef toolcell", "--allow-read"],
     );
 }
+
+#[test]
+fn a_snippet_for_flags_keeps_every_flag() {
+    let flags = [
+        "--plugin",
+        "builtin:fetch",
+        "--allow-http",
+        "https://a.example",
+        "--pass-env",
+        "TZ",
+        "--secret",
+        "t=TOKEN",
+        "--arg",
+        "--one",
+        "--allow-state",
+    ];
+    let snippet = Project::new()
+        .run(&[&["mcp:config", "claude-code"], &flags[..]].concat())
+        .success()
+        .json();
+    assert_eq!(
+        snippet["mcpServers"]["toolcell"]["args"]
+            .as_array()
+            .unwrap()[3..],
+        flags
+    );
+}

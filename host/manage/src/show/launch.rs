@@ -53,12 +53,18 @@ pub fn launch(options: Options) -> Result<Launch, Error> {
 
 fn flags(plugin: &PluginConfig) -> Vec<String> {
     let rules: Vec<_> = plugin.http.iter().map(ToString::to_string).collect();
+    let secrets = Vec::from_iter(
+        (plugin.secrets.iter())
+            .filter_map(|secret| Some(format!("{}={}", secret.name, secret.source.variable()?))),
+    );
     let lists = [
         ("--plugin", &[plugin.source.to_string()][..]),
         ("--allow-read", &plugin.read),
         ("--allow-write", &plugin.write),
         ("--allow-http", &rules),
         ("--pass-env", &plugin.pass_env),
+        ("--secret", &secrets),
+        ("--arg", &plugin.args),
     ];
     let pairs = lists.into_iter().flat_map(|(flag, values)| {
         values
