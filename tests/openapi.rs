@@ -18,6 +18,10 @@ fn service() -> Server {
                 format!("no such item{}", " x".repeat(9_000)),
             ),
             "moved" => ("302 Found\r\nlocation: /v1/admin".into(), String::new()),
+            "wide" => (
+                format!("200 OK\r\n{json}"),
+                "[12345678901234567890123]".into(),
+            ),
             "empty" => ("204 No Content".into(), String::new()),
             "long" => (
                 format!("200 OK\r\n{json}"),
@@ -99,7 +103,7 @@ fn each_operation_is_a_tool_that_sends_its_own_request() {
             built["tools"].as_array().unwrap().len(),
             server.connections()
         ),
-        (8, 0)
+        (10, 0)
     );
 
     check_parameters(&project, &server);
@@ -150,6 +154,8 @@ fn check_parameters(project: &Project, server: &Server) {
         json!({"branch": "fix/a", "rest": "docs/a b.md"}),
     );
     assert_eq!(file.line, "GET /v1/branches/fix%2Fa/files/docs/a%20b.md");
+    let top = sent(project, server, "file", json!({"branch": "main"}));
+    assert_eq!(top.line, "GET /v1/branches/main/files/");
 }
 
 fn check_bodies(project: &Project, server: &Server) {
@@ -173,6 +179,12 @@ fn check_bodies(project: &Project, server: &Server) {
             .call("put_item", json!({"id": "1", "body": wrong}))
             .error("invalid-arguments");
     }
+    sent(
+        project,
+        server,
+        "post_items_all",
+        json!({"body": {"name": "a"}}),
+    );
     let form = sent(
         project,
         server,
@@ -208,6 +220,7 @@ fn check_answers(project: &Project) {
         "{failure}"
     );
     assert_contains(&get("moved").error("failed"), &["status 302", "/v1/admin"]);
+    assert_eq!(get("wide").ok()["body"], "[12345678901234567890123]");
     assert_eq!(get("empty").ok(), json!({"status": 204}));
     assert_eq!(
         get("paged").ok(),
@@ -227,6 +240,7 @@ fn check_paths_are_exact(project: &Project, server: &Server) {
     let earlier = server.requests().len();
     for id in [
         "1/secrets",
+        "all",
         "..",
         ".",
         "%2e%2e",
@@ -290,6 +304,23 @@ fn the_host_allows_nothing_below_an_exact_path() {
         ("PUT", "v1.json"),
     ] {
         send(method, path).denied("narrowed");
+    }
+}
+
+#[test]
+fn only_an_exact_rule_that_only_reads_takes_no_segments() {
+    let server = Server::start();
+    let base = server.url("/api");
+    for (method, end, is_allowed) in [
+        ("GET", "/{$}", true),
+        ("GET", "", false),
+        ("DELETE", "/{$}", false),
+    ] {
+        let table =
+            format!("http = ['{base}']\ntools.fetch.http = ['{method} {base}/{{body...}}{end}']");
+        let project = Project::with("probe", &table).trusted();
+        let outcome = project.call("fetch", json!({"method": method, "url": base, "body": ""}));
+        assert_eq!(outcome.json["ok"], is_allowed, "{method} {end}");
     }
 }
 

@@ -25,6 +25,11 @@ paths:
           application/json: {schema: {$ref: "#/components/schemas/Item"}}
   /items/{id}/secrets:
     get: {}
+  /items/all:
+    get: {}
+    post:
+      requestBody:
+        content: {application/json: {schema: {allOf: [{$ref: "#/components/schemas/Item"}, {required: [id]}]}}}
   /search:
     get:
       operationId: search

@@ -57,6 +57,7 @@ fn values_keep_their_types_and_parameters_are_bound() {
         rows(&project, "SELECT x FROM s WHERE s MATCH 'fox'; -- why"),
         json!([["red fox"]])
     );
+    assert_eq!(rows(&project, "SELECT sqrt(4)"), json!([[2.0]]));
     assert_eq!(rows(&project, "PRAGMA table_info(t)")[0][1], "a");
     assert_ne!(
         rows(&project, "SELECT random()"),

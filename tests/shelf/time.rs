@@ -5,10 +5,10 @@ use std::time::{Duration, SystemTime};
 use super::*;
 
 fn convert(time: &str, from: &str, to: &str) -> Outcome {
-    project_with("time", "").call(
-        "convert_time",
-        json!({"time": time, "from": from, "to": to}),
-    )
+    let arguments = json!({"time": time, "from": from, "to": to});
+    let outcome = project_with("time", "").call("convert_time", arguments);
+    assert_eq!(outcome.json["denials"], json!([]));
+    outcome
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn a_time_is_converted_by_the_rules_of_its_own_date() {
         ),
         (
             "2026-07-01T12:00",
-            "UTC-8",
+            "GMT-8",
             "UTC",
             "2026-07-01T20:00:00+00:00",
         ),

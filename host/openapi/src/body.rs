@@ -60,7 +60,9 @@ pub fn of(
     styles.extend(members(&media["encoding"]).map(|(field, how)| (field.clone(), form_style(how))));
     let schema = match ENCODINGS[rank] {
         "json" => media["schema"].clone(),
-        "text" => json!({"type": "string"}),
+        "text" => {
+            json!({"type": "string", "description": format!("Text of the type {media_type}")})
+        }
         _ => without_files(document, &media["schema"])?,
     };
     let media_type = if media_type.contains('*') {
@@ -85,6 +87,17 @@ fn without_files(document: &Document, schema: &Value) -> Result<Value, Error> {
             it["type"] == "file" || it["format"] == "binary" || it["contentMediaType"].is_string()
         })
     };
+    let uploads = || Error::new("it uploads a file, and a tool's arguments are text");
+    let parts = ["allOf", "anyOf", "oneOf"]
+        .iter()
+        .flat_map(|keyword| items(&schema[keyword]));
+    let has_file = |part| {
+        members(&document.resolved(part).unwrap_or(part)["properties"])
+            .any(|(_, field)| is_file(field))
+    };
+    if parts.into_iter().any(has_file) {
+        return Err(uploads());
+    }
     let required = schema["required"].clone();
     if let Some(Value::Object(fields)) = schema.get_mut("properties")
         && fields.values().any(is_file)
@@ -92,9 +105,7 @@ fn without_files(document: &Document, schema: &Value) -> Result<Value, Error> {
         let needs_one = items(&required).any(|name| fields.get(string(name)).is_some_and(is_file));
         fields.retain(|_, field| !is_file(field));
         if needs_one || fields.is_empty() {
-            return Err(Error::new(
-                "it uploads a file, and a tool's arguments are text",
-            ));
+            return Err(uploads());
         }
     }
     Ok(schema)

@@ -63,19 +63,24 @@ pub fn convert(
     }
     let arguments = with_names(parameters);
     let part_argument = (operation.method == "GET").then_some(PART);
-    let input_schema = input_schema(document, &arguments, body.as_ref(), part_argument)?;
+    let mut input_schema = input_schema(document, &arguments, body.as_ref(), part_argument)?;
 
     let mut url = server.as_str().trim_end_matches('/').to_owned() + start;
     for slot in &slots {
         let is_its = |(_, it): &&Argument<'_>| (it.place, it.name) == ("path", slot.name);
         if let Some((argument, parameter)) = arguments.iter().find(is_its) {
-            url += &slot.written(
-                document,
-                path,
-                parameter,
-                argument,
-                &input_schema["properties"][argument],
-            )?;
+            let schema = &mut input_schema["properties"][argument];
+            url += &slot.written(document, path, parameter, argument, schema)?;
+            let taken = slot.other_operations(document, path, &operation.method);
+            if !taken.is_empty() && schema["type"] != "integer" {
+                schema["not"] = json!({"enum": taken});
+            }
+            // No segments at all are the top of a tree of files, which only a GET may ask for.
+            if let Some(required) = input_schema["required"].as_array_mut() {
+                required.retain(|name| {
+                    name != argument || !url.ends_with("...}") || operation.method != "GET"
+                });
+            }
         }
         url += slot.after;
     }

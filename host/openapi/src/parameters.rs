@@ -75,7 +75,9 @@ impl Parameter<'_> {
             };
         }
         match self.place {
-            _ if self.written["content"].is_object() => json!("json"),
+            _ if members(&self.written["content"]).any(|(kind, _)| kind.contains("json")) => {
+                json!("json")
+            }
             "header" if self.written["explode"] == true => json!("assigned"),
             "header" => json!({"joined": ","}),
             _ => form_style(self.written),

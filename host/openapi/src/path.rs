@@ -79,7 +79,7 @@ impl Slot<'_> {
         if is("object") || (is("array") && (is_spread || has_other_separator)) {
             let name = self.name;
             return Err(Error::new(format!(
-                "its path has `{name}` in a style that a need cannot hold to one path"
+                "its path parameter `{name}` is an object, or a list that is not joined by commas, and the host could not check such a path"
             )));
         }
         let is_marked = self.is_greedy
@@ -96,16 +96,37 @@ impl Slot<'_> {
                     .is_some_and(|last| last.starts_with('{') && last.matches('{').count() == 1)
                 && !members(&document.root["paths"]).any(|(other, _)| other.starts_with(&below))
         };
+        let is_name = matches!(self.name, "name" | "label");
         let mark = if is("array") {
             ","
         } else if is_marked && start.is_empty() && is_leaf() {
             "..."
-        } else if is_marked || self.usually_has_slashes(parameter) {
+        } else if is_marked || self.usually_has_slashes(parameter) || (is_name && is_leaf()) {
             "/"
         } else {
             ""
         };
         Ok(format!("{start}{{{argument}{mark}}}"))
+    }
+
+    /// The values with which this place would spell the path of another operation, as `me` does in `/users/{id}`.
+    pub fn other_operations<'a>(
+        &self,
+        document: &'a Document,
+        path: &str,
+        method: &str,
+    ) -> Vec<&'a str> {
+        let (before, after) = (
+            self.path_so_far.rsplit_once('{').unwrap_or_default().0,
+            &path[self.path_so_far.len()..],
+        );
+        let others = members(&document.root["paths"])
+            .filter(|(_, item)| item.get(method.to_lowercase()).is_some());
+        let values =
+            others.filter_map(|(other, _)| other.strip_prefix(before)?.strip_suffix(after));
+        values
+            .filter(|value| !value.is_empty() && !value.contains(['{', '/']))
+            .collect()
     }
 
     fn usually_has_slashes(&self, parameter: &Parameter<'_>) -> bool {

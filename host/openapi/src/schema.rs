@@ -146,11 +146,8 @@ impl<'a> Translator<'a> {
                     }
                     sent.into()
                 }
-                ("required", Value::Array(_)) => {
-                    let is_sent = |name: &&Value| {
-                        name.is_string() && !self.is_read_only(&schema["properties"][string(name)])
-                    };
-                    items(value).filter(is_sent).cloned().collect()
+                ("required", Value::Array(names)) => {
+                    names.iter().filter(|it| it.is_string()).cloned().collect()
                 }
                 _ => continue,
             };
@@ -164,6 +161,7 @@ impl<'a> Translator<'a> {
                 value,
             );
         }
+        self.require_no_read_only(schema, &mut kept);
         // Before 3.1, these are flags on the bound beside them.
         for (flag, bound) in [
             ("exclusiveMinimum", "minimum"),
@@ -180,6 +178,27 @@ impl<'a> Translator<'a> {
             kept.shift_remove("additionalProperties");
         }
         Ok(kept)
+    }
+
+    /// A request cannot have a read-only property, though the schema or another part of its `allOf` may require it.
+    fn require_no_read_only(&self, schema: &Value, kept: &mut Map<String, Value>) {
+        let parts = items(&schema["allOf"]).filter_map(|part| self.document.resolved(part).ok());
+        let parts = Vec::from_iter(parts.chain([schema]).take(MAX_SCHEMAS));
+        let drop_from = |required: Option<&mut Value>| {
+            if let Some(Value::Array(names)) = required {
+                names.retain(|name| {
+                    !parts
+                        .iter()
+                        .any(|part| self.is_read_only(&part["properties"][string(name)]))
+                });
+            }
+        };
+        drop_from(kept.get_mut("required"));
+        if let Some(Value::Array(translated)) = kept.get_mut("allOf") {
+            translated
+                .iter_mut()
+                .for_each(|part| drop_from(part.get_mut("required")));
+        }
     }
 
     /// Whether the property is only ever in responses.

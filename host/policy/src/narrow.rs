@@ -422,7 +422,11 @@ fn fill(template: HttpRule, arguments: &mut Value) -> Result<Vec<HttpRule>, Tool
                 }
             });
         }
-        if !segments.is_empty() && rules.iter().any(|rule| rule.joins(&name)) {
+        if segments.is_empty() {
+            rules = Vec::from_iter(rules.iter().filter_map(|rule| rule.without_rest(&name)));
+            continue;
+        }
+        if rules.iter().any(|rule| rule.joins(&name)) {
             segments = vec![segments.join(",")];
         }
         let mut filled = Vec::new();
@@ -434,7 +438,7 @@ fn fill(template: HttpRule, arguments: &mut Value) -> Result<Vec<HttpRule>, Tool
                 filled.push(rule.with_argument(&name, &segment).ok_or_else(|| {
                     invalid(
                         &name,
-                        "must be one segment of a URL's path: not `.` or `..`, and with no slash, unless the tool allows one between names",
+                        "must be one segment of a URL's path: not `.` or `..`, and with no slash at either end, nor between names unless the tool allows that",
                     )
                 })?);
             }

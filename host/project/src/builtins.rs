@@ -24,7 +24,7 @@ pub static BUILTINS: [Builtin; 7] = [
     },
     Builtin {
         name: "git",
-        purpose: "Read the repository's status, diffs, log and blame",
+        purpose: "Read status, diffs, log and blame. Below a repository's top, grant .. and ../.git/objects",
         usual_grants: "--allow-read . --allow-read .git/objects",
         bytes: include_bytes!("../builtin/git.wasm"),
     },

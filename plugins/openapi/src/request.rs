@@ -58,7 +58,7 @@ fn filled(template: &str, arguments: &Value) -> Result<String> {
             value if several.is_some() => for_url(&plain(value)).replace("%2F", "/"),
             value => for_url(&plain(value)),
         };
-        if text.is_empty() {
+        if text.is_empty() && several.is_none() {
             return Err(Error::invalid_arguments(format!("`{name}` is empty")));
         }
         url += &(text + after);
@@ -82,22 +82,23 @@ fn encoded(body: &Body, value: &Value) -> (String, String) {
     let text = match &*body.encoding {
         "json" => value.to_string(),
         "form" => assignments(fields(for_url, &Style::Repeated), "&"),
-        "multipart" => return multipart(fields(str::to_owned, &Style::Json)),
+        "multipart" => return multipart(fields(str::to_owned, &Style::Json), value),
         _ => plain(value),
     };
     (body.media_type.clone(), text)
 }
 
-fn multipart(fields: Vec<(String, String)>) -> (String, String) {
+fn multipart(fields: Vec<(String, String)>, form: &Value) -> (String, String) {
     // No field can guess the boundary, and so none can end itself early.
     let boundary = format!("toolcell-{:016x}", RandomState::new().hash_one(&fields));
     let parts = fields.iter().map(|(name, value)| {
+        let kind = if form[name].is_object() { "Content-Type: application/json\r\n" } else { "" };
         let name = name
             .replace('"', "%22")
             .replace('\r', "%0D")
             .replace('\n', "%0A");
         format!(
-            "--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{value}\r\n"
+            "--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n{kind}\r\n{value}\r\n"
         )
     });
     let text = format!("{}--{boundary}--\r\n", String::from_iter(parts));

@@ -92,7 +92,7 @@ pub async fn read(response: Response, mut page: Page<'_>) -> Result<String> {
     };
     let json = serde_json::from_str::<Value>(&text)
         .ok()
-        .filter(|_| media_type.contains("json"));
+        .filter(|json| media_type.contains("json") && !has_rounded_integer(json));
     let is_json = json.is_some();
     let text = json.map_or(text, |json| json.to_string());
     if page.is_first && text.len() <= PAGE_BYTES {
@@ -118,6 +118,18 @@ pub async fn read(response: Response, mut page: Page<'_>) -> Result<String> {
     });
     answer.body = Some(serde_json::value::to_raw_value(&part)?);
     Ok(serde_json::to_string(&answer)?)
+}
+
+/// An integer of more than 64 bits is parsed as a float, so a body that has one is passed on as its text.
+fn has_rounded_integer(json: &Value) -> bool {
+    match json {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|it| it.abs() >= 2f64.powi(63))
+        }
+        Value::Array(items) => items.iter().any(has_rounded_integer),
+        Value::Object(members) => members.values().any(has_rounded_integer),
+        _ => false,
+    }
 }
 
 /// The URL in a `Link` header that has `rel="next"`.

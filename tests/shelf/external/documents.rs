@@ -70,18 +70,23 @@ fn a_word_file_and_a_pdf_give_their_text_and_tables() {
     let table = "| Item | Remark | Price |\n| --- | --- | --- |\n| Tea \\| green |  | 4.50 |\n\
         | A name that is long enough to need a second line in its cell | A remark that is also too long for one line of its cell | 12.00 |\n\
         |  | Only a remark | 0.00 |\n";
+    let unruled =
+        "| Day | In | Out |\n| --- | --- | --- |\n| Monday | 1 | 2 |\n| Tuesday |  | 3 |\n";
     let word = text(read(&project, "report.docx"));
     assert_contains(
         &word,
         &[
             "# Café report\n",
             table,
+            unruled,
+            "10<sup>6</sup>",
             "1. First step\n",
             "2. Second step\n",
             "[the site](https://example.com/a)",
             "[^footnote",
             "A note below",
             "[Image]",
+            "<del>euros</del>",
         ],
     );
     assert!(!word.contains("withdrawn"), "{word}");
@@ -92,6 +97,8 @@ fn a_word_file_and_a_pdf_give_their_text_and_tables() {
         &[
             "[Page 1 of 2]\nCafé report\n",
             table,
+            unruled,
+            "10<sup>6</sup>",
             "office staff find",
             "Second step",
             "[Page 2 of 2]\n[This page has no text, only an image",
@@ -179,8 +186,8 @@ fn a_large_image_is_scaled_down_and_a_vast_one_is_refused() {
         .unwrap();
     assert_eq!(bytes[16..24], png(1568, 500, 0)[16..24]);
     assert_contains(
-        &image(png(32_000, 32_000, 1)).error("failed"),
-        &["too large", "32000 by 32000"],
+        &image(png(40_000, 40_000, 1)).error("failed"),
+        &["too large", "40000 by 40000"],
     );
     assert_contains(&image(png(30, 20, 3)).error("failed"), &["damaged"]);
     assert_contains(

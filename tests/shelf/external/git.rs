@@ -65,6 +65,11 @@ fn assert_same_log(project: &Project, arguments: Value, gits: &str) {
         project,
         &format!("git log --abbrev=12 --format='%h %ai %an: %s' {gits}"),
     );
+    let expected = if expected.is_empty() {
+        "No commits."
+    } else {
+        &expected
+    };
     assert_eq!(
         whole(project, "git_log", arguments),
         expected,

@@ -125,6 +125,17 @@ impl HttpRule {
         (self.places()).any(|place| place.name == name && place.shape == Shape::List)
     }
 
+    /// The rule without its final `{name...}`, for an argument that is empty. Only an exact rule that only reads has one,
+    /// since any other would then reach, or could change, more than any value names.
+    pub(crate) fn without_rest(&self, name: &str) -> Option<Self> {
+        let (last, before) = self.path.split_last()?;
+        let is_rest = places(last).any(|place| place.name == name && place.shape == Shape::Rest);
+        (is_rest && self.is_exact && self.is_read_only()).then(|| Self {
+            path: before.to_vec(),
+            ..self.clone()
+        })
+    }
+
     /// The narrowest rule that a grant can have, and that covers every way to fill this one in.
     pub fn before_arguments(mut self) -> Self {
         let is_fixed = |segment: &&String| places(segment).next().is_none();

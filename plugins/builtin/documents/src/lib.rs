@@ -3,7 +3,6 @@
 mod archive;
 mod markdown;
 mod pdf;
-mod pdf_layout;
 mod picture;
 mod spreadsheet;
 mod word;

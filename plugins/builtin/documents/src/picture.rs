@@ -18,9 +18,10 @@ const DAMAGED: &str = "the image is damaged";
 
 pub fn read(bytes: Vec<u8>) -> Result<Content> {
     let format = image::guess_format(&bytes)?;
-    let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format)
-        .into_decoder()
-        .context(DAMAGED)?;
+    let mut reader = ImageReader::with_format(Cursor::new(&bytes), format);
+    // The check below says more than the library's own.
+    reader.no_limits();
+    let mut decoder = reader.into_decoder().context(DAMAGED)?;
     let (width, height) = decoder.dimensions();
     if decoder.total_bytes() > MAX_DECODED_BYTES {
         bail!(

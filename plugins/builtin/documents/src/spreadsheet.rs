@@ -150,24 +150,32 @@ fn shown(value: Data) -> String {
 }
 
 fn shown_time(moment: ExcelDateTime) -> String {
-    let days = moment.as_f64();
-    // A time of day with no date is less than one day.
-    if moment.is_duration() || days < 1.0 {
-        let (sign, seconds) = (
-            if days < 0.0 { "-" } else { "" },
-            (days.abs() * 86_400.0).round() as u64,
-        );
-        return format!(
-            "{sign}{:02}:{:02}:{:02}",
+    let clock = |milliseconds: u64| {
+        let (seconds, rest) = (milliseconds / 1000, milliseconds % 1000);
+        let fraction = if rest == 0 {
+            String::new()
+        } else {
+            format!(".{rest:03}")
+        };
+        format!(
+            "{:02}:{:02}:{:02}{fraction}",
             seconds / 3600,
             seconds / 60 % 60,
             seconds % 60
-        );
+        )
+    };
+    let days = moment.as_f64();
+    // A time of day with no date is less than one day.
+    if moment.is_duration() || days < 1.0 {
+        let sign = if days < 0.0 { "-" } else { "" };
+        return sign.to_owned() + &clock((days.abs() * 86_400_000.0).round() as u64);
     }
-    match moment.to_ymd_hms_milli() {
-        (year, month, day, 0, 0, 0, 0) => format!("{year:04}-{month:02}-{day:02}"),
-        (year, month, day, hour, minute, second, _) => {
-            format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}")
-        }
+    let (year, month, day, hour, minute, second, millisecond) = moment.to_ymd_hms_milli();
+    let date = format!("{year:04}-{month:02}-{day:02}");
+    match ((u64::from(hour) * 60 + u64::from(minute)) * 60 + u64::from(second)) * 1000
+        + u64::from(millisecond)
+    {
+        0 => date,
+        milliseconds => format!("{date} {}", clock(milliseconds)),
     }
 }

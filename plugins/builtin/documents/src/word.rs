@@ -20,6 +20,8 @@ const MAX_COLUMNS: usize = 63;
 struct Style {
     heading_level: Option<usize>,
     list: Option<(String, usize)>,
+    /// A style such as `List Number 2` is a list of its own, which is only indented further.
+    indent: usize,
 }
 
 #[derive(Default)]
@@ -92,12 +94,19 @@ fn styles(all: Node<'_, '_>) -> HashMap<String, Style> {
         let level = name
             .strip_prefix("heading ")
             .and_then(|level| level.parse().ok());
+        let last_word = name
+            .strip_prefix("list ")
+            .and_then(|rest| rest.rsplit(' ').next());
+        let indent = last_word
+            .and_then(|word| word.parse::<u8>().ok())
+            .map_or(0, |level| level.saturating_sub(1).into());
         let heading_level = level.or((name == "title").then_some(1));
         Some((
             attribute(node, "styleId")?.to_owned(),
             Style {
                 heading_level,
                 list: list_of(node),
+                indent,
             },
         ))
     };
@@ -148,11 +157,8 @@ impl Writer {
             "num" => format!("({})/", self.contents(node)?),
             "den" => format!("({})", self.contents(node)?),
             "sup" => format!("^({})", self.contents(node)?),
-            "r" if property(node, &["rPr", "vertAlign"]) == Some("superscript")
-                && child(node, "t").is_some() =>
-            {
-                format!("<sup>{}</sup>", self.contents(node)?)
-            }
+            "r" => formatted(node, self.contents(node)?),
+            "sym" => symbol(node).unwrap_or(char::REPLACEMENT_CHARACTER).into(),
             name @ ("footnoteReference" | "endnoteReference" | "commentReference") => {
                 format!("[^{}{}]", name.trim_end_matches("Reference"), id())
             }
@@ -178,6 +184,7 @@ impl Writer {
         let text = self.contents(node)?;
         let text = text.trim();
         let style = property(node, &["pPr", "pStyle"]).and_then(|id| self.styles.get(id));
+        let indent = style.map_or(0, |style| style.indent);
         let heading_level = style.and_then(|style| style.heading_level);
         let list = list_of(node).or_else(|| style?.list.clone());
         let is_deleted = ["pPr", "rPr", "del"]
@@ -194,7 +201,9 @@ impl Writer {
                 "#".repeat(level.clamp(1, 6)),
                 item.unwrap_or_default().0
             ),
-            (None, Some((marker, depth))) => format!("{}{marker}{text}\n\n", "   ".repeat(depth)),
+            (None, Some((marker, depth))) => {
+                format!("{}{marker}{text}\n\n", "   ".repeat(depth.max(indent)))
+            }
             (None, None) => format!("{text}\n\n"),
         })
     }
@@ -222,6 +231,34 @@ impl Writer {
         }
         Ok(markdown::table(rows) + "\n")
     }
+}
+
+/// A run's `text`, with the formatting that changes what it means.
+fn formatted(run: Node<'_, '_>, text: String) -> String {
+    let is_on = |name| {
+        let switch = child(run, "rPr").and_then(|properties| child(properties, name));
+        switch.is_some_and(|it| !matches!(attribute(it, "val"), Some("0" | "false" | "off")))
+    };
+    match property(run, &["rPr", "vertAlign"]) {
+        _ if is_on("vanish") => String::new(),
+        _ if child(run, "t").is_none() => text,
+        _ if is_on("strike") || is_on("dstrike") => format!("<del>{text}</del>"),
+        Some("superscript") => format!("<sup>{text}</sup>"),
+        Some("subscript") => format!("<sub>{text}</sub>"),
+        _ => text,
+    }
+}
+
+/// A character of the font Symbol, which has Greek letters and signs in the places of Latin ones.
+fn symbol(node: Node<'_, '_>) -> Option<char> {
+    const PLACES: &str = "abcdefghiklmnopqrstuwxyzDFGLPQSW£³°±´¹»·®";
+    const MEANINGS: &str = "αβχδεφγηικλμνοπθρστυωξψζΔΦΓΛΠΘΣΩ≤≥°±×≠≈•→";
+    let code = u32::from_str_radix(attribute(node, "char")?, 16).ok()? & 0xff;
+    let mut pairs = PLACES.chars().zip(MEANINGS.chars());
+    let found = pairs.find(|(place, _)| u32::from(*place) == code);
+    found
+        .filter(|_| attribute(node, "font") == Some("Symbol"))
+        .map(|(_, meaning)| meaning)
 }
 
 /// A table's rows or a row's cells, of which some may be wrapped in a form's control.

@@ -96,6 +96,8 @@ impl Lists {
             "bullet" => "-".to_owned(),
             _ => level.pattern.clone(),
         };
+        // A level that is passed over has had its first item.
+        (levels[..depth].iter_mut()).for_each(|above| _ = above.count.get_or_insert(above.start));
         levels[depth + 1..]
             .iter_mut()
             .for_each(|deeper| deeper.count = None);
@@ -117,6 +119,7 @@ fn written(number: u32, format: &str) -> String {
     };
     match (format, number) {
         ("none", _) => String::new(),
+        ("decimalZero", _) => format!("{number:02}"),
         ("lowerLetter", 1..4000) => letters(),
         ("upperLetter", 1..4000) => letters().to_uppercase(),
         ("lowerRoman", 1..4000) => roman(number as usize),

@@ -8,15 +8,16 @@ use gix_blame::{Options, Start};
 use gix_diff::blob::{Algorithm, Pipeline, Platform, pipeline};
 use gix_hash::Kind::Sha1;
 use gix_hash::ObjectId;
-use gix_object::bstr::BStr;
+use gix_object::bstr::{BStr, BString};
 use gix_object::tree::EntryKind;
 use gix_worktree::stack::State;
 use toolcell_sdk::prelude::*;
 
 use crate::changes::{Version, version_at};
 use crate::history::{Commit, SHORT_ID, Words};
+use crate::index::Index;
 use crate::repository::Repository;
-use crate::{revisions, show};
+use crate::{renames, revisions, show};
 
 pub fn show(
     repository: &Repository,
@@ -70,7 +71,16 @@ pub fn show(
         rewrites: Some(Default::default()),
         ..Options::default()
     };
-    let blame = gix_blame::file(objects, start, None, &mut differ(), path, options)?;
+    let earlier_path = is_on_disk.then(|| name_before_staged_rename(repository, &commit, path));
+    let earlier_path = earlier_path.transpose()?.flatten().unwrap_or(path.into());
+    let blame = gix_blame::file(
+        objects,
+        start,
+        None,
+        &mut differ(),
+        earlier_path.as_ref(),
+        options,
+    )?;
 
     let lines = Vec::from_iter(text.lines());
     let mut labels = HashMap::new();
@@ -88,6 +98,17 @@ pub fn show(
         }
     }
     page.finish("The file is empty.")
+}
+
+fn name_before_staged_rename(
+    repository: &Repository,
+    head: &Commit,
+    path: &BStr,
+) -> Result<Option<BString>> {
+    let mut staged =
+        Index::read(&repository.layout)?.changes_since(&repository.objects, head.tree)?;
+    renames::join(repository, &mut staged)?;
+    Ok(staged.remove(path).and_then(|change| change.old_path))
 }
 
 fn label(repository: &Repository, id: ObjectId) -> Result<String> {

@@ -132,7 +132,21 @@ pub fn only_in(
 
 /// The newest commits that both have.
 pub fn merge_bases(objects: &Objects, one: ObjectId, other: ObjectId) -> Result<Vec<ObjectId>> {
-    let bases =
-        gix_revision::merge_base(one, &[other], &mut gix_revision::Graph::new(objects, None))?;
-    Ok(bases.into_iter().flatten().collect())
+    let graph = &mut gix_revision::Graph::new(objects, None);
+    let found = Vec::from_iter(
+        gix_revision::merge_base(one, &[other], graph)?
+            .into_iter()
+            .flatten(),
+    );
+    // Among commits that were made in the same second, gitoxide may also give an ancestor of a true base.
+    let mut bases = found.clone();
+    for (older, newer) in found
+        .iter()
+        .flat_map(|older| found.iter().map(move |newer| (older, newer)))
+    {
+        if older != newer && gix_revision::merge_base::is_ancestor(*older, *newer, graph)? {
+            bases.retain(|base| base != older);
+        }
+    }
+    Ok(bases)
 }

@@ -66,13 +66,14 @@ impl Layout {
             None => marker,
         };
         let shared = read_if_there(&own.join("commondir")).map_err(|error| {
+            // A submodule has objects of its own there, and a linked working tree shares the main one's.
             let main = own
                 .ancestors()
-                .find(|above| above.ends_with(".git"))
-                .unwrap_or(&own)
-                .display();
+                .skip(1)
+                .find(|above| above.ends_with("worktrees"));
+            let main = main.and_then(Path::parent).unwrap_or(&own).display();
             error.context(format!(
-                "this is a linked working tree, so grant {main} and {main}/objects too"
+                "its git directory is elsewhere, so grant {main} and {main}/objects too"
             ))
         })?;
         let shared = shared.map_or(own.clone(), |place| {
@@ -104,8 +105,14 @@ impl Layout {
         let path = path
             .map_err(|_| Error::invalid_arguments(format!("{given} is outside the repository")))?;
         // The host's own refusal puts the denial on record, with its fix. It lets a folder above a grant pass.
-        if files::standing(&absolute) != Standing::Readable {
-            absolute.symlink_metadata().attempt("read", &absolute)?;
+        if files::standing(&absolute) != Standing::Readable && absolute.symlink_metadata().is_err()
+        {
+            bail!("cannot read {}: permission denied", show::path(&absolute));
+        }
+        if given.contains('*') && absolute.symlink_metadata().is_err() {
+            return Err(Error::invalid_arguments(
+                "path is no pattern: name one file or directory",
+            ));
         }
         Ok(path.to_string_lossy().as_bytes().into())
     }

@@ -34,18 +34,17 @@ pub fn show(
     };
     let range = (!hidden.is_empty()).then(|| history::only_in(objects, &tips, &hidden));
     let range = range.transpose()?;
+    let is_in_range = |id: &ObjectId| range.as_ref().is_none_or(|range| range.contains(id));
     let mut walk = Walk::default();
     walk.add(objects, &tips)?;
     while !page.is_full()
         && let Some(commit) = walk.pop()
     {
-        if range
-            .as_ref()
-            .is_some_and(|range| !range.contains(&commit.id))
-        {
+        if !is_in_range(&commit.id) {
             continue;
         }
-        if let Some(parents) = parents_if_unchanged(objects, &commit, path)? {
+        let is_relevant = |id: &ObjectId| is_in_range(id) || hidden.contains(id);
+        if let Some(parents) = parents_if_unchanged(objects, &commit, path, is_relevant)? {
             walk.add(objects, parents)?;
             continue;
         }
@@ -70,20 +69,24 @@ pub fn show(
 }
 
 /// Where the history of `path` goes on, if the commit did not change it. As git does, this follows only the side of a
-/// merge that the merge took the path from.
+/// merge that the merge took the path from, unless that side is not relevant to the range that is listed.
 fn parents_if_unchanged<'a>(
     objects: &Objects,
     commit: &'a Commit,
     path: &[u8],
+    is_relevant: impl Fn(&ObjectId) -> bool,
 ) -> Result<Option<&'a [ObjectId]>> {
     if path.is_empty() {
         return Ok(None);
     }
     let version = version_at(objects, commit.tree, path)?;
+    let mut is_changed = commit.parents.is_empty() && version.is_some();
     for parent in &commit.parents {
-        if version_at(objects, Commit::read(objects, parent)?.tree, path)? == version {
+        let is_same = version_at(objects, Commit::read(objects, parent)?.tree, path)? == version;
+        if is_same && is_relevant(parent) {
             return Ok(Some(std::slice::from_ref(parent)));
         }
+        is_changed |= !is_same;
     }
-    Ok((commit.parents.is_empty() && version.is_none()).then_some(&[]))
+    Ok((!is_changed).then_some(&[]))
 }

@@ -91,6 +91,13 @@ impl Refs {
         Ok(None)
     }
 
+    /// The stashes, the newest first. Only that one has a ref, and the others are in its log.
+    pub fn stashes(&self) -> Result<Vec<ObjectId>> {
+        let log = read_if_there(&self.shared.join("logs/refs/stash"))?.unwrap_or_default();
+        let ids = log.lines().rev().filter_map(|line| line.fields().nth(1));
+        Ok(ids.filter_map(|id| ObjectId::from_hex(id).ok()).collect())
+    }
+
     /// Every ref below `refs/`, by its full name.
     pub fn all(&self) -> Result<BTreeMap<String, ObjectId>> {
         let packed = self.packed().filter_map(|(name, id)| {

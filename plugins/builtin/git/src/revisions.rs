@@ -68,7 +68,12 @@ pub fn commit(repository: &Repository, revision: &str) -> Result<Commit> {
 }
 
 fn named(repository: &Repository, name: &str) -> Result<Commit> {
+    let stash = (name.strip_prefix("stash@{"))
+        .and_then(|rest| rest.strip_suffix('}')?.parse::<usize>().ok());
     let ids = match name {
+        _ if let Some(number) = stash => {
+            Vec::from_iter(repository.refs.stashes()?.get(number).copied())
+        }
         "@" => Vec::from_iter(repository.refs.find("HEAD")?),
         "@{u}" | "@{upstream}" => Vec::from_iter(upstream(repository)?.and_then(|(_, id)| id)),
         _ => match (repository.refs.find(name)?, Prefix::from_hex(name)) {

@@ -47,7 +47,8 @@ impl<'a> Secrecy<'a> {
         let mut walk = Walk::default();
         walk.add(objects, commits)?;
         let head = repository.head()?.map(|head| head.id);
-        for id in repository.refs.all()?.into_values().chain(head) {
+        let tips = repository.refs.all()?.into_values();
+        for id in tips.chain(head).chain(repository.refs.stashes()?) {
             // git too passes over a ref whose object is gone.
             if let Ok(Some(tip)) = Commit::peel(objects, id) {
                 walk.add(objects, &[tip.id])?;
@@ -56,16 +57,16 @@ impl<'a> Secrecy<'a> {
         for _ in 0..SEARCHED_COMMITS {
             let Some(commit) = walk.pop() else { break };
             walk.add(objects, &commit.parents)?;
-            // A merge repeats the changes of the commits that it brings in.
-            if commit.parents.len() < 2 {
-                secrecy.note(changes::between_trees(
-                    objects,
-                    &commit.tree_before(objects)?,
-                    &commit.tree,
-                )?);
+            // A merge may rename a file of any of its parents.
+            let mut earlier_trees = vec![commit.tree_before(objects)?];
+            for parent in commit.parents.iter().skip(1) {
+                earlier_trees.push(Commit::read(objects, parent)?.tree);
+            }
+            for earlier in earlier_trees {
+                secrecy.note(changes::between_trees(objects, &earlier, &commit.tree)?);
             }
         }
-        secrecy.follow_renames()?;
+        secrecy.follow_renames();
         Ok(secrecy)
     }
 
@@ -79,7 +80,7 @@ impl<'a> Secrecy<'a> {
         })
     }
 
-    fn note(&mut self, changes: Changes) {
+    fn note(&mut self, mut changes: Changes) {
         for (path, change) in &changes {
             if self.standing(path.as_ref()) == Standing::Closed {
                 let versions = change.old.into_iter().chain(change.new);
@@ -91,12 +92,13 @@ impl<'a> Secrecy<'a> {
             .iter()
             .all(|side| !side.is_empty())
         {
+            changes.retain(|_, change| change.old.is_none() || change.new.is_none());
             self.steps.push(changes);
         }
     }
 
     /// Closes the other name of each rename of a closed file, until that closes no more.
-    fn follow_renames(&mut self) -> Result<()> {
+    fn follow_renames(&mut self) {
         let steps = std::mem::take(&mut self.steps);
         let mut followed = HashSet::new();
         loop {
@@ -108,28 +110,28 @@ impl<'a> Secrecy<'a> {
                     closed.retain(|(path, _)| {
                         self.standing(path) == Standing::Closed && followed.insert((step, *path))
                     });
-                    self.close_those_alike(&closed, theirs)?;
+                    self.close_those_alike(&closed, theirs);
                 }
             }
             if followed.len() == earlier {
-                return Ok(());
+                return;
             }
         }
     }
 
-    fn close_those_alike(&mut self, closed: &[File<'_>], others: &[File<'_>]) -> Result<()> {
+    fn close_those_alike(&mut self, closed: &[File<'_>], others: &[File<'_>]) {
         let mut open = others.to_vec();
         open.retain(|(path, _)| !closed.is_empty() && self.standing(path) != Standing::Closed);
-        // With too many to compare, any of them may be the other name.
-        if closed.len().saturating_mul(open.len()) <= MAX_PAIRS {
-            let pairs = renames::alike(self.repository, closed, &open)?;
+        // If they are too many to compare, or a partial clone lacks one, then any of them may be the other name.
+        if closed.len().saturating_mul(open.len()) <= MAX_PAIRS
+            && let Ok(pairs) = renames::alike(self.repository, closed, &open)
+        {
             open = pairs.into_iter().map(|(.., at)| open[at]).collect();
         }
         for (path, version) in open {
             self.standings.insert(path.to_owned(), Standing::Closed);
             self.closed_contents.insert(version.id);
         }
-        Ok(())
     }
 
     /// Whether all of these `versions` of the file at `path` may be shown.

@@ -134,10 +134,16 @@ fn write_folder(
             entry.filename,
         ]
         .concat();
-        if repository.layout.standing(&below) == Standing::Readable {
-            page.push_line(
-                repository.layout.shown(&below) + if entry.mode.is_tree() { "/" } else { "" },
-            )?;
+        // Only files are judged, so a folder is asked about through a name in it.
+        let (slash, inside) = if entry.mode.is_tree() {
+            ("/", "/_")
+        } else {
+            ("", "")
+        };
+        if (repository.layout).standing(&[&below[..], inside.as_bytes()].concat())
+            == Standing::Readable
+        {
+            page.push_line(repository.layout.shown(&below) + slash)?;
         }
     }
     Ok(())

@@ -98,7 +98,12 @@ impl Time {
                         at(after, &to)?
                     )),
                 };
-                (candidates.compatible()?, note)
+                (
+                    candidates
+                        .compatible()
+                        .map_err(|_| Error::invalid_arguments("that time is too far from now"))?,
+                    note,
+                )
             }
         };
         Ok(Conversion {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::civil::{DateTime, Time};
 use jiff::fmt::temporal::DateTimeParser;
-use jiff::tz::{self, TimeZone};
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use toolcell_sdk::prelude::*;
 
 pub enum Given {
@@ -19,19 +19,26 @@ pub fn zone(given: &str) -> Result<TimeZone> {
     }
     // The database has these as fixed offsets, but in summer people mean the region's time by them.
     let is_abbreviation = ["EST", "MST"].contains(&&*name.to_ascii_uppercase());
-    let found = match name.strip_prefix("UTC").unwrap_or(&name) {
+    // The default database would look for the system's files first.
+    let database = TimeZoneDatabase::bundled();
+    let offset = ["UTC", "GMT"]
+        .iter()
+        .find_map(|start| name.strip_prefix(start));
+    let found = match offset.unwrap_or(&name) {
         offset if offset.starts_with(['+', '-']) => {
             let padded = match offset.split(':').next() {
                 Some(hours) if hours.len() == 2 => format!("{}0{}", &offset[..1], &offset[1..]),
                 _ => offset.to_owned(),
             };
-            DateTimeParser::new().parse_time_zone(padded).ok()
+            DateTimeParser::new()
+                .parse_time_zone_with(&database, padded)
+                .ok()
         }
-        _ => TimeZone::get(&name).ok().filter(|_| !is_abbreviation),
+        _ => database.get(&name).ok().filter(|_| !is_abbreviation),
     };
     found.filter(|zone| !zone.is_unknown()).ok_or_else(|| {
         let city = format!("/{}", name.rsplit('/').next().unwrap_or_default()).to_lowercase();
-        let mut names = tz::db().available().map(|name| name.to_string());
+        let mut names = database.available().map(|name| name.to_string());
         let advice = match names.find(|name| name.to_lowercase().ends_with(&city)) {
             Some(name) => format!("did you mean {name}?"),
             None => "name a region and its main city, such as America/New_York, or an offset such as +05:30".into(),
@@ -56,7 +63,7 @@ pub fn time(given: &str, zone: &TimeZone) -> Result<Given> {
         .find_map(|format| Time::strptime(format, text).ok());
     let time = time.ok_or_else(|| {
         Error::invalid_arguments(format!(
-            "\"{given:.100}\" is not a time that exists; write 2026-03-08T14:30, or 14:30 for today"
+            "\"{given:.100}\" is not a time that exists, or not in one of these forms: 2026-03-08T14:30, 2026-03-08T14:30+02:00, or 14:30 for today"
         ))
     })?;
     let today = Timestamp::now().to_zoned_datetime(zone.clone()).date();

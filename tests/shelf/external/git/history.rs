@@ -216,3 +216,23 @@ fn this_repository_reads_as_it_does_with_git() {
         gits_blame(&project, "src/path.rs")
     );
 }
+
+#[test]
+fn a_range_keeps_the_commits_of_a_path_that_a_merge_overruled() {
+    let project = repository(
+        "echo 1 | tee a >b; commit base; git branch side; echo 2 >a; commit main; git switch -q side; echo 3 >a; commit side
+         tick; git merge -q --no-edit -Xtheirs main; git switch -q main; echo 2 >b; commit later",
+    );
+    for range in ["main..side", "main~..side", "main...side"] {
+        assert_same_log(
+            &project,
+            json!({"revision": range, "path": "a"}),
+            &format!("{range} -- a"),
+        );
+    }
+    sh(&project, "git mv a moved");
+    assert_eq!(
+        our_blame(&project, json!({"path": "moved"})),
+        gits_blame(&project, "moved")
+    );
+}

@@ -131,3 +131,17 @@ fn a_closed_path_is_denied_and_an_id_names_only_a_commit() {
         "{status}"
     );
 }
+
+#[test]
+fn a_rename_within_a_merge_and_a_copy_in_an_older_stash_are_closed_too() {
+    let project = repository(
+        "seq -f 'canary %g' 20 >config; commit one; git switch -qc side; commit side; git switch -q main; commit main
+         git merge --no-commit side 2>&1; git mv config .env; sed -i 1d .env; commit merge
+         echo canary >>.env; cp .env copy; git stash -qu; echo open >other; git stash -qu",
+    );
+    let show = |revision| project.call("git_show", json!({"revision": revision}));
+    for revision in ["HEAD~:config", "stash@{1}^3:copy"] {
+        assert_contains(&show(revision).error("failed"), &["is not shown"]);
+    }
+    assert_eq!(text(show("stash@{0}^3:other")), "open\n");
+}

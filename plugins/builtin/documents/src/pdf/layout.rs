@@ -3,16 +3,8 @@
 //! Programs draw a table cell by cell, and a page with columns column by column. So runs that stand side by side are a
 //! row, and two rows or more whose cells line up are a table.
 
+use super::runs::Run;
 use crate::markdown;
-
-/// Letters on one line, with no wide gap among them. `baseline` grows down the page.
-pub struct Run {
-    pub text: String,
-    pub left: f64,
-    pub right: f64,
-    pub baseline: f64,
-    pub size: f64,
-}
 
 /// A cell's lines are at most this far apart, and rows further, in sizes of the font.
 const LINE_SPACING: f64 = 1.3;
@@ -20,6 +12,8 @@ const LINE_SPACING: f64 = 1.3;
 const PARAGRAPH_SPACING: f64 = 1.6;
 /// A longer gap ends a table.
 const ROW_SPACING: f64 = 4.0;
+/// A cell that is aligned at the bottom of its row may start this far above its neighbour.
+const MAX_RISE: f64 = 4.0;
 /// A taller block is a column of the page, and no cell.
 const MAX_CELL_LINES: usize = 12;
 
@@ -97,8 +91,8 @@ fn rows(runs: Vec<Run>) -> Vec<Row> {
     let mut rows = Vec::<Row>::new();
     for run in runs {
         if let Some(row) = rows.last_mut().filter(|row| row.0.len() > 1) {
-            let is_level =
-                (row.top() - run.size..row.bottom() + 0.5 * run.size).contains(&run.baseline);
+            let is_level = (row.top() - MAX_RISE * run.size..row.bottom() + 0.5 * run.size)
+                .contains(&run.baseline);
             if let [.., before, last] = &mut row.0[..] {
                 let below = last
                     .0
@@ -127,7 +121,9 @@ fn rows(runs: Vec<Run>) -> Vec<Row> {
             .take_while(is_beside)
             .count();
         let start = rows.len() - beside;
-        if (1..=MAX_CELL_LINES).contains(&beside) && rows[start].top() < run.baseline + run.size {
+        if (1..=MAX_CELL_LINES).contains(&beside)
+            && rows[start].top() < run.baseline + MAX_RISE * run.size
+        {
             let first = rows
                 .drain(start..)
                 .flat_map(|row| row.0)
@@ -152,36 +148,51 @@ fn columns_under(columns: &[Column], block: &Block) -> std::ops::Range<usize> {
 
 /// How many of the first `rows` are a table, if they are one, and its columns from the left.
 fn table_at(rows: &[Row]) -> (usize, Vec<Column>) {
-    let mut columns = Vec::<Column>::new();
-    let (mut length, mut full_rows) = (0, 0);
+    let mut length = 0;
     for (at, row) in rows.iter().enumerate() {
         let gap = rows[..at]
             .last()
             .map(|above| (row.top() - above.bottom()) / row.size());
         // A row with one cell belongs to the table only if it keeps to a column, and a full row follows.
-        let fits = row.has_cells()
-            || matches!(&row.0[..], [block] if at == length && columns_under(&columns, block).len() == 1);
+        let is_in_column = |block| {
+            at == length && at > 0 && columns_under(&columns(&rows[at - 1..at]), block).len() <= 1
+        };
+        let fits = row.has_cells() || matches!(&row.0[..], [block] if is_in_column(block));
         if !fits || gap.is_some_and(|gap| !(0.0..ROW_SPACING).contains(&gap)) {
             break;
         }
-        if !row.has_cells() {
-            continue;
+        if row.has_cells() {
+            length = at + 1;
         }
-        for block in &row.0 {
-            let (under, own) = (
-                columns_under(&columns, block),
-                (block.left(), block.right()),
-            );
-            match &mut columns[under.clone()] {
-                [] => columns.insert(under.start, own),
-                [column] => *column = (column.0.min(own.0), column.1.max(own.1)),
-                // A cell that spans columns widens none.
-                _ => {}
-            }
-        }
-        (length, full_rows) = (at + 1, full_rows + 1);
     }
-    (if full_rows > 1 { length } else { 0 }, columns)
+    let length = if length > 1 { length } else { 0 };
+    (length, columns(&rows[..length]))
+}
+
+fn columns(rows: &[Row]) -> Vec<Column> {
+    let widen = |column: &mut Column, block: &Block| {
+        *column = (column.0.min(block.left()), column.1.max(block.right()))
+    };
+    // In the rows that have every cell, the nth cell is the nth column, however a heading and its values are aligned.
+    let most = rows.iter().map(|row| row.0.len()).max().unwrap_or_default();
+    let mut columns = vec![(f64::MAX, f64::MIN); most];
+    for row in rows.iter().filter(|row| row.0.len() == most) {
+        (columns.iter_mut().zip(&row.0)).for_each(|(column, block)| widen(column, block));
+    }
+    // If those overlap, then each of the rows lacked a different cell.
+    if !columns.is_sorted_by(|one, next| one.1 < next.0) {
+        columns.clear();
+    }
+    for block in rows.iter().flat_map(|row| &row.0) {
+        let under = columns_under(&columns, block);
+        match &mut columns[under.clone()] {
+            [] => columns.insert(under.start, (block.left(), block.right())),
+            [column] => widen(column, block),
+            // A cell that spans columns widens none.
+            _ => {}
+        }
+    }
+    columns
 }
 
 fn cells(row: &Row, columns: &[Column]) -> Vec<String> {
