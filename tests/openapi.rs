@@ -334,8 +334,8 @@ fn swagger_2_and_openapi_3_1_build_too() {
         "paths": {"/pets": {"post": {"parameters": [list, field]}}},
     });
     let project = project();
-    project.write("api.json", swagger.to_string());
-    build(&project, "api.json", &server.url(""), &[], "key");
+    project.write("API.JSON", swagger.to_string());
+    build(&project, "API.JSON", &server.url(""), &[], "key");
     let request = sent(
         &project,
         &server,

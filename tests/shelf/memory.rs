@@ -1,5 +1,7 @@
 //! `builtin:memory`.
 
+use sha2::{Digest, Sha256};
+
 use super::*;
 
 fn remember(project: &Project, text: &str) -> Value {
@@ -63,4 +65,24 @@ fn a_note_is_kept_once_and_its_id_is_never_used_again() {
     project
         .call("remember", json!({"text": "four"}))
         .denied("not-granted");
+}
+
+#[test]
+fn stored_notes_are_still_recalled() {
+    let project = Project::new().trusted();
+    project.write(
+        "toolcell.toml",
+        "version = 1\nid = 'frozen'\n[plugins.memory]\nsource = 'builtin:memory'\nstate = true",
+    );
+    let database = format!(
+        "../toolcell-home/data/state/{}.db",
+        hex::encode(Sha256::digest("frozen"))
+    );
+    project.write(&database, include_bytes!("../compat/memory-1.db"));
+    let note = text(project.call("recall", json!({"query": "kept"})));
+    assert_eq!(
+        note,
+        "{\"id\":1,\"date\":\"2026-12-31\",\"text\":\"This is kept\"}\n"
+    );
+    assert_eq!(remember(&project, "new"), 3);
 }

@@ -13,12 +13,15 @@ pub fn convert(file: &Path, choices: &Choices<'_>) -> Result<Converted, Error> {
     let bytes = read_at_most(file, MAX_BYTES).map_err(cannot("read", file))?;
     let text = String::from_utf8(bytes)
         .map_err(|_| Error::new("it is not UTF-8 text; save it again as UTF-8"));
-    let document = text.and_then(
-        |text| match file.extension().is_some_and(|it| it == "json") {
+    let document = text.and_then(|text| {
+        match file
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("json"))
+        {
             true => Document::from_json(&text),
             false => Document::from_yaml(&text),
-        },
-    );
+        }
+    });
     let converted = document.and_then(|document| toolcell_openapi::convert(&document, choices));
     converted.map_err(|error| error.context(file.display()))
 }

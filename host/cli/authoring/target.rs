@@ -41,10 +41,8 @@ impl Target {
         if path.is_dir() {
             return Self::project(path, language);
         }
-        if matches!(
-            path.extension().and_then(|it| it.to_str()),
-            Some("json" | "yaml" | "yml")
-        ) {
+        let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+        if matches!(ending.to_str(), Some("json" | "yaml" | "yml")) {
             return Ok(Self {
                 language: None,
                 default_output: path.with_extension("wasm"),

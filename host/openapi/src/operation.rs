@@ -38,6 +38,11 @@ pub fn convert(
     // Some descriptions tell operations apart by a fixed query or a fragment in the path.
     let with_query = operation.path.split('#').next().unwrap_or_default();
     let (path, fixed_query) = with_query.split_at(with_query.find('?').unwrap_or(with_query.len()));
+    if fixed_query.contains('{') {
+        return Err(Error::new(
+            "its path has a parameter after `?`, where OpenAPI allows none",
+        ));
+    }
     let (start, slots) = path::slots(path)?;
 
     parameters.retain(|parameter| match parameter.place {

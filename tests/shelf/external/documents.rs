@@ -104,6 +104,8 @@ fn a_word_file_and_a_pdf_give_their_text_and_tables() {
             "[Page 2 of 2]\n[This page has no text, only an image",
         ],
     );
+    let unpaged = project.call("read_document", json!({"path": "report.docx", "start": 2}));
+    assert_contains(&unpaged.error("failed"), &["no fixed pages"]);
     let second = text(project.call("read_document", json!({"path": "report.pdf", "start": 2})));
     assert!(second.starts_with("[Page 2 of 2]"), "{second}");
 

@@ -3,6 +3,7 @@
 mod files;
 mod harness;
 mod held_writes;
+mod questions;
 mod requests;
 mod shown;
 mod state;

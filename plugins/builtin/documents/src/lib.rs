@@ -47,6 +47,9 @@ fn read(path: &Path, file: &OpenFile, skipped: usize, mut page: TextPage) -> Res
     if start.starts_with(b"PK") {
         let mut archive = Archive::open(path)?;
         match archive.main_part()? {
+            part if part.starts_with("word/") && skipped > 0 => {
+                bail!("a Word file has no fixed pages, so leave `start` out")
+            }
             part if part.starts_with("word/") => word::write(&mut archive, &part, &mut page)?,
             part if part.starts_with("xl/") && part.ends_with(".xml") => {
                 spreadsheet::write(path, skipped, &mut page)?
