@@ -233,7 +233,8 @@ fn check_answers(project: &Project) {
         whole += part["body"].as_str().unwrap();
         arguments["answer_part"] = part["note"].as_str().unwrap().split('"').nth(1).into();
     }
-    assert!(arguments["answer_part"].is_null() && whole == Value::from_iter(0..20_000).to_string());
+    let numbers: Vec<u32> = serde_json::from_str(&whole).unwrap();
+    assert!(arguments["answer_part"].is_null() && numbers.into_iter().eq(0..20_000));
 }
 
 fn check_paths_are_exact(project: &Project, server: &Server) {

@@ -31,7 +31,7 @@ async fn a_path_is_judged_by_its_name_and_nothing_is_recorded() {
 #[tokio::test]
 async fn a_listing_with_metadata_leaves_out_what_is_closed_and_follows_no_link() {
     let project = Project::with(&["open", ".env", "closed.db"]);
-    symlink("/", project.path("link")).unwrap();
+    symlink("/usr", project.path("link")).unwrap();
     let broker = project.broker(whole(project.full_grant())).await;
     let mut entries = broker.files().list_with_stats(&project.path("")).unwrap();
     entries.sort_by(|one, other| one.0.cmp(&other.0));
