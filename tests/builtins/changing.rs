@@ -78,9 +78,9 @@ fn writing_makes_parents_and_says_what_it_replaced() {
 #[test]
 fn a_write_through_a_link_changes_its_target_if_that_is_granted() {
     let project = project();
-    project.write("shared/site.conf", "old");
+    project.write("common/site.conf", "old");
     project.mkdir("service");
-    project.link("service/site.conf", "../shared/site.conf");
+    project.link("service/site.conf", "../common/site.conf");
     let write = json!({"path": "service/site.conf", "content": "new"});
     files(
         &project,
@@ -96,7 +96,7 @@ fn a_write_through_a_link_changes_its_target_if_that_is_granted() {
         "edit_file",
         json!({"path": "service/site.conf", "edits": edits}),
     ));
-    assert_eq!(project.read("shared/site.conf"), "newer");
+    assert_eq!(project.read("common/site.conf"), "newer");
     assert!(std::path::Path::new(&project.path("service/site.conf")).is_symlink());
 
     project.write(".env", "kept");
