@@ -120,8 +120,9 @@ impl Slot<'_> {
             self.path_so_far.rsplit_once('{').unwrap_or_default().0,
             &path[self.path_so_far.len()..],
         );
-        let others = members(&document.root["paths"])
-            .filter(|(_, item)| item.get(method.to_lowercase()).is_some());
+        let method = method.to_lowercase();
+        let others =
+            members(&document.root["paths"]).filter(|(_, item)| item.get(&method).is_some());
         let values =
             others.filter_map(|(other, _)| other.strip_prefix(before)?.strip_suffix(after));
         values

@@ -5,6 +5,7 @@
 
 use serde_json::{Map, Value, json};
 use toolcell_core::{Error, text};
+use toolcell_schema::TYPES;
 
 use crate::document::{Document, items, members, string};
 
@@ -12,9 +13,6 @@ const MAX_DESCRIPTION_BYTES: usize = 500;
 /// With more schemas than this, a translation stops, and is tried again with less depth.
 const MAX_SCHEMAS: usize = 2_000;
 const MAX_ENUM_VALUES: usize = 1_000;
-const TYPES: [&str; 7] = [
-    "array", "boolean", "integer", "null", "number", "object", "string",
-];
 const NUMERIC_KEYWORDS: [&str; 8] = [
     "minimum",
     "maximum",

@@ -5,6 +5,11 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+/// The names that `type` may hold, in the order in which a dialect lists a union of them.
+pub const TYPES: [&str; 7] = [
+    "boolean", "number", "integer", "string", "array", "object", "null",
+];
+
 /// What a schema's `$ref` names, if that is in the same document.
 pub(crate) fn target<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
     root.pointer(&pointer(schema)?)

@@ -25,3 +25,5 @@ pub mod names;
 pub mod strict;
 pub mod validate;
 pub mod wit;
+
+pub use keywords::TYPES;

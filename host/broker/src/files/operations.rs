@@ -172,7 +172,7 @@ impl Files {
         Err(refusal.into())
     }
 
-    pub(super) fn touch(&self, touch: Touch, path: &Path) -> Result<()> {
+    fn touch(&self, touch: Touch, path: &Path) -> Result<()> {
         if self.view.authority.files.is_scratch(path) {
             return Ok(());
         }
@@ -234,13 +234,7 @@ impl Files {
 
     pub fn list(&self, base: &Base) -> Result<Listing> {
         let directory = self.view.locate(base, ".", true, Intent::Look)?.real;
-        let (mut entries, memory) = self.entries(&directory)?;
-        self.touch(Touch::Read, &directory)?;
-        entries.retain(|(name, kind)| {
-            self.view
-                .visible(&directory.join(name), *kind == Kind::Directory)
-                .is_ok()
-        });
+        let (entries, memory) = self.visible_entries(&directory)?;
         let visible = entries.len();
         let mut entries: Vec<_> = entries
             .into_iter()
@@ -252,6 +246,21 @@ impl Files {
             entries: entries.into_iter(),
             _memory: memory,
         })
+    }
+
+    /// The entries of a directory that the call may see. Asking for them counts as a read of it.
+    pub(super) fn visible_entries(
+        &self,
+        directory: &Path,
+    ) -> Result<(Vec<(std::ffi::OsString, Kind)>, Charge)> {
+        let (mut entries, memory) = self.entries(directory)?;
+        self.touch(Touch::Read, directory)?;
+        entries.retain(|(name, kind)| {
+            self.view
+                .visible(&directory.join(name), *kind == Kind::Directory)
+                .is_ok()
+        });
+        Ok((entries, memory))
     }
 
     /// All entries of a directory, visible or not, with the charge for the memory that they take.

@@ -5,14 +5,14 @@ use std::io::{self, Read};
 use std::path::{Component, Path};
 
 use rustix::io::Errno;
-use toolcell_core::{Cause, Touch};
+use toolcell_core::Cause;
 use toolcell_policy::{Access, git_settings};
 
 use super::disk;
 use super::error::Result;
 use super::locate::{Base, MAX_PATH_BYTES};
 use super::operations::Files;
-use super::tree::{Kind, OpenOptions, Stat};
+use super::tree::{OpenOptions, Stat};
 use super::view::Intent;
 
 const MAX_GIT_CONFIG_BYTES: u64 = 4 << 20;
@@ -37,13 +37,8 @@ impl Files {
     pub fn list_with_stats(&self, path: &str) -> Result<Vec<(OsString, Stat)>> {
         let found = self.view.locate(&Base::Preopen, path, true, Intent::Look)?;
         let directory = found.real;
-        let (entries, _memory) = self.entries(&directory)?;
-        self.touch(Touch::Read, &directory)?;
-        let is_visible = |(name, kind): &(OsString, Kind)| {
-            let is_dir = *kind == Kind::Directory;
-            self.view.visible(&directory.join(name), is_dir).is_ok()
-        };
-        let names = entries.into_iter().filter(is_visible).map(|(name, _)| name);
+        let (entries, _memory) = self.visible_entries(&directory)?;
+        let names = entries.into_iter().map(|(name, _)| name);
         Ok(self.view.tree.stat_each(&directory, names.collect())?)
     }
 

@@ -9,7 +9,7 @@ use toolcell_core::{Error, text};
 
 use super::form::{Field, Form, Kind, Object, type_of};
 use super::{unions, words};
-use crate::keywords::{self, choices, conjuncts, entries, item, members, target, types};
+use crate::keywords::{self, TYPES, choices, conjuncts, entries, item, members, target, types};
 use crate::validate::check_schema;
 
 /// The most bytes that a schema may have with its references written out. Each subschema counts for
@@ -18,9 +18,6 @@ const MAX_INLINED_BYTES: usize = 1 << 20;
 const SUBSCHEMA_BYTES: usize = 32;
 const MAX_LEVELS: usize = 32;
 const MAX_QUOTED_BYTES: usize = 2000;
-const TYPES: [&str; 7] = [
-    "boolean", "number", "integer", "string", "array", "object", "null",
-];
 
 /// The form of a tool's arguments, which is one object.
 pub(super) fn arguments(root: &Value) -> Result<Form, Error> {

@@ -4,13 +4,10 @@
 use serde_json::{Map, Value, json};
 
 use super::integers;
-use crate::keywords::{members, target, types};
+use crate::keywords::{TYPES, members, target, types};
 use crate::wit::is_float_result;
 
 pub(super) const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
-const TYPES: [&str; 7] = [
-    "null", "boolean", "integer", "number", "string", "array", "object",
-];
 /// The formats that clients know. They warn of any other, such as `uint32`.
 const FORMATS: [&str; 10] = [
     "date",
