@@ -2,6 +2,7 @@
 
 use std::io::Cursor;
 
+use common::MAX_IMAGE_BYTES;
 use image::codecs::jpeg::JpegEncoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
@@ -9,8 +10,6 @@ use toolcell_sdk::prelude::*;
 
 /// Providers scale a longer side down to about this anyway.
 const LONGEST_SIDE: u32 = 1568;
-/// The largest image that still fits the default `output` limit once it is in base64.
-const MAX_RESULT_BYTES: usize = 3_000_000;
 /// What the pixels may take of the default `memory` limit. It holds a photograph of 50 million.
 const MAX_DECODED_BYTES: u64 = 160 << 20;
 const JPEG_QUALITY: u8 = 85;
@@ -32,7 +31,7 @@ pub fn read(bytes: Vec<u8>) -> Result<Content> {
     // Even one that is passed on as it is gets decoded, since a provider refuses a whole request for a damaged image.
     let mut image = DynamicImage::from_decoder(decoder).context(DAMAGED)?;
     let fits = width.max(height) <= LONGEST_SIDE;
-    if fits && bytes.len() <= MAX_RESULT_BYTES && orientation == Orientation::NoTransforms {
+    if fits && bytes.len() <= MAX_IMAGE_BYTES && orientation == Orientation::NoTransforms {
         return Ok(Image::new(bytes, format.to_mime_type()).into());
     }
     if !fits {
@@ -52,7 +51,7 @@ fn encode(image: DynamicImage, original: ImageFormat) -> Result<Image> {
     let mut bytes = Vec::new();
     if original != ImageFormat::Jpeg {
         image.write_to(Cursor::new(&mut bytes), ImageFormat::Png)?;
-        if bytes.len() <= MAX_RESULT_BYTES {
+        if bytes.len() <= MAX_IMAGE_BYTES {
             return Ok(Image::new(bytes, "image/png"));
         }
         bytes.clear();

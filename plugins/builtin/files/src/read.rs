@@ -3,9 +3,8 @@
 use std::io::{self, BufRead};
 use std::path::Path;
 
-use common::Digest;
-use common::PAGE_BYTES;
 use common::show::Attempt;
+use common::{Digest, MAX_IMAGE_BYTES, PAGE_BYTES};
 use toolcell_sdk::files;
 use toolcell_sdk::prelude::*;
 
@@ -13,8 +12,6 @@ use crate::disk::{Handle, Reader};
 use crate::form::{Form, Named};
 use crate::lines;
 
-/// The largest image that still fits the default `output` limit once it is in base64.
-const MAX_IMAGE_BYTES: usize = 3_000_000;
 const DOCUMENTS: &str = "read_document, of builtin:documents,";
 const SNIFFED_BYTES: usize = 8 << 10;
 

@@ -71,7 +71,7 @@ pub fn show(
         rewrites: Some(Default::default()),
         ..Options::default()
     };
-    let earlier_path = is_on_disk.then(|| name_before_staged_rename(repository, &commit, path));
+    let earlier_path = is_on_disk.then(|| name_before_staged_rename(repository, path));
     let earlier_path = earlier_path.transpose()?.flatten().unwrap_or(path.into());
     let blame = gix_blame::file(
         objects,
@@ -100,13 +100,8 @@ pub fn show(
     page.finish("The file is empty.")
 }
 
-fn name_before_staged_rename(
-    repository: &Repository,
-    head: &Commit,
-    path: &BStr,
-) -> Result<Option<BString>> {
-    let mut staged =
-        Index::read(&repository.layout)?.changes_since(&repository.objects, head.tree)?;
+fn name_before_staged_rename(repository: &Repository, path: &BStr) -> Result<Option<BString>> {
+    let mut staged = repository.staged(&Index::read(&repository.layout)?)?;
     renames::join(repository, &mut staged)?;
     Ok(staged.remove(path).and_then(|change| change.old_path))
 }

@@ -81,7 +81,7 @@ fn uncommitted(
     page: &mut TextPage,
 ) -> Result<Patch> {
     let (index, objects) = (Index::read(&repository.layout)?, &repository.objects);
-    let staged = index.changes_since(objects, repository.head_tree()?)?;
+    let staged = repository.staged(&index)?;
     let mut changes = match &from {
         Some(from) => index.changes_since(objects, from.tree)?,
         None if is_staged => staged.clone(),

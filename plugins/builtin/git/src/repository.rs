@@ -9,9 +9,10 @@ use gix_object::bstr::{BStr, ByteSlice};
 use gix_object::tree::EntryKind;
 use toolcell_sdk::prelude::*;
 
-use crate::changes::Version;
+use crate::changes::{Changes, Version};
 use crate::clean::Cleaner;
 use crate::history::Commit;
+use crate::index::Index;
 use crate::layout::Layout;
 use crate::objects::{Bytes, MAX_OBJECT_BYTES, Objects};
 use crate::refs::Refs;
@@ -50,10 +51,10 @@ impl Repository {
         id.map(|id| Commit::read(&self.objects, &id)).transpose()
     }
 
-    pub fn head_tree(&self) -> Result<ObjectId> {
-        Ok(self
-            .head()?
-            .map_or(ObjectId::empty_tree(Sha1), |head| head.tree))
+    /// How the index differs from `HEAD`.
+    pub fn staged(&self, index: &Index) -> Result<Changes> {
+        let tree = self.head()?.map(|head| head.tree);
+        index.changes_since(&self.objects, tree.unwrap_or(ObjectId::empty_tree(Sha1)))
     }
 
     /// The bytes of a `version` of the file, or None if they are too many. `earlier` is the version that it follows.

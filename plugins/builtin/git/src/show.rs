@@ -69,8 +69,7 @@ pub fn shown_text(
 ) -> Result<String> {
     let objects = &repository.objects;
     // A rename may be only staged as yet, or have been made in a merge.
-    let staged =
-        Index::read(&repository.layout)?.changes_since(objects, repository.head_tree()?)?;
+    let staged = repository.staged(&Index::read(&repository.layout)?)?;
     let own = changes::between_trees(objects, &commit.tree_before(objects)?, &commit.tree)?;
     Secrecy::learn(repository, &[commit.id], &[&own, &staged])?.require(path, version)?;
     match repository.text(path, version, version_at(objects, commit.tree, path)?)? {
@@ -114,7 +113,7 @@ fn write_commit(
     let patch = Patch {
         changes: changes::between_trees(objects, &commit.tree_before(objects)?, &commit.tree)?,
         commits: vec![commit.id],
-        beside: Index::read(&repository.layout)?.changes_since(objects, repository.head_tree()?)?,
+        beside: repository.staged(&Index::read(&repository.layout)?)?,
     };
     patch.write(repository, b"", detail, page)
 }

@@ -14,14 +14,12 @@ use crate::repository::Repository;
 use crate::{patch, renames, revisions, worktree};
 
 pub fn show(repository: &Repository, mut page: TextPage) -> Result<String> {
-    let Repository {
-        layout, objects, ..
-    } = repository;
+    let layout = &repository.layout;
     let index = Index::read(layout)?;
     let found = worktree::compare(repository, &index)?;
     let mut conflicts = index.conflicts();
     conflicts.retain(|path, _| layout.standing(path) == Standing::Readable);
-    let mut staged = index.changes_since(objects, repository.head_tree()?)?;
+    let mut staged = repository.staged(&index)?;
     let hidden_staged = patch::drop_unreadable(repository, &mut staged);
     staged.retain(|path, _| !conflicts.contains_key(path.as_bstr()));
     renames::join(repository, &mut staged)?;
