@@ -141,7 +141,9 @@ fn a_plugin_that_is_being_replaced_stays_listed_and_masked_and_only_the_new_one_
     const SECRET: &str = "a-secret-of-more-than-16-characters";
     let (site, is_open) = site_that_opens(true);
     let secret = "secrets.a = { from-env = 'A', send-to = 'http://127.0.0.1:1', header = 'a' }";
-    let table = format!("read = ['.']\n[plugins.other]\nsource = 'other.wasm'\n{secret}");
+    // With no pin, one edit of one file replaces the plugin, and the server cannot see half of the change.
+    const LOCAL: &str = "source = 'other.wasm'\npin = false";
+    let table = format!("read = ['.']\n[plugins.other]\n{LOCAL}\n{secret}");
     let project = Project::with("probe", &table)
         .trusted()
         .with_env("A", SECRET);
@@ -149,12 +151,11 @@ fn a_plugin_that_is_being_replaced_stays_listed_and_masked_and_only_the_new_one_
     project.write("f", SECRET);
     let mut client = project.serve(&[]);
     let listed = client.tools();
-    fs::remove_file(project.path("toolcell.lock")).unwrap();
     let file = project.read("toolcell.toml");
     replace(
         &project,
         "toolcell.toml",
-        file.replace("other.wasm", &site.url("/tool.wasm")),
+        file.replace(LOCAL, &format!("source = '{}'", site.url("/tool.wasm"))),
     );
 
     let waiting = client.start_call("run", json!({}));
