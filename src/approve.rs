@@ -34,6 +34,7 @@ pub async fn approve<'a>(cx: &Context<'_>, admitted: Admitted<'a>) -> Result<App
 fn question(cx: &Context<'_>, admitted: &Admitted<'_>) -> ApprovalRequest {
     let mut request = ApprovalRequest::default();
     request.tool.clone_from(&admitted.tool.name);
+    request.sandbox = admitted.tool.sandbox;
     if let Some(plugin) = cx.plugin {
         request.plugin.clone_from(&plugin.config.name);
         request.digest = plugin.digest();

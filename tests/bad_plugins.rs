@@ -19,7 +19,7 @@ fn refusal(bytes: &[u8]) -> String {
 
 #[test]
 fn a_core_module() {
-    insta::assert_snapshot!(refusal(CORE_MODULE), @"error: plugin `bad` (--plugin): [TMP]/project/bad.wasm: this is a core WebAssembly module, not a component; build it with `--target wasm32-wasip2` in place of wasm32-wasip1 or wasm32-unknown-unknown, or wrap it with `wasm-tools component new`");
+    insta::assert_snapshot!(refusal(CORE_MODULE), @"error: plugin `bad` (--plugin): [TMP]/project/bad.wasm: this is a core WebAssembly module, not a component, and it has no `_start`, so it is a library and no command; build it with `--target wasm32-wasip2`, or wrap it with `wasm-tools component new`");
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn a_truncated_component() {
 
 #[test]
 fn an_import_that_is_not_provided() {
-    insta::assert_snapshot!(refusal(&fs::read(fixture("unknown-import")).unwrap()), @"error: plugin `bad` (--plugin): component imports instance `fixture:unknown-import/teleporter`, but a matching implementation was not found in the linker; toolcell provides WASI 0.2 and wasi:config, so compose any other import into the component first");
+    insta::assert_snapshot!(refusal(&fs::read(fixture("unknown-import")).unwrap()), @"error: plugin `bad` (--plugin): component imports instance `fixture:unknown-import/teleporter`, but a matching implementation was not found in the linker; toolcell provides WASI 0.2, wasi:config and wasi:logging, so compose any other import into the component first");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Guests that ask for too much, against a running server. docs/security.md cites these tests.
 
+mod commands;
 mod computing;
 mod filesystem;
 mod guests;

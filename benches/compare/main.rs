@@ -4,6 +4,8 @@ mod baselines;
 mod client;
 mod fairness;
 mod project;
+mod rounds;
+mod runners;
 mod scaling;
 mod sdks;
 mod shelf;
@@ -69,6 +71,7 @@ fn compare_all(filter: &str) -> Result<()> {
         .iter()
         .chain(sdks::WORKLOADS)
         .chain(shelf::WORKLOADS)
+        .chain(runners::WORKLOADS)
         .chain(writing::WORKLOADS)
         .chain(fairness::WORKLOADS)
         .chain(scaling::WORKLOADS);

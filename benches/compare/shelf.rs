@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use serde_json::json;
 
 use crate::Target::AtMost;
-use crate::client::{Client, Exchange};
+use crate::client::Exchange;
 use crate::project::{Project, built};
+use crate::rounds::{output, program, server};
 use crate::{ROUND, Result, Round, Workload};
 
 /// How many files the repository has, and how many commits.
@@ -74,36 +74,6 @@ pub const WORKLOADS: &[Workload] = &[
 ];
 
 const LOG_FORMAT: &str = "--format=%h %ai %an: %s";
-
-fn output(command: &mut Command) -> Result<String> {
-    let ended = command.output()?;
-    if !ended.status.success() {
-        return Err(String::from_utf8_lossy(&ended.stderr).into());
-    }
-    Ok(String::from_utf8(ended.stdout)?)
-}
-
-/// The median of as many runs as fit a round, in milliseconds.
-fn program(mut command: Command) -> Round {
-    Box::new(move || {
-        let (start, mut times) = (Instant::now(), Vec::new());
-        while start.elapsed() < ROUND {
-            let run = Instant::now();
-            output(&mut command)?;
-            times.push(run.elapsed().as_secs_f64() * 1e3);
-        }
-        times.sort_by(f64::total_cmp);
-        Ok(vec![times[times.len() / 2]])
-    })
-}
-
-/// The median call of a warm server, in microseconds over `unit`.
-fn server(mut command: Command, exchange: Exchange, unit: f64) -> Result<Round> {
-    let mut client = Client::start(&mut command)?;
-    Ok(Box::new(move || {
-        Ok(vec![client.median_latency(&exchange)? / unit])
-    }))
-}
 
 /// The plugin may use only 64 MiB, so a call that needs more fails the benchmark.
 fn git(

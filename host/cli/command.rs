@@ -68,6 +68,14 @@ pub enum Command {
     /// Remove a plugin, its pin and its approvals
     #[command(name = "plugin:remove")]
     PluginRemove(plugin::Remove),
+    /// Sign in to a remote server, with OAuth
+    #[cfg(feature = "remote")]
+    #[command(name = "plugin:login")]
+    PluginLogin(plugin::Login),
+    /// Delete the tokens for a remote server
+    #[cfg(feature = "remote")]
+    #[command(name = "plugin:logout")]
+    PluginLogout(plugin::Logout),
     /// Fetch, verify and compile every plugin, as toolcell.lock pins it
     #[command(name = "plugin:sync")]
     PluginSync(plugin::SyncAll),

@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::print;
@@ -54,6 +54,8 @@ pub fn start(as_json: bool) -> Log {
     // A target matches by prefix, so `toolcell` covers the inner crates too.
     let levels = Targets::new()
         .with_target("toolcell", Level::INFO)
+        // What goes wrong with a remote server is in its call's outcome.
+        .with_target("rmcp::transport", LevelFilter::OFF)
         .with_default(Level::ERROR);
     tracing_subscriber::registry()
         .with(format)

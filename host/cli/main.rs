@@ -72,6 +72,8 @@ fn main() -> ExitCode {
     let logs_json = matches!(&cli.command, Command::McpServe(serve) if serve.log_json);
     let log = log::start(logs_json);
     let mut result = runtime.block_on(run(cli));
+    #[cfg(feature = "remote")]
+    runtime.block_on(toolcell_remote::finish());
     if let (Err(error), true) = (&result, logs_json) {
         tracing::error!("{error}");
         result = Ok(ExitCode::from(BAD_USAGE));
@@ -129,6 +131,10 @@ async fn run(Cli { flags, command }: Cli) -> Result<ExitCode, Error> {
         Command::PluginUpdate(command) => command.run(&flags).await,
         Command::PluginList(command) => command.run(&flags).await,
         Command::PluginRemove(command) => command.run(&flags),
+        #[cfg(feature = "remote")]
+        Command::PluginLogin(command) => command.run(&flags).await,
+        #[cfg(feature = "remote")]
+        Command::PluginLogout(command) => command.run(&flags),
         Command::PluginSync(command) => command.run(&flags).await,
         Command::PolicyShow(command) => command.run(&flags).await,
         Command::PolicySuggest(command) => command.run(&flags).await,

@@ -3,6 +3,8 @@
 mod add;
 pub mod consent;
 mod installed;
+#[cfg(feature = "remote")]
+mod login;
 mod update;
 
 use std::process::ExitCode;
@@ -13,13 +15,15 @@ use toolcell_manage::show::{self, InspectedTool, Inspection};
 
 pub use self::add::Add;
 pub use self::installed::{List, Remove, SyncAll};
+#[cfg(feature = "remote")]
+pub use self::login::{Login, Logout};
 pub use self::update::Update;
 use crate::project_flags::ProjectFlags;
 use crate::{print, tool};
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A path, or a builtin:, https:// or oci:// source
+    /// A path, or a builtin:, https://, oci:// or mcp: source
     source: String,
     /// Print everything, schemas included, as JSON
     #[arg(long)]
@@ -62,8 +66,9 @@ fn report(inspection: &Inspection) -> Vec<String> {
     let mut lines = vec![
         format!("Kind:   {}", inspection.kind),
         format!("Digest: {}", inspection.digest),
-        format!("Size:   {}", indicatif::HumanBytes(inspection.size)),
     ];
+    let size = (inspection.size > 0).then_some(indicatif::HumanBytes(inspection.size));
+    lines.extend(size.map(|size| format!("Size:   {size}")));
     let mut section = |title: &str, body: Vec<String>| {
         if !body.is_empty() {
             lines.extend([String::new(), format!("{title}:")]);

@@ -46,7 +46,7 @@ fn the_table_shows_what_is_in_force() {
         "{shown}"
     );
     insta::assert_snapshot!(shown, @r#"
-    a (contract.wasm)
+    a (contract.wasm), sandbox: wasm
       --------------------------------------------------------------------------------------------------
       a_offline                           nothing
       --------------------------------------------------------------------------------------------------
@@ -76,7 +76,7 @@ fn the_table_shows_what_is_in_force() {
                                           secret  token to https://api.example.com
                                                     in header X-Key as "Key {}"
 
-    b (contract.wasm)
+    b (contract.wasm), sandbox: wasm
       --------------------------------------------------------------------------------------------------
       b_online                            lacks   http * (untrusted)
       --------------------------------------------------------------------------------------------------

@@ -73,9 +73,13 @@ impl Broker {
 
     /// A broker that refuses everything, for a guest that is in no call.
     pub fn with_no_authority(services: Arc<Services>, limits: Limits) -> Arc<Self> {
-        let nothing = Arc::new(Authority::new(Arc::default(), limits));
+        Self::outside_calls(Arc::new(Authority::new(Arc::default(), limits)), services)
+    }
+
+    /// A broker for what the host does on its own account. Nothing that it notes is put on record.
+    pub fn outside_calls(authority: Arc<Authority>, services: Arc<Services>) -> Arc<Self> {
         Self::new(
-            nothing,
+            authority,
             services,
             None,
             Ledger::default(),
@@ -105,7 +109,7 @@ impl Broker {
         self.has_restarted.load(Ordering::Relaxed)
     }
 
-    pub fn authority(&self) -> &Authority {
+    pub fn authority(&self) -> &Arc<Authority> {
         &self.authority
     }
 

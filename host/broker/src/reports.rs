@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use toolcell_core::{CallEvent, LogLevel, Observer};
+use toolcell_core::{CallEvent, LogLevel, Observer, text};
 
 const MAX_LOG_LINES: usize = 1000;
 /// After this many reports, progress is passed on only once in each `PROGRESS_INTERVAL`.
 const FREE_PROGRESS_REPORTS: usize = 100;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_MESSAGE_BYTES: usize = 4 << 10;
 const MAX_KEPT_BYTES: usize = 64 << 10;
 const LAST_WORDS_BYTES: usize = 2 << 10;
 
@@ -51,7 +52,7 @@ impl Reports {
     }
 
     pub fn progress(&self, done: f64, total: Option<f64>, message: Option<String>) {
-        let Some(observer) = &self.observer else {
+        let Some(observer) = self.observer.as_ref().filter(|_| done.is_finite()) else {
             return;
         };
         let mut counts = self.counts.lock();
@@ -64,7 +65,8 @@ impl Reports {
         counts.progress_reports += 1;
         counts.last_progress = Some(Instant::now());
         drop(counts);
-        observer(CallEvent::progress(done, total, message));
+        let total = total.filter(|total| total.is_finite());
+        observer(CallEvent::progress(done, total, message.map(short)));
     }
 
     pub fn log(&self, level: LogLevel, message: String) {
@@ -76,7 +78,7 @@ impl Reports {
         counts.log_lines += 1;
         drop(counts);
         if earlier_lines < MAX_LOG_LINES {
-            observer(CallEvent::log(level, message));
+            observer(CallEvent::log(level, short(message)));
         } else if earlier_lines == MAX_LOG_LINES {
             observer(CallEvent::log(
                 LogLevel::Warn,
@@ -98,6 +100,10 @@ impl Reports {
     pub fn take_printed(&self) -> Option<String> {
         self.printed.lock().take()
     }
+}
+
+fn short(message: String) -> String {
+    text::shorten(&message, MAX_MESSAGE_BYTES).into_owned()
 }
 
 #[derive(Default)]

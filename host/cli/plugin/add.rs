@@ -16,7 +16,7 @@ use crate::project_flags::ProjectFlags;
 #[derive(Args)]
 #[command(mut_group("grants", |group| group.required(false)))]
 pub struct Add {
-    /// A path, https://…, oci://… or builtin:NAME
+    /// A path, https://…, oci://…, builtin:NAME or mcp:URL
     source: String,
     /// Its name in toolcell.toml [default: that of the file or repository]
     #[arg(long)]
@@ -65,13 +65,14 @@ impl Add {
                 name,
                 source,
                 digest,
+                sandbox,
                 tools,
                 warnings,
                 ..
             } = &addition;
             let report = json!({
-                "added": is_added, "name": name, "source": source, "digest": digest, "tools": tools,
-                "warnings": warnings, "granted": granted, "ungranted": ungranted,
+                "added": is_added, "name": name, "source": source, "digest": digest, "sandbox": sandbox,
+                "tools": tools,                "warnings": warnings, "granted": granted, "ungranted": ungranted,
             });
             if json {
                 print::json(&report)
@@ -107,6 +108,7 @@ fn show(addition: &Addition) {
         [
             format!("source: {}", addition.source),
             format!("digest: {}", addition.digest),
+            format!("sandbox: {}", addition.sandbox),
         ],
     );
     section("Tools", addition.tools.iter().flat_map(super::tool_lines));

@@ -70,6 +70,7 @@ fn entry(plugin: &Listed) -> Vec<String> {
         });
     let fields = [
         ("source:", Some(plugin.source.clone())),
+        ("sandbox:", Some(plugin.sandbox.to_string())),
         (
             "digest:",
             plugin

@@ -59,7 +59,10 @@ impl Update {
 
 fn show(update: &plugins::Update) {
     section(
-        &format!("Plugin {}, from {}", update.plugin, update.source),
+        &format!(
+            "Plugin {}, from {} (sandbox: {})",
+            update.plugin, update.source, update.sandbox
+        ),
         update.diff.lines(),
     );
     section(

@@ -135,7 +135,10 @@ fn table(
     let mut rows = Vec::from_iter(rows);
     rows.sort_by_key(|(_, (position, _))| *position);
 
-    let mut lines = vec![format!("{} ({})", plugin.name, plugin.source)];
+    let mut lines = vec![format!(
+        "{} ({}), sandbox: {}",
+        plugin.name, plugin.source, plugin.sandbox
+    )];
     for (entries, (_, tools)) in rows {
         lines.push(format!("  {}", "-".repeat(WIDTH - 2)));
         let mut names = wrap(tools, TOOLS_WIDTH);

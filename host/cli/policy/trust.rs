@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
-use toolcell::Error;
+use toolcell::{Error, Sandbox};
 use toolcell_core::text;
 use toolcell_manage::trust::{self, PendingProjectTrust, PendingTrust, ProjectTrust};
 use toolcell_project::Project;
@@ -155,8 +155,10 @@ fn show(pending: &PendingTrust) {
             pending.plugin
         ),
         format!("  source: {}", pending.source),
-        digest,
+        format!("  sandbox: {}", pending.sandbox),
     ]);
+    // A server is approved by its address.
+    print::notes((pending.sandbox != Sandbox::Remote).then_some(digest));
     let loosened = pending.loosened.iter();
     print::notes(
         loosened

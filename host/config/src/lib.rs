@@ -8,6 +8,7 @@
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
 pub mod ceiling;
+mod command;
 mod common;
 mod deny;
 pub mod edit;

@@ -9,7 +9,7 @@ use toolcell_policy::{
 
 use crate::common::{check_version, limits, needs};
 use crate::reader::{Field, TomlFile};
-use crate::{deny, network, secret, server, values};
+use crate::{command, deny, network, secret, server, values};
 
 pub const FILE_NAME: &str = "toolcell.toml";
 
@@ -90,6 +90,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         "private-networks",
         "origins",
         "args",
+        "mounts",
         "env",
         "pass-env",
         "state",
@@ -115,7 +116,8 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         http: table.list("http", str::parse)?,
         private_networks: table.list("private-networks", values::network)?,
         origins: table.get("origins", origins)?.unwrap_or_default(),
-        args: table.list("args", |word| Ok(word.to_owned()))?,
+        args: table.list("args", command::word)?,
+        mounts: table.named("mounts", command::mount)?,
         env: table.named("env", |name, field| {
             Ok((
                 values::variable(name).map_err(|error| field.error(error))?,
@@ -138,7 +140,17 @@ fn origins(field: &Field<'_>) -> Result<Origins, Error> {
 }
 
 fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTable, Error> {
-    let table = field.table(&["description", "ask", "limits", "read", "write", "http"])?;
+    let table = field.table(&[
+        "description",
+        "ask",
+        "limits",
+        "read",
+        "write",
+        "http",
+        "args",
+        "stdin",
+        "exit-codes",
+    ])?;
     let limits = plugin_limits.with(&table.get("limits", limits)?.unwrap_or_default());
     if let Some(key) = limits.first_above(&plugin_limits) {
         return Err(field.error(format!("a tool's table can only narrow, and its `{key}` is above the plugin's; raise that in the plugin's `limits`")));
@@ -157,6 +169,8 @@ fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTabl
         description: table.get("description", Field::string)?,
         bounds,
         ask: table.get("ask", ask)?.unwrap_or_default(),
+        command_line: command::command_line(field, &table)?,
+        exit_codes: table.get("exit-codes", command::exit_codes)?,
         limits,
     })
 }

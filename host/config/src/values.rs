@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use toolcell_core::Error;
-use toolcell_policy::Source;
 use toolcell_policy::names::require;
+use toolcell_policy::{RemoteServer, Source};
 
 pub use toolcell_policy::names::{path, variable};
 
@@ -78,7 +78,7 @@ pub fn source(source: &str) -> Result<Source, Error> {
         .and_then(|(_, rest)| rest.split('/').next());
     if authority.is_some_and(|authority| authority.contains('@')) {
         return Err(Error::new(
-            "the source holds credentials; take them out, and for a registry run `docker login`",
+            "the source holds credentials; take them out, and run `docker login` for a registry or `toolcell plugin:login` for a server",
         ));
     }
     require(
@@ -86,7 +86,8 @@ pub fn source(source: &str) -> Result<Source, Error> {
         source,
         "is empty: name a component, such as \"tool.wasm\"",
     )?;
-    path(source).map(|source| Source::new(&source))
+    let source = Source::new(&path(source)?);
+    RemoteServer::of(&source).map(|_| source)
 }
 
 pub fn passed_variable(name: &str) -> Result<String, Error> {

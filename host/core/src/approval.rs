@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Change, Error, text};
+use crate::{Change, Error, Sandbox, text};
 
 /// How long a question stays open.
 pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(300);
@@ -41,6 +41,8 @@ pub struct ApprovalRequest {
     pub plugin: String,
     /// The digest of the plugin that would run.
     pub digest: String,
+    /// What would confine it.
+    pub sandbox: Sandbox,
     /// The arguments as the tool would get them, with real paths.
     pub arguments: Value,
     /// All that the call could reach, such as `read /home/me/notes.txt`.
@@ -67,6 +69,7 @@ impl ApprovalRequest {
     /// The question for a person, escaped. Nothing in the arguments can start a line of its own.
     pub fn text(&self) -> String {
         let line = |text: &str| text::one_line(text).into_owned();
+        let sandbox = self.sandbox;
         if !self.changes.is_empty() {
             let changes: String = self.changes.iter().map(Change::to_string).collect();
             let tool = line(&self.tool);
@@ -89,7 +92,7 @@ impl ApprovalRequest {
                 })
                 .collect();
             return format!(
-                "The tool {tool} of the plugin {plugin} asks to make these changes.\n{changes}{summary}"
+                "The tool {tool} of the plugin {plugin} asks to make these changes.\n  sandbox: {sandbox}\n{changes}{summary}"
             );
         }
         let mut shown = format!(
@@ -97,7 +100,11 @@ impl ApprovalRequest {
             line(&self.tool),
             line(&self.plugin)
         );
-        let _ = writeln!(shown, "  digest: {}\n  arguments:", line(&self.digest));
+        let _ = writeln!(
+            shown,
+            "  digest: {}\n  sandbox: {sandbox}\n  arguments:",
+            line(&self.digest)
+        );
         for (name, value) in self.arguments.as_object().into_iter().flatten() {
             let whole = format!("{name} = {value}");
             let _ = write!(

@@ -206,6 +206,16 @@ impl ScrubbedStream {
         self.masked.drain(..ready).collect()
     }
 
+    /// As [`Self::push`], but nothing before the end of a line is held back. No secret holds a line break.
+    pub fn push_lines(&mut self, chunk: &[u8]) -> Vec<u8> {
+        let Some(last) = chunk.iter().rposition(|byte| *byte == b'\n') else {
+            return self.push(chunk);
+        };
+        let (lines, rest) = chunk.split_at(last + 1);
+        let mut ended = std::mem::replace(self, self.scrubber.stream());
+        [ended.push(lines), ended.finish(), self.push(rest)].concat()
+    }
+
     /// The bytes that were still held back when the body ended.
     pub fn finish(mut self) -> Vec<u8> {
         self.scrubber

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Call, Error, Outcome};
+use crate::{Call, Error, Outcome, Sandbox};
 
 /// A tool as an agent sees it, in no provider's dialect.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct Tool {
     /// The plugin that provides it. A native tool has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plugin: Option<String>,
+    /// What confines it.
+    #[serde(default, skip_serializing_if = "Sandbox::is_none")]
+    pub sandbox: Sandbox,
     /// Whether a call is unable to change anything.
     pub read_only: bool,
     /// Whether a call can reach the network.
@@ -45,6 +48,7 @@ impl Tool {
             input_schema,
             output_schema: None,
             plugin: None,
+            sandbox: Sandbox::None,
             read_only: false,
             open_world: true,
             largest_result: None,

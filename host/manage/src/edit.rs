@@ -9,6 +9,7 @@ use toolcell_config::edit::PluginEditor;
 use toolcell_core::{Cause, Error, text};
 use toolcell_policy::{
     Access, Approvable, Approved, Config, FileGrant, Grant, OffLimits, PluginConfig, Remedy,
+    check_remote_table,
 };
 use toolcell_project::{Host, Location, Options, Settings, component, grant, secrets};
 use toolcell_store::{Approvals, files};
@@ -42,7 +43,7 @@ pub(crate) async fn apply(
     if edit == GrantEdit::Grant {
         let settings = Settings::read(host)?;
         let table = find(&settings.written, plugin)?;
-        if table.source.is_remote() && settings.pin_of(table)?.is_some() {
+        if table.source.is_downloaded() && settings.pin_of(table)?.is_some() {
             settings.approval_subject(table).await?;
         }
         approvable_secrets(&settings, table, &change).await?;
@@ -53,6 +54,9 @@ pub(crate) async fn apply(
     let current = find(&settings.written, plugin)?;
 
     if edit == GrantEdit::Grant {
+        if current.source.is_server() {
+            check_remote_table(&change, &change.limits)?;
+        }
         // The table's own `read` paths keep parts of a new `write` path read-only, as a ceiling may demand.
         let is_inside_change = |read: &&String| {
             let read = grant::path_entry(location, Access::Read, read);

@@ -85,9 +85,24 @@ impl GrantFlags {
     }
 }
 
+/// A server's name, which is `example` for `https://mcp.example.com/mcp`.
+fn server_name(url: &str) -> String {
+    let url = url::Url::parse(url).ok();
+    let labels = url
+        .iter()
+        .filter_map(url::Url::domain)
+        .flat_map(|it| it.split('.'));
+    let mut telling = labels.filter(|it| !matches!(*it, "mcp" | "api" | "www" | "localhost"));
+    telling.next().unwrap_or("remote").to_owned()
+}
+
 pub(crate) fn plugin_name(source: &Source) -> String {
-    let (Source::Builtin(name) | Source::File(name) | Source::Web(name) | Source::Registry(name)) =
-        source;
+    let name = match source {
+        Source::Server(url) => return server_name(url),
+        Source::Builtin(name) | Source::File(name) | Source::Web(name) | Source::Registry(name) => {
+            name
+        }
+    };
     let stem = Path::new(name).file_stem().unwrap_or_default();
     let legal = |c: char| {
         if c.is_ascii_alphanumeric() || c == '-' {

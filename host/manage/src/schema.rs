@@ -45,7 +45,7 @@ pub async fn add_types(
         || local
             .extension()
             .is_some_and(|extension| extension == "wit");
-    let bytes = if is_text && !Source::new(source).is_remote() {
+    let bytes = if is_text && !Source::new(source).is_downloaded() {
         // WIT text goes through the binary form, so that a package gives the same text wherever it
         // comes from.
         encode(&local)?

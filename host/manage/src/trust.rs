@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use toolcell_core::{Error, text};
+use toolcell_core::{Error, Sandbox, text};
 use toolcell_policy::{Approvable, Approved, PluginConfig, ProjectApprovable, approved_server};
 use toolcell_project::{Host, Options, Project, Settings, approvals};
 use toolcell_store::Approvals;
@@ -14,6 +14,7 @@ pub struct PendingTrust {
     pub plugin: String,
     pub source: String,
     pub digest: String,
+    pub sandbox: Sandbox,
     /// False if the approval is for whatever bytes are at the source, now or later.
     pub pinned: bool,
     pub grants: Vec<String>,
@@ -35,6 +36,7 @@ pub fn pending_trust(project: &Project) -> Vec<PendingTrust> {
             plugin: loaded.config.name.clone(),
             source: loaded.config.source.to_string(),
             digest: loaded.plugin.digest.to_string(),
+            sandbox: loaded.config.source.sandbox(),
             pinned: !loaded.config.unpinned,
             grants: loaded
                 .grant

@@ -1,9 +1,9 @@
 //! A description as JSON: its operations, and the references within it.
 
-use heck::ToSnakeCase;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use toolcell_core::{Error, json, text};
+use toolcell_schema::names;
 
 /// GitHub's description has 13 MB.
 pub const MAX_BYTES: u64 = 64 << 20;
@@ -128,14 +128,9 @@ impl Document {
 impl Operation<'_> {
     /// Its id in snake_case or, without one, its method and path.
     pub fn name(&self) -> String {
-        let plain = |text: &str| {
-            text.replace(|c: char| !c.is_ascii_alphanumeric(), " ")
-                .to_snake_case()
-        };
-        let name = Some(plain(string(&self.own["operationId"]))).filter(|name| !name.is_empty());
-        match name.unwrap_or_else(|| plain(&format!("{} {}", self.method, self.path))) {
-            name if name.starts_with(|c: char| c.is_ascii_lowercase()) => name,
-            name => format!("_{name}"),
+        match string(&self.own["operationId"]) {
+            id if id.contains(|c: char| c.is_ascii_alphanumeric()) => names::in_our_style(id),
+            _ => names::in_our_style(&format!("{} {}", self.method, self.path)),
         }
     }
 

@@ -21,7 +21,7 @@ use crate::{
 pub struct Grant {
     /// The plugin's name.
     pub plugin: String,
-    /// Differs between two grants of one plugin that are not the same. Only a built server's is worked out.
+    /// Differs between two grants of one plugin that are not the same. Only a built or remote server's is worked out.
     pub revision: u64,
     pub args: Vec<String>,
     pub files: Arc<FileGrant>,

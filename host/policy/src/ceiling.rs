@@ -27,7 +27,7 @@ pub struct Ceiling {
     pub limits: Limits,
     pub secret_variables: Vec<String>,
     pub secret_files: Vec<PathBuf>,
-    /// The sources that plugins may come from, or None to allow any.
+    /// The sources that plugins may come from, or None to allow any but a remote server.
     pub sources: Option<Vec<SourcePrefix>>,
     /// The digests of the keys of which one must have signed a plugin. None asks for no signature.
     pub verify_keys: Option<Vec<String>>,
@@ -89,16 +89,18 @@ impl Ceiling {
     }
 
     fn source_excess(&self, source: &Source, disk: &OnDisk<'_>) -> Option<Excess<'_>> {
-        if self
-            .sources
-            .as_ref()
-            .is_some_and(|all| !all.iter().any(|prefix| prefix.covers(source, &disk.real)))
-        {
+        let is_allowed = match &self.sources {
+            Some(all) => all.iter().any(|prefix| prefix.covers(source, &disk.real)),
+            // A remote server runs outside every other limit of a ceiling, so it has to be named.
+            None => !source.is_server(),
+        };
+        if !is_allowed {
             // A URL's query may hold a token.
             let shown = mask_credentials(source.to_string().split('?').next().unwrap_or_default());
             return Some(self.excess(&["source"], None, format!("the source {shown}")));
         }
-        let keys = self.verify_keys.as_ref().filter(|_| !source.is_builtin())?;
+        let can_be_signed = !source.is_builtin() && !source.is_server();
+        let keys = self.verify_keys.as_ref().filter(|_| can_be_signed)?;
         let is_listed = disk
             .verify_key
             .as_ref()

@@ -56,6 +56,9 @@ pub struct FileGrant {
     pub links: Option<Arc<dyn FindLinks>>,
     /// Whether each call has a scratch directory, which needs no grant.
     pub has_scratch: bool,
+    /// Each absolute path at which a WASI command expects something, and the real path that it stands for. What is
+    /// reached by such a name is judged under its real one.
+    pub mounts: Vec<(PathBuf, PathBuf)>,
 }
 
 impl FileGrant {

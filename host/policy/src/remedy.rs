@@ -51,6 +51,14 @@ impl Remedy {
         ))
     }
 
+    /// The command that signs in to a remote server, which is `named` by its plugin or its source.
+    pub fn login(&self, named: &str) -> Option<String> {
+        self.in_project(format!(
+            "toolcell plugin:login {}",
+            text::shell_word(named)?
+        ))
+    }
+
     fn in_project(&self, command: String) -> Option<String> {
         match self {
             Self::Command {

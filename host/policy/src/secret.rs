@@ -89,6 +89,19 @@ impl fmt::Display for Route {
     }
 }
 
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// Whether nobody on the way can read a request to `url`.
+pub(crate) fn is_confidential(url: &Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
+}
+
 pub fn origin(send_to: &str) -> Result<Url, Error> {
     let is_origin = |url: &Url| {
         url.as_str() == format!("{}/", url.origin().ascii_serialization()) && !send_to.contains('*')
@@ -98,12 +111,7 @@ pub fn origin(send_to: &str) -> Result<Url, Error> {
             "{send_to:?} is not one exact origin, such as \"https://api.example.com\""
         ))
     })?;
-    let is_loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    if url.scheme() == "https" || (url.scheme() == "http" && is_loopback) {
+    if is_confidential(&url) {
         return Ok(url);
     }
     Err(Error::new(format!(

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use toolcell_core::Error;
+use toolcell_core::{Error, Sandbox};
 use url::Url;
 
 use crate::{HttpRule, names};
 
 const BUILTIN: &str = "builtin:";
+const MCP: &str = "mcp:";
 const OCI: &str = "oci://";
 
 /// A plugin's `source`. It prints exactly as it was written, which is how the lock file holds it.
@@ -22,12 +23,16 @@ pub enum Source {
     Web(String),
     /// A reference in a registry, without its `oci://`.
     Registry(String),
+    /// The URL of a remote MCP server, without its `mcp:`.
+    Server(String),
 }
 
 impl Source {
     pub fn new(written: &str) -> Self {
         if let Some(reference) = written.strip_prefix(OCI) {
             Self::Registry(reference.to_owned())
+        } else if let Some(url) = written.strip_prefix(MCP) {
+            Self::Server(url.to_owned())
         } else if written.contains("://") {
             Self::Web(written.to_owned())
         } else if let Some(name) = written.strip_prefix(BUILTIN) {
@@ -49,8 +54,25 @@ impl Source {
         matches!(self, Self::Builtin(_))
     }
 
-    pub fn is_remote(&self) -> bool {
+    pub fn is_downloaded(&self) -> bool {
         matches!(self, Self::Web(_) | Self::Registry(_))
+    }
+
+    pub fn is_server(&self) -> bool {
+        matches!(self, Self::Server(_))
+    }
+
+    /// Whether the plugin can be looked at with no request.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Builtin(_) | Self::File(_))
+    }
+
+    pub fn sandbox(&self) -> Sandbox {
+        if self.is_server() {
+            Sandbox::Remote
+        } else {
+            Sandbox::Wasm
+        }
     }
 }
 
@@ -66,6 +88,7 @@ impl fmt::Display for Source {
             Self::Builtin(name) => write!(f, "{BUILTIN}{name}"),
             Self::File(written) | Self::Web(written) => f.write_str(written),
             Self::Registry(reference) => write!(f, "{OCI}{reference}"),
+            Self::Server(url) => write!(f, "{MCP}{url}"),
         }
     }
 }
@@ -79,6 +102,7 @@ pub enum SourcePrefix {
     Web(HttpRule),
     /// The start of a reference in a registry, without its `oci://`.
     Registry(String),
+    Server(HttpRule),
 }
 
 impl SourcePrefix {
@@ -92,6 +116,7 @@ impl SourcePrefix {
             Source::Registry(rest) => Self::Registry(rest),
             Source::Builtin(name) => Self::Builtin(name),
             Source::Web(url) => Self::Web(url.parse()?),
+            Source::Server(url) => Self::Server(url.parse()?),
             Source::File(path) => Self::Directory(names::path(&path)?.into()),
         })
     }
@@ -103,7 +128,7 @@ impl SourcePrefix {
                 allowed.is_empty() || allowed == name
             }
             (Self::Directory(top), Source::File(path)) => real(path).starts_with(top),
-            (Self::Web(rule), Source::Web(url)) => {
+            (Self::Web(rule), Source::Web(url)) | (Self::Server(rule), Source::Server(url)) => {
                 Url::parse(url).is_ok_and(|url| rule.matches("GET", &url))
             }
             (Self::Registry(prefix), Source::Registry(reference)) => is_below(reference, prefix),

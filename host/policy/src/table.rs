@@ -8,7 +8,9 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use toolcell_core::Limits;
 
-use crate::{Bounds, Delivery, HttpRule, NetworkConfig, Origins, ServerConfig, Source};
+use crate::{
+    Bounds, CommandLine, Delivery, HttpRule, NetworkConfig, Origins, ServerConfig, Source,
+};
 
 /// A project's configuration, with its paths as they were written.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,6 +48,8 @@ pub struct PluginConfig {
     pub origins: Origins,
     /// The guest's command-line arguments.
     pub args: Vec<String>,
+    /// For a WASI command: each absolute path at which it expects data, and where that is.
+    pub mounts: Vec<(String, String)>,
     pub env: Vec<(String, String)>,
     pub pass_env: Vec<String>,
     pub state: bool,
@@ -82,6 +86,10 @@ pub struct ToolTable {
     pub description: Option<String>,
     pub bounds: Bounds,
     pub ask: Ask,
+    /// For a WASI command: how it is run as this tool. None for the general tool.
+    pub command_line: Option<CommandLine>,
+    /// For a WASI command: the exit statuses that are success, if not 0 alone.
+    pub exit_codes: Option<Vec<i32>>,
     pub limits: Limits,
 }
 

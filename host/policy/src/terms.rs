@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use toolcell_core::{Capability, Limits};
 
 use crate::{
-    Access, Ask, Config, HttpRule, Need, OnDisk, PathEntry, PathList, PluginConfig, Target,
-    ToolTable, path_covers,
+    Access, Ask, CommandLine, Config, HttpRule, Need, OnDisk, PathEntry, PathList, PluginConfig,
+    Target, ToolTable, path_covers,
 };
 
 /// All in a plugin's table that decides what it can do, apart from the grants that are approved one by one.
@@ -35,6 +35,9 @@ pub struct Terms {
     /// Taking an entry away sends requests, and secrets, back to where the author wrote.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     origins: BTreeSet<String>,
+    /// Any word can be what holds a program back, such as `--check`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    args: Vec<String>,
     limits: Limits,
     tools: BTreeMap<String, ToolTerms>,
 }
@@ -42,6 +45,8 @@ pub struct Terms {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct ToolTerms {
     ask: Ask,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    command_line: Option<CommandLine>,
     /// The tool's bounds on files, with fixed paths in their real form.
     files: Option<Vec<Need>>,
     http: Option<Vec<Need>>,
@@ -63,7 +68,7 @@ impl Terms {
             place: _,
             prefix: _,
             env: _,
-            args: _,
+            mounts: _,
             // These choose the bytes, to which the approval is tied.
             source: _,
             unpinned: _,
@@ -76,6 +81,7 @@ impl Terms {
             read: _,
             write: _,
             verify_key: _,
+            args,
             origins,
             only,
             direct_writes,
@@ -121,6 +127,7 @@ impl Terms {
             state: *state,
             proxy: config.network.proxy.as_ref().map(ToString::to_string),
             origins: origins.0.iter().map(ToString::to_string).collect(),
+            args: args.clone(),
             limits: *limits,
             tools: tools
                 .iter()
@@ -143,6 +150,7 @@ impl Terms {
             verify_key,
             proxy,
             origins,
+            args,
             limits,
             tools,
         } = self;
@@ -167,13 +175,18 @@ impl Terms {
             ),
             ("`network.proxy`", proxy.is_some() && now.proxy.is_none()),
             ("`origins`", *origins != now.origins),
+            ("`args`", *args != now.args),
             ("`limits`", now.limits.first_above(limits).is_some()),
         ];
         if let Some((key, _)) = keys.into_iter().find(|(_, is_looser)| *is_looser) {
             return Some(key.to_owned());
         }
+        if self.has_command_lines() || now.has_command_lines() {
+            return self.first_loosened_command(now);
+        }
         let no_table = ToolTerms {
             ask: Ask::Nothing,
+            command_line: None,
             files: None,
             http: None,
             limits: now.limits,
@@ -185,6 +198,28 @@ impl Terms {
             offered.find(|(name, then)| !then.covers(now.tools.get(*name).unwrap_or(&no_table)));
         looser.map(|(name, _)| format!("`tools.{name}`"))
     }
+
+    /// Whether the plugin is a WASI command whose tables have replaced its general tool.
+    fn has_command_lines(&self) -> bool {
+        self.tools.values().any(|tool| tool.command_line.is_some())
+    }
+
+    /// Such a plugin has just the tools of its tables, so each of those has to be within what was approved.
+    fn first_loosened_command(&self, now: &Self) -> Option<String> {
+        if !now.has_command_lines() {
+            return Some("`args`".to_owned());
+        }
+        let is_covered = |name: &str, tool: &ToolTerms| {
+            if !self.has_command_lines() {
+                // The general tool could run any command line, within its own table if it had one.
+                return self.tools.values().all(|general| general.covers(tool));
+            }
+            let then = self.tools.get(name);
+            then.is_some_and(|then| then.command_line == tool.command_line && then.covers(tool))
+        };
+        let looser = now.tools.iter().find(|(name, it)| !is_covered(name, it));
+        looser.map(|(name, _)| format!("`tools.{name}`"))
+    }
 }
 
 impl ToolTerms {
@@ -192,8 +227,10 @@ impl ToolTerms {
         let ToolTable {
             name: _,
             description: _,
+            exit_codes: _,
             bounds,
             ask,
+            command_line,
             limits,
         } = table;
         let resolved = |need: &Need| match need.target() {
@@ -212,6 +249,7 @@ impl ToolTerms {
             .map(|needs| needs.iter().map(resolved).collect());
         Self {
             ask: *ask,
+            command_line: command_line.clone(),
             files,
             http: bounds.http.clone(),
             limits: *limits,

@@ -25,6 +25,8 @@ pub enum Approvable {
         source: String,
         route: String,
     },
+    /// The remote MCP server at this URL.
+    Server(String),
     /// State under an `id` that another project on this machine has too.
     SharedState(String),
     /// State and open questions, kept on the server at this address.
@@ -95,6 +97,7 @@ impl Approvable {
             | Self::Origin(_)
             | Self::PassEnv(_) => false,
             Self::Secret { name, .. } => table.secrets.iter().any(|secret| secret.name == *name),
+            Self::Server(_) => table.source.is_server(),
             Self::SharedState(_) => table.state,
             Self::StateServer(_) | Self::Network { .. } => true,
         }
@@ -274,6 +277,7 @@ impl std::fmt::Display for Approvable {
                 source,
                 route,
             } => write!(f, "secret {name}: {source}, sent {route}"),
+            Self::Server(url) => write!(f, "send calls to {url}, which runs outside the sandbox"),
             Self::StateServer(url) => write!(f, "keep state and approvals at {url}"),
             Self::SharedState(id) => {
                 write!(f, "state, shared with another project whose id is {id}")

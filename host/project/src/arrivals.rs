@@ -10,12 +10,11 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use toolcell_core::Error;
 use toolcell_policy::{Config, PluginConfig, Source};
-use toolcell_runtime::Plugin;
 use toolcell_store::Digest;
 
 use crate::component::{self, Component};
 use crate::job::{Job, Standing};
-use crate::pins::Obtained;
+use crate::plugin::Plugin;
 use crate::settings::Settings;
 use crate::watch::{Stamp, stamp};
 
@@ -40,7 +39,8 @@ struct Wanted {
 struct Track {
     wanted: Option<Wanted>,
     job: Job<Component>,
-    obtained: Option<Obtained>,
+    /// What has arrived for `wanted`.
+    arrived: Option<Component>,
     /// The last component that arrived. Holding it keeps it loaded until a snapshot has taken it.
     last: Option<Arc<Plugin>>,
 }
@@ -91,7 +91,7 @@ impl Arrivals {
                 ..Track::default()
             };
         }
-        let earlier = track.obtained;
+        let earlier = track.arrived.clone();
         let standing = if self.has_started {
             let (settings, table, endings) =
                 (settings.clone(), table.clone(), self.endings.clone());
@@ -119,7 +119,7 @@ impl Arrivals {
 
 impl Track {
     fn keep(&mut self, component: &Component) {
-        self.obtained = Some(component.obtained);
+        self.arrived = Some(component.clone());
         self.last = Some(component.plugin.clone());
     }
 }

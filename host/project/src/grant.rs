@@ -9,8 +9,9 @@ use toolcell_broker::files::{Kind, looks_like_pattern, resolve_on_disk};
 use toolcell_core::Error;
 use toolcell_policy::{
     Access, Anchors, Approvable, DenyRules, FileGrant, Grant, GrantedPath, HttpGrant, OffLimits,
-    PathEntry, PathList, PluginConfig, Remedy,
+    PathEntry, PathList, PluginConfig, Remedy, RemoteServer, SCRATCH_DIRECTORY,
 };
+use toolcell_schema::description::{Description, Kind as PluginKind};
 
 use crate::links::LinkSearch;
 use crate::location::Location;
@@ -151,8 +152,17 @@ pub fn resolve(
     let waiting_moves = moves
         .filter(|moved| !in_force(Some(Approvable::Origin(moved.to_string()))))
         .count();
-    let (rules, untrusted) = (config.http.iter().cloned())
+    let (mut rules, mut untrusted): (Vec<_>, Vec<_>) = (config.http.iter().cloned())
         .partition(|rule| in_force(Some(Approvable::Http(rule.to_string()))) && waiting_moves == 0);
+    if let Some(server) = RemoteServer::of(&config.source)? {
+        let is_allowed = in_force(Some(server.approvable()));
+        (if is_allowed {
+            &mut rules
+        } else {
+            &mut untrusted
+        })
+        .push(server.rule);
+    }
     let private_networks = config
         .private_networks
         .iter()
@@ -192,4 +202,32 @@ pub fn resolve(
         remedy: location.remedy(&config.name),
         ..Grant::default()
     })
+}
+
+/// Adds the places that need no grant of their own: the scratch directory, and a command's mounts.
+pub(crate) fn add_places(
+    files: &mut FileGrant,
+    location: &Location,
+    config: &PluginConfig,
+    description: &Description,
+) -> Result<(), Error> {
+    files.has_scratch = description.has_scratch;
+    if description.kind == PluginKind::Command {
+        files.mounts.push(("/tmp".into(), SCRATCH_DIRECTORY.into()));
+    }
+    for (place, path) in &config.mounts {
+        let in_mounts = |error: Error| error.context(format!("`mounts.{place:?}`"));
+        let real = (granted_path(location, Access::Read, path)
+            .map_err(in_mounts)?
+            .entry)
+            .real;
+        let mut around = files.paths.above(&real).chain(files.untrusted.above(&real));
+        if around.next().is_none() {
+            let problem = format!("a mount grants nothing, so add {path:?} to `read` too");
+            return Err(in_mounts(Error::new(problem)));
+        }
+        drop(around);
+        files.mounts.push((place.into(), real));
+    }
+    Ok(())
 }

@@ -1,19 +1,23 @@
 //! The parts of a project that stay the same when its configuration is read again: its location,
 //! its stores and the runtime.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use toolcell_broker::Services;
 use toolcell_broker::files::{FileTurns, Journals};
 use toolcell_broker::state::States;
-use toolcell_core::{Error, WaitingRoom};
-use toolcell_policy::{PluginConfig, Source};
-use toolcell_runtime::{Plugin, Progress, Runtime};
-use toolcell_store::{AuditLog, Cache, Digest, Home, PluginStore, StateStore};
+use toolcell_core::{Error, ProblemKind, WaitingRoom};
+use toolcell_policy::{PluginConfig, RemoteServer, Source};
+use toolcell_runtime::{Progress, Runtime};
+use toolcell_store::{AuditLog, Cache, Digest, Home, LoginFile, PluginStore, StateStore};
 
 use crate::approvals;
+use crate::client::Server;
 use crate::location::Location;
 use crate::options::{LoadEvent, Options};
+use crate::plugin::Plugin;
 use crate::state::StateHomes;
 
 pub struct Host {
@@ -27,6 +31,8 @@ pub struct Host {
     pub states: States,
     pub state_homes: StateHomes,
     pub audit: Arc<AuditLog>,
+    /// The remote servers that are in use, by their plugin's name and source.
+    pub(crate) servers: Mutex<HashMap<(String, Source), Weak<Server>>>,
     runtime: Runtime,
 }
 
@@ -61,6 +67,7 @@ impl Host {
                 options.compiler.clone(),
             ),
             audit: AuditLog::new(&home, &location.root),
+            servers: Mutex::default(),
             room: WaitingRoom::default(),
             file_turns: FileTurns::default(),
             states: States::new(state.clone()),
@@ -78,10 +85,14 @@ impl Host {
         self.location.file().is_some() && !config.unpinned && !config.source.is_builtin()
     }
 
-    /// The stored component with this digest, described. `name` is for the display of progress.
-    pub async fn load_plugin(&self, name: &str, digest: Digest) -> Result<Arc<Plugin>, Error> {
+    /// The stored component with this digest, with its tools as `table` has them.
+    pub async fn load_plugin(
+        &self,
+        table: &PluginConfig,
+        digest: Digest,
+    ) -> Result<Arc<Plugin>, Error> {
         let report = self.options.on_load.clone();
-        let name = name.to_owned();
+        let name = table.name.clone();
         let progress: Progress = Arc::new(move |has_started| {
             let Some(report) = &report else { return };
             let plugin = name.clone();
@@ -91,7 +102,14 @@ impl Host {
                 LoadEvent::Compiled { plugin }
             });
         });
-        self.runtime.load(digest, progress).await
+        let plugin = Plugin::of_wasm(self.runtime.load(digest, progress).await?, table);
+        plugin
+            .map(Arc::new)
+            .map_err(|error| error.or_kind(ProblemKind::Configuration))
+    }
+
+    pub fn login_file(&self, server: &RemoteServer) -> LoginFile {
+        LoginFile::new(&self.home, &self.location.root, server.url.as_str())
     }
 
     /// Makes a plugin out of `engine`, with `bundle` loaded.
@@ -109,6 +127,8 @@ impl Host {
             // A built-in is approved by name, so that upgrading toolcell does not take the approval
             // away.
             Source::Builtin(_) => config.source.to_string(),
+            // A server's tools cannot be listed before it is approved.
+            Source::Server(_) => config.source.to_string(),
             source if config.unpinned => {
                 format!(
                     "file:{}",

@@ -5,23 +5,22 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use toolcell_broker::state::StatePlace;
-use toolcell_core::{Error, ProblemKind, text};
+use toolcell_core::{Error, ProblemKind};
 use toolcell_policy::{
     Approvable, Approved, Ask, Config, Grant, InForce, OffLimits, PluginConfig, ProjectApprovable,
     ServerConfig, Terms, approved_server,
 };
-use toolcell_runtime::{Description, Plugin};
 use toolcell_store::{Approvals, Lock, Pin, StateServer};
 
-use crate::component::{self, Component};
+use crate::fit::check_fit;
 use crate::network::Outbound;
-use crate::plugin::LoadedPlugin;
+use crate::plugin::{LoadedPlugin, Plugin};
 use crate::settings::Settings;
 use crate::{approvals, grant, pins, secrets, state};
 
 /// What all the plugins of one configuration share.
 pub struct Loader<'a> {
-    settings: &'a Settings,
+    pub(crate) settings: &'a Settings,
     config: &'a Config,
     lock: &'a Lock,
     /// The stored approvals, or None if grants need no approval.
@@ -44,7 +43,7 @@ impl<'a> Loader<'a> {
             has_needed_approval: config
                 .plugins
                 .iter()
-                .any(|plugin| plugin.source.is_remote()),
+                .any(|plugin| !plugin.source.is_local()),
             off_limits: settings.off_limits(config)?,
             outbound: settings.outbound()?,
             new_pins: Vec::new(),
@@ -108,22 +107,17 @@ impl<'a> Loader<'a> {
         })
     }
 
-    pub async fn load(&mut self, config: &'a PluginConfig) -> Result<LoadedPlugin, Error> {
-        let component = component::find(self.settings, config, None).await?;
-        self.finish(config, component)
-    }
-
     /// Does the rest of loading, which waits for nothing, once the component is there.
     pub(crate) fn finish(
         &mut self,
         config: &'a PluginConfig,
-        component: Component,
+        plugin: Arc<Plugin>,
+        new_pin: Option<Pin>,
     ) -> Result<LoadedPlugin, Error> {
         let loaded = self
-            .with_grant(config, component.plugin)
+            .with_grant(config, plugin)
             .map_err(|error| error.or_kind(ProblemKind::Configuration))?;
-        self.new_pins
-            .extend(component.new_pin.map(|pin| (config, pin)));
+        self.new_pins.extend(new_pin.map(|pin| (config, pin)));
         Ok(loaded)
     }
 
@@ -155,7 +149,7 @@ impl<'a> Loader<'a> {
             asked.borrow_mut().push((wanted.clone(), is_approved));
             is_approved
         };
-        let (grant, server) = self.grant(config, &plugin.description, &is_approved)?;
+        let (grant, server) = self.grant(config, &plugin, &is_approved)?;
 
         let asked = asked.take();
         let waits = !grant.pending.is_empty();
@@ -186,6 +180,25 @@ impl<'a> Loader<'a> {
             loosened,
             state,
         })
+    }
+
+    /// The grant of a remote server, as far as it is approved. Typing its source approves it and its secrets.
+    pub(crate) fn grant_to_contact(
+        &mut self,
+        config: &PluginConfig,
+        plugin: Arc<Plugin>,
+    ) -> Result<Arc<Grant>, Error> {
+        if self.settings.host.options.typed_source.as_ref() != Some(&config.source) {
+            return Ok(self.with_grant(config, plugin)?.grant);
+        }
+        // The project's proxy was not typed, so some plugin has to have had it approved.
+        let is_approved = |wanted: &Approvable| {
+            matches!(wanted, Approvable::Server(_) | Approvable::Secret { .. })
+                || self.approvals.is_none_or(|stored| {
+                    (stored.plugins.values()).any(|it| it.lists(it.subject(), wanted))
+                })
+        };
+        Ok(Arc::new(self.grant(config, &plugin, &is_approved)?.0))
     }
 
     /// Gives a version 1 approval the terms that the table has now, so that it cannot be stretched from now on.
@@ -220,7 +233,7 @@ impl<'a> Loader<'a> {
     fn grant(
         &self,
         config: &PluginConfig,
-        description: &Description,
+        plugin: &Plugin,
         is_approved: &dyn Fn(&Approvable) -> bool,
     ) -> Result<(Grant, Option<Arc<StateServer>>), Error> {
         let location = &self.settings.host.location;
@@ -238,18 +251,24 @@ impl<'a> Loader<'a> {
             &remedy,
             is_approved,
         )?;
-        check_names(config, description)?;
+        check_fit(self.config, config, plugin)?;
+        let description = &plugin.description;
         secrets::add(&mut grant, location, config, description, is_approved)?;
         grant.put_under(&self.settings.ceilings)?;
         self.outbound.apply(&mut grant, is_approved)?;
         grant.state &= description.uses_state();
-        Arc::make_mut(&mut grant.files).has_scratch = description.has_scratch;
-        if description.server.is_some() {
-            if homes.server(self.config)?.is_some() {
-                return Err(Error::new(
-                    "a built MCP server keeps its variables in one process, so replicas would disagree; serve it from a project with no state server",
-                ));
-            }
+        grant::add_places(
+            Arc::make_mut(&mut grant.files),
+            location,
+            config,
+            description,
+        )?;
+        if description.server.is_some() && homes.server(self.config)?.is_some() {
+            return Err(Error::new(
+                "a built MCP server keeps its variables in one process, so replicas would disagree; serve it from a project with no state server",
+            ));
+        }
+        if description.server.is_some() || config.source.is_server() {
             grant.revision = revision(config, &grant);
         }
 
@@ -280,39 +299,4 @@ fn revision(config: &PluginConfig, grant: &Grant) -> u64 {
     let mut hasher = DefaultHasher::new();
     format!("{:?}", (table, paths, &grant.pending, &grant.env)).hash(&mut hasher);
     hasher.finish()
-}
-
-/// Refuses a tool or an argument that the table names and the plugin lacks, so that a renamed tool
-/// cannot shed its restrictions.
-pub fn check_names(config: &PluginConfig, description: &Description) -> Result<(), Error> {
-    let known = || {
-        let withheld = description.withheld.iter().map(|tool| tool.name.as_str());
-        description
-            .tools
-            .iter()
-            .map(|tool| tool.name.as_str())
-            .chain(withheld)
-    };
-    let only = config.only.iter().flatten().map(|name| ("only", name));
-    let mut named = only.chain(config.tools.iter().map(|table| ("tools", &table.name)));
-    if let Some((key, name)) = named.find(|(_, name)| !known().any(|tool| tool == *name)) {
-        let advice = text::suggestion(name, known());
-        return Err(Error::new(format!(
-            "`{key}` names `{name}`, which is not one of its tools; {advice}"
-        )));
-    }
-    for table in &config.tools {
-        let Some(tool) = description
-            .tools
-            .iter()
-            .find(|tool| tool.name == table.name)
-        else {
-            continue;
-        };
-        for need in table.bounds.needs() {
-            need.check_arguments(&tool.input_schema)
-                .map_err(|error| error.context(format!("`tools.{}`", tool.name)))?;
-        }
-    }
-    Ok(())
 }

@@ -1,11 +1,11 @@
 //! Checks that a plugin's source, digest and tools are those that the lock file pins.
 
 use serde_json::{Value, json};
-use toolcell_core::{Error, ProblemKind, text};
+use toolcell_core::{Error, ProblemKind, json, text};
 use toolcell_policy::{Delivery, Need, PluginConfig, Source};
-use toolcell_runtime::Description;
-use toolcell_schema::contract::Described;
-use toolcell_schema::names;
+use toolcell_schema::contract::{self, Described, Listed};
+use toolcell_schema::description::{Description, Kind};
+use toolcell_schema::{command, names};
 use toolcell_store::{Digest, LOCK_FILE, Pin, PinnedTool};
 
 /// A component that is in the store.
@@ -14,6 +14,16 @@ pub struct Obtained {
     pub digest: Digest,
     /// The digest of the manifest, for a component from a registry.
     pub manifest: Option<Digest>,
+}
+
+impl Obtained {
+    /// What came from no registry.
+    pub fn unpackaged(digest: Digest) -> Self {
+        Self {
+            digest,
+            manifest: None,
+        }
+    }
 }
 
 /// The lock file's entry for a component. The result is part of that file's format: changing it for
@@ -41,6 +51,7 @@ pub fn pin(source: &Source, obtained: Obtained, description: &Description) -> Pi
         .into_owned()
     };
     let tool = |tool: &Described| PinnedTool {
+        server_name: tool.server_name.clone(),
         description: text::multi_line(&tool.description).into_owned(),
         needs: tool
             .needs
@@ -49,17 +60,43 @@ pub fn pin(source: &Source, obtained: Obtained, description: &Description) -> Pi
         input_schema: schema(&tool.input_schema),
         output_schema: tool.output_schema.as_ref().map(schema),
     };
+    let command = description.kind == Kind::Command;
     let tools = description
         .tools
         .iter()
+        .filter(|_| !command)
         .map(|described| (described.name.clone(), tool(described)))
         .collect();
     Pin {
         source: source.to_string(),
         digest: obtained.digest,
         manifest: obtained.manifest,
+        command,
         tools,
     }
+}
+
+/// A remote server's tools as `pin` has them. The lock file comes with a clone, so they are checked like any others.
+pub(crate) fn tools_in(pin: &Pin) -> Result<Listed, Error> {
+    let schema = |text: &String| {
+        json::parse(text.as_bytes(), json::values_within(text.len()))
+            .map_err(|error| Error::new(format!("its schema in {LOCK_FILE} is damaged: {error}")))
+    };
+    let described = |name: &String, tool: &PinnedTool| {
+        Ok(Described {
+            name: name.clone(),
+            server_name: tool.server_name.clone(),
+            description: text::multi_line(&tool.description).into_owned(),
+            input_schema: schema(&tool.input_schema)?,
+            output_schema: tool.output_schema.as_ref().map(schema).transpose()?,
+            ..Described::default()
+        })
+    };
+    contract::sort_out(
+        pin.tools
+            .iter()
+            .map(|(name, tool)| (name.clone(), described(name, tool))),
+    )
 }
 
 fn differs(plugin: &PluginConfig, how: String) -> Error {
@@ -118,7 +155,11 @@ pub fn check_tools(plugin: &PluginConfig, pinned: &Pin, found: &Pin) -> Result<(
 
 /// The names under which `config` offers the tools of `pin`.
 pub fn tool_names(config: &PluginConfig, pin: &Pin) -> Vec<String> {
-    let offered = pin.tools.keys().filter(|name| config.offers(name));
+    let own = match pin.command {
+        true => command::tool_names(config),
+        false => pin.tools.keys().cloned().collect(),
+    };
+    let offered = own.iter().filter(|name| config.offers(name));
     offered
         .map(|name| names::tool_name(config.prefix.as_deref(), name))
         .collect()

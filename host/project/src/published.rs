@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use toolcell_core::{Error, ProblemKind, text};
-use toolcell_runtime::Description;
+use toolcell_schema::description::Description;
 
 use crate::plugin::LoadedPlugin;
 

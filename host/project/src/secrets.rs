@@ -6,9 +6,11 @@ use std::sync::Arc;
 use toolcell_core::scrub::Scrubber;
 use toolcell_core::{Capability, Error, text};
 use toolcell_policy::secret::{Missing, PLACEHOLDER, Place, Route, Secret};
-use toolcell_policy::{Approvable, Grant, Need, PluginConfig, SecretConfig, SecretSource};
-use toolcell_runtime::Description;
+use toolcell_policy::{
+    Approvable, Grant, Need, PluginConfig, RemoteServer, SecretConfig, SecretSource,
+};
 use toolcell_schema::contract::Described;
+use toolcell_schema::description::Description;
 
 use crate::location::Location;
 use crate::plugin::LoadedPlugin;
@@ -33,6 +35,7 @@ pub fn add(
     description: &Description,
     is_approved: impl Fn(&Approvable) -> bool,
 ) -> Result<(), Error> {
+    let server = RemoteServer::of(&config.source)?;
     for SecretConfig {
         name,
         source,
@@ -55,14 +58,23 @@ pub fn add(
                 .as_ref()
                 .is_none_or(|needs| needs.iter().any(covers))
         };
-        if !description.tools.iter().any(sends_it) {
+        if server.is_none() && !description.tools.iter().any(sends_it) {
             return Err(Error::new(format!(
                 "`secrets.{name}`: none of its tools declares that secret, so it would never be sent; `toolcell plugin:inspect` shows their needs"
             )));
         }
         let declared = declared.map(|need| config.origins.delivery(&need.delivery));
+        let declared = declared.or(server.as_ref().map(RemoteServer::usual_delivery));
         let route = Route::new(delivery, declared.as_ref())
             .map_err(|error| error.context(format!("`secrets.{name}`")))?;
+        if server
+            .as_ref()
+            .is_some_and(|it| it.url.origin() != route.origin)
+        {
+            return Err(Error::new(format!(
+                "`secrets.{name}`: its `send-to` is not the server, so it would never be sent; remove that key"
+            )));
+        }
         let place = match source {
             SecretSource::Env(variable) => format!("the variable {variable}"),
             SecretSource::File(path) => {

@@ -92,7 +92,9 @@ impl Snapshot {
         for table in loader.in_order() {
             watch_files_of(host, table, watched);
             let loaded = match arrivals.of(&settings, table).await {
-                Arrival::Here(component) => loader.finish(table, component),
+                Arrival::Here(component) => {
+                    loader.finish(table, component.plugin, component.new_pin)
+                }
                 Arrival::Failed(error) => Err(error),
                 Arrival::Coming(former) => {
                     let former = former.and_then(|plugin| loader.with_grant(table, plugin).ok());
@@ -228,7 +230,11 @@ impl Snapshot {
             .filter(|(_, tool)| config.offers(&tool.name))
         {
             let table = config.tools.iter().find(|table| table.name == found.name);
-            let runner = plugin.plugin.runner(index);
+            let Some(runner) = plugin.plugin.runner(index, table) else {
+                continue;
+            };
+            // The authority says what a tool can do only if the tool is confined to it.
+            let is_confined = runner.guarantees().narrows;
             let needs = found.needs.clone();
             let entry = match Entry::new(
                 &host.location,
@@ -254,8 +260,9 @@ impl Snapshot {
             tool.output_schema = found.output_schema.clone();
             tool.largest_result = found.largest_result;
             tool.plugin = Some(config.name.clone());
-            tool.read_only = entry.widest.is_read_only();
-            tool.open_world = entry.widest.is_open_world();
+            tool.sandbox = config.source.sandbox();
+            tool.read_only = is_confined && entry.widest.is_read_only();
+            tool.open_world = !is_confined || entry.widest.is_open_world();
             if let Err(clash) = self.add(tools, tool, entry) {
                 self.warnings.push(withheld(
                     &found.name,
@@ -376,7 +383,9 @@ impl Snapshot {
                 "there are no tools; the user can add a plugin to toolcell.toml, or widen its `only`",
             ),
         };
-        Err(match self.withheld.join("`, `").as_str() {
+        let unlisted = self.plugins.iter().filter(|it| !it.plugin.is_listed());
+        let absent = (self.withheld.iter()).chain(unlisted.map(|it| &it.config.name));
+        Err(match Vec::from_iter(absent.map(String::as_str)).join("`, `").as_str() {
             "" => error,
             plugins => error.with_hint(format!(
                 "it may belong to `{plugins}`, which did not load; `toolcell tool:list` tells the user why"

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use toolcell_core::{Cause, Error, ProblemKind};
 use toolcell_policy::{PluginConfig, Source};
-use toolcell_schema::wit::check_header;
+use toolcell_schema::module::check_plugin;
 use toolcell_store::sources::{Fetch, Remote, Verifier};
 use toolcell_store::{Digest, Pin};
 
@@ -74,6 +74,9 @@ impl Settings {
     /// What an approval of the plugin would be given to now. A lock file comes with a clone, so its digest counts
     /// only if the source really gives those bytes.
     pub async fn approval_subject(&self, config: &PluginConfig) -> Result<String, Error> {
+        if config.source.is_server() {
+            return Ok(config.source.to_string());
+        }
         let obtained = self.obtain_as_pinned(config, self.pin_of(config)?).await?;
         Ok(self.host.approval_subject(config, obtained.digest))
     }
@@ -127,7 +130,7 @@ impl Settings {
 
     fn store_local(&self, source: &Source) -> Result<Digest, Error> {
         let host = &self.host;
-        let check = |bytes: &[u8]| check_header(bytes).map_err(|error| error.context(source));
+        let check = |bytes: &[u8]| check_plugin(bytes).map_err(|error| error.context(source));
         if let Some(bytes) = host.options.bytes.get(source) {
             return host.store.add_bytes(bytes, check);
         }
@@ -193,7 +196,7 @@ impl Settings {
             may_request: &|| self.check_may_fetch(config),
             is_vouched_for: pinned.is_some_and(|pin| self.has_version_1_approval(config, pin)),
             verifier,
-            check: check_header,
+            check: check_plugin,
             check_redirect: &check_redirect,
             progress: &progress,
         };

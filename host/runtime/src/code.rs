@@ -153,7 +153,7 @@ impl Code {
             None => (copy(engine, &code)?, None),
         };
         let pre = engine.linker.instantiate_pre(&component).map_err(|error| {
-            Error::new(format!("{error}; toolcell provides WASI 0.2 and wasi:config, so compose any other import into the component first"))
+            Error::new(format!("{error}; toolcell provides WASI 0.2, wasi:config and wasi:logging, so compose any other import into the component first"))
         })?;
         Ok(LinkedCode { pre, mapped })
     }

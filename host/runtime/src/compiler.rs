@@ -12,9 +12,11 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use toolcell_core::{Error, text};
+use toolcell_schema::module::NO_EXCEPTIONS;
 use toolcell_schema::wit;
 
 use crate::layout::{Layout, code_config};
+use crate::preview1;
 
 const CHILD_COMMAND: &str = "internal:compile";
 const TIMEOUT_VARIABLE: &str = "TOOLCELL_COMPILE_TIMEOUT";
@@ -27,7 +29,9 @@ pub struct Compiled {
 }
 
 fn compile(bytes: &[u8], layout: Layout) -> Result<Compiled, Error> {
+    let bytes = &preview1::as_component(bytes)?;
     let component = wit::inspect(bytes)?;
+    component.check_kind()?;
     let code = wasmtime::Engine::new(&code_config(layout))
         .and_then(|engine| engine.precompile_component(bytes))
         .map_err(|error| refusal(&format!("{error:#}")))?;
@@ -37,15 +41,14 @@ fn compile(bytes: &[u8], layout: Layout) -> Result<Compiled, Error> {
 /// The error for what the compiler said. A feature that toolcell leaves out is named, with the way round it.
 fn refusal(said: &str) -> Error {
     let advice = if said.contains("exception") {
-        "; toolcell does not run WebAssembly exceptions, so build it without them: for C++ with -fno-exceptions in \
-         place of -fwasm-exceptions, for C without setjmp, and for Rust with panic = \"abort\""
+        format!("; {NO_EXCEPTIONS}")
     } else if ["gc ", "GC ", "externref"]
         .iter()
         .any(|word| said.contains(word))
     {
-        "; toolcell does not run WebAssembly's garbage-collected types or externref, so build it for linear memory"
+        "; toolcell does not run WebAssembly's garbage-collected types or externref, so build it for linear memory".to_owned()
     } else {
-        ""
+        String::new()
     };
     Error::new(format!("it does not compile: {said}{advice}"))
 }

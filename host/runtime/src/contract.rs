@@ -15,8 +15,6 @@ use wasmtime::component::{ComponentExportIndex, ComponentType, Instance, Lift, L
 
 use crate::sandbox::Sandbox;
 
-const MAX_MESSAGE_BYTES: usize = 4 << 10;
-
 #[derive(ComponentType, Lift)]
 #[component(variant)]
 pub enum GuestOutput {
@@ -67,30 +65,22 @@ enum StateError {
 }
 
 pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
-    let short = |message: String| text::shorten(&message, MAX_MESSAGE_BYTES).into_owned();
     let mut context = linker.instance(&format!("toolcell:plugin/context@{VERSION}"))?;
     context.func_wrap(
         "progress",
-        move |store, (done, total, message): (f64, Option<f64>, Option<String>)| {
-            if done.is_finite() {
-                let total = total.filter(|total| total.is_finite());
-                store
-                    .data()
-                    .broker
-                    .reports()
-                    .progress(done, total, message.map(short));
-            }
+        |store, (done, total, message): (f64, Option<f64>, Option<String>)| {
+            store.data().broker.reports().progress(done, total, message);
             Ok(())
         },
     )?;
-    context.func_wrap("log", move |store, (level, message): (Level, String)| {
+    context.func_wrap("log", |store, (level, message): (Level, String)| {
         let level = match level {
             Level::Debug => LogLevel::Debug,
             Level::Info => LogLevel::Info,
             Level::Warn => LogLevel::Warn,
             Level::Error => LogLevel::Error,
         };
-        store.data().broker.reports().log(level, short(message));
+        store.data().broker.reports().log(level, message);
         Ok(())
     })?;
     context.func_wrap("reach", |store, (): ()| {

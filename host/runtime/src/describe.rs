@@ -2,7 +2,7 @@
 //!
 //! An SDK plugin is asked, in a sandbox with no authority and with fixed clocks and random numbers.
 //! A plain component's tools are read from its WIT types and its manifest, and none of its code
-//! runs.
+//! runs. A command has none until its table gives it some.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +10,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use toolcell_broker::{Broker, Services};
 use toolcell_config::manifest;
-use toolcell_core::{Capability, Error, Limits, text};
-use toolcell_schema::contract::{self, BuiltServer, Described, Listed};
-use toolcell_schema::wit::{self, Function, MAX_DESCRIPTION_BYTES, PublishedTypes, Withheld};
+use toolcell_core::{Error, Limits, text};
+use toolcell_schema::contract::{self, Described, Listed};
+use toolcell_schema::description::{Description, Kind};
+use toolcell_schema::wit::{self, Function, MAX_DESCRIPTION_BYTES, Withheld};
 use wasmtime::component::InstancePre;
 
 use crate::code::export_index;
@@ -21,70 +22,50 @@ use crate::sandbox::Sandbox;
 
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// All that is needed to list a plugin's tools. It is cached, so that listing starts no engine.
+/// What is cached of a plugin, so that listing its tools starts no engine.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Description {
-    pub imports: Vec<String>,
-    pub tools: Vec<Described>,
-    pub withheld: Vec<Withheld>,
-    pub published: PublishedTypes,
-    pub server: Option<BuiltServer>,
-    pub has_scratch: bool,
-    pub(crate) entry: Entry,
+pub struct Known {
+    pub description: Arc<Description>,
+    pub entry: Entry,
 }
 
 /// How a plugin's tools are called.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Entry {
+pub enum Entry {
     /// All tools are called through `call`, in the exported interface of this name.
     Contract(String),
     /// Each tool is an exported function of its own.
     Plain(Vec<Function>),
+    /// The plugin is a WASI command, which is started through `run` in the exported interface of this name.
+    Command(String),
 }
 
-impl Description {
+impl Known {
     fn new(
         bytes: &[u8],
         imports: Vec<String>,
-        Listed {
-            tools,
-            withheld,
-            server,
-        }: Listed,
+        listed: Listed,
         entry: Entry,
     ) -> Result<Self, Error> {
-        let schemas = tools
-            .iter()
+        let schemas = (listed.tools.iter())
             .flat_map(|tool| tool.output_schema.iter().chain([&tool.input_schema]));
         let published = wit::published_types(schemas)?;
-        Ok(Self {
+        let kind = match entry {
+            Entry::Contract(_) if listed.server.is_some() => Kind::Server,
+            Entry::Contract(_) => Kind::Sdk,
+            Entry::Plain(_) => Kind::Plain,
+            Entry::Command(_) => Kind::Command,
+        };
+        let mut description = Description {
             imports,
-            tools,
-            withheld,
             published,
-            server,
-            has_scratch: wit::custom_section(bytes, manifest::SCRATCH_SECTION).is_some(),
+            ..Description::new(kind, listed)
+        };
+        description.has_scratch |= wit::custom_section(bytes, manifest::SCRATCH_SECTION).is_some();
+        Ok(Self {
+            description: Arc::new(description),
             entry,
         })
-    }
-
-    pub fn kind(&self) -> &'static str {
-        match self.entry {
-            Entry::Contract(_) if self.server.is_some() => "server",
-            Entry::Contract(_) => "sdk",
-            Entry::Plain(_) => "plain",
-        }
-    }
-
-    pub fn uses_state(&self) -> bool {
-        let may_ask = |tool: &Described| match &tool.needs {
-            Some(needs) => needs
-                .iter()
-                .any(|need| need.capability == Capability::State),
-            None => self.server.is_none(),
-        };
-        let is_imported = (self.imports.iter()).any(|name| contract::is_interface(name, "state"));
-        is_imported && self.tools.iter().any(may_ask)
     }
 }
 
@@ -94,9 +75,13 @@ pub async fn describe(
     bytes: &[u8],
     component: wit::Component,
     pre: &InstancePre<Sandbox>,
-) -> Result<Description, Error> {
+) -> Result<Known, Error> {
     let Some(interface) = contract::tools_export(&component).map(str::to_owned) else {
-        return of_plain(bytes, component);
+        let Some(run) = component.command_export().map(str::to_owned) else {
+            return of_plain(bytes, component);
+        };
+        let no_tools = Listed::default();
+        return Known::new(bytes, component.imports, no_tools, Entry::Command(run));
     };
     let export = export_index(pre, Some(&interface), "describe")?;
     let limits = Limits {
@@ -125,10 +110,10 @@ pub async fn describe(
         ));
     }
     let listed = contract::read_description(&json)?;
-    Description::new(bytes, component.imports, listed, Entry::Contract(interface))
+    Known::new(bytes, component.imports, listed, Entry::Contract(interface))
 }
 
-fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Description, Error> {
+fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Known, Error> {
     let split = |wit::PlainTool {
                      name,
                      description,
@@ -142,8 +127,7 @@ fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Description, Erro
                 description,
                 input_schema,
                 output_schema,
-                needs: None,
-                largest_result: None,
+                ..Described::default()
             },
             function,
         )
@@ -163,7 +147,7 @@ fn of_plain(bytes: &[u8], component: wit::Component) -> Result<Description, Erro
         withheld: component.withheld,
         server: None,
     };
-    Description::new(bytes, component.imports, listed, Entry::Plain(functions))
+    Known::new(bytes, component.imports, listed, Entry::Plain(functions))
 }
 
 /// Applies the manifest's tables to a plain component's tools. A manifest counts as complete, so a

@@ -16,7 +16,7 @@ use crate::sandbox::Sandbox;
 use crate::servers::Servers;
 use crate::ticker::Ticker;
 use crate::turns::Turns;
-use crate::{contract, contract_files, failure, wasi};
+use crate::{contract, contract_files, failure, preview1, wasi};
 
 /// The least that a guest may hand over in one transfer, whatever its `output` limit.
 const MIN_TRANSFER_BYTES: usize = 16 << 20;
@@ -118,6 +118,7 @@ impl Engine {
         self.wasmtime
             .precompile_compatibility_hash()
             .hash(&mut hasher);
+        preview1::VERSION.hash(&mut hasher);
         hasher.finish()
     }
 }
@@ -130,6 +131,8 @@ fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Sandbox>> {
     wasi::files::link(&mut linker)?;
     wasi::sockets::link(&mut linker)?;
     wasi::config::link(&mut linker)?;
+    wasi::logging::link(&mut linker)?;
+    preview1::link(&mut linker)?;
     contract::link(&mut linker)?;
     contract_files::link(&mut linker)?;
     Ok(linker)

@@ -11,6 +11,7 @@
 
 mod capacity;
 mod code;
+mod command;
 mod compiler;
 mod contract;
 mod contract_files;
@@ -21,6 +22,7 @@ mod frozen;
 mod layout;
 mod memory;
 mod plugin;
+mod preview1;
 mod queue;
 mod runtime;
 mod sandbox;
@@ -32,7 +34,7 @@ mod values;
 mod wasi;
 
 pub use code::Progress;
+pub use command::Invocation;
 pub use compiler::compiler_main;
-pub use describe::Description;
 pub use plugin::Plugin;
 pub use runtime::Runtime;

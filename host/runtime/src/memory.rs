@@ -30,6 +30,10 @@ impl MemoryBudget {
         self.left = self.limit - used;
     }
 
+    pub fn left(&self) -> u64 {
+        self.left
+    }
+
     pub fn was_refused(&self) -> bool {
         self.refused
     }

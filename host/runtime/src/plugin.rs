@@ -7,19 +7,22 @@ use parking_lot::RwLock;
 use serde_json::Value;
 use toolcell_broker::{Broker, Guarantees, Runner};
 use toolcell_core::{Error, Output, ProblemKind, ToolError};
+use toolcell_schema::description::Description;
 use toolcell_store::{Digest, Sealed};
 use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
 
 use crate::code::{Code, LinkedCode, Progress, export_index};
+use crate::command::Invocation;
 use crate::contract::{self, GuestError, GuestOutput};
-use crate::describe::{Description, Entry};
+use crate::describe::{Entry, Known};
 use crate::sandbox::Sandbox;
 use crate::servers::Running;
 use crate::values;
 
 pub struct Plugin {
     pub digest: Digest,
-    pub description: Description,
+    pub description: Arc<Description>,
+    entry: Entry,
     code: Arc<Code>,
     progress: Progress,
     linked: RwLock<Option<Arc<Linked>>>,
@@ -29,7 +32,7 @@ pub struct Plugin {
 
 struct Linked {
     code: LinkedCode,
-    /// The function of each tool of a plain component, or only `call` for an SDK plugin.
+    /// The function of each tool of a plain component, or else the one through which all are called.
     exports: Vec<ComponentExportIndex>,
 }
 
@@ -49,16 +52,36 @@ impl Runner for ComponentTool {
     }
 }
 
+struct CommandTool {
+    plugin: Arc<Plugin>,
+    invocation: Invocation,
+}
+
+#[async_trait::async_trait]
+impl Runner for CommandTool {
+    fn guarantees(&self) -> Guarantees {
+        Guarantees::ALL
+    }
+
+    async fn run(&self, arguments: Value, broker: &Arc<Broker>) -> Result<Output, ToolError> {
+        let linked = self.plugin.linked().await?;
+        let program = (linked.code.pre.clone(), linked.exports[0]);
+        let engine = self.plugin.code.engine()?;
+        (self.invocation.run(engine, program, arguments, broker)).await
+    }
+}
+
 impl Plugin {
     pub(crate) fn new(
         code: Arc<Code>,
         digest: Digest,
-        description: Description,
+        Known { description, entry }: Known,
         progress: Progress,
     ) -> Self {
         Self {
             digest,
             description,
+            entry,
             code,
             progress,
             linked: RwLock::default(),
@@ -72,6 +95,13 @@ impl Plugin {
         linked.filter(|linked| linked.code.is_intact())
     }
 
+    async fn linked(&self) -> Result<Arc<Linked>, Error> {
+        match self.still_linked() {
+            Some(linked) => Ok(linked),
+            None => Box::pin(self.link()).await,
+        }
+    }
+
     async fn link(&self) -> Result<Arc<Linked>, Error> {
         let _linking = self.linking.lock().await;
         if let Some(linked) = self.still_linked() {
@@ -80,8 +110,9 @@ impl Plugin {
         let code = (self.code.link(self.cached_code().await?))
             .map_err(|error| error.or_kind(ProblemKind::Plugin))?;
         let pre = &code.pre;
-        let exports = match &self.description.entry {
+        let exports = match &self.entry {
             Entry::Contract(interface) => vec![export_index(pre, Some(interface), "call")?],
+            Entry::Command(interface) => vec![export_index(pre, Some(interface), "run")?],
             Entry::Plain(functions) => (functions.iter())
                 .map(|function| export_index(pre, function.interface.as_deref(), &function.export))
                 .collect::<Result<_, _>>()?,
@@ -115,6 +146,14 @@ impl Plugin {
         Arc::new(ComponentTool {
             plugin: self.clone(),
             index,
+        })
+    }
+
+    /// The runner for one tool of a WASI command.
+    pub fn command_runner(self: &Arc<Self>, invocation: Invocation) -> Arc<dyn Runner> {
+        Arc::new(CommandTool {
+            plugin: self.clone(),
+            invocation,
         })
     }
 
@@ -170,12 +209,9 @@ impl Plugin {
         arguments: Value,
         broker: &Arc<Broker>,
     ) -> Result<Output, ToolError> {
-        let linked = match self.still_linked() {
-            Some(linked) => linked,
-            None => Box::pin(self.link()).await?,
-        };
+        let linked = self.linked().await?;
         let (pre, exports) = (linked.code.pre.clone(), &linked.exports);
-        let Entry::Plain(functions) = &self.description.entry else {
+        let Entry::Plain(functions) = &self.entry else {
             let params = (
                 self.description.tools[index].name.clone(),
                 arguments.to_string(),

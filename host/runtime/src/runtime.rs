@@ -11,12 +11,12 @@ use toolcell_schema::contract;
 use toolcell_store::{Cache, DESCRIPTIONS, Digest, PluginStore};
 
 use crate::code::{Code, Progress};
-use crate::describe::{Description, describe};
+use crate::describe::{Known, describe};
 use crate::plugin::Plugin;
 use crate::saved_memory;
 
 /// Part of a cached description's name. Raise it whenever a description would come out differently.
-const DESCRIPTION_FORMAT: u32 = 4;
+const DESCRIPTION_FORMAT: u32 = 5;
 
 pub struct Runtime {
     code: Arc<Code>,
@@ -75,14 +75,14 @@ impl Runtime {
         saved_memory::after_loading(&self.code, &self.services, engine, bundle).await
     }
 
-    async fn description(&self, digest: Digest, progress: &Progress) -> Result<Description, Error> {
+    async fn description(&self, digest: Digest, progress: &Progress) -> Result<Known, Error> {
         let code = &self.code;
         let name = format!(
             "{DESCRIPTIONS}/{}-{}-{DESCRIPTION_FORMAT}",
             digest.hex(),
             env!("CARGO_PKG_VERSION")
         );
-        let cached = || serde_json::from_slice::<Description>(&code.cache.read(&name)?).ok();
+        let cached = || serde_json::from_slice::<Known>(&code.cache.read(&name)?).ok();
         if let Some(description) = cached() {
             return Ok(description);
         }

@@ -7,6 +7,7 @@ use toolcell_broker::{Broker, Stream};
 use toolcell_policy::SCRATCH_DIRECTORY;
 use wasmtime::component::ResourceTable;
 use wasmtime::{Engine, Store};
+use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
@@ -15,7 +16,7 @@ use crate::frozen;
 use crate::memory::MemoryBudget;
 use crate::turns::Pace;
 use crate::wasi::http::Requests;
-use crate::wasi::stdio::GuestStream;
+use crate::wasi::stdio::{Console, GuestStream};
 
 const MAX_GUEST_HANDLES: usize = 4096;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
@@ -29,6 +30,8 @@ pub struct Sandbox {
     pub table: ResourceTable,
     /// Whether the guest's clocks and random numbers are fixed.
     pub is_frozen: bool,
+    /// None unless the guest is a WASI command.
+    pub console: Option<Arc<Console>>,
     /// The WASI context. It is built when the guest first needs it, which a pure function never
     /// does.
     wasi: Option<WasiCtx>,
@@ -44,6 +47,7 @@ impl Sandbox {
             requests: Requests(broker.clone()),
             table: ResourceTable::new(),
             is_frozen: false,
+            console: None,
             wasi: None,
             http: WasiHttpCtx::new(),
             memory: MemoryBudget::new(broker.authority().limits.memory),
@@ -83,18 +87,20 @@ impl WasiView for Sandbox {
             if grant.files.has_scratch && authority.env.iter().all(|(name, _)| name != "TMPDIR") {
                 wasi.env("TMPDIR", SCRATCH_DIRECTORY);
             }
-            if !grant.args.is_empty() {
+            if let Some(console) = &self.console {
+                wasi.args(&console.words)
+                    .stdin(MemoryInputPipe::new(console.stdin.clone()));
+            } else if !grant.args.is_empty() {
                 wasi.arg(&grant.plugin).args(&grant.args);
             }
+            let output = |stream| GuestStream {
+                broker: self.broker.clone(),
+                console: self.console.clone(),
+                stream,
+            };
             wasi.envs(&authority.env)
-                .stdout(GuestStream {
-                    broker: self.broker.clone(),
-                    stream: Stream::Stdout,
-                })
-                .stderr(GuestStream {
-                    broker: self.broker.clone(),
-                    stream: Stream::Stderr,
-                })
+                .stdout(output(Stream::Stdout))
+                .stderr(output(Stream::Stderr))
                 .max_random_size(MAX_RANDOM_BYTES)
                 .allow_tcp(false)
                 .allow_udp(false)

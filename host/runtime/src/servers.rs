@@ -3,12 +3,12 @@
 //! An instance lasts only while its memory agrees with the world. So a call takes it out of its place, and it goes back
 //! only once that call's work is known to stand. Whatever else happens, it is dropped.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 use toolcell_broker::{Broker, Memory};
-use toolcell_core::{ShownFiles, ToolError};
+use toolcell_core::{Owner, ToolError};
 use toolcell_store::Digest;
 use wasmtime::Store;
 use wasmtime::component::Instance;
@@ -16,33 +16,8 @@ use wasmtime::component::Instance;
 use crate::capacity::MAX_KEPT;
 use crate::sandbox::Sandbox;
 
-/// Whose instance it is.
-struct Owner {
-    plugin: String,
-    client: Option<String>,
-    /// A conversation is known by its record of files. Calls that belong to none share an instance.
-    conversation: Option<Weak<ShownFiles>>,
-}
-
-impl Owner {
-    fn of(broker: &Broker) -> Self {
-        let caller = broker.caller();
-        Self {
-            plugin: broker.authority().grant().plugin.clone(),
-            client: caller.and_then(|caller| caller.client.clone()),
-            conversation: caller.and_then(|caller| caller.shown.as_ref().map(Arc::downgrade)),
-        }
-    }
-
-    fn key(&self) -> impl PartialEq {
-        let conversation = self.conversation.as_ref().map(Weak::as_ptr);
-        (&self.plugin, &self.client, conversation)
-    }
-
-    fn is_gone(&self) -> bool {
-        (self.conversation.as_ref()).is_some_and(|it| it.strong_count() == 0)
-    }
-}
+/// Whose instance it is: the plugin's name, and its caller.
+type Key = (String, Owner);
 
 pub struct Running {
     pub store: Store<Sandbox>,
@@ -62,7 +37,7 @@ type SharedPlace = Arc<tokio::sync::Mutex<Place>>;
 
 pub struct Servers {
     /// The one that was used longest ago is first.
-    places: Mutex<Vec<(Owner, SharedPlace)>>,
+    places: Mutex<Vec<(Key, SharedPlace)>>,
     /// One permit for each instance that the engine's pool has room for.
     room: Arc<Semaphore>,
 }
@@ -99,7 +74,10 @@ impl Servers {
     /// Waits until the server with this `digest` is free for the call of `broker`.
     pub async fn visit(&self, digest: Digest, broker: &Broker) -> Result<Visit, ToolError> {
         let patience = broker.authority().limits.timeout;
-        let place = self.place_of(Owner::of(broker)).lock_owned();
+        let plugin = broker.authority().grant().plugin.clone();
+        let place = self
+            .place_of((plugin, Owner::of(broker.caller())))
+            .lock_owned();
         let mut place = tokio::time::timeout(patience, place).await.map_err(|_| {
             let problem = "this server takes one call at a time, and others kept this one waiting";
             ToolError::overloaded(format!("{problem} for {patience:?}"))
@@ -121,12 +99,12 @@ impl Servers {
         })
     }
 
-    fn place_of(&self, owner: Owner) -> SharedPlace {
+    fn place_of(&self, key: Key) -> SharedPlace {
         let mut places = self.places.lock();
-        places.retain(|(owner, _)| !owner.is_gone());
-        let known = (places.iter()).position(|(other, _)| other.key() == owner.key());
+        places.retain(|((_, owner), _)| !owner.is_gone());
+        let known = (places.iter()).position(|(other, _)| *other == key);
         let place = known.map(|at| places.remove(at).1).unwrap_or_default();
-        places.push((owner, SharedPlace::clone(&place)));
+        places.push((key, SharedPlace::clone(&place)));
         place
     }
 

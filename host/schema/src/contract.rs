@@ -24,7 +24,7 @@ pub const MAX_TOOLS: usize = 2048;
 const MAX_URI_BYTES: usize = 2048;
 
 /// A tool as `describe` lists it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Described {
     /// The tool's name, without the plugin's prefix.
     pub name: String,
@@ -37,6 +37,9 @@ pub struct Described {
     pub needs: Option<Vec<Need>>,
     #[serde(default)]
     pub largest_result: Option<u32>,
+    /// What a remote server calls the tool, if not `name`.
+    #[serde(skip)]
+    pub server_name: Option<String>,
 }
 
 /// The name under which a component exports `tools`, if it does.
@@ -89,7 +92,8 @@ pub struct BuiltServer {
     pub left_out: Vec<String>,
 }
 
-/// What `describe` has said.
+/// The tools that a plugin has listed.
+#[derive(Default)]
 pub struct Listed {
     pub tools: Vec<Described>,
     pub withheld: Vec<Withheld>,
@@ -113,42 +117,47 @@ pub fn read_description(json: &str) -> Result<Listed, Error> {
             text::shorten(&error.to_string(), 300)
         ))
     })?;
+    let read = listed.into_iter().map(|tool| {
+        let name = tool["name"].as_str().unwrap_or_default().to_owned();
+        let read = serde_json::from_value(tool).map(|mut tool: Described| {
+            // Under the contract, a tool that lists no needs gets nothing. A built server's tools declare none.
+            let needs = tool.needs.take().unwrap_or_default();
+            tool.needs = (server.is_none() || !needs.is_empty()).then_some(needs);
+            tool
+        });
+        (name, read.map_err(|error| Error::new(error.to_string())))
+    });
+    let listed = sort_out(read)?;
+    Ok(Listed { server, ..listed })
+}
+
+/// Keeps the tools that are usable, and withholds the others. Each comes with its name, in case it could not be read.
+pub fn sort_out(
+    listed: impl ExactSizeIterator<Item = (String, Result<Described, Error>)>,
+) -> Result<Listed, Error> {
     if listed.len() > MAX_TOOLS {
         return Err(Error::new(format!(
             "it lists more than the limit of {MAX_TOOLS} tools"
         )));
     }
-    let mut tools = Vec::new();
-    let mut withheld = Vec::new();
+    let mut sorted = Listed::default();
     let mut names = HashSet::new();
-    for tool in listed {
-        let name = text::shorten(tool["name"].as_str().unwrap_or_default(), 128).into_owned();
-        match read_tool(tool) {
-            Ok(mut tool) if names.insert(name.clone()) => {
-                tool.needs
-                    .take_if(|needs| server.is_some() && needs.is_empty());
-                tools.push(tool);
+    for (name, tool) in listed {
+        let reason = match tool.and_then(checked) {
+            Ok(tool) if names.insert(tool.name.clone()) => {
+                sorted.tools.push(tool);
+                continue;
             }
-            Ok(_) => withheld.push(Withheld {
-                name,
-                reason: "it is listed twice".into(),
-            }),
-            Err(error) => withheld.push(Withheld {
-                name,
-                reason: text::shorten(&error.to_string(), 500).into(),
-            }),
-        }
+            Ok(_) => "it is listed twice".to_owned(),
+            Err(error) => text::shorten(&error.to_string(), 500).into_owned(),
+        };
+        let name = text::shorten(&name, 128).into_owned();
+        sorted.withheld.push(Withheld { name, reason });
     }
-    Ok(Listed {
-        tools,
-        withheld,
-        server,
-    })
+    Ok(sorted)
 }
 
-fn read_tool(tool: Value) -> Result<Described, Error> {
-    let mut tool: Described =
-        serde_json::from_value(tool).map_err(|error| Error::new(error.to_string()))?;
+fn checked(mut tool: Described) -> Result<Described, Error> {
     if !names::is_valid(&tool.name) {
         return Err(Error::new(
             "a name is up to 64 of a-z, 0-9 and `_`, with no digit first",
@@ -160,8 +169,7 @@ fn read_tool(tool: Value) -> Result<Described, Error> {
     for schema in tool.output_schema.iter().chain([&tool.input_schema]) {
         Validator::new(schema)?;
     }
-    // Under the contract, a tool that lists no needs gets nothing.
-    let needs = tool.needs.get_or_insert_default();
+    let needs = tool.needs.as_deref().unwrap_or_default();
     if needs.len() > MAX_NEEDS {
         return Err(Error::new(format!(
             "it has more than the limit of {MAX_NEEDS} needs"

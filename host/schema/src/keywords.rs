@@ -93,3 +93,6 @@ pub(crate) fn item(schema: &Value, index: usize) -> Option<&Value> {
         .get(index)
         .or_else(|| schema.get("items"))
 }
+
+/// The `pattern` of a word that no program takes for an option.
+pub(crate) const NO_OPTION: &str = "^([^-]|$)";

@@ -1,5 +1,6 @@
 //! Tool names, which are the same in the CLI, over MCP and for every provider.
 
+use heck::ToSnakeCase;
 use sha2::{Digest, Sha256};
 
 /// The longest name that every provider takes.
@@ -27,6 +28,23 @@ pub fn tool_name(prefix: Option<&str>, name: &str) -> String {
         &whole[..kept],
         hex::encode(&Sha256::digest(&whole)[..HASH_BYTES])
     )
+}
+
+/// A name from elsewhere, such as `getIssue` or `2fa.check`, in snake_case and with no digit first. It may be too long.
+pub fn in_our_style(name: &str) -> String {
+    let spaced = name.replace(|c: char| !c.is_ascii_alphanumeric(), " ");
+    match spaced.to_snake_case() {
+        name if name.starts_with(|c: char| c.is_ascii_lowercase()) => name,
+        name => format!("_{name}"),
+    }
+}
+
+/// The name of a tool that a remote server, or the operator, calls `name`. A valid name stays as it is.
+pub fn made_valid(name: &str) -> String {
+    if is_valid(name) {
+        return name.to_owned();
+    }
+    tool_name(None, &in_our_style(name))
 }
 
 /// A WIT name as a JSON key or a tool's name.

@@ -44,8 +44,11 @@ pub struct PinnedTypes {
 pub struct Pin {
     /// The plugin's source, as `toolcell.toml` gives it.
     pub source: String,
-    /// The digest of the component.
+    /// The digest of the component or, for a remote server, of its tools.
     pub digest: Digest,
+    /// Whether it is a WASI command. The configuration says what tools such a plugin has, so none are pinned.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub command: bool,
     /// The digest of the registry's manifest or image index. The plugin is fetched again by this,
     /// wherever its tag has moved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -59,6 +62,9 @@ pub struct Pin {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct PinnedTool {
+    /// What a remote server calls it, if that is not a name that every client takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_name: Option<String>,
     pub description: String,
     /// The tool's needs, or None if it declares none, so that the grant alone decides.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -104,7 +104,7 @@ impl KnownProject {
         let project = Self {
             root: root.to_owned(),
             downloads: pins
-                .filter(|(source, _)| Source::new(source).is_remote())
+                .filter(|(source, _)| Source::new(source).is_downloaded())
                 .map(|(_, digest)| digest.hex())
                 .collect(),
         };

@@ -46,7 +46,7 @@ impl View {
             return Err(Errno::INVAL.into());
         }
         let root = &self.authority.files.grant().root;
-        let (opened, absolute);
+        let (opened, absolute, mounted);
         let (start, path, outside) = match base {
             Base::Directory(_) if path.starts_with('/') => return Err(Errno::PERM.into()),
             Base::Directory(directory) => {
@@ -61,7 +61,13 @@ impl View {
                         Some(rest) => (root.as_path(), rest, None),
                         None => (Path::new("/"), path, None),
                     },
-                    Meaning::Relative => (root.as_path(), path, Some(&absolute)),
+                    Meaning::Relative => match self.mounted(&absolute) {
+                        Some(real) => {
+                            mounted = real;
+                            (Path::new("/"), mounted.as_path(), Some(&absolute))
+                        }
+                        None => (root.as_path(), path, Some(&absolute)),
+                    },
                     Meaning::Ambiguous => {
                         self.ledger.note_shortage(self.ambiguity(path));
                         return Err(Errno::ACCESS.into());
@@ -72,7 +78,7 @@ impl View {
         let found = resolve(&*self.tree, start, path, follow);
         let verdict = self.judge(&found, intent);
         let noted = found.kind.is_none()
-            && outside.is_some_and(|absolute| self.note_outside(path, absolute, intent, &found));
+            && outside.is_some_and(|absolute| self.note_outside(absolute, intent, &found));
         if verdict.is_ok() && found.kind.is_none() && !noted {
             self.ledger.note_allowed();
         }
@@ -95,7 +101,8 @@ impl View {
     /// Notes a denial for the host's path `absolute`, if the tool probably meant that and not the
     /// missing path in the project. The tool learns nothing from this, but its caller gets a denial
     /// that it can act on. Returns whether one was noted.
-    fn note_outside(&self, path: &Path, absolute: &Path, intent: Intent, found: &Resolved) -> bool {
+    fn note_outside(&self, absolute: &Path, intent: Intent, found: &Resolved) -> bool {
+        let path = absolute.strip_prefix("/").unwrap_or(absolute);
         let Some(first) = path.iter().next() else {
             return false;
         };

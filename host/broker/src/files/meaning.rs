@@ -4,7 +4,7 @@
 //! is absolute, and any other is relative. If the project `/app` has an entry `app`, then `app/x` fits both rules,
 //! and it is refused unless only one of the two files can be meant.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toolcell_core::ToolError;
 
@@ -78,6 +78,18 @@ impl View {
             return self.choose(path, absolute, intent);
         }
         Meaning::Relative
+    }
+
+    /// What `absolute` stands for, if it is in one of a command's mounts. The innermost mount decides.
+    pub(super) fn mounted(&self, absolute: &Path) -> Option<PathBuf> {
+        let files = &self.authority.files;
+        let mounts = files.grant().mounts.iter();
+        let around = mounts.filter(|(place, _)| absolute.starts_with(place));
+        let (place, real) = around.max_by_key(|(place, _)| place)?;
+        let rest = absolute.strip_prefix(place).ok()?;
+        // What is written to the scratch directory is thrown away, so it never hides the project's own `tmp`.
+        let is_hidden = files.is_scratch(real) && self.in_project(place.strip_prefix("/").ok()?);
+        (!is_hidden).then(|| real.iter().chain(rest).collect())
     }
 
     /// Chooses between the host's file and the project's, for a path that fits both rules.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use http::HeaderValue;
-use http::header::{CONTENT_LENGTH, LOCATION, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, TRANSFER_ENCODING};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use toolcell_core::scrub::ScrubbedStream;
@@ -65,6 +65,8 @@ struct Download {
     response: reqwest::Response,
     /// None if the plugin has no secret to mask.
     scrubbing: Option<ScrubbedStream>,
+    /// Whether the body is a stream of events, whose reader cannot wait for more bytes to get the end of a line.
+    is_by_line: bool,
     longest_pause: Option<Duration>,
     _slot: OwnedSemaphorePermit,
     /// Dropping a request's body that the tool has not finished yet would make its last flush fail.
@@ -95,7 +97,10 @@ impl Download {
             };
             self.gate.count_download(chunk.len())?;
             if let Some(scrubbing) = &mut self.scrubbing {
-                chunk = scrubbing.push(&chunk).into();
+                chunk = match self.is_by_line {
+                    true => scrubbing.push_lines(&chunk).into(),
+                    false => scrubbing.push(&chunk).into(),
+                };
             }
             if !chunk.is_empty() {
                 return Ok(Some((chunk, Some(self))));
@@ -235,6 +240,8 @@ impl Gate {
             gate: self,
             response,
             scrubbing: (!scrubber.is_empty()).then(|| scrubber.stream()),
+            is_by_line: (headers.get(CONTENT_TYPE))
+                .is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream")),
             longest_pause: timeouts.between_bytes,
             _slot: slot,
             _unfinished_upload: unfinished,

@@ -8,10 +8,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use toolcell_config::edit::PluginEditor;
 use toolcell_config::{FILE_NAME, values};
-use toolcell_core::{Error, text};
+use toolcell_core::{Error, Sandbox, text};
 use toolcell_policy::{Approvable, Approved, Config, PluginConfig, Source};
-use toolcell_project::{Host, Location, Options, Settings, approvals, pins};
-use toolcell_runtime::Plugin;
+use toolcell_project::{Host, Location, Options, Plugin, Settings, approvals, pins};
 use toolcell_schema::names;
 use toolcell_schema::wit::Withheld;
 use toolcell_store::{Approvals, Lock, Pin, project_id};
@@ -36,6 +35,7 @@ pub struct Addition {
     pub name: String,
     pub source: String,
     pub digest: String,
+    pub sandbox: Sandbox,
     /// The plugin's tools, named with the prefix.
     pub tools: Vec<InspectedTool>,
     pub withheld: Vec<Withheld>,
@@ -213,9 +213,8 @@ impl Draft {
             .collect();
         let stem = values::prefix(&stem).unwrap_or_else(|_| format!("_{stem}"));
         let is_free = |prefix: &String| {
-            pin.tools
-                .keys()
-                .all(|name| !taken.contains_key(&names::tool_name(Some(prefix), name)))
+            (plugin.description.tools.iter())
+                .all(|tool| !taken.contains_key(&names::tool_name(Some(prefix), &tool.name)))
         };
         let numbered = (2_u32..).map(|number| format!("{stem}{number}"));
         let prefix = [stem.clone()]
@@ -264,6 +263,7 @@ impl Addition {
             name: table.name.clone(),
             source: pin.source.clone(),
             digest: pin.digest.to_string(),
+            sandbox: draft.table.source.sandbox(),
             tools: tools.collect(),
             withheld: description.withheld.clone(),
             warnings: review::warnings(description),

@@ -2,7 +2,7 @@
 //! and pins nothing.
 
 use serde::Serialize;
-use toolcell_core::Error;
+use toolcell_core::{Error, Sandbox};
 use toolcell_policy::{Approvable, PluginConfig};
 use toolcell_project::{Host, Loader, Obtained, Options, Settings, pins};
 use toolcell_store::Pin;
@@ -28,6 +28,7 @@ pub enum Status {
 pub struct Listed {
     pub name: String,
     pub source: String,
+    pub sandbox: Sandbox,
     pub digest: Option<String>,
     pub tools: Vec<String>,
     pub status: Status,
@@ -47,6 +48,7 @@ pub async fn list(options: Options) -> Result<Vec<Listed>, Error> {
         let mut entry = Listed {
             name: table.name.clone(),
             source: table.source.to_string(),
+            sandbox: table.source.sandbox(),
             digest: pin.map(|pin| pin.digest.to_string()),
             tools: pin
                 .map(|pin| pins::tool_names(table, pin))
@@ -60,19 +62,16 @@ pub async fn list(options: Options) -> Result<Vec<Listed>, Error> {
             waiting: None,
             problem: None,
         };
-        let would_download = table.source.is_remote()
+        let would_download = table.source.is_downloaded()
             && pin.is_none_or(|pin| {
                 pin.source == table.source.to_string() && !settings.has_fetched(pin)
             });
-        if would_download {
+        if would_download || (table.source.is_server() && pin.is_none()) {
             entry.status = pin.map_or(entry.status, |_| Status::NotFetched);
         } else {
             match loader.load(table).await {
                 Ok(loaded) => {
-                    let obtained = Obtained {
-                        digest: loaded.plugin.digest,
-                        manifest: None,
-                    };
+                    let obtained = Obtained::unpackaged(loaded.plugin.digest);
                     let found = pins::pin(&table.source, obtained, &loaded.plugin.description);
                     entry.digest = Some(found.digest.to_string());
                     entry.tools = pins::tool_names(table, &found);
@@ -107,7 +106,7 @@ async fn differs(settings: &Settings, table: &PluginConfig, pin: &Pin) -> bool {
         return false;
     };
     obtained.digest != pin.digest
-        || (settings.host.load_plugin(&table.name, pin.digest).await).is_ok_and(|plugin| {
+        || (settings.host.load_plugin(table, pin.digest).await).is_ok_and(|plugin| {
             pins::pin(&table.source, obtained, &plugin.description).tools != pin.tools
         })
 }

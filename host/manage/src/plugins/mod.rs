@@ -3,6 +3,7 @@
 mod add;
 mod files;
 mod list;
+mod login;
 mod offers;
 mod remove;
 mod review;
@@ -13,6 +14,7 @@ mod update;
 
 pub use add::{AddRequest, Added, Addition};
 pub use list::{Listed, Status, list};
+pub use login::NamedServer;
 pub use offers::Offer;
 pub use remove::{Removal, Removed, remove};
 pub use sync::{Synced, sync};

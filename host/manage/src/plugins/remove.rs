@@ -4,7 +4,7 @@
 use serde::Serialize;
 use toolcell_config::edit::PluginEditor;
 use toolcell_core::{Error, text};
-use toolcell_policy::{Approvable, PluginConfig};
+use toolcell_policy::{Approvable, PluginConfig, RemoteServer};
 use toolcell_project::{Host, Location, Options, Origin, Settings, state};
 use toolcell_store::{Approvals, Lock, StateStore};
 
@@ -119,6 +119,13 @@ pub fn remove(options: Options, name: &str, removal: Removal) -> Result<Removed,
         // A plugin without state keeps its results under the project's directory, whatever the id.
         Ok(with_state && states.delete_results(&state::directory(location), name)?)
     })?;
+    // Tokens must not outlast the only plugin that they were for.
+    if let Some(removed) = edit::find(config, name).ok().filter(|_| with_plugin)
+        && let Some(server) = RemoteServer::of(&removed.source)?
+        && (config.plugins.iter()).all(|it| it.name == name || it.source != removed.source)
+    {
+        host.login_file(&server).forget()?;
+    }
     let state_deleted = deletes_state || had_results;
     let state_kept = !with_state && (has_state || keeps_state_on_server);
     Ok(Removed {

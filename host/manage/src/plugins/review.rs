@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use toolcell_core::{Error, text};
 use toolcell_policy::{Approvable, Config, Grant, PluginConfig, Remedy};
-use toolcell_project::{Settings, grant, pins, published, secrets};
-use toolcell_runtime::{Description, Plugin};
+use toolcell_project::{Obtained, Plugin, Remote, Settings, grant, pins, published, secrets};
+use toolcell_schema::description::{Description, Kind};
 use toolcell_store::{Lock, Pin};
 
 /// Fetches and loads what the source has now, whatever is pinned.
@@ -15,11 +15,20 @@ pub async fn fetch(
     settings: &Settings,
     config: &PluginConfig,
 ) -> Result<(Arc<Plugin>, Pin), Error> {
-    let obtained = settings.obtain(config, None).await?;
-    let plugin = settings
-        .host
-        .load_plugin(&config.name, obtained.digest)
-        .await?;
+    let (plugin, obtained) = match Remote::of(settings, config)? {
+        Some(remote) => {
+            let plugin = remote.list().await?;
+            let obtained = Obtained::unpackaged(plugin.digest);
+            (plugin, obtained)
+        }
+        None => {
+            let obtained = settings.obtain(config, None).await?;
+            (
+                settings.host.load_plugin(config, obtained.digest).await?,
+                obtained,
+            )
+        }
+    };
     let pin = pins::pin(&config.source, obtained, &plugin.description);
     Ok((plugin, pin))
 }
@@ -39,7 +48,7 @@ pub async fn taken_names(
             .filter(|_| settings.host.is_pinned(other))
         {
             Some(pin) => pins::tool_names(other, pin),
-            None if other.source.is_remote() => continue,
+            None if !other.source.is_local() => continue,
             None => fetch(settings, other)
                 .await
                 .map(|(_, pin)| pins::tool_names(other, &pin))
@@ -69,9 +78,9 @@ pub async fn check_types(
             .filter(|_| settings.host.is_pinned(other))
         {
             Some(pin) if settings.host.store.holds(pin.digest) => {
-                settings.host.load_plugin(&other.name, pin.digest).await
+                settings.host.load_plugin(other, pin.digest).await
             }
-            _ if other.source.is_remote() => continue,
+            _ if !other.source.is_local() => continue,
             _ => fetch(settings, other).await.map(|(plugin, _)| plugin),
         };
         if let Ok(held) = loaded {
@@ -115,6 +124,9 @@ pub fn unapproved_grant(
 pub fn warnings(description: &Description) -> Vec<String> {
     let has_memory = "it is a built MCP server, so one call can use what an earlier one has read";
     let mut warnings = Vec::from_iter(description.server.as_ref().map(|_| has_memory.to_owned()));
+    let is_outside =
+        "it is a remote server, so toolcell cannot see, hold back or limit what its tools do";
+    warnings.extend((description.kind == Kind::Remote).then(|| is_outside.to_owned()));
     for tool in &description.tools {
         for (place, value) in [
             ("description", &json!(tool.description)),

@@ -4,14 +4,15 @@
 //! An update carries approved grants over to the new digest, and grants nothing new.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 use similar::TextDiff;
 use toolcell_config::FILE_NAME;
-use toolcell_core::{Cause, Error};
+use toolcell_core::{Cause, Error, Sandbox};
 use toolcell_policy::{Approvable, Approved, PluginConfig, Source};
-use toolcell_project::{Host, Options, Settings, check_names, pins, state};
+use toolcell_project::{Host, Options, Plugin, Settings, check_fit, pins, state};
 use toolcell_store::{Approvals, LOCK_FILE, Lock, Pin};
 
 use super::offers::{self, Offer};
@@ -22,11 +23,12 @@ use crate::edit;
 const DIFF_PATIENCE: Duration = Duration::from_secs(2);
 
 /// How one plugin's source differs from its pin.
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct Update {
     pub plugin: String,
     pub source: String,
     pub digest: String,
+    pub sandbox: Sandbox,
     /// The diff of the plugin's entry in the lock file.
     pub diff: String,
     pub warnings: Vec<String>,
@@ -44,7 +46,9 @@ pub struct Update {
     #[serde(skip)]
     new: Pin,
     #[serde(skip)]
-    approved: Approved,
+    approved: Option<Approved>,
+    #[serde(skip)]
+    loaded: Arc<Plugin>,
 }
 
 /// Updates that have been fetched and checked, and not yet pinned.
@@ -105,11 +109,14 @@ impl Updates {
                 .map(|update| (update.plugin.clone(), update.new.clone())),
         );
         for Update {
-            plugin, old, new, ..
+            plugin,
+            old,
+            new,
+            loaded,
+            ..
         } in &self.changed
         {
             let table = edit::find(config, plugin)?;
-            let loaded = self.seen.host.load_plugin(plugin, new.digest).await?;
             review::check_types(&self.seen, config, &after, plugin, &loaded.description).await?;
             let had: HashSet<_> = old
                 .iter()
@@ -161,9 +168,9 @@ impl Updates {
             })?;
             Approvals::update(&host.home, root, |stored| {
                 stored.plugins.extend(
-                    self.changed
-                        .iter()
-                        .map(|update| (update.plugin.clone(), update.approved.clone())),
+                    self.changed.iter().filter_map(|update| {
+                        Some((update.plugin.clone(), update.approved.clone()?))
+                    }),
                 );
             })
         })
@@ -179,13 +186,14 @@ async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>
         return Ok(None);
     }
     let description = &plugin.description;
-    check_names(table, description)
+    check_fit(config, table, &plugin)
         .map_err(|error| error.context(format!("{FILE_NAME} does not fit the new version")))?;
 
     // An approval of some third digest does not carry over: the diff would not show what changed since then.
     let terms = seen.terms(config, table);
     let stored = seen.approvals()?;
-    let in_force = |pin: &Pin| stored.in_force(name, &pin.digest.to_string(), &terms);
+    let subject = |pin: &Pin| seen.host.approval_subject(table, pin.digest);
+    let in_force = |pin: &Pin| stored.in_force(name, &subject(pin), &terms);
     let in_force = Vec::from_iter(old.into_iter().chain([&new]).map(in_force));
     let is_approved =
         |approvable: &Approvable| in_force.iter().any(|in_force| in_force.covers(approvable));
@@ -242,6 +250,7 @@ async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>
         plugin: name.clone(),
         source: new.source.clone(),
         digest: new.digest.to_string(),
+        sandbox: table.source.sandbox(),
         diff,
         warnings,
         carried: carried.iter().map(Approvable::to_string).collect(),
@@ -253,7 +262,13 @@ async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>
             .fix(Cause::Untrusted, "", None),
         ungranted,
         old: old.cloned(),
-        approved: Approved::new(new.digest.to_string(), carried, terms),
+        approved: if table.source.is_server() {
+            // The approval is of the server's address, and so stays as it is.
+            stored.plugins.get(name).cloned()
+        } else {
+            Some(Approved::new(subject(&new), carried, terms))
+        },
         new,
+        loaded: plugin,
     }))
 }

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use serde::Serialize;
-use toolcell_core::{Capability, Denial, Tool, ToolError};
+use toolcell_core::{Capability, Denial, Sandbox, Tool, ToolError};
 use toolcell_policy::{Access, Ask, FileAuthority, Need, Target};
 use toolcell_project::{Entry, LoadedPlugin, Project};
+use toolcell_schema::description::Kind;
 
 /// A tool that belongs to a plugin, and so has a table and a grant.
 #[derive(Clone, Copy)]
@@ -29,6 +30,7 @@ impl<'a> PluginTool<'a> {
 pub struct ToolAuthority {
     pub tool: String,
     pub plugin: String,
+    pub sandbox: Sandbox,
     /// The needs that the tool declares, or None if the grant alone decides.
     pub needs: Option<Vec<Need>>,
     pub read: Vec<String>,
@@ -52,7 +54,8 @@ pub struct PluginSummary {
     pub name: String,
     pub source: String,
     pub digest: String,
-    pub kind: &'static str,
+    pub kind: Kind,
+    pub sandbox: Sandbox,
     pub tools: Vec<String>,
     /// Grants that wait for approval.
     pub waiting: Vec<String>,
@@ -71,7 +74,8 @@ pub fn plugins(project: &Project) -> Vec<PluginSummary> {
         name: loaded.config.name.clone(),
         source: loaded.config.source.to_string(),
         digest: loaded.plugin.digest.to_string(),
-        kind: loaded.plugin.description.kind(),
+        kind: loaded.plugin.description.kind,
+        sandbox: loaded.config.source.sandbox(),
         tools: tools.remove(&Some(&loaded.config.name)).unwrap_or_default(),
         waiting: loaded
             .grant
@@ -140,6 +144,7 @@ pub(super) fn authority(name: &str, PluginTool { entry, plugin }: PluginTool<'_>
     ToolAuthority {
         tool: name.to_owned(),
         plugin: plugin.config.name.clone(),
+        sandbox: plugin.config.source.sandbox(),
         needs: policy.declared().map(<[Need]>::to_vec),
         read: paths(Access::Read),
         write: paths(Access::Write),

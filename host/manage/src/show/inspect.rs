@@ -3,10 +3,11 @@
 
 use serde::Serialize;
 use serde_json::Value;
-use toolcell_core::Error;
+use toolcell_core::{Error, Sandbox};
 use toolcell_policy::{Need, PluginConfig, Source};
-use toolcell_project::{Host, Options, Origin, Settings};
+use toolcell_project::{Host, Options, Origin, Remote, Settings};
 use toolcell_schema::contract::{BuiltServer, Described};
+use toolcell_schema::description::Kind;
 use toolcell_schema::wit::Withheld;
 
 use crate::flags;
@@ -16,7 +17,8 @@ use crate::flags;
 pub struct Inspection {
     pub digest: String,
     pub size: u64,
-    pub kind: &'static str,
+    pub kind: Kind,
+    pub sandbox: Sandbox,
     pub tools: Vec<InspectedTool>,
     pub withheld: Vec<Withheld>,
     pub imports: Vec<String>,
@@ -40,15 +42,22 @@ pub async fn inspect(options: Options, source: &str) -> Result<Inspection, Error
         origin: Origin::None,
         ..options
     })?;
+    let source = Source::new(source);
     let table = PluginConfig {
-        source: Source::new(source),
+        name: flags::plugin_name(&source),
+        source,
         ..PluginConfig::default()
     };
-    let digest = Settings::read(&host)?.obtain(&table, None).await?.digest;
-    let plugin = host
-        .load_plugin(&flags::plugin_name(&table.source), digest)
-        .await;
-    let plugin = plugin.map_err(|error| error.context(source))?;
+    let settings = Settings::read(&host)?;
+    let (plugin, size) = match Remote::of(&settings, &table)? {
+        Some(remote) => (remote.list().await?, 0),
+        None => {
+            let digest = settings.obtain(&table, None).await?.digest;
+            let plugin = host.load_plugin(&table, digest).await;
+            let plugin = plugin.map_err(|error| error.context(&table.source))?;
+            (plugin, host.store.read(digest)?.len() as u64)
+        }
+    };
     let tool = |tool: &Described| InspectedTool {
         name: tool.name.clone(),
         description: tool.description.clone(),
@@ -58,9 +67,10 @@ pub async fn inspect(options: Options, source: &str) -> Result<Inspection, Error
     };
     let description = &plugin.description;
     Ok(Inspection {
-        digest: digest.to_string(),
-        size: host.store.read(digest)?.len() as u64,
-        kind: description.kind(),
+        digest: plugin.digest.to_string(),
+        size,
+        kind: description.kind,
+        sandbox: table.source.sandbox(),
         tools: description.tools.iter().map(tool).collect(),
         withheld: description.withheld.clone(),
         imports: description.imports.clone(),

@@ -4,5 +4,6 @@ pub mod config;
 mod file_streams;
 pub mod files;
 pub mod http;
+pub mod logging;
 pub mod sockets;
 pub mod stdio;

@@ -13,7 +13,7 @@ use toolcell_core::text;
 use super::compile::compile;
 use super::shape::{admits, describe, meant};
 use super::steps::Steps;
-use crate::keywords::{conjuncts, entries, item, members, property, unions};
+use crate::keywords::{NO_OPTION, conjuncts, entries, item, members, property, unions};
 use crate::mismatch::{Mismatch, show};
 
 /// The keywords that are left to the validator. It reports these without copying the value.
@@ -157,6 +157,10 @@ impl Search<'_> {
             return Ok(());
         };
         Err(match error.kind() {
+            Kind::Pattern { pattern } if pattern == NO_OPTION => Mismatch::expected(
+                "a value that does not begin with `-`, as an option does",
+                value,
+            ),
             Kind::Minimum { .. }
             | Kind::Maximum { .. }
             | Kind::MinLength { .. }

@@ -35,6 +35,32 @@ pub struct Component {
     pub withheld: Vec<Withheld>,
 }
 
+impl Component {
+    /// The name under which it exports a command's entry point, unless it has tools of its own.
+    pub fn command_export(&self) -> Option<&str> {
+        let mut exports = self.exports.iter().map(String::as_str);
+        exports.find(|name| unversioned(name) == "wasi:cli/run" && self.tools.is_empty())
+    }
+
+    /// Refuses a kind of component that cannot be a plugin, and says what it is.
+    pub fn check_kind(&self) -> Result<(), Error> {
+        let is_of_0_3 = |name: &String| name.starts_with("wasi:") && name.contains("@0.3.");
+        if self.imports.iter().chain(&self.exports).any(is_of_0_3) {
+            return Err(Error::new(
+                "this is a WASI 0.3 component, and the engine's support for that version gets no security patches yet; build it for WASI 0.2, with `--target wasm32-wasip2`",
+            ));
+        }
+        let is_handler = |name: &String| unversioned(name) == "wasi:http/incoming-handler";
+        let has_tools = !self.tools.is_empty() || self.command_export().is_some();
+        if self.exports.iter().any(is_handler) && !has_tools {
+            return Err(Error::new(
+                "this is an HTTP handler, which answers requests and has no tools; serve it with its own host, and attach that by an `mcp:` source or an OpenAPI description",
+            ));
+        }
+        Ok(())
+    }
+}
+
 /// An exported function that works as a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PlainTool {

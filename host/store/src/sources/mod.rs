@@ -51,7 +51,7 @@ pub enum Remote {
 impl Remote {
     /// None for a path. No error quotes `source`, since a malformed one may hold a password.
     pub fn parse(source: &Source) -> Result<Option<Self>, Error> {
-        if !source.is_remote() {
+        if !source.is_downloaded() {
             return Ok(None);
         }
         let written = source.to_string();

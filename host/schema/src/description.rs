@@ -1,0 +1,65 @@
+//! All that is needed to list a plugin's tools, whatever kind of plugin it is.
+
+use serde::{Deserialize, Serialize};
+use toolcell_core::Capability;
+
+use crate::contract::{self, BuiltServer, Described, Listed};
+use crate::wit::{PublishedTypes, Withheld};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// A component that exports the `toolcell:plugin` contract.
+    Sdk,
+    /// An MCP server that was built into such a component.
+    Server,
+    /// A component whose exported functions are its tools.
+    Plain,
+    /// A WASI command.
+    Command,
+    /// An MCP server that runs elsewhere.
+    Remote,
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Description {
+    pub kind: Kind,
+    pub imports: Vec<String>,
+    pub tools: Vec<Described>,
+    pub withheld: Vec<Withheld>,
+    pub published: PublishedTypes,
+    pub server: Option<BuiltServer>,
+    pub has_scratch: bool,
+}
+
+impl Description {
+    /// A plugin that has these tools, and imports and publishes nothing.
+    pub fn new(kind: Kind, listed: Listed) -> Self {
+        Self {
+            kind,
+            imports: Vec::new(),
+            tools: listed.tools,
+            withheld: listed.withheld,
+            published: PublishedTypes::default(),
+            server: listed.server,
+            has_scratch: kind == Kind::Command,
+        }
+    }
+
+    pub fn uses_state(&self) -> bool {
+        let may_ask = |tool: &Described| match &tool.needs {
+            Some(needs) => needs
+                .iter()
+                .any(|need| need.capability == Capability::State),
+            None => self.server.is_none(),
+        };
+        let is_imported = (self.imports.iter()).any(|name| contract::is_interface(name, "state"));
+        is_imported && self.tools.iter().any(may_ask)
+    }
+}
