@@ -99,6 +99,11 @@ fn nothing_is_sent_before_approval_with_a_lock_file_or_without() {
         &clone.run(&["plugin:login", "far"]).refused(),
         &["policy:trust far"],
     );
+    let synced = clone.run(&["plugin:sync"]).exits(1);
+    assert_contains(
+        &synced.stderr,
+        &["only once it is approved", "policy:trust far"],
+    );
     assert!(clone.tools().is_empty() && !clone.exists("toolcell.lock"));
 
     clone.write("toolcell.lock", lock);
@@ -316,4 +321,17 @@ fn frozen_pins_approvals_and_tokens_open() {
         sent.header("authorization"),
         Some("Bearer made-up-access-token")
     );
+}
+
+#[test]
+fn a_call_that_is_cut_off_says_that_it_may_have_been_carried_out() {
+    let server = Scripted::start();
+    let project = attached(
+        &server.url(),
+        "limits = { timeout = '5s', output = '64KiB' }",
+    );
+    for (text, kind) in [("hang", "timeout"), ("endless-event", "limit")] {
+        let error = project.call("steady", json!({"text": text})).error(kind);
+        assert_contains(&error, &["may have carried the call out"]);
+    }
 }

@@ -197,6 +197,7 @@ fn a_table_that_cannot_work_says_why() {
             "tools.a.args = []\ntools.a.read = ['{file}']",
             "not an argument",
         ),
+        ("tools.a.args = ['{files...}']", "each is one word"),
         ("tools.a-b.args = []", "write `a_b`"),
         (
             "tools.a.args = []\ntools.program.ask = true",
@@ -256,8 +257,11 @@ fn tmp_is_new_in_each_call_and_never_swallows_the_projects_files() {
             "0\n"
         );
         assert!(!project.exists("tmp"));
-        let refused = project.call("program", steps("write tmp/a"));
-        assert_contains(&refused.error("invalid-arguments"), &["scratch directory"]);
+        for word in ["tmp/a", "./tmp/a", "--outdir=tmp", "-otmp/a", "tmp"] {
+            let refused = project.call("program", steps(&format!("write {word}")));
+            assert_contains(&refused.error("invalid-arguments"), &["scratch directory"]);
+        }
+        project.call("program", steps("write tmpl")).ok();
         project.mkdir("tmp");
         project.call("program", steps("write tmp/a")).ok();
         assert_eq!(project.read("tmp/a"), "written");

@@ -10,7 +10,7 @@ mod update;
 use std::process::ExitCode;
 
 use clap::Args;
-use toolcell::Error;
+use toolcell::{Error, Sandbox};
 use toolcell_manage::show::{self, InspectedTool, Inspection};
 
 pub use self::add::Add;
@@ -44,8 +44,9 @@ impl Inspect {
     }
 }
 
-fn tool_lines(tool: &InspectedTool) -> Vec<String> {
+fn tool_lines(tool: &InspectedTool, sandbox: Sandbox) -> Vec<String> {
     let needs = match &tool.needs {
+        _ if sandbox == Sandbox::Remote => "unknown, since it runs outside the sandbox".to_owned(),
         None => "none declared, so the grant alone decides".to_owned(),
         Some(needs) if needs.is_empty() => "nothing".to_owned(),
         Some(needs) => needs
@@ -78,7 +79,9 @@ fn report(inspection: &Inspection) -> Vec<String> {
 
     section(
         "Tools",
-        inspection.tools.iter().flat_map(tool_lines).collect(),
+        (inspection.tools.iter())
+            .flat_map(|tool| tool_lines(tool, inspection.sandbox))
+            .collect(),
     );
     section(
         "Withheld",

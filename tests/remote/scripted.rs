@@ -89,6 +89,7 @@ fn answer(state: &Mutex<State>, request: &Request, stream: &mut dyn Stream) -> i
                 {"name": "echoText", "description": state.description, "inputSchema": schema, "annotations": {"readOnlyHint": true}},
             ]}),
             Some(_) => json!({"tools": [
+                {"name": "schemaless"},
                 {"name": "steady", "inputSchema": schema},
                 {"name": "unusable", "inputSchema": {"type": "object", "$ref": "http://127.0.0.1:1/schema"}},
             ]}),

@@ -111,7 +111,10 @@ fn show(addition: &Addition) {
             format!("sandbox: {}", addition.sandbox),
         ],
     );
-    section("Tools", addition.tools.iter().flat_map(super::tool_lines));
+    section(
+        "Tools",
+        (addition.tools.iter()).flat_map(|tool| super::tool_lines(tool, addition.sandbox)),
+    );
     section(
         "Withheld",
         addition

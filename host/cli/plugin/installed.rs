@@ -84,6 +84,7 @@ fn entry(plugin: &Listed) -> Vec<String> {
         ),
         ("status:", Some(status.to_owned())),
         ("approvals:", approvals),
+        ("sign-in:", plugin.sign_in.map(str::to_owned)),
         ("problem:", plugin.problem.clone()),
     ];
     let fields = fields

@@ -26,9 +26,9 @@ use crate::reply;
 /// What a client puts before its model, often in place of the tools' descriptions. It holds no
 /// plugin's text, since a model trusts it more than a description.
 const INSTRUCTIONS: &str = "These are the tools that the user chose for this project, such as tools \
-    to read, search and edit its files or to fetch web pages. Each call runs in a sandbox, with only \
-    the access that the user granted. Relative paths start at the project's root. A call that fails \
-    changes no file, unless the user has turned on direct writes. Only the user can lift a denial: \
+    to read, search and edit its files or to fetch web pages. Each has only the access that the user \
+    granted. Relative paths start at the project's root. A call that fails changes no file, unless the \
+    user has turned on direct writes or the tool runs on another server. Only the user can lift a denial: \
     tell them what was denied, and do not look for a way around it.";
 
 const IDEMPOTENCY_KEY: &str = "toolcell/idempotency-key";

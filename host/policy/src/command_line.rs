@@ -29,7 +29,13 @@ impl Word {
     /// Braces around anything but a name, as in JSON, are ordinary text.
     pub fn parse(word: &str) -> Result<Self, Error> {
         let braced = (word.split('{').skip(1)).filter_map(|rest| Some(rest.split_once('}')?.0));
-        match braced.map(str::trim).find(|inside| is_name(inside)) {
+        let mut braced = braced.map(str::trim);
+        if (braced.clone()).any(|inside| inside.strip_suffix("...").is_some_and(is_name)) {
+            return Err(Error::new(format!(
+                "{word:?} is no argument: each is one word, written as \"{{name}}\""
+            )));
+        }
+        match braced.find(|inside| is_name(inside)) {
             None => Ok(Self::Fixed(word.to_owned())),
             Some(name) if word == format!("{{{name}}}") => Ok(Self::Argument(name.to_owned())),
             Some(name) => Err(Error::new(format!(

@@ -157,7 +157,7 @@ pub fn check_remote_table(table: &PluginConfig, defaults: &Limits) -> Result<(),
     match keys.into_iter().find(|(_, is_set)| *is_set) {
         None => Ok(()),
         Some((key, _)) => Err(Error::new(format!(
-            "{key} cannot be enforced for a remote server, which runs outside the sandbox; remove it, and restrict the server with `only` or `ask = true`"
+            "{key} cannot be enforced for a remote server, which runs outside the sandbox; remove it. Only `only`, `ask = true` and the limits on time and size restrict a server"
         ))),
     }
 }

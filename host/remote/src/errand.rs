@@ -14,6 +14,9 @@ use toolcell_core::{ErrorKind, ToolError, json, text};
 /// Room for a list of tools, whatever the `output` limit is.
 const MIN_MESSAGE_BYTES: usize = 4 << 20;
 
+pub const MAY_HAVE_RUN: &str =
+    "the server may have carried the call out, so look before calling it again";
+
 /// An OAuth access token.
 pub struct Token {
     pub value: String,
@@ -166,9 +169,9 @@ impl Failure {
     /// The error for a call whose own request failed so.
     pub fn of_call(self) -> ToolError {
         match self {
-            Self::Broken(cause) => ToolError::new(ErrorKind::Uncertain, cause).with_hint(
-                "the server may have carried the call out, so look before calling it again",
-            ),
+            Self::Broken(cause) => {
+                ToolError::new(ErrorKind::Uncertain, cause).with_hint(MAY_HAVE_RUN)
+            }
             other => other.before_call(),
         }
     }

@@ -1,6 +1,7 @@
 //! A remote server as a plugin: its sessions, and each of its tools as a runner.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use rmcp::model::CallToolRequestParams;
@@ -9,7 +10,7 @@ use toolcell_broker::{Broker, Guarantees, Runner};
 use toolcell_core::{ErrorKind, Output, Owner, ToolError};
 use toolcell_schema::contract::{self, Described, Listed};
 
-use crate::errand::{Errand, Failure};
+use crate::errand::{Errand, Failure, MAY_HAVE_RUN};
 use crate::login::Login;
 use crate::session::Session;
 use crate::translate;
@@ -111,7 +112,14 @@ impl Server {
         };
         let limits = &broker.authority().limits;
         let ended = tokio::time::timeout(limits.timeout, attempts).await;
-        ended.map_err(|_| limits.timed_out())?
+        ended.map_err(|_| {
+            let problem = format!(
+                "the server did not answer within the time limit of {:?}",
+                limits.timeout
+            );
+            ToolError::new(ErrorKind::Timeout, problem)
+                .with_hint("try again later, or the user can raise its `timeout`")
+        })?
     }
 
     async fn attempt<T, Work: Future<Output = Result<T, Failure>>>(
@@ -164,15 +172,24 @@ impl Runner for RemoteTool {
             CallToolRequestParams::new(pinned.server_name.clone().unwrap_or(pinned.name.clone()));
         call.arguments = serde_json::from_value(arguments).map_err(ToolError::failed)?;
         let (call, plugin) = (&call, &broker.authority().grant().plugin);
+        let was_sent = &AtomicBool::new(false);
         let calling = self
             .server
             .visit(broker, |session, tools, errand| async move {
                 if !tools.contains(pinned) {
                     return Err(Failure::Other(withheld(plugin)));
                 }
+                was_sent.store(true, Ordering::Relaxed);
                 session.call(call.clone(), &errand).await
             });
-        translate::result(calling.await?, pinned)
+        let answer = calling.await.map_err(|error| {
+            let is_cut_off = matches!(error.kind, ErrorKind::Timeout | ErrorKind::Limit);
+            match is_cut_off && was_sent.load(Ordering::Relaxed) {
+                true => error.with_hint(MAY_HAVE_RUN),
+                false => error,
+            }
+        });
+        translate::result(answer?, pinned)
     }
 }
 

@@ -17,6 +17,7 @@ use rmcp::service::{
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{Peer, RoleClient, Service, ServiceError};
+use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio_util::task::TaskTracker;
 use toolcell_core::{ErrorKind, ToolError, text};
@@ -196,17 +197,19 @@ impl Session {
         for _ in 0..MAX_PAGES {
             let page = PaginatedRequestParams::default().with_cursor(cursor);
             let asked = self.ask(ListToolsRequest::with_param(page).into(), errand);
-            let ServerResult::ListToolsResult(page) = asked.await? else {
+            // The page is read as plain JSON, so that one malformed tool does not spoil the others.
+            let mut page = json!(asked.await?);
+            let Some(Value::Array(listed)) = page.get_mut("tools").map(Value::take) else {
                 return Err(Failure::junk("it is no list of tools"));
             };
-            let listed = Vec::from_iter(page.tools.into_iter().map(translate::tool));
+            let listed = Vec::from_iter(listed.into_iter().map(translate::tool));
             let schemas =
                 (listed.iter()).flat_map(|it| it.output_schema.iter().chain([&it.input_schema]));
             bytes += schemas
                 .map(|schema| schema.to_string().len())
                 .sum::<usize>();
             tools.extend(listed);
-            cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
+            cursor = (page["nextCursor"].as_str().filter(|it| !it.is_empty())).map(str::to_owned);
             if tools.len() > MAX_TOOLS || bytes > MAX_TOTAL_SCHEMA_BYTES {
                 break;
             } else if cursor.is_none() {

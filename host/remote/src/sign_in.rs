@@ -80,7 +80,12 @@ impl SignIn {
         client.set_metadata(metadata.clone());
 
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port)).await;
-        let cannot_listen = |error| Error::new(format!("cannot listen for the browser: {error}"));
+        let cannot_listen = |error| {
+            Error::new(format!(
+                "cannot listen for the browser on port {}: {error}; free it, or give another --port",
+                self.port
+            ))
+        };
         let listener = listener.map_err(cannot_listen)?;
         let redirect = format!(
             "http://{}{CALLBACK}",
@@ -123,6 +128,14 @@ impl SignIn {
         let issued_by = parameter(&answer, "iss");
         let tokens =
             client.exchange_code_for_token_with_issuer(&code, &state, issued_by.as_deref());
+        let tokens = tokens.await.map_err(explained).map_err(|error| {
+            if config.client_secret.is_some() || !error.to_string().contains("invalid_client") {
+                return error;
+            }
+            Error::new(format!(
+                "{error}; if the client has a secret, put it in TOOLCELL_CLIENT_SECRET"
+            ))
+        })?;
         login.replace(&Saved {
             version: login::VERSION,
             shared: self.shared,
@@ -130,7 +143,7 @@ impl SignIn {
             issuer: metadata,
             client_id: config.client_id,
             client_secret: config.client_secret,
-            tokens: json!(tokens.await.map_err(explained)?),
+            tokens: json!(tokens),
             received: login::now(),
         })
     }

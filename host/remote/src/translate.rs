@@ -1,8 +1,6 @@
 //! Turns a server's tools and results into toolcell's. Its hints are left out, since nothing backs them.
 
-use std::sync::Arc;
-
-use rmcp::model::{CallToolResult, ContentBlock, ServerResult, Tool};
+use rmcp::model::{CallToolResult, ContentBlock, ServerResult};
 use serde_json::{Value, json};
 use toolcell_core::{Content, ErrorKind, Output, ToolError, text};
 use toolcell_schema::contract::{Described, check_content};
@@ -14,15 +12,15 @@ use crate::errand::Failure;
 pub const GIVES_NOTHING: &str = "toolcell gives a server no sampling, elicitation or roots";
 
 /// A tool as the lock file has it, which is also how a model sees it.
-pub fn tool(tool: Tool) -> Described {
-    let schema = |schema| Value::Object(Arc::unwrap_or_clone(schema));
-    let name = names::made_valid(&tool.name);
-    let description = tool.description.unwrap_or_default();
+pub fn tool(tool: Value) -> Described {
+    let own_name = tool["name"].as_str().unwrap_or_default();
+    let name = names::made_valid(own_name);
+    let description = text::multi_line(tool["description"].as_str().unwrap_or_default());
     Described {
-        server_name: (name != tool.name).then(|| text::one_line(&tool.name).into_owned()),
-        description: text::shorten(&text::multi_line(&description), MAX_DESCRIPTION_BYTES).into(),
-        input_schema: schema(tool.input_schema),
-        output_schema: tool.output_schema.map(schema),
+        server_name: (name != own_name).then(|| text::one_line(own_name).into_owned()),
+        description: text::shorten(&description, MAX_DESCRIPTION_BYTES).into(),
+        input_schema: tool["inputSchema"].clone(),
+        output_schema: Some(tool["outputSchema"].clone()).filter(|it| !it.is_null()),
         name,
         ..Described::default()
     }

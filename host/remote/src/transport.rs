@@ -171,7 +171,10 @@ async fn refusal(
     if probe.is_some() && status != StatusCode::FORBIDDEN {
         return Ok(Reply::Json(ServerJsonRpcMessage::error(error, probe), None));
     }
-    let answered = format!("the server answered {status}: {said}");
+    let mut answered = format!("the server answered {status}: {said}");
+    if status == StatusCode::NOT_FOUND {
+        answered += "; check the path in the plugin's source, which is often /mcp";
+    }
     Err(match status.is_server_error() {
         true => Failure::Broken(answered),
         false => Failure::Other(ToolError::failed(answered)),

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 use toolcell_broker::Broker;
 use toolcell_core::{ErrorKind, Output, ToolError, text};
-use toolcell_policy::{Authority, CommandLine, ToolTable, Word};
+use toolcell_policy::{Access, Authority, CommandLine, ToolTable, Word};
 use wasmtime::component::{ComponentExportIndex, InstancePre};
 use wasmtime_wasi::I32Exit;
 
@@ -104,9 +104,12 @@ fn check_words(words: &[String], authority: &Authority) -> Result<(), ToolError>
         return Err(ToolError::new(ErrorKind::InvalidArguments, problem));
     }
     // The program would take such a path for one in /tmp, and what it wrote there would be lost.
+    let may_write = !authority.files.tops(Access::Write).is_empty();
     let is_in_tmp = |word: &&String| {
-        let mut values = word.split('=').map(|it| it.trim_start_matches("./"));
-        values.any(|value| value.starts_with("tmp/"))
+        let after_short_option = word.strip_prefix('-').and_then(|rest| rest.get(1..));
+        let values = word.split('=').chain(after_short_option);
+        (values.map(|it| it.trim_start_matches("./")))
+            .any(|value| value.starts_with("tmp/") || (may_write && value == "tmp"))
     };
     let own_tmp = authority.grant().files.root.join("tmp");
     if let Some(word) = words.iter().find(is_in_tmp).filter(|_| !own_tmp.exists()) {

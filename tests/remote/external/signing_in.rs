@@ -145,6 +145,9 @@ fn a_teams_clients_use_the_sign_in_only_once_it_is_shared() {
         text_of(&whoami()),
         &["denied", "toolcell plugin:login far --share"],
     );
+    let listed = || project.run(&["plugin:list", "--json"]).json()[0]["sign_in"].take();
+    assert_eq!(listed(), "personal");
     project.run(&["plugin:login", "far", "--share"]).success();
+    assert_eq!(listed(), "shared");
     assert!(text_of(&whoami()).starts_with("ada"));
 }

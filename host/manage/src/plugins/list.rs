@@ -2,8 +2,9 @@
 //! and pins nothing.
 
 use serde::Serialize;
+use serde_json::Value;
 use toolcell_core::{Error, Sandbox};
-use toolcell_policy::{Approvable, PluginConfig};
+use toolcell_policy::{Approvable, PluginConfig, RemoteServer};
 use toolcell_project::{Host, Loader, Obtained, Options, Settings, pins};
 use toolcell_store::Pin;
 
@@ -35,6 +36,9 @@ pub struct Listed {
     /// The grants that wait for approval. None if it did not load.
     pub waiting: Option<Vec<String>>,
     pub problem: Option<String>,
+    /// For a remote server that a person has signed in to: `personal`, or `shared` with a server's clients.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sign_in: Option<&'static str>,
 }
 
 /// One entry for each plugin in the configuration, whether or not it loads.
@@ -61,6 +65,7 @@ pub async fn list(options: Options) -> Result<Vec<Listed>, Error> {
             },
             waiting: None,
             problem: None,
+            sign_in: sign_in(&host, table),
         };
         let would_download = table.source.is_downloaded()
             && pin.is_none_or(|pin| {
@@ -96,6 +101,16 @@ pub async fn list(options: Options) -> Result<Vec<Listed>, Error> {
         listed.push(entry);
     }
     Ok(listed)
+}
+
+fn sign_in(host: &Host, table: &PluginConfig) -> Option<&'static str> {
+    let server = RemoteServer::of(&table.source).ok()??;
+    let saved: Value = serde_json::from_slice(&host.login_file(&server).read().ok()??).ok()?;
+    Some(if saved["shared"] == true {
+        "shared"
+    } else {
+        "personal"
+    })
 }
 
 async fn differs(settings: &Settings, table: &PluginConfig, pin: &Pin) -> bool {

@@ -30,6 +30,9 @@ impl NamedServer {
                 source,
                 ..PluginConfig::default()
             },
+            None if named.contains("://") => {
+                return Err(Error::new("put `mcp:` in front of a server's URL"));
+            }
             None => edit::find(settings.config()?, named)?.clone(),
         };
         Ok(Self { settings, table })

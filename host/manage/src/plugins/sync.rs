@@ -67,6 +67,12 @@ pub async fn sync(options: Options) -> Result<Synced, Error> {
     for table in loader.in_order() {
         let prepared = async {
             let loaded = published::admit(&ready, loader.load(table).await?)?;
+            if !loaded.plugin.is_listed() {
+                return Err(Error::new(format!(
+                    "a server is pinned only once it is approved; run: toolcell policy:trust {}",
+                    table.name
+                )));
+            }
             loaded.plugin.prepare().await.map(|()| loaded)
         };
         let name = table.name.clone();

@@ -224,6 +224,9 @@ async fn compare(seen: &Settings, table: &PluginConfig) -> Result<Option<Update>
     let ungranted = offers::offers(seen, config, table, new_needs)?;
 
     let mut warnings = review::warnings(description);
+    let withheld = description.withheld.iter();
+    warnings
+        .extend(withheld.map(|it| format!("the tool `{}` is withheld: {}", it.name, it.reason)));
     let key_at = |pin: &Pin| {
         state::key(
             &seen.host.location,

@@ -221,6 +221,7 @@ async fn from_web(url: &Url, fetch: &Fetch<'_>, trail: &Trail<'_>) -> Result<Dig
             Some("toolcell logs in only to registries, so download the file and give its path")
         }
         404 | 410 => Some("check the URL"),
+        400 | 405 | 406 => Some("if this is an MCP server, put `mcp:` in front of its URL"),
         _ => Some("try again later"),
     };
     if let Some(fix) = fix {
