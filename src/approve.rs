@@ -1,15 +1,17 @@
 //! The second stage: a person's yes, for a tool that has `ask` set.
 //!
-//! A yes holds for one run, and only if the plugin and its grant are still what the person was shown.
+//! A yes holds for one run, or for the tool in the rest of a conversation, and only if the plugin and its grant are still what the person was shown.
 
 use toolcell_core::{
-    APPROVAL_LIFETIME, Approval, ApprovalRequest, Capability, Cause, Denial, ErrorKind, Halt,
-    HaltReason, ToolError,
+    APPROVAL_LIFETIME, Answer, Approval, ApprovalRequest, Capability, Cause, Denial, ErrorKind,
+    Halt, HaltReason, ToolError,
 };
 use toolcell_policy::Ask;
+use toolcell_project::LoadedPlugin;
 
 use crate::admit::Admitted;
 use crate::context::Context;
+use crate::record::Recorder;
 
 /// A call that may run.
 pub struct Approved<'a> {
@@ -18,11 +20,15 @@ pub struct Approved<'a> {
     pub question_about_changes: Option<Box<ApprovalRequest>>,
 }
 
-pub async fn approve<'a>(cx: &Context<'_>, admitted: Admitted<'a>) -> Result<Approved<'a>, Halt> {
+pub async fn approve<'a>(
+    cx: &Context<'_>,
+    admitted: Admitted<'a>,
+    recorder: &mut Recorder<'_>,
+) -> Result<Approved<'a>, Halt> {
     let mut question_about_changes = None;
     match admitted.entry.ask {
         Ask::Nothing => {}
-        Ask::Call => Box::pin(ask(cx, question(cx, &admitted))).await?,
+        Ask::Call => Box::pin(ask(cx, question(cx, &admitted), recorder)).await?,
         Ask::Changes => question_about_changes = Some(Box::new(question(cx, &admitted))),
     }
     Ok(Approved {
@@ -41,11 +47,33 @@ fn question(cx: &Context<'_>, admitted: &Admitted<'_>) -> ApprovalRequest {
     }
     request.arguments = admitted.arguments.clone();
     request.authority = admitted.authority.lines();
+    request.has_conversation = cx.call.allowed.is_some();
     request
 }
 
-/// Puts `request` to the call's approver, and succeeds only on a yes that still holds.
-pub async fn ask(cx: &Context<'_>, request: ApprovalRequest) -> Result<(), Halt> {
+/// Puts `request` to the call's approver or, with none, to the page. None if there is nobody to ask.
+async fn put_to_person(cx: &Context<'_>, request: ApprovalRequest) -> Option<Approval> {
+    let page = &cx.project.host.questions;
+    match &cx.call.approver {
+        Some(approver) => Some(approver(request).await),
+        None if page.is_watched() => Some(page.ask(request, cx.call.client.clone()).await)
+            .filter(|it| *it != Approval::Unavailable),
+        None => None,
+    }
+}
+
+/// Succeeds only on a person's yes that still holds.
+pub async fn ask(
+    cx: &Context<'_>,
+    request: ApprovalRequest,
+    recorder: &mut Recorder<'_>,
+) -> Result<(), Halt> {
+    let (tool, allowed) = (&cx.call.tool, cx.call.allowed.as_ref());
+    let revision = cx.plugin.map(LoadedPlugin::revision).unwrap_or_default();
+    if allowed.is_some_and(|allowed| allowed.allows(tool, &revision)) {
+        recorder.answered(Answer::GrantedEarlier);
+        return Ok(());
+    }
     // A call that asks about its changes has run by then.
     let what_stands = if request.changes.is_empty() {
         "nothing was run"
@@ -57,28 +85,41 @@ pub async fn ask(cx: &Context<'_>, request: ApprovalRequest) -> Result<(), Halt>
         format!("of {}", request.tool),
         Cause::NotGranted,
     );
-    let (problem, advice) = match &cx.call.approver {
-        None => (
+    let answer = tokio::time::timeout(APPROVAL_LIFETIME, put_to_person(cx, request)).await;
+    let (answer, problem, advice) = match answer {
+        Ok(Some(yes @ (Approval::Granted | Approval::GrantedForConversation))) => {
+            let lasting = allowed.filter(|_| yes == Approval::GrantedForConversation);
+            recorder.answered(lasting.map_or(Answer::Granted, |_| Answer::GrantedForConversation));
+            check_unchanged(cx, &revision, what_stands).await?;
+            lasting.inspect(|allowed| allowed.allow(tool, revision));
+            return Ok(());
+        }
+        Ok(Some(Approval::Deferred)) => {
+            let error = ToolError::new(ErrorKind::Cancelled, "the call waits for approval");
+            return Err(Halt::new(error, HaltReason::AwaitsAnswer));
+        }
+        Ok(None) => (
+            Answer::Unanswered,
             "there is nobody to ask",
-            "the user can run it on a terminal or from an MCP client that supports elicitation, or remove its `ask`",
+            "the user can keep the page of `toolcell ui:serve` open, run it on a terminal or from an MCP client that supports elicitation, or remove its `ask`",
         ),
-        Some(approver) => match tokio::time::timeout(APPROVAL_LIFETIME, approver(request)).await {
-            Ok(Approval::Granted) => return check_unchanged(cx, what_stands).await,
-            Ok(Approval::Deferred) => {
-                let error = ToolError::new(ErrorKind::Cancelled, "the call waits for approval");
-                return Err(Halt::new(error, HaltReason::AwaitsAnswer));
-            }
-            Ok(Approval::Unavailable) => (
-                "nobody can be asked just now",
-                "the server's log has the cause",
-            ),
-            Ok(_) => ("it was refused", "only the user can ask for it again"),
-            Err(_) => (
-                "no answer came in time",
-                "call it again when the user is there",
-            ),
-        },
+        Ok(Some(Approval::Unavailable)) => (
+            Answer::Unanswered,
+            "nobody can be asked just now",
+            "the server's log has the cause",
+        ),
+        Ok(Some(_)) => (
+            Answer::Refused,
+            "it was refused",
+            "only the user can ask for it again",
+        ),
+        Err(_) => (
+            Answer::Unanswered,
+            "no answer came in time",
+            "call it again when the user is there",
+        ),
     };
+    recorder.answered(answer);
     let error = ToolError::new(
         ErrorKind::Denied,
         format!("this tool needs a person's approval, and {problem}"),
@@ -90,13 +131,9 @@ pub async fn ask(cx: &Context<'_>, request: ApprovalRequest) -> Result<(), Halt>
 }
 
 /// A person may take minutes to answer, and a grant that was revoked meanwhile must not be used.
-async fn check_unchanged(cx: &Context<'_>, what_stands: &str) -> Result<(), Halt> {
+async fn check_unchanged(cx: &Context<'_>, revision: &str, what_stands: &str) -> Result<(), Halt> {
     let now = cx.project.snapshot_for(&cx.call.tool).await;
-    if now
-        .plugin_of(&cx.call.tool)
-        .zip(cx.plugin)
-        .is_some_and(|(now, asked)| now.is_same_as(asked))
-    {
+    if (now.plugin_of(&cx.call.tool)).is_some_and(|now| now.revision() == revision) {
         return Ok(());
     }
     let error = ToolError::new(

@@ -1,12 +1,13 @@
 //! The fifth stage: applies a call's writes and state together, or neither.
 //!
-//! They are held against a fresh snapshot, so a grant that was revoked while the call ran is not used.
+//! They are held against a fresh snapshot, so a grant that was revoked while the call ran is not used. What they
+//! replace goes to the history.
 
 use std::pin::pin;
 use std::sync::Arc;
 
-use toolcell_broker::Uncommitted;
-use toolcell_core::{Change, Halt};
+use toolcell_broker::{Committed, Keeping, Uncommitted};
+use toolcell_core::Halt;
 use toolcell_policy::Authority;
 
 use crate::approve::Approved;
@@ -26,8 +27,13 @@ pub async fn commit(
             output,
             uncommitted,
         } => {
-            let changes = Box::pin(apply(cx, approved, uncommitted, recorder)).await?;
-            Ok(Done { output, changes })
+            let Committed { changes, not_kept } =
+                Box::pin(apply(cx, approved, uncommitted, recorder)).await?;
+            Ok(Done {
+                output,
+                changes,
+                not_kept,
+            })
         }
     }
 }
@@ -35,9 +41,9 @@ pub async fn commit(
 async fn apply(
     cx: &Context<'_>,
     approved: &Approved<'_>,
-    uncommitted: Uncommitted,
+    mut uncommitted: Uncommitted,
     recorder: &mut Recorder<'_>,
-) -> Result<Vec<Change>, Halt> {
+) -> Result<Committed, Halt> {
     let limits = approved.admitted.authority.limits;
     // Keeping a result under its key needs no grant. The tool has acted, so it is too late to cancel.
     if !uncommitted.has_writes() && !uncommitted.has_state() {
@@ -58,6 +64,10 @@ async fn apply(
     let grant = Authority::new(grant, limits);
     uncommitted.check_state_grant(&grant, plugin.map(|plugin| &plugin.state))?;
 
+    if let Some(retention) = now.history {
+        let history = cx.project.host.history.clone();
+        uncommitted.keep_in_history(Keeping::new(history, retention, recorder.history_entry()));
+    }
     let had_writes = uncommitted.has_writes();
     recorder.committing(uncommitted.has_state())?;
     uncommitted

@@ -32,9 +32,9 @@ mod witness;
 pub use builder::Builder;
 pub use toolbox::Toolcell;
 pub use toolcell_core::{
-    Approval, ApprovalRequest, AuditRecord, Call, CallEvent, CancellationToken, Capability, Cause,
-    Change, ChangeKind, Content, Denial, EmbeddedResource, Error, ErrorKind, LogLevel, Outcome,
-    Output, ProblemKind, Sandbox, Tool, ToolError, Toolbox,
+    Answer, Approval, ApprovalRequest, AuditRecord, Call, CallEvent, CancellationToken, Capability,
+    Cause, Change, ChangeKind, Content, Denial, EmbeddedResource, Error, ErrorKind, LogLevel,
+    Outcome, Output, ProblemKind, Sandbox, Tool, ToolError, Toolbox,
 };
 pub use toolcell_project::LoadEvent;
 pub use toolcell_schema::dialect::{Adapted, Dialect, Withheld};

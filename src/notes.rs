@@ -82,7 +82,10 @@ impl Notes {
             (Listed::AlreadyThere, _) => return self.begin(),
             (Listed::NoRoom, _) => note.dropped = 1,
             (Listed::Added, Touch::Request) => note.requests.push(effect.entry.to_owned()),
-            (Listed::Added, _) => note.written.push(effect.entry.to_owned()),
+            (Listed::Added, _) => {
+                note.written.push(effect.entry.to_owned());
+                note.direct = true;
+            }
         }
         self.add(note)
     }

@@ -42,7 +42,9 @@ async fn stages(
     recorder: &mut Recorder<'_>,
 ) -> Result<Done, Halt> {
     let admitted = cx.cancellable(pin!(admit(cx, arguments))).await?;
-    let mut approved = cx.cancellable(pin!(approve(cx, admitted))).await?;
+    let mut approved = cx
+        .cancellable(pin!(approve(cx, admitted, recorder)))
+        .await?;
     // The turn lasts until the commit, so that the next call reads what this one wrote.
     let _turn = cx.cancellable(pin!(take_turn(cx, &approved))).await?;
     loop {
@@ -52,7 +54,7 @@ async fn stages(
             .await?;
         // From here on a call is cancelled only while it waits, or the caller would be told
         // "cancelled" about things that were done.
-        let reviewed = review(cx, &approved, ran).await?;
+        let reviewed = review(cx, &approved, ran, recorder).await?;
         match commit(cx, &approved, reviewed, recorder).await {
             Err(halt) if may_run_again(cx, &approved, recorder, &halt) => {
                 recorder.forget_dropped_writes()

@@ -9,9 +9,10 @@ use serde_json::Value;
 use toolcell_broker::state::Replay;
 use toolcell_broker::{Broker, Effects, Reports, Uncommitted};
 use toolcell_core::{
-    Activity, AuditRecord, CallEvent, Change, ErrorKind, Halt, HaltReason, Outcome, Output,
-    Receipt, ToolError, json, text,
+    Activity, Answer, AuditRecord, CallEvent, Change, ErrorKind, Halt, HaltReason, Outcome, Output,
+    Receipt, ToolError, json, new_id, text,
 };
+use toolcell_store::history::Entry;
 
 use crate::context::Context;
 use crate::notes::{Notes, prepare_for_log};
@@ -24,6 +25,8 @@ pub struct Done {
     pub output: Output,
     /// What it changed or, in a dry run, would change.
     pub changes: Vec<Change>,
+    /// Why the history has not kept that.
+    pub not_kept: Option<String>,
 }
 
 pub struct Recorder<'a> {
@@ -75,6 +78,14 @@ pub async fn record(mut recorder: Recorder<'_>, ended: Result<Done, Halt>) -> Re
 impl<'a> Recorder<'a> {
     pub fn begin(cx: &'a Context<'a>, arguments: &Value) -> Self {
         let receipt = Receipt {
+            id: new_id(),
+            run: cx.call.run.as_ref().map_or_else(
+                || cx.project.host.run.clone(),
+                |run| text::shorten(run, 128).into(),
+            ),
+            is_remote: cx
+                .plugin
+                .is_some_and(|plugin| plugin.config.source.is_server()),
             tool: text::shorten(&cx.call.tool, 128).into_owned(),
             client: cx.call.client.clone(),
             plugin: cx.plugin.map(|plugin| plugin.config.name.clone()),
@@ -114,6 +125,24 @@ impl<'a> Recorder<'a> {
         }
     }
 
+    /// Says whose call this is, for the history.
+    pub fn history_entry(&self) -> Entry {
+        let receipt = &self.receipt;
+        Entry {
+            id: receipt.id.clone(),
+            run: receipt.run.clone(),
+            tool: receipt.tool.clone(),
+            plugin: receipt.plugin.clone(),
+            client: receipt.client.clone(),
+            root: self.cx.project.host.location.root.clone(),
+            ..Entry::default()
+        }
+    }
+
+    pub fn answered(&mut self, answer: Answer) {
+        self.receipt.approval = Some(answer);
+    }
+
     pub fn replayed(&mut self) {
         self.receipt.replayed = true;
     }
@@ -121,6 +150,7 @@ impl<'a> Recorder<'a> {
     /// Notes that the tool starts. Writes that are held back count as dropped until they are committed.
     pub fn running(&mut self, broker: &Arc<Broker>) {
         self.receipt.writes_were_dropped = !broker.authority().direct_writes;
+        self.receipt.writes_directly = broker.authority().direct_writes;
         self.broker = Some(broker.clone());
     }
 
@@ -144,6 +174,7 @@ impl<'a> Recorder<'a> {
         let mut note = AuditRecord::default();
         note.written = self.receipt.activity.written.iter().cloned().collect();
         note.state_changed = with_state;
+        note.approval = self.receipt.approval;
         self.notes().add(note)?;
         self.receipt.writes_were_dropped = false;
         self.receipt.state_changed = with_state;
@@ -178,9 +209,14 @@ impl<'a> Recorder<'a> {
     /// Gives the receipt its outcome, with no secret in it.
     fn end(&mut self, ended: Result<Done, Halt>) {
         let mut outcome = match ended {
-            Ok(Done { output, changes }) => {
+            Ok(Done {
+                output,
+                changes,
+                not_kept,
+            }) => {
                 let mut outcome = Outcome::new(Ok(output));
                 outcome.changes = changes;
+                outcome.not_kept = not_kept;
                 outcome
             }
             Err(Halt { error, denials, .. }) => {
@@ -191,6 +227,8 @@ impl<'a> Recorder<'a> {
             }
         };
         outcome.denials.clone_from(&self.receipt.activity.denials);
+        outcome.id.clone_from(&self.receipt.id);
+        outcome.run.clone_from(&self.receipt.run);
         outcome.duration = self.cx.started.elapsed();
         outcome.dry_run = self.cx.call.dry_run;
         outcome.restarted = self.broker.as_ref().is_some_and(|it| it.has_restarted());
@@ -228,6 +266,7 @@ impl<'a> Recorder<'a> {
         // The record of a call that only read may wait for a moment, to be written with others.
         let is_urgent = notes.is_some()
             || line.state_changed
+            || line.approval.is_some()
             || !(line.written.is_empty() && line.requests.is_empty() && line.denials.is_empty());
         // The call has had its effects, so nothing here may turn it into a failure.
         let appended = cx.project.host.audit.append(&line, notes, is_urgent);

@@ -7,7 +7,7 @@ use toolcell_core::{ApprovalRequest, Halt, Output};
 
 use crate::approve::{Approved, ask};
 use crate::context::Context;
-use crate::record::Done;
+use crate::record::{Done, Recorder};
 use crate::run::Ran;
 
 pub enum Reviewed {
@@ -19,7 +19,12 @@ pub enum Reviewed {
     },
 }
 
-pub async fn review(cx: &Context<'_>, approved: &Approved<'_>, ran: Ran) -> Result<Reviewed, Halt> {
+pub async fn review(
+    cx: &Context<'_>,
+    approved: &Approved<'_>,
+    ran: Ran,
+    recorder: &mut Recorder<'_>,
+) -> Result<Reviewed, Halt> {
     let Ran {
         output,
         mut uncommitted,
@@ -36,7 +41,11 @@ pub async fn review(cx: &Context<'_>, approved: &Approved<'_>, ran: Ran) -> Resu
     // A call that has sent something has a result to keep under its key, even with no change to apply.
     let has_acted = key.as_ref().is_some_and(|key| key.has_acted());
     if cx.call.dry_run || !(uncommitted.has_writes() || uncommitted.has_state() || has_acted) {
-        return Ok(Reviewed::NothingToCommit(Done { output, changes }));
+        return Ok(Reviewed::NothingToCommit(Done {
+            output,
+            changes,
+            not_kept: None,
+        }));
     }
     if let Some(question) = approved
         .question_about_changes
@@ -46,7 +55,8 @@ pub async fn review(cx: &Context<'_>, approved: &Approved<'_>, ran: Ran) -> Resu
         cx.scrubber.changes(&mut changes);
         let mut question = ApprovalRequest::clone(question);
         question.changes = changes;
-        cx.cancellable(Box::pin(ask(cx, question)).as_mut()).await?;
+        cx.cancellable(Box::pin(ask(cx, question, recorder)).as_mut())
+            .await?;
     }
     if let Some(key) = &key {
         uncommitted.keep_result(key, key.encode(Ok(cx.masked(&output)))?);

@@ -6,6 +6,7 @@ mod overwriting;
 mod saving;
 mod script;
 mod sessions;
+mod undo;
 
 use serde_json::{Value, json};
 

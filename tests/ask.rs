@@ -1,5 +1,7 @@
 //! `ask = true`: a person approves each call.
 
+mod many;
+
 use serde_json::{Value, json};
 
 use crate::support::{McpClient, Project, Server, assert_contains, text_of};

@@ -2,7 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod attributes;
-mod crashes;
+pub mod crashes;
 mod damage;
 mod log;
 mod model;

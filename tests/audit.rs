@@ -1,6 +1,8 @@
 //! What the audit log keeps.
 
 mod outcomes;
+mod questions;
+mod retention;
 
 use std::fs::{self, File};
 use std::thread;

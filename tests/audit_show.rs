@@ -87,7 +87,7 @@ fn a_call_is_a_line_with_what_it_touched_below() {
         &details.join("\n"),
         &[
             "read      docs/a.txt",
-            "wrote     docs/b.txt",
+            "created   docs/b.txt",
             &sent,
             "denied    write c.txt (not-granted)",
             "policy:grant",

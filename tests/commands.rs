@@ -57,12 +57,15 @@ fn a_call_as_json_has_the_documented_shape() {
     let shape = |tool, arguments| {
         let mut json = project.call(tool, arguments).json;
         assert!(json["duration_ms"].take().is_number());
+        assert!(json["id"].take().is_string() && json["run"].take().is_string());
         format!("{json:#}").replace(&project.root, "[ROOT]")
     };
     insta::assert_snapshot!(shape("ping", json!({})), @r#"
     {
       "ok": true,
       "output": "pong",
+      "id": null,
+      "run": null,
       "denials": [],
       "duration_ms": null
     }
@@ -75,6 +78,8 @@ fn a_call_as_json_has_the_documented_shape() {
         "message": "Permission denied (os error 2)",
         "hint": "only the user can allow this, with: toolcell policy:grant probe --allow-read [ROOT]/probe.wasm"
       },
+      "id": null,
+      "run": null,
       "denials": [
         {
           "capability": "read",
@@ -267,10 +272,14 @@ fn the_page_on_using_tools_works_as_typed() {
             "{line}: {run:?}"
         );
     }
-    assert_eq!(project.read("out/copy.txt"), "hello");
+    assert!(!project.exists("out"));
     assert_contains(
         &project.run(&["audit:show"]).stdout,
-        &["discarded out/copy.txt", "wrote     out/copy.txt"],
+        &[
+            "discarded out/copy.txt",
+            "created   out/copy.txt",
+            "deleted   out/",
+        ],
     );
 }
 

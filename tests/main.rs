@@ -33,6 +33,7 @@ mod environment;
 mod external;
 mod failing;
 mod files;
+mod history;
 mod http;
 mod limits;
 mod loading;
@@ -44,6 +45,7 @@ mod narrowing;
 mod needs;
 mod openapi;
 mod origins;
+mod page;
 mod policy;
 #[cfg(target_os = "linux")]
 mod pressure;

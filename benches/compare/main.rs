@@ -3,6 +3,7 @@
 mod baselines;
 mod client;
 mod fairness;
+mod history;
 mod project;
 mod rounds;
 mod runners;
@@ -73,6 +74,7 @@ fn compare_all(filter: &str) -> Result<()> {
         .chain(shelf::WORKLOADS)
         .chain(runners::WORKLOADS)
         .chain(writing::WORKLOADS)
+        .chain(history::WORKLOADS)
         .chain(fairness::WORKLOADS)
         .chain(scaling::WORKLOADS);
     let chosen: Vec<_> = all

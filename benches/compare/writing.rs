@@ -33,33 +33,33 @@ pub const WORKLOADS: &[Workload] = &[
     },
 ];
 
-/// Each call replaces one of a few files, with contents that it does not have yet.
 fn write_file(scratch: &Path) -> Result<[Round; 2]> {
     let project = Project::with(scratch, "project", "builtin:files", "write = ['.']")?;
-    let round = |mut server: Command, name: &str| -> Result<Round> {
-        let first = project.write(&format!("{name}/0.txt"), b"")?;
-        let path = move |id: u64| first.with_file_name(format!("{}.txt", id % (2 * IN_FLIGHT)));
-        let content = |id: u64| format!("{id:.<63}\n").repeat(64);
-        let path_of_call = path.clone();
-        let arguments =
-            move |id| json!({"path": path_of_call(id), "content": content(id)}).to_string();
-        let write = Exchange::new("write_file", arguments, |_, text| text.contains(".txt"));
-        let mut client = Client::start(&mut server)?;
-        Ok(Box::new(move || {
-            let latency = client.median_latency(&write)?;
-            let rate = client.calls_a_second(&write, IN_FLIGHT as usize)?;
-            let last = client.call(&write)?;
-            client.check_reply(&write, |id| id == last)?;
-            if fs::read_to_string(path(last))? != content(last) {
-                return Err("the file has other contents".into());
-            }
-            Ok(vec![latency, rate])
-        }))
-    };
     Ok([
-        round(project.server(), "ours")?,
-        round(project.reference()?, "theirs")?,
+        small_writes(&project, project.server(), "ours")?,
+        small_writes(&project, project.reference()?, "theirs")?,
     ])
+}
+
+/// Each call replaces one of a few files in the folder `name`, with contents that it does not have yet.
+pub fn small_writes(project: &Project, mut server: Command, name: &str) -> Result<Round> {
+    let first = project.write(&format!("{name}/0.txt"), b"")?;
+    let path = move |id: u64| first.with_file_name(format!("{}.txt", id % (2 * IN_FLIGHT)));
+    let content = |id: u64| format!("{id:.<63}\n").repeat(64);
+    let path_of_call = path.clone();
+    let arguments = move |id| json!({"path": path_of_call(id), "content": content(id)}).to_string();
+    let write = Exchange::new("write_file", arguments, |_, text| text.contains(".txt"));
+    let mut client = Client::start(&mut server)?;
+    Ok(Box::new(move || {
+        let latency = client.median_latency(&write)?;
+        let rate = client.calls_a_second(&write, IN_FLIGHT as usize)?;
+        let last = client.call(&write)?;
+        client.check_reply(&write, |id| id == last)?;
+        if fs::read_to_string(path(last))? != content(last) {
+            return Err("the file has other contents".into());
+        }
+        Ok(vec![latency, rate])
+    }))
 }
 
 fn delete_tree(scratch: &Path) -> Result<[Round; 2]> {

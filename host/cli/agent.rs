@@ -7,6 +7,7 @@ mod options;
 mod screen;
 mod session;
 mod talk;
+mod undo;
 
 use std::process::ExitCode;
 

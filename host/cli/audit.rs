@@ -1,16 +1,15 @@
 //! `audit:show`, which prints and follows the audit log. It changes nothing, and escapes the text
 //! of each record.
 
-use std::collections::VecDeque;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use toolcell::{AuditRecord, Error, ErrorKind};
+use toolcell::{AuditRecord, Error};
+use toolcell_core::text;
 use toolcell_manage::project_path;
-use toolcell_manage::show::AuditReader;
-use toolcell_schema::names;
+use toolcell_manage::show::{AuditFilter, AuditReader, Found, story};
 
 use crate::print;
 use crate::project_flags::ProjectFlags;
@@ -28,6 +27,15 @@ pub struct Show {
     /// Only the calls of this client of `mcp:serve --http`
     #[arg(long, value_name = "NAME")]
     client: Option<String>,
+    /// Only the calls of this agent run, MCP connection or command
+    #[arg(long, value_name = "RUN")]
+    run: Option<String>,
+    /// Only calls that read, changed or were denied this file, or anything in this folder
+    #[arg(long, value_name = "PATH")]
+    path: Option<PathBuf>,
+    /// Only calls that changed files or state; with --path, that changed that
+    #[arg(long)]
+    changes: bool,
     /// Only calls that were denied something
     #[arg(long)]
     denied: bool,
@@ -37,12 +45,18 @@ pub struct Show {
     /// Only calls since a duration ago (1h) or a time in UTC (2026-03-01T09:30:00Z)
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
     since: Option<SystemTime>,
+    /// Only calls before such a time
+    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    until: Option<SystemTime>,
     /// How many of the newest calls to show
     #[arg(long, value_name = "N", default_value_t = 50)]
     last: usize,
     /// Then show new calls as they end
     #[arg(long, short)]
     follow: bool,
+    /// Print one line for each call
+    #[arg(long, conflicts_with = "json")]
+    brief: bool,
     /// Print each record as a line of JSON
     #[arg(long)]
     json: bool,
@@ -52,34 +66,36 @@ impl Show {
     pub fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let mut log = AuditReader::open(flags.options()?)?;
         let root = log.root().to_owned();
-        let mut newest = VecDeque::new();
-        let mut matching = 0;
-        let damaged = log.read(self.since, |record| {
-            if self.wants(&record) {
-                matching += 1;
-                newest.push_front(record);
-                newest.truncate(self.last);
-            }
-        })?;
-        warn_of_damage(damaged);
-        if matching == 0 && !self.follow {
-            print::notes([format!(
-                "The audit log of {} has no such call.",
-                root.display()
-            )]);
-        } else if matching > self.last && !self.follow {
-            print::notes([format!(
-                "The last {} of {matching} calls; --last shows more.",
-                self.last
-            )]);
+        let filter = AuditFilter {
+            id: None,
+            run: self.run.clone(),
+            tool: self.tool.clone(),
+            plugin: self.plugin.clone(),
+            client: self.client.clone(),
+            path: self.path.as_deref().map(|path| log.real_path(path)),
+            denied: self.denied,
+            failed: self.failed,
+            changes: self.changes,
+            since: self.since,
+            until: self.until,
+        };
+        let found = log.newest(&filter, self.last)?;
+        warn_of_damage(found.damaged);
+        self.warn_of_unknown_client(&log, &found);
+        if !self.follow {
+            print::notes(self.count_note(&root, &found));
         }
 
-        let mut writable = newest.iter().rev().all(|record| self.print(&root, record));
+        let mut writable = found
+            .records
+            .iter()
+            .rev()
+            .all(|record| self.print(&root, record));
         // Ctrl-C keeps its default action, which also ends a write that is stuck behind a pager.
         while self.follow && writable && !print::stdout_is_closed() {
             std::thread::sleep(POLL);
-            warn_of_damage(log.read(self.since, |record| {
-                writable = writable && (!self.wants(&record) || self.print(&root, &record));
+            warn_of_damage(log.read(&filter, |record| {
+                writable = writable && self.print(&root, &record)
             })?);
         }
         Ok(if writable {
@@ -89,19 +105,46 @@ impl Show {
         })
     }
 
-    fn wants(&self, record: &AuditRecord) -> bool {
-        self.tool.as_ref().is_none_or(|tool| *tool == record.tool)
-            && (self.plugin.is_none() || self.plugin == record.plugin)
-            && (self.client.is_none() || self.client == record.client)
-            && (!self.denied
-                || !record.denials.is_empty()
-                || record.error == Some(ErrorKind::Denied))
-            && !(self.failed && record.ok)
+    /// A misspelt name would otherwise look like an idle client.
+    fn warn_of_unknown_client(&self, log: &AuditReader, found: &Found) {
+        let Some(client) = self.client.as_ref().filter(|_| found.records.is_empty()) else {
+            return;
+        };
+        let known = log.clients();
+        if !known.contains(client) {
+            let advice = text::suggestion(client, known.iter().map(String::as_str));
+            print::warning(format_args!(
+                "neither toolcell.toml nor the newest records have a client `{client}`; {advice}"
+            ));
+        }
+    }
+
+    fn count_note(&self, root: &Path, found: &Found) -> Option<String> {
+        let total = found.records.len() + found.more;
+        if total == 0 {
+            return Some(format!(
+                "The audit log of {} has no such call.",
+                root.display()
+            ));
+        }
+        let at_least = if found.has_counted_all {
+            ""
+        } else {
+            "at least "
+        };
+        (found.more > 0).then(|| {
+            format!(
+                "The last {} of {at_least}{total} calls; --last shows more.",
+                self.last
+            )
+        })
     }
 
     fn print(&self, root: &Path, record: &AuditRecord) -> bool {
         let status = if self.json {
             print::json_line(record)
+        } else if self.brief {
+            print::lines([brief_line(root, record)])
         } else {
             print::lines(lines(root, record))
         };
@@ -109,24 +152,35 @@ impl Show {
     }
 }
 
+fn brief_line(root: &Path, record: &AuditRecord) -> String {
+    let client = record
+        .client
+        .as_ref()
+        .map(|client| format!(" for {client}"));
+    let (time, id, actor, ending) = (
+        &record.time,
+        &record.id,
+        story::actor(record),
+        story::ending(record),
+    );
+    let line = format!(
+        "{time}  {id:16}  {actor}{}  {ending}  {}",
+        client.unwrap_or_default(),
+        story::brief(root, record)
+    );
+    line.trim_end().to_owned()
+}
+
 fn lines(root: &Path, record: &AuditRecord) -> Vec<String> {
-    // An unknown tool's name is whatever the caller sent, and must not pass for further columns.
-    let tool = if names::is_valid(&record.tool) {
-        record.tool.clone()
-    } else {
-        format!("{:?}", record.tool)
-    };
-    let outcome = if record.ok {
-        "ok".into()
-    } else {
-        record.error.unwrap_or(ErrorKind::Failed).to_string()
-    };
+    let (time, actor, ending) = (&record.time, story::actor(record), story::ending(record));
     let mut lines = vec![format!(
-        "{}  {tool:24}  {outcome:17} {:>9.1} ms",
-        record.time, record.duration_ms
+        "{time}  {actor:24}  {ending:17} {:>9.1} ms",
+        record.duration_ms
     )];
+    if !record.id.is_empty() {
+        lines[0] += &format!("  {} (run {})", record.id, record.run);
+    }
     let mut add = |label: &str, detail: &str| lines.push(format!("    {label:10}{detail}"));
-    let relative = |path: &str| project_path(root, Path::new(path));
     record
         .client
         .iter()
@@ -135,60 +189,21 @@ fn lines(root: &Path, record: &AuditRecord) -> Vec<String> {
         .arguments
         .iter()
         .for_each(|arguments| add("arguments", &arguments.to_string()));
-    record
-        .read
+    story::deeds(root, record)
         .iter()
-        .for_each(|path| add("read", &relative(path)));
-    let is_uncertain = record.error == Some(ErrorKind::Uncertain);
-    let written = if record.discarded {
-        "discarded"
-    } else {
-        "wrote"
-    };
-    record
-        .written
-        .iter()
-        .for_each(|path| add(written, &relative(path)));
-    record
-        .requests
-        .iter()
-        .for_each(|request| add("sent", request));
-    if record.state_changed {
-        add("changed", "its state");
-    }
-    if record.replayed {
-        add("not run", "an earlier call had used its idempotency key");
-    } else if is_uncertain {
-        add("unknown", "whether this call took effect");
-    }
+        .for_each(|(label, detail)| add(label, detail));
     for denial in &record.denials {
+        let resource = project_path(root, Path::new(&denial.resource));
         add(
             "denied",
-            &format!(
-                "{} {} ({})",
-                denial.capability,
-                relative(&denial.resource),
-                denial.cause
-            ),
+            &format!("{} {resource} ({})", denial.capability, denial.cause),
         );
         denial.reason.iter().for_each(|why| add("  since", why));
         denial.fix.iter().for_each(|fix| add("  fix", fix));
     }
-    if record.dropped > 0 {
-        add(
-            "and",
-            &format!("{} more, for which the record had no room", record.dropped),
-        );
-    }
-    if record.unrecorded > 0 {
-        add(
-            "flood",
-            &format!(
-                "{} more calls were refused before this one",
-                record.unrecorded
-            ),
-        );
-    }
+    story::remarks(record)
+        .iter()
+        .for_each(|(label, remark)| add(label, remark));
     lines
 }
 
@@ -204,9 +219,8 @@ pub fn warn_of_damage(lines: usize) {
 
 pub fn parse_since(when: &str) -> Result<SystemTime, &'static str> {
     if let Ok(ago) = humantime::parse_duration(when) {
-        return Ok(SystemTime::now()
-            .checked_sub(ago)
-            .unwrap_or(SystemTime::UNIX_EPOCH));
+        let time = SystemTime::now().checked_sub(ago);
+        return Ok(time.unwrap_or(SystemTime::UNIX_EPOCH));
     }
     let time = if when.contains(':') {
         when.to_owned()

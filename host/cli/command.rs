@@ -6,7 +6,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project_flags::ProjectFlags;
 use crate::{
-    agent, audit, authoring, completions, export, init, mcp, plugin, policy, push, schema, tool,
+    agent, audit, authoring, change, completions, export, init, mcp, plugin, policy, push, schema,
+    tool,
 };
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
@@ -103,6 +104,22 @@ pub enum Command {
     /// Show what calls did, and what they were denied
     #[command(name = "audit:show")]
     AuditShow(audit::Show),
+    /// List the calls that changed files or state, newest first
+    #[command(name = "change:list")]
+    ChangeList(change::List),
+    /// Show one call's diff
+    #[command(name = "change:show")]
+    ChangeShow(change::Show),
+    /// Take back what one call, or a whole run, has changed
+    #[command(name = "change:undo")]
+    ChangeUndo(change::Undo),
+    /// Delete what the history keeps
+    #[command(name = "change:forget")]
+    ChangeForget(change::Forget),
+    /// Serve a page, on loopback, that shows calls and lets you approve and undo them
+    #[cfg(feature = "ui")]
+    #[command(name = "ui:serve")]
+    UiServe(crate::ui::Serve),
     /// Fetch a published WIT package into a plugin's project, and pin it
     #[command(name = "schema:add")]
     SchemaAdd(schema::Add),

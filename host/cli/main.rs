@@ -19,6 +19,7 @@ mod agent;
 mod arguments;
 mod audit;
 mod authoring;
+mod change;
 mod command;
 mod completions;
 mod dev_tools;
@@ -38,6 +39,8 @@ mod shelf;
 mod signals;
 mod spinner;
 mod tool;
+#[cfg(feature = "ui")]
+mod ui;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -144,6 +147,12 @@ async fn run(Cli { flags, command }: Cli) -> Result<ExitCode, Error> {
         Command::PolicyRevoke(command) => command.revoke(&flags).await,
         Command::ProjectExport(command) => command.run(&flags),
         Command::AuditShow(command) => command.run(&flags),
+        Command::ChangeList(command) => command.run(&flags),
+        Command::ChangeShow(command) => command.run(&flags),
+        Command::ChangeUndo(command) => command.run(&flags),
+        Command::ChangeForget(command) => command.run(&flags),
+        #[cfg(feature = "ui")]
+        Command::UiServe(command) => command.run(&flags).await,
         Command::SchemaAdd(command) => command.run(&flags).await,
     }
 }

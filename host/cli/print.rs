@@ -84,6 +84,13 @@ pub fn failure(error: impl Display) -> ExitCode {
     ExitCode::FAILURE
 }
 
+/// The same, with the error's hint.
+pub fn tool_failure(error: &toolcell::ToolError) -> ExitCode {
+    let status = failure(error);
+    error.hint.iter().for_each(|hint| message("hint", hint));
+    status
+}
+
 /// As [`lines`], to stderr.
 pub fn notes(lines: impl IntoIterator<Item = impl AsRef<str>>) {
     stderr(&escaped_lines(lines));

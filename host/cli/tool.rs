@@ -183,6 +183,9 @@ impl CallOne {
             .iter()
             .filter(|denial| !told(denial))
             .for_each(print::denial);
+        if let Some(why) = &outcome.not_kept {
+            print::warning(format_args!("this cannot be undone: {why}"));
+        }
         Ok(match &outcome.result {
             Ok(_) if self.json => print_json(&outcome),
             Ok(output) if self.dry_run => {
@@ -205,14 +208,7 @@ impl CallOne {
                 print_json(&outcome);
                 ExitCode::FAILURE
             }
-            Err(error) => {
-                let status = print::failure(error);
-                error
-                    .hint
-                    .iter()
-                    .for_each(|hint| print::message("hint", hint));
-                status
-            }
+            Err(error) => print::tool_failure(error),
         })
     }
 }

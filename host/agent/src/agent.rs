@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use toolcell_core::{
     Approval, ApprovalRequest, Approver, CancellationToken, Error, ErrorKind, ProblemKind,
-    ShownFiles, Tool, ToolError, Toolbox,
+    ShownFiles, Tool, ToolError, Toolbox, new_id,
 };
 
 use crate::ask::Asker;
@@ -151,7 +151,7 @@ impl Agent {
         }
         let offered = self.offered(conversation.tools())?;
         self.save(conversation)?;
-        let mut turns = 0;
+        let (run, mut turns) = (new_id(), 0);
         let mut asker = Asker {
             model: &*self.model,
             offered: &offered,
@@ -200,6 +200,8 @@ impl Agent {
                 approver: self.approver.as_ref(),
                 on_event: &self.on_event,
                 shown: &self.shown,
+                run: &run,
+                allowed: conversation.allowed(),
                 max_result_bytes: self.max_result_bytes,
                 cancel,
                 refusal,

@@ -6,10 +6,10 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use toolcell_core::{Error, Tool};
+use toolcell_core::{AllowedTools, Error, Tool};
 
 use crate::reduction::{Made, Reduction, Window, unanswered_prompt};
 use crate::session_file::{self, Document, Entry, Mark};
@@ -27,11 +27,12 @@ pub struct Conversation {
     unsaved: Unsaved,
 }
 
-/// What one value knows of its file and its last request. It is not saved, copied or compared.
+/// What one value knows of its file, its last request and the tools that a person has allowed. It is not saved, copied or compared.
 #[derive(Debug, Default)]
 struct Unsaved {
     file: Mutex<Option<(Mark, Length)>>,
     was_torn: bool,
+    allowed: Arc<AllowedTools>,
     count: Option<Count>,
     /// Whether the history has been reduced since `count` was taken.
     is_reduced: bool,
@@ -132,6 +133,10 @@ impl Conversation {
                 request.id = format!("call_{number}");
             }
         }
+    }
+
+    pub(crate) fn allowed(&self) -> Arc<AllowedTools> {
+        self.unsaved.allowed.clone()
     }
 
     /// The history as the model is to see it.

@@ -78,7 +78,7 @@ pub fn of(
     let mut room = max_text_bytes;
     let mut is_cut = false;
     let mut images = 0;
-    for part in outcome.notice().map(text).into_iter().chain(parts) {
+    for part in outcome.notices().map(text).chain(parts) {
         match part {
             Content::Text { text: mut whole }
             | Content::Resource {

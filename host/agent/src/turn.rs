@@ -10,8 +10,8 @@ use std::time::Instant;
 
 use futures_util::{FutureExt, StreamExt};
 use toolcell_core::{
-    Approver, Call, CancellationToken, ErrorKind, Outcome, ShownFiles, Tool, ToolError, Toolbox,
-    text,
+    AllowedTools, Approver, Call, CancellationToken, ErrorKind, Outcome, ShownFiles, Tool,
+    ToolError, Toolbox, text,
 };
 use toolcell_schema::dialect::Dialect;
 
@@ -26,6 +26,8 @@ pub struct Turn<'a> {
     pub approver: Option<&'a Approver>,
     pub on_event: &'a Arc<dyn Fn(Event) + Send + Sync>,
     pub shown: &'a Arc<ShownFiles>,
+    pub run: &'a str,
+    pub allowed: Arc<AllowedTools>,
     pub max_result_bytes: usize,
     pub cancel: &'a CancellationToken,
     /// The error that every request gets in place of being run, once the run has used up its turns.
@@ -138,6 +140,8 @@ impl Turn<'_> {
             });
         call.approver = self.approver.cloned();
         call.shown = Some(self.shown.clone());
+        call.run = Some(self.run.to_owned());
+        call.allowed = Some(self.allowed.clone());
         Ok(call)
     }
 }

@@ -226,6 +226,9 @@ impl Broker {
             files.abandon();
         }
         self.state.lock().take();
+        for path in &self.authority.bound_paths {
+            self.ledger.note_missing(&path.to_string_lossy());
+        }
         self.ledger.take_activity()
     }
 }

@@ -88,6 +88,10 @@ impl Ledger {
         self.entries.lock().stopped_at = None;
     }
 
+    pub(crate) fn note_missing(&self, path: &str) {
+        self.entries.lock().activity.miss(path);
+    }
+
     /// Makes the call end with `limit`, even if the tool carries on. Gives the first limit that was passed.
     pub(crate) fn pass_limit(&self, limit: ToolError) -> ToolError {
         self.entries

@@ -3,7 +3,8 @@
 //! The path of a call makes one [`Broker`] for each run, with that call's authority, and hands it to a [`Runner`].
 //! Whatever the tool asks for comes here. The broker holds it against the authority, does it or refuses, and notes
 //! both in a ledger. Writes and state are only drafted. When the run has ended the broker gives up its [`Effects`],
-//! and the path decides whether what is [`Uncommitted`] takes effect.
+//! and the path decides whether what is [`Uncommitted`] takes effect. A commit leaves what it replaced to the history,
+//! and an [`Undo`] is a commit that is drafted from there.
 //!
 //! Each capability has a module of its own: [`files`], [`http`] and [`state`].
 //!
@@ -13,14 +14,18 @@ mod blame;
 mod broker;
 pub mod files;
 pub mod http;
+mod keeping;
 mod ledger;
 mod reports;
 mod runner;
 pub mod state;
 mod uncommitted;
+mod undo;
 
 pub use broker::{Broker, Effects, Memory, Services};
+pub use keeping::{Committed, Keeping};
 pub use ledger::{Effect, Ledger, Witness};
 pub use reports::{Reports, Stream};
 pub use runner::{Guarantees, Runner};
 pub use uncommitted::Uncommitted;
+pub use undo::Undo;

@@ -9,8 +9,10 @@ use toolcell_core::{
 };
 use toolcell_policy::Authority;
 use toolcell_store::Digest;
+use toolcell_store::history::{KeptResult, OldFiles};
 
-use crate::files::{HeldWrites, Patience, StateCommit};
+use crate::files::{CommitTerms, HeldWrites, Patience, StateCommit};
+use crate::keeping::{Committed, Keeping};
 use crate::state::{Replay, STATE_DROPPED, StateChange, StatePlace};
 
 /// A run's held writes and its change of state. Dropping it applies nothing and leaves nothing
@@ -21,6 +23,8 @@ pub struct Uncommitted {
     state: Option<Box<StateChange>>,
     /// A result to keep under its idempotency key, where there is no change of state to store it with.
     result: Option<(Arc<Replay>, Vec<u8>)>,
+    result_place: Option<Box<KeptResult>>,
+    keeping: Option<Box<Keeping>>,
 }
 
 impl Uncommitted {
@@ -28,7 +32,7 @@ impl Uncommitted {
         Self {
             writes,
             state,
-            result: None,
+            ..Self::default()
         }
     }
 
@@ -42,9 +46,21 @@ impl Uncommitted {
 
     /// Has the commit keep `result` under its idempotency key.
     pub fn keep_result(&mut self, replay: &Arc<Replay>, result: Vec<u8>) {
+        self.result_place = Some(Box::new(replay.place()));
         match &mut self.state {
             Some(state) => state.update.result = Some((replay.key().to_owned(), result)),
             None => self.result = Some((replay.clone(), result)),
+        }
+    }
+
+    /// Has the commit keep what it replaces, so that it can be undone.
+    pub fn keep_in_history(&mut self, mut keeping: Keeping) {
+        keeping
+            .states
+            .extend(self.state.as_mut().and_then(|state| state.take_former()));
+        keeping.result = self.result_place.take().map(|place| *place);
+        if self.writes.is_some() || !keeping.states.is_empty() {
+            self.keeping = Some(Box::new(keeping));
         }
     }
 
@@ -131,7 +147,7 @@ impl Uncommitted {
         mut self,
         grant: Authority,
         cancel: Option<&CancellationToken>,
-    ) -> Result<Vec<Change>, Halt> {
+    ) -> Result<Committed, Halt> {
         let stop = cancel.map_or_else(CancellationToken::new, CancellationToken::child_token);
         let patience = Patience::new(grant.limits.timeout, stop.clone());
         let _stop_if_dropped = stop.drop_guard();
@@ -145,27 +161,51 @@ impl Uncommitted {
             };
             // The reply goes first, and the drafts are cleared away after it.
             let _ = reply.send(committed);
+            if let Some(keeping) = self.keeping.take() {
+                drop(self);
+                keeping.history.expire_in_passing(keeping.retention.keep);
+            }
         });
         committed
             .await
             .map_err(|_| ToolError::new(ErrorKind::Uncertain, "the commit broke off"))?
     }
 
-    fn apply(&mut self, grant: &Authority, patience: &Patience) -> Result<Vec<Change>, Halt> {
-        let state = self.state.take();
-        let mut changes = match (&mut self.writes, &state) {
-            (Some(writes), Some(state)) => {
-                let state = StateCommit {
-                    project: state.project(),
-                    store: &|id| state.store(Some(id)),
+    fn apply(&mut self, grant: &Authority, patience: &Patience) -> Result<Committed, Halt> {
+        let (state, keeping) = (self.state.take(), self.keeping.as_deref());
+        let mut committed = match (&mut self.writes, &state) {
+            (Some(writes), _) => {
+                let store = |id: &str| state.as_ref().map_or(Ok(()), |state| state.store(Some(id)));
+                let terms = CommitTerms {
+                    root: &grant.files.grant().root,
+                    grant: Some(grant),
+                    state: state.as_ref().map(|state| StateCommit {
+                        project: state.project(),
+                        store: &store,
+                    }),
+                    keeping,
                 };
-                writes.commit(grant, Some(state), patience)?
+                writes.commit(terms, patience)?
             }
-            (Some(writes), None) => writes.commit(grant, None, patience)?,
-            (None, Some(state)) => state.store(None).map(|()| Vec::new())?,
-            (None, None) => Vec::new(),
+            (None, Some(state)) => store_alone(state, keeping)?,
+            (None, None) => Committed::default(),
         };
-        changes.extend(state.map(|_| Change::new(ChangeKind::State, "")));
-        Ok(changes)
+        committed
+            .changes
+            .extend(state.map(|_| Change::new(ChangeKind::State, "")));
+        Ok(committed)
     }
+}
+
+/// Stores the state of a call that changes no file. It has no journal, so a kill can leave its entry without the change.
+/// Undoing that entry finds the state as it was, and has nothing to do.
+fn store_alone(state: &StateChange, keeping: Option<&Keeping>) -> Result<Committed, Halt> {
+    let not_kept = keeping.and_then(|it| it.add(&[], &[(); 0], OldFiles::default()).err());
+    state.store(None).inspect_err(|_| {
+        let _ = keeping.map(|it| it.history.withdraw(&it.entry.id));
+    })?;
+    Ok(Committed {
+        changes: Vec::new(),
+        not_kept,
+    })
 }

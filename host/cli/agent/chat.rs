@@ -53,7 +53,7 @@ async fn with_a_person(mut talk: Talk) -> Result<ExitCode, Error> {
         String::new()
     };
     print::notes([format!(
-        "Tools: {tools}.{earlier} Ctrl-C ends a turn, and Ctrl-D the chat."
+        "Tools: {tools}.{earlier} Ctrl-C ends a turn, and Ctrl-D the chat. /undo takes a turn back."
     )]);
     loop {
         let editor = editor.clone();
@@ -98,6 +98,15 @@ async fn with_a_script(mut talk: Talk) -> Result<ExitCode, Error> {
 }
 
 async fn answer(talk: &mut Talk, line: String) -> Result<Ending, Error> {
+    if line.trim() == "/undo" {
+        let is_undone =
+            tokio::task::block_in_place(|| talk.turns.undo_last(&mut talk.conversation))?;
+        return Ok(if is_undone {
+            Ending::Answered
+        } else {
+            Ending::Failed
+        });
+    }
     talk.conversation.say(line);
     let ending = talk.take_turn().await?;
     if let Ending::Limit { flag } = ending {

@@ -9,6 +9,7 @@ use toolcell::{Error, Toolbox, Toolcell};
 
 use super::screen::{Screen, Showing};
 use super::talk::Talk;
+use super::undo::Turns;
 use super::{files, session};
 use crate::grant_flags::FlagPlugins;
 use crate::project_flags::ProjectFlags;
@@ -63,19 +64,21 @@ impl Options {
             .transpose()?;
         // The model may call any tool, so every plugin's waiting grants matter.
         policy::offer_trust(flags, &project, None).await?;
+        let host = project.host.clone();
         let toolcell = Toolcell::over(project, None);
-        let conversation = session::open(
-            self.session.as_deref(),
-            self.system,
-            &toolcell.list().await?,
-        )?;
+        let tools = toolcell.list().await?;
+        let conversation = session::open(self.session.as_deref(), self.system, &tools)?;
 
         let screen = Arc::new(Screen::new(showing));
-        let watcher = screen.clone();
+        let turns = Arc::new(Turns::new(host, self.session.clone(), &tools));
+        let (watcher, noter) = (screen.clone(), turns.clone());
         let mut agent = Agent::new(Arc::new(model), Arc::new(toolcell.clone()))
             .max_turns(self.max_turns)
             .recover_text_calls(self.recover_text_calls)
-            .on_event(move |event| watcher.show(event));
+            .on_event(move |event| {
+                noter.note(&event);
+                watcher.show(event);
+            });
         if let Some(tokens) = self.context_tokens {
             agent = agent.context_tokens(tokens as usize);
         }
@@ -92,6 +95,7 @@ impl Options {
             home,
             agent,
             screen,
+            turns,
             spinner,
             max_turns,
             _session_lock: lock,

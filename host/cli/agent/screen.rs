@@ -151,6 +151,9 @@ fn show_activity(event: Event) {
 }
 
 fn show_end(name: &str, outcome: &Outcome, duration: Duration) {
+    if let Some(why) = &outcome.not_kept {
+        print::warning(format_args!("{name} cannot be undone: {why}"));
+    }
     let (label, summary) = match &outcome.result {
         Ok(output) => ("done", summary(output)),
         // The denials are printed below with their fixes, so the message is not repeated here.

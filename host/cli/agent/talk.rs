@@ -8,6 +8,7 @@ use toolcell::{CancellationToken, Error};
 use toolcell_store::Home;
 
 use super::screen::Screen;
+use super::undo::Turns;
 use crate::print;
 use crate::signals::StopSignals;
 use crate::spinner::Spinner;
@@ -18,6 +19,7 @@ pub struct Talk {
     pub home: Home,
     pub agent: Agent,
     pub screen: Arc<Screen>,
+    pub turns: Arc<Turns>,
     pub spinner: Spinner,
     pub max_turns: usize,
     pub _session_lock: Option<File>,

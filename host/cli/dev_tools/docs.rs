@@ -11,7 +11,7 @@ macro_rules! pages {
     };
 }
 
-const PAGES: &[(&str, &str)] = pages!["using-tools" "writing-plugins" "python" "javascript" "built-servers" "other-languages" "components" "wasi-commands" "remote-servers" "types" "clients" "adapters" "builtins" "fetch" "git" "openapi" "agent" "providers" "installing" "sources" "lock" "deployment" "ceiling" "replicas" "audit" "files" "writes" "performance" "configuration" "commands" "security" "architecture"];
+const PAGES: &[(&str, &str)] = pages!["using-tools" "writing-plugins" "python" "javascript" "built-servers" "other-languages" "components" "wasi-commands" "remote-servers" "types" "clients" "adapters" "builtins" "fetch" "git" "openapi" "agent" "providers" "installing" "sources" "lock" "deployment" "ceiling" "replicas" "audit" "files" "writes" "history" "page" "performance" "configuration" "commands" "security" "architecture"];
 
 pub fn list() -> Value {
     let entry = |(name, page): &(&str, &str)| {
@@ -55,7 +55,7 @@ mod tests {
     fn every_page_of_the_manual_is_carried() {
         for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap() {
             let name = entry.unwrap().file_name().into_string().unwrap();
-            assert!(super::read(&name).is_ok(), "{name}");
+            assert_eq!(super::read(&name).is_ok(), name.ends_with(".md"), "{name}");
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use toolcell::{Builder, Error, ErrorKind, Output, ToolError};
 use toolcell_manage::show;
 use toolcell_project::{Host, Options, Project};
-use toolcell_store::Cursor;
+use toolcell_store::{Cursor, Sieve};
 
 use super::tools::{text_argument, tool};
 
@@ -117,7 +117,7 @@ fn denials(options: Options, limit: usize) -> Result<Value, ToolError> {
     let mut newest = VecDeque::new();
     Host::open(options)?
         .audit
-        .read(&mut Cursor::default(), |record| {
+        .read(&mut Cursor::default(), &Sieve::default(), |record| {
             for denial in &record.denials {
                 let mut entry = json!(denial);
                 entry["tool"] = json!(record.tool);

@@ -1,7 +1,7 @@
 //! `policy:show`, which prints a table of what each tool can really do, and flags the tools that
 //! could send files out.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -179,7 +179,6 @@ fn table(
 
 /// The right-hand cell of a tool's row.
 fn entries(root: &Path, tool: &ToolAuthority, flag: Option<&Exposure>) -> Vec<String> {
-    let relative = |path: &String| project_path(root, Path::new(path));
     let mut lines = Vec::new();
     let mut add = |label: &str, values: Vec<String>| {
         for (index, value) in values.iter().enumerate() {
@@ -189,52 +188,19 @@ fn entries(root: &Path, tool: &ToolAuthority, flag: Option<&Exposure>) -> Vec<St
             ));
         }
     };
-    let written: HashSet<_> = tool.write.iter().collect();
     let room = WIDTH - TOOLS_WIDTH - LABEL_WIDTH - 4;
-    add(
-        "read",
-        tool.read
-            .iter()
-            .filter(|path| !written.contains(path))
-            .map(relative)
-            .collect(),
-    );
-    add("write", tool.write.iter().map(relative).collect());
-    add(
-        "deny",
-        wrap(tool.deny.iter().filter(|_| !tool.read.is_empty()), room),
-    );
-    add("http", tool.http.clone());
-    add(
-        "bound",
-        tool.bound
-            .iter()
-            .map(|entry| format!("{entry}, filled in for each call"))
-            .collect(),
-    );
     let in_two_lines = |secret: &String| match secret.split_once(" in ") {
         Some((destination, place)) => vec![destination.to_owned(), format!("  in {place}")],
         None => vec![secret.clone()],
     };
-    add(
-        "secret",
-        tool.secrets.iter().flat_map(in_two_lines).collect(),
-    );
-    add("state", Vec::from_iter(tool.state.map(str::to_owned)));
-    add("env", wrap(&tool.env, room));
-    add(
-        "ask",
-        Vec::from_iter(tool.ask.then(|| "a person approves each call".into())),
-    );
-    let lacks = tool.lacking.iter().map(|lack| {
-        format!(
-            "{} {} ({})",
-            lack.capability,
-            relative(&lack.resource),
-            lack.cause
-        )
-    });
-    add("lacks", lacks.collect());
+    for alike in tool.reach(root).chunk_by(|a, b| a.0 == b.0) {
+        let (label, entries) = (alike[0].0, alike.iter().map(|(_, entry)| entry));
+        match label {
+            "deny" | "env" => add(label, wrap(entries, room)),
+            "secret" => add(label, entries.flat_map(in_two_lines).collect()),
+            _ => add(label, entries.cloned().collect()),
+        }
+    }
     if let Some(flag) = flag {
         let how = if flag.links.is_empty() {
             "can send files out"

@@ -16,6 +16,7 @@ pub mod manifest;
 mod network;
 mod project;
 mod reader;
+mod retention;
 mod secret;
 pub mod server;
 pub mod values;

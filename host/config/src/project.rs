@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use toolcell_core::{Capability, Error, Limits, ProblemKind};
 use toolcell_policy::{
-    Ask, Bounds, ClientConfig, Config, MovedOrigin, Origins, PluginConfig, SecretSource, ToolTable,
+    Ask, Bounds, ClientConfig, Config, MovedOrigin, Origins, PluginConfig, Retentions,
+    SecretSource, ToolTable,
 };
 
 use crate::common::{check_version, limits, needs};
 use crate::reader::{Field, TomlFile};
-use crate::{command, deny, network, secret, server, values};
+use crate::{command, deny, network, retention, secret, server, values};
 
 pub const FILE_NAME: &str = "toolcell.toml";
 
@@ -18,17 +19,20 @@ pub fn parse(label: &str, text: &str) -> Result<Config, Error> {
     let source = TomlFile::parse(label, text)?;
     check_version(&source)?;
     let root = source.root().table(&[
-        "version", "id", "limits", "audit", "server", "clients", "network", "plugins",
+        "version", "id", "limits", "audit", "history", "server", "clients", "network", "plugins",
     ])?;
     let limits = Limits::default().with(&root.get("limits", limits)?.unwrap_or_default());
-    let audit = root.get("audit", |audit| {
-        audit
-            .table(&["arguments"])?
-            .get("arguments", Field::boolean)
-    })?;
+    let usual = Retentions::default();
+    let audit = root.get("audit", |field| retention::audit(field, usual.audit))?;
+    let (audit, audit_arguments) = audit.unwrap_or((usual.audit, false));
+    let history = root.get("history", |field| retention::history(field, usual.history))?;
     let config = Config {
         server: server::read(&root)?.into(),
-        audit_arguments: audit == Some(Some(true)),
+        audit_arguments,
+        retentions: Retentions {
+            audit,
+            history: history.unwrap_or(usual.history),
+        },
         network: root.get("network", network::read)?.unwrap_or_default(),
         id: root.get("id", |field| field.parsed(values::id))?,
         limits,
@@ -82,6 +86,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         "verify-key",
         "prefix",
         "only",
+        "ask",
         "read",
         "write",
         "writes",
@@ -109,6 +114,7 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         verify_key: table.get("verify-key", |field| field.parsed(values::key_file))?,
         prefix: table.get("prefix", |field| field.parsed(values::prefix))?,
         only: table.get("only", |field| field.list(|name| Ok(name.to_owned())))?,
+        ask: table.get("ask", ask)?.unwrap_or_default(),
         read: table.list("read", values::granted_path)?,
         write: table.list("write", values::granted_path)?,
         direct_writes: table.get("writes", |field| field.parsed(is_direct))? == Some(true),
@@ -168,7 +174,7 @@ fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTabl
         name: name.to_owned(),
         description: table.get("description", Field::string)?,
         bounds,
-        ask: table.get("ask", ask)?.unwrap_or_default(),
+        ask: table.get("ask", ask)?,
         command_line: command::command_line(field, &table)?,
         exit_codes: table.get("exit-codes", command::exit_codes)?,
         limits,

@@ -67,7 +67,13 @@ fn lines() -> Vec<BoxedStrategy<String>> {
         one_of(&["writes = 'direct'"]),
         one_of(&["state = true"]),
         one_of(&["limits.disk = '1MiB'", "limits.disk = '1GiB'"]),
-        one_of(&["tools.t.ask = true", "tools.t.ask = 'changes'"]),
+        one_of(&[
+            "tools.t.ask = true",
+            "tools.t.ask = 'changes'",
+            "ask = true",
+            "ask = 'changes'",
+            "ask = true\ntools.t.ask = false",
+        ]),
         one_of(&["tools.t.limits.disk = '1KiB'"]),
         maybe(list(
             "tools.t.read",
@@ -200,7 +206,7 @@ fn call(table: &PluginConfig, tool: &str, path: &str) -> Option<(Ask, Vec<bool>)
     let policy = ToolPolicy::new(grant(table), limits, None, bounds);
     let authority = policy.bind(&mut arguments, &locate).ok()?;
     Some((
-        own.map(|own| own.ask).unwrap_or_default(),
+        own.and_then(|own| own.ask).unwrap_or(table.ask),
         verdicts(&authority),
     ))
 }

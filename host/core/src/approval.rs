@@ -3,14 +3,17 @@
 //! The question's text is escaped and bounded, so that a model's arguments cannot hide or imitate
 //! any part of it.
 
-use std::fmt::Write as _;
+use std::collections::HashMap;
+use std::fmt::{self, Write as _};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::changes::Excerpt;
 use crate::{Change, Error, Sandbox, text};
 
 /// How long a question stays open.
@@ -18,6 +21,8 @@ pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(300);
 /// How much of each argument is shown, so that a long one cannot push another out of sight.
 const MAX_SHOWN_BYTES: usize = 4096;
 const MAX_UNSUMMED_LINES: usize = 20;
+const MAX_NAMED_CHANGES: usize = 30;
+const MAX_DIFF_BYTES: usize = 12 << 10;
 
 /// Asks a person about one call.
 pub type Approver =
@@ -49,6 +54,8 @@ pub struct ApprovalRequest {
     pub authority: Vec<String>,
     /// Under `ask = "changes"`, the tool has run, and these are what a yes applies.
     pub changes: Vec<Change>,
+    /// Whether the call is part of a conversation, so that [`Approval::GrantedForConversation`] can last.
+    pub has_conversation: bool,
 }
 
 /// The answer to an [`ApprovalRequest`].
@@ -63,68 +70,123 @@ pub enum Approval {
     Deferred,
     /// The question could not be put to anyone, so the call does not run.
     Unavailable,
+    /// This call may run, and so may its conversation's later calls of the tool while the plugin and its grant
+    /// stay the same.
+    GrantedForConversation,
+}
+
+/// What became of a question, as the audit log has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Answer {
+    /// A person allowed this call.
+    Granted,
+    /// A person allowed this call, and the tool for the rest of the conversation.
+    GrantedForConversation,
+    /// Nobody was asked, since a person had allowed the tool for the conversation.
+    GrantedEarlier,
+    /// A person said no.
+    Refused,
+    /// Nobody could be asked, or no answer came in time.
+    Unanswered,
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The tools that a person has allowed for the rest of one conversation, each with the revision of its plugin and grant.
+#[derive(Debug, Default)]
+pub struct AllowedTools(Mutex<HashMap<String, String>>);
+
+impl AllowedTools {
+    pub fn allow(&self, tool: &str, revision: String) {
+        self.0.lock().insert(tool.to_owned(), revision);
+    }
+
+    pub fn allows(&self, tool: &str, revision: &str) -> bool {
+        self.0.lock().get(tool).is_some_and(|then| then == revision)
+    }
 }
 
 impl ApprovalRequest {
     /// The question for a person, escaped. Nothing in the arguments can start a line of its own.
     pub fn text(&self) -> String {
-        let line = |text: &str| text::one_line(text).into_owned();
-        let sandbox = self.sandbox;
+        let [tool, plugin, digest] =
+            [&self.tool, &self.plugin, &self.digest].map(|it| text::one_line(it));
+        let (asker, sandbox) = (
+            format!("The tool {tool} of the plugin {plugin}"),
+            self.sandbox,
+        );
         if !self.changes.is_empty() {
-            let changes: String = self.changes.iter().map(Change::to_string).collect();
-            let tool = line(&self.tool);
-            let plugin = line(&self.plugin);
-            // A long diff scrolls its first files out of sight, so their names are repeated at the
-            // end.
-            let headings = self
-                .changes
-                .iter()
-                .filter(|_| changes.lines().count() > MAX_UNSUMMED_LINES);
-            let summary: String = headings
-                .map(|change| {
-                    format!(
-                        "in all: {}",
-                        Change {
-                            diff: None,
-                            ..change.clone()
-                        }
-                    )
-                })
-                .collect();
-            return format!(
-                "The tool {tool} of the plugin {plugin} asks to make these changes.\n  sandbox: {sandbox}\n{changes}{summary}"
-            );
+            let excerpt = Excerpt::new(&self.changes, MAX_NAMED_CHANGES, MAX_DIFF_BYTES);
+            let (summary, listing) = (&excerpt.summary, listing(&excerpt));
+            let mut shown = format!("{asker} asks to {summary}.\n  sandbox: {sandbox}\n{listing}");
+            // A long diff scrolls the counts out of sight.
+            if shown.lines().count() > MAX_UNSUMMED_LINES {
+                let _ = writeln!(shown, "In all, it asks to {summary}.");
+            }
+            return shown;
         }
         let mut shown = format!(
-            "The tool {} of the plugin {} asks to run.\n",
-            line(&self.tool),
-            line(&self.plugin)
+            "{asker} asks to run.\n  digest: {digest}\n  sandbox: {sandbox}\n  arguments:\n"
         );
-        let _ = writeln!(
-            shown,
-            "  digest: {}\n  sandbox: {sandbox}\n  arguments:",
-            line(&self.digest)
-        );
-        for (name, value) in self.arguments.as_object().into_iter().flatten() {
-            let whole = format!("{name} = {value}");
-            let _ = write!(
-                shown,
-                "    {}",
-                line(&text::shorten(&whole, MAX_SHOWN_BYTES))
-            );
-            let _ = match whole.len().checked_sub(MAX_SHOWN_BYTES) {
-                Some(more @ 1..) => writeln!(shown, " [{more} more bytes are not shown]"),
-                _ => writeln!(shown),
-            };
+        for argument in self.argument_lines() {
+            let _ = writeln!(shown, "    {argument}");
         }
         shown += if self.authority.is_empty() {
             "  it can reach nothing else\n"
         } else {
             "  it can:\n"
         };
-        self.authority
-            .iter()
-            .for_each(|entry| _ = writeln!(shown, "    {}", line(entry)));
+        for entry in &self.authority {
+            let _ = writeln!(shown, "    {}", text::one_line(entry));
+        }
         shown
     }
+
+    /// `name = value` for each argument, escaped and cut to length.
+    #[doc(hidden)]
+    pub fn argument_lines(&self) -> Vec<String> {
+        let line = |(name, value): (&String, &Value)| {
+            let whole = format!("{name} = {value}");
+            let shown = text::one_line(&text::shorten(&whole, MAX_SHOWN_BYTES)).into_owned();
+            match whole.len().checked_sub(MAX_SHOWN_BYTES) {
+                Some(more @ 1..) => format!("{shown} [{more} more bytes are not shown]"),
+                _ => shown,
+            }
+        };
+        self.arguments
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(line)
+            .collect()
+    }
+}
+
+/// The names of all the changes that are shown, and then those that have a diff again, with it.
+fn listing(Excerpt { changes, more, .. }: &Excerpt) -> String {
+    if let [only] = &changes[..] {
+        return only.to_string();
+    }
+    let name = |change: &Change| {
+        format!(
+            "  {}",
+            Change {
+                diff: None,
+                ..change.clone()
+            }
+        )
+    };
+    let mut listing: String = changes.iter().map(name).collect();
+    if *more > 0 {
+        let _ = writeln!(listing, "  and {more} more, which are not shown");
+    }
+    let with_diff = changes.iter().filter(|change| change.diff.is_some());
+    listing.extend(with_diff.map(Change::to_string));
+    listing
 }

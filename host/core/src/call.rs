@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Approval, ApprovalRequest, Approver, Backlog, Share, ShownFiles};
+use crate::{AllowedTools, Approval, ApprovalRequest, Approver, Backlog, Share, ShownFiles};
 
 /// Receives a call's events as they happen. It must not block.
 pub type Observer = Arc<dyn Fn(CallEvent) + Send + Sync>;
@@ -33,6 +33,11 @@ pub struct Call {
     pub client: Option<String>,
     /// Makes a repeat safe: once a call with this key has had an effect, the same call gets its result again.
     pub idempotency_key: Option<String>,
+    /// Names the run that the call is part of, which a person can undo as a whole. With none, it is that of the toolbox.
+    pub run: Option<String>,
+    /// What a person has allowed for the rest of the call's conversation. None outside a conversation.
+    #[doc(hidden)]
+    pub allowed: Option<Arc<AllowedTools>>,
     /// The limits of the server's client that makes the call.
     #[doc(hidden)]
     pub share: Option<Arc<Share>>,
@@ -74,6 +79,8 @@ impl Call {
             dry_run: false,
             client: None,
             idempotency_key: None,
+            run: None,
+            allowed: None,
             share: None,
             backlog: None,
             shown: None,

@@ -2,24 +2,24 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::text;
 
 /// One thing that a call changed, or would change. Its text may be a plugin's, unescaped.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Change {
     /// The kind of change.
     pub kind: ChangeKind,
     /// The real path. It is empty for [`ChangeKind::State`].
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub path: String,
     /// Where a moved file or directory was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
     /// Whether `path` is a directory.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub directory: bool,
     /// In a preview: the hunks of a unified diff or, in square brackets, why there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,7 +30,7 @@ pub struct Change {
 }
 
 /// What a [`Change`] does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ChangeKind {
@@ -60,6 +60,18 @@ impl Change {
             digest: None,
         }
     }
+
+    /// The change's real paths.
+    #[doc(hidden)]
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        self.from.iter_mut().chain([&mut self.path])
+    }
+}
+
+impl fmt::Display for ChangeKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// Shows the change to a person, with its text escaped. Each line of a file's text has a diff's
@@ -69,7 +81,7 @@ impl fmt::Display for Change {
         if self.kind == ChangeKind::State {
             return writeln!(f, "change the plugin's state");
         }
-        self.kind.serialize(&mut *f)?;
+        write!(f, "{}", self.kind)?;
         if let Some(from) = &self.from {
             write!(f, " {} ->", text::one_line(from))?;
         }

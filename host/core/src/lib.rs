@@ -15,8 +15,11 @@ mod audit;
 mod backlog;
 mod call;
 mod change;
+pub mod changes;
 mod error;
+mod folders;
 mod halt;
+mod id;
 pub mod json;
 mod limits;
 mod outcome;
@@ -31,13 +34,16 @@ pub mod text;
 mod tool;
 
 pub use activity::{Activity, Listed, Touch};
-pub use approval::{APPROVAL_LIFETIME, Approval, ApprovalRequest, Approver, TicketStore};
+pub use approval::{
+    APPROVAL_LIFETIME, AllowedTools, Answer, Approval, ApprovalRequest, Approver, TicketStore,
+};
 pub use audit::AuditRecord;
 pub use backlog::{Backlog, MAX_BACKLOG_BYTES, Unread};
 pub use call::{Call, CallEvent, Caller, LogLevel, Observer};
 pub use change::{Change, ChangeKind};
 pub use error::{Error, ErrorKind, ProblemKind, ToolError};
 pub use halt::{Halt, HaltReason};
+pub use id::new_id;
 pub use limits::{LimitOverrides, Limits};
 pub use outcome::{Capability, Cause, Content, Denial, EmbeddedResource, Outcome, Output};
 pub use owner::Owner;

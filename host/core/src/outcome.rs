@@ -13,12 +13,18 @@ use crate::{Change, ToolError};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Outcome {
+    /// Names the call, in the audit log and for `change:undo`. It is empty if the call never reached a project.
+    pub id: String,
+    /// Names the agent run, MCP connection or command that made the call.
+    pub run: String,
     /// The tool's result, or why there is none.
     pub result: Result<Output, ToolError>,
     /// What was refused to the call, whether or not it then failed.
     pub denials: Vec<Denial>,
     /// What the call changed or, in a dry run, would change. Direct writes are not listed.
     pub changes: Vec<Change>,
+    /// Why the history has not kept what the call changed, so that it cannot be undone.
+    pub not_kept: Option<String>,
     /// Whether the call was a dry run, so that none of `changes` was applied.
     pub dry_run: bool,
     /// Whether the tool is a built MCP server that started anew for this call, and so had lost its variables.
@@ -31,7 +37,10 @@ impl Outcome {
     /// An outcome with no denials, that took no time.
     pub fn new(result: Result<Output, ToolError>) -> Self {
         Self {
+            id: String::new(),
+            run: String::new(),
             result,
+            not_kept: None,
             denials: Vec::new(),
             changes: Vec::new(),
             dry_run: false,
@@ -50,10 +59,15 @@ impl Outcome {
     }
 
     /// What a model should be told beside the result or the failure.
-    pub fn notice(&self) -> Option<&'static str> {
-        let notice =
+    pub fn notices(&self) -> impl Iterator<Item = String> + use<> {
+        let restarted =
             "[The server was restarted before this call, and has lost what it kept in memory.]";
-        self.restarted.then_some(notice)
+        let not_kept =
+            (self.not_kept.as_ref()).map(|why| format!("[This cannot be undone: {why}.]"));
+        self.restarted
+            .then(|| restarted.to_owned())
+            .into_iter()
+            .chain(not_kept)
     }
 
     /// A failure as text for a model: the error, each denial and the hint.
@@ -92,6 +106,13 @@ impl Serialize for Outcome {
         }
         if !self.changes.is_empty() {
             map.serialize_entry("changes", &self.changes)?;
+        }
+        if let Some(why) = &self.not_kept {
+            map.serialize_entry("not_kept", why)?;
+        }
+        if !self.id.is_empty() {
+            map.serialize_entry("id", &self.id)?;
+            map.serialize_entry("run", &self.run)?;
         }
         map.serialize_entry("denials", &self.denials)?;
         map.serialize_entry("duration_ms", &(self.duration.as_micros() as f64 / 1000.0))?;

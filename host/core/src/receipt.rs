@@ -3,21 +3,26 @@
 
 use serde_json::Value;
 
-use crate::{Activity, AuditRecord, ErrorKind, Outcome, ToolError};
+use crate::{Activity, Answer, AuditRecord, ErrorKind, Outcome, ToolError};
 
 #[derive(Debug)]
 pub struct Receipt {
+    pub id: String,
+    pub run: String,
     /// The tool's name, as the caller gave it.
     pub tool: String,
     pub client: Option<String>,
     /// The tool's plugin, or None for an embedder's function and for an unknown tool.
     pub plugin: Option<String>,
     pub digest: Option<String>,
+    pub is_remote: bool,
+    pub approval: Option<Answer>,
     /// The arguments, only where the configuration has the audit log keep them.
     pub arguments: Option<Value>,
     pub activity: Activity,
     /// Whether the tool's writes were held back and never committed.
     pub writes_were_dropped: bool,
+    pub writes_directly: bool,
     pub state_changed: bool,
     /// Whether the result is the one that was kept under the call's idempotency key.
     pub replayed: bool,
@@ -31,6 +36,10 @@ pub struct Receipt {
 impl Default for Receipt {
     fn default() -> Self {
         Self {
+            id: String::new(),
+            run: String::new(),
+            is_remote: false,
+            approval: None,
             tool: String::new(),
             client: None,
             plugin: None,
@@ -38,6 +47,7 @@ impl Default for Receipt {
             arguments: None,
             activity: Activity::default(),
             writes_were_dropped: false,
+            writes_directly: false,
             state_changed: false,
             replayed: false,
             unrecorded: 0,
@@ -51,6 +61,10 @@ impl Receipt {
     pub fn audit_heading(&self) -> AuditRecord {
         AuditRecord {
             version: AuditRecord::VERSION,
+            id: self.id.clone(),
+            run: self.run.clone(),
+            remote: self.is_remote,
+            approval: self.approval,
             tool: self.tool.clone(),
             client: self.client.clone(),
             plugin: self.plugin.clone(),
@@ -64,12 +78,21 @@ impl Receipt {
     pub fn audit_record(&self) -> AuditRecord {
         let Activity {
             read,
+            read_folders,
+            missing,
             written,
+            written_folders,
             requests,
             denials,
             dropped,
         } = &self.activity;
-        AuditRecord {
+        let is_only_tried = |path: &&String| {
+            self.outcome.result.is_err() && !read.contains(*path) && !written.contains(*path)
+        };
+        let mut record = AuditRecord {
+            read_folders: read_folders.patterns(),
+            tried: missing.iter().filter(is_only_tried).cloned().collect(),
+            written_folders: written_folders.patterns(),
             ok: self.outcome.result.is_ok(),
             error: self.outcome.result.as_ref().err().map(|error| error.kind),
             read: read.iter().cloned().collect(),
@@ -77,11 +100,16 @@ impl Receipt {
             requests: requests.iter().cloned().collect(),
             state_changed: self.state_changed,
             discarded: self.writes_were_dropped && !written.is_empty(),
+            direct: self.writes_directly && !written.is_empty(),
             replayed: self.replayed,
             unrecorded: self.unrecorded,
             denials: denials.clone(),
             dropped: *dropped,
             ..self.audit_heading()
+        };
+        if !self.outcome.dry_run {
+            record.list_changes(&self.outcome.changes);
         }
+        record
     }
 }

@@ -110,12 +110,11 @@ impl Scrubber {
     }
 
     pub fn record(&self, record: &mut AuditRecord) {
-        let lists = [&mut record.read, &mut record.written, &mut record.requests];
-        lists
-            .into_iter()
-            .flatten()
-            .chain([&mut record.tool])
-            .for_each(|text| self.text(text));
+        if self.is_empty() {
+            return;
+        }
+        record.paths_mut().for_each(|path| self.text(path));
+        (record.requests.iter_mut().chain([&mut record.tool])).for_each(|text| self.text(text));
         record
             .arguments
             .iter_mut()

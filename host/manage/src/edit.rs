@@ -15,7 +15,7 @@ use toolcell_project::{Host, Location, Options, Settings, component, grant, secr
 use toolcell_store::{Approvals, files};
 
 use crate::flags::GrantFlags;
-use crate::{entries, revoke};
+use crate::{entries, on_record, revoke};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum GrantEdit {
@@ -81,7 +81,7 @@ pub(crate) async fn apply(
         let secrets = approvable_secrets(&settings, current, &change).await?;
         let lines = granting.add(location, off_limits, current, subject, change)?;
         (granting.approvals.iter_mut()).for_each(|(.., added)| added.extend(secrets.clone()));
-        return granting.save(host, &turn).map(|()| lines);
+        return granting.save(host, "policy:grant", &turn).map(|()| lines);
     }
     let mut editor = PluginEditor::new(&settings.text, plugin)?;
     let lines = revoke::remove(location, &mut editor, current, &change)?;
@@ -89,6 +89,7 @@ pub(crate) async fn apply(
     let after = toolcell_config::parse(FILE_NAME, &text)?;
     let approved = settings.approvals()?.plugins.get(plugin);
     write(location, &text)?;
+    on_record::rights(host, "policy:revoke", Some(plugin), lines.clone());
     // Whichever bytes were approved lose the grant, so the source is not asked, and may be gone.
     if let Some(approved) = approved {
         renew_approval(
@@ -180,6 +181,8 @@ pub(crate) struct Granting {
     pub after: String,
     /// Each plugin, its subject, and the real paths and rules to approve for it.
     approvals: Vec<(String, String, Vec<Approvable>)>,
+    /// Each plugin, and a line for each of its new entries.
+    lines: Vec<(String, Vec<String>)>,
 }
 
 impl Granting {
@@ -188,6 +191,7 @@ impl Granting {
             after: before.clone(),
             before,
             approvals: Vec::new(),
+            lines: Vec::new(),
         }
     }
 
@@ -213,14 +217,13 @@ impl Granting {
         self.after = editor.finish();
         self.approvals
             .push((current.name.clone(), subject, granted.pending));
-        Ok(lines
-            .iter()
-            .map(|entry| format!("granted {entry}"))
-            .collect())
+        let lines = Vec::from_iter(lines.iter().map(|entry| format!("granted {entry}")));
+        self.lines.push((current.name.clone(), lines.clone()));
+        Ok(lines)
     }
 
     /// Writes the file, unless it has changed, and approves just what was added.
-    pub fn save(self, host: &Arc<Host>, _turn: &File) -> Result<(), Error> {
+    pub fn save(self, host: &Arc<Host>, command: &str, _turn: &File) -> Result<(), Error> {
         let settings = Settings::read(host)?;
         if settings.text != self.before {
             return Err(changed_meanwhile());
@@ -228,6 +231,9 @@ impl Granting {
         let after = toolcell_config::parse(FILE_NAME, &self.after)?;
         settings.check_text(FILE_NAME, &self.after, &after)?;
         write(&host.location, &self.after)?;
+        for (plugin, lines) in self.lines {
+            on_record::rights(host, command, Some(&plugin), lines);
+        }
         let mut approvals = self.approvals.into_iter();
         approvals.try_for_each(|(plugin, subject, added)| {
             renew_approval(&settings, &after, &plugin, subject, added)

@@ -1,7 +1,7 @@
 //! What the commands do to a project, apart from calling its tools.
 //!
 //! [`plugins`] adds, updates, lists and removes plugins. [`edit_grants`], [`suggest`](mod@suggest) and [`trust`] change what
-//! they may do, and [`show`] only looks. None of it prints or asks: each gives the command line values to show, and
+//! they may do, [`changes`] takes back what calls did, and [`show`] only looks. None of it prints or asks: each gives the command line values to show, and
 //! takes back the answer.
 //!
 //! A command approves just its own change, and a command that fails leaves the project's files as they were. It
@@ -9,10 +9,12 @@
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
+pub mod changes;
 mod edit;
 mod entries;
 mod export;
 mod flags;
+mod on_record;
 pub mod plugins;
 mod push;
 mod revoke;

@@ -8,6 +8,8 @@ use toolcell_policy::{Approvable, Approved, PluginConfig, ProjectApprovable, app
 use toolcell_project::{Host, Options, Project, Settings, approvals};
 use toolcell_store::Approvals;
 
+use crate::on_record;
+
 /// What one plugin's table grants, and nobody has approved.
 #[derive(Clone, Debug, Serialize)]
 pub struct PendingTrust {
@@ -78,6 +80,12 @@ pub async fn approve(project: &Project, pending: &PendingTrust) -> Result<(), Er
             .plugins
             .insert(pending.plugin.clone(), pending.whole.clone());
     })?;
+    on_record::rights(
+        host,
+        "policy:trust",
+        Some(&pending.plugin),
+        approved(&pending.grants),
+    );
     project.snapshot().await.check_loaded()
 }
 
@@ -142,6 +150,17 @@ impl ProjectTrust {
                 .whole
                 .iter()
                 .for_each(|approvable| approvals.add_project_grant(approvable.clone()));
-        })
+        })?;
+        on_record::rights(
+            &self.host,
+            "policy:trust",
+            pending.plugin.as_deref(),
+            approved(&pending.grants),
+        );
+        Ok(())
     }
+}
+
+fn approved(grants: &[String]) -> impl Iterator<Item = String> {
+    grants.iter().map(|grant| format!("approved {grant}"))
 }

@@ -110,18 +110,25 @@ pub(crate) type Question = Arc<Mutex<Option<InputRequiredResult>>>;
 
 pub(crate) fn form(request: &ApprovalRequest) -> Value {
     let allow = json!({"type": "boolean", "title": "Allow this call", "default": false});
+    let mut properties = json!({"allow": allow});
+    if request.has_conversation {
+        let title = "Also allow this tool for the rest of this connection";
+        properties["always"] = json!({"type": "boolean", "title": title, "default": false});
+    }
     json!({
         "mode": "form",
         "message": request.text(),
-        "requestedSchema": {"type": "object", "properties": {"allow": allow}, "required": ["allow"]},
+        "requestedSchema": {"type": "object", "properties": properties, "required": ["allow"]},
     })
 }
 
 pub(crate) fn verdict(answer: &Value) -> Approval {
-    if answer["action"] == "accept" && answer["content"]["allow"] == true {
-        Approval::Granted
-    } else {
+    if answer["action"] != "accept" || answer["content"]["allow"] != true {
         Approval::Refused
+    } else if answer["content"]["always"] == true {
+        Approval::GrantedForConversation
+    } else {
+        Approval::Granted
     }
 }
 

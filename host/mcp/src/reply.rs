@@ -7,13 +7,13 @@ use toolcell_core::{Content, EmbeddedResource, Outcome, Output};
 /// The result for `outcome`. A failed call is a result too, and not a protocol error, because the
 /// model is meant to read it.
 pub(crate) fn call_result(outcome: Outcome, output_schema: Option<&Value>) -> CallToolResult {
-    let notice = outcome.notice().map(ContentBlock::text);
-    let mut result = without_notice(outcome, output_schema);
-    result.content.extend(notice);
+    let notices = outcome.notices().map(ContentBlock::text);
+    let mut result = without_notices(outcome, output_schema);
+    result.content.extend(notices);
     result
 }
 
-fn without_notice(outcome: Outcome, output_schema: Option<&Value>) -> CallToolResult {
+fn without_notices(outcome: Outcome, output_schema: Option<&Value>) -> CallToolResult {
     if let Some(text) = outcome.error_text() {
         return failure(text);
     }

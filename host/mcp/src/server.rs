@@ -15,7 +15,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use toolcell_core::{
-    Backlog, Call, CancellationToken, Denial, Error, Output, ShownFiles, Toolbox, text,
+    AllowedTools, Backlog, Call, CancellationToken, Denial, Error, Output, ShownFiles, Toolbox,
+    text,
 };
 
 use crate::approval::{self, Tickets};
@@ -43,6 +44,11 @@ const SMALL_RESULT: usize = 16 << 10;
 #[derive(Clone)]
 pub(crate) struct ParsedArguments(pub(crate) Arc<parking_lot::Mutex<rmcp::model::JsonObject>>);
 
+/// The run that an HTTP request's calls are part of.
+#[cfg(feature = "http")]
+#[derive(Clone)]
+pub(crate) struct Run(pub(crate) String);
+
 pub(crate) struct Server {
     toolbox: Arc<dyn Toolbox>,
     catalogs: CatalogCache,
@@ -55,6 +61,8 @@ pub(crate) struct Server {
     pub(crate) backlog: Arc<Backlog>,
     /// The files that the client has been shown. None over HTTP, where many conversations share one client.
     pub(crate) shown: Option<Arc<ShownFiles>>,
+    /// The tools that the user has allowed for this connection. None over HTTP, for the same reason.
+    pub(crate) allowed: Option<Arc<AllowedTools>>,
     subscriptions: Semaphore,
     /// Ends subscriptions and open questions, which would otherwise keep a finished connection open.
     closing: CancellationToken,
@@ -71,6 +79,7 @@ impl Server {
             tickets: Arc::default(),
             backlog: Arc::default(),
             shown: None,
+            allowed: None,
             subscriptions: Semaphore::new(MAX_SUBSCRIPTIONS),
             closing,
         }
@@ -201,6 +210,11 @@ impl ServerHandler for Server {
             .map(|key| key.as_str().unwrap_or_default().to_owned());
         call.backlog = Some(self.backlog.clone());
         call.shown.clone_from(&self.shown);
+        call.allowed.clone_from(&self.allowed);
+        #[cfg(feature = "http")]
+        if let Some(head) = context.extensions.get::<axum::http::request::Parts>() {
+            call.run = head.extensions.get().map(|Run(run)| run.clone());
+        }
         let (call, question) =
             approval::attach(call, &mut request, &context, &self.tickets, &self.closing);
         let running = events::relayed(&*self.toolbox, call, &context, &self.log_threshold);

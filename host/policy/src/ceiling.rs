@@ -276,7 +276,7 @@ impl Ceilings {
     }
 
     /// Whether a grant of this one real path, rule or name would be within every ceiling.
-    pub(crate) fn allow(&self, capability: Capability, value: &str) -> bool {
+    pub fn allow(&self, capability: Capability, value: &str) -> bool {
         self.0
             .iter()
             .all(|ceiling| ceiling.allows(capability, value))

@@ -41,6 +41,7 @@ mod project_trust;
 mod protected;
 mod remedy;
 mod remote;
+mod retention;
 pub mod secret;
 mod server;
 mod source;
@@ -73,6 +74,7 @@ pub use protected::{
 };
 pub use remedy::Remedy;
 pub use remote::{RemoteServer, check_remote_table};
+pub use retention::{Retention, Retentions};
 pub use server::{ClientConfig, DEFAULT_CLIENT, MAX_CONCURRENCY, ServerConfig, TOKEN_VARIABLE};
 pub use source::{Source, SourcePrefix};
 pub use table::{Ask, Config, PluginConfig, SecretConfig, SecretSource, ToolTable};

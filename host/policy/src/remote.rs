@@ -104,6 +104,7 @@ pub fn check_remote_table(table: &PluginConfig, defaults: &Limits) -> Result<(),
         source: _,
         prefix: _,
         only: _,
+        ask: _,
         private_networks: _,
         unpinned,
         verify_key,
@@ -151,7 +152,7 @@ pub fn check_remote_table(table: &PluginConfig, defaults: &Limits) -> Result<(),
         ),
         (
             "`ask = \"changes\"`",
-            tools.iter().any(|tool| tool.ask == Ask::Changes),
+            table.asks().any(|ask| ask == Ask::Changes),
         ),
     ];
     match keys.into_iter().find(|(_, is_set)| *is_set) {

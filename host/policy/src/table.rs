@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use toolcell_core::Limits;
 
 use crate::{
-    Bounds, CommandLine, Delivery, HttpRule, NetworkConfig, Origins, ServerConfig, Source,
+    Bounds, CommandLine, Delivery, HttpRule, NetworkConfig, Origins, Retentions, ServerConfig,
+    Source,
 };
 
 /// A project's configuration, with its paths as they were written.
@@ -20,6 +21,7 @@ pub struct Config {
     pub limits: Limits,
     /// Whether the audit log keeps arguments and query strings.
     pub audit_arguments: bool,
+    pub retentions: Retentions,
     pub server: Arc<ServerConfig>,
     pub network: NetworkConfig,
     pub plugins: Vec<PluginConfig>,
@@ -38,6 +40,8 @@ pub struct PluginConfig {
     pub verify_key: Option<String>,
     pub prefix: Option<String>,
     pub only: Option<Vec<String>>,
+    /// What a person is asked about for each tool whose own table does not say.
+    pub ask: Ask,
     pub read: Vec<String>,
     pub write: Vec<String>,
     /// Whether the table has `writes = "direct"`, so that writes are not held back.
@@ -59,6 +63,11 @@ pub struct PluginConfig {
 }
 
 impl PluginConfig {
+    /// Every `ask` that the table or one of its tools' tables has.
+    pub fn asks(&self) -> impl Iterator<Item = Ask> {
+        (self.tools.iter().filter_map(|tool| tool.ask)).chain([self.ask])
+    }
+
     /// Whether `only` leaves in the tool that the plugin itself calls `tool`.
     pub fn offers(&self, tool: &str) -> bool {
         self.only
@@ -79,13 +88,30 @@ pub enum Ask {
     Changes,
 }
 
+impl Ask {
+    /// What a plugin's `ask` comes to for one of its tools. A request that changes something cannot be held back
+    /// and shown, so a tool that may send one is asked about before it runs.
+    pub fn for_tool(self, changes_nothing: bool, may_send_changes: bool) -> Self {
+        match self {
+            Self::Changes if changes_nothing => Self::Nothing,
+            Self::Changes if may_send_changes => Self::Call,
+            ask => ask,
+        }
+    }
+
+    pub(crate) fn is_nothing(&self) -> bool {
+        *self == Self::Nothing
+    }
+}
+
 /// One `[plugins.NAME.tools.TOOL]` table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolTable {
     pub name: String,
     pub description: Option<String>,
     pub bounds: Bounds,
-    pub ask: Ask,
+    /// None leaves it to the plugin's `ask`.
+    pub ask: Option<Ask>,
     /// For a WASI command: how it is run as this tool. None for the general tool.
     pub command_line: Option<CommandLine>,
     /// For a WASI command: the exit statuses that are success, if not 0 alone.

@@ -27,6 +27,8 @@ pub struct Terms {
     /// closed only while the configuration names them and their links still lead there.
     sealed: Vec<PathBuf>,
     only: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Ask::is_nothing")]
+    ask: Ask,
     direct_writes: bool,
     state: bool,
     /// The digest of the key that must have signed the plugin.
@@ -84,6 +86,7 @@ impl Terms {
             args,
             origins,
             only,
+            ask,
             direct_writes,
             deny,
             state,
@@ -123,6 +126,7 @@ impl Terms {
                 .map(|file| storable(&(disk.real)(file)))
                 .collect(),
             only: only.clone(),
+            ask: *ask,
             direct_writes: *direct_writes,
             state: *state,
             proxy: config.network.proxy.as_ref().map(ToString::to_string),
@@ -131,7 +135,7 @@ impl Terms {
             limits: *limits,
             tools: tools
                 .iter()
-                .map(|table| (table.name.clone(), ToolTerms::new(table, &disk.real)))
+                .map(|table| (table.name.clone(), ToolTerms::new(table, *ask, &disk.real)))
                 .collect(),
             verify_key: disk.verify_key.clone(),
         }
@@ -145,6 +149,7 @@ impl Terms {
             deny,
             sealed,
             only,
+            ask,
             direct_writes,
             state,
             verify_key,
@@ -167,6 +172,7 @@ impl Terms {
                 sealed.iter().any(is_unsealed),
             ),
             ("`only`", !is_subset(&now.only, only, PartialEq::eq)),
+            ("`ask`", !asks_as_much(now.ask, *ask)),
             ("`writes`", now.direct_writes && !direct_writes),
             ("`state`", now.state && !state),
             (
@@ -181,11 +187,17 @@ impl Terms {
         if let Some((key, _)) = keys.into_iter().find(|(_, is_looser)| *is_looser) {
             return Some(key.to_owned());
         }
+        let is_let_off = |(name, tool): &(&String, &ToolTerms)| {
+            !tools.contains_key(*name) && !asks_as_much(tool.ask, *ask)
+        };
+        if let Some((name, _)) = now.tools.iter().find(is_let_off) {
+            return Some(format!("`tools.{name}`"));
+        }
         if self.has_command_lines() || now.has_command_lines() {
             return self.first_loosened_command(now);
         }
         let no_table = ToolTerms {
-            ask: Ask::Nothing,
+            ask: now.ask,
             command_line: None,
             files: None,
             http: None,
@@ -223,7 +235,7 @@ impl Terms {
 }
 
 impl ToolTerms {
-    fn new(table: &ToolTable, real: &dyn Fn(&str) -> PathBuf) -> Self {
+    fn new(table: &ToolTable, plugins_ask: Ask, real: &dyn Fn(&str) -> PathBuf) -> Self {
         let ToolTable {
             name: _,
             description: _,
@@ -248,7 +260,7 @@ impl ToolTerms {
             .as_ref()
             .map(|needs| needs.iter().map(resolved).collect());
         Self {
-            ask: *ask,
+            ask: ask.unwrap_or(plugins_ask),
             command_line: command_line.clone(),
             files,
             http: bounds.http.clone(),
@@ -257,12 +269,16 @@ impl ToolTerms {
     }
 
     fn covers(&self, now: &Self) -> bool {
-        // Neither way of asking is within the other: one comes before the tool runs, and one shows the diff.
-        (self.ask == Ask::Nothing || self.ask == now.ask)
+        asks_as_much(now.ask, self.ask)
             && is_subset(&now.files, &self.files, bound_covers)
             && is_subset(&now.http, &self.http, bound_covers)
             && now.limits.first_above(&self.limits).is_none()
     }
+}
+
+/// Neither way of asking is within the other: one comes before the tool runs, and one shows the diff.
+fn asks_as_much(now: Ask, approved: Ask) -> bool {
+    approved == Ask::Nothing || approved == now
 }
 
 /// Whether each entry of `inner` is covered by one of `outer`. None stands for everything.

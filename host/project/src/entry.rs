@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 use toolcell_broker::Runner;
 use toolcell_core::{Denial, Error, Limits, ToolError};
-use toolcell_policy::{Ask, Authority, Bounds, Need, ToolPolicy, ToolTable};
+use toolcell_policy::{Ask, Authority, Bounds, HttpRule, Need, ToolPolicy, ToolTable};
 use toolcell_schema::validate::Validator;
 
 use crate::location::Location;
@@ -51,7 +51,10 @@ impl Entry {
             bounds,
         );
         let (mut widest, lacking) = policy.widest(&|path, access| location.locate(path, access))?;
-        let ask = table.map(|table| table.ask).unwrap_or_default();
+        let plugins_ask = plugin.as_ref().map(|it| it.config.ask).unwrap_or_default();
+        let may_send_changes = !widest.http.reach().iter().all(HttpRule::is_read_only);
+        let ask = (table.and_then(|table| table.ask))
+            .unwrap_or(plugins_ask.for_tool(widest.is_read_only(), may_send_changes));
         if ask == Ask::Changes {
             widest.preview();
         }

@@ -8,10 +8,13 @@ use parking_lot::Mutex;
 use toolcell_broker::Services;
 use toolcell_broker::files::{FileTurns, Journals};
 use toolcell_broker::state::States;
-use toolcell_core::{Error, ProblemKind, WaitingRoom};
+use toolcell_core::{Error, ProblemKind, WaitingRoom, new_id, text};
 use toolcell_policy::{PluginConfig, RemoteServer, Source};
 use toolcell_runtime::{Progress, Runtime};
-use toolcell_store::{AuditLog, Cache, Digest, Home, LoginFile, PluginStore, StateStore};
+use toolcell_store::history::History;
+use toolcell_store::{
+    AuditLog, Cache, Digest, Home, LoginFile, PluginStore, Questions, StateStore, moves,
+};
 
 use crate::approvals;
 use crate::client::Server;
@@ -31,6 +34,10 @@ pub struct Host {
     pub states: States,
     pub state_homes: StateHomes,
     pub audit: Arc<AuditLog>,
+    pub history: Arc<History>,
+    pub questions: Questions,
+    /// The run of each call that names none: this command, or this embedder's toolbox.
+    pub run: String,
     /// The remote servers that are in use, by their plugin's name and source.
     pub(crate) servers: Mutex<HashMap<(String, Source), Weak<Server>>>,
     runtime: Runtime,
@@ -42,7 +49,27 @@ impl Host {
     pub fn open(options: Options) -> Result<Arc<Self>, Error> {
         let host = Self::open_unapproved(options)?;
         approvals::check_owner(&host.options, &host.home, &host.location)?;
+        if let Err(error) = host.follow_move() {
+            let cause = error.to_string();
+            tracing::warn!(
+                "the audit log may not follow this project if it moves: {}",
+                text::one_line(&cause)
+            );
+        }
         Ok(host)
+    }
+
+    fn follow_move(&self) -> Result<(), Error> {
+        let config = self
+            .location
+            .file()
+            .and_then(|_| self.location.config().ok());
+        let Some(id) = config.and_then(|config| config.id) else {
+            return Ok(());
+        };
+        moves::follow(&self.home, &id, &self.location.root, |place| {
+            Location::has_id(place, &id)
+        })
     }
 
     /// As [`Self::open`], but whoever owns the file. Only the command that asks for that approval
@@ -67,6 +94,9 @@ impl Host {
                 options.compiler.clone(),
             ),
             audit: AuditLog::new(&home, &location.root),
+            history: Arc::new(History::new(&home, &location.root)),
+            questions: Questions::new(&home, &location.root),
+            run: new_id(),
             servers: Mutex::default(),
             room: WaitingRoom::default(),
             file_turns: FileTurns::default(),

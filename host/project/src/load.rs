@@ -272,8 +272,7 @@ impl<'a> Loader<'a> {
             grant.revision = revision(config, &grant);
         }
 
-        let would_use_it =
-            grant.state || config.tools.iter().any(|table| table.ask != Ask::Nothing);
+        let would_use_it = grant.state || config.asks().any(|ask| ask != Ask::Nothing);
         let server = match homes.server(self.config)? {
             Some((_, Some(approvable))) if !is_approved(&approvable) => {
                 grant.state = false;

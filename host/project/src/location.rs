@@ -133,6 +133,17 @@ impl Location {
         }
     }
 
+    /// Whether there is a project with this `id` at `root`. One whose file does not parse may have it.
+    pub(crate) fn has_id(root: &Path, id: &str) -> bool {
+        match Self::open(Origin::Root(root.into())) {
+            // A link may have been left in the place of a project that has moved.
+            Ok(there) if there.root == root => {
+                (there.config()).map_or(true, |config| config.id.as_deref() == Some(id))
+            }
+            _ => false,
+        }
+    }
+
     /// The configuration's file, if it comes from one. Only a file's grants need approval.
     pub fn file(&self) -> Option<PathBuf> {
         matches!(self.origin, Origin::Search(_) | Origin::Root(_))

@@ -101,15 +101,16 @@ impl LoadedPlugin {
         self.plugin.digest.to_string()
     }
 
-    /// Whether the plugin has the same bytes, table and approvals as `other`. Its place in the file
-    /// does not count.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        self.config
-            == PluginConfig {
-                place: self.config.place.clone(),
-                ..other.config.clone()
-            }
-            && self.plugin.digest == other.plugin.digest
-            && self.grant.pending == other.grant.pending
+    /// Differs once the plugin's bytes, table or approvals do. Its place in the file does not count.
+    pub fn revision(&self) -> String {
+        let table = PluginConfig {
+            place: String::new(),
+            ..self.config.clone()
+        };
+        Digest::of(format!(
+            "{:?}",
+            (table, self.plugin.digest, &self.grant.pending)
+        ))
+        .hex()
     }
 }

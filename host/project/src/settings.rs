@@ -8,12 +8,14 @@ use std::sync::Arc;
 use toolcell_config::FILE_NAME;
 use toolcell_config::ceiling::Written;
 use toolcell_core::{Error, ProblemKind};
-use toolcell_policy::{Ceilings, Config, Excess, OffLimits, OnDisk, PluginConfig, Source, Terms};
+use toolcell_policy::{
+    Ceilings, Config, Excess, OffLimits, OnDisk, PluginConfig, Retentions, Source, Terms,
+};
 use toolcell_store::{Approvals, LOCK_FILE, Lock};
 
 use crate::closed::{self, Closed};
 use crate::host::Host;
-use crate::location::Origin;
+use crate::location::{Location, Origin};
 use crate::network::{self, Outbound};
 use crate::state::URL_VARIABLE;
 use crate::watch::Watched;
@@ -88,6 +90,24 @@ impl Settings {
     /// The configuration with its limits capped, unless it asks for more than a ceiling allows.
     pub fn config(&self) -> Result<&Config, Error> {
         self.config.as_deref().map_err(Clone::clone)
+    }
+
+    /// How much of the project's past to keep. A run from flags shares that past with any `toolcell.toml` in its
+    /// directory, and so goes by that file. None if the file is broken.
+    pub fn retentions(&self) -> Option<Retentions> {
+        let location = &self.host.location;
+        if location.file().is_some()
+            || !location.root.join(FILE_NAME).exists()
+            || matches!(location.origin, Origin::Text { .. })
+        {
+            return Some(self.written.retentions);
+        }
+        Some(
+            Location::at(location.root.clone())
+                .config()
+                .ok()?
+                .retentions,
+        )
     }
 
     pub fn lock(&self) -> Result<&Lock, Error> {

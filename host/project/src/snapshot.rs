@@ -5,10 +5,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use toolcell_core::{Error, ErrorKind, Limits, ProblemKind, Tool, ToolError, text};
-use toolcell_policy::{Ceilings, PluginConfig, ProjectApprovable, ServerConfig};
+use toolcell_policy::{
+    Ceilings, PluginConfig, ProjectApprovable, Retention, Retentions, ServerConfig,
+};
 use toolcell_schema::names;
 use toolcell_store::Approvals;
 
@@ -34,6 +36,8 @@ pub struct Snapshot {
     pub(crate) loading: Vec<String>,
     pub ceilings: Ceilings,
     pub audit_arguments: bool,
+    /// How much the history keeps, or None if it keeps nothing.
+    pub history: Option<Retention>,
     /// The server's settings, as far as they are approved.
     pub server: Arc<ServerConfig>,
     pub waiting_for_server: Vec<ProjectApprovable>,
@@ -81,6 +85,16 @@ impl Snapshot {
     ) -> Result<Self, Error> {
         let settings = Arc::new(Settings::read_watching(host, watched)?);
         let config = settings.config()?;
+        let retentions = settings.retentions();
+        retentions.inspect(|it| host.audit.set_retention(it.audit));
+        // While it is not known how much to keep, nothing is thrown away.
+        let history = retentions.map_or(
+            Retention {
+                keep: Duration::MAX,
+                ..Retentions::default().history
+            },
+            |it| it.history,
+        );
         arrivals.keep_only(config);
         let mut loader = Loader::new(&settings)?;
         let (server, waiting_for_server) = loader.server();
@@ -138,6 +152,7 @@ impl Snapshot {
             masks: Masks::new(&snapshot.plugins)?,
             ceilings: settings.ceilings.clone(),
             audit_arguments: config.audit_arguments,
+            history: Some(history).filter(|it| !it.keep.is_zero()),
             server,
             waiting_for_server,
             ..snapshot

@@ -83,14 +83,7 @@ impl StateHomes {
 
     /// Whether the project may use `id` unasked: a moved project may, and a copy or an impostor may not.
     pub fn claim_id(&self, location: &Location, id: &str) -> Result<bool, Error> {
-        self.store.claim_id(id, &location.root, |holder| {
-            let config = Location::open(Origin::Root(holder.into())).map(|holder| holder.config());
-            match config {
-                Ok(Ok(config)) => config.id.as_deref() == Some(id),
-                Ok(Err(_)) => true,
-                Err(_) => false,
-            }
-        })
+        (self.store).claim_id(id, &location.root, |holder| Location::has_id(holder, id))
     }
 
     /// Readies the state of a plugin that has been granted it, and that keeps it on a server or else in SQLite.

@@ -4,23 +4,28 @@
 //! without its notes, and gets none while the log cannot be written.
 
 mod line;
+mod reader;
 mod running;
+mod segments;
+mod sieve;
+mod thinning;
 mod writer;
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
-use std::os::unix::fs::MetadataExt;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use toolcell_core::{AuditRecord, Error};
+use toolcell_policy::Retention;
 
+pub use self::reader::Cursor;
+use self::reader::Unread;
 pub use self::running::RunningCall;
-use self::writer::{ROTATED_FILES, Writer};
+pub use self::sieve::Sieve;
+use self::writer::Writer;
+use crate::Home;
 use crate::files::{self, cannot};
-use crate::{Digest, Home};
 
-const MAX_FILE_BYTES: u64 = 16 << 20;
 /// The directory, beside the log, with the notes on calls that have not ended.
 const RUNNING: &str = "running";
 
@@ -29,18 +34,48 @@ pub struct AuditLog(Arc<Writer>);
 
 impl AuditLog {
     pub fn new(home: &Home, project: &Path) -> Arc<Self> {
-        let name = Digest::of(project.as_os_str().as_encoded_bytes()).hex();
-        let directory = home.data.join("audit").join(name);
-        Self::at(directory, MAX_FILE_BYTES)
+        Self::at(home.of_project("audit", project))
     }
 
-    fn at(directory: PathBuf, max_file_bytes: u64) -> Arc<Self> {
-        Arc::new(Self(Writer::new(directory, max_file_bytes)))
+    fn at(directory: PathBuf) -> Arc<Self> {
+        Arc::new(Self(Writer::new(directory)))
+    }
+
+    pub(crate) fn directory(&self) -> &Path {
+        &self.0.directory
+    }
+
+    /// Says how much to keep. Until then this process deletes nothing.
+    pub fn set_retention(&self, retention: Retention) {
+        self.0.set_retention(retention);
+    }
+
+    /// Moves the records of `former` into this log.
+    pub(crate) fn take_over(&self, former: &Self) -> Result<(), Error> {
+        former.open()?;
+        let (from, to) = (former.directory(), self.directory());
+        let _locks = [
+            files::lock(&from.join("lock"))?,
+            files::lock(&to.join("lock"))?,
+        ];
+        let older = segments::list(from).map_err(cannot("read", from))?;
+        let mut all = older
+            .into_iter()
+            .map(|it| it.path)
+            .chain([segments::newest(from)]);
+        all.try_for_each(|file| segments::add(to, &file))
+            .map_err(cannot("move", from))
+    }
+
+    /// Differs once a record has been written.
+    pub fn revision(&self) -> Option<(u64, std::time::SystemTime)> {
+        let newest = segments::newest(self.directory()).metadata().ok()?;
+        Some((newest.len(), newest.modified().ok()?))
     }
 
     /// Makes the log if there is none, and puts on record the calls of processes that were killed.
     pub fn open(&self) -> Result<(), Error> {
-        files::open_lock(&self.0.file(0))?;
+        files::open_lock(&segments::newest(self.directory()))?;
         self.record_abandoned()
     }
 
@@ -109,44 +144,36 @@ impl AuditLog {
     pub fn read(
         &self,
         cursor: &mut Cursor,
+        sieve: &Sieve,
         mut each: impl FnMut(AuditRecord),
     ) -> Result<(), Error> {
-        let log = &self.0;
+        self.visit(cursor, false, sieve, |record| {
+            each(record);
+            ControlFlow::Continue(())
+        })
+    }
+
+    /// The same, newest first and until `each` has had enough. Afterwards `cursor` is at the end.
+    pub fn search(
+        &self,
+        cursor: &mut Cursor,
+        sieve: &Sieve,
+        each: impl FnMut(AuditRecord) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
+        self.visit(cursor, true, sieve, each)
+    }
+
+    fn visit(
+        &self,
+        cursor: &mut Cursor,
+        is_backwards: bool,
+        sieve: &Sieve,
+        each: impl FnMut(AuditRecord) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
         self.record_abandoned()?;
-        let failed = cannot("read", &log.directory);
-        let mut unread = Vec::new();
-        if log.directory.try_exists().map_err(failed)? {
-            let _lock = files::lock(&log.directory.join("lock"))?;
-            for generation in 0..=ROTATED_FILES {
-                let mut file = match File::open(log.file(generation)) {
-                    Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                    file => file.map_err(failed)?,
-                };
-                let metadata = file.metadata().map_err(failed)?;
-                let start = cursor
-                    .at
-                    .filter(|(inode, _)| *inode == metadata.ino())
-                    .map(|(_, offset)| offset);
-                file.seek(io::SeekFrom::Start(start.unwrap_or(0)))
-                    .map_err(failed)?;
-                unread.push((
-                    file.take(metadata.len().saturating_sub(start.unwrap_or(0))),
-                    metadata,
-                ));
-                if start.is_some() {
-                    break;
-                }
-            }
-        }
-        for (file, metadata) in unread.into_iter().rev() {
-            for line in BufReader::new(file).split(b'\n') {
-                match serde_json::from_slice(&line.map_err(failed)?) {
-                    Ok(record) => each(record),
-                    Err(_) => cursor.damaged += 1,
-                }
-            }
-            cursor.at = Some((metadata.ino(), metadata.len()));
-        }
+        let damaged =
+            Unread::take(self.directory(), cursor, sieve)?.read(is_backwards, sieve, each);
+        cursor.damaged += damaged.map_err(cannot("read", self.directory()))?;
         Ok(())
     }
 }
@@ -157,22 +184,20 @@ impl Drop for AuditLog {
     }
 }
 
-/// How far a reader has come. It starts at the oldest record, and follows rotation.
-#[derive(Default)]
-pub struct Cursor {
-    /// The inode of the last file that was read, and the offset at which reading stopped.
-    at: Option<(u64, u64)>,
-    pub damaged: usize,
-}
-
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::time::Duration;
 
     use super::*;
 
-    fn log(directory: &Path) -> Arc<AuditLog> {
-        AuditLog::at(directory.into(), 4000)
+    fn log(directory: &Path, size: u64) -> Arc<AuditLog> {
+        let log = AuditLog::at(directory.into());
+        log.set_retention(Retention {
+            keep: Duration::from_secs(3600),
+            size,
+        });
+        log
     }
 
     fn append(log: &Arc<AuditLog>, tool: impl ToString) {
@@ -184,7 +209,8 @@ mod tests {
 
     fn tools(log: &AuditLog, cursor: &mut Cursor) -> Vec<String> {
         let mut tools = Vec::new();
-        log.read(cursor, |record| tools.push(record.tool)).unwrap();
+        log.read(cursor, &Sieve::default(), |record| tools.push(record.tool))
+            .unwrap();
         tools
     }
 
@@ -192,8 +218,8 @@ mod tests {
     fn a_reader_follows_rotation_and_only_the_oldest_records_go() {
         let directory = tempfile::tempdir().unwrap();
         let (log, mut cursor, mut followed) =
-            (log(directory.path()), Cursor::default(), Vec::new());
-        for number in 0..1000 {
+            (log(directory.path(), 64_000), Cursor::default(), Vec::new());
+        for number in 0..2000 {
             append(&log, number);
             if number % 100 == 99 {
                 followed.extend(tools(&log, &mut cursor));
@@ -201,13 +227,17 @@ mod tests {
         }
         assert_eq!(
             followed,
-            (0..1000)
+            (0..2000)
                 .map(|number| number.to_string())
                 .collect::<Vec<_>>()
         );
-        let kept = tools(&log, &mut Cursor::default());
+        drop(log);
+        let kept = tools(
+            &AuditLog::at(directory.path().into()),
+            &mut Cursor::default(),
+        );
         assert!(
-            (200..400).contains(&kept.len()) && followed.ends_with(&kept),
+            (700..1100).contains(&kept.len()) && followed.ends_with(&kept),
             "{}",
             kept.len()
         );
@@ -218,11 +248,13 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         std::thread::scope(|scope| {
             for _ in 0..4 {
-                scope.spawn(|| (0..50).for_each(|number| append(&log(directory.path()), number)));
+                scope.spawn(|| {
+                    (0..50).for_each(|number| append(&log(directory.path(), 64_000), number))
+                });
             }
         });
         assert_eq!(
-            tools(&log(directory.path()), &mut Cursor::default()).len(),
+            tools(&log(directory.path(), 64_000), &mut Cursor::default()).len(),
             200
         );
     }
@@ -230,8 +262,8 @@ mod tests {
     #[test]
     fn half_a_line_costs_only_itself() {
         let directory = tempfile::tempdir().unwrap();
-        let (log, mut cursor) = (log(directory.path()), Cursor::default());
-        fs::write(log.0.file(0), "{\"tool\":").unwrap();
+        let (log, mut cursor) = (log(directory.path(), 64_000), Cursor::default());
+        fs::write(segments::newest(log.directory()), "{\"tool\":").unwrap();
         append(&log, "next");
         assert_eq!(
             (tools(&log, &mut cursor), cursor.damaged),

@@ -6,6 +6,7 @@ use std::path::{self, Path, PathBuf};
 use etcetera::BaseStrategy;
 use toolcell_core::Error;
 
+use crate::Digest;
 use crate::files::{self, cannot};
 
 /// Where toolcell keeps its own files.
@@ -50,6 +51,12 @@ impl Home {
             "{} is on a network file system, where toolcell cannot keep its data safe; set TOOLCELL_HOME to a directory on a local disk",
             self.data.display()
         )))
+    }
+
+    /// The directory in which the project at `root` has its data of one `kind`.
+    pub(crate) fn of_project(&self, kind: &str, root: &Path) -> PathBuf {
+        let name = Digest::of(root.as_os_str().as_encoded_bytes()).hex();
+        self.data.join(kind).join(name)
     }
 
     pub fn under(directory: &Path) -> Result<Self, Error> {

@@ -12,7 +12,9 @@
 //! - [`Approvals`] holds what a person has allowed in a project.
 //! - [`StateStore`] holds plugins' state in SQLite, and [`StateServer`] holds it in Redis for
 //!   replicas.
-//! - [`AuditLog`] holds a record of each call.
+//! - [`AuditLog`] holds a record of each call, and [`history`] what each commit replaced. [`moves`] takes both along
+//!   with their project.
+//! - [`Questions`] holds the calls that wait for an answer from the page.
 //!
 //! [`sources`] downloads components and checks their signatures, [`tidy`] removes what is no longer needed, and
 //! [`files`] has the file operations that the rest is built on. Everything but the downloads blocks.
@@ -22,13 +24,17 @@
 mod approvals;
 mod audit;
 mod cache;
+mod database;
 mod digest;
 pub mod files;
+pub mod history;
 mod home;
 mod lock;
 mod logins;
+pub mod moves;
 mod plugins;
 pub mod project_id;
+mod questions;
 pub mod sources;
 mod state;
 #[cfg_attr(not(feature = "redis"), path = "no_state_server.rs")]
@@ -37,12 +43,13 @@ pub mod tidy;
 mod uses;
 
 pub use approvals::Approvals;
-pub use audit::{AuditLog, Cursor, RunningCall};
+pub use audit::{AuditLog, Cursor, RunningCall, Sieve};
 pub use cache::{CODE, Cache, DESCRIPTIONS, Sealed};
 pub use digest::Digest;
 pub use home::Home;
 pub use lock::{LOCK_FILE, Lock, Pin, PinnedTool, PinnedTypes};
 pub use logins::LoginFile;
 pub use plugins::{MAX_PLUGIN_BYTES, PluginStore};
+pub use questions::{Presence, Question, Questions};
 pub use state::{KeyLock, MAX_STATE_BYTES, StateKey, StateStore, Stored, Update};
 pub use state_server::StateServer;

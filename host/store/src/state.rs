@@ -7,7 +7,7 @@
 //! Each project has a database of its own, so that a process that is stopped in the middle of a write holds up no
 //! other project. Release 0.1 kept all projects in one, from which each project's rows are moved when it is first used.
 
-mod database;
+mod layout;
 
 use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
@@ -17,9 +17,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
+use serde::{Deserialize, Serialize};
 use toolcell_core::Error;
 
-use self::database::{Database, rows};
+use self::layout::LAYOUT;
+use crate::database::{Database, rows};
 use crate::files::{self, cannot};
 use crate::{Digest, Home};
 
@@ -33,7 +35,7 @@ const MAX_OPEN_DATABASES: usize = 8;
 const PRESENT: &[u8] = b"present";
 
 /// Identifies one piece of state: a plugin's, from one source, in one project, for one client.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StateKey {
     /// The project's `id`, or else its directory.
     pub project: String,
@@ -150,7 +152,7 @@ impl StateStore {
     pub fn new(home: &Home) -> Self {
         let directory = home.data.join("state");
         Self {
-            shared: Arc::new(Database::new(directory.join("state.db"), None)),
+            shared: Arc::new(Database::new(directory.join("state.db"), &LAYOUT, None)),
             own: Mutex::default(),
             directory,
         }
@@ -172,7 +174,7 @@ impl StateStore {
         let path = self
             .directory
             .join(format!("{}.db", Digest::of(project).hex()));
-        let database = Arc::new(Database::new(path, heritage));
+        let database = Arc::new(Database::new(path, &LAYOUT, heritage));
         own.insert(project.to_owned(), database.clone());
         database
     }
@@ -238,6 +240,39 @@ impl StateStore {
             }
             transaction.commit().map(|()| true)
         })
+    }
+
+    /// Gives each key of `project` its value, or none, in one transaction with the id of a `commit`. The caller holds
+    /// the keys' locks.
+    pub fn put_back<'a>(
+        &self,
+        project: &str,
+        values: impl Iterator<Item = (&'a StateKey, Option<&'a [u8]>)>,
+        commit: &str,
+    ) -> Result<(), Error> {
+        let delete =
+            "DELETE FROM state WHERE project = ? AND plugin = ? AND source = ? AND client = ?";
+        self.own(project).with(|connection| {
+            let transaction = connection.unchecked_transaction()?;
+            for (key, value) in values {
+                let row = params![project, key.plugin, key.source, key.client, value];
+                match value {
+                    Some(_) => {
+                        transaction.execute("REPLACE INTO state VALUES (?, ?, ?, ?, ?)", row)?
+                    }
+                    None => transaction.execute(delete, &row[..4])?,
+                };
+            }
+            transaction.execute("INSERT INTO commits VALUES (?)", [commit])?;
+            transaction.commit()
+        })
+    }
+
+    /// Frees an idempotency key, whatever is kept under it.
+    pub fn forget_result(&self, key: &StateKey, idempotency_key: &str) -> Result<(), Error> {
+        let name = result_name(key, idempotency_key);
+        let delete = |it: &Connection| it.execute("DELETE FROM results WHERE name = ?", [name]);
+        self.own(&key.project).with(delete).map(drop)
     }
 
     pub fn result(&self, key: &StateKey, idempotency_key: &str) -> Result<Option<Vec<u8>>, Error> {

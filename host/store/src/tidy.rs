@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use toolcell_config::FILE_NAME;
 
+use crate::history::{self, History};
 use crate::uses::{self, DAY, KnownProject, age};
 use crate::{Approvals, Home, Lock, cache, files, plugins};
 
@@ -53,6 +54,10 @@ pub fn is_due(home: &Home) -> bool {
 /// Tidies up. It waits for nobody, and nobody waits for it. What it cannot remove is left for the next time.
 pub fn run(home: &Home) {
     remove_leftovers(home);
+    // A project that is no longer used has nobody else to end what its history keeps.
+    for history in entries(&home.data.join(history::DIRECTORY)).map(History::at) {
+        let _ = history.expire(None).and_then(|()| history.remove_strays());
+    }
     let (Ok(running), Ok(pinned)) = (used_by_processes(home), pinned(home)) else {
         return;
     };

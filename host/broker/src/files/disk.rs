@@ -173,6 +173,22 @@ pub fn move_in(own: &Path, to: &Path) -> io::Result<()> {
     )?)
 }
 
+/// Moves what is at `from` among toolcell's own files. Links are followed only on the way to `own`.
+pub fn move_out(from: &Path, own: &Path) -> io::Result<()> {
+    let (directory, name) = parent_of(from)?;
+    Ok(rustix::fs::renameat(
+        &directory,
+        name,
+        rustix::fs::CWD,
+        own,
+    )?)
+}
+
+pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+    let (directory, name) = parent_of(link)?;
+    Ok(rustix::fs::symlinkat(target, &directory, name)?)
+}
+
 /// Swaps what two names stand for, in one step. False if the file system cannot do that.
 pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
     rename_with(one, other, RenameFlags::EXCHANGE)

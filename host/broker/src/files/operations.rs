@@ -136,6 +136,7 @@ impl Files {
             Some(Kind::Link) => Errno::LOOP,
             None if !options.create || only_directory => {
                 self.view.tree.note_missing(&found.real);
+                self.view.ledger.note_missing(&found.real.to_string_lossy());
                 Errno::NOENT
             }
             Some(_) if only_directory => Errno::NOTDIR,

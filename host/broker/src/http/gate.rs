@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use toolcell_core::scrub::ScrubbedStream;
 use toolcell_core::{Capability, Cause, Denial, ToolError, Touch, text};
-use toolcell_policy::{Authority, Redirects, request_line};
+use toolcell_policy::{Authority, Redirects, request_line, secret};
 use url::Url;
 
 use super::client::{Clients, request_error};
@@ -23,6 +23,9 @@ use super::upload::{self, Gathered};
 use super::{headers, secrets};
 use crate::Ledger;
 
+/// Marks each request to this machine, so that toolcell's page refuses it, whichever process serves that and at
+/// whichever port. The page puts the same header on its refusal.
+pub const SANDBOX_HEADER: &str = "toolcell-sandbox";
 const MAX_UPLOAD_BYTES: u64 = 64 << 20;
 const MAX_OPEN_REQUESTS: usize = 64;
 
@@ -190,6 +193,12 @@ impl Gate {
         let (mut request, unfinished) = self.outgoing(url.clone(), request).await?;
         secrets::add(&self.authority, &mut request).map_err(|denial| self.refuse(denial))?;
         headers::remove_rivals_of_secrets(request.headers_mut());
+        let is_local = secret::is_loopback(&url);
+        if is_local {
+            request
+                .headers_mut()
+                .insert(SANDBOX_HEADER, HeaderValue::from_static("1"));
+        }
         let client = self
             .clients
             .get(&self.authority.grant().http, &url)
@@ -209,6 +218,12 @@ impl Gate {
                         .deny(Denial::new(Capability::Http, resource, Cause::NotGranted));
                 }
             })?;
+        if is_local && response.headers().contains_key(SANDBOX_HEADER) {
+            let denial = Denial::new(Capability::Http, line, Cause::Protected);
+            return Err(
+                self.refuse(denial.because("it is toolcell's own page, which no grant opens"))
+            );
+        }
         if secrets::may_echo(&self.authority, &url) && secrets::is_encoded(response.headers()) {
             let resource = format!("{line} (its compressed answer, which could hold a secret)");
             return Err(self.refuse(Denial::new(Capability::Http, resource, Cause::Protected)));

@@ -12,4 +12,4 @@ mod upload;
 
 pub use client::Clients;
 pub use error::RequestError;
-pub use gate::{Admitted, Body, Gate, Timeouts};
+pub use gate::{Admitted, Body, Gate, SANDBOX_HEADER, Timeouts};

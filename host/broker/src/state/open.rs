@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use tokio::sync::OwnedMutexGuard;
 use toolcell_core::{ErrorKind, Halt, HaltReason, ToolError};
-use toolcell_store::{StateStore, Update};
+use toolcell_store::history::FormerState;
+use toolcell_store::{Digest, StateStore, Update};
 
 use super::place::StatePlace;
 
@@ -23,8 +24,9 @@ pub enum StateRefusal {
 
 /// One run's own copy of its plugin's state.
 pub struct OpenState {
-    pub(super) value: Option<Vec<u8>>,
-    pub(super) has_changed: bool,
+    /// The state as the run found it.
+    pub(super) stored: Option<Vec<u8>>,
+    pub(super) drafted: Option<Vec<u8>>,
     /// None if the call may only read its state.
     pub(super) writer: Option<StateWriter>,
     /// A result that another replica stored under the call's idempotency key, together with this state.
@@ -48,22 +50,23 @@ pub struct StateWriter {
 pub struct StateChange {
     writer: StateWriter,
     pub update: Update,
+    before: Option<Vec<u8>>,
 }
 
 impl OpenState {
     pub(crate) fn value(&self) -> Option<&Vec<u8>> {
-        self.value.as_ref()
+        self.drafted.as_ref().or(self.stored.as_ref())
     }
 
     pub(crate) fn change(&mut self, value: Vec<u8>) {
-        self.has_changed |= self.value.as_ref() != Some(&value);
-        self.value = Some(value);
+        self.drafted = Some(value);
     }
 
     pub(crate) fn into_change(self) -> Option<Box<StateChange>> {
-        let value = self.value.filter(|_| self.has_changed)?;
+        let value = (self.drafted).filter(|value| self.stored.as_ref() != Some(value))?;
         Some(Box::new(StateChange {
             writer: self.writer?,
+            before: self.stored,
             update: Update {
                 value,
                 result: None,
@@ -76,6 +79,16 @@ impl StateChange {
     /// The project that owns the state.
     pub fn project(&self) -> &str {
         &self.writer.place.key.project
+    }
+
+    /// What the history keeps of the change. It keeps nothing of state on a server, which other replicas change too.
+    pub fn take_former(&mut self) -> Option<FormerState> {
+        let place = &self.writer.place;
+        place.server.is_none().then(|| FormerState {
+            key: place.key.clone(),
+            before: self.before.take(),
+            after: Some(Digest::of(&self.update.value).to_string()),
+        })
     }
 
     pub fn goes_to(&self, place: &StatePlace) -> bool {

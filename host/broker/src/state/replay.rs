@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toolcell_core::{Content, Error, ErrorKind, Halt, Output, ToolError, text};
+use toolcell_store::history::KeptResult;
 use toolcell_store::{Digest, KeyLock};
 
 use super::results::Results;
@@ -89,6 +90,10 @@ impl Replay {
 
     pub fn key(&self) -> &str {
         &self.key.text
+    }
+
+    pub(crate) fn place(&self) -> KeptResult {
+        self.results.place_of(self.key())
     }
 
     /// What an earlier call left under the key, for [`Self::restore`].

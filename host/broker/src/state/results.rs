@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use toolcell_core::Error;
+use toolcell_store::history::KeptResult;
 use toolcell_store::{KeyLock, StateKey, StateServer, StateStore};
 
 use super::place::{LOCK_POLL, StatePlace};
@@ -23,6 +24,14 @@ impl Results {
             former_key: place.former_key(),
             server: place.server,
             key: place.key,
+        }
+    }
+
+    pub fn place_of(&self, idempotency_key: &str) -> KeptResult {
+        KeptResult {
+            owner: self.key.clone(),
+            key: idempotency_key.to_owned(),
+            is_on_server: self.server.is_some(),
         }
     }
 

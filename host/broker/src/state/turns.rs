@@ -72,8 +72,8 @@ impl States {
         } = read.await.map_err(ToolError::failed)??;
         let writer = writer.map(|writer| StateWriter { version, ..writer });
         Ok(Box::new(OpenState {
-            value,
-            has_changed: false,
+            stored: value,
+            drafted: None,
             writer,
             kept_result: result,
         }))

@@ -19,7 +19,7 @@ use super::offers::{self, Offer};
 use super::{files, review, source};
 use crate::flags::GrantFlags;
 use crate::show::InspectedTool;
-use crate::{edit, entries};
+use crate::{edit, entries, on_record};
 
 /// The command line, as it was typed.
 pub struct AddRequest {
@@ -313,6 +313,14 @@ impl Addition {
             })?;
             edit::write(location, &draft.text)
         })?;
+        let added = format!("added {} from {}", self.digest, self.source);
+        let granted = draft.granted.iter().map(|entry| format!("granted {entry}"));
+        on_record::rights(
+            host,
+            "plugin:add",
+            Some(name),
+            [added].into_iter().chain(granted),
+        );
         // The state moves now, since the project's directory may be renamed before a plugin next loads.
         if now.written.id.is_none() {
             for plugin in &draft.config.plugins {

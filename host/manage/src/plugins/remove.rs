@@ -9,7 +9,7 @@ use toolcell_project::{Host, Location, Options, Origin, Settings, state};
 use toolcell_store::{Approvals, Lock, StateStore};
 
 use super::{files, source};
-use crate::edit;
+use crate::{edit, on_record};
 
 #[derive(Debug, Serialize)]
 pub struct Removed {
@@ -117,8 +117,14 @@ pub fn remove(options: Options, name: &str, removal: Removal) -> Result<Removed,
             states.delete_all(owner, name)?;
         }
         // A plugin without state keeps its results under the project's directory, whatever the id.
-        Ok(with_state && states.delete_results(&state::directory(location), name)?)
+        let had_results = with_state && states.delete_results(&state::directory(location), name)?;
+        Ok((with_state && host.history.forget_state(name)?) || had_results)
     })?;
+    let removed = table.is_some().then_some("removed, with all its grants");
+    let done = removed
+        .into_iter()
+        .chain(deletes_state.then_some("deleted its state"));
+    on_record::rights(&host, "plugin:remove", Some(name), done.map(str::to_owned));
     // Tokens must not outlast the only plugin that they were for.
     if let Some(removed) = edit::find(config, name).ok().filter(|_| with_plugin)
         && let Some(server) = RemoteServer::of(&removed.source)?

@@ -17,7 +17,7 @@ use toolcell_store::{Approvals, LOCK_FILE, Lock, Pin};
 
 use super::offers::{self, Offer};
 use super::{files, review};
-use crate::edit;
+use crate::{edit, on_record};
 
 /// How long to search for the shortest diff. After that the diff is still right, but may be longer.
 const DIFF_PATIENCE: Duration = Duration::from_secs(2);
@@ -173,7 +173,18 @@ impl Updates {
                     }),
                 );
             })
-        })
+        })?;
+        for update in &self.changed {
+            let carried = update
+                .carried
+                .iter()
+                .map(|grant| format!("approved {grant}"));
+            let rights = [format!("pinned {}", update.digest)]
+                .into_iter()
+                .chain(carried);
+            on_record::rights(host, "plugin:update", Some(&update.plugin), rights);
+        }
+        Ok(())
     }
 }
 

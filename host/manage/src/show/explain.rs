@@ -1,6 +1,6 @@
 //! Describes what each tool can really do, from the same authority that its calls run under.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use serde::Serialize;
@@ -8,6 +8,8 @@ use toolcell_core::{Capability, Denial, Sandbox, Tool, ToolError};
 use toolcell_policy::{Access, Ask, FileAuthority, Need, Target};
 use toolcell_project::{Entry, LoadedPlugin, Project};
 use toolcell_schema::description::Kind;
+
+use crate::entries::project_path;
 
 /// A tool that belongs to a plugin, and so has a table and a grant.
 #[derive(Clone, Copy)]
@@ -41,12 +43,75 @@ pub struct ToolAuthority {
     /// Each secret's name, and where it is sent.
     pub secrets: Vec<String>,
     pub ask: bool,
+    /// Whether the person is asked only about the changes that a call would make.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub asks_about_changes: bool,
     /// The tool's access to state: `read` or `write`.
     pub state: Option<&'static str>,
     /// The entries that each call's arguments fill in, which narrow it further.
     pub bound: Vec<String>,
     /// What keeps every call from starting.
     pub lacking: Vec<Denial>,
+}
+
+impl ToolAuthority {
+    /// Each entry after its label, with paths as they are written in the project at `root`. Entries with the same
+    /// label come together.
+    pub fn reach(&self, root: &Path) -> Vec<(&'static str, String)> {
+        let relative = |path: &String| project_path(root, Path::new(path));
+        let written: HashSet<_> = self.write.iter().collect();
+        let ask = format!(
+            "a person approves each {}",
+            if self.asks_about_changes {
+                "change"
+            } else {
+                "call"
+            }
+        );
+        let lack = |lack: &Denial| {
+            format!(
+                "{} {} ({})",
+                lack.capability,
+                relative(&lack.resource),
+                lack.cause
+            )
+        };
+        let lists: [(_, Vec<String>); 10] = [
+            (
+                "read",
+                self.read
+                    .iter()
+                    .filter(|it| !written.contains(it))
+                    .map(relative)
+                    .collect(),
+            ),
+            ("write", self.write.iter().map(relative).collect()),
+            (
+                "deny",
+                self.deny
+                    .iter()
+                    .filter(|_| !self.read.is_empty())
+                    .cloned()
+                    .collect(),
+            ),
+            ("http", self.http.clone()),
+            (
+                "bound",
+                self.bound
+                    .iter()
+                    .map(|it| format!("{it}, filled in for each call"))
+                    .collect(),
+            ),
+            ("secret", self.secrets.clone()),
+            ("state", Vec::from_iter(self.state.map(str::to_owned))),
+            ("env", self.env.clone()),
+            ("ask", Vec::from_iter(self.ask.then_some(ask))),
+            ("lacks", self.lacking.iter().map(lack).collect()),
+        ];
+        (lists.into_iter())
+            .flat_map(|(label, entries)| entries.into_iter().map(move |it| (label, it)))
+            .collect()
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -162,6 +227,7 @@ pub(super) fn authority(name: &str, PluginTool { entry, plugin }: PluginTool<'_>
             .map(|secret| format!("{} {}", secret.name, secret.route))
             .collect(),
         ask: *ask != Ask::Nothing,
+        asks_about_changes: *ask == Ask::Changes,
         state: widest.state.map(|access| {
             if access == Access::Write {
                 "write"

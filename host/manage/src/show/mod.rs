@@ -1,14 +1,17 @@
 //! Views of a project that change nothing: what each tool can do, what a plugin is, and what calls did.
 
 mod audit;
+mod audit_filter;
 mod explain;
 mod exposure;
 mod inspect;
 mod launch;
 mod overview;
 mod serving;
+pub mod story;
 
-pub use audit::AuditReader;
+pub use audit::{AuditReader, Found};
+pub use audit_filter::AuditFilter;
 pub(crate) use explain::PluginTool;
 pub use explain::{PluginSummary, ToolAuthority, explain, plugins};
 pub use exposure::{Exposure, Link};

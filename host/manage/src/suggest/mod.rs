@@ -16,7 +16,7 @@ use toolcell_project::{Project, Settings, Snapshot};
 use self::judge::{Candidate, Judge, Reason, Suggested};
 use crate::edit::{self, Granting};
 use crate::entries::project_path;
-use crate::show::{AuditReader, PluginTool};
+use crate::show::{AuditFilter, AuditReader, PluginTool};
 
 /// The bounds are for each plugin, so that one cannot crowd out another, nor bury a grant in more
 /// than a person reads.
@@ -87,7 +87,7 @@ impl Proposal {
     /// Makes just the change of [`Self::diff`], or none.
     pub fn apply(self, project: &Project) -> Result<(), Error> {
         self.granting
-            .save(&project.host, &edit::lock(&project.host)?)
+            .save(&project.host, "policy:suggest", &edit::lock(&project.host)?)
     }
 }
 
@@ -110,7 +110,11 @@ pub fn suggest(project: &Project, options: &SuggestOptions<'_>) -> Result<Propos
 
     let mut denied = HashMap::<&str, Denials<'_>>::new();
     let mut omissions = Omissions::default();
-    let damaged_lines = AuditReader::of(host).read(options.since, |record| {
+    let filter = AuditFilter {
+        since: options.since,
+        ..AuditFilter::default()
+    };
+    let damaged_lines = AuditReader::of(host).read(&filter, |record| {
         if record.denials.is_empty()
             || options
                 .plugin

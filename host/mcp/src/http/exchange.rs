@@ -21,7 +21,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval_at};
-use toolcell_core::CancellationToken;
+use toolcell_core::{CancellationToken, new_id};
 
 use super::form::{self, Chunks, Form};
 use super::label::{self, Label};
@@ -30,7 +30,7 @@ use super::message::Message;
 use super::question::Asker;
 use super::refusal::Refusal;
 use crate::batch;
-use crate::server::Server;
+use crate::server::{Run, Server};
 
 /// How often a stream with an open question says something, so that no proxy takes it for dead.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -50,6 +50,10 @@ impl Exchange {
         // rmcp wants both forms named, and its reply is reshaped afterwards.
         let both = HeaderValue::from_static("application/json, text/event-stream");
         head.headers.insert(header::ACCEPT, both);
+        // Only an older client has anything that lasts from one request to the next.
+        let run =
+            Label::of(&head.headers).map_or_else(new_id, |label| label.run(&self.mailbox.client));
+        head.extensions.insert(Run(run));
         if let Some(messages) = batch::split(&body) {
             let messages =
                 messages.map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, cause))?;

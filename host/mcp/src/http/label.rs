@@ -5,6 +5,7 @@
 //! that makes one up only changes how its own requests are served.
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
+use sha2::{Digest, Sha256};
 
 pub const HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
 const TAKES_FORMS: &str = "-forms";
@@ -22,6 +23,11 @@ impl Label {
         getrandom::fill(&mut name).ok()?;
         let note = if takes_forms { TAKES_FORMS } else { "" };
         HeaderValue::try_from(hex::encode(name) + note).ok()
+    }
+
+    /// The name of the connection's run. It is the same on every replica, and no other client can have it.
+    pub fn run(&self, client: &str) -> String {
+        hex::encode(&Sha256::digest([&self.name, client.as_bytes()].concat())[..8])
     }
 
     /// A header of any other form, such as a gateway's own, counts as none.

@@ -56,7 +56,7 @@ impl Message {
             }
             (None, Some(id)) => Self::Notice {
                 subject: Subject::Answer(id),
-                is_yes: approval::verdict(&whole()["result"]) == Approval::Granted,
+                is_yes: approval::verdict(&whole()["result"]) != Approval::Refused,
             },
             (_, None) => Self::Other,
         }

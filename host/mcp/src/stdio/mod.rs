@@ -46,6 +46,7 @@ async fn serve(
     let input_ended = CancellationToken::new();
     let mut server = Server::new(toolbox, input_ended.clone());
     server.shown = Some(Arc::default());
+    server.allowed = Some(Arc::default());
     let server = Arc::new(server);
     let outbox = Arc::new(Outbox::new(server.backlog.clone()));
     let transport = LineTransport::new(Inbox::new(reader), outbox.clone(), input_ended);

@@ -125,6 +125,8 @@ impl RunningCall {
             };
             record.time = note.time;
             record.duration_ms = note.duration_ms;
+            record.approval = note.approval.or(record.approval);
+            record.direct |= note.direct;
             record.state_changed |= note.state_changed;
             record.dropped = record.dropped.saturating_add(note.dropped);
             for (list, more) in [

@@ -4,17 +4,19 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use toolcell_core::{Error, text};
+use toolcell_policy::Retention;
 
 use super::running::RunningCall;
+use super::{segments, thinning};
 use crate::files::{self, cannot};
 
-pub const ROTATED_FILES: usize = 4;
 /// How long a record that is not urgent may wait for others, and the pause between tries while the log fails.
 const LINGER: Duration = Duration::from_millis(100);
 /// How long a write waits for the log's lock, which its holders need only for a moment.
@@ -28,7 +30,9 @@ const MAX_SPARE_NOTES: usize = 16;
 
 pub struct Writer {
     pub directory: PathBuf,
-    max_file_bytes: u64,
+    newest: PathBuf,
+    retention: Mutex<Option<Retention>>,
+    thinner: Mutex<Option<JoinHandle<()>>>,
     /// It is never held during I/O, so that adding a record cannot block.
     waiting: Mutex<Waiting>,
     /// Held for the whole of a write, which keeps the records in order.
@@ -48,21 +52,34 @@ struct Waiting {
 }
 
 impl Writer {
-    pub fn new(directory: PathBuf, max_file_bytes: u64) -> Arc<Self> {
+    pub fn new(directory: PathBuf) -> Arc<Self> {
         Arc::new(Self {
+            newest: segments::newest(&directory),
             directory,
-            max_file_bytes,
+            retention: Mutex::default(),
+            thinner: Mutex::default(),
             waiting: Mutex::default(),
             writing: Mutex::default(),
             spare_notes: Mutex::default(),
         })
     }
 
-    /// The path of one of the log's files. Generation 0 is the newest.
-    pub fn file(&self, generation: usize) -> PathBuf {
-        match generation {
-            0 => self.directory.join("audit.jsonl"),
-            _ => self.directory.join(format!("audit.{generation}.jsonl")),
+    pub fn set_retention(&self, retention: Retention) {
+        if self.retention.lock().replace(retention) != Some(retention) {
+            self.thin_in_background();
+        }
+    }
+
+    fn thin_in_background(&self) {
+        let mut thinner = self.thinner.lock();
+        let is_idle = thinner.as_ref().is_none_or(JoinHandle::is_finished);
+        let retention = *self.retention.lock();
+        if let Some(retention) =
+            retention.filter(|it| is_idle && thinning::is_due(&self.directory, *it))
+        {
+            let directory = self.directory.clone();
+            *thinner =
+                (std::thread::Builder::new().spawn(move || thin(&directory, retention))).ok();
         }
     }
 
@@ -165,7 +182,7 @@ impl Writer {
         drop(waiting);
         let written = lock.and_then(|_lock| {
             self.append_to_file(&lines)
-                .map_err(cannot("write", &self.file(0)))
+                .map_err(cannot("write", &self.newest))
         });
         let mut waiting = self.waiting.lock();
         let had_failed = mem::replace(&mut waiting.failure, written.clone().err()).is_some();
@@ -206,19 +223,17 @@ impl Writer {
     }
 
     fn append_to_file(&self, lines: &[u8]) -> io::Result<()> {
-        if fs::metadata(self.file(0)).is_ok_and(|newest| newest.len() >= self.max_file_bytes) {
-            for generation in (0..ROTATED_FILES)
-                .rev()
-                .filter(|generation| self.file(*generation).exists())
-            {
-                fs::rename(self.file(generation), self.file(generation + 1))?;
-            }
+        let retention = *self.retention.lock();
+        if fs::metadata(&self.newest).is_ok_and(|newest| thinning::is_complete(&newest, retention))
+        {
+            segments::add(&self.directory, &self.newest)?;
+            self.thin_in_background();
         }
         let mut file = File::options()
             .create(true)
             .read(true)
             .append(true)
-            .open(self.file(0))?;
+            .open(&self.newest)?;
         let length = file.metadata()?.len();
         // A crash may have left half a line, which must not swallow the next.
         let mut last = [b'\n'];
@@ -236,6 +251,13 @@ impl Writer {
     /// Makes the last write, and says what is lost if that fails.
     pub fn close(&self) {
         let is_written = self.flush().is_ok();
+        // A short command would never get to the end of its thinning. One that began earlier may have missed a file.
+        if let Some(thinner) = self.thinner.lock().take()
+            && thinner.join().is_ok()
+            && let Some(retention) = *self.retention.lock()
+        {
+            thin(&self.directory, retention);
+        }
         let spares = mem::take(&mut *self.spare_notes.lock());
         spares.into_iter().for_each(RunningCall::remove);
         if is_written {
@@ -248,5 +270,14 @@ impl Writer {
         if lost > 0 {
             tracing::error!("calls that are not recorded in the audit log: {lost}");
         }
+    }
+}
+
+fn thin(directory: &Path, retention: Retention) {
+    if let Err(error) = thinning::run(directory, retention) {
+        tracing::error!(
+            "old records cannot be removed from {}: {error}",
+            directory.display()
+        );
     }
 }

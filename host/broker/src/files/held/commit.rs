@@ -13,17 +13,20 @@ use toolcell_store::files::Lease;
 
 use super::failure::{conflict, failed, not_durable, partly_undone, uncertain, unwritable_data};
 use super::journal::Journal;
+use super::kept::Kept;
 use super::locks::Patience;
 use super::moves::{Move, MoveKind};
 use super::overlay::Overlay;
-use super::plan::Plan;
+use super::plan::{Item, Plan};
 use super::prepare::prepare;
 use super::progress::Progress;
 use super::recovery::Turn;
+use super::steps::steps;
+use super::writers;
 use super::writes::HeldWrites;
-use super::{preview, writers};
 use crate::files::disk::{self, Disk};
 use crate::files::tree::{Kind, Tree};
+use crate::keeping::{Committed, Keeping};
 
 /// The change of state that goes with a commit.
 #[derive(Clone, Copy)]
@@ -34,6 +37,17 @@ pub struct StateCommit<'a> {
     pub store: &'a dyn Fn(&str) -> Result<(), Halt>,
 }
 
+/// All that a commit needs beside its writes.
+#[derive(Clone, Copy)]
+pub struct CommitTerms<'a> {
+    pub root: &'a Path,
+    /// The plugin's grant at commit time, which may be narrower than when the call began. None for a person's undo.
+    pub grant: Option<&'a Authority>,
+    pub state: Option<StateCommit<'a>>,
+    /// None if the history is to keep nothing.
+    pub keeping: Option<&'a Keeping>,
+}
+
 fn denied(denial: Denial) -> Halt {
     let message = format!("nothing was changed, since by now {denial}");
     Halt::denied(ToolError::new(ErrorKind::Denied, message), [denial])
@@ -42,32 +56,32 @@ fn denied(denial: Denial) -> Halt {
 impl HeldWrites {
     /// Applies the writes, and returns what was changed. It blocks.
     ///
-    /// `authority` is the plugin's grant at commit time, which may be narrower than when the call
-    /// began. The drafts and the old files' space are freed when this is dropped, which the call's
-    /// reply need not wait for.
+    /// The drafts and the old files' space are freed when this is dropped, which the call's reply need not wait for.
     pub fn commit(
         &mut self,
-        authority: &Authority,
-        state: Option<StateCommit<'_>>,
+        terms: CommitTerms<'_>,
         patience: &Patience,
-    ) -> Result<Vec<Change>, Halt> {
+    ) -> Result<Committed, Halt> {
         let Self {
             overlay,
             retired,
             own_changes,
         } = self;
-        let root = &authority.files.grant().root;
+        let root = terms.root;
         // Each new plan has a directory fewer to make, so this ends.
         let ended = loop {
             let plan = Plan::new(overlay);
             let log = overlay.journals.log(root).map_err(unwritable_data)?;
+            let mut journal = Journal::new(root, terms.state.map(|state| state.project));
+            journal.history = terms
+                .keeping
+                .map(|it| (it.history.name(), it.entry.id.clone()));
             let commit = Commit {
                 plan: &plan,
                 overlay,
-                authority,
-                state,
+                terms,
                 progress: Progress::new(log),
-                journal: Journal::new(root, state.map(|state| state.project)),
+                journal,
                 leases: Vec::new(),
             };
             if let Some(ended) = commit.attempt(patience, retired).transpose() {
@@ -82,8 +96,7 @@ impl HeldWrites {
 struct Commit<'a> {
     plan: &'a Plan,
     overlay: &'a Overlay,
-    authority: &'a Authority,
-    state: Option<StateCommit<'a>>,
+    terms: CommitTerms<'a>,
     progress: Progress,
     journal: Journal,
     /// The leases on the files that are replaced or deleted. They last until the commit is settled,
@@ -97,12 +110,17 @@ impl<'a> Commit<'a> {
         mut self,
         patience: &Patience,
         retired: &mut Vec<Lease>,
-    ) -> Result<Option<Vec<Change>>, Halt> {
-        if let Some(denial) = self.plan.find_denial(self.overlay, self.authority) {
+    ) -> Result<Option<Committed>, Halt> {
+        let denial = |grant| self.plan.find_denial(self.overlay, grant);
+        if let Some(denial) = self.terms.grant.and_then(denial) {
             return Err(denied(denial));
         }
-        let changes = preview::list(self.plan, self.overlay, None).map_err(failed(self.root()))?;
-        let turn = match self.get_ready(patience) {
+        let items = self.plan.items(self.overlay);
+        let changes = Vec::from_iter(items.iter().map(Item::change));
+        let ready = self
+            .write_down(&items, &changes)
+            .and_then(|()| self.take_turn(patience));
+        let turn = match ready {
             Ok(Some(turn)) => turn,
             not_ready => {
                 // What this fails to delete is still noted, for the next recovery.
@@ -127,15 +145,18 @@ impl<'a> Commit<'a> {
                 let _ = Disk.set_times(path, *times);
             }
         }
-        Ok(Some(changes))
+        Ok(Some(Committed {
+            changes,
+            not_kept: self.progress.not_kept.take(),
+        }))
     }
 
     fn root(&self) -> &'a Path {
-        &self.authority.files.grant().root
+        self.terms.root
     }
 
-    /// Does all that comes before the first move: prepares, takes the locks, and checks that nothing has changed.
-    fn get_ready(&mut self, patience: &Patience) -> Result<Option<Turn<'a>>, Halt> {
+    /// Prepares the new files, and writes the commit down: in the log, and then in the history.
+    fn write_down(&mut self, items: &[Item<'_>], changes: &[Change]) -> Result<(), Halt> {
         let (plan, overlay) = (self.plan, self.overlay);
         prepare(plan, overlay, &mut self.progress, &mut self.journal)?;
         // While a commit waits for the locks, another may move the same file to the same place. A recovery would take
@@ -147,11 +168,35 @@ impl<'a> Commit<'a> {
         };
         written.map_err(unwritable_data)?;
 
+        if let Some(keeping) = self.terms.keeping {
+            let (steps, old_files) = steps(items, overlay, &self.journal);
+            match keeping.add(changes, &steps, old_files) {
+                Ok(()) => {
+                    self.progress.kept =
+                        Some(Kept::new(keeping.history.clone(), keeping.entry.id.clone()))
+                }
+                // An undo replaces files too, and must not be the one thing that loses them.
+                Err(why) if overlay.is_undo => {
+                    return Err(unwritable_data(io::Error::other(why)).into());
+                }
+                Err(why) => self.progress.not_kept = Some(why),
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the locks, and checks that nothing has changed. Gives None if the plan has become outdated.
+    fn take_turn(&mut self, patience: &Patience) -> Result<Option<Turn<'a>>, Halt> {
+        let (plan, overlay) = (self.plan, self.overlay);
+
         let turn = overlay.journals.lock(&self.journal, patience)?;
         if plan.is_outdated(overlay) {
             return Ok(None);
         }
-        let denial = plan.find_denial_in_moved(overlay, self.authority);
+        let denial = self
+            .terms
+            .grant
+            .map_or(Ok(None), |grant| plan.find_denial_in_moved(overlay, grant));
         if let Some(denial) = denial.map_err(failed(self.root()))? {
             return Err(denied(denial));
         }
@@ -229,7 +274,7 @@ impl<'a> Commit<'a> {
     /// Takes the step after which a recovery would finish the commit, or else undoes it.
     fn decide(&mut self) -> Result<(), Halt> {
         let (id, states) = (self.progress.id(), &self.overlay.journals.state);
-        let decided = match self.state {
+        let decided = match self.terms.state {
             Some(state) => match (state.store)(id) {
                 Err(halt)
                     if !(states.has_commit(Some(state.project), id)).map_err(uncertain)? =>
@@ -256,9 +301,9 @@ impl<'a> Commit<'a> {
         }
     }
 
-    /// Deletes the old files. A commit with no journal becomes durable here.
+    /// Keeps or deletes the old files. A commit with no journal becomes durable here.
     fn finish(&mut self) -> Result<(), ToolError> {
-        if self.state.is_none() || self.progress.mark_done().is_ok() {
+        if self.terms.state.is_none() || self.progress.mark_done().is_ok() {
             let states = &self.overlay.journals.state;
             let kept = self.progress.finish(&self.journal, states);
             for line in kept.unwrap_or_default() {

@@ -33,6 +33,9 @@ pub struct Journal {
     /// stands. What is in a directory comes before it.
     pub discarded: Vec<PathBuf>,
     pub moves: Vec<Move>,
+    /// The name of the history that takes what is discarded, and the call's id there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<(String, String)>,
 }
 
 /// Why stored bytes give no journal.
@@ -78,6 +81,7 @@ impl Journal {
             prepared: Vec::new(),
             discarded: Vec::new(),
             moves: Vec::new(),
+            history: None,
         }
     }
 
@@ -100,7 +104,9 @@ impl Journal {
                 .is_some_and(|(holding, name)| is_held(holding) && is_plain(name))
         };
         let mut holdings = self.prepared.iter().chain(&self.discarded);
+        let is_hex = |name: &str| name.bytes().all(|it| it.is_ascii_hexdigit());
         if self.version == 0
+            || !(self.history.iter()).all(|(name, id)| is_hex(name) && is_hex(id))
             || !holdings.all(|path| is_held(path))
             || !self.moves.iter().all(is_sound)
         {
@@ -145,6 +151,11 @@ impl Journal {
         self.moves
             .iter()
             .filter(move |step| discarded.contains(&step.to))
+    }
+
+    /// The discards that have a holding name of their own. Each is one old file or tree for the history.
+    pub fn old_files(&self) -> impl Iterator<Item = &Move> {
+        self.discards().filter(|step| step.kind == MoveKind::Vacate)
     }
 
     /// The moves of old files that a new file replaces in a single step, by the path that both

@@ -7,6 +7,9 @@
 //! the process's commits share. So is each step of its `progress`, so that `recovery` can finish or
 //! undo the commit of a process that died.
 //!
+//! The history gets the commit's `steps` first, and the old files are `kept` there once it stands. A `reversal` drafts
+//! the opposite of those steps in a new overlay, so an undo is a commit like any other.
+//!
 //! Two terms recur. A file's *origin* is the path that it has on the disk, wherever the call has
 //! moved it. A *holding name* is a temporary name in the project, which a file has during a commit
 //! before it takes its place or after it has left it.
@@ -15,6 +18,7 @@ mod claimed;
 mod commit;
 mod failure;
 mod journal;
+mod kept;
 mod locks;
 mod log;
 mod log_format;
@@ -26,14 +30,17 @@ mod prepare;
 mod preview;
 mod progress;
 mod recovery;
+mod reversal;
 mod scratch;
+mod steps;
 mod writers;
 mod writes;
 
-pub use commit::StateCommit;
+pub use commit::{CommitTerms, StateCommit};
 pub use journal::check_journal;
 pub use locks::Patience;
 pub use log_format::check_log;
 pub use overlay::Overlay;
 pub use recovery::Journals;
+pub use steps::{Step, changes_in_history};
 pub use writes::HeldWrites;

@@ -22,7 +22,7 @@ pub struct Move {
     pub backup: Option<PathBuf>,
     pub inode: u64,
     /// How the file looked when the move was planned, or None for a directory.
-    mark: Option<Mark>,
+    pub mark: Option<Mark>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -41,9 +41,9 @@ pub enum MoveKind {
 }
 
 /// A file's size, mode and modification time.
-type Mark = (u64, u32, (i64, i64));
+pub type Mark = (u64, u32, (i64, i64));
 
-fn mark(stat: Stat) -> Option<Mark> {
+pub fn mark(stat: Stat) -> Option<Mark> {
     (stat.kind != Kind::Directory).then_some((stat.size, stat.mode, stat.modified))
 }
 

@@ -64,6 +64,8 @@ pub struct Overlay {
     /// An origin that the call first found missing, and later found there. That is a conflict.
     pub(super) appeared: Option<PathBuf>,
     pub(super) journals: Arc<Journals>,
+    /// Whether its drafts are files or links in the history, which must stay as they are.
+    pub(super) is_undo: bool,
     scratch: Option<Scratch>,
     /// The origins that are open for reading. Their handles switch to the draft once there is one.
     readers: HashMap<PathBuf, Weak<Contents>>,
@@ -118,6 +120,7 @@ impl Overlay {
             seen: HashMap::new(),
             appeared: None,
             journals,
+            is_undo: false,
             scratch: None,
             readers: HashMap::new(),
             quota,
@@ -158,6 +161,44 @@ impl Overlay {
             Ok(Found::Origin(parent)) => Some(parent.join(path.file_name()?)),
             _ => None,
         }
+    }
+
+    /// The file or directory that holds what is at `path`: its origin, or its draft.
+    pub(super) fn backing(&self, path: &Path) -> Option<PathBuf> {
+        match self.find(path).ok()? {
+            Found::Origin(origin) => Some(origin),
+            Found::Draft(draft) => Some(draft.file.clone()),
+            Found::Directory(_) => None,
+        }
+    }
+
+    /// The metadata of what is at `path`, which from now on must not change. Unlike `stat`, it opens no draft.
+    pub(super) fn rely_on(&mut self, path: &Path) -> io::Result<Stat> {
+        let mut stat = match self.find(path)? {
+            Found::Origin(origin) => Disk
+                .stat(&origin)
+                .inspect(|stat| self.note_seen(&origin, *stat))?,
+            Found::Draft(draft) => disk::glance(&draft.file)?,
+            Found::Directory(_) => self.stat(path)?,
+        };
+        stat.modified = self.modified(path, stat.modified);
+        Ok(stat)
+    }
+
+    /// The modification time that has been set on `path`, or else its `own`.
+    pub(super) fn modified(&self, path: &Path, own: (i64, i64)) -> (i64, i64) {
+        let set = self.times.get(path).and_then(|(_, modified)| *modified);
+        set.map_or(own, seconds)
+    }
+
+    /// Gives what is at `from`, and all below it, the place `to`. It checks nothing.
+    pub(super) fn carry(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        self.ensure_node(from)?;
+        move_below(&mut self.nodes, from, Some(to));
+        move_below(&mut self.times, from, Some(to));
+        move_below(&mut self.modes, from, Some(to));
+        self.nodes.insert(from.to_owned(), Node::Gone);
+        Ok(())
     }
 
     fn kind_if_there(&self, path: &Path) -> io::Result<Option<Kind>> {
@@ -478,12 +519,7 @@ impl Tree for Overlay {
         {
             self.remove(to, kind)?;
         }
-        self.ensure_node(from)?;
-        move_below(&mut self.nodes, from, Some(to));
-        move_below(&mut self.times, from, Some(to));
-        move_below(&mut self.modes, from, Some(to));
-        self.nodes.insert(from.to_owned(), Node::Gone);
-        Ok(())
+        self.carry(from, to)
     }
 
     fn set_times(&mut self, path: &Path, (accessed, modified): Times) -> io::Result<()> {

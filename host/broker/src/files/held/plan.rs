@@ -1,12 +1,12 @@
 //! Reduces an overlay to the renames that would apply it, and checks that they may still be made:
 //! no file has changed since the call saw it, and the grant still allows each.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-use toolcell_core::{Cause, Denial};
+use toolcell_core::{Cause, Change, ChangeKind, Denial};
 use toolcell_policy::{Access, Authority};
 
 use super::overlay::{Draft, Node, Overlay};
@@ -31,6 +31,27 @@ pub enum Source {
 pub struct Plan {
     pub vacated: BTreeSet<PathBuf>,
     pub placed: BTreeMap<PathBuf, Source>,
+}
+
+/// One of a plan's changes.
+pub struct Item<'a> {
+    pub kind: ChangeKind,
+    pub path: &'a Path,
+    pub is_directory: bool,
+    /// What it deletes, replaces or moves.
+    pub origin: Option<&'a Path>,
+    /// The file that has the new contents.
+    pub draft: Option<&'a Path>,
+}
+
+impl Item<'_> {
+    pub fn change(&self) -> Change {
+        let mut change = Change::new(self.kind, self.path.to_string_lossy());
+        change.directory = self.is_directory;
+        let from = self.origin.filter(|_| self.kind == ChangeKind::Move);
+        change.from = from.map(|origin| origin.to_string_lossy().into());
+        change
+    }
 }
 
 /// Whether `source` is a new directory, and someone else has already made one at `path`.
@@ -90,6 +111,45 @@ impl Plan {
             !(is_shared && overlay.nodes.remove(path).is_some())
         });
         plan
+    }
+
+    /// The deletions, deepest first, then what is put in place, and last the times that are set.
+    pub fn items<'a>(&'a self, overlay: &'a Overlay) -> Vec<Item<'a>> {
+        let item = |kind, path: &'a PathBuf, origin: Option<&'a PathBuf>| Item {
+            kind,
+            path,
+            is_directory: origin.is_some_and(|origin| overlay.was(origin, Kind::Directory)),
+            origin: origin.map(PathBuf::as_path),
+            draft: None,
+        };
+        let placed = self.placed.iter().map(|(path, source)| match source {
+            Source::Directory => Item {
+                is_directory: true,
+                ..item(ChangeKind::Create, path, None)
+            },
+            Source::Moved(origin) => item(ChangeKind::Move, path, Some(origin)),
+            Source::Draft { file, origin } => {
+                let kind = match origin {
+                    None => ChangeKind::Create,
+                    Some(_) if *origin == overlay.underneath(path) => ChangeKind::Modify,
+                    Some(_) => ChangeKind::Move,
+                };
+                Item {
+                    draft: Some(file),
+                    ..item(kind, path, origin.as_ref())
+                }
+            }
+        });
+        let placed = Vec::from_iter(placed);
+        let lives_on: HashSet<_> = placed.iter().filter_map(|item| item.origin).collect();
+        let deleted = (self.vacated.iter().rev())
+            .filter(|origin| !lives_on.contains(origin.as_path()))
+            .map(|origin| item(ChangeKind::Delete, origin, Some(origin)));
+        let touched = overlay
+            .times
+            .keys()
+            .map(|path| item(ChangeKind::Touch, path, None));
+        deleted.chain(placed).chain(touched).collect()
     }
 
     /// Whether a directory that this would make has appeared since. A new plan leaves that one out.

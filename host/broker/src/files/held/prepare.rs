@@ -13,6 +13,7 @@ use toolcell_store::files;
 
 use super::failure::{conflict, failed, unwritable_data};
 use super::journal::Journal;
+use super::kept;
 use super::moves::{Move, MoveKind};
 use super::overlay::Overlay;
 use super::plan::{Plan, Source};
@@ -59,6 +60,9 @@ pub fn prepare(
         let (kind, stat) = match source {
             Source::Moved(origin) => (MoveKind::Place, Ok(first_seen(overlay, origin)?)),
             Source::Directory => (MoveKind::PlaceNew, create_directory(&from, mode)),
+            Source::Draft { file, .. } if overlay.is_undo => {
+                (MoveKind::PlaceNew, restore(file, &from))
+            }
             Source::Draft { file, origin } => {
                 // A plan that makes directories may be made again, and then needs its drafts again.
                 let may_move = !makes_directories;
@@ -126,6 +130,12 @@ fn vacate(
     moves.reverse();
     discarded.reverse();
     Ok((moves, discarded))
+}
+
+/// Puts a copy of what the history has kept under a holding name. The history stays as it is.
+fn restore(kept: &Path, holding: &Path) -> io::Result<Stat> {
+    kept::copy(kept, holding)?.map_or(Ok(()), |file| file.sync_all())?;
+    Disk.stat(holding)
 }
 
 fn create_directory(holding: &Path, mode: Option<u32>) -> io::Result<Stat> {

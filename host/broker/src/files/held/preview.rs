@@ -1,10 +1,8 @@
 //! Lists a call's changes for a person or a program to read, with diffs that are bounded in size
 //! and time.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use similar::TextDiff;
@@ -13,11 +11,12 @@ use toolcell_store::Digest;
 
 use super::failure::conflict;
 use super::overlay::Overlay;
-use super::plan::{Plan, Source};
+use super::plan::{Item, Plan};
 use super::writes::HeldWrites;
-use crate::files::disk;
-use crate::files::tree::{Kind, OpenOptions};
+use crate::files::disk::{self, Disk};
+use crate::files::tree::{Kind, OpenOptions, Tree};
 
+pub(super) const CLOSED: &str = "[not shown, as it is closed to this tool]\n";
 const MAX_DIFFED_BYTES: u64 = 4 << 20;
 /// The limit on all of a call's diffs together.
 const MAX_SHOWN_BYTES: usize = 4 << 20;
@@ -29,11 +28,12 @@ impl HeldWrites {
     /// Lists the changes with their diffs. Fails if a file has changed since the call saw it.
     pub fn preview(&mut self) -> Result<Vec<Change>, ToolError> {
         let plan = Plan::new(&mut self.overlay);
-        let mut differ = Differ {
-            room: MAX_SHOWN_BYTES,
-            deadline: Instant::now() + DIFF_TIME,
-        };
-        let changes = list(&plan, &self.overlay, Some(&mut differ));
+        let mut differ = Differ::new();
+        let items = plan.items(&self.overlay);
+        let changes = items
+            .iter()
+            .map(|item| previewed(item, &self.overlay, &mut differ));
+        let changes: io::Result<Vec<_>> = changes.collect();
         // Checked last, so that no diff is of a file that the call never saw.
         let unreadable = |error| ToolError::failed(format!("the changes cannot be shown: {error}"));
         match plan.find_conflict(&self.overlay).map_err(unreadable)? {
@@ -43,103 +43,49 @@ impl HeldWrites {
     }
 }
 
-/// Lists the changes of `plan`. They have diffs and digests only if a `differ` is given.
-pub(super) fn list(
-    plan: &Plan,
-    overlay: &Overlay,
-    mut differ: Option<&mut Differ>,
-) -> io::Result<Vec<Change>> {
-    let mut changes = Vec::new();
-    let mut add = |kind, path: &Path, directory, origin: Option<&Path>, draft: Option<&Path>| {
-        let mut change = Change::new(kind, path.to_string_lossy());
-        change.directory = directory;
-        change.from = origin
-            .filter(|_| kind == ChangeKind::Move)
-            .map(|origin| origin.to_string_lossy().into());
-        let has_text =
-            draft.is_some() || (kind == ChangeKind::Delete && overlay.was(path, Kind::File));
-        if let Some(differ) = differ.as_mut().filter(|_| has_text) {
-            change.diff = Some(if overlay.swept.contains(path) && draft.is_none() {
-                "[not shown, as it is closed to this tool]\n".into()
-            } else {
-                differ.diff(origin, draft)?
-            });
-            change.digest = draft
-                .map(|draft| File::open(draft).and_then(Digest::of_reader))
-                .transpose()?
-                .map(|digest| digest.to_string());
-        }
-        let mode = overlay
-            .modes
-            .get(path)
-            .filter(|_| kind != ChangeKind::Delete);
-        if let Some(mode) = mode.filter(|_| differ.is_some()) {
-            let diff = change.diff.get_or_insert_default();
-            diff.insert_str(0, &format!("[its mode becomes {mode:03o}]\n"));
-        }
-        changes.push(change);
-        io::Result::Ok(())
-    };
-    let lives_on: HashSet<_> = plan
-        .placed
-        .values()
-        .filter_map(|source| match source {
-            Source::Moved(origin)
-            | Source::Draft {
-                origin: Some(origin),
-                ..
-            } => Some(origin),
-            _ => None,
-        })
-        .collect();
-    for origin in plan
-        .vacated
-        .iter()
-        .rev()
-        .filter(|origin| !lives_on.contains(origin))
-    {
-        add(
-            ChangeKind::Delete,
-            origin,
-            overlay.was(origin, Kind::Directory),
-            Some(origin),
-            None,
-        )?;
+/// The change, with its diff and the digest of its new contents.
+fn previewed(item: &Item<'_>, overlay: &Overlay, differ: &mut Differ) -> io::Result<Change> {
+    let mut change = item.change();
+    // An undo's draft can be a link, which must not be followed.
+    let draft = item
+        .draft
+        .filter(|draft| Disk.peek(draft).is_ok_and(|kind| kind == Kind::File));
+    let is_deletion = item.kind == ChangeKind::Delete;
+    if is_deletion && overlay.was(item.path, Kind::File) && overlay.swept.contains(item.path) {
+        change.diff = Some(CLOSED.into());
+    } else if draft.is_some() || (is_deletion && overlay.was(item.path, Kind::File)) {
+        let old = item
+            .origin
+            .map(|origin| disk::open_file(origin, OpenOptions::default()));
+        let (old, new) = (
+            text(old.transpose()?)?,
+            text(draft.map(File::open).transpose()?)?,
+        );
+        change.diff = Some(differ.diff(old, new));
+        let digest = draft.map(|draft| File::open(draft).and_then(Digest::of_reader));
+        change.digest = digest.transpose()?.map(|digest| digest.to_string());
     }
-    for (path, source) in &plan.placed {
-        match source {
-            Source::Directory => add(ChangeKind::Create, path, true, None, None),
-            Source::Moved(origin) => add(
-                ChangeKind::Move,
-                path,
-                overlay.was(origin, Kind::Directory),
-                Some(origin),
-                None,
-            ),
-            Source::Draft { file, origin } => {
-                let kind = match origin {
-                    None => ChangeKind::Create,
-                    Some(_) if *origin == overlay.underneath(path) => ChangeKind::Modify,
-                    Some(_) => ChangeKind::Move,
-                };
-                add(kind, path, false, origin.as_deref(), Some(file))
-            }
-        }?;
+    if let Some(mode) = overlay.modes.get(item.path).filter(|_| !is_deletion) {
+        note_mode(&mut change, *mode);
     }
-    overlay
-        .times
-        .keys()
-        .try_for_each(|path| add(ChangeKind::Touch, path, false, None, None))?;
-    Ok(changes)
+    Ok(change)
 }
+
+pub(super) fn note_mode(change: &mut Change, mode: u32) {
+    let diff = change.diff.get_or_insert_default();
+    diff.insert_str(0, &format!("[its mode becomes {mode:03o}]\n"));
+}
+
+/// A file's text or, if it is binary or too large, its size.
+pub(super) type Text = Result<String, u64>;
 
 pub(super) struct Differ {
     room: usize,
     deadline: Instant,
 }
 
-/// Reads a file as text. For one that is binary or too large, gives its size as the inner error.
-fn text(file: Option<File>) -> io::Result<Result<String, u64>> {
+/// No file reads as empty.
+pub(super) fn text(file: Option<File>) -> io::Result<Text> {
     let Some(file) = file else {
         return Ok(Ok(String::new()));
     };
@@ -156,20 +102,21 @@ fn text(file: Option<File>) -> io::Result<Result<String, u64>> {
 }
 
 impl Differ {
-    fn diff(&mut self, origin: Option<&Path>, draft: Option<&Path>) -> io::Result<String> {
-        let old = text(
-            origin
-                .map(|origin| disk::open_file(origin, OpenOptions::default()))
-                .transpose()?,
-        )?;
-        let new = text(draft.map(File::open).transpose()?)?;
-        let size = |text: &Result<String, u64>| {
+    pub fn new() -> Self {
+        Self {
+            room: MAX_SHOWN_BYTES,
+            deadline: Instant::now() + DIFF_TIME,
+        }
+    }
+
+    pub fn diff(&mut self, old: Text, new: Text) -> String {
+        let size = |text: &Text| {
             text.as_ref()
                 .map_or_else(|size| *size, |text| text.len() as u64)
         };
         let sizes = format!("{} bytes become {}", size(&old), size(&new));
         let (Ok(old), Ok(new)) = (old, new) else {
-            return Ok(format!("[not shown, as it is binary or large: {sizes}]\n"));
+            return format!("[not shown, as it is binary or large: {sizes}]\n");
         };
         // Lines end at `\n` alone, so that a carriage return cannot begin a line that has no mark.
         let [old, new] = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
@@ -189,9 +136,9 @@ impl Differ {
             }
         }
         let Some(room) = self.room.checked_sub(shown.len()) else {
-            return Ok(format!("[not shown, as the diffs pass 4 MiB: {sizes}]\n"));
+            return format!("[not shown, as the diffs pass 4 MiB: {sizes}]\n");
         };
         self.room = room;
-        Ok(shown)
+        shown
     }
 }

@@ -9,6 +9,7 @@ use toolcell_policy::HOLDING_PREFIX;
 use toolcell_store::StateStore;
 
 use super::journal::Journal;
+use super::kept::Kept;
 use super::log::Log;
 use super::log_format::Stage;
 use crate::files::disk::Disk;
@@ -22,6 +23,10 @@ pub struct Progress {
     stage: Stage,
     is_journalled: bool,
     holding_count: u64,
+    /// The commit's entry in the history, from when it is added until it has its files or is withdrawn.
+    pub kept: Option<Kept>,
+    /// Why the history has no entry for it, though it should.
+    pub not_kept: Option<String>,
 }
 
 impl Progress {
@@ -37,6 +42,8 @@ impl Progress {
             stage,
             is_journalled: matches!(stage, Stage::Applying | Stage::Done | Stage::Undone),
             holding_count: 0,
+            kept: None,
+            not_kept: None,
         }
     }
 
@@ -67,7 +74,8 @@ impl Progress {
     /// Writes down the holding names in `journal`, so that they are deleted even if this process is killed. This is not
     /// synced, since nothing but tidiness depends on it.
     pub fn note(&mut self, journal: &Journal) -> io::Result<()> {
-        if journal.prepared.is_empty() && journal.discarded.is_empty() {
+        if journal.prepared.is_empty() && journal.discarded.is_empty() && journal.history.is_none()
+        {
             return Ok(());
         }
         self.enter(Stage::Noted, Some(journal)).map(drop)
@@ -98,6 +106,9 @@ impl Progress {
 
     /// Clears up after a commit that stands. Returns a line for each thing that had to be kept.
     pub fn finish(&mut self, journal: &Journal, state: &StateStore) -> io::Result<Vec<String>> {
+        if let Some(Err(why)) = self.kept.take().map(|it| it.take_old_files(journal)) {
+            self.not_kept = Some(why);
+        }
         let kept = journal.remove(&journal.discarded)?;
         if journal.with_state {
             let forgotten = state.forget_commit(journal.state_project.as_deref(), &self.id);
@@ -132,6 +143,7 @@ impl Progress {
             let marked = self.enter(Stage::Undone, None);
             let _ = marked.and_then(|length| self.log.sync(length));
         }
+        self.kept.take().into_iter().for_each(Kept::withdraw);
         let kept = journal.remove(&journal.prepared)?;
         self.settle();
         Ok(kept)
@@ -152,7 +164,9 @@ impl Progress {
             found.map_err(io::Error::other)
         };
         match self.stage {
-            Stage::Noted | Stage::Settled => journal.remove_leftovers().inspect(|_| self.settle()),
+            Stage::Noted | Stage::Settled => {
+                settle_unjournalled(journal, self.kept.take()).inspect(|_| self.settle())
+            }
             Stage::Undone => self.withdraw(journal),
             Stage::Done => self.finish(journal, state),
             Stage::Applying if journal.with_state && was_stored(&self.id)? => {
@@ -173,6 +187,12 @@ impl Progress {
             }
         }
     }
+}
+
+/// Clears up after a commit whose process died with no journal in force.
+pub fn settle_unjournalled(journal: &Journal, kept: Option<Kept>) -> io::Result<Vec<String>> {
+    kept.map_or(Ok(()), |kept| kept.settle_unjournalled(journal))?;
+    journal.remove_leftovers()
 }
 
 impl Drop for Progress {

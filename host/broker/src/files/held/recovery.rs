@@ -16,10 +16,11 @@ use toolcell_store::{Home, StateStore, files};
 
 use super::claimed::{Claimed, name_of};
 use super::journal::{Journal, Unreadable};
+use super::kept::Kept;
 use super::locks::{GLANCE, Locks, Patience};
 use super::log::Log;
 use super::log_format::{self, Contents, PROJECT, Stage};
-use super::progress::Progress;
+use super::progress::{Progress, settle_unjournalled};
 use super::scratch::Scratch;
 
 /// Making and removing a directory is a large part of a small commit, so this many are kept for later calls.
@@ -31,11 +32,12 @@ const RECOVERY_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The directories that hold every process's drafts and logs.
 pub struct Journals {
+    home: Home,
     drafts: PathBuf,
     commits: PathBuf,
     /// Where a log is put aside if it cannot be read.
     damaged: PathBuf,
-    pub(super) state: Arc<StateStore>,
+    pub(crate) state: Arc<StateStore>,
     spares: Mutex<Vec<Scratch>>,
     /// The log that new commits use.
     log: Mutex<Option<Arc<Log>>>,
@@ -72,6 +74,7 @@ fn touches(log: &Contents, places: &[&Path]) -> bool {
 impl Journals {
     pub fn new(home: &Home, state: Arc<StateStore>) -> Self {
         Self {
+            home: home.clone(),
             drafts: home.data.join("drafts"),
             commits: home.data.join("commits"),
             damaged: home.data.join("damaged"),
@@ -194,7 +197,7 @@ impl Journals {
         }
         for path in entries(&self.drafts) {
             // Leftovers do no harm, so a failure only leaves them for the next time.
-            lines.extend(remove_dead_drafts(path).unwrap_or_default());
+            lines.extend(remove_dead_drafts(&self.home, path).unwrap_or_default());
         }
         lines
     }
@@ -247,7 +250,8 @@ impl Journals {
             .map(|(id, (stage, journal))| (Progress::resume(id, stage, log.clone()), journal))
             .collect();
         let mut lines = Vec::new();
-        for (progress, journal) in commits {
+        for (mut progress, journal) in commits {
+            progress.kept = Kept::of_journal(&self.home, &journal);
             lines.extend(progress.recover(&journal, &self.state)?);
         }
         Ok(Some(lines))
@@ -263,12 +267,15 @@ impl Journals {
 
 /// Deletes a directory under `drafts/` if its process has died, and the holding names that a log in it has. None of that
 /// log's journals was ever in force, so a log that cannot be read costs only those.
-fn remove_dead_drafts(path: PathBuf) -> io::Result<Vec<String>> {
+fn remove_dead_drafts(home: &Home, path: PathBuf) -> io::Result<Vec<String>> {
     let mut lines = Vec::new();
     if let Some(dead) = Claimed::take(path, Duration::ZERO)? {
         let log = log_format::read(dead.path())?.unwrap_or_default();
         for (_, journal) in log.unsettled.values() {
-            lines.extend(journal.remove_leftovers()?);
+            lines.extend(settle_unjournalled(
+                journal,
+                Kept::of_journal(home, journal),
+            )?);
         }
         dead.remove();
     }

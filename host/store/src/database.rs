@@ -14,30 +14,24 @@ use toolcell_core::Error;
 use crate::files;
 
 const VERSION: i64 = 1;
-const SCHEMA: &str = "
-    CREATE TABLE IF NOT EXISTS state (
-        project TEXT, plugin TEXT, source TEXT, client TEXT, value BLOB NOT NULL,
-        PRIMARY KEY (project, plugin, source, client)
-    );
-    CREATE TABLE IF NOT EXISTS results (name TEXT PRIMARY KEY, result BLOB NOT NULL, expires INTEGER NOT NULL);
-    CREATE INDEX IF NOT EXISTS results_by_age ON results (expires);
-    CREATE TABLE IF NOT EXISTS commits (id TEXT PRIMARY KEY);
-    CREATE TABLE IF NOT EXISTS ids (id TEXT PRIMARY KEY, root TEXT NOT NULL);";
-/// A commit is on the disk when it returns, which macOS does only with `fullfsync`. What is deleted is overwritten.
-const SETTINGS: &str =
-    "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;";
 /// How long to wait for another user of the database, who needs it only for a moment.
 const PATIENCE: Duration = Duration::from_secs(5);
 const STOPPED: &str = "if another toolcell process is stopped, as by Ctrl-Z, continue or end it";
 
-/// What a project takes over from the database of release 0.1: its rows of each table, and how to add them.
-const INHERITED: [(&str, &str); 2] = [
-    ("state WHERE project = ?", "state VALUES (?, ?, ?, ?, ?)"),
-    ("ids WHERE id = ?", "ids VALUES (?, ?)"),
-];
+/// What one kind of database holds.
+pub struct Layout {
+    /// What a message calls it.
+    pub contents: &'static str,
+    pub schema: &'static str,
+    /// What each connection runs first.
+    pub settings: &'static str,
+    /// What a project takes over from the database of release 0.1: its rows of each table, and how to add them.
+    pub inherited: &'static [(&'static str, &'static str)],
+}
 
 pub struct Database {
     path: PathBuf,
+    layout: &'static Layout,
     /// The database of release 0.1, and the project whose rows move from there when this one is made.
     heritage: Option<(Arc<Self>, String)>,
     open: Mutex<Option<(Connection, Identity)>>,
@@ -66,9 +60,14 @@ pub fn rows(
 }
 
 impl Database {
-    pub fn new(path: PathBuf, heritage: Option<(Arc<Self>, String)>) -> Self {
+    pub fn new(
+        path: PathBuf,
+        layout: &'static Layout,
+        heritage: Option<(Arc<Self>, String)>,
+    ) -> Self {
         Self {
             path,
+            layout,
             heritage,
             open: Mutex::default(),
         }
@@ -114,15 +113,16 @@ impl Database {
     }
 
     fn problem(&self, problem: impl std::fmt::Display) -> Error {
-        let path = self.path.display();
-        Error::new(format!("cannot use the state in {path}: {problem}"))
+        let (contents, path) = (self.layout.contents, self.path.display());
+        Error::new(format!("cannot use the {contents} in {path}: {problem}"))
     }
 
     fn unusable(&self, error: rusqlite::Error) -> Error {
         let remedy = match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-                "restore it from a backup, or move it and its -wal and -shm files away to go on without that state"
-            }
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => &format!(
+                "restore it from a backup, or move it and its -wal and -shm files away to go on without that {}",
+                self.layout.contents
+            ),
             Some(ErrorCode::DatabaseBusy) => STOPPED,
             _ => return self.problem(&error).with_source(error),
         };
@@ -135,7 +135,9 @@ impl Database {
         files::create_private_dir(self.path.parent().unwrap_or(&self.path))?;
         let connection = Connection::open(&self.path).map_err(failed)?;
         connection.busy_timeout(PATIENCE).map_err(failed)?;
-        connection.execute_batch(SETTINGS).map_err(failed)?;
+        connection
+            .execute_batch(self.layout.settings)
+            .map_err(failed)?;
         if self.is_new(&connection)? {
             // SQLite does not wait for other processes when it changes the journal mode.
             let _lock = files::lock(&self.path.with_extension("lock"))?;
@@ -157,11 +159,14 @@ impl Database {
 
     fn create(&self, new: &Connection) -> Result<(), Error> {
         let failed = |error| self.unusable(error);
-        let begin = format!("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {SCHEMA}");
+        let begin = format!(
+            "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {}",
+            self.layout.schema
+        );
         new.execute_batch(&begin).map_err(failed)?;
         let mut copied = Vec::new();
         if let Some((old, project)) = self.heritage.as_ref().filter(|(old, _)| old.exists()) {
-            for (from, into) in INHERITED {
+            for (from, into) in self.layout.inherited {
                 let select = format!("SELECT * FROM {from}");
                 let found = old.with(|old| rows(old, &select, &[project]))?;
                 copied.extend((!found.is_empty()).then_some((old, project, from)));

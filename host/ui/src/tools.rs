@@ -1,0 +1,85 @@
+//! Each tool, with its sandbox, its arguments and what it can reach.
+
+use std::path::Path;
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
+use serde_json::Value;
+use toolcell_core::Tool;
+use toolcell_manage::show::{self, PluginSummary, ToolAuthority};
+
+use crate::screen::{Frame, Page};
+
+#[derive(Template)]
+#[template(path = "tools.html")]
+struct Tools {
+    frame: Frame,
+    problems: Vec<String>,
+    plugins: Vec<(PluginSummary, Vec<Card>)>,
+}
+
+struct Card {
+    name: String,
+    description: String,
+    arguments: Vec<Argument>,
+    reach: Vec<(&'static str, String)>,
+}
+
+struct Argument {
+    name: String,
+    kind: String,
+    is_required: bool,
+    description: String,
+}
+
+pub async fn show(State(page): State<Page>) -> Response {
+    let problems = page.project.snapshot().await.problems();
+    let tools = |page: &Page| {
+        let with_cards = |plugin: PluginSummary| {
+            let explained = plugin
+                .tools
+                .iter()
+                .filter_map(|name| show::explain(&page.project, name).ok());
+            let cards =
+                explained.filter_map(|(tool, authority)| Some(card(page.root(), tool, authority?)));
+            let cards = cards.collect();
+            (plugin, cards)
+        };
+        Ok(Tools {
+            frame: page.frame("tools"),
+            problems,
+            plugins: show::plugins(&page.project)
+                .into_iter()
+                .map(with_cards)
+                .collect(),
+        })
+    };
+    page.show(StatusCode::INTERNAL_SERVER_ERROR, tools).await
+}
+
+fn card(root: &Path, tool: Tool, authority: ToolAuthority) -> Card {
+    let schema = &tool.input_schema;
+    let argument = |(name, property): (&String, &Value)| Argument {
+        name: name.clone(),
+        kind: property["type"].as_str().unwrap_or_default().to_owned(),
+        is_required: (schema["required"].as_array())
+            .is_some_and(|all| all.iter().any(|it| it == name)),
+        description: property["description"]
+            .as_str()
+            .unwrap_or_default()
+            .replace('\n', " "),
+    };
+    Card {
+        arguments: schema["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(argument)
+            .collect(),
+        reach: authority.reach(root),
+        name: tool.name,
+        description: tool.description,
+    }
+}
