@@ -299,3 +299,64 @@ fn version_2_approvals_still_hold() {
     );
     assert_eq!(waiting()[0]["loosened"], "`tools.echo`");
 }
+
+#[test]
+fn a_frozen_history_is_undone_and_its_log_is_searched_across_a_move() {
+    let project = frozen_project();
+    let (data, key) = (
+        "../toolcell-home/data",
+        hex::encode(Sha256::digest(&project.root)),
+    );
+    let id = hex::encode(Sha256::digest("frozen"));
+    for old in ["state", "audit", "approvals"] {
+        fs::remove_dir_all(project.path(&format!("{data}/{old}"))).unwrap();
+    }
+    let sample = format!("{}/tests/compat/history-1", env!("CARGO_MANIFEST_DIR"));
+    for (from, to) in [
+        ("toolcell.toml", "toolcell.toml".into()),
+        ("state.db", format!("{data}/state/{id}.db")),
+        ("history", format!("{data}/history/{key}")),
+        ("audit", format!("{data}/audit/{key}")),
+    ] {
+        project.mkdir(to.rsplit_once('/').unwrap_or_default().0);
+        let mut copy = project.program("cp");
+        project
+            .finish(copy.args(["-R", &format!("{sample}/{from}"), &to]))
+            .success();
+    }
+    // Git keeps neither an empty folder nor a file's time.
+    project.mkdir(&format!(
+        "{data}/history/{key}/files/485ac0df3344a168-0/empty"
+    ));
+    for (path, text) in [("t/edited", "new"), ("t/b", "moved\n")] {
+        project.write(path, text);
+        let file = File::open(project.path(path)).unwrap();
+        file.set_permissions(Permissions::from_mode(0o644)).unwrap();
+        file.set_modified(UNIX_EPOCH + Duration::new(1798692890, 749261831))
+            .unwrap();
+    }
+
+    let logged = project.run(&["audit:show"]).success().stdout;
+    assert_contains(
+        &logged,
+        &[
+            "changed   t/edited",
+            "unanswered",
+            "undid     80d958e1",
+            "files: granted read",
+        ],
+    );
+    assert_eq!(
+        project.call("show", json!({})).ok()["pinned"],
+        json!(["own"])
+    );
+    for _ in 0..4 {
+        project.run(&["change:undo"]).success();
+    }
+    assert_eq!(project.call("show", json!({})).ok()["pinned"], json!([]));
+    assert_eq!(
+        ["t/edited", "t/a", "t/d/inner"].map(|it| project.read(it)),
+        ["old\n", "moved\n", "inner\n"]
+    );
+    assert!(project.exists("t/d/empty") && !project.exists("t/b"));
+}

@@ -109,7 +109,7 @@ const jobs = {
     const shown = ["asks to modify 1 file", "-two", "+three", 'content = "one\\nthree\\n"', /write \S+notes.txt/];
     assert.ok(!(await answered("write_file", write("one\nthree\n"), shown, "Refuse")));
     assert.equal(read("t/notes.txt"), "one\ntwo\n");
-    assert.ok(await answered("get_file_info", { path: "t/d" }, ["asks to run", 'path = "t/d"'], "Allow"));
+    assert.ok(await answered("get_file_info", { path: "t/d" }, ["asks to run", /path = "\S*t\/d"/], "Allow"));
     assert.ok(await answered("write_file", write("one\nthree\n"), shown, "Allow this tool for the conversation"));
     assert.ok(!(await call("write_file", write("unasked"))).isError);
     assert.equal(read("t/notes.txt"), "unasked");
@@ -124,7 +124,7 @@ const jobs = {
     await sees(page, "sandbox: wasm");
     const tool = page.locator("details", { has: page.getByText("move_file", { exact: true }) });
     await tool.locator("summary").press("Enter");
-    assert.match(await tool.innerText(), /Arguments\s+source\s+string \(required\)[^]*What it can reach\s+write\s+docs/);
+    assert.match(await tool.innerText(), /Arguments\s+source\s+string \(required\)[^]*overwrite\s+boolean[^]*What it can reach\s+write\s+docs/);
     await tool.scrollIntoViewIfNeeded();
     await look(page, "tools");
   },
@@ -180,6 +180,10 @@ async function main() {
     }
     await jobs[job](page, (name, values) => client.callTool({ name, arguments: values }, undefined, { timeout: 180_000 }));
     assert.deepEqual(faults, []);
+  } catch (error) {
+    // A call that still waits fails once the client is closed, and would hide this.
+    console.error(error);
+    process.exitCode = 1;
   } finally {
     await client.close();
     await browser.close();

@@ -7,10 +7,12 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::Value;
-use toolcell_core::Tool;
+use toolcell_core::{Tool, text};
 use toolcell_manage::show::{self, PluginSummary, ToolAuthority};
 
 use crate::screen::{Frame, Page};
+
+const MAX_SHORT_BYTES: usize = 100;
 
 #[derive(Template)]
 #[template(path = "tools.html")]
@@ -25,6 +27,8 @@ struct Card {
     description: String,
     arguments: Vec<Argument>,
     reach: Vec<(&'static str, String)>,
+    /// The start of `reach`, for the line that is shown before the card is opened.
+    in_short: String,
 }
 
 struct Argument {
@@ -63,7 +67,7 @@ fn card(root: &Path, tool: Tool, authority: ToolAuthority) -> Card {
     let schema = &tool.input_schema;
     let argument = |(name, property): (&String, &Value)| Argument {
         name: name.clone(),
-        kind: property["type"].as_str().unwrap_or_default().to_owned(),
+        kind: kind_of(property),
         is_required: (schema["required"].as_array())
             .is_some_and(|all| all.iter().any(|it| it == name)),
         description: property["description"]
@@ -71,15 +75,29 @@ fn card(root: &Path, tool: Tool, authority: ToolAuthority) -> Card {
             .unwrap_or_default()
             .replace('\n', " "),
     };
+    let reach = authority.reach(root);
+    let granted = reach.iter().filter(|(label, _)| *label != "bound");
+    let granted = Vec::from_iter(granted.map(|(label, entry)| format!("{label} {entry}")));
     Card {
+        in_short: text::shorten(&granted.join("; "), MAX_SHORT_BYTES).into_owned(),
         arguments: schema["properties"]
             .as_object()
             .into_iter()
             .flatten()
             .map(argument)
             .collect(),
-        reach: authority.reach(root),
+        reach,
         name: tool.name,
         description: tool.description,
     }
+}
+
+/// The values that an argument may have, or else its types.
+fn kind_of(property: &Value) -> String {
+    let kinds = match property.get("enum").unwrap_or(&property["type"]) {
+        Value::Array(several) => &several[..],
+        one => std::slice::from_ref(one),
+    };
+    let names = kinds.iter().filter_map(Value::as_str);
+    Vec::from_iter(names.filter(|name| *name != "null")).join(" or ")
 }

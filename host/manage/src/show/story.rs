@@ -145,7 +145,7 @@ pub fn remarks(record: &AuditRecord) -> Vec<(&'static str, String)> {
 pub fn brief(root: &Path, record: &AuditRecord) -> String {
     let denied = record.denials.iter().map(|denial| {
         (
-            "denied",
+            "lacked",
             format!(
                 "{} {}",
                 denial.capability,
@@ -153,7 +153,10 @@ pub fn brief(root: &Path, record: &AuditRecord) -> String {
             ),
         )
     });
-    let deeds = Vec::from_iter(denied.chain(deeds(root, record)));
+    // That a file was read says little beside its having been changed.
+    let mut record = record.clone();
+    record.read.retain(|path| !record.written.contains(path));
+    let deeds = Vec::from_iter(denied.chain(deeds(root, &record)));
     let parts = deeds.chunk_by(|a, b| a.0 == b.0).map(|alike| {
         let named = Vec::from_iter(alike.iter().take(MAX_NAMED).map(|(_, detail)| &**detail));
         let more = alike.len() - named.len();
