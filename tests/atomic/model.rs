@@ -132,37 +132,90 @@ impl Twin {
     }
 }
 
-#[test]
-fn a_guest_sees_what_direct_operations_give_and_only_success_changes_the_tree() {
-    let project = Project::with("probe", "write = ['t']");
+fn reset(project: &Project) {
+    for top in ["t", "../outside/t"] {
+        let _ = fs::remove_dir_all(project.path(top));
+        for file in ["w/f", "w/a/f", "w/a/b/f", "w/a/a", "w/b/a/f"] {
+            project.write(&format!("{top}/{file}"), file);
+        }
+    }
+}
+
+/// Does one call's worth of random operations on the twin.
+fn random_call(project: &Project, runner: &mut TestRunner) -> Twin {
     let path = || {
         prop::collection::vec(prop::sample::select(vec!["a", "b", "f"]), 0..3)
             .prop_map(|names| [&["t/w"], &names[..]].concat().join("/"))
     };
     let operations = prop::collection::vec((0..22u8, path(), path(), 0..4usize, 0..9u64), 1..70);
+    let mut twin = Twin {
+        root: project.beside("outside").into(),
+        handles: vec![None],
+        steps: vec![],
+        results: vec![],
+    };
+    for (operation, path, other, pick, size) in operations.new_tree(runner).unwrap().current() {
+        match operation {
+            0..14 => twin.on_path(operation, &path, &other),
+            _ => twin.on_handle(operation % 4, pick, size),
+        }
+    }
+    twin
+}
+
+#[test]
+fn random_calls_are_undone_as_a_run_redone_and_undone_one_by_one() {
+    let project = Project::with("probe", "write = ['t']");
+    let mut runner = TestRunner::deterministic();
+    for case in 0..25 {
+        reset(&project);
+        let (mut client, mut trees) = (project.serve(&[]), vec![tree(project.path("t"))]);
+        for _ in 0..4 {
+            client.call(
+                "try_fs",
+                json!({"steps": random_call(&project, &mut runner).steps}),
+            );
+            trees.push(tree(project.path("t")));
+        }
+        client.close();
+        let undo = |arguments: &[&str]| {
+            let outcome = project
+                .run(&[&["change:undo", "--json"], arguments].concat())
+                .outcome();
+            assert_eq!(
+                outcome.json["stands"],
+                json!([]),
+                "case {case}: {}",
+                outcome.json
+            );
+            (outcome.json, tree(project.path("t")))
+        };
+        let calls = project.run(&["change:list", "--json"]).tools();
+        let (undone, left) = undo(&["--run", calls[0]["run"].as_str().unwrap()]);
+        assert_eq!(left, trees[0], "case {case}");
+        assert_eq!(
+            undo(&[undone["id"].as_str().unwrap()]).1,
+            trees[4],
+            "case {case}"
+        );
+        let mut earlier = vec![trees[4].clone()];
+        earlier.extend(calls.iter().map(|_| undo(&[]).1));
+        earlier.reverse();
+        earlier.dedup();
+        trees.dedup();
+        assert_eq!(earlier, trees, "case {case}");
+        project.run(&["change:forget", "--all"]).success();
+    }
+}
+
+#[test]
+fn a_guest_sees_what_direct_operations_give_and_only_success_changes_the_tree() {
+    let project = Project::with("probe", "write = ['t']");
     let (mut runner, mut client, mut changed) =
         (TestRunner::deterministic(), project.serve(&[]), 0);
     for case in 0..120 {
-        for top in ["t", "../outside/t"] {
-            let _ = fs::remove_dir_all(project.path(top));
-            for file in ["w/f", "w/a/f", "w/a/b/f", "w/a/a", "w/b/a/f"] {
-                project.write(&format!("{top}/{file}"), file);
-            }
-        }
-        let mut twin = Twin {
-            root: project.beside("outside").into(),
-            handles: vec![None],
-            steps: vec![],
-            results: vec![],
-        };
-        for (operation, path, other, pick, size) in
-            operations.new_tree(&mut runner).unwrap().current()
-        {
-            match operation {
-                0..14 => twin.on_path(operation, &path, &other),
-                _ => twin.on_handle(operation % 4, pick, size),
-            }
-        }
+        reset(&project);
+        let twin = random_call(&project, &mut runner);
         let before = tree(project.path("t"));
         assert_contains(
             &client.call_error("try_fs", json!({"steps": twin.steps, "then_panic": true})),
