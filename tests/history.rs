@@ -187,8 +187,27 @@ fn each_bare_undo_goes_one_call_further_back() {
 fn a_file_that_has_changed_since_is_a_conflict_and_nothing_is_touched() {
     let replace = json!({"path": "t", "pattern": "o", "replacement": "0"});
     let delete = json!({"path": "t/d", "recursive": true});
+    let rename = json!({"source": "t/d", "destination": "t/e"});
     type Meddling = fn(&Project);
-    let meddlings: [(_, _, Meddling, _); 4] = [
+    let meddlings: [(_, _, Meddling, _); 7] = [
+        (
+            "move_file",
+            &rename,
+            |it| it.write("t/e/deep/mine", "mine"),
+            "t/e/deep/mine has changed",
+        ),
+        (
+            "move_file",
+            &rename,
+            |it| it.write("t/e/run.sh", "mine"),
+            "t/e/run.sh has changed",
+        ),
+        (
+            "move_file",
+            &rename,
+            |it| fs::remove_file(it.path("t/e/link")).unwrap(),
+            "t/e has changed",
+        ),
         (
             "replace_in_files",
             &replace,
@@ -310,6 +329,50 @@ fn an_undo_says_what_it_cannot_take_back() {
             "wrote b directly",
         ],
     );
+}
+
+#[test]
+fn a_bare_undo_does_not_reach_past_a_call_that_cannot_be_undone() {
+    for table in ["writes = 'direct'", "[history]\nsize = '4KiB'"] {
+        let project = project_with("");
+        let earlier = write(&project, "t/earlier", "");
+        configure(&project, table);
+        write(&project, "t/big", &"x".repeat(5000));
+        assert_contains(
+            &project.run(&["change:undo"]).refused(),
+            &[
+                "the latest change cannot be undone",
+                &format!("change:undo {earlier}"),
+            ],
+        );
+        assert!(project.exists("t/earlier"));
+        undo(&project, &[&earlier]).ok();
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn folders_and_linked_files_come_back_with_their_attributes_and_no_privilege() {
+    use rustix::fs::{XattrFlags, getxattr, setxattr};
+    let project = project_with("");
+    let paths = ["t/d/deep", "t/d/run.sh", "t/notes.txt"].map(|it| project.path(it));
+    fs::hard_link(&paths[2], project.path("other")).unwrap();
+    for (path, mode) in paths.iter().zip([0o2750, 0o4750, 0o640]) {
+        setxattr(path, "user.mark", b"x", XattrFlags::empty()).unwrap();
+        fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+    }
+    for path in ["t/d", "t/notes.txt"] {
+        change(
+            &project,
+            "delete_file",
+            json!({"path": path, "recursive": true}),
+        );
+        undo(&project, &[]).ok();
+    }
+    for (path, mode) in paths.iter().zip([0o2750, 0o750, 0o640]) {
+        assert_eq!(getxattr(path, "user.mark", &mut [0; 8]), Ok(1), "{path}");
+        assert_eq!(fs::metadata(path).unwrap().mode() & 0o7777, mode, "{path}");
+    }
 }
 
 #[test]

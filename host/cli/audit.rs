@@ -64,6 +64,15 @@ pub struct Show {
 
 impl Show {
     pub fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        if self
+            .since
+            .zip(self.until)
+            .is_some_and(|(since, until)| since >= until)
+        {
+            return Err(Error::new(
+                "--since has to be earlier than --until, as in --since 2d --until 1d",
+            ));
+        }
         let mut log = AuditReader::open(flags.options()?)?;
         let root = log.root().to_owned();
         let filter = AuditFilter {

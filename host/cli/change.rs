@@ -80,8 +80,13 @@ impl List {
         let mut listed = changes.list(self.run.as_deref(), self.last.saturating_add(1))?;
         if listed.is_empty() {
             print::notes([format!(
-                "The history of {} has no such call.",
-                changes.root().display()
+                "The history of {} has no {}.",
+                changes.root().display(),
+                if self.run.is_some() {
+                    "such run"
+                } else {
+                    "call"
+                }
             )]);
         } else if listed.len() > self.last {
             print::notes([format!("The last {}; --last shows more.", self.last)]);

@@ -33,7 +33,7 @@ fn a_question_starts_with_counts_and_names_and_is_bounded() {
             "delete_file",
             delete,
             "delete 200 files and 1 folder.",
-            &["t/many"][..],
+            &["t/many/\n", "171 more", "-old line"][..],
         ),
         (
             "replace_in_files",
@@ -50,6 +50,15 @@ fn a_question_starts_with_counts_and_names_and_is_bounded() {
         assert_contains(&question, parts);
         assert!(question.len() < 24_000, "{}", question.len());
     }
+}
+
+#[test]
+fn a_long_line_that_is_removed_does_not_hide_the_one_that_is_added() {
+    let project = project_with("ask = 'changes'");
+    project.write("t/long", "x".repeat(20_000) + "old\n");
+    let edit = json!({"path": "t/long", "edits": [{"old_text": "old", "new_text": "new"}]});
+    let question = asked(&mut client_of(&project), "edit_file", edit, allow(false));
+    assert_contains(&question, &["xold\n+x", "bytes are not shown]x", "xnew\n"]);
 }
 
 #[test]

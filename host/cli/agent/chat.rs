@@ -98,6 +98,10 @@ async fn with_a_script(mut talk: Talk) -> Result<ExitCode, Error> {
 }
 
 async fn answer(talk: &mut Talk, line: String) -> Result<Ending, Error> {
+    if line.trim().starts_with("/undo ") {
+        print::notes(["/undo takes no argument. Each one goes a turn further back."]);
+        return Ok(Ending::Failed);
+    }
     if line.trim() == "/undo" {
         let is_undone =
             tokio::task::block_in_place(|| talk.turns.undo_last(&mut talk.conversation))?;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use toolcell::agent::{Conversation, Event};
 use toolcell::{Error, Tool};
+use toolcell_core::changes;
 use toolcell_manage::changes::{Changes, Target};
 use toolcell_project::Host;
 
@@ -66,13 +67,14 @@ impl Turns {
             }
         };
         let names = change::tell(&self.host.location.root, &undone).join("\n");
+        let summary = changes::summary(&undone.changes);
         let stands: String = undone
             .stands
             .iter()
             .map(|line| format!("\nThis still stands: {line}"))
             .collect();
         conversation.say(format!(
-            "[The user has undone the changes of your last turn that made any. To that end these were made:\n{names}{stands}\n\
+            "[The user has undone your latest turn whose changes still stood. The undo had to {summary}.\n{names}{stands}\n\
              Read those files again before you rely on them, and do not repeat the changes unless asked.]"
         ));
         self.session

@@ -1,10 +1,14 @@
 //! Makes a list of changes short enough for a person: counts first, then names, then as much of each diff as fits.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Change, ChangeKind};
+
+/// How much of each end of a line is shown, at least, in a diff that has to be cut.
+const MIN_LINE_END_BYTES: usize = 80;
 
 /// The kinds, with those first that can lose something.
 const BY_WEIGHT: [ChangeKind; 6] = [
@@ -57,25 +61,57 @@ pub fn outline(changes: &[Change]) -> Vec<&Change> {
     outline
 }
 
+/// A line without its middle, so that a long one that is removed leaves room for the one that is added.
+fn both_ends(line: &str, bytes: usize) -> Cow<'_, str> {
+    if line.len() <= 3 * bytes {
+        return line.into();
+    }
+    let (start, end) = (
+        line.floor_char_boundary(bytes),
+        line.floor_char_boundary(line.len() - bytes),
+    );
+    format!(
+        "{}[{} bytes are not shown]{}",
+        &line[..start],
+        end - start,
+        &line[end..]
+    )
+    .into()
+}
+
 /// What is shown of a list of changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Excerpt {
     pub summary: String,
     pub changes: Vec<Change>,
-    /// How many changes of the outline are left out.
+    /// How many more there are to name.
     pub more: usize,
 }
 
 impl Excerpt {
     /// The changes share `diff_bytes` evenly, so that a long diff cannot push another out of sight.
     pub fn new(changes: &[Change], max_changes: usize, diff_bytes: usize) -> Self {
-        let outline = outline(changes);
+        let mut outline = outline(changes);
+        // Where there is room for diffs, what a deleted folder holds is shown too, after all else.
+        if diff_bytes > 0 {
+            let listed: HashSet<_> = outline.iter().map(|it| (&it.path, it.kind as u8)).collect();
+            outline.extend(
+                changes
+                    .iter()
+                    .filter(|it| !listed.contains(&(&it.path, it.kind as u8))),
+            );
+        }
         let mut shown = Vec::from_iter(outline.iter().take(max_changes).copied().cloned());
         let mut diffs = Vec::from_iter(shown.iter_mut().filter_map(|it| it.diff.as_mut()));
         diffs.sort_by_key(|diff| diff.len());
         let (mut room, count) = (diff_bytes, diffs.len());
         for (done, diff) in diffs.into_iter().enumerate() {
-            let share = diff.floor_char_boundary(room / (count - done));
+            let share = room / (count - done);
+            if share < diff.len() {
+                let ends = |line| both_ends(line, MIN_LINE_END_BYTES.max(share / 8));
+                *diff = diff.split_inclusive('\n').map(ends).collect();
+            }
+            let share = diff.floor_char_boundary(share);
             room -= share;
             if share < diff.len() {
                 let left_out = diff.len() - share;

@@ -130,10 +130,10 @@ pub fn with_flag_plugins(
     let plugins: Result<_, Error> = plugins.into_iter().map(plugin).collect();
     options.origin = Origin::Flags {
         root: root.to_owned(),
-        config: plugins.map(|plugins| Config {
+        config: Box::new(plugins.map(|plugins| Config {
             plugins,
             ..Config::default()
-        }),
+        })),
     };
     options
 }

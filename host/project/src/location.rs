@@ -26,7 +26,7 @@ pub enum Origin {
     /// `--plugin` and the grant flags.
     Flags {
         root: PathBuf,
-        config: Result<Config, Error>,
+        config: Box<Result<Config, Error>>,
     },
 }
 
@@ -176,7 +176,7 @@ impl Location {
                 toolcell_config::parse(FILE_NAME, &self.read_file()?)
             }
             Origin::Text { toml, .. } => toolcell_config::parse("the configuration", toml),
-            Origin::Flags { config, .. } => config.clone(),
+            Origin::Flags { config, .. } => (**config).clone(),
         }
     }
 

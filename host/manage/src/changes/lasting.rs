@@ -1,6 +1,7 @@
 //! Says what an undo cannot take back. The audit log knows that, also of calls that left nothing in the history.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use toolcell_core::changes::counted;
 use toolcell_core::{AuditRecord, Error, text};
@@ -9,6 +10,7 @@ use toolcell_project::Host;
 use crate::show::{AuditFilter, AuditReader, story};
 
 const MAX_LINES: usize = 50;
+const MAX_SEARCHED: usize = 1000;
 
 pub(super) fn unknown(noun: &str, id: &str) -> Error {
     Error::new(format!(
@@ -37,17 +39,42 @@ pub(super) fn effects(host: &Arc<Host>, filter: &AuditFilter) -> Result<Vec<Stri
     Ok(lines)
 }
 
+/// What the newest call since then changed, of those that the history does not have.
+pub(super) fn latest_unkept(
+    host: &Arc<Host>,
+    since: Option<SystemTime>,
+) -> Result<Option<String>, Error> {
+    let filter = AuditFilter {
+        changes: true,
+        since,
+        ..AuditFilter::default()
+    };
+    let unkept = |record: &AuditRecord| {
+        let has_no_entry = host.history.find(&record.id).is_ok_and(|it| it.is_none());
+        let counts = has_no_entry && (record.ok || record.direct) && !record.is_of_command();
+        let change = unkept_changes(host, record)
+            .into_iter()
+            .next()
+            .filter(|_| counts)?;
+        Some(format!("{} ({}) {change}", story::actor(record), record.id))
+    };
+    let found = AuditReader::of(host).newest(&filter, MAX_SEARCHED)?;
+    Ok(found.records.iter().find_map(unkept))
+}
+
 fn effects_of(host: &Host, record: &AuditRecord) -> Vec<String> {
     if record.remote && !record.requests.is_empty() {
         return vec!["ran on a remote server".into()];
     }
-    let (history, id) = (&host.history, &record.id);
-    let mut effects = Vec::from_iter(
-        record
-            .requests
-            .iter()
-            .map(|request| format!("sent {request}")),
-    );
+    let sent = record
+        .requests
+        .iter()
+        .map(|request| format!("sent {request}"));
+    sent.chain(unkept_changes(host, record)).collect()
+}
+
+fn unkept_changes(host: &Host, record: &AuditRecord) -> Vec<String> {
+    let (history, id, mut effects) = (&host.history, &record.id, Vec::new());
     if !record.has_changed_something() {
         return effects;
     }

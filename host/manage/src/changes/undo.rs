@@ -39,22 +39,40 @@ pub struct Undone {
     pub stands: Vec<String>,
 }
 
-fn latest(history: &History) -> Result<Entry, Error> {
+fn latest_kept(history: &History) -> Result<Option<Entry>, Error> {
     let mut skipped = 0;
     loop {
         let page = history.newest(skipped, PAGE)?;
         if page.is_empty() {
-            return Err(Error::new(
-                "the history has no call that is yet to be undone",
-            ));
+            return Ok(None);
         }
         skipped += page.len();
         for entry in page {
             if entry.undoes.is_empty() && history.undone_by(&entry.id)?.is_none() {
-                return Ok(entry);
+                return Ok(Some(entry));
             }
         }
     }
+}
+
+/// Refuses to reach past a call that the history does not have, since the person probably means that one.
+fn latest(host: &Arc<Host>) -> Result<Entry, Error> {
+    let entry = latest_kept(&host.history)?;
+    let since = entry
+        .as_ref()
+        .and_then(|it| humantime::parse_rfc3339(&it.time).ok());
+    let Some(unkept) = lasting::latest_unkept(host, since)? else {
+        return entry.ok_or_else(|| Error::new("the history has no call that is yet to be undone"));
+    };
+    let advice = match entry {
+        Some(Entry { id, tool, .. }) => {
+            format!("to undo an earlier call of {tool}, run: toolcell change:undo {id}")
+        }
+        None => "`keep` and `size` under [history] say what is kept".into(),
+    };
+    Err(Error::new(format!(
+        "the latest change cannot be undone: {unkept}\n{advice}"
+    )))
 }
 
 /// The entries to take back, newest first, and what their calls did that no undo reaches.
@@ -71,7 +89,7 @@ fn choose(host: &Arc<Host>, target: Target<'_>) -> Result<(Vec<Entry>, Vec<Strin
             filter.id.insert(id.to_owned()).clone(),
             Vec::from_iter(history.find(id)?),
         ),
-        Target::Latest => return choose(host, Target::Call(&latest(history)?.id)),
+        Target::Latest => return choose(host, Target::Call(&latest(host)?.id)),
     };
     if let (Target::Call(_), [entry]) = (target, &entries[..]) {
         // A call's record comes after its entry, unless the call was killed.
@@ -91,6 +109,9 @@ fn choose(host: &Arc<Host>, target: Target<'_>) -> Result<(Vec<Entry>, Vec<Strin
         _ if !open.is_empty() => Ok((open, stands)),
         Some(undo) => Err(Error::new(format!(
             "that {noun} has been undone; to bring it back, run: toolcell change:undo {undo}"
+        ))),
+        None if noun == "run" && history.find(&name)?.is_some() => Err(Error::new(format!(
+            "that is the id of a call, and not of a run; run: toolcell change:undo {name}"
         ))),
         None if stands.is_empty() => Err(lasting::unknown(noun, &name)),
         None => Err(Error::new(format!(

@@ -84,14 +84,12 @@ pub fn deeds(root: &Path, record: &AuditRecord) -> Vec<(&'static str, String)> {
         .written_folders
         .iter()
         .filter(|_| !is_told || has_untold);
-    add(
-        if record.discarded {
-            "discarded"
-        } else {
-            "wrote"
-        },
-        &mut written.chain(folders).map(path),
-    );
+    let label = match (record.discarded, is_told) {
+        (true, _) => "discarded",
+        (_, true) => "more in",
+        _ => "wrote",
+    };
+    add(label, &mut written.chain(folders).map(path));
     add(
         "changed",
         &mut record.state_changed.then(|| "its state".into()).into_iter(),
@@ -110,6 +108,11 @@ pub fn remarks(record: &AuditRecord) -> Vec<(&'static str, String)> {
     let is_uncertain = record.error == Some(ErrorKind::Uncertain) && !record.replayed;
     let remarks = [
         ("approval", record.approval.map(|answer| answer.to_string())),
+        (
+            "directly",
+            (record.direct && !record.written.is_empty())
+                .then(|| "with no commit, so a write may be a move or a deletion".into()),
+        ),
         (
             "not run",
             record
@@ -156,7 +159,10 @@ pub fn brief(root: &Path, record: &AuditRecord) -> String {
     // That a file was read says little beside its having been changed.
     let mut record = record.clone();
     record.read.retain(|path| !record.written.contains(path));
-    let deeds = Vec::from_iter(denied.chain(deeds(root, &record)));
+    let answer = record
+        .approval
+        .map(|answer| ("approval", answer.to_string()));
+    let deeds = Vec::from_iter(denied.chain(deeds(root, &record)).chain(answer));
     let parts = deeds.chunk_by(|a, b| a.0 == b.0).map(|alike| {
         let named = Vec::from_iter(alike.iter().take(MAX_NAMED).map(|(_, detail)| &**detail));
         let more = alike.len() - named.len();

@@ -67,7 +67,24 @@ pub fn inherit(old: &File, new: &File) -> io::Result<()> {
             "it is set-id or has capabilities, which new contents must not inherit".into(),
         ));
     }
+    give(&wanted, old, new)
+}
 
+/// Does the same for the copy of a file or a directory, but leaves out what gives a program privileges.
+///
+/// If this user cannot give it the rest, its group may not be the one that the mode was meant for. That group then
+/// gets no more than everybody does.
+pub fn resemble(old: &File, new: &File) -> io::Result<()> {
+    let mut wanted = Attributes::of(old)?;
+    if old.metadata()?.is_file() {
+        wanted.mode &= 0o1777;
+        wanted.extended.remove(OsStr::new(CAPABILITIES));
+    }
+    let cautious = wanted.mode & (0o707 | (wanted.mode & 0o007) << 3);
+    give(&wanted, old, new).or_else(|_| new.set_permissions(Permissions::from_mode(cautious)))
+}
+
+fn give(wanted: &Attributes, old: &File, new: &File) -> io::Result<()> {
     let found = Attributes::of(new)?;
     if found.owner != wanted.owner {
         let (user, group) = wanted.owner;
@@ -76,8 +93,7 @@ pub fn inherit(old: &File, new: &File) -> io::Result<()> {
     if found.flags != wanted.flags {
         flags::set(new, wanted.flags).map_err(lost("flags".into()))?;
     }
-    copy_extended(&wanted, &found, new)?;
-    #[cfg(target_vendor = "apple")]
+    copy_extended(wanted, &found, new)?;
     copy_acl(old, new).map_err(lost("ACL".into()))?;
     // Setting an ACL has usually set the mode too, and some file systems drop the ACL at any `chmod`.
     if new.metadata()?.mode() & 0o7777 != wanted.mode {
@@ -86,7 +102,7 @@ pub fn inherit(old: &File, new: &File) -> io::Result<()> {
     }
 
     // A file system may accept a change and not make it.
-    if Attributes::of(new)? != wanted {
+    if Attributes::of(new)? != *wanted {
         return Err(refusal(
             "its file system did not give a new file the same owner, mode and attributes".into(),
         ));
@@ -167,6 +183,11 @@ fn copy_acl(old: &File, new: &File) -> io::Result<()> {
     } else {
         Ok(())
     }
+}
+
+#[cfg(not(target_vendor = "apple"))]
+fn copy_acl(_: &File, _: &File) -> io::Result<()> {
+    Ok(())
 }
 
 #[cfg(target_os = "linux")]

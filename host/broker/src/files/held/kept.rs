@@ -5,8 +5,7 @@
 
 use std::fs::{self, File, FileTimes};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use toolcell_store::history::History;
@@ -119,24 +118,27 @@ fn keep(holding: &Path, found: Stat, place: &Path) -> io::Result<()> {
 
 fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     let mut pending = vec![(from.to_owned(), to.to_owned())];
-    let mut modes = Vec::<(PathBuf, u32)>::new();
+    let mut directories = Vec::new();
     while let Some((from, to)) = pending.pop() {
-        let found = Disk.stat(&from)?;
-        match found.kind {
+        match Disk.peek(&from)? {
             Kind::Directory => {
                 Disk.create_dir(&to)?;
                 Disk.list(&from, &mut |name, _| {
                     pending.push((from.join(&name), to.join(name)));
                     Ok(())
                 })?;
-                modes.push((to, found.mode));
+                directories.push((from, to));
             }
             Kind::File | Kind::Link => _ = copy(&from, &to)?,
             Kind::Special => {}
         }
     }
-    (modes.iter().rev())
-        .try_for_each(|(path, mode)| fs::set_permissions(path, PermissionsExt::from_mode(*mode)))
+    (directories.iter().rev()).try_for_each(|(from, to)| copy_attributes(from, to))
+}
+
+/// Makes the directory `to` like the directory `from`.
+pub fn copy_attributes(from: &Path, to: &Path) -> io::Result<()> {
+    files::resemble(&File::open(from)?, &File::open(to)?)
 }
 
 /// Copies a file or a link, with its times and as many of its other attributes as this user can give.
@@ -148,9 +150,7 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<Option<File>> {
         return Ok(None);
     }
     let (mut old, mut new) = (File::open(from)?, disk::create_private(to)?);
-    if files::inherit(&old, &new).is_err() {
-        disk::set_mode_of(&new, found.permissions().mode() & 0o777)?;
-    }
+    files::resemble(&old, &new)?;
     io::copy(&mut old, &mut new)?;
     new.set_times(
         FileTimes::new()

@@ -17,6 +17,7 @@
 mod claimed;
 mod commit;
 mod failure;
+mod fingerprint;
 mod journal;
 mod kept;
 mod locks;

@@ -66,6 +66,8 @@ pub struct Overlay {
     pub(super) journals: Arc<Journals>,
     /// Whether its drafts are files or links in the history, which must stay as they are.
     pub(super) is_undo: bool,
+    /// For each directory that an undo makes again, by its number: the old one in the history.
+    restored: HashMap<u64, PathBuf>,
     scratch: Option<Scratch>,
     /// The origins that are open for reading. Their handles switch to the draft once there is one.
     readers: HashMap<PathBuf, Weak<Contents>>,
@@ -121,6 +123,7 @@ impl Overlay {
             appeared: None,
             journals,
             is_undo: false,
+            restored: HashMap::new(),
             scratch: None,
             readers: HashMap::new(),
             quota,
@@ -133,6 +136,20 @@ impl Overlay {
         self.made_count += 1;
         self.nodes
             .insert(path.to_owned(), Node::Directory(self.made_count));
+    }
+
+    /// Does the same, for a directory that is to be like the one at `kept`.
+    pub(super) fn restore_directory(&mut self, path: &Path, kept: PathBuf) {
+        self.add_directory(path);
+        self.restored.insert(self.made_count, kept);
+    }
+
+    /// The `kept` of the directory at `path`.
+    pub(super) fn restored_from(&self, path: &Path) -> Option<&Path> {
+        match self.nodes.get(path)? {
+            Node::Directory(number) => Some(self.restored.get(number)?),
+            _ => None,
+        }
     }
 
     fn find(&self, path: &Path) -> io::Result<Found<'_>> {

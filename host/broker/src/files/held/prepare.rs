@@ -59,7 +59,10 @@ pub fn prepare(
         let mode = overlay.modes.get(path).copied();
         let (kind, stat) = match source {
             Source::Moved(origin) => (MoveKind::Place, Ok(first_seen(overlay, origin)?)),
-            Source::Directory => (MoveKind::PlaceNew, create_directory(&from, mode)),
+            Source::Directory => (
+                MoveKind::PlaceNew,
+                create_directory(&from, mode, overlay.restored_from(path)),
+            ),
             Source::Draft { file, .. } if overlay.is_undo => {
                 (MoveKind::PlaceNew, restore(file, &from))
             }
@@ -108,6 +111,12 @@ fn vacate(
     let mut discarded = Vec::new();
     for origin in &plan.vacated {
         let stat = first_seen(overlay, origin)?;
+        if origin.to_str().is_none() {
+            let problem = format!("nothing was changed, since the name of {origin:?} is not UTF-8");
+            return Err(
+                ToolError::failed(problem).with_hint("the user can rename or delete that file")
+            );
+        }
         let is_discarded = !moved.contains(origin);
         // What could not be deleted gets a rename of its own, which fails while the commit can still be undone.
         let carrier = (origin.parent())
@@ -138,8 +147,9 @@ fn restore(kept: &Path, holding: &Path) -> io::Result<Stat> {
     Disk.stat(holding)
 }
 
-fn create_directory(holding: &Path, mode: Option<u32>) -> io::Result<Stat> {
+fn create_directory(holding: &Path, mode: Option<u32>, kept: Option<&Path>) -> io::Result<Stat> {
     Disk.create_dir(holding)?;
+    kept.map_or(Ok(()), |kept| kept::copy_attributes(kept, holding))?;
     mode.map_or(Ok(()), |mode| Disk.set_mode(holding, mode))?;
     Disk.stat(holding)
 }

@@ -26,7 +26,7 @@ const ON_THE_WAY: &str = "/.toolcell-undo";
 
 fn changed_since(path: &Path, how: &str) -> ToolError {
     ToolError::new(ErrorKind::Conflict, format!("nothing was undone, since {} {how}", path.display()))
-        .with_hint("undo the later change first; if it was your own, move that file away or put it back as it was")
+        .with_hint("put it back as the call left it, or first undo the later call, which `toolcell audit:show --changes --path PATH` shows")
 }
 
 fn unusable(path: &Path) -> impl Fn(io::Error) -> ToolError {
@@ -120,6 +120,9 @@ impl HeldWrites {
                 )),
             }
         }
+        steps
+            .iter()
+            .try_for_each(|step| check_holds_the_same(overlay, step))?;
         Ok(lines)
     }
 }
@@ -139,6 +142,17 @@ fn check_is_as_left(overlay: &mut Overlay, step: &Step) -> Result<(), ToolError>
     is_same
         .then_some(())
         .ok_or_else(|| changed_since(path, "has changed after that call"))
+}
+
+/// A folder that has been moved back must hold just what it held before the call.
+fn check_holds_the_same(overlay: &Overlay, step: &Step) -> Result<(), ToolError> {
+    let both = step.held.as_ref().zip(step.origin.as_ref());
+    let Some(inner) = both.and_then(|(held, origin)| held.difference(overlay, Path::new(origin)))
+    else {
+        return Ok(());
+    };
+    let path: PathBuf = Path::new(&step.change.path).iter().chain(&inner).collect();
+    Err(changed_since(&path, "has changed after that call"))
 }
 
 fn check_is_free(overlay: &mut Overlay, path: &Path) -> Result<(), ToolError> {
@@ -174,8 +188,7 @@ fn put_back(overlay: &mut Overlay, path: &Path, kept: PathBuf) -> Result<(), Too
         ))
     })?;
     if found.kind == Kind::Directory {
-        overlay.add_directory(path);
-        overlay.modes.insert(path.to_owned(), found.mode & 0o7777);
+        overlay.restore_directory(path, kept);
         return Ok(());
     }
     let draft = Draft {

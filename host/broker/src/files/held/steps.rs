@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use toolcell_core::{Change, ChangeKind, Error};
 use toolcell_store::history::{Entry, History, OldFiles, follow_move};
 
+use super::fingerprint::Fingerprint;
 use super::journal::Journal;
 use super::moves::{Mark, MoveKind, mark};
 use super::overlay::Overlay;
@@ -36,6 +37,9 @@ pub struct Step {
     /// The text that it wrote, since the file may have changed by the time that someone asks for the diff.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) text: Option<String>,
+    /// For a folder's move: what the folder held before the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) held: Option<Fingerprint>,
     /// For a change of times: when the file was last modified before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) was_modified: Option<(i64, i64)>,
@@ -86,8 +90,14 @@ pub(super) fn steps(
             Some(text)
         });
         let touched = (item.kind == ChangeKind::Touch).then(|| overlay.backing(item.path));
+        let change = item.change();
+        let moves_folder = change.kind == ChangeKind::Move && change.directory;
         Step {
-            change: item.change(),
+            change,
+            held: item
+                .origin
+                .filter(|_| moves_folder)
+                .map(Fingerprint::of_disk),
             origin: item
                 .origin
                 .map(|origin| origin.to_string_lossy().into_owned()),
