@@ -71,19 +71,26 @@ fn small_write(scratch: &Path) -> Result<[Round; 2]> {
 
 fn removals(scratch: &Path, bytes: u64) -> Result<Round> {
     let project = project(scratch, &bytes.to_string(), "")?;
-    let mut client = Client::start(&mut project.server())?;
     let replace = json!({"source": "new", "destination": "old", "overwrite": true});
     let calls = [
         ("delete_file", json!({"path": "old"})),
         ("move_file", replace),
     ]
     .map(|(tool, arguments)| Exchange::fixed(tool, &arguments, |text| text.contains("old")));
-    let mut time = move |exchange: &Exchange| -> Result<f64> {
+    let time = move |exchange: &Exchange| -> Result<f64> {
         project.write("new", b"new")?;
         let mut old = File::create(project.root.join("old"))?;
         io::copy(&mut io::repeat(1).take(bytes), &mut old)?;
         old.sync_all()?;
         drop(old);
+        // A server refuses to replace a file that has changed since it saw it, so each call gets a new one, warmed up.
+        let mut client = Client::start(&mut project.server())?;
+        project.write("first", b"")?;
+        let first = Exchange::fixed("delete_file", &json!({"path": "first"}), |text| {
+            text.contains("first")
+        });
+        let call = client.call(&first)?;
+        client.check_reply(&first, |id| id == call)?;
         let start = Instant::now();
         let call = client.call(exchange)?;
         client.check_reply(exchange, |id| id == call)?;
@@ -93,7 +100,7 @@ fn removals(scratch: &Path, bytes: u64) -> Result<Round> {
         project.run(&["change:forget", "--all"])?;
         Ok(time.as_secs_f64() * 1e6)
     };
-    Ok(Box::new(move || calls.iter().map(&mut time).collect()))
+    Ok(Box::new(move || calls.iter().map(&time).collect()))
 }
 
 /// The history holds copies of one real entry.
