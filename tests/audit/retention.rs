@@ -3,9 +3,10 @@
 use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
+use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{HttpServer, Project, assert_contains, wait_until};
+use crate::support::{HttpServer, Project, assert_contains};
 
 fn log_files(project: &Project) -> Vec<String> {
     let mut files = project.files_under("../toolcell-home/data/audit");
@@ -21,7 +22,7 @@ fn a_flood_costs_only_its_own_client_and_reads_go_before_changes() {
         .with_env("A", "token-a")
         .with_env("B", "token-b");
     project.run(&["policy:trust", "--yes"]).success();
-    let server = HttpServer::serve(&project);
+    let mut server = HttpServer::serve(&project);
     let (mut flooder, mut other) = (server.client("token-a"), server.client("token-b"));
     other.call("anything", json!({"path": "the other's read"}));
     flooder.call("anything", json!({"path": "the flooder's read"}));
@@ -31,11 +32,14 @@ fn a_flood_costs_only_its_own_client_and_reads_go_before_changes() {
     }
     flooder.call("anything", json!({"write": "last"}));
 
-    wait_until("the log is within its size", || {
-        let size = |file: &String| fs::metadata(file).map_or(u64::MAX >> 8, |it| it.len());
-        log_files(&project).iter().map(size).sum::<u64>() <= 1 << 20
-    });
-    drop(server);
+    server.signal(Signal::TERM);
+    assert_eq!(server.exit_status(), Some(0));
+    // What came while the server was thinning the log is left to the next start.
+    project.call("anything", json!({})).ok();
+    let mut full_files = log_files(&project);
+    full_files.retain(|file| !file.ends_with("/audit.jsonl"));
+    let size = |file: &String| fs::metadata(file).unwrap().len();
+    assert!(full_files.iter().map(size).sum::<u64>() <= 1 << 20);
     let kept = project
         .run(&["audit:show", "--last", "1000"])
         .success()

@@ -12,14 +12,16 @@ const HALF_A_LAPTOP = { width: 640, height: 800 };
 const LAPTOP = { width: 1100, height: 720 };
 const read = (path) => fs.readFileSync(path, "utf8");
 const sees = (page, text) => page.getByText(text).first().waitFor();
-const follow = (page, name) => page.getByRole("link", { name }).first().click();
+const leadsOn = (page, action) => Promise.all([page.waitForEvent("load"), action()]);
+const click = (page, control) => leadsOn(page, () => control.first().click());
+const follow = (page, name) => click(page, page.getByRole("link", { name }));
 
 /** Tabs to the control with this text, and presses Enter. */
 async function press(page, text) {
   for (let presses = 0; presses < 40; presses++) {
     await page.keyboard.press("Tab");
     if (await page.evaluate((text) => document.activeElement.textContent.trim() === text, text)) {
-      return page.keyboard.press("Enter");
+      return leadsOn(page, () => page.keyboard.press("Enter"));
     }
   }
   assert.fail(`the keyboard does not reach ${text}`);
@@ -38,13 +40,12 @@ async function look(page, name) {
   assert.notEqual(backgrounds[0], backgrounds[1]);
 }
 
-/** Opens Approvals, and waits until calls know that somebody is there. */
-async function openApprovals(page) {
-  await follow(page, "Approvals");
+/** Waits on the empty Approvals screen until calls know that somebody is there. */
+async function awaitQuestions(page) {
   await sees(page, "No call is waiting");
   await page.evaluate(() => new Promise((resolve) => {
     const events = new EventSource("events");
-    events.addEventListener("message", () => resolve(events.close()));
+    events.addEventListener("message", resolve);
   }));
 }
 
@@ -63,8 +64,7 @@ const jobs = {
     await look(page, "activity");
 
     await page.getByLabel("Show").selectOption("denied");
-    await page.getByRole("button", { name: "Filter" }).click();
-    await page.waitForURL(/show=denied/);
+    await click(page, page.getByRole("button", { name: "Filter" }));
     assert.equal(await page.getByRole("listitem").count(), 1);
     await follow(page, "read_file");
     await sees(page, "toolcell policy:grant files --allow-read");
@@ -72,8 +72,7 @@ const jobs = {
 
     await follow(page, "Activity");
     await page.getByLabel("File or folder").fill("t/notes.txt");
-    await page.keyboard.press("Enter");
-    await page.waitForURL(/notes/);
+    await leadsOn(page, () => page.keyboard.press("Enter"));
     assert.equal(await page.getByRole("listitem").count(), 2);
     await follow(page, "write_file");
     const colour = (text) => page.getByText(text, { exact: true }).evaluate((line) => getComputedStyle(line).backgroundColor);
@@ -84,21 +83,21 @@ const jobs = {
     await sees(page, "t/notes.txt has changed after that call");
     fs.writeFileSync("t/notes.txt", "one\nthree\n");
     await page.goBack();
-    await page.getByRole("button", { name: "Undo" }).click();
+    await click(page, page.getByRole("button", { name: "Undo" }));
     await sees(page, "Take this undo back");
     assert.equal(read("t/notes.txt"), "one\ntwo\n");
 
     await follow(page, "Back to the activity");
-    await page.locator("section", { hasText: "delete_file" }).getByRole("button", { name: "Undo this run" }).click();
+    await click(page, page.locator("section", { hasText: "delete_file" }).getByRole("button", { name: "Undo this run" }));
     await sees(page, "Take this undo back");
     assert.equal(read("t/d/run.sh"), "echo\n");
     assert.ok(fs.existsSync("t/other"));
   },
 
   async approvals(page, call) {
-    await openApprovals(page);
+    await follow(page, "Approvals");
     const answered = async (tool, values, shown, answer) => {
-      await sees(page, "No call is waiting");
+      await awaitQuestions(page);
       const result = call(tool, values);
       for (const text of [...shown, "1 waiting"]) await sees(page, text);
       await look(page, `approval-${tool}`);
@@ -120,7 +119,11 @@ const jobs = {
     await sees(page, "toolcell plugin:add");
     fs.mkdirSync("docs");
     execFileSync(toolcell, ["plugin:add", "builtin:files", "--allow-write", "docs", "--yes"]);
-    await page.reload();
+    // A plugin that is added under a running server loads in the background.
+    for (let tries = 0; tries < 900 && !(await page.locator("details").count()); tries++) {
+      await page.waitForTimeout(100);
+      await page.reload();
+    }
     await sees(page, "sandbox: wasm");
     const tool = page.locator("details", { has: page.getByText("move_file", { exact: true }) });
     await tool.locator("summary").press("Enter");
@@ -136,7 +139,8 @@ const jobs = {
       assert.equal(await page.locator("img, main script").count(), 0);
       assert.doesNotMatch((await page.content()) + (await page.title()), /\u202e|^owned$/);
     };
-    await openApprovals(page);
+    await follow(page, "Approvals");
+    await awaitQuestions(page);
     const content = `</div><script>document.title = "owned"</script>\u202e${"w".repeat(3000)}\n`;
     const written = call("write_file", { path: `t/${markup}\u202e`, content });
     await staysText();
@@ -150,7 +154,6 @@ const jobs = {
       await follow(page, "Activity");
       await staysText();
       await follow(page, tool);
-      await page.waitForURL(/call\?/);
       await staysText();
     }
     await follow(page, "Tools");

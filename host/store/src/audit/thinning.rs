@@ -18,6 +18,7 @@ use crate::files;
 const MAX_SEGMENT_BYTES: u64 = 16 << 20;
 /// A file covers at most this part of the log's size, and of its age.
 const SEGMENTS: u32 = 16;
+const MAX_PASSES: u32 = 4;
 
 /// Whose record it is. Commands count apart from calls, so that no call can push out a change of rights.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -81,6 +82,13 @@ pub fn run(directory: &Path, retention: Retention) -> io::Result<()> {
     if !files::wait_for_lock(&lock, Duration::ZERO)? {
         return Ok(());
     }
+    // A burst can fill the log again during a pass.
+    (0..MAX_PASSES)
+        .take_while(|_| is_due(directory, retention))
+        .try_for_each(|_| pass(directory, retention))
+}
+
+fn pass(directory: &Path, retention: Retention) -> io::Result<()> {
     let (expired, segments): (Vec<_>, Vec<_>) =
         (segments::list(directory)?.into_iter()).partition(|it| it.age() > retention.keep);
     expired
