@@ -164,7 +164,7 @@ mod external {
 
     #[test]
     fn a_commit_is_on_the_disk_before_its_reply_and_one_rename_has_no_journal() {
-        let project = Project::with("probe", "write = ['t']");
+        let project = Project::with("probe", "write = ['t']\n[history]\nkeep = '0s'");
         project.write("t/a", "old");
         project.mkdir(&format!("{DATA}/commits"));
         project.guest_write("t/a").ok();
@@ -196,6 +196,16 @@ mod external {
         assert_eq!(
             names(&["remove_tree", "path=t/tree"]),
             "log its-folder rename commits rename t log"
+        );
+        // The history takes the old file with one more rename. SQLite syncs its own files as it opens and closes them.
+        project.configure("probe", "write = ['t']");
+        let steps = names(&["write_file", "path=t/a", "text=kept"]);
+        let ours = steps
+            .split(' ')
+            .filter(|it| ["rename", "file", "log", "t"].contains(it));
+        assert_eq!(
+            Vec::from_iter(ours).join(" "),
+            "rename file rename rename rename t"
         );
     }
 }
