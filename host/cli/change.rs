@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 use toolcell::{Change, Error};
-use toolcell_core::changes::{Excerpt, counted};
+use toolcell_core::changes::Excerpt;
+use toolcell_core::text::counted;
 use toolcell_manage::changes::{Changes, Listed, Target, Undone};
 use toolcell_manage::show::story;
 

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use toolcell_core::text::counted;
+
 use crate::reduction::{Reduction, Window, cut, images_in, text_in};
 use crate::{Message, Part, Role, tokens};
 
@@ -62,10 +64,6 @@ fn after_cut(part: &Part, kept_bytes: usize) -> Option<Part> {
 
 fn has_results(message: &Message) -> bool {
     (message.parts.iter()).any(|part| matches!(part, Part::ToolResult(_)))
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A window, weighed. A place is an index into its messages.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::counted;
 use crate::{Change, ChangeKind};
 
 /// How much of each end of a line is shown, at least, in a diff that has to be cut.
@@ -19,11 +20,6 @@ const BY_WEIGHT: [ChangeKind; 6] = [
     ChangeKind::Touch,
     ChangeKind::State,
 ];
-
-/// `1 file`, `2 files`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
 
 /// The changes in counts, such as `delete 3 files and 1 folder, modify 2 files`.
 pub fn summary(changes: &[Change]) -> String {
@@ -48,6 +44,10 @@ pub fn summary(changes: &[Change]) -> String {
 
 /// The changes, without the deletions that go with a deleted folder.
 pub fn outline(changes: &[Change]) -> Vec<&Change> {
+    outline_and_rest(changes).0
+}
+
+fn outline_and_rest(changes: &[Change]) -> (Vec<&Change>, Vec<&Change>) {
     let deletions = changes.iter().filter(|it| it.kind == ChangeKind::Delete);
     let folders: HashSet<&str> = (deletions.filter(|it| it.directory))
         .map(|folder| &*folder.path)
@@ -56,9 +56,9 @@ pub fn outline(changes: &[Change]) -> Vec<&Change> {
         let folder = change.path.rsplit_once('/').unwrap_or_default().0;
         change.kind == ChangeKind::Delete && folders.contains(folder)
     };
-    let mut outline = Vec::from_iter(changes.iter().filter(|it| !goes_with_folder(it)));
+    let (rest, mut outline): (Vec<_>, Vec<_>) = changes.iter().partition(|it| goes_with_folder(it));
     outline.sort_by_key(|change| BY_WEIGHT.iter().position(|kind| *kind == change.kind));
-    outline
+    (outline, rest)
 }
 
 /// A line without its middle, so that a long one that is removed leaves room for the one that is added.
@@ -91,15 +91,10 @@ pub struct Excerpt {
 impl Excerpt {
     /// The changes share `diff_bytes` evenly, so that a long diff cannot push another out of sight.
     pub fn new(changes: &[Change], max_changes: usize, diff_bytes: usize) -> Self {
-        let mut outline = outline(changes);
+        let (mut outline, rest) = outline_and_rest(changes);
         // Where there is room for diffs, what a deleted folder holds is shown too, after all else.
         if diff_bytes > 0 {
-            let listed: HashSet<_> = outline.iter().map(|it| (&it.path, it.kind as u8)).collect();
-            outline.extend(
-                changes
-                    .iter()
-                    .filter(|it| !listed.contains(&(&it.path, it.kind as u8))),
-            );
+            outline.extend(rest);
         }
         let mut shown = Vec::from_iter(outline.iter().take(max_changes).copied().cloned());
         let mut diffs = Vec::from_iter(shown.iter_mut().filter_map(|it| it.diff.as_mut()));

@@ -182,6 +182,11 @@ pub fn shell_word(word: &str) -> Option<Cow<'_, str>> {
     shlex::try_quote(word).ok()
 }
 
+/// `1 file`, `2 files`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

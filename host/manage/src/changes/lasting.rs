@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use toolcell_core::changes::counted;
+use toolcell_core::text::counted;
 use toolcell_core::{AuditRecord, Error, text};
 use toolcell_project::Host;
 

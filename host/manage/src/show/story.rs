@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use toolcell_core::changes::counted;
+use toolcell_core::text::counted;
 use toolcell_core::{AuditRecord, Change, ChangeKind, ErrorKind};
 use toolcell_schema::names;
 
