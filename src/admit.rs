@@ -9,11 +9,14 @@ use serde_json::Value;
 use tokio::sync::SemaphorePermit;
 use toolcell_broker::Guarantees;
 use toolcell_broker::state::IdempotencyKey;
-use toolcell_core::{Activity, Denial, ErrorKind, Halt, Seat, Share, Tool, ToolError, json, text};
+use toolcell_core::{
+    Activity, Capability, Cause, Denial, ErrorKind, Halt, MAX_CALL_DEPTH, Seat, Tool, ToolError,
+    json, text,
+};
 use toolcell_policy::{Ask, Authority, Refusal};
-use toolcell_project::Entry;
+use toolcell_project::{Entry, LoadedPlugin};
 
-use crate::context::Context;
+use crate::context::{Context, Parent};
 
 /// How many denials the message of a call that did not start spells out.
 const MAX_REASONS: usize = 5;
@@ -33,7 +36,7 @@ pub struct Admitted<'a> {
     /// Counts the call against its client's concurrency until it has ended.
     _place: Option<SemaphorePermit<'a>>,
     /// Counts the call and its arguments among those that the project holds, whatever it waits for.
-    _seat: Seat<'a>,
+    _seat: Option<Seat<'a>>,
 }
 
 impl Admitted<'_> {
@@ -49,11 +52,18 @@ impl Admitted<'_> {
 
 pub async fn admit<'a>(cx: &Context<'a>, arguments: Value) -> Result<Admitted<'a>, Halt> {
     let call = cx.call;
-    let place = match &call.share {
-        Some(share) => Some(Box::pin(admit_caller(cx, share)).await?),
+    if let Some(share) = &call.share {
+        share.spend_allowance()?;
+    }
+    check_is_seen(cx)?;
+    // An inner call runs in its parent's place and seat, since waiting for its own could wait for that very call.
+    let place = match call.share.as_ref().filter(|_| cx.parent.is_none()) {
+        Some(share) => Some(Box::pin(share.take_place()).await?),
         None => None,
     };
     let (tool, entry) = cx.snapshot.find(&call.tool)?;
+    cx.parent
+        .map_or(Ok(()), |parent| check_inner_call(parent, tool))?;
     json::check_argument_bounds(&arguments)?;
     let key = call
         .idempotency_key
@@ -64,35 +74,46 @@ pub async fn admit<'a>(cx: &Context<'a>, arguments: Value) -> Result<Admitted<'a
         .input_validator(&tool.input_schema)?
         .arguments(arguments)?;
     // Validation can turn a string into a tree, so the arguments are weighed after it.
-    let seat = cx.project.host.room.enter(&arguments)?;
+    let seat = (cx
+        .parent
+        .is_none()
+        .then(|| cx.project.host.room.enter(&arguments)))
+    .transpose()?;
 
     let guarantees = entry.runner.guarantees();
+    let is_in_preview = cx.parent.is_some_and(|parent| parent.is_previewed);
     let needed = Guarantees {
         narrows: !entry.is_fixed,
         holds_writes: entry.ask == Ask::Changes,
-        dry_runs: call.dry_run,
+        dry_runs: call.dry_run || is_in_preview,
     };
     check_guarantees(needed, guarantees)?;
     entry
         .policy
         .fill_defaults(&mut arguments, &tool.input_schema);
     let mut authority = authorize(cx, entry, &mut arguments)?;
+    if is_in_preview && authority.writes_directly() {
+        let problem =
+            "this tool writes directly, which cannot be held back for a dry run or a preview";
+        return Err(ToolError::new(ErrorKind::Denied, problem).into());
+    }
     let is_previewed = needed.dry_runs || needed.holds_writes;
     if is_previewed {
         Arc::make_mut(&mut authority).preview();
     }
-    // The authority says what a tool can change only if the tool is confined to it.
+    // The authority says what a tool can change only if the tool is confined to it, and calls no other.
+    let is_caller = authority.grant().calls.is_caller;
     let key = key.filter(|_| {
-        if guarantees.narrows {
+        if guarantees.narrows && !is_caller {
             !authority.is_read_only()
         } else {
             !tool.read_only
         }
     });
-    let may_run_twice = authority.state.is_some()
-        && cx
-            .plugin
-            .is_some_and(|plugin| plugin.state.server.is_some());
+    let has_server = |plugin: &LoadedPlugin| plugin.state.server.is_some();
+    let may_run_twice = cx.parent.is_none()
+        && (is_caller || authority.state.is_some())
+        && cx.plugin.is_some_and(has_server);
     Ok(Admitted {
         tool,
         entry,
@@ -106,42 +127,70 @@ pub async fn admit<'a>(cx: &Context<'a>, arguments: Value) -> Result<Admitted<'a
     })
 }
 
-/// Holds a server's client to its rate, its `only` and its concurrency.
-async fn admit_caller<'a>(cx: &Context<'_>, share: &'a Share) -> Result<SemaphorePermit<'a>, Halt> {
-    share.spend_allowance()?;
-    if !share.sees_every_tool() {
-        cx.snapshot.check_loaded()?;
-        let visible = || {
-            cx.snapshot
-                .tools
-                .iter()
-                .map(|tool| tool.name.as_str())
-                .filter(|name| share.sees(name))
-        };
-        let wanted = cx.call.tool.as_str();
-        // The snapshot's own error could name a tool that this client cannot see.
-        if !visible().any(|name| name == wanted) {
-            let name = text::one_line(&text::shorten(wanted, 128)).into_owned();
-            tracing::warn!(
-                "client {} asked for `{name}`, which is not among its tools",
-                share.client()
-            );
-            let mut error = ToolError::new(
-                ErrorKind::UnknownTool,
-                format!("there is no tool named `{name}`"),
-            );
-            error.hint =
-                text::nearest(wanted, visible()).map(|name| format!("the nearest is `{name}`"));
-            return Err(error.into());
-        }
+/// Refuses a tool that the caller is not shown: one outside its client's `only`, or one that is not listed.
+fn check_is_seen(cx: &Context<'_>) -> Result<(), Halt> {
+    let (snapshot, wanted) = (cx.snapshot, cx.call.tool.as_str());
+    let share = cx.call.share.as_ref().filter(|it| !it.sees_every_tool());
+    let sees_unlisted = cx.call.reaches_unlisted || cx.parent.is_some();
+    let is_seen = |name: &str| {
+        share.is_none_or(|share| share.sees(name)) && (sees_unlisted || snapshot.is_listed(name))
+    };
+    match snapshot.entry(wanted) {
+        Some(_) if is_seen(wanted) => return Ok(()),
+        // The snapshot's own error says more, but could name a tool that this caller cannot see.
+        None if share.is_none() && cx.parent.is_none() => return Ok(()),
+        _ => snapshot.check_loaded()?,
     }
-    share.take_place().await
+    let name = text::one_line(&text::shorten(wanted, 128)).into_owned();
+    if let Some(share) = share {
+        tracing::warn!(
+            "client {} asked for `{name}`, which is not among its tools",
+            share.client()
+        );
+    }
+    let may_call = |tool: &&Tool| {
+        cx.parent
+            .is_none_or(|it| it.broker.authority().may_call(tool))
+    };
+    let known = snapshot.tools.iter().filter(may_call).map(|it| &*it.name);
+    let mut error = ToolError::new(
+        ErrorKind::UnknownTool,
+        format!("there is no tool named `{name}`"),
+    );
+    error.hint = match snapshot.entry(wanted) {
+        Some(_) if share.is_none() => Some("it is not listed, so only a script can call it".into()),
+        _ => text::nearest(wanted, known.filter(|it| is_seen(it)))
+            .map(|it| format!("the nearest is `{it}`")),
+    };
+    Err(error.into())
+}
+
+/// Refuses a call of `tool` that is not granted, or that would make a cycle or too long a chain.
+fn check_inner_call(parent: &Parent<'_>, tool: &Tool) -> Result<(), Halt> {
+    let chain = || std::iter::successors(Some(parent), |parent| parent.cx.parent);
+    let is_of =
+        |parent: &Parent<'_>| parent.cx.plugin.map(|it| &it.config.name) == tool.plugin.as_ref();
+    let denial = if chain().any(is_of) {
+        Denial::new(Capability::Calls, &tool.name, Cause::Protected).because(
+            "its plugin is already running in this chain of calls, and recursion is not allowed",
+        )
+    } else if !parent.broker.authority().may_call(tool) {
+        parent.broker.authority().call_denial(tool)
+    } else if chain().count() >= MAX_CALL_DEPTH {
+        return Err(ToolError::fixed_limit(format!(
+            "{MAX_CALL_DEPTH} calls in a chain, each made by the one before"
+        ))
+        .into());
+    } else {
+        return Ok(());
+    };
+    Err(did_not_run(vec![denial]))
 }
 
 /// Nothing runs with less protection than its call or its configuration asks for.
 fn check_guarantees(needed: Guarantees, given: Guarantees) -> Result<(), ToolError> {
     let problem = if needed.dry_runs && !given.dry_runs {
-        "this tool's changes cannot be held back for a dry run"
+        "this tool's changes cannot be held back for a dry run or a preview"
     } else if needed.holds_writes && !given.holds_writes {
         "this tool's changes cannot be held back for a person to approve"
     } else if needed.narrows && !given.narrows {
@@ -160,16 +209,21 @@ fn authorize(
     if entry.is_fixed {
         return Ok(entry.widest.clone());
     }
-    match entry.policy.bind(arguments, &|path, access| {
-        cx.project.host.location.locate(path, access)
-    }) {
+    let location = &cx.project.host.location;
+    let locate = |path: &str, access| {
+        let in_transaction = |parent: &Parent<'_>| {
+            (parent.broker).locate_for_inner(&location.root, &location.absolute(path), access)
+        };
+        (cx.parent.and_then(in_transaction)).unwrap_or_else(|| location.locate(path, access))
+    };
+    match entry.policy.bind(arguments, &locate) {
         Ok(authority) => Ok(Arc::new(authority)),
         Err(Refusal::Invalid(error)) => Err(error.into()),
-        Err(Refusal::Denied(denials)) => Err(Halt::denied(did_not_run(&denials), denials)),
+        Err(Refusal::Denied(denials)) => Err(did_not_run(denials)),
     }
 }
 
-fn did_not_run(denials: &[Denial]) -> ToolError {
+fn did_not_run(denials: Vec<Denial>) -> Halt {
     // The message has each denial as the outcome will list it: once, and cut to length.
     let mut listed = Activity::default();
     denials
@@ -189,7 +243,7 @@ fn did_not_run(denials: &[Denial]) -> ToolError {
             fixes.join(" and ")
         )
     });
-    error
+    Halt::denied(error, denials)
 }
 
 #[cfg(test)]

@@ -37,7 +37,7 @@ pub async fn approve<'a>(
     })
 }
 
-fn question(cx: &Context<'_>, admitted: &Admitted<'_>) -> ApprovalRequest {
+pub fn question(cx: &Context<'_>, admitted: &Admitted<'_>) -> ApprovalRequest {
     let mut request = ApprovalRequest::default();
     request.tool.clone_from(&admitted.tool.name);
     request.sandbox = admitted.tool.sandbox;
@@ -62,15 +62,28 @@ async fn put_to_person(cx: &Context<'_>, request: ApprovalRequest) -> Option<App
     }
 }
 
+/// Ends a call whose caller will repeat it with the answer.
+pub fn awaits_answer() -> Halt {
+    let error = ToolError::new(ErrorKind::Cancelled, "the call waits for approval");
+    Halt::new(error, HaltReason::AwaitsAnswer)
+}
+
+/// Whether a person has allowed the call's tool for the rest of its conversation.
+pub fn is_allowed_already(cx: &Context<'_>) -> bool {
+    let revision = || cx.plugin.map(LoadedPlugin::revision).unwrap_or_default();
+    (cx.call.allowed.as_ref()).is_some_and(|it| it.allows(&cx.call.tool, &revision()))
+}
+
 /// Succeeds only on a person's yes that still holds.
 pub async fn ask(
     cx: &Context<'_>,
     request: ApprovalRequest,
     recorder: &mut Recorder<'_>,
 ) -> Result<(), Halt> {
-    let (tool, allowed) = (&cx.call.tool, cx.call.allowed.as_ref());
+    let tool = &cx.call.tool;
+    let allowed = (cx.call.allowed.as_ref()).filter(|_| request.has_conversation);
     let revision = cx.plugin.map(LoadedPlugin::revision).unwrap_or_default();
-    if allowed.is_some_and(|allowed| allowed.allows(tool, &revision)) {
+    if request.has_conversation && is_allowed_already(cx) {
         recorder.answered(Answer::GrantedEarlier);
         return Ok(());
     }
@@ -85,7 +98,9 @@ pub async fn ask(
         format!("of {}", request.tool),
         Cause::NotGranted,
     );
+    let stopped = cx.parent.map(|parent| parent.broker.stop_clock());
     let answer = tokio::time::timeout(APPROVAL_LIFETIME, put_to_person(cx, request)).await;
+    drop(stopped);
     let (answer, problem, advice) = match answer {
         Ok(Some(yes @ (Approval::Granted | Approval::GrantedForConversation))) => {
             let lasting = allowed.filter(|_| yes == Approval::GrantedForConversation);
@@ -94,9 +109,14 @@ pub async fn ask(
             lasting.inspect(|allowed| allowed.allow(tool, revision));
             return Ok(());
         }
+        Ok(Some(Approval::Deferred)) if recorder.has_acted_inside() => (
+            Answer::Unanswered,
+            "this client answers by running the whole call again, which would repeat what cannot be taken back",
+            "put the steps that need approval first, or in a call of their own",
+        ),
         Ok(Some(Approval::Deferred)) => {
-            let error = ToolError::new(ErrorKind::Cancelled, "the call waits for approval");
-            return Err(Halt::new(error, HaltReason::AwaitsAnswer));
+            recorder.tally.iter().for_each(|it| it.note_deferred());
+            return Err(awaits_answer());
         }
         Ok(None) => (
             Answer::Unanswered,

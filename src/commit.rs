@@ -3,12 +3,14 @@
 //! They are held against a fresh snapshot, so a grant that was revoked while the call ran is not used. What they
 //! replace goes to the history.
 
+use std::collections::HashSet;
 use std::pin::pin;
 use std::sync::Arc;
 
 use toolcell_broker::{Committed, Keeping, Uncommitted};
-use toolcell_core::Halt;
+use toolcell_core::{ErrorKind, Halt, Limits, ToolError};
 use toolcell_policy::Authority;
+use toolcell_project::{LoadedPlugin, Snapshot};
 
 use crate::approve::Approved;
 use crate::context::{Context, until_cancelled};
@@ -57,13 +59,16 @@ async fn apply(
         pin!(cx.project.snapshot_for(&cx.call.tool)),
     )
     .await?;
-    let plugin = now.plugin_of(&cx.call.tool);
-    let grant = plugin
-        .map(|plugin| plugin.grant.clone())
-        .unwrap_or_default();
-    let grant = Authority::new(grant, limits);
-    uncommitted.check_state_grant(&grant, plugin.map(|plugin| &plugin.state))?;
-
+    let mut checked = HashSet::new();
+    for tool in recorder.tally.iter().flat_map(|it| it.changers()) {
+        if checked.insert(cx.snapshot.plugin_of(&tool).map(|it| &it.config.name)) {
+            check_unchanged(cx, &now, &cx.call.tool)?;
+            check_unchanged(cx, &now, &tool)?;
+            let grant = grant_now(cx, &now, &tool, &uncommitted, limits)?;
+            uncommitted.add_grant(grant);
+        }
+    }
+    let grant = grant_now(cx, &now, &cx.call.tool, &uncommitted, limits)?;
     if let Some(retention) = now.history {
         let history = cx.project.host.history.clone();
         uncommitted.keep_in_history(Keeping::new(history, retention, recorder.history_entry()));
@@ -74,4 +79,36 @@ async fn apply(
         .commit(grant, cx.call.cancel.as_ref())
         .await
         .inspect_err(|halt| recorder.commit_failed(halt, had_writes))
+}
+
+/// The grant of the plugin of `tool` as it is `now`. Fails if that no longer allows the plugin's change of state.
+fn grant_now(
+    cx: &Context<'_>,
+    now: &Snapshot,
+    tool: &str,
+    uncommitted: &Uncommitted,
+    limits: Limits,
+) -> Result<Authority, Halt> {
+    let plugin = now.plugin_of(tool);
+    let grant = Authority::new(
+        plugin.map(|it| it.grant.clone()).unwrap_or_default(),
+        limits,
+    );
+    if let Some(then) = cx.snapshot.plugin_of(tool) {
+        uncommitted.check_state_grant(&then.config.name, &grant, plugin.map(|it| &it.state))?;
+    }
+    Ok(grant)
+}
+
+/// A transaction does not know which plugin has written which file. So any change to one of its plugins stops it, lest
+/// one's grant stand in for what another has lost.
+fn check_unchanged(cx: &Context<'_>, now: &Snapshot, tool: &str) -> Result<(), ToolError> {
+    let revision = |snapshot: &Snapshot| snapshot.plugin_of(tool).map(LoadedPlugin::revision);
+    if std::ptr::eq(now, cx.snapshot) || revision(now) == revision(cx.snapshot) {
+        return Ok(());
+    }
+    let problem = format!(
+        "nothing was changed, since the plugin of `{tool}` or its grant changed while the call ran"
+    );
+    Err(ToolError::new(ErrorKind::Conflict, problem).with_hint("call it again"))
 }

@@ -4,11 +4,15 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Instant;
 
+use toolcell_broker::state::Replay;
+use toolcell_broker::{Broker, Transaction};
 use toolcell_core::scrub::Scrubber;
 use toolcell_core::{
     AuditRecord, Call, CancellationToken, ErrorKind, Halt, Observer, Output, ToolError,
 };
 use toolcell_project::{LoadedPlugin, Project, Snapshot};
+
+use crate::tally::Tally;
 
 pub type AuditCallback = Arc<dyn Fn(&AuditRecord) + Send + Sync>;
 
@@ -18,6 +22,8 @@ pub struct Context<'a> {
     pub snapshot: &'a Snapshot,
     /// The call, without its arguments, which the stages hand on to each other.
     pub call: &'a Call,
+    /// The call whose tool has made this one.
+    pub parent: Option<&'a Parent<'a>>,
     /// The tool's plugin, if it has one.
     pub plugin: Option<&'a LoadedPlugin>,
     /// Masks the secrets in all that leaves the call.
@@ -28,11 +34,24 @@ pub struct Context<'a> {
     pub started: Instant,
 }
 
+/// A running call, as the calls that its tool makes see it.
+pub struct Parent<'a> {
+    pub cx: &'a Context<'a>,
+    pub id: String,
+    pub broker: &'a Arc<Broker>,
+    pub transaction: Arc<Transaction>,
+    pub tally: Arc<Tally>,
+    /// The outermost call's idempotency key.
+    pub key: Option<Arc<Replay>>,
+    pub is_previewed: bool,
+}
+
 impl<'a> Context<'a> {
     pub fn new(
         project: &'a Project,
         snapshot: &'a Snapshot,
         call: &'a Call,
+        parent: Option<&'a Parent<'a>>,
         on_audit: Option<&'a AuditCallback>,
     ) -> Self {
         let plugin = snapshot.plugin_of(&call.tool);
@@ -45,6 +64,7 @@ impl<'a> Context<'a> {
             project,
             snapshot,
             call,
+            parent,
             plugin,
             scrubber,
             observer,

@@ -20,12 +20,14 @@ mod approve;
 mod builder;
 mod commit;
 mod context;
+mod inner;
 mod native;
 mod notes;
 mod path;
 mod record;
 mod review;
 mod run;
+mod tally;
 mod toolbox;
 mod witness;
 

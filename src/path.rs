@@ -8,26 +8,49 @@
 
 use std::pin::pin;
 
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 use toolcell_core::{Call, Halt, HaltReason, Receipt};
 use toolcell_policy::Ask;
-use toolcell_project::Project;
+use toolcell_project::{Project, Snapshot};
 
 use crate::admit::admit;
 use crate::approve::{Approved, approve};
 use crate::commit::commit;
-use crate::context::{AuditCallback, Context, until_cancelled};
+use crate::context::{AuditCallback, Context, Parent, until_cancelled};
 use crate::record::{Done, Recorder, record};
 use crate::review::review;
 use crate::run::{run, take_turn};
 
-pub async fn call(project: &Project, on_audit: Option<&AuditCallback>, mut call: Call) -> Receipt {
+pub async fn call(project: &Project, on_audit: Option<&AuditCallback>, call: Call) -> Receipt {
     let snapshot =
         until_cancelled(call.cancel.as_ref(), pin!(project.snapshot_for(&call.tool))).await;
     // A cancelled call stops at its first stage, so nothing runs under an old snapshot.
     let snapshot = snapshot.unwrap_or_else(|_| project.last_snapshot());
+    follow(project, &snapshot, on_audit, None, call).await
+}
+
+/// A call that a tool makes starts here, under the snapshot of its `parent`.
+fn follow_inner<'a>(parent: &'a Parent<'a>, call: Call) -> BoxFuture<'a, Receipt> {
+    let cx = parent.cx;
+    Box::pin(follow(
+        cx.project,
+        cx.snapshot,
+        cx.on_audit,
+        Some(parent),
+        call,
+    ))
+}
+
+async fn follow(
+    project: &Project,
+    snapshot: &Snapshot,
+    on_audit: Option<&AuditCallback>,
+    parent: Option<&Parent<'_>>,
+    mut call: Call,
+) -> Receipt {
     let arguments = call.arguments.take();
-    let cx = Context::new(project, &snapshot, &call, on_audit);
+    let cx = Context::new(project, snapshot, &call, parent, on_audit);
     let mut recorder = Recorder::begin(&cx, &arguments);
     let ended = stages(&cx, arguments, &mut recorder).await;
     // Recording may have to wait, and the result counts against its client meanwhile.
@@ -50,7 +73,7 @@ async fn stages(
     loop {
         let arguments = approved.admitted.arguments_for_one_run();
         let ran = cx
-            .cancellable(pin!(run(cx, &approved, arguments, recorder)))
+            .cancellable(pin!(run(cx, &approved, arguments, recorder, follow_inner)))
             .await?;
         // From here on a call is cancelled only while it waits, or the caller would be told
         // "cancelled" about things that were done.
@@ -77,6 +100,7 @@ fn may_run_again(
         && admitted.may_run_twice
         && activity.requests.is_empty()
         && !has_written_directly
+        && !recorder.has_acted_inside()
         // A person's approval holds for one run.
         && admitted.entry.ask == Ask::Nothing
         && cx.started.elapsed() < admitted.authority.limits.timeout

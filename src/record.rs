@@ -16,6 +16,7 @@ use toolcell_store::history::Entry;
 
 use crate::context::Context;
 use crate::notes::{Notes, prepare_for_log};
+use crate::tally::Tally;
 
 const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 const MAX_ERROR_BYTES: usize = 8 << 10;
@@ -40,6 +41,8 @@ pub struct Recorder<'a> {
     notes: Option<Arc<Notes>>,
     /// The call's idempotency key. It stays locked from one run to the next, and until a failure is kept under it.
     pub key: Option<Arc<Replay>>,
+    /// None outside a transaction.
+    pub tally: Option<Arc<Tally>>,
 }
 
 pub async fn record(mut recorder: Recorder<'_>, ended: Result<Done, Halt>) -> Receipt {
@@ -53,7 +56,11 @@ pub async fn record(mut recorder: Recorder<'_>, ended: Result<Done, Halt>) -> Re
     }
     let gets_a_record = match reason {
         // The repeat with the answer is the call, unless this part of it has already touched something.
-        Some(HaltReason::AwaitsAnswer) => !recorder.receipt.activity.has_touched_nothing(),
+        // The records of a transaction's inner calls name it.
+        Some(HaltReason::AwaitsAnswer) => {
+            let has_run_others = recorder.tally.is_some() && recorder.broker.is_some();
+            has_run_others || !recorder.receipt.activity.has_touched_nothing()
+        }
         Some(HaltReason::InFlood) => false,
         _ => true,
     };
@@ -83,6 +90,7 @@ impl<'a> Recorder<'a> {
                 || cx.project.host.run.clone(),
                 |run| text::shorten(run, 128).into(),
             ),
+            parent: cx.parent.map(|parent| parent.id.clone()),
             is_remote: cx
                 .plugin
                 .is_some_and(|plugin| plugin.config.source.is_server()),
@@ -103,7 +111,25 @@ impl<'a> Recorder<'a> {
             broker: None,
             notes: None,
             key: None,
+            tally: cx.parent.map(|parent| parent.tally.clone()),
         }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.receipt.id
+    }
+
+    /// Starts a run whose tool can call others. An earlier run has lost a race, and must hold no lock any more.
+    pub fn begin_transaction(&mut self) {
+        self.tally = Some(Arc::default());
+        self.broker
+            .iter()
+            .for_each(|earlier| earlier.settle(false, false));
+    }
+
+    /// Whether any call of the transaction has done what cannot be taken back.
+    pub fn has_acted_inside(&self) -> bool {
+        self.tally.as_ref().is_some_and(|tally| tally.has_acted())
     }
 
     /// What the runs that have succeeded so far did.
@@ -149,8 +175,8 @@ impl<'a> Recorder<'a> {
 
     /// Notes that the tool starts. Writes that are held back count as dropped until they are committed.
     pub fn running(&mut self, broker: &Arc<Broker>) {
-        self.receipt.writes_were_dropped = !broker.authority().direct_writes;
-        self.receipt.writes_directly = broker.authority().direct_writes;
+        self.receipt.writes_were_dropped = !broker.authority().writes_directly();
+        self.receipt.writes_directly = broker.authority().writes_directly();
         self.broker = Some(broker.clone());
     }
 
@@ -160,6 +186,7 @@ impl<'a> Recorder<'a> {
         Effects {
             activity,
             uncommitted,
+            ..
         }: Effects,
     ) -> Uncommitted {
         self.receipt.activity.extend(activity);
@@ -227,6 +254,9 @@ impl<'a> Recorder<'a> {
             }
         };
         outcome.denials.clone_from(&self.receipt.activity.denials);
+        if let Some(tally) = self.tally.as_ref().filter(|_| self.cx.parent.is_none()) {
+            tally.add_to(&mut outcome);
+        }
         outcome.id.clone_from(&self.receipt.id);
         outcome.run.clone_from(&self.receipt.run);
         outcome.duration = self.cx.started.elapsed();
@@ -245,12 +275,11 @@ impl<'a> Recorder<'a> {
         let Receipt {
             outcome, activity, ..
         } = &self.receipt;
-        let stands = outcome.result.is_ok()
-            || activity.written.is_empty()
-            || broker.authority().direct_writes;
-        if let Some(memory) = broker.take_memory().filter(|_| stands && !outcome.dry_run) {
-            memory.keep();
-        }
+        // In a transaction, even a tool that writes directly may have called some that do not.
+        let is_direct =
+            broker.authority().direct_writes && !broker.authority().grant().calls.is_caller;
+        let stands = outcome.result.is_ok() || activity.written.is_empty() || is_direct;
+        broker.settle(stands, outcome.dry_run);
     }
 
     /// Never waits. Gives true if the record is urgent and another writer has kept it out of the file for now.
@@ -263,11 +292,13 @@ impl<'a> Recorder<'a> {
             self.receipt.arguments.is_some(),
             cx.scrubber,
         );
-        // The record of a call that only read may wait for a moment, to be written with others.
+        // The record of a call that only read, or left its writes to its parent, may wait to be written with others.
+        let has_written = !line.written.is_empty() && !line.is_held_for_parent();
         let is_urgent = notes.is_some()
             || line.state_changed
             || line.approval.is_some()
-            || !(line.written.is_empty() && line.requests.is_empty() && line.denials.is_empty());
+            || has_written
+            || !(line.requests.is_empty() && line.denials.is_empty());
         // The call has had its effects, so nothing here may turn it into a failure.
         let appended = cx.project.host.audit.append(&line, notes, is_urgent);
         if let Some(report) = cx.on_audit {
@@ -288,6 +319,7 @@ impl Drop for Recorder<'_> {
     fn drop(&mut self) {
         if !self.is_recorded {
             self.collect_activity();
+            self.broker.iter().for_each(|it| it.settle(false, false));
             self.append_to_log();
         }
     }

@@ -6,16 +6,18 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use tokio::sync::SemaphorePermit;
 use toolcell_broker::files::{FileTurn, Journals};
 use toolcell_broker::state::{OpenState, Replay};
-use toolcell_broker::{Broker, Ledger, Uncommitted};
-use toolcell_core::{Content, ErrorKind, Halt, Output, ToolError, json};
-use toolcell_policy::{Access, Authority};
+use toolcell_broker::{Broker, Ledger, Transaction, Uncommitted};
+use toolcell_core::{Content, ErrorKind, Halt, MAX_TRANSACTIONS, Output, ToolError, json};
+use toolcell_policy::{Access, Ask, Authority};
 use toolcell_project::state;
 
 use crate::admit::Admitted;
-use crate::approve::Approved;
-use crate::context::Context;
+use crate::approve::{Approved, is_allowed_already};
+use crate::context::{Context, Parent};
+use crate::inner::{Follow, InnerCalls};
 use crate::record::Recorder;
 use crate::witness::witness;
 
@@ -27,18 +29,38 @@ pub struct Ran {
     pub key: Option<Arc<Replay>>,
 }
 
-/// Waits for the other calls that write a file that this one names. A call whose changes are shown first takes no
-/// turn, since the others would then wait for a person.
-pub async fn take_turn(
-    cx: &Context<'_>,
+/// Keeps other calls waiting until it is dropped.
+#[derive(Default)]
+pub struct Turn<'a> {
+    _as_transaction: Option<SemaphorePermit<'a>>,
+    _at_files: Option<FileTurn>,
+}
+
+/// Waits for a place among the transactions, if the tool calls others, and for the calls that write a file that this
+/// one names. The place comes before any lock, so that no running transaction waits for one that cannot start.
+pub async fn take_turn<'a>(
+    cx: &Context<'a>,
     Approved { admitted, .. }: &Approved<'_>,
-) -> Result<Option<FileTurn>, Halt> {
-    let authority = &admitted.authority;
-    if admitted.is_previewed || authority.bound_paths.is_empty() || authority.is_read_only() {
-        return Ok(None);
+) -> Result<Turn<'a>, Halt> {
+    let (authority, host, mut turn) = (&admitted.authority, &cx.project.host, Turn::default());
+    if cx.parent.is_some() {
+        return Ok(turn);
     }
-    let turn = Box::pin(cx.project.host.file_turns.take(authority)).await?;
-    Ok(Some(turn))
+    if authority.grant().calls.is_caller {
+        let patience = authority.limits.timeout;
+        let place = Box::pin(tokio::time::timeout(patience, host.transactions.acquire())).await;
+        let place = place.ok().and_then(Result::ok).ok_or_else(|| {
+            ToolError::overloaded(format!(
+                "{MAX_TRANSACTIONS} other scripts kept this one waiting for {patience:?}"
+            ))
+        })?;
+        turn._as_transaction = Some(place);
+    }
+    // A call whose changes are shown first takes no turn, since the others would then wait for a person.
+    if !(admitted.is_previewed || authority.bound_paths.is_empty() || authority.is_read_only()) {
+        turn._at_files = Some(Box::pin(host.file_turns.take(authority)).await?);
+    }
+    Ok(turn)
 }
 
 pub async fn run(
@@ -46,6 +68,7 @@ pub async fn run(
     Approved { admitted, .. }: &Approved<'_>,
     arguments: Value,
     recorder: &mut Recorder<'_>,
+    follow: Follow,
 ) -> Result<Ran, Halt> {
     let mut key = None;
     if admitted.key.is_some() {
@@ -56,9 +79,10 @@ pub async fn run(
     {
         return replay(key, &kept, recorder);
     }
+    let transaction = transaction_of(cx, admitted, recorder);
     let mut state = None;
     if admitted.authority.state.is_some() {
-        state = Box::pin(open_state(cx, admitted)).await?;
+        state = Box::pin(open_state(cx, admitted, transaction.as_deref())).await?;
     }
     // Another replica may have stored a result since the key was looked up, together with this state.
     if let Some((key, kept)) = key
@@ -68,15 +92,11 @@ pub async fn run(
         return replay(key, kept, recorder);
     }
     let runner = &admitted.entry.runner;
+    let outer_key = cx.parent.and_then(|parent| parent.key.clone());
+    let acting_key = key.clone().or(outer_key);
     // The host does not see what an unconfined tool does, so running it counts as an effect.
-    let is_unconfined = !runner.guarantees().narrows;
-    if is_unconfined && !admitted.tool.read_only && !cx.call.dry_run {
-        recorder.notes().begin()?;
-    }
-    if let Some(key) = key.clone().filter(|_| is_unconfined) {
-        tokio::task::spawn_blocking(move || key.before_acting())
-            .await
-            .map_err(ToolError::failed)?;
+    if !runner.guarantees().narrows && !admitted.tool.read_only {
+        Box::pin(before_unconfined(cx, acting_key.clone(), recorder)).await?;
     }
 
     let journals = &cx.project.host.services.journals;
@@ -84,7 +104,7 @@ pub async fn run(
         Box::pin(recover(journals.clone(), admitted.authority.clone())).await?;
     }
 
-    let ledger = Ledger::new(witness(&admitted.authority, key.as_ref(), recorder));
+    let ledger = Ledger::new(witness(admitted, acting_key.as_ref(), recorder));
     let reports = recorder.reports();
     let broker = Broker::new(
         admitted.authority.clone(),
@@ -95,15 +115,84 @@ pub async fn run(
     );
     broker.set_caller(cx.call.into());
     recorder.running(&broker);
-    let returned = runner.run(arguments, &broker).await;
-    let output = broker.judge(returned)?;
-    check_output(admitted, &output)?;
-    let uncommitted = recorder.ran(broker.take_effects());
+    if let Some(transaction) = &transaction {
+        broker.join(transaction.clone(), cx.parent.map(|it| &**it.broker));
+    }
+    let running = runner.run(arguments, &broker);
+    let is_caller = admitted.authority.grant().calls.is_caller;
+    let output = match transaction
+        .zip(recorder.tally.clone())
+        .filter(|_| is_caller)
+    {
+        None => broker.judge(running.await)?,
+        Some((transaction, tally)) => {
+            let parent = Parent {
+                cx,
+                id: recorder.id().to_owned(),
+                broker: &broker,
+                transaction,
+                tally,
+                key: acting_key,
+                is_previewed: admitted.is_previewed,
+            };
+            let serving = async {
+                InnerCalls::new(parent, follow)
+                    .serve(broker.open_calls(), running)
+                    .await
+            };
+            Box::pin(serving).await?
+        }
+    };
+    check_output(cx, admitted, &output)?;
+    let effects = broker.take_effects();
+    if let Some(parent) = cx.parent.filter(|_| effects.has_left_changes) {
+        let asks = admitted.entry.ask == Ask::Changes && !is_allowed_already(cx);
+        parent.tally.note_changes(&admitted.tool.name, asks);
+    }
     Ok(Ran {
         output,
-        uncommitted,
+        uncommitted: recorder.ran(effects),
         key,
     })
+}
+
+/// The transaction of the call's parent or, for a tool that calls others, a new one.
+fn transaction_of(
+    cx: &Context<'_>,
+    admitted: &Admitted<'_>,
+    recorder: &mut Recorder<'_>,
+) -> Option<Arc<Transaction>> {
+    if let Some(parent) = cx.parent {
+        return Some(parent.transaction.clone());
+    }
+    let plugin = cx.plugin.filter(|plugin| plugin.grant.calls.is_caller)?;
+    let place = plugin.state.clone().of_client(cx.call.client.as_deref());
+    let (states, patience) = (
+        cx.project.host.states.clone(),
+        admitted.authority.limits.timeout,
+    );
+    recorder.begin_transaction();
+    Some(Transaction::new(states, place.key, patience))
+}
+
+/// Writes down that a tool is about to run whose effects the host will not see.
+async fn before_unconfined(
+    cx: &Context<'_>,
+    key: Option<Arc<Replay>>,
+    recorder: &mut Recorder<'_>,
+) -> Result<(), ToolError> {
+    recorder.notes().begin()?;
+    if let Some(tally) = &recorder.tally {
+        tally.note_irreversible(&format!(
+            "a call of {}, which runs outside the sandbox",
+            cx.call.tool
+        ));
+    }
+    if let Some(key) = key {
+        let claimed = tokio::task::spawn_blocking(move || key.before_acting());
+        claimed.await.map_err(ToolError::failed)?;
+    }
+    Ok(())
 }
 
 /// Settles the commits of processes that have died, so that the tool reads nothing that would later be undone.
@@ -145,6 +234,7 @@ fn replay(key: &Replay, kept: &[u8], recorder: &mut Recorder<'_>) -> Result<Ran,
 async fn open_state(
     cx: &Context<'_>,
     admitted: &Admitted<'_>,
+    transaction: Option<&Transaction>,
 ) -> Result<Option<Box<OpenState>>, ToolError> {
     let Some((access, plugin)) = admitted.authority.state.zip(cx.plugin) else {
         return Ok(None);
@@ -153,6 +243,9 @@ async fn open_state(
     let data = cx.project.host.audit.check_in_place();
     data.map_err(ToolError::failed)?;
     let place = plugin.state.clone().of_client(cx.call.client.as_deref());
+    if let Some(transaction) = transaction {
+        return transaction.open_state(place).await.map(Some);
+    }
     let (key, patience) = (
         cx.call.idempotency_key.as_deref(),
         admitted.authority.limits.timeout,
@@ -165,7 +258,11 @@ async fn open_state(
         .map(Some)
 }
 
-fn check_output(admitted: &Admitted<'_>, output: &Output) -> Result<(), ToolError> {
+fn check_output(
+    cx: &Context<'_>,
+    admitted: &Admitted<'_>,
+    output: &Output,
+) -> Result<(), ToolError> {
     let limit = admitted.authority.limits.output as usize;
     let too_large = match output {
         Output::Json(value) if json::deeper_than(value, json::MAX_DEPTH) => {
@@ -188,6 +285,13 @@ fn check_output(admitted: &Admitted<'_>, output: &Output) -> Result<(), ToolErro
             "output",
             admitted.authority.limits.output,
         ));
+    }
+    if let Some(schema) = (admitted.entry.program_schema.as_ref()).filter(|_| cx.parent.is_some()) {
+        let validator = admitted.entry.program_output_validator(schema)?;
+        return match output {
+            Output::Json(value) => validator.output(value),
+            _ => Ok(()),
+        };
     }
     match (output, &admitted.tool.output_schema) {
         (_, None) => Ok(()),

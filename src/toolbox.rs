@@ -39,7 +39,7 @@ impl Toolbox for Toolcell {
     async fn list(&self) -> Result<Arc<[Tool]>, Error> {
         let snapshot = self.project.snapshot_for_listing().await;
         snapshot.check_loaded()?;
-        Ok(snapshot.tools.clone())
+        Ok(snapshot.listed.clone())
     }
 
     async fn call(&self, call: Call) -> Outcome {
@@ -49,8 +49,8 @@ impl Toolbox for Toolcell {
     }
 
     async fn changed(&self) {
-        let known = self.project.last_snapshot().tools.clone();
-        while Arc::ptr_eq(&known, &self.project.snapshot().await.tools) {
+        let known = self.project.last_snapshot().listed.clone();
+        while Arc::ptr_eq(&known, &self.project.snapshot().await.listed) {
             tokio::time::sleep(POLL).await;
         }
     }

@@ -38,7 +38,7 @@ fn fill(project: &Project) {
 }
 
 /// Each entry below `t`, with its type and mode, and its contents or its target.
-fn tree(project: &Project) -> BTreeMap<String, (String, String)> {
+pub fn tree(project: &Project) -> BTreeMap<String, (String, String)> {
     let (mut found, mut pending) = (BTreeMap::new(), vec![PathBuf::from(project.path("t"))]);
     while let Some(path) = pending.pop() {
         let metadata = path.symlink_metadata().unwrap();

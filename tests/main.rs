@@ -57,6 +57,7 @@ mod reference;
 mod reload;
 mod remote;
 mod runners;
+mod scripts;
 mod sdk;
 mod secrets;
 mod shelf;

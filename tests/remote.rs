@@ -2,7 +2,7 @@
 
 mod external;
 mod failing;
-mod scripted;
+pub mod scripted;
 
 use serde_json::{Value, json};
 use toolcell_store::{Approvals, Home, LoginFile};

@@ -109,7 +109,7 @@ fn the_shelf_is_listed_and_offered_and_each_of_its_commands_works() {
         .filter(|tool| tool["read_only"] == false);
     assert_eq!(
         Value::from_iter(changing.map(|tool| tool["name"].clone())),
-        json!(["remember", "forget"])
+        json!(["remember", "forget", "run_script"])
     );
     project.call("remember", json!({"text": "a"})).ok();
 }

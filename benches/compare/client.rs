@@ -55,6 +55,7 @@ pub struct Client {
     replies: BufReader<ChildStdout>,
     line: String,
     last_id: u64,
+    pub bytes_received: usize,
 }
 
 #[derive(Deserialize)]
@@ -96,6 +97,7 @@ impl Client {
             replies,
             line: String::new(),
             last_id: 0,
+            bytes_received: 0,
         };
 
         let hello = json!({
@@ -212,7 +214,10 @@ impl Client {
         self.line.clear();
         match self.replies.read_line(&mut self.line)? {
             0 => Err("the server hung up".into()),
-            _ => Ok(&self.line),
+            bytes => {
+                self.bytes_received += bytes;
+                Ok(&self.line)
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ mod project;
 mod rounds;
 mod runners;
 mod scaling;
+mod scripts;
 mod sdks;
 mod shelf;
 mod speed;
@@ -75,6 +76,7 @@ fn compare_all(filter: &str) -> Result<()> {
         .chain(runners::WORKLOADS)
         .chain(writing::WORKLOADS)
         .chain(history::WORKLOADS)
+        .chain(scripts::WORKLOADS)
         .chain(fairness::WORKLOADS)
         .chain(scaling::WORKLOADS);
     let chosen: Vec<_> = all

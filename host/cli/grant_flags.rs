@@ -12,7 +12,7 @@ struct Flag {
     add: fn(&mut GrantFlags, String),
 }
 
-const FLAGS: [Flag; 6] = [
+const FLAGS: [Flag; 7] = [
     Flag {
         name: "allow-read",
         value_name: "PATH",
@@ -36,6 +36,12 @@ const FLAGS: [Flag; 6] = [
         value_name: "",
         help: "Keeping state from call to call",
         add: |grants, _| grants.state = true,
+    },
+    Flag {
+        name: "allow-call",
+        value_name: "TOOL",
+        help: "Calling other tools, by whole name, 'PREFIX*' or '*'",
+        add: |grants, value| grants.calls.push(value),
     },
     Flag {
         name: "pass-env",

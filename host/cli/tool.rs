@@ -26,6 +26,9 @@ pub struct List {
     /// Print the tools and their schemas as JSON
     #[arg(long)]
     json: bool,
+    /// Also list the tools that have `listed = false`
+    #[arg(long)]
+    all: bool,
     /// Print a JSON array in this dialect, ready to send
     #[arg(long)]
     format: Option<Format>,
@@ -76,10 +79,16 @@ impl List {
         trust::pending_trust(&project)
             .iter()
             .for_each(policy::warn_of);
-        let tools = Toolcell::over(project, None).list().await?;
+        let snapshot = project.snapshot_for_listing().await;
+        snapshot.check_loaded()?;
+        let tools = if self.all {
+            &snapshot.tools
+        } else {
+            &snapshot.listed
+        };
         Ok(match dialect {
             Some(dialect) => {
-                let adapted = dialect.adapt(&tools)?;
+                let adapted = dialect.adapt(tools)?;
                 for Withheld { name, reason, .. } in &adapted.withheld {
                     print::warning(format_args!(
                         "the tool `{name}` is withheld from this format: {reason}"
@@ -87,7 +96,7 @@ impl List {
                 }
                 print::json(&adapted.tools)
             }
-            None if self.json => print::json(&tools),
+            None if self.json => print::json(tools),
             None => {
                 if tools.is_empty() {
                     print::notes([
@@ -171,7 +180,8 @@ impl CallOne {
         } else {
             call
         };
-        let call = if self.dry_run { call.dry_run() } else { call };
+        let mut call = if self.dry_run { call.dry_run() } else { call };
+        call.reaches_unlisted = true;
         let outcome = flags
             .spinner
             .during(call_until_stopped(&toolcell, call))
@@ -208,7 +218,11 @@ impl CallOne {
                 print_json(&outcome);
                 ExitCode::FAILURE
             }
-            Err(error) => print::tool_failure(error),
+            Err(error) => {
+                let status = print::tool_failure(error);
+                print::notes(outcome.what_stands().iter().flat_map(|it| it.lines()));
+                status
+            }
         })
     }
 }

@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use crate::host::{self, Level, Reach};
+use crate::Error;
+use crate::host::{self, Caller, Level, Reach};
 
 /// Reports how far the call has come. An empty message is left out.
 pub fn progress(done: f64, total: Option<f64>, message: impl Display) {
@@ -46,4 +47,24 @@ macro_rules! error {
 /// What this call may reach: the operator's grant, narrowed to the tool's needs.
 pub fn reach() -> Reach {
     host::reach()
+}
+
+/// Who gets this call's result.
+pub fn caller() -> Caller {
+    host::caller()
+}
+
+/// The error for a result that a [`Caller::Program`] cannot be given whole. The call ends with the kind `limit`.
+pub fn result_too_large() -> Error {
+    host::result_too_large();
+    Error::msg("the whole result is too large")
+}
+
+/// A result that is text for a model, and data for a program. Give the one that [`caller`] asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ByCaller<T> {
+    /// The result for a [`Caller::Model`].
+    Model(String),
+    /// The result for a [`Caller::Program`].
+    Program(T),
 }

@@ -26,11 +26,13 @@
 //! other need. The host grants a call only what the operator has also allowed, and checks every
 //! operation itself, so nothing in this crate has to be trusted.
 //!
-//! Files and environment variables are used through `std`, and the network through [`http`].
+//! Files and environment variables are used through `std`, the network through [`http`], and other
+//! tools through [`calls`].
 
 #![warn(missing_docs)]
 
 mod bound;
+pub mod calls;
 mod content;
 mod context;
 mod executor;
@@ -50,9 +52,9 @@ pub use {schemars, serde_json};
 
 pub use self::bound::{FetchUrl, ReadPath, WritePath};
 pub use self::content::{Content, Image};
-pub use self::context::{log, progress, reach};
+pub use self::context::{ByCaller, caller, log, progress, reach, result_too_large};
 pub use self::failure::{Context, Error, Result};
-pub use self::host::{Level, Reach};
+pub use self::host::{Caller, Level, Reach};
 
 /// What most plugins use.
 pub mod prelude {

@@ -3,16 +3,19 @@
 //! Nothing here is sandboxed: needs are not enforced, and files are the real ones. No request is
 //! ever sent. Arguments and results are checked against their schemas, as the host checks them.
 
+use std::rc::Rc;
+
 use serde_json::Value;
 use url::Url;
 
+use crate::calls::Failure;
 pub use crate::executor::block_on;
 #[doc(inline)]
 pub use crate::glue::Plugin;
 use crate::glue::{self, Arguments, Output};
 use crate::host::native::{HOST, StandIn};
 pub use crate::host::records::{Log, Progress, Reply, SentRequest};
-use crate::{Context, Error, Reach, Result};
+use crate::{Caller, Context, Error, Reach, Result};
 
 /// Stands in for toolcell on this thread, for tools that are called by name or as methods.
 #[derive(Debug)]
@@ -49,7 +52,13 @@ impl TestHost {
             Output::Content(parts) => serde_json::from_str(&parts)?,
             Output::Json(json) => {
                 let result = serde_json::from_str(&json)?;
-                check("output_schema", &result).context("the result does not match its schema")?;
+                let has_own = listed.is_some_and(|it| it.get("program_schema").is_some());
+                let schema = if has_own {
+                    "program_schema"
+                } else {
+                    "output_schema"
+                };
+                check(schema, &result).context("the result does not match its schema")?;
                 result
             }
         })
@@ -69,6 +78,20 @@ impl TestHost {
     /// Sets what [`reach`](crate::reach) returns.
     pub fn set_reach(&self, reach: Reach) {
         HOST.with_borrow_mut(|host| host.reach = reach);
+    }
+
+    /// Sets what [`caller`](crate::caller) returns.
+    pub fn set_caller(&self, caller: Caller) {
+        HOST.with_borrow_mut(|host| host.caller = caller);
+    }
+
+    /// Lets `tool` answer each [call](crate::calls) of this name. A call of any other fails.
+    pub fn provide_tool(
+        &self,
+        name: &str,
+        tool: impl Fn(Value) -> Result<Value, Failure> + 'static,
+    ) {
+        HOST.with_borrow_mut(|host| host.tools.insert(name.to_owned(), Rc::new(tool)));
     }
 
     /// The requests so far.

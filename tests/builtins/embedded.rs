@@ -33,7 +33,7 @@ fn checksums(path: &str) -> Vec<String> {
         names
             .flat_map(|name| checksums(&format!("{path}/{}", name.display())))
             .collect()
-    } else if [".rs", ".toml", ".wit"]
+    } else if [".js", ".rs", ".toml", ".wit"]
         .iter()
         .any(|extension| path.ends_with(extension))
     {

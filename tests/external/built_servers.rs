@@ -318,6 +318,7 @@ fn an_instance_lasts_only_while_its_memory_is_true_and_keeps_no_authority() {
 
     check_restarts(&project);
     check_restart_after_abandoned_work(&project);
+    check_memory_in_scripts(&project);
     check_nothing_outlives_a_call(&project);
     check_clients_are_apart(project);
 }
@@ -383,6 +384,18 @@ fn check_restart_after_abandoned_work(project: &Project) {
         assert_restarted(&mut client);
     }
     assert!(!project.exists("x"));
+}
+
+fn check_memory_in_scripts(project: &Project) {
+    project
+        .grant_tools("write = ['.']\n[plugins.script]\nsource = 'builtin:script'\ncalls = ['*']");
+    let mut client = project.serve(&[]);
+    let twice = "await tools.add_item({item: 'a', write: 'held'}); const all = await tools.add_item({item: 'b'});";
+    let mut run = |end: &str| client.call("run_script", json!({"code": format!("{twice} {end}")}));
+    assert_contains(text_of(&run("throw all")), &["\"a,b\""]);
+    assert!(!project.exists("held"));
+    assert_eq!(run("return all")["structuredContent"]["result"], "a,b");
+    assert_eq!(run("return all")["structuredContent"]["result"], "a,b,a,b");
 }
 
 fn check_nothing_outlives_a_call(project: &Project) {

@@ -3,18 +3,22 @@
 //! The broker belongs to the path of the call, and a runner only borrows it. So a run that times out or is
 //! cancelled loses none of its effects. Each capability is set up when the tool first uses it.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use tokio::sync::mpsc;
 use toolcell_core::{Activity, Caller, ErrorKind, Limits, ToolError, text};
-use toolcell_policy::{Access, Authority};
+use toolcell_policy::{Access, Authority, Located};
 use toolcell_store::MAX_STATE_BYTES;
 
-use crate::files::{Files, Journals, missing_path_hint};
+use crate::clock::{Clock, Stopped};
+use crate::files::{Files, Journals, locate_in, missing_path_hint};
 use crate::http::{Clients, Gate};
-use crate::state::{OpenState, StateRefusal};
-use crate::{Ledger, Reports, Uncommitted};
+use crate::part::Part;
+use crate::state::{OpenState, StateChanges, StateRefusal};
+use crate::{CallRequest, Calls, Ledger, Memory, Reports, Transaction, Uncommitted};
 
 /// What the brokers of all calls share.
 pub struct Services {
@@ -35,18 +39,18 @@ pub struct Broker {
     state: Mutex<Option<Box<OpenState>>>,
     memory: Mutex<Option<Box<dyn Memory>>>,
     has_restarted: AtomicBool,
-}
-
-/// What a tool remembers of a run, if it keeps its memory between calls. Dropping this makes the tool forget everything.
-pub trait Memory: Send {
-    /// Lets the tool go on from here, since the run's work stands.
-    fn keep(self: Box<Self>);
+    clock: Clock,
+    /// Unset outside a transaction.
+    part: OnceLock<Arc<Part>>,
+    calls: OnceLock<Calls>,
 }
 
 /// All that a run has done.
 pub struct Effects {
     pub activity: Activity,
     pub uncommitted: Uncommitted,
+    /// Whether it has left changes for the call that made it to commit.
+    pub has_left_changes: bool,
 }
 
 impl Broker {
@@ -68,6 +72,9 @@ impl Broker {
             state: Mutex::new(state),
             memory: Mutex::default(),
             has_restarted: AtomicBool::default(),
+            clock: Clock::default(),
+            part: OnceLock::new(),
+            calls: OnceLock::new(),
         })
     }
 
@@ -96,8 +103,30 @@ impl Broker {
         *self.memory.lock() = Some(memory);
     }
 
-    pub fn take_memory(&self) -> Option<Box<dyn Memory>> {
-        self.memory.lock().take()
+    /// The memory that an earlier call of the plugin has left with this run's transaction.
+    pub async fn recall_memory(&self) -> Result<Option<Box<dyn Memory>>, ToolError> {
+        match self.part() {
+            Some(part) => {
+                part.transaction
+                    .recall(&self.authority.grant().plugin)
+                    .await
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// Ends the call. A tool keeps its memory only if its work `stands`, which in a transaction is not known until
+    /// the outermost call ends.
+    pub fn settle(&self, stands: bool, is_dry_run: bool) {
+        let memory = self.memory.lock().take().filter(|_| stands);
+        match (self.part(), memory) {
+            (Some(part), _) if part.outer.is_none() => part.transaction.end(stands && !is_dry_run),
+            (Some(part), Some(memory)) => {
+                (part.transaction).hold_memory(&self.authority.grant().plugin, memory)
+            }
+            (None, Some(memory)) if !is_dry_run => memory.keep(),
+            _ => {}
+        }
     }
 
     /// Notes that the tool has lost the memory of its earlier calls.
@@ -123,7 +152,58 @@ impl Broker {
         self.caller.get()
     }
 
-    pub fn ledger(&self) -> &Ledger {
+    /// Makes the run a part of `transaction`. `outer` is the broker of the call that made this one.
+    pub fn join(&self, transaction: Arc<Transaction>, outer: Option<&Self>) {
+        let outer = outer.and_then(|outer| outer.part.get().cloned());
+        let (journals, ledger) = (self.services.journals.clone(), self.ledger.clone());
+        (self.part)
+            .get_or_init(|| Part::begin(&self.authority, journals, ledger, transaction, outer));
+    }
+
+    fn part(&self) -> Option<&Part> {
+        self.part.get().map(|part| &**part)
+    }
+
+    /// Whether the run's result goes to another tool.
+    pub fn is_inner(&self) -> bool {
+        self.part().is_some_and(|part| part.outer.is_some())
+    }
+
+    /// Lets the tool ask for other tools. Whoever holds what this gives has to answer.
+    pub fn open_calls(&self) -> mpsc::Receiver<CallRequest> {
+        let (sender, requests) = mpsc::channel(1);
+        self.calls.get_or_init(|| Calls(Some(sender)));
+        requests
+    }
+
+    pub fn calls(&self) -> Calls {
+        self.calls.get().cloned().unwrap_or_default()
+    }
+
+    /// Finds where an argument of an inner call leads, once the transaction's changes are taken into account.
+    pub fn locate_for_inner(&self, root: &Path, path: &Path, access: Access) -> Option<Located> {
+        Some(locate_in(&self.part()?.drafts, root, path, access))
+    }
+
+    /// Drops `work` once it has taken the run's `timeout`.
+    pub async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, ToolError> {
+        let limits = &self.authority.limits;
+        let done = self.clock().within(limits.timeout, work).await;
+        done.ok_or_else(|| limits.timed_out())
+    }
+
+    /// Stops the time while a person is asked, until what this gives is dropped.
+    pub fn stop_clock(&self) -> Stopped<'_> {
+        self.clock().stop()
+    }
+
+    /// The runs of a transaction share one, since each waits for those that it has started.
+    fn clock(&self) -> &Clock {
+        self.part()
+            .map_or(&self.clock, |part| &part.transaction.clock)
+    }
+
+    pub fn ledger(&self) -> &Arc<Ledger> {
         &self.ledger
     }
 
@@ -149,6 +229,7 @@ impl Broker {
                 self.ledger.clone(),
                 &self.services.journals,
                 self.caller().and_then(|caller| caller.shown.clone()),
+                self.part().map(|part| part.drafts.clone()),
             ))
         };
         MutexGuard::map(self.files.lock(), |files| {
@@ -201,22 +282,37 @@ impl Broker {
             )));
             return Err(StateRefusal::TooLarge { limit });
         }
-        state.change(value);
+        state.drafted = Some(value);
         Ok(())
     }
 
     /// Ends a run that has succeeded, and gives what it did and what it has yet to commit.
     pub fn take_effects(&self) -> Effects {
         let writes = self.files.lock().take().and_then(|files| files.into_held());
-        let state = self
-            .state
-            .lock()
-            .take()
-            .and_then(|state| state.into_change());
-        Effects {
-            activity: self.ledger.take_activity(),
-            uncommitted: Uncommitted::new(writes, state),
+        let (state, activity) = (self.state.lock().take(), self.ledger.take_activity());
+        let mut effects = Effects {
+            activity,
+            uncommitted: Uncommitted::default(),
+            has_left_changes: false,
+        };
+        let Some(part) = self.part() else {
+            effects.uncommitted = Uncommitted::new(writes, StateChanges::of(state));
+            return effects;
+        };
+        let has_changed_state = state.is_some_and(|state| part.transaction.adopt_state(state));
+        part.end(true);
+        let Some(outer) = &part.outer else {
+            effects.uncommitted =
+                Uncommitted::new(part.drafts.take_writes(), part.transaction.take_states());
+            return effects;
+        };
+        let has_drafts = !self.authority.writes_directly() && !effects.activity.written.is_empty();
+        if has_drafts {
+            outer.ledger.adopt_writes(&effects.activity);
         }
+        // A tool that calls others answers for the state that they have changed too.
+        effects.has_left_changes = has_drafts || has_changed_state || self.calls.get().is_some();
+        effects
     }
 
     /// Ends a run that has failed or was stopped. Drops its drafts, and gives what it did.
@@ -226,6 +322,11 @@ impl Broker {
             files.abandon();
         }
         self.state.lock().take();
+        match self.part() {
+            Some(part) if part.outer.is_some() => part.end(false),
+            Some(part) => drop((part.drafts.take_writes(), part.transaction.take_states())),
+            None => {}
+        }
         for path in &self.authority.bound_paths {
             self.ledger.note_missing(&path.to_string_lossy());
         }

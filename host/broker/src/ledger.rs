@@ -93,7 +93,7 @@ impl Ledger {
     }
 
     /// Makes the call end with `limit`, even if the tool carries on. Gives the first limit that was passed.
-    pub(crate) fn pass_limit(&self, limit: ToolError) -> ToolError {
+    pub fn pass_limit(&self, limit: ToolError) -> ToolError {
         self.entries
             .lock()
             .passed_limit
@@ -104,6 +104,10 @@ impl Ledger {
     /// Notes a refusal that the tool survived, and that explains the call's failure if it fails.
     pub fn note_shortage(&self, limit: ToolError) {
         self.entries.lock().shortage.get_or_insert(limit);
+    }
+
+    pub(crate) fn adopt_writes(&self, inner: &Activity) {
+        self.entries.lock().activity.adopt_writes(inner);
     }
 
     pub(crate) fn take_activity(&self) -> Activity {

@@ -1,5 +1,6 @@
 //! The changes of a run that has succeeded. They can be shown, and then applied together or dropped.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -8,27 +9,28 @@ use toolcell_core::{
     CancellationToken, Capability, Cause, Change, ChangeKind, Denial, ErrorKind, Halt, ToolError,
 };
 use toolcell_policy::Authority;
-use toolcell_store::Digest;
 use toolcell_store::history::{KeptResult, OldFiles};
 
 use crate::files::{CommitTerms, HeldWrites, Patience, StateCommit};
 use crate::keeping::{Committed, Keeping};
-use crate::state::{Replay, STATE_DROPPED, StateChange, StatePlace};
+use crate::state::{Replay, STATE_DROPPED, StateChanges, StatePlace};
 
 /// A run's held writes and its change of state. Dropping it applies nothing and leaves nothing
 /// behind.
 #[derive(Default)]
 pub struct Uncommitted {
     writes: Option<HeldWrites>,
-    state: Option<Box<StateChange>>,
+    state: Option<Box<StateChanges>>,
     /// A result to keep under its idempotency key, where there is no change of state to store it with.
     result: Option<(Arc<Replay>, Vec<u8>)>,
     result_place: Option<Box<KeptResult>>,
     keeping: Option<Box<Keeping>>,
+    /// The grants of the plugins whose writes these are, as they are at commit time.
+    grants: Vec<Authority>,
 }
 
 impl Uncommitted {
-    pub(crate) fn new(writes: Option<HeldWrites>, state: Option<Box<StateChange>>) -> Self {
+    pub(crate) fn new(writes: Option<HeldWrites>, state: Option<Box<StateChanges>>) -> Self {
         Self {
             writes,
             state,
@@ -46,18 +48,19 @@ impl Uncommitted {
 
     /// Has the commit keep `result` under its idempotency key.
     pub fn keep_result(&mut self, replay: &Arc<Replay>, result: Vec<u8>) {
-        self.result_place = Some(Box::new(replay.place()));
-        match &mut self.state {
-            Some(state) => state.update.result = Some((replay.key().to_owned(), result)),
+        let place = replay.place();
+        match (self.state.as_mut()).and_then(|state| state.update_of(&place.owner)) {
+            Some(update) => update.result = Some((replay.key().to_owned(), result)),
             None => self.result = Some((replay.clone(), result)),
         }
+        self.result_place = Some(Box::new(place));
     }
 
     /// Has the commit keep what it replaces, so that it can be undone.
     pub fn keep_in_history(&mut self, mut keeping: Keeping) {
         keeping
             .states
-            .extend(self.state.as_mut().and_then(|state| state.take_former()));
+            .extend(self.state.iter_mut().flat_map(|state| state.take_former()));
         keeping.result = self.result_place.take().map(|place| *place);
         if self.writes.is_some() || !keeping.states.is_empty() {
             self.keeping = Some(Box::new(keeping));
@@ -103,24 +106,26 @@ impl Uncommitted {
                 .writes
                 .as_mut()
                 .map_or(Ok(Vec::new()), HeldWrites::preview)?;
-            if let Some(state) = &self.state {
-                let mut change = Change::new(ChangeKind::State, "");
-                change.digest = Some(Digest::of(&state.update.value).to_string());
-                changes.push(change);
-            }
+            changes.extend(self.state.as_ref().map(|state| state.preview()));
             Ok((self, changes))
         });
         previewed.await.map_err(ToolError::failed)?
     }
 
-    /// Refuses a change of state unless the plugin still has state, in the same place. `grant` and
+    /// Lets the commit write what `grant` allows too. It is that of a plugin whose tool the call has called.
+    pub fn add_grant(&mut self, grant: Authority) {
+        self.grants.push(grant);
+    }
+
+    /// Refuses a change of the state of `plugin` unless it still has state, in the same place. `grant` and
     /// `place` are the plugin's at commit time, which may differ from those when the call began.
     pub fn check_state_grant(
         &self,
+        plugin: &str,
         grant: &Authority,
         place: Option<&StatePlace>,
     ) -> Result<(), Halt> {
-        let Some(state) = &self.state else {
+        let Some(read_from) = self.state.as_ref().and_then(|state| state.place_of(plugin)) else {
             return Ok(());
         };
         if grant.state.is_none() {
@@ -131,7 +136,7 @@ impl Uncommitted {
             );
             return Err(Halt::denied(error.with_hint(STATE_DROPPED), [denial]));
         }
-        if place.is_some_and(|place| state.goes_to(place)) {
+        if place.is_some_and(|place| read_from.is_same_as(place)) {
             return Ok(());
         }
         let problem = "the project's `id`, the plugin's source or the state server changed while the call ran";
@@ -150,14 +155,16 @@ impl Uncommitted {
     ) -> Result<Committed, Halt> {
         let stop = cancel.map_or_else(CancellationToken::new, CancellationToken::child_token);
         let patience = Patience::new(grant.limits.timeout, stop.clone());
+        let root = grant.files.grant().root.clone();
+        self.grants.insert(0, grant);
         let _stop_if_dropped = stop.drop_guard();
         let (reply, committed) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
             let committed = match self.result.take() {
                 Some((replay, result)) => {
-                    replay.keep_after(&result, || self.apply(&grant, &patience))
+                    replay.keep_after(&result, || self.apply(&root, &patience))
                 }
-                None => self.apply(&grant, &patience),
+                None => self.apply(&root, &patience),
             };
             // The reply goes first, and the drafts are cleared away after it.
             let _ = reply.send(committed);
@@ -171,14 +178,14 @@ impl Uncommitted {
             .map_err(|_| ToolError::new(ErrorKind::Uncertain, "the commit broke off"))?
     }
 
-    fn apply(&mut self, grant: &Authority, patience: &Patience) -> Result<Committed, Halt> {
+    fn apply(&mut self, root: &Path, patience: &Patience) -> Result<Committed, Halt> {
         let (state, keeping) = (self.state.take(), self.keeping.as_deref());
         let mut committed = match (&mut self.writes, &state) {
             (Some(writes), _) => {
                 let store = |id: &str| state.as_ref().map_or(Ok(()), |state| state.store(Some(id)));
                 let terms = CommitTerms {
-                    root: &grant.files.grant().root,
-                    grant: Some(grant),
+                    root,
+                    grants: Some(&self.grants),
                     state: state.as_ref().map(|state| StateCommit {
                         project: state.project(),
                         store: &store,
@@ -199,7 +206,7 @@ impl Uncommitted {
 
 /// Stores the state of a call that changes no file. It has no journal, so a kill can leave its entry without the change.
 /// Undoing that entry finds the state as it was, and has nothing to do.
-fn store_alone(state: &StateChange, keeping: Option<&Keeping>) -> Result<Committed, Halt> {
+fn store_alone(state: &StateChanges, keeping: Option<&Keeping>) -> Result<Committed, Halt> {
     let not_kept = keeping.and_then(|it| it.add(&[], &[(); 0], OldFiles::default()).err());
     state.store(None).inspect_err(|_| {
         let _ = keeping.map(|it| it.history.withdraw(&it.entry.id));

@@ -152,7 +152,7 @@ impl Undo {
         };
         let terms = CommitTerms {
             root: &self.root,
-            grant: None,
+            grants: None,
             state: changed().next().map(|_| StateCommit {
                 project: &self.project,
                 store: &store,

@@ -2,7 +2,7 @@
 
 use ipnet::IpNet;
 use toolcell_core::{Error, Limits, ProblemKind};
-use toolcell_policy::{HttpRule, NetworkConfig, SecretSource, SourcePrefix};
+use toolcell_policy::{HttpRule, NetworkConfig, SecretSource, SourcePrefix, ToolPattern};
 
 use crate::common::{check_version, limits};
 use crate::reader::{Field, TomlFile};
@@ -17,6 +17,7 @@ pub struct CeilingConfig {
     pub private_networks: Vec<IpNet>,
     pub pass_env: Vec<String>,
     pub state: bool,
+    pub calls: Vec<ToolPattern>,
     pub limits: Limits,
     pub secrets: Vec<SecretSource>,
     /// The sources that plugins may come from, or None to allow any.
@@ -48,6 +49,7 @@ impl CeilingConfig {
             "private-networks",
             "pass-env",
             "state",
+            "calls",
             "limits",
             "secrets",
             "sources",
@@ -61,6 +63,7 @@ impl CeilingConfig {
             private_networks: root.list("private-networks", values::network)?,
             pass_env: root.list("pass-env", values::passed_variable)?,
             state: root.get("state", Field::boolean)? == Some(true),
+            calls: root.list("calls", str::parse)?,
             limits: Limits::default().with(&root.get("limits", limits)?.unwrap_or_default()),
             secrets: root.list("secrets", secret)?,
             sources: root.get("sources", |field| field.list(SourcePrefix::parse))?,

@@ -103,6 +103,14 @@ impl Activity {
         self.read.is_empty() && self.written.is_empty() && self.requests.is_empty()
     }
 
+    /// Adds the writes of a call that this one has made.
+    pub fn adopt_writes(&mut self, inner: &Self) {
+        for path in &inner.written {
+            self.touch(Touch::Write, path);
+        }
+        self.written_folders.extend(inner.written_folders.clone());
+    }
+
     /// Adds what happened `later` in the same call.
     pub fn extend(&mut self, later: Self) {
         if self.has_touched_nothing() && self.denials.is_empty() && self.missing.is_empty() {

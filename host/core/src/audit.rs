@@ -25,6 +25,9 @@ pub struct AuditRecord {
     /// Names the agent run, MCP connection or command that made the call.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub run: String,
+    /// The id of the call whose tool made this one. What this one wrote took effect with that call, unless it is `direct`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     /// The tool's name, as the caller gave it, or the command's.
     pub tool: String,
     /// Whom the call was made for, on a server with clients.
@@ -115,7 +118,13 @@ impl AuditRecord {
     pub fn has_changed_something(&self) -> bool {
         self.state_changed
             || !self.changes.is_empty()
-            || !(self.written.is_empty() || self.discarded)
+            || !(self.written.is_empty() || self.discarded || self.is_held_for_parent())
+    }
+
+    /// Whether what it wrote was left to its parent's commit.
+    #[doc(hidden)]
+    pub fn is_held_for_parent(&self) -> bool {
+        self.parent.is_some() && !self.direct && !self.discarded
     }
 
     /// Whether it is the record of a person's command, and not of a call.

@@ -38,6 +38,9 @@ pub struct Call {
     /// What a person has allowed for the rest of the call's conversation. None outside a conversation.
     #[doc(hidden)]
     pub allowed: Option<Arc<AllowedTools>>,
+    /// Whether a person makes the call, who may name a tool that has `listed = false`.
+    #[doc(hidden)]
+    pub reaches_unlisted: bool,
     /// The limits of the server's client that makes the call.
     #[doc(hidden)]
     pub share: Option<Arc<Share>>,
@@ -81,6 +84,7 @@ impl Call {
             idempotency_key: None,
             run: None,
             allowed: None,
+            reaches_unlisted: false,
             share: None,
             backlog: None,
             shown: None,

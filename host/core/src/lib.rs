@@ -44,7 +44,7 @@ pub use change::{Change, ChangeKind};
 pub use error::{Error, ErrorKind, ProblemKind, ToolError};
 pub use halt::{Halt, HaltReason};
 pub use id::new_id;
-pub use limits::{LimitOverrides, Limits};
+pub use limits::{LimitOverrides, Limits, MAX_CALL_DEPTH, MAX_TRANSACTIONS};
 pub use outcome::{Capability, Cause, Content, Denial, EmbeddedResource, Outcome, Output};
 pub use owner::Owner;
 pub use receipt::Receipt;

@@ -6,6 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ErrorKind, ToolError};
 
+/// How many calls that can call other tools run at once, apart from those that they make.
+pub const MAX_TRANSACTIONS: usize = 32;
+/// How many calls there can be in a chain, of which each has made the next.
+pub const MAX_CALL_DEPTH: usize = 4;
+
 /// What one call may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {

@@ -25,6 +25,8 @@ pub struct Outcome {
     pub changes: Vec<Change>,
     /// Why the history has not kept what the call changed, so that it cannot be undone.
     pub not_kept: Option<String>,
+    /// For a call that failed after calling other tools: what it had done that could not be held back, and so stands.
+    pub irreversible: Vec<String>,
     /// Whether the call was a dry run, so that none of `changes` was applied.
     pub dry_run: bool,
     /// Whether the tool is a built MCP server that started anew for this call, and so had lost its variables.
@@ -41,6 +43,7 @@ impl Outcome {
             run: String::new(),
             result,
             not_kept: None,
+            irreversible: Vec::new(),
             denials: Vec::new(),
             changes: Vec::new(),
             dry_run: false,
@@ -70,7 +73,7 @@ impl Outcome {
             .chain(not_kept)
     }
 
-    /// A failure as text for a model: the error, each denial and the hint.
+    /// A failure as text for a model: the error, each denial, the hint, and what stands.
     pub fn error_text(&self) -> Option<String> {
         let error = self.result.as_ref().err()?;
         let mut text = error.to_string();
@@ -85,7 +88,18 @@ impl Outcome {
         if let Some(hint) = &error.hint {
             let _ = write!(text, "\nhint: {hint}");
         }
+        text.extend(self.what_stands().map(|lines| format!("\n{lines}")));
         Some(text)
+    }
+
+    /// [`Self::irreversible`] under a heading, escaped. None if it is empty.
+    #[doc(hidden)]
+    pub fn what_stands(&self) -> Option<String> {
+        let mut text = String::from("This could not be held back, and stands:");
+        for effect in &self.irreversible {
+            let _ = write!(text, "\n  {}", crate::text::one_line(effect));
+        }
+        (!self.irreversible.is_empty()).then_some(text)
     }
 }
 
@@ -109,6 +123,9 @@ impl Serialize for Outcome {
         }
         if let Some(why) = &self.not_kept {
             map.serialize_entry("not_kept", why)?;
+        }
+        if !self.irreversible.is_empty() {
+            map.serialize_entry("irreversible", &self.irreversible)?;
         }
         if !self.id.is_empty() {
             map.serialize_entry("id", &self.id)?;
@@ -304,6 +321,8 @@ pub enum Capability {
     State,
     /// A person's approval of one call.
     Approval,
+    /// Calling another tool.
+    Calls,
 }
 
 /// Why something was refused.

@@ -9,6 +9,8 @@ use crate::{Activity, Answer, AuditRecord, ErrorKind, Outcome, ToolError};
 pub struct Receipt {
     pub id: String,
     pub run: String,
+    /// The id of the call whose tool made this one.
+    pub parent: Option<String>,
     /// The tool's name, as the caller gave it.
     pub tool: String,
     pub client: Option<String>,
@@ -38,6 +40,7 @@ impl Default for Receipt {
         Self {
             id: String::new(),
             run: String::new(),
+            parent: None,
             is_remote: false,
             approval: None,
             tool: String::new(),
@@ -63,6 +66,7 @@ impl Receipt {
             version: AuditRecord::VERSION,
             id: self.id.clone(),
             run: self.run.clone(),
+            parent: self.parent.clone(),
             remote: self.is_remote,
             approval: self.approval,
             tool: self.tool.clone(),

@@ -91,6 +91,7 @@ impl Scrubber {
                 .for_each(|text| self.text(text)),
         }
         self.changes(&mut outcome.changes);
+        (outcome.irreversible.iter_mut()).for_each(|effect| self.text(effect));
         outcome
             .denials
             .iter_mut()

@@ -11,10 +11,11 @@ use toolcell_policy::{
     Access, Approvable, Approved, Config, FileGrant, Grant, OffLimits, PluginConfig, Remedy,
     check_remote_table,
 };
-use toolcell_project::{Host, Location, Options, Settings, component, grant, secrets};
+use toolcell_project::{Host, Location, Options, Settings, check_fit, component, grant, secrets};
 use toolcell_store::{Approvals, files};
 
 use crate::flags::GrantFlags;
+use crate::plugins::review;
 use crate::{entries, on_record, revoke};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,6 +48,7 @@ pub(crate) async fn apply(
             settings.approval_subject(table).await?;
         }
         approvable_secrets(&settings, table, &change).await?;
+        approvable_calls(&settings, table, &change).await?;
     }
     let turn = lock(host)?;
     let settings = Settings::read(host)?;
@@ -78,9 +80,10 @@ pub(crate) async fn apply(
         let off_limits = settings.off_limits(&settings.written)?;
         let subject = settings.approval_subject(current).await?;
         let mut granting = Granting::new(settings.text.clone());
-        let secrets = approvable_secrets(&settings, current, &change).await?;
+        let mut others = approvable_secrets(&settings, current, &change).await?;
+        others.extend(approvable_calls(&settings, current, &change).await?);
         let lines = granting.add(location, off_limits, current, subject, change)?;
-        (granting.approvals.iter_mut()).for_each(|(.., added)| added.extend(secrets.clone()));
+        (granting.approvals.iter_mut()).for_each(|(.., added)| added.extend(others.clone()));
         return granting.save(host, "policy:grant", &turn).map(|()| lines);
     }
     let mut editor = PluginEditor::new(&settings.text, plugin)?;
@@ -120,6 +123,26 @@ async fn approvable_secrets(
     let (mut grant, location) = (Grant::default(), &settings.host.location);
     secrets::add(&mut grant, location, &table, &plugin.description, |_| false)?;
     Ok(grant.pending)
+}
+
+/// What has to be approved for the `calls` of `change`, which depends on the other plugins' tools.
+async fn approvable_calls(
+    settings: &Settings,
+    current: &PluginConfig,
+    change: &PluginConfig,
+) -> Result<Vec<Approvable>, Error> {
+    if change.calls.is_empty() {
+        return Ok(Vec::new());
+    }
+    let table = PluginConfig {
+        calls: change.calls.clone(),
+        ..current.clone()
+    };
+    let plugin = component::find(settings, current, None).await?.plugin;
+    check_fit(&settings.written, &table, &plugin)?;
+    let owners =
+        review::taken_names(settings, &settings.written, settings.lock()?, &current.name).await;
+    Ok(review::approvable_calls(&table, &owners))
 }
 
 /// Stores the approval of a table that a command has changed: what was in force `before` and is still asked

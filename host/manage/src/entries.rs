@@ -5,7 +5,8 @@ use std::path::Path;
 use toolcell_config::edit::PluginEditor;
 use toolcell_core::Error;
 use toolcell_policy::{
-    Access, Delivery, HISTORY_WARNING, HttpRule, PluginConfig, SecretConfig, holds_history,
+    Access, Delivery, HISTORY_WARNING, HttpRule, PluginConfig, SecretConfig, ToolPattern,
+    holds_history,
 };
 use toolcell_project::{Location, grant};
 
@@ -44,11 +45,18 @@ pub(crate) fn add(
             .collect::<Vec<_>>()
     };
     let rules = |rules: &[HttpRule]| rules.iter().map(HttpRule::to_string).collect::<Vec<_>>();
+    let tools = |patterns: &[ToolPattern]| {
+        patterns
+            .iter()
+            .map(ToolPattern::to_string)
+            .collect::<Vec<_>>()
+    };
     let mut lines = Vec::new();
     for (key, mut present, wanted) in [
         ("read", paths(&current.read), paths(&change.read)),
         ("write", paths(&current.write), paths(&change.write)),
         ("http", rules(&current.http), rules(&change.http)),
+        ("calls", tools(&current.calls), tools(&change.calls)),
         (
             "pass-env",
             current.pass_env.clone(),

@@ -19,6 +19,7 @@ pub struct GrantFlags {
     /// Each is `NAME=VARIABLE`.
     pub secrets: Vec<String>,
     pub state: bool,
+    pub calls: Vec<String>,
     /// The guest's command-line arguments, which only `--plugin` takes.
     pub args: Vec<String>,
 }
@@ -79,6 +80,7 @@ impl GrantFlags {
             pass_env: each("--pass-env", &self.pass_env, values::passed_variable)?,
             secrets: each("--secret", &self.secrets, secret)?,
             state: self.state,
+            calls: each("--allow-call", &self.calls, str::parse)?,
             args: self.args.clone(),
             ..PluginConfig::default()
         })

@@ -2,7 +2,7 @@
 
 use toolcell_config::edit::PluginEditor;
 use toolcell_core::{Capability, Error};
-use toolcell_policy::{Access, HttpRule, PluginConfig, path_covers};
+use toolcell_policy::{Access, HttpRule, PluginConfig, ToolPattern, path_covers};
 use toolcell_project::{Location, grant};
 
 use crate::entries::project_path;
@@ -31,6 +31,7 @@ pub(super) fn remove(
     left.http.retain(|rule| !is_named_rule(rule));
     check_paths_are_closed(location, current, &left, change)?;
     check_rules_are_closed(current, &left, change)?;
+    check_calls_are_closed(current, change)?;
     if let Some(name) = change
         .pass_env
         .iter()
@@ -59,6 +60,9 @@ pub(super) fn remove(
     take("write", &|path| is_named(Access::Write, path))?;
     take("http", &|rule| {
         rule.parse().is_ok_and(|rule| is_named_rule(&rule))
+    })?;
+    take("calls", &|pattern| {
+        (pattern.parse::<ToolPattern>()).is_ok_and(|it| it.is_covered_by(&change.calls))
     })?;
     take("pass-env", &|name| {
         change.pass_env.iter().any(|named| named == name)
@@ -123,6 +127,24 @@ fn check_rules_are_closed(
         }
         if !current.http.iter().any(|rule| named.covers(rule)) {
             return Err(not_granted(current, &named.to_string()));
+        }
+    }
+    Ok(())
+}
+
+fn check_calls_are_closed(current: &PluginConfig, change: &PluginConfig) -> Result<(), Error> {
+    for named in &change.calls {
+        let mut left = current
+            .calls
+            .iter()
+            .filter(|it| !it.is_covered_by(&change.calls));
+        if let Some(wider) = left.find(|it| it.covers(named)) {
+            return Err(Error::new(format!(
+                "{named} is part of the wider grant `calls = [\"{wider}\"]`; revoke that too, and then grant what should stay"
+            )));
+        }
+        if !current.calls.iter().any(|it| named.covers(it)) {
+            return Err(not_granted(current, &format!("calls {named}")));
         }
     }
     Ok(())

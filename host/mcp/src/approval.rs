@@ -4,7 +4,8 @@
 //! repeats the call with the answer and a ticket.
 //!
 //! A ticket is good for one answer, from one client, about exactly the call that was asked about,
-//! and it expires. Anything but a clear yes leaves the call unapproved.
+//! and it expires. A call can have several questions, so a ticket also holds the answers to the earlier ones.
+//! Anything but a clear yes leaves the call unapproved.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use rmcp::model::{
     ProtocolVersion,
 };
 use rmcp::service::RequestContext;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use toolcell_core::{
@@ -29,6 +31,50 @@ const MAX_OPEN: usize = 1024;
 
 type Fingerprint = [u8; 32];
 
+/// What a ticket stands for: the open question, and the call's earlier ones with whether each got a yes.
+#[derive(Clone, Serialize, Deserialize)]
+struct Ticket {
+    asked: Fingerprint,
+    earlier: Vec<(Fingerprint, bool)>,
+}
+
+/// The answers that one run of a call has brought with it. Each is good for one question.
+#[derive(Default)]
+struct Answers {
+    /// The name of the ticket that came with the call and the answer to it, until they are needed.
+    unread: Option<(String, Value)>,
+    unused: Vec<(Fingerprint, Approval)>,
+    used: Vec<(Fingerprint, bool)>,
+}
+
+impl Answers {
+    /// The answer to `request`, if there is one. This may block.
+    fn take(&mut self, request: &ApprovalRequest, tickets: &Tickets) -> Option<Approval> {
+        if let Some((name, answer)) = self.unread.take()
+            && let Some(Ticket { asked, earlier }) = tickets.redeem(&name)
+        {
+            let as_given = |is_yes| {
+                if is_yes {
+                    Approval::Granted
+                } else {
+                    Approval::Refused
+                }
+            };
+            self.unused = Vec::from_iter(
+                earlier
+                    .into_iter()
+                    .map(|(it, is_yes)| (it, as_given(is_yes))),
+            );
+            self.unused.push((asked, verdict(&answer)));
+        }
+        let wanted = tickets.fingerprint(request);
+        let at = self.unused.iter().position(|(asked, _)| *asked == wanted)?;
+        let (_, answer) = self.unused.remove(at);
+        self.used.push((wanted, answer != Approval::Refused));
+        Some(answer)
+    }
+}
+
 /// The open questions of one client. A ticket is a random name for one, so it cannot be forged or altered.
 pub(crate) struct Tickets {
     /// The client's name. It is empty on stdio, where there is only one client.
@@ -37,7 +83,7 @@ pub(crate) struct Tickets {
     /// replica can take the answer.
     shared: Option<Arc<dyn TicketStore>>,
     lifetime: Duration,
-    open: Mutex<HashMap<String, (Fingerprint, Instant)>>,
+    open: Mutex<HashMap<String, (Ticket, Instant)>>,
 }
 
 impl Default for Tickets {
@@ -65,36 +111,36 @@ impl Tickets {
     }
 
     /// Makes a ticket for `request`, or gives None if it cannot be stored. This may block.
-    fn issue(&self, request: &ApprovalRequest) -> Option<String> {
-        let ticket = random_name()?;
+    fn issue(
+        &self,
+        request: &ApprovalRequest,
+        earlier: Vec<(Fingerprint, bool)>,
+    ) -> Option<String> {
+        let (name, asked) = (random_name()?, self.fingerprint(request));
+        let ticket = Ticket { asked, earlier };
         if let Some(shared) = &self.shared {
+            let stored = serde_json::to_vec(&ticket).ok()?;
             return shared
-                .put(&ticket, &self.fingerprint(request), self.lifetime)
+                .put(&name, &stored, self.lifetime)
                 .ok()
-                .map(|()| ticket);
+                .map(|()| name);
         }
         let mut open = self.open.lock();
         if open.len() >= MAX_OPEN {
             let oldest = open.values().map(|(_, issued)| *issued).min();
             open.retain(|_, (_, issued)| Some(*issued) != oldest);
         }
-        open.insert(ticket.clone(), (self.fingerprint(request), Instant::now()));
-        Some(ticket)
+        open.insert(name.clone(), (ticket, Instant::now()));
+        Some(name)
     }
 
-    /// Uses `ticket` up, and says whether it was issued for exactly this request. This may block.
-    fn redeem(&self, ticket: &str, request: &ApprovalRequest) -> bool {
+    /// Uses the ticket of this name up, and gives it unless it has expired. This may block.
+    fn redeem(&self, name: &str) -> Option<Ticket> {
         if let Some(shared) = &self.shared {
-            return shared
-                .take(ticket)
-                .ok()
-                .flatten()
-                .is_some_and(|asked| asked == self.fingerprint(request));
+            return serde_json::from_slice(&shared.take(name).ok()??).ok();
         }
-        let found = self.open.lock().remove(ticket);
-        found.is_some_and(|(asked, issued)| {
-            asked == self.fingerprint(request) && issued.elapsed() < self.lifetime
-        })
+        let (ticket, issued) = self.open.lock().remove(name)?;
+        (issued.elapsed() < self.lifetime).then_some(ticket)
     }
 }
 
@@ -192,37 +238,53 @@ pub(crate) fn attach(
         .input_responses
         .take()
         .and_then(|mut answers| answers.remove(QUESTION));
-    let answered = request.request_state.take().zip(answer);
+    let answers = Arc::new(Mutex::new(Answers {
+        unread: request.request_state.take().zip(answer),
+        ..Answers::default()
+    }));
     let question = Question::default();
     let (tickets, slot) = (tickets.clone(), question.clone());
     let ask = move |request| {
-        let (answered, tickets, slot) = (answered.clone(), tickets.clone(), slot.clone());
-        let deciding = tokio::task::spawn_blocking(move || match &answered {
-            Some((ticket, answer)) if tickets.redeem(ticket, &request) => verdict(answer),
-            _ => match question_about(&request, &tickets) {
-                Some(question) => {
-                    *slot.lock() = Some(question);
+        let (answers, tickets, slot) = (answers.clone(), tickets.clone(), slot.clone());
+        let deciding = tokio::task::spawn_blocking(move || {
+            let mut answers = answers.lock();
+            answers.take(&request, &tickets).unwrap_or_else(|| {
+                let question = (tickets.issue(&request, answers.used.clone()))
+                    .and_then(|ticket| question_about(&request, ticket));
+                let is_asked = question.map(|it| *slot.lock() = Some(it)).is_some();
+                if is_asked {
                     Approval::Deferred
+                } else {
+                    Approval::Unavailable
                 }
-                None => Approval::Unavailable,
-            },
+            })
         });
         async { deciding.await.unwrap_or(Approval::Refused) }
     };
     (call.approve_with(ask), Some(question))
 }
 
-fn question_about(request: &ApprovalRequest, tickets: &Tickets) -> Option<InputRequiredResult> {
+fn question_about(request: &ApprovalRequest, ticket: String) -> Option<InputRequiredResult> {
     let requests = json!({QUESTION: {"method": "elicitation/create", "params": form(request)}});
     Some(InputRequiredResult::new(
         Some(serde_json::from_value(requests).ok()?),
-        Some(tickets.issue(request)?),
+        Some(ticket),
     ))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Whether a yes to `asked` counts for `request`.
+    fn holds(tickets: &Tickets, asked: &ApprovalRequest, request: &ApprovalRequest) -> bool {
+        let yes = json!({"action": "accept", "content": {"allow": true}});
+        let mut answers = Answers {
+            unread: Some((tickets.issue(asked, Vec::new()).unwrap(), yes)),
+            ..Answers::default()
+        };
+        answers.take(request, tickets) == Some(Approval::Granted)
+    }
 
     #[test]
     fn a_ticket_expires() {
@@ -232,10 +294,7 @@ mod tests {
                 lifetime,
                 ..Tickets::default()
             };
-            assert_eq!(
-                tickets.redeem(&tickets.issue(&request).unwrap(), &request),
-                is_good
-            );
+            assert_eq!(holds(&tickets, &request, &request), is_good);
         }
     }
 
@@ -251,7 +310,7 @@ mod tests {
         for change in changes {
             let mut other = asked.clone();
             change(&mut other);
-            assert!(!tickets.redeem(&tickets.issue(&asked).unwrap(), &other));
+            assert!(!holds(&tickets, &asked, &other));
         }
     }
 }

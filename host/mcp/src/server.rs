@@ -15,8 +15,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use toolcell_core::{
-    AllowedTools, Backlog, Call, CancellationToken, Denial, Error, Output, ShownFiles, Toolbox,
-    text,
+    AllowedTools, Backlog, Call, CancellationToken, Denial, Error, ErrorKind, Output, ShownFiles,
+    Toolbox, text,
 };
 
 use crate::approval::{self, Tickets};
@@ -215,7 +215,7 @@ impl ServerHandler for Server {
         if let Some(head) = context.extensions.get::<axum::http::request::Parts>() {
             call.run = head.extensions.get().map(|Run(run)| run.clone());
         }
-        let (call, question) =
+        let (call, mut question) =
             approval::attach(call, &mut request, &context, &self.tickets, &self.closing);
         let running = events::relayed(&*self.toolbox, call, &context, &self.log_threshold);
 
@@ -229,6 +229,10 @@ impl ServerHandler for Server {
                 if let Ok(output) = &outcome.result {
                     self.count_until_sent(output, &context.ct);
                 }
+                // A call that has ended in any other way must not be repeated.
+                question.take_if(
+                    |_| !matches!(&outcome.result, Err(it) if it.kind == ErrorKind::Cancelled),
+                );
                 reply::call_result(outcome, output_schema)
             }
             Err(_) => reply::failure("crashed: the host panicked during this call"),

@@ -12,8 +12,8 @@ use url::Url;
 
 use crate::secret::{Missing, Secret};
 use crate::{
-    Access, Approvable, Ceilings, FileAuthority, FileGrant, HttpAuthority, HttpGrant, HttpRule,
-    HttpScope, Need, Remedy, Target, request_line,
+    Access, Approvable, CallGrant, Ceilings, FileAuthority, FileGrant, HttpAuthority, HttpGrant,
+    HttpRule, HttpScope, Need, Remedy, Target, ToolPattern, request_line,
 };
 
 /// All that the operator grants to one plugin.
@@ -26,6 +26,7 @@ pub struct Grant {
     pub args: Vec<String>,
     pub files: Arc<FileGrant>,
     pub http: Arc<HttpGrant>,
+    pub calls: CallGrant,
     pub env: Vec<(String, String)>,
     /// The variables that are passed on, whether or not they are set.
     pub pass_env: Vec<String>,
@@ -87,10 +88,10 @@ impl Grant {
         if !helps {
             return None;
         }
-        let flag = if capability == Capability::Env {
-            "--pass-env".into()
-        } else {
-            format!("--allow-{capability}")
+        let flag = match capability {
+            Capability::Env => "--pass-env".into(),
+            Capability::Calls => "--allow-call".into(),
+            _ => format!("--allow-{capability}"),
         };
         self.remedy.fix(cause, &flag, value)
     }
@@ -109,6 +110,8 @@ pub struct Authority {
     pub direct_writes: bool,
     /// The real paths that were put into the call's arguments in place of what the caller wrote.
     pub bound_paths: Vec<PathBuf>,
+    /// The tools that the call has declared it calls. The grant has to allow each too.
+    pub(crate) calls: Vec<ToolPattern>,
     is_previewed: bool,
     grant: Arc<Grant>,
 }
@@ -125,6 +128,7 @@ impl Authority {
             secrets: grant.secrets.clone(),
             direct_writes: grant.direct_writes,
             bound_paths: Vec::new(),
+            calls: Vec::from_iter(grant.calls.is_caller.then(ToolPattern::any)),
             is_previewed: false,
             state: grant.state.then_some(Access::Write),
             limits,
@@ -151,15 +155,18 @@ impl Authority {
     }
 
     pub fn holds_writes(&self) -> bool {
-        !self.direct_writes
-            && self
-                .files
-                .reach()
-                .iter()
-                .any(|(access, _)| *access == Access::Write)
+        !self.direct_writes && self.may_write()
     }
 
-    /// Drops the variables, secrets and state that `needs` leave out.
+    pub fn writes_directly(&self) -> bool {
+        self.direct_writes && self.may_write()
+    }
+
+    fn may_write(&self) -> bool {
+        (self.files.reach().iter()).any(|(access, _)| *access == Access::Write)
+    }
+
+    /// Drops the variables, secrets, state and calls that `needs` leave out.
     pub(crate) fn keep_declared(&mut self, needs: &[Need]) {
         let declares = |capability: Capability, name: &str| {
             let mut targets = needs
@@ -185,6 +192,8 @@ impl Authority {
             .collect();
         self.env
             .retain(|(name, _)| declares(Capability::Env, name) || placeholders.contains(&name));
+        let calls = needs.iter().filter(|it| it.capability == Capability::Calls);
+        self.calls = calls.filter_map(|it| it.target.parse().ok()).collect();
         let state = [("write", Access::Write), ("read", Access::Read)];
         let declared = state
             .into_iter()
@@ -208,11 +217,9 @@ impl Authority {
         denial(cause).with_fix(grant.fix(Capability::State, None, cause))
     }
 
+    /// Whether the call itself can change nothing. The tools that it may call are not counted.
     pub fn is_read_only(&self) -> bool {
-        self.files
-            .reach()
-            .iter()
-            .all(|(access, _)| *access == Access::Read)
+        !self.may_write()
             && self.http.reach().iter().all(HttpRule::is_read_only)
             && self.state != Some(Access::Write)
     }
@@ -252,6 +259,7 @@ impl Authority {
                 self.state
                     .map(|access| format!("{} its state", Capability::from(access))),
             )
+            .chain(self.callable().iter().map(|tools| format!("call {tools}")))
             .collect()
     }
 

@@ -12,7 +12,7 @@ use toolcell_core::{Capability, Error, Limits, ProblemKind};
 
 use crate::{
     Access, ByPath, Config, HttpRule, Network, OnDisk, PathEntry, PathList, PluginConfig,
-    SecretSource, Source, SourcePrefix, mask_credentials,
+    SecretSource, Source, SourcePrefix, ToolPattern, mask_credentials,
 };
 
 /// One ceiling, with its paths made real and its files read.
@@ -24,6 +24,7 @@ pub struct Ceiling {
     pub private_networks: Vec<IpNet>,
     pub pass_env: Vec<String>,
     pub state: bool,
+    pub calls: Vec<ToolPattern>,
     pub limits: Limits,
     pub secret_variables: Vec<String>,
     pub secret_files: Vec<PathBuf>,
@@ -182,6 +183,9 @@ impl Ceiling {
             .or_else(|| {
                 (plugin.state && !self.state).then(|| self.excess(&["state"], None, "state"))
             })
+            .or_else(|| {
+                self.list_excess("calls", &plugin.calls, |it| it.is_covered_by(&self.calls))
+            })
             .or_else(|| self.secret_excess(plugin, disk))
     }
 
@@ -220,6 +224,7 @@ impl Ceiling {
                 .is_ok_and(|rule| rule.is_covered_by(&self.http)),
             Capability::Env => self.pass_env.iter().any(|name| name == value),
             Capability::State => self.state,
+            Capability::Calls => self.calls.iter().any(|it| it.matches(value)),
             _ => false,
         }
     }

@@ -7,7 +7,8 @@ use toolcell_core::{Capability, Cause, Denial};
 use url::Url;
 
 use crate::{
-    Access, Approvable, Authority, HttpRule, Located, Need, Redirects, Target, path_covers,
+    Access, Approvable, Authority, HttpRule, Located, Need, Redirects, Target, ToolPattern,
+    path_covers,
 };
 
 /// A need with its arguments filled in.
@@ -20,10 +21,11 @@ pub(crate) enum FilledNeed {
     Env(Option<String>),
     Secret(Option<String>),
     State,
+    Calls(ToolPattern),
 }
 
 impl FilledNeed {
-    /// The need for a variable, a secret or state. It is None for files and HTTP, which arguments
+    /// The need for a variable, a secret, state or calls. It is None for files and HTTP, which arguments
     /// may fill in.
     pub(crate) fn by_name(need: &Need) -> Option<Self> {
         let name = (need.target() != Target::Granted).then(|| need.target.clone());
@@ -31,6 +33,7 @@ impl FilledNeed {
             Capability::Env => Some(Self::Env(name)),
             Capability::Secret => Some(Self::Secret(name)),
             Capability::State => Some(Self::State),
+            Capability::Calls => need.target.parse().ok().map(Self::Calls),
             _ => None,
         }
     }
@@ -120,6 +123,7 @@ impl FilledNeed {
                     .denial(&grant.remedy)
                     .filter(|_| wanted.all(|secret| secret.value.is_err()))
             }
+            Self::Calls(wanted) => grant.missing_calls(wanted),
             Self::State => authority.state.is_none().then(|| authority.state_denial()),
         }
     }

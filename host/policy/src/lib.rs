@@ -9,8 +9,8 @@
 //! 4. The broker asks that authority about each operation: [`FileAuthority::check`] and [`HttpAuthority::check`].
 //!
 //! Each capability has one test of "is this within that?", shared by grants, needs, approvals and ceilings:
-//! [`path_covers`] and [`PathList::covers`] for files, [`HttpRule::covers`] for requests, and
-//! [`SourcePrefix::covers`] for sources. Unless a type says otherwise, its paths are real: absolute, with no links
+//! [`path_covers`] and [`PathList::covers`] for files, [`HttpRule::covers`] for requests,
+//! [`ToolPattern::covers`] for calls, and [`SourcePrefix::covers`] for sources. Unless a type says otherwise, its paths are real: absolute, with no links
 //! and no `..`.
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
@@ -19,6 +19,7 @@ mod access;
 mod address;
 mod authority;
 mod by_path;
+mod calls;
 mod ceiling;
 mod command_line;
 mod deny;
@@ -47,6 +48,7 @@ mod server;
 mod source;
 mod table;
 mod terms;
+mod tool_pattern;
 mod trust;
 
 pub use access::{Access, path_covers};
@@ -79,4 +81,5 @@ pub use server::{ClientConfig, DEFAULT_CLIENT, MAX_CONCURRENCY, ServerConfig, TO
 pub use source::{Source, SourcePrefix};
 pub use table::{Ask, Config, PluginConfig, SecretConfig, SecretSource, ToolTable};
 pub use terms::Terms;
+pub use tool_pattern::{CallGrant, ToolPattern};
 pub use trust::{Approvable, Approved, HISTORY_WARNING, InForce};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolcell_core::{Capability, Error, text};
 
-use crate::{Access, HttpRule, names};
+use crate::{Access, HttpRule, ToolPattern, names};
 
 /// How many needs one tool may have.
 pub const MAX_NEEDS: usize = 256;
@@ -154,6 +154,7 @@ impl Need {
             (Capability::Env | Capability::Secret, Target::Granted) => Ok(()),
             (Capability::Env | Capability::Secret, _) => names::variable(&self.target).map(drop),
             (Capability::State, Target::Fixed("read" | "write")) => Ok(()),
+            (Capability::Calls, _) => self.target.parse::<ToolPattern>().map(drop),
             (Capability::State, _) => refuse("is neither \"read\" nor \"write\""),
             _ => refuse("is not something that can be granted"),
         }

@@ -10,7 +10,7 @@ use toolcell_core::Limits;
 
 use crate::{
     Bounds, CommandLine, Delivery, HttpRule, NetworkConfig, Origins, Retentions, ServerConfig,
-    Source,
+    Source, ToolPattern,
 };
 
 /// A project's configuration, with its paths as they were written.
@@ -40,6 +40,8 @@ pub struct PluginConfig {
     pub verify_key: Option<String>,
     pub prefix: Option<String>,
     pub only: Option<Vec<String>>,
+    /// Whether the table has `listed = false`, so that no model is offered its tools.
+    pub unlisted: bool,
     /// What a person is asked about for each tool whose own table does not say.
     pub ask: Ask,
     pub read: Vec<String>,
@@ -57,6 +59,7 @@ pub struct PluginConfig {
     pub env: Vec<(String, String)>,
     pub pass_env: Vec<String>,
     pub state: bool,
+    pub calls: Vec<ToolPattern>,
     pub secrets: Vec<SecretConfig>,
     pub limits: Limits,
     pub tools: Vec<ToolTable>,

@@ -27,6 +27,8 @@ pub struct Terms {
     /// closed only while the configuration names them and their links still lead there.
     sealed: Vec<PathBuf>,
     only: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unlisted: bool,
     #[serde(default, skip_serializing_if = "Ask::is_nothing")]
     ask: Ask,
     direct_writes: bool,
@@ -79,6 +81,7 @@ impl Terms {
             private_networks: _,
             pass_env: _,
             secrets: _,
+            calls: _,
             // These come from `disk`.
             read: _,
             write: _,
@@ -86,6 +89,7 @@ impl Terms {
             args,
             origins,
             only,
+            unlisted,
             ask,
             direct_writes,
             deny,
@@ -126,6 +130,7 @@ impl Terms {
                 .map(|file| storable(&(disk.real)(file)))
                 .collect(),
             only: only.clone(),
+            unlisted: *unlisted,
             ask: *ask,
             direct_writes: *direct_writes,
             state: *state,
@@ -149,6 +154,7 @@ impl Terms {
             deny,
             sealed,
             only,
+            unlisted,
             ask,
             direct_writes,
             state,
@@ -172,6 +178,7 @@ impl Terms {
                 sealed.iter().any(is_unsealed),
             ),
             ("`only`", !is_subset(&now.only, only, PartialEq::eq)),
+            ("`listed`", *unlisted && !now.unlisted),
             ("`ask`", !asks_as_much(now.ask, *ask)),
             ("`writes`", now.direct_writes && !direct_writes),
             ("`state`", now.state && !state),

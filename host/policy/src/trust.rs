@@ -1,5 +1,6 @@
 //! Which parts of a plugin's grant need a person's approval, and whether a stored approval still holds.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use ipnet::IpNet;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protected::{holds_history, is_protected};
 use crate::terms::denies_as_much;
-use crate::{Access, ByPath, HttpRule, PathEntry, PathList, PluginConfig, Terms};
+use crate::{Access, ByPath, HttpRule, PathEntry, PathList, PluginConfig, Terms, ToolPattern};
 
 /// One thing that reaches past the project's own unprotected files. Approvals are stored in this form.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,6 +25,11 @@ pub enum Approvable {
         name: String,
         source: String,
         route: String,
+    },
+    /// Calling the tools of one plugin that match a pattern.
+    Calls {
+        pattern: String,
+        plugin: String,
     },
     /// The remote MCP server at this URL.
     Server(String),
@@ -87,6 +93,27 @@ impl Approvable {
         .collect()
     }
 
+    /// What has to be approved for `pattern`. `owners` has the name of each tool that could be called, and its plugin.
+    pub fn of_calls<'a>(
+        pattern: &ToolPattern,
+        owners: impl Iterator<Item = (&'a String, &'a String)>,
+    ) -> impl Iterator<Item = Self> {
+        let matched = owners.filter(|(tool, _)| pattern.matches(tool));
+        let plugins = BTreeSet::from_iter(matched.map(|(_, plugin)| plugin));
+        plugins.into_iter().map(|plugin| Self::Calls {
+            pattern: pattern.to_string(),
+            plugin: plugin.clone(),
+        })
+    }
+
+    /// The pattern and the plugin of an approval of `calls`.
+    pub fn calls(&self) -> Option<(ToolPattern, &String)> {
+        let Self::Calls { pattern, plugin } = self else {
+            return None;
+        };
+        Some((pattern.parse().ok()?, plugin))
+    }
+
     /// Whether `table` still asks for it, though in none of the lists that [`Self::listed_in`] reads.
     fn is_asked_beside_lists(&self, table: &PluginConfig) -> bool {
         match self {
@@ -97,6 +124,9 @@ impl Approvable {
             | Self::Origin(_)
             | Self::PassEnv(_) => false,
             Self::Secret { name, .. } => table.secrets.iter().any(|secret| secret.name == *name),
+            Self::Calls { .. } => {
+                (self.calls()).is_some_and(|(it, _)| it.is_covered_by(&table.calls))
+            }
             Self::Server(_) => table.source.is_server(),
             Self::SharedState(_) => table.state,
             Self::StateServer(_) | Self::Network { .. } => true,
@@ -123,6 +153,8 @@ impl Approvable {
                 matches!((ours.parse::<HttpRule>(), theirs.parse()), (Ok(ours), Ok(theirs)) if ours.covers(&theirs))
             }
             (Self::PrivateNetwork(ours), Self::PrivateNetwork(theirs)) => ours.contains(theirs),
+            (Self::Calls { .. }, Self::Calls { .. }) => (self.calls().zip(other.calls()))
+                .is_some_and(|(ours, theirs)| ours.1 == theirs.1 && ours.0.covers(&theirs.0)),
             _ => self == other,
         }
     }
@@ -277,6 +309,7 @@ impl std::fmt::Display for Approvable {
                 source,
                 route,
             } => write!(f, "secret {name}: {source}, sent {route}"),
+            Self::Calls { pattern, plugin } => write!(f, "calls {pattern} of {plugin}"),
             Self::Server(url) => write!(f, "send calls to {url}, which runs outside the sandbox"),
             Self::StateServer(url) => write!(f, "keep state and approvals at {url}"),
             Self::SharedState(id) => {

@@ -9,7 +9,7 @@ pub struct Builtin {
     pub(crate) bytes: &'static [u8],
 }
 
-pub static BUILTINS: [Builtin; 7] = [
+pub static BUILTINS: [Builtin; 8] = [
     Builtin {
         name: "files",
         purpose: "Read, search and change files",
@@ -51,5 +51,11 @@ pub static BUILTINS: [Builtin; 7] = [
         purpose: "Keep notes from one conversation to the next",
         usual_grants: "--allow-state",
         bytes: include_bytes!("../builtin/memory.wasm"),
+    },
+    Builtin {
+        name: "script",
+        purpose: "Run JavaScript over the other tools, as one transaction",
+        usual_grants: "--allow-call '*'",
+        bytes: include_bytes!("../builtin/script.wasm"),
     },
 ];

@@ -109,6 +109,7 @@ fn load_one(file: &Path, watched: &mut Watched, closed: &mut Closed) -> Result<C
         private_networks: written.private_networks,
         pass_env: written.pass_env,
         state: written.state,
+        calls: written.calls,
         limits: written.limits,
         file,
     })

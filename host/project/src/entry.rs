@@ -1,5 +1,6 @@
 //! One tool of a snapshot: what runs it, and what a call of it may do.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
@@ -10,6 +11,9 @@ use toolcell_schema::validate::Validator;
 
 use crate::location::Location;
 use crate::plugin::LoadedPlugin;
+
+/// By each tool's name: its place in the list of tools, and its entry.
+pub(crate) type Entries = HashMap<String, (usize, Box<Entry>)>;
 
 pub struct Entry {
     pub runner: Arc<dyn Runner>,
@@ -23,9 +27,12 @@ pub struct Entry {
     /// Whether `widest` is every call's authority, whatever its arguments.
     pub is_fixed: bool,
     pub ask: Ask,
+    /// The schema of the result that another tool gets, if that is not the usual one.
+    pub program_schema: Option<Value>,
     // These are built on the first call, so that listing stays cheap.
     input: OnceLock<Result<Validator, Error>>,
     output: OnceLock<Result<Validator, Error>>,
+    program_output: OnceLock<Result<Validator, Error>>,
 }
 
 impl Entry {
@@ -53,8 +60,9 @@ impl Entry {
         let (mut widest, lacking) = policy.widest(&|path, access| location.locate(path, access))?;
         let plugins_ask = plugin.as_ref().map(|it| it.config.ask).unwrap_or_default();
         let may_send_changes = !widest.http.reach().iter().all(HttpRule::is_read_only);
+        let changes_nothing = widest.is_read_only() && widest.callable().is_empty();
         let ask = (table.and_then(|table| table.ask))
-            .unwrap_or(plugins_ask.for_tool(widest.is_read_only(), may_send_changes));
+            .unwrap_or(plugins_ask.for_tool(changes_nothing, may_send_changes));
         if ask == Ask::Changes {
             widest.preview();
         }
@@ -69,13 +77,24 @@ impl Entry {
             lacking,
             is_fixed,
             ask,
+            program_schema: None,
             input,
             output,
+            program_output: OnceLock::new(),
         })
     }
 
     pub fn input_validator(&self, schema: &Value) -> Result<&Validator, Error> {
         validator(&self.input, schema)
+    }
+
+    /// Whether a model is offered the tool.
+    pub fn is_listed(&self) -> bool {
+        self.plugin.as_ref().is_none_or(|it| !it.config.unlisted)
+    }
+
+    pub fn program_output_validator(&self, schema: &Value) -> Result<&Validator, Error> {
+        validator(&self.program_output, schema)
     }
 
     pub fn output_validator(&self, schema: &Value) -> Result<&Validator, Error> {

@@ -16,6 +16,11 @@ pub fn check_fit(project: &Config, table: &PluginConfig, plugin: &Plugin) -> Res
             "`{key}` is for a WASI command, and this plugin is none; remove it"
         )));
     }
+    if !table.calls.is_empty() && !plugin.description.uses_calls() {
+        return Err(Error::new(
+            "`calls` is for a plugin whose tools call others, such as builtin:script, and this is none; remove it",
+        ));
+    }
     if plugin.is_listed() {
         check_names(table, &plugin.description)?;
     }

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use toolcell_broker::Services;
 use toolcell_broker::files::{FileTurns, Journals};
 use toolcell_broker::state::States;
-use toolcell_core::{Error, ProblemKind, WaitingRoom, new_id, text};
+use toolcell_core::{Error, MAX_TRANSACTIONS, ProblemKind, WaitingRoom, new_id, text};
 use toolcell_policy::{PluginConfig, RemoteServer, Source};
 use toolcell_runtime::{Progress, Runtime};
 use toolcell_store::history::History;
@@ -31,7 +32,9 @@ pub struct Host {
     pub services: Arc<Services>,
     pub room: WaitingRoom,
     pub file_turns: FileTurns,
-    pub states: States,
+    pub states: Arc<States>,
+    /// One permit for each call that is running, and whose tool can call others.
+    pub transactions: Semaphore,
     pub state_homes: StateHomes,
     pub audit: Arc<AuditLog>,
     pub history: Arc<History>,
@@ -100,7 +103,8 @@ impl Host {
             servers: Mutex::default(),
             room: WaitingRoom::default(),
             file_turns: FileTurns::default(),
-            states: States::new(state.clone()),
+            states: Arc::new(States::new(state.clone())),
+            transactions: Semaphore::new(MAX_TRANSACTIONS),
             state_homes: StateHomes::new(state),
             options,
             location,

@@ -15,6 +15,7 @@
 pub mod approvals;
 mod arrivals;
 mod builtins;
+mod callers;
 mod ceiling;
 mod client;
 pub mod closed;

@@ -1,6 +1,7 @@
 //! Loads one plugin's table: its component as it is pinned, and its grant as far as it is approved.
 
 use std::cell::{LazyCell, RefCell};
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -29,6 +30,8 @@ pub struct Loader<'a> {
     off_limits: Arc<OffLimits>,
     outbound: Outbound,
     new_pins: Vec<(&'a PluginConfig, Pin)>,
+    /// The plugin of each tool, by the tool's name. It has to be filled in before a plugin with `calls` is loaded.
+    pub owners: HashMap<String, String>,
 }
 
 impl<'a> Loader<'a> {
@@ -47,6 +50,7 @@ impl<'a> Loader<'a> {
             off_limits: settings.off_limits(config)?,
             outbound: settings.outbound()?,
             new_pins: Vec::new(),
+            owners: HashMap::new(),
         })
     }
 
@@ -257,6 +261,9 @@ impl<'a> Loader<'a> {
         grant.put_under(&self.settings.ceilings)?;
         self.outbound.apply(&mut grant, is_approved)?;
         grant.state &= description.uses_state();
+        if description.uses_calls() {
+            self.add_calls(&mut grant, config, is_approved);
+        }
         grant::add_places(
             Arc::make_mut(&mut grant.files),
             location,
@@ -285,6 +292,33 @@ impl<'a> Loader<'a> {
             homes.prepare(location, self.config, &config.name, server.is_some())?;
         }
         Ok((grant, server))
+    }
+
+    fn add_calls(
+        &self,
+        grant: &mut Grant,
+        config: &PluginConfig,
+        is_approved: &dyn Fn(&Approvable) -> bool,
+    ) {
+        grant.calls.is_caller = true;
+        grant.calls.patterns.clone_from(&config.calls);
+        for pattern in &config.calls {
+            let others = self.owners.iter().filter(|(_, it)| **it != config.name);
+            for approvable in Approvable::of_calls(pattern, others) {
+                match approvable.calls().filter(|_| is_approved(&approvable)) {
+                    Some((pattern, plugin)) => {
+                        grant.calls.approved.push((pattern, Some(plugin.clone())))
+                    }
+                    None => grant.pending.push(approvable),
+                }
+            }
+            // No command sees an embedder's own tools, so nobody could approve calling those.
+            let own_tools = &self.settings.host.options.own_tools;
+            if self.approvals.is_none() && own_tools.iter().any(|(it, _)| pattern.matches(&it.name))
+            {
+                grant.calls.approved.push((pattern.clone(), None));
+            }
+        }
     }
 }
 

@@ -146,6 +146,8 @@ impl Project {
             Concern::EveryPlugin => watched.has_changed(|_| true),
             Concern::PluginOf(tool) => {
                 let own = snapshot.plugin_of(tool);
+                // A tool that calls others needs all of them up to date.
+                let own = own.filter(|own| own.config.calls.is_empty());
                 watched.has_changed(|plugin| own.is_none_or(|own| own.config.name == plugin))
             }
         };
@@ -159,8 +161,8 @@ impl Project {
         let mut fresh = Snapshot::load(&self.host, &mut reloading.arrivals, is_edited).await;
         // An unchanged list keeps its allocation, since whoever waits for a change compares lists
         // by address.
-        if fresh.tools == known.tools {
-            fresh.tools = known.tools.clone();
+        if fresh.listed == known.listed {
+            fresh.listed = known.listed.clone();
         }
         let is_news = is_edited
             || (&fresh.withheld, &fresh.loading) != (&known.withheld, &known.loading)

@@ -237,6 +237,7 @@ fn flag_for(excess: &Excess<'_>) -> &'static str {
         ["write"] => "--allow-write",
         ["http"] => "--allow-http",
         ["state"] => "--allow-state",
+        ["calls"] => "--allow-call",
         ["pass-env"] => "--pass-env",
         _ => "--plugin",
     }

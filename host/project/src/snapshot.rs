@@ -15,7 +15,7 @@ use toolcell_schema::names;
 use toolcell_store::Approvals;
 
 use crate::arrivals::{Arrival, Arrivals};
-use crate::entry::Entry;
+use crate::entry::{Entries, Entry};
 use crate::host::Host;
 use crate::load::Loader;
 use crate::location::Origin;
@@ -23,11 +23,13 @@ use crate::masks::Masks;
 use crate::plugin::LoadedPlugin;
 use crate::settings::Settings;
 use crate::watch::Watched;
-use crate::{published, secrets};
+use crate::{callers, published, secrets};
 
 #[derive(Default)]
 pub struct Snapshot {
     pub tools: Arc<[Tool]>,
+    /// Those of the tools that a model is offered.
+    pub listed: Arc<[Tool]>,
     pub plugins: Vec<Arc<LoadedPlugin>>,
     /// The names of the plugins that did not load.
     pub withheld: Vec<String>,
@@ -54,8 +56,7 @@ pub struct Snapshot {
     broken: Option<Error>,
     /// The tool names of pinned plugins that did not load: whose each is, and why it did not.
     reserved: HashMap<String, (String, Arc<str>)>,
-    /// Each tool's place in `tools`, and its entry.
-    entries: HashMap<String, (usize, Box<Entry>)>,
+    entries: Entries,
 }
 
 impl Snapshot {
@@ -103,9 +104,17 @@ impl Snapshot {
         let mut failures = Vec::new();
 
         snapshot.add_own_tools(host, &mut tools, config.limits)?;
+        let mut arrived = Vec::new();
         for table in loader.in_order() {
             watch_files_of(host, table, watched);
-            let loaded = match arrivals.of(&settings, table).await {
+            arrived.push((table, arrivals.of(&settings, table).await));
+        }
+        let has_calls = config.plugins.iter().any(|table| !table.calls.is_empty());
+        if has_calls {
+            loader.owners = callers::owners(&loader, &arrived);
+        }
+        for (table, arrival) in arrived {
+            let loaded = match arrival {
                 Arrival::Here(component) => {
                     loader.finish(table, component.plugin, component.new_pin)
                 }
@@ -147,8 +156,21 @@ impl Snapshot {
         snapshot
             .warnings
             .extend(failures.iter().map(|failure| format!("withheld {failure}")));
+        if has_calls {
+            callers::count_reach_in_hints(&snapshot.entries, &mut tools);
+        }
+        let tools = Arc::<[Tool]>::from(tools);
+        let mut listed = tools.clone();
+        if config.plugins.iter().any(|table| table.unlisted) {
+            listed = (tools
+                .iter()
+                .filter(|it| snapshot.is_listed(&it.name))
+                .cloned())
+            .collect();
+        }
         Ok(Self {
-            tools: tools.into(),
+            tools,
+            listed,
             masks: Masks::new(&snapshot.plugins)?,
             ceilings: settings.ceilings.clone(),
             audit_arguments: config.audit_arguments,
@@ -251,7 +273,7 @@ impl Snapshot {
             // The authority says what a tool can do only if the tool is confined to it.
             let is_confined = runner.guarantees().narrows;
             let needs = found.needs.clone();
-            let entry = match Entry::new(
+            let mut entry = match Entry::new(
                 &host.location,
                 runner,
                 Some(plugin.clone()),
@@ -272,6 +294,7 @@ impl Snapshot {
                     .unwrap_or(&found.description),
                 found.input_schema.clone(),
             );
+            entry.program_schema.clone_from(&found.program_schema);
             tool.output_schema = found.output_schema.clone();
             tool.largest_result = found.largest_result;
             tool.plugin = Some(config.name.clone());
@@ -331,14 +354,33 @@ impl Snapshot {
         lines
     }
 
+    pub fn entry(&self, tool: &str) -> Option<&Entry> {
+        Some(&self.entries.get(tool)?.1)
+    }
+
+    pub fn is_listed(&self, tool: &str) -> bool {
+        self.entry(tool).is_some_and(Entry::is_listed)
+    }
+
+    /// The tools that `tool` can call, by itself or through others.
+    pub fn reached_by(&self, tool: &str) -> Vec<&Tool> {
+        callers::reached_by(&self.entries, &self.tools, tool)
+    }
+
     pub fn plugin_of(&self, tool: &str) -> Option<&LoadedPlugin> {
         self.entries.get(tool)?.1.plugin.as_deref()
     }
 
-    /// Whether `tool` belongs to a plugin that is still loading, or is unknown and so could.
+    /// Whether `tool` belongs to a plugin that is still loading, or is unknown and so could, or could call one that does.
     pub(crate) fn is_loading(&self, tool: &str) -> bool {
         if self.loading.is_empty() {
             return false;
+        }
+        if self
+            .plugin_of(tool)
+            .is_some_and(|it| !it.config.calls.is_empty())
+        {
+            return true;
         }
         let owner = match self.entries.get(tool) {
             Some((position, _)) => self.tools[*position].plugin.as_ref(),
@@ -387,12 +429,12 @@ impl Snapshot {
             "there is no tool named `{}`",
             text::one_line(&text::shorten(name, 128))
         );
-        let names = || self.tools.iter().map(|tool| tool.name.as_str());
+        let names = || self.listed.iter().map(|tool| tool.name.as_str());
         let error = match text::nearest(name, names()) {
             Some(nearest) => {
                 ToolError::new(ErrorKind::UnknownTool, format!("{message}; the nearest is `{nearest}`"))
             }
-            None if !self.tools.is_empty() => ToolError::new(ErrorKind::UnknownTool, message)
+            None if !self.listed.is_empty() => ToolError::new(ErrorKind::UnknownTool, message)
                 .with_hint(text::suggestion(name, names())),
             None => ToolError::new(ErrorKind::UnknownTool, message).with_hint(
                 "there are no tools; the user can add a plugin to toolcell.toml, or widen its `only`",

@@ -1,7 +1,11 @@
 //! The fixed sizes of the engine and of each instance. No setting changes them.
 
-/// How many calls run at once.
+use toolcell_core::{MAX_CALL_DEPTH, MAX_TRANSACTIONS};
+
+/// How many calls run at once, apart from those of tools that call others.
 pub const MAX_RUNNING: usize = 32;
+/// How many of those there can be. The path of a call keeps to this.
+pub const MAX_CALLING: usize = MAX_TRANSACTIONS * MAX_CALL_DEPTH;
 /// How many instances of built servers are kept between calls.
 pub const MAX_KEPT: usize = 16;
 /// How many of the host's handles one call may hold.

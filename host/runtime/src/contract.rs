@@ -64,6 +64,15 @@ enum StateError {
     Other(String),
 }
 
+#[derive(ComponentType, Lower)]
+#[component(variant)]
+enum Caller {
+    #[component(name = "model")]
+    Model,
+    #[component(name = "program")]
+    Program(u64),
+}
+
 pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
     let mut context = linker.instance(&format!("toolcell:plugin/context@{VERSION}"))?;
     context.func_wrap(
@@ -87,6 +96,23 @@ pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
         Ok((reach(store.data().broker.authority()).to_string(),))
     })?;
 
+    context.func_wrap("get-caller", |store, (): ()| {
+        let broker = &store.data().broker;
+        Ok((match broker.is_inner() {
+            true => Caller::Program(broker.authority().limits.output),
+            false => Caller::Model,
+        },))
+    })?;
+    context.func_wrap("result-too-large", |store, (): ()| {
+        let broker = &store.data().broker;
+        let limit = broker.authority().limits.output;
+        (broker.ledger()).pass_limit(ToolError::past_limit(
+            "the whole result is larger",
+            "output",
+            limit,
+        ));
+        Ok(())
+    })?;
     let mut state = linker.instance(&format!("toolcell:plugin/state@{VERSION}"))?;
     state.func_wrap("get", |store, (): ()| {
         Ok((Ok::<_, StateError>(store.data().broker.state()),))

@@ -16,7 +16,7 @@ use crate::sandbox::Sandbox;
 use crate::servers::Servers;
 use crate::ticker::Ticker;
 use crate::turns::Turns;
-use crate::{contract, contract_files, failure, preview1, wasi};
+use crate::{contract, contract_calls, contract_files, failure, preview1, wasi};
 
 /// The least that a guest may hand over in one transfer, whatever its `output` limit.
 const MIN_TRANSFER_BYTES: usize = 16 << 20;
@@ -79,7 +79,11 @@ impl Engine {
         guest: impl FnOnce(&mut Store<Sandbox>) -> BoxFuture<'_, wasmtime::Result<T>> + Send + 'static,
     ) -> Result<(T, Rest), ToolError> {
         let limits = &broker.authority().limits;
-        let _slot = self.queue.admit(broker.caller(), limits.timeout).await?;
+        // A tool that calls others must not hold a slot that they wait for. The pool has room of its own for it.
+        let _slot = match broker.authority().grant().calls.is_caller {
+            true => None,
+            false => Some(self.queue.admit(broker.caller(), limits.timeout).await?),
+        };
         let _ticking = self.ticker.keep_ticking();
         let mut store = before();
         store.set_hostcall_fuel(
@@ -95,10 +99,8 @@ impl Engine {
         });
         let client = broker.caller().and_then(|caller| caller.client.as_deref());
         let driven = self.turns.drive(client.unwrap_or_default(), &pace, guest);
-        let ended = tokio::time::timeout(limits.timeout, driven).await;
         let failed = |error| failure::of_guest(&error, broker);
-        let (returned, lacked_memory, rest) =
-            ended.map_err(|_| limits.timed_out())?.map_err(failed)?;
+        let (returned, lacked_memory, rest) = broker.in_time(driven).await?.map_err(failed)?;
         let value = returned.map_err(|error| {
             if lacked_memory {
                 failure::memory(limits)
@@ -134,6 +136,7 @@ fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Sandbox>> {
     wasi::logging::link(&mut linker)?;
     preview1::link(&mut linker)?;
     contract::link(&mut linker)?;
+    contract_calls::link(&mut linker)?;
     contract_files::link(&mut linker)?;
     Ok(linker)
 }

@@ -14,6 +14,7 @@ mod code;
 mod command;
 mod compiler;
 mod contract;
+mod contract_calls;
 mod contract_files;
 mod describe;
 mod engine;

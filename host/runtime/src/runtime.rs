@@ -16,7 +16,7 @@ use crate::plugin::Plugin;
 use crate::saved_memory;
 
 /// Part of a cached description's name. Raise it whenever a description would come out differently.
-const DESCRIPTION_FORMAT: u32 = 5;
+const DESCRIPTION_FORMAT: u32 = 6;
 
 pub struct Runtime {
     code: Arc<Code>,

@@ -3,6 +3,7 @@
 //! An instance lasts only while its memory agrees with the world. So a call takes it out of its place, and it goes back
 //! only once that call's work is known to stand. Whatever else happens, it is dropped.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -73,6 +74,12 @@ impl Servers {
 
     /// Waits until the server with this `digest` is free for the call of `broker`.
     pub async fn visit(&self, digest: Digest, broker: &Broker) -> Result<Visit, ToolError> {
+        // A transaction keeps the server to itself from its first call on.
+        if let Some(visit) = broker.recall_memory().await?
+            && let Ok(visit) = (visit as Box<dyn Any>).downcast()
+        {
+            return Ok(*visit);
+        }
         let patience = broker.authority().limits.timeout;
         let plugin = broker.authority().grant().plugin.clone();
         let place = self

@@ -32,6 +32,9 @@ pub struct Described {
     pub input_schema: Value,
     #[serde(default)]
     pub output_schema: Option<Value>,
+    /// The schema of the result that a program gets, if that is another.
+    #[serde(default)]
+    pub program_schema: Option<Value>,
     /// The tool's needs, or None if the plugin declares none, so that the grant alone decides.
     #[serde(default)]
     pub needs: Option<Vec<Need>>,
@@ -166,7 +169,8 @@ fn checked(mut tool: Described) -> Result<Described, Error> {
     if tool.input_schema["type"] != "object" {
         return Err(Error::new("its input schema must have the type \"object\""));
     }
-    for schema in tool.output_schema.iter().chain([&tool.input_schema]) {
+    let of_results = tool.output_schema.iter().chain(&tool.program_schema);
+    for schema in of_results.chain([&tool.input_schema]) {
         Validator::new(schema)?;
     }
     let needs = tool.needs.as_deref().unwrap_or_default();

@@ -53,13 +53,23 @@ impl Description {
     }
 
     pub fn uses_state(&self) -> bool {
+        self.uses(Capability::State)
+    }
+
+    /// A built server's instance outlasts a call, so it cannot be one whose calls are a transaction.
+    pub fn uses_calls(&self) -> bool {
+        self.server.is_none() && self.uses(Capability::Calls)
+    }
+
+    /// Whether it imports the contract's interface of that name, and has a tool that may ask for it.
+    fn uses(&self, capability: Capability) -> bool {
         let may_ask = |tool: &Described| match &tool.needs {
-            Some(needs) => needs
-                .iter()
-                .any(|need| need.capability == Capability::State),
+            Some(needs) => needs.iter().any(|need| need.capability == capability),
             None => self.server.is_none(),
         };
-        let is_imported = (self.imports.iter()).any(|name| contract::is_interface(name, "state"));
+        let interface = capability.to_string();
+        let is_imported =
+            (self.imports.iter()).any(|name| contract::is_interface(name, &interface));
         is_imported && self.tools.iter().any(may_ask)
     }
 }

@@ -21,7 +21,7 @@ impl StateServer {
         match *self {}
     }
 
-    pub fn compare_and_set(&self, _: &StateKey, _: &[u8], _: &Update) -> Result<bool, ToolError> {
+    pub fn compare_and_set(&self, _: &[Update]) -> Result<bool, ToolError> {
         match *self {}
     }
 

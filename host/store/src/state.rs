@@ -136,6 +136,9 @@ pub struct Stored {
 
 /// A new value, and the result to keep under the caller's idempotency key.
 pub struct Update {
+    pub key: StateKey,
+    /// The version that the call read. The update succeeds only if the state still has it.
+    pub version: Vec<u8>,
     pub value: Vec<u8>,
     pub result: Option<(String, Vec<u8>)>,
 }
@@ -208,32 +211,32 @@ impl StateStore {
         })
     }
 
-    /// Stores a new value. The caller must have held the key's lock since it read `version`.
-    /// `commit` is the id of the call's file changes, which this same transaction marks as
-    /// committed. Returns false if the state has been deleted or moved meanwhile, since those take
-    /// no lock.
+    /// Stores new values of one `project`, all or none. The caller must have held each key's lock since it read its
+    /// version. `commit` is the id of the call's file changes, which this same transaction marks as committed. Returns
+    /// false if a state has been deleted or moved meanwhile, since those take no lock.
     pub fn set(
         &self,
-        key: &StateKey,
-        version: &[u8],
-        Update { value, result }: &Update,
+        project: &str,
+        updates: &[Update],
         commit: Option<&str>,
     ) -> Result<bool, Error> {
-        let statement = if version == PRESENT {
-            "UPDATE state SET value = ?5 WHERE project = ?1 AND plugin = ?2 AND source = ?3 AND client = ?4"
-        } else {
-            "INSERT OR IGNORE INTO state VALUES (?, ?, ?, ?, ?)"
-        };
-        self.own(&key.project).with(|connection| {
+        self.own(project).with(|connection| {
             let transaction = connection.unchecked_transaction()?;
-            let row = params![key.project, key.plugin, key.source, key.client, value];
-            if transaction.prepare_cached(statement)?.execute(row)? == 0 {
-                return Ok(false);
-            }
-            if let Some((idempotency_key, result)) = result {
-                drop_expired_results(&transaction)?;
-                let row = params![result_name(key, idempotency_key), result, RESULT_SECONDS];
-                transaction.execute("REPLACE INTO results VALUES (?, ?, unixepoch() + ?)", row)?;
+            for Update { key, version, value, result } in updates {
+                let statement = if version == PRESENT {
+                    "UPDATE state SET value = ?5 WHERE project = ?1 AND plugin = ?2 AND source = ?3 AND client = ?4"
+                } else {
+                    "INSERT OR IGNORE INTO state VALUES (?, ?, ?, ?, ?)"
+                };
+                let row = params![project, key.plugin, key.source, key.client, value];
+                if transaction.prepare_cached(statement)?.execute(row)? == 0 {
+                    return Ok(false);
+                }
+                if let Some((idempotency_key, result)) = result {
+                    drop_expired_results(&transaction)?;
+                    let row = params![result_name(key, idempotency_key), result, RESULT_SECONDS];
+                    transaction.execute("REPLACE INTO results VALUES (?, ?, unixepoch() + ?)", row)?;
+                }
             }
             if let Some(id) = commit {
                 transaction.execute("INSERT INTO commits VALUES (?)", [id])?;

@@ -40,14 +40,20 @@ const COMPARE_AND_SET: &str = "
         if type(answer) == 'table' and answer.err then cause = answer.err end
         return answer
     end
-    local version = run('HGET', KEYS[1], 'version') or ''
-    if cause ~= '' then return {'refused', cause} end
-    if version ~= ARGV[1] then return {'stale', ''} end
-    local kept = KEYS[2] and run('GET', KEYS[2]) or ''
-    if KEYS[2] and cause == '' then run('SET', KEYS[2], kept, 'XX', 'KEEPTTL') end
-    if cause == '' then run('HSET', KEYS[1], 'version', ARGV[2], 'value', ARGV[3]) end
-    if cause ~= '' then return {'refused', cause} end
-    if KEYS[2] then run('SET', KEYS[2], ARGV[4], 'EX', ARGV[5]) end
+    local count = tonumber(ARGV[1])
+    local result = KEYS[count + 1]
+    for at = 1, count do
+        local version = run('HGET', KEYS[at], 'version') or ''
+        if cause ~= '' then return {'refused', cause} end
+        if version ~= ARGV[3 + 2 * at] then return {'stale', ''} end
+    end
+    local kept = result and run('GET', result) or ''
+    if result and cause == '' then run('SET', result, kept, 'XX', 'KEEPTTL') end
+    for at = 1, count do
+        if cause == '' then run('HSET', KEYS[at], 'version', ARGV[2], 'value', ARGV[4 + 2 * at]) end
+        if cause ~= '' then return {at == 1 and 'refused' or 'partial', cause} end
+    end
+    if result then run('SET', result, ARGV[3], 'EX', ARGV[4]) end
     return {cause == '' and 'stored' or 'partial', cause}";
 /// The errors with which a server turns a script away before running it.
 const NOT_RUN: [&str; 14] = [
@@ -105,9 +111,7 @@ fn result_name(key: &StateKey, idempotency_key: &str) -> String {
     )
 }
 
-fn script(script: &str, key: &StateKey, idempotency_key: Option<&str>) -> Cmd {
-    let mut names = vec![state_name(key)];
-    names.extend(idempotency_key.map(|idempotency_key| result_name(key, idempotency_key)));
+fn script(script: &str, names: Vec<String>) -> Cmd {
     let mut command = cmd("EVAL");
     command.arg(script).arg(names.len()).arg(names);
     command
@@ -231,8 +235,9 @@ impl StateServer {
     }
 
     pub fn get(&self, key: &StateKey, idempotency_key: Option<&str>) -> Result<Stored, Error> {
-        let (value, version, result): (_, Option<Vec<u8>>, _) =
-            self.query(&script(READ, key, idempotency_key))?;
+        let mut names = vec![state_name(key)];
+        names.extend(idempotency_key.map(|it| result_name(key, it)));
+        let (value, version, result): (_, Option<Vec<u8>>, _) = self.query(&script(READ, names))?;
         Ok(Stored {
             value,
             version: version.unwrap_or_default(),
@@ -241,25 +246,22 @@ impl StateServer {
     }
 
     /// Stores `update` if the state is still at `version`, and returns whether it was.
-    pub fn compare_and_set(
-        &self,
-        key: &StateKey,
-        version: &[u8],
-        update: &Update,
-    ) -> Result<bool, ToolError> {
+    pub fn compare_and_set(&self, updates: &[Update]) -> Result<bool, ToolError> {
         // The new version is random, so that state which was deleted and made again never has an
         // old version.
         let mut next = [0; 16];
         getrandom::fill(&mut next).map_err(ToolError::failed)?;
-        let mut command = script(
-            COMPARE_AND_SET,
-            key,
-            update.result.as_ref().map(|(key, _)| &**key),
-        );
-        command.arg(version).arg(&next[..]).arg(&update.value[..]);
-        command
-            .arg(update.result.as_ref().map_or(&[][..], |(_, result)| result))
+        let kept = (updates.iter()).find_map(|it| Some((&it.key, it.result.as_ref()?)));
+        let mut names = Vec::from_iter(updates.iter().map(|update| state_name(&update.key)));
+        names.extend(kept.map(|(key, (idempotency_key, _))| result_name(key, idempotency_key)));
+        let mut command = script(COMPARE_AND_SET, names);
+        let result = kept.map_or(&[][..], |(_, (_, result))| result);
+        (command.arg(updates.len()).arg(&next[..]))
+            .arg(result)
             .arg(RESULT_SECONDS);
+        for update in updates {
+            command.arg(&update.version[..]).arg(&update.value[..]);
+        }
         let uncertain = |cause: Error| {
             ToolError::new(
                 ErrorKind::Uncertain,
@@ -328,10 +330,12 @@ impl StateServer {
         };
         // The two names hash differently, so this cannot be one step. A crash in between leaves a spare copy.
         let update = Update {
+            key: to.clone(),
+            version: Vec::new(),
             value,
             result: None,
         };
-        self.compare_and_set(to, &[], &update)
+        self.compare_and_set(&[update])
             .map_err(|error| Error::new(error.message))?;
         self.query::<()>(cmd("UNLINK").arg(state_name(from)))?;
         Ok(true)

@@ -1,6 +1,6 @@
 //! Turns a response into a result that fits a page: `{status, body}`, and what leads on from there.
 
-use common::{PAGE_BYTES, TextPage};
+use common::{PAGE_BYTES, TextPage, is_for_program};
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -95,7 +95,7 @@ pub async fn read(response: Response, mut page: Page<'_>) -> Result<String> {
         .filter(|json| media_type.contains("json") && !has_rounded_integer(json));
     let is_json = json.is_some();
     let text = json.map_or(text, |json| json.to_string());
-    if page.is_first && text.len() <= PAGE_BYTES {
+    if is_for_program() || (page.is_first && text.len() <= PAGE_BYTES) {
         let body = if is_json {
             RawValue::from_string(text)
         } else {

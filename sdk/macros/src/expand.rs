@@ -93,7 +93,7 @@ fn describe(tool: &Tool) -> TokenStream {
     quote! {
         #(#conditions)*
         {
-            let mut __tool = __glue::Tool::new(#name, #description, #encoding.schema);
+            let mut __tool = __glue::Tool::new(#name, #description, &#encoding);
             #(#parameters)*
             #(#needs)*
             #(__tool.largest_result = ::core::option::Option::Some(#largest_result);)*

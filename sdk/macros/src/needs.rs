@@ -47,7 +47,7 @@ fn checked<T>(text: &LitStr, rule: impl Fn(&str) -> rules::Checked<T>) -> Result
 }
 
 fn need(entry: &ParseNestedMeta, flags: Flags) -> Result<Need> {
-    let capability = one_of(entry, &["read", "write", "http", "env", "secret"])?;
+    let capability = one_of(entry, &["read", "write", "http", "env", "secret", "calls"])?;
     if capability == "secret" && entry.input.peek(token::Paren) {
         return secret(entry, flags);
     }
@@ -57,6 +57,7 @@ fn need(entry: &ParseNestedMeta, flags: Flags) -> Result<Need> {
         "read" | "write" => rules::path(target),
         "http" => rules::http(target),
         "env" => rules::variable(target).map(|()| Vec::new()),
+        "calls" => rules::tools(target).map(|()| Vec::new()),
         _ => Err(SECRET_FORM.into()),
     })?;
     Ok(Need {

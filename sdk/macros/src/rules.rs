@@ -158,6 +158,15 @@ pub fn name(text: &str) -> Checked<()> {
     )
 }
 
+pub fn tools(text: &str) -> Checked<()> {
+    let start = text.strip_suffix('*').unwrap_or(text);
+    let is_legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+    ensure(
+        !start.is_empty() && start.chars().all(is_legal),
+        "expected a tool's whole name, the start of one and then `*`, or \"*\"",
+    )
+}
+
 pub fn variable(text: &str) -> Checked<()> {
     let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     ensure(is_name, "expected one variable's name, or \"*\"")

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::ser::Formatter;
 
-use crate::{Content, Context, Error, Image, Result, finite};
+use crate::{ByCaller, Content, Context, Error, Image, Result, finite};
 
 const UNWRITABLE: &str = "the result cannot be written as JSON";
 
@@ -27,6 +27,8 @@ pub type MakeSchema = fn(&mut SchemaGenerator) -> Schema;
 
 pub struct Encoding<T> {
     pub schema: Option<MakeSchema>,
+    /// The schema of what a program is given, if that is another.
+    pub program_schema: Option<MakeSchema>,
     pub encode: fn(T) -> Result<Output>,
 }
 
@@ -73,9 +75,23 @@ macro_rules! encodings {
 
 encodings!(String => text, &'a str => text, Cow<'a, str> => text, Image => content, Content => content);
 
+impl<T: ToolResult> Returns<ByCaller<T>> {
+    pub fn encoding(self) -> Encoding<ByCaller<T>> {
+        Encoding {
+            schema: Some(String::json_schema),
+            program_schema: Some(T::schema),
+            encode: |result| match result {
+                ByCaller::Model(text) => Ok(Output::Text(text)),
+                ByCaller::Program(data) => data.encode(),
+            },
+        }
+    }
+}
+
 fn text<T: Into<String>>() -> Encoding<T> {
     Encoding {
         schema: Some(String::json_schema),
+        program_schema: None,
         encode: |text| Ok(Output::Text(text.into())),
     }
 }
@@ -83,6 +99,9 @@ fn text<T: Into<String>>() -> Encoding<T> {
 fn content<T: Into<Content>>() -> Encoding<T> {
     Encoding {
         schema: None,
+        program_schema: Some(
+            |_| schemars::json_schema!({"type": ["string", "array"], "items": {"type": "object"}}),
+        ),
         encode: |content| Ok(content_output(content.into())),
     }
 }
@@ -105,6 +124,7 @@ pub trait AnyValue<T>: Sized {
     {
         Encoding {
             schema: Some(T::schema),
+            program_schema: None,
             encode: T::encode,
         }
     }

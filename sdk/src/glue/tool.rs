@@ -6,7 +6,7 @@ use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value};
 
 use super::Argument;
-use super::output::MakeSchema;
+use super::output::{Encoding, MakeSchema};
 
 /// One tool's entry in `describe`.
 pub struct Tool {
@@ -16,12 +16,13 @@ pub struct Tool {
     properties: Map<String, Value>,
     required: Vec<Value>,
     output: Option<MakeSchema>,
+    program_output: Option<MakeSchema>,
     needs: Vec<Value>,
     pub largest_result: Option<u32>,
 }
 
 impl Tool {
-    pub fn new(name: &'static str, description: &'static str, output: Option<MakeSchema>) -> Self {
+    pub fn new<T>(name: &'static str, description: &'static str, result: &Encoding<T>) -> Self {
         let generator = settings().for_deserialize().into_generator();
         Self {
             name,
@@ -29,7 +30,8 @@ impl Tool {
             generator,
             properties: Map::new(),
             required: vec![],
-            output,
+            output: result.schema,
+            program_output: result.program_schema,
             needs: vec![],
             largest_result: None,
         }
@@ -89,10 +91,17 @@ impl Tool {
         if let Some(characters) = self.largest_result {
             tool.insert("largest_result".into(), characters.into());
         }
-        if let Some(make_schema) = self.output {
+        let schemas = [
+            ("output_schema", self.output),
+            ("program_schema", self.program_output),
+        ];
+        for (key, make_schema) in schemas {
+            let Some(make_schema) = make_schema else {
+                continue;
+            };
             let mut generator = settings().for_serialize().into_generator();
             tool.insert(
-                "output_schema".into(),
+                key.into(),
                 standalone(make_schema(&mut generator), generator),
             );
         }

@@ -1,7 +1,7 @@
 //! Calls the real host, through the imports of the `toolcell:plugin` contract.
 
 use self::bindings::toolcell::plugin::{context, state};
-use crate::{Error, Level, Reach, Result};
+use crate::{Caller, Error, Level, Reach, Result};
 
 #[doc(hidden)]
 pub mod bindings {
@@ -30,6 +30,17 @@ pub(crate) fn log(level: Level, message: &str) {
 
 pub(crate) fn reach() -> Reach {
     serde_json::from_str(&context::reach()).expect("the contract fixes this JSON")
+}
+
+pub(crate) fn caller() -> Caller {
+    match context::get_caller() {
+        context::Caller::Model => Caller::Model,
+        context::Caller::Program(most_bytes) => Caller::Program { most_bytes },
+    }
+}
+
+pub(crate) fn result_too_large() {
+    context::result_too_large();
 }
 
 pub(crate) fn get_state() -> Result<Option<Vec<u8>>> {

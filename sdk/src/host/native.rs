@@ -2,14 +2,22 @@
 //! other, and it sends no request.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Instant;
 
+use serde_json::Value;
+
 use super::records::{Log, Progress, Reply, SentRequest};
-use super::values::{Incoming, Outgoing};
-use crate::{Context, Error, Level, Reach, Result};
+use super::values::{Failure, Incoming, Outgoing};
+use crate::{Caller, Context, Error, Level, Reach, Result};
+
+type OtherTool = Rc<dyn Fn(Value) -> Result<Value, Failure>>;
 
 #[derive(Default)]
 pub(crate) struct StandIn {
+    pub caller: Caller,
+    pub tools: BTreeMap<String, OtherTool>,
     pub state: Option<Vec<u8>>,
     pub reach: Reach,
     pub progress: Vec<Progress>,
@@ -44,6 +52,13 @@ pub(crate) fn log(level: Level, message: &str) {
 pub(crate) fn reach() -> Reach {
     HOST.with_borrow(|host| host.reach.clone())
 }
+
+pub(crate) fn caller() -> Caller {
+    HOST.with_borrow(|host| host.caller)
+}
+
+/// The stand-in has no kinds of failure, so the tool's own error is all that a test sees.
+pub(crate) fn result_too_large() {}
 
 pub(crate) fn get_state() -> Result<Option<Vec<u8>>> {
     Ok(HOST.with_borrow(|host| host.state.clone()))

@@ -1,5 +1,6 @@
 //! The values that pass between the SDK and a host, whether the real one or the stand-in.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -36,6 +37,61 @@ pub struct Reach {
     /// The names of the environment variables that the call may read.
     pub env: Vec<String>,
 }
+
+/// Who gets a call's result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Caller {
+    /// A model or a person, for whom a long result may come in pages.
+    #[default]
+    Model,
+    /// Another tool, which would take a page for the whole.
+    Program {
+        /// The largest result that it can be given.
+        most_bytes: u64,
+    },
+}
+
+/// A tool that the plugin may call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its whole name.
+    pub name: String,
+    /// What it does.
+    pub description: String,
+}
+
+/// Why another tool's call failed. A tool that passes on its message ends with the same kind, if that is a refusal
+/// or a limit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The kind, as in an outcome: `denied`, `failed`, `limit` and so on.
+    pub kind: String,
+    /// What went wrong.
+    pub message: String,
+    /// What to do about it.
+    pub hint: Option<String>,
+}
+
+impl Failure {
+    /// A failure with no hint.
+    pub fn new(kind: &str, message: impl fmt::Display) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            message: message.to_string(),
+            hint: None,
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
 
 /// How much a deleted directory held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 mod calls;
 mod describe;
 mod http;
+mod other_tools;
 mod published;
 mod state;
 

@@ -82,6 +82,9 @@ impl View {
         if verdict.is_ok() && found.kind.is_none() && !noted {
             self.ledger.note_allowed();
         }
+        if verdict.is_ok() {
+            self.check_is_current(&found.real, intent, false)?;
+        }
         match (verdict, found.broken) {
             (Err((path, access, cause)), _) => {
                 if !noted {

@@ -18,6 +18,7 @@ use super::locate::Base;
 use super::own_changes::OwnChanges;
 use super::quota::{Charge, Quota};
 use super::scratch_directory::WithScratch;
+use super::shared::SharedDrafts;
 use super::tree::{Kind, OpenOptions, Stat, Times};
 use super::view::{Intent, Layer, View};
 use crate::Ledger;
@@ -64,13 +65,17 @@ impl Files {
         ledger: Arc<Ledger>,
         journals: &Arc<Journals>,
         shown: Option<Arc<ShownFiles>>,
+        shared: Option<SharedDrafts>,
     ) -> Self {
-        let quota = Arc::new(Quota::new(ledger.clone(), authority.limits.disk));
+        let quota = match &shared {
+            Some(shared) => shared.quota.clone(),
+            None => Arc::new(Quota::new(ledger.clone(), authority.limits.disk)),
+        };
         let overlay = || Overlay::new(journals.clone(), quota.clone());
-        let mut tree = if authority.holds_writes() {
-            Layer::Drafts(Box::new(overlay()))
-        } else {
-            Layer::Disk(Disk)
+        let mut tree = match &shared {
+            Some(shared) if !authority.writes_directly() => Layer::Shared(shared.clone()),
+            None if authority.holds_writes() => Layer::Drafts(Box::new(overlay())),
+            _ => Layer::Disk(Disk),
         };
         if authority.files.grant().has_scratch {
             tree = Layer::WithScratch(Box::new(WithScratch::new(tree, overlay())));
@@ -80,6 +85,7 @@ impl Files {
                 authority,
                 ledger,
                 tree,
+                shared,
             },
             quota,
             directories: OpenDirectories::default(),
@@ -87,10 +93,14 @@ impl Files {
         }
     }
 
-    /// The writes that were held back, if there are any.
+    /// The writes that were held back, if there are any. Those of a transaction stay with it.
     pub(crate) fn into_held(self) -> Option<HeldWrites> {
         if !self.view.authority.holds_writes() {
             self.abandon();
+            return None;
+        }
+        if let Some(shared) = &self.view.shared {
+            shared.adopt(self.own_changes);
             return None;
         }
         HeldWrites::of(self.view.tree.into_drafts()?, self.own_changes)
@@ -254,6 +264,7 @@ impl Files {
         &self,
         directory: &Path,
     ) -> Result<(Vec<(std::ffi::OsString, Kind)>, Charge)> {
+        self.view.check_is_current(directory, Intent::Look, true)?;
         let (mut entries, memory) = self.entries(directory)?;
         self.touch(Touch::Read, directory)?;
         entries.retain(|(name, kind)| {

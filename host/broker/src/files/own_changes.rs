@@ -39,6 +39,12 @@ impl OwnChanges {
         }
     }
 
+    /// Adds those of a later call in the same transaction.
+    pub(super) fn extend(&mut self, later: Self) {
+        self.paths.extend(later.paths);
+        self.outdated.extend(later.outdated);
+    }
+
     /// Notes that `path` is about to change. A file that was out of date stays so, since editing one part of it does
     /// not show the others.
     pub(super) fn note(&mut self, path: &Path) {

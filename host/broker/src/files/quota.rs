@@ -19,6 +19,8 @@ pub struct Quota {
     created: AtomicU64,
     open_files: Arc<AtomicU64>,
     listed_bytes: Arc<AtomicU64>,
+    /// The quota of the call that made this one, against which writes and new files count too.
+    outer: Option<Arc<Quota>>,
 }
 
 /// An amount that is counted against a limit until this value is dropped.
@@ -42,6 +44,19 @@ impl Quota {
             created: 0.into(),
             open_files: Arc::default(),
             listed_bytes: Arc::default(),
+            outer: None,
+        }
+    }
+
+    pub fn within(self, outer: Option<Arc<Self>>) -> Self {
+        Self { outer, ..self }
+    }
+
+    /// Charges the outer call. Passing its limit ends both calls.
+    fn charge_outer(&self, charge: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        match self.outer.as_deref().map_or(Ok(()), charge) {
+            Err(FileError::Limit(limit)) => Err(FileError::Limit(self.ledger.pass_limit(limit))),
+            charged => charged,
         }
     }
 
@@ -63,6 +78,7 @@ impl Quota {
     }
 
     pub fn write(&self, bytes: u64) -> Result<()> {
+        self.charge_outer(|outer| outer.write(bytes))?;
         self.charge(&self.written, bytes, self.disk_limit, || {
             ToolError::past_limit("the call wrote more", "disk", self.disk_limit)
         })
@@ -70,6 +86,7 @@ impl Quota {
 
     /// Charges for copying an existing file into a draft.
     pub fn copy(&self, bytes: u64) -> Result<()> {
+        self.charge_outer(|outer| outer.copy(bytes))?;
         self.charge(&self.written, bytes, self.disk_limit, || {
             ToolError::past_limit(
                 "the files that the call opened for writing are larger",
@@ -91,6 +108,7 @@ impl Quota {
     }
 
     pub fn create(&self) -> Result<()> {
+        self.charge_outer(Self::create)?;
         self.charge(&self.created, 1, MAX_CREATED, || {
             ToolError::fixed_limit(format!("{MAX_CREATED} new files and directories"))
         })

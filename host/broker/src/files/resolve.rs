@@ -163,11 +163,15 @@ pub fn resolve_on_disk(base: &Path, path: &Path) -> Resolved {
 /// Resolves a path as [`resolve_on_disk`] does, and adds the facts that policy needs to narrow a
 /// call to it.
 pub fn locate_on_disk(root: &Path, path: &Path, access: Access) -> Located {
+    locate_in(&Disk, root, path, access)
+}
+
+pub fn locate_in(tree: &dyn Tree, root: &Path, path: &Path, access: Access) -> Located {
     let path = below_root(root, path).unwrap_or(path);
-    let mut last = resolve(&Disk, root, path.components().as_path(), false);
+    let mut last = resolve(tree, root, path.components().as_path(), false);
     let mut aliases = std::mem::take(&mut last.aliases);
     let (found, link) = match last.kind {
-        Some(Kind::Link) => (resolve_on_disk(root, &last.real), Some(last.real)),
+        Some(Kind::Link) => (resolve(tree, root, &last.real, true), Some(last.real)),
         _ => (last, None),
     };
     let changed_link = link.as_ref().filter(|_| access == Access::Write);
@@ -176,7 +180,7 @@ pub fn locate_on_disk(root: &Path, path: &Path, access: Access) -> Located {
     }
     let grantable = match (found.kind, changed_link) {
         (Some(_), None) => Some(found.real.clone()),
-        _ => grantable(&Disk, changed_link.unwrap_or(&found.real), access).map(Path::to_owned),
+        _ => grantable(tree, changed_link.unwrap_or(&found.real), access).map(Path::to_owned),
     };
     Located {
         exists: found.kind.is_some(),

@@ -14,8 +14,14 @@ impl Files {
     pub fn note_shown(&self, path: &str, is_whole: bool) -> Result<()> {
         if self.own_changes.shown.is_some() {
             let found = self.view.locate(&Base::Preopen, path, true, Intent::Look)?;
-            if is_whole || !self.own_changes.is_outdated(&found.real) {
-                self.own_changes.show_as_read(&found.real);
+            match &self.view.shared {
+                // What a script reads, the model has not seen.
+                Some(shared) if shared.is_inner && is_whole => shared.note_read_whole(found.real),
+                Some(shared) if shared.is_inner => {}
+                _ if is_whole || !self.own_changes.is_outdated(&found.real) => {
+                    self.own_changes.show_as_read(&found.real);
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -34,6 +40,9 @@ impl Files {
             found => found?,
         };
         if self.own_changes.is_outdated(&found.real) {
+            if (self.view.shared.as_ref()).is_some_and(|it| it.has_read_whole(&found.real)) {
+                return Ok(());
+            }
             let message = format!(
                 "something else has changed {} since it was read or written here",
                 found.real.display()

@@ -8,9 +8,11 @@ use toolcell_core::Cause;
 use toolcell_policy::{Access, Authority};
 
 use super::disk::Disk;
+use super::error::{FileError, Result};
 use super::held::Overlay;
 use super::resolve::grantable;
 use super::scratch_directory::WithScratch;
+use super::shared::SharedDrafts;
 use super::tree::Tree;
 use crate::Ledger;
 
@@ -28,6 +30,8 @@ pub enum Layer {
     /// The disk itself, for a call that only reads or whose writes take effect at once.
     Disk(Disk),
     Drafts(Box<Overlay>),
+    /// The drafts of the call's transaction.
+    Shared(SharedDrafts),
     WithScratch(Box<WithScratch<Layer>>),
 }
 
@@ -35,7 +39,7 @@ impl Layer {
     /// The call's drafts of real files, if its writes are held back.
     pub fn into_drafts(self) -> Option<Box<Overlay>> {
         match self {
-            Self::Disk(_) => None,
+            Self::Disk(_) | Self::Shared(_) => None,
             Self::Drafts(overlay) => Some(overlay),
             Self::WithScratch(both) => both.rest.into_drafts(),
         }
@@ -49,6 +53,7 @@ impl Deref for Layer {
         match self {
             Self::Disk(disk) => disk,
             Self::Drafts(overlay) => &**overlay,
+            Self::Shared(drafts) => drafts,
             Self::WithScratch(both) => &**both,
         }
     }
@@ -59,6 +64,7 @@ impl DerefMut for Layer {
         match self {
             Self::Disk(disk) => disk,
             Self::Drafts(overlay) => &mut **overlay,
+            Self::Shared(drafts) => drafts,
             Self::WithScratch(both) => &mut **both,
         }
     }
@@ -68,6 +74,8 @@ pub struct View {
     pub authority: Arc<Authority>,
     pub ledger: Arc<Ledger>,
     pub tree: Layer,
+    /// None outside a transaction.
+    pub shared: Option<SharedDrafts>,
 }
 
 impl View {
@@ -88,6 +96,16 @@ impl View {
                 Err(cause)
             }
         })
+    }
+
+    /// Ends a call that writes directly, if its transaction holds back a change at `path`. `lists` counts what is in it.
+    pub(super) fn check_is_current(&self, path: &Path, intent: Intent, lists: bool) -> Result<()> {
+        let Some(shared) = (self.shared.as_ref()).filter(|_| self.authority.writes_directly())
+        else {
+            return Ok(());
+        };
+        (shared.check_is_on_disk(path, intent == Intent::Change, lists))
+            .map_err(|conflict| FileError::Limit(self.ledger.pass_limit(conflict)))
     }
 
     pub(super) fn deny(&self, access: Access, path: &Path, cause: Cause) {

@@ -4,14 +4,16 @@
 //! is lost: on one machine writers take turns, and on a state server a write succeeds only if the state is still
 //! what the call read.
 
+mod changes;
 mod open;
 mod place;
 mod replay;
 mod results;
 mod turns;
 
-pub(crate) use open::StateChange;
-pub use open::{OpenState, STATE_DROPPED, StateRefusal};
+pub(crate) use changes::{STATE_DROPPED, StateChanges};
+pub(crate) use open::StateWriter;
+pub use open::{OpenState, StateRefusal};
 pub use place::StatePlace;
 pub use replay::{IdempotencyKey, Replay};
 pub use turns::States;

@@ -34,7 +34,7 @@ impl StatePlace {
     }
 
     /// Whether `other` is the same place, leaving aside which client it is for.
-    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         let is_same_server =
             self.server.as_ref().map(Arc::as_ptr) == other.server.as_ref().map(Arc::as_ptr);
         is_same_server

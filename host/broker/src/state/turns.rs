@@ -59,7 +59,7 @@ impl States {
                 })?;
             writer = Some(turn?);
         }
-        let store = self.store.clone();
+        let (store, key) = (self.store.clone(), place.key.clone());
         let idempotency_key = idempotency_key
             .filter(|_| writer.is_some())
             .map(str::to_owned);
@@ -72,6 +72,7 @@ impl States {
         } = read.await.map_err(ToolError::failed)??;
         let writer = writer.map(|writer| StateWriter { version, ..writer });
         Ok(Box::new(OpenState {
+            key,
             stored: value,
             drafted: None,
             writer,
@@ -79,7 +80,7 @@ impl States {
         }))
     }
 
-    async fn wait_for_turn(&self, place: StatePlace) -> Result<StateWriter, Error> {
+    pub(crate) async fn wait_for_turn(&self, place: StatePlace) -> Result<StateWriter, Error> {
         let turns = self
             .turns
             .lock()

@@ -70,11 +70,11 @@ async fn a_change_is_refused_once_state_is_revoked_or_has_moved() {
     let uncommitted = broker.take_effects().uncommitted;
     let mut place = StatePlace::default();
     uncommitted
-        .check_state_grant(&granted, Some(&place))
+        .check_state_grant(&place.key.plugin, &granted, Some(&place))
         .unwrap();
 
     let halt = uncommitted
-        .check_state_grant(&whole(Grant::default()), Some(&place))
+        .check_state_grant(&place.key.plugin, &whole(Grant::default()), Some(&place))
         .unwrap_err();
     assert_eq!(halt.error.kind, ErrorKind::Denied);
     assert_eq!(
@@ -88,7 +88,7 @@ async fn a_change_is_refused_once_state_is_revoked_or_has_moved() {
 
     place.key.project = "another".into();
     let error = uncommitted
-        .check_state_grant(&granted, Some(&place))
+        .check_state_grant(&place.key.plugin, &granted, Some(&place))
         .unwrap_err()
         .error;
     assert!(

@@ -201,7 +201,7 @@ impl Draft {
         let taken = review::taken_names(now, &self.config, now.lock()?, &self.table.name).await;
         let wanted = pins::tool_names(&self.table, pin);
         let Some((tool, holder)) = wanted.iter().find_map(|name| taken.get_key_value(name)) else {
-            return Ok(grant.pending);
+            return Ok([grant.pending, review::approvable_calls(&self.table, &taken)].concat());
         };
         let stem: String = self
             .table

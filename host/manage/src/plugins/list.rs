@@ -8,6 +8,8 @@ use toolcell_policy::{Approvable, PluginConfig, RemoteServer};
 use toolcell_project::{Host, Loader, Obtained, Options, Settings, pins};
 use toolcell_store::Pin;
 
+use super::review;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
@@ -74,6 +76,15 @@ pub async fn list(options: Options) -> Result<Vec<Listed>, Error> {
         if would_download || (table.source.is_server() && pin.is_none()) {
             entry.status = pin.map_or(entry.status, |_| Status::NotFetched);
         } else {
+            if !table.calls.is_empty() {
+                loader.owners = review::taken_names(
+                    &settings,
+                    settings.config()?,
+                    settings.lock()?,
+                    &table.name,
+                )
+                .await;
+            }
             match loader.load(table).await {
                 Ok(loaded) => {
                     let obtained = Obtained::unpackaged(loaded.plugin.digest);

@@ -6,7 +6,7 @@ mod list;
 mod login;
 mod offers;
 mod remove;
-mod review;
+pub(crate) mod review;
 mod source;
 mod sync;
 mod unmet;

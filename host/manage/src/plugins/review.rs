@@ -59,6 +59,12 @@ pub async fn taken_names(
     taken
 }
 
+/// What has to be approved for the `calls` of `table`, where the other plugins' tools have these `owners`.
+pub fn approvable_calls(table: &PluginConfig, owners: &HashMap<String, String>) -> Vec<Approvable> {
+    let patterns = table.calls.iter();
+    (patterns.flat_map(|pattern| Approvable::of_calls(pattern, owners.iter()))).collect()
+}
+
 /// Refuses a plugin whose published types differ from another's. One that is not at hand is checked when it loads.
 pub async fn check_types(
     settings: &Settings,

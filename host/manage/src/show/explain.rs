@@ -40,6 +40,12 @@ pub struct ToolAuthority {
     pub deny: Vec<String>,
     pub http: Vec<String>,
     pub env: Vec<String>,
+    /// The other tools that it may call, as `PATTERN of PLUGIN`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<String>,
+    /// Whether no model is offered it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unlisted: bool,
     /// Each secret's name, and where it is sent.
     pub secrets: Vec<String>,
     pub ask: bool,
@@ -76,7 +82,7 @@ impl ToolAuthority {
                 lack.cause
             )
         };
-        let lists: [(_, Vec<String>); 10] = [
+        let lists: [(_, Vec<String>); 12] = [
             (
                 "read",
                 self.read
@@ -105,6 +111,14 @@ impl ToolAuthority {
             ("secret", self.secrets.clone()),
             ("state", Vec::from_iter(self.state.map(str::to_owned))),
             ("env", self.env.clone()),
+            ("calls", self.calls.clone()),
+            (
+                "listed",
+                Vec::from_iter(
+                    self.unlisted
+                        .then(|| "no: only for other tools to call".into()),
+                ),
+            ),
             ("ask", Vec::from_iter(self.ask.then_some(ask))),
             ("lacks", self.lacking.iter().map(lack).collect()),
         ];
@@ -221,6 +235,8 @@ pub(super) fn authority(name: &str, PluginTool { entry, plugin }: PluginTool<'_>
             .map(ToString::to_string)
             .collect(),
         env: Vec::from_iter(env),
+        calls: widest.callable(),
+        unlisted: !entry.is_listed(),
         secrets: widest
             .secrets
             .iter()

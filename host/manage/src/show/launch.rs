@@ -53,6 +53,7 @@ pub fn launch(options: Options) -> Result<Launch, Error> {
 
 fn flags(plugin: &PluginConfig) -> Vec<String> {
     let rules: Vec<_> = plugin.http.iter().map(ToString::to_string).collect();
+    let calls: Vec<_> = plugin.calls.iter().map(ToString::to_string).collect();
     let secrets = Vec::from_iter(
         (plugin.secrets.iter())
             .filter_map(|secret| Some(format!("{}={}", secret.name, secret.source.variable()?))),
@@ -62,6 +63,7 @@ fn flags(plugin: &PluginConfig) -> Vec<String> {
         ("--allow-read", &plugin.read),
         ("--allow-write", &plugin.write),
         ("--allow-http", &rules),
+        ("--allow-call", &calls),
         ("--pass-env", &plugin.pass_env),
         ("--secret", &secrets),
         ("--arg", &plugin.args),

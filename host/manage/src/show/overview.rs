@@ -32,18 +32,24 @@ pub fn overview(project: &Project, plugin: Option<&str>) -> Overview {
         else {
             continue;
         };
-        let authority = &of_plugin.entry.widest;
         let owner = &of_plugin.plugin.config.name;
-        let rules = authority.http.reach();
-        holders.push(Holder {
+        let mut holder = Holder {
             tool: &tool.name,
             plugin: owner,
-            read: explain::open_paths(&authority.files, Access::Read),
-            write: explain::open_paths(&authority.files, Access::Write),
-            state: authority.state,
-            sends: !rules.is_empty(),
-            wildcard: rules.iter().any(|rule| !rule.names_host()),
-        });
+            state: of_plugin.entry.widest.state,
+            ..Holder::default()
+        };
+        let reached = snapshot.reached_by(&tool.name).into_iter();
+        for entry in (reached.filter_map(|it| snapshot.entry(&it.name))).chain([of_plugin.entry]) {
+            let (files, rules) = (&entry.widest.files, entry.widest.http.reach());
+            holder.read.extend(explain::open_paths(files, Access::Read));
+            holder
+                .write
+                .extend(explain::open_paths(files, Access::Write));
+            holder.sends |= !rules.is_empty();
+            holder.wildcard |= rules.iter().any(|rule| !rule.names_host());
+        }
+        holders.push(holder);
         if is_shown(owner) {
             tools.push(explain::authority(&tool.name, of_plugin));
         }

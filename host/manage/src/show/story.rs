@@ -87,6 +87,7 @@ pub fn deeds(root: &Path, record: &AuditRecord) -> Vec<(&'static str, String)> {
     let label = match (record.discarded, is_told) {
         (true, _) => "discarded",
         (_, true) => "more in",
+        _ if record.is_held_for_parent() => "drafted",
         _ => "wrote",
     };
     add(label, &mut written.chain(folders).map(path));
@@ -107,6 +108,7 @@ pub fn deeds(root: &Path, record: &AuditRecord) -> Vec<(&'static str, String)> {
 pub fn remarks(record: &AuditRecord) -> Vec<(&'static str, String)> {
     let is_uncertain = record.error == Some(ErrorKind::Uncertain) && !record.replayed;
     let remarks = [
+        ("part of", record.parent.clone()),
         ("approval", record.approval.map(|answer| answer.to_string())),
         (
             "directly",

@@ -96,6 +96,9 @@ impl Judge<'_> {
                     caution: None,
                 })
             }
+            Capability::Calls => {
+                Err("a call of another tool, which `policy:grant --allow-call` grants")
+            }
             _ => Err(UNFIT),
         }
     }

@@ -1,6 +1,11 @@
 //! Cuts one page from a long result. Each page makes the result anew, up to its own end.
+//!
+//! A program would take a page for the whole. So it gets all that it asks for, with no notes, or the call fails.
+
+use std::sync::LazyLock;
 
 use toolcell_sdk::prelude::*;
+use toolcell_sdk::{ByCaller, Caller, result_too_large};
 
 use crate::digest::Digest;
 
@@ -8,6 +13,26 @@ use crate::digest::Digest;
 pub const PAGE_BYTES: usize = 35_000;
 /// A longer line counts as several, so that any line can be read to its end.
 const LINE_BYTES: usize = 8_000;
+
+/// Each call has an instance of its own, so the host is asked once.
+static CALLER: LazyLock<Caller> = LazyLock::new(toolcell_sdk::caller);
+
+pub fn is_for_program() -> bool {
+    *CALLER != Caller::Model
+}
+
+/// How many bytes this call's result may have: a page, or all that a program can be given.
+pub fn result_bytes() -> usize {
+    match *CALLER {
+        Caller::Model => PAGE_BYTES,
+        Caller::Program { most_bytes } => most_bytes.min(i32::MAX as u64) as usize,
+    }
+}
+
+/// The `limit` that was asked for. With none, a model gets `usual` and a program gets everything.
+pub fn limit_or(limit: Option<u32>, usual: u32) -> u32 {
+    limit.unwrap_or(if is_for_program() { u32::MAX } else { usual })
+}
 
 /// Decides which of a result's items are on the page that was asked for.
 pub struct Pager {
@@ -44,8 +69,12 @@ impl Pager {
             self.digest
                 .require(self.expected_digest.take().as_deref())?;
             let shown = self.passed - self.offset;
-            let is_too_large = shown > 0 && self.shown_bytes + item.len() > PAGE_BYTES;
-            self.has_more |= shown == self.limit || is_too_large;
+            let is_too_large = shown > 0 && self.shown_bytes + item.len() > result_bytes();
+            self.has_more |= shown == self.limit;
+            if is_too_large && !self.has_more && is_for_program() {
+                return Err(result_too_large());
+            }
+            self.has_more |= is_too_large;
             if self.has_more {
                 return Ok(false);
             }
@@ -76,7 +105,7 @@ impl Pager {
         if offset > 0 && passed <= offset {
             bail!("there is nothing at offset {offset}: the total is {passed}");
         }
-        Ok(self.has_more.then(|| (passed, self.digest.text())))
+        Ok((self.has_more && !is_for_program()).then(|| (passed, self.digest.text())))
     }
 }
 
@@ -96,9 +125,14 @@ impl TextPage {
 
     /// Adds any number of lines, as they are.
     pub fn push(&mut self, text: &str) -> Result<()> {
+        let line_bytes = if is_for_program() {
+            usize::MAX
+        } else {
+            LINE_BYTES
+        };
         for mut line in text.split_inclusive('\n') {
             while !line.is_empty() {
-                let (piece, rest) = line.split_at(line.floor_char_boundary(LINE_BYTES));
+                let (piece, rest) = line.split_at(line.floor_char_boundary(line_bytes));
                 if self.pager.admit(piece)? {
                     self.text += piece;
                 } else if self.is_full() {
@@ -123,7 +157,7 @@ impl TextPage {
         Ok(match self.pager.finish()? {
             Some(note) if text.ends_with('\n') => format!("{text}[{note}]"),
             Some(note) => format!("{text}\n[This line is cut. {note}]"),
-            None if text.is_empty() => if_empty.into(),
+            None if text.is_empty() && !is_for_program() => if_empty.into(),
             None => text,
         })
     }
@@ -131,5 +165,42 @@ impl TextPage {
     /// The text alone, and the offset and the digest of the next page if there is one.
     pub fn into_parts(self) -> Result<(String, Option<(u64, String)>)> {
         Ok((self.text, self.pager.next_page()?))
+    }
+}
+
+/// A page of a list, which is lines of text for a model and an array for a program.
+pub struct ListPage<T> {
+    lines: TextPage,
+    items: Vec<T>,
+}
+
+impl<T> ListPage<T> {
+    pub fn new(offset: Option<u32>, limit: u32, digest: Option<String>) -> Result<Self> {
+        Ok(Self {
+            lines: TextPage::new(offset, Some(limit), digest)?,
+            items: Vec::new(),
+        })
+    }
+
+    /// Adds an item, with the line that stands for it.
+    pub fn push(&mut self, line: String, item: T) -> Result<()> {
+        if !is_for_program() {
+            return self.lines.push_line(line);
+        }
+        if self.lines.pager.admit(&line)? {
+            self.items.push(item);
+        }
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.lines.is_full()
+    }
+
+    pub fn finish(self, if_empty: &str) -> Result<ByCaller<Vec<T>>> {
+        if is_for_program() {
+            return Ok(ByCaller::Program(self.items));
+        }
+        self.lines.finish(if_empty).map(ByCaller::Model)
     }
 }

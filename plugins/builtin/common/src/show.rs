@@ -39,9 +39,9 @@ fn relative(path: &Path) -> String {
     }
 }
 
-/// Quotes a name that could otherwise pass for several results.
+/// Quotes a name that could otherwise pass for several results. A program gets each name apart, and as it is.
 pub fn one_line(name: &str) -> Cow<'_, str> {
-    if name.contains(char::is_control) {
+    if name.contains(char::is_control) && !crate::is_for_program() {
         format!("{name:?}").into()
     } else {
         name.into()

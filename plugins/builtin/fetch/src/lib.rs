@@ -17,6 +17,7 @@ mod text;
 mod xhtml;
 
 use toolcell_sdk::prelude::*;
+use toolcell_sdk::{Caller, caller};
 use url::{Position, Url};
 
 use crate::body::{Body, Form};
@@ -93,6 +94,9 @@ impl Fetch {
         };
         let offset = offset.unwrap_or(0) as usize;
         let limit = limit.map(|limit| limit as usize);
+        if caller() != Caller::Model {
+            return Ok(page::as_asked(&text, offset, limit).into());
+        }
         Ok(page::cut(&notes, &text, offset, limit, digest.as_deref())?.into())
     }
 }

@@ -56,6 +56,12 @@ pub fn cut(
     ))
 }
 
+/// What a program gets: all of `text` from `offset` on, or as much as it has asked for, and no note.
+pub fn as_asked(text: &str, offset: usize, limit: Option<usize>) -> String {
+    let rest = &text[first(text, offset).len()..];
+    limit.map_or(rest, |limit| first(rest, limit)).to_owned()
+}
+
 fn first(text: &str, characters: usize) -> &str {
     let end = text.char_indices().nth(characters);
     &text[..end.map_or(text.len(), |(at, _)| at)]

@@ -25,15 +25,18 @@ mod write;
 
 use std::path::PathBuf;
 
-use common::show;
+use common::{limit_or, show};
+use toolcell_sdk::ByCaller;
 use toolcell_sdk::prelude::*;
 
 use crate::edit::{Edit, FileEdit};
 use crate::glob::Glob;
+use crate::list::{Allowed, Info, Listed};
 use crate::page::Page;
 use crate::pattern::Pattern;
+use crate::read_many::FileText;
 use crate::replace::Replacement;
-use crate::search::{Output, Search};
+use crate::search::{Found, Output, Search};
 use crate::walk::Filter;
 
 struct Files;
@@ -67,7 +70,11 @@ impl Files {
 
     /// Read up to 50 text files at once. Continue a long one with read_file.
     #[requires(each(read = "{paths}"))]
-    fn read_files(&self, paths: Vec<PathBuf>, line_numbers: Option<bool>) -> Result<String> {
+    fn read_files(
+        &self,
+        paths: Vec<PathBuf>,
+        line_numbers: Option<bool>,
+    ) -> Result<ByCaller<Vec<FileText>>> {
         read_many::read(&paths, line_numbers == Some(true))
     }
 
@@ -80,8 +87,8 @@ impl Files {
         offset: Option<u32>,
         limit: Option<u32>,
         digest: Option<String>,
-    ) -> Result<String> {
-        let page = Page::new(offset, limit.unwrap_or(1000), digest)?;
+    ) -> Result<ByCaller<Vec<Listed>>> {
+        let page = Page::new(offset, limit_or(limit, 1000), digest)?;
         list::directory(&path, sizes == Some(true), page)
     }
 
@@ -91,13 +98,14 @@ impl Files {
     fn directory_tree(
         &self,
         #[default(".")] path: ReadPath,
-        #[default(3)] depth: u32,
+        /// Default 3
+        depth: Option<u32>,
         include_ignored: Option<bool>,
         offset: Option<u32>,
         digest: Option<String>,
-    ) -> Result<String> {
+    ) -> Result<ByCaller<Vec<String>>> {
         let mut filter = Filter::new(None, include_ignored)?;
-        filter.depth = depth as usize;
+        filter.depth = limit_or(depth, 3) as usize;
         list::tree(&path, &filter, Page::new(offset, u32::MAX, digest)?)
     }
 
@@ -114,8 +122,8 @@ impl Files {
         offset: Option<u32>,
         limit: Option<u32>,
         digest: Option<String>,
-    ) -> Result<String> {
-        let page = Page::new(offset, limit.unwrap_or(1000), digest)?;
+    ) -> Result<ByCaller<Vec<String>>> {
+        let page = Page::new(offset, limit_or(limit, 1000), digest)?;
         let mut filter = Filter::new(None, include_ignored)?;
         filter.glob = Glob::new(&pattern)?;
         list::find(&path, &filter, page)
@@ -143,19 +151,19 @@ impl Files {
         offset: Option<u32>,
         limit: Option<u32>,
         digest: Option<String>,
-    ) -> Result<String> {
+    ) -> Result<ByCaller<Vec<Found>>> {
         let search = Search::new(
             Pattern::new(&pattern, literal == Some(true))?,
             output.unwrap_or(Output::Lines),
             context.unwrap_or(0),
             form::encoding(encoding)?,
-            Page::new(offset, limit.unwrap_or(100), digest)?,
+            Page::new(offset, limit_or(limit, 100), digest)?,
         )?;
         search.run(&path, &Filter::new(glob, include_ignored)?)
     }
 
     /// Give the real path, type, size, times and mode.
-    fn get_file_info(&self, path: ReadPath) -> Result<String> {
+    fn get_file_info(&self, path: ReadPath) -> Result<ByCaller<Info>> {
         list::info(&path)
     }
 
@@ -250,14 +258,14 @@ impl Files {
         change::create_directory(&path)
     }
 
-    /// Delete a file, a link or, with `recursive`, a directory, for good.
+    /// Delete a file, a link or, with `recursive`, a directory.
     fn delete_file(&self, path: WritePath, recursive: Option<bool>) -> Result<String> {
         change::delete(&path, recursive == Some(true))
     }
 
     /// List the paths that these tools may read and write.
     #[requires(optional(read = "*"))]
-    fn list_allowed_directories(&self) -> Result<String> {
+    fn list_allowed_directories(&self) -> Result<ByCaller<Vec<Allowed>>> {
         Ok(list::allowed())
     }
 }

@@ -1,11 +1,12 @@
-//! One page of a list of results.
+//! One page of a list of results. A program gets the whole list, or a failure.
 
 use std::io;
 use std::ops::ControlFlow;
 
 use common::show;
-use common::{Digest, PAGE_BYTES};
+use common::{Digest, is_for_program, result_bytes};
 use toolcell_sdk::prelude::*;
+use toolcell_sdk::{ByCaller, result_too_large};
 
 const MOST_NAMED_FAILURES: usize = 5;
 
@@ -44,7 +45,7 @@ impl Page {
     }
 
     pub fn leave_room(&mut self, for_last_result: usize) {
-        self.room_for_last = for_last_result;
+        self.room_for_last = if is_for_program() { 0 } else { for_last_result };
     }
 
     fn check_digest(&mut self) {
@@ -59,7 +60,7 @@ impl Page {
             self.check_digest();
         }
         let size = self.text.len() + self.failure_notes.len() + self.room_for_last;
-        let is_full = size >= PAGE_BYTES && self.passed > self.offset;
+        let is_full = size >= result_bytes() && self.passed > self.offset;
         self.has_more = self.passed == self.offset + self.limit || is_full;
         if self.has_more || self.changed.is_some() {
             return ControlFlow::Break(());
@@ -104,7 +105,25 @@ impl Page {
         }
     }
 
+    /// The page for a model, and for a program the `items` that were shown on it.
+    pub fn finish_list<T>(self, items: Vec<T>, if_none: &str) -> Result<ByCaller<Vec<T>>> {
+        let text = self.finish(if_none)?;
+        Ok(match is_for_program() {
+            true => ByCaller::Program(items),
+            false => ByCaller::Model(text),
+        })
+    }
+
     pub fn finish(mut self, if_none: &str) -> Result<String> {
+        if is_for_program() && self.has_more && self.passed < self.offset + self.limit {
+            return Err(result_too_large());
+        }
+        if is_for_program() && self.failures > 0 {
+            bail!(
+                "the result would not be whole:\n{}",
+                self.failure_notes.trim_end()
+            );
+        }
         self.check_digest();
         if let Some(changed) = self.changed {
             bail!("{changed}");

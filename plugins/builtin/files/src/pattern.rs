@@ -16,6 +16,7 @@ pub struct Pattern {
     cache: Cache,
     /// Whether it asks for a line break. Any other is matched within each line.
     pub spans_lines: bool,
+    pub is_ascii: bool,
 }
 
 impl Pattern {
@@ -42,6 +43,7 @@ impl Pattern {
                 cache: regex.create_cache(),
                 regex,
                 spans_lines,
+                is_ascii: typed.is_ascii(),
             }),
             Err(error) => match error.syntax_error() {
                 Some(error) => bail!("{error}\nTo look for this very text, pass literal=true."),

@@ -4,9 +4,9 @@ use std::io::{self, BufRead};
 use std::path::Path;
 
 use common::show::Attempt;
-use common::{Digest, MAX_IMAGE_BYTES, PAGE_BYTES};
-use toolcell_sdk::files;
+use common::{Digest, MAX_IMAGE_BYTES, is_for_program, result_bytes};
 use toolcell_sdk::prelude::*;
+use toolcell_sdk::{files, result_too_large};
 
 use crate::disk::{Handle, Reader};
 use crate::form::{Form, Named};
@@ -40,7 +40,7 @@ impl Range {
             skip_bytes: skip_bytes.unwrap_or(0).into(),
             digest,
             is_numbered: false,
-            most_bytes: PAGE_BYTES,
+            most_bytes: result_bytes(),
         })
     }
 }
@@ -229,12 +229,11 @@ fn page(
         .take_while(fits);
     // A cut splits neither a character nor a CRLF.
     let can_cut = |end: &usize| !continues_character(bytes[*end]) && bytes[end - 1] != b'\r';
-    let end = match whole_lines
-        .take(range.line_count.unwrap_or(u32::MAX) as usize)
-        .last()
-    {
+    let wanted_lines = range.line_count.unwrap_or(u32::MAX) as usize;
+    let last_line = whole_lines.take(wanted_lines).last();
+    let end = match last_line {
         Some((_, end)) => end,
-        None => (most_bytes - 3..=most_bytes)
+        None => (most_bytes.saturating_sub(3).max(1)..=most_bytes)
             .rfind(can_cut)
             .unwrap_or(most_bytes),
     };
@@ -250,6 +249,12 @@ fn page(
         return Ok((show(bytes)?, true));
     }
     bytes.truncate(end);
+    if is_for_program() {
+        return match last_line {
+            Some((earlier, _)) if earlier + 1 == wanted_lines => Ok((show(bytes)?, false)),
+            _ => Err(io::Error::other(result_too_large().to_string())),
+        };
+    }
     digest.add(&bytes);
     let digest = digest.text();
     let note = match first_line + lines::count_ends(&bytes) {

@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use common::PAGE_BYTES;
-use common::show;
+use common::show::{self, Attempt};
+use common::{PAGE_BYTES, is_for_program, result_bytes};
+use toolcell_sdk::ByCaller;
 use toolcell_sdk::prelude::*;
 
 use crate::read::{self, Range};
@@ -13,10 +14,38 @@ const MAX_FILES: usize = 50;
 /// What each file's heading and note may take beside its name, and the least that is shown of it.
 const RESERVED_BYTES: usize = 100;
 
-pub fn read(paths: &[PathBuf], is_numbered: bool) -> Result<String> {
+#[derive(Serialize, JsonSchema)]
+pub struct FileText {
+    path: String,
+    text: String,
+}
+
+pub fn read(paths: &[PathBuf], is_numbered: bool) -> Result<ByCaller<Vec<FileText>>> {
     if !(1..=MAX_FILES).contains(&paths.len()) {
         bail!("paths has {} entries; give 1 to {MAX_FILES}", paths.len());
     }
+    match is_for_program() {
+        true => whole(paths, is_numbered).map(ByCaller::Program),
+        false => page(paths, is_numbered).map(ByCaller::Model),
+    }
+}
+
+/// All of each file, or a failure.
+fn whole(paths: &[PathBuf], is_numbered: bool) -> Result<Vec<FileText>> {
+    let mut range = Range::new(None, None, None, None)?;
+    range.is_numbered = is_numbered;
+    let (mut files, mut used) = (Vec::new(), 0);
+    for path in paths {
+        range.most_bytes = result_bytes().saturating_sub(used);
+        let text = read::text(path, &range).attempt("read", path)?;
+        used += text.len();
+        let path = show::path(path);
+        files.push(FileText { path, text });
+    }
+    Ok(files)
+}
+
+fn page(paths: &[PathBuf], is_numbered: bool) -> Result<String> {
     let names = Vec::from_iter(paths.iter().map(|path| show::path(path)));
     let reserved: usize = names.iter().map(|name| name.len() + RESERVED_BYTES).sum();
     let mut room = PAGE_BYTES.saturating_sub(reserved);

@@ -6,7 +6,9 @@ use std::io::{self, BufRead};
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
+use common::is_for_program;
 use common::show::Attempt;
+use toolcell_sdk::ByCaller;
 use toolcell_sdk::prelude::*;
 
 use crate::disk::Handle;
@@ -32,12 +34,29 @@ pub enum Output {
     Counts,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Found {
+    Line {
+        path: String,
+        line: u64,
+        text: String,
+        /// False for a line of context
+        matches: bool,
+    },
+    /// With output "files"
+    File(String),
+    /// With output "counts"
+    Count { path: String, count: u64 },
+}
+
 pub struct Search {
     pattern: Pattern,
     output: Output,
     context: usize,
     encoding: Named,
     page: Page,
+    found: Vec<Found>,
 }
 
 /// What is known about the lines before the current one.
@@ -47,7 +66,7 @@ struct Progress {
     spans: VecDeque<Range<u64>>,
     /// The lines that are shown of the last such match.
     current: Range<u64>,
-    context_before: VecDeque<String>,
+    context_before: VecDeque<(u64, String)>,
     context_after: usize,
     matches: u64,
 }
@@ -76,15 +95,16 @@ impl Search {
             context,
             encoding,
             page,
+            found: Vec::new(),
         })
     }
 
-    pub fn run(mut self, path: &Path, filter: &Filter) -> Result<String> {
+    pub fn run(mut self, path: &Path, filter: &Filter) -> Result<ByCaller<Vec<Found>>> {
         let mut page = std::mem::take(&mut self.page);
         let mut search =
             |file: &Handle, _: &Path, shown: &str, page: &mut Page| self.file(file, shown, page);
         let if_none = walk::each_file(path, filter, &mut page, &mut search);
-        page.finish(&if_none.attempt("search", path)?)
+        page.finish_list(self.found, &if_none.attempt("search", path)?)
     }
 
     fn file(&mut self, file: &Handle, shown: &str, page: &mut Page) -> io::Result<ControlFlow<()>> {
@@ -119,7 +139,9 @@ impl Search {
             // `.` matches no stray byte, but does match what stands in for one.
             let text =
                 str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed);
-            if is_valid && matches!(text, Cow::Owned(_)) {
+            // A gap fails a program's search, and a pattern in ASCII leaves none.
+            let is_gap = || !(is_for_program() && self.pattern.is_ascii);
+            if is_valid && matches!(text, Cow::Owned(_)) && is_gap() {
                 is_valid = false;
                 let name = reader.form.encoding.name();
                 let reason = format!(
@@ -140,13 +162,31 @@ impl Search {
         if self.output == Output::Lines || progress.matches == 0 {
             return Ok(ControlFlow::Continue(()));
         }
-        Ok(page
-            .admit(&[shown.as_bytes()])
-            .map_continue(|is_shown| match self.output {
-                _ if !is_shown => {}
-                Output::Counts => page.push_line(&[shown, &format!(":{}", progress.matches)]),
-                _ => page.push_line(&[shown]),
-            }))
+        let admitted = page.admit(&[shown.as_bytes()]);
+        let (path, count) = (shown.to_owned(), progress.matches);
+        match (admitted, self.output) {
+            (ControlFlow::Continue(true), Output::Counts) => {
+                page.push_line(&[shown, &format!(":{count}")]);
+                self.found.push(Found::Count { path, count });
+            }
+            (ControlFlow::Continue(true), _) => {
+                page.push_line(&[shown]);
+                self.found.push(Found::File(path));
+            }
+            _ => {}
+        }
+        Ok(admitted.map_continue(drop))
+    }
+
+    fn show(&mut self, page: &mut Page, path: &str, (line, text): (u64, String), matches: bool) {
+        let mark = if matches { ':' } else { '-' };
+        page.push_line(&[path, &format!("{mark}{line}{mark}"), &text]);
+        self.found.push(Found::Line {
+            path: path.to_owned(),
+            line,
+            text,
+            matches,
+        });
     }
 
     fn line(
@@ -170,16 +210,18 @@ impl Search {
         let line = text.as_bytes();
         if let Some(start) = start {
             if page.admit(&[shown.as_bytes(), line])? {
-                (progress.context_before.iter()).for_each(|line| page.push_line(&[shown, line]));
-                page.push_line(&[shown, &format!(":{number}:"), &excerpt(line, start)]);
+                for before in progress.context_before.drain(..) {
+                    self.show(page, shown, before, false);
+                }
+                self.show(page, shown, (number, excerpt(line, start)), true);
                 progress.current = span.unwrap_or_default();
                 progress.context_after = self.context;
             }
             progress.context_before.clear();
         } else if progress.current.contains(&number) {
             match number - progress.current.start {
-                ..MAX_MATCH_LINES => {
-                    page.push_line(&[shown, &format!(":{number}:"), &excerpt(line, 0)])
+                earlier if earlier < MAX_MATCH_LINES || is_for_program() => {
+                    self.show(page, shown, (number, excerpt(line, 0)), true)
                 }
                 MAX_MATCH_LINES => {
                     let last = progress.current.end - 1;
@@ -188,10 +230,10 @@ impl Search {
                 _ => {}
             }
         } else if self.context > 0 {
-            let line = format!("-{number}-{}", excerpt(line, 0));
+            let line = (number, excerpt(line, 0));
             if progress.context_after > 0 {
                 progress.context_after -= 1;
-                page.push_line(&[shown, &line]);
+                self.show(page, shown, line, false);
             } else {
                 if progress.context_before.len() == self.context {
                     progress.context_before.pop_front();
@@ -203,8 +245,11 @@ impl Search {
     }
 }
 
-/// The line, or of a long one the part around `position`.
+/// The line. Of a long one, a model gets only the part around `position`.
 fn excerpt(line: &[u8], position: usize) -> String {
+    if is_for_program() {
+        return String::from_utf8_lossy(line).into_owned();
+    }
     let start = position
         .saturating_sub(EXCERPT_BYTES / 3)
         .min(line.len().saturating_sub(EXCERPT_BYTES));

@@ -25,7 +25,8 @@ mod show;
 mod status;
 mod worktree;
 
-use common::TextPage;
+use common::{ListPage, TextPage, limit_or};
+use toolcell_sdk::ByCaller;
 use toolcell_sdk::prelude::*;
 
 use crate::diff::Sides;
@@ -77,12 +78,13 @@ impl Git {
         path: Option<String>,
         /// Commits to skip
         offset: Option<u32>,
-        #[default(20)] limit: u32,
+        /// Default 20
+        limit: Option<u32>,
         digest: Option<String>,
-    ) -> Result<String> {
+    ) -> Result<ByCaller<Vec<log::Logged>>> {
         let repository = Repository::open()?;
         let within = repository.layout.path_of(given(&path))?;
-        let page = TextPage::new(offset, Some(limit), digest)?;
+        let page = ListPage::new(offset, limit_or(limit, 20), digest)?;
         log::show(&repository, given(&revision), &within, page)
     }
 

@@ -1,7 +1,8 @@
 //! `git_log`. It shows no contents.
 
-use common::TextPage;
+use common::ListPage;
 use gix_hash::ObjectId;
+use toolcell_sdk::ByCaller;
 use toolcell_sdk::prelude::*;
 
 use crate::changes::version_at;
@@ -10,12 +11,22 @@ use crate::objects::Objects;
 use crate::repository::Repository;
 use crate::revisions::Range;
 
+#[derive(Serialize, JsonSchema)]
+pub struct Logged {
+    id: String,
+    date: String,
+    author: String,
+    subject: String,
+    /// Whether a shallow clone ends here, and lacks the older commits.
+    shallow_end: bool,
+}
+
 pub fn show(
     repository: &Repository,
     revision: Option<&str>,
     path: &[u8],
-    mut page: TextPage,
-) -> Result<String> {
+    mut page: ListPage<Logged>,
+) -> Result<ByCaller<Vec<Logged>>> {
     let objects = &repository.objects;
     let (tips, hidden) = match revision
         .map(|text| Range::parse(repository, text))
@@ -55,15 +66,24 @@ pub fn show(
             subject,
             ..
         } = commit.words()?;
-        let end = if objects.is_end_of_shallow_clone(&commit.id) {
+        let shallow_end = objects.is_end_of_shallow_clone(&commit.id);
+        let end = if shallow_end {
             " [This shallow clone ends here.]"
         } else {
             ""
         };
-        page.push_line(format!(
+        let line = format!(
             "{} {date} {name:.100}: {subject:.1000}{end}",
             commit.id.to_hex_with_len(SHORT_ID)
-        ))?;
+        );
+        let logged = Logged {
+            id: commit.id.to_string(),
+            date,
+            author: name,
+            subject,
+            shallow_end,
+        };
+        page.push(line, logged)?;
     }
     page.finish("No commits.")
 }

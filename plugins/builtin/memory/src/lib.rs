@@ -1,15 +1,14 @@
 //! `builtin:memory`. The notes are the plugin's state, so they belong to the project and no file holds them.
 
-mod ranking;
-
 use std::time::SystemTime;
 
-use common::TextPage;
+use common::{ListPage, limit_or, ranking};
+use toolcell_sdk::ByCaller;
 use toolcell_sdk::prelude::*;
 
 const MAX_TEXT_BYTES: usize = 7_000;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 struct Note {
     id: u64,
     /// The day on which it was made, in UTC.
@@ -61,10 +60,11 @@ impl Memory {
         query: Option<String>,
         /// Notes to skip
         offset: Option<u32>,
-        #[default(20)] limit: u32,
+        /// Default 20
+        limit: Option<u32>,
         digest: Option<String>,
-    ) -> Result<String> {
-        let mut page = TextPage::new(offset, Some(limit), digest)?;
+    ) -> Result<ByCaller<Vec<Note>>> {
+        let mut page = ListPage::new(offset, limit_or(limit, 20), digest)?;
         let (order, if_none) = match query.filter(|query| !query.trim().is_empty()) {
             Some(query) => (
                 ranking::best_first(self.notes.iter().map(|note| &*note.text), &query),
@@ -75,9 +75,9 @@ impl Memory {
                 "Nothing is remembered.",
             ),
         };
-        for Note { id, date, text } in order.into_iter().map(|at| &self.notes[at]) {
+        for note in order.into_iter().map(|at| &self.notes[at]) {
             // As JSON, a note stays on one line, and so cannot pass for several.
-            page.push_line(json!({"id": id, "date": date, "text": text}).to_string())?;
+            page.push(json!(note).to_string(), note.clone())?;
             if page.is_full() {
                 break;
             }

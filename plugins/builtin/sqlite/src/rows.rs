@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use common::{PAGE_BYTES, Pager};
+use common::{PAGE_BYTES, Pager, is_for_program};
 use rusqlite::types::{Value as Sql, ValueRef};
 use rusqlite::{Connection, ErrorCode, Row, Statement};
 use toolcell_sdk::prelude::*;
@@ -134,9 +134,13 @@ struct ShownRow {
 }
 
 impl ShownRow {
-    /// Cuts the row's texts only as far as a page makes that necessary.
+    /// Cuts the row's texts only as far as a page makes that necessary, and for a program not at all.
     fn that_fits(row: &Row<'_>, columns: usize) -> Result<Self> {
-        let mut text_bytes = PAGE_BYTES;
+        let mut text_bytes = if is_for_program() {
+            usize::MAX
+        } else {
+            PAGE_BYTES
+        };
         loop {
             let mut shown = Self::default();
             for column in 0..columns {
@@ -144,7 +148,7 @@ impl ShownRow {
                 shown.values.push(value);
             }
             shown.json = toolcell_sdk::serde_json::to_string(&shown.values)? + ",";
-            if shown.json.len() <= PAGE_BYTES || text_bytes == 0 {
+            if shown.json.len() <= PAGE_BYTES || text_bytes == 0 || is_for_program() {
                 return Ok(shown);
             }
             text_bytes /= 2;
@@ -168,12 +172,14 @@ impl ShownRow {
                 self.ending(shown.into(), shown.len() < text.len(), bytes.len())
             }
             ValueRef::Blob(bytes) => {
-                let digits = bytes
-                    .iter()
-                    .take(SHOWN_BLOB_BYTES)
-                    .map(|byte| format!("{byte:02x}"));
+                let most = if is_for_program() {
+                    usize::MAX
+                } else {
+                    SHOWN_BLOB_BYTES
+                };
+                let digits = bytes.iter().take(most).map(|byte| format!("{byte:02x}"));
                 let shown = format!("x'{}'", String::from_iter(digits));
-                self.ending(shown, bytes.len() > SHOWN_BLOB_BYTES, bytes.len())
+                self.ending(shown, bytes.len() > most, bytes.len())
             }
         }
     }

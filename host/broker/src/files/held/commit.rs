@@ -41,8 +41,9 @@ pub struct StateCommit<'a> {
 #[derive(Clone, Copy)]
 pub struct CommitTerms<'a> {
     pub root: &'a Path,
-    /// The plugin's grant at commit time, which may be narrower than when the call began. None for a person's undo.
-    pub grant: Option<&'a Authority>,
+    /// The grant of each plugin that has written, at commit time, which may be narrower than when the call began. One
+    /// of them has to allow each change. None for a person's undo.
+    pub grants: Option<&'a [Authority]>,
     pub state: Option<StateCommit<'a>>,
     /// None if the history is to keep nothing.
     pub keeping: Option<&'a Keeping>,
@@ -111,8 +112,8 @@ impl<'a> Commit<'a> {
         patience: &Patience,
         retired: &mut Vec<Lease>,
     ) -> Result<Option<Committed>, Halt> {
-        let denial = |grant| self.plan.find_denial(self.overlay, grant);
-        if let Some(denial) = self.terms.grant.and_then(denial) {
+        let denial = |grants| self.plan.find_denial(self.overlay, grants);
+        if let Some(denial) = self.terms.grants.and_then(denial) {
             return Err(denied(denial));
         }
         let items = self.plan.items(self.overlay);
@@ -133,14 +134,14 @@ impl<'a> Commit<'a> {
             Err(error) => return Err(self.undo(error.into())),
         }
         // The commit stands. What fails now is litter for the next recovery, or a time that stays as it is.
-        for (path, times) in &self.overlay.times {
+        for (path, times) in self.overlay.times.iter() {
             let _ = Disk.set_times(path, *times);
         }
         drop(turn);
         self.finish()?;
         *retired = self.leases;
         // Deleting the holding names in a directory has changed its times again.
-        for (path, times) in &self.overlay.times {
+        for (path, times) in self.overlay.times.iter() {
             if Disk.peek(path).is_ok_and(|kind| kind == Kind::Directory) {
                 let _ = Disk.set_times(path, *times);
             }
@@ -193,10 +194,9 @@ impl<'a> Commit<'a> {
         if plan.is_outdated(overlay) {
             return Ok(None);
         }
-        let denial = self
-            .terms
-            .grant
-            .map_or(Ok(None), |grant| plan.find_denial_in_moved(overlay, grant));
+        let denial = self.terms.grants.map_or(Ok(None), |grants| {
+            plan.find_denial_in_moved(overlay, grants)
+        });
         if let Some(denial) = denial.map_err(failed(self.root()))? {
             return Err(denied(denial));
         }

@@ -10,10 +10,13 @@
 //! The history gets the commit's `steps` first, and the old files are `kept` there once it stands. A `reversal` drafts
 //! the opposite of those steps in a new overlay, so an undo is a commit like any other.
 //!
+//! The calls of a transaction share one overlay, and each that writes has a `savepoint` in it.
+//!
 //! Two terms recur. A file's *origin* is the path that it has on the disk, wherever the call has
 //! moved it. A *holding name* is a temporary name in the project, which a file has during a commit
 //! before it takes its place or after it has left it.
 
+mod backups;
 mod claimed;
 mod commit;
 mod failure;
@@ -32,8 +35,10 @@ mod preview;
 mod progress;
 mod recovery;
 mod reversal;
+mod savepoint;
 mod scratch;
 mod steps;
+mod undoable;
 mod writers;
 mod writes;
 

@@ -3,7 +3,7 @@
 //! No operation here changes a file of the project. The overlay also remembers how each file looked
 //! when the call first saw it, so that the commit can detect a conflict.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fs::{File, FileTimes};
 use std::io::{self, Read};
@@ -15,8 +15,10 @@ use std::time::SystemTime;
 
 use rustix::io::Errno;
 
+use super::backups::Backups;
 use super::recovery::Journals;
 use super::scratch::Scratch;
+use super::undoable::Undoable;
 use crate::files::disk::{self, Disk};
 use crate::files::quota::Quota;
 use crate::files::tree::{Contents, Kind, OpenOptions, Stat, Times, Tree};
@@ -24,6 +26,7 @@ use crate::files::tree::{Contents, Kind, OpenOptions, Stat, Times, Tree};
 const MAX_NAME_BYTES: usize = 255;
 
 /// What the call has put at a path. An *origin* is where something is on the disk.
+#[derive(Clone)]
 pub(super) enum Node {
     /// The call has deleted what was here, or moved it away.
     Gone,
@@ -35,6 +38,7 @@ pub(super) enum Node {
     File(Draft),
 }
 
+#[derive(Clone)]
 pub(super) struct Draft {
     pub file: PathBuf,
     /// The file on the disk that this draft began as a copy of.
@@ -50,15 +54,15 @@ enum Found<'a> {
 }
 
 pub struct Overlay {
-    pub(super) nodes: BTreeMap<PathBuf, Node>,
+    pub(super) nodes: Undoable<Node>,
     /// Times that were set on something without a draft.
-    pub(super) times: BTreeMap<PathBuf, Times>,
+    pub(super) times: Undoable<Times>,
     /// Permission bits that were set on a draft or a new directory.
-    pub(super) modes: BTreeMap<PathBuf, u32>,
+    pub(super) modes: Undoable<u32>,
     /// Origins that are closed to the tool, and were deleted with a directory above them.
-    pub(super) swept: BTreeSet<PathBuf>,
+    pub(super) swept: Undoable<()>,
     /// Origins that were deleted or replaced.
-    pub(super) removed: BTreeSet<PathBuf>,
+    pub(super) removed: Undoable<()>,
     /// The metadata of each origin when the call first saw it, or None if it found nothing there.
     pub(super) seen: HashMap<PathBuf, Option<Stat>>,
     /// An origin that the call first found missing, and later found there. That is a conflict.
@@ -70,8 +74,12 @@ pub struct Overlay {
     restored: HashMap<u64, PathBuf>,
     scratch: Option<Scratch>,
     /// The origins that are open for reading. Their handles switch to the draft once there is one.
-    readers: HashMap<PathBuf, Weak<Contents>>,
-    quota: Arc<Quota>,
+    pub(super) readers: HashMap<PathBuf, Weak<Contents>>,
+    /// For each savepoint, the readers from before it. They must not switch to a draft that may be taken back.
+    pub(super) outer_readers: Vec<HashMap<PathBuf, Weak<Contents>>>,
+    pub(super) backups: Backups,
+    /// The quota of the call that is using it.
+    pub(crate) quota: Arc<Quota>,
     /// How many drafts and directories the call has made, which gives each a number.
     made_count: u64,
 }
@@ -85,7 +93,7 @@ fn below<'a, T>(
 }
 
 /// Removes `top` and all paths below it from `map`, and inserts them under `to` if that is given.
-fn move_below<T>(map: &mut BTreeMap<PathBuf, T>, top: &Path, to: Option<&Path>) {
+fn move_below<T: Clone>(map: &mut Undoable<T>, top: &Path, to: Option<&Path>) {
     for path in below(map, top)
         .map(|(path, _)| path.clone())
         .collect::<Vec<_>>()
@@ -114,11 +122,11 @@ fn set_draft_times(draft: &Draft, (accessed, modified): Times) -> io::Result<()>
 impl Overlay {
     pub fn new(journals: Arc<Journals>, quota: Arc<Quota>) -> Self {
         Self {
-            nodes: BTreeMap::new(),
-            times: BTreeMap::new(),
-            modes: BTreeMap::new(),
-            swept: BTreeSet::new(),
-            removed: BTreeSet::new(),
+            nodes: Undoable::default(),
+            times: Undoable::default(),
+            modes: Undoable::default(),
+            swept: Undoable::default(),
+            removed: Undoable::default(),
             seen: HashMap::new(),
             appeared: None,
             journals,
@@ -126,6 +134,8 @@ impl Overlay {
             restored: HashMap::new(),
             scratch: None,
             readers: HashMap::new(),
+            outer_readers: Vec::new(),
+            backups: Backups::default(),
             quota,
             made_count: 0,
         }
@@ -268,7 +278,9 @@ impl Overlay {
             Found::Draft(draft) => draft.origin.clone(),
             Found::Directory(_) => None,
         };
-        self.removed.extend(origin);
+        if let Some(origin) = origin {
+            self.removed.insert(origin, ());
+        }
         if kind == Kind::Directory {
             move_below(&mut self.nodes, path, None);
         }
@@ -311,6 +323,7 @@ impl Overlay {
         {
             let _ = reader.draft.set(File::open(&file)?);
         }
+        self.backups.note_new(&file);
         let draft = Draft {
             file,
             was_written: Arc::new(origin.is_none().into()),
@@ -322,6 +335,25 @@ impl Overlay {
             .transpose()?;
         self.nodes.insert(path.to_owned(), Node::File(draft));
         Ok(())
+    }
+
+    /// Is told before anything changes what is at `path`, in case that is a draft.
+    fn before_changing(&mut self, path: &Path) -> io::Result<()> {
+        match self.nodes.get(path) {
+            Some(Node::File(draft)) => self.backups.back_up(&draft.file, &draft.was_written),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the call has changed what is at `path` or, if that is asked too, anything below it.
+    pub fn has_changed(&self, path: &Path, counts_below: bool) -> bool {
+        let is_on_disk = matches!(self.find(path), Ok(Found::Origin(origin)) if origin == path);
+        !is_on_disk || (counts_below && below(&self.nodes, path).next().is_some())
+    }
+
+    /// Lets `origin` change on the disk with no conflict.
+    pub fn forget_seen(&mut self, origin: &Path) {
+        self.seen.remove(origin);
     }
 
     fn scratch(&mut self) -> io::Result<&mut Scratch> {
@@ -447,6 +479,9 @@ impl Tree for Overlay {
             disk::check_writable(&origin)?;
             self.draft(path, Some(origin), options.truncate)?;
         }
+        if options.write {
+            self.before_changing(path)?;
+        }
         let Found::Draft(draft) = self.find(path)? else {
             return Err(Errno::ISDIR.into());
         };
@@ -469,7 +504,7 @@ impl Tree for Overlay {
 
     fn note_swept(&mut self, path: &Path) {
         if let Ok(Found::Origin(origin)) = self.find(path) {
-            self.swept.insert(origin);
+            self.swept.insert(origin, ());
         }
     }
 
@@ -481,6 +516,7 @@ impl Tree for Overlay {
             // The commit changes nothing in place, so a new mode takes a new file.
             self.draft(path, Some(origin), false)?;
         }
+        self.before_changing(path)?;
         if let Found::Draft(draft) = self.find(path)? {
             draft.was_written.store(true, Ordering::Relaxed);
         }
@@ -541,11 +577,13 @@ impl Tree for Overlay {
 
     fn set_times(&mut self, path: &Path, (accessed, modified): Times) -> io::Result<()> {
         self.peek(path)?;
+        self.before_changing(path)?;
         if let Found::Draft(draft) = self.find(path)? {
             return set_draft_times(draft, (accessed, modified));
         }
-        let times = self.times.entry(path.to_owned()).or_default();
-        *times = (accessed.or(times.0), modified.or(times.1));
+        let earlier = self.times.get(path).copied().unwrap_or_default();
+        let times = (accessed.or(earlier.0), modified.or(earlier.1));
+        self.times.insert(path.to_owned(), times);
         Ok(())
     }
 }

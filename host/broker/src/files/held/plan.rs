@@ -70,10 +70,10 @@ fn is_made_by_another(
 impl Plan {
     pub fn new(overlay: &mut Overlay) -> Self {
         let mut plan = Self {
-            vacated: overlay.removed.clone(),
+            vacated: overlay.removed.keys().cloned().collect(),
             ..Self::default()
         };
-        for (path, node) in &overlay.nodes {
+        for (path, node) in overlay.nodes.iter() {
             let underneath = overlay.underneath(path);
             let source = match node {
                 Node::Gone => continue,
@@ -86,7 +86,7 @@ impl Plan {
                     plan.vacated.extend(origin.clone());
                     // Programs often save a file by renaming a new one over it.
                     let replaced = underneath.filter(|old| {
-                        overlay.removed.contains(old) && overlay.was(old, Kind::File)
+                        overlay.removed.contains_key(old) && overlay.was(old, Kind::File)
                     });
                     Source::Draft {
                         file: file.clone(),
@@ -201,7 +201,7 @@ impl Plan {
         }
         for directory in overlay
             .removed
-            .iter()
+            .keys()
             .filter(|origin| overlay.was(origin, Kind::Directory))
         {
             let mut stray = None;
@@ -227,13 +227,13 @@ impl Plan {
         Ok(None)
     }
 
-    /// Finds a path in the plan that `authority` does not allow writing.
-    pub fn find_denial(&self, overlay: &Overlay, authority: &Authority) -> Option<Denial> {
+    /// Finds a path in the plan that none of `grants` allows writing.
+    pub fn find_denial(&self, overlay: &Overlay, grants: &[Authority]) -> Option<Denial> {
         let vacated = self
             .vacated
             .iter()
             // The directory with which these go is among the others.
-            .filter(|origin| !overlay.swept.contains(*origin))
+            .filter(|origin| !overlay.swept.contains_key(*origin))
             .map(|origin| (origin, overlay.was(origin, Kind::Directory)));
         let placed = (self.placed.keys().chain(overlay.times.keys())).map(|path| {
             (
@@ -243,14 +243,14 @@ impl Plan {
         });
         vacated
             .chain(placed)
-            .find_map(|(path, is_dir)| write_denial(authority, path, is_dir))
+            .find_map(|(path, is_dir)| refused_by_all(grants, |it| write_denial(it, path, is_dir)))
     }
 
     /// Does the same for all that is in the moved directories, since they may have gained entries.
     pub fn find_denial_in_moved(
         &self,
         overlay: &Overlay,
-        authority: &Authority,
+        grants: &[Authority],
     ) -> io::Result<Option<Denial>> {
         let moved = self
             .placed
@@ -272,14 +272,14 @@ impl Plan {
                     let is_dir = kind == Kind::Directory;
                     if denial.is_none() && !self.vacated.contains(&from) {
                         let moves_link = kind == Kind::Link && !stays_level;
-                        denial = if moves_link {
-                            Some(refusal(authority, &from, Cause::Protected))
-                        } else {
-                            let carried = authority.files.check_carried(&from, &to, is_dir);
-                            carried
-                                .err()
-                                .map(|(end, cause)| refusal(authority, end, cause))
-                        };
+                        denial = refused_by_all(grants, |authority| {
+                            if moves_link {
+                                return Some(refusal(authority, &from, Cause::Protected));
+                            }
+                            let (end, cause) =
+                                authority.files.check_carried(&from, &to, is_dir).err()?;
+                            Some(refusal(authority, end, cause))
+                        });
                         pending.extend(is_dir.then_some((from, to)));
                     }
                     Ok(())
@@ -291,6 +291,14 @@ impl Plan {
         }
         Ok(None)
     }
+}
+
+/// The last grant's denial, if each of them has one.
+fn refused_by_all(
+    grants: &[Authority],
+    denial: impl Fn(&Authority) -> Option<Denial>,
+) -> Option<Denial> {
+    grants.iter().map(denial).collect::<Option<Vec<_>>>()?.pop()
 }
 
 fn refusal(authority: &Authority, path: &Path, cause: Cause) -> Denial {

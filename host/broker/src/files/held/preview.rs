@@ -51,7 +51,7 @@ fn previewed(item: &Item<'_>, overlay: &Overlay, differ: &mut Differ) -> io::Res
         .draft
         .filter(|draft| Disk.peek(draft).is_ok_and(|kind| kind == Kind::File));
     let is_deletion = item.kind == ChangeKind::Delete;
-    if is_deletion && overlay.was(item.path, Kind::File) && overlay.swept.contains(item.path) {
+    if is_deletion && overlay.was(item.path, Kind::File) && overlay.swept.contains_key(item.path) {
         change.diff = Some(CLOSED.into());
     } else if draft.is_some() || (is_deletion && overlay.was(item.path, Kind::File)) {
         let old = item

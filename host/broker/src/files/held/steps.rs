@@ -107,7 +107,7 @@ pub(super) fn steps(
             was_modified: touched
                 .flatten()
                 .and_then(|it| Some(disk::glance(&it).ok()?.modified)),
-            was_closed: item.kind == ChangeKind::Delete && overlay.swept.contains(item.path),
+            was_closed: item.kind == ChangeKind::Delete && overlay.swept.contains_key(item.path),
         }
     };
     let steps = items.iter().map(&mut step).collect();

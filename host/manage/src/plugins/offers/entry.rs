@@ -2,7 +2,9 @@
 
 use toolcell_config::edit::PluginEditor;
 use toolcell_core::{Capability, Error};
-use toolcell_policy::{Access, Delivery, HttpRule, PluginConfig, SecretConfig, SecretSource};
+use toolcell_policy::{
+    Access, Delivery, HttpRule, PluginConfig, SecretConfig, SecretSource, ToolPattern,
+};
 use toolcell_project::{Location, grant};
 
 use crate::entries;
@@ -14,6 +16,7 @@ pub(crate) enum Entry {
     Http(HttpRule),
     PassEnv(String),
     State,
+    Calls(ToolPattern),
     Secret {
         name: String,
         variable: String,
@@ -27,6 +30,7 @@ impl Entry {
             Self::Path(access, path) => editor.add(&Capability::from(*access).to_string(), path),
             Self::Http(rule) => editor.add("http", &rule.to_string()),
             Self::PassEnv(name) => editor.add("pass-env", name),
+            Self::Calls(tools) => editor.add("calls", &tools.to_string()),
             Self::State => editor.switch("state", true),
             Self::Secret {
                 name,
@@ -42,6 +46,7 @@ impl Entry {
             Self::Path(Access::Write, path) => table.write.push(path),
             Self::Http(rule) => table.http.push(rule),
             Self::PassEnv(name) => table.pass_env.push(name),
+            Self::Calls(tools) => table.calls.push(tools),
             Self::State => table.state = true,
             Self::Secret {
                 name,
@@ -66,6 +71,9 @@ impl Entry {
             Self::PassEnv(name) => {
                 table.pass_env.contains(name) || table.env.iter().any(|(set, _)| set == name)
             }
+            // A need for `*` names nothing specific, so any grant meets it.
+            Self::Calls(tools) if *tools == ToolPattern::any() => !table.calls.is_empty(),
+            Self::Calls(tools) => tools.is_covered_by(&table.calls),
             Self::State => table.state,
             Self::Secret { name, .. } => table.secrets.iter().any(|secret| secret.name == *name),
         }

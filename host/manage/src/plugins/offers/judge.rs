@@ -114,6 +114,12 @@ impl<'a> Judge<'a> {
                 None,
                 self.fix("--allow-state", None),
             ),
+            (Capability::Calls, _) => offer(
+                format!("calls {}", need.target),
+                Some(Entry::Calls(need.target.parse().ok()?)),
+                Some("it can then do all that those tools can"),
+                self.fix("--allow-call", Some(&need.target)),
+            ),
             _ => return None,
         };
         let is_met = found

@@ -1,0 +1,97 @@
+// Gives a script `tools`, `console` and timers, runs it until nothing is left to do, and returns its result as JSON.
+(host, script) => {
+  // The host takes a bounded amount at once, and a script that fails should not go on to make all its other calls.
+  const BATCH_CALLS = 32;
+  const BATCH_CHARACTERS = 1 << 20;
+  const waiting = [];
+  const timers = new Map();
+  const unhandled = new Map();
+  let lastTimer = 0;
+
+  // JSON would turn these into `{}`, or refuse them.
+  const plain = (_, value) => {
+    if (typeof value === "bigint") return JSON.rawJSON(String(value));
+    if (value instanceof Map) return Object.fromEntries(value);
+    if (value instanceof Set) return [...value];
+    if (value instanceof Error) return { ...value, message: value.message };
+    if (value instanceof Promise) throw new TypeError("a Promise is not a value; await it, or use Promise.all");
+    return value;
+  };
+  const toJson = (value) => JSON.stringify(value, plain) ?? "null";
+
+  // An integer that a Number would round, such as a database's id, becomes a BigInt.
+  const exact = (_, value, { source }) =>
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
+  const fromJson = (json) => JSON.parse(json, /\d{16}/.test(json) ? exact : undefined);
+
+  // The error is made now, so that it has the line of the script that made the call.
+  const call = (tool, input = {}) =>
+    new Promise((resolve, reject) => waiting.push({ tool, json: toJson(input), resolve, reject, error: new Error() }));
+
+  const makeCalls = () => {
+    let characters = 0;
+    const isPast = ({ json }, at) => (characters += json.length) > BATCH_CHARACTERS || at === BATCH_CALLS;
+    const end = waiting.findIndex(isPast);
+    const batch = waiting.splice(0, end < 0 ? BATCH_CALLS : Math.max(end, 1));
+    host.callAll(batch.map(({ tool, json }) => [tool, json])).forEach(([kind, text, hint], at) => {
+      const { tool, resolve, reject, error } = batch[at];
+      if (kind === "text") resolve(text);
+      else if (kind === "json") resolve(fromJson(text));
+      else reject(Object.assign(error, { message: text, tool, kind, hint }));
+    });
+  };
+
+  const fireTimer = () => {
+    const [id, { due, action }] = [...timers].reduce((first, other) => (other[1].due < first[1].due ? other : first));
+    timers.delete(id);
+    host.sleep(Math.ceil(due - performance.now()));
+    action();
+  };
+
+  const show = (value) => {
+    try {
+      return typeof value === "object" && !(value instanceof Error) ? toJson(value) : String(value);
+    } catch {
+      return String(value);
+    }
+  };
+  const log = (...values) => host.log(values.map(show).join(" ").toWellFormed());
+
+  // JavaScript itself looks for these on any object.
+  const isToolName = (name) => typeof name === "string" && name !== "then" && name !== "toJSON";
+  Object.assign(globalThis, {
+    tools: new Proxy(
+      {},
+      {
+        get: (_, name) => (isToolName(name) ? (input) => call(name, input) : undefined),
+        has: (_, name) => host.toolNames().includes(name),
+        ownKeys: () => host.toolNames(),
+        getOwnPropertyDescriptor: () => ({ enumerable: true, configurable: true }),
+      },
+    ),
+    console: { log, info: log, warn: log, error: log, debug: log, dir: log, table: log },
+    setTimeout(action, delay = 0, ...values) {
+      timers.set(++lastTimer, { due: performance.now() + Number(delay), action: () => action(...values) });
+      return lastTimer;
+    },
+    clearTimeout: (id) => timers.delete(id),
+    onRejection: (promise, reason, isHandled) => (isHandled ? unhandled.delete(promise) : unhandled.set(promise, reason)),
+  });
+
+  let ended;
+  script().then(
+    (value) => (ended = { value }),
+    (error) => (ended = { error }),
+  );
+  // Work that nothing awaits is finished too.
+  for (host.runJobs(); !(ended && "error" in ended); host.runJobs()) {
+    if (waiting.length > 0) makeCalls();
+    else if (timers.size > 0) fireTimer();
+    else break;
+  }
+  if (ended && "error" in ended) throw ended.error;
+  // A failure that nothing has caught fails the script, or half of a job would be committed.
+  for (const reason of unhandled.values()) throw reason;
+  if (!ended) throw new Error("the script waits for a promise that nothing will settle");
+  return toJson(ended.value);
+};
