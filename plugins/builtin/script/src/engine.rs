@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rquickjs::context::EvalOptions;
 use rquickjs::convert::List;
-use rquickjs::{CatchResultExt, CaughtError, Coerced, Context, Ctx, Function, Object, Runtime};
+use rquickjs::{CatchResultExt, CaughtError, Coerced, Context, Ctx, Function, Module, Object, Runtime};
 use toolcell_sdk::glue::component::bindings::toolcell::plugin::calls::{self, Answer, Call};
 use toolcell_sdk::{Error, Result, serde_json};
 
@@ -85,15 +85,12 @@ pub fn run(code: &str) -> Result<(serde_json::Value, Vec<String>)> {
 
 /// Gives the script's result as JSON.
 fn evaluate(ctx: &Ctx<'_>, code: &str) -> rquickjs::Result<String> {
-    let compile = |name: &str, source: String| {
-        let mut options = EvalOptions::default();
-        options.filename = Some(name.into());
-        // A model may assign to a name that it has not declared.
-        options.strict = false;
-        ctx.eval_with_options::<Function, _>(source, options)
-    };
+    let mut options = EvalOptions::default();
+    options.filename = Some(SCRIPT.into());
+    // A model may assign to a name that it has not declared.
+    options.strict = false;
     // The code begins on the first line, so that its lines keep their numbers.
-    let script = compile(SCRIPT, format!("(async function () {{ {code}\n}})"))?;
+    let script: Function = ctx.eval_with_options(format!("(async function () {{ {code}\n}})"), options)?;
     let host = Object::new(ctx.clone())?;
     let names = || Vec::from_iter(calls::list_tools().into_iter().map(|tool| tool.name));
     let log = |line: String| LOG.with_borrow_mut(|log| log.add(line));
@@ -103,7 +100,8 @@ fn evaluate(ctx: &Ctx<'_>, code: &str) -> rquickjs::Result<String> {
     host.set("log", Function::new(ctx.clone(), log)?)?;
     host.set("sleep", Function::new(ctx.clone(), sleep)?)?;
     host.set("runJobs", Function::new(ctx.clone(), run_jobs)?)?;
-    compile("globals", include_str!("globals.js").into())?.call((host, script))
+    let (globals, _) = Module::declare(ctx.clone(), "globals", include_str!("globals.js"))?.eval()?;
+    globals.get::<_, Function>("run")?.call((host, script))
 }
 
 /// Runs all that waits on settled promises, which rquickjs does while it waits for one that nothing settles.

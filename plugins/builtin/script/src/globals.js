@@ -1,14 +1,20 @@
-// Gives a script `tools`, `console` and timers, runs it until nothing is left to do, and returns its result as JSON.
-(host, script) => {
+/**
+ * Gives a script `tools`, `console` and timers, runs it until nothing is left to do, and returns its result as JSON.
+ * @param {Host} host
+ * @param {() => Promise<unknown>} script
+ */
+export function run(host, script) {
   // The host takes a bounded amount at once, and a script that fails should not go on to make all its other calls.
   const BATCH_CALLS = 32;
   const BATCH_CHARACTERS = 1 << 20;
+  /** @type {Waiting[]} */
   const waiting = [];
+  /** @type {Map<number, Timer>} */
   const timers = new Map();
   const unhandled = new Map();
   let lastTimer = 0;
 
-  // JSON would turn these into `{}`, or refuse them.
+  /** @type {Replacer} JSON would turn these into `{}`, or refuse them. */
   const plain = (_, value) => {
     if (typeof value === "bigint") return JSON.rawJSON(String(value));
     if (value instanceof Map) return Object.fromEntries(value);
@@ -17,21 +23,20 @@
     if (value instanceof Promise) throw new TypeError("a Promise is not a value; await it, or use Promise.all");
     return value;
   };
-  const toJson = (value) => JSON.stringify(value, plain) ?? "null";
+  const toJson = (/** @type {unknown} */ value) => JSON.stringify(value, plain) ?? "null";
 
-  // An integer that a Number would round, such as a database's id, becomes a BigInt.
-  const exact = (_, value, { source }) =>
+  /** @type {Replacer} An integer that a Number would round, such as a database's id, becomes a BigInt. */
+  const exact = (_, value, { source } = { source: "" }) =>
     typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
-  const fromJson = (json) => JSON.parse(json, /\d{16}/.test(json) ? exact : undefined);
+  const fromJson = (/** @type {string} */ json) => JSON.parse(json, /\d{16}/.test(json) ? exact : undefined);
 
   // The error is made now, so that it has the line of the script that made the call.
-  const call = (tool, input = {}) =>
+  const call = (/** @type {string} */ tool, input = {}) =>
     new Promise((resolve, reject) => waiting.push({ tool, json: toJson(input), resolve, reject, error: new Error() }));
 
   const makeCalls = () => {
     let characters = 0;
-    const isPast = ({ json }, at) => (characters += json.length) > BATCH_CHARACTERS || at === BATCH_CALLS;
-    const end = waiting.findIndex(isPast);
+    const end = waiting.findIndex(({ json }, at) => (characters += json.length) > BATCH_CHARACTERS || at === BATCH_CALLS);
     const batch = waiting.splice(0, end < 0 ? BATCH_CALLS : Math.max(end, 1));
     host.callAll(batch.map(({ tool, json }) => [tool, json])).forEach(([kind, text, hint], at) => {
       const { tool, resolve, reject, error } = batch[at];
@@ -48,37 +53,38 @@
     action();
   };
 
-  const show = (value) => {
+  const show = (/** @type {unknown} */ value) => {
     try {
       return typeof value === "object" && !(value instanceof Error) ? toJson(value) : String(value);
     } catch {
       return String(value);
     }
   };
-  const log = (...values) => host.log(values.map(show).join(" ").toWellFormed());
+  const log = (/** @type {unknown[]} */ ...values) => host.log(values.map(show).join(" ").toWellFormed());
 
-  // JavaScript itself looks for these on any object.
-  const isToolName = (name) => typeof name === "string" && name !== "then" && name !== "toJSON";
   Object.assign(globalThis, {
     tools: new Proxy(
       {},
       {
-        get: (_, name) => (isToolName(name) ? (input) => call(name, input) : undefined),
-        has: (_, name) => host.toolNames().includes(name),
+        // JavaScript itself looks for `then` and `toJSON` on any object.
+        get: (_, name) => (typeof name !== "string" || name === "then" || name === "toJSON" ? undefined : call.bind(null, name)),
+        has: (_, name) => host.toolNames().includes(String(name)),
         ownKeys: () => host.toolNames(),
         getOwnPropertyDescriptor: () => ({ enumerable: true, configurable: true }),
       },
     ),
     console: { log, info: log, warn: log, error: log, debug: log, dir: log, table: log },
+    /** @param {Function} action @param {unknown[]} values */
     setTimeout(action, delay = 0, ...values) {
       timers.set(++lastTimer, { due: performance.now() + Number(delay), action: () => action(...values) });
       return lastTimer;
     },
-    clearTimeout: (id) => timers.delete(id),
+    clearTimeout: (/** @type {number} */ id) => timers.delete(id),
+    /** @type {(promise: object, reason: unknown, isHandled: boolean) => unknown} */
     onRejection: (promise, reason, isHandled) => (isHandled ? unhandled.delete(promise) : unhandled.set(promise, reason)),
   });
 
-  let ended;
+  let ended = /** @type {{ value: unknown } | { error: unknown } | undefined} */ (undefined);
   script().then(
     (value) => (ended = { value }),
     (error) => (ended = { error }),
@@ -94,4 +100,4 @@
   for (const reason of unhandled.values()) throw reason;
   if (!ended) throw new Error("the script waits for a promise that nothing will settle");
   return toJson(ended.value);
-};
+}
