@@ -16,7 +16,9 @@ use toolcell_core::{
 use toolcell_policy::{Ask, Authority, Refusal};
 use toolcell_project::{Entry, LoadedPlugin};
 
+use crate::arrival::arrive;
 use crate::context::{Context, Parent};
+use crate::watch::Watch;
 
 /// How many denials the message of a call that did not start spells out.
 const MAX_REASONS: usize = 5;
@@ -33,6 +35,8 @@ pub struct Admitted<'a> {
     pub is_previewed: bool,
     /// Whether it can lose a race for its state, which only a state server has.
     pub may_run_twice: bool,
+    /// None if the rule across calls is off.
+    pub watch: Option<Arc<Watch>>,
     /// Counts the call against its client's concurrency until it has ended.
     _place: Option<SemaphorePermit<'a>>,
     /// Counts the call and its arguments among those that the project holds, whatever it waits for.
@@ -42,7 +46,7 @@ pub struct Admitted<'a> {
 impl Admitted<'_> {
     /// Arguments can be large, so they are copied only for a call that may need them again.
     pub fn arguments_for_one_run(&mut self) -> Value {
-        if self.may_run_twice {
+        if self.may_run_twice || self.watch.as_ref().is_some_and(|it| it.may_be_held()) {
             self.arguments.clone()
         } else {
             self.arguments.take()
@@ -115,6 +119,7 @@ pub async fn admit<'a>(cx: &Context<'a>, arguments: Value) -> Result<Admitted<'a
         && (is_caller || authority.state.is_some())
         && cx.plugin.is_some_and(has_server);
     Ok(Admitted {
+        watch: arrive(cx, tool, entry, &authority),
         tool,
         entry,
         arguments,

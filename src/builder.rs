@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
-use toolcell_core::{AuditRecord, Error, Output, Tool, ToolError};
+use toolcell_core::{AuditRecord, Error, Label, Output, Tool, ToolError};
 use toolcell_policy::Source;
 use toolcell_project::{LoadEvent, Options, Origin, Project};
 
@@ -59,12 +59,26 @@ impl Builder {
 
     /// Adds a tool that runs in this process, with no sandbox. Its arguments and result are
     /// checked against its schemas, and the project's `timeout` and `output` limits hold.
-    pub fn native<F>(mut self, tool: Tool, run: impl Fn(Value) -> F + Send + Sync + 'static) -> Self
+    pub fn native<F>(self, tool: Tool, run: impl Fn(Value) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Output, ToolError>> + Send + 'static,
+    {
+        self.labelled_native(tool, Label::default(), run)
+    }
+
+    /// As [`Self::native`], with a `label` that tells the rule across calls what the tool does. With none, it reads if
+    /// it is marked read-only and otherwise writes, names no destination, and returns no strangers' text.
+    pub fn labelled_native<F>(
+        mut self,
+        tool: Tool,
+        label: Label,
+        run: impl Fn(Value) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<Output, ToolError>> + Send + 'static,
     {
         let runner = Arc::new(Native::new(&tool, run));
-        self.options.own_tools.push((tool, runner));
+        self.options.own_tools.push((tool, label, runner));
         self
     }
 

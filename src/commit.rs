@@ -15,7 +15,7 @@ use toolcell_project::{LoadedPlugin, Snapshot};
 use crate::approve::Approved;
 use crate::context::{Context, until_cancelled};
 use crate::record::{Done, Recorder};
-use crate::review::Reviewed;
+use crate::review::{Caution, Reviewed};
 
 pub async fn commit(
     cx: &Context<'_>,
@@ -28,9 +28,10 @@ pub async fn commit(
         Reviewed::ToCommit {
             output,
             uncommitted,
+            caution,
         } => {
             let Committed { changes, not_kept } =
-                Box::pin(apply(cx, approved, uncommitted, recorder)).await?;
+                Box::pin(apply(cx, approved, uncommitted, caution, recorder)).await?;
             Ok(Done {
                 output,
                 changes,
@@ -44,6 +45,7 @@ async fn apply(
     cx: &Context<'_>,
     approved: &Approved<'_>,
     mut uncommitted: Uncommitted,
+    caution: Caution,
     recorder: &mut Recorder<'_>,
 ) -> Result<Committed, Halt> {
     let limits = approved.admitted.authority.limits;
@@ -71,7 +73,13 @@ async fn apply(
     let grant = grant_now(cx, &now, &cx.call.tool, &uncommitted, limits)?;
     if let Some(retention) = now.history {
         let history = cx.project.host.history.clone();
-        uncommitted.keep_in_history(Keeping::new(history, retention, recorder.history_entry()));
+        let mut keeping = Keeping::new(history, retention, recorder.history_entry());
+        keeping.is_required = caution.relies_on_history;
+        uncommitted.keep_in_history(keeping);
+    }
+    // The marks come first, so that no other conversation can read the text while it has none.
+    if let Some(watch) = &approved.admitted.watch {
+        watch.mark(caution.footprint).await?;
     }
     let had_writes = uncommitted.has_writes();
     recorder.committing(uncommitted.has_state())?;

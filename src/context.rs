@@ -13,6 +13,7 @@ use toolcell_core::{
 use toolcell_project::{LoadedPlugin, Project, Snapshot};
 
 use crate::tally::Tally;
+use crate::watch::Watch;
 
 pub type AuditCallback = Arc<dyn Fn(&AuditRecord) + Send + Sync>;
 
@@ -44,6 +45,7 @@ pub struct Parent<'a> {
     /// The outermost call's idempotency key.
     pub key: Option<Arc<Replay>>,
     pub is_previewed: bool,
+    pub watch: Option<Arc<Watch>>,
 }
 
 impl<'a> Context<'a> {

@@ -16,7 +16,7 @@ use toolcell_core::{
 };
 use toolcell_policy::Ask;
 
-use crate::approve::awaits_answer;
+use crate::ask::awaits_answer;
 use crate::context::Parent;
 
 const MAX_SIDE_BY_SIDE: usize = 8;
@@ -108,7 +108,7 @@ impl<'a> InnerCalls<'a> {
         self.is_granted(tool).then_some(described)
     }
 
-    /// Whether a call of this tool can run beside others: it changes nothing, makes no calls and asks nobody.
+    /// Whether a call of this tool can run beside others: it changes nothing, makes no calls and has no `ask`.
     fn only_reads(&self, name: &str) -> bool {
         let Some(entry) = self.parent.cx.snapshot.entry(name) else {
             return false;
@@ -179,6 +179,7 @@ impl<'a> InnerCalls<'a> {
         call.dry_run = outer.dry_run;
         call.client.clone_from(&outer.client);
         call.run.clone_from(&outer.run);
+        call.flow.clone_from(&outer.flow);
         call.allowed.clone_from(&outer.allowed);
         call.share.clone_from(&outer.share);
         call.shown.clone_from(&outer.shown);

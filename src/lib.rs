@@ -17,10 +17,13 @@
 // A call takes one path, in `path`, through these stages: admit, approve, run, review, commit and record.
 mod admit;
 mod approve;
+mod arrival;
+mod ask;
 mod builder;
 mod commit;
 mod context;
 mod inner;
+mod inquiry;
 mod native;
 mod notes;
 mod path;
@@ -29,14 +32,15 @@ mod review;
 mod run;
 mod tally;
 mod toolbox;
+mod watch;
 mod witness;
 
 pub use builder::Builder;
 pub use toolbox::Toolcell;
 pub use toolcell_core::{
     Answer, Approval, ApprovalRequest, AuditRecord, Call, CallEvent, CancellationToken, Capability,
-    Cause, Change, ChangeKind, Content, Denial, EmbeddedResource, Error, ErrorKind, LogLevel,
-    Outcome, Output, ProblemKind, Sandbox, Tool, ToolError, Toolbox,
+    Cause, Change, ChangeKind, Content, Denial, Effect, EmbeddedResource, Error, ErrorKind, Flow,
+    Label, LogLevel, Outcome, Output, ProblemKind, Returns, Sandbox, Tool, ToolError, Toolbox,
 };
 pub use toolcell_project::LoadEvent;
 pub use toolcell_schema::dialect::{Adapted, Dialect, Withheld};

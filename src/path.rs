@@ -103,5 +103,6 @@ fn may_run_again(
         && !recorder.has_acted_inside()
         // A person's approval holds for one run.
         && admitted.entry.ask == Ask::Nothing
+        && !recorder.was_asked()
         && cx.started.elapsed() < admitted.authority.limits.timeout
 }

@@ -17,6 +17,7 @@ use toolcell_store::history::Entry;
 use crate::context::Context;
 use crate::notes::{Notes, prepare_for_log};
 use crate::tally::Tally;
+use crate::watch::Watch;
 
 const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 const MAX_ERROR_BYTES: usize = 8 << 10;
@@ -43,6 +44,8 @@ pub struct Recorder<'a> {
     pub key: Option<Arc<Replay>>,
     /// None outside a transaction.
     pub tally: Option<Arc<Tally>>,
+    /// Set once the tool runs under the rule across calls.
+    pub watch: Option<Arc<Watch>>,
 }
 
 pub async fn record(mut recorder: Recorder<'_>, ended: Result<Done, Halt>) -> Receipt {
@@ -111,6 +114,7 @@ impl<'a> Recorder<'a> {
             broker: None,
             notes: None,
             key: None,
+            watch: None,
             tally: cx.parent.map(|parent| parent.tally.clone()),
         }
     }
@@ -167,6 +171,17 @@ impl<'a> Recorder<'a> {
 
     pub fn answered(&mut self, answer: Answer) {
         self.receipt.approval = Some(answer);
+    }
+
+    /// Notes that a yes from earlier in the conversation has spared a question.
+    pub fn answered_earlier(&mut self) {
+        self.receipt.approval.get_or_insert(Answer::GrantedEarlier);
+    }
+
+    pub fn was_asked(&self) -> bool {
+        self.receipt
+            .approval
+            .is_some_and(|it| it != Answer::GrantedEarlier)
     }
 
     pub fn replayed(&mut self) {
@@ -228,6 +243,7 @@ impl<'a> Recorder<'a> {
 
     /// Takes what a run did that failed or was stopped.
     fn collect_activity(&mut self) {
+        self.receipt.exposed = self.watch.as_ref().and_then(|watch| watch.first_exposure());
         if let Some(broker) = &self.broker {
             self.receipt.activity.extend(broker.take_activity());
         }

@@ -1,15 +1,20 @@
 //! The fourth stage: looks at what a run would change, before any of it is applied.
 //!
-//! A dry run ends here with its diff. Under `ask = "changes"` a person says yes to that diff first. An inner call
+//! A dry run ends here with its diff. Under `ask = "changes"`, or if the rule across calls is
+//! concerned, a person says yes to that diff first. An inner call
 //! has nothing left here, since its changes are shown with those of the whole transaction.
 
-use toolcell_broker::Uncommitted;
+use toolcell_broker::{Footprint, Uncommitted};
 use toolcell_core::{Halt, Output};
+use toolcell_policy::flow::{Concern, FileChanges};
 
-use crate::approve::{Approved, ask, question};
+use crate::approve::{Approved, question};
+use crate::ask::{NOTHING_CHANGED, ask};
 use crate::context::Context;
+use crate::inquiry::{Inquiry, inquire};
 use crate::record::{Done, Recorder};
 use crate::run::Ran;
+use crate::watch::Watch;
 
 pub enum Reviewed {
     /// A dry run, or a call that has changed nothing.
@@ -17,7 +22,17 @@ pub enum Reviewed {
     ToCommit {
         output: Output,
         uncommitted: Uncommitted,
+        caution: Caution,
     },
+}
+
+/// What the rule across calls demands of a commit.
+#[derive(Default)]
+pub struct Caution {
+    /// What has to be marked first, if the call may have written strangers' text.
+    pub footprint: Option<Footprint>,
+    /// Whether nobody was asked only because the commit can be undone.
+    pub relies_on_history: bool,
 }
 
 pub async fn review(
@@ -42,8 +57,21 @@ pub async fn review(
         let asked = to_ask.insert(Box::new(question(cx, &approved.admitted)));
         asked.has_conversation = false;
     }
+    let watch = approved.admitted.watch.as_deref();
+    let (mut caution, mut concern) = (Caution::default(), None);
+    if let Some(watch) = watch.filter(|watch| has_changes && !cx.call.dry_run && watch.is_tainted())
+    {
+        let footprint;
+        (uncommitted, footprint) = Box::pin(uncommitted.footprint()).await?;
+        concern = Box::pin(concern_about(cx, watch, &footprint)).await;
+        caution = Caution {
+            footprint: Some(footprint),
+            relies_on_history: concern.is_none()
+                && watch.judge(false).changes(FileChanges::LoseFiles).is_some(),
+        };
+    }
     let mut changes = Vec::new();
-    if has_changes && (approved.admitted.is_previewed || to_ask.is_some()) {
+    if has_changes && (approved.admitted.is_previewed || to_ask.is_some() || concern.is_some()) {
         (uncommitted, changes) = Box::pin(uncommitted.preview()).await?;
     }
     // A call that has sent something has a result to keep under its key, even with no change to apply.
@@ -55,8 +83,25 @@ pub async fn review(
             not_kept: None,
         }));
     }
+    cx.scrubber.changes(&mut changes);
+    if let Some((watch, concern)) = watch.zip(concern) {
+        let mut request = question(cx, &approved.admitted);
+        request.changes.clone_from(&changes);
+        let inquiry = Inquiry {
+            watch,
+            concerns: vec![concern],
+            request,
+            what_stands: NOTHING_CHANGED,
+        };
+        // The rule's question shows all that the tool's own would.
+        if cx
+            .cancellable(Box::pin(inquire(cx, inquiry, recorder)).as_mut())
+            .await?
+        {
+            to_ask = None;
+        }
+    }
     if let Some(mut question) = to_ask.filter(|_| !changes.is_empty()) {
-        cx.scrubber.changes(&mut changes);
         question.changes = changes;
         cx.cancellable(Box::pin(ask(cx, *question, recorder)).as_mut())
             .await?;
@@ -67,5 +112,24 @@ pub async fn review(
     Ok(Reviewed::ToCommit {
         output,
         uncommitted,
+        caution,
     })
+}
+
+async fn concern_about(cx: &Context<'_>, watch: &Watch, footprint: &Footprint) -> Option<Concern> {
+    let can_be_undone = match (footprint.room_to_undo, cx.snapshot.history) {
+        (None, _) => true,
+        (Some(_), None) => false,
+        (Some(bytes), Some(retention)) => {
+            let history = cx.project.host.history.clone();
+            let has_room = tokio::task::spawn_blocking(move || history.has_room(bytes, retention));
+            has_room.await.unwrap_or(false)
+        }
+    };
+    let changes = if can_be_undone {
+        FileChanges::CanBeUndone
+    } else {
+        FileChanges::LoseFiles
+    };
+    watch.judge(false).changes(changes)
 }

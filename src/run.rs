@@ -9,15 +9,18 @@ use serde_json::Value;
 use tokio::sync::SemaphorePermit;
 use toolcell_broker::files::{FileTurn, Journals};
 use toolcell_broker::state::{OpenState, Replay};
-use toolcell_broker::{Broker, Ledger, Transaction, Uncommitted};
+use toolcell_broker::{Broker, FlowWatch, Ledger, Transaction, Uncommitted};
 use toolcell_core::{Content, ErrorKind, Halt, MAX_TRANSACTIONS, Output, ToolError, json};
 use toolcell_policy::{Access, Ask, Authority};
 use toolcell_project::state;
 
 use crate::admit::Admitted;
-use crate::approve::{Approved, is_allowed_already};
+use crate::approve::{Approved, question};
+use crate::arrival::expose_for_replay;
+use crate::ask::is_allowed_already;
 use crate::context::{Context, Parent};
 use crate::inner::{Follow, InnerCalls};
+use crate::inquiry::answer_while;
 use crate::record::Recorder;
 use crate::witness::witness;
 
@@ -70,6 +73,7 @@ pub async fn run(
     recorder: &mut Recorder<'_>,
     follow: Follow,
 ) -> Result<Ran, Halt> {
+    recorder.watch.clone_from(&admitted.watch);
     let mut key = None;
     if admitted.key.is_some() {
         key = Box::pin(take_key(cx, admitted, recorder)).await?;
@@ -77,7 +81,7 @@ pub async fn run(
     if let Some(key) = &key
         && let Some(kept) = key.clone().find().await?
     {
-        return replay(key, &kept, recorder);
+        return replay(cx, admitted, key, &kept, recorder);
     }
     let transaction = transaction_of(cx, admitted, recorder);
     let mut state = None;
@@ -89,7 +93,7 @@ pub async fn run(
         .as_ref()
         .zip(state.as_ref().and_then(|state| state.kept_result.as_ref()))
     {
-        return replay(key, kept, recorder);
+        return replay(cx, admitted, key, kept, recorder);
     }
     let runner = &admitted.entry.runner;
     let outer_key = cx.parent.and_then(|parent| parent.key.clone());
@@ -104,7 +108,12 @@ pub async fn run(
         Box::pin(recover(journals.clone(), admitted.authority.clone())).await?;
     }
 
-    let ledger = Ledger::new(witness(admitted, acting_key.as_ref(), recorder));
+    let watch = admitted.watch.as_ref();
+    watch.inspect(|watch| watch.begin_run(&arguments));
+    // The requests that the host makes for a remote tool are not the tool's own, which its label stands for.
+    let seen_by = watch.filter(|_| admitted.entry.flow.is_sandboxed);
+    let ledger = Ledger::new(witness(admitted, acting_key.as_ref(), recorder))
+        .watched_by(seen_by.map(|watch| watch.clone() as Arc<dyn FlowWatch>));
     let reports = recorder.reports();
     let broker = Broker::new(
         admitted.authority.clone(),
@@ -118,31 +127,46 @@ pub async fn run(
     if let Some(transaction) = &transaction {
         broker.join(transaction.clone(), cx.parent.map(|it| &**it.broker));
     }
-    let running = runner.run(arguments, &broker);
     let is_caller = admitted.authority.grant().calls.is_caller;
-    let output = match transaction
+    let as_parent = (transaction
         .zip(recorder.tally.clone())
-        .filter(|_| is_caller)
-    {
-        None => broker.judge(running.await)?,
-        Some((transaction, tally)) => {
-            let parent = Parent {
+        .filter(|_| is_caller))
+    .map(|(transaction, tally)| Parent {
+        cx,
+        id: recorder.id().to_owned(),
+        broker: &broker,
+        transaction,
+        tally,
+        key: acting_key,
+        is_previewed: admitted.is_previewed,
+        watch: admitted.watch.clone(),
+    });
+    let running = async {
+        let running = runner.run(arguments, &broker);
+        let Some(parent) = as_parent else {
+            return Ok(broker.judge(running.await)?);
+        };
+        let serving = async {
+            InnerCalls::new(parent, follow)
+                .serve(broker.open_calls(), running)
+                .await
+        };
+        Box::pin(serving).await
+    };
+    let output = match watch.filter(|watch| watch.may_be_held()) {
+        None => running.await?,
+        Some(watch) => {
+            Box::pin(answer_while(
                 cx,
-                id: recorder.id().to_owned(),
-                broker: &broker,
-                transaction,
-                tally,
-                key: acting_key,
-                is_previewed: admitted.is_previewed,
-            };
-            let serving = async {
-                InnerCalls::new(parent, follow)
-                    .serve(broker.open_calls(), running)
-                    .await
-            };
-            Box::pin(serving).await?
+                (watch, &broker),
+                question(cx, admitted),
+                recorder,
+                running,
+            ))
+            .await?
         }
     };
+    watch.map_or(Ok(()), |watch| watch.end_run())?;
     check_output(cx, admitted, &output)?;
     let effects = broker.take_effects();
     if let Some(parent) = cx.parent.filter(|_| effects.has_left_changes) {
@@ -222,7 +246,16 @@ async fn take_key(
 }
 
 /// Ends the call as an earlier one with its idempotency key ended.
-fn replay(key: &Replay, kept: &[u8], recorder: &mut Recorder<'_>) -> Result<Ran, Halt> {
+fn replay(
+    cx: &Context<'_>,
+    admitted: &Admitted<'_>,
+    key: &Replay,
+    kept: &[u8],
+    recorder: &mut Recorder<'_>,
+) -> Result<Ran, Halt> {
+    if let Some(watch) = &admitted.watch {
+        expose_for_replay(cx, admitted.tool, watch);
+    }
     recorder.replayed();
     Ok(Ran {
         output: key.restore(kept)?,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
-use toolcell_core::{Activity, Denial, Outcome, ToolError, text};
+use toolcell_core::{Activity, Denial, ErrorKind, Outcome, ToolError, text};
 
 const MAX_INNER_CALLS: usize = 10_000;
 /// How many irreversible effects an outcome names. The audit log has them all.
@@ -98,5 +98,15 @@ impl Tally {
         let more = counts.unnamed_effects;
         let rest = (more > 0).then(|| format!("and {more} more, which the audit log has"));
         outcome.irreversible = named.chain(rest).collect();
+        // A conflict's usual hint is to repeat the call.
+        if let Err(error) = &mut outcome.result
+            && error.kind == ErrorKind::Conflict
+            && !outcome.irreversible.is_empty()
+        {
+            error.hint = Some(
+                "its held-back changes were dropped; repeat only the steps that do not stand"
+                    .into(),
+            );
+        }
     }
 }

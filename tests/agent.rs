@@ -4,7 +4,7 @@ mod chat;
 mod context;
 mod overwriting;
 mod saving;
-mod script;
+pub mod script;
 mod sessions;
 mod undo;
 

@@ -93,7 +93,7 @@ fn an_unknown_key_gives_its_line_and_the_nearest_key() {
     error: toolcell.toml line 4: `plugins.echo.raed`: unknown key; did you mean `read`? The keys here are source, pin, verify-key, prefix, only, listed, ask, read, write, writes, deny, http, private-networks, origins, args, mounts, env, pass-env, state, calls, secrets, limits, tools
     error: toolcell.toml line 4: `plugins.echo.pass_env`: unknown key; did you mean `pass-env`? The keys here are source, pin, verify-key, prefix, only, listed, ask, read, write, writes, deny, http, private-networks, origins, args, mounts, env, pass-env, state, calls, secrets, limits, tools
     error: toolcell.toml line 6: `limits.timeuot`: unknown key; did you mean `timeout`? The keys here are timeout, memory, output, disk, download
-    error: toolcell.toml line 4: `plugin`: unknown key; did you mean `plugins`? The keys here are version, id, limits, audit, history, server, clients, network, plugins
+    error: toolcell.toml line 4: `plugin`: unknown key; did you mean `plugins`? The keys here are version, id, limits, audit, history, server, clients, network, flow, plugins
     ");
 }
 

@@ -33,6 +33,7 @@ mod environment;
 mod external;
 mod failing;
 mod files;
+mod flow;
 mod history;
 mod http;
 mod limits;

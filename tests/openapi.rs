@@ -103,14 +103,25 @@ fn each_operation_is_a_tool_that_sends_its_own_request() {
             built["tools"].as_array().unwrap().len(),
             server.connections()
         ),
-        (10, 0)
+        (11, 0)
     );
 
     check_parameters(&project, &server);
     check_bodies(&project, &server);
     check_answers(&project);
+    check_only_a_delete_asks_once_exposed(&project);
     check_paths_are_exact(&project, &server);
     assert!(!project.audit_log().contains(TOKEN));
+}
+
+fn check_only_a_delete_asks_once_exposed(project: &Project) {
+    project
+        .call_with("get_item", json!({"id": "a"}), &["--exposed"])
+        .ok();
+    project
+        .call_with("empty_bin", json!({}), &["--exposed"])
+        .denied("flow");
+    project.call("empty_bin", json!({})).ok();
 }
 
 fn check_parameters(project: &Project, server: &Server) {

@@ -186,6 +186,40 @@ fn a_call_waits_only_while_the_page_is_open() {
 }
 
 #[test]
+fn the_page_says_why_the_rule_across_calls_asks_and_where_the_run_became_exposed() {
+    let world = crate::flow::World::with("");
+    let (page, mut client) = (
+        Page::serve(&world.project, &["--allow-changes"]),
+        world.exposed(),
+    );
+    let own = page.enter();
+    let screen = |name| page.send("GET", &page.path(name), &own, "").1;
+    let _watching = page.watch(&own);
+    let call = client.start_call("fetch_url", world.leak());
+    wait_until("the question is on the page", || {
+        screen("approvals").contains("this call would send to")
+    });
+    let question = screen("approvals");
+    assert_contains(&question, &["got an answer from", "Allow sending to http"]);
+    let name = question
+        .split("name=\"question\" value=\"")
+        .nth(1)
+        .unwrap()
+        .split('"')
+        .next()
+        .unwrap();
+    assert_eq!(world.thief.connections(), 0);
+    page.send(
+        "POST",
+        &page.path("approvals"),
+        &own,
+        &format!("question={name}&answer=allow"),
+    );
+    assert_ne!(client.result(call)["isError"], true);
+    assert_eq!(screen("activity").matches("exposed from here").count(), 1);
+}
+
+#[test]
 fn no_grant_lets_a_tool_reach_the_page() {
     let project = Project::new().trusted();
     let page = Page::serve(&project, &["--allow-changes"]);

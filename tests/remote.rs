@@ -10,8 +10,10 @@ use toolcell_store::{Approvals, Home, LoginFile};
 use self::scripted::Scripted;
 use crate::support::{HttpServer, Project, REPOSITORY, assert_contains, text_of};
 
+/// The rule across calls would ask about each call after the first. It has tests of its own.
 fn configure(project: &Project, url: &str, table: &str) {
-    let file = format!("version = 1\n[plugins.far]\nsource = 'mcp:{url}'\n{table}\n");
+    let file =
+        format!("version = 1\nflow.mode = 'off'\n[plugins.far]\nsource = 'mcp:{url}'\n{table}\n");
     project.write("toolcell.toml", file);
 }
 

@@ -40,6 +40,7 @@ async fn host_of(project: &Project, runner: Exists) -> (Toolcell, Arc<Mutex<Vec<
         home: Some(project.beside("toolcell-home").into()),
         own_tools: vec![(
             Tool::new("exists", "Looks for a file.", schema),
+            toolcell::Label::default(),
             Arc::new(runner),
         )],
         ..Options::default()

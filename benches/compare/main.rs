@@ -3,6 +3,7 @@
 mod baselines;
 mod client;
 mod fairness;
+mod flow;
 mod history;
 mod project;
 mod rounds;
@@ -77,6 +78,7 @@ fn compare_all(filter: &str) -> Result<()> {
         .chain(writing::WORKLOADS)
         .chain(history::WORKLOADS)
         .chain(scripts::WORKLOADS)
+        .chain(flow::WORKLOADS)
         .chain(fairness::WORKLOADS)
         .chain(scaling::WORKLOADS);
     let chosen: Vec<_> = all

@@ -6,8 +6,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project_flags::ProjectFlags;
 use crate::{
-    agent, audit, authoring, change, completions, export, init, mcp, plugin, policy, push, schema,
-    tool,
+    agent, audit, authoring, change, completions, export, flow, init, mcp, plugin, policy, push,
+    schema, tool,
 };
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
@@ -98,6 +98,9 @@ pub enum Command {
     /// Remove grants from a plugin in toolcell.toml
     #[command(name = "policy:revoke")]
     PolicyRevoke(policy::Edit),
+    /// Start the running stdio connections afresh, or remove the marks of strangers' text
+    #[command(name = "flow:clear")]
+    FlowClear(flow::Clear),
     /// Copy the project without its credentials. deploy/Dockerfile uses it
     #[command(name = "project:export", hide = true)]
     ProjectExport(export::Export),

@@ -24,6 +24,7 @@ mod command;
 mod completions;
 mod dev_tools;
 mod export;
+mod flow;
 mod grant_flags;
 mod init;
 mod log;
@@ -145,6 +146,7 @@ async fn run(Cli { flags, command }: Cli) -> Result<ExitCode, Error> {
         Command::PolicyTrust(command) => command.run(&flags).await,
         Command::PolicyGrant(command) => command.run(&flags).await,
         Command::PolicyRevoke(command) => command.revoke(&flags).await,
+        Command::FlowClear(command) => command.run(&flags),
         Command::ProjectExport(command) => command.run(&flags),
         Command::AuditShow(command) => command.run(&flags),
         Command::ChangeList(command) => command.run(&flags),

@@ -16,6 +16,7 @@ use toolcell::{Error, Toolbox, Toolcell};
 use toolcell_manage::trust;
 
 pub use self::config::Config;
+use crate::flow::Exposed;
 use crate::grant_flags::FlagPlugins;
 use crate::project_flags::ProjectFlags;
 use crate::signals::StopSignals;
@@ -30,6 +31,8 @@ pub struct Serve {
     #[arg(long)]
     pub log_json: bool,
     #[command(flatten)]
+    exposed: Exposed,
+    #[command(flatten)]
     plugins: FlagPlugins,
     #[cfg(feature = "http")]
     #[command(flatten)]
@@ -42,7 +45,10 @@ impl Serve {
         if let Some(address) = &self.http.address {
             return self
                 .http
-                .serve(address, flags.options_with(self.plugins)?)
+                .serve(
+                    address,
+                    self.exposed.added_to(flags.options_with(self.plugins)?),
+                )
                 .await;
         }
         let (toolbox, root) = self.toolbox(flags).await?;
@@ -70,7 +76,9 @@ impl Serve {
         flags: &ProjectFlags,
     ) -> Result<(Arc<dyn Toolbox>, Option<PathBuf>), Error> {
         if !self.dev_tools {
-            let project = flags.load(flags.options_with(self.plugins)?).await?;
+            let project = flags
+                .load(self.exposed.added_to(flags.options_with(self.plugins)?))
+                .await?;
             trust::pending_trust(&project)
                 .iter()
                 .for_each(policy::warn_of);
@@ -81,7 +89,7 @@ impl Serve {
             return Ok((dev_tools::with_dev_tools(Vec::new()).await?, None));
         }
         let each_root = flags.each_root();
-        let roots = [each_root[0].options_with(self.plugins)]
+        let roots = [(each_root[0].options_with(self.plugins)).map(|it| self.exposed.added_to(it))]
             .into_iter()
             .chain(each_root[1..].iter().map(ProjectFlags::options))
             .collect::<Result<Vec<_>, _>>()?;

@@ -37,29 +37,25 @@ pub async fn approve(request: ApprovalRequest) -> Approval {
     static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let _turn = ONE_AT_A_TIME.lock().await;
     let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
-    let always = match request.has_conversation {
-        true => format!(
-            "To allow {} for the rest of this conversation, type a.\n",
-            text::one_line(&request.tool)
-        ),
-        false => String::new(),
-    };
-    print::stderr(&format!(
-        "{}{always}Allow this call? [y/N] ",
-        request.text()
-    ));
+    let (mut question, subject) = (request.text(), request.lasting_subject());
+    if request.has_conversation {
+        question += &format!("To allow {subject} for the rest of this conversation, type a.\n");
+    }
+    if request.can_be_known {
+        question += &format!("To always allow {subject}, as `known` in toolcell.toml, type k.\n");
+    }
+    print::stderr(&format!("{question}Allow this call? [y/N] "));
     while !has_input() {
         tokio::time::sleep(INPUT_POLL).await;
     }
     let mut line = [0; 256];
     let length = rustix::io::read(io::stdin(), &mut line).unwrap_or(0);
     let answer = String::from_utf8_lossy(&line[..length]);
-    if is_yes(&answer) {
-        Approval::Granted
-    } else if request.has_conversation && matches!(&*answer.trim().to_lowercase(), "a" | "always") {
-        Approval::GrantedForConversation
-    } else {
-        Approval::Refused
+    match &*answer.trim().to_lowercase() {
+        _ if is_yes(&answer) => Approval::Granted,
+        "a" | "always" if request.has_conversation => Approval::GrantedForConversation,
+        "k" | "known" if request.can_be_known => Approval::GrantedAlways,
+        _ => Approval::Refused,
     }
 }
 

@@ -16,6 +16,7 @@ use toolcell_manage::trust;
 use toolcell_schema::dialect::{Dialect, Withheld};
 
 use self::events::Showing;
+use crate::flow::Exposed;
 use crate::grant_flags::FlagPlugins;
 use crate::project_flags::ProjectFlags;
 use crate::signals::StopSignals;
@@ -156,13 +157,17 @@ pub struct CallOne {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
+    exposed: Exposed,
+    #[command(flatten)]
     plugins: FlagPlugins,
 }
 
 impl CallOne {
     pub async fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
         let arguments = arguments::parse(&self.arguments)?;
-        let project = flags.load(flags.options_with(self.plugins)?).await?;
+        let project = flags
+            .load(self.exposed.added_to(flags.options_with(self.plugins)?))
+            .await?;
         if let Some(plugin) = project.snapshot_for_listing().await.plugin_of(&self.name) {
             policy::offer_trust(flags, &project, Some(&plugin.config.name)).await?;
         }

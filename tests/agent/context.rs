@@ -457,6 +457,12 @@ fn a_frozen_session_keeps_its_reductions() {
     assert!(results[2].ends_with(
         "[An image was left out: the provider refused it, or another that was sent with it.]"
     ));
+    // The rule across calls has not seen the file's results, and says so in it.
+    let frozen = frozen.replacen(
+        "\"tools\"",
+        r#""flow":{"version":1,"facts":["unseen"]},"tools""#,
+        1,
+    );
     assert!(
         project
             .read("s.json")

@@ -73,6 +73,9 @@ paths:
     delete:
       operationId: elsewhere
       parameters: [{$ref: "SERVER/shared.yaml#/id"}]
+  /bin:
+    delete:
+      operationId: emptyBin
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}

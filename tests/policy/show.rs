@@ -94,6 +94,14 @@ fn the_table_shows_what_is_in_force() {
                     a_anything, a_peek
        linked by writing and reading out:
                     a_anything, a_reader
+
+    The rule across calls is in mode guard.
+       by what each call does:
+          a_offline, a_reader, a_zoned, a_peek, b_online, b_zoned
+       by what each call does; a request other than GET or HEAD writes; a response is strangers' text:
+          a_anything, a_signed
+       by what each call does; a response is strangers' text:
+          a_fetcher
     "#);
     assert_contains(
         &project

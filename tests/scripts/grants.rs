@@ -301,3 +301,13 @@ fn an_unlisted_tool_is_reached_only_by_a_script_or_a_person() {
         .call("list_directory", json!({"path": "../outside"}))
         .denied("untrusted");
 }
+
+#[test]
+fn a_plugins_name_in_place_of_a_tools_gets_a_warning() {
+    let project = project_with("");
+    for (name, is_warned_of) in [("files", true), ("read_file", false)] {
+        configure(&project, &format!("calls = ['{name}']"), FILES);
+        let warnings = project.run(&["tool:list"]).success().stderr;
+        assert_eq!(warnings.contains("is a plugin's"), is_warned_of);
+    }
+}

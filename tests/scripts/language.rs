@@ -49,7 +49,10 @@ fn an_error_gives_the_line_of_the_script() {
             "await tools.read_file({});",
             &["line 1", "invalid-arguments", "path"],
         ),
-        ("if (true) {\n1;", &["line 2: SyntaxError"]),
+        (
+            "if (true) {\n1;",
+            &["line 2: SyntaxError", "a bracket is open"],
+        ),
         (
             "1;\nconst n: number = 1;",
             &["line 2", "leave out TypeScript's types"],
@@ -61,6 +64,26 @@ fn an_error_gives_the_line_of_the_script() {
         ("throw 'plain'", &["threw \"plain\""]),
         ("const f = () => f(); f();", &["RangeError"]),
         ("return [tools.list_directory()]", &["await it"]),
+        ("return 'a' + tools.list_directory()", &["await it"]),
+        (
+            "for (const name of tools.list_directory()) {}",
+            &["await it"],
+        ),
+        ("tools.list_directory().join()", &["`await tools.NAME"]),
+        ("await read_file({path: 't/a'})", &["`await tools.NAME"]),
+        (
+            "await tools.read_file({path: 't/a', line_count: NaN})",
+            &["`line_count` is NaN"],
+        ),
+        (
+            "await tools.search_files({pattern: /a/i})",
+            &["as a string"],
+        ),
+        (
+            "async function main() { await tools.list_directory(); }",
+            &["did nothing"],
+        ),
+        ("```js\nreturn 1;\n```", &["Markdown fences"]),
         ("await new Promise(() => {})", &["nothing will settle"]),
     ] {
         assert_contains(&script(&project, code).error("failed"), parts);
@@ -90,4 +113,24 @@ fn a_flood_of_logs_is_cut_and_says_so() {
         logs.as_array().unwrap().last().unwrap().as_str().unwrap(),
         &["more lines are left out"],
     );
+}
+
+#[test]
+fn values_that_json_lacks_come_back_as_what_they_mean() {
+    let code = r#"
+        async function main() {
+            const late = new Promise((_, fail) => setTimeout(fail, 3_600_000));
+            const first = await Promise.race([late, 1]);
+            return [first, new Map([["a", 1]]).keys(), new Map([[{}, 2]]), 10n ** 30n + 1n, "a😀".slice(0, 2)];
+        }
+        return main();
+    "#;
+    let expected = json!([
+        1,
+        ["a"],
+        [[{}, 2]],
+        "1000000000000000000000000000001",
+        "a\u{fffd}"
+    ]);
+    assert_eq!(result(&project_with(""), code), expected);
 }

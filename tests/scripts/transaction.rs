@@ -235,7 +235,7 @@ fn what_cannot_be_held_back_is_refused_in_a_dry_run_and_listed_after_a_failure()
         site.url("")
     );
     let project = project_with(&format!(
-        "{}[plugins.far]\nsource = 'mcp:{}'",
+        "{}[plugins.far]\nsource = 'mcp:{}'\n[flow]\nmode = 'off'",
         probe(&table),
         far.url()
     ));

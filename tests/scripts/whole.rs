@@ -184,3 +184,24 @@ mod external {
         );
     }
 }
+
+#[test]
+fn what_a_script_reads_is_only_the_text_of_any_number_of_files() {
+    let project = project_with(FILES);
+    project.write("t/marked", "\u{feff}a\n");
+    project.write("t/image", b"\x89PNG\r\n\x1a\n");
+    let prepend = |path: &str| {
+        let code = format!(
+            "const path = '{path}'; await tools.write_file({{path, content: '#' + await tools.read_file({{path}})}})"
+        );
+        script(&project, &code)
+    };
+    prepend("t/marked").ok();
+    assert_eq!(project.read("t/marked"), "\u{feff}#a\n");
+    assert_contains(&prepend("t/image").error("failed"), &["it is an image"]);
+
+    (0..100).for_each(|number| project.write(&format!("t/many/{number}"), "x"));
+    let code = "const paths = await tools.find_files({path: 't/many', pattern: '*'});
+        return [(await tools.read_files({paths})).length, await tools.read_files({paths: []})]";
+    assert_eq!(result(&project, code), json!([100, []]));
+}

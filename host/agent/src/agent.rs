@@ -90,7 +90,7 @@ impl Agent {
         self
     }
 
-    /// Lets `approver` ask a person about tools that have `ask` set.
+    /// Lets `approver` ask a person about each call that needs their yes.
     pub fn approve_with<F>(
         mut self,
         approver: impl Fn(ApprovalRequest) -> F + Send + Sync + 'static,
@@ -202,6 +202,7 @@ impl Agent {
                 shown: &self.shown,
                 run: &run,
                 allowed: conversation.allowed(),
+                flow: conversation.flow(),
                 max_result_bytes: self.max_result_bytes,
                 cancel,
                 refusal,

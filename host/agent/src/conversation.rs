@@ -9,10 +9,12 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use toolcell_core::{AllowedTools, Error, Tool};
+use toolcell_core::{AllowedTools, Error, Fact, Flow, Tool};
+use toolcell_policy::flow::vouched_by_prompt;
 
+use crate::own_flow::OwnFlow;
 use crate::reduction::{Made, Reduction, Window, unanswered_prompt};
-use crate::session_file::{self, Document, Entry, Mark};
+use crate::session_file::{self, Document, Entry, Mark, SavedFlow};
 use crate::tokens::Count;
 use crate::{Message, Part, Role, results};
 
@@ -24,6 +26,7 @@ pub struct Conversation {
     tools: Vec<Tool>,
     messages: Vec<Message>,
     reductions: Vec<Made>,
+    flow: OwnFlow,
     unsaved: Unsaved,
 }
 
@@ -55,6 +58,7 @@ impl PartialEq for Unsaved {
 struct Length {
     messages: usize,
     reductions: usize,
+    facts: usize,
 }
 
 impl Conversation {
@@ -65,6 +69,7 @@ impl Conversation {
             tools: tools.to_vec(),
             messages: Vec::new(),
             reductions: Vec::new(),
+            flow: OwnFlow::default(),
             unsaved: Unsaved::default(),
         }
     }
@@ -84,8 +89,16 @@ impl Conversation {
         &self.messages
     }
 
-    /// Adds the person's words.
+    /// What the rule across calls knows of the conversation. It is saved with it.
+    pub fn flow(&self) -> Arc<Flow> {
+        self.flow.0.clone()
+    }
+
+    /// Adds the person's words. They vouch for the mail addresses, account numbers and URLs in them, so add any other
+    /// text with [`Self::push`].
     pub fn say(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        self.flow.add(vouched_by_prompt(&text));
         self.push(Message::new(Role::User, vec![Part::text(text)]));
     }
 
@@ -205,14 +218,22 @@ impl Conversation {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
         let mut file = (self.unsaved.file.lock()).unwrap_or_else(PoisonError::into_inner);
-        let appended = file
-            .take()
-            .and_then(|(mark, saved)| session_file::append(path, mark, &self.entries_after(saved)));
+        let length = self.length();
+        let appended = file.take().and_then(|(mark, saved)| {
+            let (mut entries, facts) = (
+                self.entries_after(saved),
+                self.flow.0.facts_after(saved.facts),
+            );
+            if !facts.is_empty() {
+                entries.first_mut()?.flow = facts;
+            }
+            session_file::append(path, mark, &entries)
+        });
         let mark = match appended {
             Some(mark) => mark,
             None => session_file::replace(path, self.document())?,
         };
-        *file = Some((mark, self.length()));
+        *file = Some((mark, length));
         Ok(())
     }
 
@@ -220,6 +241,7 @@ impl Conversation {
         Length {
             messages: self.messages.len(),
             reductions: self.reductions.len(),
+            facts: self.flow.0.count_facts(),
         }
     }
 
@@ -233,12 +255,14 @@ impl Conversation {
                     role: Role::User,
                     parts: Cow::default(),
                     reduction: Some(Cow::Borrowed(&made.reduction)),
+                    flow: Vec::new(),
                 });
             }
             entries.extend(self.messages.get(number).map(|message| Entry {
                 role: message.role,
                 parts: Cow::Borrowed(&message.parts),
                 reduction: None,
+                flow: Vec::new(),
             }));
         }
         entries
@@ -248,17 +272,35 @@ impl Conversation {
         Document {
             version: session_file::VERSION,
             system: self.system().map(Cow::Borrowed),
+            flow: Some(SavedFlow {
+                version: session_file::FLOW_VERSION,
+                facts: self.flow.0.facts_after(0),
+            }),
             tools: Cow::Borrowed(&self.tools),
             messages: self.entries_after(Length::default()),
         }
     }
 
     fn from_document(document: Document) -> Result<Self, &'static str> {
-        if document.version != session_file::VERSION {
+        let is_of_later_flow =
+            (document.flow.as_ref()).is_some_and(|it| it.version != session_file::FLOW_VERSION);
+        if document.version != session_file::VERSION || is_of_later_flow {
             return Err("it has a version that this toolcell does not read");
         }
         let mut conversation = Self::new(document.system.map(Cow::into_owned), &document.tools);
+        // In an older file, the results before the first fact are those that the rule has not seen.
+        let unseen = document.messages.iter().take_while(|it| it.flow.is_empty());
+        let mut parts = unseen.flat_map(|entry| entry.parts.iter());
+        conversation.flow.add(match document.flow {
+            Some(saved) => saved.facts,
+            None => Vec::from_iter(
+                parts
+                    .any(|it| matches!(it, Part::ToolResult(_)))
+                    .then_some(Fact::Unseen),
+            ),
+        });
         for entry in document.messages {
+            conversation.flow.add(entry.flow);
             let Some(reduction) = entry.reduction else {
                 let message = Message::new(entry.role, entry.parts.into_owned());
                 conversation.messages.push(message);

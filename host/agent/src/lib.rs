@@ -29,6 +29,7 @@ mod conversation;
 mod event;
 mod message;
 mod model;
+mod own_flow;
 mod plan;
 mod providers;
 mod reduction;

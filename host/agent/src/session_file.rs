@@ -4,7 +4,7 @@
 //! ends by opening the list of messages, each message has a line, and the last line closes the list:
 //!
 //! ```text
-//! {"version":1,"tools":[],"messages":[
+//! {"version":1,"flow":{"version":1,"facts":[]},"tools":[],"messages":[
 //! {"role":"user","parts":[{"type":"text","text":"Hello?"}]}
 //! ,{"role":"assistant","parts":[{"type":"text","text":"Hello."}]}
 //! ]}
@@ -21,12 +21,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use toolcell_core::{Error, ProblemKind, Tool, json, text};
+use toolcell_core::{Error, Fact, ProblemKind, Tool, json, text};
 
 use crate::reduction::Reduction;
 use crate::{Part, Role};
 
 pub const VERSION: u64 = 1;
+pub const FLOW_VERSION: u64 = 1;
 const MAX_FILE_BYTES: usize = 256 << 20;
 /// A file may hold so many JSON values more than its length allows, since short messages are dense.
 const SPARE_VALUES: usize = 1_000_000;
@@ -39,8 +40,18 @@ pub struct Document<'a> {
     pub version: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub system: Option<Cow<'a, str>>,
+    /// None in a file from before the rule across calls.
+    #[serde(default)]
+    pub flow: Option<SavedFlow>,
     pub tools: Cow<'a, [Tool]>,
     pub messages: Vec<Entry<'a>>,
+}
+
+/// What the rule across calls knew of the conversation when its file was last replaced.
+#[derive(Serialize, Deserialize)]
+pub struct SavedFlow {
+    pub version: u64,
+    pub facts: Vec<Fact>,
 }
 
 /// A message, or a reduction. A reduction has the form of a message with no parts, so that a
@@ -51,6 +62,9 @@ pub struct Entry<'a> {
     pub parts: Cow<'a, [Part]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reduction: Option<Cow<'a, Reduction>>,
+    /// What the rule has learnt since the save before. It is on a save's first line, so no result is kept without it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flow: Vec<Fact>,
 }
 
 /// A file as it was last read or written, which can be added to for as long as it stays so.

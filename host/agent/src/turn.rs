@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use futures_util::{FutureExt, StreamExt};
 use toolcell_core::{
-    AllowedTools, Approver, Call, CancellationToken, ErrorKind, Outcome, ShownFiles, Tool,
+    AllowedTools, Approver, Call, CancellationToken, ErrorKind, Flow, Outcome, ShownFiles, Tool,
     ToolError, Toolbox, text,
 };
 use toolcell_schema::dialect::Dialect;
@@ -28,6 +28,7 @@ pub struct Turn<'a> {
     pub shown: &'a Arc<ShownFiles>,
     pub run: &'a str,
     pub allowed: Arc<AllowedTools>,
+    pub flow: Arc<Flow>,
     pub max_result_bytes: usize,
     pub cancel: &'a CancellationToken,
     /// The error that every request gets in place of being run, once the run has used up its turns.
@@ -142,6 +143,6 @@ impl Turn<'_> {
         call.shown = Some(self.shown.clone());
         call.run = Some(self.run.to_owned());
         call.allowed = Some(self.allowed.clone());
-        Ok(call)
+        Ok(call.in_conversation(self.flow.clone()))
     }
 }

@@ -14,7 +14,7 @@ use toolcell_policy::{Access, Authority, Located};
 use toolcell_store::MAX_STATE_BYTES;
 
 use crate::clock::{Clock, Stopped};
-use crate::files::{Files, Journals, locate_in, missing_path_hint};
+use crate::files::{FileError, Files, Journals, locate_in, missing_path_hint};
 use crate::http::{Clients, Gate};
 use crate::part::Part;
 use crate::state::{OpenState, StateChanges, StateRefusal};
@@ -237,6 +237,26 @@ impl Broker {
         })
     }
 
+    /// Does an `operation` that may replace or remove a file. If it stops for a person's yes, it is done again after that.
+    pub async fn change_files<T>(
+        &self,
+        operation: impl Fn(&mut Files) -> Result<T, FileError>,
+    ) -> Result<T, FileError> {
+        let stopped_at = {
+            let mut files = self.files();
+            let done = operation(&mut files);
+            let Some(path) = files.losses.stopped_at.take() else {
+                return done;
+            };
+            path
+        };
+        if let Some(watch) = self.ledger.watch() {
+            let is_allowed = watch.may_lose(&stopped_at).await;
+            self.files().losses.need_approval = !is_allowed;
+        }
+        operation(&mut self.files())
+    }
+
     pub fn http(&self) -> &Arc<Gate> {
         let new = || {
             Gate::new(
@@ -258,10 +278,9 @@ impl Broker {
 
     /// The plugin's state as this run has it. A call with no right to read state has none.
     pub fn state(&self) -> Option<Vec<u8>> {
-        self.state
-            .lock()
-            .as_ref()
-            .and_then(|state| state.value().cloned())
+        let value = self.state.lock().as_ref()?.value()?.clone();
+        self.ledger.watch().inspect(|watch| watch.reads_state());
+        Some(value)
     }
 
     /// Drafts a new value for the plugin's state.

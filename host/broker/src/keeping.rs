@@ -19,6 +19,8 @@ pub struct Keeping {
     pub(crate) entry: Entry,
     pub(crate) states: Vec<FormerState>,
     pub(crate) result: Option<KeptResult>,
+    /// Whether the commit must fail if what it replaces or removes cannot be kept.
+    pub is_required: bool,
 }
 
 /// A commit that stands.
@@ -38,6 +40,7 @@ impl Keeping {
             entry,
             states: Vec::new(),
             result: None,
+            is_required: false,
         }
     }
 

@@ -3,10 +3,12 @@
 //! The ledger also has the last word on how a run ended, so a tool cannot hide a passed limit by
 //! ignoring an error.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 use toolcell_core::{Activity, Denial, ErrorKind, Listed, ToolError, Touch};
 
-use crate::blame;
+use crate::{FlowWatch, blame};
 
 /// Writes down what a run does that needs no commit. The tool waits for it, and is stopped if it fails.
 pub trait Witness: Send + Sync {
@@ -29,6 +31,7 @@ pub struct Effect<'a> {
 pub struct Ledger {
     entries: Mutex<Entries>,
     witness: Option<Box<dyn Witness>>,
+    watch: Option<Arc<dyn FlowWatch>>,
 }
 
 #[derive(Default)]
@@ -47,7 +50,18 @@ impl Ledger {
         Self {
             entries: Mutex::default(),
             witness,
+            watch: None,
         }
+    }
+
+    #[must_use]
+    pub fn watched_by(self, watch: Option<Arc<dyn FlowWatch>>) -> Self {
+        Self { watch, ..self }
+    }
+
+    /// None where the rule across calls is off, and outside calls.
+    pub(crate) fn watch(&self) -> Option<&dyn FlowWatch> {
+        self.watch.as_deref()
     }
 
     pub fn deny(&self, denial: Denial) {

@@ -7,7 +7,7 @@
 //! and an [`Undo`] is a commit that is drafted from there.
 //!
 //! Each capability has a module of its own: [`files`], [`http`] and [`state`]. A tool reaches others through
-//! [`Calls`], and their runs then share one [`Transaction`].
+//! [`Calls`], and their runs then share one [`Transaction`]. The rule across calls sees all of it as a [`FlowWatch`].
 //!
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
@@ -27,6 +27,7 @@ pub mod state;
 mod transaction;
 mod uncommitted;
 mod undo;
+mod watch;
 
 pub use broker::{Broker, Effects, Services};
 pub use calls::{CallRequest, Calls, Ended};
@@ -36,5 +37,6 @@ pub use memory::Memory;
 pub use reports::{Reports, Stream};
 pub use runner::{Guarantees, Runner};
 pub use transaction::Transaction;
-pub use uncommitted::Uncommitted;
+pub use uncommitted::{Footprint, Uncommitted};
 pub use undo::Undo;
+pub use watch::FlowWatch;

@@ -1,6 +1,6 @@
 //! The changes of a run that has succeeded. They can be shown, and then applied together or dropped.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -9,6 +9,7 @@ use toolcell_core::{
     CancellationToken, Capability, Cause, Change, ChangeKind, Denial, ErrorKind, Halt, ToolError,
 };
 use toolcell_policy::Authority;
+use toolcell_store::StateKey;
 use toolcell_store::history::{KeptResult, OldFiles};
 
 use crate::files::{CommitTerms, HeldWrites, Patience, StateCommit};
@@ -27,6 +28,16 @@ pub struct Uncommitted {
     keeping: Option<Box<Keeping>>,
     /// The grants of the plugins whose writes these are, as they are at commit time.
     grants: Vec<Authority>,
+}
+
+/// What a commit would leave behind, and what it would take away.
+#[derive(Default)]
+pub struct Footprint {
+    /// Each path that gets a new file or directory.
+    pub paths: Vec<PathBuf>,
+    pub states: Vec<StateKey>,
+    /// About how much room the history needs to keep the commit. None if it replaces and removes no file.
+    pub room_to_undo: Option<u64>,
 }
 
 impl Uncommitted {
@@ -110,6 +121,27 @@ impl Uncommitted {
             Ok((self, changes))
         });
         previewed.await.map_err(ToolError::failed)?
+    }
+
+    pub async fn footprint(mut self) -> Result<(Self, Footprint), ToolError> {
+        let measured = tokio::task::spawn_blocking(move || {
+            let footprint = Footprint {
+                paths: self
+                    .writes
+                    .as_mut()
+                    .map(HeldWrites::placed)
+                    .unwrap_or_default(),
+                states: self
+                    .state
+                    .iter()
+                    .flat_map(|it| it.keys())
+                    .cloned()
+                    .collect(),
+                room_to_undo: self.writes.as_mut().and_then(HeldWrites::room_to_undo),
+            };
+            (self, footprint)
+        });
+        measured.await.map_err(ToolError::failed)
     }
 
     /// Lets the commit write what `grant` allows too. It is that of a plugin whose tool the call has called.

@@ -11,6 +11,7 @@ use super::screen::{Screen, Showing};
 use super::talk::Talk;
 use super::undo::Turns;
 use super::{files, session};
+use crate::flow::Exposed;
 use crate::grant_flags::FlagPlugins;
 use crate::project_flags::ProjectFlags;
 use crate::{policy, prompt};
@@ -45,6 +46,8 @@ pub struct Options {
     #[arg(long)]
     recover_text_calls: bool,
     #[command(flatten)]
+    exposed: Exposed,
+    #[command(flatten)]
     plugins: FlagPlugins,
 }
 
@@ -68,6 +71,9 @@ impl Options {
         let toolcell = Toolcell::over(project, None);
         let tools = toolcell.list().await?;
         let conversation = session::open(self.session.as_deref(), self.system, &tools)?;
+        if self.exposed.exposed {
+            conversation.flow().expose();
+        }
 
         let screen = Arc::new(Screen::new(showing));
         let turns = Arc::new(Turns::new(host, self.session.clone(), &tools));

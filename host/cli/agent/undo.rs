@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use toolcell::agent::{Conversation, Event};
+use toolcell::agent::{Conversation, Event, Message, Part, Role};
 use toolcell::{Error, Tool};
 use toolcell_core::changes;
 use toolcell_manage::changes::{Changes, Target};
@@ -73,10 +73,12 @@ impl Turns {
             .iter()
             .map(|line| format!("\nThis still stands: {line}"))
             .collect();
-        conversation.say(format!(
+        // The names of files are not the person's words, and must vouch for nothing.
+        let note = format!(
             "[The user has undone your latest turn whose changes still stood. The undo had to {summary}.\n{names}{stands}\n\
              Read those files again before you rely on them, and do not repeat the changes unless asked.]"
-        ));
+        );
+        conversation.push(Message::new(Role::User, vec![Part::text(note)]));
         self.session
             .as_ref()
             .map_or(Ok(()), |path| conversation.save(path))?;

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use toolcell::Error;
 use toolcell_manage::show::{self, Launch};
 
+use crate::flow::Exposed;
 use crate::grant_flags::FlagPlugins;
 use crate::print;
 use crate::project_flags::ProjectFlags;
@@ -49,6 +50,8 @@ pub struct Config {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    exposed: Exposed,
+    #[command(flatten)]
     plugins: FlagPlugins,
 }
 
@@ -69,7 +72,7 @@ impl Config {
         } else {
             "`toolcell tool:list` with the same flags"
         };
-        let mut launch = show::launch(flags.options_with(self.plugins)?)?;
+        let mut launch = show::launch(self.exposed.added_to(flags.options_with(self.plugins)?))?;
         let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
         let addresses = ADDRESSES.into_iter().filter(is_set);
         launch.variables.extend(addresses.map(str::to_owned));

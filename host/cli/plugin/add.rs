@@ -10,8 +10,8 @@ use toolcell_manage::plugins::{AddRequest, Added, Addition};
 
 use super::consent::{self, section};
 use crate::grant_flags::Grants;
-use crate::print;
 use crate::project_flags::ProjectFlags;
+use crate::{print, prompt};
 
 #[derive(Args)]
 #[command(mut_group("grants", |group| group.required(false)))]
@@ -70,10 +70,13 @@ impl Add {
                 warnings,
                 ..
             } = &addition;
-            let report = json!({
+            let mut report = json!({
                 "added": is_added, "name": name, "source": source, "digest": digest, "sandbox": sandbox,
                 "tools": tools,                "warnings": warnings, "granted": granted, "ungranted": ungranted,
             });
+            for (tool, label) in &addition.labels {
+                report["proposed_labels"][tool] = json!(label);
+            }
             if json {
                 print::json(&report)
             } else {
@@ -91,13 +94,24 @@ impl Add {
             return consent::withheld();
         }
         let accepted = consent::choose(&addition.offers, yes);
-        let added = flags.spinner.during(addition.apply(&accepted)).await?;
+        let has_labels = !addition.labels.is_empty();
+        let with_labels = has_labels && !yes && prompt::confirm("Are the proposed labels right?");
+        let added = flags
+            .spinner
+            .during(addition.apply(&accepted, with_labels))
+            .await?;
         print::notes([format!("Added {}.", addition.name)]);
         section("Granted", &added.granted);
         section(
             "Not granted",
             added.ungranted.iter().flat_map(consent::with_fix),
         );
+        if has_labels && !with_labels {
+            print::notes([format!(
+                "The labels were left out. To use one, put it under [plugins.{}.tools] in toolcell.toml, and run `toolcell policy:trust`.",
+                addition.name
+            )]);
+        }
         Ok(report(true, added))
     }
 }
@@ -124,5 +138,9 @@ fn show(addition: &Addition) {
     );
     section("Grants given as flags", &addition.given);
     consent::show_offers(&addition.offers);
+    section(
+        "Labels that the server's hints propose, which --yes does not accept",
+        (addition.labels.iter()).map(|(tool, label)| format!("{tool} = {{ {label} }}")),
+    );
     addition.warnings.iter().for_each(print::warning);
 }

@@ -1,14 +1,14 @@
 //! `policy:show`, which prints a table of what each tool can really do, and flags the tools that
 //! could send files out.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Args;
 use toolcell::Error;
 use toolcell_core::text;
-use toolcell_manage::show::{self, Exposure, Overview, PluginSummary, ToolAuthority};
+use toolcell_manage::show::{self, Exposure, FlowOverview, Overview, PluginSummary, ToolAuthority};
 use toolcell_manage::{project_path, trust};
 
 use crate::print;
@@ -52,6 +52,7 @@ fn render(
         plugins,
         tools,
         flags,
+        flow,
     }: &Overview,
 ) -> Vec<String> {
     let flag_of: HashMap<&String, &Exposure> = flags
@@ -88,7 +89,37 @@ fn render(
         }
         blocks.extend(linked.into_iter().map(|flag| linked_flag(root, flag)));
     }
+    blocks.extend((!tools.is_empty()).then(|| rule_across_calls(flow, tools)));
     blocks.join(&String::new())
+}
+
+fn rule_across_calls(flow: &FlowOverview, tools: &[ToolAuthority]) -> Vec<String> {
+    if flow.mode == "off" {
+        return vec!["The rule across calls is off.".into()];
+    }
+    let mut lines = vec![format!("The rule across calls is in mode {}.", flow.mode)];
+    lines.extend(hanging("   known:   ", &flow.known));
+    lines.extend(hanging("   outside: ", &flow.outside));
+    lines.extend((!flow.grants_vouch).then(|| "   No grant vouches for a host.".into()));
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for tool in tools {
+        alike
+            .entry(&tool.flow.summary)
+            .or_default()
+            .push(&tool.tool);
+    }
+    for (summary, tools) in alike {
+        lines.push(format!("   {summary}:"));
+        lines.extend(hanging("      ", tools));
+    }
+    if !flow.unlabelled.is_empty() {
+        lines.push(
+            "   These remote tools have no label, so after strangers' text each call of them asks:"
+                .into(),
+        );
+        lines.extend(hanging("      ", &flow.unlabelled));
+    }
+    lines
 }
 
 fn mark(wildcard: bool) -> (&'static str, &'static str) {

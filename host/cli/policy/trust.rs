@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use toolcell::{Error, Sandbox};
 use toolcell_core::text;
-use toolcell_manage::trust::{self, PendingProjectTrust, PendingTrust, ProjectTrust};
+use toolcell_manage::trust::{self, PendingProjectTrust, PendingTrust, ProjectTrust, Topic};
 use toolcell_project::Project;
 
 use crate::project_flags::ProjectFlags;
@@ -169,9 +169,16 @@ fn show(pending: &PendingTrust) {
 }
 
 fn show_for_project(pending: &PendingProjectTrust) {
-    print::notes([match &pending.plugin {
-        Some(plugin) => format!("toolcell.toml takes the plugin {plugin} from the network."),
-        None => "The project asks for this.".to_owned(),
+    print::notes([match (&pending.topic, &pending.plugin) {
+        (Topic::Flow, Some(plugin)) => format!(
+            "toolcell.toml labels tools of the plugin {plugin}, so that you are asked less often."
+        ),
+        (Topic::Flow, None) => {
+            "toolcell.toml loosens the rule across calls, so that you are asked less often."
+                .to_owned()
+        }
+        (_, Some(plugin)) => format!("toolcell.toml takes the plugin {plugin} from the network."),
+        (_, None) => "The project asks for this.".to_owned(),
     }]);
     print::notes(pending.grants.iter().map(|grant| format!("    {grant}")));
 }

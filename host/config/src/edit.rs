@@ -1,7 +1,7 @@
 //! Changes to `toolcell.toml` that keep its comments and order.
 
 use toml_edit::{Array, DocumentMut, Item, RawString, Table, TableLike};
-use toolcell_core::{Error, text};
+use toolcell_core::{Error, Label, text};
 
 /// One plugin's table, open for editing.
 pub struct PluginEditor {
@@ -105,39 +105,23 @@ impl PluginEditor {
     }
 
     fn list(&mut self, key: &str) -> Result<&mut Array, Error> {
-        let item = self
-            .table()?
-            .entry(key)
-            .or_insert(toml_edit::value(Array::new()));
-        item.as_array_mut()
-            .ok_or_else(|| Error::new(format!("`{key}` is not a list")))
+        list_in(self.table()?, key)
     }
 
     /// Appends `entry` to the list under `key`, laid out like the entry before it.
     pub fn add(&mut self, key: &str, entry: &str) -> Result<(), Error> {
-        let list = self.list(key)?;
-        let before = list
-            .iter()
-            .last()
-            .and_then(|last| last.decor().prefix()?.as_str());
-        match before
-            .and_then(|before| before.rsplit_once('\n'))
-            .map(|(_, indent)| indent.to_owned())
-        {
-            Some(indent) => {
-                // A comment after the last entry stays on that entry's line.
-                let trailing = list
-                    .trailing()
-                    .as_str()
-                    .unwrap_or_default()
-                    .trim_end()
-                    .to_owned();
-                list.push_formatted(
-                    toml_edit::Value::from(entry).decorated(format!("{trailing}\n{indent}"), ""),
-                );
-                list.set_trailing("\n");
-            }
-            None => list.push(entry),
+        append(self.list(key)?, entry);
+        Ok(())
+    }
+
+    /// Gives one of the plugin's tools `label`.
+    pub fn set_label(&mut self, tool: &str, label: &Label) -> Result<(), Error> {
+        let table = child(child(self.table()?, "tools")?, tool)?;
+        if let Some(effect) = label.effect {
+            table.insert("effect", toml_edit::value(effect.to_string()));
+        }
+        for argument in &label.sends_to {
+            append(list_in(table, "sends-to")?, argument);
         }
         Ok(())
     }
@@ -194,6 +178,50 @@ impl PluginEditor {
         } else {
             text
         }
+    }
+}
+
+/// `text` with `entries` added to `known` in its `[flow]` table.
+pub fn with_known(text: &str, entries: &[String]) -> Result<String, Error> {
+    let mut editor = PluginEditor::new(text, "")?;
+    let known = list_in(child(editor.document.as_table_mut(), "flow")?, "known")?;
+    for entry in entries {
+        if !known.iter().any(|it| it.as_str() == Some(entry)) {
+            append(known, entry);
+        }
+    }
+    Ok(editor.finish())
+}
+
+fn list_in<'a>(table: &'a mut dyn TableLike, key: &str) -> Result<&'a mut Array, Error> {
+    let item = table.entry(key).or_insert(toml_edit::value(Array::new()));
+    item.as_array_mut()
+        .ok_or_else(|| Error::new(format!("`{key}` is not a list")))
+}
+
+fn append(list: &mut Array, entry: &str) {
+    let before = list
+        .iter()
+        .last()
+        .and_then(|last| last.decor().prefix()?.as_str());
+    match before
+        .and_then(|before| before.rsplit_once('\n'))
+        .map(|(_, indent)| indent.to_owned())
+    {
+        Some(indent) => {
+            // A comment after the last entry stays on that entry's line.
+            let trailing = list
+                .trailing()
+                .as_str()
+                .unwrap_or_default()
+                .trim_end()
+                .to_owned();
+            list.push_formatted(
+                toml_edit::Value::from(entry).decorated(format!("{trailing}\n{indent}"), ""),
+            );
+            list.set_trailing("\n");
+        }
+        None => list.push(entry),
     }
 }
 

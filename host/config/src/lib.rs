@@ -12,6 +12,7 @@ mod command;
 mod common;
 mod deny;
 pub mod edit;
+mod flow;
 pub mod manifest;
 mod network;
 mod project;

@@ -10,7 +10,7 @@ use toolcell_policy::{
 
 use crate::common::{check_version, limits, needs};
 use crate::reader::{Field, TomlFile};
-use crate::{command, deny, network, retention, secret, server, values};
+use crate::{command, deny, flow, network, retention, secret, server, values};
 
 pub const FILE_NAME: &str = "toolcell.toml";
 
@@ -19,7 +19,8 @@ pub fn parse(label: &str, text: &str) -> Result<Config, Error> {
     let source = TomlFile::parse(label, text)?;
     check_version(&source)?;
     let root = source.root().table(&[
-        "version", "id", "limits", "audit", "history", "server", "clients", "network", "plugins",
+        "version", "id", "limits", "audit", "history", "server", "clients", "network", "flow",
+        "plugins",
     ])?;
     let limits = Limits::default().with(&root.get("limits", limits)?.unwrap_or_default());
     let usual = Retentions::default();
@@ -34,6 +35,7 @@ pub fn parse(label: &str, text: &str) -> Result<Config, Error> {
             history: history.unwrap_or(usual.history),
         },
         network: root.get("network", network::read)?.unwrap_or_default(),
+        flow: root.get("flow", flow::read)?.unwrap_or_default(),
         id: root.get("id", |field| field.parsed(values::id))?,
         limits,
         plugins: root.named("plugins", |name, field| plugin(name, field, limits))?,
@@ -160,6 +162,9 @@ fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTabl
         "args",
         "stdin",
         "exit-codes",
+        "effect",
+        "sends-to",
+        "returns",
     ])?;
     let limits = plugin_limits.with(&table.get("limits", limits)?.unwrap_or_default());
     if let Some(key) = limits.first_above(&plugin_limits) {
@@ -181,6 +186,7 @@ fn tool(name: &str, field: &Field<'_>, plugin_limits: Limits) -> Result<ToolTabl
         ask: table.get("ask", ask)?,
         command_line: command::command_line(field, &table)?,
         exit_codes: table.get("exit-codes", command::exit_codes)?,
+        label: flow::label(&table)?,
         limits,
     })
 }

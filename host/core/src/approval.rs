@@ -56,6 +56,12 @@ pub struct ApprovalRequest {
     pub changes: Vec<Change>,
     /// Whether the call is part of a conversation, so that [`Approval::GrantedForConversation`] can last.
     pub has_conversation: bool,
+    /// Why the rule across calls asks, in one sentence. None for a question that `ask` has set.
+    pub reason: Option<String>,
+    /// The destinations that a yes for the conversation allows. With none, it allows the tool.
+    pub destinations: Vec<String>,
+    /// Whether [`Approval::GrantedAlways`] can add those destinations to `known`.
+    pub can_be_known: bool,
 }
 
 /// The answer to an [`ApprovalRequest`].
@@ -71,8 +77,10 @@ pub enum Approval {
     /// The question could not be put to anyone, so the call does not run.
     Unavailable,
     /// This call may run, and so may its conversation's later calls of the tool while the plugin and its grant
-    /// stay the same.
+    /// stay the same. If the question has `destinations`, it is those that are allowed, for any tool.
     GrantedForConversation,
+    /// This call may run, and its `destinations` are added to `known` in `toolcell.toml`.
+    GrantedAlways,
 }
 
 /// What became of a question, as the audit log has it.
@@ -82,8 +90,10 @@ pub enum Approval {
 pub enum Answer {
     /// A person allowed this call.
     Granted,
-    /// A person allowed this call, and the tool for the rest of the conversation.
+    /// A person allowed this call, and the tool or its destinations for the rest of the conversation.
     GrantedForConversation,
+    /// A person allowed this call, and had its destinations added to `known`.
+    GrantedAlways,
     /// Nobody was asked, since a person had allowed the tool for the conversation.
     GrantedEarlier,
     /// A person said no.
@@ -115,6 +125,22 @@ impl AllowedTools {
 impl ApprovalRequest {
     /// The question for a person, escaped. Nothing in the arguments can start a line of its own.
     pub fn text(&self) -> String {
+        let reason = (self.reason.as_deref()).map(|reason| format!("{}\n", text::one_line(reason)));
+        // The reason comes last, where no long argument or diff can scroll it out of sight.
+        self.describe_call() + &reason.unwrap_or_default()
+    }
+
+    /// What a yes for the conversation allows, escaped: the tool, or sending to the destinations.
+    #[doc(hidden)]
+    pub fn lasting_subject(&self) -> String {
+        let subject = match self.destinations.join(", ") {
+            none if none.is_empty() => self.tool.clone(),
+            destinations => format!("sending to {destinations}"),
+        };
+        text::one_line(&subject).into_owned()
+    }
+
+    fn describe_call(&self) -> String {
         let [tool, plugin, digest] =
             [&self.tool, &self.plugin, &self.digest].map(|it| text::one_line(it));
         let (asker, sandbox) = (

@@ -85,6 +85,9 @@ pub struct AuditRecord {
     /// What became of its question, if a person had to approve it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Answer>,
+    /// How this call brought strangers' text into a conversation that was clean until then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exposed: Option<String>,
     /// For a command: what it granted, revoked or approved.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rights: Vec<String>,

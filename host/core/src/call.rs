@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{AllowedTools, Approval, ApprovalRequest, Approver, Backlog, Share, ShownFiles};
+use crate::{AllowedTools, Approval, ApprovalRequest, Approver, Backlog, Flow, Share, ShownFiles};
 
 /// Receives a call's events as they happen. It must not block.
 pub type Observer = Arc<dyn Fn(CallEvent) + Send + Sync>;
@@ -24,7 +24,7 @@ pub struct Call {
     pub cancel: Option<CancellationToken>,
     /// Receives the call's events.
     pub observer: Option<Observer>,
-    /// Answers for a tool that has `ask` set. With none, such a call is denied.
+    /// Answers for a tool that has `ask` set, and for the rule across calls. With none, such a call is denied.
     pub approver: Option<Approver>,
     /// Whether the call's changes are only reported, and not applied.
     pub dry_run: bool,
@@ -35,6 +35,8 @@ pub struct Call {
     pub idempotency_key: Option<String>,
     /// Names the run that the call is part of, which a person can undo as a whole. With none, it is that of the toolbox.
     pub run: Option<String>,
+    /// The conversation that the call belongs to, for the rule across calls. With none, it is one of its own.
+    pub flow: Option<Arc<Flow>>,
     /// What a person has allowed for the rest of the call's conversation. None outside a conversation.
     #[doc(hidden)]
     pub allowed: Option<Arc<AllowedTools>>,
@@ -83,6 +85,7 @@ impl Call {
             client: None,
             idempotency_key: None,
             run: None,
+            flow: None,
             allowed: None,
             reaches_unlisted: false,
             share: None,
@@ -105,7 +108,14 @@ impl Call {
         self
     }
 
-    /// Lets `approver` ask a person, if the tool has `ask` set.
+    /// Makes the call a part of the conversation whose calls share `flow`.
+    #[must_use]
+    pub fn in_conversation(mut self, flow: Arc<Flow>) -> Self {
+        self.flow = Some(flow);
+        self
+    }
+
+    /// Lets `approver` ask a person, if the call needs their yes.
     #[must_use]
     pub fn approve_with<F>(
         mut self,

@@ -240,7 +240,8 @@ pub struct Denial {
     pub resource: String,
     /// Which rule refused it.
     pub cause: Cause,
-    /// The command, or under `--plugin` the flag, with which the user can allow it.
+    /// The command, or under `--plugin` the flag, with which the user can allow it. For [`Cause::Flow`], what to add
+    /// to `toolcell.toml`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
     /// Why it was refused, where the cause alone would mislead.
@@ -289,6 +290,7 @@ impl fmt::Display for Denial {
             Cause::Protected if is_file => "is protected, even inside a grant",
             Cause::Protected => "is protected",
             Cause::Untrusted => "is granted in toolcell.toml, but nobody has approved that yet",
+            Cause::Flow => "is needed, since the conversation has read strangers' text",
         };
         write!(
             f,
@@ -342,6 +344,8 @@ pub enum Cause {
     Protected,
     /// The grant waits for `policy:trust`.
     Untrusted,
+    /// The conversation has read strangers' text, and no person has approved this.
+    Flow,
 }
 
 impl fmt::Display for Capability {

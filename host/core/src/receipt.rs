@@ -19,6 +19,8 @@ pub struct Receipt {
     pub digest: Option<String>,
     pub is_remote: bool,
     pub approval: Option<Answer>,
+    /// How the call has exposed a conversation that was clean.
+    pub exposed: Option<String>,
     /// The arguments, only where the configuration has the audit log keep them.
     pub arguments: Option<Value>,
     pub activity: Activity,
@@ -43,6 +45,7 @@ impl Default for Receipt {
             parent: None,
             is_remote: false,
             approval: None,
+            exposed: None,
             tool: String::new(),
             client: None,
             plugin: None,
@@ -106,6 +109,7 @@ impl Receipt {
             discarded: self.writes_were_dropped && !written.is_empty(),
             direct: self.writes_directly && !written.is_empty(),
             replayed: self.replayed,
+            exposed: self.exposed.clone(),
             unrecorded: self.unrecorded,
             denials: denials.clone(),
             dropped: *dropped,

@@ -115,7 +115,12 @@ impl Scrubber {
             return;
         }
         record.paths_mut().for_each(|path| self.text(path));
-        (record.requests.iter_mut().chain([&mut record.tool])).for_each(|text| self.text(text));
+        (record
+            .requests
+            .iter_mut()
+            .chain([&mut record.tool])
+            .chain(&mut record.exposed))
+        .for_each(|text| self.text(text));
         record
             .arguments
             .iter_mut()

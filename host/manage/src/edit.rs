@@ -11,7 +11,9 @@ use toolcell_policy::{
     Access, Approvable, Approved, Config, FileGrant, Grant, OffLimits, PluginConfig, Remedy,
     check_remote_table,
 };
-use toolcell_project::{Host, Location, Options, Settings, check_fit, component, grant, secrets};
+use toolcell_project::{
+    Host, Location, Options, Settings, check_fit, component, flow, grant, secrets,
+};
 use toolcell_store::{Approvals, files};
 
 use crate::flags::GrantFlags;
@@ -159,6 +161,7 @@ fn renew_approval(
     let terms_before = before.terms(&before.written, find(&before.written, plugin)?);
     let listed = Approvable::listed_in(table, &grant::path_list(location, table), &location.root);
     Approvals::update(&before.host.home, &location.root, |stored| {
+        flow::keep_restrictions(stored, after);
         let mut grants = stored
             .in_force(plugin, &subject, &terms_before)
             .carried_to(table, listed);
@@ -185,7 +188,7 @@ pub(crate) fn find<'a>(config: &'a Config, plugin: &str) -> Result<&'a PluginCon
 
 /// Takes the lock on editing the project's file, which is held until the returned file is dropped.
 pub(crate) fn lock(host: &Host) -> Result<File, Error> {
-    files::lock(&Approvals::path(&host.home, &host.location.root).with_extension("edit"))
+    Approvals::lock_for_editing(&host.home, &host.location.root)
 }
 
 pub(crate) fn changed_meanwhile() -> Error {

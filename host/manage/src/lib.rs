@@ -14,6 +14,7 @@ mod edit;
 mod entries;
 mod export;
 mod flags;
+pub mod flow;
 mod on_record;
 pub mod plugins;
 mod push;

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use toolcell_core::{Error, Sandbox, text};
-use toolcell_policy::{Approvable, Approved, PluginConfig, ProjectApprovable, approved_server};
-use toolcell_project::{Host, Options, Project, Settings, approvals};
+use toolcell_policy::flow::FlowApprovals;
+use toolcell_policy::{
+    Approvable, Approved, Config, PluginConfig, ProjectApprovable, approved_server,
+};
+use toolcell_project::{Host, Options, Project, Settings, approvals, flow};
 use toolcell_store::Approvals;
 
 use crate::on_record;
@@ -75,7 +78,11 @@ pub fn check_plugin_is_loaded(project: &Project, plugin: &str) -> Result<(), Err
 /// Approves the table as it was when it was shown, even if the file has changed since.
 pub async fn approve(project: &Project, pending: &PendingTrust) -> Result<(), Error> {
     let host = &project.host;
+    let config = host.location.config();
     Approvals::update(&host.home, &host.location.root, |approvals| {
+        config
+            .iter()
+            .for_each(|config| flow::keep_restrictions(approvals, config));
         approvals
             .plugins
             .insert(pending.plugin.clone(), pending.whole.clone());
@@ -92,21 +99,29 @@ pub async fn approve(project: &Project, pending: &PendingTrust) -> Result<(), Er
 /// One question about a project that comes before its plugins can be loaded.
 #[derive(Clone, Debug, Serialize)]
 pub struct PendingProjectTrust {
-    /// The plugin whose source the question is about, or None for a question about the whole
+    /// The plugin whose source or labels the question is about, or None for a question about the whole
     /// project.
     pub plugin: Option<String>,
     pub grants: Vec<String>,
-    /// What a yes stores. For the server, that is all that it asks for.
     #[serde(skip)]
-    whole: Vec<ProjectApprovable>,
-    #[serde(skip)]
-    is_for_server: bool,
+    pub topic: Topic,
+}
+
+/// What a question is about, with what a yes stores.
+#[derive(Clone, Debug)]
+pub enum Topic {
+    One(ProjectApprovable),
+    /// All that the server's tables ask for.
+    Server(Vec<ProjectApprovable>),
+    /// The `[flow]` table, or the labels of the question's plugin.
+    Flow,
 }
 
 /// The questions about a project, and where their answers are stored.
 pub struct ProjectTrust {
     pub pending: Vec<PendingProjectTrust>,
     host: Arc<Host>,
+    config: Arc<Config>,
 }
 
 impl ProjectTrust {
@@ -120,8 +135,7 @@ impl ProjectTrust {
             (!approvable.is_covered_by(approved)).then(|| PendingProjectTrust {
                 plugin: plugin.map(|plugin| plugin.name.clone()),
                 grants: vec![approvable.to_string()],
-                whole: vec![approvable],
-                is_for_server: false,
+                topic: Topic::One(approvable),
             })
         };
         let mut pending = Vec::from_iter(
@@ -135,22 +149,46 @@ impl ProjectTrust {
         pending.extend((!waiting.is_empty()).then(|| PendingProjectTrust {
             plugin: None,
             grants: waiting.iter().map(ToString::to_string).collect(),
-            whole: ProjectApprovable::of_server(&config.server),
-            is_for_server: true,
+            topic: Topic::Server(ProjectApprovable::of_server(&config.server)),
         }));
-        Ok(Self { pending, host })
+        let stored = &settings.approvals()?.flow;
+        let in_force = stored.in_force(config);
+        let of_flow = |(plugin, grants)| PendingProjectTrust {
+            plugin,
+            grants,
+            topic: Topic::Flow,
+        };
+        pending.extend(in_force.waiting(config).into_iter().map(of_flow));
+        // A restriction needs no yes, but lifting it later will.
+        if in_force != *stored {
+            Approvals::update(&host.home, &host.location.root, |it| {
+                flow::keep_restrictions(it, config)
+            })?;
+        }
+        let config = settings.written.clone();
+        Ok(Self {
+            pending,
+            host,
+            config,
+        })
     }
 
     pub fn approve(&self, pending: &PendingProjectTrust) -> Result<(), Error> {
-        Approvals::update(&self.host.home, &self.host.location.root, |approvals| {
-            approvals
-                .project_grants
-                .retain(|approvable| !(pending.is_for_server && approvable.is_for_server()));
-            pending
-                .whole
-                .iter()
-                .for_each(|approvable| approvals.add_project_grant(approvable.clone()));
-        })?;
+        Approvals::update(
+            &self.host.home,
+            &self.host.location.root,
+            |approvals| match &pending.topic {
+                Topic::One(approvable) => approvals.add_project_grant(approvable.clone()),
+                Topic::Server(whole) => {
+                    approvals.project_grants.retain(|it| !it.is_for_server());
+                    approvals.project_grants.extend_from_slice(whole);
+                }
+                Topic::Flow => (approvals.flow).approve(
+                    &FlowApprovals::asked_by(&self.config),
+                    pending.plugin.as_deref(),
+                ),
+            },
+        )?;
         on_record::rights(
             &self.host,
             "policy:trust",

@@ -48,6 +48,13 @@ struct Answers {
 }
 
 impl Answers {
+    /// All of them, since calls that run side by side can come to their questions in any order.
+    fn so_far(&self) -> Vec<(Fingerprint, bool)> {
+        let unused =
+            (self.unused.iter()).map(|(asked, answer)| (*asked, *answer != Approval::Refused));
+        self.used.iter().copied().chain(unused).collect()
+    }
+
     /// The answer to `request`, if there is one. This may block.
     fn take(&mut self, request: &ApprovalRequest, tickets: &Tickets) -> Option<Approval> {
         if let Some((name, answer)) = self.unread.take()
@@ -158,8 +165,19 @@ pub(crate) fn form(request: &ApprovalRequest) -> Value {
     let allow = json!({"type": "boolean", "title": "Allow this call", "default": false});
     let mut properties = json!({"allow": allow});
     if request.has_conversation {
-        let title = "Also allow this tool for the rest of this connection";
+        let subject = match request.destinations.is_empty() {
+            true => "this tool".to_owned(),
+            false => request.lasting_subject(),
+        };
+        let title = format!("Also allow {subject} for the rest of this connection");
         properties["always"] = json!({"type": "boolean", "title": title, "default": false});
+    }
+    if request.can_be_known {
+        let title = format!(
+            "Always allow {}, in toolcell.toml",
+            request.lasting_subject()
+        );
+        properties["known"] = json!({"type": "boolean", "title": title, "default": false});
     }
     json!({
         "mode": "form",
@@ -171,6 +189,8 @@ pub(crate) fn form(request: &ApprovalRequest) -> Value {
 pub(crate) fn verdict(answer: &Value) -> Approval {
     if answer["action"] != "accept" || answer["content"]["allow"] != true {
         Approval::Refused
+    } else if answer["content"]["known"] == true {
+        Approval::GrantedAlways
     } else if answer["content"]["always"] == true {
         Approval::GrantedForConversation
     } else {
@@ -249,7 +269,7 @@ pub(crate) fn attach(
         let deciding = tokio::task::spawn_blocking(move || {
             let mut answers = answers.lock();
             answers.take(&request, &tickets).unwrap_or_else(|| {
-                let question = (tickets.issue(&request, answers.used.clone()))
+                let question = (tickets.issue(&request, answers.so_far()))
                     .and_then(|ticket| question_about(&request, ticket));
                 let is_asked = question.map(|it| *slot.lock() = Some(it)).is_some();
                 if is_asked {

@@ -15,8 +15,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use toolcell_core::{
-    AllowedTools, Backlog, Call, CancellationToken, Denial, Error, ErrorKind, Output, ShownFiles,
-    Toolbox, text,
+    AllowedTools, Backlog, Call, CancellationToken, Denial, Error, ErrorKind, Flow, Output,
+    ShownFiles, Toolbox, text,
 };
 
 use crate::approval::{self, Tickets};
@@ -63,6 +63,8 @@ pub(crate) struct Server {
     pub(crate) shown: Option<Arc<ShownFiles>>,
     /// The tools that the user has allowed for this connection. None over HTTP, for the same reason.
     pub(crate) allowed: Option<Arc<AllowedTools>>,
+    /// What the connection has read. None over HTTP, for the same reason.
+    pub(crate) flow: Option<Arc<Flow>>,
     subscriptions: Semaphore,
     /// Ends subscriptions and open questions, which would otherwise keep a finished connection open.
     closing: CancellationToken,
@@ -80,6 +82,7 @@ impl Server {
             backlog: Arc::default(),
             shown: None,
             allowed: None,
+            flow: None,
             subscriptions: Semaphore::new(MAX_SUBSCRIPTIONS),
             closing,
         }
@@ -211,6 +214,7 @@ impl ServerHandler for Server {
         call.backlog = Some(self.backlog.clone());
         call.shown.clone_from(&self.shown);
         call.allowed.clone_from(&self.allowed);
+        call.flow.clone_from(&self.flow);
         #[cfg(feature = "http")]
         if let Some(head) = context.extensions.get::<axum::http::request::Parts>() {
             call.run = head.extensions.get().map(|Run(run)| run.clone());

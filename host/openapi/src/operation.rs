@@ -109,7 +109,10 @@ pub fn convert(
         "accept": accepted(document, operation),
         "part_argument": part_argument,
     });
-    let tool = json!({"name": name, "description": description(operation), "input_schema": input_schema, "needs": needs});
+    let mut tool = json!({"name": name, "description": description(operation), "input_schema": input_schema, "needs": needs});
+    if operation.method == "DELETE" {
+        tool["effect"] = "destroy".into();
+    }
     Ok((tool, plan))
 }
 

@@ -263,6 +263,12 @@ impl Authority {
             .collect()
     }
 
+    /// Whether the call can read a file, state or a variable, or use a secret.
+    pub fn reaches_private_data(&self) -> bool {
+        self.state.is_some()
+            || !(self.files.reach().is_empty() && self.env.is_empty() && self.secrets.is_empty())
+    }
+
     pub fn is_open_world(&self) -> bool {
         !self.http.reach().is_empty()
     }

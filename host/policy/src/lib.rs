@@ -7,6 +7,7 @@
 //! 2. [`Approved`] says which [`Approvable`] parts of it a person has agreed to, and on which [`Terms`].
 //! 3. What is left is a plugin's [`Grant`]. [`ToolPolicy`] narrows it by a tool's [`Need`]s to one call's [`Authority`].
 //! 4. The broker asks that authority about each operation: [`FileAuthority::check`] and [`HttpAuthority::check`].
+//! 5. [`flow`] is the rule across calls, which says when a person has to approve what the authority allows.
 //!
 //! Each capability has one test of "is this within that?", shared by grants, needs, approvals and ceilings:
 //! [`path_covers`] and [`PathList::covers`] for files, [`HttpRule::covers`] for requests,
@@ -25,6 +26,7 @@ mod command_line;
 mod deny;
 mod files;
 mod filled_need;
+pub mod flow;
 mod folders;
 pub mod git_settings;
 mod http;
@@ -71,7 +73,7 @@ pub use path_names::appearance;
 pub use paths::{PathEntry, PathList};
 pub use project_trust::{ProjectApprovable, approved_server};
 pub use protected::{
-    HOLDING_PREFIX, OffLimits, holds_history, is_protected, may_lead_to_protected,
+    HOLDING_PREFIX, OffLimits, fold, holds_history, is_protected, may_lead_to_protected,
     protected_entries,
 };
 pub use remedy::Remedy;

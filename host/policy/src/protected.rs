@@ -138,7 +138,7 @@ const EXECUTED: &[&str] = &[
 ];
 
 /// A path as the most forgiving file system compares it, so that no other spelling gets past a rule.
-pub(crate) fn fold(path: &Path) -> Cow<'_, str> {
+pub fn fold(path: &Path) -> Cow<'_, str> {
     let text = path.to_string_lossy();
     if !text.is_ascii() {
         let visible = text.nfkc().filter(|c| c.is_ascii() || !text::is_hidden(*c));

@@ -161,7 +161,7 @@ pub fn check_remote_table(table: &PluginConfig, defaults: &Limits) -> Result<(),
     match keys.into_iter().find(|(_, is_set)| *is_set) {
         None => Ok(()),
         Some((key, _)) => Err(Error::new(format!(
-            "{key} cannot be enforced for a remote server, which runs outside the sandbox; remove it. Only `only`, `ask = true` and the limits on time and size restrict a server"
+            "{key} cannot be enforced for a remote server, which runs outside the sandbox; remove it. Only `only`, `ask = true`, labels and the limits on time and size restrict a server"
         ))),
     }
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
-use toolcell_core::Limits;
+use toolcell_core::{Label, Limits};
 
+use crate::flow::FlowConfig;
 use crate::{
     Bounds, CommandLine, Delivery, HttpRule, NetworkConfig, Origins, Retentions, ServerConfig,
     Source, ToolPattern,
@@ -24,6 +25,7 @@ pub struct Config {
     pub retentions: Retentions,
     pub server: Arc<ServerConfig>,
     pub network: NetworkConfig,
+    pub flow: FlowConfig,
     pub plugins: Vec<PluginConfig>,
 }
 
@@ -119,6 +121,7 @@ pub struct ToolTable {
     pub command_line: Option<CommandLine>,
     /// For a WASI command: the exit statuses that are success, if not 0 alone.
     pub exit_codes: Option<Vec<i32>>,
+    pub label: Label,
     pub limits: Limits,
 }
 

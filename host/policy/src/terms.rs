@@ -247,6 +247,8 @@ impl ToolTerms {
             name: _,
             description: _,
             exit_codes: _,
+            // Labels are approved with the `[flow]` table.
+            label: _,
             bounds,
             ask,
             command_line,

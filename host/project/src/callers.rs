@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use toolcell_core::Tool;
-use toolcell_policy::PluginConfig;
+use toolcell_policy::{Config, PluginConfig};
 use toolcell_schema::names;
 
 use crate::arrivals::Arrival;
@@ -58,4 +58,15 @@ pub fn count_reach_in_hints(entries: &Entries, tools: &mut [Tool]) {
         tools[at].read_only &= read_only;
         tools[at].open_world |= open_world;
     }
+}
+
+/// A warning for each entry of `calls` that is a plugin's name and no tool's, and so grants nothing.
+pub fn plugins_taken_for_tools(config: &Config, tools: &[Tool]) -> Vec<String> {
+    let patterns = config.plugins.iter().flat_map(|table| &table.calls);
+    let is_plugin = |name: &String| config.plugins.iter().any(|table| table.name == *name);
+    (patterns.filter(|pattern| !tools.iter().any(|tool| pattern.matches(&tool.name))))
+        .map(ToString::to_string)
+        .filter(is_plugin)
+        .map(|name| format!("`calls` takes the names of tools, and `{name}` is a plugin's"))
+        .collect()
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 use toolcell_broker::Runner;
 use toolcell_core::{Denial, Error, Limits, ToolError};
+use toolcell_policy::flow::ToolFlow;
 use toolcell_policy::{Ask, Authority, Bounds, HttpRule, Need, ToolPolicy, ToolTable};
 use toolcell_schema::validate::Validator;
 
@@ -27,6 +28,8 @@ pub struct Entry {
     /// Whether `widest` is every call's authority, whatever its arguments.
     pub is_fixed: bool,
     pub ask: Ask,
+    /// How the rule across calls judges it.
+    pub flow: Arc<ToolFlow>,
     /// The schema of the result that another tool gets, if that is not the usual one.
     pub program_schema: Option<Value>,
     // These are built on the first call, so that listing stays cheap.
@@ -77,6 +80,7 @@ impl Entry {
             lacking,
             is_fixed,
             ask,
+            flow: Arc::default(),
             program_schema: None,
             input,
             output,

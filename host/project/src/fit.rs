@@ -1,6 +1,7 @@
 //! Refuses a table that does not fit its plugin, so that no key is written and then not enforced.
 
 use toolcell_core::{Error, text};
+use toolcell_policy::flow::check_sends_to;
 use toolcell_policy::{Config, PluginConfig, check_remote_table};
 use toolcell_schema::description::{Description, Kind};
 
@@ -64,10 +65,10 @@ fn check_names(config: &PluginConfig, description: &Description) -> Result<(), E
         else {
             continue;
         };
-        for need in table.bounds.needs() {
-            need.check_arguments(&tool.input_schema)
-                .map_err(|error| error.context(format!("`tools.{}`", tool.name)))?;
-        }
+        let mut needs = table.bounds.needs();
+        (needs.try_for_each(|need| need.check_arguments(&tool.input_schema)))
+            .and_then(|()| check_sends_to(&table.label, &tool.input_schema))
+            .map_err(|error| error.context(format!("`tools.{}`", tool.name)))?;
     }
     Ok(())
 }

@@ -38,17 +38,19 @@ pub fn path_list(location: &Location, table: &PluginConfig) -> PathList {
         .collect()
 }
 
-pub fn deny_rules(location: &Location, table: &PluginConfig) -> Result<DenyRules, Error> {
+/// Gives `compile` the places at which the project's patterns start.
+pub(crate) fn with_anchors<T>(location: &Location, compile: impl FnOnce(&Anchors<'_>) -> T) -> T {
     let home = std::env::home_dir();
     let real = |path: &Path| resolve_on_disk(&location.root, path).real;
-    DenyRules::new(
-        &table.deny,
-        &Anchors {
-            root: &location.root,
-            home: home.as_deref(),
-            real: &real,
-        },
-    )
+    compile(&Anchors {
+        root: &location.root,
+        home: home.as_deref(),
+        real: &real,
+    })
+}
+
+pub fn deny_rules(location: &Location, table: &PluginConfig) -> Result<DenyRules, Error> {
+    with_anchors(location, |anchors| DenyRules::new(&table.deny, anchors))
 }
 
 pub fn granted_path(location: &Location, access: Access, path: &str) -> Result<GrantedPath, Error> {

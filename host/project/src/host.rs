@@ -14,7 +14,8 @@ use toolcell_policy::{PluginConfig, RemoteServer, Source};
 use toolcell_runtime::{Progress, Runtime};
 use toolcell_store::history::History;
 use toolcell_store::{
-    AuditLog, Cache, Digest, Home, LoginFile, PluginStore, Questions, StateStore, moves,
+    AuditLog, Cache, Clearings, Digest, Home, LoginFile, Marks, PluginStore, Questions, StateStore,
+    moves,
 };
 
 use crate::approvals;
@@ -39,6 +40,8 @@ pub struct Host {
     pub audit: Arc<AuditLog>,
     pub history: Arc<History>,
     pub questions: Questions,
+    pub marks: Arc<Marks>,
+    pub clearings: Arc<Clearings>,
     /// The run of each call that names none: this command, or this embedder's toolbox.
     pub run: String,
     /// The remote servers that are in use, by their plugin's name and source.
@@ -99,6 +102,8 @@ impl Host {
             audit: AuditLog::new(&home, &location.root),
             history: Arc::new(History::new(&home, &location.root)),
             questions: Questions::new(&home, &location.root),
+            marks: Arc::new(Marks::new(&home)),
+            clearings: Arc::new(Clearings::new(&home, &location.root)),
             run: new_id(),
             servers: Mutex::default(),
             room: WaitingRoom::default(),

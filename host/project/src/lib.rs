@@ -22,6 +22,7 @@ pub mod closed;
 pub mod component;
 mod entry;
 mod fit;
+pub mod flow;
 pub mod grant;
 mod host;
 mod job;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use toolcell_broker::state::StatePlace;
 use toolcell_core::{Error, ProblemKind};
+use toolcell_policy::flow::FlowApprovals;
 use toolcell_policy::{
     Approvable, Approved, Ask, Config, Grant, InForce, OffLimits, PluginConfig, ProjectApprovable,
     ServerConfig, Terms, approved_server,
@@ -91,6 +92,16 @@ impl<'a> Loader<'a> {
         self.has_needed_approval |=
             !waiting.is_empty() || !ProjectApprovable::of_server(&server).is_empty();
         (Arc::new(server), waiting)
+    }
+
+    /// The `[flow]` table and the labels, as far as they are approved.
+    pub(crate) fn flow(&mut self) -> FlowApprovals {
+        let asked = FlowApprovals::asked_by(self.config);
+        let Some(approvals) = self.approvals else {
+            return asked;
+        };
+        self.has_needed_approval |= !(asked.is_default() && approvals.flow.is_default());
+        approvals.flow.in_force(self.config)
     }
 
     /// Writes the pins of the plugins that were loaded for the first time. Another process may have been first.
@@ -314,7 +325,8 @@ impl<'a> Loader<'a> {
             }
             // No command sees an embedder's own tools, so nobody could approve calling those.
             let own_tools = &self.settings.host.options.own_tools;
-            if self.approvals.is_none() && own_tools.iter().any(|(it, _)| pattern.matches(&it.name))
+            if self.approvals.is_none()
+                && own_tools.iter().any(|(it, ..)| pattern.matches(&it.name))
             {
                 grant.calls.approved.push((pattern.clone(), None));
             }

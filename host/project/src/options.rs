@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use toolcell_broker::Runner;
-use toolcell_core::{Error, Tool};
+use toolcell_core::{Error, Label, Tool};
 use toolcell_policy::Source;
 use toolcell_store::Home;
 
@@ -48,6 +48,8 @@ pub struct Options {
     pub may_be_new: bool,
     /// Whether all that the file asks for counts as approved.
     pub trust: bool,
+    /// Whether every conversation is exposed and private from its start.
+    pub exposed: bool,
     /// Whether the lock file must not be written.
     pub locked: bool,
     /// The ceilings' files, as absolute paths.
@@ -65,7 +67,7 @@ pub struct Options {
     /// Components that the embedder supplies in place of these sources.
     pub bytes: HashMap<Source, Arc<[u8]>>,
     /// Tools that belong to no plugin, and so have no grant.
-    pub own_tools: Vec<(Tool, Arc<dyn Runner>)>,
+    pub own_tools: Vec<(Tool, Label, Arc<dyn Runner>)>,
     pub on_load: Option<Arc<dyn Fn(LoadEvent) + Send + Sync>>,
 }
 

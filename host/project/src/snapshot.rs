@@ -4,10 +4,11 @@
 //! under one from start to end.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use toolcell_core::{Error, ErrorKind, Limits, ProblemKind, Tool, ToolError, text};
+use toolcell_policy::flow::{FlowApprovals, FlowRules, ToolFlow, check_sends_to};
 use toolcell_policy::{
     Ceilings, PluginConfig, ProjectApprovable, Retention, Retentions, ServerConfig,
 };
@@ -16,6 +17,7 @@ use toolcell_store::Approvals;
 
 use crate::arrivals::{Arrival, Arrivals};
 use crate::entry::{Entries, Entry};
+use crate::flow::Potential;
 use crate::host::Host;
 use crate::load::Loader;
 use crate::location::Origin;
@@ -23,7 +25,7 @@ use crate::masks::Masks;
 use crate::plugin::LoadedPlugin;
 use crate::settings::Settings;
 use crate::watch::Watched;
-use crate::{callers, published, secrets};
+use crate::{callers, grant, published, secrets};
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -44,6 +46,13 @@ pub struct Snapshot {
     pub server: Arc<ServerConfig>,
     pub waiting_for_server: Vec<ProjectApprovable>,
     pub masks: Masks,
+    /// The rule across calls, as far as it is approved.
+    pub flow: Arc<FlowRules>,
+    /// Whether any tool can return strangers' text without reading it from a file or from state.
+    pub has_outside_source: bool,
+    /// The same table, and the labels that are in force with it.
+    labels: FlowApprovals,
+    potentials: OnceLock<Vec<Potential>>,
     pub(crate) watched: Watched,
     /// How many attempts had ended in the background when this was made, if any was still going on.
     pub(crate) endings: Option<u64>,
@@ -99,7 +108,10 @@ impl Snapshot {
         arrivals.keep_only(config);
         let mut loader = Loader::new(&settings)?;
         let (server, waiting_for_server) = loader.server();
-        let mut snapshot = Self::default();
+        let mut snapshot = Self {
+            labels: loader.flow(),
+            ..Self::default()
+        };
         let mut tools = Vec::new();
         let mut failures = Vec::new();
 
@@ -156,8 +168,21 @@ impl Snapshot {
         snapshot
             .warnings
             .extend(failures.iter().map(|failure| format!("withheld {failure}")));
+        for (plugin, lines) in snapshot.labels.waiting(config) {
+            let (first, more) = (text::shorten(&lines[0], 200), lines.len() - 1);
+            let more = (more > 0)
+                .then(|| format!(" and {more} more"))
+                .unwrap_or_default();
+            let plugin = plugin.map(|name| format!(" {name}")).unwrap_or_default();
+            (snapshot.warnings).push(format!("`{first}`{more} would loosen the rule across calls, and waits for: toolcell policy:trust{plugin}"));
+        }
+        let table = snapshot.labels.table.clone();
+        let flow = grant::with_anchors(&host.location, |anchors| FlowRules::new(table, anchors))?;
+        let has_outside_source = (snapshot.entries.values())
+            .any(|(at, entry)| entry.flow.may_return_outside(tools[*at].open_world));
         if has_calls {
             callers::count_reach_in_hints(&snapshot.entries, &mut tools);
+            (snapshot.warnings).extend(callers::plugins_taken_for_tools(config, &tools));
         }
         let tools = Arc::<[Tool]>::from(tools);
         let mut listed = tools.clone();
@@ -171,6 +196,8 @@ impl Snapshot {
         Ok(Self {
             tools,
             listed,
+            flow: Arc::new(flow),
+            has_outside_source,
             masks: Masks::new(&snapshot.plugins)?,
             ceilings: settings.ceilings.clone(),
             audit_arguments: config.audit_arguments,
@@ -232,20 +259,25 @@ impl Snapshot {
         limits: Limits,
     ) -> Result<(), Error> {
         let misused = |problem: String| Error::of_kind(ProblemKind::Configuration, problem);
-        for (tool, runner) in &host.options.own_tools {
+        for (tool, label, runner) in &host.options.own_tools {
             if !names::is_valid(&tool.name) {
                 return Err(misused(format!(
                     "{:?} is not a tool name: use up to 64 of a-z, 0-9 and `_`",
                     tool.name
                 )));
             }
+            check_sends_to(label, &tool.input_schema)
+                .map_err(|error| misused(format!("the tool `{}`: {error}", tool.name)))?;
             let entry = Entry::new(&host.location, runner.clone(), None, None, None, limits);
-            self.add(
-                tools,
-                tool.clone(),
-                entry.map_err(|error| misused(error.message))?,
-            )
-            .map_err(misused)?;
+            let mut entry = entry.map_err(|error| misused(error.message))?;
+            let label = Some(label).filter(|it| !it.is_empty());
+            entry.flow = Arc::new(ToolFlow::new(
+                tool,
+                runner.guarantees().narrows,
+                None,
+                label,
+            ));
+            self.add(tools, tool.clone(), entry).map_err(misused)?;
         }
         Ok(())
     }
@@ -301,6 +333,8 @@ impl Snapshot {
             tool.sandbox = config.source.sandbox();
             tool.read_only = is_confined && entry.widest.is_read_only();
             tool.open_world = !is_confined || entry.widest.is_open_world();
+            let label = self.labels.label(config, &found.name);
+            entry.flow = Arc::new(ToolFlow::new(&tool, is_confined, found.effect, label));
             if let Err(clash) = self.add(tools, tool, entry) {
                 self.warnings.push(withheld(
                     &found.name,
@@ -356,6 +390,12 @@ impl Snapshot {
 
     pub fn entry(&self, tool: &str) -> Option<&Entry> {
         Some(&self.entries.get(tool)?.1)
+    }
+
+    /// What each tool could bring into a conversation.
+    pub fn potentials(&self) -> &[Potential] {
+        let of = |tool: &Tool| Some(Potential::of(tool, self.entry(&tool.name)?, &self.flow));
+        (self.potentials).get_or_init(|| self.tools.iter().filter_map(of).collect())
     }
 
     pub fn is_listed(&self, tool: &str) -> bool {

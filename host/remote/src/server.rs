@@ -176,7 +176,16 @@ impl Runner for RemoteTool {
         let calling = self
             .server
             .visit(broker, |session, tools, errand| async move {
-                if !tools.contains(pinned) {
+                // Hints are not pinned, since they count for nothing.
+                let is_pinned = |it: &Described| {
+                    it.name == pinned.name
+                        && *pinned
+                            == Described {
+                                effect: pinned.effect,
+                                ..it.clone()
+                            }
+                };
+                if !tools.iter().any(is_pinned) {
                     return Err(Failure::Other(withheld(plugin)));
                 }
                 was_sent.store(true, Ordering::Relaxed);

@@ -1,8 +1,8 @@
-//! Turns a server's tools and results into toolcell's. Its hints are left out, since nothing backs them.
+//! Turns a server's tools and results into toolcell's. Nothing backs its hints, so they only propose labels.
 
 use rmcp::model::{CallToolResult, ContentBlock, ServerResult};
 use serde_json::{Value, json};
-use toolcell_core::{Content, ErrorKind, Output, ToolError, text};
+use toolcell_core::{Content, Effect, ErrorKind, Output, ToolError, text};
 use toolcell_schema::contract::{Described, check_content};
 use toolcell_schema::names;
 use toolcell_schema::wit::MAX_DESCRIPTION_BYTES;
@@ -21,8 +21,21 @@ pub fn tool(tool: Value) -> Described {
         description: text::shorten(&description, MAX_DESCRIPTION_BYTES).into(),
         input_schema: tool["inputSchema"].clone(),
         output_schema: Some(tool["outputSchema"].clone()).filter(|it| !it.is_null()),
+        effect: hinted_effect(&tool["annotations"]),
         name,
         ..Described::default()
+    }
+}
+
+fn hinted_effect(hints: &Value) -> Option<Effect> {
+    match (
+        hints["readOnlyHint"].as_bool(),
+        hints["destructiveHint"].as_bool(),
+    ) {
+        (Some(true), _) => Some(Effect::Read),
+        (_, Some(false)) => Some(Effect::Write),
+        (_, Some(true)) => Some(Effect::Destroy),
+        _ => None,
     }
 }
 

@@ -98,12 +98,15 @@ pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
     files.func_wrap("set-permissions", |store, (path, mode): (String, u32)| {
         answer(store.data().broker.files().set_permissions(&path, mode))
     })?;
-    files.func_wrap("remove-tree", |store, (path,): (String,)| {
-        let removed = store.data().broker.files().remove_tree(&path);
-        answer(removed.map(|removed| Removed {
-            files: removed.files,
-            bytes: removed.bytes,
-        }))
+    files.func_wrap_async("remove-tree", |store, (path,): (String,)| {
+        let broker = store.data().broker.clone();
+        Box::new(async move {
+            let removed = broker.change_files(|files| files.remove_tree(&path)).await;
+            answer(removed.map(|removed| Removed {
+                files: removed.files,
+                bytes: removed.bytes,
+            }))
+        })
     })?;
     files.func_wrap("note-shown", |store, (path, is_whole): (String, bool)| {
         answer(store.data().broker.files().note_shown(&path, is_whole))

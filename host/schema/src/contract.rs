@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use toolcell_core::{Content, EmbeddedResource, Error, text};
+use toolcell_core::{Content, Effect, EmbeddedResource, Error, text};
 use toolcell_policy::{MAX_NEEDS, Need};
 
 use crate::names;
@@ -40,6 +40,9 @@ pub struct Described {
     pub needs: Option<Vec<Need>>,
     #[serde(default)]
     pub largest_result: Option<u32>,
+    /// What the plugin says that the tool does. Only `destroy` counts without a person's word.
+    #[serde(default)]
+    pub effect: Option<Effect>,
     /// What a remote server calls the tool, if not `name`.
     #[serde(skip)]
     pub server_name: Option<String>,

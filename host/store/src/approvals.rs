@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use toolcell_core::Error;
+use toolcell_policy::flow::FlowApprovals;
 use toolcell_policy::{Approved, InForce, ProjectApprovable, Terms};
 
 use crate::files::{self, cannot};
 use crate::{Digest, Home};
 
-/// Version 1 had no `project_grants`, and its plugins had no terms.
+/// Version 1 had no `project_grants` and no `flow`, and its plugins had no terms.
 const VERSION: u32 = 2;
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -21,6 +22,8 @@ pub struct Approvals {
     project: String,
     #[serde(default, rename = "project-grants")]
     pub project_grants: Vec<ProjectApprovable>,
+    #[serde(default, skip_serializing_if = "FlowApprovals::is_default")]
+    pub flow: FlowApprovals,
     pub plugins: BTreeMap<String, Approved>,
 }
 
@@ -92,6 +95,7 @@ impl Approvals {
     /// Drops all that was approved under a plugin's name.
     pub fn forget(&mut self, plugin: &str) {
         self.plugins.remove(plugin);
+        self.flow.labels.remove(plugin);
         self.forget_source(plugin);
     }
 
@@ -99,6 +103,11 @@ impl Approvals {
         self.project_grants.retain(
             |reach| !matches!(reach, ProjectApprovable::Source { plugin, .. } if plugin == name),
         );
+    }
+
+    /// Takes the lock on editing the project's `toolcell.toml`, which is held until the returned file is dropped.
+    pub fn lock_for_editing(home: &Home, project: &Path) -> Result<std::fs::File, Error> {
+        files::lock(&Self::path(home, project).with_extension("edit"))
     }
 
     /// Changes what is stored, while no other process can.

@@ -114,6 +114,16 @@ impl History {
         self.database.with(work)
     }
 
+    /// Whether an entry of so many bytes could be added now.
+    pub fn has_room(&self, bytes: u64, retention: Retention) -> bool {
+        let fits = self.database.with(|connection| {
+            // What is deleted to make room comes back, since this is never committed.
+            let _trial = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
+            make_room(connection, bytes.min(1 << 50) as i64, retention)
+        });
+        fits == Ok(true)
+    }
+
     /// Adds an entry, or fails with the reason. An undo is added whatever its size, since only a person makes one.
     pub fn add(
         &self,

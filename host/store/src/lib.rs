@@ -14,6 +14,7 @@
 //!   replicas.
 //! - [`AuditLog`] holds a record of each call, and [`history`] what each commit replaced. [`moves`] takes both along
 //!   with their project.
+//! - [`Marks`] says which files and state may hold strangers' text, and [`Clearings`] carries `flow:clear`.
 //! - [`Questions`] holds the calls that wait for an answer from the page.
 //!
 //! [`sources`] downloads components and checks their signatures, [`tidy`] removes what is no longer needed, and
@@ -24,6 +25,7 @@
 mod approvals;
 mod audit;
 mod cache;
+mod clearings;
 mod database;
 mod digest;
 pub mod files;
@@ -31,6 +33,7 @@ pub mod history;
 mod home;
 mod lock;
 mod logins;
+mod marks;
 pub mod moves;
 mod plugins;
 pub mod project_id;
@@ -45,10 +48,12 @@ mod uses;
 pub use approvals::Approvals;
 pub use audit::{AuditLog, Cursor, RunningCall, Sieve};
 pub use cache::{CODE, Cache, DESCRIPTIONS, Sealed};
+pub use clearings::Clearings;
 pub use digest::Digest;
 pub use home::Home;
 pub use lock::{LOCK_FILE, Lock, Pin, PinnedTool, PinnedTypes};
 pub use logins::LoginFile;
+pub use marks::{LoadedMarks, Markable, Marks};
 pub use plugins::{MAX_PLUGIN_BYTES, PluginStore};
 pub use questions::{Presence, Question, Questions};
 pub use state::{KeyLock, MAX_STATE_BYTES, StateKey, StateStore, Stored, Update};

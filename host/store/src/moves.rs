@@ -1,6 +1,6 @@
-//! Takes a project's audit log and history along when its directory moves.
+//! Takes a project's audit log, history and marks along when its directory moves.
 //!
-//! Both are kept by directory, so that a copy of a project has its own, and so that they are found even when the
+//! They are kept by directory, so that a copy of a project has its own, and so that they are found even when the
 //! configuration is broken. The project's `id` tells a move from a new project.
 
 use std::ffi::OsStr;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use toolcell_core::Error;
 
 use crate::files::{self, cannot};
-use crate::{AuditLog, Digest, Home, history};
+use crate::{AuditLog, Digest, Home, Marks, history};
 
 /// The file, beside the log, that lists the project's moves.
 const MOVES: &str = "moves.json";
@@ -57,6 +57,7 @@ pub fn follow(
 }
 
 fn take_along(home: &Home, former: PathBuf, root: &Path) -> Result<(), Error> {
+    Marks::new(home).follow_move(&former, root)?;
     let [from, to] = [&former, root].map(|root| home.of_project(history::DIRECTORY, root));
     // A history that the new place already has stays, and the other expires where it is.
     if from.exists() && !to.exists() {

@@ -47,6 +47,10 @@ pub struct Question {
     /// None if the tool has yet to run.
     pub changes: Option<Excerpt>,
     pub has_conversation: bool,
+    /// Why the rule across calls asks.
+    pub reason: Option<String>,
+    /// What a yes for the conversation allows.
+    pub lasting_subject: String,
 }
 
 /// One project's open questions.
@@ -122,6 +126,8 @@ impl Questions {
             arguments: request.argument_lines(),
             changes: (!request.changes.is_empty())
                 .then(|| Excerpt::new(&request.changes, MAX_CHANGES, MAX_DIFF_BYTES)),
+            lasting_subject: request.lasting_subject(),
+            reason: request.reason,
             tool: request.tool,
             plugin: request.plugin,
             sandbox: request.sandbox,

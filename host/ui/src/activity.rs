@@ -49,6 +49,8 @@ struct Row {
     ending: String,
     brief: String,
     is_undone: bool,
+    /// How the call brought strangers' text into its conversation.
+    exposed: Option<String>,
 }
 
 pub async fn show(State(page): State<Page>, Query(filters): Query<Filters>) -> Response {
@@ -112,5 +114,6 @@ fn add(page: &Page, runs: &mut Vec<Run>, record: &AuditRecord) {
         ending: story::ending(record),
         brief: text::shorten(&story::brief(page.root(), record), MAX_BRIEF_BYTES).into_owned(),
         is_undone,
+        exposed: record.exposed.clone(),
     });
 }

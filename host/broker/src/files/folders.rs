@@ -55,7 +55,8 @@ impl Files {
         self.require_nothing_off_limits(from)?;
         self.require_nothing_off_limits(to)?;
         self.require(to, true, Access::Write)?;
-        let files = &self.view.authority.files;
+        let authority = self.view.authority.clone();
+        let files = &authority.files;
         let stays_level = from.parent() == to.parent();
         let mut closed = None;
         for (entry, kind) in self.all_below(from)? {
@@ -68,7 +69,7 @@ impl Files {
             }
             let carried = files.check_carried(&from, &to, is_dir);
             carried.map_err(|(end, cause)| self.refuse(Access::Write, end, cause))?;
-            self.own_changes.note_move(&from, &to);
+            self.note_move(&from, &to, is_dir)?;
             if closed.is_none() {
                 closed = (files.check(&from, is_dir, Access::Write).err()).map(|why| (from, why));
             }
@@ -95,6 +96,7 @@ impl Files {
                 Err(cause) if files.may_sweep(&path, cause) => self.view.tree.note_swept(&path),
                 Err(cause) => return Err(self.refuse(Access::Write, &path, cause)),
             }
+            self.check_loss(&path)?;
             entries.push((path, kind));
         }
         let mut removed = Removed::default();

@@ -14,6 +14,7 @@ mod folders;
 mod held;
 mod locate;
 mod look_alike;
+mod losses;
 mod meaning;
 mod operations;
 mod own_changes;

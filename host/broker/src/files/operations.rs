@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use toolcell_core::{Cause, ShownFiles, Touch};
+use toolcell_core::{Cause, ShownFiles, ToolError, Touch};
 use toolcell_policy::{Access, Authority};
 
 use super::directories::OpenDirectories;
@@ -15,13 +15,14 @@ use super::error::{FileError, Result};
 use super::file::OpenFile;
 use super::held::{HeldWrites, Journals, Overlay};
 use super::locate::Base;
+use super::losses::Losses;
 use super::own_changes::OwnChanges;
 use super::quota::{Charge, Quota};
 use super::scratch_directory::WithScratch;
 use super::shared::SharedDrafts;
 use super::tree::{Kind, OpenOptions, Stat, Times};
 use super::view::{Intent, Layer, View};
-use crate::Ledger;
+use crate::{FlowWatch, Ledger};
 
 /// What a guest's descriptor stands for. A directory is only its path, and carries no authority.
 #[derive(Clone)]
@@ -57,6 +58,7 @@ pub struct Files {
     pub(super) quota: Arc<Quota>,
     pub(super) directories: OpenDirectories,
     pub(super) own_changes: OwnChanges,
+    pub(crate) losses: Losses,
 }
 
 impl Files {
@@ -80,7 +82,10 @@ impl Files {
         if authority.files.grant().has_scratch {
             tree = Layer::WithScratch(Box::new(WithScratch::new(tree, overlay())));
         }
+        let guards_losses =
+            authority.direct_writes && ledger.watch().is_some_and(FlowWatch::guards_losses);
         Self {
+            losses: Losses::new(guards_losses),
             view: View {
                 authority,
                 ledger,
@@ -154,6 +159,9 @@ impl Files {
             Some(Kind::File) | None => {
                 // What only leads to a grant is visible, but must not be read if it turns out to be a file.
                 self.require(&found.real, false, Access::Read)?;
+                if found.kind.is_some() && (options.write || options.truncate) {
+                    self.check_loss(&found.real)?;
+                }
                 let slot = self.quota.open_file()?;
                 if found.kind.is_none() {
                     self.quota.create()?;
@@ -165,6 +173,12 @@ impl Files {
                     self.own_changes.note(&found.real);
                 }
                 let contents = self.view.tree.open(&found.real, options)?;
+                // A file that is open for writing can be read too.
+                match found.kind {
+                    None => self.losses.note_created(&found.real),
+                    Some(_) if options.truncate => {}
+                    Some(_) => self.note_read(&found.real),
+                }
                 self.touch(
                     if changes { Touch::Write } else { Touch::Read },
                     &found.real,
@@ -188,7 +202,40 @@ impl Files {
             return Ok(());
         }
         let noted = self.view.ledger.touch(touch, &path.to_string_lossy());
-        noted.map_err(FileError::Limit)
+        noted.map_err(FileError::Limit)?;
+        match self.watch_of(path).filter(|_| touch == Touch::Write) {
+            Some(watch) => watch.writes(path).map_err(|error| self.end_with(error)),
+            None => Ok(()),
+        }
+    }
+
+    fn watch_of(&self, path: &Path) -> Option<&dyn FlowWatch> {
+        let watch = self.view.ledger.watch()?;
+        (!self.view.authority.files.is_scratch(path)).then_some(watch)
+    }
+
+    fn end_with(&self, error: ToolError) -> FileError {
+        FileError::Limit(self.view.ledger.pass_limit(error))
+    }
+
+    pub(super) fn check_loss(&mut self, path: &Path) -> Result<()> {
+        match self.view.authority.files.is_scratch(path) {
+            true => Ok(()),
+            false => self.losses.check(path),
+        }
+    }
+
+    pub(super) fn note_read(&self, path: &Path) {
+        self.watch_of(path).inspect(|watch| watch.reads(path));
+    }
+
+    /// Notes that a file or a directory is about to move, by itself or inside another.
+    pub(super) fn note_move(&mut self, from: &Path, to: &Path, is_dir: bool) -> Result<()> {
+        self.own_changes.note_move(from, to);
+        let noted = self.watch_of(to).map(|watch| watch.moves(from, to, is_dir));
+        noted
+            .unwrap_or(Ok(()))
+            .map_err(|error| self.end_with(error))
     }
 
     /// Notes `paths` as written, if the operation succeeded.
@@ -240,7 +287,9 @@ impl Files {
                     refused => Err(refused),
                 })?;
         }
-        Ok(self.view.tree.read_link(&link.real)?)
+        let target = self.view.tree.read_link(&link.real)?;
+        self.note_read(&link.real);
+        Ok(target)
     }
 
     pub fn list(&self, base: &Base) -> Result<Listing> {
@@ -272,6 +321,12 @@ impl Files {
                 .visible(&directory.join(name), *kind == Kind::Directory)
                 .is_ok()
         });
+        if let Some(watch) = self.watch_of(directory) {
+            let mut shown = entries
+                .iter()
+                .map(|(name, kind)| (name, *kind == Kind::Directory));
+            watch.lists(directory, &mut shown);
+        }
         Ok((entries, memory))
     }
 
@@ -343,6 +398,7 @@ impl Files {
 
     pub fn remove_file(&mut self, base: &Base, path: &str) -> Result<()> {
         let found = self.view.locate(base, path, false, Intent::Change)?;
+        self.check_loss(&found.real)?;
         let done = self.view.tree.remove_file(&found.real);
         self.record_change(done, &[&found.real])
     }
@@ -379,7 +435,8 @@ impl Files {
             }
             Some(Kind::File | Kind::Special) => None,
         };
-        self.own_changes.note_move(&from.real, &to.real);
+        self.check_loss(&to.real)?;
+        self.note_move(&from.real, &to.real, from.kind == Some(Kind::Directory))?;
         let done = self.view.tree.rename(&from.real, &to.real);
         // Told this, a tool would copy and delete, and so lose what it cannot see.
         if let (Err(error), Some((path, cause))) = (&done, closed)

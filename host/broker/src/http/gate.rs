@@ -112,6 +112,12 @@ impl Download {
     }
 }
 
+/// Whether a request is a GET or a HEAD with no body.
+fn is_plain(request: &reqwest::Request) -> bool {
+    matches!(*request.method(), http::Method::GET | http::Method::HEAD)
+        && (request.body()).is_none_or(|body| body.as_bytes().is_some_and(<[u8]>::is_empty))
+}
+
 async fn within<T>(
     limit: Option<Duration>,
     work: impl Future<Output = T>,
@@ -191,6 +197,12 @@ impl Gate {
     ) -> Result<http::Response<Body>, RequestError> {
         let line = request_line(request.method().as_str(), &url);
         let (mut request, unfinished) = self.outgoing(url.clone(), request).await?;
+        let (method, is_plain) = (request.method().clone(), is_plain(&request));
+        if let Some(watch) = self.ledger.watch()
+            && !watch.may_send(method.as_str(), &url, is_plain).await
+        {
+            return Err(RequestError::Denied);
+        }
         secrets::add(&self.authority, &mut request).map_err(|denial| self.refuse(denial))?;
         headers::remove_rivals_of_secrets(request.headers_mut());
         let is_local = secret::is_loopback(&url);
@@ -228,6 +240,7 @@ impl Gate {
             let resource = format!("{line} (its compressed answer, which could hold a secret)");
             return Err(self.refuse(Denial::new(Capability::Http, resource, Cause::Protected)));
         }
+        self.ledger.watch().inspect(|watch| watch.gets_answer(&url));
         let scrubber = self.authority.grant().scrubber.clone();
         let status = response.status();
         let mut headers = secrets::scrub_headers(&scrubber, std::mem::take(response.headers_mut()));

@@ -41,6 +41,10 @@ impl StateChanges {
         &self.updates[0].key.project
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &StateKey> {
+        self.updates.iter().map(|update| &update.key)
+    }
+
     /// The update of the state at `key`, if there is one.
     pub fn update_of(&mut self, key: &StateKey) -> Option<&mut Update> {
         self.updates.iter_mut().find(|update| update.key == *key)

@@ -8,15 +8,16 @@ use std::sync::Arc;
 use serde::Serialize;
 use toolcell_config::edit::PluginEditor;
 use toolcell_config::{FILE_NAME, values};
-use toolcell_core::{Error, Sandbox, text};
+use toolcell_core::{Error, Label, Sandbox, text};
+use toolcell_policy::flow::FlowApprovals;
 use toolcell_policy::{Approvable, Approved, Config, PluginConfig, Source};
-use toolcell_project::{Host, Location, Options, Plugin, Settings, approvals, pins};
+use toolcell_project::{Host, Location, Options, Plugin, Settings, approvals, flow, pins};
 use toolcell_schema::names;
 use toolcell_schema::wit::Withheld;
 use toolcell_store::{Approvals, Lock, Pin, project_id};
 
 use super::offers::{self, Offer};
-use super::{files, review, source};
+use super::{files, labels, review, source};
 use crate::flags::GrantFlags;
 use crate::show::InspectedTool;
 use crate::{edit, entries, on_record};
@@ -43,6 +44,8 @@ pub struct Addition {
     /// What the flags grant.
     pub given: Vec<String>,
     pub offers: Vec<Offer>,
+    /// What a remote server's hints say of its tools.
+    pub labels: Vec<(String, Label)>,
     host: Arc<Host>,
     table: NewTable,
     plugin: Arc<Plugin>,
@@ -108,6 +111,7 @@ impl NewTable {
         location: &Location,
         now: &Settings,
         accepted: &[&Offer],
+        labels: &[(String, Label)],
     ) -> Result<Draft, Error> {
         let name = &self.name;
         if now
@@ -141,6 +145,7 @@ impl NewTable {
                 granted.push(offer.grant.clone());
             }
         }
+        (labels.iter()).try_for_each(|(tool, label)| editor.set_label(tool, label))?;
         let text = editor.finish();
         let config = toolcell_config::parse(&format!("with `{name}` added, {FILE_NAME}"), &text)?;
         let table = edit::find(&config, name)?.clone();
@@ -239,7 +244,7 @@ impl Addition {
         let table = NewTable::new(&host.location, request)?;
         let now = Settings::read(&host)?;
         now.check_flags(&table.flags)?;
-        let draft = table.draft(&host.location, &now, &[])?;
+        let draft = table.draft(&host.location, &now, &[], &[])?;
         if host.is_pinned(&draft.table) || now.lock()?.plugins.contains_key(&table.name) {
             files::check_not_locked(&host, &format!("add `{}`", table.name))?;
         }
@@ -274,6 +279,7 @@ impl Addition {
                 offers::needs_of(&description.tools),
             )?,
             given: draft.granted,
+            labels: labels::proposed(description),
             host,
             table,
             plugin,
@@ -281,14 +287,15 @@ impl Addition {
         })
     }
 
-    /// Adds the bytes that were shown, with the flags' grants and the `accepted` offers, to the project as it is now.
-    pub async fn apply(&self, accepted: &[&Offer]) -> Result<Added, Error> {
+    /// Adds the bytes that were shown, with the flags' grants, the `accepted` offers and perhaps the labels, to the project as it is now.
+    pub async fn apply(&self, accepted: &[&Offer], with_labels: bool) -> Result<Added, Error> {
         let host = &self.host;
         let location = &self.host.location;
         let name = &self.name;
         let _turn = edit::lock(host)?;
         let now = Settings::read(host)?;
-        let draft = self.table.draft(location, &now, accepted)?;
+        let labels = if with_labels { &self.labels[..] } else { &[] };
+        let draft = self.table.draft(location, &now, accepted, labels)?;
         let to_approve = draft.check(&now, &self.plugin, &self.pin).await?;
         let subject = host.approval_subject(&draft.table, self.pin.digest);
         // The pin comes first, so that a running server never sees the table without it.
@@ -303,6 +310,8 @@ impl Addition {
             })?;
             Approvals::update(&host.home, &location.root, |stored| {
                 stored.forget(name);
+                flow::keep_restrictions(stored, &draft.config);
+                (stored.flow).approve(&FlowApprovals::asked_by(&draft.config), Some(name));
                 let terms = now.terms(&draft.config, &draft.table);
                 stored
                     .plugins
@@ -315,11 +324,14 @@ impl Addition {
         })?;
         let added = format!("added {} from {}", self.digest, self.source);
         let granted = draft.granted.iter().map(|entry| format!("granted {entry}"));
+        let labelled = labels
+            .iter()
+            .map(|(tool, label)| format!("labelled {tool}: {label}"));
         on_record::rights(
             host,
             "plugin:add",
             Some(name),
-            [added].into_iter().chain(granted),
+            [added].into_iter().chain(granted).chain(labelled),
         );
         // The state moves now, since the project's directory may be renamed before a plugin next loads.
         if now.written.id.is_none() {

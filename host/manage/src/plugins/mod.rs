@@ -2,6 +2,7 @@
 
 mod add;
 mod files;
+mod labels;
 mod list;
 mod login;
 mod offers;

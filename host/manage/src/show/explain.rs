@@ -9,6 +9,7 @@ use toolcell_policy::{Access, Ask, FileAuthority, Need, Target};
 use toolcell_project::{Entry, LoadedPlugin, Project};
 use toolcell_schema::description::Kind;
 
+use super::flow::{Judgement, judgement};
 use crate::entries::project_path;
 
 /// A tool that belongs to a plugin, and so has a table and a grant.
@@ -58,6 +59,8 @@ pub struct ToolAuthority {
     pub bound: Vec<String>,
     /// What keeps every call from starting.
     pub lacking: Vec<Denial>,
+    /// How the rule across calls judges it.
+    pub flow: Judgement,
 }
 
 impl ToolAuthority {
@@ -253,5 +256,6 @@ pub(super) fn authority(name: &str, PluginTool { entry, plugin }: PluginTool<'_>
         }),
         bound: Vec::from_iter(bound),
         lacking: lacking.clone(),
+        flow: judgement(entry),
     }
 }

@@ -25,6 +25,7 @@ pub fn launch(options: Options) -> Result<Launch, Error> {
         .ok_or_else(|| Error::new("the project's path is not UTF-8; rename it"))?;
     let mut arguments = vec!["--project-root".to_owned(), root.to_owned()];
     arguments.extend(options.locked.then(|| "--locked".into()));
+    arguments.extend(options.exposed.then(|| "--exposed".into()));
     arguments.extend(
         options
             .ceilings

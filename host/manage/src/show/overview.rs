@@ -9,6 +9,7 @@ use toolcell_project::Project;
 
 use super::explain::{self, PluginSummary, PluginTool, ToolAuthority};
 use super::exposure::{self, Exposure, Holder};
+use super::flow::FlowOverview;
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -16,6 +17,7 @@ pub struct Overview {
     pub plugins: Vec<PluginSummary>,
     pub tools: Vec<ToolAuthority>,
     pub flags: Vec<Exposure>,
+    pub flow: FlowOverview,
 }
 
 /// The overview of one `plugin` or of all. The flags always count every plugin's tools.
@@ -59,7 +61,14 @@ pub fn overview(project: &Project, plugin: Option<&str>) -> Overview {
     flags.retain(|flag| flag.tools.iter().any(|tool| shown.contains(tool)));
     let mut plugins = explain::plugins(project);
     plugins.retain(|summary| is_shown(&summary.name));
+    let unlabelled = tools
+        .iter()
+        .filter(|it| !(it.flow.tool.is_sandboxed || it.flow.tool.labelled));
     Overview {
+        flow: FlowOverview::new(
+            snapshot.flow.config.clone(),
+            unlabelled.map(|it| it.tool.clone()).collect(),
+        ),
         root: project.host.location.root.clone(),
         plugins,
         tools,

@@ -110,6 +110,7 @@ pub fn remarks(record: &AuditRecord) -> Vec<(&'static str, String)> {
     let remarks = [
         ("part of", record.parent.clone()),
         ("approval", record.approval.map(|answer| answer.to_string())),
+        ("exposed", record.exposed.clone()),
         (
             "directly",
             (record.direct && !record.written.is_empty())

@@ -18,7 +18,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rmcp::service::{QuitReason, ServerInitializeError};
-use toolcell_core::{CancellationToken, Error, Toolbox};
+use toolcell_core::{CancellationToken, Error, Flow, Toolbox};
 
 use self::inbox::Inbox;
 use self::outbox::Outbox;
@@ -47,6 +47,7 @@ async fn serve(
     let mut server = Server::new(toolbox, input_ended.clone());
     server.shown = Some(Arc::default());
     server.allowed = Some(Arc::default());
+    server.flow = Some(Arc::new(Flow::of_connection()));
     let server = Arc::new(server);
     let outbox = Arc::new(Outbox::new(server.backlog.clone()));
     let transport = LineTransport::new(Inbox::new(reader), outbox.clone(), input_ended);

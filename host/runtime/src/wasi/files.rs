@@ -6,15 +6,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use toolcell_broker::files::{
-    Base, Descriptor, FileError, Kind, Listing, OpenFile, OpenOptions, Stat, Times,
+    Base, Descriptor, FileError, Files, Kind, Listing, OpenFile, OpenOptions, Stat, Times,
 };
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime_wasi::p2::bindings::clocks::wall_clock::Datetime;
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
-use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
-use wasmtime_wasi::p2::bindings::sync::filesystem::types::{
-    self, DescriptorFlags, DescriptorStat, DescriptorType, MetadataHashValue, NewTimestamp,
-    OpenFlags, PathFlags,
+use wasmtime_wasi::p2::bindings::filesystem::types::{
+    self, DescriptorFlags, DescriptorStat, DescriptorType, ErrorCode, MetadataHashValue,
+    NewTimestamp, OpenFlags, PathFlags,
 };
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 
@@ -165,7 +164,7 @@ impl types::Host for Sandbox {
 }
 
 impl types::HostDescriptor for Sandbox {
-    fn open_at(
+    async fn open_at(
         &mut self,
         fd: Fd,
         path_flags: PathFlags,
@@ -190,17 +189,9 @@ impl types::HostDescriptor for Sandbox {
             exclusive: open.contains(OpenFlags::EXCLUSIVE),
             truncate: open.contains(OpenFlags::TRUNCATE),
         };
-        let opened = self
-            .broker
-            .files()
-            .open(
-                &base,
-                &path,
-                follows(path_flags),
-                open.contains(OpenFlags::DIRECTORY),
-                options,
-            )
-            .map_err(fs_error)?;
+        let (follow, only_directory) = (follows(path_flags), open.contains(OpenFlags::DIRECTORY));
+        let open = |files: &mut Files| files.open(&base, &path, follow, only_directory, options);
+        let opened = self.broker.change_files(open).await.map_err(fs_error)?;
         Ok(cast(&self.table.push(opened)?))
     }
 
@@ -209,14 +200,14 @@ impl types::HostDescriptor for Sandbox {
         Ok(())
     }
 
-    fn get_type(&mut self, fd: Fd) -> FsResult<DescriptorType> {
+    async fn get_type(&mut self, fd: Fd) -> FsResult<DescriptorType> {
         Ok(match self.descriptor(&fd)? {
             Descriptor::Directory(_) => DescriptorType::Directory,
             Descriptor::File(_) => DescriptorType::RegularFile,
         })
     }
 
-    fn get_flags(&mut self, fd: Fd) -> FsResult<DescriptorFlags> {
+    async fn get_flags(&mut self, fd: Fd) -> FsResult<DescriptorFlags> {
         Ok(match self.descriptor(&fd)? {
             Descriptor::Directory(_) => DescriptorFlags::READ | DescriptorFlags::MUTATE_DIRECTORY,
             Descriptor::File(open) if open.is_writable() => {
@@ -226,35 +217,35 @@ impl types::HostDescriptor for Sandbox {
         })
     }
 
-    fn advise(&mut self, fd: Fd, _: u64, _: u64, _: types::Advice) -> FsResult<()> {
+    async fn advise(&mut self, fd: Fd, _: u64, _: u64, _: types::Advice) -> FsResult<()> {
         self.file(&fd).map(drop)
     }
 
-    fn sync(&mut self, fd: Fd) -> FsResult<()> {
+    async fn sync(&mut self, fd: Fd) -> FsResult<()> {
         match self.descriptor(&fd)? {
             Descriptor::File(open) => open.sync().map_err(fs_error),
             Descriptor::Directory(base) => self.broker.files().sync_dir(&base).map_err(fs_error),
         }
     }
 
-    fn sync_data(&mut self, fd: Fd) -> FsResult<()> {
-        self.sync(fd)
+    async fn sync_data(&mut self, fd: Fd) -> FsResult<()> {
+        self.sync(fd).await
     }
 
-    fn read(&mut self, fd: Fd, length: u64, offset: u64) -> FsResult<(Vec<u8>, bool)> {
+    async fn read(&mut self, fd: Fd, length: u64, offset: u64) -> FsResult<(Vec<u8>, bool)> {
         let bytes = self.file(&fd)?.read(length, offset).map_err(fs_error)?;
         let ended = bytes.is_empty() && length > 0;
         Ok((bytes, ended))
     }
 
-    fn write(&mut self, fd: Fd, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
+    async fn write(&mut self, fd: Fd, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
         self.file(&fd)?
             .write(&bytes, Some(offset))
             .map_err(fs_error)?;
         Ok(bytes.len() as u64)
     }
 
-    fn set_size(&mut self, fd: Fd, size: u64) -> FsResult<()> {
+    async fn set_size(&mut self, fd: Fd, size: u64) -> FsResult<()> {
         self.file(&fd)?.set_size(size).map_err(fs_error)
     }
 
@@ -276,7 +267,7 @@ impl types::HostDescriptor for Sandbox {
         self.writer(&fd, None)
     }
 
-    fn set_times(
+    async fn set_times(
         &mut self,
         fd: Fd,
         accessed: NewTimestamp,
@@ -293,7 +284,7 @@ impl types::HostDescriptor for Sandbox {
         }
     }
 
-    fn set_times_at(
+    async fn set_times_at(
         &mut self,
         fd: Fd,
         flags: PathFlags,
@@ -312,11 +303,16 @@ impl types::HostDescriptor for Sandbox {
             .map_err(fs_error)
     }
 
-    fn stat(&mut self, fd: Fd) -> FsResult<DescriptorStat> {
+    async fn stat(&mut self, fd: Fd) -> FsResult<DescriptorStat> {
         self.stat_of(&fd).map(descriptor_stat)
     }
 
-    fn stat_at(&mut self, fd: Fd, flags: PathFlags, path: String) -> FsResult<DescriptorStat> {
+    async fn stat_at(
+        &mut self,
+        fd: Fd,
+        flags: PathFlags,
+        path: String,
+    ) -> FsResult<DescriptorStat> {
         self.broker
             .files()
             .stat(&self.base(&fd)?, &path, follows(flags))
@@ -324,11 +320,11 @@ impl types::HostDescriptor for Sandbox {
             .map_err(fs_error)
     }
 
-    fn metadata_hash(&mut self, fd: Fd) -> FsResult<MetadataHashValue> {
+    async fn metadata_hash(&mut self, fd: Fd) -> FsResult<MetadataHashValue> {
         self.stat_of(&fd).map(identity_hash)
     }
 
-    fn metadata_hash_at(
+    async fn metadata_hash_at(
         &mut self,
         fd: Fd,
         flags: PathFlags,
@@ -341,13 +337,13 @@ impl types::HostDescriptor for Sandbox {
             .map_err(fs_error)
     }
 
-    fn is_same_object(&mut self, a: Fd, b: Fd) -> wasmtime::Result<bool> {
+    async fn is_same_object(&mut self, a: Fd, b: Fd) -> wasmtime::Result<bool> {
         Ok(
             matches!((self.stat_of(&a), self.stat_of(&b)), (Ok(a), Ok(b)) if a.identity == b.identity),
         )
     }
 
-    fn read_directory(&mut self, fd: Fd) -> FsResult<Resource<types::DirectoryEntryStream>> {
+    async fn read_directory(&mut self, fd: Fd) -> FsResult<Resource<types::DirectoryEntryStream>> {
         let listing = self
             .broker
             .files()
@@ -356,7 +352,7 @@ impl types::HostDescriptor for Sandbox {
         Ok(cast(&self.table.push(listing)?))
     }
 
-    fn readlink_at(&mut self, fd: Fd, path: String) -> FsResult<String> {
+    async fn readlink_at(&mut self, fd: Fd, path: String) -> FsResult<String> {
         let target = self
             .broker
             .files()
@@ -368,42 +364,53 @@ impl types::HostDescriptor for Sandbox {
             .map_err(|_| ErrorCode::IllegalByteSequence)?)
     }
 
-    fn create_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
+    async fn create_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
         self.broker
             .files()
             .create_dir(&self.base(&fd)?, &path)
             .map_err(fs_error)
     }
 
-    fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
+    async fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
         self.broker
             .files()
             .remove_dir(&self.base(&fd)?, &path)
             .map_err(fs_error)
     }
 
-    fn unlink_file_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        self.broker
-            .files()
-            .remove_file(&self.base(&fd)?, &path)
-            .map_err(fs_error)
+    async fn unlink_file_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
+        let base = self.base(&fd)?;
+        let remove = |files: &mut Files| files.remove_file(&base, &path);
+        self.broker.change_files(remove).await.map_err(fs_error)
     }
 
-    fn rename_at(&mut self, from_fd: Fd, from: String, to_fd: Fd, to: String) -> FsResult<()> {
-        self.broker
-            .files()
-            .rename((&self.base(&from_fd)?, &from), (&self.base(&to_fd)?, &to))
-            .map_err(fs_error)
+    async fn rename_at(
+        &mut self,
+        from_fd: Fd,
+        from: String,
+        to_fd: Fd,
+        to: String,
+    ) -> FsResult<()> {
+        let bases = (self.base(&from_fd)?, self.base(&to_fd)?);
+        let rename = |files: &mut Files| files.rename((&bases.0, &from), (&bases.1, &to));
+        self.broker.change_files(rename).await.map_err(fs_error)
     }
 
-    fn link_at(&mut self, _: Fd, _: PathFlags, _: String, fd: Fd, path: String) -> FsResult<()> {
+    async fn link_at(
+        &mut self,
+        _: Fd,
+        _: PathFlags,
+        _: String,
+        fd: Fd,
+        path: String,
+    ) -> FsResult<()> {
         self.broker
             .files()
             .refuse_link(&self.base(&fd)?, &path)
             .map_err(fs_error)
     }
 
-    fn symlink_at(&mut self, fd: Fd, _: String, path: String) -> FsResult<()> {
+    async fn symlink_at(&mut self, fd: Fd, _: String, path: String) -> FsResult<()> {
         self.broker
             .files()
             .refuse_link(&self.base(&fd)?, &path)
@@ -412,7 +419,7 @@ impl types::HostDescriptor for Sandbox {
 }
 
 impl types::HostDirectoryEntryStream for Sandbox {
-    fn read_directory_entry(
+    async fn read_directory_entry(
         &mut self,
         stream: Resource<types::DirectoryEntryStream>,
     ) -> FsResult<Option<types::DirectoryEntry>> {

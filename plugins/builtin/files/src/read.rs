@@ -9,7 +9,7 @@ use toolcell_sdk::prelude::*;
 use toolcell_sdk::{files, result_too_large};
 
 use crate::disk::{Handle, Reader};
-use crate::form::{Form, Named};
+use crate::form::{BOM, Form, Named};
 use crate::lines;
 
 const DOCUMENTS: &str = "read_document, of builtin:documents,";
@@ -50,6 +50,11 @@ pub fn read(path: &Path, range: &Range, encoding: Named) -> Result<Content> {
         let file = Handle::open(path)?;
         let mut reader = file.text(encoding)?;
         if let Some(mime_type) = image_type(reader.start()?) {
+            if is_for_program() {
+                return Err(io::Error::other(
+                    "it is an image, and a script reads only text",
+                ));
+            }
             if file.size()? > MAX_IMAGE_BYTES as u64 {
                 return Err(io::Error::other(format!(
                     "it is larger than {MAX_IMAGE_BYTES} bytes; {DOCUMENTS} scales an image down"
@@ -115,7 +120,11 @@ fn part(path: &Path, file: &Handle, mut reader: Reader, range: &Range) -> io::Re
     {
         return Err(io::Error::other("skip_bytes falls inside a character"));
     }
-    let (text, is_last) = page(&mut reader, first_line, range, digest)?;
+    let (mut text, is_last) = page(&mut reader, first_line, range, digest)?;
+    // A script would move the mark along with the text, and writing the file keeps its mark anyway.
+    if is_for_program() && first_line == 1 && text.starts_with(BOM) {
+        text.drain(..BOM.len());
+    }
     // With a digest, the caller has come here through the earlier pages.
     let has_start =
         (first_line == 1 && skipped == 0) || range.digest.as_ref().is_some_and(|it| !it.is_empty());

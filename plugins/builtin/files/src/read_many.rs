@@ -21,7 +21,7 @@ pub struct FileText {
 }
 
 pub fn read(paths: &[PathBuf], is_numbered: bool) -> Result<ByCaller<Vec<FileText>>> {
-    if !(1..=MAX_FILES).contains(&paths.len()) {
+    if !is_for_program() && !(1..=MAX_FILES).contains(&paths.len()) {
         bail!("paths has {} entries; give 1 to {MAX_FILES}", paths.len());
     }
     match is_for_program() {

@@ -14,16 +14,30 @@ export function run(host, script) {
   const unhandled = new Map();
   let lastTimer = 0;
 
+  // Without this, a forgotten `await` would write "[object Promise]" into a file.
+  const refusePromise = () => {
+    throw new TypeError("a Promise is not a value; await it, or use Promise.all");
+  };
+  Object.assign(Promise.prototype, { [Symbol.toPrimitive]: refusePromise, [Symbol.iterator]: refusePromise });
+
   /** @type {Replacer} JSON would turn these into `{}`, or refuse them. */
   const plain = (_, value) => {
-    if (typeof value === "bigint") return JSON.rawJSON(String(value));
-    if (value instanceof Map) return Object.fromEntries(value);
-    if (value instanceof Set) return [...value];
+    // Cutting a string can leave half of a character.
+    if (typeof value === "string") return value.toWellFormed();
+    if (typeof value === "bigint") return -(2n ** 63n) <= value && value < 2n ** 64n ? JSON.rawJSON(`${value}`) : `${value}`;
+    if (typeof value !== "object") return value;
+    if (value instanceof Map) return value.keys().some((key) => typeof key === "object") ? [...value] : Object.fromEntries(value);
+    if (value instanceof Set || value instanceof Iterator) return [...value];
     if (value instanceof Error) return { ...value, message: value.message };
-    if (value instanceof Promise) throw new TypeError("a Promise is not a value; await it, or use Promise.all");
-    return value;
+    return value instanceof Promise ? refusePromise() : value;
   };
-  const toJson = (/** @type {unknown} */ value) => JSON.stringify(value, plain) ?? "null";
+  /** @type {Replacer} A tool would take these for an argument that was left out. */
+  const plainArgument = (key, value) => {
+    if (value instanceof RegExp) throw new TypeError(`\`${key}\` is a RegExp; give the pattern as a string`);
+    if (typeof value === "number" && !Number.isFinite(value)) throw new TypeError(`\`${key}\` is ${value}`);
+    return plain(key, value);
+  };
+  const toJson = (/** @type {unknown} */ value, replacer = plain) => JSON.stringify(value, replacer) ?? "null";
 
   /** @type {Replacer} An integer that a Number would round, such as a database's id, becomes a BigInt. */
   const exact = (_, value, { source } = { source: "" }) =>
@@ -32,7 +46,7 @@ export function run(host, script) {
 
   // The error is made now, so that it has the line of the script that made the call.
   const call = (/** @type {string} */ tool, input = {}) =>
-    new Promise((resolve, reject) => waiting.push({ tool, json: toJson(input), resolve, reject, error: new Error() }));
+    new Promise((resolve, reject) => waiting.push({ tool, json: toJson(input, plainArgument), resolve, reject, error: new Error() }));
 
   const makeCalls = () => {
     let characters = 0;
@@ -49,7 +63,8 @@ export function run(host, script) {
   const fireTimer = () => {
     const [id, { due, action }] = [...timers].reduce((first, other) => (other[1].due < first[1].due ? other : first));
     timers.delete(id);
-    host.sleep(Math.ceil(due - performance.now()));
+    // A timer that is left over, such as the loser of a race, does not keep a script that has returned waiting.
+    if (!ended) host.sleep(Math.ceil(due - performance.now()));
     action();
   };
 
@@ -57,7 +72,7 @@ export function run(host, script) {
     try {
       return typeof value === "object" && !(value instanceof Error) ? toJson(value) : String(value);
     } catch {
-      return String(value);
+      return Object.prototype.toString.call(value);
     }
   };
   const log = (/** @type {unknown[]} */ ...values) => host.log(values.map(show).join(" ").toWellFormed());

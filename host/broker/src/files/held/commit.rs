@@ -171,13 +171,14 @@ impl<'a> Commit<'a> {
 
         if let Some(keeping) = self.terms.keeping {
             let (steps, old_files) = steps(items, overlay, &self.journal);
+            // An undo replaces files too, and must not be the one thing that loses them.
+            let is_required = overlay.is_undo || (keeping.is_required && old_files.bytes > 0);
             match keeping.add(changes, &steps, old_files) {
                 Ok(()) => {
                     self.progress.kept =
                         Some(Kept::new(keeping.history.clone(), keeping.entry.id.clone()))
                 }
-                // An undo replaces files too, and must not be the one thing that loses them.
-                Err(why) if overlay.is_undo => {
+                Err(why) if is_required => {
                     return Err(unwritable_data(io::Error::other(why)).into());
                 }
                 Err(why) => self.progress.not_kept = Some(why),

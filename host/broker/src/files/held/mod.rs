@@ -21,6 +21,7 @@ mod claimed;
 mod commit;
 mod failure;
 mod fingerprint;
+mod footprint;
 mod journal;
 mod kept;
 mod locks;

@@ -19,7 +19,7 @@ use crate::files::disk::{self, Disk};
 use crate::files::tree::{Kind, OpenOptions, Tree};
 
 /// How much of the text that one call wrote is kept.
-const MAX_TEXT_BYTES: u64 = 4 << 20;
+pub(super) const MAX_TEXT_BYTES: u64 = 4 << 20;
 
 /// One change. This form is stored.
 #[derive(Serialize, Deserialize)]
