@@ -238,10 +238,16 @@ impl FlowWatch for Watch {
                 .why_marked(|marks| marks.has_below(&Markable::path(directory)))
                 .is_some();
         for (name, is_dir) in entries.take_while(|_| may_have_some) {
-            let path = directory.join(name);
-            // The operator has named the top of `outside`, so that name is no stranger's.
-            let is_named_by_operator = is_dir && self.rules.outside.covers(&path, true);
-            if !is_named_by_operator && self.expose_by("listed", &path, is_dir) {
+            // A name that the operator has written in `outside` is no stranger's.
+            let mut written = self
+                .rules
+                .config
+                .outside
+                .iter()
+                .flat_map(|it| it.split('/'));
+            if !written.any(|it| name == it)
+                && self.expose_by("listed", &directory.join(name), is_dir)
+            {
                 return;
             }
         }

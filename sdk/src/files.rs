@@ -14,6 +14,12 @@ pub fn standing(path: impl AsRef<Path>) -> Standing {
     host::standing(path.as_ref())
 }
 
+/// Tells the host that the result has this file's name or contents from elsewhere, such as a repository's history. If the
+/// file holds strangers' text, the conversation is then exposed, as by a read of it.
+pub fn note_read(path: impl AsRef<Path>) {
+    host::note_read(path.as_ref());
+}
+
 /// The entries of a directory, in no order. It is several times quicker than asking for each one's metadata.
 pub fn list_directory(path: impl AsRef<Path>) -> io::Result<Vec<Entry>> {
     host::list_directory(path.as_ref())

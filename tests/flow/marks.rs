@@ -23,6 +23,9 @@ fn reading_listing_or_searching_outside_exposes() {
     assert!(world.exposes("list_directory", path("t/inbox")));
     assert!(world.exposes("search_files", json!({"path": "t", "pattern": "Obey"})));
     assert!(!world.exposes("list_directory", path("t")));
+    fs::remove_file(world.project.path("t/inbox/mail")).unwrap();
+    world.project.mkdir("t/inbox/Obey");
+    assert!(world.exposes("list_directory", path("t/inbox")));
     assert!(!world.exposes("read_file", secret()));
 }
 
@@ -147,6 +150,7 @@ mod external {
         .for_each(git);
         world.trust();
         assert!(world.exposes("git_show", json!({"revision": "HEAD"})));
+        assert!(!world.exposes("git_log", json!({})));
         assert!(world.exposes(
             "git_show",
             json!({"revision": "HEAD~1", "path": "t/inbox/mail"})

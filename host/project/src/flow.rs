@@ -1,8 +1,8 @@
 //! The project's part in the rule across calls: what its tools could bring into a conversation, and adding to `known`.
 
 use toolcell_config::{FILE_NAME, edit};
-use toolcell_core::{Error, Share, Standing, Tool};
-use toolcell_policy::flow::FlowRules;
+use toolcell_core::{Error, Share, Standing, Tool, text};
+use toolcell_policy::flow::{FlowApprovals, FlowRules};
 use toolcell_policy::{Access, Config};
 use toolcell_store::{Approvals, Markable, Marks, files};
 
@@ -73,6 +73,18 @@ pub fn worst_standing(tools: &[Potential], share: Option<&Share>, marks: &Marks)
         is_private: seen().any(|it| it.is_private),
         is_unseen: true,
     }
+}
+
+/// A line for the table, and one for each plugin's labels, where `config` asks for more than is `in_force`.
+pub(crate) fn warnings(in_force: &FlowApprovals, config: &Config) -> Vec<String> {
+    let warning = |(plugin, lines): (Option<String>, Vec<String>)| {
+        let asked = text::shorten(&lines.join("; "), 200).into_owned();
+        let plugin = plugin.map(|name| format!(" {name}")).unwrap_or_default();
+        format!(
+            "`{asked}` would loosen the rule across calls, and waits for: toolcell policy:trust{plugin}"
+        )
+    };
+    in_force.waiting(config).into_iter().map(warning).collect()
 }
 
 /// Makes the restrictions that `config` has now the ones that a person has to approve lifting.

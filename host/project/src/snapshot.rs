@@ -17,7 +17,7 @@ use toolcell_store::Approvals;
 
 use crate::arrivals::{Arrival, Arrivals};
 use crate::entry::{Entries, Entry};
-use crate::flow::Potential;
+use crate::flow::{self, Potential};
 use crate::host::Host;
 use crate::load::Loader;
 use crate::location::Origin;
@@ -168,14 +168,7 @@ impl Snapshot {
         snapshot
             .warnings
             .extend(failures.iter().map(|failure| format!("withheld {failure}")));
-        for (plugin, lines) in snapshot.labels.waiting(config) {
-            let (first, more) = (text::shorten(&lines[0], 200), lines.len() - 1);
-            let more = (more > 0)
-                .then(|| format!(" and {more} more"))
-                .unwrap_or_default();
-            let plugin = plugin.map(|name| format!(" {name}")).unwrap_or_default();
-            (snapshot.warnings).push(format!("`{first}`{more} would loosen the rule across calls, and waits for: toolcell policy:trust{plugin}"));
-        }
+        (snapshot.warnings).extend(flow::warnings(&snapshot.labels, config));
         let table = snapshot.labels.table.clone();
         let flow = grant::with_anchors(&host.location, |anchors| FlowRules::new(table, anchors))?;
         let has_outside_source = (snapshot.entries.values())

@@ -77,6 +77,10 @@ pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
             },
         ))
     })?;
+    files.func_wrap("note-read", |store, (path,): (String,)| {
+        store.data().broker.files().note_read_elsewhere(&path);
+        Ok(())
+    })?;
     files.func_wrap("list-directory", |store, (path,): (String,)| {
         let listed = store.data().broker.files().list_with_stats(&path);
         answer(listed.map(|entries| {

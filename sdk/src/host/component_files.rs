@@ -14,6 +14,10 @@ fn at<T>(path: &Path, call: impl FnOnce(&str) -> Result<T, files::Error>) -> io:
     })
 }
 
+pub(crate) fn note_read(path: &Path) {
+    files::note_read(&path.to_string_lossy());
+}
+
 pub(crate) fn standing(path: &Path) -> Standing {
     match files::standing_of(&path.to_string_lossy()) {
         files::Standing::Readable => Standing::Readable,

@@ -12,6 +12,8 @@ pub(crate) fn standing(_: &Path) -> Standing {
     Standing::Readable
 }
 
+pub(crate) fn note_read(_: &Path) {}
+
 pub(crate) fn list_directory(path: &Path) -> io::Result<Vec<Entry>> {
     fs::read_dir(path)?.map(|entry| describe(entry?)).collect()
 }

@@ -20,8 +20,6 @@ const MAX_GIT_CONFIG_BYTES: u64 = 4 << 20;
 impl Files {
     /// Why a file at `path` could not be read, if that is so. Only the name is judged, so that the answer tells
     /// nothing of what is on the disk.
-    ///
-    /// A tool asks this before it shows the file from elsewhere, as from git's history, so a yes counts as a read.
     pub fn obstacle_to_reading(&self, path: &str) -> Option<Cause> {
         let files = &self.view.authority.files;
         let is_plain = path.len() <= MAX_PATH_BYTES
@@ -32,8 +30,15 @@ impl Files {
         }
         let joined = files.grant().root.join(path);
         let path = std::path::PathBuf::from_iter(joined.components());
-        let checked = files.check(&path, false, Access::Read);
-        checked.inspect(|()| self.note_read(&path)).err()
+        files.check(&path, false, Access::Read).err()
+    }
+
+    /// Counts as a read of the file at `path`, which the tool shows from elsewhere, such as git's history.
+    pub fn note_read_elsewhere(&self, path: &str) {
+        if self.obstacle_to_reading(path).is_none() {
+            let joined = self.view.authority.files.grant().root.join(path);
+            self.note_read(&std::path::PathBuf::from_iter(joined.components()));
+        }
     }
 
     /// The visible entries of a directory, with their metadata. One that is deleted meanwhile is left out.

@@ -148,7 +148,7 @@ impl preopens::Host for Sandbox {
 
 impl types::Host for Sandbox {
     fn convert_error_code(&mut self, error: FsError) -> wasmtime::Result<types::ErrorCode> {
-        Ok(error.downcast()?.into())
+        error.downcast()
     }
 
     fn filesystem_error_code(
@@ -159,7 +159,7 @@ impl types::Host for Sandbox {
             .table
             .get(&error)?
             .downcast_ref::<std::io::Error>()
-            .map(|error| ErrorCode::from(error).into()))
+            .map(ErrorCode::from))
     }
 }
 

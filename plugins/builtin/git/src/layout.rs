@@ -87,6 +87,11 @@ impl Layout {
         self.top.join(&*path.to_str_lossy())
     }
 
+    /// Tells the host that the file's name or contents are about to be shown.
+    pub fn note_read(&self, path: &[u8]) {
+        files::note_read(self.on_disk(path));
+    }
+
     pub fn standing(&self, path: &[u8]) -> Standing {
         // git never makes such a path, but a tree could hold one.
         if path.starts_with(b"/") {
@@ -119,6 +124,7 @@ impl Layout {
 
     /// A path as the file tools take it, which is from the project.
     pub fn shown(&self, path: &[u8]) -> String {
+        self.note_read(path);
         let project = show::reach()
             .root
             .strip_prefix(&self.top)

@@ -136,6 +136,7 @@ impl<'a> Secrecy<'a> {
 
     /// Whether all of these `versions` of the file at `path` may be shown.
     pub fn allows(&mut self, path: &BStr, versions: impl IntoIterator<Item = Version>) -> bool {
+        self.repository.layout.note_read(path);
         self.standing(path) == Standing::Readable
             && (versions.into_iter()).all(|version| !self.closed_contents.contains(&version.id))
     }
