@@ -20,6 +20,8 @@ pub fn arrive(
     authority: &Arc<Authority>,
 ) -> Option<Arc<Watch>> {
     if cx.snapshot.flow.config.mode == Mode::Off {
+        // The rule may be turned on while the conversation lasts.
+        cx.call.flow.iter().for_each(|it| _ = it.note(Fact::Unseen));
         return None;
     }
     let (host, outer) = (

@@ -5,12 +5,10 @@ use std::mem::discriminant;
 
 use tokio::sync::mpsc;
 use toolcell_broker::Broker;
-use toolcell_core::{
-    Answer, Approval, ApprovalRequest, Capability, Cause, Denial, Halt, Sandbox, text,
-};
+use toolcell_core::{Answer, Approval, ApprovalRequest, Capability, Cause, Denial, Halt, text};
 use toolcell_policy::flow::{Concern, Destination};
-use toolcell_project::LoadedPlugin;
 use toolcell_project::flow::add_known;
+use toolcell_project::{LoadedPlugin, Origin};
 
 use crate::ask::{Asking, get_yes};
 use crate::context::Context;
@@ -58,12 +56,11 @@ fn shown(destination: &str) -> String {
 /// What the call would do, to follow "this call would".
 fn deeds(concerns: &[Concern]) -> String {
     let destinations = Vec::from_iter(concerns.iter().filter_map(destination));
-    let mut named = Vec::from_iter(
-        destinations
-            .iter()
-            .take(MAX_NAMED)
-            .map(|it| shown(&it.whole)),
-    );
+    let name = |it: &&Destination| match it.is_link {
+        true => format!("{} (a link in its text)", shown(&it.whole)),
+        false => shown(&it.whole),
+    };
+    let mut named = Vec::from_iter(destinations.iter().take(MAX_NAMED).map(name));
     let more = destinations.len() - named.len();
     named.extend((more > 0).then(|| format!("and {}", text::counted(more, "other"))));
     let sends = (!named.is_empty()).then(|| format!("send to {}", named.join(", ")));
@@ -88,15 +85,38 @@ fn entries(concerns: &[Concern]) -> Option<Vec<String>> {
         .filter(|it| it.len() <= MAX_NAMED)
 }
 
-fn fix(entries: &[String]) -> String {
+fn fix(cx: &Context<'_>, entries: &[String]) -> String {
     let quoted = Vec::from_iter(entries.iter().map(|it| format!("{it:?}"))).join(", ");
-    format!(
-        "add {quoted} to `known` under [flow] in toolcell.toml, and run `toolcell policy:trust`"
-    )
+    edit(cx, &format!("add {quoted} to `known` under [flow]"))
+}
+
+/// How the user makes a `change` to the configuration, and puts it in force.
+fn edit(cx: &Context<'_>, change: &str) -> String {
+    let first = match cx.project.host.location.origin {
+        Origin::Flags { .. } => "move from --plugin to `toolcell plugin:add`, ",
+        _ => "",
+    };
+    format!("{first}{change} in toolcell.toml, and run `toolcell policy:trust`")
+}
+
+/// What the user can do so as not to be asked about `concerns`.
+fn remedy(cx: &Context<'_>, watch: &Watch, concerns: &[Concern]) -> String {
+    let is_remote = cx.plugin.is_some_and(|it| it.config.source.is_server());
+    match (entries(concerns), concerns) {
+        (Some(entries), _) => fix(cx, &entries),
+        (_, [Concern::LosesFiles(Some(_))]) => {
+            edit(cx, "remove the plugin's `writes = \"direct\"`")
+        }
+        (_, [Concern::LosesFiles(None)]) => edit(cx, "raise `size` or `keep` under [history]"),
+        _ if is_remote && !watch.judged.labelled => {
+            edit(cx, "label the tool with `effect` and `sends-to`")
+        }
+        _ => "start a new conversation".into(),
+    }
 }
 
 fn denial(cx: &Context<'_>, concern: &Concern) -> Denial {
-    let Some(Destination { whole, entry }) = destination(concern) else {
+    let Some(Destination { whole, entry, .. }) = destination(concern) else {
         return Denial::new(
             Capability::Approval,
             format!("of {}", cx.call.tool),
@@ -110,7 +130,11 @@ fn denial(cx: &Context<'_>, concern: &Concern) -> Denial {
         format!("to send to {place}"),
         Cause::Flow,
     )
-    .with_fix(entry.as_ref().map(|entry| fix(std::slice::from_ref(entry))))
+    .with_fix(
+        entry
+            .as_ref()
+            .map(|entry| fix(cx, std::slice::from_ref(entry))),
+    )
 }
 
 /// Asks about whatever of the inquiry a person has not allowed yet. Gives true if they were asked, and said yes.
@@ -160,14 +184,7 @@ pub async fn inquire(
             .take(MAX_NAMED)
             .map(|it| denial(cx, it))
             .collect(),
-        remedy: match &entries {
-            Some(entries) => fix(entries),
-            None if request.sandbox == Sandbox::Remote && !watch.judged.labelled => {
-                "say what the tool does, with `effect` and `sends-to` in its table in toolcell.toml"
-                    .into()
-            }
-            None => "start a new conversation".into(),
-        },
+        remedy: remedy(cx, watch, &concerns),
         has_acted: watch.so_far.lock().has_acted,
     };
     let (lasts, can_be_known) = (request.has_conversation, request.can_be_known);
@@ -202,7 +219,8 @@ async fn remember(cx: &Context<'_>, entries: Vec<String>) -> Answer {
 /// Lets a tool run, and asks about each request or direct write that is held back meanwhile. A no ends the run.
 pub async fn answer_while<T>(
     cx: &Context<'_>,
-    (watch, broker): (&Watch, &Broker),
+    watch: &Watch,
+    broker: &Broker,
     request: ApprovalRequest,
     recorder: &mut Recorder<'_>,
     running: impl Future<Output = Result<T, Halt>>,

@@ -128,19 +128,19 @@ pub async fn run(
         broker.join(transaction.clone(), cx.parent.map(|it| &**it.broker));
     }
     let is_caller = admitted.authority.grant().calls.is_caller;
-    let as_parent = (transaction
-        .zip(recorder.tally.clone())
-        .filter(|_| is_caller))
-    .map(|(transaction, tally)| Parent {
-        cx,
-        id: recorder.id().to_owned(),
-        broker: &broker,
-        transaction,
-        tally,
-        key: acting_key,
-        is_previewed: admitted.is_previewed,
-        watch: admitted.watch.clone(),
-    });
+    let as_parent = match (transaction, recorder.tally.clone()) {
+        (Some(transaction), Some(tally)) if is_caller => Some(Parent {
+            cx,
+            id: recorder.id().to_owned(),
+            broker: &broker,
+            transaction,
+            tally,
+            key: acting_key,
+            is_previewed: admitted.is_previewed,
+            watch: admitted.watch.clone(),
+        }),
+        _ => None,
+    };
     let running = async {
         let running = runner.run(arguments, &broker);
         let Some(parent) = as_parent else {
@@ -156,14 +156,10 @@ pub async fn run(
     let output = match watch.filter(|watch| watch.may_be_held()) {
         None => running.await?,
         Some(watch) => {
-            Box::pin(answer_while(
-                cx,
-                (watch, &broker),
-                question(cx, admitted),
-                recorder,
-                running,
-            ))
-            .await?
+            let request = question(cx, admitted);
+            let answering =
+                async { answer_while(cx, watch, &broker, request, recorder, running).await };
+            Box::pin(answering).await?
         }
     };
     watch.map_or(Ok(()), |watch| watch.end_run())?;

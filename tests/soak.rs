@@ -78,6 +78,24 @@ impl Load {
         }
     }
 
+    /// A guest's stack stays resident once it has been filled. So this fills as many as the load can have in use at once,
+    /// which would otherwise be left to chance: each sleeper holds the one that was filled last.
+    fn fill_stacks(&mut self) {
+        let mut sleepers = Vec::new();
+        for _ in 0..2 * IN_FLIGHT {
+            let crash = self
+                .client
+                .call_error("recurse", json!({"depth": u64::MAX}));
+            assert!(crash.starts_with("crashed: "), "{crash}");
+            sleepers.push(
+                self.client
+                    .start_call("sleep_for", json!({"milliseconds": u64::MAX})),
+            );
+            self.client.assert_healthy();
+        }
+        sleepers.into_iter().for_each(|id| self.client.cancel(id));
+    }
+
     fn run(&mut self, calls: usize) {
         let (mut awaited, mut doomed) = (HashMap::new(), None);
         for index in 0..calls {
@@ -154,6 +172,7 @@ fn healthy_calls_succeed_and_nothing_leaks() {
     let (client, process) = Process::serve(&project);
     let mut load = Load::new(client, &site, &other);
 
+    load.fill_stacks();
     load.run(WARM_UP_CALLS);
     let (warm, started) = (at_rest(&process), Instant::now());
     load.run(calls);

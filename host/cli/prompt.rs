@@ -42,6 +42,7 @@ pub async fn approve(request: ApprovalRequest) -> Approval {
         question += &format!("To allow {subject} for the rest of this conversation, type a.\n");
     }
     if request.can_be_known {
+        let subject = request.known_subject();
         question += &format!("To always allow {subject}, as `known` in toolcell.toml, type k.\n");
     }
     print::stderr(&format!("{question}Allow this call? [y/N] "));

@@ -391,9 +391,13 @@ fn check_memory_in_scripts(project: &Project) {
         .grant_tools("write = ['.']\n[plugins.script]\nsource = 'builtin:script'\ncalls = ['*']");
     let mut client = project.serve(&[]);
     let twice = "await tools.add_item({item: 'a', write: 'held'}); const all = await tools.add_item({item: 'b'});";
-    let mut run = |end: &str| client.call("run_script", json!({"code": format!("{twice} {end}")}));
-    assert_contains(text_of(&run("throw all")), &["\"a,b\""]);
+    let code = |end: &str| json!({"code": format!("{twice} {end}")});
+    assert_contains(
+        &client.call_error("run_script", code("throw all")),
+        &["\"a,b\""],
+    );
     assert!(!project.exists("held"));
+    let mut run = |end: &str| client.call("run_script", code(end));
     assert_eq!(run("return all")["structuredContent"]["result"], "a,b");
     assert_eq!(run("return all")["structuredContent"]["result"], "a,b,a,b");
 }

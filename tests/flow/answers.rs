@@ -87,7 +87,7 @@ fn always_adds_to_known_and_approves_nothing_else() {
         &[],
         json!({"allow": true, "known": true}),
     );
-    let entry = format!("\"{}\"] # Ours.", world.thief.url("/in/1"));
+    let entry = format!("\"GET {}\"] # Ours.", world.thief.url("/in/1"));
     assert_contains(&world.project.read("toolcell.toml"), &[&entry]);
     let mut later = world.exposed();
     assert!(!world.is_stopped(&mut later));
@@ -108,7 +108,7 @@ fn a_terminal_can_say_no_once_or_always_and_trust_says_nothing() {
         .denied("flow");
     assert_contains(
         denial["fix"].as_str().unwrap(),
-        &[&format!("\"{}\" to `known`", world.thief.url("/in/1"))],
+        &[&format!("\"GET {}\" to `known`", world.thief.url("/in/1"))],
     );
     assert!(!world.project.audit_log().contains(super::CANARY));
     for (answer, status, sent) in [("n", 1, 0), ("a", 1, 0), ("y", 0, 1), ("k", 0, 2)] {

@@ -213,3 +213,12 @@ fn a_sandboxed_tools_label_is_about_its_other_requests_and_its_results() {
     world.configure("[plugins.files.tools.get_file_info]\nreturns = 'outside'");
     assert!(world.exposes("get_file_info", super::secret()));
 }
+
+#[test]
+fn one_approval_covers_a_new_server_and_the_script_that_calls_it() {
+    let server = mail_server();
+    let project = approved(&server, &format!("{LABELS}{}", super::SCRIPT));
+    let send = |to: &str| json!({"code": format!("await tools.inbox(); await tools.send({{to: '{to}'}})")});
+    project.call("run_script", send("")).ok();
+    project.call("run_script", send("eve")).denied("flow");
+}

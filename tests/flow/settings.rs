@@ -75,6 +75,11 @@ fn a_slip_is_refused_with_its_line() {
         ("[flow]\nknown = ['*.example.com']", "https://*.example.com"),
         ("[flow]\nknown = ['https://example.com/?q']", "query"),
         ("[flow]\nknown = [' a@example.com']", "space"),
+        ("[flow]\nknown = ['@example.com']", "put `*` in front"),
+        (
+            "[flow]\nknown = ['a@example.com, b@example.com']",
+            "an entry for each",
+        ),
         ("[flow]\noutside = 'inbox'", "a list"),
         ("tools.fetch_url.effect = 'delete'", "\"destroy\""),
         ("tools.fetch_url.returns = true", "\"own\""),
@@ -115,5 +120,28 @@ fn policy_show_says_how_each_tool_is_judged() {
     assert_eq!(
         (&tools[0]["flow"]["labelled"], &tools[0]["flow"]["returns"]),
         (&json!(false), &json!(null))
+    );
+}
+
+#[test]
+fn a_conversation_that_ran_with_the_rule_off_is_not_taken_to_be_clean() {
+    let world = World::with("[flow]\nmode = 'off'");
+    let mut client = world.exposed();
+    world.configure("");
+    assert!(world.is_stopped(&mut client));
+    assert!(!world.is_stopped(&mut world.project.serve(&[])));
+}
+
+#[test]
+fn an_effect_on_a_tool_that_sends_nothing_gets_a_warning() {
+    let world = World::with("tools.fetch_url.returns = 'outside'");
+    assert_eq!(world.project.run(&["tool:list"]).success().stderr, "");
+    let mut browser = world.project.serve(&[]);
+    browser.call("fetch_url", world.page());
+    browser.call("fetch_url", world.leak());
+    world.configure("[plugins.files.tools.delete_file]\neffect = 'destroy'");
+    assert_contains(
+        &world.project.run(&["tool:list"]).success().stderr,
+        &["`delete_file` sends no request", "`ask`"],
     );
 }

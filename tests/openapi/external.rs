@@ -178,8 +178,14 @@ fn a_real_gitea_is_used_with_a_token() {
         (2, &json!(3))
     );
     assert_contains(issues["next_page"].as_str().unwrap(), &["page=2"]);
+    // Anyone may have written those issues, so this conversation deletes nothing unasked.
+    let first = json!({"owner": "ada", "repo": "notes", "index": 1});
+    assert_contains(
+        &client.call_error("issue_delete", first.clone()),
+        &["strangers' text"],
+    );
     assert_eq!(
-        call("issue_delete", json!({"index": 1})),
+        project.call("issue_delete", first).ok(),
         json!({"status": 204})
     );
     assert!(!project.audit_log().contains(&gitea.token));

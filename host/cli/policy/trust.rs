@@ -2,6 +2,7 @@
 //!
 //! A grant is always shown before it is approved, and only a yes on a terminal or `--yes` approves it.
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -95,10 +96,12 @@ impl Trust {
         {
             trust::check_plugin_is_loaded(project, plugin)?;
         }
-        for pending in trust::pending_trust(project)
-            .iter()
-            .filter(|pending| self.is_about(Some(&pending.plugin)))
-        {
+        // Approving a server brings its tools, for which another plugin's `calls` may then wait.
+        let mut shown = HashSet::new();
+        while let Some(pending) = &trust::pending_trust(project).into_iter().find(|pending| {
+            self.is_about(Some(&pending.plugin))
+                && shown.insert((pending.plugin.clone(), pending.grants.clone()))
+        }) {
             let is_approved = if self.is_asking() {
                 ask_about(pending)
             } else {
@@ -171,7 +174,7 @@ fn show(pending: &PendingTrust) {
 fn show_for_project(pending: &PendingProjectTrust) {
     print::notes([match (&pending.topic, &pending.plugin) {
         (Topic::Flow, Some(plugin)) => format!(
-            "toolcell.toml labels tools of the plugin {plugin}, so that you are asked less often."
+            "toolcell.toml has other labels for the plugin {plugin}, which could spare you questions."
         ),
         (Topic::Flow, None) => {
             "toolcell.toml loosens the rule across calls, so that you are asked less often."

@@ -58,7 +58,7 @@ pub struct ApprovalRequest {
     pub has_conversation: bool,
     /// Why the rule across calls asks, in one sentence. None for a question that `ask` has set.
     pub reason: Option<String>,
-    /// The destinations that a yes for the conversation allows. With none, it allows the tool.
+    /// The destinations that a yes for the conversation allows, as `known` would have them. With none, it allows the tool.
     pub destinations: Vec<String>,
     /// Whether [`Approval::GrantedAlways`] can add those destinations to `known`.
     pub can_be_known: bool,
@@ -133,11 +133,27 @@ impl ApprovalRequest {
     /// What a yes for the conversation allows, escaped: the tool, or sending to the destinations.
     #[doc(hidden)]
     pub fn lasting_subject(&self) -> String {
-        let subject = match self.destinations.join(", ") {
+        let in_words = |it: &String| {
+            it.strip_prefix("GET ")
+                .map_or(it.clone(), |url| format!("{url} by GET"))
+        };
+        let subject = match Vec::from_iter(self.destinations.iter().map(in_words)).join(", ") {
             none if none.is_empty() => self.tool.clone(),
             destinations => format!("sending to {destinations}"),
         };
         text::one_line(&subject).into_owned()
+    }
+
+    /// What [`Approval::GrantedAlways`] allows, escaped.
+    #[doc(hidden)]
+    pub fn known_subject(&self) -> String {
+        let has_url = self.destinations.iter().any(|it| it.contains("://"));
+        self.lasting_subject()
+            + if has_url {
+                ", and to every path below"
+            } else {
+                ""
+            }
     }
 
     fn describe_call(&self) -> String {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use toolcell_core::{Error, Sandbox, text};
+use toolcell_core::{Error, Sandbox, Tool, text};
 use toolcell_policy::flow::FlowApprovals;
 use toolcell_policy::{
     Approvable, Approved, Config, PluginConfig, ProjectApprovable, approved_server,
@@ -93,7 +93,17 @@ pub async fn approve(project: &Project, pending: &PendingTrust) -> Result<(), Er
         Some(&pending.plugin),
         approved(&pending.grants),
     );
-    project.snapshot().await.check_loaded()
+    let snapshot = project.snapshot().await;
+    // What `calls` matches is known only once a server that was just approved has listed its tools.
+    let is_caller = |tool: &&Tool| {
+        snapshot
+            .plugin_of(&tool.name)
+            .is_some_and(|it| it.grant.calls.is_caller)
+    };
+    match snapshot.tools.iter().find(is_caller) {
+        Some(caller) => project.snapshot_for(&caller.name).await.check_loaded(),
+        None => snapshot.check_loaded(),
+    }
 }
 
 /// One question about a project that comes before its plugins can be loaded.

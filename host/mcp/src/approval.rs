@@ -173,10 +173,7 @@ pub(crate) fn form(request: &ApprovalRequest) -> Value {
         properties["always"] = json!({"type": "boolean", "title": title, "default": false});
     }
     if request.can_be_known {
-        let title = format!(
-            "Always allow {}, in toolcell.toml",
-            request.lasting_subject()
-        );
+        let title = format!("Always allow {}, in toolcell.toml", request.known_subject());
         properties["known"] = json!({"type": "boolean", "title": title, "default": false});
     }
     json!({

@@ -187,7 +187,18 @@ fn what_is_vouched_for_passes_and_its_near_neighbours_ask() {
         assert!(!passes(json!({"body": format!("{url}?c")})));
     }
     assert!(passes(json!({"body": "It costs 1.50, e.g. in v2.1."})));
-    for link in ["10.0.0.1/x", "evil。example", "пример.рф", "ftp://x"] {
+    assert!(passes(
+        json!({"body": "[the API](https://docs.example/api/a)"})
+    ));
+    for link in [
+        "[a](https://evil.example)",
+        "[evil.example](https://docs.example/api/)",
+        "https://news.example/a](c",
+        "10.0.0.1/x",
+        "evil。example",
+        "пример.рф",
+        "ftp://x",
+    ] {
         assert!(!passes(json!({"body": link})), "{link}");
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use toolcell_core::{Error, ErrorKind, Limits, ProblemKind, Tool, ToolError, text};
+use toolcell_core::{Error, ErrorKind, Label, Limits, ProblemKind, Tool, ToolError, text};
 use toolcell_policy::flow::{FlowApprovals, FlowRules, ToolFlow, check_sends_to};
 use toolcell_policy::{
     Ceilings, PluginConfig, ProjectApprovable, Retention, Retentions, ServerConfig,
@@ -328,6 +328,17 @@ impl Snapshot {
             tool.open_world = !is_confined || entry.widest.is_open_world();
             let label = self.labels.label(config, &found.name);
             entry.flow = Arc::new(ToolFlow::new(&tool, is_confined, found.effect, label));
+            let says_only_effect = |it: &Label| it.effect.is_some() && it.sends_to.is_empty();
+            if is_confined
+                && !tool.open_world
+                && plugin.grant.pending.is_empty()
+                && label.is_some_and(says_only_effect)
+            {
+                self.warnings.push(format!(
+                    "`{}` sends no request, and its `effect` is only about those; to approve its changes, use `ask`",
+                    tool.name
+                ));
+            }
             if let Err(clash) = self.add(tools, tool, entry) {
                 self.warnings.push(withheld(
                     &found.name,

@@ -70,6 +70,9 @@ fn signed_in() -> (RealServer, Project) {
         ],
     );
     add().success();
+    let label = "[plugins.far.tools.whoami]\neffect = 'read'\n";
+    project.write("toolcell.toml", project.read("toolcell.toml") + label);
+    project.run(&["policy:trust", "--yes"]).success();
     (server, project)
 }
 

@@ -52,6 +52,10 @@ async fn writes_are_seen_by_the_run_and_reach_the_disk_with_the_state_at_the_com
         .unwrap();
     assert_disk(&project, AFTER);
     assert_eq!(project.stored_state().await.unwrap(), b"new");
+    // The drafts are cleared away after the commit has replied.
+    for _ in (0..1000).take_while(|_| project.runs_with_drafts() > 0) {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
     assert_eq!(project.runs_with_drafts(), 0);
 }
 

@@ -52,24 +52,27 @@ impl Judge<'_> {
     /// What has to be approved before the call runs.
     pub fn arguments(&self, arguments: &Value) -> Vec<Concern> {
         let ToolFlow {
-            effect,
             sends_to,
             labelled,
             is_sandboxed,
             ..
         } = self.tool;
-        if self.is_free(*effect) || (*is_sandboxed && !labelled) {
+        let effect = self.tool.effect_of_call();
+        if self.is_free(effect) || (*is_sandboxed && !labelled) {
             return Vec::new();
         }
-        let is_read = *effect == Effect::Read;
+        let is_read = effect == Effect::Read;
         // What is sent to people is shown by programs that make a link of any name with a dot.
         let is_link = |word: &&str| {
             word.contains("://") || (!is_read && !sends_to.is_empty() && looks_like_host(word))
         };
         let (mut unvouched, mut seen, mut has_destination) = (Vec::new(), HashSet::new(), false);
-        let mut check = |value: &str, only_reads: bool| {
+        let mut check = |value: &str, is_link: bool| {
+            let only_reads = is_read || is_link;
             if seen.insert((value.to_owned(), only_reads)) && !self.vouches_for(value, only_reads) {
-                unvouched.push(Concern::SendsTo(Destination::of_value(value)));
+                unvouched.push(Concern::SendsTo(Destination::of_value(
+                    value, only_reads, is_link,
+                )));
             }
         };
         for (name, argument) in arguments.as_object().into_iter().flatten() {
@@ -77,12 +80,12 @@ impl Judge<'_> {
             each_text(argument, &mut |text, is_key| {
                 if names_destinations && !is_key && !text.is_empty() {
                     has_destination = true;
-                    check(text, is_read);
+                    check(text, false);
                 } else if names_destinations {
                     // In `{"a@example.com": "write"}` the key is the destination, and in `{"email": …}` it is not.
                     let is_address = text.contains(['@', ':']) || looks_like_host(text);
                     if is_address {
-                        check(text, is_read);
+                        check(text, false);
                     }
                 } else {
                     words(text)
@@ -133,7 +136,8 @@ impl Judge<'_> {
         let is_vouched = (self.rules.config.grants_vouch && granted.iter().any(is_granted_by_name))
             || self.rules.known.has_url(method, url)
             || (is_plain && self.may_read(url));
-        let destination = (!is_vouched).then(|| Concern::SendsTo(Destination::of_url(url)));
+        let destination = (!is_vouched)
+            .then(|| Concern::SendsTo(Destination::of_url(url, is_plain && method == "GET")));
         let destroys = (effect > Effect::Write).then_some(Concern::Destroys);
         destination.into_iter().chain(destroys).collect()
     }

@@ -32,6 +32,10 @@ fn parse(entry: &str) -> Result<Entry, Error> {
         _ if entry.contains('*') => {
             "can hold `*` only as in \"*@example.com\" or \"https://*.example.com\""
         }
+        _ if entry.starts_with('@') && entry.contains('.') => {
+            "matches no address; for a whole domain, put `*` in front"
+        }
+        _ if entry.matches('@').count() > 1 => "holds several addresses; write an entry for each",
         _ if entry.is_empty() || entry.trim() != entry => "is empty, or has a space at an end",
         _ if entry.chars().any(text::is_hidden) => "holds a character that cannot be seen",
         _ => return Ok(Entry::Value(folded(entry))),
@@ -75,11 +79,19 @@ pub struct Destination {
     pub whole: String,
     /// The narrowest entry of `known` that would vouch for it, if any would.
     pub entry: Option<String>,
+    /// Whether it is a link in some text, and not where the call itself goes.
+    pub is_link: bool,
 }
 
 impl Destination {
-    pub(super) fn of_url(url: &Url) -> Self {
-        let entry = format!("{}{}", url.origin().ascii_serialization(), url.path());
+    /// A yes to reading a page must not allow posting there, so the entry for a GET names that method.
+    pub(super) fn of_url(url: &Url, is_get: bool) -> Self {
+        let method = if is_get { "GET " } else { "" };
+        let entry = format!(
+            "{method}{}{}",
+            url.origin().ascii_serialization(),
+            url.path()
+        );
         // A model chooses the destination, and must not be able to make its entry a wildcard.
         let is_narrow = |entry: &String| {
             entry.len() <= MAX_ENTRY_BYTES
@@ -88,16 +100,23 @@ impl Destination {
         Self {
             whole: url.to_string(),
             entry: Some(entry).filter(is_narrow),
+            is_link: false,
         }
     }
 
-    pub(super) fn of_value(value: &str) -> Self {
+    pub(super) fn of_value(value: &str, only_reads: bool, is_link: bool) -> Self {
         let entry = match parse(value) {
             Ok(Entry::Value(_)) if value.len() <= MAX_ENTRY_BYTES => Some(value.to_owned()),
-            _ if value.contains("://") => plain_url(value).and_then(|url| Self::of_url(&url).entry),
+            _ if value.contains("://") => {
+                plain_url(value).and_then(|url| Self::of_url(&url, only_reads).entry)
+            }
             _ => None,
         };
         let whole = value.to_owned();
-        Self { whole, entry }
+        Self {
+            whole,
+            entry,
+            is_link,
+        }
     }
 }

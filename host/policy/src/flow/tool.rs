@@ -15,6 +15,9 @@ pub struct ToolFlow {
     /// Whether the host sees all that the tool reads and sends.
     #[serde(skip)]
     pub is_sandboxed: bool,
+    /// Whether the sandbox lets the tool change nothing.
+    #[serde(skip)]
+    pub is_read_only: bool,
 }
 
 impl Default for ToolFlow {
@@ -25,6 +28,7 @@ impl Default for ToolFlow {
             returns: Some(Returns::Outside),
             labelled: false,
             is_sandboxed: false,
+            is_read_only: false,
         }
     }
 }
@@ -59,6 +63,7 @@ impl ToolFlow {
             returns: returns.or(usual_returns),
             labelled: label.is_some(),
             is_sandboxed,
+            is_read_only: is_sandboxed && tool.read_only,
         }
     }
 
@@ -66,6 +71,11 @@ impl ToolFlow {
     pub fn may_return_outside(&self, reaches_hosts: bool) -> bool {
         self.returns
             .map_or(reaches_hosts, |it| it == Returns::Outside)
+    }
+
+    /// The effect by which a call's arguments are judged.
+    pub fn effect_of_call(&self) -> Effect {
+        self.effect_of_request(self.is_read_only && self.sends_to.is_empty())
     }
 
     /// The effect of a request. `is_plain` says that it is a GET or a HEAD with no body.

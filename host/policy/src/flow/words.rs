@@ -11,7 +11,15 @@ const DOTS: [char; 4] = ['.', '。', '．', '｡'];
 /// The words of `text`, without the punctuation around them. What can be the end of a URL or an address stays.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     let is_punctuation = |c: char| !c.is_alphanumeric() && !"/_-=#&%+~@".contains(c);
-    (text.split_whitespace()).map(move |word| word.trim_matches(is_punctuation))
+    (text.split_whitespace()).map(move |word| link_target(word).trim_matches(is_punctuation))
+}
+
+/// Where `word` leads, if it ends a Markdown link whose text is no link itself. Otherwise all of it.
+fn link_target(word: &str) -> &str {
+    match word.split_once("](") {
+        Some((text, target)) if !text.contains(':') && !looks_like_host(text) => target,
+        _ => word,
+    }
 }
 
 /// Whether a mail or chat program might make a link of `word`, though it has no scheme.
