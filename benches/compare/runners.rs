@@ -116,7 +116,7 @@ fn remote(scratch: &Path, program: &mut Command, revision: &'static str) -> Resu
     let printed = BufReader::new(direct.server.stdout.as_mut().ok_or("no stdout")?);
     direct.url = printed.lines().next().ok_or("no URL")??;
     let project = Project::new(scratch, "project")?;
-    project.configure_one(&format!("mcp:{}", direct.url), "")?;
+    project.configure_one(&format!("mcp:{}", direct.url), "tools.echo.effect = 'read'")?;
 
     let mut call = json!({"name": "echo", "arguments": {"text": "hello"}});
     let through = Exchange::fixed("echo", &call["arguments"], |text| text == "hello");
