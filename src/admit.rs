@@ -35,7 +35,7 @@ pub struct Admitted<'a> {
     pub is_previewed: bool,
     /// Whether it can lose a race for its state, which only a state server has.
     pub may_run_twice: bool,
-    /// None if the rule across calls is off.
+    /// None if the rule across calls has nothing to do with the call.
     pub watch: Option<Arc<Watch>>,
     /// Counts the call against its client's concurrency until it has ended.
     _place: Option<SemaphorePermit<'a>>,

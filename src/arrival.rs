@@ -12,13 +12,16 @@ use toolcell_project::flow::{Potential, state_marks, worst_standing};
 use crate::context::Context;
 use crate::watch::Watch;
 
-/// None if the rule is off.
+/// None if the rule is off, or the tool gives it nothing to watch.
 pub fn arrive(
     cx: &Context<'_>,
     tool: &Tool,
     entry: &Entry,
     authority: &Arc<Authority>,
 ) -> Option<Arc<Watch>> {
+    if entry.reaches_nothing && !entry.flow.labelled {
+        return None;
+    }
     if cx.snapshot.flow.config.mode == Mode::Off {
         // The rule may be turned on while the conversation lasts.
         cx.call.flow.iter().for_each(|it| _ = it.note(Fact::Unseen));

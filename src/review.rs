@@ -1,8 +1,8 @@
 //! The fourth stage: looks at what a run would change, before any of it is applied.
 //!
-//! A dry run ends here with its diff. Under `ask = "changes"`, or if the rule across calls is
-//! concerned, a person says yes to that diff first. An inner call
-//! has nothing left here, since its changes are shown with those of the whole transaction.
+//! A dry run ends here with its diff. Under `ask = "changes"`, or if the rule across calls is concerned, a person
+//! says yes to that diff first. An inner call has nothing left here, since its changes are shown with those of the whole
+//! transaction.
 
 use toolcell_broker::{Footprint, Uncommitted};
 use toolcell_core::{Halt, Output};

@@ -30,6 +30,8 @@ pub struct Entry {
     pub ask: Ask,
     /// How the rule across calls judges it.
     pub flow: Arc<ToolFlow>,
+    /// Whether no call can read, change or send anything, or call a tool that could.
+    pub reaches_nothing: bool,
     /// The schema of the result that another tool gets, if that is not the usual one.
     pub program_schema: Option<Value>,
     // These are built on the first call, so that listing stays cheap.
@@ -70,6 +72,11 @@ impl Entry {
             widest.preview();
         }
         let is_fixed = lacking.is_empty() && policy.bound().next().is_none();
+        let reaches_nothing = is_fixed
+            && runner.guarantees().narrows
+            && !(widest.reaches_private_data()
+                || widest.is_open_world()
+                || widest.grant().calls.is_caller);
         let input = OnceLock::new();
         let output = OnceLock::new();
         Ok(Self {
@@ -79,6 +86,7 @@ impl Entry {
             widest: Arc::new(widest),
             lacking,
             is_fixed,
+            reaches_nothing,
             ask,
             flow: Arc::default(),
             program_schema: None,
