@@ -6,7 +6,6 @@ use toolcell_core::{
     APPROVAL_LIFETIME, Answer, Approval, ApprovalRequest, Capability, Cause, Denial, ErrorKind,
     Halt, HaltReason, ToolError,
 };
-use toolcell_project::LoadedPlugin;
 
 use crate::context::Context;
 use crate::record::Recorder;
@@ -44,8 +43,7 @@ pub fn awaits_answer() -> Halt {
 
 /// Whether a person has allowed the call's tool for the rest of its conversation.
 pub fn is_allowed_already(cx: &Context<'_>) -> bool {
-    let revision = || cx.plugin.map(LoadedPlugin::revision).unwrap_or_default();
-    (cx.call.allowed.as_ref()).is_some_and(|it| it.allows(&cx.call.tool, &revision()))
+    (cx.call.allowed.as_ref()).is_some_and(|it| it.allows(&cx.call.tool, &cx.revision()))
 }
 
 /// Asks the question of a tool that has `ask` set, unless a person has allowed that tool for the conversation.
@@ -76,10 +74,7 @@ pub async fn ask(
     };
     let yes = get_yes(cx, request, asking, recorder).await?;
     if let Some(allowed) = allowed.filter(|_| yes == Approval::GrantedForConversation) {
-        allowed.allow(
-            &cx.call.tool,
-            cx.plugin.map(LoadedPlugin::revision).unwrap_or_default(),
-        );
+        allowed.allow(&cx.call.tool, cx.revision());
         recorder.answered(Answer::GrantedForConversation);
     }
     Ok(())
@@ -155,9 +150,8 @@ pub async fn get_yes(
 
 /// A person may take minutes to answer, and a grant that was revoked meanwhile must not be used.
 async fn check_unchanged(cx: &Context<'_>, what_stands: &str) -> Result<(), Halt> {
-    let then = cx.plugin.map(LoadedPlugin::revision);
     let now = cx.project.snapshot_for(&cx.call.tool).await;
-    if now.plugin_of(&cx.call.tool).map(LoadedPlugin::revision) == then {
+    if cx.is_unchanged(&now, &cx.call.tool) {
         return Ok(());
     }
     let error = ToolError::new(

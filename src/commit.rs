@@ -10,7 +10,7 @@ use std::sync::Arc;
 use toolcell_broker::{Committed, Keeping, Uncommitted};
 use toolcell_core::{ErrorKind, Halt, Limits, ToolError};
 use toolcell_policy::Authority;
-use toolcell_project::{LoadedPlugin, Snapshot};
+use toolcell_project::Snapshot;
 
 use crate::approve::Approved;
 use crate::context::{Context, until_cancelled};
@@ -111,8 +111,7 @@ fn grant_now(
 /// A transaction does not know which plugin has written which file. So any change to one of its plugins stops it, lest
 /// one's grant stand in for what another has lost.
 fn check_unchanged(cx: &Context<'_>, now: &Snapshot, tool: &str) -> Result<(), ToolError> {
-    let revision = |snapshot: &Snapshot| snapshot.plugin_of(tool).map(LoadedPlugin::revision);
-    if std::ptr::eq(now, cx.snapshot) || revision(now) == revision(cx.snapshot) {
+    if cx.is_unchanged(now, tool) {
         return Ok(());
     }
     let problem = format!(

@@ -83,6 +83,17 @@ impl<'a> Context<'a> {
         until_cancelled(self.call.cancel.as_ref(), stage).await?
     }
 
+    /// Differs once the tool's plugin, its table or its approvals do. It is empty for an embedder's function.
+    pub fn revision(&self) -> String {
+        self.plugin.map(LoadedPlugin::revision).unwrap_or_default()
+    }
+
+    /// Whether the plugin of `tool` and its grant are `now` what they were when the call began.
+    pub fn is_unchanged(&self, now: &Snapshot, tool: &str) -> bool {
+        let revision = |snapshot: &Snapshot| snapshot.plugin_of(tool).map(LoadedPlugin::revision);
+        std::ptr::eq(now, self.snapshot) || revision(now) == revision(self.snapshot)
+    }
+
     /// A copy of `output` that is safe to keep.
     pub fn masked(&self, output: &Output) -> Output {
         let mut masked = output.clone();

@@ -110,17 +110,13 @@ impl<'a> InnerCalls<'a> {
 
     /// Whether a call of this tool can run beside others: it changes nothing, makes no calls and has no `ask`.
     fn only_reads(&self, name: &str) -> bool {
-        let Some(entry) = self.parent.cx.snapshot.entry(name) else {
-            return false;
-        };
-        let is_plain = entry.ask == Ask::Nothing && !entry.widest.grant().calls.is_caller;
-        is_plain
-            && self
-                .parent
-                .cx
-                .snapshot
-                .find(name)
-                .is_ok_and(|(tool, _)| tool.read_only)
+        self.parent
+            .cx
+            .snapshot
+            .find(name)
+            .is_ok_and(|(tool, entry)| {
+                tool.read_only && entry.ask == Ask::Nothing && !entry.widest.grant().calls.is_caller
+            })
     }
 
     /// Fails, and so ends the tool, on what it must not be able to catch.

@@ -7,8 +7,8 @@ use tokio::sync::mpsc;
 use toolcell_broker::Broker;
 use toolcell_core::{Answer, Approval, ApprovalRequest, Capability, Cause, Denial, Halt, text};
 use toolcell_policy::flow::{Concern, Destination};
+use toolcell_project::Origin;
 use toolcell_project::flow::add_known;
-use toolcell_project::{LoadedPlugin, Origin};
 
 use crate::ask::{Asking, get_yes};
 use crate::context::Context;
@@ -35,10 +35,12 @@ fn subject(cx: &Context<'_>, concern: &Concern) -> String {
             entry: Some(entry), ..
         }) => format!("entry {entry}"),
         Concern::SendsTo(Destination { whole, .. }) => format!("destination {whole}"),
-        other => {
-            let revision = cx.plugin.map(LoadedPlugin::revision).unwrap_or_default();
-            format!("{:?} {} {revision}", discriminant(other), cx.call.tool)
-        }
+        other => format!(
+            "{:?} {} {}",
+            discriminant(other),
+            cx.call.tool,
+            cx.revision()
+        ),
     }
 }
 

@@ -125,19 +125,21 @@ impl Uncommitted {
 
     pub async fn footprint(mut self) -> Result<(Self, Footprint), ToolError> {
         let measured = tokio::task::spawn_blocking(move || {
+            let (paths, room_to_undo) = self
+                .writes
+                .as_mut()
+                .map(HeldWrites::footprint)
+                .unwrap_or_default();
+            let states = self
+                .state
+                .iter()
+                .flat_map(|it| it.keys())
+                .cloned()
+                .collect();
             let footprint = Footprint {
-                paths: self
-                    .writes
-                    .as_mut()
-                    .map(HeldWrites::placed)
-                    .unwrap_or_default(),
-                states: self
-                    .state
-                    .iter()
-                    .flat_map(|it| it.keys())
-                    .cloned()
-                    .collect(),
-                room_to_undo: self.writes.as_mut().and_then(HeldWrites::room_to_undo),
+                paths,
+                states,
+                room_to_undo,
             };
             (self, footprint)
         });

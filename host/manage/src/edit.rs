@@ -14,7 +14,7 @@ use toolcell_policy::{
 use toolcell_project::{
     Host, Location, Options, Settings, check_fit, component, flow, grant, secrets,
 };
-use toolcell_store::{Approvals, files};
+use toolcell_store::Approvals;
 
 use crate::flags::GrantFlags;
 use crate::plugins::review;
@@ -93,7 +93,7 @@ pub(crate) async fn apply(
     let text = editor.finish();
     let after = toolcell_config::parse(FILE_NAME, &text)?;
     let approved = settings.approvals()?.plugins.get(plugin);
-    write(location, &text)?;
+    location.write_file(&text)?;
     on_record::rights(host, "policy:revoke", Some(plugin), lines.clone());
     // Whichever bytes were approved lose the grant, so the source is not asked, and may be gone.
     if let Some(approved) = approved {
@@ -197,10 +197,6 @@ pub(crate) fn changed_meanwhile() -> Error {
     ))
 }
 
-pub(crate) fn write(location: &Location, text: &str) -> Result<(), Error> {
-    files::write_shared(&location.resolve(FILE_NAME).real, text.as_bytes())
-}
-
 /// New grants, worked out and not yet saved.
 pub(crate) struct Granting {
     pub before: String,
@@ -256,7 +252,7 @@ impl Granting {
         }
         let after = toolcell_config::parse(FILE_NAME, &self.after)?;
         settings.check_text(FILE_NAME, &self.after, &after)?;
-        write(&host.location, &self.after)?;
+        host.location.write_file(&self.after)?;
         for (plugin, lines) in self.lines {
             on_record::rights(host, command, Some(&plugin), lines);
         }

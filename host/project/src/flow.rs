@@ -4,7 +4,7 @@ use toolcell_config::{FILE_NAME, edit};
 use toolcell_core::{Error, Share, Standing, Tool, text};
 use toolcell_policy::flow::{FlowApprovals, FlowRules};
 use toolcell_policy::{Access, Config};
-use toolcell_store::{Approvals, Markable, Marks, files};
+use toolcell_store::{Approvals, Markable, Marks};
 
 use crate::entry::Entry;
 use crate::host::Host;
@@ -101,5 +101,5 @@ pub fn add_known(host: &Host, entries: &[String]) -> Result<(), Error> {
     Approvals::update(&host.home, root, |stored| {
         stored.flow.table.known.extend_from_slice(entries)
     })?;
-    files::write_shared(&location.resolve(FILE_NAME).real, text.as_bytes())
+    location.write_file(&text)
 }

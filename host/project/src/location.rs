@@ -180,6 +180,11 @@ impl Location {
         }
     }
 
+    /// Replaces the text of `toolcell.toml`.
+    pub fn write_file(&self, text: &str) -> Result<(), Error> {
+        toolcell_store::files::write_shared(&self.resolve(FILE_NAME).real, text.as_bytes())
+    }
+
     /// A path as the configuration has it, made absolute.
     pub fn absolute(&self, path: &str) -> PathBuf {
         absolute_from(&self.root, path)

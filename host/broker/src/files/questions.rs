@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use rustix::io::Errno;
 use toolcell_core::Cause;
@@ -21,23 +21,27 @@ impl Files {
     /// Why a file at `path` could not be read, if that is so. Only the name is judged, so that the answer tells
     /// nothing of what is on the disk.
     pub fn obstacle_to_reading(&self, path: &str) -> Option<Cause> {
+        self.readable_by_name(path).err()
+    }
+
+    /// The absolute form of `path`, if a file of that name could be read.
+    fn readable_by_name(&self, path: &str) -> std::result::Result<PathBuf, Cause> {
         let files = &self.view.authority.files;
         let is_plain = path.len() <= MAX_PATH_BYTES
             && !path.contains('\0')
             && (Path::new(path).components()).all(|name| name != Component::ParentDir);
         if !is_plain {
-            return Some(Cause::Protected);
+            return Err(Cause::Protected);
         }
         let joined = files.grant().root.join(path);
-        let path = std::path::PathBuf::from_iter(joined.components());
-        files.check(&path, false, Access::Read).err()
+        let path = PathBuf::from_iter(joined.components());
+        files.check(&path, false, Access::Read).map(|()| path)
     }
 
     /// Counts as a read of the file at `path`, which the tool shows from elsewhere, such as git's history.
     pub fn note_read_elsewhere(&self, path: &str) {
-        if self.obstacle_to_reading(path).is_none() {
-            let joined = self.view.authority.files.grant().root.join(path);
-            self.note_read(&std::path::PathBuf::from_iter(joined.components()));
+        if let Ok(path) = self.readable_by_name(path) {
+            self.note_read(&path);
         }
     }
 

@@ -320,7 +320,7 @@ impl Addition {
                     .project_grants
                     .extend(approvals::of_source(&draft.table));
             })?;
-            edit::write(location, &draft.text)
+            location.write_file(&draft.text)
         })?;
         let added = format!("added {} from {}", self.digest, self.source);
         let granted = draft.granted.iter().map(|entry| format!("granted {entry}"));

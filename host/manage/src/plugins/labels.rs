@@ -7,7 +7,7 @@ use toolcell_schema::description::{Description, Kind};
 /// The usual names of arguments that say where something goes. No hint says that, and a `write` with none is not asked about.
 const DESTINATIONS: &str = "to cc bcc recipient recipients email emails attendees participants channel url urls uri webhook phone";
 
-/// Each tool that has a hint, by the server's name for it.
+/// Each tool that has a hint, by its name without the prefix.
 pub fn proposed(description: &Description) -> Vec<(String, Label)> {
     let tools = description
         .tools

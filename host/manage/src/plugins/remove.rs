@@ -102,7 +102,7 @@ pub fn remove(options: Options, name: &str, removal: Removal) -> Result<Removed,
     let table = table.map(|_| editor.delete()).transpose()?;
     let had_results = files::all_or_nothing(&host, || {
         if table.is_some() {
-            edit::write(location, &editor.finish())?;
+            location.write_file(&editor.finish())?;
         }
         if with_plugin {
             Lock::update(&host.home, &location.root, |lock| {
