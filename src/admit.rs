@@ -13,7 +13,7 @@ use toolcell_core::{
     Activity, Capability, Cause, Denial, ErrorKind, Halt, MAX_CALL_DEPTH, Seat, Tool, ToolError,
     json, text,
 };
-use toolcell_policy::{Ask, Authority, Refusal};
+use toolcell_policy::{Ask, Authority, ClientScope, Refusal, subject_segment};
 use toolcell_project::{Entry, LoadedPlugin};
 
 use crate::arrival::arrive;
@@ -56,8 +56,11 @@ impl Admitted<'_> {
 
 pub async fn admit<'a>(cx: &Context<'a>, arguments: Value) -> Result<Admitted<'a>, Halt> {
     let call = cx.call;
-    if let Some(share) = &call.share {
-        share.spend_allowance()?;
+    if let Some(share) = &call.share
+        && let Some(rate) = share.rate
+    {
+        let spending = (cx.project.host.rates).spend(cx.snapshot.shared_place(), share.id(), rate);
+        share.judge_rate(Box::pin(spending).await)?;
     }
     check_is_seen(cx)?;
     // An inner call runs in its parent's place and seat, since waiting for its own could wait for that very call.
@@ -150,7 +153,7 @@ fn check_is_seen(cx: &Context<'_>) -> Result<(), Halt> {
     if let Some(share) = share {
         tracing::warn!(
             "client {} asked for `{name}`, which is not among its tools",
-            share.client()
+            text::one_line(share.id())
         );
     }
     let may_call = |tool: &&Tool| {
@@ -206,12 +209,24 @@ fn check_guarantees(needed: Guarantees, given: Guarantees) -> Result<(), ToolErr
     Err(ToolError::new(ErrorKind::Denied, problem))
 }
 
+/// What the caller's client narrows the call to, if it does.
+fn client_scope(cx: &Context<'_>) -> Result<Option<Arc<ClientScope>>, ToolError> {
+    let Some(share) = &cx.call.share else {
+        return Ok(None);
+    };
+    let bounds = cx.snapshot.clients.bounds_of(share.client());
+    let bounds = bounds
+        .ok_or_else(|| ToolError::new(ErrorKind::Denied, "this client has just been removed"))?;
+    Ok((bounds.as_ref()).map(|it| Arc::new(it.for_subject(&subject_segment(share)))))
+}
+
 fn authorize(
     cx: &Context<'_>,
     entry: &Entry,
     arguments: &mut Value,
 ) -> Result<Arc<Authority>, Halt> {
-    if entry.is_fixed {
+    let of_client = client_scope(cx)?.map(|scope| entry.policy.for_client(scope));
+    if entry.is_fixed && of_client.is_none() {
         return Ok(entry.widest.clone());
     }
     let location = &cx.project.host.location;
@@ -221,7 +236,11 @@ fn authorize(
         };
         (cx.parent.and_then(in_transaction)).unwrap_or_else(|| location.locate(path, access))
     };
-    match entry.policy.bind(arguments, &locate) {
+    match of_client
+        .as_ref()
+        .unwrap_or(&entry.policy)
+        .bind(arguments, &locate)
+    {
         Ok(authority) => Ok(Arc::new(authority)),
         Err(Refusal::Invalid(error)) => Err(error.into()),
         Err(Refusal::Denied(denials)) => Err(did_not_run(denials)),

@@ -4,7 +4,7 @@
 
 use toolcell_core::{
     APPROVAL_LIFETIME, Answer, Approval, ApprovalRequest, Capability, Cause, Denial, ErrorKind,
-    Halt, HaltReason, ToolError,
+    Halt, HaltReason, ToolError, text,
 };
 
 use crate::context::Context;
@@ -27,10 +27,13 @@ pub struct Asking {
 /// Puts `request` to the call's approver or, with none, to the page. None if there is nobody to ask.
 async fn put_to_person(cx: &Context<'_>, request: ApprovalRequest) -> Option<Approval> {
     let page = &cx.project.host.questions;
+    let caller = (cx.call.client.as_ref())
+        .map(|client| text::caller(client, cx.call.subject().map(|it| it.name.as_str())));
     match &cx.call.approver {
         Some(approver) => Some(approver(request).await),
-        None if page.is_watched() => Some(page.ask(request, cx.call.client.clone()).await)
-            .filter(|it| *it != Approval::Unavailable),
+        None if page.is_watched() => {
+            Some(page.ask(request, caller).await).filter(|it| *it != Approval::Unavailable)
+        }
         None => None,
     }
 }

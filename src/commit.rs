@@ -61,6 +61,13 @@ async fn apply(
         pin!(cx.project.snapshot_for(&cx.call.tool)),
     )
     .await?;
+    if !cx.is_client_unchanged(&now) {
+        let problem =
+            "nothing was changed, since what this client may do changed while the call ran";
+        return Err(ToolError::new(ErrorKind::Conflict, problem)
+            .with_hint("call it again")
+            .into());
+    }
     let mut checked = HashSet::new();
     for tool in recorder.tally.iter().flat_map(|it| it.changers()) {
         if checked.insert(cx.snapshot.plugin_of(&tool).map(|it| &it.config.name)) {

@@ -7,6 +7,7 @@ use std::time::Instant;
 use toolcell_broker::state::Replay;
 use toolcell_broker::{Broker, Transaction};
 use toolcell_core::scrub::Scrubber;
+use toolcell_core::trace::{self, Span};
 use toolcell_core::{
     AuditRecord, Call, CancellationToken, ErrorKind, Halt, Observer, Output, ToolError,
 };
@@ -33,6 +34,7 @@ pub struct Context<'a> {
     pub observer: Option<Observer>,
     pub on_audit: Option<&'a AuditCallback>,
     pub started: Instant,
+    pub span: Span,
 }
 
 /// A running call, as the calls that its tool makes see it.
@@ -72,6 +74,7 @@ impl<'a> Context<'a> {
             observer,
             on_audit,
             started: Instant::now(),
+            span: span_of(snapshot, call, parent),
         }
     }
 
@@ -88,10 +91,18 @@ impl<'a> Context<'a> {
         self.plugin.map(LoadedPlugin::revision).unwrap_or_default()
     }
 
-    /// Whether the plugin of `tool` and its grant are `now` what they were when the call began.
+    /// Whether the plugin of `tool`, its grant and the caller's part of that are `now` what they were when the call began.
     pub fn is_unchanged(&self, now: &Snapshot, tool: &str) -> bool {
         let revision = |snapshot: &Snapshot| snapshot.plugin_of(tool).map(LoadedPlugin::revision);
-        std::ptr::eq(now, self.snapshot) || revision(now) == revision(self.snapshot)
+        std::ptr::eq(now, self.snapshot)
+            || (revision(now) == revision(self.snapshot) && self.is_client_unchanged(now))
+    }
+
+    /// Whether the caller's client is still there `now`, with the same `read`, `write` and `http`.
+    pub fn is_client_unchanged(&self, now: &Snapshot) -> bool {
+        (self.call.share.as_ref()).is_none_or(|it| {
+            now.clients.bounds_of(it.client()) == self.snapshot.clients.bounds_of(it.client())
+        })
     }
 
     /// A copy of `output` that is safe to keep.
@@ -114,6 +125,18 @@ pub async fn until_cancelled<T>(
         biased;
         () = token.cancelled() => Err(ToolError::new(ErrorKind::Cancelled, "the call was cancelled")),
         done = work => Ok(done),
+    }
+}
+
+fn span_of(snapshot: &Snapshot, call: &Call, parent: Option<&Parent<'_>>) -> Span {
+    if !trace::is_on() {
+        return Span::default();
+    }
+    let known = snapshot.entry(&call.tool).map(|_| call.tool.as_str());
+    match (&call.request, parent) {
+        (Some(request), _) => Span::of_mcp_request("tools/call", known, request),
+        (None, Some(parent)) => parent.cx.span.of_call(known, None),
+        (None, None) => Span::default().of_call(known, call.model_id.as_deref()),
     }
 }
 

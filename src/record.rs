@@ -1,4 +1,4 @@
-//! The last stage: sums a call up in a receipt, and puts it in the audit log.
+//! The last stage: sums a call up in a receipt, and puts it in the audit log and in its span.
 //!
 //! Every call is recorded once, however it ends. A [`Recorder`] follows the call through the other stages, so that
 //! it can write the record even if the call's future is dropped.
@@ -64,7 +64,10 @@ pub async fn record(mut recorder: Recorder<'_>, ended: Result<Done, Halt>) -> Re
             let has_run_others = recorder.tally.is_some() && recorder.broker.is_some();
             has_run_others || !recorder.receipt.activity.has_touched_nothing()
         }
-        Some(HaltReason::InFlood) => false,
+        Some(HaltReason::InFlood) => {
+            cx.span.fail(ErrorKind::Overloaded);
+            false
+        }
         _ => true,
     };
     recorder.is_recorded = true;
@@ -99,6 +102,7 @@ impl<'a> Recorder<'a> {
                 .is_some_and(|plugin| plugin.config.source.is_server()),
             tool: text::shorten(&cx.call.tool, 128).into_owned(),
             client: cx.call.client.clone(),
+            subject: cx.call.subject().cloned(),
             plugin: cx.plugin.map(|plugin| plugin.config.name.clone()),
             digest: cx.plugin.map(|plugin| plugin.digest()),
             arguments: cx
@@ -164,6 +168,7 @@ impl<'a> Recorder<'a> {
             tool: receipt.tool.clone(),
             plugin: receipt.plugin.clone(),
             client: receipt.client.clone(),
+            subject: receipt.subject.as_ref().map(|it| it.name.clone()),
             root: self.cx.project.host.location.root.clone(),
             ..Entry::default()
         }
@@ -308,6 +313,7 @@ impl<'a> Recorder<'a> {
             self.receipt.arguments.is_some(),
             cx.scrubber,
         );
+        cx.span.end_with(&line, cx.call.request.is_some());
         // The record of a call that only read, or left its writes to its parent, may wait to be written with others.
         let has_written = !line.written.is_empty() && !line.is_held_for_parent();
         let is_urgent = notes.is_some()

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::sync::SemaphorePermit;
-use toolcell_broker::files::{FileTurn, Journals};
+use toolcell_broker::files::{FileTurn, Journals, resolve_on_disk};
 use toolcell_broker::state::{OpenState, Replay};
 use toolcell_broker::{Broker, FlowWatch, Ledger, Transaction, Uncommitted};
 use toolcell_core::{Content, ErrorKind, Halt, MAX_TRANSACTIONS, Output, ToolError, json};
@@ -108,12 +108,14 @@ pub async fn run(
         Box::pin(recover(journals.clone(), admitted.authority.clone())).await?;
     }
 
+    make_own_folders(cx, &admitted.authority);
     let watch = admitted.watch.as_ref();
     watch.inspect(|watch| watch.begin_run(&arguments));
     // The requests that the host makes for a remote tool are not the tool's own, which its label stands for.
     let seen_by = watch.filter(|_| admitted.entry.flow.is_sandboxed);
     let ledger = Ledger::new(witness(admitted, acting_key.as_ref(), recorder))
-        .watched_by(seen_by.map(|watch| watch.clone() as Arc<dyn FlowWatch>));
+        .watched_by(seen_by.map(|watch| watch.clone() as Arc<dyn FlowWatch>))
+        .traced_by(cx.span.clone());
     let reports = recorder.reports();
     let broker = Broker::new(
         admitted.authority.clone(),
@@ -186,13 +188,28 @@ fn transaction_of(
         return Some(parent.transaction.clone());
     }
     let plugin = cx.plugin.filter(|plugin| plugin.grant.calls.is_caller)?;
-    let place = plugin.state.clone().of_client(cx.call.client.as_deref());
+    let place = plugin.state.clone().of_client(cx.call.state_owner());
     let (states, patience) = (
         cx.project.host.states.clone(),
         admitted.authority.limits.timeout,
     );
     recorder.begin_transaction();
     Some(Transaction::new(states, place.key, patience))
+}
+
+/// Makes the folders that are named after the caller, where the tool's plugin could have made them. A failure is left
+/// for the tool to meet.
+fn make_own_folders(cx: &Context<'_>, authority: &Authority) {
+    let (grant, root) = (authority.files.grant(), &cx.project.host.location.root);
+    for folder in authority.client.iter().flat_map(|it| &it.own_folders) {
+        if !authority.files.reach().is_empty()
+            && folder.symlink_metadata().is_err()
+            && grant.allows(folder, true, Access::Write)
+            && resolve_on_disk(root, folder).real == *folder
+        {
+            let _ = std::fs::create_dir_all(folder);
+        }
+    }
 }
 
 /// Writes down that a tool is about to run whose effects the host will not see.
@@ -231,7 +248,7 @@ async fn take_key(
     if let Some(key) = admitted.key.clone().filter(|_| recorder.key.is_none()) {
         let host = &cx.project.host;
         let place =
-            state::results_place(&host.location, cx.plugin).of_client(cx.call.client.as_deref());
+            state::results_place(&host.location, cx.plugin).of_client(cx.call.state_owner());
         recorder.key = Some(
             host.states
                 .take_key(place, key, admitted.authority.limits.timeout)
@@ -271,7 +288,7 @@ async fn open_state(
     // State that was lost with toolcell's data must not pass for state that was never stored.
     let data = cx.project.host.audit.check_in_place();
     data.map_err(ToolError::failed)?;
-    let place = plugin.state.clone().of_client(cx.call.client.as_deref());
+    let place = plugin.state.clone().of_client(cx.call.state_owner());
     if let Some(transaction) = transaction {
         return transaction.open_state(place).await.map(Some);
     }

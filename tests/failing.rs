@@ -9,7 +9,7 @@ use crate::support::{HttpServer, Project};
 fn team(fixture: &str, table: &str) -> Project {
     Project::with(fixture, table)
         .trusted()
-        .with_env("TOOLCELL_TOKEN", "token-a")
+        .with_env("TOOLCELL_TOKEN", "token-of-client-a")
 }
 
 fn readiness(server: &HttpServer) -> u16 {

@@ -18,8 +18,8 @@ const CLIENTS: &str = "[clients.a]\ntoken-env = 'A'\n[clients.b]\ntoken-env = 'B
 fn team_project(fixture: &str, table: &str) -> Project {
     Project::with(fixture, &format!("{table}\n{CLIENTS}"))
         .trusted()
-        .with_env("A", "token-a")
-        .with_env("B", "token-b")
+        .with_env("A", "token-of-client-a")
+        .with_env("B", "token-of-client-b")
 }
 
 /// The most bytes that the process has had resident.
@@ -49,7 +49,7 @@ fn send_raw(address: &str, text: &str) -> TcpStream {
 /// A request from client `a`, whose connection closes after the reply.
 fn post_text(headers: &str, body: &str) -> String {
     format!(
-        "POST /mcp HTTP/1.0\r\nhost: localhost\r\nauthorization: Bearer token-a\r\n\
+        "POST /mcp HTTP/1.0\r\nhost: localhost\r\nauthorization: Bearer token-of-client-a\r\n\
          content-type: application/json\r\naccept: application/json, text/event-stream\r\n\
          {headers}content-length: {}\r\n\r\n{body}",
         body.len()

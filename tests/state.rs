@@ -301,7 +301,9 @@ fn each_client_has_its_own_keys_and_state(store: &Store) {
         "contract",
         "state = true\n[clients]\na.token-env = 'A'\nb.token-env = 'B'",
     );
-    let project = project.with_env("A", "token-a").with_env("B", "token-b");
+    let project = project
+        .with_env("A", "token-of-client-a")
+        .with_env("B", "token-of-client-b");
     project.run(&["policy:trust", "--yes"]).success();
     let replica = HttpServer::serve(&project);
     let keep = |token, amount: u64| {
@@ -313,10 +315,10 @@ fn each_client_has_its_own_keys_and_state(store: &Store) {
     };
     assert_eq!(
         [
-            keep("token-a", 1),
-            keep("token-b", 5),
-            keep("token-a", 1),
-            keep("token-b", 5)
+            keep("token-of-client-a", 1),
+            keep("token-of-client-b", 5),
+            keep("token-of-client-a", 1),
+            keep("token-of-client-b", 5)
         ],
         [1, 5, 1, 5]
     );

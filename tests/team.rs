@@ -18,8 +18,8 @@ const CLIENTS: &str = "[clients.a]\ntoken-env = 'A'\n[clients.b]\ntoken-env = 'B
 fn project(fixture: &str, table: &str) -> Project {
     Project::with(fixture, table)
         .trusted()
-        .with_env("A", "token-a")
-        .with_env("B", "token-b")
+        .with_env("A", "token-of-client-a")
+        .with_env("B", "token-of-client-b")
 }
 
 /// Starts a server that logs JSON, and nothing else.
@@ -63,12 +63,15 @@ fn first_records(team: &HttpServer, count: usize) -> Vec<String> {
 fn only_a_known_token_host_and_origin_run_anything() {
     let allowed = "[server]\nallowed-hosts = ['tools.example.com']\nallowed-origins = ['https://app.example.com']";
     let project = project("probe", &format!("write = ['.']\n{allowed}\n{CLIENTS}"));
-    let (team, token) = (serve(&project, &[]), "authorization: Bearer token-a\r\n");
+    let (team, token) = (
+        serve(&project, &[]),
+        "authorization: Bearer token-of-client-a\r\n",
+    );
     for (headers, status) in [
         (String::new(), 401),
         ("authorization: Bearer token-\r\n".into(), 401),
         ("authorization: Bearer \r\n".into(), 401),
-        ("authorization: Basic token-a\r\n".into(), 401),
+        ("authorization: Basic token-of-client-a\r\n".into(), 401),
         (
             format!("{token}host: tools.example.com.evil.example\r\n"),
             403,
@@ -141,7 +144,7 @@ fn it_does_not_start_open_or_with_ambiguous_tokens() {
     );
     assert_contains(
         &refusal(
-            project("probe", CLIENTS).with_env("B", "token-a"),
+            project("probe", CLIENTS).with_env("B", "token-of-client-a"),
             &["127.0.0.1:0"],
         ),
         &["same token"],
@@ -155,7 +158,7 @@ fn it_does_not_start_open_or_with_ambiguous_tokens() {
     );
     let (open, single) = (
         project("probe", ""),
-        project("probe", "").with_env("TOOLCELL_TOKEN", "token-x"),
+        project("probe", "").with_env("TOOLCELL_TOKEN", "token-of-client-x"),
     );
     assert_eq!(
         serve(&open, &["--no-auth"])
@@ -219,7 +222,7 @@ fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
             .to_string();
     let spin = |_| {
         let mut socket = TcpStream::connect(&team.address).unwrap();
-        let headers = "host: localhost\r\nauthorization: Bearer token-a\r\ncontent-type: application/json\r\naccept: application/json, text/event-stream";
+        let headers = "host: localhost\r\nauthorization: Bearer token-of-client-a\r\ncontent-type: application/json\r\naccept: application/json, text/event-stream";
         write!(
             socket,
             "POST /mcp HTTP/1.1\r\n{headers}\r\ncontent-length: {}\r\n\r\n{body}",
@@ -267,7 +270,7 @@ fn one_clients_flood_or_spinning_is_refused_and_starves_nobody() {
 fn a_flood_past_the_rate_is_summed_up_and_cannot_fill_the_audit_log() {
     let project = project("probe", &format!("{CLIENTS}rate = '1/h'\n"));
     let mut team = serve(&project, &[]);
-    let mut flooder = team.client("token-b");
+    let mut flooder = team.client("token-of-client-b");
     assert_eq!(text_of(&flooder.call("ping", json!({}))), "pong");
     for _ in 0..130 {
         assert_contains(
@@ -302,7 +305,7 @@ fn an_oversized_body_is_refused_before_it_is_sent() {
     let team = serve(&project, &[]);
     let (status, reply) = team.send(
         "POST /mcp",
-        "authorization: Bearer token-a\r\ncontent-length: 99999999\r\n",
+        "authorization: Bearer token-of-client-a\r\ncontent-length: 99999999\r\n",
         "",
     );
     assert!(status == 413 && reply.contains("limit of 9 MiB"), "{reply}");
@@ -335,7 +338,7 @@ fn a_reply_takes_a_form_that_the_request_accepts() {
         ("text/html", None),
         ("*/*;q=0", None),
     ] {
-        let headers = format!("authorization: Bearer token-a\r\naccept: {accept}\r\n");
+        let headers = format!("authorization: Bearer token-of-client-a\r\naccept: {accept}\r\n");
         for (index, tool) in ["test_simple_text", "test_tool_with_logging"]
             .iter()
             .enumerate()
@@ -365,8 +368,12 @@ fn it_follows_its_file_and_is_not_ready_while_that_is_broken() {
         [
             team.send("GET /healthz", "", "").0,
             team.send("GET /readyz", "", "").0,
-            team.post("authorization: Bearer token-b\r\n", "tools/list", json!({}))
-                .0,
+            team.post(
+                "authorization: Bearer token-of-client-b\r\n",
+                "tools/list",
+                json!({}),
+            )
+            .0,
         ]
     };
     assert_eq!(statuses(), [200, 200, 200]);
@@ -407,8 +414,12 @@ fn the_operator_learns_who_called_who_was_held_back_and_who_is_locked_out() {
     team.await_logged("client b is at its limit");
     project.configure("probe", &format!("{CLIENTS}[clients.c]\ntoken-env = 'A'"));
     assert_eq!(
-        team.post("authorization: Bearer token-a\r\n", "tools/list", json!({}))
-            .0,
+        team.post(
+            "authorization: Bearer token-of-client-a\r\n",
+            "tools/list",
+            json!({})
+        )
+        .0,
         401
     );
     team.await_logged("clients `a` and `c` have the same token");

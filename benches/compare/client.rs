@@ -119,13 +119,8 @@ impl Client {
             .len())
     }
 
-    /// The most memory that the server has had resident, in MiB.
     pub fn peak_memory(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.server.id()))?;
-        let peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(peak.ok_or("no VmHWM")?.trim().parse::<f64>()? / 1024.0)
+        peak_memory(&self.server)
     }
 
     /// The microseconds that each call of a round took, one at a time, in ascending order.
@@ -227,4 +222,13 @@ impl Drop for Client {
         let _ = self.server.kill();
         let _ = self.server.wait();
     }
+}
+
+/// The most memory that `process` has had resident, in MiB.
+pub fn peak_memory(process: &Child) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    Ok(peak.ok_or("no VmHWM")?.trim().parse::<f64>()? / 1024.0)
 }

@@ -1,20 +1,22 @@
 //! One client of the HTTP server, while another keeps it busy.
 
-use std::io::{BufRead, BufReader, Lines, Write, read_to_string};
+use std::io::read_to_string;
 use std::net::TcpStream;
 use std::path::Path;
-use std::process::{Child, ChildStderr, Stdio};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use crate::Target::AtMost;
+use crate::http::Server;
 use crate::project::{Project, fixture};
 use crate::summary::Summary;
 use crate::{ROUND, Result, Round, Workload};
 
 const SPINNERS: usize = 8;
+const BUSY: &str = "the-token-of-the-busy-client";
+const CALM: &str = "the-token-of-the-calm-client";
 const NEEDLE: &str = "the needle 4711";
 
 pub const WORKLOADS: &[Workload] = &[Workload {
@@ -24,39 +26,7 @@ pub const WORKLOADS: &[Workload] = &[Workload {
     start,
 }];
 
-struct Server {
-    process: Child,
-    address: String,
-    _log: Lines<BufReader<ChildStderr>>,
-}
-
 impl Server {
-    fn start(project: &Project) -> Result<Self> {
-        let mut process = (project.server().args(["--http", "127.0.0.1:0"]))
-            .envs([("BUSY", "busy"), ("CALM", "calm")])
-            .stderr(Stdio::piped())
-            .spawn()?;
-        let mut log = BufReader::new(process.stderr.take().ok_or("no stderr")?).lines();
-        let address = log
-            .by_ref()
-            .map_while(std::io::Result::ok)
-            .find_map(|line| {
-                let (_, rest) = line.split_once("listening on http://")?;
-                Some(rest.split_once("/mcp")?.0.to_owned())
-            });
-        Ok(Self {
-            process,
-            address: address.ok_or("the server did not start")?,
-            _log: log,
-        })
-    }
-
-    fn send(&self, request: &str) -> Result<TcpStream> {
-        let mut socket = TcpStream::connect(&self.address)?;
-        socket.write_all(request.as_bytes())?;
-        Ok(socket)
-    }
-
     /// Starts a call, which is cancelled if its socket is dropped.
     fn call(&self, token: &str, tool: &str, arguments: &Value) -> Result<TcpStream> {
         let params = json!({"name": tool, "arguments": arguments});
@@ -83,14 +53,14 @@ impl Server {
 
     /// The median milliseconds of a round of searches, beside so many of another client's calls.
     fn searches(&self, spinners: usize) -> Result<Vec<f64>> {
-        let spin = |_| self.call("busy", "spin", &json!({}));
+        let spin = |_| self.call(BUSY, "spin", &json!({}));
         let _spinning = (0..spinners).map(spin).collect::<Result<Vec<_>>>()?;
         self.await_running(spinners)?;
         let arguments = json!({"path": "large.txt", "pattern": "needle [0-9]+"});
         let (start, mut times) = (Instant::now(), Vec::new());
         while start.elapsed() < ROUND {
             let sent = Instant::now();
-            let reply = read_to_string(self.call("calm", "search_files", &arguments)?)?;
+            let reply = read_to_string(self.call(CALM, "search_files", &arguments)?)?;
             times.push(sent.elapsed().as_secs_f64() * 1e3);
             if !reply.contains(NEEDLE) {
                 return Err(format!("wrong reply: {reply:.500}").into());
@@ -98,13 +68,6 @@ impl Server {
         }
         self.await_running(spinners)?;
         Ok(vec![Summary::of(times).median])
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
     }
 }
 
@@ -118,7 +81,9 @@ fn start(scratch: &Path) -> Result<[Round; 2]> {
         fixture("probe")?
     );
     project.configure_one("builtin:files", &tables)?;
-    let server = Rc::new(Server::start(&project)?);
+    let server = Rc::new(Server::start(
+        project.server().envs([("BUSY", BUSY), ("CALM", CALM)]),
+    )?);
     Ok([SPINNERS, 0].map(|spinners| {
         let server = server.clone();
         Box::new(move || server.searches(spinners)) as Round

@@ -2,9 +2,11 @@
 
 mod baselines;
 mod client;
+mod company;
 mod fairness;
 mod flow;
 mod history;
+mod http;
 mod project;
 mod rounds;
 mod runners;
@@ -80,6 +82,7 @@ fn compare_all(filter: &str) -> Result<()> {
         .chain(scripts::WORKLOADS)
         .chain(flow::WORKLOADS)
         .chain(fairness::WORKLOADS)
+        .chain(company::WORKLOADS)
         .chain(scaling::WORKLOADS);
     let chosen: Vec<_> = all
         .filter(|workload| workload.name.contains(filter))

@@ -27,6 +27,9 @@ pub struct Show {
     /// Only the calls of this client of `mcp:serve --http`
     #[arg(long, value_name = "NAME")]
     client: Option<String>,
+    /// Only the calls of whoever signed in with this `sub`
+    #[arg(long, value_name = "SUB")]
+    subject: Option<String>,
     /// Only the calls of this agent run, MCP connection or command
     #[arg(long, value_name = "RUN")]
     run: Option<String>,
@@ -81,6 +84,7 @@ impl Show {
             tool: self.tool.clone(),
             plugin: self.plugin.clone(),
             client: self.client.clone(),
+            subject: self.subject.clone(),
             path: self.path.as_deref().map(|path| log.real_path(path)),
             denied: self.denied,
             failed: self.failed,
@@ -165,7 +169,7 @@ fn brief_line(root: &Path, record: &AuditRecord) -> String {
     let client = record
         .client
         .as_ref()
-        .map(|client| format!(" for {client}"));
+        .map(|client| format!(" for {}", text::caller(client, record.subject.as_deref())));
     let (time, id, actor, ending) = (
         &record.time,
         &record.id,
@@ -193,7 +197,7 @@ fn lines(root: &Path, record: &AuditRecord) -> Vec<String> {
     record
         .client
         .iter()
-        .for_each(|client| add("client", client));
+        .for_each(|client| add("client", &text::caller(client, record.subject.as_deref())));
     record
         .arguments
         .iter()

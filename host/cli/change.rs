@@ -43,7 +43,12 @@ fn names(root: &Path, excerpt: &Excerpt) -> Vec<String> {
 }
 
 fn heading(Listed { entry, undone_by }: &Listed) -> Vec<String> {
-    let client = entry.client.as_ref().map(|client| format!(" for {client}"));
+    let client = entry.client.as_ref().map(|client| {
+        format!(
+            " for {}",
+            toolcell_core::text::caller(client, entry.subject.as_deref())
+        )
+    });
     let mut lines = vec![format!(
         "{}  {}  {}{}  (run {}): {}",
         entry.id,

@@ -6,8 +6,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project_flags::ProjectFlags;
 use crate::{
-    agent, audit, authoring, change, completions, export, flow, init, mcp, plugin, policy, push,
-    schema, tool,
+    agent, audit, authoring, change, completions, config, export, flow, init, mcp, plugin, policy,
+    push, schema, tool,
 };
 
 /// Run an agent's tools as WebAssembly components, each call in a fresh sandbox
@@ -20,6 +20,10 @@ use crate::{
 pub struct Cli {
     #[command(flatten)]
     pub flags: ProjectFlags,
+    /// Send OpenTelemetry traces to OTEL_EXPORTER_OTLP_ENDPOINT [env: TOOLCELL_TRACES=1]
+    #[cfg(feature = "traces")]
+    #[arg(long, global = true)]
+    pub traces: bool,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -30,6 +34,12 @@ pub enum Command {
     Init(init::Init),
     /// Print a shell's completion script
     Completions(completions::Completions),
+    /// Load the project as a server would, and print every problem
+    #[command(name = "config:check")]
+    ConfigCheck(config::Check),
+    /// Print the JSON Schema of toolcell.toml, for an editor
+    #[command(name = "config:schema")]
+    ConfigSchema(config::Schema),
     /// List the tools
     #[command(name = "tool:list")]
     ToolList(tool::List),

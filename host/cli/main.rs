@@ -22,6 +22,7 @@ mod authoring;
 mod change;
 mod command;
 mod completions;
+mod config;
 mod dev_tools;
 mod export;
 mod flow;
@@ -40,6 +41,8 @@ mod shelf;
 mod signals;
 mod spinner;
 mod tool;
+#[cfg(feature = "traces")]
+mod traces;
 #[cfg(feature = "ui")]
 mod ui;
 
@@ -75,6 +78,8 @@ fn main() -> ExitCode {
     };
     let logs_json = matches!(&cli.command, Command::McpServe(serve) if serve.log_json);
     let log = log::start(logs_json);
+    #[cfg(feature = "traces")]
+    let traces = traces::Traces::start(cli.traces);
     let mut result = runtime.block_on(run(cli));
     #[cfg(feature = "remote")]
     runtime.block_on(toolcell_remote::finish());
@@ -90,6 +95,8 @@ fn main() -> ExitCode {
             "work was cut short; start toolcell again to settle any changes that it was applying"
         );
     }
+    #[cfg(feature = "traces")]
+    traces.into_iter().for_each(traces::Traces::finish);
     log.finish();
     result.unwrap_or_else(|error| {
         print::message("error", error);
@@ -116,12 +123,14 @@ fn survive_file_size_limit() {
     let _ = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()));
 }
 
-async fn run(Cli { flags, command }: Cli) -> Result<ExitCode, Error> {
+async fn run(Cli { flags, command, .. }: Cli) -> Result<ExitCode, Error> {
     survive_file_size_limit();
     toolcell_project::check_ceilings(&flags.ceilings()?)?;
     match command {
         Command::Init(command) => command.run(&flags),
         Command::Completions(command) => Ok(command.run(Cli::command())),
+        Command::ConfigCheck(command) => command.run(&flags).await,
+        Command::ConfigSchema(command) => Ok(command.run()),
         Command::McpConfig(command) => command.run(&flags),
         Command::ToolList(command) => command.run(&flags).await,
         Command::ToolCall(command) => command.run(&flags).await,

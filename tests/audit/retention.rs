@@ -19,11 +19,14 @@ fn a_flood_costs_only_its_own_client_and_reads_go_before_changes() {
     let tables = "write = ['.']\n[clients.a]\ntoken-env = 'A'\n[clients.b]\ntoken-env = 'B'\n\
         [audit]\narguments = true\nsize = '1MiB'";
     let project = Project::with("contract", tables)
-        .with_env("A", "token-a")
-        .with_env("B", "token-b");
+        .with_env("A", "token-of-client-a")
+        .with_env("B", "token-of-client-b");
     project.run(&["policy:trust", "--yes"]).success();
     let mut server = HttpServer::serve(&project);
-    let (mut flooder, mut other) = (server.client("token-a"), server.client("token-b"));
+    let (mut flooder, mut other) = (
+        server.client("token-of-client-a"),
+        server.client("token-of-client-b"),
+    );
     other.call("anything", json!({"path": "the other's read"}));
     flooder.call("anything", json!({"path": "the flooder's read"}));
     flooder.call("anything", json!({"write": "changed"}));

@@ -424,13 +424,16 @@ fn check_clients_are_apart(mut project: Project) {
     let mut clients = String::new();
     for number in 0..17 {
         clients += &format!("[clients.c{number}]\ntoken-env = 'TOKEN_{number}'\n");
-        project = project.with_env(&format!("TOKEN_{number}"), &format!("token-{number}"));
+        project = project.with_env(
+            &format!("TOKEN_{number}"),
+            &format!("token-of-client-{number}"),
+        );
     }
     project.grant_tools(&clients);
     let server = HttpServer::serve(&project);
     let add = |number: usize| {
         server
-            .client(&format!("token-{number}"))
+            .client(&format!("token-of-client-{number}"))
             .call("add_item", json!({"item": number.to_string()}))
     };
     (0..17).for_each(|number| assert_eq!(text_of(&add(number)), number.to_string()));

@@ -44,7 +44,7 @@ fn nothing_is_changed_or_sent_while_the_log_is_full_and_no_record_is_lost() {
         let project = team("probe", &table);
         project.write("t/first", "text");
         let server = HttpServer::serve(&project);
-        let mut client = server.client("token-a");
+        let mut client = server.client("token-of-client-a");
         // The limit is on each file, so the audit log needs a lead over the log of commits.
         wait_until("the audit log is the largest file", || {
             client.call("write_file", json!({"path": "../denied", "text": ""}));
@@ -84,7 +84,7 @@ fn nothing_is_changed_or_sent_while_the_log_is_full_and_no_record_is_lost() {
 fn a_batch_that_fitted_in_part_is_written_once() {
     let project = team("probe", "");
     let mut server = HttpServer::serve(&project);
-    let mut client = server.client("token-a");
+    let mut client = server.client("token-of-client-a");
     client.call("ping", json!({}));
     limit_files(&server, Some(4 << 10));
     (1..60).for_each(|_| _ = client.call("ping", json!({})));
@@ -168,7 +168,7 @@ fn a_server_answers_and_stops_while_nobody_reads_its_records() {
         json!({"path": "a", "fallback": "x".repeat(60_000)}),
         None,
     );
-    let send = || Client::new(&address, "token-a").try_send(&call);
+    let send = || Client::new(&address, "token-of-client-a").try_send(&call);
     send().unwrap();
     thread::scope(|scope| {
         for _ in 0..8 {

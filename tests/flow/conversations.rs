@@ -40,7 +40,7 @@ fn an_http_client_is_as_exposed_and_private_as_its_tools_could_make_it() {
     for name in ["all", "browser", "coder"] {
         world.project = world
             .project
-            .with_env(&name.to_uppercase(), &format!("token-{name}"));
+            .with_env(&name.to_uppercase(), &format!("token-of-client-{name}"));
     }
     let server = HttpServer::serve(&world.project);
     let is_stopped = |client, tool, arguments| {

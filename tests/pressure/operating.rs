@@ -85,7 +85,7 @@ fn a_full_stderr_stops_neither_probes_nor_a_second_signal() {
     let get =
         |path| read_to_string(send_raw(&address, &format!("GET {path} HTTP/1.0\r\n\r\n"))).unwrap();
 
-    let mut client = Client::new(&address, "token-a");
+    let mut client = Client::new(&address, "token-of-client-a");
     for _ in 0..8 {
         let noise = json!({"line": "x".repeat(1000), "times": 60});
         assert_eq!(text_of(&client.call("print_lines", noise)), "printed");

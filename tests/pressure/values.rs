@@ -83,14 +83,20 @@ fn many_values_reach_the_tool_and_are_refused_outside_its_arguments() {
     let arguments = json!({"path": many});
     assert!(stdio.call("offline", arguments.clone())["structuredContent"] == arguments);
     assert!(http.call("a", "offline", arguments.clone())["structuredContent"] == arguments);
-    let newer = http.client("token-a").call("offline", arguments.clone());
+    let newer = http
+        .client("token-of-client-a")
+        .call("offline", arguments.clone());
     assert!(newer["structuredContent"] == arguments);
 
     let params = json!({"name": "offline", "_meta": arguments});
     for reply in [
         stdio.request("tools/call", params.clone()).to_string(),
-        http.post("authorization: Bearer token-a\r\n", "tools/call", params)
-            .1,
+        http.post(
+            "authorization: Bearer token-of-client-a\r\n",
+            "tools/call",
+            params,
+        )
+        .1,
     ] {
         assert_contains(
             &reply,

@@ -202,8 +202,8 @@ fn a_clients_only_rate_and_state_hold_inside_a_script() {
     let clients = "[clients.a]\ntoken-env = 'A'\nonly = ['run_script', 'search_tools', 'recall', 'remember']\nconcurrency = 1\n\
         [clients.b]\ntoken-env = 'B'\nrate = '6/h'";
     let project = project_with(&[FILES, MEMORY, clients].concat())
-        .with_env("A", "token-a")
-        .with_env("B", "token-b");
+        .with_env("A", "token-of-client-a")
+        .with_env("B", "token-of-client-b");
     project.write("t/a", "text");
     let team = HttpServer::serve(&project);
     let run = |client, code: &str| {

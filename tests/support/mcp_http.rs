@@ -102,10 +102,10 @@ impl HttpServer {
         )
     }
 
-    /// The result of such a request, from the client whose token is `token-CLIENT`.
+    /// The result of such a request, from the client whose token is `token-of-client-CLIENT`.
     pub fn request(&self, client: &str, method: &str, params: Value) -> Value {
         let (status, reply) = self.post(
-            &format!("authorization: Bearer token-{client}\r\n"),
+            &format!("authorization: Bearer token-of-client-{client}\r\n"),
             method,
             params,
         );

@@ -2,6 +2,8 @@
 
 mod building;
 mod fixtures;
+mod issuer;
+mod manual;
 mod mcp;
 mod mcp_http;
 mod older_client;
@@ -17,6 +19,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use fixtures::{fixture, system_program, test_tool};
+pub use issuer::{AUDIENCE, Issuer, SigningKey};
+pub use manual::{Manual, Shell};
 pub use mcp::{McpClient, text_of};
 pub use mcp_http::{Client, HttpServer, call_of, total};
 pub use older_client::OlderClient;

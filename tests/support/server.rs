@@ -23,6 +23,8 @@ pub struct Request {
     pub line: String,
     headers: Vec<(String, String)>,
     pub body: String,
+    /// The body as it came, for one that is not text.
+    pub bytes: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -207,6 +209,7 @@ impl Request {
             line,
             headers: Vec::new(),
             body: String::new(),
+            bytes: Vec::new(),
         };
         while let Some((name, value)) = read_line(stream)?.split_once(':') {
             request.headers.push((name.into(), value.trim().into()));
@@ -224,6 +227,7 @@ impl Request {
             read_line(stream)?;
         }
         request.body = String::from_utf8_lossy(&body).into_owned();
+        request.bytes = body;
         Ok(request)
     }
 }

@@ -10,8 +10,8 @@ const TABLES: &str =
 
 fn clone_with(tables: &str) -> Project {
     Project::with("echo", tables)
-        .with_env("SHELL", "/bin/bash")
-        .with_env("TOOLCELL_TOKEN", "token-own")
+        .with_env("SHELL", "/usr/local/bin/bash")
+        .with_env("TOOLCELL_TOKEN", "token-of-client-own")
 }
 
 fn status(team: &HttpServer, token: &str, more: &str) -> u16 {
@@ -36,12 +36,12 @@ fn clients_and_hosts_wait_for_approval() {
     let team = serve(&project, &[]);
     let statuses = || {
         [
-            status(&team, "/bin/bash", ""),
-            status(&team, "token-own", "host: tools.example\r\n"),
+            status(&team, "/usr/local/bin/bash", ""),
+            status(&team, "token-of-client-own", "host: tools.example\r\n"),
         ]
     };
     assert_eq!(
-        (statuses(), status(&team, "token-own", "")),
+        (statuses(), status(&team, "token-of-client-own", "")),
         ([401, 403], 200)
     );
 
@@ -68,7 +68,7 @@ fn a_client_can_be_narrowed_but_not_widened() {
         ("only = ['echo']\nrate = '10/s'", 200),
     ] {
         project.configure("echo", &format!("{TABLES}{rest}"));
-        assert_eq!(status(&team, "/bin/bash", ""), expected, "{rest}");
+        assert_eq!(status(&team, "/usr/local/bin/bash", ""), expected, "{rest}");
     }
 }
 

@@ -53,7 +53,7 @@ fn slow_batch() -> Value {
 fn a_batch_over_http_gets_an_array() {
     let project = project("probe", &format!("limits.timeout = '85s'\n{CLIENTS}"));
     let team = serve(&project, &[]);
-    let client = OlderClient::connect(&team, "token-a", json!({}));
+    let client = OlderClient::connect(&team, "token-of-client-a", json!({}));
     assert_answers_mixed_batch(&client.start(&team, &mixed_batch()).next().unwrap());
 
     let mut slow = client.start(&team, &slow_batch());
@@ -85,7 +85,7 @@ fn a_batch_over_http_gets_an_array() {
         ("accept: */*", json!([pings(1)]), 400, "objects"),
         ("accept: */*", initialize, 400, "by itself"),
     ] {
-        let headers = format!("authorization: Bearer token-a\r\n{header}\r\n");
+        let headers = format!("authorization: Bearer token-of-client-a\r\n{header}\r\n");
         let reply = team.send("POST /mcp", &headers, &batch.to_string());
         assert_eq!(reply.0, status, "{}", reply.1);
         assert_contains(&reply.1, &[text]);

@@ -9,14 +9,14 @@ use crate::support::{
 };
 
 fn askable(team: &HttpServer) -> OlderClient {
-    OlderClient::connect(team, "token-a", json!({"elicitation": {}}))
+    OlderClient::connect(team, "token-of-client-a", json!({"elicitation": {}}))
 }
 
 /// Those who must have no say in `owner`'s calls: a person with the same token, another client that
 /// has learned the label, and a request with no label.
 fn strangers(team: &HttpServer, owner: &OlderClient) -> [OlderClient; 3] {
     let other_client = OlderClient {
-        token: "token-b".into(),
+        token: "token-of-client-b".into(),
         ..owner.clone()
     };
     let unlabelled = OlderClient {
@@ -143,8 +143,12 @@ fn a_client_that_cannot_be_asked_is_denied_and_keeps_its_other_tools() {
         ..askable(&team)
     };
     for client in [
-        OlderClient::connect(&team, "token-a", json!({})),
-        OlderClient::connect(&team, "token-a", json!({"elicitation": {"url": {}}})),
+        OlderClient::connect(&team, "token-of-client-a", json!({})),
+        OlderClient::connect(
+            &team,
+            "token-of-client-a",
+            json!({"elicitation": {"url": {}}}),
+        ),
         labelled(""),
         labelled("a-gateways-own-forms"),
     ] {
@@ -175,7 +179,7 @@ fn changes_are_promised_only_to_clients_that_will_hear_of_them() {
     let params = json!({"_meta": call_of("", json!({}), None)["_meta"]});
     let discover =
         json!({"jsonrpc": "2.0", "id": 1, "method": "server/discover", "params": params});
-    let headers = "authorization: Bearer token-a\r\nmcp-protocol-version: 2026-07-28\r\nmcp-method: server/discover\r\n";
+    let headers = "authorization: Bearer token-of-client-a\r\nmcp-protocol-version: 2026-07-28\r\nmcp-method: server/discover\r\n";
     let (_, reply) = team.send("POST /mcp", headers, &discover.to_string());
     assert_contains(&reply, &[r#""listChanged":true"#]);
 }

@@ -5,6 +5,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use toolcell_core::trace::Span;
 use toolcell_core::{
     Approval, ApprovalRequest, Approver, CancellationToken, Error, ErrorKind, ProblemKind,
     ShownFiles, Tool, ToolError, Toolbox, new_id,
@@ -109,7 +110,11 @@ impl Agent {
         conversation: &mut Conversation,
         cancel: &CancellationToken,
     ) -> Result<Stop, Error> {
-        let ended = self.take_turns(conversation, cancel).await;
+        let span = Span::of_agent_run();
+        let ended = span.around(self.take_turns(conversation, cancel)).await;
+        if let Err(error) = &ended {
+            span.fail(format_args!("{:?}", error.kind()));
+        }
         (self.on_event)(match &ended {
             Ok(stop) => Event::Done { stop: *stop },
             Err(error) => Event::Error {

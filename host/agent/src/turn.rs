@@ -141,6 +141,7 @@ impl Turn<'_> {
             });
         call.approver = self.approver.cloned();
         call.shown = Some(self.shown.clone());
+        call.model_id = Some(request.id.clone());
         call.run = Some(self.run.to_owned());
         call.allowed = Some(self.allowed.clone());
         Ok(call.in_conversation(self.flow.clone()))

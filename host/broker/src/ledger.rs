@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use toolcell_core::trace::Span;
 use toolcell_core::{Activity, Denial, ErrorKind, Listed, ToolError, Touch};
 
 use crate::{FlowWatch, blame};
@@ -32,6 +33,8 @@ pub struct Ledger {
     entries: Mutex<Entries>,
     witness: Option<Box<dyn Witness>>,
     watch: Option<Arc<dyn FlowWatch>>,
+    /// The span of the call, below which its requests have theirs.
+    pub(crate) span: Span,
 }
 
 #[derive(Default)]
@@ -51,12 +54,18 @@ impl Ledger {
             entries: Mutex::default(),
             witness,
             watch: None,
+            span: Span::default(),
         }
     }
 
     #[must_use]
     pub fn watched_by(self, watch: Option<Arc<dyn FlowWatch>>) -> Self {
         Self { watch, ..self }
+    }
+
+    #[must_use]
+    pub fn traced_by(self, span: Span) -> Self {
+        Self { span, ..self }
     }
 
     /// None where the rule across calls is off, and outside calls.

@@ -11,7 +11,7 @@ macro_rules! pages {
     };
 }
 
-const PAGES: &[(&str, &str)] = pages!["using-tools" "writing-plugins" "python" "javascript" "built-servers" "other-languages" "components" "wasi-commands" "remote-servers" "types" "clients" "adapters" "builtins" "fetch" "git" "openapi" "scripts" "flows" "agent" "providers" "installing" "sources" "lock" "deployment" "ceiling" "replicas" "audit" "files" "writes" "history" "page" "performance" "configuration" "commands" "security" "architecture"];
+const PAGES: &[(&str, &str)] = pages!["using-tools" "writing-plugins" "python" "javascript" "built-servers" "other-languages" "components" "wasi-commands" "remote-servers" "types" "clients" "adapters" "builtins" "fetch" "git" "openapi" "scripts" "flows" "agent" "providers" "installing" "sources" "lock" "deployment" "rollout" "sign-in" "monitoring" "ceiling" "replicas" "audit" "files" "writes" "history" "page" "performance" "configuration" "commands" "security" "architecture"];
 
 pub fn list() -> Value {
     let entry = |(name, page): &(&str, &str)| {

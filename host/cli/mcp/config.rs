@@ -8,6 +8,7 @@ use clap::{Args, ValueEnum};
 use serde_json::{Map, Value, json};
 use toolcell::Error;
 use toolcell_manage::show::{self, Launch};
+use url::Url;
 
 use crate::flow::Exposed;
 use crate::grant_flags::FlagPlugins;
@@ -49,6 +50,12 @@ pub struct Config {
     /// Print JSON, also for a client whose file is TOML
     #[arg(long)]
     json: bool,
+    /// Connect to the `mcp:serve --http` at this URL, in place of starting a server
+    #[arg(long, value_name = "URL")]
+    url: Option<Url>,
+    /// With --url: send the token in this variable, in place of signing in
+    #[arg(long, value_name = "NAME", requires = "url", value_parser = toolcell_config::values::variable)]
+    token_env: Option<String>,
     #[command(flatten)]
     exposed: Exposed,
     #[command(flatten)]
@@ -67,6 +74,16 @@ enum Client {
 
 impl Config {
     pub fn run(self, flags: &ProjectFlags) -> Result<ExitCode, Error> {
+        if let Some(url) = &self.url {
+            if !self.plugins.0.is_empty() || !matches!(url.scheme(), "http" | "https") {
+                return Err(Error::new(
+                    "--url takes a running server's URL, such as https://tools.example.com/mcp, and no --plugin",
+                ));
+            }
+            let snippet = self.client.remote_snippet(url, self.token_env.as_deref())?;
+            print::notes([format!("Merge this into {}.", self.client.file())]);
+            return Ok(print::data(&self.client.text(&snippet, self.json)?));
+        }
         let warm_up = if self.plugins.0.is_empty() {
             "`toolcell plugin:sync`"
         } else {
@@ -77,14 +94,7 @@ impl Config {
         let addresses = ADDRESSES.into_iter().filter(is_set);
         launch.variables.extend(addresses.map(str::to_owned));
         let snippet = self.client.snippet(&launch)?;
-        let text = match self.client {
-            Client::Codex if !self.json => toml_edit::ser::to_string_pretty(&snippet)
-                .map_err(|error| Error::new(error.to_string()))?,
-            _ => format!(
-                "{}\n",
-                toolcell_core::text::escape_in_json(&format!("{snippet:#}"))
-            ),
-        };
+        let text = self.client.text(&snippet, self.json)?;
         print::notes([
             format!("Merge this into {}.", self.client.file()),
             format!("Run {warm_up} first, so that the client need not wait while plugins compile."),
@@ -123,6 +133,57 @@ impl Client {
         }
     }
 
+    fn text(self, snippet: &Value, as_json: bool) -> Result<String, Error> {
+        if self == Self::Codex && !as_json {
+            return toml_edit::ser::to_string_pretty(snippet)
+                .map_err(|error| Error::new(error.to_string()));
+        }
+        Ok(format!(
+            "{}\n",
+            toolcell_core::text::escape_in_json(&format!("{snippet:#}"))
+        ))
+    }
+
+    /// What the client replaces with the value of the variable `name`. It is empty for one that has no such form.
+    fn reference_to(self, name: &str) -> String {
+        match self {
+            Self::ClaudeCode => format!("${{{name}:-}}"),
+            Self::Vscode => format!("${{input:{name}}}"),
+            Self::Cursor => format!("${{env:{name}}}"),
+            Self::Gemini => format!("${name}"),
+            Self::ClaudeDesktop | Self::Codex => String::new(),
+        }
+    }
+
+    /// The snippet for a server that is running. With no `token_env`, the client signs in when it is refused.
+    fn remote_snippet(self, url: &Url, token_env: Option<&str>) -> Result<Value, Error> {
+        let mut server = match self {
+            Self::ClaudeCode | Self::Vscode => json!({"type": "http", "url": url}),
+            Self::Cursor | Self::Codex => json!({"url": url}),
+            Self::Gemini => json!({"httpUrl": url}),
+            Self::ClaudeDesktop => {
+                return Err(Error::new(
+                    "Claude Desktop has no file for that; add the URL under Settings, Connectors",
+                ));
+            }
+        };
+        match token_env {
+            Some(name) if self == Self::Codex => server["bearer_token_env_var"] = json!(name),
+            Some(name) => {
+                server["headers"] =
+                    json!({"Authorization": format!("Bearer {}", self.reference_to(name))})
+            }
+            None => {}
+        }
+        Ok(match self {
+            Self::Vscode => {
+                json!({"servers": {SERVER: server}, "inputs": Vec::from_iter(token_env.map(vscode_input))})
+            }
+            Self::Codex => json!({"mcp_servers": {SERVER: server}}),
+            _ => json!({"mcpServers": {SERVER: server}}),
+        })
+    }
+
     /// The snippet for this client. Each of `variables` is only named in it, since the value may be
     /// a secret.
     fn snippet(
@@ -142,13 +203,7 @@ impl Client {
         };
         let mut env: Map<_, _> = PLACES.into_iter().filter_map(place).collect();
         for name in variables.iter().filter(|_| self != Self::Codex) {
-            env.entry(name).or_insert(match self {
-                Self::ClaudeCode => json!(format!("${{{name}:-}}")),
-                Self::Vscode => json!(format!("${{input:{name}}}")),
-                Self::Cursor => json!(format!("${{env:{name}}}")),
-                Self::Gemini => json!(format!("${name}")),
-                Self::ClaudeDesktop | Self::Codex => json!(""),
-            });
+            env.entry(name).or_insert(json!(self.reference_to(name)));
         }
         let arguments = [&["mcp:serve".to_owned()], &arguments[..]].concat();
         let mut server =
@@ -159,8 +214,7 @@ impl Client {
             }
             Self::Vscode => {
                 server["type"] = json!("stdio");
-                let input = |name| json!({"type": "promptString", "id": name, "description": name, "password": true});
-                json!({"servers": {SERVER: server}, "inputs": variables.iter().map(input).collect::<Vec<_>>()})
+                json!({"servers": {SERVER: server}, "inputs": variables.iter().map(|name| vscode_input(name)).collect::<Vec<_>>()})
             }
             Self::Codex => {
                 server["env_vars"] = json!(variables);
@@ -171,4 +225,9 @@ impl Client {
             }
         })
     }
+}
+
+/// Makes VS Code ask for the value of the variable `name`.
+fn vscode_input(name: &str) -> Value {
+    json!({"type": "promptString", "id": name, "description": name, "password": true})
 }

@@ -40,7 +40,9 @@ impl Http {
             .iter()
             .for_each(|problem| tracing::warn!("{}", text::one_line(problem)));
         match show::serving(&project).await? {
-            (_, Some(_)) => tracing::info!("state and open questions are shared through Redis"),
+            (_, Some(_)) => {
+                tracing::info!("state, rates and open questions are shared through Redis")
+            }
             (_, None) => tracing::info!("nothing is shared with other replicas"),
         }
         let printing = self

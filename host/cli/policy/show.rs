@@ -8,7 +8,9 @@ use std::process::ExitCode;
 use clap::Args;
 use toolcell::Error;
 use toolcell_core::text;
-use toolcell_manage::show::{self, Exposure, FlowOverview, Overview, PluginSummary, ToolAuthority};
+use toolcell_manage::show::{
+    self, ClientSummary, Exposure, FlowOverview, Overview, PluginSummary, ToolAuthority,
+};
 use toolcell_manage::{project_path, trust};
 
 use crate::print;
@@ -22,6 +24,9 @@ const LABEL_WIDTH: usize = 8;
 pub struct Show {
     /// Only this plugin [default: all]
     plugin: Option<String>,
+    /// What this client of `mcp:serve --http` can do
+    #[arg(long, value_name = "NAME")]
+    client: Option<String>,
     /// Print it as JSON
     #[arg(long)]
     json: bool,
@@ -34,8 +39,11 @@ impl Show {
         plugin.map_or(Ok(()), |plugin| {
             trust::check_plugin_is_loaded(&project, plugin)
         })?;
-        let overview = show::overview(&project, plugin);
-        if overview.plugins.is_empty() {
+        let client = (self.client.as_ref())
+            .map(|name| show::find_client(&project, name))
+            .transpose()?;
+        let overview = show::overview(&project, plugin, client.as_ref());
+        if overview.plugins.is_empty() && client.is_none() {
             print::notes(["toolcell.toml names no plugin."]);
         }
         Ok(if self.json {
@@ -53,6 +61,7 @@ fn render(
         tools,
         flags,
         flow,
+        clients,
     }: &Overview,
 ) -> Vec<String> {
     let flag_of: HashMap<&String, &Exposure> = flags
@@ -90,7 +99,18 @@ fn render(
         blocks.extend(linked.into_iter().map(|flag| linked_flag(root, flag)));
     }
     blocks.extend((!tools.is_empty()).then(|| rule_across_calls(flow, tools)));
+    blocks.extend((!clients.is_empty()).then(|| clients.iter().flat_map(client_lines).collect()));
     blocks.join(&String::new())
+}
+
+fn client_lines(client: &ClientSummary) -> [String; 2] {
+    let rate = client.rate.as_ref().map(|rate| format!(", and {rate}"));
+    let limits = format!(
+        "   {} at once{}",
+        text::counted(client.concurrency, "call"),
+        rate.unwrap_or_default()
+    );
+    [client.summary.clone(), limits]
 }
 
 fn rule_across_calls(flow: &FlowOverview, tools: &[ToolAuthority]) -> Vec<String> {

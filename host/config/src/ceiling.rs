@@ -6,7 +6,7 @@ use toolcell_policy::{HttpRule, NetworkConfig, SecretSource, SourcePrefix, ToolP
 
 use crate::common::{check_version, limits};
 use crate::reader::{Field, TomlFile};
-use crate::{network, values};
+use crate::{network, oauth, values};
 
 /// A ceiling, with its paths as they were written.
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ pub struct CeilingConfig {
     pub calls: Vec<ToolPattern>,
     pub limits: Limits,
     pub secrets: Vec<SecretSource>,
+    pub issuers: Vec<String>,
+    pub token_files: Vec<String>,
     /// The sources that plugins may come from, or None to allow any.
     pub sources: Option<Vec<SourcePrefix>>,
     /// The files of the keys of which one must have signed a plugin, or None to ask for no
@@ -52,6 +54,8 @@ impl CeilingConfig {
             "calls",
             "limits",
             "secrets",
+            "issuers",
+            "token-files",
             "sources",
             "verify-keys",
             "network",
@@ -66,6 +70,8 @@ impl CeilingConfig {
             calls: root.list("calls", str::parse)?,
             limits: Limits::default().with(&root.get("limits", limits)?.unwrap_or_default()),
             secrets: root.list("secrets", secret)?,
+            issuers: root.list("issuers", oauth::issuer)?,
+            token_files: root.list("token-files", values::path)?,
             sources: root.get("sources", |field| field.list(SourcePrefix::parse))?,
             verify_keys: root.get("verify-keys", |field| field.list(values::path))?,
             network: root.get("network", network::read)?.unwrap_or_default(),

@@ -8,6 +8,7 @@
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
 pub mod ceiling;
+mod client;
 mod command;
 mod common;
 mod deny;
@@ -15,6 +16,7 @@ pub mod edit;
 mod flow;
 pub mod manifest;
 mod network;
+mod oauth;
 mod project;
 mod reader;
 mod retention;
@@ -22,4 +24,4 @@ mod secret;
 pub mod server;
 pub mod values;
 
-pub use project::{FILE_NAME, parse};
+pub use project::{FILE_NAME, all_problems, parse};

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use toolcell_core::{Capability, Error, Limits, ProblemKind};
 use toolcell_policy::{
-    Ask, Bounds, ClientConfig, Config, MovedOrigin, Origins, PluginConfig, Retentions,
-    SecretSource, ToolTable,
+    Ask, Bounds, Config, Credential, MovedOrigin, Origins, PluginConfig, Retentions, SecretSource,
+    ToolTable,
 };
 
 use crate::common::{check_version, limits, needs};
@@ -16,8 +16,19 @@ pub const FILE_NAME: &str = "toolcell.toml";
 
 /// Parses the text of a `toolcell.toml`. Errors begin with `label`.
 pub fn parse(label: &str, text: &str) -> Result<Config, Error> {
-    let source = TomlFile::parse(label, text)?;
-    check_version(&source)?;
+    read(&TomlFile::parse(label, text)?)
+}
+
+/// As [`parse`], but it goes on after a key that is wrong, and gives every error that it finds.
+pub fn all_problems(label: &str, text: &str) -> Vec<Error> {
+    match TomlFile::parse(label, text) {
+        Ok(source) => source.all_problems(|source| read(source).map(drop)),
+        Err(error) => vec![error],
+    }
+}
+
+fn read(source: &TomlFile) -> Result<Config, Error> {
+    check_version(source)?;
     let root = source.root().table(&[
         "version", "id", "limits", "audit", "history", "server", "clients", "network", "flow",
         "plugins",
@@ -55,10 +66,10 @@ fn check_secrets_stay_outside(config: &Config) -> Result<(), Error> {
             }
         })
         .collect();
-    for ClientConfig {
-        name, token_env, ..
-    } in &config.server.clients
-    {
+    for client in &config.server.clients {
+        let (name, Credential::TokenEnv(token_env)) = (&client.name, &client.credential) else {
+            continue;
+        };
         if variables.contains(token_env)
             || config
                 .plugins
@@ -111,9 +122,6 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
     Ok(PluginConfig {
         name: values::plugin_name(name).map_err(|error| field.error(error))?,
         place: field.place(),
-        source: table
-            .get("source", |field| field.parsed(values::source))?
-            .ok_or_else(|| field.error("needs a source, such as `source = \"tool.wasm\"`"))?,
         unpinned: table.get("pin", Field::boolean)? == Some(false),
         verify_key: table.get("verify-key", |field| field.parsed(values::key_file))?,
         prefix: table.get("prefix", |field| field.parsed(values::prefix))?,
@@ -141,6 +149,10 @@ fn plugin(name: &str, field: &Field<'_>, defaults: Limits) -> Result<PluginConfi
         secrets: table.named("secrets", secret::read)?,
         limits,
         tools: table.named("tools", |name, field| tool(name, field, limits))?,
+        // This comes last, so that a table with no source still has its other keys checked.
+        source: table
+            .get("source", |field| field.parsed(values::source))?
+            .ok_or_else(|| field.error("needs a source, such as `source = \"tool.wasm\"`"))?,
     })
 }
 

@@ -1,5 +1,7 @@
 //! Reads TOML so that every error names its line and key.
 
+use std::cell::RefCell;
+
 use toml_edit::{Document, Item, TableLike};
 use toolcell_core::{Error, ProblemKind, text};
 
@@ -10,6 +12,8 @@ pub struct TomlFile {
     label: String,
     line_starts: Vec<usize>,
     document: Document<String>,
+    /// The errors so far, if reading goes on after one. Otherwise the first one ends it.
+    problems: Option<RefCell<Vec<Error>>>,
 }
 
 impl TomlFile {
@@ -52,7 +56,32 @@ impl TomlFile {
             label: label.to_owned(),
             line_starts,
             document,
+            problems: None,
         })
+    }
+
+    /// Lets `read` take each key that is wrong as if it had been left out, and gives all the errors.
+    pub fn all_problems(mut self, read: impl FnOnce(&Self) -> Result<(), Error>) -> Vec<Error> {
+        self.problems = Some(RefCell::default());
+        let last = read(&self).err();
+        let problems = self.problems.unwrap_or_default().into_inner();
+        problems.into_iter().chain(last).collect()
+    }
+
+    /// Gives None for an error that has been put among the problems.
+    fn attempt<T>(&self, read: impl FnOnce() -> Result<T, Error>) -> Result<Option<T>, Error> {
+        let Some(problems) = &self.problems else {
+            return read().map(Some);
+        };
+        let before = problems.borrow().len();
+        Ok(read()
+            .map_err(|error| {
+                // A table whose key was wrong would otherwise be told that it lacks that key, too.
+                let mut problems = problems.borrow_mut();
+                let is_own = problems.len() == before;
+                problems.extend(is_own.then_some(error));
+            })
+            .ok())
     }
 
     pub fn root(&self) -> Field<'_> {
@@ -141,15 +170,13 @@ impl<'a> Field<'a> {
     /// A table that may hold only `known` keys.
     pub fn table(&self, known: &[&'static str]) -> Result<Table<'a>, Error> {
         let entries = self.entries()?;
-        if let Some((name, field)) = entries.iter().find(|(name, _)| !known.contains(name)) {
+        for (name, field) in entries.iter().filter(|(name, _)| !known.contains(name)) {
             let advice = match text::nearest(name, known.iter().copied()) {
                 Some(nearest) => format!("did you mean `{nearest}`? The keys"),
                 None => "the keys".to_owned(),
             };
-            return Err(field.error(format!(
-                "unknown key; {advice} here are {}",
-                known.join(", ")
-            )));
+            let problem = format!("unknown key; {advice} here are {}", known.join(", "));
+            self.source.attempt(|| Err::<(), _>(field.error(problem)))?;
         }
         Ok(Table(entries))
     }
@@ -210,8 +237,7 @@ impl<'a> Table<'a> {
         self.0
             .iter()
             .find(|(name, _)| *name == key)
-            .map(|(_, field)| read(field))
-            .transpose()
+            .map_or(Ok(None), |(_, field)| field.source.attempt(|| read(field)))
     }
 
     /// A list that is empty when left out.
@@ -234,7 +260,7 @@ impl<'a> Table<'a> {
         let entries = self.get(key, Field::entries)?.unwrap_or_default();
         entries
             .iter()
-            .map(|(name, field)| read(name, field))
+            .filter_map(|(name, field)| field.source.attempt(|| read(name, field)).transpose())
             .collect()
     }
 }

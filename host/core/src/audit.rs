@@ -33,6 +33,12 @@ pub struct AuditRecord {
     /// Whom the call was made for, on a server with clients.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<String>,
+    /// The `sub` of the caller's token, if they have signed in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// The issuer of that token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<String>,
     /// The tool's plugin, or None for a native or an unknown tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plugin: Option<String>,

@@ -7,7 +7,9 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{AllowedTools, Approval, ApprovalRequest, Approver, Backlog, Flow, Share, ShownFiles};
+use crate::{
+    AllowedTools, Approval, ApprovalRequest, Approver, Backlog, Flow, Share, ShownFiles, trace,
+};
 
 /// Receives a call's events as they happen. It must not block.
 pub type Observer = Arc<dyn Fn(CallEvent) + Send + Sync>;
@@ -52,11 +54,17 @@ pub struct Call {
     /// The files that the call's connection or run has been shown.
     #[doc(hidden)]
     pub shown: Option<Arc<ShownFiles>>,
+    /// The MCP request that the call came as, if traces are on.
+    #[doc(hidden)]
+    pub request: Option<Box<trace::McpRequest>>,
+    /// The id that a model has given to the call, for its span.
+    #[doc(hidden)]
+    pub model_id: Option<String>,
 }
 
 /// Whom a run is for, which decides its turn among other runs.
 pub struct Caller {
-    /// None where there is only one client.
+    /// Tells a server's clients, and each one's subjects, apart. None where there is only one client.
     pub client: Option<String>,
     pub backlog: Option<Arc<Backlog>>,
     pub shown: Option<Arc<ShownFiles>>,
@@ -65,7 +73,8 @@ pub struct Caller {
 impl From<&Call> for Caller {
     fn from(call: &Call) -> Self {
         Self {
-            client: call.client.clone(),
+            client: (call.share.as_ref())
+                .map_or_else(|| call.client.clone(), |share| Some(share.id().to_owned())),
             backlog: call.backlog.clone(),
             shown: call.shown.clone(),
         }
@@ -91,7 +100,21 @@ impl Call {
             share: None,
             backlog: None,
             shown: None,
+            request: None,
+            model_id: None,
         }
+    }
+
+    /// Whose state the call uses, where there are several clients.
+    #[doc(hidden)]
+    pub fn state_owner(&self) -> Option<&str> {
+        (self.share.as_deref()).map_or(self.client.as_deref(), |share| Some(share.state_owner()))
+    }
+
+    /// Who has signed in to make the call.
+    #[doc(hidden)]
+    pub fn subject(&self) -> Option<&crate::Subject> {
+        self.share.as_ref()?.subject()
     }
 
     /// Lets `token` cancel the call.

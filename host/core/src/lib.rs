@@ -34,6 +34,7 @@ mod share;
 mod shown;
 pub mod text;
 mod tool;
+pub mod trace;
 
 pub use activity::{Activity, Listed, Touch};
 pub use approval::{
@@ -54,7 +55,7 @@ pub use owner::Owner;
 pub use receipt::Receipt;
 pub use room::{Seat, WaitingRoom};
 pub use sandbox::Sandbox;
-pub use share::Share;
+pub use share::{Share, Subject, ToolFilter};
 pub use shown::ShownFiles;
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Tool, Toolbox};

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::{Activity, Answer, AuditRecord, ErrorKind, Outcome, ToolError};
+use crate::{Activity, Answer, AuditRecord, ErrorKind, Outcome, Subject, ToolError};
 
 #[derive(Debug)]
 pub struct Receipt {
@@ -14,6 +14,7 @@ pub struct Receipt {
     /// The tool's name, as the caller gave it.
     pub tool: String,
     pub client: Option<String>,
+    pub subject: Option<Subject>,
     /// The tool's plugin, or None for an embedder's function and for an unknown tool.
     pub plugin: Option<String>,
     pub digest: Option<String>,
@@ -48,6 +49,7 @@ impl Default for Receipt {
             exposed: None,
             tool: String::new(),
             client: None,
+            subject: None,
             plugin: None,
             digest: None,
             arguments: None,
@@ -74,6 +76,8 @@ impl Receipt {
             approval: self.approval,
             tool: self.tool.clone(),
             client: self.client.clone(),
+            subject: self.subject.as_ref().map(|it| it.name.clone()),
+            issuer: self.subject.as_ref().map(|it| it.issuer.clone()),
             plugin: self.plugin.clone(),
             digest: self.digest.clone(),
             arguments: self.arguments.clone(),

@@ -1,34 +1,43 @@
-//! One client's share of a server: the tools that it sees, and how many calls it may make.
+//! One caller's share of a server: who they are, the tools that they see, and how many calls they may make.
 //!
 //! A way in only attaches the share to a call. The path judges it, so a refusal is recorded like any other end.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{Halt, HaltReason, ToolError};
 
 /// How long a call waits for one of its client's places, which smooths a burst.
 const MAX_WAIT: Duration = Duration::from_secs(1);
+
 /// After this many refusals in a row for its rate, a client's refusals are recorded only each time
 /// that their number has doubled. A flood could otherwise rotate everyone's records out of the log.
 const REFUSALS_IN_FULL: u64 = 16;
 
-struct Allowance {
-    /// How many calls the rate still allows.
-    left: f64,
-    worked_out: Instant,
-    refusals_in_a_row: u64,
+/// Says whether a client sees the tool of this name.
+pub type ToolFilter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
+/// A person or a program that has signed in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Subject {
+    pub issuer: String,
+    /// The token's `sub`. It is the issuer's text, and unescaped.
+    pub name: String,
 }
 
+/// Each subject of a client has a share of their own.
 pub struct Share {
     client: String,
-    /// The whole names of the tools that the client sees, or None for all.
-    only: Option<Vec<String>>,
-    /// The client may make so many calls in so long.
-    rate: Option<(u32, Duration)>,
-    allowance: Mutex<Allowance>,
+    subject: Option<Subject>,
+    id: String,
+    /// None if the client sees every tool.
+    only: Option<ToolFilter>,
+    /// The caller may make so many calls in so long.
+    pub rate: Option<(u32, Duration)>,
+    refusals_in_a_row: AtomicU64,
     concurrency: usize,
     places: Semaphore,
 }
@@ -36,27 +45,47 @@ pub struct Share {
 impl Share {
     pub fn new(
         client: String,
-        only: Option<Vec<String>>,
+        subject: Option<Subject>,
+        only: Option<ToolFilter>,
         rate: Option<(u32, Duration)>,
         concurrency: usize,
     ) -> Self {
-        let allowance = Mutex::new(Allowance {
-            left: f64::INFINITY,
-            worked_out: Instant::now(),
-            refusals_in_a_row: 0,
-        });
         Self {
+            id: Self::id_of(&client, subject.as_ref()),
             client,
+            subject,
             only,
             rate,
-            allowance,
+            refusals_in_a_row: AtomicU64::new(0),
             concurrency,
             places: Semaphore::new(concurrency),
         }
     }
 
+    /// A text that differs for any two callers, since neither a client's name nor an issuer holds a space.
+    pub fn id_of(client: &str, subject: Option<&Subject>) -> String {
+        match subject {
+            Some(Subject { issuer, name }) => format!("{client} {issuer} {name}"),
+            None => client.to_owned(),
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
     pub fn client(&self) -> &str {
         &self.client
+    }
+
+    pub fn subject(&self) -> Option<&Subject> {
+        self.subject.as_ref()
+    }
+
+    /// The name under which the caller's state is kept. A subject's leaves out the client, so that a person keeps
+    /// their state when they move to another group.
+    pub fn state_owner(&self) -> &str {
+        self.id.split_once(' ').map_or(&self.id, |(_, rest)| rest)
     }
 
     pub fn sees_every_tool(&self) -> bool {
@@ -64,27 +93,16 @@ impl Share {
     }
 
     pub fn sees(&self, tool: &str) -> bool {
-        self.only
-            .as_ref()
-            .is_none_or(|only| only.iter().any(|name| name == tool))
+        self.only.as_ref().is_none_or(|sees| sees(tool))
     }
 
-    /// Counts one call against the client's rate.
-    pub fn spend_allowance(&self) -> Result<(), Halt> {
-        let Some((count, period)) = self.rate else {
+    /// Refuses a call that the rate has no room for.
+    pub fn judge_rate(&self, has_room: bool) -> Result<(), Halt> {
+        let Some((count, period)) = self.rate.filter(|_| !has_room) else {
+            self.refusals_in_a_row.store(0, Ordering::Relaxed);
             return Ok(());
         };
-        let mut allowance = self.allowance.lock();
-        let earned = f64::from(count) * allowance.worked_out.elapsed().div_duration_f64(period);
-        allowance.left = (allowance.left + earned).min(count.into());
-        allowance.worked_out = Instant::now();
-        if allowance.left >= 1.0 {
-            allowance.left -= 1.0;
-            allowance.refusals_in_a_row = 0;
-            return Ok(());
-        }
-        allowance.refusals_in_a_row += 1;
-        let reason = match allowance.refusals_in_a_row {
+        let reason = match self.refusals_in_a_row.fetch_add(1, Ordering::Relaxed) + 1 {
             ..=REFUSALS_IN_FULL => HaltReason::Failed,
             number if number.is_power_of_two() => HaltReason::SumsUpFlood(number / 2 - 1),
             _ => HaltReason::InFlood,
@@ -105,7 +123,7 @@ impl Share {
         let calls = if count == 1 { "call" } else { "calls" };
         let limit = format!("is at its limit of {count} {calls} {when}");
         if reason != HaltReason::InFlood {
-            tracing::warn!("client {} {limit}", self.client);
+            tracing::warn!("client {} {limit}", crate::text::one_line(&self.id));
         }
         Halt::new(
             ToolError::overloaded(format!("this client {limit}")),

@@ -187,6 +187,14 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// A client's name, with the subject who signed in as it.
+pub fn caller(client: &str, subject: Option<&str>) -> String {
+    subject.map_or_else(
+        || client.to_owned(),
+        |subject| format!("{client} ({subject})"),
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

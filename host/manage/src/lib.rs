@@ -10,6 +10,7 @@
 //! Internal to toolcell: embedders use the `toolcell` crate.
 
 pub mod changes;
+pub mod check;
 mod edit;
 mod entries;
 mod export;

@@ -142,7 +142,7 @@ impl ProjectTrust {
         let config = settings.config()?;
         let approved = &settings.approvals()?.project_grants;
         let single = |plugin: Option<&PluginConfig>, approvable: ProjectApprovable| {
-            (!approvable.is_covered_by(approved)).then(|| PendingProjectTrust {
+            (!approved.contains(&approvable)).then(|| PendingProjectTrust {
                 plugin: plugin.map(|plugin| plugin.name.clone()),
                 grants: vec![approvable.to_string()],
                 topic: Topic::One(approvable),

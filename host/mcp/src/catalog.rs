@@ -96,6 +96,12 @@ fn entry(tool: &Tool, is_older: bool) -> Value {
 pub(crate) struct CatalogCache(Mutex<Option<Arc<Catalog>>>);
 
 impl CatalogCache {
+    /// Whether the latest catalog has a tool of this name.
+    #[cfg(feature = "http")]
+    pub(crate) fn has(&self, tool: &str) -> bool {
+        (self.0.lock().as_ref()).is_some_and(|catalog| catalog.positions.contains_key(tool))
+    }
+
     pub(crate) fn of(&self, tools: Arc<[Tool]>) -> Arc<Catalog> {
         let mut cached = self.0.lock();
         match &*cached {

@@ -12,6 +12,7 @@
 //!
 //! - `server` answers requests, whatever the transport. It lists tools with `catalog`, asks the
 //!   user with `approval`, passes on progress with `events`, and words results with `reply`.
+//!   `traced` finds the trace that a request is part of.
 //! - `dense` bounds a message's values before it is parsed, and `outline` finds the id of one that is
 //!   refused. `batch` splits a batch into its messages.
 //! - `stdio` serves one client, which started the process. Its entry is [`serve_stdio`].
@@ -30,5 +31,6 @@ mod outline;
 mod reply;
 mod server;
 mod stdio;
+mod traced;
 
 pub use stdio::serve_stdio;

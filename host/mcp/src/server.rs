@@ -22,7 +22,7 @@ use toolcell_core::{
 use crate::approval::{self, Tickets};
 use crate::catalog::{Catalog, CatalogCache};
 use crate::events::{self, LogThreshold};
-use crate::reply;
+use crate::{reply, traced};
 
 /// What a client puts before its model, often in place of the tools' descriptions. It holds no
 /// plugin's text, since a model trusts it more than a description.
@@ -51,8 +51,10 @@ pub(crate) struct Run(pub(crate) String);
 
 pub(crate) struct Server {
     toolbox: Arc<dyn Toolbox>,
-    catalogs: CatalogCache,
-    changes: watch::Sender<()>,
+    pub(crate) catalogs: Arc<CatalogCache>,
+    pub(crate) changes: watch::Sender<()>,
+    /// Is added to the instructions, for a client whose files are narrowed.
+    pub(crate) own_files: String,
     /// Whether the transport can tell an older client that the tools have changed.
     pub(crate) tells_older_clients_of_changes: bool,
     pub(crate) log_threshold: LogThreshold,
@@ -74,7 +76,8 @@ impl Server {
     pub(crate) fn new(toolbox: Arc<dyn Toolbox>, closing: CancellationToken) -> Self {
         Self {
             toolbox,
-            catalogs: CatalogCache::default(),
+            catalogs: Arc::default(),
+            own_files: String::new(),
             changes: watch::Sender::new(()),
             tells_older_clients_of_changes: true,
             log_threshold: LogThreshold::default(),
@@ -90,10 +93,7 @@ impl Server {
 
     /// Passes the toolbox's changes on to everyone who holds [`Self::changes`].
     pub(crate) async fn watch_toolbox(&self) -> Infallible {
-        loop {
-            self.toolbox.changed().await;
-            self.changes.send_replace(());
-        }
+        pass_on_changes(&*self.toolbox, &self.changes).await
     }
 
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
@@ -132,6 +132,7 @@ impl ServerHandler for Server {
         request: InitializeRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<InitializeResult, ErrorData> {
+        let _span = traced::span("initialize", &context);
         context.peer.set_peer_info(request.clone());
         let mut result = self.negotiate_initialize(&request)?;
         if let Some(tools) = &mut result.capabilities.tools {
@@ -160,7 +161,7 @@ impl ServerHandler for Server {
                 .build(),
         )
         .with_server_info(Implementation::new("toolcell", env!("CARGO_PKG_VERSION")))
-        .with_instructions(INSTRUCTIONS)
+        .with_instructions([INSTRUCTIONS, &self.own_files].concat())
     }
 
     async fn list_tools(
@@ -168,10 +169,10 @@ impl ServerHandler for Server {
         _page: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let catalog = self
-            .catalog()
-            .await
-            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        let span = traced::span("tools/list", &context);
+        let catalog = (self.catalog().await)
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))
+            .inspect_err(|error| span.fail(error.code.0))?;
         Ok(ListToolsResult::with_all_items(
             catalog.listing(approval::is_older(&context)).to_vec(),
         ))
@@ -211,6 +212,7 @@ impl ServerHandler for Server {
             .meta
             .get(IDEMPOTENCY_KEY)
             .map(|key| key.as_str().unwrap_or_default().to_owned());
+        call.request = traced::request(&context).map(Box::new);
         call.backlog = Some(self.backlog.clone());
         call.shown.clone_from(&self.shown);
         call.allowed.clone_from(&self.allowed);
@@ -270,6 +272,16 @@ impl ServerHandler for Server {
                 () = self.closing.cancelled() => return Ok(()),
             }
         }
+    }
+}
+
+pub(crate) async fn pass_on_changes(
+    toolbox: &dyn Toolbox,
+    changes: &watch::Sender<()>,
+) -> Infallible {
+    loop {
+        toolbox.changed().await;
+        changes.send_replace(());
     }
 }
 

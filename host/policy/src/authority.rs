@@ -12,8 +12,8 @@ use url::Url;
 
 use crate::secret::{Missing, Secret};
 use crate::{
-    Access, Approvable, CallGrant, Ceilings, FileAuthority, FileGrant, HttpAuthority, HttpGrant,
-    HttpRule, HttpScope, Need, Remedy, Target, ToolPattern, request_line,
+    Access, Approvable, CallGrant, Ceilings, ClientScope, FileAuthority, FileGrant, HttpAuthority,
+    HttpGrant, HttpRule, HttpScope, Need, Remedy, Target, ToolPattern, request_line,
 };
 
 /// All that the operator grants to one plugin.
@@ -112,6 +112,8 @@ pub struct Authority {
     pub bound_paths: Vec<PathBuf>,
     /// The tools that the call has declared it calls. The grant has to allow each too.
     pub(crate) calls: Vec<ToolPattern>,
+    /// What the caller's client is narrowed to, on a server.
+    pub client: Option<Arc<ClientScope>>,
     is_previewed: bool,
     grant: Arc<Grant>,
 }
@@ -129,6 +131,7 @@ impl Authority {
             direct_writes: grant.direct_writes,
             bound_paths: Vec::new(),
             calls: Vec::from_iter(grant.calls.is_caller.then(ToolPattern::any)),
+            client: None,
             is_previewed: false,
             state: grant.state.then_some(Access::Write),
             limits,
@@ -138,6 +141,21 @@ impl Authority {
 
     pub fn grant(&self) -> &Grant {
         &self.grant
+    }
+
+    pub(crate) fn for_client(&self, client: Arc<ClientScope>) -> Self {
+        let mut narrowed = self.clone();
+        if let Some(scope) = client.files.clone() {
+            narrowed.files.confine(Cause::Narrowed, scope);
+        }
+        if let Some(rules) = client.http.clone() {
+            let urls = Vec::new();
+            narrowed
+                .http
+                .confine(Cause::Narrowed, HttpScope { rules, urls });
+        }
+        narrowed.client = Some(client);
+        narrowed
     }
 
     /// Takes away all that could not be undone: writes are held back, and only GET and HEAD are
@@ -281,6 +299,18 @@ impl Authority {
         grantable: Option<&Path>,
         cause: Cause,
     ) -> Denial {
+        // The words are the same whatever is at the path, which may be another person's.
+        if let Some(client) = &self.client
+            && client
+                .files
+                .as_ref()
+                .is_some_and(|it| !it.allows(path, access))
+            && let Some(allowed) = client.shown_paths(access, &self.grant.files.root)
+        {
+            let capability = Capability::from(access);
+            return Denial::new(capability, path.to_string_lossy(), Cause::Narrowed)
+                .because(format!("this client may {capability} {allowed}"));
+        }
         let grantable = grantable.filter(|_| self.files.can_be_granted(path, access));
         let name = grantable.and_then(|grantable| match cause {
             Cause::Protected => self.grant.files.name_that_lifts(path, grantable, access),

@@ -12,7 +12,7 @@ use toolcell_core::{Capability, Error, Limits, ProblemKind};
 
 use crate::{
     Access, ByPath, Config, HttpRule, Network, OnDisk, PathEntry, PathList, PluginConfig,
-    SecretSource, Source, SourcePrefix, ToolPattern, mask_credentials,
+    SecretSource, ServerConfig, Source, SourcePrefix, ToolPattern, mask_credentials,
 };
 
 /// One ceiling, with its paths made real and its files read.
@@ -28,6 +28,10 @@ pub struct Ceiling {
     pub limits: Limits,
     pub secret_variables: Vec<String>,
     pub secret_files: Vec<PathBuf>,
+    /// The issuers that `[server.oauth]` may name.
+    pub issuers: Vec<String>,
+    /// The files that a client's `token-file` may name. Their directories are real, but they may be links themselves.
+    pub token_files: Vec<PathBuf>,
     /// The sources that plugins may come from, or None to allow any but a remote server.
     pub sources: Option<Vec<SourcePrefix>>,
     /// The digests of the keys of which one must have signed a plugin. None asks for no signature.
@@ -36,11 +40,11 @@ pub struct Ceiling {
     pub network: Arc<Network>,
 }
 
-/// An entry of a plugin's table that a ceiling does not allow.
+/// An entry of a project's file that a ceiling does not allow.
 #[derive(Debug)]
 pub struct Excess<'a> {
     ceiling: &'a Path,
-    /// The keys that lead to the entry from the plugin's table.
+    /// The keys that lead to the entry, from the plugin's table if it is in one.
     pub keys: Vec<&'a str>,
     /// The entry's place in that list, if it is one.
     pub index: Option<usize>,
@@ -203,6 +207,29 @@ impl Ceiling {
             None,
             "a `[network]` other than its own, which applies by itself",
         ))
+    }
+
+    /// Each entry of the server's tables that this ceiling does not allow. `locate` finds a token's file.
+    pub fn server_excess<'a>(
+        &'a self,
+        server: &'a ServerConfig,
+        locate: impl Fn(&str) -> PathBuf,
+    ) -> Vec<Excess<'a>> {
+        let issuer = (server
+            .oauth
+            .iter()
+            .filter(|it| !self.issuers.contains(&it.issuer)))
+        .map(|it| {
+            let what = format!("{}, which is not among its `issuers`", it.issuer);
+            self.excess(&["server", "oauth", "issuer"], None, what)
+        });
+        let files = server.clients.iter().filter_map(|client| {
+            let file = locate(client.token_file()?);
+            let what = format!("{}, which is not among its `token-files`", file.display());
+            (!self.token_files.contains(&file))
+                .then(|| self.excess(&["clients", &client.name, "token-file"], None, what))
+        });
+        issuer.chain(files).collect()
     }
 
     fn allows(&self, capability: Capability, value: &str) -> bool {

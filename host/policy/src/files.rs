@@ -210,7 +210,7 @@ impl FileGrant {
 pub struct Scope(pub ByPath<(Access, PathBuf)>);
 
 impl Scope {
-    fn allows(&self, path: &Path, access: Access) -> bool {
+    pub(crate) fn allows(&self, path: &Path, access: Access) -> bool {
         self.0
             .above(path)
             .any(|(allowed, top)| path_covers((*allowed, top), (access, path)))

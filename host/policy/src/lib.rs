@@ -6,6 +6,7 @@
 //! 1. [`Config`] is what the operator wrote, and [`Ceilings`] say whether that is too much.
 //! 2. [`Approved`] says which [`Approvable`] parts of it a person has agreed to, and on which [`Terms`].
 //! 3. What is left is a plugin's [`Grant`]. [`ToolPolicy`] narrows it by a tool's [`Need`]s to one call's [`Authority`].
+//!    On a server, the [`Roster`] says which client a caller is, and its [`ClientScope`] narrows the call too.
 //! 4. The broker asks that authority about each operation: [`FileAuthority::check`] and [`HttpAuthority::check`].
 //! 5. [`flow`] is the rule across calls, which says when a person has to approve what the authority allows.
 //!
@@ -22,6 +23,7 @@ mod authority;
 mod by_path;
 mod calls;
 mod ceiling;
+mod client_scope;
 mod command_line;
 mod deny;
 mod files;
@@ -45,6 +47,7 @@ mod protected;
 mod remedy;
 mod remote;
 mod retention;
+mod roster;
 pub mod secret;
 mod server;
 mod source;
@@ -58,6 +61,7 @@ pub use address::is_reachable;
 pub use authority::{Authority, Grant};
 pub use by_path::{AtPath, ByPath};
 pub use ceiling::{Ceiling, Ceilings, Excess};
+pub use client_scope::{ClientBounds, ClientScope, SUBJECT, static_segment, subject_segment};
 pub use command_line::{CommandLine, Word};
 pub use deny::{Anchors, DenyRules};
 pub use files::{FileAuthority, FileGrant, GrantedPath, SCRATCH_DIRECTORY, Scope};
@@ -79,7 +83,11 @@ pub use protected::{
 pub use remedy::Remedy;
 pub use remote::{RemoteServer, check_remote_table};
 pub use retention::{Retention, Retentions};
-pub use server::{ClientConfig, DEFAULT_CLIENT, MAX_CONCURRENCY, ServerConfig, TOKEN_VARIABLE};
+pub use roster::{METRICS_TOKEN_VARIABLE, Roster, TokenDigest, is_scope, token_digest};
+pub use server::{
+    ClientConfig, Credential, DEFAULT_CLIENT, MAX_CONCURRENCY, OauthConfig, ServerConfig,
+    TOKEN_VARIABLE,
+};
 pub use source::{Source, SourcePrefix};
 pub use table::{Ask, Config, PluginConfig, SecretConfig, SecretSource, ToolTable};
 pub use terms::Terms;

@@ -10,7 +10,8 @@ use url::Url;
 use crate::filled_need::FilledNeed;
 use crate::path_names::{foreign_kind, of_file_url};
 use crate::{
-    Access, Authority, Bounds, Grant, HttpRule, HttpScope, Locate, Located, Need, Scope, Target,
+    Access, Authority, Bounds, ClientScope, Grant, HttpRule, HttpScope, Locate, Located, Need,
+    Scope, Target,
 };
 
 /// How many paths or URLs one need may be filled in with.
@@ -28,8 +29,8 @@ pub enum Refusal {
 #[derive(Clone, Debug)]
 pub struct ToolPolicy {
     granted: Authority,
-    declared: Option<Vec<Need>>,
-    layers: Vec<(Cause, Bounds)>,
+    declared: Option<Arc<[Need]>>,
+    layers: Arc<[(Cause, Bounds)]>,
 }
 
 impl ToolPolicy {
@@ -61,7 +62,7 @@ impl ToolPolicy {
         Self {
             granted: Authority::new(grant, limits),
             layers: layers.collect(),
-            declared,
+            declared: declared.map(Arc::from),
         }
     }
 
@@ -75,6 +76,15 @@ impl ToolPolicy {
             .iter()
             .flat_map(|(_, bounds)| bounds.needs())
             .filter(|need| !need.arguments().is_empty())
+    }
+
+    /// The same policy, for the calls of one client of a server.
+    pub fn for_client(&self, client: Arc<ClientScope>) -> Self {
+        Self {
+            granted: self.granted.for_client(client),
+            declared: self.declared.clone(),
+            layers: self.layers.clone(),
+        }
     }
 
     /// The most that any call could do, and what is denied to every call.
@@ -131,7 +141,7 @@ impl ToolPolicy {
             required: Vec::new(),
             named: Vec::new(),
         };
-        for (cause, bounds) in &self.layers {
+        for (cause, bounds) in self.layers.iter() {
             // The operator's table names the real places already.
             let is_declared = *cause == Cause::NotDeclared;
             let cause = |needs: &[Need]| {
@@ -232,7 +242,7 @@ impl Binder<'_> {
                 }
             }
             (Target::Above { file, argument }, Some(arguments)) => {
-                let grant = self.granted.files.grant();
+                let granted = &self.granted.files;
                 for path in literals(arguments, argument, need)? {
                     let below = locate_local(self.locate, argument, path, access)?.real;
                     let is_there = |file: &PathBuf| {
@@ -240,7 +250,7 @@ impl Binder<'_> {
                         found.is_some_and(|it| it.exists && !it.is_dir && it.real == *file)
                     };
                     let files = below.ancestors().skip(1).map(|above| above.join(file));
-                    let files = files.filter(|file| grant.allows(file, false, access));
+                    let files = files.filter(|file| granted.check(file, false, access).is_ok());
                     files
                         .filter(is_there)
                         .for_each(|file| scope.push((access, file)));

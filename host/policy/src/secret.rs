@@ -98,7 +98,7 @@ pub fn is_loopback(url: &Url) -> bool {
 }
 
 /// Whether nobody on the way can read a request to `url`.
-pub(crate) fn is_confidential(url: &Url) -> bool {
+pub fn is_confidential(url: &Url) -> bool {
     url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
 }
 

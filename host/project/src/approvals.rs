@@ -37,7 +37,7 @@ pub(crate) fn check_owner(
     let Some(owner) = of_owner(location).filter(|_| !options.trust) else {
         return Ok(());
     };
-    if owner.is_covered_by(&Approvals::load(home, &location.root)?.project_grants) {
+    if (Approvals::load(home, &location.root)?.project_grants).contains(&owner) {
         return Ok(());
     }
     Err(Error::of_kind(

@@ -10,6 +10,7 @@ use toolcell_policy::{Access, Ceiling, Ceilings, PathEntry, SecretSource, Source
 use toolcell_store::Digest;
 use toolcell_store::files::cannot;
 
+use crate::clients::in_real_directory;
 use crate::closed::Closed;
 use crate::location::absolute_from;
 use crate::network;
@@ -72,6 +73,13 @@ fn load_one(file: &Path, watched: &mut Watched, closed: &mut Closed) -> Result<C
     }
     let secret_files = || written.secrets.iter().filter_map(SecretSource::file);
     closed.sealed.extend(secret_files().map(absolute));
+    let token_files = Vec::from_iter(
+        written
+            .token_files
+            .iter()
+            .map(|file| in_real_directory(&absolute(file))),
+    );
+    closed.sealed.extend_from_slice(&token_files);
     closed.add_configuration(file.clone(), written.network.has_password());
 
     let entry = |access, path: &String| {
@@ -105,6 +113,8 @@ fn load_one(file: &Path, watched: &mut Watched, closed: &mut Closed) -> Result<C
         sources: written
             .sources
             .map(|prefixes| prefixes.into_iter().map(with_real_path).collect()),
+        token_files,
+        issuers: written.issuers,
         http: written.http,
         private_networks: written.private_networks,
         pass_env: written.pass_env,

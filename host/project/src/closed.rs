@@ -11,7 +11,7 @@ use toolcell_store::{Home, LOCK_FILE};
 
 use crate::host::Host;
 use crate::location::{Location, foreign_owner};
-use crate::{network, state};
+use crate::{clients, network, state};
 
 /// The files that are closed to tools, as absolute paths that may still pass through links.
 #[derive(Clone, Default)]
@@ -55,6 +55,8 @@ impl Closed {
         let secret_files = config.secrets().filter_map(|secret| secret.source.file());
         self.sealed
             .extend(secret_files.map(|file| location.absolute(file)));
+        self.sealed
+            .extend(clients::token_files(location, &config.server));
         for plugin in &config.plugins {
             let files = plugin
                 .verify_key

@@ -23,6 +23,7 @@ use crate::client::Server;
 use crate::location::Location;
 use crate::options::{LoadEvent, Options};
 use crate::plugin::Plugin;
+use crate::rates::Rates;
 use crate::state::StateHomes;
 
 pub struct Host {
@@ -32,6 +33,7 @@ pub struct Host {
     pub store: PluginStore,
     pub services: Arc<Services>,
     pub room: WaitingRoom,
+    pub rates: Rates,
     pub file_turns: FileTurns,
     pub states: Arc<States>,
     /// One permit for each call that is running, and whose tool can call others.
@@ -107,6 +109,7 @@ impl Host {
             run: new_id(),
             servers: Mutex::default(),
             room: WaitingRoom::default(),
+            rates: Rates::default(),
             file_turns: FileTurns::default(),
             states: Arc::new(States::new(state.clone())),
             transactions: Semaphore::new(MAX_TRANSACTIONS),

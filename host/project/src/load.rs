@@ -290,7 +290,14 @@ impl<'a> Loader<'a> {
             grant.revision = revision(config, &grant);
         }
 
-        let would_use_it = grant.state || config.asks().any(|ask| ask != Ask::Nothing);
+        let would_use_it = grant.state
+            || config.asks().any(|ask| ask != Ask::Nothing)
+            || self
+                .config
+                .server
+                .clients
+                .iter()
+                .any(|it| it.rate.is_some());
         let server = match homes.server(self.config)? {
             Some((_, Some(approvable))) if !is_approved(&approvable) => {
                 grant.state = false;

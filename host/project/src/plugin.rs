@@ -57,7 +57,7 @@ impl Plugin {
     }
 
     /// Compiles the plugin if the cache lacks its code, and keeps nothing in memory.
-    pub(crate) async fn compile(&self) -> Result<(), Error> {
+    pub async fn compile(&self) -> Result<(), Error> {
         match &self.backend {
             Backend::Wasm(wasm) => wasm.compile().await,
             Backend::Remote(_) | Backend::Unlisted => Ok(()),

@@ -13,6 +13,7 @@ use toolcell_policy::{
 };
 use toolcell_store::{Approvals, LOCK_FILE, Lock};
 
+use crate::clients::in_real_directory;
 use crate::closed::{self, Closed};
 use crate::host::Host;
 use crate::location::{Location, Origin};
@@ -145,36 +146,42 @@ impl Settings {
         Ok(Arc::new(config))
     }
 
-    /// Refuses `config`, which was parsed from `text`, if it asks for more than a ceiling allows. The error begins
-    /// with `label` and the line. A command asks this before it writes a new text.
+    /// Refuses `config`, which was parsed from `text`, if it asks for more than a ceiling allows. The error has a
+    /// line for each table that does, which begins with `label` and the line. A command asks this before it writes a new text.
     pub fn check_text(&self, label: &str, text: &str, config: &Config) -> Result<(), Error> {
         let Some(first) = self.ceilings.0.first() else {
             return Ok(());
         };
         let written = Written::parse(label, text)?;
         let asked = network::as_asked(&config.network, &self.host.location.root);
-        if let Some(excess) = first.network_excess(&asked) {
-            return Err(written.error(&excess.keys, None, &excess));
+        let mut errors = Vec::new();
+        let token_file = |file: &str| in_real_directory(&self.host.location.absolute(file));
+        let of_server =
+            (self.ceilings.0.iter()).flat_map(|it| it.server_excess(&config.server, token_file));
+        for excess in first.network_excess(&asked).into_iter().chain(of_server) {
+            errors.push(written.error(&excess.keys, None, &excess));
         }
         if config.server.state_url.is_some() {
             let ceiling = first.file.display();
             let problem = format!(
                 "under the ceiling {ceiling}, only {URL_VARIABLE} says where state is kept; remove this"
             );
-            return Err(written.error(&["server", "state-url"], None, problem));
+            errors.push(written.error(&["server", "state-url"], None, problem));
         }
         for plugin in &config.plugins {
             let disk = self.on_disk(plugin);
             let excess = self.ceilings.source_excess(&plugin.source, &disk);
             if let Some(excess) = excess.or_else(|| self.ceilings.grant_excess(plugin, &disk)) {
                 let keys = [&["plugins", plugin.name.as_str()][..], &excess.keys].concat();
-                return Err(written.error(&keys, excess.index, &excess));
+                errors.push(written.error(&keys, excess.index, &excess));
             }
         }
-        let mut ceilings = self.ceilings.0.iter();
-        ceilings.try_for_each(|ceiling| {
-            written.check_limits(&ceiling.limits, &ceiling.file.display().to_string())
-        })
+        errors.extend(self.ceilings.0.iter().filter_map(|ceiling| {
+            (written.check_limits(&ceiling.limits, &ceiling.file.display().to_string())).err()
+        }));
+        let lines = Vec::from_iter(errors.iter().map(Error::to_string));
+        (errors.into_iter().next())
+            .map_or(Ok(()), |first| Err(first.with_message(lines.join("\n"))))
     }
 
     /// Refuses grants that are given as flags, and names the flag. The source plays no part.

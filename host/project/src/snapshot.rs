@@ -9,12 +9,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use toolcell_broker::state::StatePlace;
 use toolcell_core::{Error, ErrorKind, Tool, ToolError, text};
 use toolcell_policy::flow::{FlowApprovals, FlowRules};
-use toolcell_policy::{Ceilings, ProjectApprovable, Retention, ServerConfig};
+use toolcell_policy::{Ceilings, ProjectApprovable, Retention};
 use toolcell_schema::names;
 
 use crate::callers;
+use crate::clients::Clients;
 use crate::entry::{Entries, Entry};
 use crate::flow::Potential;
 use crate::masks::Masks;
@@ -36,8 +38,7 @@ pub struct Snapshot {
     pub audit_arguments: bool,
     /// How much the history keeps, or None if it keeps nothing.
     pub history: Option<Retention>,
-    /// The server's settings, as far as they are approved.
-    pub server: Arc<ServerConfig>,
+    pub clients: Clients,
     pub waiting_for_server: Vec<ProjectApprovable>,
     pub masks: Masks,
     /// The rule across calls, as far as it is approved.
@@ -92,6 +93,11 @@ impl Snapshot {
             );
         }
         lines
+    }
+
+    /// A place on the state server, if the project may use one. Replicas keep their rates and open questions there too.
+    pub fn shared_place(&self) -> Option<&StatePlace> {
+        (self.plugins.iter().map(|plugin| &plugin.state)).find(|place| place.server.is_some())
     }
 
     pub fn entry(&self, tool: &str) -> Option<&Entry> {

@@ -211,7 +211,7 @@ impl Settings {
             return Ok(());
         };
         if approvals::of_source(plugin)
-            .is_some_and(|source| source.is_covered_by(&stored.project_grants))
+            .is_some_and(|source| stored.project_grants.contains(&source))
         {
             return Ok(());
         }

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 
 /// How coarse file times can be. A second change so soon after the first may leave no trace.
 const SETTLING: Duration = Duration::from_millis(20);
-/// How long a file that holds no grant is taken to be unchanged.
+/// How long the files that hold no grant are taken to be unchanged, for every ten of them. So looking at them takes
+/// the same small part of a server's time, however many there are.
 const LENIENCE: Duration = Duration::from_millis(1);
 
 /// What changes whenever a file or a directory does.
@@ -48,8 +49,6 @@ struct Entry {
     stamp: Option<Stamp>,
     /// When to read the file again, if it was first read just after a change.
     settles: Option<Instant>,
-    /// When the file was last found unchanged, if it is one that is not looked at on every call.
-    last_seen_unchanged: Option<Mutex<Instant>>,
 }
 
 impl Entry {
@@ -63,57 +62,54 @@ impl Entry {
             path,
             stamp,
             settles,
-            last_seen_unchanged: None,
         }
     }
 
     fn has_changed(&self) -> bool {
-        let differs = || {
-            stamp(&self.path) != self.stamp || self.settles.is_some_and(|at| at <= Instant::now())
-        };
-        let Some(seen) = &self.last_seen_unchanged else {
-            return differs();
-        };
-        let mut seen = seen.lock();
-        let now = Instant::now();
-        if now - *seen >= LENIENCE {
-            if differs() {
-                return true;
-            }
-            *seen = now;
-        }
-        false
+        stamp(&self.path) != self.stamp || self.settles.is_some_and(|at| at <= Instant::now())
     }
 }
 
 /// The files that a snapshot was made from. Each is added before it is read.
 #[derive(Debug, Default)]
-pub struct Watched(Vec<Entry>);
+pub struct Watched {
+    strictly: Vec<Entry>,
+    leniently: Vec<Entry>,
+    /// When the files that are watched leniently were last found unchanged.
+    last_seen_unchanged: Mutex<Option<Instant>>,
+}
 
 impl Watched {
     /// Watches `path`. With a `plugin`, only that plugin's calls wait for a change to be taken in.
     pub fn add(&mut self, plugin: Option<&str>, path: PathBuf) {
-        self.0.push(Entry::new(plugin, path));
+        self.strictly.push(Entry::new(plugin, path));
     }
 
     /// Watches a file that holds no grant, whose change may go unnoticed for [`LENIENCE`].
     pub fn add_leniently(&mut self, path: PathBuf) {
-        let last_seen_unchanged = Some(Instant::now().into());
-        self.0.push(Entry {
-            last_seen_unchanged,
-            ..Entry::new(None, path)
-        });
+        self.leniently.push(Entry::new(None, path));
     }
 
     /// Stops watching a file on which the snapshot turned out not to depend.
     pub fn forget(&mut self, path: &Path) {
-        self.0.retain(|entry| entry.path != path);
+        self.strictly.retain(|entry| entry.path != path);
     }
 
     /// Whether a file of the whole project, or of a plugin that `matters`, has changed.
     pub fn has_changed(&self, matters: impl Fn(&str) -> bool) -> bool {
-        self.0
-            .iter()
-            .any(|entry| entry.plugin.as_deref().is_none_or(&matters) && entry.has_changed())
+        let counts = |entry: &&Entry| entry.plugin.as_deref().is_none_or(&matters);
+        self.strictly.iter().filter(counts).any(Entry::has_changed) || self.has_changed_leniently()
+    }
+
+    fn has_changed_leniently(&self) -> bool {
+        let lenience = LENIENCE * self.leniently.len().div_ceil(10) as u32;
+        let mut seen = self.last_seen_unchanged.lock();
+        if self.leniently.is_empty() || seen.is_some_and(|at| at.elapsed() < lenience) {
+            return false;
+        }
+        let now = Instant::now();
+        let has_changed = self.leniently.iter().any(Entry::has_changed);
+        *seen = (!has_changed).then_some(now);
+        has_changed
     }
 }

@@ -17,6 +17,9 @@ use wasmtime::component::Instance;
 use crate::capacity::MAX_KEPT;
 use crate::sandbox::Sandbox;
 
+/// How many callers are remembered, so that each can be told that their server has restarted.
+const MAX_PLACES: usize = 1024;
+
 /// Whose instance it is: the plugin's name, and its caller.
 type Key = (String, Owner);
 
@@ -111,6 +114,12 @@ impl Servers {
         places.retain(|((_, owner), _)| !owner.is_gone());
         let known = (places.iter()).position(|(other, _)| *other == key);
         let place = known.map(|at| places.remove(at).1).unwrap_or_default();
+        let is_unused = |(_, place): &(Key, SharedPlace)| Arc::strong_count(place) == 1;
+        if places.len() >= MAX_PLACES
+            && let Some(oldest) = places.iter().position(is_unused)
+        {
+            places.remove(oldest);
+        }
         places.push((key, SharedPlace::clone(&place)));
         place
     }

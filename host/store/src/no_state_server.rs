@@ -41,6 +41,10 @@ impl StateServer {
         match *self {}
     }
 
+    pub fn spend(&self, _: &str, _: u32, _: Duration) -> Result<bool, Error> {
+        match *self {}
+    }
+
     pub fn has_any(&self, _: &str, _: &str) -> Result<bool, Error> {
         match *self {}
     }

@@ -1,11 +1,11 @@
-//! Keeps state and open questions in Redis or Valkey, where replicas share them. Every function
+//! Keeps state, rates and open questions in Redis or Valkey, where replicas share them. Every function
 //! here blocks.
 //!
 //! State changes only by compare-and-set. A change whose answer was lost is reported as uncertain,
 //! and is never sent again.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use redis::{ClientTlsConfig, Cmd, Connection, FromRedisValue, RedisError, TlsCertificates, cmd};
@@ -76,6 +76,15 @@ const NOT_RUN: [&str; 14] = [
 const SETTLE: &str = "
     if (redis.call('GET', KEYS[1]) or '') ~= '' then return end
     if ARGV[1] == '' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2]) end";
+
+/// Counts a call against a rate. The key holds the time at which the caller's whole allowance is back, and expires then.
+/// All times are in microseconds: now, what one call costs, and the rate's period.
+const SPEND: &str = "
+    local now = tonumber(ARGV[1])
+    local rested = math.max(tonumber(redis.call('GET', KEYS[1]) or 0), now) + tonumber(ARGV[2])
+    if rested - now > tonumber(ARGV[3]) then return 0 end
+    redis.call('SET', KEYS[1], string.format('%.0f', rested), 'PX', string.format('%.0f', (rested - now) / 1000 + 1))
+    return 1";
 
 pub struct StateServer {
     client: redis::Client,
@@ -339,6 +348,14 @@ impl StateServer {
             .map_err(|error| Error::new(error.message))?;
         self.query::<()>(cmd("UNLINK").arg(state_name(from)))?;
         Ok(true)
+    }
+
+    /// Counts one call against the rate of this `name`, which allows `count` in `period`. False if it has no room.
+    pub fn spend(&self, name: &str, count: u32, period: Duration) -> Result<bool, Error> {
+        // This machine's clock is used, so that the server's user needs no further command.
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let times = [now, period / count, period].map(|time| time.as_micros().to_string());
+        self.query(script(SPEND, vec![format!("{PREFIX}:rate:{name}")]).arg(&times))
     }
 
     /// Whether a plugin has state or a kept result, from any source and for any client.

@@ -96,7 +96,8 @@ fn add(page: &Page, runs: &mut Vec<Run>, record: &AuditRecord) {
     if at == runs.len() {
         runs.push(Run {
             id: record.run.clone(),
-            client: record.client.clone(),
+            client: (record.client.as_ref())
+                .map(|it| toolcell_core::text::caller(it, record.subject.as_deref())),
             calls: Vec::new(),
             can_be_undone: false,
         });

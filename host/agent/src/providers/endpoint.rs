@@ -124,6 +124,10 @@ impl Endpoint {
         }
     }
 
+    pub fn host(&self) -> Option<&str> {
+        self.url.host_str()
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         if self.is_hosted && self.key_to_send().is_none() {
             let fix = self.other_servers_key().unwrap_or_else(|| {

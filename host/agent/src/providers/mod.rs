@@ -29,6 +29,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt, future, stream};
+use toolcell_core::trace::Span;
 use toolcell_core::{Error, ProblemKind, Tool, text};
 use toolcell_schema::dialect::Dialect;
 
@@ -37,7 +38,7 @@ use self::exchange::Exchange;
 use self::key::Key;
 use self::settings::Settings;
 use self::wire::{Prompt, Wire};
-use crate::{Message, Model, ModelEvent, ModelStream};
+use crate::{Finish, Message, Model, ModelEvent, ModelStream};
 
 const WIRES: [&Wire; 4] = [
     &anthropic::WIRE,
@@ -212,8 +213,14 @@ impl Model for ModelClient {
         let (sender, mut events) = tokio::sync::mpsc::unbounded_channel();
         // The stream owns both ends of the channel, so no send fails and dropping it ends the request.
         let request = async move {
-            let emit = |event| drop(sender.send(Ok(event)));
+            let Settings { wire, endpoint, .. } = &self.settings;
+            let span = Span::of_model_request(wire.provider, &self.model, endpoint.host());
+            let emit = |event| {
+                note_in(&span, &event);
+                drop(sender.send(Ok(event)));
+            };
             if let Err(error) = self.reply(system, messages, tools, &emit).await {
+                span.fail(format_args!("{:?}", error.kind()));
                 drop(sender.send(Err(error)));
             }
         };
@@ -221,6 +228,16 @@ impl Model for ModelClient {
             stream::poll_fn(move |context| events.poll_recv(context)),
             request.into_stream().filter_map(|()| future::ready(None)),
         ))
+    }
+}
+
+fn note_in(span: &Span, event: &ModelEvent) {
+    match event {
+        ModelEvent::Usage(usage) => span.note_tokens(usage.input_tokens, usage.output_tokens),
+        ModelEvent::Finish(Finish::Complete) => span.note_finish("stop"),
+        ModelEvent::Finish(Finish::Truncated) => span.note_finish("length"),
+        ModelEvent::Finish(Finish::Stopped(_)) => span.note_finish("content_filter"),
+        _ => {}
     }
 }
 

@@ -13,7 +13,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, TRANSFER_ENCODING};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use toolcell_core::scrub::ScrubbedStream;
-use toolcell_core::{Capability, Cause, Denial, ToolError, Touch, text};
+use toolcell_core::{Activity, Capability, Cause, Denial, ToolError, Touch, text};
 use toolcell_policy::{Authority, Redirects, request_line, secret};
 use url::Url;
 
@@ -219,7 +219,19 @@ impl Gate {
         let entry = format!("{line}{}", query.unwrap_or_default());
         let noted = self.ledger.touch(Touch::Request, &entry);
         noted.map_err(|_| RequestError::Denied)?;
-        let response = within(timeouts.first_byte, client.execute(request)).await?;
+        let span = self.ledger.span.of_http_request(method.as_str(), || {
+            let masked = self.authority.grant().scrubber.bytes(line.as_bytes());
+            let masked = String::from_utf8_lossy(&masked);
+            Activity::shorten(masked.split_once(' ').unwrap_or_default().1).into_owned()
+        });
+        let response = within(timeouts.first_byte, client.execute(request)).await;
+        match &response {
+            Ok(Ok(response)) => span.note_status(response.status().as_u16()),
+            Ok(Err(_)) => span.fail("no_response"),
+            Err(_) => span.fail("timeout"),
+        }
+        drop(span);
+        let response = response?;
         let mut response = response
             .map_err(|error| request_error(&error))
             .inspect_err(|error| {

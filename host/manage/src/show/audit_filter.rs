@@ -14,6 +14,7 @@ pub struct AuditFilter {
     pub tool: Option<String>,
     pub plugin: Option<String>,
     pub client: Option<String>,
+    pub subject: Option<String>,
     /// The real path of a file, or of a folder for all that is in it.
     pub path: Option<PathBuf>,
     pub denied: bool,
@@ -43,6 +44,7 @@ impl AuditFilter {
             && is(&self.tool, Some(&record.tool))
             && is(&self.plugin, record.plugin.as_ref())
             && is(&self.client, record.client.as_ref())
+            && is(&self.subject, record.subject.as_ref())
             && self.since.is_none_or(|since| time >= since)
             && self.until.is_none_or(|until| time < until)
             && (!self.denied
@@ -88,6 +90,7 @@ impl AuditFilter {
             ("tool", &self.tool),
             ("plugin", &self.plugin),
             ("client", &self.client),
+            ("subject", &self.subject),
         ];
         for (key, value) in fields
             .into_iter()

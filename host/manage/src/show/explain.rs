@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use toolcell_core::{Capability, Denial, Sandbox, Tool, ToolError};
-use toolcell_policy::{Access, Ask, FileAuthority, Need, Target};
+use toolcell_policy::{Access, Ask, Authority, FileAuthority, Need, Target};
 use toolcell_project::{Entry, LoadedPlugin, Project};
 use toolcell_schema::description::Kind;
 
@@ -176,7 +176,8 @@ pub fn explain(project: &Project, name: &str) -> Result<(Tool, Option<ToolAuthor
     let (tool, entry) = snapshot.find(name)?;
     Ok((
         tool.clone(),
-        PluginTool::of(entry).map(|of_plugin| authority(name, of_plugin)),
+        PluginTool::of(entry)
+            .map(|of_plugin| authority(name, of_plugin, &entry.widest, &entry.lacking)),
     ))
 }
 
@@ -189,14 +190,14 @@ pub(super) fn open_paths(files: &FileAuthority, access: Access) -> Vec<&Path> {
         .collect()
 }
 
-pub(super) fn authority(name: &str, PluginTool { entry, plugin }: PluginTool<'_>) -> ToolAuthority {
-    let Entry {
-        policy,
-        widest,
-        lacking,
-        ask,
-        ..
-    } = entry;
+/// `widest` and `lacking` are the entry's own, or what is left of those for one client.
+pub(super) fn authority(
+    name: &str,
+    PluginTool { entry, plugin }: PluginTool<'_>,
+    widest: &Authority,
+    lacking: &[Denial],
+) -> ToolAuthority {
+    let Entry { policy, ask, .. } = entry;
     let paths = |access| {
         open_paths(&widest.files, access)
             .iter()
@@ -255,7 +256,7 @@ pub(super) fn authority(name: &str, PluginTool { entry, plugin }: PluginTool<'_>
             }
         }),
         bound: Vec::from_iter(bound),
-        lacking: lacking.clone(),
+        lacking: lacking.to_vec(),
         flow: judgement(entry),
     }
 }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod audit_filter;
+mod client;
 mod explain;
 mod exposure;
 mod flow;
@@ -13,6 +14,7 @@ pub mod story;
 
 pub use audit::{AuditReader, Found};
 pub use audit_filter::AuditFilter;
+pub use client::{ClientSummary, find_client};
 pub(crate) use explain::PluginTool;
 pub use explain::{PluginSummary, ToolAuthority, explain, plugins};
 pub use exposure::{Exposure, Link};

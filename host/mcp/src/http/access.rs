@@ -1,17 +1,13 @@
-//! Decides who may speak to the server, from a request's `Host`, `Origin` and bearer token.
-//!
-//! A token admits a client only if exactly one client has it.
+//! Checks where a request comes from, by its `Host` and `Origin`, and finds its token.
 
-use std::collections::HashMap;
 use std::net::SocketAddr;
 
 use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use sha2::{Digest, Sha256};
-use toolcell_core::{Error, text};
-use toolcell_policy::{ClientConfig, ServerConfig, TOKEN_VARIABLE};
+use toolcell_core::text;
+use toolcell_policy::ServerConfig;
 
 use super::refusal::Refusal;
 
@@ -37,6 +33,7 @@ pub fn check_host_and_origin(
         !host.contains('@')
             && (["localhost", "127.0.0.1", "[::1]"].contains(&name)
                 || (host == own.to_string() && !own.ip().is_unspecified())
+                || (config.oauth.as_ref()).is_some_and(|it| it.resource.host_str() == Some(name))
                 || config
                     .allowed_hosts
                     .iter()
@@ -82,77 +79,12 @@ pub fn preflight(headers: &HeaderMap) -> Response {
     (StatusCode::NO_CONTENT, allowed).into_response()
 }
 
-fn token_of(client: &ClientConfig) -> Option<String> {
-    std::env::var(&client.token_env)
-        .ok()
-        .map(|token| token.trim().to_owned())
-        .filter(|token| !token.is_empty())
-}
-
-fn clients(config: &ServerConfig) -> impl Iterator<Item = ClientConfig> {
-    let is_taken = config
-        .clients
-        .iter()
-        .any(|client| client.token_env == TOKEN_VARIABLE);
-    config
-        .clients
-        .iter()
-        .cloned()
-        .chain((!is_taken).then(ClientConfig::default))
-}
-
-/// Refuses settings under which a client could not get in, or would be taken for another.
-pub fn check_tokens(config: &ServerConfig) -> Result<(), Error> {
-    if let Some(ClientConfig {
-        name, token_env, ..
-    }) = config
-        .clients
-        .iter()
-        .find(|client| token_of(client).is_none())
-    {
-        return Err(Error::new(format!(
-            "client `{name}` has no token; set {token_env}"
-        )));
-    }
-    let mut holders = HashMap::new();
-    for client in clients(config) {
-        if let Some(other) =
-            token_of(&client).and_then(|token| holders.insert(token, client.name.clone()))
-        {
-            return Err(Error::new(format!(
-                "clients `{other}` and `{}` have the same token; give each its own",
-                client.name
-            )));
-        }
-    }
-    if holders.is_empty() {
-        return Err(Error::new(format!(
-            "--http needs a token: set {TOKEN_VARIABLE}, name and approve [clients] in toolcell.toml or, on loopback, pass --no-auth"
-        )));
-    }
-    Ok(())
-}
-
-/// The client whose token the request carries.
-pub fn client_of(headers: &HeaderMap, config: &ServerConfig) -> Result<ClientConfig, Refusal> {
-    let given = headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.to_str().ok()?.split_once(' '));
-    let Some((_, token)) = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-        return Err(Refusal::new(
-            StatusCode::UNAUTHORIZED,
-            "send a token, as `Authorization: Bearer TOKEN`",
-        ));
-    };
-    // Digests are compared, so that the time taken says nothing about a token.
-    let given = Sha256::digest(token.trim());
-    let mut holders = clients(config)
-        .filter(|client| token_of(client).is_some_and(|token| Sha256::digest(token) == given));
-    match (holders.next(), holders.next()) {
-        (Some(client), None) => Ok(client),
-        _ => Err(Refusal::new(
-            StatusCode::UNAUTHORIZED,
-            "this token is not known",
-        )),
-    }
+/// The token that a request carries, if it has one.
+pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }

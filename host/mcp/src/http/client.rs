@@ -1,4 +1,5 @@
-//! One client's share of the server: its tools, its limits and its open questions.
+//! One caller's share of the server: their tools, their limits and their open questions. A caller is a client with a
+//! static token, or one subject of a client with claims.
 
 use std::sync::Arc;
 
@@ -7,11 +8,13 @@ use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use parking_lot::Mutex;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use tokio::sync::watch;
 use toolcell_core::{
     Backlog, Call, CancellationToken, Error, Outcome, Share, TicketStore, Tool, Toolbox,
 };
-use toolcell_policy::ClientConfig;
+use toolcell_policy::{Access, ClientConfig, SUBJECT, subject_segment};
 
+use super::admission::Identity;
 use super::exchange::Exchange;
 use super::intake::{Intake, MAX_BODY_BYTES};
 use super::mailbox::{Mailbox, Notices};
@@ -19,11 +22,21 @@ use super::metrics::Metrics;
 use super::refusal::Refusal;
 use super::unread;
 use crate::approval::Tickets;
+use crate::catalog::CatalogCache;
 use crate::events::LogThreshold;
 use crate::server::Server;
 
+/// What all callers share.
+pub struct Common {
+    pub toolbox: Arc<dyn Toolbox>,
+    /// Says that the toolbox's list has changed. One task watches that, for all callers.
+    pub changes: watch::Sender<()>,
+    pub metrics: Arc<Metrics>,
+    pub draining: CancellationToken,
+}
+
 pub struct Client {
-    config: ClientConfig,
+    config: Arc<ClientConfig>,
     exchange: Exchange,
     intake: Intake,
     backlog: Arc<Backlog>,
@@ -33,39 +46,40 @@ pub struct Client {
 
 impl Client {
     pub fn new(
-        config: ClientConfig,
+        Identity {
+            client: config,
+            subject,
+        }: Identity,
         tickets: Option<Arc<dyn TicketStore>>,
         notices: Arc<Mutex<Notices>>,
-        toolbox: Arc<dyn Toolbox>,
-        metrics: Arc<Metrics>,
-        draining: &CancellationToken,
+        view: Arc<ToolView>,
+        common: &Common,
     ) -> Self {
+        let (name, only) = (config.name.clone(), config.tool_filter());
         let share = Arc::new(Share::new(
-            config.name.clone(),
-            config.only.clone(),
+            name,
+            subject,
+            only,
             config.rate,
             config.concurrency,
         ));
         let toolbox = ClientToolbox {
-            toolbox,
-            share,
-            visible: Mutex::default(),
-            metrics,
+            toolbox: common.toolbox.clone(),
+            share: share.clone(),
+            view: view.clone(),
+            metrics: common.metrics.clone(),
         };
-        let closing = draining.child_token();
+        let closing = common.draining.child_token();
         let mut server = Server::new(Arc::new(toolbox), closing.clone());
-        server.tickets = Arc::new(Tickets::new(&config.name, tickets.clone()));
+        server.catalogs = view.catalogs.clone();
+        server.changes = common.changes.clone();
+        server.own_files = own_files(&config, &share);
+        server.tickets = Arc::new(Tickets::new(share.id(), tickets.clone()));
         server.log_threshold = LogThreshold::info();
         // That would take a stream that stays open, and GET is not served.
         server.tells_older_clients_of_changes = false;
         let backlog = server.backlog.clone();
         let server = Arc::new(server);
-        let watching = server.clone();
-        tokio::spawn(
-            closing
-                .clone()
-                .run_until_cancelled_owned(async move { watching.watch_toolbox().await }),
-        );
 
         let mut transport = StreamableHttpServerConfig::default();
         // Host and Origin have been checked by now, against settings that can change.
@@ -76,7 +90,7 @@ impl Client {
         let service =
             StreamableHttpService::new(move || Ok(server.clone()), Arc::default(), transport);
         let mailbox = Mailbox {
-            client: config.name.as_str().into(),
+            client: share.id().into(),
             notices,
             shared: tickets,
         };
@@ -95,13 +109,23 @@ impl Client {
 
     pub fn is_made_of(
         &self,
-        config: &ClientConfig,
+        config: &Arc<ClientConfig>,
         tickets: &Option<Arc<dyn TicketStore>>,
     ) -> bool {
         let address = |tickets: &Option<Arc<dyn TicketStore>>| {
             tickets.as_ref().map(|store| Arc::as_ptr(store).addr())
         };
-        self.config == *config && address(&self.exchange.mailbox.shared) == address(tickets)
+        (Arc::ptr_eq(&self.config, config) || self.config == *config)
+            && address(&self.exchange.mailbox.shared) == address(tickets)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    /// Whether the caller has no request or subscription open.
+    pub fn is_idle(&self) -> bool {
+        self.intake.is_empty()
     }
 
     pub fn notices(&self) -> Arc<Mutex<Notices>> {
@@ -135,14 +159,44 @@ impl Drop for Client {
     }
 }
 
+/// Tells a model which files it has, since it could not guess the name of its user's folder.
+fn own_files(config: &ClientConfig, share: &Share) -> String {
+    let entries = config
+        .paths()
+        .unwrap_or_default()
+        .into_iter()
+        .map(|(access, path)| {
+            let verb = if access == Access::Write {
+                "write"
+            } else {
+                "read"
+            };
+            format!(
+                "{verb} `{}`",
+                path.replace(SUBJECT, &subject_segment(share))
+            )
+        });
+    match Vec::from_iter(entries).join(", ").as_str() {
+        "" => String::new(),
+        entries => format!(" Of the project's files, this user may at most {entries}."),
+    }
+}
+
 type ToolList = Arc<[Tool]>;
+
+/// The tools that some callers see.
+#[derive(Default)]
+pub struct ToolView {
+    /// The whole list, and the part of it that they see.
+    visible: Mutex<Option<(ToolList, ToolList)>>,
+    catalogs: Arc<CatalogCache>,
+}
 
 /// The toolbox as one client has it. Its calls carry the client's share, which the path of a call enforces.
 struct ClientToolbox {
     toolbox: Arc<dyn Toolbox>,
     share: Arc<Share>,
-    /// The whole list, and the part of it that the client sees.
-    visible: Mutex<Option<(ToolList, ToolList)>>,
+    view: Arc<ToolView>,
     metrics: Arc<Metrics>,
 }
 
@@ -153,7 +207,7 @@ impl Toolbox for ClientToolbox {
         if self.share.sees_every_tool() {
             return Ok(whole);
         }
-        let mut visible = self.visible.lock();
+        let mut visible = self.view.visible.lock();
         if let Some((_, part)) = visible
             .as_ref()
             .filter(|(known, _)| Arc::ptr_eq(known, &whole))
@@ -170,15 +224,13 @@ impl Toolbox for ClientToolbox {
     }
 
     async fn call(&self, mut call: Call) -> Outcome {
-        let mut counted = self.metrics.begin_call();
+        // A name that is no tool's stays out of the labels, or a client could make any number of them.
+        let tool = Some(&*call.tool).filter(|tool| self.view.catalogs.has(tool));
+        let mut counted = self.metrics.begin_call(self.share.client(), tool);
         call.client = Some(self.share.client().to_owned());
         call.share = Some(self.share.clone());
         let outcome = self.toolbox.call(call).await;
         counted.error = outcome.result.as_ref().err().map(|error| error.kind);
         outcome
-    }
-
-    async fn changed(&self) {
-        self.toolbox.changed().await;
     }
 }

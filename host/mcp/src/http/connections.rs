@@ -2,6 +2,7 @@
 //! their buffers, and how long they may make no progress.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
@@ -21,6 +22,10 @@ use toolcell_core::CancellationToken;
 const MAX_BUFFER_BYTES: usize = 64 << 10;
 /// The pause after a failure to accept, which most often means that no descriptor is free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
+/// The address that a request came from, in its extensions.
+#[derive(Clone, Copy)]
+pub struct Peer(pub Option<SocketAddr>);
 
 #[derive(Clone, Copy)]
 pub struct Bounds {
@@ -90,6 +95,7 @@ async fn converse(
     closing: CancellationToken,
 ) {
     let _ = socket.set_nodelay(true);
+    let peer = socket.peer_addr().ok();
     let socket = Impatient {
         socket,
         patience,
@@ -97,7 +103,8 @@ async fn converse(
     };
     let has_asked = AtomicBool::new(false);
     let routes = TowerToHyperService::new(routes);
-    let service = service_fn(|request: hyper::Request<hyper::body::Incoming>| {
+    let service = service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(Peer(peer));
         has_asked.store(true, Ordering::Relaxed);
         routes.call(request)
     });

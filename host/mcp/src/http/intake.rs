@@ -62,6 +62,11 @@ impl Intake {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.requests.available_permits() == MAX_OPEN_REQUESTS
+            && self.subscriptions.available_permits() == MAX_SUBSCRIPTIONS
+    }
+
     /// The request with its whole body, which is safe to parse.
     pub async fn take(&self, mut request: Request) -> Result<(Request<Bytes>, Open), Refusal> {
         let most = match request.body().size_hint().exact() {

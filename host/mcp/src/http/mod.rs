@@ -1,7 +1,8 @@
 //! MCP over Streamable HTTP. No session is stored, so any replica can take any request.
 //!
-//! A request to `/mcp` passes the checks in `access` before its body is read, and then goes to its
-//! `client`. While the configuration does not load, every such request is refused.
+//! Before its body is read, a request to `/mcp` passes the checks in `access`, and `admission` says whose it is: by a
+//! static token, or by a `jwt` that the `issuer` has signed. It then goes to its `client`, among the `clients`.
+//! While the configuration does not load, every such request is refused.
 //!
 //! `exchange` answers the request, in the `form` that it accepts. An older client gets a `label`, with
 //! which it can later send a `message` that cancels a call or answers a `question`. The `mailbox`
@@ -11,11 +12,15 @@
 //! `unread` its replies.
 
 mod access;
+mod admission;
 mod client;
+mod clients;
 mod connections;
 mod exchange;
 mod form;
 mod intake;
+mod issuer;
+mod jwt;
 mod label;
 mod mailbox;
 mod message;
@@ -25,34 +30,37 @@ mod ready;
 mod refusal;
 mod unread;
 
-use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::{Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
-use toolcell_core::{CancellationToken, Error, TicketStore, Toolbox};
-use toolcell_policy::{ClientConfig, DEFAULT_CLIENT, ServerConfig};
+use toolcell_core::{CancellationToken, Error, TicketStore, Toolbox, text};
+use toolcell_policy::{Roster, token_digest};
 
-use self::client::Client;
-use self::connections::Bounds;
-use self::metrics::Metrics;
+use self::admission::{Admission, Identity, METADATA_PATH};
+use self::client::Common;
+use self::clients::Clients;
+use self::connections::{Bounds, Peer};
+pub use self::issuer::check_issuer;
 pub use self::ready::CheckReady;
 use self::ready::Readiness;
 use self::refusal::Refusal;
+use crate::server::pass_on_changes;
 
 /// How long running calls get once the server is told to stop.
 const DRAIN_TIME: Duration = Duration::from_secs(60);
 
 /// The server's current configuration, and the store in which replicas share their open questions.
-pub type Settings = (Arc<ServerConfig>, Option<Arc<dyn TicketStore>>);
+pub type Settings = (Arc<Roster>, Tickets);
+type Tickets = Option<Arc<dyn TicketStore>>;
 pub type ReadSettings = Box<dyn Fn() -> BoxFuture<'static, Result<Settings, Error>> + Send + Sync>;
 
 pub struct HttpServer {
@@ -61,16 +69,14 @@ pub struct HttpServer {
 }
 
 struct Shared {
-    toolbox: Arc<dyn Toolbox>,
+    common: Common,
     settings: ReadSettings,
     readiness: Readiness,
-    /// The settings whose tokens were last checked.
-    checked: Mutex<Weak<ServerConfig>>,
+    /// Made from the settings that were read last.
+    admission: Mutex<Arc<Admission>>,
     address: SocketAddr,
     needs_token: bool,
-    clients: Mutex<HashMap<String, Arc<Client>>>,
-    metrics: Arc<Metrics>,
-    draining: CancellationToken,
+    clients: Mutex<Clients>,
 }
 
 impl HttpServer {
@@ -91,29 +97,32 @@ impl HttpServer {
             .await
             .map_err(unusable)?
             .collect();
-        let (config, _) = settings().await?;
+        let (roster, _) = settings().await?;
         if needs_token {
-            access::check_tokens(&config)?;
+            roster.check()?;
         } else if !addresses.iter().all(|address| address.ip().is_loopback()) {
             return Err(Error::new(format!(
                 "--no-auth is for loopback only, and {address} is not; set TOOLCELL_TOKEN in its place"
             )));
-        } else if !config.clients.is_empty() {
+        } else if !roster.config.clients.is_empty() {
             tracing::warn!(
                 "--no-auth sets [clients] aside: whoever reaches this port has every tool"
             );
         }
         let listener = TcpListener::bind(&addresses[..]).await.map_err(unusable)?;
         let shared = Shared {
-            toolbox,
+            common: Common {
+                toolbox,
+                changes: Default::default(),
+                metrics: Arc::default(),
+                draining: CancellationToken::new(),
+            },
             settings,
             readiness: Readiness::new(check_ready),
-            checked: Mutex::new(Arc::downgrade(&config)),
+            admission: Mutex::new(Arc::new(Admission::new(roster, None))),
             address: listener.local_addr().map_err(unusable)?,
             needs_token,
             clients: Mutex::default(),
-            metrics: Arc::default(),
-            draining: CancellationToken::new(),
         };
         Ok(Self {
             listener,
@@ -127,13 +136,20 @@ impl HttpServer {
 
     /// Serves until `stop` is cancelled, and then until the running calls have their replies.
     pub async fn serve(self, stop: CancellationToken) -> Result<(), Error> {
-        let draining = self.shared.draining.clone();
+        let Common {
+            toolbox,
+            changes,
+            draining,
+            ..
+        } = &self.shared.common;
         let routes = Router::new()
             .route("/mcp", any(mcp))
             .route("/healthz", get(|| async { "ok\n" }))
             .route("/readyz", get(ready))
             .route("/metrics", get(metrics))
-            .with_state(self.shared);
+            .route(METADATA_PATH, any(metadata))
+            .route(&format!("{METADATA_PATH}/{{*path}}"), any(metadata))
+            .with_state(self.shared.clone());
         let serving =
             connections::serve(self.listener, routes, Bounds::default(), draining.clone());
         let patience = async {
@@ -144,6 +160,7 @@ impl HttpServer {
         };
         tokio::select! {
             () = serving => Ok(()),
+            never = pass_on_changes(&**toolbox, changes) => match never {},
             () = patience => Err(Error::new(format!("requests were still open after {DRAIN_TIME:?}, and were dropped"))),
         }
     }
@@ -151,6 +168,7 @@ impl HttpServer {
 
 async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
     let checked = shared
+        .common
         .draining
         .run_until_cancelled(shared.readiness.check());
     let cause = match checked.await {
@@ -161,97 +179,116 @@ async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) 
     (StatusCode::SERVICE_UNAVAILABLE, cause)
 }
 
-async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    shared.metrics.response()
+async fn metrics(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> Response {
+    let mut with_names = false;
+    if let Some(token) = access::bearer_token(&headers) {
+        // A scraper goes on seeing what is wrong while the configuration does not load.
+        let _ = shared.settings().await;
+        with_names = (shared.admission.lock().roster).shows_metrics_to(&token_digest(token));
+    }
+    shared.common.metrics.response(with_names)
 }
 
-async fn mcp(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+/// The server's description of itself is public, so any web page may read it.
+async fn metadata(
+    State(shared): State<Arc<Shared>>,
+    method: Method,
+    headers: HeaderMap,
+) -> Response {
+    let settings = shared.settings().await;
+    let answer = match settings.map(|(admission, _)| admission.metadata()) {
+        Err(_) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
+        Ok(Some(_)) if method == Method::OPTIONS => access::preflight(&headers),
+        Ok(Some(metadata)) if shared.needs_token => {
+            ([(header::CONTENT_TYPE, form::JSON)], metadata.to_string()).into_response()
+        }
+        Ok(_) => StatusCode::NOT_FOUND.into_response(),
+    };
+    ([(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")], answer).into_response()
+}
+
+async fn mcp(State(shared): State<Arc<Shared>>, mut request: Request) -> Response {
+    let peer = request.extensions().get().and_then(|Peer(peer)| *peer);
+    let forwarded_for = request.headers().get("x-forwarded-for").cloned();
     let refuse = |refusal: Refusal| {
-        shared.metrics.refused(refusal.status.as_u16());
-        tracing::warn!(
-            "refused a request with {}: {}",
+        let (status, sender) = (
             refusal.status.as_u16(),
+            sender(peer, forwarded_for.as_ref()),
+        );
+        shared.common.metrics.refused(status);
+        tracing::warn!(
+            "refused a request with {status}: {} (from {sender})",
             refusal.message
         );
         refusal.into_response()
     };
     // The cause goes only to the log, because the sender's token cannot be checked without the
     // configuration.
-    let Ok((config, tickets)) = shared.settings().await else {
+    let Ok((admission, tickets)) = shared.settings().await else {
         return refuse(Refusal::new(
             StatusCode::SERVICE_UNAVAILABLE,
             "the server's configuration does not load; see its log",
         ));
     };
-    if let Err(refusal) = access::check_host_and_origin(&request, &config, shared.address) {
+    if let Err(refusal) =
+        access::check_host_and_origin(&request, &admission.roster.config, shared.address)
+    {
         return refuse(refusal);
     }
     let origin = request.headers().get(header::ORIGIN).cloned();
-    let mut response = if request.method() == Method::OPTIONS {
-        access::preflight(request.headers())
-    } else {
-        let client = if shared.needs_token {
-            access::client_of(request.headers(), &config)
-        } else {
-            Ok(ClientConfig::default())
-        };
-        match client {
-            Ok(client) => shared
-                .client(client, tickets)
-                .handle(request)
-                .await
-                .unwrap_or_else(refuse),
-            Err(refusal) => refuse(refusal),
+    let answering = async {
+        if request.method() == Method::OPTIONS {
+            return Ok(access::preflight(request.headers()));
         }
+        let headers = request.headers_mut();
+        let identity = match shared.needs_token {
+            true => admission.identify(headers).await?,
+            false => Identity::default(),
+        };
+        // Nothing past this point has the token, and so nothing can pass it on.
+        headers.remove(header::AUTHORIZATION);
+        let client = shared.clients.lock().of(identity, tickets, &shared.common);
+        client.handle(request).await
     };
+    let mut response = answering.await.unwrap_or_else(refuse);
     if let Some(origin) = origin {
+        let exposed = HeaderValue::from_static("mcp-session-id, www-authenticate");
         let headers = response.headers_mut();
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, label::HEADER.into());
+        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
     }
     response
+}
+
+/// Who sent a request, for the log. Anyone can write `X-Forwarded-For`, so that is only quoted.
+fn sender(peer: Option<SocketAddr>, forwarded_for: Option<&HeaderValue>) -> String {
+    let peer = peer.map_or("an unknown address".into(), |it| it.to_string());
+    match forwarded_for.and_then(|it| it.to_str().ok()) {
+        Some(claimed) => format!("{peer}, for {:?}", text::shorten(claimed, 128)),
+        None => peer,
+    }
 }
 
 impl Shared {
     /// Reads the current settings. If an edit has left a client with a missing or shared token,
     /// that is logged once, and only the clients concerned are locked out.
-    async fn settings(&self) -> Result<Settings, Error> {
-        let (config, tickets) = (self.settings)().await?;
-        let now = Arc::downgrade(&config);
-        let before = std::mem::replace(&mut *self.checked.lock(), now.clone());
-        if !self.needs_token || before.ptr_eq(&now) {
-            return Ok((config, tickets));
+    async fn settings(&self) -> Result<(Arc<Admission>, Tickets), Error> {
+        let (roster, tickets) = (self.settings)().await?;
+        let mut latest = self.admission.lock();
+        if !Arc::ptr_eq(&latest.roster, &roster) {
+            self.clients.lock().keep_only(&roster.config);
+            if let Err(error) = roster.check()
+                && self.needs_token
+                && Err(&error) != latest.roster.check().as_ref()
+            {
+                let problem = error.to_string();
+                tracing::error!(
+                    "{}; after setting a variable, start the server again",
+                    text::one_line(&problem)
+                );
+            }
+            *latest = Arc::new(Admission::new(roster, Some(&latest)));
         }
-        // Forgetting a client that was removed ends its subscriptions.
-        self.clients.lock().retain(|name, _| {
-            name == DEFAULT_CLIENT || config.clients.iter().any(|client| client.name == *name)
-        });
-        if let Err(error) = access::check_tokens(&config) {
-            tracing::error!("{error}, and start the server again");
-        }
-        Ok((config, tickets))
-    }
-
-    /// The client with this configuration. It is made anew, with fresh limits, when its table has
-    /// changed.
-    fn client(&self, config: ClientConfig, tickets: Option<Arc<dyn TicketStore>>) -> Arc<Client> {
-        let mut clients = self.clients.lock();
-        if let Some(client) = clients
-            .get(&config.name)
-            .filter(|client| client.is_made_of(&config, &tickets))
-        {
-            return client.clone();
-        }
-        let notices = clients.get(&config.name).map(|former| former.notices());
-        let client = Arc::new(Client::new(
-            config.clone(),
-            tickets,
-            notices.unwrap_or_default(),
-            self.toolbox.clone(),
-            self.metrics.clone(),
-            &self.draining,
-        ));
-        clients.insert(config.name, client.clone());
-        client
+        Ok((latest.clone(), tickets))
     }
 }

@@ -12,6 +12,8 @@ pub struct Refusal {
     pub message: String,
     /// The request's id, if its body was read and has one.
     pub id: Option<RequestId>,
+    /// The `WWW-Authenticate` that tells the client how to get a token which would do.
+    pub challenge: Option<HeaderValue>,
 }
 
 impl Refusal {
@@ -20,6 +22,7 @@ impl Refusal {
             status,
             message: message.into(),
             id: None,
+            challenge: None,
         }
     }
 }
@@ -30,6 +33,7 @@ impl IntoResponse for Refusal {
             status,
             message,
             id,
+            challenge,
         } = self;
         let body =
             json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32600, "message": message}});
@@ -39,10 +43,10 @@ impl IntoResponse for Refusal {
             body.to_string(),
         )
             .into_response();
-        if status == StatusCode::UNAUTHORIZED {
+        if let Some(challenge) = challenge {
             response
                 .headers_mut()
-                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+                .insert(header::WWW_AUTHENTICATE, challenge);
         } else if status == StatusCode::TOO_MANY_REQUESTS {
             response
                 .headers_mut()

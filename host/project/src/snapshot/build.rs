@@ -11,6 +11,7 @@ use toolcell_store::Approvals;
 
 use super::Snapshot;
 use crate::arrivals::{Arrival, Arrivals};
+use crate::clients::{self, Clients};
 use crate::entry::Entry;
 use crate::flow::{self};
 use crate::host::Host;
@@ -62,6 +63,8 @@ impl Snapshot {
         arrivals.keep_only(config);
         let mut loader = Loader::new(&settings)?;
         let (server, waiting_for_server) = loader.server();
+        clients::check_tokens_stay_here(&host.location, config)?;
+        clients::token_files(&host.location, &server).for_each(|file| watched.add_leniently(file));
         let mut snapshot = Self {
             labels: loader.flow(),
             ..Self::default()
@@ -149,7 +152,7 @@ impl Snapshot {
             ceilings: settings.ceilings.clone(),
             audit_arguments: config.audit_arguments,
             history: Some(history).filter(|it| !it.keep.is_zero()),
-            server,
+            clients: Clients::new(&host.location, server),
             waiting_for_server,
             ..snapshot
         })

@@ -23,7 +23,7 @@ const MAX_PASSES: u32 = 4;
 /// Whose record it is. Commands count apart from calls, so that no call can push out a change of rights.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Owner {
-    Client(Option<String>),
+    Client(Option<String>, Option<String>),
     Commands,
 }
 
@@ -44,7 +44,7 @@ fn owner_and_worth(line: &[u8]) -> (Owner, usize) {
     };
     match record.is_of_command() {
         true => (Owner::Commands, 2),
-        false => (Owner::Client(record.client), worth),
+        false => (Owner::Client(record.client, record.subject), worth),
     }
 }
 

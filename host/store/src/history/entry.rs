@@ -19,6 +19,8 @@ pub struct Entry {
     pub plugin: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
     /// The project's directory at that time.
     pub root: PathBuf,
     #[serde(flatten)]
