@@ -106,6 +106,40 @@ fn tokens_secrets_the_issuer_and_the_state_server_are_checked_unless_left_out() 
     assert_problems(problems(&project, &[]), &[]);
 }
 
+#[test]
+fn a_client_that_nobody_can_be_or_whose_folder_is_missing_is_a_problem() {
+    let oauth = Issuer::start().table();
+    let found = |tables: [&str; 2], folder: &str| {
+        let clients = format!("{oauth}{}read = ['{folder}']", tables.concat());
+        let project = Project::with("probe", &format!("read = ['.']\n{clients}"));
+        project.write("shared/a", "");
+        problems(&project, &["--trust", "--no-environment"])
+    };
+    let staff = "[clients.staff]\nclaims = { groups = 'a' }\n";
+    let admins = "[clients.admins]\nclaims = { groups = 'a', scope = 'admin' }\n";
+    assert_problems(
+        found([staff, admins], "shraed"),
+        &[
+            "nobody can be client `admins`",
+            "\"shraed\", which does not exist",
+        ],
+    );
+    assert_problems(found([admins, staff], "shared"), &[]);
+}
+
+#[test]
+fn an_rsa_key_is_taken_only_from_2048_bits_on() {
+    let issuer = Issuer::start();
+    let clients = issuer.table() + "[clients.a]\nclaims = { a = 'b' }";
+    let project = Project::with("probe", &clients).trusted();
+    // Each `_` is six bits of the modulus.
+    let key = |digits| json!({"kty": "RSA", "e": "AQAB", "n": "_".repeat(digits)});
+    issuer.publish(Some(vec![key(172)]));
+    assert_problems(problems(&project, &[]), &["2,048 bits"]);
+    issuer.publish(Some(vec![key(344)]));
+    assert_problems(problems(&project, &[]), &[]);
+}
+
 /// Each table in the schema: its path, with `name` for a key that the user chooses, and its keys with their schemas.
 fn tables<'a>(
     whole: &'a Value,

@@ -45,9 +45,13 @@ impl Check {
 
     async fn problems(&self, flags: &ProjectFlags) -> Result<Vec<String>, Error> {
         let (project, mut problems) = check::load(flags.options()?).await?;
-        let Some(project) = project.filter(|_| !self.no_environment) else {
+        let Some(project) = project else {
+            print::notes(["The project does not load, so more may be found once these are fixed."]);
             return Ok(problems);
         };
+        if self.no_environment {
+            return Ok(problems);
+        }
         problems.extend(check::environment(&project).await?);
         #[cfg(feature = "http")]
         if let Some(oauth) = &project.last_snapshot().clients.server.oauth {

@@ -266,3 +266,47 @@ fn a_write_is_dropped_if_its_client_is_narrowed_while_it_runs() {
         assert_eq!(company.project.exists("home/ann/a.txt"), !is_narrowed);
     }
 }
+
+#[test]
+fn a_link_in_another_persons_folder_tells_nothing() {
+    let company = Company::start(STAFF);
+    for subject in ["ann", "bob"] {
+        write(&company, subject, &format!("home/{subject}/secret.txt"));
+        let link = |target, name| {
+            let place = company.project.path(&format!("home/{subject}/{name}"));
+            std::os::unix::fs::symlink(target, place).unwrap()
+        };
+        link("secret.txt", "latest");
+        link("../../shared", "common");
+    }
+    let said = |tool, path: &str| {
+        let arguments = json!({"path": path, "paths": [path]});
+        let key = if tool == "read_files" {
+            "paths"
+        } else {
+            "path"
+        };
+        let result = company.call("bob", tool, json!({key: arguments[key]}));
+        text_of(&result).replace(path, "PATH")
+    };
+    for tool in ["read_file", "read_files", "get_file_info"] {
+        for path in ["home/ann/latest", "home/ann/common/plan.txt"] {
+            assert_eq!(said(tool, path), said(tool, "home/ann/nothing"), "{tool}");
+        }
+    }
+    assert_eq!(said("read_file", "home/bob/latest"), "by bob");
+    assert_eq!(said("read_file", "home/bob/common/plan.txt"), "the plan");
+}
+
+#[test]
+fn the_longest_subjects_have_folders_of_their_own() {
+    let company = Company::start(STAFF);
+    let folder_of = |subject: &str| {
+        let listed = company.call(subject, "list_directory", json!({"path": "home"}));
+        format!("home/{}", text_of(&listed).trim())
+    };
+    let [one, other] = ["A", "B"].map(|last| "A".repeat(254) + last);
+    let file = folder_of(&one) + "a.txt";
+    assert_eq!(write(&company, &one, &file)["isError"], false, "{file}");
+    assert_eq!(write(&company, &other, &file)["isError"], true);
+}

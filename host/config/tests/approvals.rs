@@ -199,6 +199,7 @@ fn call(table: &PluginConfig, tool: &str, path: &str) -> Option<(Ask, Vec<bool>)
         real: path.into(),
         is_dir: true,
         aliases: vec![],
+        links: Vec::new(),
         link: None,
         grantable: None,
     };

@@ -158,6 +158,27 @@ impl Authority {
         narrowed
     }
 
+    /// If a path went through a link that the call's client may not see, the path as it stood at that link. It is refused
+    /// under that name, so that the client learns neither where the link leads nor that there is one.
+    pub fn before_hidden_link<'a>(
+        &self,
+        links: &'a [PathBuf],
+        aliases: &'a [PathBuf],
+    ) -> Option<&'a Path> {
+        let client = self.client.as_ref()?;
+        let (scope, grant) = (client.files.as_ref()?, self.files.grant());
+        // One from further out, such as a linked home directory, only spells the way here.
+        let is_near =
+            |link: &Path| link.starts_with(&grant.root) || grant.paths.above(link).next().is_some();
+        let is_named = |link: &PathBuf| {
+            client.links.contains(link) || grant.paths.iter().any(|it| it.links.contains(link))
+        };
+        let hidden = (links.iter())
+            .find(|link| is_near(link) && !scope.allows(link, Access::Read) && !is_named(link))?;
+        let alias = aliases.iter().find(|alias| alias.starts_with(hidden));
+        Some(alias.unwrap_or(hidden))
+    }
+
     /// Takes away all that could not be undone: writes are held back, and only GET and HEAD are
     /// allowed.
     pub fn preview(&mut self) {

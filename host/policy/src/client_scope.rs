@@ -3,12 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use percent_encoding::{percent_decode_str, percent_encode_byte};
+use sha2::{Digest, Sha256};
 use toolcell_core::Share;
 
-use crate::{Access, ClientConfig, HttpRule, Scope};
+use crate::{Access, ClientConfig, HttpRule, Locate, Scope};
 
 /// Stands for the caller, as one segment of a path.
 pub const SUBJECT: &str = "{subject}";
+
+const MAX_NAME_BYTES: usize = 255;
 
 /// What `{subject}` is for this caller. No two callers have the same, even where names ignore case, and none is `..`.
 pub fn subject_segment(share: &Share) -> String {
@@ -30,6 +33,16 @@ pub fn static_segment(client: &str) -> String {
     format!("client.{client}")
 }
 
+/// A segment that is too long for a file system gives way to its digest.
+fn folder_name(segment: &str) -> String {
+    if segment.len() <= MAX_NAME_BYTES {
+        return segment.to_owned();
+    }
+    let digits = Sha256::digest(segment).into_iter();
+    let digits = String::from_iter(digits.map(|byte| format!("{byte:02x}")));
+    format!("sha256.{digits}")
+}
+
 #[derive(Debug, PartialEq)]
 struct ClientPath {
     access: Access,
@@ -44,6 +57,7 @@ struct ClientPath {
 #[derive(Debug, PartialEq)]
 pub struct ClientBounds {
     paths: Option<Vec<ClientPath>>,
+    links: Vec<PathBuf>,
     http: Option<Vec<String>>,
 }
 
@@ -51,29 +65,31 @@ pub struct ClientBounds {
 #[derive(Debug)]
 pub struct ClientScope {
     pub files: Option<Scope>,
+    /// The links through which the client's own entries lead.
+    pub links: Vec<PathBuf>,
     pub http: Option<Vec<HttpRule>>,
     /// The folders that are named after the subject, and that the subject may write.
     pub own_folders: Vec<PathBuf>,
 }
 
 impl ClientBounds {
-    /// None if the client is not narrowed. `real` finds where a path of the configuration leads.
-    pub fn of(client: &ClientConfig, real: impl Fn(&str) -> PathBuf) -> Option<Self> {
-        let locate = |(access, path): (Access, &str)| match path.split_once(SUBJECT) {
-            Some((above, below)) => ClientPath {
+    /// None if the client is not narrowed.
+    pub fn of(client: &ClientConfig, locate: Locate<'_>) -> Option<Self> {
+        let mut links = Vec::new();
+        let mut find = |(access, path): (Access, &str)| {
+            let (above, below) = path.split_once(SUBJECT).unzip();
+            let found = locate(above.unwrap_or(path), Access::Read);
+            links.extend(found.links);
+            ClientPath {
                 access,
-                real: real(above),
-                below_subject: Some(below.trim_start_matches('/').into()),
-            },
-            None => ClientPath {
-                access,
-                real: real(path),
-                below_subject: None,
-            },
+                real: found.real,
+                below_subject: below.map(|below| below.trim_start_matches('/').into()),
+            }
         };
-        let paths = (client.paths()).map(|paths| paths.into_iter().map(locate).collect());
+        let paths = (client.paths()).map(|paths| paths.into_iter().map(&mut find).collect());
         (paths.is_some() || client.http.is_some()).then(|| Self {
             paths,
+            links,
             http: client.http.clone(),
         })
     }
@@ -84,7 +100,7 @@ impl ClientBounds {
             let Some(below) = &entry.below_subject else {
                 return (entry.access, entry.real.clone());
             };
-            let folder = entry.real.join(segment);
+            let folder = entry.real.join(folder_name(segment));
             let path = PathBuf::from_iter(folder.components().chain(below.components()));
             own_folders.extend((entry.access == Access::Write).then_some(folder));
             (entry.access, path)
@@ -93,6 +109,7 @@ impl ClientBounds {
         let rule = |written: &String| filled_rule(written, segment);
         ClientScope {
             files,
+            links: self.links.clone(),
             http: (self.http.as_ref()).map(|rules| rules.iter().filter_map(rule).collect()),
             own_folders,
         }

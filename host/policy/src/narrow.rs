@@ -134,9 +134,16 @@ impl ToolPolicy {
         locate: Locate<'_>,
     ) -> Result<(Authority, Vec<Denial>), ToolError> {
         let mut authority = self.granted.clone();
+        let as_seen = |path: &str, access| {
+            let found = locate(path, access);
+            match (self.granted).before_hidden_link(&found.links, &found.aliases) {
+                Some(path) => Located::nowhere(path),
+                None => found,
+            }
+        };
         let mut binder = Binder {
             arguments,
-            locate,
+            locate: &as_seen,
             granted: &self.granted,
             required: Vec::new(),
             named: Vec::new(),

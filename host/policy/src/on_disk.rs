@@ -12,10 +12,27 @@ pub struct Located {
     pub is_dir: bool,
     /// The names that the path had on its way through links.
     pub aliases: Vec<PathBuf>,
+    /// The links that were followed.
+    pub links: Vec<PathBuf>,
     /// The real path of the link itself, if the path's last name is a link.
     pub link: Option<PathBuf>,
     /// The nearest path that a grant could name.
     pub grantable: Option<PathBuf>,
+}
+
+impl Located {
+    /// A path at which nothing is.
+    pub(crate) fn nowhere(path: &Path) -> Self {
+        Self {
+            real: path.to_owned(),
+            exists: false,
+            is_dir: false,
+            aliases: Vec::new(),
+            links: Vec::new(),
+            link: None,
+            grantable: None,
+        }
+    }
 }
 
 /// Finds where a path leads. It is the only question that narrowing asks of the disk.

@@ -113,6 +113,7 @@ fn locate(path: &str, _: Access) -> Located {
         real: PathBuf::from(path),
         is_dir: true,
         aliases: vec![],
+        links: Vec::new(),
         link: None,
         grantable: None,
     }

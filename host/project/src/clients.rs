@@ -24,7 +24,7 @@ pub struct Clients {
 impl Clients {
     pub(crate) fn new(location: &Location, server: Arc<ServerConfig>) -> Self {
         let bounds = server.clients.iter().map(|client| {
-            let bounds = ClientBounds::of(client, |path| location.resolve(path).real);
+            let bounds = ClientBounds::of(client, &|path, access| location.locate(path, access));
             (client.name.clone(), bounds)
         });
         Self {

@@ -63,9 +63,12 @@ pub fn granted_path(location: &Location, access: Access, path: &str) -> Result<G
     let problem = match (found.kind, found.broken) {
         (Some(Kind::Special), _) => "is neither a regular file nor a directory".to_owned(),
         (Some(_), _) => String::new(),
-        (None, None) if access == Access::Write && !looks_like_pattern(new_name) => String::new(),
+        (None, None) if access == Access::Write && !looks_like_pattern(new_name) && new_name != toolcell_policy::SUBJECT => String::new(),
         (None, _) if path.contains(['*', '?']) => {
             "does not exist; a grant is a directory or a file, not a pattern".into()
+        }
+        (None, _) if path.contains(toolcell_policy::SUBJECT) => {
+            "does not exist; `{subject}` belongs in a client's table, so grant the folder above it here".into()
         }
         (None, _) if path.contains('\\') => "does not exist; separate directories with `/`".into(),
         (None, Some(error)) if error.kind() != std::io::ErrorKind::NotFound => {

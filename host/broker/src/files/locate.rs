@@ -132,6 +132,13 @@ impl View {
         intent: Intent,
     ) -> std::result::Result<(), (&'a Path, Access, Cause)> {
         let files = &self.authority.files;
+        if let Some(path) = (self.authority).before_hidden_link(&found.links, &found.aliases) {
+            let access = match intent {
+                Intent::Look => Access::Read,
+                Intent::Change | Intent::MakeDirectory => Access::Write,
+            };
+            return Err((path, access, Cause::Narrowed));
+        }
         let is_dir = found.kind == Some(Kind::Directory);
         let (access, verdict) = match intent {
             Intent::Look => (Access::Read, self.visible(&found.real, is_dir)),

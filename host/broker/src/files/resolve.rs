@@ -170,6 +170,7 @@ pub fn locate_in(tree: &dyn Tree, root: &Path, path: &Path, access: Access) -> L
     let path = below_root(root, path).unwrap_or(path);
     let mut last = resolve(tree, root, path.components().as_path(), false);
     let mut aliases = std::mem::take(&mut last.aliases);
+    let mut links = std::mem::take(&mut last.links);
     let (found, link) = match last.kind {
         Some(Kind::Link) => (resolve(tree, root, &last.real, true), Some(last.real)),
         _ => (last, None),
@@ -178,6 +179,7 @@ pub fn locate_in(tree: &dyn Tree, root: &Path, path: &Path, access: Access) -> L
     if changed_link.is_none() {
         aliases.extend(found.aliases);
     }
+    links.extend(found.links);
     let grantable = match (found.kind, changed_link) {
         (Some(_), None) => Some(found.real.clone()),
         _ => grantable(tree, changed_link.unwrap_or(&found.real), access).map(Path::to_owned),
@@ -187,6 +189,7 @@ pub fn locate_in(tree: &dyn Tree, root: &Path, path: &Path, access: Access) -> L
         is_dir: found.kind == Some(Kind::Directory),
         real: found.real,
         aliases,
+        links,
         link,
         grantable,
     }

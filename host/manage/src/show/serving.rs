@@ -31,7 +31,9 @@ pub fn problems(project: &Project) -> Vec<String> {
     for client in &server.clients {
         problems.extend(unknown_tools(&snapshot, client));
         problems.extend(futile_paths(project, &snapshot, client));
+        problems.extend(missing_paths(project, client));
     }
+    problems.extend(shadowed(&server.clients));
     let has_claims = server.clients.iter().any(|it| it.claims().is_some());
     if server.oauth.is_some() && !has_claims && snapshot.waiting_for_server.is_empty() {
         problems.push("no client has `claims`, so [server.oauth] admits nobody".into());
@@ -85,4 +87,34 @@ fn futile_paths(project: &Project, snapshot: &Snapshot, client: &ClientConfig) -
         .filter(|entry| !is_granted(entry))
         .map(problem)
         .collect()
+}
+
+/// What a client may only read has to be there, as a plugin's has.
+fn missing_paths(project: &Project, client: &ClientConfig) -> Vec<String> {
+    let is_missing = |path: &&String| {
+        !path.contains(SUBJECT) && project.host.location.resolve(path).kind.is_none()
+    };
+    let name = &client.name;
+    (client.read.iter().flatten().filter(is_missing))
+        .map(|path| format!("`read` of client `{name}` names {path:?}, which does not exist"))
+        .collect()
+}
+
+/// A caller is the first client whose claims they have, so nobody is one that asks for more than an earlier one.
+fn shadowed(clients: &[ClientConfig]) -> Vec<String> {
+    let with_claims = Vec::from_iter(
+        clients
+            .iter()
+            .filter_map(|it| Some((&it.name, it.claims()?))),
+    );
+    let mut problems = Vec::new();
+    for (at, (name, claims)) in with_claims.iter().enumerate() {
+        let earlier = with_claims[..at].iter().find(|(_, fewer)| {
+            (fewer.iter()).all(|(claim, value)| claims.get(claim) == Some(value))
+        });
+        problems.extend(earlier.map(|(first, _)| {
+            format!("nobody can be client `{name}`, since `{first}` comes first and matches them too; put `{name}` before it")
+        }));
+    }
+    problems
 }

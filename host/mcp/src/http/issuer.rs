@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
-use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header};
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, DecodingKeyKind, Header};
 use parking_lot::Mutex;
 use reqwest::redirect::Policy;
 use serde::Deserialize;
@@ -23,6 +23,8 @@ const COOL_DOWN: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 const MAX_KEYS: usize = 64;
+/// RFC 7518 demands 2,048 bits.
+const MIN_RSA_BYTES: usize = 256;
 
 pub struct Key {
     id: Option<String>,
@@ -32,7 +34,7 @@ pub struct Key {
 }
 
 impl Key {
-    /// None for a key that is not for checking signatures, or that is a shared secret.
+    /// None for a key that is not for checking signatures, or that is a shared secret or too short.
     fn of(published: &Value) -> Option<Self> {
         let jwk = Jwk::deserialize(published).ok()?;
         let decoding = DecodingKey::from_jwk(&jwk).ok()?;
@@ -45,7 +47,11 @@ impl Key {
             .map(Algorithm::deserialize)
             .transpose()
             .ok()?;
-        (is_for_signatures && decoding.family() != AlgorithmFamily::Hmac).then_some(Self {
+        let is_weak = match decoding.kind() {
+            DecodingKeyKind::RsaModulusExponent { n, .. } => n.len() < MIN_RSA_BYTES,
+            _ => decoding.family() == AlgorithmFamily::Hmac,
+        };
+        (is_for_signatures && !is_weak).then_some(Self {
             id: jwk.common.key_id,
             algorithm,
             decoding,
@@ -148,7 +154,10 @@ async fn fetch_keys(issuer: &str) -> Result<Keys, Error> {
         let keys: Keys = keys.filter_map(Key::of).take(MAX_KEYS).collect();
         // An empty set is more likely a fault than the issuer's wish to lock everybody out.
         match keys.is_empty() {
-            true => Err("it has published no RSA, EC or Ed25519 key for signatures".to_owned()),
+            true => Err(
+                "it has published no key for signatures: EC, Ed25519, or RSA of 2,048 bits or more"
+                    .to_owned(),
+            ),
             false => Ok(keys),
         }
     };

@@ -102,7 +102,7 @@ fn reason(error: jsonwebtoken::errors::Error) -> &'static str {
         ErrorKind::ImmatureSignature => "this token is not valid yet",
         ErrorKind::InvalidIssuer => OTHER_ISSUER,
         ErrorKind::InvalidAudience => {
-            "this token's `aud` is not the `audience` under [server.oauth]"
+            "this token's `aud` is not, to the last character, the `audience` under [server.oauth]"
         }
         ErrorKind::MissingRequiredClaim(_)
         | ErrorKind::InvalidClaimFormat(_)

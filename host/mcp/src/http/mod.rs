@@ -283,7 +283,7 @@ impl Shared {
             {
                 let problem = error.to_string();
                 tracing::error!(
-                    "{}; after setting a variable, start the server again",
+                    "{}; a token's file is read again when it changes, but a variable only at the start",
                     text::one_line(&problem)
                 );
             }
