@@ -12,6 +12,7 @@ mod names;
 mod overwriting;
 mod paging;
 mod reading;
+mod skimming;
 
 use std::sync::Once;
 

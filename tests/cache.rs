@@ -9,7 +9,7 @@ use std::thread;
 use serde_json::json;
 use toolcell_store::{Cache, Home};
 
-use crate::support::{Project, assert_contains};
+use crate::support::{McpClient, Project, assert_contains, text_of, wait_until};
 
 const CACHE: &str = "../toolcell-home/cache";
 
@@ -207,4 +207,56 @@ fn compiling_has_a_deadline() {
         &["longer than 1ms", "TOOLCELL_COMPILE_TIMEOUT"],
     );
     assert_echoes(&project);
+}
+
+/// A server whose usual compiler can finish nothing.
+fn serve_without_compiler(project: &Project, flags: &[&str]) -> McpClient {
+    let mut command = project.command(&[&["mcp:serve"], flags].concat());
+    command.env("TOOLCELL_COMPILE_TIMEOUT", "1ms");
+    McpClient::start(command)
+}
+
+fn has_code(project: &Project) -> bool {
+    let is_sealed_code = |path: &String| path.contains("/code/") && path.ends_with(".seal");
+    project.files_under(CACHE).iter().any(is_sealed_code)
+}
+
+#[test]
+fn a_server_answers_for_a_builtin_before_its_code_is_cached_and_then_caches_it() {
+    let project = Project::new().with_private_cache();
+    let ask = |client: &mut McpClient| client.call("current_time", json!({"zone": "UTC"}));
+    // The second start finds the description, but still no code.
+    for _ in 0..2 {
+        let mut client = serve_without_compiler(&project, &["--plugin", "builtin:time"]);
+        assert_contains(&ask(&mut client).to_string(), &["UTC"]);
+        assert!(!has_code(&project));
+    }
+    let mut client = project.serve(&["--plugin", "builtin:time"]);
+    wait_until("the code is cached", || {
+        ask(&mut client);
+        has_code(&project)
+    });
+    assert_contains(&ask(&mut client).to_string(), &["UTC"]);
+}
+
+#[test]
+fn a_builtin_is_stopped_in_time_before_its_code_is_cached() {
+    let project = Project::new().with_private_cache();
+    let table =
+        "[plugins.script]\nsource = 'builtin:script'\ncalls = ['*']\nlimits.timeout = '300ms'";
+    project.write("toolcell.toml", table);
+    let mut client = serve_without_compiler(&project, &["--trust"]);
+    let error = client.call_error("run_script", json!({"code": "for (;;);"}));
+    assert!(error.starts_with("timeout: "), "{error}");
+}
+
+#[test]
+fn no_other_plugin_is_compiled_in_the_servers_process() {
+    let project = Project::new().with_private_cache();
+    project.install("echo", "echo.wasm");
+    let mut command = project.command(&["mcp:serve", "--plugin", "echo.wasm"]);
+    let hurried = project.finish(command.env("TOOLCELL_COMPILE_TIMEOUT", "1ms"));
+    assert_contains(&hurried.stderr, &["longer than 1ms"]);
+    let mut client = project.serve(&["--plugin", "echo.wasm"]);
+    assert_eq!(text_of(&client.call("echo", json!({"text": "hi"}))), "hi");
 }

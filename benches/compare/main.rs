@@ -3,6 +3,7 @@
 mod baselines;
 mod client;
 mod company;
+mod everyday;
 mod fairness;
 mod flow;
 mod history;
@@ -55,6 +56,7 @@ fn main() -> ExitCode {
         [flag, component] if flag == baselines::STOCK_FLAG => {
             baselines::serve_stock(Path::new(component))
         }
+        [flag, file] if flag == everyday::CANNED_FLAG => everyday::serve_canned(Path::new(file)),
         _ => compare_all(
             arguments
                 .iter()
@@ -74,6 +76,7 @@ fn compare_all(filter: &str) -> Result<()> {
     }
     let all = speed::WORKLOADS
         .iter()
+        .chain(everyday::WORKLOADS)
         .chain(sdks::WORKLOADS)
         .chain(shelf::WORKLOADS)
         .chain(runners::WORKLOADS)

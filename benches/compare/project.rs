@@ -81,8 +81,10 @@ impl Project {
         Ok(path)
     }
 
+    /// The binary that cargo has built, unless `TOOLCELL_TEST_BINARY` names another, such as a package's.
     pub fn toolcell(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_toolcell"));
+        let named = std::env::var_os("TOOLCELL_TEST_BINARY");
+        let mut command = Command::new(named.unwrap_or(env!("CARGO_BIN_EXE_toolcell").into()));
         command
             .current_dir(&self.root)
             .env("TOOLCELL_HOME", &self.home);

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use clap::Args;
 use toolcell::{Error, Toolbox, Toolcell};
 use toolcell_manage::trust;
+use toolcell_project::Options;
 
 pub use self::config::Config;
 use crate::flow::Exposed;
@@ -76,9 +77,11 @@ impl Serve {
         flags: &ProjectFlags,
     ) -> Result<(Arc<dyn Toolbox>, Option<PathBuf>), Error> {
         if !self.dev_tools {
-            let project = flags
-                .load(self.exposed.added_to(flags.options_with(self.plugins)?))
-                .await?;
+            let options = Options {
+                starts_in_haste: true,
+                ..self.exposed.added_to(flags.options_with(self.plugins)?)
+            };
+            let project = flags.load(options).await?;
             trust::pending_trust(&project)
                 .iter()
                 .for_each(policy::warn_of);

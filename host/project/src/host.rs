@@ -11,7 +11,7 @@ use toolcell_broker::files::{FileTurns, Journals};
 use toolcell_broker::state::States;
 use toolcell_core::{Error, MAX_TRANSACTIONS, ProblemKind, WaitingRoom, new_id, text};
 use toolcell_policy::{PluginConfig, RemoteServer, Source};
-use toolcell_runtime::{Progress, Runtime};
+use toolcell_runtime::{Haste, Progress, Runtime};
 use toolcell_store::history::History;
 use toolcell_store::{
     AuditLog, Cache, Clearings, Digest, Home, LoginFile, Marks, PluginStore, Questions, StateStore,
@@ -144,7 +144,11 @@ impl Host {
                 LoadEvent::Compiled { plugin }
             });
         });
-        let plugin = Plugin::of_wasm(self.runtime.load(digest, progress).await?, table);
+        let haste = match self.options.starts_in_haste && table.source.is_builtin() {
+            true => Haste::Builtin,
+            false => Haste::None,
+        };
+        let plugin = Plugin::of_wasm(self.runtime.load(digest, progress, haste).await?, table);
         plugin
             .map(Arc::new)
             .map_err(|error| error.or_kind(ProblemKind::Configuration))

@@ -56,6 +56,8 @@ pub struct Options {
     pub ceilings: Vec<PathBuf>,
     /// Whether a configuration that does not load is only a warning at the start, as it is later.
     pub starts_broken: bool,
+    /// Whether built-in plugins may start on slower code. That suits a process that lives on until they are compiled.
+    pub starts_in_haste: bool,
     /// Files that no grant opens, beside toolcell's own.
     pub sealed: Vec<PathBuf>,
     /// A source that a person has typed, which may be fetched with no stored approval.

@@ -6,6 +6,7 @@
 use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -20,6 +21,7 @@ use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 use crate::compiler;
 use crate::engine::Engine;
 use crate::sandbox::Sandbox;
+use crate::stopgap::{Haste, Stopgaps};
 
 /// Code up to this size is copied into memory, where nothing that happens to its file can reach it. Larger code is
 /// mapped, since copying an interpreter would slow its first call and cost each process tens of megabytes.
@@ -36,6 +38,7 @@ pub struct Code {
     /// The binary that compiles in a child process, or None to compile in this one.
     compiler: Option<PathBuf>,
     compilers: Semaphore,
+    stopgaps: Stopgaps,
     engine: OnceLock<Engine>,
     /// Held while the engine is built, since two at once might not fit in the address space.
     starting: Mutex<()>,
@@ -44,14 +47,25 @@ pub struct Code {
 /// A plugin's code, ready to be instantiated.
 pub struct LinkedCode {
     pub pre: InstancePre<Sandbox>,
-    /// The cache's entry, if the code is mapped from it.
-    mapped: Option<Sealed>,
+    origin: Origin,
+}
+
+enum Origin {
+    Copied,
+    /// It is mapped from this entry of the cache.
+    Mapped(Sealed),
+    /// It serves until this flag says that the cache has faster code.
+    Stopgap(Arc<AtomicBool>),
 }
 
 impl LinkedCode {
-    /// Whether the code may still be run. Running it from a file that was cut short would kill the process.
-    pub fn is_intact(&self) -> bool {
-        self.mapped.as_ref().is_none_or(Sealed::is_intact)
+    /// Whether the code should still be run. Running it from a file that was cut short would kill the process.
+    pub fn is_current(&self) -> bool {
+        match &self.origin {
+            Origin::Copied => true,
+            Origin::Mapped(entry) => entry.is_intact(),
+            Origin::Stopgap(is_replaced) => !is_replaced.load(Ordering::Relaxed),
+        }
     }
 }
 
@@ -72,6 +86,7 @@ impl Code {
             cache,
             compiler,
             compilers: Semaphore::new(MAX_COMPILERS),
+            stopgaps: Stopgaps::default(),
             engine: OnceLock::new(),
             starting: Mutex::default(),
         }
@@ -99,6 +114,20 @@ impl Code {
             Some(code) => Ok(code),
             None => Ok(self.compile(digest, progress).await?.1),
         }
+    }
+
+    /// Code that serves while the plugin is compiled in the background. None if the caller can wait, or need not.
+    pub async fn stopgap(self: &Arc<Self>, digest: Digest, haste: Haste) -> Option<LinkedCode> {
+        if haste == Haste::None || self.cache.open(&self.code_name(digest).ok()?).is_some() {
+            return None;
+        }
+        let code = self.clone();
+        let replace = async move { code.cached(digest, &(Arc::new(drop) as Progress)).await };
+        let engine = self.engine().ok()?;
+        let made = self.stopgaps.of(digest, &self.store, engine, replace);
+        let (pre, is_replaced) = made.await?;
+        let origin = Origin::Stopgap(is_replaced);
+        Some(LinkedCode { pre, origin })
     }
 
     fn code_name(&self, digest: Digest) -> Result<String, Error> {
@@ -148,14 +177,14 @@ impl Code {
     /// Loads machine code and resolves its imports.
     pub fn link(&self, code: Sealed) -> Result<LinkedCode, Error> {
         let engine = self.engine()?;
-        let (component, mapped) = match map(engine, &code) {
-            Some(component) => (component, Some(code)),
-            None => (copy(engine, &code)?, None),
+        let (component, origin) = match map(engine, &code) {
+            Some(component) => (component, Origin::Mapped(code)),
+            None => (copy(engine, &code)?, Origin::Copied),
         };
         let pre = engine.linker.instantiate_pre(&component).map_err(|error| {
             Error::new(format!("{error}; toolcell provides WASI 0.2, wasi:config and wasi:logging, so compose any other import into the component first"))
         })?;
-        Ok(LinkedCode { pre, mapped })
+        Ok(LinkedCode { pre, origin })
     }
 }
 

@@ -63,14 +63,14 @@ impl Invocation {
     pub(crate) async fn run(
         &self,
         engine: &Engine,
-        (pre, export): (InstancePre<Sandbox>, ComponentExportIndex),
+        (pre, export): (&InstancePre<Sandbox>, ComponentExportIndex),
         arguments: Value,
         broker: &Arc<Broker>,
     ) -> Result<Output, ToolError> {
         let console = Arc::new(self.console(&arguments, broker.authority())?);
         drop(arguments);
         let guests_console = console.clone();
-        let ended = engine.run(broker, 1, move |store| {
+        let ended = engine.run(pre, broker, 1, move |store, pre| {
             Box::pin(async move {
                 store.data_mut().console = Some(guests_console);
                 let instance = pre.instantiate_async(&mut *store).await?;

@@ -89,8 +89,7 @@ pub async fn describe(
         ..Limits::default()
     };
     let broker = Broker::with_no_authority(services.clone(), limits);
-    let pre = pre.clone();
-    let json = engine.run(&broker, 1, move |store| {
+    let json = engine.run(pre, &broker, 1, move |store, pre| {
         Box::pin(async move {
             store.data_mut().is_frozen = true;
             let instance = pre.instantiate_async(&mut *store).await?;

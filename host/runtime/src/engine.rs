@@ -7,8 +7,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use toolcell_broker::Broker;
 use toolcell_core::{Error, ToolError};
-use wasmtime::component::Linker;
-use wasmtime::{InstanceAllocationStrategy, Store};
+use wasmtime::component::{InstancePre, Linker};
+use wasmtime::{InstanceAllocationStrategy, Store, Strategy};
 
 use crate::layout::{Layout, code_config, pool};
 use crate::queue::Queue;
@@ -26,6 +26,8 @@ const MIN_TRANSFER_BYTES: usize = 16 << 20;
 pub struct Engine {
     pub wasmtime: wasmtime::Engine,
     pub linker: Linker<Sandbox>,
+    /// The engine of the baseline compiler, where there is one for this processor.
+    pub baseline: Option<wasmtime::Engine>,
     pub layout: Layout,
     pub servers: Servers,
     queue: Queue,
@@ -46,26 +48,35 @@ impl Engine {
             config.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
         }
         let wasmtime = wasmtime::Engine::new(&config)?;
+        let baseline = wasmtime::Engine::new(code_config(layout).strategy(Strategy::Winch)).ok();
+        let engines = [wasmtime.clone()].into_iter().chain(baseline.clone());
         Ok(Self {
             linker: linker(&wasmtime)?,
             servers: Servers::new(),
             queue: Queue::new(),
-            ticker: Ticker::start(wasmtime.clone())?,
+            ticker: Ticker::start(engines.collect())?,
             turns: Turns::new(),
             wasmtime,
+            baseline,
             layout,
         })
     }
 
-    /// Runs `guest` in a new store. `weight` is how many bytes a byte of its result costs the host.
+    /// Runs `guest` in a new store for `code`. `weight` is how many bytes a byte of its result costs the host.
     pub async fn run<T: Send + 'static>(
         &self,
+        code: &InstancePre<Sandbox>,
         broker: &Arc<Broker>,
         weight: usize,
-        guest: impl FnOnce(&mut Store<Sandbox>) -> BoxFuture<'_, wasmtime::Result<T>> + Send + 'static,
+        guest: impl FnOnce(
+            &mut Store<Sandbox>,
+            InstancePre<Sandbox>,
+        ) -> BoxFuture<'_, wasmtime::Result<T>>
+        + Send
+        + 'static,
     ) -> Result<T, ToolError> {
-        let store = || Sandbox::new_store(&self.wasmtime, broker);
-        let ran = self.run_in(store, drop, broker, weight, guest).await;
+        let (store, code) = (|| Sandbox::new_store(code.engine(), broker), code.clone());
+        let ran = (self.run_in(store, drop, broker, weight, |store| guest(store, code))).await;
         ran.map(|(value, ())| value)
     }
 
@@ -125,7 +136,7 @@ impl Engine {
     }
 }
 
-fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Sandbox>> {
+pub fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Sandbox>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;

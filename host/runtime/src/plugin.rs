@@ -17,6 +17,7 @@ use crate::contract::{self, GuestError, GuestOutput};
 use crate::describe::{Entry, Known};
 use crate::sandbox::Sandbox;
 use crate::servers::Running;
+use crate::stopgap::Haste;
 use crate::values;
 
 pub struct Plugin {
@@ -25,6 +26,7 @@ pub struct Plugin {
     entry: Entry,
     code: Arc<Code>,
     progress: Progress,
+    haste: Haste,
     linked: RwLock<Option<Arc<Linked>>>,
     /// Held while the code is found or compiled, so that calls which come together do that once.
     linking: tokio::sync::Mutex<()>,
@@ -65,7 +67,7 @@ impl Runner for CommandTool {
 
     async fn run(&self, arguments: Value, broker: &Arc<Broker>) -> Result<Output, ToolError> {
         let linked = self.plugin.linked().await?;
-        let program = (linked.code.pre.clone(), linked.exports[0]);
+        let program = (&linked.code.pre, linked.exports[0]);
         let engine = self.plugin.code.engine()?;
         (self.invocation.run(engine, program, arguments, broker)).await
     }
@@ -77,6 +79,7 @@ impl Plugin {
         digest: Digest,
         Known { description, entry }: Known,
         progress: Progress,
+        haste: Haste,
     ) -> Self {
         Self {
             digest,
@@ -84,15 +87,16 @@ impl Plugin {
             entry,
             code,
             progress,
+            haste,
             linked: RwLock::default(),
             linking: Default::default(),
         }
     }
 
-    /// The code as it was last linked, unless its file has been damaged since.
+    /// The code as it was last linked, unless it has to be linked again.
     fn still_linked(&self) -> Option<Arc<Linked>> {
         let linked = self.linked.read().clone();
-        linked.filter(|linked| linked.code.is_intact())
+        linked.filter(|linked| linked.code.is_current())
     }
 
     async fn linked(&self) -> Result<Arc<Linked>, Error> {
@@ -107,8 +111,11 @@ impl Plugin {
         if let Some(linked) = self.still_linked() {
             return Ok(linked);
         }
-        let code = (self.code.link(self.cached_code().await?))
-            .map_err(|error| error.or_kind(ProblemKind::Plugin))?;
+        let code = match self.code.stopgap(self.digest, self.haste).await {
+            Some(stopgap) => stopgap,
+            None => (self.code.link(self.cached_code().await?))
+                .map_err(|error| error.or_kind(ProblemKind::Plugin))?,
+        };
         let pre = &code.pre;
         let exports = match &self.entry {
             Entry::Contract(interface) => vec![export_index(pre, Some(interface), "call")?],
@@ -210,7 +217,7 @@ impl Plugin {
         broker: &Arc<Broker>,
     ) -> Result<Output, ToolError> {
         let linked = self.linked().await?;
-        let (pre, exports) = (linked.code.pre.clone(), &linked.exports);
+        let (pre, exports) = (&linked.code.pre, &linked.exports);
         let Entry::Plain(functions) = &self.entry else {
             let params = (
                 self.description.tools[index].name.clone(),
@@ -220,10 +227,10 @@ impl Plugin {
             let limit = broker.authority().limits.output;
             let export = exports[0];
             if self.description.server.is_some() {
-                let returned = Box::pin(self.call_server(pre, export, params, broker));
+                let returned = Box::pin(self.call_server(pre.clone(), export, params, broker));
                 return contract::result(returned.await?, limit);
             }
-            let returned = self.code.engine()?.run(broker, 1, move |store| {
+            let returned = self.code.engine()?.run(pre, broker, 1, move |store, pre| {
                 Box::pin(async move {
                     let instance = pre.instantiate_async(&mut *store).await?;
                     contract::call(store, instance, export, params).await
@@ -242,18 +249,21 @@ impl Plugin {
         let export = exports[index];
         // wasmtime overwrites this placeholder with the result.
         let mut results = vec![Val::Bool(false); usize::from(function.result.is_some())];
-        let result = self.code.engine()?.run(broker, weight, move |store| {
-            Box::pin(async move {
-                let instance = pre.instantiate_async(&mut *store).await?;
-                let func = instance
-                    .get_func(&mut *store, export)
-                    .ok_or_else(|| wasmtime::format_err!("not a function"))?;
-                // Each byte of a list becomes a whole `Val`, so this is not done while the call waits.
-                let params = Vec::from_iter(params.into_iter().map(values::lower));
-                func.call_async(store, &params, &mut results).await?;
-                results.pop().map(values::lift).transpose()
-            })
-        });
+        let result = self
+            .code
+            .engine()?
+            .run(pre, broker, weight, move |store, pre| {
+                Box::pin(async move {
+                    let instance = pre.instantiate_async(&mut *store).await?;
+                    let func = instance
+                        .get_func(&mut *store, export)
+                        .ok_or_else(|| wasmtime::format_err!("not a function"))?;
+                    // Each byte of a list becomes a whole `Val`, so this is not done while the call waits.
+                    let params = Vec::from_iter(params.into_iter().map(values::lower));
+                    func.call_async(store, &params, &mut results).await?;
+                    results.pop().map(values::lift).transpose()
+                })
+            });
         function.output(result.await?).map(Output::Json)
     }
 }

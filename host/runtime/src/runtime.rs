@@ -7,13 +7,14 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use toolcell_broker::Services;
 use toolcell_core::{Error, ProblemKind};
-use toolcell_schema::contract;
+use toolcell_schema::{contract, wit};
 use toolcell_store::{Cache, DESCRIPTIONS, Digest, PluginStore};
 
 use crate::code::{Code, Progress};
 use crate::describe::{Known, describe};
 use crate::plugin::Plugin;
 use crate::saved_memory;
+use crate::stopgap::Haste;
 
 /// Part of a cached description's name. Raise it whenever a description would come out differently.
 const DESCRIPTION_FORMAT: u32 = 6;
@@ -43,12 +44,17 @@ impl Runtime {
     }
 
     /// The stored plugin with this digest. Only one that has not been seen before is compiled now.
-    pub async fn load(&self, digest: Digest, progress: Progress) -> Result<Arc<Plugin>, Error> {
+    pub async fn load(
+        &self,
+        digest: Digest,
+        progress: Progress,
+        haste: Haste,
+    ) -> Result<Arc<Plugin>, Error> {
         if let Some(plugin) = self.loaded.lock().get(&digest).and_then(Weak::upgrade) {
             return Ok(plugin);
         }
         let description = self
-            .description(digest, &progress)
+            .description(digest, &progress, haste)
             .await
             .map_err(|error| error.or_kind(ProblemKind::Plugin))?;
         let plugin = Arc::new(Plugin::new(
@@ -56,6 +62,7 @@ impl Runtime {
             digest,
             description,
             progress,
+            haste,
         ));
         let mut loaded = self.loaded.lock();
         // Sweeping only when it is full keeps loading many plugins linear.
@@ -75,7 +82,12 @@ impl Runtime {
         saved_memory::after_loading(&self.code, &self.services, engine, bundle).await
     }
 
-    async fn description(&self, digest: Digest, progress: &Progress) -> Result<Known, Error> {
+    async fn description(
+        &self,
+        digest: Digest,
+        progress: &Progress,
+        haste: Haste,
+    ) -> Result<Known, Error> {
         let code = &self.code;
         let name = format!(
             "{DESCRIPTIONS}/{}-{}-{DESCRIPTION_FORMAT}",
@@ -91,10 +103,15 @@ impl Runtime {
         if let Some(description) = cached() {
             return Ok(description);
         }
-        let (component, compiled) = code.compile(digest, progress).await?;
-        contract::check_version(&component)?;
         let bytes = code.store.read(digest)?;
-        let linked = code.link(compiled)?;
+        let (component, linked) = match code.stopgap(digest, haste).await {
+            Some(stopgap) => (wit::inspect(&bytes)?, stopgap),
+            None => {
+                let (component, compiled) = code.compile(digest, progress).await?;
+                contract::check_version(&component)?;
+                (component, code.link(compiled)?)
+            }
+        };
         let description = describe(
             code.engine()?,
             &self.services,

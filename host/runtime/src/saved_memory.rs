@@ -37,24 +37,25 @@ pub async fn after_loading(
         ..limits
     };
     let broker = Broker::with_no_authority(services.clone(), limits);
-    let pre = linked.pre.clone();
-    let saved = code.engine()?.run(&broker, 1, move |store| {
-        Box::pin(async move {
-            let instance = pre.instantiate_async(&mut *store).await?;
-            let load =
-                instance.get_typed_func::<(String,), (Result<(), String>,)>(&mut *store, "load")?;
-            if let Err(failure) = load.call_async(&mut *store, (bundle,)).await?.0 {
-                return Ok(Err(failure));
-            }
-            let mut reader = Reader {
-                store,
-                instance,
-                failure: None,
-            };
-            let saved = wizer.snapshot_component(&layout, &mut reader).await;
-            reader.failure.map_or(saved.map(Ok), Err)
-        })
-    });
+    let saved = code
+        .engine()?
+        .run(&linked.pre, &broker, 1, move |store, pre| {
+            Box::pin(async move {
+                let instance = pre.instantiate_async(&mut *store).await?;
+                let load = instance
+                    .get_typed_func::<(String,), (Result<(), String>,)>(&mut *store, "load")?;
+                if let Err(failure) = load.call_async(&mut *store, (bundle,)).await?.0 {
+                    return Ok(Err(failure));
+                }
+                let mut reader = Reader {
+                    store,
+                    instance,
+                    failure: None,
+                };
+                let saved = wizer.snapshot_component(&layout, &mut reader).await;
+                reader.failure.map_or(saved.map(Ok), Err)
+            })
+        });
     (saved.await.map_err(|error| error.message).flatten()).map_err(Error::new)
 }
 

@@ -1,4 +1,4 @@
-//! Advances the engine's epoch while guests run. That interrupts each of them, so that even one in
+//! Advances the engines' epochs while guests run. That interrupts each of them, so that even one in
 //! an endless loop can be timed out or cancelled. The thread sleeps while no guest runs.
 
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub struct Ticker {
 pub struct Ticking<'a>(Option<&'a AtomicUsize>);
 
 impl Ticker {
-    pub fn start(engine: wasmtime::Engine) -> std::io::Result<Self> {
+    pub fn start(engines: Vec<wasmtime::Engine>) -> std::io::Result<Self> {
         let running = Arc::new(AtomicUsize::new(0));
         let watched = Arc::downgrade(&running);
         let tick = move || {
@@ -36,7 +36,7 @@ impl Ticker {
                     idle = 0;
                 }
                 thread::sleep(TICK);
-                engine.increment_epoch();
+                engines.iter().for_each(wasmtime::Engine::increment_epoch);
             }
         };
         let thread = thread::Builder::new()

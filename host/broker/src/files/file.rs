@@ -37,6 +37,13 @@ impl OpenFile {
         Ok(buffer)
     }
 
+    /// Whether a read has reached the end. One that stops short just at the file's size has, which saves the next read.
+    pub fn has_ended(&self, offset: u64, asked: u64, got: usize) -> bool {
+        let size = self.contents.as_opened.map(|stat| stat.size);
+        let is_short = (got as u64) < asked.min(MAX_CHUNK_BYTES as u64);
+        is_short && (got == 0 || size == offset.checked_add(got as u64))
+    }
+
     pub fn stat(&self) -> Result<Stat> {
         Ok(disk::stat_of(self.contents.file())?)
     }

@@ -233,8 +233,9 @@ impl types::HostDescriptor for Sandbox {
     }
 
     async fn read(&mut self, fd: Fd, length: u64, offset: u64) -> FsResult<(Vec<u8>, bool)> {
-        let bytes = self.file(&fd)?.read(length, offset).map_err(fs_error)?;
-        let ended = bytes.is_empty() && length > 0;
+        let file = self.file(&fd)?;
+        let bytes = file.read(length, offset).map_err(fs_error)?;
+        let ended = file.has_ended(offset, length, bytes.len());
         Ok((bytes, ended))
     }
 

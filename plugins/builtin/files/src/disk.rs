@@ -156,6 +156,11 @@ impl Reader<'_> {
         self.fill_buf()
     }
 
+    /// Whether the file is known to have just `count` more bytes.
+    pub fn ends_after(&self, count: usize) -> bool {
+        self.ended && self.used + count == self.chunk.len()
+    }
+
     fn decode_chunk(&mut self) {
         let Some(decoder) = &mut self.decoder else {
             return;

@@ -19,6 +19,7 @@ mod read;
 mod read_many;
 mod replace;
 mod search;
+mod skim;
 mod text_file;
 mod walk;
 mod write;

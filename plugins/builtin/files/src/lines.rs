@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-use memchr::{memchr2, memchr2_iter};
+use memchr::{memchr, memchr_iter, memchr2, memchr2_iter};
 
 use crate::disk::Reader;
 
@@ -14,7 +14,10 @@ pub fn ends(bytes: &[u8]) -> impl Iterator<Item = usize> {
 }
 
 pub fn count_ends(bytes: &[u8]) -> u64 {
-    ends(bytes).count() as u64
+    match memchr(b'\r', bytes) {
+        None => memchr_iter(b'\n', bytes).count() as u64,
+        Some(_) => ends(bytes).count() as u64,
+    }
 }
 
 /// Gives `sink` the next line and its ending, in pieces, and stops early after `most_bytes`. Returns how many

@@ -17,6 +17,27 @@ pub struct Pattern {
     /// Whether it asks for a line break. Any other is matched within each line.
     pub spans_lines: bool,
     pub is_ascii: bool,
+    pub anchors: Anchors,
+}
+
+/// Which anchors a pattern has. They say whether it finds in a block of lines all that it finds in each.
+#[derive(PartialEq)]
+pub enum Anchors {
+    None,
+    /// `^` or `$`
+    OfLines,
+    /// `\A` or `\z`, which here mean the ends of each line.
+    OfText,
+}
+
+impl Anchors {
+    fn of(pattern: &str, syntax: &syntax::Config) -> Self {
+        match syntax::parse_with(pattern, syntax).map(|parsed| parsed.properties().look_set()) {
+            Ok(looks) if !looks.contains_anchor() => Self::None,
+            Ok(looks) if !looks.contains_anchor_haystack() => Self::OfLines,
+            _ => Self::OfText,
+        }
+    }
 }
 
 impl Pattern {
@@ -32,7 +53,8 @@ impl Pattern {
             .iter()
             .any(|mark| rest.contains(mark));
         let mut builder = Regex::builder();
-        builder.syntax(syntax::Config::new().multi_line(true));
+        let syntax = syntax::Config::new().multi_line(true);
+        builder.syntax(syntax);
         // Joining can spoil a pattern, as it does `\w` before an accent. That one is then used only as typed.
         let with_joined = match accents::joined(&pattern) {
             Cow::Owned(joined) => builder.build_many(&[&*pattern, &joined][..]).ok(),
@@ -44,6 +66,7 @@ impl Pattern {
                 regex,
                 spans_lines,
                 is_ascii: typed.is_ascii(),
+                anchors: Anchors::of(&pattern, &syntax),
             }),
             Err(error) => match error.syntax_error() {
                 Some(error) => bail!("{error}\nTo look for this very text, pass literal=true."),
@@ -64,6 +87,12 @@ impl Pattern {
             Cow::Owned(joined) => Some(accents::original_position(line, start_in(&joined)?)),
             Cow::Borrowed(_) => None,
         })
+    }
+
+    /// Where the first match in `block` lies, which may run over several of its lines.
+    pub fn first_in(&mut self, block: &[u8]) -> Option<Range<usize>> {
+        let found = self.regex.search_with(&mut self.cache, &Input::new(block));
+        Some(found?.range())
     }
 
     /// The lines, counting from 1, that each match in `text` covers. Its lines end in LF.

@@ -173,7 +173,7 @@ fn image_type(start: &[u8]) -> Option<&'static str> {
 
 /// Judges a file by its first bytes. The error's kind is `InvalidData`.
 pub fn require_text(start: &[u8]) -> io::Result<()> {
-    if start[..start.len().min(SNIFFED_BYTES)].contains(&0) {
+    if memchr::memchr(0, &start[..start.len().min(SNIFFED_BYTES)]).is_some() {
         let problem =
             "it is a binary file, or UTF-16 with no byte order mark, which needs `encoding`";
         return Err(io::Error::new(io::ErrorKind::InvalidData, problem));

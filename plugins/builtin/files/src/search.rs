@@ -1,4 +1,4 @@
-//! `search_files`. Files are read a line at a time, unless the pattern spans lines.
+//! `search_files`. Files are read in pieces, unless the pattern spans lines.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -17,6 +17,7 @@ use crate::lines;
 use crate::page::Page;
 use crate::pattern::Pattern;
 use crate::read::require_text;
+use crate::skim::Skimmer;
 use crate::text_file::{MAX_FILE_BYTES, with_only_lf};
 use crate::walk::{self, Filter};
 
@@ -121,7 +122,18 @@ impl Search {
         }
         let mut buffer = Vec::new();
         let mut is_valid = true;
-        for number in 1_u64.. {
+        let (mut skimmer, mut number) = (Skimmer::default(), 0);
+        loop {
+            if progress.context_after == 0 {
+                let passed = skimmer.matchless(reader.start()?, &mut self.pattern, self.context);
+                if reader.ends_after(passed) {
+                    break;
+                }
+                number += lines::count_ends(&reader.start()?[..passed]);
+                reader.consume(passed);
+                skimmer.advance(passed);
+            }
+            number += 1;
             buffer.clear();
             match lines::next(&mut reader, MAX_LINE_BYTES, |piece| {
                 buffer.extend_from_slice(piece)
@@ -132,7 +144,7 @@ impl Search {
                         "line {number} is 16 MiB or longer"
                     )));
                 }
-                _ => {}
+                _ => skimmer.advance(buffer.len()),
             }
             let line = buffer.strip_suffix(b"\n").unwrap_or(&buffer);
             let line = line.strip_suffix(b"\r").unwrap_or(line);
