@@ -131,7 +131,7 @@ fn a_signal_loses_neither_finished_nor_running_calls() {
         let project = Project::with("probe", "");
         // The tests themselves may be running under `nohup`.
         let mut command = project.program("env");
-        command.args(["--default-signal=HUP", Project::BINARY, "mcp:serve"]);
+        command.args(["--default-signal=HUP", Project::binary(), "mcp:serve"]);
         let mut server = McpClient::start(command);
         server.start_call("spin", json!({}));
         (0..20).for_each(|_| server.assert_healthy());

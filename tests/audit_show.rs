@@ -218,7 +218,7 @@ fn following_shows_new_calls_until_ctrl_c_or_a_closed_pipe() {
     for interrupt in [true, false] {
         // A test run that a script put in the background inherits SIGINT as ignored.
         let mut command = project.program("env");
-        command.args(["--default-signal=INT", Project::BINARY]);
+        command.args(["--default-signal=INT", Project::binary()]);
         command.args(["audit:show", "--follow", "--last", "1", "--plugin", "probe"]);
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();

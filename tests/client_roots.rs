@@ -9,7 +9,7 @@ const WARNING: &str = "is outside the project";
 /// The server's log goes to a file, so that a test can wait for a line.
 fn client_with_roots(project: &Project) -> McpClient {
     let mut command = project.program("bash");
-    command.args(["-c", r#"exec "$0" mcp:serve 2>../log"#, Project::BINARY]);
+    command.args(["-c", r#"exec "$0" mcp:serve 2>../log"#, Project::binary()]);
     McpClient::start_with(command, json!({"roots": {"listChanged": true}}))
 }
 

@@ -254,36 +254,6 @@ fn bad_grant_flags_are_bad_usage() {
 }
 
 #[test]
-fn the_page_on_using_tools_works_as_typed() {
-    let project = Project::new();
-    let blocks = include_str!("../docs/using-tools.md")
-        .split("```sh\n")
-        .skip(1);
-    for line in blocks.flat_map(|block| block.lines().take_while(|line| *line != "```")) {
-        let script = format!("toolcell() {{ \"$0\" \"$@\"; }}; {line}");
-        let run = project
-            .program("sh")
-            .args(["-c", &script, Project::BINARY])
-            .output()
-            .unwrap();
-        assert_eq!(
-            run.status.code(),
-            Some(line.ends_with("# denied").into()),
-            "{line}: {run:?}"
-        );
-    }
-    assert!(!project.exists("out"));
-    assert_contains(
-        &project.run(&["audit:show"]).stdout,
-        &[
-            "discarded out/copy.txt",
-            "created   out/copy.txt",
-            "deleted   out/",
-        ],
-    );
-}
-
-#[test]
 fn a_signal_ends_a_call_whose_result_nobody_reads() {
     use rustix::process::{Pid, Signal, kill_process};
     let project = Project::with("probe", "");

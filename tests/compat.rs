@@ -19,7 +19,7 @@ async fn the_frozen_embedder_runs() {
     let setting = embedder::Setting {
         root: project.root.clone().into(),
         home: project.beside("toolcell-home").into(),
-        compiler: Project::BINARY.into(),
+        compiler: Project::binary().into(),
         sampler: include_bytes!("compat/sampler-1.0.0.wasm").into(),
         model_url: model.url(),
     };

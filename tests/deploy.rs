@@ -45,7 +45,7 @@ impl Image {
         for directory in ["opt/toolcell", "var/lib/toolcell", "bin"] {
             project.mkdir(&format!("../image/{directory}"));
         }
-        symlink(Project::BINARY, project.beside("image/bin/toolcell")).unwrap();
+        symlink(Project::binary(), project.beside("image/bin/toolcell")).unwrap();
         Self(project)
     }
 

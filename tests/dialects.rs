@@ -302,7 +302,7 @@ mod external {
         node.env("NODE_PATH", test_tool("node/node_modules"))
             .arg(format!("{CLIENTS}/genkit.cjs"));
         let report = project
-            .finish(node.args([&calls.to_string(), Project::BINARY, "mcp:serve"]))
+            .finish(node.args([&calls.to_string(), Project::binary(), "mcp:serve"]))
             .success()
             .json();
 

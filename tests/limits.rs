@@ -258,7 +258,11 @@ fn it_runs_where_address_space_is_scarce() {
         );
         assert_eq!(
             project
-                .finish(project.program("sh").args(["-c", &script, Project::BINARY]))
+                .finish(
+                    project
+                        .program("sh")
+                        .args(["-c", &script, Project::binary()])
+                )
                 .success()
                 .stdout,
             "hi"

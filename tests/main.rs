@@ -42,6 +42,7 @@ mod limits;
 mod loading;
 mod lock;
 mod manage;
+mod manual;
 mod masking;
 mod mcp;
 mod narrowing;

@@ -345,7 +345,7 @@ fn a_client_that_is_gone_has_its_calls_cancelled() {
 fn under_nohup_a_hangup_is_ignored() {
     let project = Project::with("probe", "");
     let mut command = project.program("nohup");
-    command.args([Project::BINARY, "mcp:serve"]);
+    command.args([Project::binary(), "mcp:serve"]);
     let mut client = McpClient::start(command);
     client.signal(rustix::process::Signal::HUP);
     (0..20).for_each(|_| client.assert_healthy());

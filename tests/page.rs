@@ -241,7 +241,7 @@ mod external {
         node.arg(format!("{REPOSITORY}/tests/clients/page.cjs"));
         let screenshots = format!("{}/screenshots", env!("CARGO_TARGET_TMPDIR"));
         project
-            .finish(node.args([job, &page.link, Project::BINARY, &screenshots]))
+            .finish(node.args([job, &page.link, Project::binary(), &screenshots]))
             .success();
     }
 

@@ -179,7 +179,7 @@ fn toolcells_binary_is_never_replaced() {
         .unwrap()
         .to_owned();
     let (binary, other) = (format!("{folder}/toolcell"), format!("{folder}/other"));
-    fs::hard_link(Project::BINARY, &binary).unwrap();
+    fs::hard_link(Project::binary(), &binary).unwrap();
     fs::write(&other, "").unwrap();
 
     let project = Project::with("probe", &format!("write = ['{folder}']")).trusted();

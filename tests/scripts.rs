@@ -10,7 +10,7 @@ mod whole;
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Project, REPOSITORY, assert_contains};
+use crate::support::{Outcome, Project};
 
 const FILES: &str = "[plugins.files]\nsource = 'builtin:files'\nwrite = ['t']\n";
 const MEMORY: &str = "[plugins.memory]\nsource = 'builtin:memory'\nstate = true\n";
@@ -60,46 +60,4 @@ fn records(project: &Project) -> Vec<Value> {
     log.lines()
         .map(|it| serde_json::from_str(it).unwrap())
         .collect()
-}
-
-#[test]
-fn the_job_in_the_manual_runs_as_it_is_written() {
-    let page = std::fs::read_to_string(format!("{REPOSITORY}/docs/scripts.md")).unwrap();
-    let block = |language: &str| {
-        page.split(&format!("```{language}\n"))
-            .nth(1)
-            .unwrap()
-            .split("```")
-            .next()
-            .unwrap()
-            .to_owned()
-    };
-    let project = Project::new();
-    project.write("remind.js", block("js"));
-    let rows = "CREATE TABLE invoices (customer, total, paid); INSERT INTO invoices VALUES ('Acme', 5, 0), ('Acme', 7, 0), ('Bolt', 1, 0), ('Cole', 9, 1)";
-    rusqlite::Connection::open(project.path("shop.db"))
-        .unwrap()
-        .execute_batch(rows)
-        .unwrap();
-    let commands = block("sh").replace(
-        "toolcell change:undo",
-        "cp -R reminders ../outside; toolcell change:undo",
-    );
-    let shell = format!(
-        "set -e; toolcell() {{ '{}' \"$@\"; }}\n{commands}",
-        Project::BINARY
-    );
-    let printed = project
-        .finish(project.program("bash").args(["-c", &shell]))
-        .success()
-        .stdout;
-    assert_contains(
-        &printed,
-        &["+2 invoices are open, for 12 in all.", "\"result\":2"],
-    );
-    assert_eq!(
-        project.read("../outside/reminders/index.txt"),
-        "Acme.md\nBolt.md"
-    );
-    assert!(!project.exists("reminders"));
 }

@@ -1,6 +1,8 @@
 //! One server under a long mix of calls. `TOOLCELL_SOAK_CALLS` sets how many; docs/security.md has the method.
 #![cfg(target_os = "linux")]
 
+mod external;
+
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -102,7 +104,7 @@ impl Load {
             let (cases, turn) = match index {
                 _ if index % 5 == 4 => (&self.misbehaving, index / 5),
                 _ if index % CANCEL_EVERY == 0 => (&self.endless, index / CANCEL_EVERY),
-                _ => (&self.healthy, index),
+                _ => (&self.healthy, index - index / 5),
             };
             let (tool, arguments, expected) = &cases[turn % cases.len()];
             let id = self.client.start_call(tool, arguments.clone());
@@ -156,21 +158,25 @@ fn at_rest(process: &Process) -> [usize; 3] {
 
 #[test]
 fn healthy_calls_succeed_and_nothing_leaks() {
+    soak(&Project::new().trusted(), "", Vec::new(), Vec::new());
+}
+
+/// The probe's calls, with the plugins of `tables` beside it, and their `healthy` and `misbehaving` calls among its own.
+fn soak(project: &Project, tables: &str, healthy: Vec<Case>, misbehaving: Vec<Case>) {
     let calls = env::var("TOOLCELL_SOAK_CALLS").map_or(DEFAULT_CALLS, |calls| {
         calls
             .parse()
             .expect("TOOLCELL_SOAK_CALLS is a whole number")
     });
     let (site, other) = (Server::start(), Server::start());
-    let project = Project::with(
-        "probe",
-        &format!("read = ['docs']\nhttp = ['{}']\n{LIMITS}", site.url("")),
-    )
-    .trusted();
+    let grants = format!("read = ['docs']\nhttp = ['{}']", site.url(""));
+    project.configure("probe", &format!("{grants}\n{LIMITS}\n{tables}"));
     project.write("docs/a.txt", "text");
     project.write("private.txt", "private");
-    let (client, process) = Process::serve(&project);
+    let (client, process) = Process::serve(project);
     let mut load = Load::new(client, &site, &other);
+    load.healthy.extend(healthy);
+    load.misbehaving.extend(misbehaving);
 
     load.fill_stacks();
     load.run(WARM_UP_CALLS);

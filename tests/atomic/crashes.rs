@@ -72,7 +72,7 @@ pub fn with_fault(
         &format!("trace={system_call}"),
         "-e",
         &inject,
-        Project::BINARY,
+        Project::binary(),
     ]);
     let run = project.finish(strace.args(arguments));
     let trace =

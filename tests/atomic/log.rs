@@ -78,7 +78,7 @@ mod external {
         strace.args(["-fqqy", "--seccomp-bpf", "-o", &project.beside("trace")]);
         strace.args(["-e", "trace=fdatasync", "-e"]);
         strace.arg(format!("inject=fdatasync:{fault}"));
-        strace.args([Project::BINARY, "mcp:serve"]);
+        strace.args([Project::binary(), "mcp:serve"]);
         McpClient::start(strace)
     }
 

@@ -134,7 +134,7 @@ pub fn serve(project: &Project) -> McpClient {
     shell.args([
         "-c",
         "echo $$ >../pid && exec \"$0\" mcp:serve",
-        Project::BINARY,
+        Project::binary(),
     ]);
     McpClient::start(shell)
 }

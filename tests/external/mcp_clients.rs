@@ -79,7 +79,7 @@ fn lists_and_calls(project: &Project, client: &mut Command) {
         .map(|(tool, arguments, _)| json!([tool, arguments]))
         .collect();
     let report = project
-        .finish(client.args([&calls.to_string(), Project::BINARY, "mcp:serve"]))
+        .finish(client.args([&calls.to_string(), Project::binary(), "mcp:serve"]))
         .success()
         .json();
 

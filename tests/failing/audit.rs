@@ -106,7 +106,7 @@ fn a_command_says_that_its_call_was_not_recorded() {
     limited.args([
         "-c",
         "ulimit -f 0; exec \"$0\" tool:call ping",
-        Project::BINARY,
+        Project::binary(),
     ]);
     let run = project.finish(&mut limited).success();
     assert_contains(&run.stderr, &["not recorded", "File too large"]);

@@ -109,7 +109,7 @@ mod external {
         let trace = project.beside("trace");
         let mut strace = project.program(system_program("strace"));
         strace.args(["-fqqy", "-o", &trace]).args(options);
-        let run = project.finish(strace.arg(Project::BINARY).args(arguments));
+        let run = project.finish(strace.arg(Project::binary()).args(arguments));
         (run, fs::read_to_string(trace).unwrap())
     }
 

@@ -118,7 +118,7 @@ mod external {
                 "sh",
                 "-c",
                 script,
-                Project::BINARY,
+                Project::binary(),
             ]);
             assert_eq!(project.finish(&mut command).outcome().ok(), 7);
         }

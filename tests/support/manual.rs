@@ -24,6 +24,42 @@ impl Manual {
         Self(text)
     }
 
+    /// Runs every `sh` block in turn, and checks what it prints. CONTRIBUTING.md has the rules.
+    pub fn follow(&self, project: &Project) {
+        let mut shell = Shell::start(project);
+        let mut printed = None;
+        let parts = Vec::from_iter(self.0.split("\n```"));
+        for pair in parts.chunks_exact(2) {
+            let (prose, (language, block)) = (pair[0].trim(), pair[1].split_once('\n').unwrap());
+            let earlier = printed.take().filter(|_| !prose.contains("\n\n"));
+            let file = prose
+                .strip_suffix("`:")
+                .and_then(|it| it.rsplit_once("as `"));
+            match (
+                file.filter(|(_, name)| !name.contains('`')),
+                language,
+                earlier,
+            ) {
+                (Some((_, name)), ..) => {
+                    let save = format!("mkdir -p \"$(dirname {name})\"; cat >{name} <<'SAVED'");
+                    shell.run(&format!("{save}\n{block}\nSAVED"));
+                }
+                (None, "sh", _) => {
+                    let commands = Vec::from_iter(block.lines().map(with_expected_status));
+                    printed = Some(shell.run(&format!("{{\n{}\n}} 2>&1", commands.join("\n"))));
+                }
+                (None, "text", Some(printed)) => {
+                    for line in block.lines() {
+                        let is_shown = printed.lines().any(|it| holds_in_order(it, line));
+                        assert!(is_shown, "{line:?} is not in:\n{printed}");
+                    }
+                }
+                _ => {}
+            }
+        }
+        assert!(self.0.contains("\n```sh\n") && self.0.contains("\n```text\n"));
+    }
+
     /// The `sh` blocks below the heading that holds `title`, up to the next heading.
     #[track_caller]
     pub fn commands(&self, title: &str) -> String {
@@ -41,6 +77,19 @@ impl Manual {
     }
 }
 
+fn with_expected_status(line: &str) -> String {
+    match line.ends_with("# denied") || line.ends_with("# fails") {
+        true => format!("if {line}\nthen echo 'that should have failed'; exit 1; fi"),
+        false => line.to_owned(),
+    }
+}
+
+/// Whether `line` has each part of `wanted`, in which `…` stands for any text.
+fn holds_in_order(line: &str, wanted: &str) -> bool {
+    let mut parts = wanted.trim().split('…');
+    (parts.try_fold(line, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+}
+
 /// A bash that stops at the first command that fails. All that it has started ends with it.
 pub struct Shell {
     bash: Child,
@@ -51,8 +100,10 @@ pub struct Shell {
 
 impl Shell {
     pub fn start(project: &Project) -> Self {
-        let directory = Path::new(Project::BINARY).parent().unwrap().display();
-        let path = format!("{directory}:{}:/usr/sbin", std::env::var("PATH").unwrap());
+        let directory = Path::new(Project::binary()).parent().unwrap().display();
+        let stand_ins = project.beside("outside");
+        let rest = std::env::var("PATH").unwrap();
+        let path = format!("{directory}:{stand_ins}:{rest}:/usr/sbin");
         let errors = project.beside("errors");
         let mut bash = (project.program("bash").args(["-euo", "pipefail"]))
             .env("PATH", path)

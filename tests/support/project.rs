@@ -21,7 +21,12 @@ pub struct Project {
 }
 
 impl Project {
-    pub const BINARY: &str = env!("CARGO_BIN_EXE_toolcell");
+    /// The one that cargo has built, unless `TOOLCELL_TEST_BINARY` names an installed or an optimised one.
+    pub fn binary() -> &'static str {
+        static NAMED: std::sync::OnceLock<Option<String>> = std::sync::OnceLock::new();
+        let named = NAMED.get_or_init(|| env::var("TOOLCELL_TEST_BINARY").ok());
+        named.as_deref().unwrap_or(env!("CARGO_BIN_EXE_toolcell"))
+    }
 
     pub fn new() -> Self {
         Self::named("project")
@@ -159,7 +164,7 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = self.program(Self::BINARY);
+        let mut command = self.program(Self::binary());
         command.args(arguments);
         command
     }

@@ -81,14 +81,21 @@ impl<T: AtPath> ByPath<T> {
 
     fn places_above(&self, path: &Path) -> impl Iterator<Item = usize> + use<'_, T> {
         let sorted = self.sorted();
-        let end = sorted.partition_point(|node| self.path_of(node) <= path);
+        // Most lists have one entry, and ordering two paths costs more than all the rest.
+        let end = match sorted.len() {
+            1 => 1,
+            _ => sorted.partition_point(|node| self.path_of(node) <= path),
+        };
         let nearest = self.nearest_above(&sorted[..end], path);
         std::iter::successors(nearest, |at| sorted[*at].parent).map(|at| sorted[at].entry)
     }
 
     fn places_below(&self, path: &Path) -> impl Iterator<Item = usize> {
         let sorted = self.sorted();
-        let start = sorted.partition_point(|node| self.path_of(node) < path);
+        let start = match sorted.len() {
+            1 => 0,
+            _ => sorted.partition_point(|node| self.path_of(node) < path),
+        };
         let below = sorted[start..]
             .iter()
             .take_while(move |node| is_within(self.path_of(node), path));

@@ -158,7 +158,9 @@ impl Files {
             Some(Kind::Special) => Errno::NOTSUP,
             Some(Kind::File) | None => {
                 // What only leads to a grant is visible, but must not be read if it turns out to be a file.
-                self.require(&found.real, false, Access::Read)?;
+                if changes || self.view.authority.files.leads_to_grant(&found.real) {
+                    self.require(&found.real, false, Access::Read)?;
+                }
                 if found.kind.is_some() && (options.write || options.truncate) {
                     self.check_loss(&found.real)?;
                 }

@@ -13,13 +13,17 @@ impl Files {
     /// Notes that the call's result shows the file at `path`. A part of it does not show what has changed elsewhere.
     pub fn note_shown(&self, path: &str, is_whole: bool) -> Result<()> {
         if self.own_changes.shown.is_some() {
-            let found = self.view.locate(&Base::Preopen, path, true, Intent::Look)?;
+            // The file has nearly always just been opened under this very name.
+            let real = match &self.own_changes.last_read {
+                Some((opened, _)) if opened.as_os_str() == path => opened.clone(),
+                _ => (self.view.locate(&Base::Preopen, path, true, Intent::Look)?).real,
+            };
             match &self.view.shared {
                 // What a script reads, the model has not seen.
-                Some(shared) if shared.is_inner && is_whole => shared.note_read_whole(found.real),
+                Some(shared) if shared.is_inner && is_whole => shared.note_read_whole(real),
                 Some(shared) if shared.is_inner => {}
-                _ if is_whole || !self.own_changes.is_outdated(&found.real) => {
-                    self.own_changes.show_as_read(&found.real);
+                _ if is_whole || !self.own_changes.is_outdated(&real) => {
+                    self.own_changes.show_as_read(&real);
                 }
                 _ => {}
             }

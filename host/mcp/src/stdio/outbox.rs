@@ -2,12 +2,14 @@
 //!
 //! Messages that are queued while a write is under way leave together in the next write.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::{io, mem};
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 use toolcell_core::{Backlog, Unread};
 
@@ -25,6 +27,8 @@ struct State {
     unsent: Vec<u8>,
     /// Counts `unsent` in the backlog.
     unread: Unread,
+    /// The writer lies here while no write is under way.
+    idle_writer: Option<Writer>,
     closed: bool,
 }
 
@@ -34,6 +38,7 @@ impl Outbox {
             state: Mutex::new(State {
                 unsent: Vec::new(),
                 unread: backlog.hold(0),
+                idle_writer: None,
                 closed: false,
             }),
             filled: Notify::new(),
@@ -42,6 +47,40 @@ impl Outbox {
     }
 
     pub(super) fn push(&self, message: &impl Serialize) -> io::Result<()> {
+        self.queue(message)?;
+        self.filled.notify_one();
+        Ok(())
+    }
+
+    /// Pushes a message that no other is about to follow. It is written at once if it can be, since the client is waiting,
+    /// and the writer's task may first have to wake a thread.
+    pub(super) fn push_last(&self, message: &impl Serialize) -> io::Result<()> {
+        self.queue(message)?;
+        if !self.write_without_waiting() {
+            self.filled.notify_one();
+        }
+        Ok(())
+    }
+
+    /// Gives true if nothing is left to write. An error is left for the writer's task to meet.
+    fn write_without_waiting(&self) -> bool {
+        let state = &mut *self.state.lock();
+        let Some(writer) = &mut state.idle_writer else {
+            return false;
+        };
+        let (mut writer, context) = (Pin::new(writer), &mut Context::from_waker(Waker::noop()));
+        if let Poll::Ready(Ok(written)) = writer.as_mut().poll_write(context, &state.unsent) {
+            state.unsent.drain(..written);
+        }
+        let is_done =
+            state.unsent.is_empty() && matches!(writer.poll_flush(context), Poll::Ready(Ok(())));
+        if is_done {
+            state.unread = self.backlog.hold(0);
+        }
+        is_done
+    }
+
+    fn queue(&self, message: &impl Serialize) -> io::Result<()> {
         let mut state = self.state.lock();
         let start = state.unsent.len();
         serde_json::to_writer(&mut state.unsent, message)
@@ -49,8 +88,6 @@ impl Outbox {
         state.unsent.push(b'\n');
         let added = state.unsent.len() - start;
         state.unread.add(added);
-        drop(state);
-        self.filled.notify_one();
         Ok(())
     }
 
@@ -67,9 +104,11 @@ impl Outbox {
     pub(super) async fn write_to(self: Arc<Self>, mut writer: Writer) -> io::Result<()> {
         let mut batch = Vec::new();
         loop {
+            self.state.lock().idle_writer = Some(writer);
             self.filled.notified().await;
             let (_unread, closed) = {
                 let mut state = self.state.lock();
+                writer = (state.idle_writer.take()).ok_or(io::ErrorKind::NotConnected)?;
                 mem::swap(&mut state.unsent, &mut batch);
                 let unread = mem::replace(&mut state.unread, self.backlog.hold(0));
                 (unread, state.closed)

@@ -181,7 +181,11 @@ impl Transport<RoleServer> for LineTransport {
             message = self.batches.settle(&id, message);
             self.batches.send_ready(&self.outbox);
         }
-        future::ready(message.map_or(Ok(()), |message| self.outbox.push(&message)))
+        future::ready(match message {
+            Some(message) if self.unanswered.weights.is_empty() => self.outbox.push_last(&message),
+            Some(message) => self.outbox.push(&message),
+            None => Ok(()),
+        })
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {

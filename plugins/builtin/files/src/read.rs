@@ -228,6 +228,9 @@ fn page(
 ) -> io::Result<(String, bool)> {
     let most_bytes = range.most_bytes;
     let mut bytes = reader.read_up_to(most_bytes + 1)?;
+    if bytes.len() <= most_bytes && range.line_count.is_none() && !range.is_numbered {
+        return Ok((utf8(bytes, first_line, reader.form)?, true));
+    }
     let widest_number = format!("{}\t", first_line + most_bytes as u64).len();
     let number_bytes = if range.is_numbered { widest_number } else { 0 };
     let fits = |(earlier, end): &(usize, usize)| end + earlier * number_bytes <= most_bytes;

@@ -133,13 +133,17 @@ pub fn each_file(
         return Ok(Passed::default().no_matches());
     }
     let prefix = show::prefix(path);
+    let mut files = Opener {
+        top: &top,
+        last: None,
+    };
     let passed = walk(&top, path, filter, page, &mut |below, kind, page| {
         if kind != Kind::RegularFile {
             return ControlFlow::Continue(());
         }
         let name = [&prefix, below].concat();
         let shown = show::one_line(&name);
-        let file = top.open_below(below);
+        let file = files.open(below);
         match file.and_then(|file| visit(&file, &path.join(below), &shown, page)) {
             Ok(flow) => return flow,
             Err(error) if error.kind() == ErrorKind::InvalidData => page.note_binary(&shown),
@@ -148,6 +152,26 @@ pub fn each_file(
         ControlFlow::Continue(())
     });
     Ok(passed?.no_matches())
+}
+
+/// Opens files from their own directory, since the host looks at each name of a path.
+struct Opener<'a> {
+    top: &'a Handle,
+    /// The directory of the last file, with its path below the top.
+    last: Option<(String, Handle)>,
+}
+
+impl Opener<'_> {
+    fn open(&mut self, below: &str) -> io::Result<Handle> {
+        let Some((directory, name)) = below.rsplit_once('/') else {
+            return self.top.open_below(below);
+        };
+        let last = match self.last.take() {
+            Some(last) if last.0 == directory => last,
+            _ => (directory.to_owned(), self.top.open_below(directory)?),
+        };
+        self.last.insert(last).1.open_below(name)
+    }
 }
 
 impl Walk<'_> {
