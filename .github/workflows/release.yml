@@ -12,6 +12,7 @@ permissions:
 jobs:
   build:
     strategy:
+      fail-fast: false
       matrix:
         include:
           - { runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
@@ -28,6 +29,7 @@ jobs:
         uses: PyO3/maturin-action@v1
         with:
           maturin-version: v1.17.3
+          rust-toolchain: "1.95"
           target: ${{ matrix.target }}
           # On Linux it builds in a container with this glibc, so that the binary runs on older systems too.
           manylinux: 2_28

@@ -37,7 +37,7 @@ pub const WORKLOADS: &[Workload] = &[
         start: traces,
     },
     Workload {
-        name: "company: memory after a call by each subject",
+        name: "company: memory after 10,000 calls",
         contenders: ["10,000 subjects", "2,000 subjects"],
         figures: &[("MiB", AtMost(1.1))],
         start: subjects,
@@ -183,6 +183,7 @@ fn traces(scratch: &Path) -> Result<[Round; 2]> {
     Ok([round(&["--traces"])?, round(&[])?])
 }
 
+/// Both make 10,000 calls, in one project that has every subject's folder.
 fn subjects(scratch: &Path) -> Result<[Round; 2]> {
     let issuer = Issuer::start()?;
     let project = Rc::new(project(scratch, "many", &issuer.tables())?);
@@ -196,7 +197,7 @@ fn subjects(scratch: &Path) -> Result<[Round; 2]> {
         Box::new(move || {
             let server = Server::start(&mut project.server())?;
             let mut connection = server.connect()?;
-            (tokens[..count].iter())
+            (tokens[..count].iter().cycle().take(tokens.len()))
                 .try_for_each(|token| connection.call(token, READ, TEXT.trim()))?;
             Ok(vec![peak_memory(&server.process)?])
         }) as Round

@@ -6,6 +6,7 @@ use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::by_path::{AtPath, ByPath};
 use crate::{Access, OffLimits};
 
 /// How many links, one inside another's target, a name may pass through.
@@ -13,9 +14,6 @@ const MAX_HOPS: usize = 4;
 /// How many names are followed further at each hop. Links that lead to each other's directories
 /// would multiply them without end.
 const MAX_NAMES_TO_FOLLOW: usize = 64;
-
-/// Every check looks up each directory above its path, so this has a quicker hash than the usual one.
-type LinksByPlace = HashMap<PathBuf, Vec<PathBuf>, foldhash::fast::RandomState>;
 
 /// Tells which links there are now.
 pub trait FindLinks: Debug + Send + Sync {
@@ -25,20 +23,30 @@ pub trait FindLinks: Debug + Send + Sync {
 /// Links, by the place that each leads to.
 #[derive(Debug, Default)]
 pub struct Links {
-    by_target: LinksByPlace,
+    by_target: ByPath<Link>,
     /// The same links, by each further link on their way. Replacing one of those would change where
     /// they lead.
-    by_waypoint: LinksByPlace,
+    by_waypoint: HashMap<PathBuf, Vec<PathBuf>>,
     /// What is closed by the other projects that the same search came upon, if there are any.
     pub closed_by_other_projects: Option<OffLimits>,
 }
 
+#[derive(Debug)]
+struct Link {
+    name: PathBuf,
+    target: PathBuf,
+}
+
+impl AtPath for Link {
+    fn path(&self) -> &Path {
+        &self.target
+    }
+}
+
 impl Links {
     pub fn add(&mut self, link: &Path, target: PathBuf, waypoints: Vec<PathBuf>) {
-        self.by_target
-            .entry(target)
-            .or_default()
-            .push(link.to_owned());
+        let name = link.to_owned();
+        self.by_target.push(Link { name, target });
         for waypoint in waypoints.into_iter().filter(|waypoint| waypoint != link) {
             self.by_waypoint
                 .entry(waypoint)
@@ -67,18 +75,10 @@ impl Links {
     }
 
     fn one_hop_from(&self, path: &Path) -> Vec<PathBuf> {
-        let mut names = Vec::new();
-        for (target, links) in path
-            .ancestors()
-            .filter_map(|place| self.by_target.get_key_value(place))
-        {
-            let below = || path.components().skip(target.components().count());
-            names.extend(
-                links
-                    .iter()
-                    .map(|link| link.components().chain(below()).collect::<PathBuf>()),
-            );
-        }
-        names
+        let through = |Link { name, target }: &Link| {
+            let below = path.components().skip(target.components().count());
+            name.components().chain(below).collect()
+        };
+        self.by_target.above(path).map(through).collect()
     }
 }

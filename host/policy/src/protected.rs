@@ -139,7 +139,7 @@ const EXECUTED: &[&str] = &[
 
 /// A path as the most forgiving file system compares it, so that no other spelling gets past a rule.
 pub fn fold(path: &Path) -> Cow<'_, str> {
-    let text = path.to_string_lossy();
+    let text = (path.to_str()).map_or_else(|| path.to_string_lossy(), Cow::Borrowed);
     if !text.is_ascii() {
         let visible = text.nfkc().filter(|c| c.is_ascii() || !text::is_hidden(*c));
         return visible
