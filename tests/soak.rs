@@ -22,7 +22,7 @@ const LIMITS: &str = "tools.spin.limits.timeout = '2ms'\n\
     tools.allocate.limits.memory = '4MiB'\n\
     tools.big_result.limits.output = '16KiB'";
 
-/// A tool, its arguments, and how its text has to start.
+/// A tool, its arguments, and how its text has to start. A `|` separates two right answers.
 type Case = (&'static str, Value, &'static str);
 
 struct Load {
@@ -125,7 +125,7 @@ impl Load {
                 };
                 let (tool, expected) = awaited.remove(&id).expect("a cancelled call gets no reply");
                 assert!(
-                    text_of(&reply["result"]).starts_with(expected),
+                    (expected.split('|')).any(|it| text_of(&reply["result"]).starts_with(it)),
                     "{tool}: {reply}"
                 );
             }

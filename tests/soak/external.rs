@@ -66,7 +66,8 @@ fn every_kind_of_plugin_stays_healthy_and_leaks_nothing() {
             json!({"path": "docs", "pattern": "ex"}),
             "docs/a.txt:1:text",
         ),
-        ("run_script", script(copy), r#"{"result":"text""#),
+        // Two of these may run at once, and then only one can commit.
+        ("run_script", script(copy), r#"{"result":"text"|conflict: "#),
         ("echo_echo", text.clone(), "hello"),
         ("javascript_echo", text.clone(), "hello"),
         ("python_echo", text.clone(), "hello"),
