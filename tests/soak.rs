@@ -4,6 +4,7 @@
 mod external;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -16,6 +17,8 @@ const WARM_UP_CALLS: usize = 2000;
 const DEFAULT_CALLS: usize = 2000;
 const IN_FLIGHT: usize = 8;
 const CANCEL_EVERY: usize = 50;
+/// 16 files for notes on running calls, and 16 directories for drafts.
+const MAX_SPARE_DESCRIPTORS: usize = 32;
 
 const LIMITS: &str = "tools.spin.limits.timeout = '2ms'\n\
     tools.download.limits.timeout = '10ms'\n\
@@ -133,12 +136,24 @@ impl Load {
     }
 }
 
+/// The open descriptors, without those that are kept for later calls. A server has as many of those as calls have ever
+/// written at once, which is a matter of chance, so they are held to their own limit.
+fn descriptors_in_use(process: &Process) -> usize {
+    let is_spare = |path: &PathBuf| {
+        let path = path.to_string_lossy();
+        path.contains("/running/call-") || path.contains("/data/drafts/")
+    };
+    let (spare, in_use): (Vec<_>, Vec<_>) = process.descriptors().into_iter().partition(is_spare);
+    assert!(spare.len() <= MAX_SPARE_DESCRIPTORS, "{spare:#?}");
+    in_use.len()
+}
+
 /// Resident memory in KiB, descriptors and threads, once they have been still for half a second.
 fn at_rest(process: &Process) -> [usize; 3] {
     let level = || {
         [
             process.status("VmRSS"),
-            process.descriptors().len(),
+            descriptors_in_use(process),
             process.status("Threads"),
         ]
     };
@@ -194,7 +209,8 @@ fn soak(project: &Project, tables: &str, healthy: Vec<Case>, misbehaving: Vec<Ca
         warm.iter()
             .zip(end)
             .all(|(warm, end)| end * 100 <= warm * 105),
-        "something grew by over 5%"
+        "something grew by over 5%; these are open: {:#?}",
+        process.descriptors()
     );
     assert_eq!(other.connections(), 0);
     load.client.close();
