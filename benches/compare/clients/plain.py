@@ -68,5 +68,6 @@ send({"id": 0, "method": "initialize", "params": hello})
 replies.readline()
 send({"method": "notifications/initialized"})
 for _ in sys.stdin:
-    print(json.dumps([median_microseconds(0), median_microseconds(PAUSE_SECONDS), calls_a_second()]), flush=True)
+    figures = [median_microseconds(0), median_microseconds(PAUSE_SECONDS), calls_a_second()]
+    print(json.dumps(figures), flush=True)
 server.kill()
