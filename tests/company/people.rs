@@ -96,7 +96,7 @@ fn no_subject_can_name_another_place_or_lift_a_protection() {
     for (subject, folder) in [
         ("auth0|Ann.b", "auth0%7C%41nn%2Eb"),
         ("..", "%2E%2E"),
-        ("../shared", "%2E%2E%2Fshared"),
+        ("../other", "%2E%2E%2Fother"),
         ("client.ci", "client%2Eci"),
         (".git", "%2Egit"),
         ("é\n", "%C3%A9%0A"),
@@ -272,12 +272,9 @@ fn a_link_in_another_persons_folder_tells_nothing() {
     let company = Company::start(STAFF);
     for subject in ["ann", "bob"] {
         write(&company, subject, &format!("home/{subject}/secret.txt"));
-        let link = |target, name| {
-            let place = company.project.path(&format!("home/{subject}/{name}"));
-            std::os::unix::fs::symlink(target, place).unwrap()
-        };
-        link("secret.txt", "latest");
-        link("../../shared", "common");
+        let project = &company.project;
+        project.link(&format!("home/{subject}/latest"), "secret.txt");
+        project.link(&format!("home/{subject}/common"), &project.path("shared"));
     }
     let said = |tool, path: &str| {
         let arguments = json!({"path": path, "paths": [path]});

@@ -102,7 +102,8 @@ export const everyday = tool({
     rmSync(path.dirname(top), { recursive: true });
     const order: string[] = [];
     await new Promise((done) => [
-      setTimeout(done, 5),
+      // The gap is wide, since a busy machine can stall between these two lines.
+      setTimeout(done, 500),
       setTimeout(() => order.push("timer")),
       queueMicrotask(() => order.push("job")),
     ]);
