@@ -56,7 +56,7 @@ async fn follow(
     // Recording may have to wait, and the result counts against its client meanwhile.
     let _unread = (call.backlog.as_ref().zip(ended.as_ref().ok()))
         .map(|(backlog, done)| backlog.hold(done.output.weight()));
-    record(recorder, ended).await
+    record(&mut recorder, ended).await
 }
 
 async fn stages(

@@ -48,7 +48,7 @@ pub struct Recorder<'a> {
     pub watch: Option<Arc<Watch>>,
 }
 
-pub async fn record(mut recorder: Recorder<'_>, ended: Result<Done, Halt>) -> Receipt {
+pub async fn record(recorder: &mut Recorder<'_>, ended: Result<Done, Halt>) -> Receipt {
     let cx = recorder.cx;
     recorder.collect_activity();
     let reason = ended.as_ref().err().map(|halt| halt.reason);

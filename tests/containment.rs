@@ -10,6 +10,7 @@ mod network;
 pub mod process;
 #[cfg(target_os = "linux")]
 mod releasing;
+mod spares;
 mod text;
 mod transfers;
 mod watched;

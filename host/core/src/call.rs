@@ -8,7 +8,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    AllowedTools, Approval, ApprovalRequest, Approver, Backlog, Flow, Share, ShownFiles, trace,
+    AllowedTools, Approval, ApprovalRequest, Approver, Backlog, Flow, Pause, Share, ShownFiles,
+    trace,
 };
 
 /// Receives a call's events as they happen. It must not block.
@@ -51,6 +52,9 @@ pub struct Call {
     /// What the server's client has yet to read.
     #[doc(hidden)]
     pub backlog: Option<Arc<Backlog>>,
+    /// When the server's client next waits for nothing, where that can be told.
+    #[doc(hidden)]
+    pub pause: Option<Arc<Pause>>,
     /// The files that the call's connection or run has been shown.
     #[doc(hidden)]
     pub shown: Option<Arc<ShownFiles>>,
@@ -67,6 +71,7 @@ pub struct Caller {
     /// Tells a server's clients, and each one's subjects, apart. None where there is only one client.
     pub client: Option<String>,
     pub backlog: Option<Arc<Backlog>>,
+    pub pause: Option<Arc<Pause>>,
     pub shown: Option<Arc<ShownFiles>>,
 }
 
@@ -76,6 +81,7 @@ impl From<&Call> for Caller {
             client: (call.share.as_ref())
                 .map_or_else(|| call.client.clone(), |share| Some(share.id().to_owned())),
             backlog: call.backlog.clone(),
+            pause: call.pause.clone(),
             shown: call.shown.clone(),
         }
     }
@@ -99,6 +105,7 @@ impl Call {
             reaches_unlisted: false,
             share: None,
             backlog: None,
+            pause: None,
             shown: None,
             request: None,
             model_id: None,

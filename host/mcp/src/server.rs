@@ -15,7 +15,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use toolcell_core::{
-    AllowedTools, Backlog, Call, CancellationToken, Denial, Error, ErrorKind, Flow, Output,
+    AllowedTools, Backlog, Call, CancellationToken, Denial, Error, ErrorKind, Flow, Output, Pause,
     ShownFiles, Toolbox, text,
 };
 
@@ -61,6 +61,8 @@ pub(crate) struct Server {
     pub(crate) tickets: Arc<Tickets>,
     /// What the client has yet to read. The transport counts each message until it is written.
     pub(crate) backlog: Arc<Backlog>,
+    /// When the client next waits for nothing. None over HTTP, where another client may be waiting then.
+    pub(crate) pause: Option<Arc<Pause>>,
     /// The files that the client has been shown. None over HTTP, where many conversations share one client.
     pub(crate) shown: Option<Arc<ShownFiles>>,
     /// The tools that the user has allowed for this connection. None over HTTP, for the same reason.
@@ -83,6 +85,7 @@ impl Server {
             log_threshold: LogThreshold::default(),
             tickets: Arc::default(),
             backlog: Arc::default(),
+            pause: None,
             shown: None,
             allowed: None,
             flow: None,
@@ -214,6 +217,7 @@ impl ServerHandler for Server {
             .map(|key| key.as_str().unwrap_or_default().to_owned());
         call.request = traced::request(&context).map(Box::new);
         call.backlog = Some(self.backlog.clone());
+        call.pause.clone_from(&self.pause);
         call.shown.clone_from(&self.shown);
         call.allowed.clone_from(&self.allowed);
         call.flow.clone_from(&self.flow);

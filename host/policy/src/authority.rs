@@ -167,14 +167,10 @@ impl Authority {
     ) -> Option<&'a Path> {
         let client = self.client.as_ref()?;
         let (scope, grant) = (client.files.as_ref()?, self.files.grant());
-        // One from further out, such as a linked home directory, only spells the way here.
-        let is_near =
-            |link: &Path| link.starts_with(&grant.root) || grant.paths.above(link).next().is_some();
-        let is_named = |link: &PathBuf| {
-            client.links.contains(link) || grant.paths.iter().any(|it| it.links.contains(link))
-        };
-        let hidden = (links.iter())
-            .find(|link| is_near(link) && !scope.allows(link, Access::Read) && !is_named(link))?;
+        let is_named = |link: &PathBuf| client.links.contains(link) || grant.names_link(link);
+        let hidden = (links.iter()).find(|link| {
+            grant.is_near(link) && !scope.allows(link, Access::Read) && !is_named(link)
+        })?;
         let alias = aliases.iter().find(|alias| alias.starts_with(hidden));
         Some(alias.unwrap_or(hidden))
     }

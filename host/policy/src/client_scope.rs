@@ -38,9 +38,7 @@ fn folder_name(segment: &str) -> String {
     if segment.len() <= MAX_NAME_BYTES {
         return segment.to_owned();
     }
-    let digits = Sha256::digest(segment).into_iter();
-    let digits = String::from_iter(digits.map(|byte| format!("{byte:02x}")));
-    format!("sha256.{digits}")
+    format!("sha256.{}", hex::encode(Sha256::digest(segment)))
 }
 
 #[derive(Debug, PartialEq)]

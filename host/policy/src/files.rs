@@ -150,12 +150,19 @@ impl FileGrant {
         let mut names = links
             .map(|links| links.names_of(path, access))
             .unwrap_or_default();
-        // An alias from further out, such as through a linked home directory, only spells the way here.
-        let is_near = |alias: &&PathBuf| {
-            is_within(alias, &self.root) || self.paths.above(alias).next().is_some()
-        };
-        names.extend(aliases.iter().filter(is_near).cloned());
+        names.extend(aliases.iter().filter(|it| self.is_near(it)).cloned());
         names
+    }
+
+    /// Whether `name` lies in the project or in a granted path. One from further out, such as through a linked home
+    /// directory, only spells the way here.
+    pub(crate) fn is_near(&self, name: &Path) -> bool {
+        is_within(name, &self.root) || self.paths.above(name).next().is_some()
+    }
+
+    /// Whether a granted path was named through the link at `path`.
+    pub(crate) fn names_link(&self, path: &Path) -> bool {
+        (self.paths.iter()).any(|granted| granted.links.iter().any(|link| link == path))
     }
 
     /// The start of `name`, another name of `path`, in which `granted` has lifted any protection.
@@ -339,12 +346,7 @@ impl FileAuthority {
 
     /// Whether the link at `path` may be followed. Where it leads is checked by itself.
     pub fn may_follow(&self, path: &Path) -> Result<(), Cause> {
-        if self
-            .grant
-            .paths
-            .iter()
-            .any(|granted| granted.links.iter().any(|link| link == path))
-        {
+        if self.grant.names_link(path) {
             return Ok(());
         }
         self.grant.check(path, &[], true, Access::Read)

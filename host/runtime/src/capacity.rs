@@ -8,6 +8,10 @@ pub const MAX_RUNNING: usize = 32;
 pub const MAX_CALLING: usize = MAX_TRANSACTIONS * MAX_CALL_DEPTH;
 /// How many instances of built servers are kept between calls.
 pub const MAX_KEPT: usize = 16;
+/// How many instances belong to no call: the spare, and one that waits to be dropped.
+pub const MAX_IDLE: usize = 2;
+/// How much of an instance's memory the pool keeps for the next one, instead of giving it back to the system.
+pub const RESIDENT_BYTES: u64 = 8 << 20;
 /// How many of the host's handles one call may hold.
 pub const MAX_HANDLES: usize = 1024;
 pub const MAX_MEMORIES: u32 = 8;

@@ -21,6 +21,7 @@ use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 use crate::compiler;
 use crate::engine::Engine;
 use crate::sandbox::Sandbox;
+use crate::spare::Blueprint;
 use crate::stopgap::{Haste, Stopgaps};
 
 /// Code up to this size is copied into memory, where nothing that happens to its file can reach it. Larger code is
@@ -46,7 +47,7 @@ pub struct Code {
 
 /// A plugin's code, ready to be instantiated.
 pub struct LinkedCode {
-    pub pre: InstancePre<Sandbox>,
+    pub blueprint: Arc<Blueprint>,
     origin: Origin,
 }
 
@@ -59,6 +60,13 @@ enum Origin {
 }
 
 impl LinkedCode {
+    fn new(pre: InstancePre<Sandbox>, origin: Origin) -> Self {
+        // Only a call checks that mapped code is intact, and dropping an instance may read from it.
+        let may_idle = !matches!(origin, Origin::Mapped(_));
+        let blueprint = Blueprint::new(pre, may_idle);
+        Self { blueprint, origin }
+    }
+
     /// Whether the code should still be run. Running it from a file that was cut short would kill the process.
     pub fn is_current(&self) -> bool {
         match &self.origin {
@@ -70,7 +78,7 @@ impl LinkedCode {
 }
 
 pub fn export_index(
-    pre: &InstancePre<Sandbox>,
+    Blueprint { pre, .. }: &Blueprint,
     interface: Option<&str>,
     export: &str,
 ) -> Result<ComponentExportIndex, Error> {
@@ -116,6 +124,22 @@ impl Code {
         }
     }
 
+    /// The plugin's code from the cache or, if that has none and there is `haste`, a stopgap.
+    pub async fn linked(
+        self: &Arc<Self>,
+        digest: Digest,
+        haste: Haste,
+        progress: &Progress,
+    ) -> Result<LinkedCode, Error> {
+        if let Some(code) = self.cache.open(&self.code_name(digest)?) {
+            return self.link(code);
+        }
+        match self.stopgap(digest, haste).await {
+            Some(stopgap) => Ok(stopgap),
+            None => self.link(self.cached(digest, progress).await?),
+        }
+    }
+
     /// Code that serves while the plugin is compiled in the background. None if the caller can wait, or need not.
     pub async fn stopgap(self: &Arc<Self>, digest: Digest, haste: Haste) -> Option<LinkedCode> {
         if haste == Haste::None || self.cache.open(&self.code_name(digest).ok()?).is_some() {
@@ -126,8 +150,7 @@ impl Code {
         let engine = self.engine().ok()?;
         let made = self.stopgaps.of(digest, &self.store, engine, replace);
         let (pre, is_replaced) = made.await?;
-        let origin = Origin::Stopgap(is_replaced);
-        Some(LinkedCode { pre, origin })
+        Some(LinkedCode::new(pre, Origin::Stopgap(is_replaced)))
     }
 
     fn code_name(&self, digest: Digest) -> Result<String, Error> {
@@ -184,7 +207,7 @@ impl Code {
         let pre = engine.linker.instantiate_pre(&component).map_err(|error| {
             Error::new(format!("{error}; toolcell provides WASI 0.2, wasi:config and wasi:logging, so compose any other import into the component first"))
         })?;
-        Ok(LinkedCode { pre, origin })
+        Ok(LinkedCode::new(pre, origin))
     }
 }
 

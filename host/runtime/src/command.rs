@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use toolcell_broker::Broker;
 use toolcell_core::{ErrorKind, Output, ToolError, text};
 use toolcell_policy::{Access, Authority, CommandLine, ToolTable, Word};
-use wasmtime::component::{ComponentExportIndex, InstancePre};
+use wasmtime::component::ComponentExportIndex;
 use wasmtime_wasi::I32Exit;
 
 use crate::engine::Engine;
-use crate::sandbox::Sandbox;
+use crate::spare::Blueprint;
 use crate::wasi::stdio::{Console, Printed};
 
 /// The preview 1 adapter keeps arguments and variables in one page of memory, beside its own data.
@@ -63,17 +63,17 @@ impl Invocation {
     pub(crate) async fn run(
         &self,
         engine: &Engine,
-        (pre, export): (&InstancePre<Sandbox>, ComponentExportIndex),
+        (code, export): (&Arc<Blueprint>, ComponentExportIndex),
         arguments: Value,
         broker: &Arc<Broker>,
     ) -> Result<Output, ToolError> {
         let console = Arc::new(self.console(&arguments, broker.authority())?);
         drop(arguments);
         let guests_console = console.clone();
-        let ended = engine.run(pre, broker, 1, move |store, pre| {
+        let ended = engine.run(code, broker, 1, move |store, start| {
             Box::pin(async move {
                 store.data_mut().console = Some(guests_console);
-                let instance = pre.instantiate_async(&mut *store).await?;
+                let instance = start.instance(store).await?;
                 let run = instance.get_typed_func::<(), (Result<(), ()>,)>(&mut *store, &export)?;
                 match run.call_async(store, ()).await {
                     Ok((returned,)) => Ok(i32::from(returned.is_err())),

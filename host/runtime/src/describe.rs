@@ -14,11 +14,10 @@ use toolcell_core::{Error, Limits, text};
 use toolcell_schema::contract::{self, Described, Listed};
 use toolcell_schema::description::{Description, Kind};
 use toolcell_schema::wit::{self, Function, MAX_DESCRIPTION_BYTES, Withheld};
-use wasmtime::component::InstancePre;
 
 use crate::code::export_index;
 use crate::engine::Engine;
-use crate::sandbox::Sandbox;
+use crate::spare::Blueprint;
 
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -74,7 +73,7 @@ pub async fn describe(
     services: &Arc<Services>,
     bytes: &[u8],
     component: wit::Component,
-    pre: &InstancePre<Sandbox>,
+    code: &Arc<Blueprint>,
 ) -> Result<Known, Error> {
     let Some(interface) = contract::tools_export(&component).map(str::to_owned) else {
         let Some(run) = component.command_export().map(str::to_owned) else {
@@ -83,16 +82,16 @@ pub async fn describe(
         let no_tools = Listed::default();
         return Known::new(bytes, component.imports, no_tools, Entry::Command(run));
     };
-    let export = export_index(pre, Some(&interface), "describe")?;
+    let export = export_index(code, Some(&interface), "describe")?;
     let limits = Limits {
         timeout: DESCRIBE_TIMEOUT,
         ..Limits::default()
     };
     let broker = Broker::with_no_authority(services.clone(), limits);
-    let json = engine.run(pre, &broker, 1, move |store, pre| {
+    let json = engine.run(code, &broker, 1, move |store, start| {
         Box::pin(async move {
             store.data_mut().is_frozen = true;
-            let instance = pre.instantiate_async(&mut *store).await?;
+            let instance = start.instance(store).await?;
             Ok(instance
                 .get_typed_func::<(), (String,)>(&mut *store, &export)?
                 .call_async(store, ())

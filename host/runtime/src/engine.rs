@@ -7,13 +7,14 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use toolcell_broker::Broker;
 use toolcell_core::{Error, ToolError};
-use wasmtime::component::{InstancePre, Linker};
+use wasmtime::component::Linker;
 use wasmtime::{InstanceAllocationStrategy, Store, Strategy};
 
 use crate::layout::{Layout, code_config, pool};
 use crate::queue::Queue;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Running, Sandbox, Start};
 use crate::servers::Servers;
+use crate::spare::{Blueprint, Spare};
 use crate::ticker::Ticker;
 use crate::turns::Turns;
 use crate::{contract, contract_calls, contract_files, failure, preview1, wasi};
@@ -30,6 +31,7 @@ pub struct Engine {
     pub baseline: Option<wasmtime::Engine>,
     pub layout: Layout,
     pub servers: Servers,
+    spare: Spare,
     queue: Queue,
     ticker: Ticker,
     turns: Turns,
@@ -53,6 +55,7 @@ impl Engine {
         Ok(Self {
             linker: linker(&wasmtime)?,
             servers: Servers::new(),
+            spare: Spare::default(),
             queue: Queue::new(),
             ticker: Ticker::start(engines.collect())?,
             turns: Turns::new(),
@@ -62,32 +65,34 @@ impl Engine {
         })
     }
 
-    /// Runs `guest` in a new store for `code`. `weight` is how many bytes a byte of its result costs the host.
+    /// Runs `guest` on an instance of `code` that nothing has used. `weight` is how many bytes a byte of its result costs the host.
     pub async fn run<T: Send + 'static>(
         &self,
-        code: &InstancePre<Sandbox>,
+        code: &Arc<Blueprint>,
         broker: &Arc<Broker>,
         weight: usize,
-        guest: impl FnOnce(
-            &mut Store<Sandbox>,
-            InstancePre<Sandbox>,
-        ) -> BoxFuture<'_, wasmtime::Result<T>>
+        guest: impl FnOnce(&mut Store<Sandbox>, Start) -> BoxFuture<'_, wasmtime::Result<T>>
         + Send
         + 'static,
     ) -> Result<T, ToolError> {
-        let (store, code) = (|| Sandbox::new_store(code.engine(), broker), code.clone());
-        let ran = (self.run_in(store, drop, broker, weight, |store| guest(store, code))).await;
+        let made = || self.spare.take(code, broker);
+        let (spare, blueprint) = (self.spare.clone(), code.clone());
+        let after = |store| spare.retire(blueprint, store);
+        let ran = self.run_in(code, made, after, broker, weight, guest).await;
         ran.map(|(value, ())| value)
     }
 
-    /// Does the same in the store that `before` gives, and gives what `after` makes of the store.
+    /// Does the same on the instance that `made` gives, if it gives one. Gives what `after` makes of the store too.
     pub async fn run_in<T: Send + 'static, Rest: Send + 'static>(
         &self,
-        before: impl FnOnce() -> Store<Sandbox>,
-        after: fn(Store<Sandbox>) -> Rest,
+        code: &Blueprint,
+        made: impl FnOnce() -> Option<Running>,
+        after: impl FnOnce(Store<Sandbox>) -> Rest + Send + 'static,
         broker: &Arc<Broker>,
         weight: usize,
-        guest: impl FnOnce(&mut Store<Sandbox>) -> BoxFuture<'_, wasmtime::Result<T>> + Send + 'static,
+        guest: impl FnOnce(&mut Store<Sandbox>, Start) -> BoxFuture<'_, wasmtime::Result<T>>
+        + Send
+        + 'static,
     ) -> Result<(T, Rest), ToolError> {
         let limits = &broker.authority().limits;
         // A tool that calls others must not hold a slot that they wait for. The pool has room of its own for it.
@@ -96,7 +101,13 @@ impl Engine {
             false => Some(self.queue.admit(broker.caller(), limits.timeout).await?),
         };
         let _ticking = self.ticker.keep_ticking();
-        let mut store = before();
+        let (mut store, start) = match made() {
+            Some(Running { store, instance }) => (store, Start::Made(instance)),
+            None => (
+                Sandbox::new_store(code.pre.engine(), broker),
+                Start::New(code.pre.clone()),
+            ),
+        };
         store.set_hostcall_fuel(
             (limits.output as usize)
                 .saturating_mul(weight)
@@ -104,7 +115,7 @@ impl Engine {
         );
         let pace = store.data().pace.clone();
         let guest = Box::pin(async move {
-            let returned = guest(&mut store).await;
+            let returned = guest(&mut store, start).await;
             let lacked_memory = store.data().memory.was_refused();
             (returned, lacked_memory, after(store))
         });
@@ -142,6 +153,7 @@ pub fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Sandbox>> {
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     linker.allow_shadowing(true);
     wasi::files::link(&mut linker)?;
+    wasi::seed::link(&mut linker)?;
     wasi::sockets::link(&mut linker)?;
     wasi::config::link(&mut linker)?;
     wasi::logging::link(&mut linker)?;

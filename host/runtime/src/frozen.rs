@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtxBuilder};
 
+/// The seed of a frozen guest's hash tables.
+pub const SEED: (u64, u64) = (1, 0);
+
 /// Stops the clocks and fixes the random numbers, so that a plugin describes itself the same way to everyone.
 pub fn freeze(wasi: &mut WasiCtxBuilder) {
     wasi.wall_clock(Stopped)
         .monotonic_clock(Stopped)
         .secure_random(Deterministic::new((1..=255).collect()))
-        .insecure_random(Deterministic::new((1..=255).collect()))
-        .insecure_random_seed(1);
+        .insecure_random(Deterministic::new((1..=255).collect()));
 }
 
 struct Stopped;

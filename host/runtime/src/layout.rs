@@ -3,7 +3,8 @@
 use wasmtime::{Config, Enabled, PoolingAllocationConfig};
 
 use crate::capacity::{
-    MAX_CALLING, MAX_CORE_INSTANCES, MAX_KEPT, MAX_MEMORIES, MAX_RUNNING, MAX_TABLES,
+    MAX_CALLING, MAX_CORE_INSTANCES, MAX_IDLE, MAX_KEPT, MAX_MEMORIES, MAX_RUNNING, MAX_TABLES,
+    RESIDENT_BYTES,
 };
 
 /// How guests' memories are laid out. Compiled code suits only one.
@@ -41,7 +42,7 @@ pub fn code_config(layout: Layout) -> Config {
 /// The pool of instances. It has room for every running call and kept server to use its full share, so no plugin
 /// can drain it.
 pub fn pool() -> PoolingAllocationConfig {
-    let calls = (MAX_RUNNING + MAX_CALLING + MAX_KEPT) as u32;
+    let calls = (MAX_RUNNING + MAX_CALLING + MAX_KEPT + MAX_IDLE) as u32;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(calls)
         .total_stacks(calls)
@@ -58,7 +59,7 @@ pub fn pool() -> PoolingAllocationConfig {
         .max_component_instance_size(20 << 20)
         .max_unused_warm_slots((MAX_RUNNING + MAX_KEPT) as u32)
         .linear_memory_keep_resident(if PoolingAllocationConfig::is_pagemap_scan_available() {
-            8 << 20
+            RESIDENT_BYTES as usize
         } else {
             0
         })

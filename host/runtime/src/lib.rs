@@ -29,6 +29,7 @@ mod runtime;
 mod sandbox;
 mod saved_memory;
 mod servers;
+mod spare;
 mod stopgap;
 mod ticker;
 mod turns;

@@ -24,10 +24,14 @@ impl MemoryBudget {
 
     /// Charges for what an instance has allocated under its `earlier` budget.
     pub fn carry_over(&mut self, earlier: &Self) {
-        let used = earlier.limit - earlier.left;
+        let used = earlier.used();
         // The sum stays right even if this limit is below what is used.
         self.limit = self.limit.max(used);
         self.left = self.limit - used;
+    }
+
+    pub fn used(&self) -> u64 {
+        self.limit - self.left
     }
 
     pub fn left(&self) -> u64 {

@@ -8,15 +8,15 @@ use serde_json::Value;
 use toolcell_broker::{Broker, Guarantees, Runner};
 use toolcell_core::{Error, Output, ProblemKind, ToolError};
 use toolcell_schema::description::Description;
-use toolcell_store::{Digest, Sealed};
-use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
+use toolcell_store::Digest;
+use wasmtime::component::{ComponentExportIndex, Val};
 
 use crate::code::{Code, LinkedCode, Progress, export_index};
 use crate::command::Invocation;
 use crate::contract::{self, GuestError, GuestOutput};
 use crate::describe::{Entry, Known};
-use crate::sandbox::Sandbox;
-use crate::servers::Running;
+use crate::sandbox::Running;
+use crate::spare::Blueprint;
 use crate::stopgap::Haste;
 use crate::values;
 
@@ -67,7 +67,7 @@ impl Runner for CommandTool {
 
     async fn run(&self, arguments: Value, broker: &Arc<Broker>) -> Result<Output, ToolError> {
         let linked = self.plugin.linked().await?;
-        let program = (&linked.code.pre, linked.exports[0]);
+        let program = (&linked.code.blueprint, linked.exports[0]);
         let engine = self.plugin.code.engine()?;
         (self.invocation.run(engine, program, arguments, broker)).await
     }
@@ -111,27 +111,21 @@ impl Plugin {
         if let Some(linked) = self.still_linked() {
             return Ok(linked);
         }
-        let code = match self.code.stopgap(self.digest, self.haste).await {
-            Some(stopgap) => stopgap,
-            None => (self.code.link(self.cached_code().await?))
-                .map_err(|error| error.or_kind(ProblemKind::Plugin))?,
-        };
-        let pre = &code.pre;
+        let code = self.code.linked(self.digest, self.haste, &self.progress);
+        let code = (code.await).map_err(|error| error.or_kind(ProblemKind::Plugin))?;
+        let blueprint = &code.blueprint;
         let exports = match &self.entry {
-            Entry::Contract(interface) => vec![export_index(pre, Some(interface), "call")?],
-            Entry::Command(interface) => vec![export_index(pre, Some(interface), "run")?],
+            Entry::Contract(interface) => vec![export_index(blueprint, Some(interface), "call")?],
+            Entry::Command(interface) => vec![export_index(blueprint, Some(interface), "run")?],
             Entry::Plain(functions) => (functions.iter())
-                .map(|function| export_index(pre, function.interface.as_deref(), &function.export))
+                .map(|function| {
+                    export_index(blueprint, function.interface.as_deref(), &function.export)
+                })
                 .collect::<Result<_, _>>()?,
         };
         let linked = Arc::new(Linked { code, exports });
         *self.linked.write() = Some(linked.clone());
         Ok(linked)
-    }
-
-    async fn cached_code(&self) -> Result<Sealed, Error> {
-        let cached = self.code.cached(self.digest, &self.progress).await;
-        cached.map_err(|error| error.or_kind(ProblemKind::Plugin))
     }
 
     /// Links the plugin ahead of its first call, and compiles it if the cache lacks its code.
@@ -143,7 +137,8 @@ impl Plugin {
     pub async fn compile(&self) -> Result<(), Error> {
         if self.still_linked().is_none() {
             let _linking = self.linking.lock().await;
-            self.cached_code().await?;
+            let cached = self.code.cached(self.digest, &self.progress).await;
+            cached.map_err(|error| error.or_kind(ProblemKind::Plugin))?;
         }
         Ok(())
     }
@@ -167,31 +162,22 @@ impl Plugin {
     /// Calls the instance that is kept for this caller, and leaves it with the broker until the call has ended.
     async fn call_server(
         &self,
-        pre: InstancePre<Sandbox>,
+        code: &Blueprint,
         export: ComponentExportIndex,
         params: (String, String),
         broker: &Arc<Broker>,
     ) -> Result<Result<GuestOutput, GuestError>, ToolError> {
         let engine = self.code.engine()?;
         let mut visit = engine.servers.visit(self.digest, broker).await?;
-        let (store, instance) = visit
-            .running
-            .take()
-            .map(|it| (it.store, it.instance))
-            .unzip();
-        let before = || match store {
-            Some(mut store) => {
-                store.data_mut().hand_to(broker);
-                store
-            }
-            None => Sandbox::new_store(&engine.wasmtime, broker),
+        let kept = visit.running.take();
+        let made = || {
+            let mut running = kept?;
+            running.store.data_mut().hand_to(broker);
+            Some(running)
         };
-        let ran = engine.run_in(before, identity, broker, 1, move |store| {
+        let ran = engine.run_in(code, made, identity, broker, 1, move |store, start| {
             Box::pin(async move {
-                let instance = match instance {
-                    Some(instance) => instance,
-                    None => pre.instantiate_async(&mut *store).await?,
-                };
+                let instance = start.instance(store).await?;
                 Ok((
                     contract::call(store, instance, export, params).await?,
                     instance,
@@ -201,9 +187,7 @@ impl Plugin {
         let ((returned, instance), mut store) = ran.await?;
         // A server that has run out of memory would only fail again.
         if !store.data().memory.was_refused() {
-            let limits = broker.authority().limits;
-            let nobody = Broker::with_no_authority(broker.services().clone(), limits);
-            store.data_mut().hand_to(&nobody);
+            store.data_mut().hand_to_nobody();
             visit.running = Some(Running { store, instance });
             broker.hold_memory(Box::new(visit));
         }
@@ -217,7 +201,7 @@ impl Plugin {
         broker: &Arc<Broker>,
     ) -> Result<Output, ToolError> {
         let linked = self.linked().await?;
-        let (pre, exports) = (&linked.code.pre, &linked.exports);
+        let (code, exports) = (&linked.code.blueprint, &linked.exports);
         let Entry::Plain(functions) = &self.entry else {
             let params = (
                 self.description.tools[index].name.clone(),
@@ -227,15 +211,18 @@ impl Plugin {
             let limit = broker.authority().limits.output;
             let export = exports[0];
             if self.description.server.is_some() {
-                let returned = Box::pin(self.call_server(pre.clone(), export, params, broker));
+                let returned = Box::pin(self.call_server(code, export, params, broker));
                 return contract::result(returned.await?, limit);
             }
-            let returned = self.code.engine()?.run(pre, broker, 1, move |store, pre| {
-                Box::pin(async move {
-                    let instance = pre.instantiate_async(&mut *store).await?;
-                    contract::call(store, instance, export, params).await
-                })
-            });
+            let returned = self
+                .code
+                .engine()?
+                .run(code, broker, 1, move |store, start| {
+                    Box::pin(async move {
+                        let instance = start.instance(store).await?;
+                        contract::call(store, instance, export, params).await
+                    })
+                });
             return contract::result(returned.await?, limit);
         };
         let function = &functions[index];
@@ -252,9 +239,9 @@ impl Plugin {
         let result = self
             .code
             .engine()?
-            .run(pre, broker, weight, move |store, pre| {
+            .run(code, broker, weight, move |store, start| {
                 Box::pin(async move {
-                    let instance = pre.instantiate_async(&mut *store).await?;
+                    let instance = start.instance(store).await?;
                     let func = instance
                         .get_func(&mut *store, export)
                         .ok_or_else(|| wasmtime::format_err!("not a function"))?;

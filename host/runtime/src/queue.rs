@@ -106,6 +106,7 @@ mod tests {
             shown: None,
             client: Some(name.into()),
             backlog: None,
+            pause: None,
         });
         let (long, short) = (Duration::from_secs(60), Duration::from_millis(10));
         let mut slots = Vec::new();

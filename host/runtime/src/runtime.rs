@@ -117,7 +117,7 @@ impl Runtime {
             &self.services,
             &bytes,
             component,
-            &linked.pre,
+            &linked.blueprint,
         )
         .await?;
         let json =

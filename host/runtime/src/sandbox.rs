@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use toolcell_broker::{Broker, Stream};
 use toolcell_policy::SCRATCH_DIRECTORY;
-use wasmtime::component::ResourceTable;
+use wasmtime::component::{Instance, InstancePre, ResourceTable};
 use wasmtime::{Engine, Store};
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
@@ -40,6 +40,27 @@ pub struct Sandbox {
     pub pace: Arc<Pace>,
 }
 
+/// An instance, with the store that it lives in.
+pub struct Running {
+    pub store: Store<Sandbox>,
+    pub instance: Instance,
+}
+
+/// How a run comes by its instance.
+pub enum Start {
+    New(InstancePre<Sandbox>),
+    Made(Instance),
+}
+
+impl Start {
+    pub async fn instance(self, store: &mut Store<Sandbox>) -> wasmtime::Result<Instance> {
+        match self {
+            Self::New(pre) => pre.instantiate_async(store).await,
+            Self::Made(instance) => Ok(instance),
+        }
+    }
+}
+
 impl Sandbox {
     fn new(broker: &Arc<Broker>) -> Self {
         let mut sandbox = Self {
@@ -58,20 +79,32 @@ impl Sandbox {
         sandbox
     }
 
-    /// Gives a kept instance to another broker. Every handle that it had is closed, so none carries authority along.
+    /// Gives an instance to another broker. Every handle that it had is closed, so none carries authority along.
     pub fn hand_to(&mut self, broker: &Arc<Broker>) {
         let earlier = std::mem::replace(self, Self::new(broker));
         self.memory.carry_over(&earlier.memory);
+    }
+
+    /// Takes all authority from an instance that outlasts its call. Gives the broker that it has now.
+    pub fn hand_to_nobody(&mut self) -> Arc<Broker> {
+        let limits = self.broker.authority().limits;
+        let nobody = Broker::with_no_authority(self.broker.services().clone(), limits);
+        self.hand_to(&nobody);
+        nobody
     }
 
     pub fn new_store(engine: &Engine, broker: &Arc<Broker>) -> Store<Self> {
         let mut store = Store::new(engine, Self::new(broker));
         store.limiter(|sandbox| &mut sandbox.memory);
         store.set_max_component_handles(MAX_GUEST_HANDLES);
-        // Yielding lets other calls run, and lets the timeout and cancellation drop this one.
+        Self::keep_pace(&mut store);
+        store
+    }
+
+    /// Makes a guest that keeps computing yield. That lets other calls run, and lets the timeout and cancellation drop this one.
+    pub fn keep_pace(store: &mut Store<Self>) {
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|store| Ok(store.data().pace.on_tick()));
-        store
     }
 }
 

@@ -39,9 +39,9 @@ pub async fn after_loading(
     let broker = Broker::with_no_authority(services.clone(), limits);
     let saved = code
         .engine()?
-        .run(&linked.pre, &broker, 1, move |store, pre| {
+        .run(&linked.blueprint, &broker, 1, move |store, start| {
             Box::pin(async move {
-                let instance = pre.instantiate_async(&mut *store).await?;
+                let instance = start.instance(store).await?;
                 let load = instance
                     .get_typed_func::<(String,), (Result<(), String>,)>(&mut *store, "load")?;
                 if let Err(failure) = load.call_async(&mut *store, (bundle,)).await?.0 {

@@ -11,22 +11,15 @@ use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 use toolcell_broker::{Broker, Memory};
 use toolcell_core::{Owner, ToolError};
 use toolcell_store::Digest;
-use wasmtime::Store;
-use wasmtime::component::Instance;
 
 use crate::capacity::MAX_KEPT;
-use crate::sandbox::Sandbox;
+use crate::sandbox::Running;
 
 /// How many callers are remembered, so that each can be told that their server has restarted.
 const MAX_PLACES: usize = 1024;
 
 /// Whose instance it is: the plugin's name, and its caller.
 type Key = (String, Owner);
-
-pub struct Running {
-    pub store: Store<Sandbox>,
-    pub instance: Instance,
-}
 
 /// The code, and the revision of the grant, with which an instance started.
 type Version = (Digest, u64);

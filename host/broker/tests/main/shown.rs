@@ -14,6 +14,7 @@ async fn run(project: &Project, shown: &Arc<ShownFiles>) -> Arc<Broker> {
     broker.set_caller(Caller {
         client: None,
         backlog: None,
+        pause: None,
         shown: Some(shown.clone()),
     });
     broker

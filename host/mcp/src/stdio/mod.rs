@@ -48,9 +48,10 @@ async fn serve(
     server.shown = Some(Arc::default());
     server.allowed = Some(Arc::default());
     server.flow = Some(Arc::new(Flow::of_connection()));
-    let server = Arc::new(server);
     let outbox = Arc::new(Outbox::new(server.backlog.clone()));
     let transport = LineTransport::new(Inbox::new(reader), outbox.clone(), input_ended);
+    server.pause = Some(transport.pause.clone());
+    let server = Arc::new(server);
 
     // The writer is a separate task so that it runs on the worker threads, and a reply does not
     // have to wake the caller's thread.

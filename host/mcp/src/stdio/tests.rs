@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, Lines, duplex};
 use tokio::sync::Notify;
@@ -17,6 +18,7 @@ struct Tools {
     changed: Notify,
     release: Notify,
     cancelled: Notify,
+    rested: Arc<Notify>,
 }
 
 impl Tools {
@@ -41,6 +43,11 @@ impl Toolbox for Tools {
                 data: "AA==".into(),
                 mime_type: "image/png".into(),
             }])),
+            "pause" => {
+                let (pause, rested) = (call.pause.unwrap(), self.rested.clone());
+                pause.leave(move || rested.notify_one());
+                Ok(Output::Json(pause.is_near().to_string().into()))
+            }
             "panic" => panic!("on purpose"),
             "wait" => tokio::select! {
                 () = self.release.notified() => Ok(Output::Json("released".into())),
@@ -343,4 +350,26 @@ async fn a_stateless_client_calls_and_subscribes() {
     client.input.shutdown().await.unwrap();
     assert_eq!(client.receive().await["id"], 2);
     client.expect_clean_exit().await;
+}
+
+#[tokio::test]
+async fn a_pause_comes_once_no_call_is_running_even_if_the_client_listens() {
+    let mut client = Client::connect();
+    let listening = json!({"notifications": {"toolsListChanged": true}});
+    let listen = request(1, "subscriptions/listen", listening);
+    client.ask(stateless(listen)).await;
+    let is_near = |reply: Value| reply["result"]["content"][0]["text"] == "true";
+
+    assert!(is_near(
+        client.ask(stateless(call(2, "pause", json!(0)))).await
+    ));
+    soon(client.tools.rested.notified()).await;
+
+    client.send(stateless(call(3, "wait", json!(0)))).await;
+    assert!(!is_near(
+        client.ask(stateless(call(4, "pause", json!(0)))).await
+    ));
+    assert!(client.tools.rested.notified().now_or_never().is_none());
+    client.tools.release.notify_one();
+    soon(client.tools.rested.notified()).await;
 }

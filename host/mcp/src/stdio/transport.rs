@@ -3,7 +3,7 @@
 //! rmcp is told that input has ended only when every request has been answered or cancelled.
 //! No more is read while the client has too much to read, or too many requests without an answer.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::{future, io};
 
@@ -14,7 +14,7 @@ use rmcp::model::{
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
 use tokio::sync::Notify;
-use toolcell_core::CancellationToken;
+use toolcell_core::{CancellationToken, Pause};
 
 use super::batches::Batches;
 use super::inbox::{Inbox, Line, Received, Refusal};
@@ -32,6 +32,8 @@ const LISTING_BYTES: usize = 8 << 20;
 struct Unanswered {
     weights: HashMap<RequestId, usize>,
     bytes: usize,
+    /// Those that stay open for as long as the client listens.
+    subscriptions: HashSet<RequestId>,
 }
 
 impl Unanswered {
@@ -47,6 +49,12 @@ impl Unanswered {
 
     fn remove(&mut self, id: &RequestId) {
         self.bytes -= self.weights.remove(id).unwrap_or_default();
+        self.subscriptions.remove(id);
+    }
+
+    /// How many replies the client is waiting for.
+    fn awaited(&self) -> usize {
+        self.weights.len() - self.subscriptions.len()
     }
 
     fn is_full(&self) -> bool {
@@ -65,6 +73,7 @@ pub(super) struct LineTransport {
     input_ended: CancellationToken,
     /// Notified when the client may first be asked for its roots, and whenever it changes them.
     pub(super) roots_changed: Arc<Notify>,
+    pub(super) pause: Arc<Pause>,
 }
 
 impl LineTransport {
@@ -78,6 +87,7 @@ impl LineTransport {
             sent_a_request: false,
             input_ended,
             roots_changed: Arc::default(),
+            pause: Arc::default(),
         }
     }
 
@@ -91,6 +101,7 @@ impl LineTransport {
             Line::Batch(messages) => self.take_in_batch(messages),
         }
         self.batches.send_ready(&self.outbox);
+        self.pause.note_waiting(self.unanswered.awaited());
     }
 
     fn take_in_batch(&mut self, messages: Vec<Result<Received, Refusal>>) {
@@ -131,6 +142,8 @@ impl LineTransport {
                         error: error.into(),
                         id: Some(request.id.clone()),
                     });
+                } else if let ClientRequest::SubscriptionsListenRequest(_) = request.request {
+                    self.unanswered.subscriptions.insert(request.id.clone());
                 }
                 is_new
             }
@@ -181,11 +194,13 @@ impl Transport<RoleServer> for LineTransport {
             message = self.batches.settle(&id, message);
             self.batches.send_ready(&self.outbox);
         }
-        future::ready(match message {
-            Some(message) if self.unanswered.weights.is_empty() => self.outbox.push_last(&message),
+        let sent = match message {
+            Some(message) if self.unanswered.awaited() == 0 => self.outbox.push_last(&message),
             Some(message) => self.outbox.push(&message),
             None => Ok(()),
-        })
+        };
+        self.pause.note_waiting(self.unanswered.awaited());
+        future::ready(sent)
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {

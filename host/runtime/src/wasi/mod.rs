@@ -5,5 +5,6 @@ mod file_streams;
 pub mod files;
 pub mod http;
 pub mod logging;
+pub mod seed;
 pub mod sockets;
 pub mod stdio;
