@@ -354,3 +354,14 @@ mod external {
         assert_eq!(add_one(&HttpServer::start(container())), 3);
     }
 }
+
+#[test]
+fn the_work_that_a_release_is_optimised_for_can_be_done() {
+    let project = Project::new();
+    project.mkdir("../bin");
+    symlink(Project::binary(), project.beside("bin/toolcell")).unwrap();
+    let path = format!("{}:{}", project.beside("bin"), env::var("PATH").unwrap());
+    let mut training = project.program("python3");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/training.py");
+    (project.finish(training.args([script, "1"]).env("PATH", path))).success();
+}

@@ -20,20 +20,24 @@ jobs:
           - { runner: macos-15-intel, target: x86_64-apple-darwin }
           - { runner: macos-15, target: aarch64-apple-darwin }
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 90
+    timeout-minutes: 150
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
       - name: Build the wheel
         uses: PyO3/maturin-action@v1
         with:
           maturin-version: v1.17.3
           rust-toolchain: "1.95"
+          rustup-components: llvm-tools
           target: ${{ matrix.target }}
           # On Linux it builds in a container with this glibc, so that the binary runs on older systems too.
           manylinux: 2_28
-          args: --out wheels
+          args: --pgo --interpreter python3.11 --out wheels
       - name: Put its binary in an archive and an npm package
         run: deploy/release release wheels/*.whl
       - name: Install each, and make a call with it

@@ -38,7 +38,7 @@ pub fn serve_stock(component: &Path) -> Result<()> {
 }
 
 /// Pooled instances, whose memory stays resident and is reset only where it was written.
-pub fn bare(component: &Path) -> Result<Echo> {
+pub fn bare() -> Config {
     let mut pool = PoolingAllocationConfig::new();
     pool.table_elements(50_000)
         .max_core_instance_size(2 << 20)
@@ -46,12 +46,11 @@ pub fn bare(component: &Path) -> Result<Echo> {
         .linear_memory_keep_resident(8 << 20)
         .table_keep_resident(1 << 20)
         .pagemap_scan(Enabled::Auto);
-    Echo::new(
-        Config::new()
-            .allocation_strategy(pool)
-            .memory_guaranteed_dense_image_size(64 << 20),
-        component,
-    )
+    let mut config = Config::new();
+    config
+        .allocation_strategy(pool)
+        .memory_guaranteed_dense_image_size(64 << 20);
+    config
 }
 
 pub struct Echo {
@@ -60,7 +59,7 @@ pub struct Echo {
 }
 
 impl Echo {
-    fn new(config: &Config, component: &Path) -> Result<Self> {
+    pub fn new(config: &Config, component: &Path) -> Result<Self> {
         let engine = Engine::new(config)?;
         let component = Component::from_file(&engine, component)?;
         let mut linker = Linker::new(&engine);
@@ -84,6 +83,8 @@ impl Echo {
             table: ResourceTable::new(),
         };
         let mut store = Store::new(self.linked.engine(), guest);
+        // It matters only to code that checks for interruption, which traps at once without it.
+        store.set_epoch_deadline(1);
         let instance = self.linked.instantiate_async(&mut store).await?;
         let echo = instance.get_typed_func::<(&str,), (String,)>(&mut store, &self.export)?;
         Ok(echo.call_async(&mut store, (text,)).await?.0)

@@ -68,7 +68,8 @@ pub const WORKLOADS: &[Workload] = &[
     },
 ];
 
-fn note() -> String {
+/// The 4 KiB that a client reads.
+pub fn note() -> String {
     (0..64).map(|line| format!("{line:.<63}\n")).collect()
 }
 

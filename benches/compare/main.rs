@@ -5,6 +5,7 @@ mod client;
 mod company;
 mod everyday;
 mod fairness;
+mod floor;
 mod flow;
 mod history;
 mod http;

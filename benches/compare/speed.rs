@@ -11,8 +11,9 @@ use toolcell::{Call, Output, Toolbox, Toolcell};
 
 use crate::Target::{AtLeast, AtMost};
 use crate::client::{Client, Exchange};
+use crate::floor::Floor;
 use crate::project::{Project, fixture};
-use crate::{ROUND, Result, Round, Workload, baselines};
+use crate::{ROUND, Result, Round, Workload, baselines, everyday};
 
 const IN_FLIGHT: usize = 16;
 const SPINNERS: usize = 8;
@@ -29,6 +30,18 @@ pub const WORKLOADS: &[Workload] = &[
         contenders: ["toolcell", "bare"],
         figures: &[("µs a call", AtMost(1.25))],
         start: |scratch| echo_in_process(scratch, "javascript"),
+    },
+    Workload {
+        name: "The floor of a Rust echo",
+        contenders: ["floor", "bare"],
+        figures: &[("µs a call", AtMost(1.75))],
+        start: |scratch| floor_of_echo(scratch, "echo"),
+    },
+    Workload {
+        name: "The floor of a JavaScript echo",
+        contenders: ["floor", "bare"],
+        figures: &[("µs a call", AtMost(1.25))],
+        start: |scratch| floor_of_echo(scratch, "javascript"),
     },
     Workload {
         name: "Python echo through the library",
@@ -105,7 +118,6 @@ fn echo_in_process(scratch: &Path, plugin: &str) -> Result<[Round; 2]> {
             .home(project.home)
             .load(),
     )?;
-    let bare = baselines::bare(&fixture(plugin)?)?;
     Ok([
         mean_time(runtime.clone(), async move |text| {
             let output = tools
@@ -114,11 +126,26 @@ fn echo_in_process(scratch: &Path, plugin: &str) -> Result<[Round; 2]> {
                 .result?;
             Ok(matches!(output, Output::Json(echoed) if echoed == text))
         }),
-        mean_time(
-            runtime,
-            async move |text| Ok(bare.echo(text).await? == text),
-        ),
+        bare_echo(runtime, plugin)?,
     ])
+}
+
+fn floor_of_echo(scratch: &Path, plugin: &str) -> Result<[Round; 2]> {
+    let floor = Floor::new(&Project::with(scratch, "project", plugin, "")?, plugin)?;
+    let runtime = Arc::new(Runtime::new()?);
+    Ok([
+        mean_time(runtime.clone(), async move |text| {
+            Ok(floor.call(json!({"text": text})).await? == text)
+        }),
+        bare_echo(runtime, plugin)?,
+    ])
+}
+
+fn bare_echo(runtime: Arc<Runtime>, plugin: &str) -> Result<Round> {
+    let bare = baselines::Echo::new(&baselines::bare(), &fixture(plugin)?)?;
+    Ok(mean_time(runtime, async move |text| {
+        Ok(bare.echo(text).await? == text)
+    }))
 }
 
 fn served(
@@ -148,7 +175,7 @@ fn echo_over_mcp(scratch: &Path) -> Result<[Round; 2]> {
 
 fn read_file(scratch: &Path) -> Result<[Round; 2]> {
     let project = Project::with(scratch, "project", "builtin:files", "read = ['.']")?;
-    let contents: String = (0..64).map(|line| format!("{line:.<63}\n")).collect();
+    let contents = everyday::note();
     let path = project.write("docs/note.txt", contents.as_bytes())?;
     let round = |server, tool| {
         let contents = contents.clone();
