@@ -149,9 +149,27 @@ pub fn check_argument_bounds(arguments: &Value) -> Result<(), ToolError> {
     Err(ToolError::new(ErrorKind::InvalidArguments, problem))
 }
 
+/// A copy with no spare room, for a value that is kept for long. Parsing and cloning both leave room in each object.
+pub fn compact(value: &Value) -> Value {
+    match value {
+        Value::Object(members) => (members.iter())
+            .map(|(key, member)| (key.clone(), compact(member)))
+            .collect(),
+        Value::Array(items) => items.iter().map(compact).collect(),
+        other => other.clone(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_compact_copy_has_the_same_members_in_the_same_order() {
+        let text = r#"{"z":[{"b":1.5,"a":null},[]],"y":{},"x":"text"}"#;
+        let value = serde_json::from_str(text).unwrap();
+        assert_eq!(compact(&value).to_string(), text);
+    }
 
     #[test]
     fn a_text_counts_as_its_tree_does() {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use toolcell_core::{Tool, text};
+use toolcell_core::{Tool, json, text};
 
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 
@@ -50,7 +50,7 @@ impl Catalog {
 /// Converts one tool. A tool that MCP cannot carry is left out, so that the client still gets the
 /// others.
 fn convert(tool: &Tool, is_older: bool) -> Option<rmcp::model::Tool> {
-    let mut entry = entry(tool, is_older);
+    let mut entry = json::compact(&entry(tool, is_older));
     // The schemas are moved across by hand. They are nearly all of the entry, and deserializing
     // would build them a second time.
     let mut take = |key| {

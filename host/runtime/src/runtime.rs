@@ -53,14 +53,15 @@ impl Runtime {
         if let Some(plugin) = self.loaded.lock().get(&digest).and_then(Weak::upgrade) {
             return Ok(plugin);
         }
-        let description = self
+        let mut known = self
             .description(digest, &progress, haste)
             .await
             .map_err(|error| error.or_kind(ProblemKind::Plugin))?;
+        Arc::make_mut(&mut known.description).compact();
         let plugin = Arc::new(Plugin::new(
             self.code.clone(),
             digest,
-            description,
+            known,
             progress,
             haste,
         ));

@@ -1,7 +1,7 @@
 //! All that is needed to list a plugin's tools, whatever kind of plugin it is.
 
 use serde::{Deserialize, Serialize};
-use toolcell_core::Capability;
+use toolcell_core::{Capability, json};
 
 use crate::contract::{self, BuiltServer, Described, Listed};
 use crate::wit::{PublishedTypes, Withheld};
@@ -49,6 +49,16 @@ impl Description {
             published: PublishedTypes::default(),
             server: listed.server,
             has_scratch: kind == Kind::Command,
+        }
+    }
+
+    /// Frees the spare room in its schemas, which are most of what a loaded plugin takes.
+    pub fn compact(&mut self) {
+        for tool in &mut self.tools {
+            let schemas = tool.output_schema.iter_mut();
+            for schema in schemas.chain([&mut tool.input_schema]) {
+                *schema = json::compact(schema);
+            }
         }
     }
 

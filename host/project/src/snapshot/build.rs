@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use toolcell_core::{Error, Label, Limits, ProblemKind, Tool};
+use toolcell_core::{Error, Label, Limits, ProblemKind, Tool, json};
 use toolcell_policy::flow::{FlowRules, ToolFlow, check_sends_to};
 use toolcell_policy::{PluginConfig, Retention, Retentions};
 use toolcell_schema::names;
@@ -274,10 +274,10 @@ impl Snapshot {
                 table
                     .and_then(|table| table.description.as_ref())
                     .unwrap_or(&found.description),
-                found.input_schema.clone(),
+                json::compact(&found.input_schema),
             );
             entry.program_schema.clone_from(&found.program_schema);
-            tool.output_schema = found.output_schema.clone();
+            tool.output_schema = found.output_schema.as_ref().map(json::compact);
             tool.largest_result = found.largest_result;
             tool.plugin = Some(config.name.clone());
             tool.sandbox = config.source.sandbox();
