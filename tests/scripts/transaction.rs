@@ -228,6 +228,38 @@ fn a_script_ends_as_its_calls_would_one_by_one() {
 }
 
 #[test]
+fn a_new_file_under_an_old_name_has_its_own_mode_and_a_saved_file_keeps_the_old_one() {
+    let write = |path| format!("write_file({{path: '{path}', content: 'new'}})");
+    let delete = |path| format!("delete_file({{path: '{path}'}})");
+    let rename =
+        |from, to| format!("move_file({{source: '{from}', destination: '{to}', overwrite: true}})");
+    let (old, other) = ("t/d/run.sh", "t/x");
+    for (steps, is_saved) in [
+        (vec![delete(old), write(old)], false),
+        (vec![write(other), rename(other, old)], false),
+        (vec![rename(old, other), write(old), delete(other)], false),
+        (vec![write(old), write(old)], true),
+    ] {
+        let project = history::project_with("").trusted();
+        configure(&project, "calls = ['*']", FILES);
+        let before = tree(&project);
+        let code = String::from_iter(steps.iter().map(|step| format!("await tools.{step};")));
+        result(&project, &format!("{code} return 0"));
+        project.write("t/plain", "");
+        let after = tree(&project);
+        let like = if is_saved {
+            &before[old]
+        } else {
+            &after["t/plain"]
+        };
+        assert_eq!(after[old].0, like.0, "{code}");
+        fs::remove_file(project.path("t/plain")).unwrap();
+        project.run(&["change:undo"]).success();
+        assert_eq!(tree(&project), before, "{code}");
+    }
+}
+
+#[test]
 fn what_cannot_be_held_back_is_refused_in_a_dry_run_and_listed_after_a_failure() {
     let (site, far) = (Server::start(), Scripted::start());
     let table = format!(

@@ -39,6 +39,7 @@ mod reversal;
 mod savepoint;
 mod scratch;
 mod steps;
+mod succession;
 mod undoable;
 mod writers;
 mod writes;

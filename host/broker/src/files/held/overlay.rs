@@ -3,7 +3,7 @@
 //! No operation here changes a file of the project. The overlay also remembers how each file looked
 //! when the call first saw it, so that the commit can detect a conflict.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{File, FileTimes};
 use std::io::{self, Read};
@@ -77,6 +77,8 @@ pub struct Overlay {
     pub(super) readers: HashMap<PathBuf, Weak<Contents>>,
     /// For each savepoint, the readers from before it. They must not switch to a draft that may be taken back.
     pub(super) outer_readers: Vec<HashMap<PathBuf, Weak<Contents>>>,
+    /// For each running call, with the innermost last: the drafts that it has made, and the origins whose place it has cleared.
+    pub(super) handled: Vec<HashSet<PathBuf>>,
     pub(super) backups: Backups,
     /// The quota of the call that is using it.
     pub(crate) quota: Arc<Quota>,
@@ -135,6 +137,7 @@ impl Overlay {
             scratch: None,
             readers: HashMap::new(),
             outer_readers: Vec::new(),
+            handled: vec![HashSet::new()],
             backups: Backups::default(),
             quota,
             made_count: 0,
@@ -221,6 +224,7 @@ impl Overlay {
     /// Gives what is at `from`, and all below it, the place `to`. It checks nothing.
     pub(super) fn carry(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         self.ensure_node(from)?;
+        self.note_handled(self.underneath(from));
         move_below(&mut self.nodes, from, Some(to));
         move_below(&mut self.times, from, Some(to));
         move_below(&mut self.modes, from, Some(to));
@@ -278,6 +282,7 @@ impl Overlay {
             Found::Draft(draft) => draft.origin.clone(),
             Found::Directory(_) => None,
         };
+        self.note_handled(self.underneath(path));
         if let Some(origin) = origin {
             self.removed.insert(origin, ());
         }
@@ -324,6 +329,7 @@ impl Overlay {
             let _ = reader.draft.set(File::open(&file)?);
         }
         self.backups.note_new(&file);
+        self.note_handled(Some(file.clone()));
         let draft = Draft {
             file,
             was_written: Arc::new(origin.is_none().into()),
@@ -470,6 +476,7 @@ impl Tree for Overlay {
             }
             self.check_parent(path)?;
             self.draft(path, None, true)?;
+            self.keep_own_mode(path)?;
         } else if options.create && options.exclusive {
             return Err(Errno::EXIST.into());
         } else if let Found::Origin(origin) = self.find(path)? {
@@ -572,7 +579,8 @@ impl Tree for Overlay {
         {
             self.remove(to, kind)?;
         }
-        self.carry(from, to)
+        self.carry(from, to)?;
+        self.keep_own_mode(to)
     }
 
     fn set_times(&mut self, path: &Path, (accessed, modified): Times) -> io::Result<()> {
