@@ -36,7 +36,9 @@ calls = ["*"]
 source = "builtin:fetch"
 http = ["GET {site}"]
 """
-CLOCK = '[plugins.time{number}]\nsource = "builtin:time"\nprefix = "t{number}"\n'
+CLOCK = '[plugins.time{number}]\nsource = "clock.wasm"\nprefix = "t{number}"\n'
+# A project's own plugins are found in its lock file and checked against it, as built-in ones are not.
+CLOCK_BYTES = (Path(__file__).parent.parent / "host/project/builtin/time.wasm").read_bytes()
 
 
 def call(tool: str, **arguments: Any) -> Message:
@@ -113,6 +115,7 @@ def write_project(site: str) -> None:
     for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
+    Path("clock.wasm").write_bytes(CLOCK_BYTES)
 
 
 def train(rounds: int, site: str) -> None:

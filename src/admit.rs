@@ -140,11 +140,11 @@ fn check_is_seen(cx: &Context<'_>) -> Result<(), Halt> {
     let (snapshot, wanted) = (cx.snapshot, cx.call.tool.as_str());
     let share = cx.call.share.as_ref().filter(|it| !it.sees_every_tool());
     let sees_unlisted = cx.call.reaches_unlisted || cx.parent.is_some();
-    let is_seen = |name: &str| {
-        share.is_none_or(|share| share.sees(name)) && (sees_unlisted || snapshot.is_listed(name))
+    let is_seen = |name: &str, entry: &Entry| {
+        share.is_none_or(|share| share.sees(name)) && (sees_unlisted || entry.is_listed())
     };
-    match snapshot.entry(wanted) {
-        Some(_) if is_seen(wanted) => return Ok(()),
+    match cx.entry {
+        Some(entry) if is_seen(wanted, entry) => return Ok(()),
         // The snapshot's own error says more, but could name a tool that this caller cannot see.
         None if share.is_none() && cx.parent.is_none() => return Ok(()),
         _ => snapshot.check_loaded()?,
@@ -161,14 +161,14 @@ fn check_is_seen(cx: &Context<'_>) -> Result<(), Halt> {
             .is_none_or(|it| it.broker.authority().may_call(tool))
     };
     let known = snapshot.tools.iter().filter(may_call).map(|it| &*it.name);
+    let seen = known.filter(|name| snapshot.entry(name).is_some_and(|it| is_seen(name, it)));
     let mut error = ToolError::new(
         ErrorKind::UnknownTool,
         format!("there is no tool named `{name}`"),
     );
-    error.hint = match snapshot.entry(wanted) {
+    error.hint = match cx.entry {
         Some(_) if share.is_none() => Some("it is not listed, so only a script can call it".into()),
-        _ => text::nearest(wanted, known.filter(|it| is_seen(it)))
-            .map(|it| format!("the nearest is `{it}`")),
+        _ => text::nearest(wanted, seen).map(|it| format!("the nearest is `{it}`")),
     };
     Err(error.into())
 }

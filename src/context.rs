@@ -11,7 +11,7 @@ use toolcell_core::trace::{self, Span};
 use toolcell_core::{
     AuditRecord, Call, CancellationToken, ErrorKind, Halt, Observer, Output, ToolError,
 };
-use toolcell_project::{LoadedPlugin, Project, Snapshot};
+use toolcell_project::{Entry, LoadedPlugin, Project, Snapshot};
 
 use crate::tally::Tally;
 use crate::watch::Watch;
@@ -26,6 +26,8 @@ pub struct Context<'a> {
     pub call: &'a Call,
     /// The call whose tool has made this one.
     pub parent: Option<&'a Parent<'a>>,
+    /// None if there is no such tool.
+    pub entry: Option<&'a Entry>,
     /// The tool's plugin, if it has one.
     pub plugin: Option<&'a LoadedPlugin>,
     /// Masks the secrets in all that leaves the call.
@@ -58,7 +60,8 @@ impl<'a> Context<'a> {
         parent: Option<&'a Parent<'a>>,
         on_audit: Option<&'a AuditCallback>,
     ) -> Self {
-        let plugin = snapshot.plugin_of(&call.tool);
+        let entry = snapshot.entry(&call.tool);
+        let plugin = entry.and_then(|entry| entry.plugin.as_deref());
         let scrubber = snapshot.masks.of(plugin);
         let observer = call
             .observer
@@ -69,6 +72,7 @@ impl<'a> Context<'a> {
             snapshot,
             call,
             parent,
+            entry,
             plugin,
             scrubber,
             observer,

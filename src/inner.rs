@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::Receiver;
 use toolcell_broker::{CallRequest, Ended, Stream};
 use toolcell_core::{
-    Call, CallEvent, ErrorKind, Halt, Output, Receipt, Tool, ToolError, json, text,
+    Call, CallEvent, ErrorKind, Halt, Outcome, Output, Tool, ToolError, json, text,
 };
 use toolcell_policy::Ask;
 
@@ -24,7 +24,7 @@ const MAX_SIDE_BY_SIDE: usize = 8;
 const MAX_FAILURES: usize = 64;
 
 /// Takes an inner call along the path. The path supplies it, since it leads back there.
-pub type Follow = for<'a> fn(&'a Parent<'a>, Call) -> BoxFuture<'a, Receipt>;
+pub type Follow = for<'a> fn(&'a Parent<'a>, &'a mut Call) -> BoxFuture<'a, Outcome>;
 
 /// The calls that one run's tool makes.
 pub struct InnerCalls<'a> {
@@ -158,8 +158,8 @@ impl<'a> InnerCalls<'a> {
                 format!("the arguments are not usable JSON: {cause}"),
             )
         })?;
-        let call = self.inherited_by(Call::new(tool, arguments));
-        let outcome = (self.follow)(&self.parent, call).await.outcome;
+        let mut call = self.inherited_by(Call::new(tool, arguments));
+        let outcome = (self.follow)(&self.parent, &mut call).await;
         self.parent.tally.note_denials(outcome.denials);
         outcome.result.inspect_err(|error| {
             let mut failures = self.failures.lock();

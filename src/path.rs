@@ -1,7 +1,7 @@
 //! The one path that every call takes, whichever way it came in and whatever kind of tool it is for.
 //!
 //! ```text
-//! Call -> admit -> approve -> run -> review -> commit -> record -> Receipt
+//! Call -> admit -> approve -> run -> review -> commit -> record -> Outcome
 //! ```
 //!
 //! Each stage takes what the one before it gave, or ends the call with a `Halt`. Every call reaches `record`.
@@ -10,7 +10,7 @@ use std::pin::pin;
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use toolcell_core::{Call, Halt, HaltReason, Receipt};
+use toolcell_core::{Call, Halt, HaltReason, Outcome};
 use toolcell_policy::Ask;
 use toolcell_project::{Project, Snapshot};
 
@@ -22,7 +22,7 @@ use crate::record::{Done, Recorder, record};
 use crate::review::review;
 use crate::run::{run, take_turn};
 
-pub async fn call(project: &Project, on_audit: Option<&AuditCallback>, call: Call) -> Receipt {
+pub async fn call(project: &Project, on_audit: Option<&AuditCallback>, call: &mut Call) -> Outcome {
     let snapshot =
         until_cancelled(call.cancel.as_ref(), pin!(project.snapshot_for(&call.tool))).await;
     // A cancelled call stops at its first stage, so nothing runs under an old snapshot.
@@ -31,7 +31,7 @@ pub async fn call(project: &Project, on_audit: Option<&AuditCallback>, call: Cal
 }
 
 /// A call that a tool makes starts here, under the snapshot of its `parent`.
-fn follow_inner<'a>(parent: &'a Parent<'a>, call: Call) -> BoxFuture<'a, Receipt> {
+fn follow_inner<'a>(parent: &'a Parent<'a>, call: &'a mut Call) -> BoxFuture<'a, Outcome> {
     let cx = parent.cx;
     Box::pin(follow(
         cx.project,
@@ -47,11 +47,12 @@ async fn follow(
     snapshot: &Snapshot,
     on_audit: Option<&AuditCallback>,
     parent: Option<&Parent<'_>>,
-    mut call: Call,
-) -> Receipt {
+    call: &mut Call,
+) -> Outcome {
     let arguments = call.arguments.take();
-    let cx = Context::new(project, snapshot, &call, parent, on_audit);
-    let mut recorder = Recorder::begin(&cx, &arguments);
+    let cx = Context::new(project, snapshot, call, parent, on_audit);
+    let mut recorder = Recorder::new(&cx);
+    recorder.begin(&arguments);
     let ended = stages(&cx, arguments, &mut recorder).await;
     // Recording may have to wait, and the result counts against its client meanwhile.
     let _unread = (call.backlog.as_ref().zip(ended.as_ref().ok()))

@@ -48,14 +48,14 @@ pub struct Recorder<'a> {
     pub watch: Option<Arc<Watch>>,
 }
 
-pub async fn record(recorder: &mut Recorder<'_>, ended: Result<Done, Halt>) -> Receipt {
+pub async fn record(recorder: &mut Recorder<'_>, ended: Result<Done, Halt>) -> Outcome {
     let cx = recorder.cx;
     recorder.collect_activity();
     let reason = ended.as_ref().err().map(|halt| halt.reason);
     recorder.end(ended);
     recorder.settle_memory();
     if let Some(HaltReason::SumsUpFlood(count)) = reason {
-        recorder.receipt.unrecorded = count;
+        recorder.receipt.record.unrecorded = count;
     }
     let gets_a_record = match reason {
         // The repeat with the answer is the call, unless this part of it has already touched something.
@@ -85,35 +85,14 @@ pub async fn record(recorder: &mut Recorder<'_>, ended: Result<Done, Halt>) -> R
     {
         observer(CallEvent::Printed(printed));
     }
-    std::mem::take(&mut recorder.receipt)
+    recorder.receipt.take_outcome()
 }
 
 impl<'a> Recorder<'a> {
-    pub fn begin(cx: &'a Context<'a>, arguments: &Value) -> Self {
-        let receipt = Receipt {
-            id: new_id(),
-            run: cx.call.run.as_ref().map_or_else(
-                || cx.project.host.run.clone(),
-                |run| text::shorten(run, 128).into(),
-            ),
-            parent: cx.parent.map(|parent| parent.id.clone()),
-            is_remote: cx
-                .plugin
-                .is_some_and(|plugin| plugin.config.source.is_server()),
-            tool: text::shorten(&cx.call.tool, 128).into_owned(),
-            client: cx.call.client.clone(),
-            subject: cx.call.subject().cloned(),
-            plugin: cx.plugin.map(|plugin| plugin.config.name.clone()),
-            digest: cx.plugin.map(|plugin| plugin.digest()),
-            arguments: cx
-                .snapshot
-                .audit_arguments
-                .then(|| kept_arguments(arguments)),
-            ..Receipt::default()
-        };
+    pub fn new(cx: &'a Context<'a>) -> Self {
         Self {
             cx,
-            receipt,
+            receipt: Receipt::default(),
             is_recorded: false,
             broker: None,
             notes: None,
@@ -123,8 +102,33 @@ impl<'a> Recorder<'a> {
         }
     }
 
+    /// Gives the call its id, and notes who asks for what.
+    pub fn begin(&mut self, arguments: &Value) {
+        let (cx, record) = (self.cx, &mut self.receipt.record);
+        record.id = new_id();
+        record.run = match &cx.call.run {
+            Some(run) => text::shorten(run, 128).into_owned(),
+            None => cx.project.host.run.clone(),
+        };
+        record.parent = cx.parent.map(|parent| parent.id.clone());
+        record.tool = text::shorten(&cx.call.tool, 128).into_owned();
+        record.client = cx.call.client.clone();
+        if let Some(subject) = cx.call.subject() {
+            record.subject = Some(subject.name.clone());
+            record.issuer = Some(subject.issuer.clone());
+        }
+        if let Some(plugin) = cx.plugin {
+            record.plugin = Some(plugin.config.name.clone());
+            record.digest = Some(plugin.digest());
+            record.remote = plugin.config.source.is_server();
+        }
+        if cx.snapshot.audit_arguments {
+            record.arguments = Some(kept_arguments(arguments));
+        }
+    }
+
     pub fn id(&self) -> &str {
-        &self.receipt.id
+        &self.receipt.record.id
     }
 
     /// Starts a run whose tool can call others. An earlier run has lost a race, and must hold no lock any more.
@@ -147,7 +151,7 @@ impl<'a> Recorder<'a> {
 
     pub fn notes(&mut self) -> Arc<Notes> {
         self.notes
-            .get_or_insert_with(|| Arc::new(Notes::new(self.cx, self.receipt.audit_heading())))
+            .get_or_insert_with(|| Arc::new(Notes::new(self.cx, self.receipt.record.clone())))
             .clone()
     }
 
@@ -161,36 +165,37 @@ impl<'a> Recorder<'a> {
 
     /// Says whose call this is, for the history.
     pub fn history_entry(&self) -> Entry {
-        let receipt = &self.receipt;
+        let record = &self.receipt.record;
         Entry {
-            id: receipt.id.clone(),
-            run: receipt.run.clone(),
-            tool: receipt.tool.clone(),
-            plugin: receipt.plugin.clone(),
-            client: receipt.client.clone(),
-            subject: receipt.subject.as_ref().map(|it| it.name.clone()),
+            id: record.id.clone(),
+            run: record.run.clone(),
+            tool: record.tool.clone(),
+            plugin: record.plugin.clone(),
+            client: record.client.clone(),
+            subject: record.subject.clone(),
             root: self.cx.project.host.location.root.clone(),
             ..Entry::default()
         }
     }
 
     pub fn answered(&mut self, answer: Answer) {
-        self.receipt.approval = Some(answer);
+        self.receipt.record.approval = Some(answer);
     }
 
     /// Notes that a yes from earlier in the conversation has spared a question.
     pub fn answered_earlier(&mut self) {
-        self.receipt.approval.get_or_insert(Answer::GrantedEarlier);
+        self.receipt
+            .record
+            .approval
+            .get_or_insert(Answer::GrantedEarlier);
     }
 
     pub fn was_asked(&self) -> bool {
-        self.receipt
-            .approval
-            .is_some_and(|it| it != Answer::GrantedEarlier)
+        (self.receipt.record.approval).is_some_and(|it| it != Answer::GrantedEarlier)
     }
 
     pub fn replayed(&mut self) {
-        self.receipt.replayed = true;
+        self.receipt.record.replayed = true;
     }
 
     /// Notes that the tool starts. Writes that are held back count as dropped until they are committed.
@@ -209,7 +214,7 @@ impl<'a> Recorder<'a> {
             ..
         }: Effects,
     ) -> Uncommitted {
-        self.receipt.activity.extend(activity);
+        self.add_activity(activity);
         // A tool that removes the file that it made has written something, and left nothing to drop.
         self.receipt.writes_were_dropped = uncommitted.has_writes();
         uncommitted
@@ -221,10 +226,10 @@ impl<'a> Recorder<'a> {
         let mut note = AuditRecord::default();
         note.written = self.receipt.activity.written.iter().cloned().collect();
         note.state_changed = with_state;
-        note.approval = self.receipt.approval;
+        note.approval = self.receipt.record.approval;
         self.notes().add(note)?;
         self.receipt.writes_were_dropped = false;
-        self.receipt.state_changed = with_state;
+        self.receipt.record.state_changed = with_state;
         self.if_dropped_end_as(ErrorKind::Uncertain);
         Ok(())
     }
@@ -232,7 +237,7 @@ impl<'a> Recorder<'a> {
     pub fn commit_failed(&mut self, halt: &Halt, had_writes: bool) {
         if halt.error.kind != ErrorKind::Uncertain {
             self.receipt.writes_were_dropped = had_writes;
-            self.receipt.state_changed = false;
+            self.receipt.record.state_changed = false;
             self.if_dropped_end_as(ErrorKind::Cancelled);
         }
     }
@@ -248,46 +253,48 @@ impl<'a> Recorder<'a> {
 
     /// Takes what a run did that failed or was stopped.
     fn collect_activity(&mut self) {
-        self.receipt.exposed = self.watch.as_ref().and_then(|watch| watch.first_exposure());
-        if let Some(broker) = &self.broker {
-            self.receipt.activity.extend(broker.take_activity());
+        self.receipt.record.exposed = self.watch.as_ref().and_then(|watch| watch.first_exposure());
+        self.add_activity(self.broker.as_ref().and_then(|it| it.take_activity()));
+    }
+
+    fn add_activity(&mut self, later: Option<Box<Activity>>) {
+        if let Some(later) = later {
+            self.receipt.activity.extend(*later);
         }
     }
 
     /// Gives the receipt its outcome, with no secret in it.
     fn end(&mut self, ended: Result<Done, Halt>) {
-        let mut outcome = match ended {
-            Ok(Done {
-                output,
-                changes,
-                not_kept,
-            }) => {
-                let mut outcome = Outcome::new(Ok(output));
-                outcome.changes = changes;
-                outcome.not_kept = not_kept;
-                outcome
+        let Receipt {
+            record,
+            activity,
+            outcome,
+            ..
+        } = &mut self.receipt;
+        match ended {
+            Ok(done) => {
+                outcome.result = Ok(done.output);
+                outcome.changes = done.changes;
+                outcome.not_kept = done.not_kept;
             }
             Err(Halt { error, denials, .. }) => {
-                denials
-                    .into_iter()
-                    .for_each(|denial| self.receipt.activity.deny(denial));
-                Outcome::new(Err(error))
+                denials.into_iter().for_each(|it| activity.deny(it));
+                outcome.result = Err(error);
             }
-        };
-        outcome.denials.clone_from(&self.receipt.activity.denials);
-        if let Some(tally) = self.tally.as_ref().filter(|_| self.cx.parent.is_none()) {
-            tally.add_to(&mut outcome);
         }
-        outcome.id.clone_from(&self.receipt.id);
-        outcome.run.clone_from(&self.receipt.run);
+        outcome.denials.extend_from_slice(&activity.denials);
+        if let Some(tally) = self.tally.as_ref().filter(|_| self.cx.parent.is_none()) {
+            tally.add_to(outcome);
+        }
+        outcome.id = record.id.clone();
+        outcome.run = record.run.clone();
         outcome.duration = self.cx.started.elapsed();
         outcome.dry_run = self.cx.call.dry_run;
         outcome.restarted = self.broker.as_ref().is_some_and(|it| it.has_restarted());
-        self.cx.scrubber.outcome(&mut outcome);
+        self.cx.scrubber.outcome(outcome);
         if let Err(error) = &mut outcome.result {
             error.message = text::shorten(&error.message, MAX_ERROR_BYTES).into_owned();
         }
-        self.receipt.outcome = outcome;
     }
 
     /// Lets a tool that has a memory keep it, unless that now holds changes which were not made.
@@ -304,16 +311,11 @@ impl<'a> Recorder<'a> {
     }
 
     /// Never waits. Gives true if the record is urgent and another writer has kept it out of the file for now.
-    fn append_to_log(&self) -> bool {
+    fn append_to_log(&mut self) -> bool {
         let (cx, notes) = (self.cx, self.notes.as_ref().and_then(|notes| notes.close()));
-        let mut line = self.receipt.audit_record();
-        prepare_for_log(
-            &mut line,
-            cx.started,
-            self.receipt.arguments.is_some(),
-            cx.scrubber,
-        );
-        cx.span.end_with(&line, cx.call.request.is_some());
+        let line = self.receipt.complete_record();
+        prepare_for_log(line, cx.started, line.arguments.is_some(), cx.scrubber);
+        cx.span.end_with(line, cx.call.request.is_some());
         // The record of a call that only read, or left its writes to its parent, may wait to be written with others.
         let has_written = !line.written.is_empty() && !line.is_held_for_parent();
         let is_urgent = notes.is_some()
@@ -322,9 +324,9 @@ impl<'a> Recorder<'a> {
             || has_written
             || !(line.requests.is_empty() && line.denials.is_empty());
         // The call has had its effects, so nothing here may turn it into a failure.
-        let appended = cx.project.host.audit.append(&line, notes, is_urgent);
+        let appended = cx.project.host.audit.append(line, notes, is_urgent);
         if let Some(report) = cx.on_audit {
-            report(&line);
+            report(line);
         }
         appended.unwrap_or_else(|error| {
             let cause = error.to_string();

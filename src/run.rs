@@ -120,11 +120,11 @@ pub async fn run(
     let broker = Broker::new(
         admitted.authority.clone(),
         cx.project.host.services.clone(),
+        Some(cx.call.into()),
         state,
         ledger,
         reports,
     );
-    broker.set_caller(cx.call.into());
     recorder.running(&broker);
     if let Some(transaction) = &transaction {
         broker.join(transaction.clone(), cx.parent.map(|it| &**it.broker));

@@ -42,10 +42,8 @@ impl Toolbox for Toolcell {
         Ok(snapshot.listed.clone())
     }
 
-    async fn call(&self, call: Call) -> Outcome {
-        path::call(&self.project, self.on_audit.as_ref(), call)
-            .await
-            .outcome
+    async fn call(&self, mut call: Call) -> Outcome {
+        path::call(&self.project, self.on_audit.as_ref(), &mut call).await
     }
 
     async fn changed(&self) {

@@ -34,7 +34,7 @@ pub struct Broker {
     reports: Reports,
     files: Mutex<Option<Box<Files>>>,
     gate: OnceLock<Arc<Gate>>,
-    caller: OnceLock<Caller>,
+    caller: Option<Caller>,
     /// None if the call has no state.
     state: Mutex<Option<Box<OpenState>>>,
     memory: Mutex<Option<Box<dyn Memory>>>,
@@ -47,7 +47,8 @@ pub struct Broker {
 
 /// All that a run has done.
 pub struct Effects {
-    pub activity: Activity,
+    /// None if it has touched nothing, and was refused nothing.
+    pub activity: Option<Box<Activity>>,
     pub uncommitted: Uncommitted,
     /// Whether it has left changes for the call that made it to commit.
     pub has_left_changes: bool,
@@ -57,6 +58,7 @@ impl Broker {
     pub fn new(
         authority: Arc<Authority>,
         services: Arc<Services>,
+        caller: Option<Caller>,
         state: Option<Box<OpenState>>,
         ledger: Ledger,
         reports: Reports,
@@ -68,7 +70,7 @@ impl Broker {
             reports,
             files: Mutex::default(),
             gate: OnceLock::new(),
-            caller: OnceLock::new(),
+            caller,
             state: Mutex::new(state),
             memory: Mutex::default(),
             has_restarted: AtomicBool::default(),
@@ -88,6 +90,7 @@ impl Broker {
         Self::new(
             authority,
             services,
+            None,
             None,
             Ledger::default(),
             Reports::default(),
@@ -142,14 +145,9 @@ impl Broker {
         &self.authority
     }
 
-    /// Says whom the run is for. Only the first time counts.
-    pub fn set_caller(&self, caller: Caller) {
-        self.caller.get_or_init(|| caller);
-    }
-
     /// None for a run that the host makes for itself, such as asking a plugin for its tools.
     pub fn caller(&self) -> Option<&Caller> {
-        self.caller.get()
+        self.caller.as_ref()
     }
 
     /// Makes the run a part of `transaction`. `outer` is the broker of the call that made this one.
@@ -325,17 +323,19 @@ impl Broker {
                 Uncommitted::new(part.drafts.take_writes(), part.transaction.take_states());
             return effects;
         };
-        let has_drafts = !self.authority.writes_directly() && !effects.activity.written.is_empty();
-        if has_drafts {
-            outer.ledger.adopt_writes(&effects.activity);
+        let with_drafts = (effects.activity.as_deref())
+            .filter(|it| !self.authority.writes_directly() && !it.written.is_empty());
+        let has_drafts = with_drafts.is_some();
+        if let Some(activity) = with_drafts {
+            outer.ledger.adopt_writes(activity);
         }
         // A tool that calls others answers for the state that they have changed too.
         effects.has_left_changes = has_drafts || has_changed_state || self.calls.get().is_some();
         effects
     }
 
-    /// Ends a run that has failed or was stopped. Drops its drafts, and gives what it did.
-    pub fn take_activity(&self) -> Activity {
+    /// Ends a run that has failed or was stopped. Drops its drafts, and gives what it did, if anything.
+    pub fn take_activity(&self) -> Option<Box<Activity>> {
         // The broker may outlive its run, and must not keep drafts on disk or other calls waiting for the state.
         if let Some(files) = self.files.lock().take() {
             files.abandon();

@@ -1,8 +1,10 @@
 //! Measures a run's time against its limit. The time that a person takes to answer does not count.
 
 use std::pin::pin;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use futures_util::poll;
 use parking_lot::Mutex;
 
 /// How often a run that is nearly out of time looks whether its clock is going again.
@@ -40,19 +42,23 @@ impl Clock {
 
     /// Gives None, and drops `work`, once that has taken `limit`.
     pub async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-        let (started, mut work, mut left) = (Instant::now(), pin!(work), limit);
+        let (started, mut work) = (Instant::now(), pin!(work));
         let (stopped_earlier, _) = self.stopped();
+        // Most runs never wait, and so need no timer.
+        if let Poll::Ready(done) = poll!(&mut work) {
+            return Some(done);
+        }
         loop {
-            if let Ok(done) = tokio::time::timeout(left, work.as_mut()).await {
-                return Some(done);
-            }
             let (stopped, is_stopped) = self.stopped();
-            left =
+            let mut left =
                 limit.saturating_sub(started.elapsed().saturating_sub(stopped - stopped_earlier));
             if is_stopped {
                 left = left.max(GLANCE);
             } else if left.is_zero() {
                 return None;
+            }
+            if let Ok(done) = tokio::time::timeout(left, &mut work).await {
+                return Some(done);
             }
         }
     }

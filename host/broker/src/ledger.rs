@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use toolcell_core::trace::Span;
 use toolcell_core::{Activity, Denial, ErrorKind, Listed, ToolError, Touch};
 
@@ -30,7 +30,8 @@ pub struct Effect<'a> {
 
 #[derive(Default)]
 pub struct Ledger {
-    entries: Mutex<Entries>,
+    /// None until there is something to note, which for a pure function is never.
+    entries: Mutex<Option<Box<Entries>>>,
     witness: Option<Box<dyn Witness>>,
     watch: Option<Arc<dyn FlowWatch>>,
     /// The span of the call, below which its requests have theirs.
@@ -73,8 +74,12 @@ impl Ledger {
         self.watch.as_deref()
     }
 
+    fn entries(&self) -> MappedMutexGuard<'_, Entries> {
+        MutexGuard::map(self.entries.lock(), |it| &mut **it.get_or_insert_default())
+    }
+
     pub fn deny(&self, denial: Denial) {
-        let mut entries = self.entries.lock();
+        let mut entries = self.entries();
         entries.stopped_at = Some(denial.clone());
         entries.activity.deny(denial);
     }
@@ -88,7 +93,7 @@ impl Ledger {
     /// Notes what the run reads, writes or is about to send. Fails, and ends the call, if the witness does.
     pub(crate) fn touch(&self, touch: Touch, entry: &str) -> Result<(), ToolError> {
         let entry = Activity::shorten(entry);
-        let mut entries = self.entries.lock();
+        let mut entries = self.entries();
         let listed = entries.activity.touch(touch, &entry);
         entries.stopped_at = None;
         drop(entries);
@@ -108,39 +113,39 @@ impl Ledger {
     /// Notes that the tool has gone on to a path that is allowed but missing. If it fails now, an
     /// earlier denial is no longer the likely cause.
     pub(crate) fn note_allowed(&self) {
-        self.entries.lock().stopped_at = None;
+        self.entries().stopped_at = None;
     }
 
     pub(crate) fn note_missing(&self, path: &str) {
-        self.entries.lock().activity.miss(path);
+        self.entries().activity.miss(path);
     }
 
     /// Makes the call end with `limit`, even if the tool carries on. Gives the first limit that was passed.
     pub fn pass_limit(&self, limit: ToolError) -> ToolError {
-        self.entries
-            .lock()
-            .passed_limit
-            .get_or_insert(limit)
-            .clone()
+        self.entries().passed_limit.get_or_insert(limit).clone()
     }
 
     /// Notes a refusal that the tool survived, and that explains the call's failure if it fails.
     pub fn note_shortage(&self, limit: ToolError) {
-        self.entries.lock().shortage.get_or_insert(limit);
+        self.entries().shortage.get_or_insert(limit);
     }
 
     pub(crate) fn adopt_writes(&self, inner: &Activity) {
-        self.entries.lock().activity.adopt_writes(inner);
+        self.entries().activity.adopt_writes(inner);
     }
 
-    pub(crate) fn take_activity(&self) -> Activity {
-        std::mem::take(&mut self.entries.lock().activity)
+    pub(crate) fn take_activity(&self) -> Option<Box<Activity>> {
+        let mut entries = self.entries.lock();
+        let activity = &mut entries.as_mut()?.activity;
+        (!activity.is_empty()).then(|| Box::new(std::mem::take(activity)))
     }
 
     /// Decides how a run has ended, given what the tool `returned`. A passed limit outranks any
     /// result. A failure that was caused by a refusal takes that refusal's kind.
     pub fn judge<T>(&self, returned: Result<T, ToolError>) -> Result<T, ToolError> {
-        let entries = self.entries.lock();
+        let Some(entries) = &*self.entries.lock() else {
+            return returned;
+        };
         let ended = match &entries.passed_limit {
             Some(limit) => Err(limit.clone()),
             None => returned,

@@ -103,6 +103,11 @@ impl Activity {
         self.read.is_empty() && self.written.is_empty() && self.requests.is_empty()
     }
 
+    /// Whether there is nothing to tell. Folders and counts are used only once a list is full.
+    pub fn is_empty(&self) -> bool {
+        self.has_touched_nothing() && self.denials.is_empty() && self.missing.is_empty()
+    }
+
     /// Adds the writes of a call that this one has made.
     pub fn adopt_writes(&mut self, inner: &Self) {
         for path in &inner.written {
@@ -113,7 +118,7 @@ impl Activity {
 
     /// Adds what happened `later` in the same call.
     pub fn extend(&mut self, later: Self) {
-        if self.has_touched_nothing() && self.denials.is_empty() && self.missing.is_empty() {
+        if self.is_empty() {
             *self = later;
             return;
         }

@@ -136,9 +136,11 @@ pub fn larger_than(value: &Value, bytes: usize) -> bool {
 
 /// Refuses arguments that are too deep or too large.
 pub fn check_argument_bounds(arguments: &Value) -> Result<(), ToolError> {
+    // No byte of text takes more than six when it is escaped, so most arguments need not be written out.
+    let may_be_large = || weight(arguments) > MAX_ARGUMENT_BYTES / 6;
     let problem = if deeper_than(arguments, MAX_DEPTH) {
         format!("the arguments nest deeper than the limit of {MAX_DEPTH} levels")
-    } else if larger_than(arguments, MAX_ARGUMENT_BYTES) {
+    } else if may_be_large() && larger_than(arguments, MAX_ARGUMENT_BYTES) {
         format!(
             "the arguments are larger than the limit of {} MiB",
             MAX_ARGUMENT_BYTES >> 20

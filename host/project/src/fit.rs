@@ -65,9 +65,9 @@ fn check_names(config: &PluginConfig, description: &Description) -> Result<(), E
         else {
             continue;
         };
-        let mut needs = table.bounds.needs();
-        (needs.try_for_each(|need| need.check_arguments(&tool.input_schema)))
-            .and_then(|()| check_sends_to(&table.label, &tool.input_schema))
+        let (mut needs, schema) = (table.bounds.needs(), tool.input_schema.value());
+        (needs.try_for_each(|need| need.check_arguments(&schema)))
+            .and_then(|()| check_sends_to(&table.label, &schema))
             .map_err(|error| error.context(format!("`tools.{}`", tool.name)))?;
     }
     Ok(())

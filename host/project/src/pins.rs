@@ -1,10 +1,10 @@
 //! Checks that a plugin's source, digest and tools are those that the lock file pins.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use toolcell_core::{Error, ProblemKind, json, text};
 use toolcell_policy::{Delivery, Need, PluginConfig, Source};
 use toolcell_schema::contract::{self, Described, Listed};
-use toolcell_schema::description::{Description, Kind};
+use toolcell_schema::description::{Description, Kind, KnownTool, SchemaText};
 use toolcell_schema::{command, names};
 use toolcell_store::{Digest, LOCK_FILE, Pin, PinnedTool};
 
@@ -29,7 +29,7 @@ impl Obtained {
 /// The lock file's entry for a component. The result is part of that file's format: changing it for
 /// the same bytes would break every pin.
 pub fn pin(source: &Source, obtained: Obtained, description: &Description) -> Pin {
-    let schema = |schema: &Value| format!("{}\n", text::escape_in_json(&format!("{schema:#}")));
+    let schema = |schema: &SchemaText| format!("{}\n", text::escape_in_json(schema.as_str()));
     let need = |need: &Need| {
         let Need {
             capability,
@@ -50,7 +50,7 @@ pub fn pin(source: &Source, obtained: Obtained, description: &Description) -> Pi
         ))
         .into_owned()
     };
-    let tool = |tool: &Described| PinnedTool {
+    let tool = |tool: &KnownTool| PinnedTool {
         server_name: tool.server_name.clone(),
         description: text::multi_line(&tool.description).into_owned(),
         needs: tool

@@ -75,7 +75,10 @@ impl Plugin {
                 wasm.command_runner(Invocation::new(table))
             }
             Backend::Wasm(wasm) => wasm.runner(index),
-            Backend::Remote(server) => server.runner(self.description.tools[index].clone()),
+            Backend::Remote(server) => {
+                let pinned = self.description.tools[index].clone();
+                server.runner(pinned.map_schemas(|text| text.value()))
+            }
             Backend::Unlisted => return None,
         })
     }

@@ -3,6 +3,7 @@
 //!
 //! Making a snapshot waits for no download and no compiler. Only the calls of the plugin concerned do.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -145,10 +146,11 @@ impl Project {
             Concern::NoPlugin => watched.has_changed(|_| false),
             Concern::EveryPlugin => watched.has_changed(|_| true),
             Concern::PluginOf(tool) => {
-                let own = snapshot.plugin_of(tool);
+                let own = LazyCell::new(|| snapshot.plugin_of(tool));
                 // A tool that calls others needs all of them up to date.
-                let own = own.filter(|own| own.config.calls.is_empty());
-                watched.has_changed(|plugin| own.is_none_or(|own| own.config.name == plugin))
+                watched.has_changed(|plugin| {
+                    own.is_none_or(|own| own.config.name == plugin || !own.config.calls.is_empty())
+                })
             }
         };
         has_changed

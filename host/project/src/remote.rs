@@ -123,7 +123,7 @@ impl<'a> Remote<'a> {
         let broker = Broker::outside_calls(authority, self.settings.host.services.clone());
         let listed = broker.judge(connection.list(&broker).await);
         let mut listed = listed.map_err(|error| {
-            let denials = broker.take_activity().denials;
+            let denials = broker.take_activity().unwrap_or_default().denials;
             let causes = denials.iter().map(ToString::to_string).chain(error.hint);
             let said = Vec::from_iter([error.message].into_iter().chain(causes)).join("; ");
             Error::of_kind(

@@ -9,8 +9,8 @@ use toolcell_policy::secret::{Missing, PLACEHOLDER, Place, Route, Secret};
 use toolcell_policy::{
     Approvable, Grant, Need, PluginConfig, RemoteServer, SecretConfig, SecretSource,
 };
-use toolcell_schema::contract::Described;
 use toolcell_schema::description::Description;
+use toolcell_schema::description::KnownTool;
 
 use crate::location::Location;
 use crate::plugin::LoadedPlugin;
@@ -49,7 +49,7 @@ pub fn add(
             .flat_map(|tool| tool.needs.iter().flatten());
         let declared =
             needs.find(|need| need.capability == Capability::Secret && need.target == *name);
-        let sends_it = |tool: &Described| {
+        let sends_it = |tool: &KnownTool| {
             let covers = |need: &Need| {
                 need.capability == Capability::Secret
                     && (need.target == *name || need.target == "*")

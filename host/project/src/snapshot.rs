@@ -110,10 +110,6 @@ impl Snapshot {
         (self.potentials).get_or_init(|| self.tools.iter().filter_map(of).collect())
     }
 
-    pub fn is_listed(&self, tool: &str) -> bool {
-        self.entry(tool).is_some_and(Entry::is_listed)
-    }
-
     /// The tools that `tool` can call, by itself or through others.
     pub fn reached_by(&self, tool: &str) -> Vec<&Tool> {
         callers::reached_by(&self.entries, &self.tools, tool)

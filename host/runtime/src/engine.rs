@@ -75,9 +75,16 @@ impl Engine {
         + Send
         + 'static,
     ) -> Result<T, ToolError> {
-        let made = || self.spare.take(code, broker);
-        let (spare, blueprint) = (self.spare.clone(), code.clone());
-        let after = |store| spare.retire(blueprint, store);
+        // Only a client whose pauses can be told leaves time to make a spare.
+        let pause = broker.caller().and_then(|caller| caller.pause.clone());
+        let has_pauses = pause.is_some();
+        let made = || has_pauses.then(|| self.spare.take(code, broker))?;
+        let retirement = pause.map(|pause| (self.spare.clone(), code.clone(), pause));
+        let after = |store| {
+            if let Some((spare, blueprint, pause)) = retirement {
+                spare.retire(blueprint, store, &pause);
+            }
+        };
         let ran = self.run_in(code, made, after, broker, weight, guest).await;
         ran.map(|(value, ())| value)
     }
@@ -102,7 +109,14 @@ impl Engine {
         };
         let _ticking = self.ticker.keep_ticking();
         let (mut store, start) = match made() {
-            Some(Running { store, instance }) => (store, Start::Made(instance)),
+            Some(Running {
+                mut store,
+                instance,
+            }) => {
+                store.data_mut().hand_to(broker);
+                Sandbox::keep_pace(&mut store);
+                (store, Start::Made(instance))
+            }
             None => (
                 Sandbox::new_store(code.pre.engine(), broker),
                 Start::New(code.pre.clone()),

@@ -170,20 +170,22 @@ impl Plugin {
         let engine = self.code.engine()?;
         let mut visit = engine.servers.visit(self.digest, broker).await?;
         let kept = visit.running.take();
-        let made = || {
-            let mut running = kept?;
-            running.store.data_mut().hand_to(broker);
-            Some(running)
-        };
-        let ran = engine.run_in(code, made, identity, broker, 1, move |store, start| {
-            Box::pin(async move {
-                let instance = start.instance(store).await?;
-                Ok((
-                    contract::call(store, instance, export, params).await?,
-                    instance,
-                ))
-            })
-        });
+        let ran = engine.run_in(
+            code,
+            || kept,
+            identity,
+            broker,
+            1,
+            move |store, start| {
+                Box::pin(async move {
+                    let instance = start.instance(store).await?;
+                    Ok((
+                        contract::call(store, instance, export, params).await?,
+                        instance,
+                    ))
+                })
+            },
+        );
         let ((returned, instance), mut store) = ran.await?;
         // A server that has run out of memory would only fail again.
         if !store.data().memory.was_refused() {
@@ -234,8 +236,7 @@ impl Plugin {
             1
         };
         let export = exports[index];
-        // wasmtime overwrites this placeholder with the result.
-        let mut results = vec![Val::Bool(false); usize::from(function.result.is_some())];
+        let has_result = function.result.is_some();
         let result = self
             .code
             .engine()?
@@ -247,8 +248,11 @@ impl Plugin {
                         .ok_or_else(|| wasmtime::format_err!("not a function"))?;
                     // Each byte of a list becomes a whole `Val`, so this is not done while the call waits.
                     let params = Vec::from_iter(params.into_iter().map(values::lower));
-                    func.call_async(store, &params, &mut results).await?;
-                    results.pop().map(values::lift).transpose()
+                    // wasmtime overwrites this placeholder with the result.
+                    let mut result = has_result.then_some(Val::Bool(false));
+                    func.call_async(store, &params, result.as_mut_slice())
+                        .await?;
+                    result.map(values::lift).transpose()
                 })
             });
         function.output(result.await?).map(Output::Json)

@@ -42,8 +42,34 @@ impl Queue {
         patience: Duration,
     ) -> Result<Slot<'_>, ToolError> {
         let Some(caller) = caller else {
-            return self.slot(None).await;
+            return Box::pin(self.slot(None)).await;
         };
+        match self.free_slot(caller) {
+            Some(slot) => Ok(slot),
+            None => Box::pin(self.wait_for_slot(caller, patience)).await,
+        }
+    }
+
+    /// A slot that needs no wait. A semaphore has none free while another call waits for it, so this jumps no queue.
+    fn free_slot(&self, caller: &Caller) -> Option<Slot<'_>> {
+        if caller.backlog.as_ref().is_some_and(|it| !it.has_room()) {
+            return None;
+        }
+        let of_client = match &caller.client {
+            Some(client) => Some(self.slots_of(client).try_acquire_owned().ok()?),
+            None => None,
+        };
+        Some(Slot {
+            _of_engine: self.running.try_acquire().ok()?,
+            _of_client: of_client,
+        })
+    }
+
+    async fn wait_for_slot(
+        &self,
+        caller: &Caller,
+        patience: Duration,
+    ) -> Result<Slot<'_>, ToolError> {
         let backlog = caller.backlog.as_deref();
         let is_reading = || backlog.is_none_or(|backlog| backlog.has_room());
         let waiting = async {

@@ -17,7 +17,7 @@ use crate::saved_memory;
 use crate::stopgap::Haste;
 
 /// Part of a cached description's name. Raise it whenever a description would come out differently.
-const DESCRIPTION_FORMAT: u32 = 6;
+const DESCRIPTION_FORMAT: u32 = 7;
 
 pub struct Runtime {
     code: Arc<Code>,
@@ -53,11 +53,10 @@ impl Runtime {
         if let Some(plugin) = self.loaded.lock().get(&digest).and_then(Weak::upgrade) {
             return Ok(plugin);
         }
-        let mut known = self
+        let known = self
             .description(digest, &progress, haste)
             .await
             .map_err(|error| error.or_kind(ProblemKind::Plugin))?;
-        Arc::make_mut(&mut known.description).compact();
         let plugin = Arc::new(Plugin::new(
             self.code.clone(),
             digest,

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use toolcell_broker::Broker;
+use toolcell_core::Pause;
 use wasmtime::Store;
 use wasmtime::component::InstancePre;
 
@@ -61,21 +62,16 @@ impl Spare {
             Arc::ptr_eq(&made.blueprint, blueprint)
                 && made.memory == broker.authority().limits.memory
         };
-        let mut running = self.0.lock().take_if(suits)?.running;
-        running.store.data_mut().hand_to(broker);
-        Sandbox::keep_pace(&mut running.store);
-        Some(running)
+        Some(self.0.lock().take_if(suits)?.running)
     }
 
     /// Ends a call's store. Its handles are closed at once either way, and only its memory may wait for the pause.
-    pub fn retire(self, blueprint: Arc<Blueprint>, mut store: Store<Sandbox>) {
-        let Sandbox { broker, memory, .. } = store.data();
+    pub fn retire(self, blueprint: Arc<Blueprint>, mut store: Store<Sandbox>, pause: &Pause) {
         // A large memory goes back to the system now, or it would add to what the reply takes.
-        let may_wait = blueprint.may_idle && memory.used() <= RESIDENT_BYTES;
-        let pause = broker.caller().and_then(|caller| caller.pause.clone());
-        let Some(pause) = pause.filter(|pause| may_wait && pause.is_near()) else {
+        let may_wait = blueprint.may_idle && store.data().memory.used() <= RESIDENT_BYTES;
+        if !(may_wait && pause.is_near()) {
             return;
-        };
+        }
         let nobody = store.data_mut().hand_to_nobody();
         pause.leave(move || {
             drop(store);

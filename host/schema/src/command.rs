@@ -5,6 +5,7 @@ use toolcell_core::Error;
 use toolcell_policy::{CommandLine, PluginConfig};
 
 use crate::contract::Described;
+use crate::description::KnownTool;
 use crate::keywords::NO_OPTION;
 use crate::names;
 
@@ -18,7 +19,7 @@ pub fn tool_names(plugin: &PluginConfig) -> Vec<String> {
     names
 }
 
-pub fn tools(plugin: &PluginConfig) -> Result<Vec<Described>, Error> {
+pub fn tools(plugin: &PluginConfig) -> Result<Vec<KnownTool>, Error> {
     let tool = |name: String| {
         if !names::is_valid(&name) {
             return Err(Error::new(format!(
@@ -37,7 +38,8 @@ pub fn tools(plugin: &PluginConfig) -> Result<Vec<Described>, Error> {
             output_schema: Some(output()),
             name,
             ..Described::default()
-        })
+        }
+        .into_known())
     };
     tool_names(plugin).into_iter().map(tool).collect()
 }

@@ -25,16 +25,14 @@ const MAX_URI_BYTES: usize = 2048;
 
 /// A tool as `describe` lists it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Described {
+pub struct Described<Schema = Value> {
     /// The tool's name, without the plugin's prefix.
     pub name: String,
     pub description: String,
-    pub input_schema: Value,
-    #[serde(default)]
-    pub output_schema: Option<Value>,
+    pub input_schema: Schema,
+    pub output_schema: Option<Schema>,
     /// The schema of the result that a program gets, if that is another.
-    #[serde(default)]
-    pub program_schema: Option<Value>,
+    pub program_schema: Option<Schema>,
     /// The tool's needs, or None if the plugin declares none, so that the grant alone decides.
     #[serde(default)]
     pub needs: Option<Vec<Need>>,
@@ -46,6 +44,23 @@ pub struct Described {
     /// What a remote server calls the tool, if not `name`.
     #[serde(skip)]
     pub server_name: Option<String>,
+}
+
+impl<Schema> Described<Schema> {
+    /// The same tool, with its schemas in another form.
+    pub fn map_schemas<Other>(self, convert: impl Fn(Schema) -> Other) -> Described<Other> {
+        Described {
+            name: self.name,
+            description: self.description,
+            input_schema: convert(self.input_schema),
+            output_schema: self.output_schema.map(&convert),
+            program_schema: self.program_schema.map(&convert),
+            needs: self.needs,
+            largest_result: self.largest_result,
+            effect: self.effect,
+            server_name: self.server_name,
+        }
+    }
 }
 
 /// The name under which a component exports `tools`, if it does.

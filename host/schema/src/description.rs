@@ -1,6 +1,7 @@
 //! All that is needed to list a plugin's tools, whatever kind of plugin it is.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use toolcell_core::{Capability, json};
 
 use crate::contract::{self, BuiltServer, Described, Listed};
@@ -27,11 +28,40 @@ impl std::fmt::Display for Kind {
     }
 }
 
+/// A schema that has been checked, as indented JSON. That is how a pin has it, and takes a quarter of the memory of a tree.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SchemaText(Box<str>);
+
+impl SchemaText {
+    fn of(schema: Value) -> Self {
+        Self(format!("{schema:#}").into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The schema as a tree. A text that was damaged in the cache gives one that nothing matches.
+    pub fn value(&self) -> Value {
+        let parsed = serde_json::from_str(&self.0).unwrap_or(Value::Bool(false));
+        json::compact(&parsed)
+    }
+}
+
+/// A tool of a loaded plugin.
+pub type KnownTool = Described<SchemaText>;
+
+impl Described {
+    pub fn into_known(self) -> KnownTool {
+        self.map_schemas(SchemaText::of)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Description {
     pub kind: Kind,
     pub imports: Vec<String>,
-    pub tools: Vec<Described>,
+    pub tools: Vec<KnownTool>,
     pub withheld: Vec<Withheld>,
     pub published: PublishedTypes,
     pub server: Option<BuiltServer>,
@@ -44,21 +74,15 @@ impl Description {
         Self {
             kind,
             imports: Vec::new(),
-            tools: listed.tools,
+            tools: listed
+                .tools
+                .into_iter()
+                .map(Described::into_known)
+                .collect(),
             withheld: listed.withheld,
             published: PublishedTypes::default(),
             server: listed.server,
             has_scratch: kind == Kind::Command,
-        }
-    }
-
-    /// Frees the spare room in its schemas, which are most of what a loaded plugin takes.
-    pub fn compact(&mut self) {
-        for tool in &mut self.tools {
-            let schemas = tool.output_schema.iter_mut();
-            for schema in schemas.chain([&mut tool.input_schema]) {
-                *schema = json::compact(schema);
-            }
         }
     }
 
@@ -73,7 +97,7 @@ impl Description {
 
     /// Whether it imports the contract's interface of that name, and has a tool that may ask for it.
     fn uses(&self, capability: Capability) -> bool {
-        let may_ask = |tool: &Described| match &tool.needs {
+        let may_ask = |tool: &KnownTool| match &tool.needs {
             Some(needs) => needs.iter().any(|need| need.capability == capability),
             None => self.server.is_none(),
         };

@@ -21,7 +21,7 @@ async fn a_read_is_refused_with_the_cause_that_closes_the_file() {
         let broker = project.broker(whole(project.grant(&[(Read, "in")]))).await;
         assert_eq!(read(&broker, "in/a.txt").unwrap(), "old\n");
         assert_eq!(io_kind(read(&broker, path)), PermissionDenied);
-        let activity = broker.take_activity();
+        let activity = broker.take_activity().unwrap_or_default();
         assert_eq!(
             causes(&activity.denials),
             [(Capability::Read, project.path(path), cause)]
@@ -43,7 +43,7 @@ async fn a_write_is_refused_with_the_cause_that_closes_the_file() {
             .await;
         write(&broker, "out/a.txt", "new\n").unwrap();
         assert_eq!(io_kind(write(&broker, path, "new\n")), PermissionDenied);
-        let activity = broker.take_activity();
+        let activity = broker.take_activity().unwrap_or_default();
         assert_eq!(
             causes(&activity.denials),
             [(Capability::Write, project.path(path), cause)]
@@ -72,7 +72,7 @@ async fn a_narrowed_call_reaches_only_its_part_of_the_grant() {
     let broker = project.broker(authority).await;
     assert_eq!(read(&broker, "a.txt").unwrap(), "old\n");
     assert_eq!(io_kind(read(&broker, "b.txt")), PermissionDenied);
-    let denials = broker.take_activity().denials;
+    let denials = broker.take_activity().unwrap_or_default().denials;
     assert_eq!(
         causes(&denials),
         [(Capability::Read, project.path("b.txt"), Cause::Narrowed)]
@@ -99,7 +99,7 @@ async fn a_path_is_judged_by_where_it_leads() {
         let broker = project.broker(whole(project.grant(&[(Read, "in")]))).await;
         assert_eq!(read(&broker, allowed).unwrap(), "old\n");
         assert_eq!(io_kind(read(&broker, refused)), PermissionDenied);
-        let denials = broker.take_activity().denials;
+        let denials = broker.take_activity().unwrap_or_default().denials;
         assert_eq!(
             causes(&denials),
             [(
@@ -123,7 +123,7 @@ async fn a_file_can_be_renamed_but_a_link_cannot() {
     };
     assert_eq!(io_kind(rename("link", "moved")), PermissionDenied);
     rename("a.txt", "moved").unwrap();
-    let denials = broker.take_activity().denials;
+    let denials = broker.take_activity().unwrap_or_default().denials;
     assert_eq!(
         causes(&denials),
         [(Capability::Write, project.path("link"), Cause::Protected)]

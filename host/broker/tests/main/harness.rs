@@ -13,7 +13,7 @@ use toolcell_broker::files::{Base, Descriptor, FileError, Journals, OpenFile, Op
 use toolcell_broker::http::{RequestError, Timeouts};
 use toolcell_broker::state::{StatePlace, States};
 use toolcell_broker::{Broker, Ledger, Reports, Services};
-use toolcell_core::{Capability, Cause, Denial, Limits};
+use toolcell_core::{Caller, Capability, Cause, Denial, Limits};
 use toolcell_policy::{
     Access, Anchors, Authority, DenyRules, FileGrant, Grant, GrantedPath, HttpGrant, PathEntry,
 };
@@ -92,6 +92,10 @@ impl Project {
 
     /// The broker for one run, with the plugin's state open if `authority` has state.
     pub async fn broker(&self, authority: Authority) -> Arc<Broker> {
+        self.broker_for(None, authority).await
+    }
+
+    pub async fn broker_for(&self, caller: Option<Caller>, authority: Authority) -> Arc<Broker> {
         let mut state = None;
         if let Some(access) = authority.state {
             let opened =
@@ -102,6 +106,7 @@ impl Project {
         Broker::new(
             Arc::new(authority),
             self.services.clone(),
+            caller,
             state,
             Ledger::default(),
             Reports::default(),

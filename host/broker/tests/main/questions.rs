@@ -25,7 +25,7 @@ async fn a_path_is_judged_by_its_name_and_nothing_is_recorded() {
     ] {
         assert_eq!(broker.files().obstacle_to_reading(path), obstacle, "{path}");
     }
-    assert_eq!(broker.take_activity().denials, []);
+    assert_eq!(broker.take_activity().unwrap_or_default().denials, []);
 }
 
 #[tokio::test]

@@ -30,7 +30,7 @@ async fn only_a_request_that_matches_a_rule_is_sent() {
         assert_eq!(send(&broker, "GET", &allowed).await.unwrap().status(), 200);
         let error = send(&broker, method, &url).await.unwrap_err();
         assert!(matches!(error, RequestError::Denied), "{error}");
-        let activity = broker.take_activity();
+        let activity = broker.take_activity().unwrap_or_default();
         assert_eq!(
             causes(&activity.denials),
             [(
@@ -61,7 +61,7 @@ async fn a_granted_post_is_refused_in_a_preview() {
         send(&broker, "POST", &url).await,
         Err(RequestError::Denied)
     ));
-    let denials = broker.take_activity().denials;
+    let denials = broker.take_activity().unwrap_or_default().denials;
     assert_eq!(
         denials[0].to_string(),
         format!("http POST {url} is refused: {why}")

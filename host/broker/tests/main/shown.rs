@@ -10,14 +10,14 @@ use toolcell_core::{Caller, ErrorKind, ShownFiles};
 use crate::harness::{Project, read, whole};
 
 async fn run(project: &Project, shown: &Arc<ShownFiles>) -> Arc<Broker> {
-    let broker = project.broker(whole(project.full_grant())).await;
-    broker.set_caller(Caller {
+    let caller = Caller {
         client: None,
         backlog: None,
         pause: None,
         shown: Some(shown.clone()),
-    });
-    broker
+    };
+    let authority = whole(project.full_grant());
+    project.broker_for(Some(caller), authority).await
 }
 
 #[tokio::test]

@@ -34,7 +34,7 @@ async fn only_a_run_that_may_write_state_can_set_it() {
         assert_eq!(broker.state(), seen);
         let effects = broker.take_effects();
         assert_eq!(
-            causes(&effects.activity.denials),
+            causes(&effects.activity.unwrap().denials),
             [(Capability::State, "between calls".to_owned(), cause)]
         );
         assert!(!effects.uncommitted.has_state());

@@ -42,7 +42,7 @@ async fn a_dropped_run_keeps_its_activity_and_loses_its_drafts() {
         "{error}"
     );
 
-    let activity = broker.take_activity();
+    let activity = broker.take_activity().unwrap_or_default();
     assert_eq!(activity.read, [project.path("a.txt")].into());
     assert_eq!(activity.written, [project.path("b.txt")].into());
     assert_eq!(activity.requests, [format!("GET {url}")].into());

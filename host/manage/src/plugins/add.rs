@@ -259,10 +259,7 @@ impl Addition {
         draft.check(&now, &plugin, &pin).await?;
         let tools = description.tools.iter().map(|tool| InspectedTool {
             name: names::tool_name(draft.table.prefix.as_deref(), &tool.name),
-            description: tool.description.clone(),
-            input_schema: tool.input_schema.clone(),
-            output_schema: tool.output_schema.clone(),
-            needs: tool.needs.clone(),
+            ..tool.into()
         });
         Ok(Self {
             name: table.name.clone(),

@@ -14,10 +14,8 @@ pub fn proposed(description: &Description) -> Vec<(String, Label)> {
         .iter()
         .filter(|_| description.kind == Kind::Remote);
     let proposals = tools.filter_map(|tool| {
-        let arguments = tool.input_schema["properties"]
-            .as_object()
-            .into_iter()
-            .flatten();
+        let schema = tool.input_schema.value();
+        let arguments = schema["properties"].as_object().into_iter().flatten();
         let destinations =
             arguments.filter(|(name, schema)| is_destination(tool.effect, name, schema));
         let label = Label::default()

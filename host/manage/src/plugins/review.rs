@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use toolcell_core::{Error, text};
 use toolcell_policy::{Approvable, Config, Grant, PluginConfig, Remedy};
 use toolcell_project::{Obtained, Plugin, Remote, Settings, grant, pins, published, secrets};
-use toolcell_schema::description::{Description, Kind};
+use toolcell_schema::description::{Description, Kind, SchemaText};
 use toolcell_store::{Lock, Pin};
 
 /// Fetches and loads what the source has now, whatever is pinned.
@@ -136,10 +136,10 @@ pub fn warnings(description: &Description) -> Vec<String> {
     for tool in &description.tools {
         for (place, value) in [
             ("description", &json!(tool.description)),
-            ("input schema", &tool.input_schema),
+            ("input schema", &tool.input_schema.value()),
             (
                 "output schema",
-                tool.output_schema.as_ref().unwrap_or(&Value::Null),
+                &json!(tool.output_schema.as_ref().map(SchemaText::value)),
             ),
             ("needs", &json!(tool.needs)),
         ] {

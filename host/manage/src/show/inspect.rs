@@ -6,8 +6,8 @@ use serde_json::Value;
 use toolcell_core::{Error, Sandbox};
 use toolcell_policy::{Need, PluginConfig, Source};
 use toolcell_project::{Host, Options, Origin, Remote, Settings};
-use toolcell_schema::contract::{BuiltServer, Described};
-use toolcell_schema::description::Kind;
+use toolcell_schema::contract::BuiltServer;
+use toolcell_schema::description::{Kind, KnownTool, SchemaText};
 use toolcell_schema::wit::Withheld;
 
 use crate::flags;
@@ -37,6 +37,18 @@ pub struct InspectedTool {
     pub needs: Option<Vec<Need>>,
 }
 
+impl From<&KnownTool> for InspectedTool {
+    fn from(tool: &KnownTool) -> Self {
+        Self {
+            name: tool.name.clone(),
+            description: tool.description.clone(),
+            input_schema: tool.input_schema.value(),
+            output_schema: tool.output_schema.as_ref().map(SchemaText::value),
+            needs: tool.needs.clone(),
+        }
+    }
+}
+
 pub async fn inspect(options: Options, source: &str) -> Result<Inspection, Error> {
     let host = Host::open(Options {
         origin: Origin::None,
@@ -58,20 +70,13 @@ pub async fn inspect(options: Options, source: &str) -> Result<Inspection, Error
             (plugin, host.store.read(digest)?.len() as u64)
         }
     };
-    let tool = |tool: &Described| InspectedTool {
-        name: tool.name.clone(),
-        description: tool.description.clone(),
-        input_schema: tool.input_schema.clone(),
-        output_schema: tool.output_schema.clone(),
-        needs: tool.needs.clone(),
-    };
     let description = &plugin.description;
     Ok(Inspection {
         digest: plugin.digest.to_string(),
         size,
         kind: description.kind,
         sandbox: table.source.sandbox(),
-        tools: description.tools.iter().map(tool).collect(),
+        tools: description.tools.iter().map(InspectedTool::from).collect(),
         withheld: description.withheld.clone(),
         imports: description.imports.clone(),
         server: description.server.clone(),

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use toolcell_core::{Error, Label, Limits, ProblemKind, Tool, json};
+use toolcell_core::{Error, Label, Limits, ProblemKind, Tool};
 use toolcell_policy::flow::{FlowRules, ToolFlow, check_sends_to};
 use toolcell_policy::{PluginConfig, Retention, Retentions};
+use toolcell_schema::description::SchemaText;
 use toolcell_schema::names;
 use toolcell_store::Approvals;
 
@@ -139,7 +140,7 @@ impl Snapshot {
         if config.plugins.iter().any(|table| table.unlisted) {
             listed = (tools
                 .iter()
-                .filter(|it| snapshot.is_listed(&it.name))
+                .filter(|it| snapshot.entry(&it.name).is_some_and(Entry::is_listed))
                 .cloned())
             .collect();
         }
@@ -274,10 +275,10 @@ impl Snapshot {
                 table
                     .and_then(|table| table.description.as_ref())
                     .unwrap_or(&found.description),
-                json::compact(&found.input_schema),
+                found.input_schema.value(),
             );
-            entry.program_schema.clone_from(&found.program_schema);
-            tool.output_schema = found.output_schema.as_ref().map(json::compact);
+            entry.program_schema = found.program_schema.as_ref().map(SchemaText::value);
+            tool.output_schema = found.output_schema.as_ref().map(SchemaText::value);
             tool.largest_result = found.largest_result;
             tool.plugin = Some(config.name.clone());
             tool.sandbox = config.source.sandbox();

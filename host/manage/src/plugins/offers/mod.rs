@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use toolcell_core::{Capability, Error};
 use toolcell_policy::{Config, Need, PluginConfig};
 use toolcell_project::Settings;
-use toolcell_schema::contract::Described;
+use toolcell_schema::description::KnownTool;
 
 use self::judge::Judge;
 pub use self::offer::Offer;
@@ -21,7 +21,7 @@ pub(super) fn offers<'a>(
     settings: &Settings,
     config: &Config,
     table: &PluginConfig,
-    needs: impl IntoIterator<Item = (&'a Described, &'a Need)>,
+    needs: impl IntoIterator<Item = (&'a KnownTool, &'a Need)>,
 ) -> Result<Vec<Offer>, Error> {
     let judge = Judge::new(settings, config, table)?;
     let mut offers = Vec::<Offer>::new();
@@ -52,7 +52,7 @@ pub(super) fn offers<'a>(
     Ok(offers)
 }
 
-pub(super) fn needs_of(tools: &[Described]) -> impl Iterator<Item = (&Described, &Need)> {
+pub(super) fn needs_of(tools: &[KnownTool]) -> impl Iterator<Item = (&KnownTool, &Need)> {
     tools
         .iter()
         .flat_map(|tool| tool.needs.iter().flatten().map(move |need| (tool, need)))
