@@ -11,7 +11,9 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker, ResourceTable};
+use wasmtime::component::{
+    Component, ComponentExportIndex, InstancePre, Linker, ResourceTable, Val,
+};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Store};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{
@@ -75,19 +77,34 @@ impl Echo {
     }
 
     pub async fn echo(&self, text: &str) -> wasmtime::Result<String> {
-        let (wasi, http) = (WasiCtx::builder().build(), WasiHttpCtx::new());
+        let mut store = self.store(Some(WasiCtx::builder().build()));
+        let instance = self.linked.instantiate_async(&mut store).await?;
+        let echo = instance.get_typed_func::<(&str,), (String,)>(&mut store, &self.export)?;
+        Ok(echo.call_async(&mut store, (text,)).await?.0)
+    }
+
+    /// The same for a host that learns the function's type only when it runs, and sets up WASI only if the guest asks.
+    pub async fn echo_untyped(&self, text: Val) -> wasmtime::Result<Val> {
+        let mut store = self.store(None);
+        let instance = self.linked.instantiate_async(&mut store).await?;
+        let echo = instance.get_func(&mut store, self.export);
+        let echo = echo.ok_or_else(|| wasmtime::format_err!("`echo` is no function"))?;
+        let mut echoed = Val::Bool(false);
+        (echo.call_async(&mut store, &[text], std::slice::from_mut(&mut echoed))).await?;
+        Ok(echoed)
+    }
+
+    fn store(&self, wasi: Option<WasiCtx>) -> Store<Guest> {
         let guest = Guest {
             wasi,
-            http,
+            http: WasiHttpCtx::new(),
             network: Offline,
             table: ResourceTable::new(),
         };
         let mut store = Store::new(self.linked.engine(), guest);
         // It matters only to code that checks for interruption, which traps at once without it.
         store.set_epoch_deadline(1);
-        let instance = self.linked.instantiate_async(&mut store).await?;
-        let echo = instance.get_typed_func::<(&str,), (String,)>(&mut store, &self.export)?;
-        Ok(echo.call_async(&mut store, (text,)).await?.0)
+        store
     }
 }
 
@@ -116,7 +133,7 @@ impl ServerHandler for Echo {
 }
 
 struct Guest {
-    wasi: WasiCtx,
+    wasi: Option<WasiCtx>,
     http: WasiHttpCtx,
     network: Offline,
     table: ResourceTable,
@@ -125,7 +142,7 @@ struct Guest {
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView {
-            ctx: &mut self.wasi,
+            ctx: self.wasi.get_or_insert_with(|| WasiCtx::builder().build()),
             table: &mut self.table,
         }
     }

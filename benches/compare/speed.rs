@@ -118,27 +118,20 @@ fn echo_in_process(scratch: &Path, plugin: &str) -> Result<[Round; 2]> {
             .home(project.home)
             .load(),
     )?;
-    Ok([
-        mean_time(runtime.clone(), async move |text| {
-            let output = tools
-                .call(Call::new("echo", json!({"text": text})))
-                .await
-                .result?;
-            Ok(matches!(output, Output::Json(echoed) if echoed == text))
-        }),
-        bare_echo(runtime, plugin)?,
-    ])
+    Ok([echo_of(runtime.clone(), tools), bare_echo(runtime, plugin)?])
 }
 
 fn floor_of_echo(scratch: &Path, plugin: &str) -> Result<[Round; 2]> {
     let floor = Floor::new(&Project::with(scratch, "project", plugin, "")?, plugin)?;
     let runtime = Arc::new(Runtime::new()?);
-    Ok([
-        mean_time(runtime.clone(), async move |text| {
-            Ok(floor.call(json!({"text": text})).await? == text)
-        }),
-        bare_echo(runtime, plugin)?,
-    ])
+    Ok([echo_of(runtime.clone(), floor), bare_echo(runtime, plugin)?])
+}
+
+fn echo_of(runtime: Arc<Runtime>, tools: impl Toolbox + 'static) -> Round {
+    mean_time(runtime, async move |text| {
+        let outcome = tools.call(Call::new("echo", json!({"text": text}))).await;
+        Ok(matches!(outcome.result?, Output::Json(echoed) if echoed == text))
+    })
 }
 
 fn bare_echo(runtime: Arc<Runtime>, plugin: &str) -> Result<Round> {
