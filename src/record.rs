@@ -266,10 +266,7 @@ impl<'a> Recorder<'a> {
     /// Gives the receipt its outcome, with no secret in it.
     fn end(&mut self, ended: Result<Done, Halt>) {
         let Receipt {
-            record,
-            activity,
-            outcome,
-            ..
+            activity, outcome, ..
         } = &mut self.receipt;
         match ended {
             Ok(done) => {
@@ -286,8 +283,6 @@ impl<'a> Recorder<'a> {
         if let Some(tally) = self.tally.as_ref().filter(|_| self.cx.parent.is_none()) {
             tally.add_to(outcome);
         }
-        outcome.id = record.id.clone();
-        outcome.run = record.run.clone();
         outcome.duration = self.cx.started.elapsed();
         outcome.dry_run = self.cx.call.dry_run;
         outcome.restarted = self.broker.as_ref().is_some_and(|it| it.has_restarted());

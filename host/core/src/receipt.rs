@@ -50,7 +50,10 @@ impl Receipt {
         record
     }
 
+    /// What the caller is told, once the record is no longer needed.
     pub fn take_outcome(&mut self) -> Outcome {
+        self.outcome.id = take(&mut self.record.id);
+        self.outcome.run = take(&mut self.record.run);
         std::mem::replace(&mut self.outcome, cancelled())
     }
 }

@@ -84,7 +84,7 @@ fn escape(text: &str, is_unsafe: impl Fn(char, char) -> bool) -> Cow<'_, str> {
 
 /// JSON escapes only the ASCII controls. Escaping the other hidden characters leaves its value the same.
 pub fn escape_in_json(json: &str) -> Cow<'_, str> {
-    if json.is_ascii() && !json.contains('\u{7f}') {
+    if json.bytes().fold(0, u8::max) <= b'~' {
         return Cow::Borrowed(json);
     }
     let mut escaped = String::with_capacity(json.len());
