@@ -220,15 +220,21 @@ fn a_script_ends_as_its_calls_would_one_by_one() {
             return ends;",
             json!(groups)
         );
+        let before = tree(&together);
         prop_assert_eq!(result(&together, &code), json!(expected));
         prop_assert_eq!(tree(&together), tree(&alone));
+        if tree(&together) != before {
+            together.run(&["change:undo"]).success();
+            prop_assert_eq!(tree(&together), before);
+        }
         Ok(())
     });
     ran.unwrap();
 }
 
 #[test]
-fn a_new_file_under_an_old_name_has_its_own_mode_and_a_saved_file_keeps_the_old_one() {
+fn a_new_file_under_an_old_name_has_its_own_attributes_and_a_saved_file_keeps_the_old_ones() {
+    use rustix::fs::{XattrFlags, getxattr, setxattr};
     let write = |path| format!("write_file({{path: '{path}', content: 'new'}})");
     let delete = |path| format!("delete_file({{path: '{path}'}})");
     let rename =
@@ -236,12 +242,15 @@ fn a_new_file_under_an_old_name_has_its_own_mode_and_a_saved_file_keeps_the_old_
     let (old, other) = ("t/d/run.sh", "t/x");
     for (steps, is_saved) in [
         (vec![delete(old), write(old)], false),
+        (vec![delete(old), write(old), write(old)], false),
         (vec![write(other), rename(other, old)], false),
         (vec![rename(old, other), write(old), delete(other)], false),
         (vec![write(old), write(old)], true),
     ] {
         let project = history::project_with("").trusted();
         configure(&project, "calls = ['*']", FILES);
+        setxattr(project.path(old), "user.mark", b"x", XattrFlags::empty()).unwrap();
+        let is_marked = || getxattr(project.path(old), "user.mark", &mut [0; 8]).is_ok();
         let before = tree(&project);
         let code = String::from_iter(steps.iter().map(|step| format!("await tools.{step};")));
         result(&project, &format!("{code} return 0"));
@@ -253,9 +262,11 @@ fn a_new_file_under_an_old_name_has_its_own_mode_and_a_saved_file_keeps_the_old_
             &after["t/plain"]
         };
         assert_eq!(after[old].0, like.0, "{code}");
+        assert_eq!(is_marked(), is_saved, "{code}");
         fs::remove_file(project.path("t/plain")).unwrap();
         project.run(&["change:undo"]).success();
         assert_eq!(tree(&project), before, "{code}");
+        assert!(is_marked(), "{code}");
     }
 }
 

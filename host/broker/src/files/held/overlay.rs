@@ -44,6 +44,24 @@ pub(super) struct Draft {
     /// The file on the disk that this draft began as a copy of.
     pub origin: Option<PathBuf>,
     pub was_written: Arc<AtomicBool>,
+    /// Whether it is a new file that a tool has put in the place of an old one, in order to save that.
+    pub is_save: bool,
+}
+
+/// The steps towards saving a file that one call has taken.
+#[derive(Default)]
+pub(super) struct SaveSteps {
+    /// The files of the drafts that it has made.
+    pub drafts: HashSet<PathBuf>,
+    /// The origins that it has taken out of their places.
+    pub cleared: HashSet<PathBuf>,
+}
+
+/// What is set aside of a call while one that it has made runs.
+pub(super) struct OuterCall {
+    /// These must not switch to a draft that may be taken back.
+    pub readers: HashMap<PathBuf, Weak<Contents>>,
+    pub save_steps: SaveSteps,
 }
 
 /// What a path stands for, once the call's changes are taken into account.
@@ -75,10 +93,9 @@ pub struct Overlay {
     scratch: Option<Scratch>,
     /// The origins that are open for reading. Their handles switch to the draft once there is one.
     pub(super) readers: HashMap<PathBuf, Weak<Contents>>,
-    /// For each savepoint, the readers from before it. They must not switch to a draft that may be taken back.
-    pub(super) outer_readers: Vec<HashMap<PathBuf, Weak<Contents>>>,
-    /// For each running call, with the innermost last: the drafts that it has made, and the origins whose place it has cleared.
-    pub(super) handled: Vec<HashSet<PathBuf>>,
+    pub(super) save_steps: SaveSteps,
+    /// For each savepoint, the call that waits there.
+    pub(super) outer_calls: Vec<OuterCall>,
     pub(super) backups: Backups,
     /// The quota of the call that is using it.
     pub(crate) quota: Arc<Quota>,
@@ -136,8 +153,8 @@ impl Overlay {
             restored: HashMap::new(),
             scratch: None,
             readers: HashMap::new(),
-            outer_readers: Vec::new(),
-            handled: vec![HashSet::new()],
+            save_steps: SaveSteps::default(),
+            outer_calls: Vec::new(),
             backups: Backups::default(),
             quota,
             made_count: 0,
@@ -224,7 +241,7 @@ impl Overlay {
     /// Gives what is at `from`, and all below it, the place `to`. It checks nothing.
     pub(super) fn carry(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         self.ensure_node(from)?;
-        self.note_handled(self.underneath(from));
+        self.note_clearing(from);
         move_below(&mut self.nodes, from, Some(to));
         move_below(&mut self.times, from, Some(to));
         move_below(&mut self.modes, from, Some(to));
@@ -282,7 +299,7 @@ impl Overlay {
             Found::Draft(draft) => draft.origin.clone(),
             Found::Directory(_) => None,
         };
-        self.note_handled(self.underneath(path));
+        self.note_clearing(path);
         if let Some(origin) = origin {
             self.removed.insert(origin, ());
         }
@@ -329,11 +346,12 @@ impl Overlay {
             let _ = reader.draft.set(File::open(&file)?);
         }
         self.backups.note_new(&file);
-        self.note_handled(Some(file.clone()));
+        self.save_steps.drafts.insert(file.clone());
         let draft = Draft {
             file,
             was_written: Arc::new(origin.is_none().into()),
             origin,
+            is_save: false,
         };
         self.times
             .remove(path)
@@ -476,7 +494,7 @@ impl Tree for Overlay {
             }
             self.check_parent(path)?;
             self.draft(path, None, true)?;
-            self.keep_own_mode(path)?;
+            self.note_arrival(path);
         } else if options.create && options.exclusive {
             return Err(Errno::EXIST.into());
         } else if let Found::Origin(origin) = self.find(path)? {
@@ -580,7 +598,8 @@ impl Tree for Overlay {
             self.remove(to, kind)?;
         }
         self.carry(from, to)?;
-        self.keep_own_mode(to)
+        self.note_arrival(to);
+        Ok(())
     }
 
     fn set_times(&mut self, path: &Path, (accessed, modified): Times) -> io::Result<()> {

@@ -82,11 +82,13 @@ impl Plan {
                     file,
                     origin,
                     was_written,
+                    is_save,
                 }) if was_written.load(Ordering::Relaxed) => {
                     plan.vacated.extend(origin.clone());
-                    // Programs often save a file by renaming a new one over it.
                     let replaced = underneath.filter(|old| {
-                        overlay.removed.contains_key(old) && overlay.was(old, Kind::File)
+                        *is_save
+                            && overlay.removed.contains_key(old)
+                            && overlay.was(old, Kind::File)
                     });
                     Source::Draft {
                         file: file.clone(),

@@ -195,6 +195,7 @@ fn put_back(overlay: &mut Overlay, path: &Path, kept: PathBuf) -> Result<(), Too
         file: kept,
         origin: None,
         was_written: Arc::new(true.into()),
+        is_save: true,
     };
     overlay.nodes.insert(path.to_owned(), Node::File(draft));
     Ok(())

@@ -1,43 +1,43 @@
 //! Tells a file that a tool saves from a new one that only takes an old one's name.
 //!
-//! A tool saves by removing the old file and putting a new one there, so the commit gives the new one the old one's mode.
-//! When separate calls of a transaction do the two steps, the result has to be what they would leave one by one.
+//! A tool saves by removing the old file and putting a new one there, so the commit gives the new one the old one's mode,
+//! owner and attributes. When separate calls of a transaction do the two steps, the result has to be what they would leave
+//! one by one.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::overlay::{Draft, Node, Overlay};
-use crate::files::disk;
-use crate::files::tree::Kind;
+use super::overlay::{Draft, Node, Overlay, SaveSteps};
 
 impl Overlay {
-    pub(super) fn note_handled(&mut self, path: Option<PathBuf>) {
-        if let Some(handled) = self.handled.last_mut() {
-            handled.extend(path);
+    /// Is told before what is at `path` is removed or moved away.
+    pub(super) fn note_clearing(&mut self, path: &Path) {
+        let Some(old) = self.underneath(path) else {
+            return;
+        };
+        let stands_for_old = match self.nodes.get(path) {
+            None => true,
+            Some(Node::Existing(origin)) => *origin == old,
+            Some(Node::File(draft)) => draft.is_save || draft.origin.as_ref() == Some(&old),
+            Some(Node::Gone | Node::Directory(_)) => false,
+        };
+        if stands_for_old {
+            self.save_steps.cleared.insert(old);
         }
     }
 
-    /// Lets a new file that has just come to `path` keep its mode, unless the running call has done both steps of a save.
-    pub(super) fn keep_own_mode(&mut self, path: &Path) -> io::Result<()> {
-        let Some(Node::File(Draft {
-            file, origin: None, ..
-        })) = self.nodes.get(path)
-        else {
-            return Ok(());
+    /// Is told once a file has come to `path`. It is a save if the running call has taken both steps.
+    pub(super) fn note_arrival(&mut self, path: &Path) {
+        let Some(Node::File(draft)) = self.nodes.get(path) else {
+            return;
         };
-        let Some(old) = (self.underneath(path)).filter(|old| self.was(old, Kind::File)) else {
-            return Ok(());
+        let SaveSteps { drafts, cleared } = &self.save_steps;
+        let is_save = draft.origin.is_none()
+            && drafts.contains(&draft.file)
+            && (self.underneath(path)).is_some_and(|old| cleared.contains(&old));
+        let draft = Draft {
+            is_save,
+            ..draft.clone()
         };
-        let is_save =
-            (self.handled.last()).is_some_and(|it| it.contains(file) && it.contains(&old));
-        if is_save || self.modes.contains_key(path) {
-            return Ok(());
-        }
-        let mode = disk::glance(file)?.mode;
-        // A mode that is set shows in the diff, so one that stays the same is left alone.
-        if self.first_seen(&old).map(|it| it.mode) != Some(mode) {
-            self.modes.insert(path.to_owned(), mode & 0o777);
-        }
-        Ok(())
+        self.nodes.insert(path.to_owned(), Node::File(draft));
     }
 }
