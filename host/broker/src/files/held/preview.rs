@@ -93,7 +93,7 @@ pub(super) fn text(file: Option<File>) -> io::Result<Text> {
     if size > MAX_DIFFED_BYTES {
         return Ok(Err(size));
     }
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(size as usize);
     file.take(MAX_DIFFED_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8(bytes)
         .ok()
