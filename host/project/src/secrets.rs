@@ -9,8 +9,7 @@ use toolcell_policy::secret::{Missing, PLACEHOLDER, Place, Route, Secret};
 use toolcell_policy::{
     Approvable, Grant, Need, PluginConfig, RemoteServer, SecretConfig, SecretSource,
 };
-use toolcell_schema::description::Description;
-use toolcell_schema::description::KnownTool;
+use toolcell_schema::description::{Description, KnownTool};
 
 use crate::location::Location;
 use crate::plugin::LoadedPlugin;

@@ -170,22 +170,16 @@ impl Plugin {
         let engine = self.code.engine()?;
         let mut visit = engine.servers.visit(self.digest, broker).await?;
         let kept = visit.running.take();
-        let ran = engine.run_in(
-            code,
-            || kept,
-            identity,
-            broker,
-            1,
-            move |store, start| {
-                Box::pin(async move {
-                    let instance = start.instance(store).await?;
-                    Ok((
-                        contract::call(store, instance, export, params).await?,
-                        instance,
-                    ))
-                })
-            },
-        );
+        let made = || kept;
+        let ran = engine.run_in(code, made, identity, broker, 1, move |store, start| {
+            Box::pin(async move {
+                let instance = start.instance(store).await?;
+                Ok((
+                    contract::call(store, instance, export, params).await?,
+                    instance,
+                ))
+            })
+        });
         let ((returned, instance), mut store) = ran.await?;
         // A server that has run out of memory would only fail again.
         if !store.data().memory.was_refused() {

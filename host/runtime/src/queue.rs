@@ -44,6 +44,8 @@ impl Queue {
         let Some(caller) = caller else {
             return Box::pin(self.slot(None)).await;
         };
+        // A loop of calls that never wait must still let other tasks run.
+        tokio::task::coop::consume_budget().await;
         match self.free_slot(caller) {
             Some(slot) => Ok(slot),
             None => Box::pin(self.wait_for_slot(caller, patience)).await,
@@ -144,5 +146,15 @@ mod tests {
         assert!(queue.admit(Some(&other), long).await.is_ok());
         slots.pop();
         assert!(queue.admit(Some(&greedy), long).await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn calls_that_never_wait_let_other_tasks_run() {
+        let caller = Caller::from(&toolcell_core::Call::new("echo", ().into()));
+        let (queue, other) = (Queue::new(), tokio::spawn(async {}));
+        for _ in 0..1000 {
+            queue.admit(Some(&caller), Duration::ZERO).await.unwrap();
+        }
+        assert!(other.is_finished());
     }
 }
