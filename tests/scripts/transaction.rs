@@ -263,6 +263,11 @@ fn a_new_file_under_an_old_name_has_its_own_attributes_and_a_saved_file_keeps_th
         };
         assert_eq!(after[old].0, like.0, "{code}");
         assert_eq!(is_marked(), is_saved, "{code}");
+        let id = records(&project).last().unwrap()["id"].clone();
+        let shown = project.run(&["change:show", id.as_str().unwrap()]);
+        let shown = shown.success().stdout;
+        assert_contains(&shown, &["modify ", "+new"]);
+        assert_eq!(shown.contains("[its mode becomes "), !is_saved, "{shown}");
         fs::remove_file(project.path("t/plain")).unwrap();
         project.run(&["change:undo"]).success();
         assert_eq!(tree(&project), before, "{code}");

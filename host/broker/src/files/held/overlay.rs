@@ -494,7 +494,7 @@ impl Tree for Overlay {
             }
             self.check_parent(path)?;
             self.draft(path, None, true)?;
-            self.note_arrival(path);
+            self.note_arrival(path)?;
         } else if options.create && options.exclusive {
             return Err(Errno::EXIST.into());
         } else if let Found::Origin(origin) = self.find(path)? {
@@ -598,8 +598,7 @@ impl Tree for Overlay {
             self.remove(to, kind)?;
         }
         self.carry(from, to)?;
-        self.note_arrival(to);
-        Ok(())
+        self.note_arrival(to)
     }
 
     fn set_times(&mut self, path: &Path, (accessed, modified): Times) -> io::Result<()> {

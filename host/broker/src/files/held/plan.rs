@@ -20,8 +20,10 @@ pub enum Source {
     Moved(PathBuf),
     Draft {
         file: PathBuf,
-        /// The file that the draft replaces, and whose owner, mode and attributes it takes.
+        /// The file that the draft replaces.
         origin: Option<PathBuf>,
+        /// Whether it takes that file's owner, mode and attributes.
+        inherits: bool,
     },
 }
 
@@ -86,13 +88,12 @@ impl Plan {
                 }) if was_written.load(Ordering::Relaxed) => {
                     plan.vacated.extend(origin.clone());
                     let replaced = underneath.filter(|old| {
-                        *is_save
-                            && overlay.removed.contains_key(old)
-                            && overlay.was(old, Kind::File)
+                        overlay.removed.contains_key(old) && overlay.was(old, Kind::File)
                     });
                     Source::Draft {
                         file: file.clone(),
                         origin: origin.clone().or(replaced),
+                        inherits: origin.is_some() || *is_save,
                     }
                 }
                 Node::Existing(origin)
@@ -130,7 +131,7 @@ impl Plan {
                 ..item(ChangeKind::Create, path, None)
             },
             Source::Moved(origin) => item(ChangeKind::Move, path, Some(origin)),
-            Source::Draft { file, origin } => {
+            Source::Draft { file, origin, .. } => {
                 let kind = match origin {
                     None => ChangeKind::Create,
                     Some(_) if *origin == overlay.underneath(path) => ChangeKind::Modify,

@@ -66,10 +66,15 @@ pub fn prepare(
             Source::Draft { file, .. } if overlay.is_undo => {
                 (MoveKind::PlaceNew, restore(file, &from))
             }
-            Source::Draft { file, origin } => {
+            Source::Draft {
+                file,
+                origin,
+                inherits,
+            } => {
                 // A plan that makes directories may be made again, and then needs its drafts again.
                 let may_move = !makes_directories;
-                let stored = store_draft(file, &from, origin.as_deref(), mode, may_move);
+                let succeeds = origin.as_deref().filter(|_| *inherits);
+                let stored = store_draft(file, &from, succeeds, mode, may_move);
                 (MoveKind::PlaceNew, stored)
             }
         };

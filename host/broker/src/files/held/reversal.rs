@@ -195,7 +195,7 @@ fn put_back(overlay: &mut Overlay, path: &Path, kept: PathBuf) -> Result<(), Too
         file: kept,
         origin: None,
         was_written: Arc::new(true.into()),
-        is_save: true,
+        is_save: false,
     };
     overlay.nodes.insert(path.to_owned(), Node::File(draft));
     Ok(())
