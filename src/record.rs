@@ -89,6 +89,7 @@ pub async fn record(recorder: &mut Recorder<'_>, ended: Result<Done, Halt>) -> O
 }
 
 impl<'a> Recorder<'a> {
+    /// [`Self::begin`] is a step of its own, so that the large receipt is filled in where it lies and is not copied.
     pub fn new(cx: &'a Context<'a>) -> Self {
         Self {
             cx,

@@ -323,14 +323,14 @@ impl Broker {
                 Uncommitted::new(part.drafts.take_writes(), part.transaction.take_states());
             return effects;
         };
-        let with_drafts = (effects.activity.as_deref())
+        let drafted = (effects.activity.as_deref())
             .filter(|it| !self.authority.writes_directly() && !it.written.is_empty());
-        let has_drafts = with_drafts.is_some();
-        if let Some(activity) = with_drafts {
+        if let Some(activity) = drafted {
             outer.ledger.adopt_writes(activity);
         }
         // A tool that calls others answers for the state that they have changed too.
-        effects.has_left_changes = has_drafts || has_changed_state || self.calls.get().is_some();
+        effects.has_left_changes =
+            drafted.is_some() || has_changed_state || self.calls.get().is_some();
         effects
     }
 

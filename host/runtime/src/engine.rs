@@ -76,10 +76,9 @@ impl Engine {
         + 'static,
     ) -> Result<T, ToolError> {
         // Only a client whose pauses can be told leaves time to make a spare.
-        let pause = broker.caller().and_then(|caller| caller.pause.clone());
-        let has_pauses = pause.is_some();
-        let made = || has_pauses.then(|| self.spare.take(code, broker))?;
-        let retirement = pause.map(|pause| (self.spare.clone(), code.clone(), pause));
+        let pause = broker.caller().and_then(|caller| caller.pause.as_ref());
+        let made = || pause.and_then(|_| self.spare.take(code, broker));
+        let retirement = pause.map(|pause| (self.spare.clone(), code.clone(), pause.clone()));
         let after = |store| {
             if let Some((spare, blueprint, pause)) = retirement {
                 spare.retire(blueprint, store, &pause);

@@ -28,7 +28,7 @@ impl std::fmt::Display for Kind {
     }
 }
 
-/// A schema that has been checked, as indented JSON. That is how a pin has it, and takes a quarter of the memory of a tree.
+/// A schema that has been checked, as indented JSON. That is how a pin has it, and takes far less memory than a tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SchemaText(Box<str>);
 
@@ -41,7 +41,7 @@ impl SchemaText {
         &self.0
     }
 
-    /// The schema as a tree. A text that was damaged in the cache gives one that nothing matches.
+    /// The schema as a tree. The text was written from one, but if it did not parse, nothing would match.
     pub fn value(&self) -> Value {
         let parsed = serde_json::from_str(&self.0).unwrap_or(Value::Bool(false));
         json::compact(&parsed)
