@@ -269,6 +269,9 @@ fn a_new_file_under_an_old_name_has_its_own_attributes_and_a_saved_file_keeps_th
         assert_contains(&shown, &["modify ", "+new"]);
         assert_eq!(shown.contains("[its mode becomes "), !is_saved, "{shown}");
         fs::remove_file(project.path("t/plain")).unwrap();
+        let shown = project.run(&["change:undo", "--dry-run"]).success().stdout;
+        let old_mode = format!("[its mode becomes {}]", &before[old].0[3..]);
+        assert_eq!(shown.contains(&old_mode), !is_saved, "{shown}");
         project.run(&["change:undo"]).success();
         assert_eq!(tree(&project), before, "{code}");
         assert!(is_marked(), "{code}");

@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use similar::TextDiff;
@@ -65,10 +66,20 @@ fn previewed(item: &Item<'_>, overlay: &Overlay, differ: &mut Differ) -> io::Res
         let digest = draft.map(|draft| File::open(draft).and_then(Digest::of_reader));
         change.digest = digest.transpose()?.map(|digest| digest.to_string());
     }
-    if let Some(mode) = overlay.modes.get(item.path).filter(|_| !is_deletion) {
-        note_mode(&mut change, *mode);
+    if let Some(mode) = new_mode(item, draft, overlay)?.filter(|_| !is_deletion) {
+        note_mode(&mut change, mode);
     }
     Ok(change)
+}
+
+/// The mode that a tool has set, or that an undo brings back with the old file.
+fn new_mode(item: &Item<'_>, draft: Option<&Path>, overlay: &Overlay) -> io::Result<Option<u32>> {
+    let replaced = item.origin.and_then(|origin| overlay.first_seen(origin));
+    let Some((kept, replaced)) = draft.zip(replaced).filter(|_| overlay.is_undo) else {
+        return Ok(overlay.modes.get(item.path).copied());
+    };
+    let mode = disk::glance(kept)?.mode;
+    Ok((mode != replaced.mode).then_some(mode & 0o7777))
 }
 
 pub(super) fn note_mode(change: &mut Change, mode: u32) {
