@@ -41,6 +41,21 @@ CLOCK = '[plugins.time{number}]\nsource = "clock.wasm"\nprefix = "t{number}"\n'
 CLOCK_BYTES = (Path(__file__).parent.parent / "host/project/builtin/time.wasm").read_bytes()
 
 
+class Site(SimpleHTTPRequestHandler):
+    """Serves the project's files, and stands in for a collector of traces."""
+
+    has_had_traces = False
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["content-length"]))
+        Site.has_had_traces = True
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
 def call(tool: str, **arguments: Any) -> Message:
     return {"method": "tools/call", "params": {"name": tool, "arguments": arguments}}
 
@@ -125,6 +140,9 @@ def train(rounds: int, site: str) -> None:
     over_stdio([[read]], "--plugin", "builtin:files", "--allow-read", ".")
     subprocess.run(["toolcell", "plugin:sync"], check=True, capture_output=True)
     over_stdio(one_round(site) * rounds)
+    over_stdio([[read]] * 50 * rounds, "--traces")
+    if not Site.has_had_traces:
+        sys.exit("no span has reached the collector")
     for _ in range(rounds // 15):
         over_stdio([[read]])
     over_http([read] * 50 * rounds)
@@ -132,14 +150,14 @@ def train(rounds: int, site: str) -> None:
         subprocess.run(["toolcell", *command], check=True, stdout=subprocess.DEVNULL)
 
 
-class QuietHandler(SimpleHTTPRequestHandler):
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
-
-
 with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as project:
     os.chdir(project)
     os.environ.update(TOOLCELL_HOME=home, TOOLCELL_TRUST="1")
-    with HTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=project)) as pages:
+    with HTTPServer(("127.0.0.1", 0), partial(Site, directory=project)) as pages:
         threading.Thread(target=pages.serve_forever, daemon=True).start()
-        train(int(sys.argv[1]) if sys.argv[1:] else 300, f"http://127.0.0.1:{pages.server_port}")
+        site = f"http://127.0.0.1:{pages.server_port}"
+        # The builder's own settings must not send the training's spans anywhere else.
+        for name in [name for name in os.environ if name.startswith("OTEL_")]:
+            del os.environ[name]
+        os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"] = site
+        train(int(sys.argv[1]) if sys.argv[1:] else 300, site)
