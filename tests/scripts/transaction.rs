@@ -279,6 +279,31 @@ fn a_new_file_under_an_old_name_has_its_own_attributes_and_a_saved_file_keeps_th
 }
 
 #[test]
+fn an_undo_shows_just_what_comes_back_in_place_of_a_new_file() {
+    use std::os::unix::fs::PermissionsExt;
+    for (path, told) in [
+        ("t/d/link", "[it becomes a link]\n"),
+        ("t/d/run.sh", "[its mode becomes 751]\n"),
+    ] {
+        let project = history::project_with("").trusted();
+        configure(&project, "calls = ['*']", FILES);
+        let set_id = fs::Permissions::from_mode(0o4751);
+        fs::set_permissions(project.path("t/d/run.sh"), set_id).unwrap();
+        let code = format!(
+            "await tools.delete_file({{path: '{path}'}}); await tools.write_file({{path: '{path}', content: 'new'}}); return 0"
+        );
+        result(&project, &code);
+        let tried = project.run(&["change:undo", "--dry-run"]).success().stdout;
+        let undone = project.run(&["change:undo", "--json"]).json();
+        let shown = project.run(&["change:show", undone["id"].as_str().unwrap()]);
+        for text in [tried, shown.success().stdout] {
+            assert_contains(&text, &[told]);
+            assert_eq!(text.matches(" become").count(), 1, "{text}");
+        }
+    }
+}
+
+#[test]
 fn what_cannot_be_held_back_is_refused_in_a_dry_run_and_listed_after_a_failure() {
     let (site, far) = (Server::start(), Scripted::start());
     let table = format!(

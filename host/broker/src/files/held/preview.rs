@@ -18,6 +18,7 @@ use crate::files::disk::{self, Disk};
 use crate::files::tree::{Kind, OpenOptions, Tree};
 
 pub(super) const CLOSED: &str = "[not shown, as it is closed to this tool]\n";
+pub(super) const LINK: &str = "[it becomes a link]\n";
 const MAX_DIFFED_BYTES: u64 = 4 << 20;
 /// The limit on all of a call's diffs together.
 const MAX_SHOWN_BYTES: usize = 4 << 20;
@@ -48,12 +49,13 @@ impl HeldWrites {
 fn previewed(item: &Item<'_>, overlay: &Overlay, differ: &mut Differ) -> io::Result<Change> {
     let mut change = item.change();
     // An undo's draft can be a link, which must not be followed.
-    let draft = item
-        .draft
-        .filter(|draft| Disk.peek(draft).is_ok_and(|kind| kind == Kind::File));
+    let draft_is = |kind| (item.draft).filter(|draft| Disk.peek(draft).is_ok_and(|it| it == kind));
+    let draft = draft_is(Kind::File);
     let is_deletion = item.kind == ChangeKind::Delete;
     if is_deletion && overlay.was(item.path, Kind::File) && overlay.swept.contains_key(item.path) {
         change.diff = Some(CLOSED.into());
+    } else if draft_is(Kind::Link).is_some() {
+        change.diff = Some(LINK.into());
     } else if draft.is_some() || (is_deletion && overlay.was(item.path, Kind::File)) {
         let old = item
             .origin
@@ -78,7 +80,8 @@ fn new_mode(item: &Item<'_>, draft: Option<&Path>, overlay: &Overlay) -> io::Res
     let Some((kept, replaced)) = draft.zip(replaced).filter(|_| overlay.is_undo) else {
         return Ok(overlay.modes.get(item.path).copied());
     };
-    let mode = disk::glance(kept)?.mode;
+    // A set-id bit does not come back.
+    let mode = disk::glance(kept)?.mode & !0o6000;
     Ok((mode != replaced.mode).then_some(mode & 0o7777))
 }
 

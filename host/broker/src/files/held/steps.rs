@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{FileType, RawMode};
 use serde::{Deserialize, Serialize};
 use toolcell_core::{Change, ChangeKind, Error};
 use toolcell_store::history::{Entry, History, OldFiles, follow_move};
@@ -14,7 +15,7 @@ use super::journal::Journal;
 use super::moves::{Mark, MoveKind, mark};
 use super::overlay::Overlay;
 use super::plan::Item;
-use super::preview::{self, CLOSED, Differ};
+use super::preview::{self, CLOSED, Differ, LINK};
 use crate::files::disk::{self, Disk};
 use crate::files::tree::{Kind, OpenOptions, Tree};
 
@@ -148,6 +149,11 @@ impl Step {
             .left
             .filter(|_| old.is_some() || self.change.kind != ChangeKind::Move);
         let mut change = self.change;
+        let file_type = new.map(|(_, mode, _)| FileType::from_raw_mode(mode as RawMode));
+        if file_type == Some(FileType::Symlink) {
+            change.diff = Some(LINK.into());
+            return Ok(change);
+        }
         if self.was_closed && old.is_some() {
             change.diff = Some(CLOSED.into());
         } else if old.is_some() || new.is_some() {
