@@ -314,6 +314,8 @@ mod external {
 
     impl Drop for Viewer {
         fn drop(&mut self) {
+            // The collector can outlive the hangup that tmux sends, so it is killed by its own id.
+            self.tmux(&["run-shell", "kill -KILL #{pane_pid}"]);
             self.tmux(&["kill-server"]);
         }
     }
@@ -333,7 +335,7 @@ mod external {
             test_tool("conda/bin/otel-tui"),
         );
         let command = format!(
-            "{} --host 127.0.0.1 --http {http} --grpc {grpc} --disable-internal-metrics",
+            "exec {} --host 127.0.0.1 --http {http} --grpc {grpc} --disable-internal-metrics",
             program
         );
         viewer.tmux(&["new-session", "-d", "-x", "250", "-y", "60", &command]);
