@@ -21,7 +21,7 @@ use rustix::io::Errno;
 use tempfile::NamedTempFile;
 use toolcell_core::Error;
 
-pub use self::attributes::{inherit, resemble};
+pub use self::attributes::{SET_ID_BITS, inherit, resemble};
 pub use self::bounded::{open_at_most, read_at_most};
 pub use self::directories::{create_private_dir, sync_directory, sync_name};
 pub use self::error::cannot;

@@ -21,6 +21,8 @@ const CAPABILITIES: &str = "security.capability";
 const SET_USER_ID: u32 = 0o4000;
 /// The set-group-id bit gives a privilege only to a file that its group may run.
 const SET_GROUP_ID: u32 = 0o2010;
+/// The bits of a file's mode that [`resemble`] does not give to its copy.
+pub const SET_ID_BITS: u32 = 0o6000;
 
 #[derive(PartialEq)]
 struct Attributes {
@@ -77,7 +79,7 @@ pub fn inherit(old: &File, new: &File) -> io::Result<()> {
 pub fn resemble(old: &File, new: &File) -> io::Result<()> {
     let mut wanted = Attributes::of(old)?;
     if old.metadata()?.is_file() {
-        wanted.mode &= 0o1777;
+        wanted.mode &= !SET_ID_BITS;
         wanted.extended.remove(OsStr::new(CAPABILITIES));
     }
     let cautious = wanted.mode & (0o707 | (wanted.mode & 0o007) << 3);

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use similar::TextDiff;
 use toolcell_core::{Change, ChangeKind, ToolError};
 use toolcell_store::Digest;
+use toolcell_store::files::SET_ID_BITS;
 
 use super::failure::conflict;
 use super::overlay::Overlay;
@@ -81,7 +82,7 @@ fn new_mode(item: &Item<'_>, draft: Option<&Path>, overlay: &Overlay) -> io::Res
         return Ok(overlay.modes.get(item.path).copied());
     };
     // A set-id bit does not come back.
-    let mode = disk::glance(kept)?.mode & !0o6000;
+    let mode = disk::glance(kept)?.mode & !SET_ID_BITS;
     Ok((mode != replaced.mode).then_some(mode & 0o7777))
 }
 
